@@ -1,0 +1,72 @@
+"""The `arena` command. Each subcommand is a module here with `configure(parser)` and `main(args) -> int`."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from arena import __version__
+from arena.errors import ArenaError, describe
+
+COMMANDS = {
+    "run": "run the graph: prepare, build, lend, drift, coverage and conformance",
+    "init": "find the docs, write dodo.py and site.toml, and propose targets",
+    "tailor": "propose targets for quoted files that nothing runs",
+    "import": "turn libtmux.org's artifact registry into BUILD files",
+    "list": "list the artifacts",
+    "peek": "show artifacts resolved, with their inputs and keys",
+    "why": "say what changed since an artifact's last pass",
+    "graph": "draw the graph as Mermaid or DOT, with the stale nodes marked",
+    "quotes": "show every quote and its text, or update pasted copies",
+    "lock": "pin git and archive worktrees in worktrees.lock",
+    "sync": "check pinned worktrees out under .arena/",
+    "key": "print one key for a CI cache step",
+    "matrix": "print a GitHub Actions matrix of shards",
+    "merge": "join the reports of shards, and fail if anything is missing",
+    "cache": "bound the record store",
+    "lend": "run one command against a lent tmux server",
+    "races": "run the race detector lanes over touched files",
+    "conform": "check a harness or an adapter against its protocol",
+    "schema": "print the JSON Schema of BUILD.toml or site.toml",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="arena",
+        description="Run the examples that documentation quotes against private tmux servers, with proof.",
+        epilog="Exit status: 0 passed, 1 a gate failed, 2 bad usage or input, 130 interrupted.",
+    )
+    parser.add_argument("--version", action="version", version=f"arena {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        # Only the chosen command is imported: start-up time is paid on every save.
+        if arguments[:1] == [name]:
+            module = importlib.import_module(f"arena.cli.{name}{'_' if name == 'import' else ''}")
+            module.configure(command)
+            command.set_defaults(command_main=module.main)
+    args = parser.parse_args(arguments)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    try:
+        status: int = args.command_main(args)
+        sys.stdout.flush()
+        return status
+    except ArenaError as error:
+        print(error, file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("arena: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        print(f"arena: {describe(error)}", file=sys.stderr)
+        return 2

@@ -1,0 +1,29 @@
+"""The error that bad input raises, and the wording that such errors share."""
+
+from collections.abc import Iterable
+
+
+class ArenaError(Exception):
+    """Bad usage or input. Each problem is printed on a line of its own, and the exit status is 2."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__("\n".join(problems))
+        self.problems = problems
+
+
+def did_you_mean(word: str, valid: Iterable[str]) -> str:
+    """A sentence to append to an error: the nearest valid name, or else the first few."""
+    import difflib
+
+    names = sorted(set(valid))
+    if nearest := difflib.get_close_matches(word, names, n=1):
+        return f' Did you mean "{nearest[0]}"?'
+    if not names:
+        return ""
+    return f" Expected one of: {', '.join(names[:12])}{', …' if len(names) > 12 else '.'}"
+
+
+def describe(error: OSError) -> str:
+    """The file and the cause of a system error, without Python's errno prefix."""
+    cause = error.strerror or str(error)
+    return f"{error.filename}: {cause}" if error.filename else cause

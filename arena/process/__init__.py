@@ -1,0 +1,22 @@
+"""Run commands so that nothing outlives them.
+
+`run` runs one command with a deadline and bounded output. A `Keeper` owns several processes and their private
+folders, and ends them all when it is closed or when this process dies.
+"""
+
+from arena.process.deadline import missed_deadline, scaled
+from arena.process.keeper import Child, Keeper, KeeperGone, stop_all_keepers
+from arena.process.runner import OUTPUT_LIMIT, Ending, Finished, run
+
+__all__ = [
+    "OUTPUT_LIMIT",
+    "Child",
+    "Ending",
+    "Finished",
+    "Keeper",
+    "KeeperGone",
+    "missed_deadline",
+    "run",
+    "scaled",
+    "stop_all_keepers",
+]

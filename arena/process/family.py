@@ -1,0 +1,46 @@
+"""The living processes below a given one."""
+
+import os
+from collections.abc import Callable, Collection
+
+
+def descendants(pid: int, spare: Collection[int] = ()) -> list[int]:
+    """Parents before children, without `spare` and what is below them. Empty where there is no /proc."""
+    children_of = (
+        _listed_children if os.path.exists(f"/proc/{pid}/task/{pid}/children") else _scanned_children()
+    )
+    found = [pid]
+    for parent in found:
+        found.extend(child for child in children_of(parent) if child not in spare)
+    return found[1:]
+
+
+def _listed_children(pid: int) -> list[int]:
+    return [
+        int(child)
+        for thread in _entries(f"/proc/{pid}/task")
+        for child in _read(f"/proc/{pid}/task/{thread}/children").split()
+    ]
+
+
+def _scanned_children() -> Callable[[int], list[int]]:
+    children: dict[int, list[int]] = {}
+    for name in _entries("/proc"):
+        if name.isdigit() and (stat := _read(f"/proc/{name}/stat")):
+            children.setdefault(int(stat.rpartition(b")")[2].split()[1]), []).append(int(name))
+    return lambda pid: children.get(pid, [])
+
+
+def _entries(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError:
+        return b""

@@ -1,0 +1,180 @@
+"""The far side of a `Keeper`: one small single-threaded program that forks a keeper on request.
+
+A keeper is a subreaper in its own session, so every process that it starts stays below it, however that
+process detaches. When its channel closes, as it does after kill -9 of the supervisor too, it kills them all,
+and only then removes its folders: a surviving tmux client would fall back to the user's own server.
+
+This file runs as a script under `python -I -S`, so it imports only the standard library and two siblings.
+"""
+
+import contextlib
+import ctypes
+import marshal
+import os
+import select
+import signal
+import socket
+import stat
+import sys
+
+if __name__ == "__main__":
+    sys.path.append(os.path.dirname(__file__))
+    import family  # type: ignore[import-not-found]
+    import wire  # type: ignore[import-not-found]
+
+_PR_SET_CHILD_SUBREAPER = 36
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_RESET_SIGNALS = (*_STOP_SIGNALS, signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT)
+_LIBC = ctypes.CDLL(None)
+
+
+class _Keeper:
+    def __init__(self, channel: socket.socket) -> None:
+        self.channel = channel
+        self.exit_pipes: dict[int, int] = {}
+        self.groups: set[int] = set()
+        self.folders: list[tuple[str, os.stat_result]] = []
+        self.stopping = False
+        self.wakeups, wake = os.pipe()
+        os.set_blocking(wake, False)
+        os.setsid()
+        if sys.platform == "linux":
+            _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        for number in _STOP_SIGNALS:
+            signal.signal(number, lambda *_: setattr(self, "stopping", True))
+
+    def serve(self) -> None:
+        try:
+            with contextlib.suppress(EOFError, ConnectionError):
+                while not self.stopping:
+                    ready = select.select([self.channel, self.wakeups], [], [])[0]
+                    if self.wakeups in ready:
+                        os.read(self.wakeups, 4096)
+                        self.reap()
+                    if self.channel in ready:
+                        self.answer()
+        finally:
+            self.sweep([])
+            for path, made in self.folders:
+                with contextlib.suppress(OSError):
+                    if os.path.samestat(os.lstat(path), made):
+                        _remove(path)
+
+    def answer(self) -> None:
+        body, fds = wire.receive(self.channel)
+        request, *arguments = marshal.loads(body)
+        try:
+            reply = (True, getattr(self, request)(*arguments, *fds))
+        except OSError as error:
+            reply = (False, (error.errno, error.strerror, error.filename))
+        except ValueError as error:
+            reply = (False, (0, str(error), None))
+        for fd in fds:
+            os.close(fd)
+        wire.send(self.channel, reply)
+
+    def make_folder(self, path: str) -> None:
+        os.mkdir(path, 0o700)
+        os.chmod(path, 0o700)
+        self.folders.append((path, os.lstat(path)))
+
+    def spawn(self, program: str, argv: list[str], cwd: str, env: dict[str, str], *fds: int) -> int:
+        *streams, exit_pipe = fds
+        os.chdir(cwd)
+        redirects = [(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(streams)]
+        pid = os.posix_spawn(
+            program, argv, env, file_actions=redirects, setsid=True, setsigdef=_RESET_SIGNALS
+        )
+        self.exit_pipes[pid] = os.dup(exit_pipe)
+        self.groups.add(pid)
+        return pid
+
+    def signal(self, pid: int, number: int) -> None:
+        # Only while it is unreaped: after that the id may be somebody else's.
+        if pid in self.exit_pipes:
+            with contextlib.suppress(OSError):
+                os.killpg(pid, number)
+
+    def descendants(self, spare: list[int]) -> list[int]:
+        self.reap()
+        found: list[int] = family.descendants(os.getpid(), spare)
+        return found
+
+    def sweep(self, spare: list[int]) -> None:
+        """Kill until nothing is left. Each death hands this process the orphans, and a SIGCHLD."""
+        if sys.platform != "linux":
+            for group in self.groups.difference(spare):
+                with contextlib.suppress(OSError):
+                    os.killpg(group, signal.SIGKILL)
+            self.groups.intersection_update(spare)
+        while True:
+            has_children = self.reap()
+            living = {*family.descendants(os.getpid(), spare), *self.exit_pipes}.difference(spare)
+            # A scan can miss a process that is changing parents; the kernel's own count cannot.
+            if not living and (spare or not has_children):
+                return
+            killable = [pid for pid in living if _kill(pid)]
+            if living and not killable:
+                return
+            if select.select([self.wakeups], [], [], 0.1)[0]:
+                os.read(self.wakeups, 4096)
+
+    def reap(self) -> bool:
+        """Report every exit so far, and say whether children remain."""
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if not pid:
+                return True
+            if (pipe := self.exit_pipes.pop(pid, None)) is not None:
+                with contextlib.suppress(BrokenPipeError):
+                    os.write(pipe, b"%d" % os.waitstatus_to_exitcode(status))
+                os.close(pipe)
+
+
+def _kill(pid: int) -> bool:
+    try:
+        os.kill(pid, signal.SIGKILL)
+    except PermissionError:
+        return False
+    except ProcessLookupError:
+        pass
+    return True
+
+
+def _remove(root: str) -> None:
+    """Remove a tree, read-only folders too (Go's module cache), without following links."""
+    folders = [root]
+    for folder in folders:
+        os.chmod(folder, stat.S_IRWXU)
+        for entry in list(os.scandir(folder)):
+            if entry.is_dir(follow_symlinks=False):
+                folders.append(entry.path)
+            else:
+                os.unlink(entry.path)
+    for folder in reversed(folders):
+        os.rmdir(folder)
+
+
+def _main() -> None:
+    requests = socket.socket(fileno=os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            _, (channel,) = wire.receive(requests)
+            if os.fork() == 0:
+                try:
+                    requests.close()
+                    _Keeper(socket.socket(fileno=channel)).serve()
+                finally:
+                    os._exit(0)
+            os.close(channel)
+
+
+if __name__ == "__main__":
+    _main()

@@ -1,0 +1,123 @@
+"""Run one command to its end, within a deadline and a bound on its output."""
+
+import contextlib
+import os
+import selectors
+import signal
+import time
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from pathlib import Path
+
+import attrs
+
+from arena.errors import describe
+from arena.process.deadline import missed_deadline
+from arena.process.keeper import Child, Keeper
+
+OUTPUT_LIMIT = 8 * 2**20
+_LONGEST_WAIT = 3600
+
+
+class Ending(Enum):
+    EXITED = auto()
+    DEADLINE = auto()
+    OUTPUT_LIMIT = auto()
+    NOT_STARTED = auto()
+
+
+@attrs.frozen
+class Finished:
+    """How a command ended. `problem` is empty for exit 0, and otherwise says what happened."""
+
+    ending: Ending
+    returncode: int | None
+    stdout: bytes
+    stderr: bytes
+    seconds: float
+    problem: str
+
+    @property
+    def ok(self) -> bool:
+        return not self.problem
+
+    @property
+    def output(self) -> str:
+        """Both streams as text, for a person to read."""
+        streams = (stream.decode(errors="replace") for stream in (self.stdout, self.stderr) if stream)
+        return "".join(text if text.endswith("\n") else text + "\n" for text in streams)
+
+
+def run(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    deadline: float,
+    env: Mapping[str, str] | None = None,
+    keeper: Keeper | None = None,
+    limit: int = OUTPUT_LIMIT,
+    keep_tail: bool = False,
+) -> Finished:
+    """Run `argv` with no stdin. `deadline` is in seconds, already scaled.
+
+    What the command leaves running ends with `keeper`, or at once if none is given. Past `limit` bytes of
+    output the command is killed, unless `keep_tail` asks to drop the older output instead.
+    """
+    with contextlib.ExitStack() as cleanup:
+        keeper = keeper or cleanup.enter_context(Keeper())
+        (out, their_out), (err, their_err) = os.pipe(), os.pipe()
+        cleanup.callback(os.close, out)
+        cleanup.callback(os.close, err)
+        try:
+            environment = os.environ if env is None else env
+            child = keeper.spawn(argv, cwd=cwd, env=environment, stdout=their_out, stderr=their_err)
+        except OSError as error:
+            return Finished(Ending.NOT_STARTED, None, b"", b"", 0.0, f"could not start: {describe(error)}")
+        finally:
+            os.close(their_out)
+            os.close(their_err)
+        started = time.monotonic()
+        streams = {out: bytearray(), err: bytearray()}
+        ending = _collect(child, streams, started + deadline, limit, keep_tail)
+        seconds = time.monotonic() - started
+        if ending is not Ending.EXITED:
+            child.kill()
+        returncode = child.wait()
+    if ending is Ending.DEADLINE:
+        problem = missed_deadline(seconds, deadline)
+    elif ending is Ending.OUTPUT_LIMIT:
+        problem = f"printed more than {limit / 2**20:g} MiB"
+    else:
+        problem = _exit_problem(returncode or 0)
+    return Finished(ending, returncode, bytes(streams[out]), bytes(streams[err]), seconds, problem)
+
+
+def _collect(
+    child: Child, streams: dict[int, bytearray], until: float, limit: int, keep_tail: bool
+) -> Ending:
+    """Read until the child exits, not until EOF: something that it started may hold the pipes for ever."""
+    exited = False
+    with selectors.DefaultSelector() as selector:
+        for fd in (*streams, child.fileno()):
+            selector.register(fd, selectors.EVENT_READ)
+        while (remaining := until - time.monotonic()) > 0:
+            ready = selector.select(0 if exited else min(remaining, _LONGEST_WAIT))
+            if exited and not ready:
+                break
+            for key, _ in ready:
+                if key.fd in streams and (chunk := os.read(key.fd, 2**16)):
+                    streams[key.fd] += chunk
+                    if keep_tail:
+                        del streams[key.fd][:-limit]
+                    elif sum(map(len, streams.values())) > limit:
+                        return Ending.OUTPUT_LIMIT
+                else:
+                    selector.unregister(key.fd)
+                    exited = exited or key.fd == child.fileno()
+    return Ending.EXITED if exited else Ending.DEADLINE
+
+
+def _exit_problem(returncode: int) -> str:
+    if returncode < 0:
+        return f"was killed by signal {-returncode} ({signal.strsignal(-returncode)})"
+    return f"exited with status {returncode}" if returncode else ""

@@ -1,0 +1,1 @@
+"""BUILD.toml and site.toml as frozen values. Parsing only: loading runs nothing."""
