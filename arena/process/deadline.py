@@ -19,4 +19,5 @@ def scaled(seconds: float) -> float:
 
 
 def missed_deadline(elapsed: float, allowed: float) -> str:
-    return f"ran {elapsed:.1f} s of {allowed:g} s allowed (load {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores)"
+    load = f"load {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores"
+    return f"ran {elapsed:.1f} s of {allowed:g} s allowed ({load})"

@@ -49,11 +49,11 @@ class _Keeper:
         try:
             with contextlib.suppress(EOFError, ConnectionError):
                 while not self.stopping:
-                    ready = select.select([self.channel, self.wakeups], [], [])[0]
+                    ready = select.select([self.channel.fileno(), self.wakeups], [], [])[0]
                     if self.wakeups in ready:
                         os.read(self.wakeups, 4096)
                         self.reap()
-                    if self.channel in ready:
+                    if self.channel.fileno() in ready:
                         self.answer()
         finally:
             self.sweep([])

@@ -4,11 +4,12 @@ import marshal
 import os
 import socket
 from collections.abc import Sequence
+from typing import Any
 
 _HEADER = 4
 
 
-def send(channel: socket.socket, message: tuple[object, ...], fds: Sequence[int] = ()) -> None:
+def send(channel: socket.socket, message: tuple[Any, ...], fds: Sequence[int] = ()) -> None:
     body = marshal.dumps(message)
     data = len(body).to_bytes(_HEADER) + body
     sent = socket.send_fds(channel, [data], fds) if fds else 0

@@ -120,7 +120,7 @@ class Exemption:
 
 @attrs.frozen(kw_only=True)
 class KnownDrift:
-    """`[[known_drift]]`: a difference between the quoted and the run text that is reported without failing."""
+    """`[[known_drift]]`: a difference between the quoted and the run text that does not fail."""
 
     path: Paths = key('A file or "file#region", or a list of them.')
     why: str = key("The reason, for a person.")
