@@ -1,4 +1,4 @@
-"""What BUILD.toml and site.toml can say. Each field gives the parser, the JSON Schema and the reference."""
+"""What BUILD.toml can say. Each field gives the parser, the JSON Schema and the reference."""
 
 from pathlib import Path
 from typing import Any, Literal, NewType

@@ -1,0 +1,47 @@
+"""Read and write state so that a kill -9, a full disk or a second arena never leaves half a file in use."""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Replace `path`, making its folders. It keeps its mode. Raises OSError, which names `path`."""
+    partial = path.with_name(f".{os.urandom(8).hex()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(data)
+        with contextlib.suppress(FileNotFoundError):
+            partial.chmod(path.stat().st_mode & 0o7777)
+        partial.replace(path)
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+        if isinstance(error, OSError):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
+
+
+def write_json(path: Path, value: object) -> None:
+    write_atomically(path, json.dumps(value, separators=(",", ":")).encode())
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The object in a file of local state, or an empty one: losing such state costs only time."""
+    try:
+        value = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def file_name(node: str) -> str:
+    """A node's name as one short file name that no other node has."""
+    readable = re.sub(r"[^A-Za-z0-9_.+@-]", "-", node)
+    if node.isascii() and node.islower() and readable == node.replace(":", "-", 1) and len(node) < 120:
+        return readable
+    return f"{readable[:100]}-{hashlib.sha256(os.fsencode(node)).hexdigest()[:10]}"
