@@ -1,0 +1,71 @@
+"""Read ThreadSanitizer's reports. Go's race detector is the same runtime, with a layout of its own."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import attrs
+
+from arena.races.model import Access, Defect, Execution, LaneError, distinct
+
+LOG_NAME = "report"
+
+_HEADING = re.compile(r"^WARNING: (?:DATA RACE|ThreadSanitizer: (?P<title>.+?) \(pid=\d+\))$", re.M)
+_GO_FRAME = re.compile(r"^  (?P<function>\S.*)\(\)\n {6}(?P<file>.+):(?P<line>\d+) \+0x\w+$", re.M)
+# Names and paths may both hold spaces, so the options ask for a frame with tabs between its fields.
+FRAME_FORMAT = "    #%n\t%f\t%s\t%l"
+_C_FRAME = re.compile(r"^ +#\d+\t(?P<function>.*)\t(?P<file>.+)\t(?P<line>[1-9]\d*)$", re.M)
+_MEMORY_ACCESS = re.compile(r"\s*((?:previous )?(?:atomic )?(?:read|write)) (?:of size \d+ )?at 0x", re.I)
+_SECOND_LOCK = re.compile(r"\s*Mutex \w+ acquired here while holding")
+_CYCLE = "lock-order-inversion"
+
+
+def read_logs(folder: Path, project: Path) -> Execution:
+    """The reports of every process that logged to `folder`."""
+    try:
+        logs = sorted(folder.glob(f"{LOG_NAME}.*"))
+        defects = [defect for log in logs for defect in parse(os.fsdecode(log.read_bytes()), project)]
+    except LaneError as error:
+        return Execution(error=error)
+    # Within a run, one race is often reported twice: as a read and as a write.
+    return Execution(defects=tuple(attrs.evolve(defect, seen=1) for defect in distinct(defects)))
+
+
+def parse(log: str, project: Path) -> Iterator[Defect]:
+    """One defect for each report. An access is placed at its innermost frame inside `project`."""
+    for heading in _HEADING.finditer(log):
+        body, closed, _ = log[heading.end() :].partition("\n==================")
+        title = heading["title"] or "data race"
+        kind = re.sub(r"\W+", "-", title.partition(" (")[0].lower())
+        kind = "data-race" if kind.startswith("data-race") else kind
+        accesses = tuple(_accesses(kind, body.strip("\n").split("\n\n"), project))
+        if not closed or len(accesses) < (2 if kind in ("data-race", _CYCLE) else 1):
+            raise LaneError("a report of the detector could not be parsed", heading[0] + body)
+        yield Defect(kind, _message(kind, title), accesses)
+
+
+def _message(kind: str, title: str) -> str:
+    if kind == _CYCLE:
+        return "locks are taken in opposite orders, which can deadlock"
+    return "nothing orders these accesses" if title == "data race" else title
+
+
+def _accesses(kind: str, stacks: Sequence[str], project: Path) -> Iterator[Access]:
+    for number, stack in enumerate(stacks):
+        if memory := _MEMORY_ACCESS.match(stack):
+            yield _locate(memory[1].lower(), stack, project)
+        elif _SECOND_LOCK.match(stack):
+            yield _locate("locks while holding another", stack, project)
+        elif kind not in ("data-race", _CYCLE) and number == 0:
+            yield _locate("reported", stack, project)
+
+
+def _locate(what: str, stack: str, project: Path) -> Access:
+    frames = [
+        Access(what, Path(os.path.realpath(frame["file"])), int(frame["line"]), frame["function"])
+        for frame in (*_GO_FRAME.finditer(stack), *_C_FRAME.finditer(stack))
+        if os.path.isabs(frame["file"])
+    ]
+    own = [frame for frame in frames if frame.file and frame.file.is_relative_to(project)]
+    return (own or frames or [Access(what, None, 0)])[0]
