@@ -15,6 +15,23 @@ def descendants(pid: int, spare: Collection[int] = ()) -> list[int]:
     return found[1:]
 
 
+def name(pid: int) -> str:
+    """What the process calls itself, cut to 15 bytes. Empty if it has gone."""
+    return _read(f"/proc/{pid}/comm").decode(errors="replace").removesuffix("\n")
+
+
+def activity(pid: int) -> dict[int, tuple[bool, float]]:
+    """For `pid` and each process below it: whether any thread has work to do, and the CPU seconds used."""
+    found = {}
+    for member in (pid, *descendants(pid)):
+        stats = (_read(f"/proc/{member}/task/{thread}/stat") for thread in _entries(f"/proc/{member}/task"))
+        threads = [stat.rpartition(b")")[2].split() for stat in stats if stat]
+        busy = any(fields[0] in b"RD" for fields in threads)
+        ticks = sum(int(count) for fields in threads for count in fields[11:15])
+        found[member] = (busy, ticks / os.sysconf("SC_CLK_TCK"))
+    return found
+
+
 def _listed_children(pid: int) -> list[int]:
     return [
         int(child)

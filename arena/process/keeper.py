@@ -107,6 +107,10 @@ class Keeper:
         """Every living process below the keeper, but for `spare` and those below them. Linux only."""
         return list(self.ask("descendants", list(spare)))
 
+    def departed(self) -> list[str]:
+        """The names of the orphans, such as daemons, that have exited with status 0. Linux only."""
+        return list(self.ask("departed"))
+
     def sweep(self, spare: Collection[int] = ()) -> None:
         """Kill what `descendants(spare)` lists, and wait until it is gone."""
         self.ask("sweep", list(spare))

@@ -34,6 +34,7 @@ class _Keeper:
         self.exit_pipes: dict[int, int] = {}
         self.groups: set[int] = set()
         self.folders: list[tuple[str, os.stat_result]] = []
+        self.departed_names: set[str] = set()
         self.stopping = False
         self.wakeups, wake = os.pipe()
         os.set_blocking(wake, False)
@@ -102,6 +103,10 @@ class _Keeper:
         found: list[int] = family.descendants(os.getpid(), spare)
         return found
 
+    def departed(self) -> list[str]:
+        self.reap()
+        return list(self.departed_names)
+
     def sweep(self, spare: list[int]) -> None:
         """Kill until nothing is left. Each death hands this process the orphans, and a SIGCHLD."""
         if sys.platform != "linux":
@@ -125,7 +130,7 @@ class _Keeper:
         """Report every exit so far, and say whether children remain."""
         while True:
             try:
-                pid, status = os.waitpid(-1, os.WNOHANG)
+                pid, status = self.next_exit()
             except ChildProcessError:
                 return False
             if not pid:
@@ -134,6 +139,17 @@ class _Keeper:
                 with contextlib.suppress(BrokenPipeError):
                     os.write(pipe, b"%d" % os.waitstatus_to_exitcode(status))
                 os.close(pipe)
+
+    def next_exit(self) -> tuple[int, int]:
+        if sys.platform != "linux":
+            return os.waitpid(-1, os.WNOHANG)
+        # Look before reaping: a process has its name only until then.
+        ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        if ended is None:
+            return 0, 0
+        if ended.si_pid not in self.exit_pipes and ended.si_status == 0:
+            self.departed_names.add(family.name(ended.si_pid))
+        return os.waitpid(ended.si_pid, 0)
 
 
 def _kill(pid: int) -> bool:

@@ -1,0 +1,140 @@
+"""Look at a lent server after its example: wait for `expect`, then take its panes and, last, its log."""
+
+import contextlib
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+
+import attrs
+
+from arena.lend.example import Example
+from arena.lend.expectations import Scene, Unmet, Wait, needs_server, unmet
+from arena.lend.faults import Fault, quoted
+from arena.lend.loan import CHALLENGE_OPTION, HOLD_SESSION, Loan
+from arena.process import family, scaled
+from arena.result import Code
+from arena.tmux.client import TmuxError
+from arena.tmux.panes import Pane, ask_with_panes, capture, list_panes, parse_panes
+from arena.tmux.witness import DEATHS_OPTION, Log, read_log
+
+# Seconds. A name that is missing gets less time than a text that is late: it is nearly always a mistake.
+_BRIEFLY = 5.0
+# A pane that has worked this long without resting is a running program, not one that fails as it starts.
+_CPU_TO_SETTLE = 0.5
+_REPORTED_HISTORY = 200
+
+
+@attrs.frozen
+class Inspection:
+    faults: Sequence[Fault] = ()
+    commands: tuple[str, ...] = ()
+    panes: Mapping[str, str] = attrs.field(factory=dict)
+
+
+def inspect(loan: Loan, example: Example, until: float | None) -> Inspection:
+    """Expectations may take until the monotonic time `until`. With None they are not judged."""
+    if faults := loan.socket_faults():
+        return Inspection(faults)
+    witnessed = example.proof == "witness"
+    try:
+        if until is not None:
+            faults += [Fault(Code.EXPECTATION, each.reason) for each in _await(loan, example, until)]
+        if witnessed:
+            _settle(loan)
+        options = (["show-options", "-gqv", option] for option in (CHALLENGE_OPTION, DEATHS_OPTION))
+        printed, panes = ask_with_panes(loan.server, *options)
+        challenge, _, deaths = printed.partition("\n")
+        faults += loan.challenge_faults(challenge)
+        texts = capture(loan.server, (pane.id for pane in panes), _REPORTED_HISTORY)
+        log = read_log(loan.server)
+    except TmuxError as error:
+        return Inspection([*faults, loan.silence(error)])
+    if witnessed:
+        faults += witness_faults(log, [*parse_panes(deaths), *panes], example.tolerates)
+    return Inspection(faults, log.commands, texts)
+
+
+def witness_faults(log: Log, panes: Sequence[Pane], tolerates: Sequence[str]) -> Iterator[Fault]:
+    def tolerated(*texts: str) -> bool:
+        return any(re.search(pattern, text) for pattern in tolerates for text in texts)
+
+    if not log.complete:
+        yield Fault(Code.ERROR, "the server's log has lost its start, so a refused command could go unseen")
+    elif not log.commands and not log.refusals:
+        yield Fault(Code.NO_CONTACT, "the lent server saw no command")
+    elif not log.commands and all(tolerated(str(each), each.message) for each in log.refusals):
+        yield Fault(Code.NO_CONTACT, "the lent server saw no command that it could parse")
+    for refusal in log.refusals:
+        if not tolerated(str(refusal), refusal.message):
+            what = quoted(refusal.command) if refusal.command else "a command"
+            yield Fault(Code.TMUX_ERROR, f"tmux refused {what}: {refusal.message[:200]}")
+    deaths = {(pane.id, pane.status, pane.start_command): pane for pane in panes if pane.failed}
+    for pane in deaths.values():
+        how = f"with status {pane.status}" if pane.status else f"of signal {pane.signal or 'unknown'}"
+        death = f"pane {pane.id} ({pane.place}) died {how}: {pane.start_command}"
+        if not tolerated(death):
+            yield Fault(Code.PANE_DIED, death[:400])
+
+
+def _await(loan: Loan, example: Example, until: float) -> list[Unmet]:
+    """Look until all expectations hold at once, or one no longer can. tmux has no event to wait on."""
+    expect = list(filter(needs_server, example.expect))
+    limits = {
+        Wait.NEVER: 0.0,
+        Wait.BRIEFLY: min(until, time.monotonic() + scaled(_BRIEFLY)),
+        Wait.UNTIL_DEADLINE: until,
+    }
+    pause = 0.01
+    # "Never" and "absent" hold trivially while a pane has yet to act, so they count only once it rests.
+    must_settle = any(each.never_shows or each.absent for each in expect)
+    settled = False
+    while expect:
+        scene = _look(loan, example)
+        open_now = [each for expectation in expect for each in unmet(expectation, scene)]
+        if not open_now and must_settle and not settled:
+            _settle(loan)
+            settled = True
+            continue
+        remaining = min((limits[each.wait] for each in open_now), default=0.0) - time.monotonic()
+        if remaining <= 0:
+            return open_now
+        loan.server.child.wait(min(pause, remaining))
+        pause, settled = min(pause * 1.5, 0.25), False
+    return []
+
+
+def _look(loan: Loan, example: Example) -> Scene:
+    loan.server.collect_exits()
+    panes = list_panes(loan.server)
+    witnessed = example.proof == "witness"
+    standing = [pane for pane in panes if not (witnessed and pane.dead and pane.remain_on_exit == "failed")]
+    own = [pane for pane in panes if witnessed or pane.session_name != HOLD_SESSION] or panes
+    reads_text = any(each.shows or each.never_shows for each in example.expect)
+    ids = [pane.id for pane in panes]
+    texts = capture(loan.server, ids) if reads_text else dict.fromkeys(ids, "")
+    return Scene(panes, standing, own, texts, example.cwd.absolute(), loan.env.get("HOME", "/"))
+
+
+def _settle(loan: Loan) -> None:
+    """Wait until the server and its panes rest: a program that fails as it starts has then failed."""
+    until = time.monotonic() + scaled(_BRIEFLY)
+    before = latest = family.activity(loan.pid)
+    rested = False
+    pause = 0.001
+    while time.monotonic() < until:
+        earlier, latest = latest, family.activity(loan.pid)
+        resting = latest.keys() == earlier.keys() and not any(
+            busy for busy, _ in (*earlier.values(), *latest.values())
+        )
+        if resting and rested:
+            return
+        if resting:
+            loan.server.collect_exits()
+        elif any(cpu - before.get(pid, (False, 0.0))[1] > _CPU_TO_SETTLE for pid, (_, cpu) in latest.items()):
+            break
+        else:
+            loan.server.child.wait(pause)
+            pause = min(pause * 1.5, 0.02)
+        rested = resting
+    with contextlib.suppress(OSError):
+        loan.server.collect_exits()

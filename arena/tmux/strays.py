@@ -1,0 +1,55 @@
+"""Find the tmux servers that were started below a keeper, beside the lent one."""
+
+import contextlib
+import os
+import re
+import stat
+from collections.abc import Iterable
+from pathlib import Path
+
+from arena.process import Keeper, family
+
+_LISTENING = "00010000"
+
+
+def stray_servers(keeper: Keeper, lent_pid: int, lent_socket: Path, folders: Iterable[Path]) -> list[str]:
+    """Where each one is, or was: a server that has ended leaves its socket, and its name with the keeper."""
+    strays = {path for folder in folders for path in _sockets_in(folder)} - {str(lent_socket)}
+    suspects = [
+        pid for pid in keeper.descendants() if pid != lent_pid and family.name(pid).startswith("tmux")
+    ]
+    if suspects:
+        listening = _listening_sockets()
+        held = {inode for pid in suspects for inode in _open_sockets(pid)}
+        strays.update(listening[inode] for inode in held.intersection(listening))
+        # A pane that has not yet run its program is a copy of the lent server, socket and all.
+        strays.discard(str(lent_socket))
+    if not strays and any(name.endswith(": server") for name in keeper.departed()):
+        return ["a socket of its own, and has ended"]
+    return sorted(path or "an unnamed socket" for path in strays)
+
+
+def _sockets_in(folder: Path) -> list[str]:
+    found = []
+    for parent, _, names in os.walk(folder):
+        for path in (os.path.join(parent, name) for name in names):
+            with contextlib.suppress(OSError):
+                if stat.S_ISSOCK(os.lstat(path).st_mode):
+                    found.append(path)
+    return found
+
+
+def _open_sockets(pid: int) -> set[str]:
+    inodes = set()
+    with contextlib.suppress(OSError):
+        for fd in os.listdir(f"/proc/{pid}/fd"):
+            with contextlib.suppress(OSError):
+                if found := re.fullmatch(r"socket:\[(\d+)\]", os.readlink(f"/proc/{pid}/fd/{fd}")):
+                    inodes.add(found[1])
+    return inodes
+
+
+def _listening_sockets() -> dict[str, str]:
+    """Paths by inode."""
+    rows = (line.split(None, 7) for line in os.fsdecode(Path("/proc/net/unix").read_bytes()).split("\n"))
+    return {row[6]: "".join(row[7:]).strip("@") for row in rows if len(row) > 6 and row[3] == _LISTENING}

@@ -1,0 +1,138 @@
+"""The server's own account of a run: its message log, and the panes that died."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import attrs
+
+from arena.tmux.client import NoServer, TmuxError, chain
+from arena.tmux.panes import PANE_FORMAT
+
+if TYPE_CHECKING:
+    from arena.tmux.server import PrivateServer
+
+DEATHS_OPTION = "@arena_deaths"
+_FIRST_COMMAND = "set-option -s message-limit 100000"
+_LOG_LIMIT = 32 * 2**20
+START_LOG = [_FIRST_COMMAND.split()]
+# Only a pane that remains has a status. The hook remembers it after the example has cleared the pane away.
+WATCH_PANES = [
+    ["set-option", "-gw", "remain-on-exit", "failed"],
+    ["set-hook", "-g", "pane-died[900]", f"set-option -gaF {DEATHS_OPTION} '{PANE_FORMAT}'"],
+]
+
+# The time is "12:00" on the day itself, and has no space in its other forms.
+_ENTRY = re.compile(
+    r"^\S+: (?:(?P<client>client-\d+|/dev/\S+)(?:\[\S*\])? )?(?P<kind>command|message|key \S+): ",
+    re.MULTILINE,
+)
+_PROBE = re.compile(r"has-session\b")
+# Where the user would have no server yet, a lent one answers a listing with this.
+_EMPTY_LISTING = re.compile(r"list-\w+\b.*: no current target$")
+_STATUS_MESSAGE = re.compile(r"display-message(?! -\w*p)")
+_DISPLAY_ERROR = re.compile(r"can't find |no current |only one of ", re.IGNORECASE)
+
+
+@attrs.frozen
+class Refusal:
+    """`command` is empty where the server could not even parse it."""
+
+    command: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.command}: {self.message}" if self.command else self.message
+
+
+@attrs.frozen
+class Log:
+    """What clients other than the supervisor's did, oldest first. Unless `complete`, the start is lost."""
+
+    commands: tuple[str, ...] = ()
+    refusals: tuple[Refusal, ...] = ()
+    complete: bool = False
+
+
+def parse_log(text: str, own_clients: Collection[str]) -> Log:
+    """`text` is what show-messages prints."""
+    commands: list[str] = []
+    refusals: list[Refusal] = []
+    latest: dict[str, str] = {}
+    previous = ""
+    complete = False
+    for client, kind, entry in _entries(text):
+        if client in own_clients:
+            complete = complete or entry == _FIRST_COMMAND
+        elif client and kind != "message":
+            commands.append(entry)
+            latest[client] = entry
+        elif client and not (_STATUS_MESSAGE.match(previous) and not _DISPLAY_ERROR.match(entry)):
+            refusal = Refusal(latest.pop(client, ""), entry)
+            if not _is_probe(refusal):
+                refusals.append(refusal)
+        previous = "" if kind == "message" else entry
+    return Log(tuple(commands), tuple(refusals), complete)
+
+
+def _is_probe(refusal: Refusal) -> bool:
+    if _PROBE.match(refusal.command):
+        return refusal.message.startswith(("can't find", "no current"))
+    return bool(_EMPTY_LISTING.match(str(refusal)))
+
+
+def _entries(text: str) -> Iterator[tuple[str, str, str]]:
+    """Client, kind and text, oldest first. An entry runs to the next one, since errors can span lines."""
+    end = len(text)
+    for head in reversed(list(_ENTRY.finditer(text))):
+        yield head["client"] or "", head["kind"], text[head.end() : end].rstrip("\n")
+        end = head.start()
+
+
+def read_log(server: "PrivateServer") -> Log:
+    """Read this last: it makes a session for a moment, which takes ids and fires the example's hooks.
+
+    Before 3.6, show-messages needs an attached client. libtmux cannot hold a control client's stdin open, so
+    this is the one client that is started without it.
+    """
+    mark = f"arena-{os.urandom(6).hex()}"
+    commands = [
+        ["new-session", "-s", mark, "cat", "-"],
+        ["set-option", "destroy-unattached", "on"],
+        ["show-messages"],
+        ["display-message", "-p", f"{mark}-end"],
+    ]
+    argv = [server.executable, "-u", "-N", "-C", "-S", str(server.socket), *chain(commands)]
+    (their_stdin, stdin), (stdout, their_stdout) = os.pipe(), os.pipe()
+    with open(stdin, "wb"), open(stdout, "rb") as lines, server.patience():
+        try:
+            client = server.keeper.spawn(
+                argv, cwd=Path("/"), env=server.env, stdin=their_stdin, stdout=their_stdout
+            )
+        finally:
+            os.close(their_stdin)
+            os.close(their_stdout)
+        server.own_clients.add(f"client-{client.pid}")
+        text = _replies(lines, f"{mark}-end\n".encode())
+    return parse_log(text.decode(errors="replace"), server.own_clients)
+
+
+def _replies(lines: Iterator[bytes], last: bytes) -> bytes:
+    """What a control client's commands print before `last`, without the protocol's own lines."""
+    text = bytearray()
+    guard = None
+    for line in lines:
+        if line == last:
+            return bytes(text)
+        if guard is None:
+            if line.startswith(b"%begin "):
+                guard = line.removeprefix(b"%begin ")
+        elif line == b"%end " + guard:
+            guard = None
+        elif line == b"%error " + guard:
+            raise TmuxError(text.decode(errors="replace").strip().rpartition("\n")[2])
+        elif len(text) < _LOG_LIMIT:
+            text += line
+    raise NoServer("the server ended while its log was read")
