@@ -1,11 +1,20 @@
 """Where a worktree's two sides are on this machine."""
 
+import os
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
 import attrs
 
+from arena.errors import ArenaError
 from arena.targets.model import BuildFile
 from arena.targets.project import Project
+from arena.worktrees.lockfile import Entry, is_pinned, read_lock, staleness, still_valid
+from arena.worktrees.slot import Role, Slot
+
+# These two already configure the lent server.
+_RESERVED = ("ROOT", "TMUX")
 
 
 @attrs.frozen
@@ -39,15 +48,72 @@ class Checkout:
 
 def locate(project: Project) -> dict[str, Checkout]:
     """Every worktree, by name. This runs no command and writes nothing."""
-    return {name: _locate(project, build) for name, build in project.builds.items()}
+    _refuse_shared_variables(project)
+    lock = read_lock(project) if any(is_pinned(build.worktree) for build in project.builds.values()) else {}
+    return {name: _locate(project, build, lock) for name, build in project.builds.items()}
 
 
-def _locate(project: Project, build: BuildFile) -> Checkout:
-    run = _local(project, build, build.worktree.path)
-    quoted_path = build.worktree.quoted_path
-    return Checkout(build, run, run if quoted_path is None else _local(project, build, quoted_path))
+def override_variable(name: str, role: Role) -> str:
+    """The variable that puts a local checkout in the place of a worktree's side."""
+    word = re.sub("[^A-Z0-9]", "_", name.upper())
+    if role == "quoted":
+        return f"LIBTMUX_DOCS_CHECKOUT_{word}"
+    return f"LIBTMUX_DOCS_ARENA_{'WORKTREE_' if word in _RESERVED else ''}{word}"
+
+
+def _locate(project: Project, build: BuildFile, lock: Mapping[str, Entry]) -> Checkout:
+    worktree = build.worktree
+    pinned = is_pinned(worktree)
+    own = _pinned(project, build, "run", lock) if pinned else _local(project, build, worktree.path)
+    run = _overridden(project, build, "run") or own
+    if worktree.quoted_ref is not None:
+        quoted = _pinned(project, build, "quoted", lock)
+    elif worktree.quoted_path is not None:
+        quoted = _local(project, build, worktree.quoted_path)
+    else:
+        # Pages include a local folder's files by path, whichever checkout runs in its place.
+        quoted = run if pinned or own.absent else own
+    return Checkout(build, run, _overridden(project, build, "quoted") or quoted)
+
+
+def written_path(project: Project, build: BuildFile, written: str) -> Path:
+    """Where a path in `[worktree]` leads."""
+    return (project.root / written[2:] if written.startswith("//") else build.path.parent / written).resolve()
 
 
 def _local(project: Project, build: BuildFile, written: str) -> Side:
-    path = (project.root / written[2:] if written.startswith("//") else build.path.parent / written).resolve()
+    path = written_path(project, build, written)
     return Side(path, "" if path.is_dir() else f"there is no folder {project.show(path)}; check it out there")
+
+
+def _pinned(project: Project, build: BuildFile, role: Role, lock: Mapping[str, Entry]) -> Side:
+    slot, locked = Slot(project.state.resolve(), build.name, role), lock.get(build.name)
+    valid = still_valid(build.worktree, locked)
+    pin = valid.quoted_commit if role == "quoted" else valid.commit or valid.sha256
+    if pin is None:
+        why = staleness(build.worktree, locked)
+        return Side(slot.path, f"{why}; run: arena lock && arena sync {build.name}")
+    if fault := slot.fault(pin):
+        return Side(slot.path, f"{fault}; run: arena sync {build.name}", pin)
+    return Side(slot.path, pin=pin, listing=slot.listing(pin) if valid.archive else None)
+
+
+def _overridden(project: Project, build: BuildFile, role: Role) -> Side | None:
+    variable = override_variable(build.name, role)
+    if not (written := os.environ.get(variable)):
+        return None
+    path = Path(os.path.realpath(project.root / os.path.expanduser(written)))
+    absent = (
+        "" if os.path.isdir(path) else f"{variable} names {path}, which is no folder; correct or unset it"
+    )
+    return Side(path, absent, override=variable)
+
+
+def _refuse_shared_variables(project: Project) -> None:
+    owners: dict[str, str] = {}
+    for name in project.builds:
+        for variable in (override_variable(name, "run"), override_variable(name, "quoted")):
+            if os.environ.get(variable) and owners.setdefault(variable, name) != name:
+                raise ArenaError(
+                    f'{variable} could mean the worktree "{owners[variable]}" or "{name}". Rename one.'
+                )

@@ -1,0 +1,119 @@
+"""Put a finished checkout in the place of the old one, so that a kill -9 at any moment loses nothing.
+
+1. The new checkout is made in `incoming`, and its stamp is written as `pending`.
+2. The old one moves to `outgoing`. Only then is it searched for edits, so that none comes too late.
+3. `incoming` moves into place. Before this step recovery goes back; after it, forward.
+4. What the old one held beyond its pin's files moves over, `pending` becomes the stamp, and `outgoing` goes.
+"""
+
+import os
+import shutil
+import stat
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path, PurePosixPath
+
+import attrs
+
+from arena.cache.disk import read_json, write_json
+from arena.errors import ArenaError
+from arena.worktrees.edits import digest, digests, edited
+from arena.worktrees.linked import has_staged_changes, tidy_entries
+from arena.worktrees.slot import Slot, Stamp, head_of, read_stamp
+
+_SHOWN = 10
+
+
+def exchange(slot: Slot, stamp: Stamp, is_output: Callable[[str], bool]) -> None:
+    """Steps 1 to 3, for the checkout in `slot.incoming`. Call `settle` afterwards, whatever happens."""
+    new = digests(slot.incoming)
+    old_stamp = read_stamp(slot.stamp)
+    old = read_json(slot.digests(old_stamp.pin))
+    write_json(slot.digests(stamp.pin), new)
+    write_json(slot.listing(stamp.pin), sorted(new))
+    write_json(slot.pending, attrs.asdict(stamp))
+    if os.path.lexists(slot.path):
+        if slot.path.is_symlink() or not slot.path.is_dir():
+            raise ArenaError(
+                f"{slot.path} is in the way: it is not a folder that arena sync made. Remove it."
+            )
+        slot.path.rename(slot.outgoing)
+        edits = [*_git_edits(slot.outgoing, old_stamp, stamp), *edited(slot.outgoing, old, new, is_output)]
+        if edits:
+            more = [f"and {len(edits) - _SHOWN} more"] if len(edits) > _SHOWN else []
+            raise ArenaError(
+                f"{slot.path} has edits, so it is left as it is:",
+                *(f"  {line}" for line in (*edits[:_SHOWN], *more)),
+                f"Undo them, or move the folder away, and run: arena sync {slot.name}",
+            )
+    slot.incoming.rename(slot.path)
+
+
+def _git_edits(root: Path, old: Stamp, new: Stamp) -> Iterator[str]:
+    for folder, commit in old.heads.items():
+        where = "" if folder == "." else f" in {folder}"
+        if (head := head_of(root / folder)) not in ("", commit, new.heads.get(folder)):
+            yield f"committed{where}: HEAD is {head[:12]}, not {commit[:12]}"
+        elif has_staged_changes(root / folder):
+            yield f"staged{where}: see git diff --cached"
+
+
+def settle(slot: Slot) -> list[Path]:
+    """Finish an exchange or take it back, and clear up. Returns the files that had to be set aside."""
+    set_aside: list[Path] = []
+    if slot.pending.exists() and slot.incoming.exists():
+        if slot.outgoing.exists():
+            slot.outgoing.rename(slot.path)
+        slot.pending.unlink()
+    elif slot.pending.exists():
+        if slot.outgoing.exists():
+            set_aside = _carry_over(slot)
+        slot.pending.replace(slot.stamp)
+    _remove(slot.incoming)
+    _remove(slot.outgoing)
+    tidy_entries(slot)
+    pin = read_stamp(slot.stamp).pin
+    for record in set(slot.records.glob("*")) - {slot.stamp, slot.listing(pin), slot.digests(pin)}:
+        record.unlink()
+    return set_aside
+
+
+def _carry_over(slot: Slot) -> list[Path]:
+    """Move outputs and ignored files to the new checkout, or aside where their place is taken."""
+    pinned = read_json(slot.digests(read_stamp(slot.stamp).pin))
+    folders = {str(parent) for path in pinned for parent in PurePosixPath(path).parents}
+    aside = slot.state / "set-aside" / f"{slot.name}-{os.urandom(4).hex()}"
+    new = read_json(slot.digests(read_stamp(slot.pending).pin))
+    moved = []
+    for path in _extras(slot.outgoing, slot.path, "", pinned, folders):
+        source, target = slot.outgoing / path, slot.path / path
+        if path in new and digest(source) == new[path]:
+            continue
+        if os.path.lexists(target) or not _can_hold(target.parent):
+            moved.append(target := aside / path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        source.rename(target)
+    return moved
+
+
+def _extras(
+    old: Path, new: Path, prefix: str, pinned: Collection[str], folders: Collection[str]
+) -> Iterator[str]:
+    """What `old` holds beyond `pinned`. A folder that neither pin knows is given whole."""
+    for entry in list(os.scandir(old / prefix)):
+        path = prefix + entry.name
+        if entry.is_dir(follow_symlinks=False) and (path in folders or (new / path).is_dir()):
+            yield from _extras(old, new, f"{path}/", pinned, folders)
+        elif path not in pinned:
+            yield path
+
+
+def _can_hold(folder: Path) -> bool:
+    existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    return existing.is_dir() and existing.resolve() == existing
+
+
+def _remove(folder: Path) -> None:
+    if folder.exists():
+        for parent, _, _ in os.walk(folder):
+            os.chmod(parent, stat.S_IRWXU)
+        shutil.rmtree(folder)

@@ -1,0 +1,133 @@
+"""Linked git worktrees: one for a pinned commit, and one inside it for each submodule.
+
+They are registered as gitrepository-layout(5) describes, not by `git worktree add`. That command writes
+absolute paths, so a copied project would work on the original's clone, and when killed it can leave half an
+entry, on which later fetches fail.
+"""
+
+import hashlib
+import os
+import posixpath
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import attrs
+
+from arena.cache.disk import write_atomically
+from arena.errors import ArenaError
+from arena.worktrees.clone import Clone, is_local
+from arena.worktrees.git import WITHOUT_USER_CONFIG, git
+from arena.worktrees.slot import Slot, git_folder, read_stamp
+
+
+def check_out_commit(clone: Clone, commit: str, slot: Slot, folder: str = ".") -> dict[str, str]:
+    """Fill `folder` of `slot.incoming`. Returns the commit of it and of each submodule, by folder."""
+    clone.obtain(commit)
+    checkout = slot.incoming / folder
+    if checkout.resolve() != checkout:
+        raise ArenaError(f"the submodule {folder!r} is refused: its path leads through a link")
+    checkout.mkdir(parents=True, exist_ok=True)
+    entry = _register(clone, commit, slot, folder)
+    (checkout / ".git").write_bytes(os.fsencode(f"gitdir: {os.path.relpath(entry, checkout)}\n"))
+    git("read-tree", "--reset", "-u", commit, cwd=checkout, env=WITHOUT_USER_CONFIG)
+    heads = {folder: commit}
+    for path, url, pinned in _submodules(clone, commit):
+        inner = _submodule_clone(clone, url)
+        heads |= check_out_commit(inner, pinned, slot, posixpath.normpath(f"{folder}/{path}"))
+    return heads
+
+
+def _register(clone: Clone, commit: str, slot: Slot, folder: str) -> Path:
+    entry = clone.path / "worktrees" / f"{_prefix(slot)}{os.urandom(4).hex()}"
+    partial = clone.path / "arena-partial" / entry.name
+    partial.mkdir(parents=True)
+    (partial / "HEAD").write_text(f"{commit}\n")
+    (partial / "commondir").write_text("../..\n")
+    (partial / "gitdir").write_bytes(_back_link(slot.path / folder))
+    (partial / "locked").write_text("kept by arena sync\n")
+    entry.parent.mkdir(exist_ok=True)
+    return partial.rename(entry)
+
+
+def _prefix(slot: Slot) -> str:
+    return f"{slot.role}-{hashlib.sha256(os.fsencode(slot.name)).hexdigest()[:12]}-"
+
+
+def _back_link(checkout: Path) -> bytes:
+    return os.fsencode(f"{checkout / '.git'}\n")
+
+
+def _submodules(clone: Clone, commit: str) -> Iterator[tuple[str, str, str]]:
+    """The path, URL and commit of each submodule that `git submodule update --init` would check out."""
+    listed = clone.git(
+        "config", "--null", "--list", "--no-includes", f"--blob={commit}:.gitmodules", check=False
+    )
+    if not listed.ok and clone.git("ls-tree", commit, ".gitmodules").stdout:
+        raise ArenaError(f"the .gitmodules of {clone.url} cannot be read at {commit[:12]}")
+    if not listed.stdout:
+        return
+    settings = dict(item.partition("\n")[::2] for item in os.fsdecode(listed.stdout).split("\0"))
+    sections = {path: key.removesuffix(".path") for key, path in settings.items() if key.endswith(".path")}
+    for item in os.fsdecode(clone.git("ls-tree", "-r", "-z", commit).stdout).split("\0"):
+        facts, _, path = item.partition("\t")
+        if (
+            facts.startswith("160000 ")
+            and path in sections
+            and settings.get(f"{sections[path]}.update") != "none"
+        ):
+            yield path, settings.get(f"{sections[path]}.url", ""), facts.split()[2]
+
+
+def _submodule_clone(parent: Clone, written: str) -> Clone:
+    if not written or written.startswith("-"):
+        raise ArenaError(f"the .gitmodules of {parent.url}: expected a URL, found {written!r}")
+    on_this_machine = is_local(parent.url) or parent.url.startswith("file://")
+    url = submodule_url(parent.url, written)
+    if not on_this_machine and (is_local(url) or url.startswith("file:")):
+        raise ArenaError(f"the submodule {written!r} of {parent.url} is refused: it is on this machine")
+    return attrs.evolve(parent, url=url, trusted=on_this_machine)
+
+
+def submodule_url(parent: str, written: str) -> str:
+    """A URL in .gitmodules that starts with ./ or ../ counts from the URL of the repository that holds it."""
+    if not written.startswith(("./", "../")):
+        return written
+    host = re.match(r"[^/]*://[^/]*|[^/]*:|", parent)
+    start = host[0] if host else ""
+    return start + posixpath.normpath(posixpath.join(parent.removeprefix(start), written))
+
+
+def has_staged_changes(checkout: Path) -> bool:
+    arguments = ("diff-index", "--cached", "--quiet", "HEAD", "--")
+    return (
+        git_folder(checkout) is not None
+        and not git(*arguments, cwd=checkout, check=False, env=WITHOUT_USER_CONFIG).ok
+    )
+
+
+def tidy_entries(slot: Slot) -> None:
+    """Tell each clone where the slot's worktrees are now, and have it forget those that are gone."""
+    checkouts = (slot.path / folder for folder in read_stamp(slot.stamp).heads)
+    in_use = {git_folder(checkout): checkout for checkout in checkouts}
+    for entry in list(slot.state.glob(f"clones/*.git/*/{_prefix(slot)}*")):
+        if entry in in_use:
+            if (entry / "gitdir").read_bytes() != (link := _back_link(in_use[entry])):
+                write_atomically(entry / "gitdir", link)
+        else:
+            _forget(entry)
+
+
+def _forget(entry: Path) -> None:
+    clone = entry.parent.parent
+    if entry.parent.name == "worktrees":
+        # A commit made on the detached HEAD outlives the folder, on a branch.
+        unsaved = ("rev-list", "-1", "HEAD", "--not", "--branches", "--remotes", "--glob=refs/arena")
+        found = git(f"--git-dir={entry}", *unsaved, cwd=clone, check=False, env=WITHOUT_USER_CONFIG)
+        if commit := found.stdout.decode().strip():
+            saving = ("update-ref", f"refs/heads/saved/{commit[:12]}", commit)
+            git(f"--git-dir={clone}", *saving, cwd=clone, env=WITHOUT_USER_CONFIG)
+        (clone / "arena-partial").mkdir(exist_ok=True)
+        entry = entry.rename(clone / "arena-partial" / entry.name)
+    shutil.rmtree(entry)

@@ -1,0 +1,75 @@
+"""Check each pinned side out at its pin."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+
+from arena.errors import ArenaError
+from arena.result import Result, passed
+from arena.targets.globs import matcher
+from arena.targets.model import BuildFile
+from arena.targets.project import Project
+from arena.worktrees.archive import check_out_archive
+from arena.worktrees.checkout import locate
+from arena.worktrees.claim import claimed
+from arena.worktrees.clone import MissingCommit, clone_of
+from arena.worktrees.exchange import exchange, settle
+from arena.worktrees.linked import check_out_commit
+from arena.worktrees.lockfile import is_pinned
+from arena.worktrees.outcome import Outcome, attempt
+from arena.worktrees.slot import Role, Slot, Stamp
+
+
+def sync(project: Project, names: Iterable[str], waiting: Callable[[str], None]) -> Iterator[Outcome]:
+    """An outcome for each pinned side of the named worktrees, or of all if none is named."""
+    names = list(names)
+    locate(project)  # A lock that cannot be read is bad input, not one worktree's failure.
+    for name in names or sorted(project.builds):
+        build = project.builds[name]
+        if is_pinned(build.worktree):
+            yield name, attempt(functools.partial(_sync_side, project, build, "run", waiting))
+        elif names:
+            yield name, passed("a local folder: nothing to check out")
+        if build.worktree.quoted_ref is not None:
+            yield (
+                f"{name} (quoted)",
+                attempt(functools.partial(_sync_side, project, build, "quoted", waiting)),
+            )
+
+
+def _sync_side(project: Project, build: BuildFile, role: Role, waiting: Callable[[str], None]) -> Result:
+    slot = Slot(project.make_state().resolve(), build.name, role)
+    with claimed(project.state, [build.name], waiting):
+        # Read now: the lock may have moved while this waited.
+        checkout = locate(project)[build.name]
+        side = checkout.run if role == "run" else checkout.quoted
+        if side.absent and not side.pin:
+            raise ArenaError(side.absent)
+        if side.override:
+            return passed(f"not checked out: {side.override} puts {side.path} in its place")
+        set_aside = settle(slot)
+        if was_behind := bool(slot.fault(side.pin)):
+            outputs = tuple(output for step in build.prepare.values() for output in step.outputs)
+            try:
+                exchange(slot, _check_out(project, build, slot, side.pin, waiting), matcher(outputs))
+            finally:
+                set_aside += settle(slot)
+        if fault := slot.fault(side.pin):
+            raise ArenaError(f"{side.pin[:12]} gives nothing to use: {fault}")
+    notes = [
+        f"the new pin has its own file in the place of this one: {project.show(path)}" for path in set_aside
+    ]
+    state = "checked out" if was_behind else "up to date"
+    return passed(f"{side.pin[:12]} in {project.show(slot.path)} ({state})", output="\n".join(notes))
+
+
+def _check_out(
+    project: Project, build: BuildFile, slot: Slot, pin: str, waiting: Callable[[str], None]
+) -> Stamp:
+    if build.worktree.archive:
+        check_out_archive(project, build, pin, slot.incoming)
+        return Stamp(pin)
+    try:
+        return Stamp(pin, check_out_commit(clone_of(project, build, waiting), pin, slot))
+    except MissingCommit as error:
+        advice = f"If it was force-pushed away, run: arena lock --upgrade {build.name}"
+        raise ArenaError(*error.problems, advice) from None
