@@ -1,6 +1,5 @@
 """Look at a lent server after its example: wait for `expect`, then take its panes and, last, its log."""
 
-import contextlib
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,12 +14,12 @@ from arena.process import family, scaled
 from arena.result import Code
 from arena.tmux.client import TmuxError
 from arena.tmux.panes import Pane, ask_with_panes, capture, list_panes, parse_panes
-from arena.tmux.witness import DEATHS_OPTION, Log, read_log
+from arena.tmux.witness import DEATHS_OPTION, Log, read_log, unparsed_files
 
 # Seconds. A name that is missing gets less time than a text that is late: it is nearly always a mistake.
 _BRIEFLY = 5.0
-# A pane that has worked this long without resting is a running program, not one that fails as it starts.
-_CPU_TO_SETTLE = 0.5
+# Panes that have worked this long without resting hold a running program, not one that fails as it starts.
+_CPU_TO_SETTLE = 1.0
 _REPORTED_HISTORY = 200
 
 
@@ -47,10 +46,14 @@ def inspect(loan: Loan, example: Example, until: float | None) -> Inspection:
         faults += loan.challenge_faults(challenge)
         texts = capture(loan.server, (pane.id for pane in panes), _REPORTED_HISTORY)
         log = read_log(loan.server)
+        if witnessed:
+            log = attrs.evolve(log, refusals=(*log.refusals, *unparsed_files(loan.server, log, example.cwd)))
     except TmuxError as error:
         return Inspection([*faults, loan.silence(error)])
     if witnessed:
-        faults += witness_faults(log, [*parse_panes(deaths), *panes], example.tolerates)
+        # The listing serves where the example has replaced the hook. With no status yet, an exit may be 0.
+        ended = [pane for pane in panes if pane.status or pane.signal]
+        faults += witness_faults(log, [*parse_panes(deaths), *ended], example.tolerates)
     return Inspection(faults, log.commands, texts)
 
 
@@ -104,7 +107,6 @@ def _await(loan: Loan, example: Example, until: float) -> list[Unmet]:
 
 
 def _look(loan: Loan, example: Example) -> Scene:
-    loan.server.collect_exits()
     panes = list_panes(loan.server)
     witnessed = example.proof == "witness"
     standing = [pane for pane in panes if not (witnessed and pane.dead and pane.remain_on_exit == "failed")]
@@ -118,23 +120,20 @@ def _look(loan: Loan, example: Example) -> Scene:
 def _settle(loan: Loan) -> None:
     """Wait until the server and its panes rest: a program that fails as it starts has then failed."""
     until = time.monotonic() + scaled(_BRIEFLY)
-    before = latest = family.activity(loan.pid)
-    rested = False
+    first = latest = family.activity(loan.pid)
     pause = 0.001
     while time.monotonic() < until:
         earlier, latest = latest, family.activity(loan.pid)
-        resting = latest.keys() == earlier.keys() and not any(
-            busy for busy, _ in (*earlier.values(), *latest.values())
-        )
-        if resting and rested:
-            return
-        if resting:
-            loan.server.collect_exits()
-        elif any(cpu - before.get(pid, (False, 0.0))[1] > _CPU_TO_SETTLE for pid, (_, cpu) in latest.items()):
+        # Work passes from one process to the next, so one look could find each of them between turns.
+        if latest == earlier and not any(each.busy for each in latest.values()):
             break
-        else:
+        if _cpu(latest) - _cpu(first) > _CPU_TO_SETTLE:
+            break
+        if any(each.busy for each in latest.values()):
             loan.server.child.wait(pause)
             pause = min(pause * 1.5, 0.02)
-        rested = resting
-    with contextlib.suppress(OSError):
-        loan.server.collect_exits()
+    loan.server.collect_exits()
+
+
+def _cpu(processes: Mapping[int, family.Activity]) -> float:
+    return sum(each.cpu_seconds for each in processes.values())

@@ -18,7 +18,7 @@ from arena.lend.root import RESERVED_VARIABLES, Root, parent_folder, write_priva
 from arena.process import Keeper
 from arena.result import Code, Result, failed, not_run
 from arena.tmux import witness
-from arena.tmux.client import NoServer, TmuxError, ask
+from arena.tmux.client import NoServer, TmuxError, ask, unglobbed
 from arena.tmux.executable import INSTALL_TMUX, find_tmux
 from arena.tmux.server import PrivateServer, configure, start
 from arena.tmux.sockets import LONGEST_PATH, listener_pid
@@ -144,7 +144,8 @@ def lent_server(
             if error.filename == tmux:
                 raise CannotLend(f"tmux did not start: {describe(error)}") from None
             raise CannotLend(f"cannot set up a server in {parent}: {error.strerror}; {_ELSEWHERE}") from None
-        yield loan
+        with server.collecting_exits() if proof == "witness" else contextlib.nullcontext():
+            yield loan
 
 
 def _require_tmux() -> str:
@@ -175,6 +176,8 @@ def _set_up(loan: Loan, cwd: Path, size: tuple[int, int] | None) -> None:
     commands = [*witness.START_LOG, ["set-option", "-g", "default-command", f"exec {shlex.quote(shell)}"]]
     if size:
         commands.append(["set-option", "-g", "default-size", f"{size[0]}x{size[1]}"])
+        # 3.2a sizes a new session after the client that asks, even one with no terminal.
+        commands.append(["if-shell", "-F", "#{m:3.2*,#{version}}", "set-option -gw window-size manual"])
     if loan.layout.proof == "witness":
         commands += witness.WATCH_PANES
     else:
@@ -205,6 +208,6 @@ def _new_challenge(loan: Loan) -> Iterator[list[str]]:
     script = loan.root / "challenge.conf"
     write_private(script, f"set-option -g {CHALLENGE_OPTION} {loan.challenge}\n")
     try:
-        yield ["source-file", re.sub(r"[*?[\\]", r"\\\g<0>", str(script))]
+        yield ["source-file", unglobbed(script)]
     finally:
         script.unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection
+from typing import NamedTuple
 
 
 def descendants(pid: int, spare: Collection[int] = ()) -> list[int]:
@@ -20,15 +21,24 @@ def name(pid: int) -> str:
     return _read(f"/proc/{pid}/comm").decode(errors="replace").removesuffix("\n")
 
 
-def activity(pid: int) -> dict[int, tuple[bool, float]]:
-    """For `pid` and each process below it: whether any thread has work to do, and the CPU seconds used."""
+class Activity(NamedTuple):
+    busy: bool
+    cpu_seconds: float
+
+
+def activity(pid: int) -> dict[int, Activity]:
+    """For `pid` and each process below it: whether any thread has work to do, and the CPU time used."""
     found = {}
     for member in (pid, *descendants(pid)):
         stats = (_read(f"/proc/{member}/task/{thread}/stat") for thread in _entries(f"/proc/{member}/task"))
         threads = [stat.rpartition(b")")[2].split() for stat in stats if stat]
         busy = any(fields[0] in b"RD" for fields in threads)
-        ticks = sum(int(count) for fields in threads for count in fields[11:15])
-        found[member] = (busy, ticks / os.sysconf("SC_CLK_TCK"))
+        # Every thread repeats the time of the process's reaped children.
+        counts = [count for fields in threads for count in fields[11:13]] + (
+            threads[0][13:15] if threads else []
+        )
+        ticks = sum(map(int, counts))
+        found[member] = Activity(busy, ticks / os.sysconf("SC_CLK_TCK"))
     return found
 
 

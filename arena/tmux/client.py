@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -23,7 +24,9 @@ def ask(server: "Server", *commands: Sequence[str]) -> str:
     # Without -u, tmux prints "_" for what the locale lacks. -N never starts a server.
     answer = server.cmd("-u", "-N", *chain(commands))
     if answer.returncode:
-        message = " ".join(answer.stderr) or f"tmux exited with status {answer.returncode}"
+        message = (
+            " ".join(answer.stderr or answer.stdout[-1:]) or f"tmux exited with status {answer.returncode}"
+        )
         raise (NoServer if _NO_SERVER.match(message) else TmuxError)(message)
     return "\n".join(answer.stdout)
 
@@ -35,3 +38,8 @@ def chain(commands: Sequence[Sequence[str]]) -> list[str]:
         words += [f"{word[:-1]}\\;" if word.endswith(";") else word for word in command]
         words.append(";")
     return words[:-1]
+
+
+def unglobbed(path: Path) -> str:
+    """`path` as an argument of source-file, which takes a pattern."""
+    return re.sub(r"[*?[\\]", r"\\\g<0>", str(path))

@@ -76,6 +76,24 @@ class PrivateServer(libtmux.Server):
         """Have the server look for dead panes. Before 3.6, a build with utempter can lose their SIGCHLD."""
         self.child.kill(signal.SIGCHLD)
 
+    @contextlib.contextmanager
+    def collecting_exits(self) -> Iterator[None]:
+        """Under remain-on-exit, a pane whose SIGCHLD was lost never closes, and an example may wait for it."""
+        done = threading.Event()
+
+        def remind() -> None:
+            with contextlib.suppress(KeeperGone):
+                while not done.wait(0.1):
+                    self.collect_exits()
+
+        thread = threading.Thread(target=remind, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
 
 def start(
     keeper: Keeper, executable: str, socket: Path, config: Path, *, cwd: Path, env: Mapping[str, str]

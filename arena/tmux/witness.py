@@ -1,14 +1,16 @@
 """The server's own account of a run: its message log, and the panes that died."""
 
+import contextlib
 import os
 import re
+import shlex
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import attrs
 
-from arena.tmux.client import NoServer, TmuxError, chain
+from arena.tmux.client import NoServer, TmuxError, ask, chain, unglobbed
 from arena.tmux.panes import PANE_FORMAT
 
 if TYPE_CHECKING:
@@ -91,6 +93,27 @@ def _entries(text: str) -> Iterator[tuple[str, str, str]]:
         end = head.start()
 
 
+def unparsed_files(server: "PrivateServer", log: Log, cwd: Path) -> Iterator[Refusal]:
+    """A syntax error in a sourced file never reaches the log, so have the server parse each file again."""
+    for command in dict.fromkeys(log.commands):
+        for path in _sourced(command, cwd):
+            try:
+                ask(server, ["source-file", "-n", unglobbed(path)])
+            except NoServer:
+                raise
+            except TmuxError as error:
+                yield Refusal(command, str(error))
+
+
+def _sourced(command: str, cwd: Path) -> list[Path]:
+    try:
+        words = shlex.split(command) if command.startswith("source-file ") else []
+    except ValueError:
+        return []
+    paths = (cwd.absolute() / word for word in words[1:] if not word.startswith("-"))
+    return [path for path in paths if os.path.isfile(path)]
+
+
 def read_log(server: "PrivateServer") -> Log:
     """Read this last: it makes a session for a moment, which takes ids and fires the example's hooks.
 
@@ -100,13 +123,12 @@ def read_log(server: "PrivateServer") -> Log:
     mark = f"arena-{os.urandom(6).hex()}"
     commands = [
         ["new-session", "-s", mark, "cat", "-"],
-        ["set-option", "destroy-unattached", "on"],
         ["show-messages"],
         ["display-message", "-p", f"{mark}-end"],
     ]
     argv = [server.executable, "-u", "-N", "-C", "-S", str(server.socket), *chain(commands)]
     (their_stdin, stdin), (stdout, their_stdout) = os.pipe(), os.pipe()
-    with open(stdin, "wb"), open(stdout, "rb") as lines, server.patience():
+    with open(stdin, "wb", buffering=0) as requests, open(stdout, "rb") as lines, server.patience():
         try:
             client = server.keeper.spawn(
                 argv, cwd=Path("/"), env=server.env, stdin=their_stdin, stdout=their_stdout
@@ -116,6 +138,11 @@ def read_log(server: "PrivateServer") -> Log:
             os.close(their_stdout)
         server.own_clients.add(f"client-{client.pid}")
         text = _replies(lines, f"{mark}-end\n".encode())
+        # Not by destroy-unattached, which can crash 3.2a.
+        with contextlib.suppress(BrokenPipeError):
+            requests.write(f"kill-session -t ={mark}:\n".encode())
+        requests.close()
+        lines.read(_LOG_LIMIT)
     return parse_log(text.decode(errors="replace"), server.own_clients)
 
 
