@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any, get_args
 
-from arena.conform.kit import Limits, Program, SuiteReport, run_case
+from arena.conform.kit import Limits, Program, SuiteReport, run_cases
 from arena.conform.modes import Mode
 from arena.conform.suites import GRACE, WALL_CLOCK, Suite, cases_of
 from arena.errors import ArenaError, did_you_mean
@@ -91,15 +91,14 @@ def _check(args: argparse.Namespace) -> int:
     program = Program(
         argv=tuple(args.command),
         cwd=Path.cwd(),
-        env=dict(os.environ),
         stderr=2,
         artifact=args.artifact,
         sources=tuple(dict.fromkeys(args.source)),
     )
     limits = Limits(scaled(args.wall_clock_secs), scaled(args.grace_secs))
     reports = []
-    for name in dict.fromkeys(args.case or cases):
-        reports.append(case := run_case(cases[name], program, limits))
+    for case in run_cases((cases[name] for name in cases if name in (args.case or cases)), program, limits):
+        reports.append(case)
         if not args.json:
             print(case.shown(whole_transcript=args.transcript), flush=True)
     report = SuiteReport(tuple(reports))

@@ -12,6 +12,7 @@ from arena.conform.protocol import payloads, rpc
 from arena.conform.protocol.codec import BadPayload, structure
 from arena.conform.protocol.lines import Lines
 from arena.conform.violations import Violated
+from arena.process import scaled
 
 _GATE_ID = 1
 _ORACLE_HASH = "0" * 64
@@ -60,7 +61,7 @@ class Fake:
         _observe(payloads.Milestone("provisioned"))
         self._derail()
         # Without a gate to wait at, this pause is the control plane's only chance to interrupt.
-        until = time.monotonic() + (0.05 if self._capabilities.gates else 1.0)
+        until = time.monotonic() + (0.05 if self._capabilities.gates else scaled(1.0))
         while (remaining := until - time.monotonic()) > 0:
             self._serve(remaining)
         self._spend()

@@ -1,7 +1,7 @@
 """The kit: run cases against a program, and sum up their verdicts."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,11 @@ _LONGEST_DETAIL = 400
 
 @attrs.frozen(kw_only=True)
 class Program:
-    """What is under test. `env` is its whole environment, and `stderr` the descriptor for a harness's log."""
+    """What is under test. `env` adds to the environment; `stderr` is the descriptor for a harness's log."""
 
     argv: tuple[str, ...]
     cwd: Path
-    env: Mapping[str, str]
+    env: Mapping[str, str] = attrs.field(factory=dict)
     stderr: int | None = None
     artifact: str | None = None
     sources: tuple[str, ...] = ()
@@ -38,10 +38,11 @@ class Limits:
 
 @attrs.frozen
 class Trial:
-    """What one case works with."""
+    """What one case works with. `known` is what the earlier cases of its run have established."""
 
     program: Program
     limits: Limits
+    known: dict[str, bool]
     transcript: Transcript = attrs.Factory(Transcript)
 
 
@@ -63,13 +64,13 @@ class CaseReport:
     detail: str
     transcript: tuple[Line, ...]
 
-    def shown(self, *, whole_transcript: bool = False) -> str:
+    def shown(self, *, whole_transcript: bool = False, last: int = 6) -> str:
         """The verdict's line and, under a failure, the end of the transcript."""
         why = f"{self.violation}: {self.detail}" if self.violation else self.detail
         if whole_transcript:
             lines = [str(line) for line in self.transcript]
         else:
-            lines = [clipped(str(line), 200) for line in self.transcript[-6:] if self.violation]
+            lines = [clipped(str(line), 200) for line in self.transcript[-last:] if self.violation]
         return "\n      ".join([f"{self.verdict.name}  {self.name}  {why}".rstrip(), *lines])
 
     def as_json(self) -> dict[str, Any]:
@@ -82,8 +83,12 @@ class CaseReport:
         }
 
 
-def run_case(case: Case, program: Program, limits: Limits) -> CaseReport:
-    trial = Trial(program, limits)
+def run_cases(cases: Iterable[Case], program: Program, limits: Limits) -> Iterator[CaseReport]:
+    known: dict[str, bool] = {}
+    return (_run_case(case, Trial(program, limits, known)) for case in cases)
+
+
+def _run_case(case: Case, trial: Trial) -> CaseReport:
     verdict, violation, detail = Verdict.PASS, None, ""
     try:
         case(trial)
@@ -120,7 +125,7 @@ class SuiteReport:
         return {"schema": 1, "ok": self.ok, **self.counts, "cases": cases}
 
     def as_result(self, *, started: float, stderr: str) -> Result:
-        lines = [*stderr.splitlines(), *(case.shown() for case in self.cases)]
+        lines = [*stderr.splitlines(), *(case.shown(last=30) for case in self.cases)]
         evidence = {
             "seconds": time.monotonic() - started,
             "output": "".join(f"{line}\n" for line in lines),

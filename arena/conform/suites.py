@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-from arena.conform.kit import Case, Limits, Program, SuiteReport, run_case
+from arena.conform.kit import Case, Limits, Program, SuiteReport, run_cases
 from arena.errors import ArenaError
 from arena.result import Result
 
@@ -38,7 +38,8 @@ def run_suite(
     """Run every case of a suite against `argv`, with `env` added to this process's environment.
 
     `artifact` is the name that an adapter is told, and `sources` are those it prints a record for.
-    Nothing is printed: the end of the program's stderr is in the result's output. Any thread may call this.
+    Nothing is printed: the end of the program's stderr is in the result's output. Without tmux, the
+    adapter suite is not run. Any thread may call this; KeeperGone means that the run was interrupted.
     """
     from arena.process import scaled
 
@@ -51,12 +52,19 @@ def run_suite(
         program = Program(
             argv=tuple(argv),
             cwd=cwd,
-            env={**os.environ, **env},
+            env=env,
             stderr=stderr,
             artifact=artifact,
             sources=tuple(sources),
         )
-        report = SuiteReport(tuple(run_case(case, program, limits) for case in cases_of(suite)))
+        try:
+            report = SuiteReport(tuple(run_cases(cases_of(suite), program, limits)))
+        except ArenaError as trouble:
+            from arena.lend import CannotLend
+
+            if isinstance(trouble, CannotLend):
+                return trouble.result
+            raise
     return report.as_result(started=started, stderr=log.decode(errors="replace"))
 
 

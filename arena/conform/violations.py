@@ -24,6 +24,18 @@ class Violation(StrEnum):
     MESSAGE_AFTER_RESULT = "MessageAfterResult"
     DID_NOT_EXIT_AFTER_RESULT = "DidNotExitAfterResult"
     INTERRUPT_NOT_HONORED = "InterruptNotHonored"
+    # An adapter.
+    NONZERO_EXIT = "NonzeroExit"
+    OUTPUT_LIMIT_EXCEEDED = "OutputLimitExceeded"
+    NO_EVIDENCE = "NoEvidence"
+    INVALID_EVIDENCE = "InvalidEvidence"
+    FAILS_OPEN = "FailsOpen"
+    NOT_INERT = "NotInert"
+    STALE_CHALLENGE = "StaleChallenge"
+    SERVER_STOPPED = "ServerStopped"
+    SERVER_REPLACED = "ServerReplaced"
+    STRAY_SERVER = "StrayServer"
+    SOCKET_PATH_MANGLED = "SocketPathMangled"
 
 
 class Violated(Exception):

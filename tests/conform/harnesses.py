@@ -1,12 +1,11 @@
 """Harnesses for the tests, and a short way to run one case against them."""
 
 import json
-import os
 import sys
 import textwrap
 from pathlib import Path
 
-from arena.conform.kit import Limits, Program, run_case
+from arena.conform.kit import Limits, Program, run_cases
 from arena.conform.suites import cases_of
 
 ARENA = (sys.executable, "-m", "arena")
@@ -43,7 +42,7 @@ def script(body):
 
 
 def check(argv, case, limits=PATIENT):
-    return run_case(CASES[case], Program(argv=argv, cwd=Path.cwd(), env=dict(os.environ)), limits)
+    return next(run_cases([CASES[case]], Program(argv=argv, cwd=Path.cwd()), limits))
 
 
 def messages(report, speaker):

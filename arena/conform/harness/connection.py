@@ -102,7 +102,7 @@ def connect(trial: Trial) -> Iterator[Connection]:
             child = keeper.spawn(
                 program.argv,
                 cwd=program.cwd,
-                env=program.env,
+                env={**os.environ, **program.env},
                 stdin=their_stdin,
                 stdout=their_stdout,
                 stderr=program.stderr,

@@ -8,7 +8,7 @@ from arena.conform.harness import rules
 from arena.conform.harness.connection import Connection
 from arena.conform.protocol import payloads, rpc
 from arena.conform.violations import Violated, Violation
-from arena.process import missed_deadline
+from arena.process import missed_deadline, scaled
 
 Interrupt = Literal["unit/halt", "unit/abandon"]
 
@@ -123,7 +123,7 @@ class Unit:
         if isinstance(event, payloads.MetricEvent):
             self._owes_metric = False
         if self._interrupt and self._tier == "t1" and not self._interrupted:
-            self._interrupt_due = min(self._interrupt_due, time.monotonic() + _CROSSING_TIME)
+            self._interrupt_due = min(self._interrupt_due, time.monotonic() + scaled(_CROSSING_TIME))
 
     def _finish(self, result: payloads.UnitResult) -> None:
         rules.check_result(result, owes_metric=self._owes_metric)
