@@ -1,0 +1,59 @@
+"""The reason codes, and what a path in `[[exempt]]` or `[[known_drift]]` covers."""
+
+import re
+from collections.abc import Iterator
+
+from arena.errors import did_you_mean
+from arena.targets.globs import matcher
+from arena.targets.model import BuildFile, Exemption
+
+REASONS = {
+    "needs-client": "It needs a client attached to the server.",
+    "needs-terminal": "It needs a terminal, or a person at one.",
+    "serves-stdio": "It serves a protocol on stdin and stdout.",
+    "unbounded-stream": "It follows output, and never ends by itself.",
+    "test-context": "It runs only inside a test framework or its fixtures.",
+    "ambient": "It acts on the caller's own server or environment.",
+    "destructive": "It would harm the lent server or the machine.",
+    "no-tmux": "It never talks to tmux.",
+    "invalid-by-design": "It shows a mistake.",
+    "config": "It is configuration, not a program.",
+    "historical": "It shows an earlier release.",
+    "pseudo": "It is a sketch, not working code.",
+    "platform:<name>": "It runs only on that platform.",
+    "needs-network": "It needs a network or an outside service.",
+    "generated": "It is made when the site is built.",
+}
+
+
+def faults(exemption: Exemption) -> Iterator[str]:
+    code = exemption.code
+    if code.partition(":")[0] == "platform":
+        if not re.fullmatch(r"platform:\w[\w.+-]*", code):
+            yield f'the code "{code}" needs a platform\'s name, as in "platform:windows".'
+    elif code not in REASONS:
+        yield f'unknown code "{code}".{did_you_mean(code, REASONS)}'
+    if not exemption.why.strip():
+        yield "its why is empty."
+    if not exemption.gate.strip():
+        yield 'its gate is empty. Say what does run it, or "none".'
+
+
+def covers(path: str, file: str, region: str | None, *, globs: bool = True) -> bool:
+    """Whether an entry's `path` covers a quote of this file and region."""
+    patterns = [path]
+    if region is not None and path.endswith(f"#{region}"):
+        patterns.append(path.removesuffix(f"#{region}"))
+    return matcher(tuple(patterns))(file) if globs else file in patterns
+
+
+def touches(path: str, file: str) -> bool:
+    """Whether an exemption's `path` covers the file or any region of it."""
+    return matcher((path, *(path[: found.start()] for found in re.finditer("#", path))))(file)
+
+
+def exemption_for(build: BuildFile, file: str) -> Exemption | None:
+    """The exemption that forbids running `file`. One for a region counts: a file runs whole."""
+    return next(
+        (entry for entry in build.exemptions if any(touches(path, file) for path in entry.path)), None
+    )
