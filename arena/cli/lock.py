@@ -4,7 +4,7 @@ import argparse
 
 from arena.targets.project import load_project
 from arena.worktrees.outcome import known_worktrees, tell, tell_waiting
-from arena.worktrees.pinning import check_lock, lock
+from arena.worktrees.pinning import check_lock, lock, pinned_builds
 
 _NOTHING = "no git or archive worktree: nothing to pin"
 
@@ -29,5 +29,5 @@ def main(args: argparse.Namespace) -> int:
     project = load_project()
     if args.check:
         return tell(check_lock(project), _NOTHING)
-    upgrade = [] if args.upgrade is None else known_worktrees(project, args.upgrade or project.builds)
+    upgrade = [] if args.upgrade is None else known_worktrees(project, args.upgrade or pinned_builds(project))
     return tell(lock(project, upgrade, tell_waiting), _NOTHING)

@@ -20,7 +20,14 @@ from arena.worktrees.git import WITHOUT_USER_CONFIG, complaint, git
 from arena.worktrees.lockfile import OBJECT_NAME
 
 _HEX = re.compile(r"[0-9a-fA-F]{7,64}")
-_FETCH = ("fetch", "--quiet", "--force", "--no-recurse-submodules", "--no-write-fetch-head")
+_FETCH = (
+    "fetch",
+    "--quiet",
+    "--force",
+    "--update-shallow",
+    "--no-recurse-submodules",
+    "--no-write-fetch-head",
+)
 # The clone's own branches are left to the user.
 _BRANCHES = "+refs/heads/*:refs/remotes/origin/*"
 _CONFIG = "[core]\n\tautocrlf = false\n[gc]\n\tauto = 0\n\tworktreePruneExpire = never\n"

@@ -6,25 +6,23 @@ import stat
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
+from arena.worktrees.listing import list_files
 
 # Stands for a git worktree's `.git` file, whose text differs from one checkout to the next.
 _GIT_LINK = "git"
-_LITTER = ("__pycache__/", "*.pyc", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".DS_Store")
-_Rules = tuple[tuple[str, GitIgnoreSpec], ...]
 
 
 def digests(root: Path) -> dict[str, str]:
     """A digest of each file and link below `root`, by relative path."""
-    return {path: digest(root / path) for path in _walk(root, "", None)}
+    return {path: digest(root / path) for path in _walk(root)}
 
 
 def edited(
     root: Path, before: Mapping[str, str], after: Mapping[str, str], is_output: Callable[[str], bool]
 ) -> list[str]:
     """How `root` differs from `before`, in ways that replacing it by `after` would lose."""
-    present = set(_walk(root, "", (("", GitIgnoreSpec.from_lines(_LITTER)),)))
-    present |= {path for path in before if os.path.lexists(root / path)}
+    unignored, _ = list_files(root, root)
+    present = set(_walk(root)) & {*unignored, *before}
     if not present - {".git"}:
         return []
     found = []
@@ -53,13 +51,9 @@ def digest(path: Path) -> str:
         )
 
 
-def _walk(root: Path, prefix: str, rules: _Rules | None) -> Iterator[str]:
-    """Files and links; with `rules`, only those that these and the .gitignore files on the way leave."""
-    if rules is not None and (ignore := root / prefix / ".gitignore").is_file():
-        rules = (*rules, (prefix, GitIgnoreSpec.from_lines(os.fsdecode(ignore.read_bytes()).splitlines())))
+def _walk(root: Path, prefix: str = "") -> Iterator[str]:
     for entry in list(os.scandir(root / prefix)):
-        is_folder = entry.is_dir(follow_symlinks=False)
-        path = prefix + entry.name + "/" * is_folder
-        verdicts = (spec.check_file(path.removeprefix(base)).include for base, spec in reversed(rules or ()))
-        if not next((verdict for verdict in verdicts if verdict is not None), False):
-            yield from _walk(root, path, rules) if is_folder else [path]
+        if entry.is_dir(follow_symlinks=False):
+            yield from _walk(root, f"{prefix}{entry.name}/")
+        else:
+            yield prefix + entry.name

@@ -79,32 +79,37 @@ def settle(slot: Slot) -> list[Path]:
 
 def _carry_over(slot: Slot) -> list[Path]:
     """Move outputs and ignored files to the new checkout, or aside where their place is taken."""
-    pinned = read_json(slot.digests(read_stamp(slot.stamp).pin))
-    folders = {str(parent) for path in pinned for parent in PurePosixPath(path).parents}
+    old, new = (read_json(slot.digests(read_stamp(stamp).pin)) for stamp in (slot.stamp, slot.pending))
+    folders = {str(parent) for path in (*old, *new) for parent in PurePosixPath(path).parents}
     aside = slot.state / "set-aside" / f"{slot.name}-{os.urandom(4).hex()}"
-    new = read_json(slot.digests(read_stamp(slot.pending).pin))
-    moved = []
-    for path in _extras(slot.outgoing, slot.path, "", pinned, folders):
+    set_aside = []
+    for path in _entries(slot.outgoing, "", folders):
         source, target = slot.outgoing / path, slot.path / path
-        if path in new and digest(source) == new[path]:
+        if (path in old or path in new) and digest(source) in (old.get(path), new.get(path)):
             continue
         if os.path.lexists(target) or not _can_hold(target.parent):
-            moved.append(target := aside / path)
+            set_aside.append(target := aside / path)
         target.parent.mkdir(parents=True, exist_ok=True)
+        # Go's module cache, for one, is read-only, and such a folder can neither move nor be left.
+        _make_writable(source.parent)
+        _make_writable(source)
         source.rename(target)
-    return moved
+    return set_aside
 
 
-def _extras(
-    old: Path, new: Path, prefix: str, pinned: Collection[str], folders: Collection[str]
-) -> Iterator[str]:
-    """What `old` holds beyond `pinned`. A folder that neither pin knows is given whole."""
-    for entry in list(os.scandir(old / prefix)):
+def _entries(root: Path, prefix: str, folders: Collection[str]) -> Iterator[str]:
+    """Everything below `root`. A folder that is not among `folders` is given whole."""
+    for entry in list(os.scandir(root / prefix)):
         path = prefix + entry.name
-        if entry.is_dir(follow_symlinks=False) and (path in folders or (new / path).is_dir()):
-            yield from _extras(old, new, f"{path}/", pinned, folders)
-        elif path not in pinned:
+        if path in folders and entry.is_dir(follow_symlinks=False):
+            yield from _entries(root, f"{path}/", folders)
+        else:
             yield path
+
+
+def _make_writable(folder: Path) -> None:
+    if stat.S_ISDIR(mode := folder.lstat().st_mode):
+        folder.chmod(stat.S_IMODE(mode) | stat.S_IRWXU)
 
 
 def _can_hold(folder: Path) -> bool:
@@ -115,5 +120,5 @@ def _can_hold(folder: Path) -> bool:
 def _remove(folder: Path) -> None:
     if folder.exists():
         for parent, _, _ in os.walk(folder):
-            os.chmod(parent, stat.S_IRWXU)
+            _make_writable(Path(parent))
         shutil.rmtree(folder)

@@ -123,8 +123,10 @@ def _forget(entry: Path) -> None:
     clone = entry.parent.parent
     if entry.parent.name == "worktrees":
         # A commit made on the detached HEAD outlives the folder, on a branch.
-        unsaved = ("rev-list", "-1", "HEAD", "--not", "--branches", "--remotes", "--glob=refs/arena")
+        unsaved = ("rev-list", "-1", "HEAD", "--not", "--branches", "--remotes", "--glob=refs/arena", "--")
         found = git(f"--git-dir={entry}", *unsaved, cwd=clone, check=False, env=WITHOUT_USER_CONFIG)
+        if not found.ok:
+            return
         if commit := found.stdout.decode().strip():
             saving = ("update-ref", f"refs/heads/saved/{commit[:12]}", commit)
             git(f"--git-dir={clone}", *saving, cwd=clone, env=WITHOUT_USER_CONFIG)

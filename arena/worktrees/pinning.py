@@ -18,7 +18,7 @@ from arena.worktrees.outcome import Outcome, attempt
 
 def check_lock(project: Project) -> Iterator[Outcome]:
     """Compare the lock with the BUILD files. This asks no remote and writes nothing."""
-    entries, builds = read_lock(project), _pinned(project)
+    entries, builds = read_lock(project), pinned_builds(project)
     for name in sorted(entries.keys() | builds.keys()):
         if name not in builds:
             why = f"it is in {LOCK_FILE}, but is no git or archive worktree"
@@ -29,7 +29,9 @@ def check_lock(project: Project) -> Iterator[Outcome]:
 
 def lock(project: Project, upgrade: Collection[str], waiting: Callable[[str], None]) -> Iterator[Outcome]:
     """Pin what has no valid pin, and pin the worktrees in `upgrade` anew. One that fails keeps its entry."""
-    builds = _pinned(project)
+    builds = pinned_builds(project)
+    if local := [name for name in upgrade if name not in builds]:
+        raise ArenaError(*(f'the worktree "{name}" is a local folder, and has no pin.' for name in local))
     with claimed(project.make_state(), [f":{LOCK_FILE}"], lambda _: waiting(LOCK_FILE)):
         entries = read_lock(project)
 
@@ -50,7 +52,7 @@ def lock(project: Project, upgrade: Collection[str], waiting: Callable[[str], No
             yield name, attempt(functools.partial(pin, builds[name]))
 
 
-def _pinned(project: Project) -> dict[str, BuildFile]:
+def pinned_builds(project: Project) -> dict[str, BuildFile]:
     return {name: build for name, build in project.builds.items() if is_pinned(build.worktree)}
 
 

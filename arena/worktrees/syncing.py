@@ -56,7 +56,7 @@ def _sync_side(project: Project, build: BuildFile, role: Role, waiting: Callable
         if fault := slot.fault(side.pin):
             raise ArenaError(f"{side.pin[:12]} gives nothing to use: {fault}")
     notes = [
-        f"the new pin has its own file in the place of this one: {project.show(path)}" for path in set_aside
+        f"set aside, since the new pin has a file in its place: {project.show(path)}" for path in set_aside
     ]
     state = "checked out" if was_behind else "up to date"
     return passed(f"{side.pin[:12]} in {project.show(slot.path)} ({state})", output="\n".join(notes))
