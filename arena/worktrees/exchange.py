@@ -6,6 +6,7 @@
 4. What the old one held beyond its pin's files moves over, `pending` becomes the stamp, and `outgoing` goes.
 """
 
+import json
 import os
 import shutil
 import stat
@@ -14,7 +15,7 @@ from pathlib import Path, PurePosixPath
 
 import attrs
 
-from arena.cache.disk import read_json, write_json
+from arena.cache.disk import read_json, write_atomically, write_json
 from arena.errors import ArenaError
 from arena.worktrees.edits import digest, digests, edited
 from arena.worktrees.linked import has_staged_changes, tidy_entries
@@ -29,7 +30,6 @@ def exchange(slot: Slot, stamp: Stamp, is_output: Callable[[str], bool]) -> None
     old_stamp = read_stamp(slot.stamp)
     old = read_json(slot.digests(old_stamp.pin))
     write_json(slot.digests(stamp.pin), new)
-    write_json(slot.listing(stamp.pin), sorted(new))
     write_json(slot.pending, attrs.asdict(stamp))
     if os.path.lexists(slot.path):
         if slot.path.is_symlink() or not slot.path.is_dir():
@@ -71,10 +71,21 @@ def settle(slot: Slot) -> list[Path]:
     _remove(slot.incoming)
     _remove(slot.outgoing)
     tidy_entries(slot)
-    pin = read_stamp(slot.stamp).pin
-    for record in set(slot.records.glob("*")) - {slot.stamp, slot.listing(pin), slot.digests(pin)}:
-        record.unlink()
+    _tidy_records(slot)
     return set_aside
+
+
+def _tidy_records(slot: Slot) -> None:
+    """Write the list of files if it is missing or damaged, and drop the records of other pins."""
+    pin = read_stamp(slot.stamp).pin
+    listing, files = slot.listing(pin), sorted(read_json(slot.digests(pin)))
+    data = json.dumps(files).encode()
+    if not files:
+        listing.unlink(missing_ok=True)
+    elif not listing.is_file() or listing.read_bytes() != data:
+        write_atomically(listing, data)
+    for record in set(slot.records.glob("*")) - {slot.stamp, listing, slot.digests(pin)}:
+        record.unlink()
 
 
 def _carry_over(slot: Slot) -> list[Path]:

@@ -120,6 +120,16 @@ def test_an_archive_lists_its_own_files_even_ignored_ones(pinned):
     assert json.loads(pinned.side().listing.read_text()) == [".gitignore", "gone", "kept.log", "src/a"]
 
 
+def test_sync_repairs_a_damaged_list_of_files_beside_edits(pinned):
+    publisher(pinned, "archive")(FIRST)
+    pinned.ok("lock", "sync")
+    write(pinned.side().path, {"src/a": "mine"})
+    pinned.side().listing.write_text("[")
+    pinned.ok("sync")
+    assert json.loads(pinned.side().listing.read_text()) == sorted(FIRST)
+    assert contents(pinned.side().path)["src/a"] == "mine"
+
+
 def test_an_archive_whose_sha256_differs_is_refused_and_the_others_go_on(pinned, upstream):
     publish = publisher(pinned, "archive")
     publish(FIRST)
