@@ -185,7 +185,10 @@ def _lapses(trial: Trial, loan: Loan, **changes: str) -> list[str]:
 def _contact(loan: Loan) -> list[str]:
     if loan.server_faults():
         return ["stopped or changed the lent server"]
-    return [f'sent the lent server "{command}"' for command in read_log(loan.server).commands[:1]]
+    log = read_log(loan.server, None)
+    if log.commands:
+        return [f'sent the lent server "{log.commands[0]}"']
+    return [] if log.complete else ["cut the lent server's log short"]
 
 
 def _clear_sessions(loan: Loan) -> None:
