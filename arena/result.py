@@ -59,6 +59,7 @@ class Code(StrEnum):
     MISSING_TOOL = "missing-tool"
     OTHER_PLATFORM = "other-platform"
     ABSENT_WORKTREE = "absent-worktree"
+    NO_PAGES = "no-pages"
     # No verdict could be reached.
     INTERRUPTED = "interrupted"
     ERROR = "error"

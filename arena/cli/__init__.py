@@ -70,3 +70,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         print(f"arena: {describe(error)}", file=sys.stderr)
         return 2
+    except Exception as error:
+        from arena.process import KeeperGone
+
+        if not isinstance(error, KeeperGone):
+            raise
+        print(f"arena: {error}", file=sys.stderr)
+        return 1

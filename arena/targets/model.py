@@ -1,9 +1,13 @@
 """What BUILD.toml can say. Each field gives the parser, the JSON Schema and the reference."""
 
+import re
 from pathlib import Path
 from typing import Any, Literal, NewType
 
 import attrs
+
+NAME = re.compile(r"\w[\w.+@-]*")
+NAME_RULE = "a name of letters, digits and . _ - + @"
 
 Argv = tuple[str, ...]
 # The parser tells these types apart; arena.targets.values has the forms that each accepts.

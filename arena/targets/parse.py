@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 from arena.errors import did_you_mean
 from arena.targets.model import (
+    NAME,
+    NAME_RULE,
     Artifact,
     BuildFile,
     Conformance,
@@ -17,7 +19,7 @@ from arena.targets.model import (
     Worktree,
 )
 from arena.targets.site import Site
-from arena.targets.values import NAME, NAME_RULE, expected, required_keys, structure_keys
+from arena.targets.values import expected, required_keys, structure_keys
 
 T = TypeVar("T")
 
@@ -92,7 +94,12 @@ def _array(
     for number, table in enumerate(tables, 1):
         label = table.get("name", table.get("path")) if isinstance(table, dict) else None
         where = f'{section} "{label}"' if isinstance(label, str) else f"{section} number {number}"
-        if value := _value(where, table, cls, mistakes, defaults if cls is Artifact else {}):
+        inherited = defaults if cls is Artifact else {}
+        if cls is Artifact and isinstance(table, dict) and "each" not in table and "each" not in defaults:
+            mistakes += [
+                f'{where}: {key}: it needs "each".' for key in ("exclude", "overrides") if key in table
+            ]
+        if value := _value(where, table, cls, mistakes, inherited):
             yield value
 
 

@@ -29,18 +29,23 @@ class Project:
         return self.root / STATE
 
     def make_state(self) -> Path:
-        """`.arena/`, made if need be, with the .gitignore that hides it."""
-        try:
-            self.state.mkdir(exist_ok=True)
-            if not (ignore := self.state / ".gitignore").exists() or not ignore.stat().st_size:
-                ignore.write_text("*\n")
-        except OSError as error:
-            raise ArenaError(f"cannot keep the arena's state in {self.state}: {error.strerror}.") from None
-        return self.state
+        return make_state(self.root)
 
     def show(self, path: Path) -> str:
         """`path` as messages and reports give it: relative to the root."""
         return os.path.relpath(path, self.root)
+
+
+def make_state(root: Path) -> Path:
+    """`.arena/`, made if need be, with the .gitignore that hides it."""
+    state = root / STATE
+    try:
+        state.mkdir(exist_ok=True)
+        if not (ignore := state / ".gitignore").exists() or not ignore.stat().st_size:
+            ignore.write_text("*\n")
+    except OSError as error:
+        raise ArenaError(f"cannot keep the arena's state in {state}: {error.strerror}.") from None
+    return state
 
 
 def find_root(start: Path) -> Path | None:

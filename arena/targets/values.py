@@ -15,10 +15,18 @@ import cattrs
 
 from arena.errors import did_you_mean
 from arena.targets import commands
-from arena.targets.model import Artifact, Commands, Name, Overrides, Paths, Pattern, Seconds, Size
-
-NAME = re.compile(r"\w[\w.+@-]*")
-NAME_RULE = "a name of letters, digits and . _ - + @"
+from arena.targets.model import (
+    NAME,
+    NAME_RULE,
+    Artifact,
+    Commands,
+    Name,
+    Overrides,
+    Paths,
+    Pattern,
+    Seconds,
+    Size,
+)
 
 
 class Mistakes(Exception):

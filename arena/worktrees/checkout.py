@@ -23,7 +23,8 @@ class Side:
 
     `absent` is empty if it can be used, and otherwise says why not and what would fix that. `pin` is the
     commit or SHA-256 from worktrees.lock. `override` names the variable that put a local checkout in its
-    place. `listing` is a file that holds an archive's own list of files, as one JSON array.
+    place. `listing` is a file that holds an archive's own list of files, as one JSON array. `stamp` is a
+    file that each sync which changes the checkout writes anew.
     """
 
     path: Path
@@ -31,6 +32,7 @@ class Side:
     pin: str = ""
     override: str = ""
     listing: Path | None = None
+    stamp: Path | None = None
 
 
 @attrs.frozen
@@ -95,7 +97,7 @@ def _pinned(project: Project, build: BuildFile, role: Role, lock: Mapping[str, E
         return Side(slot.path, f"{why}; run: arena lock && arena sync {build.name}")
     if fault := slot.fault(pin):
         return Side(slot.path, f"{fault}; run: arena sync {build.name}", pin)
-    return Side(slot.path, pin=pin, listing=slot.listing(pin) if valid.archive else None)
+    return Side(slot.path, pin=pin, listing=slot.listing(pin) if valid.archive else None, stamp=slot.stamp)
 
 
 def _overridden(project: Project, build: BuildFile, role: Role) -> Side | None:

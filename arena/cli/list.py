@@ -1,0 +1,43 @@
+"""`arena list`"""
+
+import argparse
+import json
+import os
+from pathlib import Path
+
+from arena.cli.selecting import add_selectors, selected
+from arena.errors import ArenaError
+from arena.nodes import Options, Run
+from arena.plan import load_plan
+from arena.plan.describe import summary
+from arena.plan.selection import artifacts_in, dependents
+from arena.text import printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_selectors(parser)
+    parser.add_argument(
+        "--dependents",
+        action="append",
+        metavar="PATH",
+        help="only artifacts with this file among their inputs",
+    )
+    parser.add_argument("--json", action="store_true", help="print a list of objects")
+
+
+def main(args: argparse.Namespace) -> int:
+    plan = load_plan()
+    artifacts = artifacts_in(plan, selected(Run(plan, Options()), args))
+    if args.dependents:
+        if missing := [f"{path}: no such file." for path in args.dependents if not os.path.lexists(path)]:
+            raise ArenaError(*missing)
+        affected = set(dependents(plan, [Path(os.path.realpath(path)) for path in args.dependents]))
+        artifacts = [artifact for artifact in artifacts if artifact in affected]
+    if args.json:
+        print(json.dumps([summary(artifact) for artifact in artifacts], indent=2))
+        return 0
+    width = max((len(artifact.address) for artifact in artifacts), default=0)
+    for artifact in artifacts:
+        what = f"({artifact.tree.absent})" if artifact.tree.absent else " ".join(artifact.spec.runs)
+        print(printable(f"{artifact.address:{width}}  {artifact.spec.proof}  {what}".rstrip()))
+    return 0

@@ -1,0 +1,29 @@
+"""The arguments with which several commands choose what they speak of."""
+
+import argparse
+
+from arena.nodes import Run
+from arena.plan.selection import select
+
+
+def add_selectors(parser: argparse.ArgumentParser, *, required: bool = False) -> None:
+    parser.add_argument(
+        "selectors",
+        nargs="+" if required else "*",
+        metavar="SELECTOR",
+        help="a name or glob (go-*), an address (targets/go::), a task name, a source file or a page",
+    )
+    parser.add_argument("--tag", action="append", default=[], help="only artifacts with this tag; repeatable")
+    parser.add_argument(
+        "--exclude", action="append", default=[], metavar="SELECTOR", help="leave these out; repeatable"
+    )
+
+
+def selected(run: Run, args: argparse.Namespace) -> list[str]:
+    return select(run.plan, run.nodes, args.selectors, tags=args.tag, exclude=args.exclude)
+
+
+def positive(text: str) -> int:
+    if not text.isascii() or not text.isdigit() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f'expected a positive whole number, found "{text}"')
+    return int(text)

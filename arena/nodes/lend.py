@@ -1,0 +1,71 @@
+"""`lend:<artifact>`: run an example against a lent server, then the withheld control."""
+
+from collections.abc import Mapping
+
+import attrs
+
+from arena.nodes.build import setup_names
+from arena.nodes.commands import fill_commands, fill_env, fill_folder, remove_folder
+from arena.nodes.node import Memory, Node, Options
+from arena.plan import Plan
+from arena.plan.generators import Resolved
+from arena.result import Code, Result, failed
+from arena.targets.model import Expectation
+from arena.targets.placeholders import fill
+
+
+def lend_node(plan: Plan, artifact: Resolved, options: Options) -> Node:
+    return Node(
+        name=f"lend:{artifact.name}",
+        doc=f"run {artifact.address} against a private tmux server",
+        action=lambda _: _lend(plan, artifact, options),
+        memory=Memory.STORE,
+        worktree=artifact.tree.name,
+        setup=setup_names(artifact, options),
+        key=lambda: plan.keys.lend(artifact),
+        blocker=lambda: refusal(artifact) or plan.keys.blocker(artifact),
+        runs_code=True,
+    )
+
+
+def refusal(artifact: Resolved) -> Result | None:
+    """An exemption may be all that keeps a destructive file from running, so it wins over a target."""
+    build = artifact.tree.build
+    if not build.exemptions:
+        return None
+    from arena.quotes.coverage import exemption_for
+
+    for file in artifact.spec.runs:
+        if exemption := exemption_for(build, file):
+            reason = f"not started: it runs {file}, which {build.label} exempts as {exemption.code}"
+            return failed(Code.STALE_EXEMPTION, f"{reason}; remove the exemption, or exclude the file")
+    return None
+
+
+def _lend(plan: Plan, artifact: Resolved, options: Options) -> Result:
+    from arena.lend import Example, lend
+
+    spec, values = artifact.spec, plan.placeholders(artifact)
+    if not spec.build:
+        # Whatever an earlier recipe built is not in this key.
+        remove_folder(plan.build_folder(artifact))
+        plan.build_folder(artifact).mkdir(parents=True)
+    example = Example(
+        name=artifact.name,
+        commands=fill_commands(spec.run, values),
+        cwd=fill_folder(spec.cwd, values),
+        env=fill_env(spec.env, values),
+        proof=spec.proof,
+        sources=spec.sources,
+        expect=tuple(_filled(entry, values) for entry in spec.expect),
+        size=spec.size,
+        tolerates=spec.tolerates,
+        stops_server=spec.stops_server,
+        keep_home=spec.keep_home,
+        deadline=spec.deadline,
+    )
+    return lend(example, keep=options.keep)
+
+
+def _filled(entry: Expectation, values: Mapping[str, str]) -> Expectation:
+    return Expectation(**{key: text and fill(text, values) for key, text in attrs.asdict(entry).items()})

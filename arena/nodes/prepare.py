@@ -1,0 +1,68 @@
+"""`prepare:<worktree>/<step>`: a set-up command that a worktree's targets share."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from arena.cache.stamps import EXISTS
+from arena.nodes.commands import run_in_turn
+from arena.nodes.node import Memory, Node, Options
+from arena.plan import Plan
+from arena.plan.tree import Tree
+from arena.result import Code, Result, failed
+from arena.targets import globs
+from arena.targets.placeholders import fill
+
+
+def prepare_names(tree: Tree, steps: Iterable[str], options: Options) -> tuple[str, ...]:
+    return () if options.no_prepare else tuple(f"prepare:{tree.name}/{step}" for step in dict.fromkeys(steps))
+
+
+def prepare_node(plan: Plan, tree: Tree, name: str) -> Node:
+    step = tree.build.prepare[name]
+
+    def values() -> dict[str, str]:
+        return {**tree.placeholders, "name": name}
+
+    def made() -> dict[str, list[str]]:
+        return {output: _matches(tree.root, output, values()) for output in step.outputs}
+
+    def action(_: Mapping[str, Result]) -> Result:
+        result = run_in_turn(
+            step.command,
+            values(),
+            cwd=step.cwd,
+            env=step.env,
+            deadline=step.deadline,
+            failure=Code.PREPARE_FAILED,
+        )
+        if result.passed and (missing := [output for output, paths in made().items() if not paths]):
+            reason = f"it exited 0 without making its output {', '.join(missing)}"
+            return failed(Code.PREPARE_FAILED, reason, output=result.output)
+        return result
+
+    def outputs() -> dict[str, str]:
+        paths = [tree.placeholders["shared"], *(path for paths in made().values() for path in paths)]
+        return dict.fromkeys(paths, EXISTS)
+
+    return Node(
+        name=f"prepare:{tree.name}/{name}",
+        doc=f"set up worktree {tree.name}",
+        action=action,
+        memory=Memory.STAMP,
+        worktree=tree.name,
+        needs=prepare_names(tree, step.dependencies, Options()),
+        key=lambda: plan.keys.prepare(tree, name),
+        blocker=lambda: plan.keys.steps_blocker(tree, (name,), []),
+        outputs=outputs,
+        folder=lambda: Path(tree.placeholders["shared"]),
+    )
+
+
+def _matches(root: Path, output: str, values: Mapping[str, str]) -> list[str]:
+    path = root / fill(output, values)
+    if os.path.exists(path):
+        return [str(path)]
+    base = next(folder for folder in path.parents if folder.is_dir())
+    pattern = path.relative_to(base).as_posix()
+    return [str(base / file) for file in globs.expand(base, pattern) or globs.expand(base, f"{pattern}/*")]

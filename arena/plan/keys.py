@@ -1,0 +1,159 @@
+"""What goes into each key. A stored key holds content and nothing else: no path, time, user or host."""
+
+import os
+import sys
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from arena.cache.key import Key, digest
+from arena.cache.memo import signature
+from arena.plan.addresses import Dependencies
+from arena.plan.generators import Resolved
+from arena.plan.needs import TMUX, Program, Toolbox, programs
+from arena.plan.ownership import FileSet, Ownership, with_dependencies
+from arena.plan.tree import Tree
+from arena.result import Code, Result, not_run
+from arena.targets import globs
+from arena.targets.model import Conformance
+from arena.worktrees.files import Digests
+from arena.worktrees.listing import NEVER_LISTED
+
+PLATFORM = "macos" if sys.platform == "darwin" else sys.platform.rstrip("0123456789")
+# These decide what is selected or generated, and have no say in a verdict.
+_UNKEYED = frozenset({"each", "exclude", "overrides", "tags", "platforms"})
+_KEYED_FOR_A_BUILD = frozenset({"name", "build", "build_cwd", "env", "prepare"})
+
+
+def recipe_parts(label: str, recipe: Any, only: frozenset[str] | None = None) -> dict[str, str]:
+    """One part for each key that differs from its default, with placeholders unexpanded."""
+    return {
+        f"{label} {field.name}": _shown(value)
+        for field in attrs.fields(type(recipe))
+        if (value := getattr(recipe, field.name)) != field.default and value != {}
+        if field.name not in _UNKEYED and (only is None or field.name in only)
+    }
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_shown, value))}]"
+    return ascii(dict(sorted(value.items())) if isinstance(value, dict) else value)
+
+
+class Keys:
+    def __init__(
+        self, owner: Ownership, dependencies: Dependencies, toolbox: Toolbox, digests: Digests
+    ) -> None:
+        self._owner = owner
+        self._dependencies = dependencies
+        self._toolbox = toolbox
+        self._digests = digests
+        self._steps: dict[tuple[str, tuple[str, ...]], tuple[Key, list[Program]]] = {}
+
+    def blocker(self, artifact: Resolved, *, lends: bool = True) -> Result | None:
+        """Why `artifact` cannot run here."""
+        platforms = {"macos" if name == "darwin" else name for name in artifact.spec.platforms}
+        if platforms and PLATFORM not in platforms:
+            return not_run(
+                Code.OTHER_PLATFORM, f"it runs on {', '.join(sorted(platforms))}; this is {PLATFORM}"
+            )
+        trees = [artifact.tree, *(found.tree for found in self._dependencies.closure(artifact.address))]
+        return absence(trees) or self._toolbox.missing(artifact.tree, self.programs(artifact, lends=lends))
+
+    def programs(self, artifact: Resolved, *, lends: bool = True) -> list[Program]:
+        spec, tree = artifact.spec, artifact.tree
+        commands = (*spec.build, *spec.run) if lends else spec.build
+        own = programs((*tree.build.worktree.tools, *spec.tools), commands, spec.env)
+        return [*own, *self._prepared(tree, spec.prepare)[1], *([TMUX] if lends else [])]
+
+    def lend(self, artifact: Resolved, *, tools: bool = True) -> Key:
+        """Without `tools` it needs no toolchain, and serves as the key of a CI cache."""
+        return self._artifact(artifact, None, self.programs(artifact) if tools else [])
+
+    def build(self, artifact: Resolved) -> Key:
+        key = self._artifact(artifact, _KEYED_FOR_A_BUILD, self.programs(artifact, lends=False))
+        return Key(_places(artifact.tree), (key,))
+
+    def steps_blocker(self, tree: Tree, steps: tuple[str, ...], own: list[Program]) -> Result | None:
+        needed = [*programs(tree.build.worktree.tools, (), {}), *self._prepared(tree, steps)[1], *own]
+        return absence([tree]) or self._toolbox.missing(tree, needed)
+
+    def prepare(self, tree: Tree, step: str) -> Key:
+        recipes, needed = self._prepared(tree, (step,))
+        watches = tree.build.prepare[step].watches
+        files = self._owner.everything(tree) if watches is None else self._owner.declared(tree, watches)
+        tools = self._toolbox.key(tree, [*programs(tree.build.worktree.tools, (), {}), *needed])
+        return Key(_places(tree), (recipes, files.key, tools))
+
+    def suite_programs(self, tree: Tree, suite: Conformance) -> list[Program]:
+        own = programs((*tree.build.worktree.tools, *suite.tools), suite.command, suite.env)
+        return [*own, TMUX] if suite.suite == "adapter" else own
+
+    def suite_inputs(self, tree: Tree, suite: Conformance) -> list[FileSet]:
+        """A suite declares no `runs`, so any file of the worktree may be the program under test."""
+        own = self._owner.declared(tree, (), suite.inputs)
+        return [self._owner.everything(tree), own, *self._owner.listed_watches(tree, suite.prepare)]
+
+    def suite(self, tree: Tree, suite: Conformance, artifact: Resolved | None, *, tools: bool = True) -> Key:
+        recipes, needed = self._prepared(tree, suite.prepare)
+        groups = [recipes, self.arena, *(files.key for files in self.suite_inputs(tree, suite))]
+        groups.append(self._toolbox.key(tree, [*self.suite_programs(tree, suite), *needed] if tools else []))
+        if artifact:
+            groups.append(self.lend(artifact, tools=tools))
+        return Key(recipe_parts("suite", suite), tuple(groups))
+
+    @cached_property
+    def arena(self) -> Key:
+        """The arena's own source, and the platform."""
+        package = Path(__file__).parents[1]
+        files = [path for path in globs.expand(package, "**", skip=["__pycache__"]) if _is_source(path)]
+        # Installers differ in the execute bits that they leave.
+        source = digest(
+            "".join(f"{path} {self._digests.of(f'{package}/{path}').split()[0]}\n" for path in files)
+        )
+        return Key({"the arena's source": f"sha256:{source}", "platform": f"{PLATFORM} {os.uname().machine}"})
+
+    def _artifact(self, artifact: Resolved, only: frozenset[str] | None, needed: list[Program]) -> Key:
+        spec, tree = artifact.spec, artifact.tree
+        parts = recipe_parts("recipe", spec, only)
+        parts["match"] = artifact.values.get("file", "")
+        for variable in spec.env_inputs:
+            # A digest, since the value may be a secret.
+            value = os.environ.get(variable)
+            parts[f"variable {variable}"] = "unset" if value is None else f"sha256:{digest(value)}"
+        inputs = self._owner.inputs(artifact)
+        parts |= {f"pin {files.tree.name}": pin for files in inputs if (pin := files.tree.checkout.run.pin)}
+        groups = (self._prepared(tree, spec.prepare)[0], self._toolbox.key(tree, needed), self.arena)
+        return Key(parts, (*groups, *(files.key for files in inputs)))
+
+    def _prepared(self, tree: Tree, steps: tuple[str, ...]) -> tuple[Key, list[Program]]:
+        """The recipes of `steps` and of those that they need, and their programs."""
+        if (tree.name, steps) not in self._steps:
+            parts = {f"pin {tree.name}": tree.checkout.run.pin} if tree.checkout.run.pin else {}
+            needed = []
+            for name in with_dependencies(tree, steps):
+                step = tree.build.prepare[name]
+                parts |= recipe_parts(f"prepare step {name}", step)
+                needed += programs((), step.command, step.env)
+            self._steps[tree.name, steps] = (Key(parts), needed)
+        return self._steps[tree.name, steps]
+
+
+def absence(trees: Iterable[Tree]) -> Result | None:
+    tree = next((tree for tree in trees if tree.absent), None)
+    return not_run(Code.ABSENT_WORKTREE, f"worktree {tree.name}: {tree.absent}") if tree else None
+
+
+def _places(tree: Tree) -> dict[str, str]:
+    """For a stamp's key: what a command leaves behind, such as a virtual environment, cannot be moved."""
+    places = {f"place {name}": path for name, path in tree.placeholders.items()}
+    # A checkout that was made anew has lost what steps wrote into it, declared or not.
+    return places | {"checkout": signature(stamp) if (stamp := tree.checkout.run.stamp) else ""}
+
+
+def _is_source(path: str) -> bool:
+    return not NEVER_LISTED.fullmatch(path.rpartition("/")[2])

@@ -1,0 +1,122 @@
+"""The programs that a recipe needs: whether they are here, and their part of a key."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+
+import attrs
+
+from arena.cache.key import Key
+from arena.cache.memo import signature
+from arena.plan.tree import Tree
+from arena.result import Code, Result, not_run
+from arena.targets.model import Argv
+from arena.targets.placeholders import fill, used
+from arena.tmux.executable import INSTALL_TMUX, find_tmux
+from arena.worktrees.tools import Tools, python_parts
+
+PYTHON = "{{python}}"
+# The variables of a recipe that decide which version a name stands for.
+_SELECTS_A_TOOL = re.compile(r"PATH|.*(TOOLCHAIN|_VERSION|_HOME|_?ROOT)")
+
+
+@attrs.frozen
+class Program:
+    """A program as a recipe names it, with the variables that it is looked up and probed under."""
+
+    word: str
+    env: tuple[tuple[str, str], ...] = ()
+
+
+TMUX = Program("tmux")
+
+
+def programs(tools: Iterable[str], commands: Sequence[Argv], env: Mapping[str, str]) -> list[Program]:
+    """Declared tools and first words, without those that the worktree holds or a build makes."""
+    selecting = tuple(sorted(item for item in env.items() if _SELECTS_A_TOOL.fullmatch(item[0])))
+    words = [*tools, *(argv[0] for argv in commands)]
+    outside = [
+        word for word in words if not used([word]) and ("/" not in word or word.startswith(("/", "../")))
+    ]
+    found = [TMUX if word == "tmux" else Program(word, selecting) for word in outside]
+    uses_python = "python" in used([*(word for argv in commands for word in argv), *env.values()])
+    return [*found, Program(PYTHON)] if uses_python else found
+
+
+class Toolbox:
+    def __init__(self, tools: Tools) -> None:
+        self._tools = tools
+        self._found: dict[tuple[str, Program], str | None] = {}
+        self._keys: dict[tuple[str, tuple[Program, ...]], Key] = {}
+
+    def missing(self, tree: Tree, needed: Iterable[Program]) -> Result | None:
+        absent = dict.fromkeys(program.word for program in needed if self._find(tree, program) is None)
+        if not absent:
+            return None
+        fix = INSTALL_TMUX if "tmux" in absent else f"install {'it' if len(absent) == 1 else 'them'}"
+        return not_run(Code.MISSING_TOOL, f"not on PATH: {', '.join(absent)}; {fix}")
+
+    def key(self, tree: Tree, needed: Iterable[Program]) -> Key:
+        unique = tuple(dict.fromkeys(needed))
+        if (tree.name, unique) not in self._keys:
+            self._keys[tree.name, unique] = self._key(tree, unique)
+        return self._keys[tree.name, unique]
+
+    def _key(self, tree: Tree, needed: tuple[Program, ...]) -> Key:
+        parts: dict[str, str] = {}
+        signed: dict[str, str] = {}
+        for program in needed:
+            if program.word != PYTHON and (path := self._find(tree, program)):
+                signed[path] = signature(path)
+                version = self._tools.version(path, tree.root, _outside(tree, program))
+                name = f"tool {program.word}"
+                parts[name] = (
+                    version if parts.get(name, version) == version else f"{parts[name]} and {version}"
+                )
+
+        def recheck() -> str | None:
+            return next((path for path, was in signed.items() if signature(path) != was), None)
+
+        return Key(parts, (self._python,) if Program(PYTHON) in needed else (), recheck)
+
+    @cached_property
+    def _python(self) -> Key:
+        return Key(python_parts())
+
+    def _find(self, tree: Tree, program: Program) -> str | None:
+        """Its path; "" where there is nothing to look for or probe; None if it is missing."""
+        if (tree.name, program) not in self._found:
+            self._found[tree.name, program] = _look_up(tree, program)
+        return self._found[tree.name, program]
+
+
+def _look_up(tree: Tree, program: Program) -> str | None:
+    if program == TMUX:
+        return find_tmux()
+    if program.word == PYTHON:
+        return ""
+    if "/" in program.word:
+        path = os.path.normpath(tree.root / program.word)
+        inside = path.startswith(os.path.join(tree.root, ""))
+        # A relative word may start from the recipe's `cwd`, and then the command itself says if it is
+        # missing.
+        return "" if inside else shutil.which(path) or (None if program.word[0] == "/" else "")
+    search = _outside(tree, program).get("PATH")
+    # A folder of the recipe's own PATH may not be made until a prepare step has run.
+    made_later = search != dict(program.env).get("PATH")
+    found = shutil.which(program.word, path=search)
+    return os.path.abspath(found) if found else "" if made_later else None
+
+
+def _outside(tree: Tree, program: Program) -> dict[str, str]:
+    """Its variables, without what points into the arena's own folders: keys are the same before a prepare."""
+    env = {
+        name: fill(value, tree.placeholders)
+        for name, value in program.env
+        if used([value]) <= {"worktree", "here"}
+    }
+    if search := dict(program.env).get("PATH"):
+        env["PATH"] = os.pathsep.join(folder for folder in search.split(os.pathsep) if folder.startswith("/"))
+    return env

@@ -1,0 +1,109 @@
+"""Who owns which file: the inputs of artifacts, prepare steps and suites."""
+
+from collections.abc import Callable, Collection, Iterable
+from functools import cached_property
+
+from arena.cache.key import Key
+from arena.errors import ArenaError
+from arena.plan.addresses import Dependencies
+from arena.plan.generators import Resolved
+from arena.plan.tree import Tree
+from arena.targets import globs
+
+
+class FileSet:
+    """Some files of one worktree.
+
+    `find(now)` lists them as first seen or, for the recheck, as they are now.
+    """
+
+    def __init__(self, tree: Tree, find: Callable[[bool], Collection[str]]) -> None:
+        self.tree = tree
+        self._find = find
+
+    @cached_property
+    def files(self) -> frozenset[str]:
+        return frozenset(self._find(False))
+
+    @cached_property
+    def key(self) -> Key:
+        tree = self.tree
+        parts = {f"file {tree.name}:{file}": tree.digests.of(tree.locate(file)) for file in self.files}
+        return Key(parts, recheck=self._recheck)
+
+    def _recheck(self) -> str | None:
+        tree = self.tree
+        changed = self.files.symmetric_difference(self._find(True))
+        changed = changed or frozenset(file for file in self.files if tree.digests.changed(tree.locate(file)))
+        return f"{tree.name}:{min(changed)}" if changed else None
+
+
+class Ownership:
+    """A set that many keys hold is one object, so it is hashed once."""
+
+    def __init__(self, artifacts: Iterable[Resolved], dependencies: Dependencies) -> None:
+        self._dependencies = dependencies
+        self._sets: dict[object, FileSet] = {}
+        self._run_files: dict[str, set[str]] = {}
+        for artifact in artifacts:
+            self._run_files.setdefault(artifact.tree.name, set()).update(artifact.spec.runs)
+
+    def inputs(self, artifact: Resolved) -> list[FileSet]:
+        """Its own files, those of its dependencies, the shared files, and what its prepare steps list."""
+        tree, spec = artifact.tree, artifact.spec
+        sets = [FileSet(tree, lambda _: {*spec.runs, *tree.on_disk(spec.inputs)}), self.shared(tree)]
+        for dependency in self._dependencies.closure(artifact.address):
+            sets.append(self.declared(dependency.tree, dependency.files, dependency.inputs))
+            if dependency.kind == "artifact":
+                sets.append(self.shared(dependency.tree))
+        return list(dict.fromkeys([*sets, *self.listed_watches(tree, spec.prepare)]))
+
+    def shared(self, tree: Tree) -> FileSet:
+        """Every file but pages, libraries and what artifacts run."""
+        run_files = self._run_files.get(tree.name, set())
+        in_library = globs.matcher(tuple(glob for library in tree.build.libraries for glob in library.files))
+        return self._filtered(
+            "shared", tree, lambda file: file in run_files or in_library(file) or tree.is_page(file)
+        )
+
+    def everything(self, tree: Tree) -> FileSet:
+        """Every file but the pages that nothing runs."""
+        run_files = self._run_files.get(tree.name, set())
+        return self._filtered(
+            "everything", tree, lambda file: file not in run_files and tree.is_page(file), run_files
+        )
+
+    def declared(self, tree: Tree, patterns: tuple[str, ...], inputs: tuple[str, ...] = ()) -> FileSet:
+        found = FileSet(tree, lambda now: tree.declared(patterns, now=now) | tree.on_disk(inputs))
+        return self._sets.setdefault((tree.name, patterns, inputs), found)
+
+    def listed_watches(self, tree: Tree, steps: Iterable[str]) -> list[FileSet]:
+        watches = (tree.build.prepare[step].watches for step in with_dependencies(tree, steps))
+        return [self.declared(tree, patterns) for patterns in watches if patterns]
+
+    def _filtered(
+        self, label: str, tree: Tree, unwanted: Callable[[str], bool], also: Collection[str] = ()
+    ) -> FileSet:
+        def find(now: bool) -> Collection[str]:
+            if not now and not tree.files():
+                raise ArenaError(f"{tree.build.label}: {tree.root} holds no file that is not ignored.")
+            if (
+                now
+                and tree.files(now=True) is tree.files()
+                and tree.here_files(now=True) == tree.here_files()
+            ):
+                return self._sets[tree.name, label].files
+            files = (*tree.files(now=now), *tree.here_files(now=now))
+            return [*also, *(file for file in files if not unwanted(file))]
+
+        return self._sets.setdefault((tree.name, label), FileSet(tree, find))
+
+
+def with_dependencies(tree: Tree, steps: Iterable[str]) -> list[str]:
+    """`steps`, and every prepare step that they need."""
+    reached = list(dict.fromkeys(steps))
+    for step in reached:
+        reached += [
+            need for need in dict.fromkeys(tree.build.prepare[step].dependencies) if need not in reached
+        ]
+    return reached

@@ -1,0 +1,174 @@
+"""A project, resolved."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import attrs
+
+from arena.cache.history import History
+from arena.cache.memo import Memo
+from arena.cache.stamps import Stamps
+from arena.cache.store import Store
+from arena.errors import ArenaError, did_you_mean
+from arena.plan.addresses import Dependencies
+from arena.plan.checks import check_build, check_resolved
+from arena.plan.generators import Resolved, expand
+from arena.plan.keys import Keys
+from arena.plan.needs import Toolbox
+from arena.plan.ownership import Ownership
+from arena.plan.tree import Tree
+from arena.targets.model import NAME, NAME_RULE, Conformance
+from arena.targets.project import Project, load_project
+from arena.worktrees.checkout import Checkout, locate
+from arena.worktrees.files import Digests
+from arena.worktrees.tools import Tools
+
+if TYPE_CHECKING:
+    from arena.plan.quoted import Quoted
+
+
+@attrs.frozen
+class Suite:
+    """A `[[conformance]]` target, with the artifact whose build it borrows."""
+
+    spec: Conformance
+    tree: Tree
+    artifact: Resolved | None
+
+
+def load_plan(start: Path | None = None) -> "Plan":
+    """The plan of the project around `start`. Raises one ArenaError with every mistake of every file."""
+    problems: list[str] = []
+    project = load_project(start, problems)
+    try:
+        checkouts = locate(project)
+    except ArenaError as error:
+        raise ArenaError(*problems, *error.problems) from None
+    return Plan(project, checkouts, problems)
+
+
+class Plan:
+    def __init__(
+        self, project: Project, checkouts: dict[str, Checkout], problems: list[str] | None = None
+    ) -> None:
+        self.project = project
+        self.checkouts = checkouts
+        self.history = History(project.state / "history")
+        self.stamps = Stamps(project.state / "stamps")
+        self._memos: dict[str, Memo] = {}
+        self._problems = problems or []
+        self.trees = {name: self._tree(checkout) for name, checkout in checkouts.items()}
+        self.artifacts: dict[str, Resolved] = {}
+        self.suites: dict[str, Suite] = {}
+        for tree in self.trees.values():
+            self._problems += [f"{tree.build.label}: {mistake}" for mistake in check_build(tree.build)]
+            self._add_artifacts(tree)
+            self._add_gates(tree)
+        self.dependencies = Dependencies(self.trees, self.artifacts.values())
+        if found := list(dict.fromkeys(self._problems + self.dependencies.mistakes)):
+            raise ArenaError(*sorted(found, key=lambda problem: problem.partition(": ")[0]))
+        self.ownership = Ownership(self.artifacts.values(), self.dependencies)
+        digests = Digests(lambda: self.memo("tools"))
+        self.keys = Keys(
+            self.ownership, self.dependencies, Toolbox(Tools(self.memo("tools"), digests)), digests
+        )
+
+    @cached_property
+    def store(self) -> Store:
+        default = self._cache_folder == self.project.state / "cache"
+        return Store(self._cache_folder, self.project.state / "revoked", expected=not default)
+
+    @cached_property
+    def quoted(self) -> "Quoted":
+        """Reads the pages, unless their stat says that they are as the last run saw them."""
+        from arena.plan.quoted import Quoted
+
+        return Quoted(
+            self.project, self.checkouts, self.artifacts, self.memo("pages", self.keys.arena.digest)
+        )
+
+    @cached_property
+    def has_pages(self) -> bool:
+        """Whether anything speaks of pages. If not, there is no drift or coverage to check."""
+        builds = self.project.builds.values()
+        declared = (build.worktree.pages or build.exemptions or build.known_drift for build in builds)
+        return bool(self.project.site.pages) or any(declared)
+
+    def memo(self, name: str, edition: str = "") -> Memo:
+        if name not in self._memos:
+            self._memos.setdefault(name, Memo(self.project.state / "memo" / f"{name}.json", edition))
+        return self._memos[name]
+
+    def save(self) -> None:
+        """Keep what was worked out by stat, for the next run."""
+        for memo in list(self._memos.values()):
+            memo.save()
+
+    def build_folder(self, artifact: Resolved) -> Path:
+        return self.project.state / "build" / artifact.name
+
+    def placeholders(self, artifact: Resolved) -> dict[str, str]:
+        return {**artifact.tree.placeholders, **artifact.values, "build": str(self.build_folder(artifact))}
+
+    @cached_property
+    def _cache_folder(self) -> Path:
+        return cache_folder(self.project)
+
+    def _tree(self, checkout: Checkout) -> Tree:
+        # An edit in a quoted checkout must rerun no lend, even where it lies inside the one that runs.
+        quoted = [each.quoted.path for each in self.checkouts.values() if each.quoted.path != each.run.path]
+        digests = Digests(lambda: self.memo(f"files-{checkout.name}"))
+        foreign = [*quoted, self._cache_folder / "v1"]
+        return Tree(self.project, checkout, self.memo("listings"), digests, foreign)
+
+    def _add_artifacts(self, tree: Tree) -> None:
+        for spec in tree.build.artifacts:
+            mistakes: list[str] = []
+            for artifact in expand(spec, tree, mistakes):
+                mistakes += check_resolved(artifact.spec)
+                self._add(artifact, mistakes)
+            self._problems += [
+                f'{tree.build.label}: artifact "{spec.name}": {mistake}' for mistake in mistakes
+            ]
+
+    def _add(self, artifact: Resolved, mistakes: list[str]) -> None:
+        name = artifact.name
+        if artifact.generator:
+            number = 1
+            while name in self.artifacts:
+                name = f"{artifact.name}-{(number := number + 1)}"
+            artifact = attrs.evolve(artifact, spec=attrs.evolve(artifact.spec, name=name))
+        elif not NAME.fullmatch(name) and "{{" not in name:
+            mistakes.append(f'name: expected {NAME_RULE}, found "{name}".')
+        first = self.artifacts.setdefault(name, artifact)
+        if first is not artifact and "{{" not in name:
+            other = first.values.get("file") if first.tree is artifact.tree else None
+            mistakes.append(
+                f'duplicate name "{name}": an artifact of {other or first.tree.build.label} has it too.'
+            )
+
+    def _add_gates(self, tree: Tree) -> None:
+        label = tree.build.label
+        for spec in tree.build.conformance:
+            own = {name: artifact for name, artifact in self.artifacts.items() if artifact.tree is tree}
+            suite = Suite(spec, tree, own.get(spec.artifact or ""))
+            where = f'{label}: conformance "{spec.name}"'
+            if spec.artifact is not None and suite.artifact is None and not tree.absent:
+                hint = did_you_mean(spec.artifact, own)
+                self._problems.append(
+                    f'{where}: artifact: this file has no artifact "{spec.artifact}".{hint}'
+                )
+            if (first := self.suites.setdefault(spec.name, suite)) is not suite:
+                self._problems.append(f"{where}: duplicate name: {first.tree.build.label} has it too.")
+        races = [race.name for race in tree.build.races]
+        self._problems += [
+            f'{label}: race "{name}": duplicate name.' for name in races if races.count(name) > 1
+        ]
+
+
+def cache_folder(project: Project) -> Path:
+    """The record store's folder. A relative one counts from the project root."""
+    chosen = os.environ.get("ARENA_CACHE") or project.site.cache.path
+    return Path(os.path.realpath(project.root / os.path.expanduser(chosen)))

@@ -1,0 +1,59 @@
+"""What the pages quote, joined to the artifacts that run it."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+from arena.cache.memo import Memo
+from arena.plan.generators import Resolved
+from arena.quotes.coverage import Coverage, Runner, account
+from arena.quotes.drift import Subject, subjects
+from arena.quotes.model import Quote
+from arena.quotes.scan import scan_site
+from arena.targets.globs import is_glob
+from arena.targets.project import Project
+from arena.worktrees.checkout import Checkout
+
+# doit reads these in a task's name as a variable or a wildcard.
+_ESCAPES = {ord(mark): f"%{ord(mark):02X}" for mark in "%=*["}
+
+
+class Quoted:
+    """`drift` holds the subject of each drift node, by the node's name."""
+
+    def __init__(
+        self,
+        project: Project,
+        checkouts: Mapping[str, Checkout],
+        artifacts: Mapping[str, Resolved],
+        memo: Memo,
+    ) -> None:
+        self._project = project
+        self._checkouts = checkouts
+        self._artifacts = artifacts
+        self.scan = scan_site(project, checkouts, memo)
+        self.drift: dict[str, Subject] = {}
+        self._by_file: dict[str, dict[str, list[str]]] = {}
+        for subject in subjects(self.scan).values():
+            name = f"drift:{subject.name.translate(_ESCAPES)}"
+            self.drift[name] = subject
+            self._by_file.setdefault(subject.worktree, {}).setdefault(subject.file, []).append(name)
+
+    def drift_of(self, artifact: Resolved) -> list[str]:
+        """The drift nodes of the files that `artifact` runs."""
+        quoted = self._by_file.get(artifact.tree.name, {})
+        files = filter(artifact.might_run, quoted) if artifact.tree.absent else artifact.spec.runs
+        return [name for file in files for name in quoted.get(file, ())]
+
+    def quotes_of(self, artifact: Resolved) -> list[Quote]:
+        return [quote for name in self.drift_of(artifact) for quote in self.drift[name].quotes]
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return account(self._project, self._checkouts, self.scan, map(_runner, self._artifacts.values()))
+
+
+def _runner(artifact: Resolved) -> Runner:
+    runs = artifact.spec.runs
+    if artifact.generator or (artifact.tree.absent and any(map(is_glob, runs))):
+        return Runner(artifact.name, artifact.tree.name, (), artifact.might_run)
+    return Runner(artifact.name, artifact.tree.name, runs)

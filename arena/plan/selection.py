@@ -1,0 +1,190 @@
+"""Selectors to node names. A selector is a name or a glob of names, an address, a source file or a page."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from arena.errors import ArenaError, did_you_mean
+from arena.plan.addresses import Address, parse_address
+from arena.plan.generators import Resolved
+from arena.plan.plan import Plan
+
+_WILDCARD = re.compile(r"[*?\[]")
+
+
+def default_selection(plan: Plan, worktree: str | None = None) -> list[str]:
+    """What a bare run checks: everything but the race lanes."""
+    owners = {f"arena:{name}": artifact.tree.name for name, artifact in plan.artifacts.items()}
+    owners |= {f"conform:{name}": suite.tree.name for name, suite in plan.suites.items()}
+    if plan.has_pages:
+        judged = {name for artifact in plan.artifacts.values() for name in plan.quoted.drift_of(artifact)}
+        owners |= {
+            name: subject.worktree for name, subject in plan.quoted.drift.items() if name not in judged
+        }
+        owners["coverage"] = ""
+    return [name for name, owner in owners.items() if worktree in (None, owner)]
+
+
+def select(
+    plan: Plan,
+    nodes: Collection[str],
+    selectors: Sequence[str] = (),
+    *,
+    tags: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+) -> list[str]:
+    """With `tags`, only artifacts that have one of them. Anything given that matches nothing is an error."""
+    problems: list[str] = []
+
+    def matches(texts: Sequence[str]) -> dict[str, None]:
+        found = {text: list(_match(plan, nodes, text)) for text in texts}
+        names = [*plan.artifacts, *plan.suites, *(name for name in nodes if ":" in "".join(texts))]
+        problems.extend(matches_nothing(text, names) for text in texts if not found[text])
+        return dict.fromkeys(name for names in found.values() for name in names)
+
+    selected = list(matches(selectors)) if selectors else default_selection(plan)
+    left_out = matches(exclude)
+    known_tags = {tag for artifact in plan.artifacts.values() for tag in artifact.spec.tags}
+    problems += [
+        f'no artifact has the tag "{tag}".{did_you_mean(tag, known_tags)}'
+        for tag in tags
+        if tag not in known_tags
+    ]
+    if problems:
+        raise ArenaError(*problems)
+    if tags:
+        tagged = {
+            name for name in selected for found in artifacts_in(plan, [name]) if {*found.spec.tags} & {*tags}
+        }
+        selected = [name for name in selected if name in tagged]
+    return [name for name in selected if name not in left_out]
+
+
+def matches_nothing(selector: str, names: Iterable[str]) -> str:
+    return f'"{selector}" matches nothing.{did_you_mean(selector, names)}'
+
+
+def artifacts_in(plan: Plan, nodes: Iterable[str]) -> list[Resolved]:
+    """The artifacts that these nodes build, lend or judge."""
+    names = (
+        name
+        for kind, _, name in (node.partition(":") for node in nodes)
+        if kind in ("arena", "lend", "build")
+    )
+    return [plan.artifacts[name] for name in dict.fromkeys(names)]
+
+
+def stand_ins(plan: Plan, pattern: str) -> list[str]:
+    """The artifacts that stand for an absent worktree's generators, where those might make such a name."""
+    start = _WILDCARD.split(pattern)[0]
+    return [
+        artifact.name
+        for artifact in plan.artifacts.values()
+        if artifact.generator and start.startswith(artifact.generator.name.partition("{{")[0])
+    ]
+
+
+def dependents(plan: Plan, paths: Sequence[Path]) -> list[Resolved]:
+    """The artifacts that have one of these files, or a file in one of these folders, among their inputs."""
+    wanted = {
+        name: {file for path in paths if (file := tree.path_of(path)) is not None}
+        for name, tree in plan.trees.items()
+    }
+    holds: dict[object, bool] = {}
+
+    def is_affected(artifact: Resolved) -> bool:
+        if artifact.tree.absent:
+            return any(map(artifact.might_run, wanted[artifact.tree.name]))
+        for files in plan.ownership.inputs(artifact):
+            if files not in holds:
+                holds[files] = not files.tree.absent and _holds(files.files, wanted[files.tree.name])
+            if holds[files]:
+                return True
+        return False
+
+    return list(filter(is_affected, plan.artifacts.values()))
+
+
+def _holds(files: Collection[str], wanted: Collection[str]) -> bool:
+    folders = tuple("" if path == "." else f"{path}/" for path in wanted)
+    return bool(wanted) and any(file in wanted or file.startswith(folders) for file in files)
+
+
+def _match(plan: Plan, nodes: Collection[str], selector: str) -> Iterable[str]:
+    if selector in plan.artifacts:
+        return [f"arena:{selector}"]
+    if selector in nodes:
+        return [selector]
+    if (address := parse_address(selector)) is not None:
+        return _by_address(plan, nodes, address)
+    return (
+        _by_name(plan, selector)
+        or [name for name in nodes if ":" in selector and fnmatchcase(name, selector)]
+        or list(_by_path(plan, selector))
+        or [f"arena:{name}" for name in stand_ins(plan, selector.removeprefix("arena:"))]
+        or [name for name in nodes if name.partition(":")[0] == selector]
+    )
+
+
+def _by_name(plan: Plan, pattern: str, worktree: str | None = None) -> list[str]:
+    return [
+        f"{kind}:{name}"
+        for kind, targets in (("arena", plan.artifacts), ("conform", plan.suites))
+        for name, target in targets.items()
+        if fnmatchcase(name, pattern) and worktree in (None, target.tree.name)
+    ]
+
+
+def _by_address(plan: Plan, nodes: Collection[str], address: Address) -> list[str]:
+    if address.name is None:
+        return default_selection(plan, address.worktree)
+    here = Path.cwd()
+    worktree = address.worktree or next(
+        (name for name, tree in plan.trees.items() if tree.here == here), None
+    )
+    race = f"race:{worktree}/{address.name}"
+    users = [
+        artifact.name
+        for artifact in plan.artifacts.values()
+        for found in plan.dependencies.closure(artifact.address)
+        if (found.kind, found.tree.name, found.name) == ("library", worktree, address.name)
+    ]
+    generated = [name for name in stand_ins(plan, address.name) if plan.artifacts[name].tree.name == worktree]
+    named = [*_by_name(plan, address.name, worktree), *([race] if race in nodes else [])]
+    return named or [f"arena:{name}" for name in users or generated]
+
+
+def _by_path(plan: Plan, selector: str) -> Iterator[str]:
+    """From the current folder or, failing that, from the project root."""
+    starts = (Path.cwd(), plan.project.root)
+    paths = [Path(os.path.realpath(start / selector.removeprefix("//"))) for start in starts]
+    path = next(filter(os.path.lexists, paths), None)
+    if path is None:
+        return
+    for name, tree in plan.trees.items():
+        if path in (tree.here, tree.here / "BUILD.toml"):
+            yield from default_selection(plan, name)
+    yield from (f"arena:{artifact.name}" for artifact in dependents(plan, [path]))
+    if plan.has_pages:
+        quoted = plan.quoted
+        shown = {
+            name: None
+            for name, subject in quoted.drift.items()
+            if any(
+                quote.page.is_relative_to(path) or quote.path.is_relative_to(path) for quote in subject.quotes
+            )
+        }
+        for artifact in plan.artifacts.values():
+            if shown.keys() & quoted.drift_of(artifact):
+                yield f"arena:{artifact.name}"
+        yield from shown
+        # Only coverage sees a quote that nothing runs, or one of a file in no worktree.
+        if any(page.is_relative_to(path) for page in quoted.scan.pages) and not _all_run(plan, path):
+            yield "coverage"
+
+
+def _all_run(plan: Plan, page: Path) -> bool:
+    run = {quote for file in plan.quoted.coverage.quoted_and_run for quote in file.quotes}
+    return all(quote in run for quote in plan.quoted.scan.quotes if quote.page.is_relative_to(page))

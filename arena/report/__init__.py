@@ -1,0 +1,1 @@
+"""A run's report, and the forms in which people and programs read it."""

@@ -1,0 +1,21 @@
+"""Wording that messages share, and other programs' text made safe to show."""
+
+
+def one_line(text: str) -> str:
+    """Line breaks and control characters spelt out, so that a terminal shows them and obeys none."""
+    return _spelt_out(text, keep="")
+
+
+def printable(text: str) -> str:
+    """As `one_line`, but line breaks and tabs stay."""
+    return _spelt_out(text, keep="\n\t")
+
+
+def _spelt_out(text: str, keep: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() or char in keep else ascii(char)[1:-1] for char in text)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

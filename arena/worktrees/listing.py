@@ -1,0 +1,99 @@
+"""Every file of a folder: what its repository's .gitignore files and a short built-in list leave.
+
+git is not asked. Its answer depends on the index and on the user's own excludes, and a key must not.
+"""
+
+import contextlib
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from arena.cache.memo import signature
+
+NEVER_LISTED = re.compile(
+    r"\.(git|hg|jj|arena|DS_Store|hypothesis|(pytest|mypy|ruff)_cache|doit\.db.*|.*\.sw[op]|#.*)"
+    r"|__pycache__|.*(\.pyc|~)"
+)
+
+# A .gitignore: the folder that holds it, and its answer for a path below: ignored, kept, or no opinion.
+_Rules = tuple[tuple[str, Callable[[str], bool | None]], ...]
+
+
+def list_files(root: Path, project_root: Path) -> tuple[list[str], dict[str, str]]:
+    """The sorted relative paths, and the signatures of all that the answer depends on. Raises OSError."""
+    signed: dict[str, str] = {}
+    files = []
+    inherited = _inherited_rules(root, project_root, signed)
+    pending: list[tuple[str, str, _Rules, tuple[Path, ...]]] = [(str(root), "", inherited, (root,))]
+    while pending:
+        folder, prefix, rules, entered = pending.pop()
+        signed[folder] = signature(folder)
+        try:
+            entries = {entry.name: entry for entry in os.scandir(folder)}
+        except FileNotFoundError:
+            continue
+        # A submodule is a repository of its own: the rules above it do not reach in.
+        rules = () if ".git" in entries else rules
+        if ".gitignore" in entries:
+            rules += _read_rules(folder, signed)
+        for name, entry in entries.items():
+            is_folder = entry.is_dir(follow_symlinks=False)
+            if NEVER_LISTED.fullmatch(name) or _ignored(rules, entry.path, is_folder):
+                continue
+            if is_folder:
+                pending.append((entry.path, f"{prefix}{name}/", rules, entered))
+            elif entry.is_symlink():
+                files.append(prefix + name)
+                signed[entry.path] = signature(entry.path)
+                if outside := _linked_folder(entry.path, entered):
+                    pending.append((entry.path, f"{prefix}{name}/", (), (*entered, outside)))
+            elif entry.is_file():
+                files.append(prefix + name)
+    return sorted(files), signed
+
+
+def _linked_folder(link: str, entered: tuple[Path, ...]) -> Path | None:
+    """The folder behind a link, unless its files are listed anyway or it leads back here."""
+    if not os.path.isdir(link):
+        return None
+    target = Path(os.path.realpath(link))
+    overlaps = any(target.is_relative_to(folder) or folder.is_relative_to(target) for folder in entered)
+    return None if overlaps else target
+
+
+def _inherited_rules(root: Path, project_root: Path, signed: dict[str, str]) -> _Rules:
+    """The rules of the folders above `root`, up to the top of its repository, or else of the project."""
+    chain = [root, *root.parents]
+    top = next((folder for folder in chain if os.path.lexists(folder / ".git")), project_root)
+    rules: _Rules = ()
+    for depth in range(chain.index(top), 0, -1) if top in chain else ():
+        rules += _read_rules(str(chain[depth]), signed)
+        if _ignored(rules, str(chain[depth - 1]), is_folder=True):
+            # The repository above disowns this folder, so its rules say nothing about what is in it.
+            rules = ()
+    return rules
+
+
+def _read_rules(folder: str, signed: dict[str, str]) -> _Rules:
+    path = os.path.join(folder, ".gitignore")
+    signed[path] = signature(path)
+    if not os.path.isfile(path):
+        return ()
+    from pathspec import GitIgnoreSpec
+
+    patterns: list[Any] = []
+    for line in os.fsdecode(Path(path).read_bytes()).removeprefix("\ufeff").replace("\r\n", "\n").split("\n"):
+        # git skips a malformed pattern too.
+        with contextlib.suppress(ValueError, re.error):
+            patterns += GitIgnoreSpec.from_lines([line]).patterns
+    spec = GitIgnoreSpec(patterns)
+    return ((folder.rstrip("/"), lambda below: spec.check_file(below).include),)
+
+
+def _ignored(rules: _Rules, path: str, is_folder: bool) -> bool:
+    for folder, answer in reversed(rules):
+        if (ignored := answer(path[len(folder) + 1 :] + ("/" if is_folder else ""))) is not None:
+            return ignored
+    return False

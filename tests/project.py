@@ -1,0 +1,99 @@
+"""A project in a temporary folder, driven through the real `arena` and `doit` commands."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+REPOSITORY = Path(__file__).parents[1]
+
+
+class Site:
+    """A command that calls `sh {{here}}/../../count.sh WORD` is counted, outside every worktree's files."""
+
+    def __init__(self, root):
+        self.root = Path(root)
+        self.env = {}
+        self.write("dodo.py", (REPOSITORY / "dodo.py").read_text())
+        self.write("count.sh", 'echo "$*" >> "$(dirname "$0")/executed.log"\n')
+
+    def write(self, path, text, mode=None):
+        file = self.root / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).encode())
+        if mode:
+            file.chmod(mode)
+        return file
+
+    def append(self, path, text):
+        self.write(path, (self.root / path).read_bytes() + textwrap.dedent(text).encode())
+
+    def replace(self, path, old, new):
+        text = (self.root / path).read_text()
+        assert old in text
+        self.write(path, text.replace(old, new).encode())
+
+    def start(self, module, *args, cwd=".", **options):
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(
+            [sys.executable, "-m", module, *map(str, args)],
+            cwd=self.root / cwd,
+            env={**os.environ, **self.env},
+            text=True,
+            **streams | options,
+        )
+
+    def run(self, module, *args, **options):
+        with self.start(module, *args, **options) as process:
+            stdout, stderr = process.communicate(timeout=900)
+        assert "Traceback" not in stderr, stderr
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+    def arena(self, *args, **options):
+        return self.run("arena", *args, **options)
+
+    def doit(self, *args, **options):
+        return self.run("doit", *args, **options)
+
+    def passes(self, *args):
+        """`arena run`, which must succeed. Returns what it executed."""
+        done = self.arena("run", *args)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return self.executed()
+
+    def executed(self):
+        """What was counted since the last call, sorted."""
+        log = self.root / "executed.log"
+        lines = log.read_text().splitlines() if log.exists() else []
+        log.unlink(missing_ok=True)
+        return sorted(lines)
+
+    @property
+    def report(self):
+        return json.loads((self.root / ".arena/report.json").read_text())
+
+    @property
+    def nodes(self):
+        return {node["name"]: node for node in self.report["nodes"]}
+
+    def uncached(self):
+        return {name for name, node in self.nodes.items() if not node["cached"]}
+
+    def copy(self, root):
+        """The same files with other mtimes, and no state."""
+        ignore = shutil.ignore_patterns(".arena", "executed.log", "__pycache__")
+        shutil.copytree(self.root, root, symlinks=True, ignore=ignore, copy_function=shutil.copy)
+        other = Site(root)
+        other.env = dict(self.env)
+        return other
+
+
+def wait_until(condition, seconds=120):
+    until = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < until, "waited in vain"
+        time.sleep(0.01)
