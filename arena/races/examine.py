@@ -9,12 +9,12 @@ from arena.errors import describe
 from arena.process import Keeper
 from arena.races import verdict
 from arena.races.job import Job, Request
-from arena.races.lanes import Lane
+from arena.races.lanes import AnyLane
 from arena.races.model import Execution, LaneError, Outcome
 from arena.races.names import missing_programs
 
 
-def examine(lane: Lane, request: Request) -> Outcome:
+def examine(lane: AnyLane, request: Request) -> Outcome:
     try:
         if missing := missing_programs(lane.NAME, request.env):
             raise LaneError(f"not found on PATH: {', '.join(missing)}")
@@ -26,7 +26,7 @@ def examine(lane: Lane, request: Request) -> Outcome:
         return Outcome(lane=lane.NAME, files=request.files, execution=Execution(error=cause))
 
 
-def _examine(lane: Lane, job: Job) -> Outcome:
+def _examine(lane: AnyLane, job: Job) -> Outcome:
     sources = lane.lint(job)
     found = [
         (finding, verdict.is_excused(sources[touched.path], finding.accesses[0].line))
@@ -48,5 +48,6 @@ def _examine(lane: Lane, job: Job) -> Outcome:
         files=job.files,
         execution=execution,
         gaps=() if execution.error else tuple(gaps),
+        lent=job.lend is not None,
         excused=sum(excused for _, excused in found),
     )

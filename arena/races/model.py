@@ -108,11 +108,12 @@ class Budget:
 
 @attrs.frozen
 class Step:
-    """A command, and what a report calls it."""
+    """A command, what a report calls it, and the exit statuses with which it has not failed."""
 
     label: str
     argv: tuple[str, ...]
     cwd: Path
+    passes: tuple[int, ...] = (0,)
 
 
 @attrs.frozen
@@ -133,13 +134,14 @@ class Execution:
     """What the detector saw, in one run or in many.
 
     `runs` counts only those in which it proved to be on. `entered` holds the file and first line of each
-    function that ran under it.
+    function that ran under it. `contact` says that a lent server was used.
     """
 
     defects: tuple[Defect, ...] = ()
     entered: frozenset[tuple[Path, int]] = frozenset()
     parallelism: int = 0
     runs: int = 0
+    contact: bool = False
     error: LaneError | None = None
 
     def __add__(self, other: "Execution") -> "Execution":
@@ -148,6 +150,7 @@ class Execution:
             entered=self.entered | other.entered,
             parallelism=max(self.parallelism, other.parallelism),
             runs=self.runs + other.runs,
+            contact=self.contact or other.contact,
             error=self.error or other.error,
         )
 
@@ -170,5 +173,6 @@ class Outcome:
     execution: Execution = Execution()
     gaps: tuple[Gap, ...] = ()
     excused: int = 0
+    lent: bool = False
     dead: str = ""
     seconds: float = 0.0

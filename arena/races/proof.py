@@ -7,17 +7,18 @@ which the detector must report a defect.
 
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import attrs
 
 from arena.process import Keeper
 from arena.races.examine import examine
 from arena.races.job import Request
-from arena.races.lanes import Lane
+from arena.races.lanes import AnyLane
 from arena.races.model import Budget, LaneError, Outcome, Touched, Verdict
-from arena.races.report import reason
+from arena.races.report import excerpt, plain, reason
 from arena.races.verdict import decide
 
 _MARK = re.compile(r"planted: ([a-z-]+)")
@@ -32,7 +33,7 @@ class Check:
     error: LaneError | None = None
 
 
-def planted_is_caught(lane: Lane, env: Mapping[str, str], budget: Budget) -> Check:
+def planted_is_caught(lane: AnyLane, env: Mapping[str, str], budget: Budget) -> Check:
     name = "planted defect caught"
     fixtures = sorted(lane.FIXTURES.glob("planted*"))
     if not fixtures or not all(any(_marks(fixture)) for fixture in fixtures):
@@ -53,7 +54,7 @@ def planted_is_caught(lane: Lane, env: Mapping[str, str], budget: Budget) -> Che
     return Check(name)
 
 
-def twin_is_clean(lane: Lane, env: Mapping[str, str], budget: Budget) -> Check:
+def twin_is_clean(lane: AnyLane, env: Mapping[str, str], budget: Budget) -> Check:
     name = "twin clean"
     if not (lane.FIXTURES / "twin").is_dir():
         return Check(name, "it ships no correctly synchronised twin")
@@ -63,7 +64,7 @@ def twin_is_clean(lane: Lane, env: Mapping[str, str], budget: Budget) -> Check:
     return Check(name, f"its twin is {verdict}: {reason(outcome, folder)}", outcome.execution.error)
 
 
-def absence_is_noticed(lane: Lane, env: Mapping[str, str], budget: Budget) -> Check:
+def absence_is_noticed(lane: AnyLane, env: Mapping[str, str], budget: Budget) -> Check:
     name = "no verdict without the toolchain"
     for fixture in sorted(lane.FIXTURES.glob("*/")):
         outcome, _ = _try(lane, fixture, {**env, "PATH": str(fixture)}, budget)
@@ -72,8 +73,21 @@ def absence_is_noticed(lane: Lane, env: Mapping[str, str], budget: Budget) -> Ch
     return Check(name)
 
 
-def validate(lane: Lane, env: Mapping[str, str], budget: Budget) -> list[Check]:
+def validate(lane: AnyLane, env: Mapping[str, str], budget: Budget) -> list[Check]:
     return [check(lane, env, budget) for check in (planted_is_caught, twin_is_clean, absence_is_noticed)]
+
+
+def text(lane: str, checks: Sequence[Check]) -> str:
+    lines = [f"{lane}: {'quarantined' if any(check.problem for check in checks) else 'valid'}"]
+    for check in checks:
+        lines.append(f"  FAIL {check.name}: {check.problem}" if check.problem else f"  ok   {check.name}")
+        lines += [f"  | {line}" for line in excerpt(check.error.output if check.error else "")]
+    return "".join(plain(line) + "\n" for line in lines)
+
+
+def as_json(lane: str, checks: Sequence[Check]) -> dict[str, Any]:
+    entries = [{"name": check.name, "ok": not check.problem, "reason": check.problem} for check in checks]
+    return {"lane": lane, "ok": all(entry["ok"] for entry in entries), "checks": entries}
 
 
 def _marks(fixture: Path) -> Iterator[tuple[str, str, int]]:
@@ -83,7 +97,7 @@ def _marks(fixture: Path) -> Iterator[tuple[str, str, int]]:
                 yield mark[1], file.stem, number
 
 
-def _try(lane: Lane, fixture: Path, env: Mapping[str, str], budget: Budget) -> tuple[Outcome, Path]:
+def _try(lane: AnyLane, fixture: Path, env: Mapping[str, str], budget: Budget) -> tuple[Outcome, Path]:
     with Keeper() as keeper:
         folder = keeper.make_folder(Path(tempfile.gettempdir()).resolve(), "arena-fixture-")
         for file in fixture.glob("*.in"):

@@ -1,16 +1,15 @@
 """An outcome in one line, as text for a person, and as JSON. Paths are shown relative to `base`."""
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from arena.lend.faults import printable
 from arena.races.model import Access, Defect, Gap, Outcome, Verdict
 from arena.races.verdict import decide
 
 _OUTPUT_LINES = 40
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 
 
 def reason(outcome: Outcome, base: Path) -> str:
@@ -27,6 +26,8 @@ def reason(outcome: Outcome, base: Path) -> str:
         return plain(_gap(outcome.gaps[0], base) + _more(len(outcome.gaps), "gap"))
     if not execution.runs:
         return "nothing ran under the detector"
+    if outcome.lent and not execution.contact:
+        return "no run sent a command to the lent server"
     runs = f"{_count(execution.runs, 'run')} at {execution.parallelism}-way parallelism"
     if decide(outcome) is Verdict.INSUFFICIENT:
         return f"{runs}, where 2-way is the least that can show a race"
@@ -58,14 +59,14 @@ def as_json(outcome: Outcome, base: Path) -> dict[str, Any]:
         "runs": execution.runs,
         "parallelism": execution.parallelism,
         "excused": outcome.excused,
-        "output": "\n".join(_excerpt(execution.error.output)) if execution.error else "",
+        "output": "\n".join(excerpt(execution.error.output)) if execution.error else "",
         "seconds": round(outcome.seconds, 2),
     }
 
 
 def plain(line: str) -> str:
     """`line` with nothing in it that a terminal would obey."""
-    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", line)
+    return printable(line.expandtabs(4))
 
 
 def _details(outcome: Outcome, base: Path) -> Iterator[str]:
@@ -77,7 +78,7 @@ def _details(outcome: Outcome, base: Path) -> Iterator[str]:
     if len(outcome.gaps) > 1 or decide(outcome) is not Verdict.INSUFFICIENT:
         yield from (f"  {_gap(gap, base)}" for gap in outcome.gaps)
     if error := outcome.execution.error:
-        yield from (f"  | {line}" for line in _excerpt(error.output))
+        yield from (f"  | {line}" for line in excerpt(error.output))
 
 
 def _defect_json(defect: Defect, lane: str, base: Path) -> dict[str, Any]:
@@ -114,7 +115,7 @@ def _shown(file: Path, base: Path) -> str:
     return os.fspath(file.relative_to(base) if file.is_relative_to(base) else file)
 
 
-def _excerpt(output: str) -> list[str]:
+def excerpt(output: str) -> list[str]:
     lines = output.splitlines()
     left_out = len(lines) - _OUTPUT_LINES
     half = _OUTPUT_LINES // 2

@@ -7,12 +7,12 @@ import attrs
 from arena.races import proof
 from arena.races.examine import examine
 from arena.races.job import Request
-from arena.races.lanes import Lane
+from arena.races.lanes import AnyLane
 from arena.races.model import Execution, Outcome, Verdict
 from arena.races.verdict import decide
 
 
-def run_lane(lane: Lane, request: Request) -> Outcome:
+def run_lane(lane: AnyLane, request: Request) -> Outcome:
     started = time.monotonic()
     # The planted defects are certain, so one run shows them. It goes first and has a deadline of its own:
     # a cold toolchain then warms up outside the user's.

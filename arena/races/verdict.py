@@ -19,6 +19,8 @@ def decide(outcome: Outcome) -> Verdict:
         return Verdict.DEFECT
     if outcome.gaps or not execution.runs or execution.parallelism < LEAST_PARALLELISM:
         return Verdict.INSUFFICIENT
+    if outcome.lent and not execution.contact:
+        return Verdict.INSUFFICIENT
     return Verdict.CLEAN
 
 

@@ -1,0 +1,107 @@
+"""`arena races`: the race gate, with no project."""
+
+import argparse
+import json
+import math
+import os
+from pathlib import Path
+
+from arena.errors import ArenaError
+from arena.races import LANES, gate, lanes, proof, report
+from arena.races.model import Verdict
+from arena.targets import commands
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("path", nargs="?", type=Path, metavar="PATH", help="a folder or a file (default: this folder)")
+    add("--since", metavar="REF", help="only what changed since HEAD left REF (default: every file)")
+    add("--lane", action="append", default=[], help=f"only this lane, of {', '.join(LANES)}; may be repeated")
+    add("--exclude", action="append", default=[], metavar="GLOB", help="files that do not count as touched")
+    add("--command", type=_command, default=(), help="what exercises the files, in place of the lane's own")
+    add("--programs", action="store_true", help="also run the touched Go main packages")
+    add("--lend", action="store_true", help="lend a tmux server to each run")
+    add("--repetitions", type=_count, metavar="N", help="runs at each count of CPUs")
+    add("--cpus", type=_counts, metavar="N,…", help="the counts of CPUs to run at (default: 2,8)")
+    add("--deadline", type=_seconds, metavar="SECONDS", help="for each lane (default: 600)")
+    add("--validate", nargs="?", const="", metavar="LANE", help="try a lane, or all, on its own fixtures")
+    add("--json", action="store_true", help="print the report as JSON")
+
+
+def main(args: argparse.Namespace) -> int:
+    options = gate.Options(
+        path=args.path or Path(),
+        since=args.since,
+        lane_names=args.lane,
+        exclude=args.exclude,
+        command=args.command,
+        programs=args.programs,
+        lend=args.lend,
+        repetitions=args.repetitions,
+        cpus=args.cpus,
+        deadline=args.deadline,
+    )
+    if args.validate is None:
+        return _gate(options, args.json)
+    if args.path or args.since or args.exclude or args.command or args.programs or args.lend:
+        raise ArenaError("--validate runs a lane's own fixtures: it takes only a lane, a budget and --json.")
+    return _validate([args.validate] if args.validate else args.lane or list(LANES), options, args.json)
+
+
+def _gate(options: gate.Options, as_json: bool) -> int:
+    outcomes = []
+    for outcome in gate.run(options):
+        outcomes.append(outcome)
+        if not as_json:
+            print(report.text(outcome, options.base), end="", flush=True)
+    summary = gate.summary(options, outcomes)
+    if as_json:
+        print(json.dumps(summary, indent=2))
+    elif not outcomes:
+        print(report.plain(f"{summary['verdict']}: {summary['reason']}"))
+    elif len(outcomes) > 1:
+        print(f"verdict: {summary['verdict']}")
+    return 0 if summary["verdict"] == Verdict.CLEAN else 1
+
+
+def _validate(names: list[str], options: gate.Options, as_json: bool) -> int:
+    entries = []
+    for lane in [lanes.load(name) for name in names]:
+        checks = proof.validate(lane, dict(os.environ), options.budget(lane))
+        entries.append(proof.as_json(lane.NAME, checks))
+        if not as_json:
+            print(proof.text(lane.NAME, checks), end="", flush=True)
+    ok = all(entry["ok"] for entry in entries)
+    if as_json:
+        print(json.dumps({"schema": 1, "ok": ok, "lanes": entries}, indent=2))
+    return 0 if ok else 1
+
+
+def _command(text: str) -> tuple[str, ...]:
+    try:
+        argv = commands.split(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    if not argv:
+        raise argparse.ArgumentTypeError("expected a command")
+    return argv
+
+
+def _count(text: str) -> int:
+    if not text.strip().isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a positive whole number, found {text!r}")
+    return int(text)
+
+
+def _counts(text: str) -> tuple[int, ...]:
+    return tuple(map(_count, text.split(",")))
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise argparse.ArgumentTypeError(f"expected a positive number, found {text!r}")
+    return seconds

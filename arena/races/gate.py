@@ -1,0 +1,99 @@
+"""The gate with no project: every lane that has touched files below a path, and one verdict over them."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from arena.errors import ArenaError
+from arena.races import lanes, report, touched
+from arena.races.job import Request
+from arena.races.model import Budget, Outcome, Touched, Verdict
+from arena.races.names import LANES
+from arena.races.runner import run_lane
+from arena.races.verdict import decide, worst
+from arena.targets import globs
+
+
+@attrs.frozen(kw_only=True)
+class Options:
+    """What `arena races` was asked. A part of the budget that is None is each lane's own."""
+
+    path: Path
+    since: str | None = None
+    lane_names: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    command: tuple[str, ...] = ()
+    programs: bool = False
+    lend: bool = False
+    repetitions: int | None = None
+    cpus: tuple[int, ...] | None = None
+    deadline: float | None = None
+
+    @property
+    def folder(self) -> Path:
+        path = self.path.resolve()
+        return path if path.is_dir() else path.parent
+
+    @property
+    def base(self) -> Path:
+        """What paths are shown relative to, and where a command starts."""
+        return Path.cwd() if self.folder.is_relative_to(Path.cwd()) else self.folder
+
+    def budget(self, lane: lanes.AnyLane) -> Budget:
+        given = {name: getattr(self, name) for name in attrs.fields_dict(Budget)}
+        return attrs.evolve(
+            lane.BUDGET, **{name: value for name, value in given.items() if value is not None}
+        )
+
+
+def run(options: Options) -> Iterator[Outcome]:
+    chosen = [lanes.load(name) for name in dict.fromkeys(options.lane_names or LANES)]
+    files = _touched(options, tuple(suffix for lane in chosen for suffix in lane.SUFFIXES))
+    shares = [(lane, tuple(file for file in files if file.path.suffix in lane.SUFFIXES)) for lane in chosen]
+    shares = [(lane, share) for lane, share in shares if share]
+    if options.command and len(shares) > 1:
+        names = ", ".join(lane.NAME for lane, _ in shares)
+        raise ArenaError(
+            f"--command: the touched files belong to several lanes ({names}). Choose one with --lane."
+        )
+    for lane, share in shares:
+        request = Request(
+            root=options.base if options.command else options.folder,
+            top=touched.repository_of(options.folder) or options.base,
+            touched=share,
+            budget=options.budget(lane),
+            env=dict(os.environ),
+            commands=(options.command,) if options.command else (),
+            programs=options.programs,
+            lend=lane.NAME if options.lend else None,
+        )
+        yield run_lane(lane, request)
+
+
+def summary(options: Options, outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    """The answer of `--json`."""
+    entries = [report.as_json(outcome, options.base) for outcome in outcomes]
+    if outcomes:
+        verdict = worst(map(decide, outcomes))
+        reason = next(f"{e['lane']}: {e['reason']}" for e in entries if e["verdict"] == verdict)
+    elif options.since is not None:
+        verdict, reason = Verdict.CLEAN, f"no file that a lane reads has changed since {options.since}"
+    else:
+        verdict, reason = Verdict.INSUFFICIENT, f"{options.path} holds no file that a lane reads"
+    defects = [defect for entry in entries for defect in entry["defects"]]
+    return {"schema": 1, "verdict": verdict.value, "reason": reason, "defects": defects, "lanes": entries}
+
+
+def _touched(options: Options, suffixes: tuple[str, ...]) -> list[Touched]:
+    path = options.path.resolve()
+    if not path.exists():
+        raise ArenaError(f"{options.path}: no such file or folder.")
+    is_excluded = globs.matcher(tuple(options.exclude))
+    files = touched.files_below(path, suffixes) if path.is_dir() else [path]
+    files = [file for file in files if not is_excluded(file.relative_to(options.base).as_posix())]
+    if options.since is None:
+        return [Touched(file) for file in files]
+    return list(touched.changed_since(options.since, options.folder, files))

@@ -1,0 +1,54 @@
+"""The probe's pytest plugin: it marks where each test begins and ends, and looks round after the last."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from . import journal, tasks, threads, watchdog
+
+_BYSTANDERS = frozenset(journal.SETTINGS["bystanders"])
+_status: int | None = None
+
+journal.window.is_open = False
+watchdog.may_wait_for_ever = False
+# A pytest that a test starts, perhaps with another PYTHONPATH, must not be asked to load this.
+os.environ["PYTEST_ADDOPTS"] = os.environ.get("PYTEST_ADDOPTS", "").replace(f"-p {__name__}", "")
+
+
+def pytest_ignore_collect(collection_path: Path) -> bool | None:
+    return os.path.realpath(collection_path) in _BYSTANDERS or None
+
+
+def pytest_collectreport(report: Any) -> None:
+    if report.failed:
+        journal.record("broken", name=report.nodeid)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_protocol() -> Generator[None, None, None]:
+    journal.trace_calls()
+    journal.window.begin(alive=len(threads.alive()) + 1)
+    yield
+    journal.window.end()
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_sessionfinish(exitstatus: int) -> None:
+    global _status
+    if threads.report_leaks():
+        _status = exitstatus
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_unconfigure() -> None:
+    if _status is not None:
+        # Python would wait for the leaked thread, perhaps for ever.
+        tasks.report_unfinished()
+        sys.stdout.flush()
+        os._exit(_status)

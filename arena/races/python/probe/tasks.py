@@ -1,0 +1,180 @@
+"""asyncio's defects: a coroutine never awaited, an exception that nobody retrieves, and a blocked loop."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import gc
+import inspect
+import os
+import sys
+import warnings
+from _thread import get_ident
+from collections.abc import Callable, Iterator
+from itertools import takewhile
+from time import monotonic
+from types import CoroutineType, FrameType
+from typing import Any
+
+from . import journal, threads
+from .journal import Site, wrap
+
+_BLOCKED_SECONDS = 0.1 * journal.SETTINGS["scale"]
+# Counting tasks takes time in proportion to their number, and this many is proof enough.
+_MOST_COUNTED = 64
+
+
+class _Turn:
+    """One callback of a loop. Its clock stops while the thread waits for a CPU or for the collector."""
+
+    collecting = 0.0
+
+    def __init__(self, frame: FrameType) -> None:
+        self.frame = frame
+        self.started = monotonic()
+        self.excused = self._excused()
+        self.imports = False
+        self.sites: tuple[Site | None, Site | None] = (None, None)
+
+    def seconds(self) -> float:
+        return monotonic() - self.started - (self._excused() - self.excused)
+
+    def _excused(self) -> float:
+        try:
+            descriptor = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
+        except OSError:
+            return _Turn.collecting
+        queued = int(os.read(descriptor, 128).split()[1]) / 1e9
+        os.close(descriptor)
+        return _Turn.collecting + queued
+
+
+_turns: dict[int, _Turn] = {}
+
+
+def watch() -> None:
+    wrap(warnings, "_warn_unawaited_coroutine")(_on_unawaited)
+    wrap(asyncio.BaseEventLoop, "call_exception_handler")(_on_unhandled)
+    wrap(asyncio.BaseEventLoop, "create_task")(_create_task)
+    wrap(asyncio.BaseEventLoop, "_run_once")(_run_once)
+    wrap(asyncio.Handle, "_run")(_take_turn)
+    gc.callbacks.append(_on_collection)
+
+
+def sample(stacks: dict[int, FrameType]) -> None:
+    """Note where each slow callback is. The watchdog calls this."""
+    for ident, turn in list(_turns.items()):
+        if not any(turn.sites) and monotonic() - turn.started > _BLOCKED_SECONDS / 2:
+            frames = list(takewhile(turn.frame.__ne__, journal.frames(stacks.get(ident))))
+            importing = any(frame.f_code.co_filename.startswith("<frozen importlib") for frame in frames)
+            turn.imports = turn.imports or importing
+            if not importing and _turns.get(ident) is turn:
+                coroutines = (frame for frame in frames if frame.f_code.co_flags & inspect.CO_COROUTINE)
+                turn.sites = (
+                    journal.own(map(journal.site, frames)),
+                    journal.own(map(journal.site, coroutines)),
+                )
+
+
+def waiting_sites(loop: asyncio.AbstractEventLoop) -> list[Site | None]:
+    return [journal.own(list(_awaits(task.get_coro()))[::-1]) for task in asyncio.all_tasks(loop)]
+
+
+def report_unfinished() -> None:
+    """Python reports these only as it frees them, which for some is never."""
+    gc.collect()
+    for thing in gc.get_objects():
+        if type(thing) is CoroutineType and inspect.getcoroutinestate(thing) == inspect.CORO_CREATED:
+            _report_unawaited(thing)
+        elif issubclass(type(thing), asyncio.Future) and getattr(thing, "_log_traceback", False):
+            _report_lost(thing._exception, thing)
+
+
+def _awaits(coroutine: Any) -> Iterator[Site]:
+    while frame := getattr(coroutine, "cr_frame", None):
+        yield journal.site(frame)
+        coroutine = coroutine.cr_await
+
+
+def _on_unawaited(original: Callable[..., None], coroutine: CoroutineType[Any, Any, Any]) -> None:
+    _report_unawaited(coroutine)
+    original(coroutine)
+
+
+def _report_unawaited(coroutine: CoroutineType[Any, Any, Any]) -> None:
+    code = coroutine.cr_code
+    created = journal.own(coroutine.cr_origin or ())
+    defined = journal.own([(code.co_filename, code.co_firstlineno, code.co_name)])
+    if created or defined:
+        access = ("created", created) if created else ("defined", defined)
+        journal.defect("never-awaited", f"the coroutine {coroutine.__qualname__} was never awaited", [access])
+
+
+def _on_unhandled(original: Callable[..., None], loop: object, context: dict[str, Any]) -> None:
+    task = context.get("future") or context.get("task")
+    if context.get("exception") and (task or "handle" in context):
+        _report_lost(context["exception"], task)
+    elif task and (created := getattr(task, "_arena_created", None)):
+        journal.defect("lost-task", "a task was freed before it finished", [("task created", created)])
+    original(loop, context)
+
+
+def _report_lost(error: BaseException, task: object) -> None:
+    accesses = [("raised", threads.raised_at(error)), ("task created", getattr(task, "_arena_created", None))]
+    journal.defect("lost-exception", f"nothing retrieved {threads.describe(error)}", accesses)
+
+
+def _create_task(
+    original: Callable[..., Any], loop: asyncio.AbstractEventLoop, *args: Any, **named: Any
+) -> Any:
+    task = original(loop, *args, **named)
+    if created := journal.own_caller(sys._getframe()):
+        with contextlib.suppress(AttributeError):
+            task._arena_created = created
+        if journal.window.peak < _MOST_COUNTED:
+            journal.window.saw(len(asyncio.all_tasks(loop)))
+    return task
+
+
+def _run_once(original: Callable[..., None], loop: Any) -> None:
+    # With no callback, timer, signal or descriptor but its own pipe, only another thread can wake the loop.
+    idle = not (loop._ready or loop._stopping or getattr(loop, "_signal_handlers", None))
+    idle = idle and all(timer.cancelled() for timer in loop._scheduled)
+    if idle and len(getattr(loop._selector, "get_map", list)()) == 1:
+        threads.waiting[get_ident()] = threads.Wait(loop)
+    try:
+        original(loop)
+    finally:
+        threads.waiting.pop(get_ident(), None)
+
+
+def _take_turn(original: Callable[..., None], handle: Any) -> None:
+    ident = get_ident()
+    threads.waiting.pop(ident, None)
+    threads.track_origins()  # A loop that leaves debug mode switches this off.
+    turn = _turns[ident] = _Turn(sys._getframe())
+    try:
+        original(handle)
+    finally:
+        _turns.pop(ident, None)
+        if monotonic() - turn.started >= _BLOCKED_SECONDS and (seconds := turn.seconds()) >= _BLOCKED_SECONDS:
+            _report_blocked(turn, seconds, handle)
+
+
+def _report_blocked(turn: _Turn, seconds: float, handle: Any) -> None:
+    innermost, coroutine = turn.sites
+    # The watchdog cannot look while a call holds the interpreter's lock. The task still says who it was.
+    task = getattr(handle._callback, "__self__", None)
+    if not innermost and not turn.imports and isinstance(task, asyncio.Task):
+        code = getattr(task.get_coro(), "cr_code", None)
+        innermost = journal.own([(code.co_filename, code.co_firstlineno, code.co_name)] if code else [])
+    if innermost:
+        accesses = [
+            ("blocks", innermost),
+            ("called by a coroutine", coroutine if coroutine != innermost else None),
+        ]
+        journal.defect("blocked-loop", f"one step held the event loop for {seconds:.2f} s", accesses)
+
+
+def _on_collection(phase: str, _: object) -> None:
+    _Turn.collecting += monotonic() if phase == "stop" else -monotonic()

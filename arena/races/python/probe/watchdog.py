@@ -1,0 +1,87 @@
+"""A thread that `threading` does not know of. It looks at the others, and ends the process in a deadlock."""
+
+from __future__ import annotations
+
+import _thread
+import asyncio
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from time import sleep
+
+from . import journal, tasks, threads
+from .journal import Site
+from .threads import Wait
+
+_TICK_SECONDS = 0.02
+# Ticks, not seconds: a machine that stalls the threads stalls this count too.
+_TICKS_TO_BE_SURE = 25 * journal.SETTINGS["scale"]
+_NESTED = "ARENA_RACE_NESTED"
+
+# A child, such as a server that a test starts, may rightly wait for nothing but its parent's signal.
+may_wait_for_ever = _NESTED in os.environ
+
+
+def start() -> None:
+    os.environ[_NESTED] = "1"
+    _thread.start_new_thread(_patrol, ())
+
+
+def _patrol() -> None:
+    suspects: dict[int, Wait] = {}
+    ticks = 0
+    while True:
+        sleep(_TICK_SECONDS)
+        stuck = _look()
+        ticks = ticks + 1 if stuck and stuck == suspects else 0
+        suspects = stuck
+        if ticks >= _TICKS_TO_BE_SURE and not _any_is_runnable():
+            sites = sorted(set(_sites(stuck)))
+            journal.defect("deadlock", "nothing is left that could end these waits", sites)
+            os._exit(1)
+
+
+def _look() -> dict[int, Wait]:
+    """The waits of every thread, if all wait; else those of threads that wait for each other's locks."""
+    stacks = sys._current_frames()
+    del stacks[_thread.get_ident()]
+    tasks.sample(stacks)
+    waits = dict(threads.waiting)
+    if not may_wait_for_ever and all(
+        ident in waits or threads.is_idle_worker(top) for ident, top in stacks.items()
+    ):
+        return waits
+    return {ident: wait for ident, wait in waits.items() if _is_in_cycle(ident, waits)}
+
+
+def _is_in_cycle(first: int, waits: dict[int, Wait]) -> bool:
+    ident: int | None = first
+    for length in range(1, len(waits) + 1):
+        if ident not in waits or not isinstance(lock := waits[ident].target, threads.Lock):
+            return False
+        if (ident := lock.holder) == first:
+            # A thread that waits for its own lock is how a condition waits: another will release it.
+            return length > 1
+    return False
+
+
+def _any_is_runnable() -> bool:
+    """Whether some other thread only lacks a CPU, as one does whose wait has just ended."""
+    with contextlib.suppress(OSError):
+        for thread in set(os.listdir("/proc/self/task")) - {str(_thread.get_native_id())}:
+            with open(f"/proc/self/task/{thread}/stat", "rb") as stat:
+                if stat.read().rpartition(b")")[2].split()[0] == b"R":
+                    return True
+    return False
+
+
+def _sites(stuck: dict[int, Wait]) -> Iterator[tuple[str, Site]]:
+    stacks = sys._current_frames()
+    # Those in a cycle are the cause; the rest only wait for them.
+    cycle = {ident: wait for ident, wait in stuck.items() if _is_in_cycle(ident, stuck)}
+    for ident, wait in (cycle or stuck).items():
+        if isinstance(wait.target, asyncio.AbstractEventLoop):
+            yield from (("a task waits", site) for site in tasks.waiting_sites(wait.target) if site)
+        elif site := journal.own_caller(stacks.get(ident)):
+            yield "a thread waits", site
