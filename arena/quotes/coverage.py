@@ -162,7 +162,7 @@ def _excuses(build: BuildFile, quotes: list[Quote]) -> tuple[Exemption, ...]:
 
 def _page_problems(scan: Scan) -> Iterator[Problem]:
     for unread in scan.unread:
-        if unread.kind == "refused" or (unread.kind == "unmatched" and not scan.pages):
+        if unread.is_bad_input(scan):
             yield Problem(Code.ERROR, str(unread))
 
 

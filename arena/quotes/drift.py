@@ -12,7 +12,7 @@ from arena.quotes.compare import diff, gaps, is_stale, nearest, normal, place
 from arena.quotes.exemptions import covers, exemption_for
 from arena.quotes.model import Broken, Quote, Scan
 from arena.quotes.regions import NoMarkers, Source
-from arena.quotes.text import decode, plural, printable, read_bytes, split_lines
+from arena.quotes.text import decode, plural, printable, read_bytes
 from arena.result import Code, Result, Status, failed, not_run, passed
 from arena.worktrees.checkout import Checkout
 
@@ -50,7 +50,7 @@ def subjects(scan: Scan) -> dict[str, Subject]:
     """By `<worktree>/<file>[#region]`. Coverage answers for not_code, and for files in no worktree."""
     files: dict[tuple[str, str], dict[str | None, list[Quote]]] = defaultdict(lambda: defaultdict(list))
     for quote in scan.quotes:
-        if quote.worktree is not None and not quote.not_code:
+        if quote.worktree is not None and not quote.not_code and not quote.generated:
             files[quote.worktree, quote.file][quote.region].append(quote)
     found = []
     for (worktree, file), regions in files.items():
@@ -150,7 +150,7 @@ def _findings(quotes: Sequence[Quote], checkout: Checkout) -> list[tuple[Quote, 
         else:
             try:
                 if encoding not in sources:
-                    sources[encoding] = Source(split_lines(decode(read_bytes(path), encoding)))
+                    sources[encoding] = Source.of(decode(read_bytes(path), encoding))
                 finding = compare(quote, sources[encoding])
             except Broken as error:
                 how = f"on the run side, {quote.file} {error}"
@@ -174,7 +174,7 @@ def compare(quote: Quote, run: Source) -> Finding:
     if quote.selector.by == "lines":
         return _in_order(shown, without_markers(quote.selector, run.lines), "quoted by line number")
     try:
-        selected = [run.lines[number] for number in select(quote.selector, run)]
+        selected = [text for _, text in select(quote.selector, run)]
     except NoMarkers:
         return _in_order(shown, without_markers(quote.selector, run.lines), "no markers on the run side")
     shown, selected = normal(shown), normal(without_markers(quote.selector, selected))

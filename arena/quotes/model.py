@@ -36,7 +36,8 @@ class Quote:
     `page` holds the directive and `path` is the quoted file; both are absolute. `file` is relative to
     `worktree`, or else to the project root. `text` is what the renderer makes of the file, and `excerpt` the
     same lines as the file has them. `pasted` is the body of a native fence that has one. `absent` says why
-    the quoted side is not here, and what would fix that.
+    the quoted side is not here, and what would fix that; or, with `generated`, that the site's build has
+    yet to make the file.
     """
 
     page: Path
@@ -52,6 +53,7 @@ class Quote:
     error: str | None = None
     absent: str = ""
     not_code: bool = False
+    generated: bool = False
 
     @property
     def key(self) -> str:
@@ -73,6 +75,10 @@ class Unread:
     kind: Literal["absent", "unmatched", "refused"]
     reason: str
     worktree: str | None = None
+
+    def is_bad_input(self, scan: "Scan") -> bool:
+        """The other kinds fail only under `require`."""
+        return self.kind == "refused" or (self.kind == "unmatched" and not scan.pages)
 
     def __str__(self) -> str:
         return f"{self.pages}: {self.reason}"

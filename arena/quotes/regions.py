@@ -1,13 +1,19 @@
 """The one region slicer. A dialect brings its `Markers`: how they are spelled, and what a repeat means."""
 
+import functools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import Literal
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, TypeVar, cast
 
 import attrs
 
 from arena.errors import did_you_mean
 from arena.quotes.model import Broken
+from arena.quotes.text import split_lines
+
+T = TypeVar("T")
+# Text, with the number that each line has in its file, from 1.
+Lines = list[tuple[int, str]]
 
 
 class NoMarkers(Broken):
@@ -48,15 +54,31 @@ class Outline:
 
 @attrs.frozen
 class Source:
-    """A file's lines. It is outlined once for each dialect, however many quotes name it."""
+    """A file's lines. What is derived from them is derived once, however many quotes name the file."""
 
     lines: Sequence[str]
-    _outlines: dict[object, Outline] = attrs.field(factory=dict, init=False, eq=False, repr=False)
+    ends_with_newline: bool = True
+    _derived: dict[object, Any] = attrs.field(factory=dict, init=False, eq=False, repr=False)
+
+    @classmethod
+    def of(cls, text: str) -> "Source":
+        return cls(split_lines(text), text.endswith(("\n", "\r")))
+
+    def take(self, numbers: Iterable[int]) -> Lines:
+        return [(number + 1, self.lines[number]) for number in numbers]
+
+    def derive(self, function: Callable[[Sequence[str]], T]) -> T:
+        if function not in self._derived:
+            self._derived[function] = function(self.lines)
+        return cast(T, self._derived[function])
 
     def outline(self, markers: Markers) -> Outline:
-        if markers.find not in self._outlines:
-            self._outlines[markers.find] = _pair(markers.find(self.lines))
-        return self._outlines[markers.find]
+        return self.derive(_outliner(markers.find))
+
+
+@functools.cache
+def _outliner(find: Callable[[Sequence[str]], list[Marker]]) -> Callable[[Sequence[str]], Outline]:
+    return lambda lines: _pair(find(lines))
 
 
 def _pair(markers: list[Marker]) -> Outline:

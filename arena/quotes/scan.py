@@ -11,8 +11,10 @@ import attrs
 
 from arena.cache.memo import Memo
 from arena.errors import ArenaError
+from arena.quotes.exemptions import exemption_for
 from arena.quotes.model import Broken, Quote, Scan, Selector, Unread, file_key
 from arena.quotes.sources import Sources, folders_of
+from arena.quotes.text import MISSING
 from arena.targets import globs
 from arena.targets.model import Paths
 from arena.targets.project import SITE_FILE, Project
@@ -138,5 +140,15 @@ def _quotes(project: Project, rows: Iterable[list[Any]]) -> Iterable[Quote]:
             absent=absent,
             not_code=is_not_code(path, worktree, file),
         )
-        quotes[quote] = None
+        quotes[_unless_generated(quote, project) if error else quote] = None
     return quotes
+
+
+def _unless_generated(quote: Quote, project: Project) -> Quote:
+    """A file that is exempt as `generated` need not exist before the site is built."""
+    if quote.worktree is None or quote.error != f"{quote.key} {MISSING}":
+        return quote
+    exemption = exemption_for(project.builds[quote.worktree], quote.file)
+    if exemption is None or exemption.code != "generated":
+        return quote
+    return attrs.evolve(quote, error=None, absent="it is generated: build the site first", generated=True)

@@ -12,7 +12,7 @@ from arena.cache.memo import ABSENT, signature
 from arena.errors import ArenaError
 from arena.quotes.model import Broken, file_key
 from arena.quotes.regions import Source
-from arena.quotes.text import decode, read_bytes, split_lines
+from arena.quotes.text import decode, read_bytes
 from arena.targets.globs import matcher
 from arena.targets.model import BuildFile
 from arena.worktrees.checkout import Checkout
@@ -131,7 +131,7 @@ class Sources:
         copy = self._copy(location) if location.absent else None
         if (location, encoding) not in self._sources:
             text = decode(read_bytes(location.path), encoding) if copy is None else copy
-            self._sources[location, encoding] = Source(split_lines(text))
+            self._sources[location, encoding] = Source.of(text)
         return self._sources[location, encoding]
 
     def _copy(self, location: Location) -> str:

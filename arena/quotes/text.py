@@ -10,6 +10,7 @@ from pathlib import Path
 from arena.quotes.model import Broken
 
 LIMIT = 16 * 1024 * 1024
+MISSING = "does not exist"
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -24,7 +25,7 @@ def read_bytes(path: str | Path) -> bytes:
         with open(path, "rb") as file:
             return file.read()
     except (FileNotFoundError, NotADirectoryError):
-        raise Broken("does not exist") from None
+        raise Broken(MISSING) from None
     except OSError as error:
         raise Broken(f"cannot be read: {error.strerror}") from None
 

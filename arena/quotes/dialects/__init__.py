@@ -1,7 +1,7 @@
 """How each renderer quotes a file, one module each. The right answer is what the real renderer shows.
 
 A dialect finds its directives on a `Page` and reports them there. Its `select(source, options)` gives the
-numbers of the lines that a directive takes, so that drift can put the same question to the run side.
+lines that a directive takes, so that drift can put the same question to the run side.
 """
 
 import importlib
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from arena.quotes.dialects.page import Findings, Page
 from arena.quotes.model import ASCIIDOC_SUFFIXES, RST_SUFFIXES, Selector
-from arena.quotes.regions import Source
+from arena.quotes.regions import Lines, Source
 from arena.quotes.sources import Sources
 from arena.quotes.text import decode, read_bytes, split_lines
 from arena.targets.site import Site
@@ -29,12 +29,12 @@ def read_page(path: Path, top: Path, site: Site, sources: Sources) -> Findings:
     return page.found
 
 
-def select(selector: Selector, source: Source) -> Sequence[int]:
+def select(selector: Selector, source: Source) -> Lines:
     if selector.by == "file":
-        return range(len(source.lines))
+        return source.take(range(len(source.lines)))
     dialect = importlib.import_module(f"{__name__}.{selector.dialect}")
-    numbers: Sequence[int] = dialect.select(source, dict(selector.options))
-    return numbers
+    lines: Lines = dialect.select(source, dict(selector.options))
+    return lines
 
 
 def without_markers(selector: Selector, lines: Sequence[str]) -> list[str]:

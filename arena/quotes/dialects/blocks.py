@@ -19,13 +19,17 @@ _INDENTED_CONTAINER = re.compile(r"(?:!!!|\?\?\?\+?) ?[\w\"]|===[!+]{0,2} +\"")
 
 @attrs.frozen
 class Block:
-    """Lines `start` up to `end`, counted from 0. A fence's `text` is its body; a snippet's is its line."""
+    """Lines `start` up to `end`, counted from 0. A fence's `text` is its body; a snippet's is its line.
+
+    `margin` is how many columns the lists and block quotes around a code block take.
+    """
 
     kind: Literal["fence", "code", "html", "comment", "snippet"]
     start: int
     end: int
     text: str = ""
     info: str = ""
+    margin: int = 0
 
     @property
     def body(self) -> list[str]:
@@ -41,7 +45,10 @@ def parse(lines: Sequence[str], *, mdx: bool = False) -> Iterator[Block]:
         if token.level >= _NESTING - 1:
             raise Broken(f"nests blocks more than {_NESTING} deep")
         if token.map and token.type in _KINDS:
-            yield Block(_KINDS[token.type], token.map[0], token.map[1], token.content, token.info.strip())
+            start, end = token.map
+            before = lines[start].find(token.markup) if token.type == "fence" and token.level else 0
+            margin = 4 if token.type == "code_block" else before
+            yield Block(_KINDS[token.type], start, end, token.content, token.info.strip(), margin)
 
 
 _KINDS: dict[str, Literal["fence", "code", "html", "comment", "snippet"]] = {

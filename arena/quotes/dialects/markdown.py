@@ -1,10 +1,105 @@
 """Read a Markdown page in every dialect at once: no two spell a directive alike."""
 
-from arena.quotes.dialects import blocks, native
-from arena.quotes.dialects.page import Lines, Page
+import functools
+import re
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+from arena.quotes.dialects import blocks, mdbook, myst, native, pymdownx, vitepress
+from arena.quotes.dialects.blocks import Block
+from arena.quotes.dialects.embeds import Embed, Preprocessor
+from arena.quotes.dialects.page import Page
+from arena.quotes.model import PAGE_SUFFIXES
+from arena.quotes.regions import Lines
+
+Place = Literal["prose", "code", "comment"]
+Step = tuple[int, Callable[[], None]]
+
+_PREPROCESSORS = (pymdownx.SNIPPETS, mdbook.LINKS, vitepress.INCLUDES)
+# A page with none of these quotes nothing, and is not worth parsing.
+_SIGNS = re.compile(r"file[ \t]*=|include|8<-|#play|<<<")
+_HTML_EDGE = re.compile(r"<!--|-->|</?pre\b|^\s*+```")
 
 
 def read(page: Page, lines: Lines) -> None:
-    for block in blocks.parse([text for _, text in lines], mdx=page.document.suffix == ".mdx"):
-        if block.kind == "fence":
-            native.read_fence(page, lines[block.start][0], block.info, block.text)
+    texts = [text for _, text in lines]
+    if not _SIGNS.search("\n".join(texts)):
+        return
+    parsed = list(blocks.parse(texts, mdx=page.document.suffix.lower() == ".mdx"))
+    steps: list[Step] = [
+        (block.start, functools.partial(_read_block, page, lines, block)) for block in parsed
+    ]
+    # The body of a directive has been through the preprocessors with the rest of its file.
+    if not page.depth:
+        steps += _embeds(page, lines, parsed)
+    for _, step in sorted(steps, key=lambda step: step[0]):
+        step()
+
+
+def _read_block(page: Page, lines: Lines, block: Block) -> None:
+    line = lines[block.start][0]
+    if block.kind == "snippet" and page.speaks("vitepress"):
+        vitepress.read_snippet(page, line, block.text)
+    elif block.kind != "fence":
+        return
+    elif (directive := myst.directive_of(block.info)) and page.speaks("sphinx"):
+        body = [(lines[index][0], text) for index, text in enumerate(block.body, block.start + 1)]
+        myst.read_directive(page, line, *directive, body, read)
+    elif page.speaks("native"):
+        native.read_fence(page, line, block.info, block.text)
+
+
+def _embeds(page: Page, lines: Lines, parsed: list[Block]) -> Iterator[Step]:
+    spoken = [each for each in _PREPROCESSORS if page.speaks(each.name) and each.occurs_in(lines)]
+    places = _places(lines, parsed) if spoken else {}
+    for preprocessor in spoken:
+        for embed in preprocessor.find(page, lines):
+            place, block = places.get(embed.index, ("prose", None))
+            text = lines[embed.index][1]
+            if block is None or block.kind == "html":
+                place = _after(place, re.sub("`[^`]*`", "", text[max(0, embed.start - 200) : embed.start]))
+            elif block.kind == "code" and embed.directive.path.suffix in PAGE_SUFFIXES:
+                place = "prose"  # In a container that CommonMark does not know, such as a definition.
+            if place != "comment":
+                margin = re.sub(r"[^>]", " ", lines[block.start][1][: block.margin]) if block else ""
+                info = (
+                    (block.info if block else "") if place == "code" else "rust" if embed.is_block else None
+                )
+                yield embed.index, functools.partial(_read_embed, page, preprocessor, embed, info, margin)
+
+
+def _places(lines: Lines, parsed: list[Block]) -> dict[int, tuple[Place, Block | None]]:
+    """What each line of a block starts in."""
+    places: dict[int, tuple[Place, Block | None]] = {}
+    for block in parsed:
+        place: Place = "comment" if block.kind == "comment" else "prose" if block.kind == "html" else "code"
+        for index in range(block.start, min(block.end, len(lines))):
+            places[index] = place, block
+            place = _after(place, lines[index][1]) if block.kind == "html" else place
+    return places
+
+
+def _after(place: Place, html: str) -> Place:
+    for edge in map(str.strip, _HTML_EDGE.findall(html)):
+        if place == "prose":
+            place = "comment" if edge == "<!--" else "code" if edge in ("<pre", "```") else place
+        elif edge in (("-->",) if place == "comment" else ("</pre", "```")):
+            place = "prose"
+    return place
+
+
+def _read_embed(page: Page, preprocessor: Preprocessor, embed: Embed, info: str | None, margin: str) -> None:
+    """`info` is that of the code block around the directive, or None in prose."""
+    if info is None:
+        read(*page.include(embed.directive))
+        return
+
+    def show(lines: Lines) -> list[str]:
+        shown = preprocessor.show(page, embed.directive, lines)
+        return (
+            mdbook.in_block(shown, native.language_of(info), margin)
+            if preprocessor is mdbook.LINKS
+            else shown
+        )
+
+    page.quote(embed.directive, show)

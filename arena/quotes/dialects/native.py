@@ -6,7 +6,7 @@ from pathlib import Path
 
 from arena.quotes.dialects.page import Directive, Page
 from arena.quotes.model import Selector
-from arena.quotes.regions import Marker, Markers, Source, slice_region
+from arena.quotes.regions import Lines, Marker, Markers, Source, slice_region
 from arena.quotes.text import dedent
 
 LANGUAGES = {
@@ -67,8 +67,12 @@ def _without_folds(markers: list[Marker], folds: set[int]) -> list[Marker]:
 MARKERS = Markers(_find_markers, "error", "region: {}")
 
 
-def select(source: Source, options: Mapping[str, str]) -> list[int]:
-    return slice_region(source, options["region"], MARKERS)
+def select(source: Source, options: Mapping[str, str]) -> Lines:
+    return source.take(slice_region(source, options["region"], MARKERS))
+
+
+def language_of(info: str) -> str:
+    return found[0].lower() if (found := _LANGUAGE.match(info.lstrip("{. "))) else ""
 
 
 def read_fence(page: Page, line: int, info: str, body: str) -> None:
@@ -80,9 +84,8 @@ def read_fence(page: Page, line: int, info: str, body: str) -> None:
     attributes = dict(pairs)
     if "file" not in attributes:
         return
-    language = match[0].lower() if (match := _LANGUAGE.match(info.lstrip("{. "))) else ""
     file, region = attributes["file"], attributes.get("region")
-    path, worktree = _resolve(page, language, file)
+    path, worktree = _resolve(page, language_of(info), file)
     selector = Selector("native") if region is None else Selector("native", "markers", (("region", region),))
     page.quote(
         Directive(line, path, selector, region or None, _fault(pairs), worktree),

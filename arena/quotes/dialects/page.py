@@ -1,19 +1,16 @@
 """A page being read: where its paths start, and where its dialects report what they find."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import attrs
 
 from arena.quotes.model import Broken, Quote, Selector
-from arena.quotes.regions import Source
+from arena.quotes.regions import Lines, Source
 from arena.quotes.sources import Absent, Location, Sources, is_within
 from arena.quotes.text import LIMIT
 from arena.targets.site import Site
-
-# Text with the number that each line has in its file.
-Lines = list[tuple[int, str]]
 
 _DEPTH = 32
 # Pages that include each other twice over grow exponentially. Each inclusion costs at least this many bytes.
@@ -51,8 +48,21 @@ class Page:
     site: Site
     sources: Sources
     found: Findings
-    select: Callable[[Selector, Source], Sequence[int]]
+    select: Callable[[Selector, Source], Lines]
     trail: tuple[tuple[str, Selector], ...] = ()
+    depth: int = 0
+
+    def nested(self) -> "Page":
+        """The page for reading the body of a directive."""
+        if self.depth >= _DEPTH:
+            raise Broken(f"nests directives more than {_DEPTH} deep")
+        return attrs.evolve(self, depth=self.depth + 1)
+
+    @staticmethod
+    def remote(target: str) -> str:
+        """The fault of a target that is a URL."""
+        is_url = target.lower().startswith(("http://", "https://"))
+        return f"a URL is not supported, since nothing here can run it: {target}" if is_url else ""
 
     def speaks(self, dialect: str) -> bool:
         return not self.site.dialects or dialect in self.site.dialects
@@ -115,7 +125,9 @@ class Page:
         self.found.included_bytes += max(_INCLUSION_COST, sum(len(text) + 1 for _, text in lines))
         if self.found.included_bytes > 2 * LIMIT:
             raise Broken("takes the page over the limit on included text")
-        return attrs.evolve(self, path=Path(os.path.normpath(directive.path)), trail=(*self.trail, step))
+        return attrs.evolve(
+            self, path=Path(os.path.normpath(directive.path)), trail=(*self.trail, step), depth=0
+        )
 
     def _locate(self, directive: Directive) -> Location:
         return self.sources.locate(directive.path, directive.worktree)
@@ -124,7 +136,7 @@ class Page:
         if directive.fault:
             raise Broken(directive.fault)
         source = self.sources.read(self._locate(directive), directive.selector.encoding)
-        lines = [(number + 1, source.lines[number]) for number in self.select(directive.selector, source)]
+        lines = self.select(directive.selector, source)
         if directive.selector.by != "file" and not any(text.strip() for _, text in lines):
             raise Broken("has nothing in the lines that are asked for")
         return lines

@@ -1,0 +1,32 @@
+"""`arena quotes`: every quote and the text that it shows."""
+
+import argparse
+from pathlib import Path
+
+from arena.quotes import listing
+from arena.quotes.selection import scan_named
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "pages", nargs="*", metavar="PAGE", help="a page, or a folder of pages (default: the project's pages)"
+    )
+    parser.add_argument("--json", action="store_true", help="print a list of objects, one for each quote")
+    parser.add_argument(
+        "--root",
+        type=Path,
+        metavar="DIR",
+        help="the site's source folder: where Sphinx's / and VitePress's @ start",
+    )
+    parser.add_argument("--update", action="store_true", help="rewrite pasted copies that have gone stale")
+
+
+def main(args: argparse.Namespace) -> int:
+    scan = scan_named(args.pages, args.root)
+    if args.update and listing.update(scan):
+        scan = scan_named(args.pages, args.root)
+    if args.json:
+        listing.print_json(scan)
+    elif not args.update:
+        listing.print_quotes(scan)
+    return listing.conclude(scan)

@@ -1,0 +1,83 @@
+"""What `arena quotes` prints. Quotes go to stdout; what is wrong with them, and a count, to stderr."""
+
+import functools
+import json
+import os
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+from arena.quotes.compare import is_stale
+from arena.quotes.drift import stale_finding
+from arena.quotes.model import Broken, Quote, Scan
+from arena.quotes.sources import is_within
+from arena.quotes.text import plural, printable
+from arena.targets.project import STATE
+
+
+def _say(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def print_json(scan: Scan) -> None:
+    relative = functools.cache(os.path.relpath)
+    entries = []
+    for quote in scan.quotes:
+        entry: dict[str, object] = {"page": relative(quote.page), "line": quote.line}
+        entry |= {"path": relative(quote.path), "region": quote.region}
+        if quote.text is None:
+            entry |= {"error": quote.error} if quote.error else {"error": quote.absent, "absent": True}
+        else:
+            entry |= {"text": quote.text, "stale": True} if is_stale(quote) else {"text": quote.text}
+        entries.append(json.dumps(entry))
+    print("[" + ",\n ".join(entries) + "]")
+
+
+def print_quotes(scan: Scan) -> None:
+    relative = functools.cache(os.path.relpath)
+    for quote in scan.quotes:
+        if quote.text is not None:
+            region = "" if quote.region is None else f"#{quote.region}"
+            body = "".join(f"    {line}".rstrip() + "\n" for line in quote.text.split("\n"))
+            print(printable(f"{relative(quote.page)}:{quote.line}: {relative(quote.path)}{region}\n{body}"))
+
+
+def update(scan: Scan) -> bool:
+    """Rewrite each page that has a stale copy, and say so. Answers whether any page changed."""
+    from arena.quotes.update import update_page
+
+    by_page: dict[Path, list[Quote]] = defaultdict(list)
+    for quote in scan.quotes:
+        by_page[quote.page].append(quote)
+    changed = False
+    for page, quotes in by_page.items():
+        if not (stale := [quote for quote in quotes if is_stale(quote)]):
+            continue
+        try:
+            if is_within(str(page.resolve()), str(scan.root / STATE)):
+                raise Broken("it is in a pinned checkout, where an edit would be lost")
+            update_page(page, quotes)
+        except (Broken, OSError) as error:
+            _say(f"{os.path.relpath(page)}: left alone: {getattr(error, 'strerror', error)}")
+        else:
+            changed = True
+            _say(f"{os.path.relpath(page)}: updated {plural(len(stale), 'pasted quote')}")
+    return changed
+
+
+def conclude(scan: Scan) -> int:
+    """Say what is wrong, and answer with the exit status."""
+    faults = 0
+    for quote in scan.quotes:
+        stale = stale_finding(quote).how if is_stale(quote) else ""
+        if fault := quote.error or stale or (quote.absent and f"{quote.key} cannot be shown: {quote.absent}"):
+            _say(f"{os.path.relpath(quote.page)}:{quote.line}: {fault}")
+            faults += not quote.generated
+    for unread in scan.unread:
+        _say(str(unread))
+    read = len(scan.pages) - sum(unread.kind == "refused" for unread in scan.unread)
+    _say(
+        f"{plural(len(scan.quotes), 'quote')} in {plural(read, 'page')}"
+        + (f"; {faults} at fault" if faults else "")
+    )
+    return 2 if any(unread.is_bad_input(scan) for unread in scan.unread) else 1 if faults else 0

@@ -1,0 +1,79 @@
+"""Scan the pages that a command line names, inside a project or with none."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import attrs
+
+from arena.cache.memo import Memo, signature
+from arena.errors import ArenaError
+from arena.quotes.model import PAGE_SUFFIXES, Scan, Unread
+from arena.quotes.scan import SKIPPED_FOLDERS, find_pages, scan_pages
+from arena.quotes.sources import is_within
+from arena.targets.project import SITE_FILE, Project, find_root, load_project
+from arena.targets.site import Site
+from arena.worktrees.checkout import locate
+
+
+def scan_named(names: Sequence[str], source_root: Path | None) -> Scan:
+    """With no names: the project's pages, or else every page below `source_root` or the current folder."""
+    here = Path.cwd()
+    if source_root is not None and not source_root.is_dir():
+        raise ArenaError(f"--root: there is no folder {source_root}.")
+    in_project = find_root(here) is not None
+    project = load_project(here) if in_project else Project(here, Site(), {})
+    if source_root is not None:
+        site = attrs.evolve(project.site, source_root=str(source_root.resolve()))
+        project = attrs.evolve(project, site=site)
+    if not in_project:
+        named = list(_pages(names or [str(source_root or ".")]))
+        around = {here, *([source_root.resolve()] if source_root else []), *(Path(p).parent for p in named)}
+        bounds = {_repository(folder) for folder in around}
+        return scan_pages(project, {}, None, dict.fromkeys(named, here), tuple(sorted(bounds)))
+    checkouts = locate(project)
+    unread: list[Unread] = []
+    if names:
+        tops = [checkout.quoted.path for checkout in checkouts.values() if checkout.build.worktree.pages]
+        pages = {page: _innermost(page, tops) or project.root for page in _pages(names)}
+    else:
+        pages, unread = find_pages(project, checkouts)
+        if not pages and not unread:
+            raise ArenaError(f"{SITE_FILE} lists no pages. Add some, or name them: arena quotes PAGE…")
+    memo = Memo(project.state / "quotes.json", _edition())
+    scan = scan_pages(project, checkouts, memo, pages)
+    try:
+        project.make_state()
+        memo.save()
+    except ArenaError:
+        pass  # A read-only project costs only time.
+    return attrs.evolve(scan, unread=(*unread, *scan.unread))
+
+
+def _pages(names: Sequence[str]) -> Iterator[str]:
+    for name in names:
+        if not os.path.exists(name):
+            raise ArenaError(f"{name}: there is no such page.")
+        found = list(_walk(os.path.realpath(name))) if os.path.isdir(name) else [name]
+        if not found:
+            raise ArenaError(f"{name}: there is no page in this folder ({', '.join(PAGE_SUFFIXES)}).")
+        # A page that is a link keeps its own folder, as it does for a renderer.
+        yield from (os.path.join(os.path.realpath(Path(page).parent), Path(page).name) for page in found)
+
+
+def _walk(top: str) -> Iterator[str]:
+    for folder, folders, files in os.walk(top):
+        folders[:] = sorted(name for name in folders if name not in SKIPPED_FOLDERS and name[0] != ".")
+        yield from (os.path.join(folder, name) for name in sorted(files) if name.endswith(PAGE_SUFFIXES))
+
+
+def _repository(folder: Path) -> Path:
+    return next((above for above in (folder, *folder.parents) if (above / ".git").exists()), folder)
+
+
+def _innermost(page: str, tops: list[Path]) -> Path | None:
+    return max((top for top in tops if is_within(page, str(top))), default=None)
+
+
+def _edition() -> str:
+    return " ".join(signature(path) for path in sorted(Path(__file__).parent.rglob("*.py")))

@@ -1,0 +1,70 @@
+"""Rewrite stale pasted copies: no byte outside their bodies, and a page whole or not at all."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from arena.cache.disk import write_atomically
+from arena.quotes.compare import is_stale, normal
+from arena.quotes.dialects import blocks, myst
+from arena.quotes.model import Broken, Quote
+from arena.quotes.text import decode, read_bytes, split_lines
+
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+
+
+def update_page(page: Path, quotes: Sequence[Quote]) -> None:
+    """`quotes` are all those of `page`. Raises Broken, with the page as it was."""
+    if broken := next((quote for quote in quotes if quote.error), None):
+        raise Broken(f"the quote on line {broken.line} is broken")
+    if not os.access(page, os.W_OK):
+        raise Broken("it is read-only")
+    stale = [quote for quote in quotes if is_stale(quote)]
+    text = rewrite(decode(read_bytes(page)), stale, mdx=page.suffix.lower() == ".mdx")
+    write_atomically(page.resolve(), text.encode())
+
+
+def rewrite(text: str, stale: Sequence[Quote], *, mdx: bool) -> str:
+    lines = _LINE.findall(text)
+    fences = _fences(split_lines(text), mdx)
+    pieces: list[str] = []
+    starts, done, shift = {}, 0, 0
+    for quote in sorted({quote.line: quote for quote in stale}.values(), key=lambda quote: quote.line):
+        fence = fences.get(quote.line)
+        if fence is None or fence.text != quote.pasted:
+            raise Broken(f"the fence on line {quote.line} has changed since it was read")
+        if not fence.is_closed:
+            raise Broken(f"the fence on line {quote.line} is never closed")
+        body = _body(lines[quote.line - 1], quote.text or "")
+        pieces += [*lines[done : quote.line], *body]
+        starts[quote.line + shift] = quote
+        done, shift = quote.line + len(fence.body), shift + len(body) - len(fence.body)
+    rewritten = "".join([*pieces, *lines[done:]])
+    # The parser has the last word on whether each body stays inside its fence.
+    fences = _fences(split_lines(rewritten), mdx)
+    for line, quote in starts.items():
+        if line not in fences or normal(fences[line].body) != normal((quote.text or "").split("\n")):
+            raise Broken(f"{quote.file} would close the fence on line {quote.line}. Make that fence longer")
+    return rewritten
+
+
+def _fences(lines: Sequence[str], mdx: bool, offset: int = 0) -> dict[int, blocks.Block]:
+    """By the line that opens each, those in MyST directives too."""
+    fences = {}
+    for block in blocks.parse(lines, mdx=mdx):
+        if block.kind == "fence":
+            fences[line := offset + block.start + 1] = block
+            if (directive := myst.directive_of(block.info)) and myst.holds_markdown(directive[0]):
+                fences |= _fences(block.body, mdx, line)
+    return fences
+
+
+def _body(opening: str, text: str) -> list[str]:
+    """`text` behind the margin of the lists and block quotes that its fence is in, with its line ends."""
+    line_end = opening[len(opening.rstrip("\r\n")) :]
+    margin = re.sub(r"[^>\t]", " ", re.split("[`~]", opening.removeprefix("\ufeff"))[0])
+    margin += " " if margin.endswith(">") else ""
+    return (
+        [(margin + line if line else margin.rstrip()) + line_end for line in text.split("\n")] if text else []
+    )

@@ -1,0 +1,26 @@
+"""Pages recorded from the real renderers: cases/README.md says how to read them."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+CASES = [
+    pytest.param(case, id=f"{path.stem}-{case['name']}")
+    for path in sorted(Path(__file__).with_name("cases").glob("*.json"))
+    for case in json.loads(path.read_bytes())["cases"]
+]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_page_shows_what_its_renderer_shows(folder, case):
+    folder.write(case["files"])
+    status, out, err = folder.arena("--json", "--root", case["root"], case["page"])
+    quotes = json.loads(out)
+    assert [quote["path"] for quote in quotes] == [quote["path"] for quote in case["quotes"]]
+    assert status == case["broken"], err
+    if case["broken"]:
+        assert all("error" in quote and "text" not in quote for quote in quotes)
+        assert all(f"{quote['page']}:{quote['line']}: " in err for quote in quotes)
+    elif not case.get("text_not_only_from_file"):
+        assert [q["text"] for q in quotes] == [q["text"].removeprefix("\ufeff") for q in case["quotes"]]
