@@ -1,0 +1,3 @@
+module example.com/tmuxdocs
+
+go 1.22
