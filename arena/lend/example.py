@@ -1,7 +1,6 @@
 """What is lent to, and one run of its commands."""
 
 import os
-import shutil
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +10,7 @@ import attrs
 
 from arena.lend.faults import Fault
 from arena.process import OUTPUT_LIMIT, Ending, Keeper, missed_deadline, run, scaled
+from arena.process.keeper import find_program
 from arena.result import Code
 from arena.targets.model import Expectation
 
@@ -77,8 +77,5 @@ def run_example(example: Example, keeper: Keeper, env: Mapping[str, str]) -> Run
 
 def _program(word: str, example: Example) -> str:
     """Look on the caller's PATH: tmux's folder leads the example's, and /usr/bin would hide a virtualenv."""
-    if "/" in word or word == "tmux":
-        return word
-    folders = os.get_exec_path({**os.environ, **example.env})
-    path = os.pathsep.join(str(example.cwd.absolute() / folder) for folder in folders)
-    return shutil.which(word, path=path) or word
+    found = word != "tmux" and find_program(word, example.cwd, {**os.environ, **example.env})
+    return found or word

@@ -13,7 +13,7 @@ from arena.lend.loan import CHALLENGE_OPTION, HOLD_SESSION, Loan
 from arena.process import family, scaled
 from arena.result import Code
 from arena.tmux.client import TmuxError
-from arena.tmux.panes import Pane, ask_with_panes, capture, list_panes, parse_panes
+from arena.tmux.panes import Pane, parse_panes, survey
 from arena.tmux.witness import DEATHS_OPTION, Log, read_log, unparsed_files
 
 # Seconds. A name that is missing gets less time than a text that is late: it is nearly always a mistake.
@@ -30,31 +30,28 @@ class Inspection:
     panes: Mapping[str, str] = attrs.field(factory=dict)
 
 
-def inspect(loan: Loan, example: Example, until: float | None) -> Inspection:
-    """Expectations may take until the monotonic time `until`. With None they are not judged."""
+def inspect(loan: Loan, example: Example, until: float) -> Inspection:
+    """Expectations may take until the monotonic time `until`."""
     if faults := loan.socket_faults():
         return Inspection(faults)
     witnessed = example.proof == "witness"
     try:
-        if until is not None:
-            faults += [Fault(Code.EXPECTATION, each.reason) for each in _await(loan, example, until)]
+        faults += [Fault(Code.EXPECTATION, each.reason) for each in _await(loan, example, until)]
         if witnessed:
             _settle(loan)
-        options = (["show-options", "-gqv", option] for option in (CHALLENGE_OPTION, DEATHS_OPTION))
-        printed, panes = ask_with_panes(loan.server, *options)
-        challenge, _, deaths = printed.partition("\n")
+        final = survey(loan.server, history=_REPORTED_HISTORY, options=(CHALLENGE_OPTION, DEATHS_OPTION))
+        challenge, deaths = final.options
         faults += loan.challenge_faults(challenge)
-        texts = capture(loan.server, (pane.id for pane in panes), _REPORTED_HISTORY)
-        log = read_log(loan.server)
+        log = read_log(loan.server, final.panes[0].session_id if final.panes else None)
         if witnessed:
             log = attrs.evolve(log, refusals=(*log.refusals, *unparsed_files(loan.server, log, example.cwd)))
     except TmuxError as error:
         return Inspection([*faults, loan.silence(error)])
     if witnessed:
         # The listing serves where the example has replaced the hook. With no status yet, an exit may be 0.
-        ended = [pane for pane in panes if pane.status or pane.signal]
+        ended = [pane for pane in final.panes if pane.status or pane.signal]
         faults += witness_faults(log, [*parse_panes(deaths), *ended], example.tolerates)
-    return Inspection(faults, log.commands, texts)
+    return Inspection(faults, log.commands, final.texts)
 
 
 def witness_faults(log: Log, panes: Sequence[Pane], tolerates: Sequence[str]) -> Iterator[Fault]:
@@ -107,14 +104,13 @@ def _await(loan: Loan, example: Example, until: float) -> list[Unmet]:
 
 
 def _look(loan: Loan, example: Example) -> Scene:
-    panes = list_panes(loan.server)
+    reads_text = any(each.shows or each.never_shows for each in example.expect)
+    seen = survey(loan.server, history=None if reads_text else 0)
+    panes = seen.panes
     witnessed = example.proof == "witness"
     standing = [pane for pane in panes if not (witnessed and pane.dead and pane.remain_on_exit == "failed")]
     own = [pane for pane in panes if witnessed or pane.session_name != HOLD_SESSION] or panes
-    reads_text = any(each.shows or each.never_shows for each in example.expect)
-    ids = [pane.id for pane in panes]
-    texts = capture(loan.server, ids) if reads_text else dict.fromkeys(ids, "")
-    return Scene(panes, standing, own, texts, example.cwd.absolute(), loan.env.get("HOME", "/"))
+    return Scene(panes, standing, own, seen.texts, example.cwd.absolute(), loan.env.get("HOME", "/"))
 
 
 def _settle(loan: Loan) -> None:

@@ -26,6 +26,14 @@ class KeeperGone(Exception):
         super().__init__("the keeper of its processes was stopped")
 
 
+def find_program(word: str, cwd: Path, env: Mapping[str, str]) -> str | None:
+    """What a shell in `cwd` would run for `word`."""
+    if "/" in word:
+        return word
+    folders = (str(cwd.absolute() / folder) for folder in env.get("PATH", os.defpath).split(os.pathsep))
+    return shutil.which(word, path=os.pathsep.join(folders))
+
+
 class Child:
     """A process that a keeper started, in a session of its own. `fileno()` is readable once it has exited."""
 
@@ -41,6 +49,8 @@ class Child:
     def wait(self, timeout: float | None = None) -> int | None:
         """The exit status (negative for a signal), or None if it still runs after `timeout` seconds."""
         if self._returncode is None:
+            if self._keeper.stopped:
+                raise KeeperGone
             poller = select.poll()
             poller.register(self._exit_pipe, select.POLLIN)
             if poller.poll(None if timeout is None else max(timeout, 0) * 1000):
@@ -89,7 +99,7 @@ class Keeper:
         stderr: int | None = None,
     ) -> Child:
         """Start a command, found on `env`'s PATH. A stream left out is /dev/null. Raises OSError."""
-        program = argv[0] if "/" in argv[0] else shutil.which(argv[0], path=env.get("PATH", os.defpath))
+        program = find_program(argv[0], cwd, env)
         if program is None:
             raise FileNotFoundError(errno.ENOENT, "not found on PATH", argv[0])
         null = os.open(os.devnull, os.O_RDWR)
@@ -116,6 +126,8 @@ class Keeper:
         self.ask("sweep", list(spare))
 
     def ask(self, *request: object, fds: Sequence[int] = ()) -> Any:
+        if self.stopped:
+            raise KeeperGone
         try:
             with self._asking:
                 wire.send(self._channel, request, fds)

@@ -57,6 +57,7 @@ class _Keeper:
                     if self.channel.fileno() in ready:
                         self.answer()
         finally:
+            self.stopping = True
             self.sweep([])
             for path, made in self.folders:
                 with contextlib.suppress(OSError):
@@ -136,8 +137,9 @@ class _Keeper:
             if not pid:
                 return True
             if (pipe := self.exit_pipes.pop(pid, None)) is not None:
+                # A death in the last sweep is no exit status: the bare close says that the keeper has gone.
                 with contextlib.suppress(BrokenPipeError):
-                    os.write(pipe, b"%d" % os.waitstatus_to_exitcode(status))
+                    os.write(pipe, b"" if self.stopping else b"%d" % os.waitstatus_to_exitcode(status))
                 os.close(pipe)
 
     def next_exit(self) -> tuple[int, int]:
@@ -180,6 +182,7 @@ def _main() -> None:
     requests = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             _, (channel,) = wire.receive(requests)

@@ -1,18 +1,19 @@
 """Every pane of a server, as values, and the text that each shows."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from arena.tmux.client import TmuxError, ask
+from arena.tmux.client import NoServer, ask
 
 if TYPE_CHECKING:
     from libtmux import Server
 
 # A client's arguments must fit in one 16 KiB message.
 _PANES_PER_CLIENT = 100
+_PANES_GUESSED = 4
 
 
 def _format(text: str) -> Any:
@@ -55,6 +56,8 @@ class Pane:
 _SEPARATOR = f"<{os.urandom(6).hex()}>"
 _DIVIDER = f"<{os.urandom(6).hex()}>"
 PANE_FORMAT = "".join(field.metadata["format"] + _SEPARATOR for field in attrs.fields(Pane))
+# list-panes is an error on a server with no session, even with -a.
+_LIST = ["if-shell", "-F", "#{session_id}", f"list-panes -a -F '{PANE_FORMAT}'"]
 
 
 def parse_panes(text: str) -> list[Pane]:
@@ -68,42 +71,50 @@ def parse_panes(text: str) -> list[Pane]:
     return panes
 
 
+@attrs.frozen
+class Survey:
+    """A server's panes, the text of each by id, and the values of some global options."""
+
+    panes: Sequence[Pane]
+    texts: Mapping[str, str]
+    options: Sequence[str]
+
+
 def list_panes(server: "Server") -> list[Pane]:
     """Raises NoServer where libtmux would give an empty list."""
-    return ask_with_panes(server)[1]
+    return parse_panes(ask(server, _LIST))
 
 
-def ask_with_panes(server: "Server", *commands: Sequence[str]) -> tuple[str, list[Pane]]:
-    """What `commands` print, and then the panes, for the price of one client."""
-    # list-panes is an error on a server with no session, even with -a.
-    listing = ["if-shell", "-F", "#{session_id}", f"list-panes -a -F '{PANE_FORMAT}'"]
-    text = ask(server, *commands, ["display-message", "-p", _DIVIDER], listing)
-    printed, _, panes = text.partition(_DIVIDER)
-    return printed.removesuffix("\n"), parse_panes(panes)
+def survey(server: "Server", *, history: int | None = None, options: Sequence[str] = ()) -> Survey:
+    """Each text has its wrapped lines joined, and `history` earlier lines (default: all).
 
-
-def capture(server: "Server", ids: Iterable[str], history: int | None = None) -> dict[str, str]:
-    """The text of each pane, wrapped lines joined, with `history` earlier lines (default: all).
-
-    A pane that has gone is left out.
+    A pane that goes meanwhile has no text.
     """
-    waiting = list(dict.fromkeys(ids))
-    start = "-" if history is None else f"-{history}"
-    texts: dict[str, str] = {}
-    while waiting:
-        batch = waiting[:_PANES_PER_CLIENT]
-        commands: list[list[str]] = []
-        for pane in batch:
-            commands += [["capture-pane", "-pJ", "-S", start, "-t", pane], ["display", "-p", _DIVIDER]]
-        try:
-            screens = ask(server, *commands).split(_DIVIDER)
-        except TmuxError:
-            present = {pane.id for pane in list_panes(server)}
-            if present.issuperset(batch):
-                raise
-            waiting = [pane for pane in waiting if pane in present]
-            continue
-        for pane, screen in zip(batch, screens, strict=False):
-            texts[pane] = screen.strip("\n")
-        del waiting[: len(batch)]
-    return texts
+    # Ids count from 0, so guessing the first few usually saves a second client.
+    guessed = [f"%{number}" for number in range(_PANES_GUESSED)]
+    questions = [["show-options", "-gqv", option] for option in options]
+    listing, *answers = _answers(server, [_LIST, *questions, *(_capture(pane, history) for pane in guessed)])
+    panes = parse_panes(listing)
+    screens = dict(zip(guessed, answers[len(options) :], strict=True))
+    ids = list(dict.fromkeys(pane.id for pane in panes))
+    others = [pane for pane in ids if pane not in screens]
+    for start in range(0, len(others), _PANES_PER_CLIENT):
+        batch = others[start : start + _PANES_PER_CLIENT]
+        screens.update(zip(batch, _answers(server, [_capture(pane, history) for pane in batch]), strict=True))
+    texts = {pane: screens[pane].strip("\n") for pane in ids if screens[pane]}
+    return Survey(panes, texts, [answer.removesuffix("\n") for answer in answers[: len(options)]])
+
+
+def _capture(pane: str, history: int | None) -> list[str]:
+    """Prints nothing for a missing pane, where capture-pane alone would end the whole chain."""
+    command = f"capture-pane -pJ -S -{'' if history is None else history} -t '{pane}'"
+    return ["if-shell", "-F", "-t", pane, f"#{{==:#{{pane_id}},{pane}}}", command]
+
+
+def _answers(server: "Server", commands: Sequence[Sequence[str]]) -> list[str]:
+    divide = ["display-message", "-p", _DIVIDER]
+    text = ask(server, *(each for command in commands for each in (command, divide)))
+    answers = f"{text}\n".split(f"{_DIVIDER}\n")[:-1]
+    if len(answers) != len(commands):
+        raise NoServer("the server ended while it was read")
+    return answers

@@ -35,6 +35,7 @@ class PrivateServer(libtmux.Server):
         self.executable = executable
         self.socket = socket
         self.env = env
+        self.version = OLDEST
         # The log names a client after its terminal, if it has one, and libtmux's clients inherit ours.
         self.own_clients = {os.ttyname(0)} if os.isatty(0) else set()
 
@@ -78,7 +79,7 @@ class PrivateServer(libtmux.Server):
 
     @contextlib.contextmanager
     def collecting_exits(self) -> Iterator[None]:
-        """Under remain-on-exit, a pane whose SIGCHLD was lost never closes, and an example may wait for it."""
+        """Under remain-on-exit a pane whose SIGCHLD was lost stays open, and an example may wait on it."""
         done = threading.Event()
 
         def remind() -> None:
@@ -131,7 +132,7 @@ def start(
 
 def configure(server: PrivateServer, *commands: list[str]) -> None:
     """Run a new server's first commands, and check its version on the way."""
-    _require_version(ask(server, ["display-message", "-p", "tmux #{version}"], *commands))
+    server.version = _require_version(ask(server, ["display-message", "-p", "tmux #{version}"], *commands))
 
 
 def _await_listener(child: Child, socket: Path, unlocked: int) -> int | None:
@@ -150,7 +151,10 @@ def _await_listener(child: Child, socket: Path, unlocked: int) -> int | None:
     return None
 
 
-def _require_version(banner: str) -> None:
+def _require_version(banner: str) -> tuple[int, int]:
+    """A build with no number, such as OpenBSD's, counts as the oldest that is supported."""
     found = re.match(r"tmux (?:next-)?((\d+)\.(\d+)\S*)", banner)
-    if found and (int(found[2]), int(found[3])) < OLDEST:
+    version = (int(found[2]), int(found[3])) if found else OLDEST
+    if found and version < OLDEST:
         raise TmuxError(f"it is tmux {found[1]}, and a lend needs {OLDEST[0]}.{OLDEST[1]} or later")
+    return version

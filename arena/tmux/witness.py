@@ -114,18 +114,26 @@ def _sourced(command: str, cwd: Path) -> list[Path]:
     return [path for path in paths if os.path.isfile(path)]
 
 
-def read_log(server: "PrivateServer") -> Log:
-    """Read this last: it makes a session for a moment, which takes ids and fires the example's hooks.
+def read_log(server: "PrivateServer", session_id: str | None = None) -> Log:
+    """Read this last. Before 3.6, show-messages needs an attached client, which can fire the example's hooks.
 
-    Before 3.6, show-messages needs an attached client. libtmux cannot hold a control client's stdin open, so
-    this is the one client that is started without it.
+    That client attaches to `session_id`, or to a session of its own. libtmux cannot hold a control client's
+    stdin open, so it is the one client that is started without libtmux.
     """
+    if server.version >= (3, 6):
+        with contextlib.suppress(TmuxError):  # A build from before the release may still want a client.
+            return parse_log(ask(server, ["show-messages"]), server.own_clients)
     mark = f"arena-{os.urandom(6).hex()}"
-    commands = [
-        ["new-session", "-s", mark, "cat", "-"],
-        ["show-messages"],
-        ["display-message", "-p", f"{mark}-end"],
-    ]
+    if session_id:
+        with contextlib.suppress(TmuxError):  # The session may have ended meanwhile.
+            attach = ["attach-session", "-E", "-f", "no-output,ignore-size", "-t", session_id]
+            return _read_log(server, attach, mark)
+    # It is not left to destroy-unattached, which can crash 3.2a.
+    return _read_log(server, ["new-session", "-s", mark, "cat", "-"], mark, f"kill-session -t ={mark}:\n")
+
+
+def _read_log(server: "PrivateServer", attach: list[str], mark: str, farewell: str = "") -> Log:
+    commands = [attach, ["show-messages"], ["display-message", "-p", f"{mark}-end"]]
     argv = [server.executable, "-u", "-N", "-C", "-S", str(server.socket), *chain(commands)]
     (their_stdin, stdin), (stdout, their_stdout) = os.pipe(), os.pipe()
     with open(stdin, "wb", buffering=0) as requests, open(stdout, "rb") as lines, server.patience():
@@ -138,11 +146,11 @@ def read_log(server: "PrivateServer") -> Log:
             os.close(their_stdout)
         server.own_clients.add(f"client-{client.pid}")
         text = _replies(lines, f"{mark}-end\n".encode())
-        # Not by destroy-unattached, which can crash 3.2a.
-        with contextlib.suppress(BrokenPipeError):
-            requests.write(f"kill-session -t ={mark}:\n".encode())
-        requests.close()
-        lines.read(_LOG_LIMIT)
+        if farewell:
+            with contextlib.suppress(BrokenPipeError):
+                requests.write(farewell.encode())
+            requests.close()
+            lines.read(_LOG_LIMIT)
     return parse_log(text.decode(errors="replace"), server.own_clients)
 
 

@@ -1,0 +1,146 @@
+"""Many lends at once, under CPU load, with misbehaving examples and signals mixed in.
+
+    python -m benchmarks.soak [--lends 1000] [--jobs 8] [--seed 0]
+
+It fails on any wrong verdict, and on any process, socket, descriptor or folder that is left. Linux only.
+"""
+
+import argparse
+import contextlib
+import ctypes
+import os
+import random
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from arena.lend import lend
+from arena.process import Keeper, family, stop_all_keepers
+from tests.lend.cases import CASES
+
+_SIGNALS = ("SIGINT", "SIGTERM", "SIGKILL")
+_PR_SET_CHILD_SUBREAPER = 36
+_PATIENCE = 120
+_MEMORY_MIB = 512
+_UNRULY = "tmux new-session -d \"trap '' HUP; sleep 600\"; tmux -L other new-session -d cat; setsid sleep 600 & sleep 600"
+
+
+def judged(case: str) -> str | None:
+    """What is wrong with the verdict on `case`, if anything."""
+    example, code = CASES[case]
+    result = lend(example)
+    if result.code is code and result.passed == (code is None):
+        return None
+    return f"{case}: expected {code or 'a pass'}, got {result.code or 'a pass'}: {result.reason}"
+
+
+def interrupted(name: str, delay: float, roots: Path) -> str | None:
+    """Signal an `arena lend` some time after its root appears: while it starts, or in mid-run."""
+    folder = Path(tempfile.mkdtemp(prefix="", dir=roots))
+    with subprocess.Popen(
+        [sys.executable, "-m", "arena", "lend", "--", "sh", "-c", _UNRULY],
+        env=os.environ | {"LIBTMUX_DOCS_ARENA_ROOT": str(folder)},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    ) as arena:
+        until = time.monotonic() + _PATIENCE
+        while not any(folder.iterdir()) and arena.poll() is None and time.monotonic() < until:
+            time.sleep(0.005)
+        time.sleep(delay)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(arena.pid, signal.Signals[name])
+        try:
+            # The keeper holds this pipe too, so its end means that the clean-up is over.
+            output = arena.communicate(timeout=_PATIENCE)[0]
+        except subprocess.TimeoutExpired:
+            arena.kill()
+            return f"{name} after {delay:.3f} s: it did not end"
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+    if arena.returncode == (-signal.SIGKILL if name == "SIGKILL" else 130) and b"Traceback" not in output:
+        return None
+    return f"{name} after {delay:.3f} s: exit status {arena.returncode}, output {output[-1000:]!r}"
+
+
+def soak(lends: int, jobs: int, seed: int, roots: Path) -> list[str]:
+    chance = random.Random(seed)
+    kinds = [*CASES, *_SIGNALS]
+    plan = [(kinds[number % len(kinds)], chance.random() ** 3) for number in range(lends)]
+    chance.shuffle(plan)
+
+    def one(kind: str, delay: float) -> str | None:
+        return judged(kind) if kind in CASES else interrupted(kind, delay, roots)
+
+    with Keeper() as burners, ThreadPoolExecutor(jobs) as pool:
+        for _ in os.sched_getaffinity(0):
+            burners.spawn(["sh", "-c", "while :; do :; done"], cwd=Path("/"), env=os.environ)
+        try:
+            return list(filter(None, pool.map(one, *zip(*plan, strict=True))))
+        except KeyboardInterrupt:
+            stop_all_keepers()
+            raise
+
+
+def leftovers(roots: Path, descriptors: set[str]) -> Iterator[str]:
+    stop_all_keepers()
+    yield from (f"descriptor left: {each}" for each in _descriptors() - descriptors)
+    yield from (f"path left: {path}" for path in roots.iterdir())
+    sockets = Path("/proc/net/unix").read_text(errors="replace").splitlines()
+    yield from (f"socket left: {line.split()[-1]}" for line in sockets if str(roots) in line)
+    for pid in family.descendants(os.getpid()):
+        # What has ended and was handed to this process has no command line.
+        with contextlib.suppress(OSError):
+            if command := Path(f"/proc/{pid}/cmdline").read_bytes():
+                yield f"process left: {pid} {command!r}"
+                os.kill(pid, signal.SIGKILL)
+
+
+def _descriptors() -> set[str]:
+    found = set()
+    for fd in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            found.add(f"{fd} -> {os.readlink(f'/proc/self/fd/{fd}')}")
+    return found
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--lends", type=int, default=1000)
+    parser.add_argument("--jobs", type=int, default=8)
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    if min(args.lends, args.jobs) < 1:
+        parser.error("--lends and --jobs must be at least 1")
+    # Whatever escapes a keeper then ends up below this process, where it can be counted.
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    # A shell starts a background job with SIGINT ignored, which the lends would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    roots = Path(tempfile.mkdtemp(prefix="soak", dir="/tmp"))
+    os.environ["LIBTMUX_DOCS_ARENA_ROOT"] = str(roots)
+    descriptors, started = _descriptors(), time.monotonic()
+    try:
+        wrong = soak(args.lends, args.jobs, args.seed, roots)
+        left = list(leftovers(roots, descriptors))
+    finally:
+        shutil.rmtree(roots)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    for problem in (*wrong, *left):
+        print(problem)
+    print(
+        f"{args.lends} lends, {args.jobs} at a time: {len(wrong)} wrong verdicts, {len(left)} things left,"
+        f" peak memory {peak} MiB of {_MEMORY_MIB} allowed, {time.monotonic() - started:.0f} s"
+    )
+    return 1 if wrong or left or peak > _MEMORY_MIB else 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

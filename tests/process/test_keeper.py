@@ -1,0 +1,111 @@
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from arena.process import Keeper, KeeperGone, family, run
+from tests.process.watching import alive, eventually
+
+
+def spawn(keeper, script, cwd=Path("/")):
+    return keeper.spawn(["sh", "-c", script], cwd=cwd, env=os.environ)
+
+
+def test_closing_ends_processes_that_keep_forking_and_detaching():
+    with Keeper() as keeper:
+        spawn(keeper, "for n in $(seq 200); do (env -i setsid sleep 600 &); done; sleep 600")
+        seen = eventually(lambda: len(found := keeper.descendants()) > 10 and found)
+    assert list(filter(alive, seen)) == []
+
+
+def test_a_process_outlives_the_thread_that_started_it():
+    with Keeper() as keeper:
+        with ThreadPoolExecutor(1) as pool:
+            child = pool.submit(spawn, keeper, "sleep 600").result()
+        assert child.wait(0.1) is None
+        child.kill(signal.SIGTERM)
+        assert child.wait() == -signal.SIGTERM
+
+
+def test_a_sweep_spares_a_family_and_other_keepers():
+    with Keeper() as keeper, Keeper() as other:
+        spared, doomed, foreign = (spawn(each, "sleep 600 & wait") for each in (keeper, keeper, other))
+        eventually(lambda: len(keeper.descendants()) == 4)
+        keeper.sweep(spare=[spared.pid])
+        assert len(keeper.descendants()) == 2
+        assert [child.wait(0) for child in (spared, doomed, foreign)] == [None, -signal.SIGKILL, None]
+
+
+def test_a_daemon_that_has_ended_is_remembered():
+    with Keeper() as keeper:
+        spawn(keeper, "sleep 0.2 &")
+        assert eventually(keeper.departed) == ["sleep"]
+
+
+def test_a_folder_goes_with_all_it_holds_but_not_with_what_it_links_to(tmp_path):
+    (tmp_path / "kept").mkdir()
+    (tmp_path / "kept" / "file").touch()
+    with Keeper() as keeper:
+        folder = keeper.make_folder(tmp_path)
+        assert (
+            spawn(keeper, "mkdir -p a/b; touch a/b/c; ln -s ../kept link; chmod 0 a/b a", folder).wait() == 0
+        )
+    assert [path.name for path in tmp_path.rglob("*")] == ["kept", "file"]
+
+
+@pytest.mark.parametrize("impostor", ["folder", "link"])
+def test_a_folder_that_was_swapped_is_not_removed(tmp_path, impostor):
+    with Keeper() as keeper:
+        folder = keeper.make_folder(tmp_path)
+        moved = folder.rename(tmp_path / "moved")
+        folder.mkdir() if impostor == "folder" else folder.symlink_to(moved)
+        (folder / "precious").touch()
+    assert (folder / "precious").exists()
+
+
+def test_a_folder_stays_until_its_last_process_is_dead(tmp_path):
+    with Keeper() as keeper:
+        folder = keeper.make_folder(tmp_path)
+        spawn(keeper, f"touch started; while [ -d {folder} ]; do :; done; : >orphaned", tmp_path)
+        eventually((tmp_path / "started").exists)
+    assert [path.name for path in tmp_path.iterdir()] == ["started"]
+
+
+@pytest.mark.parametrize("how", ["stop", "SIGTERM"])
+def test_a_stopped_keeper_interrupts_the_run_and_gives_no_exit_status(how, tmp_path):
+    with Keeper() as keeper, ThreadPoolExecutor(1) as pool:
+        argv = ["sh", "-c", "echo $PPID >new; mv new keeper; sleep 600"]
+        running = pool.submit(run, argv, cwd=tmp_path, deadline=60, keeper=keeper)
+        eventually((tmp_path / "keeper").exists)
+        keeper.stop() if how == "stop" else os.kill(int((tmp_path / "keeper").read_text()), signal.SIGTERM)
+        with pytest.raises(KeeperGone):
+            running.result()
+
+
+def test_a_closed_keeper_says_so():
+    with Keeper() as keeper:
+        child = spawn(keeper, "sleep 600")
+    for use in (child.wait, child.kill, keeper.descendants):
+        with pytest.raises(KeeperGone):
+            use()
+
+
+def test_stopping_all_keepers_cleans_up_and_refuses_more(tmp_path):
+    code = (
+        "import pathlib; from arena.process import *\n"
+        "folder = Keeper().make_folder(pathlib.Path()); stop_all_keepers(); print(folder.exists()); Keeper()"
+    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == "False\n"
+    assert "KeeperGone" in done.stderr
+
+
+def test_the_scan_of_proc_agrees_with_the_kernels_list():
+    with Keeper() as keeper:
+        child = spawn(keeper, "sleep 600 & sleep 600 & wait")
+        eventually(lambda: len(family.descendants(child.pid)) == 2)
+        assert sorted(family._scanned_children()(child.pid)) == sorted(family.descendants(child.pid))
