@@ -26,7 +26,7 @@ GOOD = (Status.PASSED, Status.KNOWN)
 class Run:
     """The results of one run of the graph. A scheduler calls `skip`, and `execute` where that is False."""
 
-    def __init__(self, plan: Plan, options: Options) -> None:
+    def __init__(self, plan: Plan, options: Options, logs: str = "logs") -> None:
         self.plan = plan
         self.options = options
         self.nodes = all_nodes(plan, options)
@@ -36,7 +36,7 @@ class Run:
         self._troubles: dict[str, str] = {}
         self._passes: dict[str, Key] = {}
         self._building = {name: threading.Lock() for name in plan.trees}
-        self._log_folder = plan.project.state / "logs"
+        self._log_folder = f"{STATE}/{logs}"
         self._ended = False
 
     @property
@@ -169,7 +169,8 @@ class Run:
             return result
         digest = key.digest if key and node.memory is not Memory.NOTHING else ""
         try:
-            self.logs[node.name] = f"{STATE}/logs/{write_log(self._log_folder, node.name, digest, result)}"
+            file = write_log(self.plan.project.root / self._log_folder, node.name, digest, result)
+            self.logs[node.name] = f"{self._log_folder}/{file}"
         except OSError as error:
             self._troubles.setdefault("logs", f"cannot write logs: {describe(error)}")
         self.results[node.name] = result

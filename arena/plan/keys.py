@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -74,6 +74,10 @@ class Keys:
         """Without `tools` it needs no toolchain, and serves as the key of a CI cache."""
         return self._artifact(artifact, None, self.programs(artifact) if tools else [])
 
+    def lend_without(self, artifact: Resolved, worktrees: Collection[str]) -> Key:
+        """A lend's key without its tools and the files of `worktrees`, which need not be checked out."""
+        return self._artifact(artifact, None, [], worktrees)
+
     def build(self, artifact: Resolved) -> Key:
         key = self._artifact(artifact, _KEYED_FOR_A_BUILD, self.programs(artifact, lends=False))
         return Key(_places(artifact.tree), (key,))
@@ -117,7 +121,13 @@ class Keys:
         )
         return Key({"the arena's source": f"sha256:{source}", "platform": f"{PLATFORM} {os.uname().machine}"})
 
-    def _artifact(self, artifact: Resolved, only: frozenset[str] | None, needed: list[Program]) -> Key:
+    def _artifact(
+        self,
+        artifact: Resolved,
+        only: frozenset[str] | None,
+        needed: list[Program],
+        skip: Collection[str] = (),
+    ) -> Key:
         spec, tree = artifact.spec, artifact.tree
         parts = recipe_parts("recipe", spec, only)
         parts["match"] = artifact.values.get("file", "")
@@ -125,7 +135,7 @@ class Keys:
             # A digest, since the value may be a secret.
             value = os.environ.get(variable)
             parts[f"variable {variable}"] = "unset" if value is None else f"sha256:{digest(value)}"
-        inputs = self._owner.inputs(artifact)
+        inputs = [files for files in self._owner.inputs(artifact) if files.tree.name not in skip]
         parts |= {f"pin {files.tree.name}": pin for files in inputs if (pin := files.tree.checkout.run.pin)}
         groups = (self._prepared(tree, spec.prepare)[0], self._toolbox.key(tree, needed), self.arena)
         return Key(parts, (*groups, *(files.key for files in inputs)))
