@@ -7,6 +7,7 @@ import (
 	"example.com/tmuxdocs/tmux"
 )
 
+// region: rename
 func Example_rename() {
 	arena.Source("Example_rename", func(server tmux.Server) error {
 		pane, err := server.NewSession("notes", "draft")
@@ -22,6 +23,8 @@ func Example_rename() {
 	})
 	// Output: final
 }
+
+// endregion
 
 func Example_split() {
 	arena.Source("Example_split", func(server tmux.Server) error {

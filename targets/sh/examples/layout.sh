@@ -3,10 +3,8 @@
 set -eu
 . "$(dirname "$0")/../adapter.sh"
 
-# region: example
 tmux new-session -d -s dev -n code -c /usr
 tmux split-window -h -t dev:code -c /etc
 tmux new-window -d -t dev: -n logs tail -f /dev/null
-# endregion
 
 arena_evidence
