@@ -29,7 +29,12 @@ _SIGNALS = ("SIGINT", "SIGTERM", "SIGKILL")
 _PR_SET_CHILD_SUBREAPER = 36
 _PATIENCE = 120
 _MEMORY_MIB = 512
-_UNRULY = "tmux new-session -d \"trap '' HUP; sleep 600\"; tmux -L other new-session -d cat; setsid sleep 600 & sleep 600"
+_UNRULY = """
+tmux new-session -d "trap '' HUP; sleep 600"
+tmux -L other new-session -d cat
+setsid sleep 600 &
+sleep 600
+"""
 
 
 def judged(case: str) -> str | None:

@@ -121,7 +121,9 @@ def lent_server(
 
     `env` adds to the contract's environment. `prefix` starts the root's name.
     """
-    extra = ({"COLUMNS": str(size[0]), "LINES": str(size[1])} if size else {}) | dict(env or {})
+    extra = dict(env or {})
+    # For the example alone: a split pane has another size.
+    sizes = {"COLUMNS": str(size[0]), "LINES": str(size[1])} if size else {}
     if reserved := [variable for variable in RESERVED_VARIABLES if variable in extra]:
         raise CannotLend(f"env cannot set {', '.join(reserved)}: the lend decides which server is reached")
     tmux, parent = _require_tmux(), parent_folder()
@@ -135,7 +137,7 @@ def lent_server(
             server = start(
                 keeper, tmux, root.socket, root.config, cwd=cwd or root.path, env=root.server_env(extra)
             )
-            loan = Loan(name, root.example_env(name, extra, keep_home), server, root)
+            loan = Loan(name, root.example_env(name, sizes | extra, keep_home), server, root)
             _set_up(loan, cwd or root.path, size)
         except TmuxError as error:
             keeper.sweep()  # Raises KeeperGone if an interrupt is what ended the server.

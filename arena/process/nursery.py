@@ -63,6 +63,8 @@ class _Keeper:
                 with contextlib.suppress(OSError):
                     if os.path.samestat(os.lstat(path), made):
                         _remove(path)
+            # The supervisor waits for this, and need not wait for a whole Python to be taken down.
+            self.channel.close()
 
     def answer(self) -> None:
         body, fds = wire.receive(self.channel)

@@ -1,0 +1,59 @@
+"""The examples in docs/lending.md and docs/tmux.md run as printed."""
+
+import re
+import shlex
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from arena.lend import Example, lend
+from arena.result import Code
+from arena.targets.model import Expectation
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def fence(page, language):
+    return re.search(f"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)[1]
+
+
+def test_the_console_example_prints_what_the_page_shows():
+    command, shown = fence("lending.md", "console").split("\n", 1)
+    printed = subprocess.check_output([sys.executable, "-m", *shlex.split(command)[1:]], text=True)
+    assert printed.partition(" [")[0] == shown.partition(" [")[0]
+
+
+@pytest.mark.parametrize(
+    ("command", "proof"),
+    [
+        (("sh", "-c", fence("lending.md", "sh")), "adapter"),
+        ((sys.executable, "-c", fence("tmux.md", "python")), "witness"),
+    ],
+    ids=["adapter", "exact-targets"],
+)
+def test_an_example_passes_its_lend(command, proof):
+    result = lend(Example(name="docs", commands=(command,), cwd=DOCS, proof=proof))
+    assert result.passed, result
+
+
+def test_the_python_example_runs():
+    assert subprocess.run([sys.executable, "-c", fence("lending.md", "python")]).returncode == 0
+
+
+def test_the_expectations_use_every_key():
+    entries = tomllib.loads(fence("lending.md", "toml"))["expect"]
+    assert {key for entry in entries for key in entry} == set(Expectation.__annotations__)
+
+
+def test_the_table_has_the_codes_in_order_of_precedence():
+    table = (DOCS / "lending.md").read_text().partition("## Failure codes")[2].partition("\n## ")[0]
+    listed = [
+        code
+        for row in re.findall(r"^\| (`.*?) \|", table, re.MULTILINE)
+        for code in re.findall("`(.*?)`", row)
+    ]
+    codes = list(Code)
+    assert listed == [*codes[: codes.index(Code.FAILS_OPEN) + 1], Code.ERROR]
