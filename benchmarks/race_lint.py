@@ -55,7 +55,7 @@ def _sources(root: Path, lane: lanes.AnyLane, *, headers: bool) -> Iterator[Path
 
 
 def _lint(lane: lanes.AnyLane, root: Path, files: list[Path]) -> tuple[list[Defect], int]:
-    """The findings, and the number of files that do not parse. Halving finds those."""
+    """The findings, and the number of files that do not parse."""
     with tempfile.TemporaryDirectory() as scratch:
         touched = tuple(map(Touched, files))
         job = Job(
@@ -69,8 +69,8 @@ def _lint(lane: lanes.AnyLane, root: Path, files: list[Path]) -> tuple[list[Defe
                 raise
     if len(files) == 1:
         return [], 1
-    halves = [_lint(lane, root, half) for half in (files[: len(files) // 2], files[len(files) // 2 :])]
-    return [hit for hits, _ in halves for hit in hits], sum(unread for _, unread in halves)
+    parts = [_lint(lane, root, [file]) for file in files]
+    return [hit for hits, _ in parts for hit in hits], sum(unread for _, unread in parts)
 
 
 if __name__ == "__main__":

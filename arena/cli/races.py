@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--lane", action="append", default=[], help=f"only this lane, of {', '.join(LANES)}; may be repeated")
     add("--exclude", action="append", default=[], metavar="GLOB", help="files that do not count as touched")
     add("--command", type=_command, default=(), help="what exercises the files, in place of the lane's own")
-    add("--programs", action="store_true", help="also run the touched Go main packages")
+    add("--programs", action="store_true", help="also run touched programs that are no tests")
     add("--lend", action="store_true", help="lend a tmux server to each run")
     add("--repetitions", type=_count, metavar="N", help="runs at each count of CPUs")
     add("--cpus", type=_counts, metavar="N,…", help="the counts of CPUs to run at (default: 2,8)")

@@ -1,7 +1,7 @@
 """The race gate: detector lanes that prove themselves on every run, and the one verdict over them.
 
-`run_target` runs a `[[race]]` target. `LANES` and `missing_programs` say which lanes exist and whether one can
-run here, without loading any of them.
+`run_target` runs a `[[race]]` target. `LANES` and `missing_programs` say which lanes exist and whether one
+can run here, without loading any of them.
 """
 
 from collections.abc import Sequence

@@ -51,7 +51,7 @@ class Job(Request):
     def run(
         self, step: Step, env: Mapping[str, str], keeper: process.Keeper | None = None
     ) -> process.Finished:
-        """Run `step` in the time that is left. Raises LaneError unless it exits by itself, with any status."""
+        """Run `step` in the time that is left. Raises LaneError unless it exits, with any status."""
         allowed = process.scaled(self.budget.deadline)
         left = max(allowed - (time.monotonic() - self.started), 0)
         finished = process.run(step.argv, cwd=step.cwd, deadline=left, env=env, keeper=keeper, keep_tail=True)

@@ -99,7 +99,7 @@ class Source:
 
 @attrs.frozen
 class Budget:
-    """Each program runs `repetitions` times at each count of `cpus`. `deadline` bounds a lane's whole work."""
+    """Each program runs `repetitions` times at each count of `cpus`. `deadline` bounds all the work."""
 
     repetitions: int
     cpus: tuple[int, ...] = (2, 8)
@@ -118,7 +118,7 @@ class Step:
 
 @attrs.frozen
 class Plan:
-    """What exercises the touched files: `builds` run once, then `runs` under the budget, all with `env` added.
+    """What exercises the touched files: `builds` once, then `runs` under the budget, with `env` added.
 
     `unreached` says, for the files that nothing here can reach, why not.
     """

@@ -1,8 +1,8 @@
 """The three checks by which a lane earns its verdicts.
 
-A lane's fixtures are small projects: `twin`, and one or more whose names begin with `planted`. Their files end
-in `.in`, so that no tool takes them for the project's own code. A comment `planted: KIND` marks each line at
-which the detector must report a defect.
+A lane's fixtures are small projects: `twin`, and one or more whose names begin with `planted`. Their files
+end in `.in`, so that no tool takes them for the project's own code. A comment `planted: KIND` marks each line
+at which the detector must report a defect.
 """
 
 import re

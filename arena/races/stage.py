@@ -1,4 +1,4 @@
-"""Where one run happens: what it starts ends with it, and a plain tmux client cannot find the user's server."""
+"""Where one run happens: what it starts ends with it, and a plain tmux client misses the user's server."""
 
 import contextlib
 import os
@@ -34,7 +34,7 @@ class Stage:
 
 @contextlib.contextmanager
 def stage(lend: str | None, cwd: Path, env: Mapping[str, str]) -> Iterator[Stage]:
-    """With `lend`, a fresh server is lent to that name: an example may not expect to meet its own sessions."""
+    """With `lend`, a fresh server is lent to that name, so no run meets the sessions of the last."""
     if lend is None:
         with Keeper() as keeper:
             private = keeper.make_folder(Path(tempfile.gettempdir()))
@@ -48,7 +48,7 @@ def stage(lend: str | None, cwd: Path, env: Mapping[str, str]) -> Iterator[Stage
             default = default_socket(loan.layout.tmux_tmpdir)
             default.parent.mkdir(mode=0o700, exist_ok=True)
             default.symlink_to(loan.socket)
-            # Only tmux goes ahead on PATH: the rest of its folder could hide the toolchain that the lane chose.
+            # Only tmux goes ahead on PATH: the rest of its folder could hide the lane's toolchain.
             (only_tmux := loan.root / "only-tmux").mkdir()
             (only_tmux / "tmux").symlink_to(loan.layout.tmux)
             path = f"{only_tmux}{os.pathsep}{env.get('PATH', os.defpath)}"

@@ -18,11 +18,13 @@ FRAME_FORMAT = "    #%n\t%f\t%s\t%l"
 _C_FRAME = re.compile(r"^ +#\d+\t(?P<function>.*)\t(?P<file>.+)\t(?P<line>[1-9]\d*)$", re.M)
 _MEMORY_ACCESS = re.compile(r"\s*((?:previous )?(?:atomic )?(?:read|write)) (?:of size \d+ )?at 0x", re.I)
 _SECOND_LOCK = re.compile(r"\s*Mutex \w+ acquired here while holding")
+_ACTOR = re.compile(r" by (goroutine|thread) (T?\d+)")
+_BIRTH = re.compile(r"\s*(?:Goroutine|Thread) (T?\d+) .*created")
 _CYCLE = "lock-order-inversion"
 
 
 def options(folder: Path) -> str:
-    """Report to files in `folder`, where no test runner can swallow it, and do not linger a second at exit."""
+    """Report to files in `folder`, where no test runner can swallow it, and do not linger at exit."""
     return f'atexit_sleep_ms=0 halt_on_error=0 strip_path_prefix="" log_path="{folder / _LOG_NAME}"'
 
 
@@ -57,20 +59,27 @@ def _message(kind: str, title: str) -> str:
 
 
 def _accesses(kind: str, stacks: Sequence[str], project: Path) -> Iterator[Access]:
+    births = {born[1]: stack for stack in stacks if (born := _BIRTH.match(stack))}
     for number, stack in enumerate(stacks):
         if memory := _MEMORY_ACCESS.match(stack):
-            yield _locate(memory[1].lower(), stack, project)
+            what = memory[1].lower()
         elif _SECOND_LOCK.match(stack):
-            yield _locate("locks while holding another", stack, project)
+            what = "locks while holding another"
         elif kind not in ("data-race", _CYCLE) and number == 0:
-            yield _locate("reported", stack, project)
+            what = "reported"
+        else:
+            continue
+        frames = _frames(what, stack)
+        # Go drops the caller of an atomic or a WaitGroup; where its goroutine began is the next best place.
+        if actor := _ACTOR.search(stack):
+            frames += _frames(f"{what} by the {actor[1]} started", births.get(actor[2], ""))
+        own = [frame for frame in frames if frame.file and frame.file.is_relative_to(project)]
+        yield (own or frames or [Access(what, None, 0)])[0]
 
 
-def _locate(what: str, stack: str, project: Path) -> Access:
-    frames = [
+def _frames(what: str, stack: str) -> list[Access]:
+    return [
         Access(what, Path(os.path.realpath(frame["file"])), int(frame["line"]), frame["function"])
         for frame in (*_GO_FRAME.finditer(stack), *_C_FRAME.finditer(stack))
         if os.path.isabs(frame["file"])
     ]
-    own = [frame for frame in frames if frame.file and frame.file.is_relative_to(project)]
-    return (own or frames or [Access(what, None, 0)])[0]

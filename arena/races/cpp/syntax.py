@@ -21,7 +21,10 @@ _NOT_CODE = re.compile(
 )
 _NOT_NAMES = r"(?!(?:alignas|decltype|noexcept|requires|throw|__attribute__|__declspec)\b)"
 _NAME = re.compile(rf"(operator\s*(?:\(\)|[^\s(]+)|~?\b{_NOT_NAMES}[A-Za-z_]\w*)\s*\(")
-_TYPE_OR_SCOPE = re.compile(r"\b(?:namespace|class|struct|union|enum)\b(?![^(]*\w\s+[\w:~*&]+\s*\()")
+# `struct point *origin(void)` is a function, and `struct EXPORT(api) point` is not.
+_TYPE_OR_SCOPE = re.compile(
+    r"\bnamespace\b|\b(?:class|struct|union|enum)\b(?![^(]*\w[\s*&]+[\w:]+\s*\(.*\)\s*$)", re.S
+)
 _TEMPLATE = re.compile(r"\btemplate\s*<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>")
 _SPAWNS = re.compile(r"\bstd::(?:j?thread\b(?!::)|async\b)|\b(?:pthread|thrd)_create\b")
 _UNNAMED_LOCK = re.compile(

@@ -47,7 +47,10 @@ def _instrumented(code: bytes, source: GoSource, number: int, recorder: str) -> 
     ending = recorder.replace("$FILE", str(number)).replace("$FUNCTIONS", str(len(source.bodies)))
     insertions = [
         (source.clause, _IMPORTS),
-        *((offset, f"_@enter({index});") for index, offset in enumerate(source.bodies)),
+        *(
+            (offset, f"_@mark({index}, 1);" if function.name == "init" else f"_@enter({index});")
+            for index, (offset, function) in enumerate(zip(source.bodies, source.functions, strict=True))
+        ),
         (len(code), "\n" + ending),
     ]
     pieces = []

@@ -38,7 +38,9 @@ def lint(job: Job) -> Mapping[Path, Source]:
 def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
     if job.commands:
         return Plan(runs=job.given_steps, env=_environment(job, sources, set()))
-    projects = {file: (*job.nearest(file, *_PROJECT_FILES), job.root)[0] for file in job.files}
+    has_tests = any(map(reach.is_test, files_below(job.root, SUFFIXES)))
+    unmarked = job.root if has_tests or not (job.top / ".git").exists() else job.top
+    projects = {file: (*job.nearest(file, *_PROJECT_FILES), unmarked)[0] for file in job.files}
     argv = (_python(job), "-m", "pytest", "-q", "-p", "no:cacheprovider")
     bystanders: set[Path] = set()
     unreached: dict[Path, str] = {}

@@ -1,1 +1,1 @@
-"""What the py-async lane knows of Python: its syntax, its imports, and the probe that runs beside the tests."""
+"""What the py-async lane knows of Python: its syntax, its imports, and the probe that runs in the tests."""

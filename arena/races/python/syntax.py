@@ -67,6 +67,7 @@ def _findings(
 ) -> Iterator[Defect]:
     nodes = list(_own_nodes(scope))
     names = {**outer, **_bindings(nodes)}
+    meant_to_fail = {node.body[-1] for node in nodes if isinstance(node, ast.With) and _expects_error(node)}
     for node in nodes:
         if isinstance(node, _Def | ast.Lambda | ast.ClassDef):
             # A method does not see the names of its class.
@@ -75,9 +76,14 @@ def _findings(
         elif in_coroutine and isinstance(node, ast.Call) and _dotted(node.func, names) == "time.sleep":
             message = "time.sleep stops every task of the loop; await asyncio.sleep"
             yield Defect("sleep-in-coroutine", message, (Access("sleep", file, node.lineno),), lint=True)
-        elif isinstance(node, ast.Expr) and _makes_task(node.value, names):
+        elif isinstance(node, ast.Expr) and node not in meant_to_fail and _makes_task(node.value, names):
             message = "nothing keeps this task, so it can be collected unfinished and its exception is lost"
             yield Defect("dropped-task", message, (Access("task created", file, node.lineno),), lint=True)
+
+
+def _expects_error(block: ast.With) -> bool:
+    """`with pytest.raises(…)` or `assertRaises`: the call in it makes no task."""
+    return any("raises" in _dotted(item.context_expr, {}).lower() for item in block.items)
 
 
 def _makes_task(value: ast.expr, names: Mapping[str, str]) -> bool:
@@ -85,7 +91,7 @@ def _makes_task(value: ast.expr, names: Mapping[str, str]) -> bool:
 
 
 def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
-    """What lies in `scope` and in no scope inside it. Decorators and defaults run elsewhere, and are left out."""
+    """What lies in `scope` and in no scope inside it. Its decorators and defaults are left out."""
     if isinstance(scope, _Def | ast.Lambda):
         yield from (
             argument for argument in ast.iter_child_nodes(scope.args) if isinstance(argument, ast.arg)

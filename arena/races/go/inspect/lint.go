@@ -43,7 +43,7 @@ func lint(file *ast.File, info *types.Info) []finding {
 }
 
 // addInGoroutine finds a goroutine that counts itself. One that its starter has counted, and that adds for
-// work of its own, is sound; so is one that waits for the group itself.
+// work of its own, is sound; so is one that waits for the group itself, or tells its starter that it has added.
 func (l *linter) addInGoroutine(start *ast.GoStmt, function ast.Node) {
 	literal, ok := start.Call.Fun.(*ast.FuncLit)
 	if !ok {
@@ -57,7 +57,8 @@ func (l *linter) addInGoroutine(start *ast.GoStmt, function ast.Node) {
 		}
 		countsItself := index == 0 || l.calls(literal.Body, group, "Done", token.NoPos)
 		counted := l.calls(function, group, "Add", start.Pos()) && addsForOthers(literal.Body.List[index+1:])
-		if countsItself && !counted && !l.calls(literal.Body, group, "Wait", token.NoPos) {
+		announced := l.signals(literal.Body.List[index+1:], group) && l.receivesBeforeWait(function, start, group)
+		if countsItself && !counted && !announced && !l.calls(literal.Body, group, "Wait", token.NoPos) {
 			l.findings = append(l.findings, finding{
 				"add-in-goroutine",
 				"Wait can return before this Add; call it before the go statement",
@@ -78,6 +79,29 @@ func addsForOthers(after []ast.Stmt) bool {
 	}
 	method, ok := deferred.Call.Fun.(*ast.SelectorExpr)
 	return !ok || method.Sel.Name != "Done" || spawns(&ast.BlockStmt{List: after})
+}
+
+// signals says whether these statements send or close before the group's Done.
+func (l *linter) signals(statements []ast.Stmt, group ast.Expr) bool {
+	for _, statement := range statements {
+		if _, sends := statement.(*ast.SendStmt); sends || l.closed(callOf(statement)) != nil {
+			return true
+		}
+		if callOf(statement) != nil && l.calls(statement, group, "Done", token.NoPos) {
+			break
+		}
+	}
+	return false
+}
+
+func (l *linter) receivesBeforeWait(function ast.Node, start *ast.GoStmt, group ast.Expr) (found bool) {
+	ast.Inspect(function, func(node ast.Node) bool {
+		if receive, ok := node.(*ast.UnaryExpr); ok && receive.Op == token.ARROW && receive.Pos() > start.End() {
+			found = found || !l.calls(function, group, "Wait", receive.Pos())
+		}
+		return !found
+	})
+	return found
 }
 
 // calls says whether a method of the group is called in node, but not in a goroutine that node starts.

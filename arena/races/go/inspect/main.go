@@ -121,30 +121,36 @@ func (onlySync) Import(path string) (*types.Package, error) {
 	return new(types.Config).Check(path, fset, []*ast.File{file}, nil)
 }
 
-// functions lists what a test can enter: not init, and not what `go test` compiles without running.
+// functions lists what a test can enter. Importing a file runs its init, so that counts only if it has no other.
 func functions(file *ast.File, inTest bool) []function {
-	found := []function{}
-	add := func(name string, node ast.Node, body *ast.BlockStmt) {
+	found, inits := []function{}, []function{}
+	add := func(to *[]function, name string, node ast.Node, body *ast.BlockStmt) {
 		if body != nil && len(body.List) > 0 {
 			first, last := at(node.Pos()).Line, at(node.End()).Line
-			found = append(found, function{name, first, last, spawns(body), at(body.Lbrace).Offset + 1})
+			*to = append(*to, function{name, first, last, spawns(body), at(body.Lbrace).Offset + 1})
 		}
 	}
 	ast.Inspect(file, func(node ast.Node) bool {
 		switch node := node.(type) {
 		case *ast.FuncDecl:
-			name := node.Name.Name
-			idle := name == "init" || name == "_" || inTest && strings.HasPrefix(name, "Benchmark")
-			if node.Recv != nil || !idle {
-				add(name, node, node.Body)
+			switch name := node.Name.Name; {
+			case node.Recv != nil:
+				add(&found, "method "+name, node, node.Body)
+			case name == "init":
+				add(&inits, name, node, node.Body)
+			case name != "_" && !(inTest && strings.HasPrefix(name, "Benchmark")):
+				add(&found, name, node, node.Body)
 			}
 		case *ast.FuncLit:
-			add("a function literal", node, node.Body)
+			add(&found, "a function literal", node, node.Body)
 		default:
 			return true
 		}
 		return false
 	})
+	if len(found) == 0 {
+		return inits
+	}
 	return found
 }
 

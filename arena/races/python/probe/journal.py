@@ -75,7 +75,7 @@ def own_caller(frame: FrameType | None) -> Site | None:
 
 
 class _Window:
-    """One test, or a whole process that is no test run. Its parallelism counts once it enters touched code."""
+    """One test, or a whole process without pytest. Its parallelism counts once it enters touched code."""
 
     def __init__(self) -> None:
         self.entered: set[Site] = set()

@@ -17,8 +17,6 @@ _status: int | None = None
 
 journal.window.is_open = False
 watchdog.may_wait_for_ever = False
-# A pytest that a test starts, perhaps with another PYTHONPATH, must not be asked to load this.
-os.environ["PYTEST_ADDOPTS"] = os.environ.get("PYTEST_ADDOPTS", "").replace(f"-p {__name__}", "")
 
 
 def pytest_ignore_collect(collection_path: Path) -> bool | None:

@@ -94,7 +94,7 @@ def is_idle_worker(frame: FrameType) -> bool:
 
 
 def report_leaks() -> bool:
-    """Report the threads that are still running, and say whether one of them would keep Python from exiting."""
+    """Report the threads that still run, and say whether one would keep Python from exiting."""
     until = monotonic() + _GRACE_SECONDS
     while (leaked := _leaked()) and monotonic() < until:
         sleep(0.01)

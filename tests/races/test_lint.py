@@ -1,0 +1,228 @@
+"""In each sample, a line that a rule must flag says `HIT`, and no other line may be flagged."""
+
+import os
+import textwrap
+
+import pytest
+
+from arena.races import lanes
+from arena.races.job import Job
+from arena.races.model import Touched
+from tests.toolchains import need
+
+GO = """
+    package sample
+
+    import (
+        "sync"
+        "sync/atomic"
+    )
+
+    type pool struct {
+        busy sync.WaitGroup
+        done chan bool
+    }
+
+    func late(wg *sync.WaitGroup, p *pool, results chan int) {
+        go func() {
+            wg.Add(1) // HIT add-in-goroutine
+            defer wg.Done()
+            results <- 1
+        }()
+        go func() {
+            println("starting")
+            p.busy.Add(1) // HIT add-in-goroutine
+            p.busy.Done()
+        }()
+        wg.Wait()
+        p.busy.Wait()
+        <-results
+    }
+
+    func lateAfterASoundOne() {
+        var group sync.WaitGroup
+        group.Add(1)
+        go group.Done()
+        go func() {
+            group.Add(1) // HIT add-in-goroutine
+            defer group.Done()
+        }()
+        group.Wait()
+    }
+
+    func sound(wg *atomic.Int32, added chan bool) {
+        go func() { wg.Add(1) }()
+        var group, announced sync.WaitGroup
+        group.Add(1)
+        go func() {
+            group.Add(1)
+            go group.Done()
+            group.Done()
+        }()
+        go func() {
+            var own sync.WaitGroup
+            own.Add(1)
+            own.Done()
+        }()
+        go func() { group.Add(-1) }()
+        go func() {
+            announced.Add(1)
+            added <- true
+            announced.Done()
+        }()
+        <-added
+        announced.Wait()
+        _ = "go func() { group.Add(1) }()"
+    }
+
+    func twice(a, b, c chan int, p *pool) {
+        close(a)
+        println("between")
+        close(a) // HIT double-close
+        defer close(b)
+        if len(b) == 0 {
+            close(b) // HIT double-close
+        }
+        close(p.done)
+        close(p.done) // HIT double-close
+    }
+
+    func once(a, b, c, d chan int, p *pool, reopen func(), all []chan int) {
+        if len(a) == 0 {
+            close(a)
+            return
+        }
+        close(a)
+        close(b)
+        b = make(chan int)
+        close(b)
+        close(c)
+        for _, c := range all {
+            close(c)
+        }
+        renew := func() { d = make(chan int) }
+        close(d)
+        renew()
+        close(d)
+        close(p.done)
+        reopen()
+        close(p.done)
+    }
+
+    func shadowed(close func(int), n int) {
+        close(n)
+        close(n)
+    }
+"""
+
+PYTHON = """
+    import asyncio
+    import time as clock
+    from asyncio import create_task, sleep
+    from time import sleep as nap
+
+    import pytest
+
+    async def blocking(loop, self):
+        clock.sleep(1)  # HIT sleep-in-coroutine
+        if nap(1):  # HIT sleep-in-coroutine
+            asyncio.create_task(sleep(1))  # HIT dropped-task
+        create_task(sleep(1))  # HIT dropped-task
+        asyncio.ensure_future(sleep(1))  # HIT dropped-task
+        asyncio.get_running_loop().create_task(sleep(1))  # HIT dropped-task
+        loop.create_task(sleep(1))  # HIT dropped-task
+        self._loop.create_task(sleep(1))  # HIT dropped-task
+
+    async def sound(loop, nap, tasks, tracker):
+        "clock.sleep(1)"
+        nap(1)
+        await sleep(1)
+        await asyncio.to_thread(clock.sleep, 1)
+        await loop.run_in_executor(None, lambda: clock.sleep(1))
+
+        def in_a_thread():
+            clock.sleep(1)
+
+        kept = asyncio.create_task(sleep(1))
+        tasks.add(create_task(sleep(1)))
+        await asyncio.create_task(sleep(1))
+        tracker.create_task("write the docs")
+        async with asyncio.TaskGroup() as group:
+            group.create_task(sleep(1))
+        with pytest.raises(TypeError):
+            asyncio.ensure_future("no coroutine")
+
+    def plain():
+        clock.sleep(1)
+"""
+
+CPP = """
+    #include <mutex>
+    #define GUARD(m) { std::lock_guard<std::mutex>{m}; }
+    std::mutex m;
+    void unguarded() {
+        std::lock_guard<std::mutex>{m}; // HIT unnamed-lock
+        int big = 1'000;
+        std::unique_lock<std::mutex>(m); // HIT unnamed-lock
+        std::scoped_lock{m}; // HIT unnamed-lock
+    }
+    auto guarded() {
+        std::lock_guard<std::mutex> named{m};
+        auto kept = std::unique_lock{m};
+        // std::scoped_lock{m};
+        const char *text = R"(; std::scoped_lock{m};)";
+        return std::unique_lock<std::mutex>(m);
+    }
+"""
+
+
+def lint(project, lane, name, text):
+    (file := project.root / name).write_bytes(text.encode())
+    lane = lanes.load(lane)
+    where = {"root": project.root, "top": project.root, "scratch": project.root.parent}
+    return lane.lint(Job(**where, touched=(Touched(file),), budget=lane.BUDGET, env=os.environ))[file]
+
+
+@pytest.mark.parametrize("windows", [False, True])
+@pytest.mark.parametrize(
+    ("lane", "name", "text"),
+    [("go-race", "a.go", GO), ("py-async", "a.py", PYTHON), ("cpp-tsan", "a.cpp", CPP)],
+    ids=["go", "python", "cpp"],
+)
+def test_the_rules_flag_the_marked_lines_and_no_others(project, lane, name, text, windows):
+    if lane == "go-race":
+        need("go")
+    text = textwrap.dedent(text)
+    marked = [
+        (number, line.split()[-1]) for number, line in enumerate(text.split("\n"), 1) if " HIT " in line
+    ]
+    source = lint(project, lane, name, "\ufeff" + text.replace("\n", "\r\n") if windows else text)
+    assert sorted((finding.accesses[0].line, finding.kind) for finding in source.findings) == marked
+    assert [number for number, comment in sorted(source.comments.items()) if "HIT" in comment] == [
+        number for number, _ in marked
+    ]
+
+
+def test_cpp_functions_are_found_without_a_compiler(project):
+    text = """namespace app VISIBLE(default) {
+        struct EXPORT(api) Counter : Base {
+            Counter(int start = int{}) : count{start}, name("}") { reset(); }
+            template <class T> void add(T by) const noexcept(true) {
+                std::thread([&] { count += by; }).join();
+            }
+            bool operator()(int) { return true; }
+            constexpr int size() { return 1; }
+            void declared();
+            int count{0};
+        };
+        struct Counter *find(void) { return 0; }
+        auto late() -> std::string { return {}; }
+    }"""
+    functions = lint(project, "cpp-tsan", "a.cpp", text).functions
+    assert [(each.name, each.first, each.last, each.spawns) for each in functions] == [
+        ("Counter", 3, 3, False),
+        ("add", 4, 6, True),
+        ("operator()", 7, 7, False),
+        ("find", 12, 12, False),
+        ("late", 13, 13, False),
+    ]

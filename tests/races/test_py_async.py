@@ -1,0 +1,251 @@
+import textwrap
+
+import pytest
+
+from arena.races.model import Budget
+from arena.races.python import reach
+from tests.races.conftest import found
+
+IMPORTS = "import asyncio, concurrent.futures, queue, subprocess, sys, threading, time\n"
+TEST = """
+    import asyncio
+    import work
+
+    def test_it():
+        result = work.main()
+        if asyncio.iscoroutine(result):
+            asyncio.run(result)
+"""
+GATHERS = "async def main():\n    await asyncio.gather(asyncio.sleep(0), asyncio.sleep(0))\n"
+# Settings with which a project hides all that Python itself would have said.
+SILENCED = "[pytest]\nfilterwarnings = ignore\naddopts = -p no:unraisableexception -p no:threadexception\n"
+
+
+@pytest.fixture
+def py(project):
+    def examine(work, files=(), **options):
+        """`work` starts on line 2 of work.py."""
+        source = IMPORTS + textwrap.dedent(work).lstrip("\n")
+        files = {"work.py": source, "test_work.py": TEST, "pytest.ini": SILENCED, **dict(files)}
+        return project.examine("py-async", files, touched=["work.py"], **options)
+
+    return examine
+
+
+DEFECTS = {
+    "never-awaited": (
+        """
+        async def main():
+            asyncio.sleep(1)
+        """,
+        [3],
+    ),
+    "never-awaited and never freed": (
+        """
+        def main():
+            sys.kept = asyncio.sleep(1)
+        """,
+        [3],
+    ),
+    "lost-exception of a task that is kept": (
+        """
+        async def fail():
+            raise ValueError
+        async def main():
+            sys.kept = asyncio.create_task(fail())
+            await asyncio.wait([sys.kept])
+        """,
+        [3, 5],
+    ),
+    "lost-exception of a thread": (
+        """
+        def fail():
+            raise ValueError
+        def main():
+            (thread := threading.Thread(target=fail)).start()
+            thread.join()
+        """,
+        [3, 5],
+    ),
+    "blocked-loop below a helper": (
+        """
+        def slow():
+            time.sleep(0.5)
+        async def main():
+            slow()
+        """,
+        [3, 5],
+    ),
+    "leaked-thread that would hang the exit": (
+        """
+        def main():
+            threading.Thread(target=threading.Event().wait).start()
+        """,
+        [3],
+    ),
+    "deadlock of a thread with itself": (
+        """
+        def main():
+            with (lock := threading.Lock()):
+                lock.acquire()
+        """,
+        [4],
+    ),
+    "deadlock of two threads while a third polls": (
+        """
+        a, b, met = threading.RLock(), threading.RLock(), threading.Barrier(2)
+        def take(first, second):
+            with first:
+                met.wait()
+                second.acquire()
+        def main():
+            for order in ((a, b), (b, a)):
+                (thread := threading.Thread(target=take, args=order)).start()
+            while thread.is_alive():
+                time.sleep(0.05)
+        """,
+        [6],
+    ),
+    "deadlock of tasks": (
+        """
+        async def wait(mine, theirs):
+            await mine.wait()
+            theirs.set()
+        async def main():
+            a, b = asyncio.Event(), asyncio.Event()
+            await asyncio.to_thread(int)
+            await asyncio.gather(wait(a, b), wait(b, a))
+        """,
+        [3, 8],
+    ),
+}
+
+
+@pytest.mark.parametrize("case", DEFECTS)
+def test_a_defect_that_python_lets_pass_is_found_at_its_lines(py, case):
+    source, lines = DEFECTS[case]
+    answer = py(source)
+    assert found(answer) == [(case.split()[0], *(f"work.py:{line}" for line in lines))]
+    assert answer["verdict"] == "defect"
+
+
+def test_sound_code_that_waits_long_is_clean(py):
+    source = """
+        pool = concurrent.futures.ThreadPoolExecutor()
+        async def fail():
+            raise ValueError
+        async def main():
+            await asyncio.gather(fail(), asyncio.sleep(0.7), return_exceptions=True)
+            await asyncio.get_running_loop().run_in_executor(pool, time.sleep, 0.7)
+            (cancelled := asyncio.create_task(fail())).cancel()
+            asyncio.sleep(1).close()
+            waits_for_a_signal = "import threading; threading.Event().wait()"
+            child = await asyncio.to_thread(subprocess.Popen, [sys.executable, "-c", waits_for_a_signal])
+            jobs = queue.Queue()
+            threading.Timer(0.9, jobs.put, [1]).start()
+            await asyncio.to_thread(jobs.get)
+            child.terminate()
+    """
+    answer = py(source)
+    assert (answer["verdict"], answer["defects"]) == ("clean", [])
+
+
+def test_a_stall_in_one_repetition_alone_is_no_defect(py):
+    source = """
+        import os
+        def first_time():
+            if not os.path.exists("seen"):
+                os.mkdir("seen")
+                time.sleep(0.3)
+        async def main():
+            first_time()
+            await asyncio.gather(asyncio.sleep(0), asyncio.sleep(0))
+    """
+    assert py(source, budget=Budget(2, (2,)))["verdict"] == "clean"
+
+
+def test_parallelism_is_what_the_tests_of_the_touched_code_had_alive_at_once(py):
+    assert py(GATHERS)["parallelism"] == 3
+    elsewhere = f"{IMPORTS}import work\n{GATHERS}def test_other():\n    asyncio.run(main())\n"
+    answer = py("async def main():\n    await asyncio.sleep(0)\n", {"test_other.py": elsewhere})
+    assert (answer["verdict"], answer["parallelism"]) == ("insufficient", 1)
+
+
+def test_a_folder_with_no_tests_is_insufficient(project):
+    answer = project.examine("py-async", {"work.py": IMPORTS + GATHERS})
+    assert (answer["verdict"], answer["reason"]) == ("insufficient", "work.py: no test reaches it")
+
+
+def test_importing_a_file_does_not_exercise_it(py):
+    only_imports = f"{IMPORTS}import work\n{GATHERS}def test_it():\n    asyncio.run(main())\n"
+    answer = py(GATHERS + "asyncio.run(main())\n", {"test_work.py": only_imports})
+    assert (answer["verdict"], answer["reason"]) == ("insufficient", "work.py: none of its functions ran")
+
+
+@pytest.mark.parametrize(
+    ("source", "reason"),
+    [
+        (GATHERS + "    assert False\n", "pytest exited with status 1, and no defect explains it"),
+        ("asyncio.sleep(1)\nimport absent\n", "pytest could not collect test_work.py"),
+        ("def main(:\n", "does not parse: work.py:2: invalid syntax"),
+    ],
+)
+def test_a_suite_that_breaks_is_an_error(py, source, reason):
+    answer = py(source)
+    assert (answer["verdict"], answer["reason"]) == ("error", reason)
+
+
+def test_a_hang_that_is_no_deadlock_is_an_error(py):
+    answer = py("def main():\n    time.sleep(600)\n", budget=Budget(1, (2,), deadline=2))
+    assert answer["verdict"] == "error"
+    assert answer["reason"].startswith("timed out in ")
+
+
+def test_a_command_may_run_a_script(py):
+    script = (("python3", "work.py"),)
+    assert py(GATHERS + "asyncio.run(main())\n", commands=script)["verdict"] == "clean"
+    assert found(py(GATHERS + "main()\n", commands=script)) == [("never-awaited", "work.py:4")]
+    isolated = (("python3", "-I", "work.py"),)
+    assert py(GATHERS + "asyncio.run(main())\n", commands=isolated)["verdict"] == "insufficient"
+
+
+def test_a_command_that_cannot_start_is_an_error(py):
+    answer = py(GATHERS, commands=(("absent-program",),))
+    assert (answer["verdict"], answer["reason"]) == (
+        "error",
+        "`absent-program` could not start: absent-program: not found on PATH",
+    )
+
+
+def test_coverage_holds_beside_another_tracer_and_under_xdist(py):
+    tracer = "import sys, threading\nsys.settrace(lambda *_: None)\nthreading.settrace(lambda *_: None)\n"
+    source = """
+        def job():
+            threading.Timer(0, int)
+        def main():
+            with concurrent.futures.ThreadPoolExecutor() as pool:
+                pool.submit(job).result()
+    """
+    answer = py(source, {"conftest.py": tracer}, commands=(("python3", "-m", "pytest", "-n1"),))
+    assert (answer["verdict"], answer["parallelism"]) == ("clean", 2)
+
+
+def test_only_tests_that_can_reach_a_touched_file_run(project):
+    files = {
+        "app/__init__.py": "from .core import run",
+        "app/core.py": "",
+        "app/spawned.py": "",
+        "fixtures.py": "",
+        "tests/test_app.py": "import app",
+        "tests/deep/conftest.py": "import fixtures",
+        "tests/deep/test_deep.py": "",
+    }
+    project.write(files)
+
+    def skipped(touched):
+        paths = [project.root / name for name in files]
+        return {file.name for file in reach.bystanders(paths, [project.root / touched])}
+
+    assert skipped("app/core.py") == {"test_deep.py"}
+    assert skipped("fixtures.py") == {"test_app.py"}
+    assert skipped("app/spawned.py") == set()

@@ -1,0 +1,119 @@
+from pathlib import Path
+
+import attrs
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from arena.races import report, verdict
+from arena.races.model import (
+    Access,
+    Defect,
+    Execution,
+    Function,
+    Gap,
+    LaneError,
+    Outcome,
+    Source,
+    Touched,
+    Verdict,
+    distinct,
+)
+
+FILE = Path("/project/a.go")
+RACE = Defect("data-race", "unordered", (Access("write", FILE, 3), Access("previous read", FILE, 7)))
+GOOD = Execution(runs=1, parallelism=2)
+
+
+@given(error=st.booleans(), dead=st.booleans(), defect=st.booleans(), gap=st.booleans())
+def test_the_gravest_finding_decides(error, dead, defect, gap):
+    execution = attrs.evolve(GOOD, error=LaneError("x") if error else None, defects=(RACE,) * defect)
+    outcome = Outcome(lane="x", execution=execution, dead="x" * dead, gaps=(Gap(file=FILE),) * gap)
+    ranked = [
+        (error, "error"),
+        (dead, "lane-dead"),
+        (defect, "defect"),
+        (gap, "insufficient"),
+        (True, "clean"),
+    ]
+    assert verdict.decide(outcome) == next(name for holds, name in ranked if holds)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "reason"),
+    [
+        (Outcome(lane="x"), "nothing ran under the detector"),
+        (
+            Outcome(lane="x", execution=Execution(runs=40, parallelism=1)),
+            "40 runs at 1-way parallelism, where 2-way is the least that can show a race",
+        ),
+        (Outcome(lane="x", execution=GOOD, lent=True), "no run sent a command to the lent server"),
+    ],
+)
+def test_no_evidence_is_no_pass(outcome, reason):
+    assert (verdict.decide(outcome), report.reason(outcome, FILE.parent)) == (Verdict.INSUFFICIENT, reason)
+
+
+def test_the_worst_lane_decides():
+    assert verdict.worst([Verdict.CLEAN, Verdict.DEFECT, Verdict.INSUFFICIENT]) is Verdict.DEFECT
+    assert verdict.worst([Verdict.DEFECT, Verdict.ERROR, Verdict.LANE_DEAD]) is Verdict.ERROR
+
+
+def test_a_defect_is_told_once_whichever_access_came_first():
+    mirrored = attrs.evolve(RACE, accesses=(Access("read", FILE, 7), Access("previous write", FILE, 3)))
+    other = attrs.evolve(RACE, accesses=(Access("read", FILE, 8), Access("previous write", FILE, 3)))
+    assert distinct([RACE, mirrored, other, RACE]) == (attrs.evolve(RACE, seen=3), other)
+
+
+@pytest.mark.parametrize(
+    ("comments", "excused"),
+    [
+        ({5: "// concurrency-ok: guarded by the caller"}, True),
+        ({4: "# concurrency-ok: 仅在启动时"}, True),
+        ({3: "// concurrency-ok: too far above"}, False),
+        ({6: "// concurrency-ok: below"}, False),
+        ({5: "// concurrency-ok:"}, False),
+        ({5: "/* concurrency-ok:  */"}, False),
+        ({5: "// concurrency-ok"}, False),
+        ({4: "// concurrency-ok:\n", 5: "// words of another comment"}, False),
+        ({5: "// not-concurrency-ok: no"}, False),
+    ],
+)
+def test_an_excuse_needs_its_place_and_a_reason(comments, excused):
+    assert verdict.is_excused(Source(comments=comments), 5) is excused
+
+
+FUNCTIONS = (Function("ran", 1, 5), Function("idle", 10, 15), Function("spawner", 20, 25, spawns=True))
+
+
+@pytest.mark.parametrize(
+    ("touched", "missed"),
+    [
+        (Touched(FILE), ["spawner"]),
+        (Touched(FILE, ((2, 3),)), []),
+        (Touched(FILE, ((7, 8),)), []),
+        (Touched(FILE, ((15, 20),)), ["idle", "spawner"]),
+        (Touched(FILE, (), cuts=(12,)), ["idle"]),
+        (Touched(FILE, (), cuts=(9, 15)), []),
+    ],
+)
+def test_a_function_must_run_if_it_was_edited_or_is_new_and_spawns(touched, missed):
+    ran = Execution(entered=frozenset({(FILE, 1)}))
+    assert [gap.function.name for gap in verdict.gaps(touched, Source(FUNCTIONS), ran)] == missed
+
+
+def test_a_file_of_which_nothing_ran_is_one_gap():
+    assert list(verdict.gaps(Touched(FILE, ((7, 7),)), Source(FUNCTIONS), GOOD, "why")) == [
+        Gap(file=FILE, why="why")
+    ]
+    assert list(verdict.gaps(Touched(FILE), Source(), GOOD)) == []
+
+
+def test_a_function_can_be_excused_from_running():
+    source = Source(FUNCTIONS, comments={19: "// concurrency-ok: needs a cluster"})
+    assert list(verdict.gaps(Touched(FILE), source, Execution(entered=frozenset({(FILE, 1)})))) == []
+
+
+def test_a_programs_output_cannot_steer_the_terminal():
+    outcome = Outcome(lane="x", execution=Execution(error=LaneError("bad\x1b[2J\nline", "\x1b]0;title\x07")))
+    assert report.text(outcome, FILE.parent) == "x: error: bad\\x1b[2J\\nline\n  | \\x1b]0;title\\x07\n"
