@@ -1,0 +1,75 @@
+"""Drift and coverage as nodes, with a quoted checkout apart from the one that runs."""
+
+import pytest
+
+from tests.graph.counted import BUILD, example, ran
+
+NAMES = "abcde"
+SOURCE = "# setup\n# region: body\ntrue\n# endregion\n"
+
+
+@pytest.fixture(params=["//quoted", "docs-branch"], ids=["beside", "inside"])
+def quoting(counted, request):
+    counted.quoted = "quoted" if request.param == "//quoted" else "targets/sh/docs-branch"
+    counted.write(
+        BUILD, f'[worktree]\nquoted_path = "{request.param}"\n'.encode() + (counted.root / BUILD).read_bytes()
+    )
+    counted.write("targets/site.toml", 'pages = ["**/*.md"]\n[languages]\nsh = "sh"\n')
+    for name in NAMES:
+        counted.write(example(name), SOURCE)
+        counted.write(f"{counted.quoted}/examples/{name}.sh", SOURCE)
+        counted.write(f"docs/{name}.md", f'# {name}\n\n```sh file="examples/{name}.sh" region="body"\n```\n')
+    counted.write("targets/sh/README.md", "A page inside the worktree.\n")
+    assert counted.passes() == ran(*NAMES, prepare=True)
+    return counted
+
+
+def test_prose_and_a_quoted_file_outside_its_regions_execute_nothing(quoting):
+    quoting.replace("docs/a.md", "# a", "# a\n\nNew prose moves the quote down.")
+    quoting.append("targets/sh/README.md", "More.\n")
+    quoting.replace(f"{quoting.quoted}/examples/b.sh", "# setup", "# other\n# setup")
+    assert quoting.passes() == []
+    assert quoting.uncached() == {"coverage"}
+
+
+def test_a_quoted_region_executes_one_drift_node_and_fails_one_verdict(quoting):
+    quoting.replace(f"{quoting.quoted}/examples/c.sh", "true", "echo drifted")
+    done = quoting.doit()
+    assert (done.returncode, quoting.executed()) == (1, [])
+    assert quoting.uncached() == {"drift:sh/examples/c.sh#body", "arena:sh-c", "coverage"}
+    assert [quoting.nodes[name]["code"] for name in ("arena:sh-c", "lend:sh-c")] == ["drift", None]
+    assert "docs/c.md:3" in done.stdout
+    assert "echo drifted" in done.stdout
+    assert quoting.doit("arena:sh-d").returncode == 0
+
+
+def test_known_drift_is_reported_until_it_matches_again(quoting):
+    quoting.replace(f"{quoting.quoted}/examples/c.sh", "true", "echo next")
+    quoting.append(BUILD, '[[known_drift]]\npath = "examples/c.sh"\nwhy = "The next release."\n')
+    for cached in (False, True):
+        assert quoting.passes() == []
+        assert (quoting.nodes["arena:sh-c"]["status"], quoting.nodes["arena:sh-c"]["cached"]) == (
+            "known",
+            cached,
+        )
+    quoting.replace(f"{quoting.quoted}/examples/c.sh", "echo next", "true")
+    assert quoting.arena("run").returncode == 1
+    assert quoting.nodes["arena:sh-c"]["code"] == "stale-known-drift"
+
+
+def test_a_verdict_whose_quotes_cannot_be_read_is_not_run(quoting):
+    (quoting.root / quoting.quoted).rename(quoting.root / "away")
+    quoting.passes()
+    assert [quoting.nodes[name]["status"] for name in ("lend:sh-a", "arena:sh-a")] == ["passed", "not-run"]
+    assert quoting.arena("run", "--require").returncode == 1
+
+
+def test_a_quote_that_nothing_runs_fails_both_commands_and_its_page(quoting):
+    quoting.write(f"{quoting.quoted}/loose=[1].sh", "true\n")
+    quoting.append("docs/a.md", '```sh file="loose=[1].sh"\n```\n')
+    for command in (["doit", "coverage"], ["arena", "run"], ["arena", "run", "docs/a.md"]):
+        assert quoting.run(*command).returncode == 1
+        assert quoting.nodes["coverage"]["code"] == "unaccounted"
+    assert "drift:sh/loose%3D%5B1].sh" in quoting.nodes
+    quoting.passes("docs/b.md")
+    assert {name for name in quoting.nodes if name.startswith("arena:")} == {"arena:sh-b"}

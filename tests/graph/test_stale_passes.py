@@ -1,0 +1,168 @@
+"""Stale passes that other build tools have shipped."""
+
+import os
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+
+import arena
+from tests.graph.counted import BUILD, NAMES, example, gate, install, ran
+from tests.project import wait_until
+from tests.toolchains import need, tmux_version
+
+
+def settle():
+    """Let every file become old enough to be remembered by its stat, which is the path under test."""
+    time.sleep(0.1)
+
+
+def test_an_edit_that_keeps_size_and_mtime_is_seen(counted):
+    settle()
+    counted.passes("sh-a")
+    file = counted.root / example("a")
+    before = file.stat()
+    file.write_text("false\n")
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert file.stat().st_size == before.st_size
+    assert counted.arena("run", "sh-a").returncode == 1
+
+
+@pytest.mark.parametrize("edit", ["kept", "undone", "new file"])
+def test_a_pass_is_not_stored_when_an_input_changed_during_the_run(counted, edit):
+    counted.write(example("a"), gate(counted, "lend"))
+    settle()
+    with counted.start("arena", "run", "sh-a") as running:
+        wait_until((counted.root / "lend.reached").exists)
+        changed = counted.write(
+            "targets/sh/new.txt" if edit == "new file" else "targets/sh/deps.txt", "two\n"
+        )
+        if edit == "undone":
+            changed.write_text("one\n")
+        counted.write("lend.go", "")
+        _, stderr = running.communicate()
+    assert running.returncode == 0
+    assert f"sh:{changed.name} changed during the run" in stderr
+    assert f"sh:{changed.name} changed during the run" in counted.nodes["lend:sh-a"]["reason"]
+    counted.executed()
+    changed.unlink() if edit == "new file" else changed.write_text("one\n")
+    assert "lend a" in counted.passes("sh-a")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_an_interrupted_prepare_step_does_not_count_as_done(counted, number):
+    counted.replace(BUILD, '"{{shared}}/deps.txt"]]', '"{{shared}}/deps.txt"], ["sh", "wait.sh"]]')
+    counted.write("targets/sh/wait.sh", gate(counted, "prepare"))
+    go = counted.write("prepare.go", "")
+    counted.passes("sh-a")
+    go.unlink()
+    (counted.root / "prepare.reached").unlink()
+    with counted.start("doit", "arena:sh-a", "force=1") as running:
+        wait_until((counted.root / "prepare.reached").exists)
+        running.send_signal(number)
+        running.communicate()
+    counted.executed()
+    counted.write("prepare.go", "")
+    assert counted.passes("sh-b") == ran("b", prepare=True)
+
+
+def test_a_declared_input_that_git_ignores_is_keyed(counted):
+    counted.write("targets/sh/.gitignore", "secrets/\n")
+    counted.append(BUILD, 'inputs = ["secrets"]\n')
+    counted.passes("sh-a")
+    for text in ("one", "two"):
+        counted.write("targets/sh/secrets/token", text)
+        assert counted.passes("sh-a") == ran("a")
+
+
+def test_a_swapped_compiler_is_seen(counted):
+    counted.append(BUILD, 'tools = ["cc"]\n')
+    for version in ("1.0", "1.1"):
+        install(counted, "cc", "")
+        source = counted.write("cc.c", f'int puts(const char *); int main(void) {{ puts("cc {version}"); }}')
+        subprocess.run([need("gcc"), source, "-o", counted.root / "bin/cc"], check=True)
+        settle()
+        assert "lend a" in counted.passes("sh-a")
+        assert counted.passes("sh-a") == []
+
+
+@pytest.mark.parametrize("says", ["tool {}.0", "v{}"])
+def test_a_new_version_behind_an_unchanged_shim_is_seen(counted, says):
+    install(counted, "python", f"cat {counted.root}/version")
+    counted.append(BUILD, 'tools = ["python"]\n')
+    for version in (1, 2):
+        counted.write("version", says.format(version))
+        settle()
+        assert "lend a" in counted.passes("sh-a")
+        assert counted.passes("sh-a") == []
+
+
+def test_a_tool_that_tells_no_version_is_keyed_by_its_digest(counted):
+    counted.append(BUILD, 'tools = ["mute"]\n')
+    for text in ("exit 1", "exit 1 # edited"):
+        install(counted, "mute", text)
+        assert "lend a" in counted.passes("sh-a")
+
+
+def test_another_tmux_is_another_key(counted):
+    for version in ("3.2a", "3.6a"):
+        counted.env["LIBTMUX_DOCS_ARENA_TMUX"] = tmux_version(version)
+        assert "lend a" in counted.passes("sh-a")
+
+
+def test_a_new_distribution_for_the_python_placeholder_is_seen(counted):
+    counted.append(BUILD, 'env = { PYTHON = "{{python}}" }\n')
+    counted.env["PYTHONPATH"] = os.pathsep.join(
+        [f"{counted.root}/packages", os.environ.get("PYTHONPATH", "")]
+    )
+    for version in ("1.0", "1.1"):
+        shutil.rmtree(counted.root / "packages", ignore_errors=True)
+        counted.write(f"packages/thing-{version}.dist-info/METADATA", f"Name: thing\nVersion: {version}\n")
+        assert "lend a" in counted.passes("sh-a")
+
+
+def test_an_edit_to_the_arena_itself_is_seen(counted):
+    copy = shutil.copytree(arena.__path__[0], counted.root / "copy/arena")
+    counted.passes("sh-a")
+    counted.env["PYTHONPATH"] = str(copy.parent)
+    assert counted.passes("sh-a") == []
+    counted.append("copy/arena/lend/supervisor.py", "# edited\n")
+    assert "lend a" in counted.passes("sh-a")
+
+
+def test_a_library_of_another_worktree_is_seen_through_a_dependency_s_dependency(counted):
+    counted.write("targets/base/core/x.txt", "one")
+    counted.write("targets/base/BUILD.toml", '[[library]]\nname = "core"\nfiles = ["core"]\n')
+    counted.replace(
+        BUILD, 'files = ["extra/**"]', 'files = ["extra/**"]\ndependencies = ["targets/base:core"]'
+    )
+    counted.append(BUILD, 'overrides."examples/c.sh" = { dependencies = [":sh-d"] }\n')
+    counted.passes()
+    counted.write("targets/base/core/x.txt", "two")
+    assert counted.passes() == ran("c", "d")
+
+
+def test_a_helper_beside_the_build_file_is_keyed_when_the_worktree_is_elsewhere(counted):
+    (counted.root / "ports").mkdir()
+    (counted.root / "targets/sh").rename(counted.root / "ports/sh")
+    counted.write(
+        BUILD, b'[worktree]\npath = "//ports/sh"\n' + (counted.root / "ports/sh/BUILD.toml").read_bytes()
+    )
+    counted.write("targets/sh/helper.sh", "one")
+    counted.passes()
+    counted.write("targets/sh/helper.sh", "two")
+    assert counted.passes() == ran(*NAMES)
+
+
+def test_a_file_behind_a_link_that_leaves_the_worktree_is_keyed(counted):
+    counted.write("outside/folder/x", "one")
+    counted.write("outside/file", "one")
+    (counted.root / "targets/sh/folder").symlink_to("../../outside/folder")
+    (counted.root / "targets/sh/file").symlink_to("../../outside/file")
+    settle()
+    counted.passes("sh-a")
+    for path in ("outside/folder/x", "outside/folder/new", "outside/file"):
+        counted.write(path, "two")
+        assert counted.passes("sh-a") == ran("a")
