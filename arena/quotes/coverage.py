@@ -12,7 +12,7 @@ from arena.quotes.exemptions import covers, exemption_for, faults, touches
 from arena.quotes.model import PAGE_SUFFIXES, Quote, Scan, Unread, file_key
 from arena.quotes.text import plural, printable
 from arena.result import Code, Result, failed, passed
-from arena.targets.globs import is_glob, matcher
+from arena.targets.globs import matcher
 from arena.targets.model import BuildFile, Exemption
 from arena.targets.project import Project
 from arena.worktrees.checkout import Checkout
@@ -206,9 +206,7 @@ def _entry_problems(build: BuildFile, files: list[File], is_whole: bool) -> Iter
             yield Problem(Code.UNKNOWN_REASON, f'{build.label}: exempt "{exemption.path[0]}": {fault}')
         for path in exemption.path:
             where = f'{build.label}: exempt "{path}"'
-            touched = [
-                file for file in files if file.file.startswith(_stem(path)) and touches(path, file.file)
-            ]
+            touched = [file for file in files if touches(path, file.file)]
             if run := next((file for file in touched if file.artifacts), None):
                 message = (
                     f"{run.file} is now run by {run.artifacts[0]}. Remove the exemption, or exclude the file"
@@ -220,11 +218,6 @@ def _entry_problems(build: BuildFile, files: list[File], is_whole: bool) -> Iter
         if is_whole and not _is_quoted(path, files, globs=False):
             message = f'{build.label}: known_drift "{path}": no page quotes it any more. Remove it'
             yield Problem(Code.STALE_KNOWN_DRIFT, message)
-
-
-def _stem(path: str) -> str:
-    """What every file that `path` touches starts with: a cheap test before the real one."""
-    return "" if is_glob(path) or path == "." else path.partition("#")[0]
 
 
 def _is_quoted(path: str, files: list[File], *, globs: bool) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from arena.errors import did_you_mean
-from arena.targets.globs import matcher
+from arena.targets.globs import is_glob, matcher
 from arena.targets.model import BuildFile, Exemption
 
 REASONS = {
@@ -44,12 +44,18 @@ def covers(path: str, file: str, region: str | None, *, globs: bool = True) -> b
     patterns = [path]
     if region is not None and path.endswith(f"#{region}"):
         patterns.append(path.removesuffix(f"#{region}"))
-    return matcher(tuple(patterns))(file) if globs else file in patterns
+    return any(_matches(pattern, file) for pattern in patterns) if globs else file in patterns
 
 
 def touches(path: str, file: str) -> bool:
     """Whether an exemption's `path` covers the file or any region of it."""
-    return matcher((path, *(path[: found.start()] for found in re.finditer("#", path))))(file)
+    return _matches(path, file) or ("#" in path and touches(path.rpartition("#")[0], file))
+
+
+def _matches(pattern: str, file: str) -> bool:
+    # Every exemption meets every file, so a plain path is spared its regular expression.
+    may_match = file.startswith(pattern) or pattern == "." or is_glob(pattern)
+    return may_match and matcher((pattern,))(file)
 
 
 def exemption_for(build: BuildFile, file: str) -> Exemption | None:

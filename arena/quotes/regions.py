@@ -29,13 +29,20 @@ class Marker:
     opens: bool
 
 
+Finder = Callable[[Sequence[str]], list[Marker]]
+
+
 @attrs.frozen
 class Markers:
-    """One dialect's markers. `form` shows how one opens a region, with `{}` for the name."""
+    """One dialect's markers. `form` shows how one opens a region, with `{}` for the name.
 
-    find: Callable[[Sequence[str]], list[Marker]]
+    With `nests`, a region can open again inside itself. Otherwise its next end marker closes both.
+    """
+
+    find: Finder
     repeated: Literal["error", "first", "all"]
     form: str
+    nests: bool = False
 
 
 @attrs.define
@@ -73,15 +80,15 @@ class Source:
         return cast(T, self._derived[function])
 
     def outline(self, markers: Markers) -> Outline:
-        return self.derive(_outliner(markers.find))
+        return self.derive(_outliner(markers.find, markers.nests))
 
 
 @functools.cache
-def _outliner(find: Callable[[Sequence[str]], list[Marker]]) -> Callable[[Sequence[str]], Outline]:
-    return lambda lines: _pair(find(lines))
+def _outliner(find: Finder, nests: bool) -> Callable[[Sequence[str]], Outline]:
+    return lambda lines: _pair(find(lines), nests)
 
 
-def _pair(markers: list[Marker]) -> Outline:
+def _pair(markers: list[Marker], nests: bool) -> Outline:
     spans: dict[str, list[Span]] = defaultdict(list)
     opened: dict[str, list[Span]] = defaultdict(list)
     for marker in markers:
@@ -92,10 +99,11 @@ def _pair(markers: list[Marker]) -> Outline:
                 opened[name].append(span)
             continue
         stack = opened[marker.name]
-        while stack and stack[-1].end is not None:
-            stack.pop()
-        if stack:
-            stack.pop().end = marker.line
+        while stack:
+            if (span := stack.pop()).end is None:
+                span.end = marker.line
+                if nests or not marker.name:
+                    break
     return Outline(dict(spans), frozenset(marker.line for marker in markers))
 
 

@@ -17,6 +17,8 @@ from arena.targets.globs import matcher
 from arena.targets.model import BuildFile
 from arena.worktrees.checkout import Checkout
 
+_PATH_MAX = 4096
+
 
 class Absent(Exception):
     """The file's checkout is not here, and no snapshot stands in for it."""
@@ -108,7 +110,7 @@ class Sources:
 
     def locate(self, path: Path, worktree: str | None = None) -> Location:
         """`worktree` owns the file if it contains it, and otherwise the innermost one that does."""
-        self.exists(written := str(path))
+        self.exists(written := str(path)[:_PATH_MAX])
         if (written, worktree) not in self._locations:
             self._locations[written, worktree] = self._locate(os.path.realpath(written), worktree)
         return self._locations[written, worktree]

@@ -67,6 +67,10 @@ def dedent(lines: Sequence[str]) -> list[str]:
     return [line[margin:] if line.strip() else "" for line in lines]
 
 
+def without_leading_blanks(lines: list[str]) -> list[str]:
+    return lines[next((index for index, line in enumerate(lines) if line.strip()), 0) :]
+
+
 def printable(text: str) -> str:
     """`text` with its control characters spelled out, so that a terminal shows them and obeys none."""
     return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)

@@ -11,23 +11,12 @@ from arena.quotes.dialects.asciidoc_state import Attributes, Blocks, attribute_l
 from arena.quotes.dialects.page import Directive, Page
 from arena.quotes.model import ASCIIDOC_SUFFIXES, Broken, Selector
 from arena.quotes.regions import Lines, Marker, Markers, Source, slice_lines, spans_of
-from arena.quotes.text import dedent
+from arena.quotes.text import dedent, without_leading_blanks
 
 _INCLUDE = re.compile(r"include::([^\s\[][^\[]*+)(?<!\s)\[(.*)\]")
 _TAG = re.compile(r"\b(tag|end)::(\S{1,200}?)\[\](?= |$)")
 _ANTORA = re.compile(r"(?:([\w.-]+):)?(example|partial|page|attachment)\$(.*)")
-_OPTIONS = (
-    "lines",
-    "tag",
-    "tags",
-    "indent",
-    "tabsize",
-    "encoding",
-    "leveloffset",
-    "opts",
-    "options",
-    "depth",
-)
+_OPTIONS = ("lines", "tag", "tags", "indent", "encoding", "leveloffset", "opts", "options", "depth")
 # Only in these does Asciidoctor look for further directives.
 _PREPROCESSED = (*ASCIIDOC_SUFFIXES, ".ad", ".txt")
 
@@ -118,18 +107,16 @@ def _resolve(page: Page, target: str) -> Path:
 def _show(
     lines: list[str], options: Mapping[str, str], block: Mapping[str, str], document: Mapping[str, str]
 ) -> list[str]:
-    def number(*choices: str | None) -> int | None:
-        return next(
-            (int(choice) for choice in choices if re.fullmatch(r"\d{1,3}", choice or "") and choice), None
-        )
-
-    source_indent = document.get("source-indent") if block.get("1") == "source" else None
-    indent = number(block.get("indent"), source_indent, options.get("indent"))
-    if tabsize := number(block.get("tabsize"), options.get("tabsize"), document.get("tabsize")):
+    indent = _number(block.get("indent"), document.get("source-indent"), options.get("indent"))
+    if tabsize := _number(block.get("tabsize"), document.get("tabsize")):
         lines = [line.expandtabs(tabsize) for line in lines]
     if indent is not None:
         lines = [line and " " * indent + line for line in dedent(lines)]
-    return lines[next((index for index, line in enumerate(lines) if line.strip()), 0) :]
+    return without_leading_blanks(lines)
+
+
+def _number(*choices: str | None) -> int | None:
+    return next((int(choice) for choice in choices if choice and re.fullmatch(r"\d{1,2}", choice)), None)
 
 
 def _find_markers(lines: Sequence[str]) -> list[Marker]:
@@ -137,7 +124,7 @@ def _find_markers(lines: Sequence[str]) -> list[Marker]:
     return [Marker(number, tag[2], opens=tag[1] == "tag") for number, tag in found if tag]
 
 
-MARKERS = Markers(_find_markers, "all", "tag::{}[]")
+MARKERS = Markers(_find_markers, "all", "tag::{}[]", nests=True)
 
 
 def select(source: Source, options: Mapping[str, str]) -> Lines:

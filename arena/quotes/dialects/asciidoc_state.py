@@ -122,7 +122,7 @@ class Blocks:
     def about_to_read(self) -> Mapping[str, str] | None:
         """`verbatim`, for a line that may be the first of a styled paragraph."""
         if self._closer is None and self._style() in _VERBATIM_STYLES:
-            self._open("", "source")
+            self._open("")
         return self.verbatim
 
     def feed(self, text: str) -> None:
@@ -139,7 +139,7 @@ class Blocks:
             self._paragraph = []
             self._pending |= attribute_list(text[1:-1]) if text[0] == "[" and text[1] != "[" else {}
         elif self._style() in (*_VERBATIM_STYLES, "comment"):
-            self._open("", self._style())
+            self._open("", is_comment=self._style() == "comment")
         else:
             self._pending = {}
             self._paragraph.append(text)
@@ -153,16 +153,13 @@ class Blocks:
         return is_line and abs(len(text) - len(self._paragraph[0])) < 2 and self._paragraph[0][0].isalnum()
 
     def _delimit(self, text: str) -> None:
-        if text[0] == "/":
-            self._open(text, "comment")
-        elif text[0] == "`":
-            self._open("```", "source")
-        elif text[0] in "-." and (text != "--" or self._style() in (*_VERBATIM_STYLES, "comment")):
-            self._open(text, self._style() if text == "--" or self._style() == "source" else "listing")
+        if text[0] == "/" or (text == "--" and self._style() == "comment"):
+            self._open(text, is_comment=True)
+        elif text[0] in "-.`" and (text != "--" or self._style() in _VERBATIM_STYLES):
+            self._open("```" if text[0] == "`" else text)
         else:
             self._paragraph, self._pending = [], {}
 
-    def _open(self, closer: str, style: str) -> None:
-        self.is_comment = style == "comment"
-        self.verbatim = None if self.is_comment else self._pending | {"1": style}
+    def _open(self, closer: str, *, is_comment: bool = False) -> None:
+        self.verbatim, self.is_comment = None if is_comment else self._pending, is_comment
         self._closer, self._paragraph, self._pending = closer, [], {}

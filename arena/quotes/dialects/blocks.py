@@ -7,11 +7,12 @@ from typing import Literal
 
 import attrs
 from markdown_it import MarkdownIt
-from markdown_it.rules_block import StateBlock
+from markdown_it.rules_block import StateBlock, blockquote
 
 from arena.quotes.model import Broken
 
 _NESTING = 100
+_LAZY_LINES = 8
 _COLON_FENCE = re.compile(r"(:{3,})[ \t]*(\{[\w:.-]+\}.*)")
 _CONTAINER_EDGE = re.compile(r":{3,}|/{3,}(?: |$)|\+\+\+|%|\([^\s()]+\)=$")
 _INDENTED_CONTAINER = re.compile(r"(?:!!!|\?\?\?\+?) ?[\w\"]|===[!+]{0,2} +\"")
@@ -68,12 +69,14 @@ def _parser(mdx: bool) -> MarkdownIt:
     rules: list[Rule] = [_colon_fence, _container_edge, _indented_container]
     if mdx:
         # In MDX, indentation makes no code block, and Markdown goes on inside tags.
-        parser.disable(["code", "html_block"])
+        parser.disable(["code", "html_block", "lheading"])
+        parser.block.ruler.at("paragraph", _mdx_line)
         rules.append(_mdx_comment)
     for rule in rules:
         parser.block.ruler.before("fence", rule.__name__, rule, {"alt": ["paragraph", "blockquote", "list"]})
     parser.block.ruler.before("fence", "snippet", _snippet)
     parser.block.ruler.before("fence", "front_matter", _front_matter)
+    parser.block.ruler.at("blockquote", _blockquote, {"alt": ["paragraph", "blockquote", "list"]})
     return parser
 
 
@@ -90,6 +93,17 @@ def _push(state: StateBlock, kind: str, start: int, end: int, content: str = "",
     token.map, token.content, token.info = [start, end], content, info
     state.line = end
     return True
+
+
+def _blockquote(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """markdown-it looks ahead over every line that might lazily continue one, which is quadratic."""
+    if not silent and _opening(state, start).startswith(">"):
+        line, lazy = start, 0
+        while line < end and lazy < _LAZY_LINES and not state.isEmpty(line):
+            lazy += not _text(state, line).startswith(">")
+            line += 1
+        end = line
+    return blockquote(state, start, end, silent)
 
 
 def _front_matter(state: StateBlock, start: int, end: int, silent: bool) -> bool:
@@ -138,6 +152,11 @@ def _indented_container(state: StateBlock, start: int, end: int, silent: bool) -
     state.push("container_close", "", -1)
     (state.blkIndent, state.lineMax), state.line = outer, line
     return True
+
+
+def _mdx_line(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """In place of a paragraph, which would swallow an indented fence on its next line."""
+    return _push(state, "line", start, start + 1)
 
 
 def _mdx_comment(state: StateBlock, start: int, end: int, silent: bool) -> bool:

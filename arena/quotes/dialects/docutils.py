@@ -6,6 +6,7 @@ from arena.quotes.dialects import sphinx
 from arena.quotes.dialects.page import Directive, Page
 from arena.quotes.model import Broken
 from arena.quotes.regions import Lines, NoMarkers, Source
+from arena.quotes.text import without_leading_blanks
 
 _COUNTING = ("start-line", "end-line")
 _SELECTING = {**dict.fromkeys(_COUNTING, f"-?{sphinx.NUMBER}"), "start-after": ".+", "end-before": ".+"}
@@ -32,7 +33,8 @@ def include(
 
     def show(lines: Lines) -> list[str]:
         width = tab_width if tab_width < 0 else int(options.get("tab-width", tab_width))
-        return [text.expandtabs(width) if width >= 0 else text for _, text in lines]
+        texts = [text.expandtabs(width) if width >= 0 else text for _, text in lines]
+        return without_leading_blanks(texts) if options.get("code") else texts
 
     page.quote(directive, show)
     return page, []

@@ -17,7 +17,7 @@ Step = tuple[int, Callable[[], None]]
 
 _PREPROCESSORS = (pymdownx.SNIPPETS, mdbook.LINKS, vitepress.INCLUDES)
 # A page with none of these quotes nothing, and is not worth parsing.
-_SIGNS = re.compile(r"file[ \t]*=|include|8<-|#play|<<<")
+_SIGNS = re.compile(r"(?:file|region)[ \t]*=|include|8<-|#play|<<<")
 _HTML_EDGE = re.compile(r"<!--|-->|</?pre\b|^\s*+```")
 
 

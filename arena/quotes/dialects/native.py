@@ -31,7 +31,8 @@ _SELECTING = re.compile(r"lines?|range|start.*|end.*|from|to|tags?|anchor|sectio
 _NUMBERING = re.compile(r"start(?:ing)?[-_]?line[-_]?(?:number|no)|start[-_]?from", re.I)
 
 # Any run of punctuation opens a comment somewhere, so what opens a string, a list item or a literal is named.
-_LEADER = r"""(?![-+.,(\[{|&]\s*\w|[(\[{]*["'`]+\w)(?:[^\w\s]{1,80}\s*){1,3}+|@?(?i:rem|dnl)\s+|[Cc]\s+"""
+_NOT_A_COMMENT = r"""[-+.,(\[{|&]\s*\w|[(\[{]*(?P<quote>["'`]).*(?P=quote)"""
+_LEADER = rf"(?!{_NOT_A_COMMENT})(?:[^\w\s]++\s*+){{1,3}}+|@?(?i:rem|dnl)\s+|[Cc]\s+"
 _MARKER = re.compile(rf"\s*+(?:{_LEADER})(?:pragma\s+)?(?P<end>end)?region\b(?P<colon>\s*:)?(?P<rest>.*)")
 _CLOSER = re.compile(r"(?:-->|--\}\}|--%>|\*/\}?|\*\)|-\}|#[}>]|\*@|%>|\|#|\]\]|=#)$")
 _NAME = re.compile(r"(?:[^\s(]*\w[^\s(]*(?: \w\S*)*)?")
@@ -83,6 +84,10 @@ def read_fence(page: Page, line: int, info: str, body: str) -> None:
     ]
     attributes = dict(pairs)
     if "file" not in attributes:
+        if "region" in attributes:
+            page.quote(
+                Directive(line, page.path, Selector("native"), fault="region= needs a file= beside it")
+            )
         return
     file, region = attributes["file"], attributes.get("region")
     path, worktree = _resolve(page, language_of(info), file)

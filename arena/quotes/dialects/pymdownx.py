@@ -9,7 +9,7 @@ from arena.quotes.dialects.embeds import Embed, Preprocessor
 from arena.quotes.dialects.page import Directive, Page
 from arena.quotes.model import Broken, Selector
 from arena.quotes.regions import Lines, Marker, Markers, Source, slice_lines, slice_region
-from arena.quotes.text import dedent, indentation
+from arena.quotes.text import dedent, indentation, without_leading_blanks
 
 _SCISSORS = re.compile(r"""[ \t]*+(;*+)-++8<-++(?:[ \t]++("(?:\\"|[^"])+?"|'(?:\\'|[^'])+?'))?([ \t]*+)""")
 _SECTION = re.compile(r"8<-++[ \t]++\[[ \t]*(start|end)[ \t]*:[ \t]*([a-z][-\w]*)[ \t]*\]", re.IGNORECASE)
@@ -119,9 +119,8 @@ def _clean(page: Page, directive: Directive, lines: list[str]) -> list[str]:
         if number in markers or (scissors and not any(scissors.groups())):
             continue
         unescaped = _ESCAPE.sub("", line, count=1) if scissors or _SECTION.search(line) else line
-        if shown or line.strip():
-            shown.append(unescaped.expandtabs(4) if line.strip() else "")
-    return shown
+        shown.append(unescaped.expandtabs(4) if line.strip() else "")
+    return without_leading_blanks(shown)
 
 
 SNIPPETS = Preprocessor("pymdownx", "8<-", _find, _clean, indents=True)

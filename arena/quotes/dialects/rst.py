@@ -13,7 +13,9 @@ _ITEM = re.compile(
 )
 _DIRECTIVE = re.compile(r"\.\. +(\w+(?:[-.:+]\w+)*) ?::(?: +|$)")
 _CELL = re.compile(r"\| +(?=\.\. +(?:literal)?include::)")
+_TABLE_BORDER = re.compile(r" *=++(?: ++=++)++")
 _OPTION = re.compile(r":([^:\s][^:]*):(?: +|$)")
+_COLUMNS = 50
 _ADORNMENT = re.compile(r"([^\w\s])\1{2,}")
 
 
@@ -31,6 +33,8 @@ def read(page: Page, lines: Lines) -> None:
         elif column == paragraph:
             paragraph = None if _ADORNMENT.fullmatch(text, column) else paragraph
             _read_cells(page, lines, texts, index)
+        elif _TABLE_BORDER.fullmatch(text):
+            following, paragraph = _read_simple_table(page, lines, texts, index), None
         else:
             following, paragraph = _read_block(page, lines, texts, index)
         index = following
@@ -76,7 +80,21 @@ def _read_cells(page: Page, lines: Lines, texts: list[str], index: int) -> None:
         columns = slice(cell.end(), texts[index].index("|", cell.end()))
         while end < len(texts) and texts[end][left : left + 1] == "|" and texts[end][columns][:1] == " ":
             end += 1
-        read(page, [(lines[row][0], texts[row][columns]) for row in range(index, end)])
+        read(page.nested(), [(lines[row][0], texts[row][columns]) for row in range(index, end)])
+
+
+def _read_simple_table(page: Page, lines: Lines, texts: list[str], top: int) -> int:
+    """Read each column as a page, in which a blank line parts the rows. Answer with the line after it."""
+    borders = (row for row in range(top + 1, len(texts)) if _TABLE_BORDER.fullmatch(texts[row]))
+    end = next((row for row in borders if not any(texts[row + 1 : row + 2])), len(texts))
+    edges = [column.start() for column in re.finditer("=+", texts[top])][:_COLUMNS]
+    for left, right in zip(edges, [*edges[1:], None], strict=True):
+        cells: Lines = []
+        for row in range(top + 1, end):
+            cells += [(lines[row][0], "")] if texts[row][: edges[1]].strip() else []
+            cells.append((lines[row][0], texts[row][left:right]))
+        read(page.nested(), cells)
+    return end + 1
 
 
 def _read_directive(page: Page, line: int, name: str, block: list[str]) -> None:

@@ -10,7 +10,7 @@ from arena.errors import did_you_mean
 from arena.quotes.dialects.page import Directive, Page
 from arena.quotes.model import Broken, Selector
 from arena.quotes.regions import Lines, NoMarkers, Source, slice_lines
-from arena.quotes.text import dedent
+from arena.quotes.text import dedent, without_leading_blanks
 
 # Directives whose content is not markup.
 VERBATIM = (
@@ -30,6 +30,8 @@ _OPTIONS = {
     "tab-width": r"\d{1,2}",
     "lineno-start": f"-?{NUMBER}",
 }
+# Any other language gets a Pygments lexer that strips them.
+_KEEP_LEADING_LINES = ("none", "default", "python", "python3", "py", "py3", "pycon", "c", "rest")
 _EXCLUSIVE = (
     ("start-after", "start-at"),
     ("end-before", "end-at"),
@@ -92,7 +94,8 @@ def _show(lines: list[str], options: Mapping[str, str]) -> list[str]:
     elif "dedent" in options:
         lines = dedent(lines)
     before, after = ([options[name]] if name in options else [] for name in ("prepend", "append"))
-    return before + lines + after
+    lines = before + lines + after
+    return lines if options.get("language", "none") in _KEEP_LEADING_LINES else without_leading_blanks(lines)
 
 
 def select(source: Source, options: Mapping[str, str]) -> Lines:
@@ -131,7 +134,7 @@ def _find(source: Source, span: range, option: str, marker: str) -> int | None:
 
 
 def _range(part: str, count: int) -> range:
-    found = re.fullmatch(rf"({NUMBER})?\s*(-)?\s*({NUMBER})?", part.strip())
+    found = re.fullmatch(rf"({NUMBER})?\s*+(-)?\s*+({NUMBER})?", part.strip())
     if not found or not (found[1] or found[3]) or (found[3] and not found[2]) or int(found[1] or 1) == 0:
         raise Broken(f'has no lines "{part.strip()}": expected numbers and ranges, as in 1,3-5,9-')
     first = int(found[1] or 1)

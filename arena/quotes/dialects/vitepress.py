@@ -83,17 +83,17 @@ def _find(page: Page, lines: Lines) -> Iterator[Embed]:
     for index, (line, text) in enumerate(lines):
         for include in _INCLUDE.finditer(text):
             if found := _TARGET.fullmatch(include[1].strip()):
-                file, region, numbers = found.groups()
-                options = (("include", ""), ("region", region or ""), ("lines", numbers or ""))
-                selector = Selector(
-                    "vitepress", "markers" if region else "lines" if numbers else "file", options
-                )
-                directive = Directive(line, _resolve(page, page.path, file), selector, region)
-                yield Embed(index, *include.span(), directive)
+                yield Embed(index, *include.span(), _directive(page, line, *found.groups("")))
+
+
+def _directive(page: Page, line: int, file: str, region: str, numbers: str) -> Directive:
+    options = (("include", ""), ("region", region), ("lines", numbers))
+    selector = Selector("vitepress", "markers" if region else "lines" if numbers else "file", options)
+    return Directive(line, _resolve(page, page.path, file), selector, region or None)
 
 
 def _clean(page: Page, directive: Directive, lines: list[str]) -> list[str]:
-    """The highlighter takes `// [!code focus]` and its kind away, with their line if nothing else is on it."""
+    """The highlighter takes `// [!code focus]` and its kind away, and a line that holds nothing else."""
     shown = []
     for line in lines:
         if (bare := _NOTATION.sub("", line)) == line:

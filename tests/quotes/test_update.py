@@ -1,0 +1,106 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from arena.quotes.compare import is_stale
+from arena.quotes.scan import scan_pages
+from arena.quotes.update import update_page
+from arena.targets.project import Project
+from arena.targets.site import Site
+
+STALE = '```py file="a.py"\nold()\n```\n'
+# What comes before a fence, the margin of its first line and of the others, and what comes after it.
+PLACES = [
+    ("", "", "", ""),
+    ("", "  ", "  ", ""),
+    ("", "- ", "  ", ""),
+    ("", ">", "> ", ""),
+    ("", "> 1. ", ">    ", ""),
+    ("1. Step\n\n", "\t", "\t", ""),
+    ('=== "Tab"\n\n', "    ", "    ", ""),
+    ("````{note}\n:class: tip\n", "", "", "````\n"),
+]
+LINES = st.lists(st.text(" \t>-#é\x0c\u2028x", max_size=6), max_size=4).map(lambda lines: ["new()", *lines])
+PROSE = st.text(" \tabé*\x0c\u2028\n", max_size=12)
+
+
+def quotes_of(page):
+    return scan_pages(Project(page.parent, Site(), {}), {}, None, {str(page): page.parent}).quotes
+
+
+@given(
+    st.lists(st.tuples(PROSE, st.sampled_from(PLACES)), min_size=1, max_size=3),
+    LINES,
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from(["", "\ufeff"]),
+    st.sampled_from(["", "\n", "\nEnd  "]),
+)
+def test_an_update_changes_only_bodies_and_only_once(fences, source, line_end, bom, ending):
+    def page(body):
+        parts = [
+            f'P{prose}\n\n# Title\n\n{before}{first}```py file="a.py"\n'
+            + "".join((margin + line if line else margin.rstrip()) + "\n" for line in body)
+            + f"{margin}```\n{after}"
+            for prose, (before, first, margin, after) in fences
+        ]
+        return (bom + "\n".join(parts).rstrip("\n") + ending).replace("\n", line_end).encode()
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder).resolve() / "page.md"
+        path.with_name("a.py").write_bytes("\n".join(source).encode())
+        path.write_bytes(page(["old()", "", "  older()"]))
+        for stale in (True, False):
+            assert [is_stale(quote) for quote in quotes_of(path)] == [stale] * len(fences)
+            update_page(path, quotes_of(path))
+            assert path.read_bytes() == page("\n".join(source).rstrip("\n").split("\n"))
+
+
+def test_a_stale_copy_fails_until_it_is_updated(folder):
+    folder.write({"a.py": "new()\n", "page.md": STALE})
+    status, _, err = folder.arena()
+    assert (status, "page.md:1: the pasted copy differs from a.py; run: arena quotes --update" in err) == (
+        1,
+        True,
+    )
+    assert folder.arena("--update")[0] == 0
+    assert folder.read("page.md") == STALE.replace("old", "new")
+    assert folder.arena()[0] == 0
+
+
+def test_empty_fences_and_fresh_copies_are_not_touched(folder):
+    folder.write(
+        {"a.py": "new()\n", "page.md": '```py file="a.py"\n```\n```py file="a.py"\n  new()  \n```\n'}
+    )
+    before = os.stat("page.md")
+    assert folder.arena("--update")[0] == 0
+    assert (os.stat("page.md").st_ino, os.stat("page.md").st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
+
+
+@pytest.mark.parametrize(
+    ("rest", "cause"),
+    [
+        ('```py file="gone.py"\n```\n', "the quote on line 4 is broken"),
+        ('```py file="ticks.py"\nold()\n```\n', "ticks.py would close the fence on line 4"),
+        (':::{note}\n```py file="colons.py"\nold()\n```\n:::\n', "colons.py would close the fence on line 5"),
+        ('```py file="a.py"\nold()\n\nThe rest of the page\n', "the fence on line 4 is never closed"),
+    ],
+)
+def test_any_error_leaves_that_whole_page_alone(folder, rest, cause):
+    folder.write({"a.py": "new()\n", "ticks.py": "a\n```\nb\n", "colons.py": "a\n:::\n"})
+    folder.write({"bad.md": STALE + rest, "good.md": STALE})
+    status, _, err = folder.arena("--update")
+    assert (status, f"bad.md: left alone: {cause}" in err) == (1, True), err
+    assert (folder.read("bad.md"), folder.read("good.md")) == (STALE + rest, STALE.replace("old", "new"))
+
+
+def test_a_page_keeps_its_link_and_its_mode(folder):
+    folder.write({"a.py": "new()\n", "real.txt": STALE})
+    os.chmod("real.txt", 0o640)
+    os.symlink("real.txt", "page.md")
+    assert folder.arena("--update", "page.md")[0] == 0
+    assert (os.readlink("page.md"), os.stat("real.txt").st_mode & 0o777) == ("real.txt", 0o640)
+    assert "new()" in folder.read("real.txt")
