@@ -1,17 +1,26 @@
 """`arena run`"""
 
 import argparse
+import re
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import attrs
 
 from arena.cli.selecting import add_selectors, positive, selected
+from arena.errors import ArenaError
 from arena.graph.drive import drive
 from arena.graph.tasks import JOBS
 from arena.nodes import Options, Run
 from arena.plan import load_plan
 from arena.report.console import Console
 from arena.report.document import refusals_reported, to_json
-from arena.report.publish import publish
+from arena.report.model import Report
+from arena.report.publish import never_stale, publish
+
+if TYPE_CHECKING:
+    from arena.ci.job import Job
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,6 +29,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flag("--require", action="store_true", help="fail if anything is not-run")
     flag("--force", action="store_true", help="ignore the record store and the stamps")
     flag("--no-prepare", action="store_true", help="skip prepare steps; no pass is then stored")
+    flag("--changed-since", metavar="REF", help="only what differs from the merge base of REF and HEAD")
+    flag("--shard", type=_shard, metavar="K/N", help="only the Kth of N parts; arena merge joins the reports")
+    flag("--against", metavar="REF", help="rerun each failure at REF, and say whose it is")
+    flag("--rounds", type=positive, metavar="N", help="with --against: alternate the two trees N times")
+    flag("--audit", action="store_true", help="rerun each pass in a copy that holds only its keyed inputs")
     flag("--keep", action="store_true", help="hold the server of a failed lend, and say how to attach")
     flag(
         "-j", "--jobs", type=positive, default=JOBS, metavar="N", help="nodes at once (default: %(default)s)"
@@ -31,23 +45,67 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    if args.rounds and args.against is None:
+        raise ArenaError("--rounds needs --against REF.")
     if not args.watch:
         return _once(args)
     from arena.graph.watch import watch
 
-    return watch(lambda: _once(args))
+    return watch(lambda: _once(args), outputs=[args.junit, args.html])
 
 
 def _once(args: argparse.Namespace) -> int:
-    with refusals_reported():
-        run = Run(load_plan(), _options(args))
-        names = selected(run, args)
-    console = Console(sys.stderr if args.json else sys.stdout)
-    report = drive(run, names, console, jobs=1 if args.keep else args.jobs)
-    publish(report, run, console, junit=args.junit, html=args.html)
-    if args.json:
-        sys.stdout.write(to_json(report))
+    with never_stale(junit=args.junit, html=args.html):
+        with refusals_reported():
+            run = Run(load_plan(), _options(args))
+            names = selected(run, args)
+            job = _job(run, names, args)
+        console = Console(sys.stderr if args.json else sys.stdout)
+        jobs = 1 if args.keep else args.jobs
+        report = _drive_job(run, job, console, jobs) if job else drive(run, names, console, jobs=jobs)
+    try:
+        publish(report, run, console, junit=args.junit, html=args.html)
+    finally:
+        if args.json:
+            sys.stdout.write(to_json(report))
     return 0 if report.ok else 1
+
+
+def _job(run: Run, names: list[str], args: argparse.Namespace) -> "Job | None":
+    if not args.audit and (args.shard, args.changed_since, args.against) == (None, None, None):
+        return None
+    from arena.ci.job import Job, Request
+
+    lists = {"selectors": args.selectors, "--tag": args.tag, "--exclude": args.exclude}
+    switches = {"--require": args.require, "--no-prepare": args.no_prepare}
+    request = Request(
+        shard=args.shard,
+        changed_since=args.changed_since,
+        against=args.against,
+        rounds=args.rounds,
+        audit=args.audit,
+        jobs=args.jobs,
+        selection={flag: sorted(set(words)) for flag, words in lists.items()} | switches,
+    )
+    return Job(run, names, request)
+
+
+def _drive_job(run: Run, job: "Job", console: Console, jobs: int) -> Report:
+    report = job.annotate(drive(run, job.selected, console, jobs=jobs, may_be_empty=job.may_be_empty))
+    try:
+        return job.examine(report)
+    except (KeyboardInterrupt, ArenaError, OSError) as error:
+        # What has run is still told, and must not read as a pass.
+        why = "the run was interrupted" if isinstance(error, KeyboardInterrupt) else str(error)
+        publish(attrs.evolve(report, problems=(*report.problems, why)), run, console)
+        raise
+
+
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise argparse.ArgumentTypeError(f'expected K/N with K from 1 to N, such as 2/4, found "{text}"')
+    return int(found[1]), int(found[2])
 
 
 def _options(args: argparse.Namespace) -> Options:

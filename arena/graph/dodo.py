@@ -142,7 +142,8 @@ def _run(run: Run, command: Any, execute: Callable[..., int], options: dict[str,
         return execute(**options)
     with contextlib.ExitStack() as files:
         stream = options["outfile"]
-        console = Console(files.enter_context(open(stream, "w")) if isinstance(stream, str) else stream)
+        stream = files.enter_context(open(stream, "w")) if isinstance(stream, str) else stream
+        console = Console(stream, shared=bool(foreign))
         reporter = Reporter(run, console)
         # `-a` became `force`: doit's own would start the set-up of nodes that cannot run.
         ours = {"reporter": reporter, "outfile": sys.stdout, "always": False, "force_verbosity": False}

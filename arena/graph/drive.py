@@ -51,6 +51,8 @@ def reported(
         outcome.report = report_of(run, selected, seconds=time.monotonic() - started)
         publish(outcome.report, run, console)
         raise
+    finally:
+        console.end()
     outcome.report = report_of(run, selected, seconds=time.monotonic() - started, may_be_empty=may_be_empty)
 
 
@@ -62,12 +64,17 @@ def drive(
     The caller publishes the report, and may add to it first.
     """
     with reported(run, selected, console, may_be_empty) as outcome:
-        control = TaskControl(tasks_to_run(run, selected))
-        control.selected_tasks = interleaved(run, selected)
-        database = Dependency(SqliteDB, NO_DATABASE)
-        runner = MThreadRunner(database, Reporter(run, console), continue_=True, num_process=jobs)
-        runner.run_all(control.task_dispatcher())
+        dispatch(run, selected, console, jobs)
     return outcome.report
+
+
+def dispatch(run: Run, selected: Sequence[str], console: Console, jobs: int) -> None:
+    """The tasks alone, with no report. The run must be underway."""
+    control = TaskControl(tasks_to_run(run, selected))
+    control.selected_tasks = interleaved(run, selected)
+    database = Dependency(SqliteDB, NO_DATABASE)
+    runner = MThreadRunner(database, Reporter(run, console), continue_=True, num_process=jobs)
+    runner.run_all(control.task_dispatcher())
 
 
 def _ignore_further_signals() -> None:

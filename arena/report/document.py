@@ -27,7 +27,8 @@ def to_json(report: Report) -> str:
         **report.facts,
     }
     nodes = ",".join(f"\n  {json.dumps(_node(entry))}" for entry in report.entries)
-    return f'{json.dumps(head)[:-1]}, "nodes": [{nodes}]}}\n'
+    # The same value, spelt so that a GitHub runner finds no command in it when it is printed.
+    return f'{json.dumps(head)[:-1]}, "nodes": [{nodes}]}}\n'.replace("##[", "#\\u0023[")
 
 
 def save_report(report: Report, state: Path) -> None:

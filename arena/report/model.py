@@ -34,6 +34,10 @@ class Report:
     facts: Mapping[str, Any] = attrs.field(factory=dict)
 
     @property
+    def selected(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.selected]
+
+    @property
     def ok(self) -> bool:
         return not self.problems and all(entry.result.status is not Status.FAILED for entry in self.entries)
 

@@ -1,0 +1,32 @@
+"""Build HTML and XML as trees, in which a string can only ever be text."""
+
+from collections.abc import Iterable
+from typing import TypeAlias
+from xml.etree.ElementTree import Element
+
+from arena.text import printable
+
+Content: TypeAlias = "str | Element | Iterable[Content] | None"
+
+
+def tag(name: str, /, *content: Content, **attributes: str | int | None) -> Element:
+    """`class_` is `class`, and `data_state` is `data-state`. None is left out.
+
+    Characters that XML forbids are among those that `printable` spells out.
+    """
+    named = {key.rstrip("_").replace("_", "-"): value for key, value in attributes.items()}
+    element = Element(name, {key: printable(str(value)) for key, value in named.items() if value is not None})
+    _append(element, content)
+    return element
+
+
+def _append(element: Element, content: Content) -> None:
+    if isinstance(content, Element):
+        element.append(content)
+    elif isinstance(content, str) and len(element):
+        element[-1].tail = (element[-1].tail or "") + printable(content)
+    elif isinstance(content, str):
+        element.text = (element.text or "") + printable(content)
+    elif content is not None:
+        for part in content:
+            _append(element, part)
