@@ -11,7 +11,6 @@ import attrs
 
 from arena.cache import records
 from arena.cache.disk import write_atomically
-from arena.errors import describe
 from arena.result import Result
 
 _RECORD = re.compile(r"[0-9a-f]{64}\.json")
@@ -56,7 +55,7 @@ class Store:
         except FileNotFoundError:
             return None
         except OSError as error:
-            self._warn(f"cannot read a record ({describe(error)})")
+            self._warn(f"cannot read {path} ({error.strerror})")
             return None
         result = records.decode(data, key, node)
         if result is None:

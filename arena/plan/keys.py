@@ -1,10 +1,7 @@
 """What goes into each key. A stored key holds content and nothing else: no path, time, user or host."""
 
 import os
-import sys
 from collections.abc import Collection, Iterable
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import attrs
@@ -15,14 +12,11 @@ from arena.plan.addresses import Dependencies
 from arena.plan.generators import Resolved
 from arena.plan.needs import TMUX, Program, Toolbox, programs
 from arena.plan.ownership import FileSet, Ownership, with_dependencies
+from arena.plan.source import PLATFORM
 from arena.plan.tree import Tree
 from arena.result import Code, Result, not_run
-from arena.targets import globs
 from arena.targets.model import Conformance
-from arena.worktrees.files import Digests
-from arena.worktrees.listing import NEVER_LISTED
 
-PLATFORM = "macos" if sys.platform == "darwin" else sys.platform.rstrip("0123456789")
 # These decide what is selected or generated, and have no say in a verdict.
 _UNKEYED = frozenset({"each", "exclude", "overrides", "tags", "platforms"})
 _KEYED_FOR_A_BUILD = frozenset({"name", "build", "build_cwd", "env", "prepare"})
@@ -45,13 +39,11 @@ def _shown(value: object) -> str:
 
 
 class Keys:
-    def __init__(
-        self, owner: Ownership, dependencies: Dependencies, toolbox: Toolbox, digests: Digests
-    ) -> None:
+    def __init__(self, owner: Ownership, dependencies: Dependencies, toolbox: Toolbox, arena: Key) -> None:
         self._owner = owner
         self._dependencies = dependencies
         self._toolbox = toolbox
-        self._digests = digests
+        self.arena = arena
         self._steps: dict[tuple[str, tuple[str, ...]], tuple[Key, list[Program]]] = {}
 
     def blocker(self, artifact: Resolved, *, lends: bool = True) -> Result | None:
@@ -110,17 +102,6 @@ class Keys:
             groups.append(self.lend(artifact, tools=tools))
         return Key(recipe_parts("suite", suite), tuple(groups))
 
-    @cached_property
-    def arena(self) -> Key:
-        """The arena's own source, and the platform."""
-        package = Path(__file__).parents[1]
-        files = [path for path in globs.expand(package, "**", skip=["__pycache__"]) if _is_source(path)]
-        # Installers differ in the execute bits that they leave.
-        source = digest(
-            "".join(f"{path} {self._digests.of(f'{package}/{path}').split()[0]}\n" for path in files)
-        )
-        return Key({"the arena's source": f"sha256:{source}", "platform": f"{PLATFORM} {os.uname().machine}"})
-
     def _artifact(
         self,
         artifact: Resolved,
@@ -163,7 +144,3 @@ def _places(tree: Tree) -> dict[str, str]:
     places = {f"place {name}": path for name, path in tree.placeholders.items()}
     # A checkout that was made anew has lost what steps wrote into it, declared or not.
     return places | {"checkout": signature(stamp) if (stamp := tree.checkout.run.stamp) else ""}
-
-
-def _is_source(path: str) -> bool:
-    return not NEVER_LISTED.fullmatch(path.rpartition("/")[2])

@@ -18,6 +18,7 @@ from arena.plan.generators import Resolved, expand
 from arena.plan.keys import Keys
 from arena.plan.needs import Toolbox
 from arena.plan.ownership import Ownership
+from arena.plan.source import own_key
 from arena.plan.tree import Tree
 from arena.targets.model import NAME, NAME_RULE, Conformance
 from arena.targets.project import Project, load_project
@@ -57,7 +58,8 @@ class Plan:
         self.checkouts = checkouts
         self.history = History(project.state / "history")
         self.stamps = Stamps(project.state / "stamps")
-        self._memos: dict[str, Memo] = {}
+        self._memos = {"source": Memo(project.state / "memo/source.json")}
+        self._source = own_key(Digests(lambda: self._memos["source"]))
         self._problems = problems or []
         self.trees = {name: self._tree(checkout) for name, checkout in checkouts.items()}
         self.artifacts: dict[str, Resolved] = {}
@@ -70,10 +72,8 @@ class Plan:
         if found := list(dict.fromkeys(self._problems + self.dependencies.mistakes)):
             raise ArenaError(*sorted(found, key=lambda problem: problem.partition(": ")[0]))
         self.ownership = Ownership(self.artifacts.values(), self.dependencies)
-        digests = Digests(lambda: self.memo("tools"))
-        self.keys = Keys(
-            self.ownership, self.dependencies, Toolbox(Tools(self.memo("tools"), digests)), digests
-        )
+        tools = Tools(self.memo("tools"), Digests(lambda: self.memo("tool-files")))
+        self.keys = Keys(self.ownership, self.dependencies, Toolbox(tools), self._source)
 
     @cached_property
     def store(self) -> Store:
@@ -85,9 +85,7 @@ class Plan:
         """Reads the pages, unless their stat says that they are as the last run saw them."""
         from arena.plan.quoted import Quoted
 
-        return Quoted(
-            self.project, self.checkouts, self.artifacts, self.memo("pages", self.keys.arena.digest)
-        )
+        return Quoted(self.project, self.checkouts, self.artifacts, self.memo("pages"))
 
     @cached_property
     def has_pages(self) -> bool:
@@ -96,9 +94,12 @@ class Plan:
         declared = (build.worktree.pages or build.exemptions or build.known_drift for build in builds)
         return bool(self.project.site.pages) or any(declared)
 
-    def memo(self, name: str, edition: str = "") -> Memo:
+    def memo(self, name: str) -> Memo:
+        """What another version of the arena worked out is not used."""
         if name not in self._memos:
-            self._memos.setdefault(name, Memo(self.project.state / "memo" / f"{name}.json", edition))
+            self._memos.setdefault(
+                name, Memo(self.project.state / "memo" / f"{name}.json", self._source.digest)
+            )
         return self._memos[name]
 
     def save(self) -> None:

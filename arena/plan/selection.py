@@ -41,7 +41,9 @@ def select(
     def matches(texts: Sequence[str]) -> dict[str, None]:
         found = {text: list(_match(plan, nodes, text)) for text in texts}
         names = [*plan.artifacts, *plan.suites, *(name for name in nodes if ":" in "".join(texts))]
-        problems.extend(matches_nothing(text, names) for text in texts if not found[text])
+        # A site with no quote yet has no drift node, and its hook still asks for `coverage drift`.
+        unmatched = [text for text in texts if not found[text] and (text != "drift" or len(texts) == 1)]
+        problems.extend(matches_nothing(text, names) for text in unmatched)
         return dict.fromkeys(name for names in found.values() for name in names)
 
     selected = list(matches(selectors)) if selectors else default_selection(plan)
@@ -113,6 +115,8 @@ def _holds(files: Collection[str], wanted: Collection[str]) -> bool:
 
 
 def _match(plan: Plan, nodes: Collection[str], selector: str) -> Iterable[str]:
+    if not selector:
+        return []
     if selector in plan.artifacts:
         return [f"arena:{selector}"]
     if selector in nodes:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from arena.cache.memo import Memo
 from arena.errors import ArenaError, describe
+from arena.plan.source import PACKAGE
 from arena.targets import globs
 from arena.targets.project import LOCK_FILE, SITE_FILE, Project
 from arena.worktrees.checkout import Checkout
@@ -112,7 +113,7 @@ class Tree:
             "here": str(self.here),
             "shared": str(self._project.state / "shared" / self.name),
             "python": sys.executable,
-            "adapters": str(Path(__file__).parents[1] / "adapters"),
+            "adapters": str(PACKAGE / "adapters"),
         }
 
     @cached_property

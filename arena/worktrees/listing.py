@@ -3,12 +3,10 @@
 git is not asked. Its answer depends on the index and on the user's own excludes, and a key must not.
 """
 
-import contextlib
 import os
 import re
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from arena.cache.memo import signature
 
@@ -17,8 +15,17 @@ NEVER_LISTED = re.compile(
     r"|__pycache__|.*(\.pyc|~)"
 )
 
-# A .gitignore: the folder that holds it, and its answer for a path below: ignored, kept, or no opinion.
-_Rules = tuple[tuple[str, Callable[[str], bool | None]], ...]
+
+class _Rule(NamedTuple):
+    """One line of a .gitignore. `start` cuts that file's folder from an absolute path."""
+
+    start: int
+    expression: re.Pattern[str]
+    ignores: bool
+    folders_only: bool
+
+
+_Rules = tuple[_Rule, ...]
 
 
 def list_files(root: Path, project_root: Path) -> tuple[list[str], dict[str, str]]:
@@ -81,19 +88,33 @@ def _read_rules(folder: str, signed: dict[str, str]) -> _Rules:
     signed[path] = signature(path)
     if not os.path.isfile(path):
         return ()
+    lines = os.fsdecode(Path(path).read_bytes()).removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
+    return tuple(rule for line in lines if (rule := _rule(folder, line)))
+
+
+def _rule(folder: str, line: str) -> _Rule | None:
     from pathspec import GitIgnoreSpec
 
-    patterns: list[Any] = []
-    for line in os.fsdecode(Path(path).read_bytes()).removeprefix("\ufeff").replace("\r\n", "\n").split("\n"):
-        # git skips a malformed pattern too.
-        with contextlib.suppress(ValueError, re.error):
-            patterns += GitIgnoreSpec.from_lines([line]).patterns
-    spec = GitIgnoreSpec(patterns)
-    return ((folder.rstrip("/"), lambda below: spec.check_file(below).include),)
+    bare = line.rstrip(" ")
+    folders_only = bare.endswith("/")
+    try:
+        patterns: Any = GitIgnoreSpec.from_lines([bare[:-1] if folders_only else line]).patterns
+    except (ValueError, re.error):
+        return None  # git skips a malformed pattern too.
+    if not patterns or patterns[0].include is None:
+        return None
+    return _Rule(len(folder.rstrip("/")) + 1, patterns[0].regex, patterns[0].include, folders_only)
 
 
 def _ignored(rules: _Rules, path: str, is_folder: bool) -> bool:
-    for folder, answer in reversed(rules):
-        if (ignored := answer(path[len(folder) + 1 :] + ("/" if is_folder else ""))) is not None:
-            return ignored
+    """As in git, the last rule that matches the entry itself decides.
+
+    pathspec only translates the patterns. Its own answer takes `build/**` to ignore the folder, which would
+    drop a file that a later `!` rule keeps.
+    """
+    for rule in reversed(rules):
+        found = (is_folder or not rule.folders_only) and rule.expression.search(path[rule.start :])
+        # Its one group marks a match of a folder above the entry.
+        if found and not any(found.groups()):
+            return rule.ignores
     return False
