@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -164,9 +163,11 @@ def _require_usable(root: Root) -> None:
             f"{root.path.parent} is too long to hold a socket: its path would have {length} bytes, and"
             f" {LONGEST_PATH} are allowed; set LIBTMUX_DOCS_ARENA_ROOT or TMPDIR to a shorter folder"
         )
-    # tmux cuts $TMUX at a comma and TMUX_TMPDIR at a colon, and then finds some other server.
-    if found := re.search("[,:]", str(root.path)):
-        raise CannotLend(f'{root.path.parent}: tmux misreads a socket path with "{found[0]}"; {_ELSEWHERE}')
+    # tmux cuts $TMUX at a comma, so a client in a pane would find some other server.
+    if "," in str(root.path):
+        raise CannotLend(f'{root.path.parent}: tmux misreads a socket path with ","; {_ELSEWHERE}')
+    if os.pathsep in str(root.tmux_folder):
+        raise CannotLend(f'{root.tmux_folder}: a folder with "{os.pathsep}" cannot put tmux on PATH')
 
 
 def _set_up(loan: Loan, cwd: Path, size: tuple[int, int] | None) -> None:

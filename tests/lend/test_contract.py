@@ -157,7 +157,7 @@ def test_size_holds_for_every_window_and_for_the_example(each_tmux):
     assert lend(witnessed(script, size=(132, 43))).output.split() == ["132x43", "132x43", "132", "43"]
 
 
-@pytest.mark.parametrize("name", ["a space", "é [*] #{pid} $x 'q';"])
+@pytest.mark.parametrize("name", ["a space", "é: [*] #{pid} $x 'q';"])
 @pytest.mark.parametrize("case", ["conforming", "witnessed-expect"])
 def test_an_odd_folder_can_hold_the_root_and_the_example(name, case, roots, monkeypatch):
     (roots / name).mkdir()
