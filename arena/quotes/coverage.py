@@ -10,11 +10,11 @@ from arena.quotes.compare import diff, is_stale, place
 from arena.quotes.drift import stale_finding
 from arena.quotes.exemptions import covers, exemption_for, faults, touches
 from arena.quotes.model import PAGE_SUFFIXES, Quote, Scan, Unread, file_key
-from arena.quotes.text import plural, printable
 from arena.result import Code, Result, failed, passed
 from arena.targets.globs import matcher
 from arena.targets.model import BuildFile, Exemption
 from arena.targets.project import Project
+from arena.text import plural, printable
 from arena.worktrees.checkout import Checkout
 
 __all__ = ["Coverage", "File", "Problem", "Runner", "account", "exemption_for", "verdict"]

@@ -12,8 +12,9 @@ from arena.quotes.compare import diff, gaps, is_stale, nearest, normal, place
 from arena.quotes.exemptions import covers, exemption_for
 from arena.quotes.model import Broken, Quote, Scan
 from arena.quotes.regions import NoMarkers, Source
-from arena.quotes.text import decode, plural, printable, read_bytes
+from arena.quotes.text import decode, read_bytes
 from arena.result import Code, Result, Status, failed, not_run, passed
+from arena.text import plural, printable
 from arena.worktrees.checkout import Checkout
 
 UPDATE_HINT = "run: arena quotes --update"

@@ -1,26 +1,32 @@
 """What `arena quotes` prints. Quotes go to stdout; what is wrong with them, and a count, to stderr."""
 
-import functools
 import json
 import os
 import sys
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 from arena.quotes.compare import is_stale
 from arena.quotes.drift import stale_finding
 from arena.quotes.model import Broken, Quote, Scan
 from arena.quotes.sources import is_within
-from arena.quotes.text import plural, printable
 from arena.targets.project import STATE
+from arena.text import plural, printable
 
 
 def _say(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
+def _from_here() -> Callable[[Path], str]:
+    """`os.path.relpath`, which is slow beside the rest of a remembered scan, for the usual case."""
+    here = os.path.join(os.getcwd(), "")
+    return lambda path: name[len(here) :] if (name := str(path)).startswith(here) else os.path.relpath(name)
+
+
 def print_json(scan: Scan) -> None:
-    relative = functools.cache(os.path.relpath)
+    relative = _from_here()
     entries = []
     for quote in scan.quotes:
         entry: dict[str, object] = {"page": relative(quote.page), "line": quote.line}
@@ -29,12 +35,12 @@ def print_json(scan: Scan) -> None:
             entry |= {"error": quote.error} if quote.error else {"error": quote.absent, "absent": True}
         else:
             entry |= {"text": quote.text, "stale": True} if is_stale(quote) else {"text": quote.text}
-        entries.append(json.dumps(entry))
-    print("[" + ",\n ".join(entries) + "]")
+        entries.append(entry)
+    print(json.dumps(entries))
 
 
 def print_quotes(scan: Scan) -> None:
-    relative = functools.cache(os.path.relpath)
+    relative = _from_here()
     for quote in scan.quotes:
         if quote.text is not None:
             region = "" if quote.region is None else f"#{quote.region}"

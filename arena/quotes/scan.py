@@ -2,19 +2,18 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+import time
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import attrs
 
-from arena.cache.memo import Memo
+from arena.cache.memo import Memo, is_settled, signature
 from arena.errors import ArenaError
-from arena.quotes.exemptions import exemption_for
-from arena.quotes.model import Broken, Quote, Scan, Selector, Unread, file_key
+from arena.quotes.model import Broken, Scan, Unread, file_key
+from arena.quotes.records import Record, quotes_of, row_of
 from arena.quotes.sources import Sources, folders_of
-from arena.quotes.text import MISSING
 from arena.targets import globs
 from arena.targets.model import Paths
 from arena.targets.project import SITE_FILE, Project
@@ -67,88 +66,44 @@ def scan_pages(
     bounds: tuple[Path, ...] = (),
 ) -> Scan:
     """The quotes of `pages`, as `find_pages` gives them. `bounds` are further folders that may be quoted."""
-    site = project.site
+    site, started = project.site, time.time_ns()
     snapshot = None if site.quoted_snapshot is None else project.root / site.quoted_snapshot
     if snapshot is not None and not os.path.isfile(snapshot):
         raise ArenaError(f"{SITE_FILE}: quoted_snapshot: there is no file {site.quoted_snapshot}.")
     sources = Sources(project.root, folders_of(checkouts), snapshot, bounds)
     settings = ascii((project.root, attrs.evolve(site, pages=Paths(())), sources.folders, bounds))
     edition = hashlib.sha256(settings.encode()).hexdigest()[:16]
-    records: dict[str, dict[str, Any]] = {}
+    records: dict[str, Record] = {}
     for page, top in pages.items():
-        record = memo.get(f"page:{page}") if memo else None
-        if not isinstance(record, dict) or record.get("settings") != f"{edition} {top}":
-            sources.seen = {}
-            record = _read(Path(page), top, project, sources) | {"settings": f"{edition} {top}"}
-            if memo:
-                memo.put(f"page:{page}", record, sources.seen)
+        read_with = edition if top is project.root else f"{edition} {top}"
+        signed = signature(page)
+        record = memo.get_signed(f"page:{page}", signed) if memo else None
+        if record is None or record["settings"] != read_with or not sources.are_unchanged(record["files"]):
+            record = _read(page, top, project, sources, read_with)
+            if memo and all(is_settled(other, started) for other in record["files"].values()):
+                memo.put_signed(f"page:{page}", signed, record)
         records[page] = record
     unread = [
         Unread(project.show(Path(page)), "refused", record["refused"])
         for page, record in records.items()
         if "refused" in record
     ]
-    return Scan(project.root, tuple(map(Path, pages)), tuple(_quotes(project, _rows(records))), tuple(unread))
+    as_path = cache(Path)
+    quotes = tuple(quotes_of(records, project, as_path))
+    return Scan(project.root, tuple(map(as_path, pages)), quotes, tuple(unread))
 
 
-def _read(page: Path, top: Path, project: Project, sources: Sources) -> dict[str, Any]:
+def _read(page: str, top: Path, project: Project, sources: Sources, settings: str) -> Record:
     from arena.quotes.dialects import read_page
 
+    sources.seen = {}
+    record = Record(settings=settings, files=sources.seen, quotes=[])
     try:
-        found = read_page(page, top, project.site, sources)
+        found = read_page(Path(page), top, project.site, sources)
     except Broken as error:
-        return {"quotes": [], "includes": [], "refused": f"the page {error}"}
-    return {"quotes": [_row(quote) for quote in found.quotes], "includes": sorted(found.includes)}
-
-
-def _row(quote: Quote) -> list[Any]:
-    return [
-        *(str(quote.page), quote.line, str(quote.path), quote.worktree, quote.file, quote.region),
-        list(attrs.astuple(quote.selector)),
-        *(quote.text, None if quote.excerpt == quote.text else quote.excerpt),
-        *(quote.pasted, quote.error, quote.absent),
-    ]
-
-
-def _rows(records: Mapping[str, Mapping[str, Any]]) -> Iterator[list[Any]]:
-    """A part of another page may need that page's folder or attributes, so alone it is never broken."""
-    included = {part for record in records.values() for part in record["includes"]}
-    parts = {part for page, record in records.items() if page not in included for part in record["includes"]}
-    for page, record in records.items():
-        yield from (row for row in record["quotes"] if page not in parts or row[-2] is None)
-
-
-def _quotes(project: Project, rows: Iterable[list[Any]]) -> Iterable[Quote]:
-    as_path = cache(Path)
-    matches = globs.matcher(project.site.not_code)
-
-    @cache
-    def is_not_code(path: str, worktree: str | None, file: str) -> bool:
-        names = (file, file_key(worktree, file), project.show(as_path(path))) if project.site.not_code else ()
-        return any(map(matches, names))
-
-    quotes: dict[Quote, None] = {}
-    for page, line, path, worktree, file, region, selector, text, excerpt, pasted, error, absent in rows:
-        dialect, by, options, encoding = selector
-        quote = Quote(
-            *(as_path(page), line, as_path(path), worktree, file, region),
-            selector=Selector(dialect, by, tuple(map(tuple, options)), encoding),
-            text=text,
-            excerpt=text if excerpt is None else excerpt,
-            pasted=pasted,
-            error=error,
-            absent=absent,
-            not_code=is_not_code(path, worktree, file),
-        )
-        quotes[_unless_generated(quote, project) if error else quote] = None
-    return quotes
-
-
-def _unless_generated(quote: Quote, project: Project) -> Quote:
-    """A file that is exempt as `generated` need not exist before the site is built."""
-    if quote.worktree is None or quote.error != f"{quote.key} {MISSING}":
-        return quote
-    exemption = exemption_for(project.builds[quote.worktree], quote.file)
-    if exemption is None or exemption.code != "generated":
-        return quote
-    return attrs.evolve(quote, error=None, absent="it is generated: build the site first", generated=True)
+        record["refused"] = f"the page {error}"
+        return record
+    record["quotes"] = [row_of(quote, page) for quote in found.quotes]
+    if found.includes:
+        record["includes"] = sorted(found.includes)
+    return record

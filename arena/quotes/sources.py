@@ -1,5 +1,6 @@
 """The files that pages may quote: who owns each, whether it is here, and what it holds."""
 
+import functools
 import json
 import os
 import re
@@ -93,16 +94,16 @@ class Sources:
         self._bounds = [str(root), *map(str, bounds)]
         self._snapshot_path = snapshot
         self._snapshot: dict[str, str] | None = None
-        self._signatures: dict[str, str] = {}
+        self._signature = functools.cache(signature)
         self._locations: dict[tuple[str, str | None], Location] = {}
         self._sources: dict[tuple[Location, str], Source] = {}
 
     def exists(self, path: str | Path) -> bool:
-        path = str(path)
-        if path not in self._signatures:
-            self._signatures[path] = signature(path)
-        self.seen[path] = self._signatures[path]
-        return self.seen[path] != ABSENT
+        self.seen[str(path)] = signed = self._signature(str(path))
+        return signed != ABSENT
+
+    def are_unchanged(self, seen: Mapping[str, str]) -> bool:
+        return all(self._signature(path) == signed for path, signed in seen.items())
 
     def quoted_side(self, worktree: str) -> Path | None:
         sides = (folder for folder in self.folders if folder.worktree == worktree and folder.quoted)

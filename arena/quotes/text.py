@@ -1,8 +1,7 @@
-"""Files as people save them, read as lines; and text made safe for a terminal."""
+"""Files as people save them, read as lines."""
 
 import codecs
 import os
-import re
 import stat
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +10,6 @@ from arena.quotes.model import Broken
 
 LIMIT = 16 * 1024 * 1024
 MISSING = "does not exist"
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def read_bytes(path: str | Path) -> bytes:
@@ -69,12 +67,3 @@ def dedent(lines: Sequence[str]) -> list[str]:
 
 def without_leading_blanks(lines: list[str]) -> list[str]:
     return lines[next((index for index, line in enumerate(lines) if line.strip()), 0) :]
-
-
-def printable(text: str) -> str:
-    """`text` with its control characters spelled out, so that a terminal shows them and obeys none."""
-    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -35,7 +35,8 @@ def site(folder):
 @pytest.fixture
 def remembered(site, monkeypatch):
     """Scan with a memo that persists, and that takes even files this new as settled."""
-    monkeypatch.setattr("arena.cache.memo.is_settled", lambda signed, now: True)
+    for module in ("cache.memo", "quotes.scan"):
+        monkeypatch.setattr(f"arena.{module}.is_settled", lambda signed, now: True)
 
     def scan():
         memo = Memo(site.path / "memo.json")
@@ -75,6 +76,12 @@ def test_a_remembered_scan_sees_every_change(site, remembered, files):
     assert remembered() == before
     site.write(files)
     assert before != remembered() == site.scan()
+
+
+def test_a_source_that_may_still_be_changing_is_not_remembered(site, remembered, monkeypatch):
+    monkeypatch.setattr("arena.quotes.scan.is_settled", lambda signed, now: False)
+    remembered()
+    assert not os.path.exists("memo.json")
 
 
 def test_a_remembered_scan_sees_a_link_that_is_turned_outside(site, remembered):

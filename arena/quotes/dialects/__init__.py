@@ -20,7 +20,6 @@ __all__ = ["read_page", "select", "without_markers"]
 
 def read_page(path: Path, top: Path, site: Site, sources: Sources) -> Findings:
     """Raises Broken if the page itself cannot be read. Its suffix tells its markup; Markdown by default."""
-    sources.exists(path)
     lines = split_lines(decode(read_bytes(path)))
     suffix = path.suffix.lower()
     markup = "rst" if suffix in RST_SUFFIXES else "asciidoc" if suffix in ASCIIDOC_SUFFIXES else "markdown"
