@@ -17,8 +17,8 @@ DEAD = "until [ \"$(tmux display -p -t job '#{pane_dead_status}')\" = 3 ]; do sl
 def test_reads_chains_and_control_mode_are_all_seen_oldest_first():
     script = (
         "tmux new -d -s a \\; rename-window b && tmux list-panes >/dev/null &&"
-        f" {{ echo list-windows; {UNTIL_DONE}; }} |"
-        " tmux -C attach \\; set-hook -g after-list-windows 'new -d -s done'"
+        " tmux set-hook -g after-list-windows 'new -d -s done' &&"
+        f" {{ echo list-windows; {UNTIL_DONE}; }} | tmux -C attach"
     )
     result = lend(witnessed(script))
     assert result.passed, result
