@@ -1,0 +1,204 @@
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import time
+
+import pytest
+
+from arena.graph.survey import survey
+from tests.project import wait_until
+from tests.report.showcase import CONTACT, COUNTED, fence, gated, small
+from tests.toolchains import need
+
+IDLE = "watching for saves"
+# Several glances: long enough for a watcher that would loop to be seen doing so.
+A_WHILE = 1.0
+
+
+class Watching:
+    def __init__(self, site, log, arguments):
+        self.log = log
+        self._read = 0
+        with log.open("w") as file:
+            self.process = site.start("arena", "run", "--watch", *arguments, stdout=file, stderr=file)
+
+    def until_idle(self, having=""):
+        """What was printed from the last call until it came to rest, `having` printed that."""
+
+        def is_idle():
+            assert self.process.poll() is None, self.log.read_text()
+            text = self.log.read_text()[self._read :]
+            return having in text and text.endswith(f"{IDLE}; Ctrl-C stops\n")
+
+        wait_until(is_idle)
+        text = self.log.read_text()[self._read :]
+        self._read += len(text)
+        return text
+
+    def stays_idle(self):
+        time.sleep(A_WHILE)
+        return not self.log.read_text()[self._read :]
+
+
+@pytest.fixture
+def watch(site, tmp_path):
+    need("tmux")
+    small(site)
+    started = []
+    write = site.write
+
+    def save(path, text):
+        """In one step, so that a loaded machine cannot show the watcher an empty file."""
+        draft = write("../draft", text)
+        (site.root / path).parent.mkdir(parents=True, exist_ok=True)
+        draft.replace(site.root / path)
+
+    site.write = save
+
+    def start(*arguments, log=tmp_path / "watch.log"):
+        started.append(Watching(site, log, arguments))
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.process.terminate()
+        each.process.wait(120)
+
+
+def test_a_save_reruns_what_it_affects(site, watch):
+    watching = watch()
+    watching.until_idle()
+    assert site.executed() == ["a", "a", "b", "b"]  # Each lend, and its control.
+
+    site.append("targets/sh/a.sh", "# edited\n")
+    assert "targets/sh/a.sh changed" in watching.until_idle()
+    assert site.executed() == ["a", "a"]
+
+    site.append("docs/a.md", fence("c.sh"))
+    assert "broken-quote" in watching.until_idle()
+    site.write("targets/sh/c.sh", COUNTED + CONTACT)
+    assert "4 passed, 0 failed" in watching.until_idle()
+    assert site.executed() == ["c", "c"]
+
+    (site.root / "targets/sh/b.sh").unlink()
+    assert "3 passed, 0 failed" in watching.until_idle()
+    site.write("docs/new/folder/page.md", fence("a.sh", body="an old copy\n"))
+    assert "docs/new/folder/page.md:1" in watching.until_idle()
+    assert site.executed() == []
+
+
+def test_a_quoted_checkout_is_watched_from_before_it_exists(site, watch):
+    site.append("targets/sh/BUILD.toml", '[worktree]\nquoted_path = "//../published"\n')
+    watching = watch("sh-a")
+    assert "absent-worktree" in watching.until_idle()
+    site.write("../published/a.sh", COUNTED + CONTACT)
+    watching.until_idle("PASS sh-a")
+    site.append("../published/a.sh", "tmux kill-server\n")
+    assert "FAIL sh-a  drift" in watching.until_idle()
+
+
+def test_a_project_may_be_broken_for_a_while_and_from_the_start(site, watch):
+    site.append("targets/sh/BUILD.toml", "[[broken")
+    watching = watch("sh-a")
+    assert "not valid TOML" in watching.until_idle()
+    site.replace("targets/sh/BUILD.toml", "[[broken", "dedline = 1\n")
+    assert 'Did you mean "deadline"?' in watching.until_idle()
+    site.replace("targets/sh/BUILD.toml", "dedline = 1", "")
+    assert "\ntargets/sh/BUILD.toml changed\nPASS sh-a" in watching.until_idle()
+    (site.root / "targets/sh/a.sh").rename(site.root / "a.sh")
+    assert "matches nothing" in watching.until_idle()
+    (site.root / "a.sh").rename(site.root / "targets/sh/a.sh")
+    assert "PASS sh-a" in watching.until_idle()
+
+
+def test_a_save_made_during_a_run_is_seen(site, watch):
+    go = gated(site, "a")
+    watching = watch()
+    wait_until(lambda: "PASS sh-b" in watching.log.read_text())
+    site.append("targets/sh/b.sh", "exit 3\n")
+    go.touch()
+    assert "FAIL sh-b" in watching.until_idle()
+
+
+def test_its_own_reports_and_log_start_no_run(site, watch):
+    files = ("--html", "targets/sh/report.html", "--junit", "targets/sh/junit.xml")
+    watching = watch("coverage", *files, log=site.root / "targets/sh/watch.log")
+    assert watching.until_idle().count("1 passed") == 1
+    assert watching.stays_idle()
+
+
+@pytest.mark.parametrize("file", ["out.txt", "out-$$.txt"])
+def test_an_example_that_writes_into_its_worktree_does_not_run_for_ever(site, watch, file):
+    site.write("targets/sh/a.sh", f"{CONTACT}echo $$ > {file}\n")
+    watching = watch("sh-a")
+    text = watching.until_idle()
+    assert text.count("PASS sh-a") == 3
+    assert re.search(r"targets/sh/out.*\.txt changed again .* \.gitignore", text)
+    assert watching.stays_idle()
+    site.append("targets/sh/a.sh", "exit 3\n")
+    assert "FAIL sh-a" in watching.until_idle()
+
+
+def test_a_log_that_another_program_writes_does_not_run_for_ever(site):
+    log = small(site).root / "targets/sh/watch.log"
+    log.touch()
+    with (
+        site.start("arena", "run", "--watch", "coverage", stderr=subprocess.STDOUT) as process,
+        subprocess.Popen(["tee", log], stdin=process.stdout, stdout=subprocess.DEVNULL),
+    ):
+
+        def rests():
+            before = log.read_text()
+            time.sleep(A_WHILE)
+            return IDLE in before and log.read_text() == before
+
+        try:
+            wait_until(rests)
+        finally:
+            process.terminate()
+
+
+@pytest.mark.parametrize("when", ["idle", "running"])
+def test_ctrl_c_exits_130_and_leaves_nothing(site, watch, when):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        site.env = {"TMPDIR": folder}
+        go = gated(site, "a")
+        site.replace("targets/sh/a.sh", COUNTED, f"echo $$ > ../../pid\n{COUNTED}")
+        watching = watch("sh-a")
+        wait_until(site.executed)
+        assert os.listdir(folder)
+        if when == "idle":
+            go.touch()
+            watching.until_idle()
+        watching.process.send_signal(signal.SIGINT)
+        assert watching.process.wait(120) == 130
+        assert os.listdir(folder) == []
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((site.root / "pid").read_text()), 0)
+
+
+def test_outside_a_project_it_does_not_wait(site):
+    assert site.arena("run", "--watch").returncode == 2
+
+
+@pytest.mark.parametrize(
+    ("path", "matters"),
+    [
+        ("targets/sh/library.txt", True),
+        ("targets/sh/declared.log", True),
+        ("targets/other/BUILD.toml", True),
+        ("targets/sh/ignored.log", False),
+        ("targets/sh/.a.sh.swp", False),
+        ("docs/notes.txt", False),
+        (".arena/logs/a.log", False),
+    ],
+)
+def test_only_a_file_that_can_change_a_verdict_counts(site, path, matters):
+    small(site).write("targets/sh/.gitignore", "*.log\n")
+    site.write("targets/sh/declared.log", "first\n")
+    site.append("targets/sh/BUILD.toml", 'inputs = ["declared.log"]\n')
+    before = survey(site.root, ())
+    site.write(path, "# saved\n")
+    assert bool(survey(site.root, ()).changed_since(before)) == matters

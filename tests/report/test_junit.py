@@ -1,0 +1,61 @@
+from pathlib import Path
+from xml.etree import ElementTree
+
+import xmlschema
+from hypothesis import given
+from hypothesis import strategies as st
+
+from arena.report.junit import to_junit
+from arena.report.model import Entry, Report
+from arena.result import Code, Result, Status
+
+SCHEMA = xmlschema.XMLSchema(Path(__file__).with_name("junit.xsd"))
+TEXT = st.text(
+    st.characters(exclude_categories=()) | st.sampled_from('\x00\x1b\r\n<&"\ufffe\udcff'), max_size=12
+)
+RESULTS = st.builds(
+    Result,
+    status=st.sampled_from(Status),
+    code=st.sampled_from(Code),
+    reason=TEXT,
+    seconds=st.floats(0, 10**6),
+    output=TEXT,
+    panes=st.dictionaries(TEXT, TEXT, max_size=2),
+)
+ENTRIES = st.lists(
+    st.builds(Entry, TEXT, RESULTS, TEXT, st.booleans()), max_size=3, unique_by=lambda e: e.name
+)
+
+
+def valid(data):
+    root = ElementTree.fromstring(data)
+    SCHEMA.validate(root)
+    for suite in (root, *root):
+        assert int(suite.get("tests")) == len(suite.findall(".//testcase"))
+        assert int(suite.get("failures")) == len(suite.findall(".//failure"))
+    return root
+
+
+def test_every_selected_node_is_a_case_and_only_a_pass_looks_like_one(shown):
+    root = valid(shown.junit.read_bytes())
+    cases = {case.get("name"): case[0] for case in root.iter("testcase")}
+    assert [suite.get("name") for suite in root] == ["go", "sh", "zig", "project"]
+    assert (len(cases), root.get("failures")) == (90, "45")
+    assert cases["arena:sh-hello"].tag == "system-out"
+    assert cases["arena:sh-next"].tag == cases["arena:zig-z1"].tag == "skipped"
+    assert cases["arena:zig-z1"].get("message").endswith("no-such-zig; install it")
+    assert cases["arena:go-g7"].get("type") == "prepare-failed"
+    assert "registry is down" in cases["arena:go-g7"].text
+    assert "]]></failure>" in cases["arena:sh-noisy"].text
+
+
+@given(ENTRIES, st.lists(TEXT, max_size=1))
+def test_any_report_is_valid_and_has_a_failure_exactly_if_it_failed(entries, problems):
+    report = Report(entries=tuple(entries), problems=tuple(problems))
+    assert (valid(to_junit(report, None).encode()).get("failures") == "0") == report.ok
+
+
+def test_the_schema_rejects_a_case_with_no_name(shown):
+    root = ElementTree.parse(shown.junit).getroot()
+    del root.find(".//testcase").attrib["name"]
+    assert not SCHEMA.is_valid(root)
