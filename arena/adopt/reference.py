@@ -1,0 +1,85 @@
+"""The reference page, from the fields' own help: `python -m arena.adopt.reference > docs/reference.md`."""
+
+import json
+import typing
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+
+from arena.targets.model import NAME_RULE, Artifact, Prepare, Worktree
+from arena.targets.parse import ARRAYS
+from arena.targets.schema import DEFAULTS_HELP, FORMS, default_of, without_none
+from arena.targets.site import Site
+
+_OPENING = f"""\
+<!-- Generated from the fields' help. To update: python -m arena.adopt.reference > docs/reference.md -->
+
+# Reference: BUILD.toml and site.toml
+
+Every key of both files. `arena schema build` and `arena schema site` print the same as JSON Schema, for
+[editors](adopting.md#editors).
+
+| type | accepted forms |
+|---|---|
+| command | A string, split as a POSIX shell would; a list of words; or a list of such lists, run in turn. \
+No shell runs. |
+| paths | One path or a list. In a BUILD file they are relative to the worktree's root. |
+| name | {NAME_RULE.capitalize()} |
+| size | Columns and lines: `"120x40"` or `[120, 40]`. |
+"""
+
+
+def reference() -> str:
+    build = [Worktree, Prepare, *(cls for _, _, cls in ARRAYS)]
+    return "\n".join(
+        [
+            _OPENING,
+            "## BUILD.toml\n",
+            "`targets/<worktree>/BUILD.toml` declares one worktree, named after its folder.\n",
+            *(section for cls in build for section in _sections(cls, "###")),
+            *_sections(Site, "##"),
+        ]
+    )
+
+
+def _sections(cls: type, marks: str) -> Iterator[str]:
+    """The table of `cls`, then those of the tables that nest in it."""
+    yield _heading(cls.__doc__ or "", marks)
+    yield "\n".join(
+        ["| key | type | default | meaning |", "|---|---|---|---|", *map(_row, attrs.fields(cls)), ""]
+    )
+    for field in attrs.fields(cls):
+        for kind in filter(attrs.has, (field.type, *typing.get_args(field.type))):
+            yield from _sections(kind, f"{marks}#")
+    if cls is Artifact:
+        yield _heading(DEFAULTS_HELP, marks)
+
+
+def _heading(doc: str, marks: str) -> str:
+    title, _, summary = " ".join(doc.split()).partition(": ")
+    return f"{marks} {title}\n\n{summary[:1].upper()}{summary[1:]}\n"
+
+
+def _row(field: "attrs.Attribute[Any]") -> str:
+    value = default_of(field)
+    default = (
+        "required" if field.default is attrs.NOTHING else "" if value is None else f"`{json.dumps(value)}`"
+    )
+    cells = (f"`{field.name}`", _words(field.type), default, field.metadata["help"])
+    return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
+
+
+def _words(kind: Any) -> str:
+    kind = without_none(kind)
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin is typing.Literal:
+        return ", ".join(f"`{json.dumps(choice)}`" for choice in arguments)
+    if origin in (tuple, dict):
+        inner = _words(arguments[origin is dict])
+        return f"{'list' if origin is tuple else 'table'} of {inner}{'' if inner[-1] == '`' else 's'}"
+    return "table" if attrs.has(kind) else FORMS[kind][0]
+
+
+if __name__ == "__main__":
+    print(reference(), end="")

@@ -1,0 +1,162 @@
+"""A registry as the text of BUILD files."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import attrs
+
+from arena.adopt import toml
+from arena.adopt.registry.carry import Carried, carry
+from arena.adopt.registry.probe import Command, Entry, Registry
+from arena.adopt.registry.sharing import Sharing, share, uses_build
+from arena.adopt.registry.words import BUILD, Piece, Places, in_folder
+from arena.targets.model import Argv
+
+_HOME = Piece("shell", '"$HOME"')
+
+
+@attrs.frozen
+class Converted:
+    """One worktree. `notes` and `faults` pair an artifact's name with a sentence."""
+
+    slug: str
+    text: str
+    artifacts: int
+    steps: int
+    notes: tuple[tuple[str, str], ...]
+    faults: tuple[tuple[str, str], ...]
+
+    @property
+    def label(self) -> str:
+        return f"targets/{self.slug}/BUILD.toml"
+
+
+def convert(registry: Registry, root: Path) -> list[Converted]:
+    slugs: dict[str, list[Entry]] = {}
+    for entry in registry.entries:
+        slugs.setdefault(entry.slug, []).append(entry)
+    return [
+        _worktree([carry(entry, _places(registry, entry, root)) for entry in entries], root)
+        for entries in slugs.values()
+    ]
+
+
+def _places(registry: Registry, entry: Entry, root: Path) -> Places:
+    own = entry.worktree
+    folders = {os.path.expanduser("~"): _HOME, str(root): Piece("text", "{{here}}/../..")}
+    for other in (*(each.worktree for each in registry.entries), own):
+        relative = os.path.relpath(os.path.realpath(other), os.path.realpath(own))
+        piece = Piece("text", "{{worktree}}" if relative == "." else "{{worktree}}/" + relative)
+        folders |= dict.fromkeys((other, os.path.realpath(other)), piece)
+    folders.pop("/", None)
+    return Places(folders | {registry.build: Piece("text", BUILD)}, registry.node)
+
+
+def _worktree(entries: Sequence[Carried], root: Path) -> Converted:
+    first = entries[0].entry
+    whole = [each for each in entries if not each.faults]
+    sharing = share(
+        {each.entry.name: each.prepare for each in whole}, {each.entry.name: each.run for each in whole}
+    )
+    names = _step_names(sharing.steps)
+    tools = [tool for tool in first.tools if all(tool in each.entry.tools for each in entries)]
+    path = os.path.relpath(os.path.realpath(first.worktree), root)
+    header = {"path": "//" + ("" if path == "." else path), "tools": tools or None}
+    tables = [toml.table("[worktree]", header, "Made by `arena import`. It is yours to edit.")]
+    for step, needs in sharing.steps.items():
+        shared = _in_shared_folder(step)
+        keys = {
+            "command": toml.commands([shared.argv]),
+            "cwd": _unless_root(shared.cwd),
+            "dependencies": [names[need] for need in needs] or None,
+        }
+        tables.append(toml.table(f"[prepare.{names[step]}]", keys))
+    notes = {each.entry.name: [*each.notes, *_unshared(each, whole, sharing)] for each in entries}
+    for each in entries:
+        keys = _unfinished(each) if each.faults else _recipe(each, sharing, names)
+        tables.append(_artifact(each, keys, tools, notes[each.entry.name]))
+    return Converted(
+        slug=first.slug,
+        text="\n".join(tables),
+        artifacts=len(entries),
+        steps=len(names),
+        notes=tuple((name, note) for name in notes for note in notes[name]),
+        faults=tuple((each.entry.name, fault) for each in entries for fault in each.faults),
+    )
+
+
+def _artifact(
+    each: Carried, recipe: Mapping[str, object], common_tools: Sequence[str], notes: Sequence[str]
+) -> str:
+    keys = {
+        "name": each.entry.name,
+        "runs": each.runs or None,
+        "sources": each.sources or None,
+        "tools": [tool for tool in each.entry.tools if tool not in common_tools] or None,
+    }
+    if not each.faults:
+        return toml.table(
+            "[[artifact]]", keys | dict(recipe), "".join(f"In the registry, {note}. " for note in notes)
+        )
+    known = toml.table("", _commands(each.prepare, each.run)).splitlines()
+    comment = f"TODO, not carried over: {'; '.join(each.faults)}. What is known of its commands is below."
+    return toml.table("[[artifact]]", keys | dict(recipe), comment) + "".join(f"# {line}\n" for line in known)
+
+
+def _unfinished(each: Carried) -> dict[str, object]:
+    """It fails until it is finished, so that nobody takes it for covered."""
+    message = f"not imported whole: finish it in targets/{each.entry.slug}/BUILD.toml"
+    return {"run": ["sh", "-c", 'echo "$1" >&2; exit 1', "sh", message]}
+
+
+def _recipe(each: Carried, sharing: Sharing, names: Mapping[Command, str]) -> dict[str, object]:
+    lead = sharing.lead[each.entry.name]
+    steps, own, run = each.prepare[:lead], each.prepare[lead:], each.run
+    if any(map(uses_build, steps)):
+        own, run = tuple(map(_in_shared_folder, own)), _in_shared_folder(run)
+    return {"prepare": [names[step] for step in steps] or None, **_commands(own, run)}
+
+
+def _commands(build: Sequence[Command], run: Command) -> dict[str, object]:
+    folders = {command.cwd for command in build}
+    argvs: list[Argv] = [in_folder(command) if len(folders) > 1 else command.argv for command in build]
+    return {
+        "build": toml.commands(argvs) if argvs else None,
+        "build_cwd": _unless_root(build[0].cwd) if len(folders) == 1 else None,
+        "run": toml.commands([run.argv]),
+        "cwd": _unless_root(run.cwd),
+    }
+
+
+def _unshared(each: Carried, whole: Sequence[Carried], sharing: Sharing) -> Iterator[str]:
+    for command in () if each.faults else dict.fromkeys(each.prepare[sharing.lead[each.entry.name] :]):
+        if any(command in other.prepare for other in whole if other is not each):
+            yield (
+                f"others repeat `{toml.command_line(command.argv)[:80]}`; it stays in this build, "
+                "since sharing it would change the order or mix their outputs"
+            )
+
+
+def _in_shared_folder(command: Command) -> Command:
+    cwd, *argv = (word.replace(BUILD, "{{shared}}") for word in (command.cwd, *command.argv))
+    return Command(cwd, tuple(argv))
+
+
+def _unless_root(cwd: str) -> str | None:
+    return None if cwd == "." else cwd
+
+
+def _step_names(steps: Iterable[Command]) -> dict[Command, str]:
+    """The program and its first plain word, as in `bun-install`. A launcher before `--` is skipped."""
+    names: dict[Command, str] = {}
+    for step in steps:
+        argv = step.argv[step.argv.index("--") + 1 :] if "--" in step.argv[:-1] else step.argv
+        words = [
+            Path(argv[0]).name,
+            *(Path(word).stem for word in argv[1:] if re.fullmatch(r"\w[\w./-]*", word)),
+        ]
+        stem = re.sub(r"[^A-Za-z0-9]+", "-", "-".join(list(dict.fromkeys(words))[:2])).strip("-") or "step"
+        names[step] = toml.unique(stem, names.values())
+    return names

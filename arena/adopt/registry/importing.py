@@ -1,0 +1,57 @@
+"""The import from start to end: what is written, what is kept, and what is left to do."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from arena.adopt.edits import written
+from arena.adopt.registry.convert import convert
+from arena.adopt.registry.probe import probe
+from arena.adopt.start import scaffold
+from arena.errors import ArenaError
+from arena.plan import load_plan
+from arena.text import plural
+
+
+def import_registry(file: Path, root: Path, tell: Callable[[str], None]) -> bool:
+    """Whether everything came over."""
+    registry = probe(file, root)
+    worktrees = convert(registry, root)
+    start = scaffold(root)
+    new = {each.label: each.text for each in worktrees if not os.path.lexists(root / each.label)}
+    with written(root, start.files | new):
+        try:
+            plan = load_plan(root)
+        except ArenaError as error:
+            raise ArenaError(
+                f"{file}: nothing was written, since the project would not load:", *error.problems
+            ) from None
+    for note in start.notes:
+        tell(note)
+    for effect in registry.on_load:
+        tell(f"note: on loading, the registry changes {effect.path} ({effect.call}); that was not done")
+    faults: list[tuple[str, str]] = []
+    for each in worktrees:
+        if each.label in new:
+            absent = f"; {why}" if (why := plan.trees[each.slug].absent) else ""
+            counts = f"{plural(each.artifacts, 'artifact')}, {plural(each.steps, 'shared step')}"
+            tell(f"wrote {each.label}: {counts}{absent}")
+            for name, note in each.notes:
+                tell(f"  {name}: {note}")
+            faults += each.faults
+        else:
+            tell(f"kept {each.label}: it exists")
+    faults += [
+        (
+            entry.name,
+            f"targets/{entry.slug}/BUILD.toml lacks it. Add it, or move that file away and import again",
+        )
+        for entry in registry.entries
+        if entry.name not in plan.artifacts
+    ]
+    for name, fault in faults:
+        tell(f"not carried over: {name}: {fault}")
+    unfinished = len({name for name, _ in faults})
+    count = f"{plural(len(registry.entries), 'artifact')} in {plural(len(worktrees), 'worktree')}"
+    tell(f"{count}{f', {unfinished} to finish by hand' if unfinished else ''}. Next: arena tailor")
+    return not faults

@@ -1,0 +1,148 @@
+"""Why a file should not get a target unseen. This only reads text: it errs both ways."""
+
+import os
+import re
+from collections.abc import Iterator
+
+import attrs
+
+from arena.adopt.tailor.example import Example, Kind
+
+
+@attrs.frozen
+class Hazard:
+    """`code` is a reason code for the exemption."""
+
+    code: str
+    why: str
+
+
+@attrs.frozen
+class _Rule:
+    """With no `kinds`, it holds for every file."""
+
+    code: str
+    what: str
+    pattern: str
+    kinds: tuple[Kind, ...] = ()
+
+
+def _calls(programs: str) -> str:
+    """One of these as a word of a command or an argv list, not as a variable or option. "~" parts two words."""
+    words = "|".join(programs.split()).replace("~", _GAP)
+    return rf"(?:(?<![\w.$-])|(?<=\\[nt]))(?:{words})(?=[\"'`;)$\\|&<]|[ \t]*$|[ \t]+(?![ \t]|:?=))"
+
+
+_GAP = r"""["',\s]+"""
+_SCRIPTS: tuple[Kind, ...] = ("python", "sh", "go", "rust", "node")
+_DANGERS = (
+    _Rule(
+        "destructive",
+        "calls",
+        _calls(
+            "sudo doas su rm rmdir shred mkfs[.\\w]* pkill killall shutdown reboot poweroff systemctl "
+            r"launchctl crontab chown git~(?:clean|reset) dd(?=\s+\w+=)"
+        )
+        + r"|(?<![\w.-])kill(?=[ \t]+[-$\d\"])|\s-delete\b|\b(?:rmtree|os\.(?:remove|unlink|rmdir|kill|Remove|RemoveAll)"
+        r"|remove_(?:dir_all|dir|file)|(?:rm|rmdir|unlink)(?:Sync)?)(?=\()",
+    ),
+    _Rule(
+        "needs-network",
+        "calls",
+        _calls(
+            "ssh autossh scp sftp rsync mosh curl wget ncat netcat socat telnet ftp ping docker podman "
+            r"""kubectl terraform aws gcloud apt apt-get dnf yum pacman brew npx uvx """
+            r"""nc(?=\s+[-\w$.]+\s+\S|["']) """
+            "git~(?:clone|fetch|pull|push) "
+            "(?:pip3?|pipx|npm|pnpm|yarn|cargo|go|gem)~(?:install|add|get|publish)"
+        )
+        + r"|\b(?:urlopen|urlretrieve|(?:requests|httpx|https?|axios)\.(?:[Gg]et|[Pp]ost|put|delete|request)"
+        r"|fetch|net\.Dial|TcpStream::connect|create_connection)(?=\()|\b(?:paramiko|reqwest|aiohttp)\b",
+    ),
+    _Rule("ambient", "writes to", r""">>?\s*["']?/(?:etc|usr|opt|home|root|var)/[^\s"']*"""),
+)
+# An adapter has a path of its own past these.
+_OBSTACLES = (
+    _Rule(
+        "ambient",
+        "could reach the caller's own server after",
+        r"\bTMUX_TMPDIR\b(?<!\$TMUX_TMPDIR)(?<!\{TMUX_TMPDIR)|\benv\s+-i\b|\benv_clear\b|\benviron\.clear\b",
+        _SCRIPTS,
+    ),
+    _Rule(
+        "ambient",
+        "picks its own server with",
+        rf"\btmux{_GAP}(?:-\w{_GAP}(?:[^-\s]\S*\s+)?)*-[LS]|\bsocket_(?:name|path)(?=\s*[=:(][^=])"
+        r"|\b(?:With)?[Ss]ocket(?:Name|Path)(?=\s*[:(])",
+        (*_SCRIPTS, "tmuxp"),
+    ),
+    _Rule(
+        "needs-terminal",
+        "attaches a client with",
+        rf"\btmux{_GAP}(?:-2{_GAP})?(?:attach(?:-session)?|at?)(?![\w-])"
+        r"|\battach-session\b|\.[Aa]ttach(?:_session)?(?=\()"
+        r"|\btmux\s+new(?:-session)?(?![\w-])(?!(?:.|\\\n)*\s-\w*d)|\btmuxp\s+load\b(?!.*\s-d)",
+        _SCRIPTS,
+    ),
+    _Rule(
+        "needs-terminal", "asks a person with", r"(?<![\w.])input(?=\()|\bread\s+-\w*p\b", ("python", "sh")
+    ),
+    _Rule(
+        "needs-client",
+        "needs a client for",
+        r"\b(?:switch[-_]client|display-(?:popup|menu)|command-prompt|confirm-before)\b",
+        _SCRIPTS,
+    ),
+    _Rule("ambient", "runs set-up of its own with", r"\bbefore_script\b", ("tmuxp",)),
+    _Rule("ambient", "asks for", r"""(?:^\s*|")plugins(?="?\s*:)""", ("tmuxp",)),
+    _Rule(
+        "ambient",
+        "loads a file of the caller's with",
+        r"^\s*(?:run(?:-shell)?|source(?:-file)?)\s+(?!-\w*q).*(?:~|\$HOME)/\S*",
+        ("tmux.conf",),
+    ),
+)
+_SETS_UP_A_MACHINE = re.compile(
+    r"\.tmuxp\.\w+|\.tmuxinator\.ya?ml|\.envrc|\.(?:bash|zsh)(?:rc|env|_profile)|\.z?profile"
+    r"|(?:un)?(?:install|bootstrap|provision)(?:[-_.]\w+)*\.(?:sh|bash|zsh|py)|setup\.py"
+)
+_ADAPTER = re.compile("LIBTMUX_ARENA_(?:DESCRIPTOR|EVIDENCE)")
+
+
+def has_adapter(example: Example) -> bool:
+    return any(_ADAPTER.search(each.code) for each in (example, *example.companions))
+
+
+def sets_up_a_machine(example: Example) -> Hazard | None:
+    found = _SETS_UP_A_MACHINE.fullmatch(example.name)
+    return Hazard("ambient", "it sets up a developer's machine") if found else None
+
+
+def hazard_of(example: Example) -> Hazard | None:
+    return next(_hazards(example), None)
+
+
+def _hazards(example: Example) -> Iterator[Hazard]:
+    for rule in _DANGERS if has_adapter(example) else (*_DANGERS, *_OBSTACLES):
+        for each in (example, *example.companions):
+            if not rule.kinds or each.kind in rule.kinds:
+                yield from _broken(rule, each, "" if each is example else f" of {each.file}")
+    if example.kind == "tmuxp":
+        yield from _workspace(example)
+
+
+def _broken(rule: _Rule, example: Example, where: str) -> Iterator[Hazard]:
+    if found := re.search(rule.pattern, example.code, re.MULTILINE):
+        shown = found[0].strip().strip('"')
+        line = example.code.count("\n", 0, found.start() + found[0].index(shown)) + 1
+        yield Hazard(rule.code, f"line {line}{where} {rule.what} {' '.join(shown.split())[:60]}")
+
+
+def _workspace(example: Example) -> Iterator[Hazard]:
+    for program in re.findall(r"""\b(?:window_)?shell"?\s*:\s*["']?(/[^\s"',]+)""", example.code):
+        if not os.path.exists(program):
+            yield Hazard("ambient", f"it starts {program}, which is not installed")
+    # tmuxp leaves a variable that is not set as it is, and tmux then refuses the value.
+    for variable in re.findall(r"""\b[a-z]+(?:-[a-z]+)+"?\s*:\s*["']?\$\{?(\w+)""", example.code):
+        if variable not in ("HOME", "PWD", "SHELL", "USER"):
+            yield Hazard("ambient", f"a tmux option comes from the caller's ${variable}")

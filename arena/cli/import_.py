@@ -1,0 +1,19 @@
+"""`arena import`"""
+
+import argparse
+from pathlib import Path
+
+from arena.adopt.registry.importing import import_registry
+from arena.targets.project import find_root
+from arena.text import one_line
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, help="the module that exports ARTIFACTS and arenaWorktree")
+    parser.epilog = "This runs the registry's own code with node, but none of the commands that it returns."
+
+
+def main(args: argparse.Namespace) -> int:
+    root = find_root(Path.cwd()) or Path.cwd().resolve()
+    print(one_line(f"running the code of {args.file} with node, but none of its commands"), flush=True)
+    return 0 if import_registry(args.file, root, lambda line: print(one_line(line))) else 1

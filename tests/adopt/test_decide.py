@@ -1,0 +1,104 @@
+"""These files are only ever read."""
+
+import pytest
+
+from arena.adopt.tailor.decide import ByHand, NotCode, Target, decide
+from arena.adopt.tailor.example import Example
+from arena.adopt.tailor.hazards import Hazard
+from arena.quotes.exemptions import REASONS
+
+WORKSPACE = "session_name: a\nwindows:\n  - panes:\n"
+
+
+def decided(root, name, text):
+    (root / name).write_text(text)
+    return decide(Example(root, name))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "code"),
+    [
+        ("a.sh", "tmux send-keys 'ssh host' Enter", "needs-network"),
+        ("a.sh", "tmux ls # list\nx=$(curl -s $URL)", "needs-network"),
+        ("a.sh", "tmux ls; git  clone x", "needs-network"),
+        ("a.sh", "tmux send-keys 'a # b; rm x'", "destructive"),
+        ("a.sh", "tmux ls&&/bin/rm x", "destructive"),
+        ("a.sh", "tmux ls | xargs rm", "destructive"),
+        ("a.sh", "tmux ls; sudo\\\n  true", "destructive"),
+        ("a.sh", "tmux ls; ssh${FLAGS} host", "needs-network"),
+        ("a.sh", "tmux ls; kill $pid", "destructive"),
+        ("a.sh", "tmux ls >> /etc/motd", "ambient"),
+        ("a.sh", "tmux -f x -S /tmp/mine ls", "ambient"),
+        ("a.sh", "unset TMUX_TMPDIR; tmux ls", "ambient"),
+        ("a.sh", "env -i tmux ls", "ambient"),
+        ("a.sh", "tmux new -d; tmux attach -t a", "needs-terminal"),
+        ("a.sh", "tmux new-session -s a", "needs-terminal"),
+        ("a.sh", "tmux switch-client -t a", "needs-client"),
+        ("a.sh", "echo hello # tmux", "no-tmux"),
+        ("a.py", "run(['tmux']); run(['sudo', 'x'])", "destructive"),
+        ("a.py", "import libtmux\npane.send_keys('clear\\nssh host')", "needs-network"),
+        ("a.py", "import libtmux\nshutil.rmtree(x)", "destructive"),
+        ("a.py", "import libtmux\nlibtmux.Server(socket_name='mine')", "ambient"),
+        ("a.go", 'package main\nfunc main() { exec.Command("tmux"); http.Get(x) }', "needs-network"),
+        ("a.rs", 'fn main() { Command::new("tmux"); Command::new("wget"); }', "needs-network"),
+        ("a.mjs", "exec(`tmux ls`); fs.rmSync(x)", "destructive"),
+        ("a.yaml", f"{WORKSPACE}    - ssh a", "needs-network"),
+        ("a.yaml", f"{WORKSPACE}before_script: ./x", "ambient"),
+        ("a.yaml", f"{WORKSPACE}socket_path: /tmp/mine", "ambient"),
+        (".tmuxp.yaml", WORKSPACE, "ambient"),
+        ("install.sh", "tmux -V", "ambient"),
+        ("tmux.conf", "run '~/.tmux/plugins/tpm/tpm'", "ambient"),
+        ("tmux.conf", "set -g status-right '#(curl x)'", "needs-network"),
+        ("settings.toml", "a = 1", "config"),
+    ],
+)
+def test_a_hazard_gets_an_exemption(tmp_path, name, text, code):
+    decision = decided(tmp_path, name, text)
+    assert isinstance(decision, Hazard)
+    assert decision.code == code
+    assert code in REASONS
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.sh", "# no ssh or rm here\ntmux new -d # nor curl"),
+        ("a.sh", "tmux new-session -s ssh-notes \\\n  -d; echo perform --rm $rm a.rm; tmux kill-pane"),
+        ("a.sh", "tmux new -ds a; tmux capture-pane -p -S -100; tmux resize-pane -L 5"),
+        (
+            "a.py",
+            "import libtmux\nrm = libtmux.Server()\nprint(rm.socket_path, x.input())\nrm.new_session().kill()",
+        ),
+        ("a.yaml", f"{WORKSPACE}    - echo $USER"),
+    ],
+)
+def test_a_lookalike_gets_a_target(tmp_path, name, text):
+    assert isinstance(decided(tmp_path, name, text), Target)
+
+
+def test_a_hazard_in_a_file_that_the_example_uses_counts(tmp_path):
+    (tmp_path / "lib.sh").write_text("\n. ./deeper.sh\n")
+    (tmp_path / "deeper.sh").write_text("\nsudo true\n. ./lib.sh\n")
+    decision = decided(tmp_path, "a.sh", '. "$(dirname "$0")/lib.sh"; tmux ls')
+    assert decision == Hazard("destructive", "line 2 of deeper.sh calls sudo")
+
+
+@pytest.mark.parametrize("name", ["CHANGES", "out.txt", "shot.PNG", "part.md"])
+def test_prose_is_not_code(tmp_path, name):
+    assert decided(tmp_path, name, "run sudo rm") == NotCode()
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("A.java", "class A {}"),
+        ("a.py", "import libtmux\ndef f():\n    libtmux.Server()"),
+        ("a.py", ">>> import libtmux"),
+        ("a.go", "package tmux"),
+        ("a.rs", "pub fn tmux() {}"),
+        ("test_a.py", "import libtmux\nf()"),
+        ("{{name}}.sh", "tmux ls"),
+    ],
+)
+def test_what_cannot_run_alone_is_left_to_a_person(tmp_path, name, text):
+    assert isinstance(decided(tmp_path, name, text), ByHand)

@@ -1,0 +1,140 @@
+"""Each proposed target is run for real."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+from tests.adopt.sites import ADAPTER, HELLO, lends, loaded, quoting, succeeds
+from tests.toolchains import need
+
+PYTHON = 'import subprocess\nsubprocess.run(["tmux", "new-session", "-d"], check=True)\n'
+GO = """package main
+import "os/exec"
+func {}() {{ if exec.Command("tmux", "new-session", "-d").Run() != nil {{ panic("no server") }} }}
+"""
+RUST = """pub fn {}() {{
+    assert!(std::process::Command::new("tmux").args(["new-session", "-d"]).status().unwrap().success());
+}}
+"""
+NODE = "import { execFileSync } from 'node:child_process'\nexecFileSync('tmux', ['new-session', '-d'])\n"
+
+# The tool, the quoted files by the artifact that each should get, and the files that no page quotes.
+KINDS = {
+    "sh": (
+        "bash",
+        {
+            "sh-ends-in-echo": ("ends in echo.sh", f"{HELLO}echo done\n"),
+            "sh-bashism": ("bashism.sh", f"[[ 1 ]]\n{HELLO}"),
+            "sh-script": ("bin/script", f"#!/usr/bin/env bash\n{HELLO}tmux kill-server\n"),
+            "sh-slug": ("[slug].sh", HELLO),
+            "sh-adapted": ("adapted.sh", ". ./lib/adapter.sh\n"),
+        },
+        {"lib/adapter.sh": ADAPTER},
+    ),
+    "tmux.conf": (
+        "tmux",
+        {
+            "conf-tmux": (".tmux.conf", "set -g status off\nbind r source-file ~/.tmux.conf\n"),
+            "conf-keys": ("keys.conf", "bind x kill-server\nset status-left x\n"),
+        },
+        {},
+    ),
+    "python": (
+        "tmux",
+        {
+            "python-plain": ("plain.py", PYTHON),
+            "python-own": ("examples/own.py", "import panes\npanes.start()\n"),
+            "python-with": ("with.py", "import libtmux\nwith libtmux.Server() as s:\n    s.new_session()\n"),
+        },
+        {"src/panes/__init__.py": f"def start():\n    exec({PYTHON!r})\n"},
+    ),
+    "go": (
+        "go",
+        {
+            "go-alone": ("alone.go", GO.format("main")),
+            "go-split": ("mod/cmd/split/main.go", "package main\nfunc main() { start() }\n"),
+            "go-one": ("mod/loose/one.go", GO.format("main")),
+        },
+        {
+            "mod/go.mod": "module example.test/mod\ngo 1.20\n",
+            "mod/cmd/split/start.go": GO.format("start"),
+            "mod/loose/two.go": GO.format("main"),
+        },
+    ),
+    "rust": (
+        "cargo",
+        {
+            "rust-alone": ("alone.rs", RUST.format("main")),
+            "rust-first": ("crate/examples/first.rs", "fn main() { my_panes::start() }\n"),
+            "rust-crate": ("crate/src/main.rs", RUST.format("main")),
+        },
+        {
+            "crate/src/lib.rs": RUST.format("start"),
+            "crate/Cargo.toml": '[package]\nname = "my-panes"\nversion = "0.1.0"\nedition = "2021"\n'
+            '[features]\nx = []\n[[example]]\nname = "first"\nrequired-features = ["x"]\n',
+        },
+    ),
+    "node": (
+        "npm",
+        {"node-plain": ("plain.mjs", NODE), "node-packaged": ("app/packaged.mjs", "import 'panes'\n")},
+        {
+            "app/package.json": '{"dependencies": {"panes": "file:./panes"}}',
+            "app/.npmrc": "offline=true\naudit=false\nupdate-notifier=false\n",
+            "app/panes/package.json": '{"name": "panes", "version": "1.0.0", "type": "module", "main": "a.js"}',
+            "app/panes/a.js": NODE,
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize(("tool", "quoted", "others"), KINDS.values(), ids=KINDS)
+def test_proposed_targets_pass(bare, tool, quoted, others):
+    need("tmux", tool)
+    for path, text in (*quoted.values(), *others.items()):
+        bare.write(path, text)
+    bare.write("README.md", quoting(*(path for path, _ in quoted.values())))
+    succeeds(bare, "init")
+    bare.passes("--require")
+    assert lends(bare) == dict.fromkeys(quoted, "passed")
+    artifacts = loaded(bare, "examples/BUILD.toml")["artifact"]
+    assert all((each["proof"] == "adapter") == (each["name"] == "sh-adapted") for each in artifacts)
+
+
+def test_proposed_targets_fail_for_broken_examples(bare):
+    need("tmux")
+    bare.write("bad.sh", f"{HELLO}tmux split-windw\necho done\n")
+    bare.write("tmux.conf", "set -g no-such-option on\n")
+    bare.write("README.md", quoting("bad.sh", "tmux.conf"))
+    succeeds(bare, "init")
+    assert bare.arena("run").returncode == 1
+    assert lends(bare) == {"sh-bad": "failed", "conf-tmux": "failed"}
+
+
+def test_an_unpacked_tmuxp_becomes_a_project_whose_examples_run(bare, tmp_path):
+    need("tmux")
+    download = ["download", "--quiet", "--no-deps", "--no-binary", "tmuxp", "tmuxp==1.76.0", "-d", tmp_path]
+    if subprocess.run([sys.executable, "-m", "pip", *download], check=False).returncode:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("tmuxp cannot be downloaded")
+    with tarfile.open(tmp_path / "tmuxp-1.76.0.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    shutil.copytree(tmp_path / "tmuxp-1.76.0", bare.root, dirs_exist_ok=True)
+    succeeds(bare, "init")
+
+    # Checked before anything runs: these open ssh, or start a developer's watchers.
+    build = loaded(bare, "examples/BUILD.toml")
+    unsafe = {
+        f"{stem}.{suffix}"
+        for stem in (".tmuxp", "examples/2-pane-synchronized")
+        for suffix in ("json", "yaml")
+    }
+    assert unsafe <= {entry["path"] for entry in build["exempt"]}
+    assert unsafe.isdisjoint(file for artifact in build["artifact"] for file in artifact["runs"])
+    assert len(build["artifact"]) >= 34
+
+    bare.passes("--require", "tmuxp-minimal", "tmuxp-main-pane-height-json", "coverage")
+    assert list(lends(bare).values()) == ["passed", "passed"]
+    assert bare.nodes["coverage"]["status"] == "passed"
