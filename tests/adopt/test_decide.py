@@ -67,7 +67,7 @@ def test_a_hazard_gets_an_exemption(tmp_path, name, text, code):
         ("a.sh", "tmux new -ds a; tmux capture-pane -p -S -100; tmux resize-pane -L 5"),
         (
             "a.py",
-            "import libtmux\nrm = libtmux.Server()\nprint(rm.socket_path, x.input())\nrm.new_session().kill()",
+            "import libtmux\nrm = libtmux.Server()\nf(rm.socket_path, x.input())\nrm.new_session().kill()",
         ),
         ("a.yaml", f"{WORKSPACE}    - echo $USER"),
     ],

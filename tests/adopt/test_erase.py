@@ -8,14 +8,18 @@ from tests.toolchains import need
 # Each leaves 42 in `answer`.
 PROGRAMS = """\
 const answer: number = 42
-import type { A } from 'nowhere'; import { type B, sep, type C } from 'node:path'; const answer = 41 + sep.length
-export type { A } from 'nowhere'; export type * from 'nowhere'; type B = 1; const answer = 42; export { type B }
+import type { A } from 'nowhere'; import { type B, sep, type C } from 'node:path'; \
+const answer = 41 + sep.length
+export type { A } from 'nowhere'; export type * from 'nowhere'; type B = 1; \
+const answer = 42; export { type B }
 export interface A<T> { b: T }; export type C = `é${string}`; declare const d: 1; const answer = 42
 const answer = ({ a: [42] } as const satisfies object).a![0] as unknown as number
-function f(a: string): 1; function f<T>(this: void, a?: T, ...b: T[]): number { return 42 }; const answer = f<1>()
+function f(a: string): 1; function f<T>(this: void, a?: T, ...b: T[]): number { return 42 }; \
+const answer = f<1>()
 const is = <T,>(a: T | null): a is T => a !== null; const answer = [null, 42].filter(is)[0]
 let answer!: number; try { throw 42 } catch (error: unknown) { answer = error as number }
-abstract class A<T> implements B { private readonly a?: T = 40; abstract f(): 1; declare b: 1; [k: string]: 1 }; \
+abstract class A<T> implements B { private readonly a?: T = 40; abstract f(): 1; \
+declare b: 1; [k: string]: 1 }; \
 class C extends A<1> { public override f(): 1 { return this.a + 2 } }; const answer = new C().f()
 const type = { as: 42, interface: 'a: b' }; const answer = 1 < 2 && 3 > 2 ? type.as : /a: b<c>/
 let answer = 41~type A = 1~;[1].forEach((n) => { answer += n })

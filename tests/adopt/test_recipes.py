@@ -84,8 +84,8 @@ KINDS = {
         {
             "app/package.json": '{"dependencies": {"panes": "file:./panes"}}',
             "app/.npmrc": "offline=true\naudit=false\nupdate-notifier=false\n",
-            "app/panes/package.json": '{"name": "panes", "version": "1.0.0", "type": "module", "main": "a.js"}',
-            "app/panes/a.js": NODE,
+            "app/panes/package.json": '{"name": "panes", "version": "1.0.0", "main": "a.mjs"}',
+            "app/panes/a.mjs": NODE,
         },
     ),
 }

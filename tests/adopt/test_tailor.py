@@ -50,7 +50,7 @@ def test_every_quoted_file_is_accounted_for_or_named(project):
 
 def test_comments_a_bom_and_line_ends_survive(project):
     build = b'\xef\xbb\xbf# mine\r\n[worktree]\r\npath   = "//"  # here'
-    site = b'\xef\xbb\xbfpages = "README.md" # one\r\nnot_code = [\r\n  "x", # mine\r\n]\r\n\r\n[cache] # last\r\n'
+    site = b'\xef\xbb\xbfpages = "*.md" # a\r\nnot_code = [\r\n  "x", # b\r\n]\r\n\r\n[cache] # c\r\n'
     project.write("targets/mine/BUILD.toml", build)
     project.write("targets/site.toml", site)
     project.write("out.txt", "")

@@ -28,7 +28,7 @@ class _Rule:
 
 
 def _calls(programs: str) -> str:
-    """One of these as a word of a command or an argv list, not as a variable or option. "~" parts two words."""
+    """One of these as a word of a command or argv list, not a variable or option. "~" parts two words."""
     words = "|".join(programs.split()).replace("~", _GAP)
     return rf"(?:(?<![\w.$-])|(?<=\\[nt]))(?:{words})(?=[\"'`;)$\\|&<]|[ \t]*$|[ \t]+(?![ \t]|:?=))"
 
@@ -43,7 +43,8 @@ _DANGERS = (
             "sudo doas su rm rmdir shred mkfs[.\\w]* pkill killall shutdown reboot poweroff systemctl "
             r"launchctl crontab chown git~(?:clean|reset) dd(?=\s+\w+=)"
         )
-        + r"|(?<![\w.-])kill(?=[ \t]+[-$\d\"])|\s-delete\b|\b(?:rmtree|os\.(?:remove|unlink|rmdir|kill|Remove|RemoveAll)"
+        + r"|(?<![\w.-])kill(?=[ \t]+[-$\d\"])|\s-delete\b"
+        r"|\b(?:rmtree|os\.(?:remove|unlink|rmdir|kill|Remove|RemoveAll)"
         r"|remove_(?:dir_all|dir|file)|(?:rm|rmdir|unlink)(?:Sync)?)(?=\()",
     ),
     _Rule(

@@ -186,7 +186,7 @@ def _rust(example: Example) -> Recipe:
     if not example.has(r"\bfn main\s*\("):
         raise NoRecipe("it has no fn main")
     manifest = example.nearest("Cargo.toml")
-    if not manifest or not (target := _cargo_target(example, manifest)):
+    if not manifest or not _package_name(manifest) or not (target := _cargo_target(example, manifest)):
         build: Argv = (
             "rustc",
             "--edition",
@@ -199,12 +199,20 @@ def _rust(example: Example) -> Recipe:
         )
         return Recipe(language="rust", build=(build,), run=((_PROGRAM,),))
     kind, name, features = target
-    # One folder for the crate, so that its dependencies compile once.
+    # One folder for the crate, so that its dependencies compile once. cargo goes by modification times, and
+    # would pass off an old program as new, so the crate's own outputs are removed first.
     folder = "{{shared}}/" + _named("cargo", manifest.folder)
+    clean = ("cargo", "clean", "--quiet", "--package", _package_name(manifest), "--target-dir", folder)
     build = ("cargo", "build", "--quiet", f"--{kind}", name, "--target-dir", folder)
     build += ("--features", ",".join(features)) if features else ()
     copy = ("cp", f"{folder}/debug/{'examples/' if kind == 'example' else ''}{name}", _PROGRAM)
-    return Recipe(language="rust", build=(build, copy), build_cwd=manifest.folder or ".", run=((_PROGRAM,),))
+    return Recipe(
+        language="rust", build=(clean, build, copy), build_cwd=manifest.folder or ".", run=((_PROGRAM,),)
+    )
+
+
+def _package_name(manifest: Example) -> str:
+    return str(package.get("name", "")) if isinstance(package := manifest.table("package"), dict) else ""
 
 
 def _cargo_target(example: Example, manifest: Example) -> tuple[str, str, list[str]] | None:
@@ -216,8 +224,7 @@ def _cargo_target(example: Example, manifest: Example) -> tuple[str, str, list[s
         for table in manifest.table(kind):
             if isinstance(table, dict) and (table.get("path") == path or (kind, table.get("name")) == found):
                 return kind, str(table.get("name")), list(map(str, table.get("required-features", ())))
-    if path == "src/main.rs" and isinstance(package := manifest.table("package"), dict) and "name" in package:
-        found = ("bin", str(package["name"]))
+    found = ("bin", _package_name(manifest)) if path == "src/main.rs" else found
     return (*found, []) if found else None
 
 
