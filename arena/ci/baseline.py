@@ -1,0 +1,142 @@
+"""`--against`: rerun each failure at another commit, and label it by what happens there."""
+
+import os
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from arena.ci.labels import Label, Turn, label, table
+from arena.ci.pristine import pristine_plan
+from arena.ci.repository import Revision
+from arena.ci.scratch import afresh, run_aside, scratch_folder, why
+from arena.errors import ArenaError
+from arena.nodes import Memory, Options, Run, all_nodes
+from arena.nodes.logs import write_log
+from arena.plan import Plan
+from arena.plan.selection import stand_ins
+from arena.report.model import Entry, Report
+from arena.result import Code, Result, Status, not_run
+from arena.targets.project import STATE
+from arena.text import plural
+
+_LOGS_HERE = "logs/rounds"
+_LOGS_THERE = "logs/baseline"
+
+
+def against(
+    report: Report,
+    run: Run,
+    revision: Revision,
+    progress: Callable[[str], None],
+    *,
+    rounds: int | None,
+    jobs: int,
+) -> Report:
+    """Without `rounds` the commit runs once. With it, each round runs the commit and then the user's tree."""
+    failed = {entry.name: entry.result for entry in report.entries if entry.result.status is Status.FAILED}
+    report = attrs.evolve(
+        report, facts={**report.facts, "against": {"ref": revision.ref, "commit": revision.commit}}
+    )
+    # A verdict only repeats what it judges.
+    failures = {name: result for name, result in failed.items() if run.nodes[name].memory is not Memory.NEEDS}
+    if not failures:
+        return report
+    progress(f"rerunning {plural(len(failures), 'failure')} at {revision}")
+    turns = [
+        Turn(0, False, os.getloadavg()[0], failures),
+        *_alternate(run, [*failures], revision, rounds, jobs),
+    ]
+    facts = {name: _facts(run, name, turns, revision) for name in failures}
+    for name in failed.keys() - failures.keys():
+        judged = (facts[need] for need in run.nodes[name].needs if need in facts)
+        facts[name] = min(judged, key=lambda each: list(Label).index(each["baseline"]))
+    notes = []
+    for name in failures:
+        notes.append(f"{facts[name]['baseline']}: {name}: {facts[name]['baseline_reason']}")
+        notes += table(name, turns, revision.ref) if rounds else []
+    entries = tuple(_labelled(entry, facts.get(entry.name, {})) for entry in report.entries)
+    return attrs.evolve(report, entries=entries, notes=(*report.notes, *notes))
+
+
+def _alternate(run: Run, names: list[str], revision: Revision, rounds: int | None, jobs: int) -> list[Turn]:
+    options = Options(require=run.options.require)
+    turns = []
+    with scratch_folder() as folder:
+        there, unrunnable = _baseline(run, names, revision, folder)
+        nodes = all_nodes(there, options) if there else {}
+        present = [name for name in names if name in nodes]
+        for number in range(1, (rounds or 1) + 1):
+            results = _rerun(there, present, options, jobs) if there and present else {}
+            turns.append(Turn(number, True, os.getloadavg()[0], unrunnable | results))
+            if rounds:
+                as_asked = attrs.evolve(options, no_prepare=run.options.no_prepare)
+                results = _rerun(run.plan, names, as_asked, jobs)
+                turns.append(Turn(number, False, os.getloadavg()[0], results))
+    return turns
+
+
+def _rerun(plan: Plan, names: Sequence[str], options: Options, jobs: int) -> dict[str, Result]:
+    return run_aside(afresh(plan), names, options, jobs=jobs, logs=_LOGS_HERE).results
+
+
+def _baseline(
+    run: Run, names: list[str], revision: Revision, folder: Path
+) -> tuple[Plan | None, dict[str, Result]]:
+    """The commit's plan, and a result for each node that it may have although the plan does not show it."""
+    worktrees = {run.nodes[name].worktree for name in names}
+    if any(name.partition(":")[0] in ("coverage", "drift") for name in names):
+        # Any worktree may hold the page, so the commit gets all that this checkout has.
+        worktrees |= {name for name, tree in run.plan.trees.items() if not tree.absent}
+    try:
+        there = pristine_plan(
+            run.plan, revision, folder, worktrees, (name.partition(":")[2] for name in names)
+        )
+    except (ArenaError, OSError) as error:
+        return None, dict.fromkeys(names, not_run(Code.ERROR, why(error)))
+    hidden = (
+        {name: _hidden_by(there, name, run.nodes[name].worktree, worktrees) for name in names}
+        if there
+        else {}
+    )
+    return there, {name: not_run(Code.ABSENT_WORKTREE, cause) for name, cause in hidden.items() if cause}
+
+
+def _hidden_by(plan: Plan, node: str, worktree: str, wanted: Collection[str]) -> str:
+    kind, _, name = node.partition(":")
+    if kind == "drift":
+        unread = plan.quoted.scan.unread if plan.has_pages else ()
+        return next(
+            (str(pages) for pages in unread if pages.kind == "absent" and pages.worktree in wanted), ""
+        )
+    trees = [plan.trees.get(worktree), *(plan.artifacts[other].tree for other in stand_ins(plan, name))]
+    return next((f"worktree {tree.name}: {tree.absent}" for tree in trees if tree and tree.absent), "")
+
+
+def _facts(run: Run, name: str, turns: Sequence[Turn], revision: Revision) -> dict[str, Any]:
+    taken = [(turn, turn.results[name]) for turn in turns if name in turn.results]
+    here = [result for turn, result in taken if not turn.is_baseline]
+    there = [result for turn, result in taken if turn.is_baseline]
+    found, reason = label(here, there, str(revision))
+    log = there and write_log(run.plan.project.state / _LOGS_THERE, name, "", there[-1])
+    return {
+        "baseline": found,
+        "baseline_reason": reason,
+        "baseline_log": f"{STATE}/{_LOGS_THERE}/{log}" if log else None,
+        "rounds": [
+            {
+                "round": turn.round,
+                "tree": "baseline" if turn.is_baseline else "here",
+                "status": result.status,
+                "code": result.code,
+                "seconds": round(result.seconds, 3),
+                "load": round(turn.load, 2),
+            }
+            for turn, result in taken
+        ],
+    }
+
+
+def _labelled(entry: Entry, facts: dict[str, Any]) -> Entry:
+    return attrs.evolve(entry, result=attrs.evolve(entry.result, facts={**entry.result.facts, **facts}))

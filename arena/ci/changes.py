@@ -1,0 +1,149 @@
+"""`--changed-since`: the nodes that could come out otherwise than at another commit.
+
+The commit is exported and planned, and each node's key is compared with its own there. So the rules for who
+owns a file are the cache's, and it makes no difference whether an edit is committed, staged or untracked.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+import attrs
+
+from arena.ci.declared import is_fetched, is_projects_own, reach
+from arena.ci.difference import Difference
+from arena.ci.key import PortableKeys
+from arena.ci.repository import Revision, export, is_shallow, merge_base
+from arena.ci.scratch import scratch_folder, why
+from arena.errors import ArenaError
+from arena.nodes import Run
+from arena.plan import Plan, load_plan
+from arena.plan.generators import Resolved
+from arena.plan.selection import artifacts_in
+from arena.quotes.model import Quote
+from arena.targets.project import LOCK_FILE, SITE_FILE, find_root
+
+
+@attrs.frozen
+class Changes:
+    """`notes` say what was compared, and what was selected because it could not be."""
+
+    base: Revision
+    nodes: list[str]
+    notes: list[str]
+
+
+def changed_since(run: Run, selected: Sequence[str], revision: Revision) -> Changes:
+    base, how = _base(revision)
+    with scratch_folder() as folder:
+        try:
+            export(base.top, base.commit, folder)
+            root = base.counterpart(run.plan.project.root, folder)
+            if find_root(root) != root:
+                raise ArenaError("it has no arena")
+            difference = Difference(run.plan, load_plan(root), base, folder)
+            comparison = _Comparison(run, difference)
+        except (ArenaError, OSError) as error:
+            doubt = f"everything counts as changed, since {base} cannot be planned: {why(error)}"
+            return Changes(base, list(selected), [how, doubt])
+        nodes = [name for name in selected if comparison.differs(name)]
+    return Changes(base, nodes, [how, *difference.doubts])
+
+
+def _base(revision: Revision) -> tuple[Revision, str]:
+    """What others have added to the ref since this branch left it is not this branch's change."""
+    base = merge_base(revision)
+    if base is None:
+        cause = "this shallow clone shows" if is_shallow(revision.top) else "it has"
+        return revision, f"compared with {revision} itself, since {cause} no merge base with HEAD"
+    if base.commit == revision.commit:
+        return revision, f"compared with {revision}"
+    return base, f"compared with {base}, the merge base of {revision.ref} and HEAD"
+
+
+class _Comparison:
+    def __init__(self, run: Run, difference: Difference) -> None:
+        self._nodes = run.nodes
+        self._difference = difference
+        self._now, self._then = now, then = difference.now, difference.then
+        self._keys_now, self._keys_then = PortableKeys(now), PortableKeys(then)
+        self._subjects_then = then.quoted.drift if then.has_pages else {}
+        self._drift_differs = cache(self._compare_drift)
+
+    def differs(self, name: str) -> bool:
+        if self._any_file_differs([SITE_FILE]):
+            return True
+        if name == "coverage":
+            return self._coverage_differs()
+        if name.startswith("drift:"):
+            return self._drift_differs(name)
+        artifact = next(iter(artifacts_in(self._now, [name])), None)
+        if self._target_differs(name, artifact):
+            return True
+        if artifact is None or not name.startswith("arena:"):
+            return False
+        quoted = [need for need in self._nodes[name].needs if need.startswith("drift:")]
+        was_quoted = self._then.quoted.drift_of(artifact) if self._subjects_then else []
+        return any(map(self._drift_differs, quoted)) or not {*was_quoted} <= {*quoted}
+
+    def _target_differs(self, name: str, artifact: Resolved | None) -> bool:
+        plan, difference = self._now, self._difference
+        tree = plan.trees[self._nodes[name].worktree]
+        if artifact and not is_fetched(tree):
+            needed = [tree, *(found.tree for found in plan.dependencies.closure(artifact.address))]
+        else:
+            needed = [plan.trees[worktree] for worktree in reach(plan, [tree.name])]
+        if any(difference.of_file(each.build.path) or difference.of_side(each, "run") for each in needed):
+            return True
+        try:
+            now = self._keys_now.of(name)
+            if difference.cannot_compare(now):
+                return True
+            # The export has no pinned checkout, and so none of the artifacts that are generated there.
+            then = self._keys_then.whole(tree.name) if is_fetched(tree) else self._keys_then.of(name)
+        except (KeyError, ArenaError, OSError):
+            return True  # It is new, or else running it will tell what is wrong.
+        return now.digest != then.digest
+
+    def _compare_drift(self, name: str) -> bool:
+        subject, before = self._now.quoted.drift[name], self._subjects_then.get(name)
+        tree = self._now.trees[subject.worktree]
+        return (
+            self._difference.of_file(tree.build.path)
+            or self._difference.of_file(tree.root / subject.file)
+            or self._quotes_differ(subject.quotes, before.quotes if before else ())
+        )
+
+    def _coverage_differs(self) -> bool:
+        now, then = self._now, self._then
+        if not now.has_pages or not then.has_pages:
+            return now.has_pages != then.has_pages
+        return (
+            self._any_file_differs([LOCK_FILE, *(build.label for build in now.project.builds.values())])
+            or _outline(now) != _outline(then)
+            or any(map(self._difference.of_file, now.quoted.scan.pages))
+            or self._quotes_differ(now.quoted.scan.quotes, then.quoted.scan.quotes)
+        )
+
+    def _quotes_differ(self, now: Sequence[Quote], then: Sequence[Quote]) -> bool:
+        differs = self._difference.of_file
+        return (
+            self._any_file_differs(filter(None, [self._now.project.site.quoted_snapshot]))
+            or any(differs(quote.page) or differs(quote.path) for quote in now)
+            # A renderer's settings can make the same page quote something else.
+            or _directives(self._now, now) != _directives(self._then, then)
+        )
+
+    def _any_file_differs(self, paths: Iterable[str]) -> bool:
+        return any(self._difference.of_file(self._now.project.root / path) for path in paths)
+
+
+def _directives(plan: Plan, quotes: Iterable[Quote]) -> set[object]:
+    own = (quote for quote in quotes if is_projects_own(plan.project, quote.page))
+    return {(plan.project.show(quote.page), quote.key, quote.selector) for quote in own}
+
+
+def _outline(plan: Plan) -> tuple[object, ...]:
+    """The worktrees, the pages and what runs, as far as no sync has a say in them."""
+    pages = (page for page in plan.quoted.scan.pages if is_projects_own(plan.project, page))
+    local = (artifact for artifact in plan.artifacts.values() if not is_fetched(artifact.tree))
+    return {*plan.trees}, set(map(plan.project.show, pages)), {(a.name, a.spec.runs) for a in local}
