@@ -29,4 +29,4 @@ def main(args: argparse.Namespace) -> int:
         listing.print_json(scan)
     elif not args.update:
         listing.print_quotes(scan)
-    return listing.conclude(scan)
+    return listing.conclude(scan, updated=args.update)

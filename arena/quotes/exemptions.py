@@ -7,23 +7,11 @@ from arena.errors import did_you_mean
 from arena.targets.globs import is_glob, matcher
 from arena.targets.model import BuildFile, Exemption
 
-REASONS = {
-    "needs-client": "It needs a client attached to the server.",
-    "needs-terminal": "It needs a terminal, or a person at one.",
-    "serves-stdio": "It serves a protocol on stdin and stdout.",
-    "unbounded-stream": "It follows output, and never ends by itself.",
-    "test-context": "It runs only inside a test framework or its fixtures.",
-    "ambient": "It acts on the caller's own server or environment.",
-    "destructive": "It would harm the lent server or the machine.",
-    "no-tmux": "It never talks to tmux.",
-    "invalid-by-design": "It shows a mistake.",
-    "config": "It is configuration, not a program.",
-    "historical": "It shows an earlier release.",
-    "pseudo": "It is a sketch, not working code.",
-    "platform:<name>": "It runs only on that platform.",
-    "needs-network": "It needs a network or an outside service.",
-    "generated": "It is made when the site is built.",
-}
+REASONS = (
+    *("needs-client", "needs-terminal", "serves-stdio", "unbounded-stream", "test-context", "ambient"),
+    *("destructive", "no-tmux", "invalid-by-design", "config", "historical", "pseudo", "platform:<name>"),
+    *("needs-network", "generated"),
+)
 
 
 def faults(exemption: Exemption) -> Iterator[str]:

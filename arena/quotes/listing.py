@@ -34,7 +34,7 @@ def print_json(scan: Scan) -> None:
         if quote.text is None:
             entry |= {"error": quote.error} if quote.error else {"error": quote.absent, "absent": True}
         else:
-            entry |= {"text": quote.text, "stale": True} if is_stale(quote) else {"text": quote.text}
+            entry |= {"text": quote.text, "pasted": quote.pasted} if is_stale(quote) else {"text": quote.text}
         entries.append(entry)
     print(json.dumps(entries))
 
@@ -71,14 +71,14 @@ def update(scan: Scan) -> bool:
     return changed
 
 
-def conclude(scan: Scan) -> int:
-    """Say what is wrong, and answer with the exit status."""
+def conclude(scan: Scan, *, updated: bool) -> int:
+    """Say what is wrong; answer with the exit status. Until an update, a stale copy is drift's to fail."""
     faults = 0
     for quote in scan.quotes:
         stale = stale_finding(quote).how if is_stale(quote) else ""
         if fault := quote.error or stale or (quote.absent and f"{quote.key} cannot be shown: {quote.absent}"):
             _say(f"{os.path.relpath(quote.page)}:{quote.line}: {fault}")
-            faults += not quote.generated
+            faults += updated if stale else not quote.generated
     for unread in scan.unread:
         _say(str(unread))
     read = len(scan.pages) - sum(unread.kind == "refused" for unread in scan.unread)

@@ -48,7 +48,7 @@ def quotes_of(
     # A part may need its page's folder or attributes, so read alone it is never broken.
     parts = {part for page, parts in includers.items() if page not in included for part in parts}
     is_not_code, selector_of = cache(_not_code_test(project)), cache(_selector)
-    rows = {
+    rows: dict[tuple[Any, ...], None] = {
         (row[0] or page, *row[1:]): None
         for page, record in records.items()
         for row in record["quotes"]

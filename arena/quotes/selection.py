@@ -1,5 +1,6 @@
 """Scan the pages that a command line names, inside a project or with none."""
 
+import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -21,16 +22,24 @@ def scan_named(names: Sequence[str], source_root: Path | None) -> Scan:
     here = Path.cwd()
     if source_root is not None and not source_root.is_dir():
         raise ArenaError(f"--root: there is no folder {source_root}.")
-    in_project = find_root(here) is not None
-    project = load_project(here) if in_project else Project(here, Site(), {})
+    root = find_root(here) or (find_root(Path(names[0])) if names else None)
+    project = Project(here, Site(), {}) if root is None else load_project(root)
     if source_root is not None:
         site = attrs.evolve(project.site, source_root=str(source_root.resolve()))
         project = attrs.evolve(project, site=site)
-    if not in_project:
-        named = list(_pages(names or [str(source_root or ".")]))
-        around = {here, *([source_root.resolve()] if source_root else []), *(Path(p).parent for p in named)}
-        bounds = {_repository(folder) for folder in around}
-        return scan_pages(project, {}, None, dict.fromkeys(named, here), tuple(sorted(bounds)))
+    if root is None:
+        return _scan_alone(project, list(_pages(names or [str(source_root or ".")])), source_root)
+    return _scan_project(project, names)
+
+
+def _scan_alone(project: Project, pages: list[str], source_root: Path | None) -> Scan:
+    """What may be quoted is the repository around each folder named, or else that folder."""
+    around = {project.root, (source_root or project.root).resolve(), *(Path(page).parent for page in pages)}
+    bounds = {_repository(folder) for folder in around}
+    return scan_pages(project, {}, None, dict.fromkeys(pages, project.root), tuple(sorted(bounds)))
+
+
+def _scan_project(project: Project, names: Sequence[str]) -> Scan:
     checkouts = locate(project)
     unread: list[Unread] = []
     if names:
@@ -42,11 +51,9 @@ def scan_named(names: Sequence[str], source_root: Path | None) -> Scan:
             raise ArenaError(f"{SITE_FILE} lists no pages. Add some, or name them: arena quotes PAGE…")
     memo = Memo(project.state / "quotes.json", _edition())
     scan = scan_pages(project, checkouts, memo, pages)
-    try:
+    with contextlib.suppress(ArenaError):  # A read-only project costs only time.
         project.make_state()
         memo.save()
-    except ArenaError:
-        pass  # A read-only project costs only time.
     return attrs.evolve(scan, unread=(*unread, *scan.unread))
 
 

@@ -1,5 +1,7 @@
 import json
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -96,6 +98,11 @@ def test_an_exemption_needs_a_known_code_a_why_and_a_gate(site, fields):
 def test_every_code_of_the_table_is_accepted(site, code):
     site.write(exempt("b.py", code.replace("<name>", "windows")))
     assert site.coverage(RUNS_A).passed
+
+
+def test_the_manual_has_the_same_table():
+    manual = (Path(__file__).parents[2] / "docs/quotes.md").read_text()
+    assert tuple(re.findall(r"(?m)^\| `(.+?)` \|", manual.partition("### Exemptions")[2])) == REASONS
 
 
 def test_only_a_generated_file_may_be_missing(site):

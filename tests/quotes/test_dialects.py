@@ -109,6 +109,27 @@ def test_snippets_can_be_dedented(folder, files):
     assert folder.shown("p.md") == ["three"]
 
 
+def test_a_snippet_outside_base_path_is_broken_unless_mkdocs_allows_it(folder):
+    folder.write({"n.py": "one", "p.md": '```\n--8<-- "../n.py"\n```', "docs/a.md": ""})
+    folder.write({"mkdocs.yml": "x:\n  base_path: docs\n"})
+    assert "is outside base_path" in folder.shown("p.md")[0]
+    folder.write({"mkdocs.yml": "x:\n  base_path: docs\n  restrict_base_path: false\n"})
+    assert folder.shown("p.md") == ["one"]
+
+
+def test_a_directive_in_inline_code_counts_only_in_its_own_renderers_site(folder):
+    folder.write({"p.md": "Write `{{#include gone.rs}}` to quote."})
+    assert folder.shown("p.md") == []
+    folder.write({"book.toml": ""})
+    assert folder.shown("p.md") == ["gone.rs does not exist"]
+
+
+@pytest.mark.parametrize("text", [RST, ADOC + "n.py[]", "<<< n.py"])
+def test_a_page_with_another_suffix_shows_its_markup_by_its_directives(folder, text):
+    folder.write({"n.py": "one", "index.txt": text})
+    assert folder.shown("index.txt") == ["one"]
+
+
 def test_antora_resources_resolve(folder):
     page = "docs/modules/guide/pages/p.adoc"
     folder.write(

@@ -109,7 +109,7 @@ def test_a_quote_from_outside_the_project_is_refused(folder, path, form):
     os.symlink(outside, "door")
     assert folder.shown() == ["../secret.py is outside the project and its worktrees"]
     folder.write({"targets/outer/BUILD.toml": '[worktree]\npath = "//.."'})
-    assert not any("outside" in text for text in folder.shown())
+    assert not any("outside the project" in text for text in folder.shown())
 
 
 def test_a_page_over_the_limit_is_refused_unread(folder):

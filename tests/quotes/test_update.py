@@ -59,16 +59,13 @@ def test_an_update_changes_only_bodies_and_only_once(fences, source, line_end, b
             assert path.read_bytes() == page("\n".join(source).rstrip("\n").split("\n"))
 
 
-def test_a_stale_copy_fails_until_it_is_updated(folder):
+def test_a_stale_copy_is_named_until_it_is_updated(folder):
     folder.write({"a.py": "new()\n", "page.md": STALE})
-    status, _, err = folder.arena()
-    assert (status, "page.md:1: the pasted copy differs from a.py; run: arena quotes --update" in err) == (
-        1,
-        True,
-    )
+    assert "page.md:1: the pasted copy differs from a.py; run: arena quotes --update" in folder.arena()[2]
+    assert [(quote["text"], quote["pasted"]) for quote in folder.quotes()] == [("new()", "old()\n")]
     assert folder.arena("--update")[0] == 0
     assert folder.read("page.md") == STALE.replace("old", "new")
-    assert folder.arena()[0] == 0
+    assert folder.arena()[2] == "1 quote in 1 page\n"
 
 
 def test_empty_fences_and_fresh_copies_are_not_touched(folder):

@@ -5,11 +5,12 @@ lines that a directive takes, so that drift can put the same question to the run
 """
 
 import importlib
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from arena.quotes.dialects.page import Findings, Page
-from arena.quotes.model import ASCIIDOC_SUFFIXES, RST_SUFFIXES, Selector
+from arena.quotes.model import ASCIIDOC_SUFFIXES, PAGE_SUFFIXES, RST_SUFFIXES, Broken, Selector
 from arena.quotes.regions import Lines, Source
 from arena.quotes.sources import Sources
 from arena.quotes.text import decode, read_bytes, split_lines
@@ -18,14 +19,29 @@ from arena.targets.site import Site
 __all__ = ["read_page", "select", "without_markers"]
 
 
+_RST_DIRECTIVE = re.compile(r"\s*+\.\. (?:literal)?include::")
+
+
 def read_page(path: Path, top: Path, site: Site, sources: Sources) -> Findings:
-    """Raises Broken if the page itself cannot be read. Its suffix tells its markup; Markdown by default."""
+    """Raises Broken if the page itself cannot be read."""
     lines = split_lines(decode(read_bytes(path)))
-    suffix = path.suffix.lower()
-    markup = "rst" if suffix in RST_SUFFIXES else "asciidoc" if suffix in ASCIIDOC_SUFFIXES else "markdown"
+    markup = importlib.import_module(f"{__name__}.{_markup(path.suffix.lower(), lines)}")
     page = Page(path, path, top, site, sources, Findings(), select)
-    importlib.import_module(f"{__name__}.{markup}").read(page, list(enumerate(lines, 1)))
+    try:
+        markup.read(page, list(enumerate(lines, 1)))
+    except RecursionError:
+        raise Broken("nests directives and included pages too deeply") from None
     return page.found
+
+
+def _markup(suffix: str, lines: list[str]) -> str:
+    """By the suffix. A page such as index.txt or README shows its markup by its directives."""
+    is_unknown = suffix not in PAGE_SUFFIXES
+    if suffix in RST_SUFFIXES or (is_unknown and any(map(_RST_DIRECTIVE.match, lines))):
+        return "rst"
+    if suffix in ASCIIDOC_SUFFIXES or (is_unknown and any(line.startswith("include::") for line in lines)):
+        return "asciidoc"
+    return "markdown"
 
 
 def select(selector: Selector, source: Source) -> Lines:

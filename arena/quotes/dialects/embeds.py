@@ -25,10 +25,15 @@ class Embed:
 
 @attrs.frozen
 class Preprocessor:
-    """`sign` is in every line that `find` cares for. `clean` does the rest: escapes, markers and tabs."""
+    """`sign` is in every line that `find` cares for, and `clean` does the rest: escapes, markers and tabs.
+
+    A site that it renders has one of `configs` at its top. With `indents`, a directive's margin goes before
+    every line that it brings.
+    """
 
     name: str
     sign: str
+    configs: tuple[str, ...]
     find: Callable[[Page, Lines], Iterator[Embed]]
     clean: Callable[[Page, Directive, list[str]], list[str]]
     indents: bool = False

@@ -54,18 +54,27 @@ def _embeds(page: Page, lines: Lines, parsed: list[Block]) -> Iterator[Step]:
     places = _places(lines, parsed) if spoken else {}
     for preprocessor in spoken:
         for embed in preprocessor.find(page, lines):
-            place, block = places.get(embed.index, ("prose", None))
-            text = lines[embed.index][1]
-            if block is None or block.kind == "html":
-                place = _after(place, re.sub("`[^`]*`", "", text[max(0, embed.start - 200) : embed.start]))
-            elif block.kind == "code" and embed.directive.path.suffix in PAGE_SUFFIXES:
-                place = "prose"  # In a container that CommonMark does not know, such as a definition.
-            if place != "comment":
+            start, block = places.get(embed.index, ("prose", None))
+            place = _place(page, preprocessor, embed, lines[embed.index][1], start, block)
+            if place == "prose" and not embed.is_block:
+                yield embed.index, functools.partial(_read_part, page, embed)
+            elif place != "comment":
                 margin = re.sub(r"[^>]", " ", lines[block.start][1][: block.margin]) if block else ""
-                info = (
-                    (block.info if block else "") if place == "code" else "rust" if embed.is_block else None
-                )
-                yield embed.index, functools.partial(_read_embed, page, preprocessor, embed, info, margin)
+                language = "rust" if embed.is_block else native.language_of(block.info if block else "")
+                yield embed.index, functools.partial(_read_quote, page, preprocessor, embed, language, margin)
+
+
+def _place(
+    page: Page, preprocessor: Preprocessor, embed: Embed, text: str, start: Place, block: Block | None
+) -> Place:
+    """Where a directive is, given the `start` of its line."""
+    if block is not None and block.kind != "html":
+        # An indented page is more likely in a container that CommonMark does not know than in a code block.
+        return "prose" if block.kind == "code" and embed.directive.path.suffix in PAGE_SUFFIXES else start
+    before = re.sub("`[^`]+`", "", text[max(0, embed.start - 200) : embed.start])
+    if block is None and "`" in before and not page.folder_with(*preprocessor.configs):
+        return "comment"  # A site with another renderer only mentions it, in inline code.
+    return _after(start, before)
 
 
 def _places(lines: Lines, parsed: list[Block]) -> dict[int, tuple[Place, Block | None]]:
@@ -88,18 +97,13 @@ def _after(place: Place, html: str) -> Place:
     return place
 
 
-def _read_embed(page: Page, preprocessor: Preprocessor, embed: Embed, info: str | None, margin: str) -> None:
-    """`info` is that of the code block around the directive, or None in prose."""
-    if info is None:
-        read(*page.include(embed.directive))
-        return
+def _read_part(page: Page, embed: Embed) -> None:
+    read(*page.include(embed.directive))
 
+
+def _read_quote(page: Page, preprocessor: Preprocessor, embed: Embed, language: str, margin: str) -> None:
     def show(lines: Lines) -> list[str]:
         shown = preprocessor.show(page, embed.directive, lines)
-        return (
-            mdbook.in_block(shown, native.language_of(info), margin)
-            if preprocessor is mdbook.LINKS
-            else shown
-        )
+        return mdbook.in_block(shown, language, margin) if preprocessor is mdbook.LINKS else shown
 
     page.quote(embed.directive, show)

@@ -72,4 +72,4 @@ def in_block(lines: list[str], language: str, margin: str) -> list[str]:
     return [re.sub(r"^(\s*)##", r"\1#", line) for line in visible]
 
 
-LINKS = Preprocessor("mdbook", "{{", _find, _clean)
+LINKS = Preprocessor("mdbook", "{{", ("book.toml",), _find, _clean)

@@ -9,6 +9,7 @@ from arena.quotes.dialects.embeds import Embed, Preprocessor
 from arena.quotes.dialects.page import Directive, Page
 from arena.quotes.model import Broken, Selector
 from arena.quotes.regions import Lines, Marker, Markers, Source, slice_lines, slice_region
+from arena.quotes.sources import Absent, is_within
 from arena.quotes.text import dedent, indentation, without_leading_blanks
 
 _SCISSORS = re.compile(r"""[ \t]*+(;*+)-++8<-++(?:[ \t]++("(?:\\"|[^"])+?"|'(?:\\'|[^'])+?'))?([ \t]*+)""")
@@ -18,6 +19,7 @@ _NUMBER = r"(?:-?\d{1,9})?"
 _TARGET = re.compile(
     rf"(.*?)(?::({_NUMBER}(?::{_NUMBER})?(?:,{_NUMBER}(?::{_NUMBER})?)*+)|:([a-zA-Z][-\w]*))?"
 )
+_SETTING = re.compile(r"(?m)^( +)(base_path|restrict_base_path|dedent_subsections):(.*(?:\n\1 *- .*)*)")
 _CONFIGS = ("mkdocs.yml", "mkdocs.yaml")
 
 
@@ -76,9 +78,20 @@ def _directive(page: Page, line: int, target: str, fault: str) -> Directive:
         selector = Selector("pymdownx", "markers", (("section", section),))
     elif ranges:
         selector = Selector("pymdownx", "lines", (("lines", ranges),))
-    choices = [base / file.strip() for base in _bases(page)]
-    path = next((choice for choice in choices if page.sources.exists(choice)), choices[0])
+    file, bases = file.strip(), _bases(page)
+    found_in = [base for base in bases if page.sources.exists(base / file)]
+    within = [base for base in found_in if is_within(os.path.normpath(base / file), str(base))]
+    path = (within or found_in or bases)[0] / file
+    if found_in and not within and _is_restricted(page) and not page.sources.locate(path).refused:
+        fault = (
+            fault or f"{file} is outside base_path, so pymdownx shows nothing. Set restrict_base_path: false"
+        )
     return Directive(line, path, selector, section, fault or page.remote(file))
+
+
+def _is_restricted(page: Page) -> bool:
+    """With `snippet_paths`, the renderer's settings are somewhere that we do not read."""
+    return not page.site.snippet_paths and _setting(page, "restrict_base_path") not in (["false"], ["False"])
 
 
 def _bases(page: Page) -> list[Path]:
@@ -94,7 +107,7 @@ def _setting(page: Page, name: str) -> list[str]:
     for path in (folder / config for config in _CONFIGS) if folder else ():
         try:
             return page.sources.read(page.sources.locate(path)).derive(_settings).get(name, [])
-        except Broken:
+        except (Absent, Broken):
             continue
     return []
 
@@ -104,7 +117,7 @@ def _settings(lines: Sequence[str]) -> dict[str, list[str]]:
     text = re.sub(r"!relative +\$config_dir", ".", re.sub(r"!relative +\$docs_dir", "docs", text))
     return {
         name: ["".join(word) for word in re.findall(r"""'([^']*)'|"([^"]*)"|(?!- )([^\s\[\],]+)""", value)]
-        for _, name, value in re.findall(r"(?m)^( +)(base_path|dedent_subsections):(.*(?:\n\1 *- .*)*)", text)
+        for _, name, value in _SETTING.findall(text)
     }
 
 
@@ -123,4 +136,4 @@ def _clean(page: Page, directive: Directive, lines: list[str]) -> list[str]:
     return without_leading_blanks(shown)
 
 
-SNIPPETS = Preprocessor("pymdownx", "8<-", _find, _clean, indents=True)
+SNIPPETS = Preprocessor("pymdownx", "8<-", _CONFIGS, _find, _clean, indents=True)

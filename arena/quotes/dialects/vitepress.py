@@ -103,4 +103,4 @@ def _clean(page: Page, directive: Directive, lines: list[str]) -> list[str]:
     return shown
 
 
-INCLUDES = Preprocessor("vitepress", "@include:", _find, _clean)
+INCLUDES = Preprocessor("vitepress", "@include:", (".vitepress",), _find, _clean)
