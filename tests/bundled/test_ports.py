@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import tempfile
 import tomllib
 
 import pytest
@@ -111,17 +112,24 @@ def test_a_go_edit_reruns_only_the_artifacts_that_read_the_file(tmp_path):
 
 
 def test_go_test_by_hand_leaves_the_default_server_alone(tmp_path):
-    go = need("go", "tmux")
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("TMUX", "LIBTMUX_"))}
-    done = subprocess.run(
-        [go, "test", "-count=1", "-v", "."],
-        cwd=REPOSITORY / "targets/go",
-        env=env | {"TMUX_TMPDIR": str(tmp_path)},
-        capture_output=True,
-        text=True,
+    binary = tmp_path / "examples"
+    subprocess.run(
+        [need("go", "tmux"), "test", "-c", "-o", binary], cwd=REPOSITORY / "targets/go", check=True
     )
+    private = {"HOME": str(tmp_path), "TMUX_TMPDIR": str(tmp_path), "SHELL": "/bin/sh"}
+    done = subprocess.run([binary, "-test.v"], env=os.environ | private, capture_output=True, text=True)
     assert (done.returncode, done.stdout.count("--- PASS: Example_")) == (0, 2), done.stdout + done.stderr
     assert list(tmp_path.glob("tmux-*/default")) == []
+
+
+@pytest.mark.parametrize(
+    ("worktree", "artifact"), [("sh", "sh-layout"), ("py", "py-layout"), ("go", "go-session")]
+)
+def test_an_adapter_names_an_awkward_socket_in_the_c_locale(tmp_path, worktree, artifact):
+    site = runnable_copy(tmp_path, worktree)
+    with tempfile.TemporaryDirectory(prefix='"é\\') as root:
+        site.env |= {"LC_ALL": "C", "LIBTMUX_DOCS_ARENA_ROOT": root}
+        site.passes(artifact)
 
 
 def test_the_echo_of_typed_keys_meets_no_expectation(tmp_path):

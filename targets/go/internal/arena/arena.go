@@ -49,7 +49,7 @@ func active() bool {
 
 func lend(source string, example func(tmux.Server) error) error {
 	server := tmux.Server{Program: os.Getenv("LIBTMUX_TMUX_BIN"), Socket: os.Getenv("LIBTMUX_SOCKET_PATH")}
-	record := evidence{Schema: 1, Artifact: os.Getenv("LIBTMUX_ARENA_ARTIFACT"), Source: source}
+	record := evidence{Schema: 1, Artifact: os.Getenv("LIBTMUX_ARENA_ARTIFACT"), Source: source, Socket: server.Socket}
 	if server.Program == "" || server.Socket == "" || record.Artifact == "" {
 		return errors.New("the arena is active, but lent no server")
 	}
@@ -59,9 +59,6 @@ func lend(source string, example func(tmux.Server) error) error {
 		return err
 	}
 	if err = example(server); err != nil {
-		return err
-	}
-	if record.Socket, err = server.Run("display-message", "-p", "#{socket_path}"); err != nil {
 		return err
 	}
 	pid, err := server.Run("display-message", "-p", "#{pid}")
