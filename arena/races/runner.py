@@ -23,8 +23,10 @@ def run_lane(lane: AnyLane, request: Request) -> Outcome:
     else:
         outcome = attrs.evolve(examine(lane, request), dead=live.problem)
     # Quarantine keeps no record that could go stale: a pass is given only by a lane that validates now.
+    # Two repetitions, since a lane may need a second to tell a defect from a busy machine.
+    twice = attrs.evolve(brief, repetitions=2)
     for remaining in (proof.twin_is_clean, proof.absence_is_noticed):
-        if decide(outcome) is Verdict.CLEAN and (check := remaining(lane, request.env, brief)).problem:
+        if decide(outcome) is Verdict.CLEAN and (check := remaining(lane, request.env, twice)).problem:
             execution = outcome.execution + Execution(error=check.error)
             outcome = attrs.evolve(outcome, execution=execution, dead=f"quarantined: {check.problem}")
     return attrs.evolve(outcome, seconds=time.monotonic() - started)

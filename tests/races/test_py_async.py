@@ -129,6 +129,11 @@ def test_a_defect_that_python_lets_pass_is_found_at_its_lines(py, case):
     assert answer["verdict"] == "defect"
 
 
+def test_a_call_that_holds_the_interpreters_lock_blocks_the_loop_too(py):
+    (defect,) = py("async def main():\n    sum(range(60_000_000))\n")["defects"]
+    assert (defect["kind"], defect["accesses"][0]["function"]) == ("blocked-loop", "main")
+
+
 def test_sound_code_that_waits_long_is_clean(py):
     source = """
         pool = concurrent.futures.ThreadPoolExecutor()
@@ -146,8 +151,20 @@ def test_sound_code_that_waits_long_is_clean(py):
             await asyncio.to_thread(jobs.get)
             child.terminate()
     """
-    answer = py(source)
+    answer = py(source, budget=Budget(2, (2,)))
     assert (answer["verdict"], answer["defects"]) == ("clean", [])
+
+
+def test_a_test_that_mocks_the_standard_library_does_not_blind_the_probe(py):
+    source = """
+        from unittest.mock import patch
+        async def forget():
+            asyncio.sleep(1)
+        def main():
+            with patch("os.open"), patch("os.write"), patch("json.dumps"), patch("os.path.realpath"):
+                asyncio.run(forget())
+    """
+    assert found(py(source)) == [("never-awaited", "work.py:4")]
 
 
 def test_a_stall_in_one_repetition_alone_is_no_defect(py):

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import functools
-import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from os import O_APPEND, O_CREAT, O_WRONLY, close, getpid, write
-from os import open as open_file  # Bound now, since a test may patch `os`.
+
+# The probe binds each function that it calls as it loads, since a test may patch the module later.
+from json import dumps, load
+from os import close, getpid, read, write
+from os import open as open_file
+from os.path import realpath
 from types import FrameType
 from typing import Any
 
@@ -17,19 +20,31 @@ Site = tuple[str, int, str]
 
 HERE = os.path.dirname(__file__)
 with open(os.path.join(HERE, "settings.json"), encoding="utf-8") as _file:
-    SETTINGS = json.load(_file)
+    SETTINGS = load(_file)
 _FOLDER = os.environ["ARENA_RACE_RUN"]
 _TOUCHED = frozenset(SETTINGS["touched"])
 
 
 def record(kind: str, /, **fields: object) -> None:
-    descriptor = open_file(f"{_FOLDER}/journal.{getpid()}", O_WRONLY | O_APPEND | O_CREAT, 0o600)
-    write(descriptor, json.dumps({"record": kind, **fields}).encode() + b"\n")
+    descriptor = open_file(f"{_FOLDER}/journal.{getpid()}", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+    write(descriptor, dumps({"record": kind, **fields}).encode() + b"\n")
     close(descriptor)
 
 
 def defect(kind: str, message: str, accesses: Iterable[tuple[str, Site | None]]) -> None:
     record("defect", kind=kind, message=message, accesses=[(what, *site) for what, site in accesses if site])
+
+
+def thread_facts(name: str) -> list[bytes]:
+    """The fields of a file below /proc, after the program's name if it has one. Empty off Linux."""
+    try:
+        descriptor = open_file(f"/proc/{name}", os.O_RDONLY)
+        try:
+            return read(descriptor, 1024).rpartition(b")")[2].split()
+        finally:
+            close(descriptor)
+    except OSError:
+        return []
 
 
 def wrap(owner: object, name: str) -> Callable[[Callable[..., Any]], None]:
@@ -48,7 +63,7 @@ def wrap(owner: object, name: str) -> Callable[[Callable[..., Any]], None]:
 
 @functools.cache
 def _own_path(filename: str) -> str | None:
-    path = os.path.realpath(filename)
+    path = realpath(filename)
     if path in _TOUCHED:
         return path
     foreign = filename.startswith(("<", HERE)) or "/site-packages/" in path

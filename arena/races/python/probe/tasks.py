@@ -6,13 +6,14 @@ import asyncio
 import contextlib
 import gc
 import inspect
-import os
+import subprocess
 import sys
+import threading
 import warnings
 from _thread import get_ident
 from collections.abc import Callable, Iterator
 from itertools import takewhile
-from time import monotonic
+from time import monotonic, thread_time
 from types import CoroutineType, FrameType
 from typing import Any
 
@@ -32,21 +33,17 @@ class _Turn:
     def __init__(self, frame: FrameType) -> None:
         self.frame = frame
         self.started = monotonic()
+        self.cpu = thread_time()
         self.excused = self._excused()
-        self.imports = False
+        self.is_starting = False
         self.sites: tuple[Site | None, Site | None] = (None, None)
 
     def seconds(self) -> float:
         return monotonic() - self.started - (self._excused() - self.excused)
 
     def _excused(self) -> float:
-        try:
-            descriptor = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
-        except OSError:
-            return _Turn.collecting
-        queued = int(os.read(descriptor, 128).split()[1]) / 1e9
-        os.close(descriptor)
-        return _Turn.collecting + queued
+        times = journal.thread_facts("thread-self/schedstat")
+        return _Turn.collecting + (int(times[1]) / 1e9 if times else 0.0)
 
 
 _turns: dict[int, _Turn] = {}
@@ -66,9 +63,8 @@ def sample(stacks: dict[int, FrameType]) -> None:
     for ident, turn in list(_turns.items()):
         if not any(turn.sites) and monotonic() - turn.started > _BLOCKED_SECONDS / 2:
             frames = list(takewhile(turn.frame.__ne__, journal.frames(stacks.get(ident))))
-            importing = any(frame.f_code.co_filename.startswith("<frozen importlib") for frame in frames)
-            turn.imports = turn.imports or importing
-            if not importing and _turns.get(ident) is turn:
+            turn.is_starting = turn.is_starting or any(map(_starts_something, frames))
+            if not turn.is_starting and _turns.get(ident) is turn:
                 coroutines = (frame for frame in frames if frame.f_code.co_flags & inspect.CO_COROUTINE)
                 turn.sites = (
                     journal.own(map(journal.site, frames)),
@@ -88,6 +84,16 @@ def report_unfinished() -> None:
             _report_unawaited(thing)
         elif issubclass(type(thing), asyncio.Future) and getattr(thing, "_log_traceback", False):
             _report_lost(thing._exception, thing)
+
+
+def _starts_something(frame: FrameType) -> bool:
+    """An import, or the start of a thread or a process: their time is the machine's, not the code's."""
+    file, _, function = journal.site(frame)
+    waits_for_start = (file, function) in (
+        (threading.__file__, "start"),
+        (subprocess.__file__, "_execute_child"),
+    )
+    return waits_for_start or file.startswith("<frozen importlib")
 
 
 def _awaits(coroutine: Any) -> Iterator[Site]:
@@ -165,7 +171,8 @@ def _report_blocked(turn: _Turn, seconds: float, handle: Any) -> None:
     innermost, coroutine = turn.sites
     # The watchdog cannot look while a call holds the interpreter's lock. The task still says who it was.
     task = getattr(handle._callback, "__self__", None)
-    if not innermost and not turn.imports and isinstance(task, asyncio.Task):
+    was_busy = not turn.is_starting and thread_time() - turn.cpu >= _BLOCKED_SECONDS
+    if not innermost and was_busy and isinstance(task, asyncio.Task):
         code = getattr(task.get_coro(), "cr_code", None)
         innermost = journal.own([(code.co_filename, code.co_firstlineno, code.co_name)] if code else [])
     if innermost:

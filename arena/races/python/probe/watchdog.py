@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import _thread
 import asyncio
-import contextlib
 import os
 import sys
 from collections.abc import Iterator
+from os import _exit, listdir
 from time import sleep
 
 from . import journal, tasks, threads
@@ -39,7 +39,7 @@ def _patrol() -> None:
         if ticks >= _TICKS_TO_BE_SURE and not _any_is_runnable():
             sites = sorted(set(_sites(stuck)))
             journal.defect("deadlock", "nothing is left that could end these waits", sites)
-            os._exit(1)
+            _exit(1)
 
 
 def _look() -> dict[int, Wait]:
@@ -68,12 +68,11 @@ def _is_in_cycle(first: int, waits: dict[int, Wait]) -> bool:
 
 def _any_is_runnable() -> bool:
     """Whether some other thread only lacks a CPU, as one does whose wait has just ended."""
-    with contextlib.suppress(OSError):
-        for thread in set(os.listdir("/proc/self/task")) - {str(_thread.get_native_id())}:
-            with open(f"/proc/self/task/{thread}/stat", "rb") as stat:
-                if stat.read().rpartition(b")")[2].split()[0] == b"R":
-                    return True
-    return False
+    try:
+        others = set(listdir("/proc/self/task")) - {str(_thread.get_native_id())}
+    except OSError:
+        return False
+    return any(journal.thread_facts(f"self/task/{thread}/stat")[:1] == [b"R"] for thread in others)
 
 
 def _sites(stuck: dict[int, Wait]) -> Iterator[tuple[str, Site]]:
