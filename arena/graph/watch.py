@@ -16,10 +16,9 @@ from arena.text import one_line, printable
 
 T = TypeVar("T")
 
-# Seconds between glances, and between surveys. A large project gets longer ones: see `_Pace`.
-_GLANCE = 0.15
-_SURVEY = 2.0
-_SHARE_OF_A_CORE = 0.01
+# The fewest seconds between glances and between surveys, and the most of one core that each may take.
+_GLANCE, _GLANCE_SHARE = 0.15, 0.02
+_SURVEY, _SURVEY_SHARE = 2.0, 0.01
 # An editor or a `git switch` writes in several steps.
 _QUIET = 0.05
 _LONGEST_BURST = 2.0
@@ -54,15 +53,18 @@ class _Watcher:
         self._root = root
         self._outputs = outputs
         self._seen = survey(root, outputs)
-        self._runs_in_a_row = 0
+        self._runs_in_a_row = self._runs_with_no_source = 0
         self._written_by_runs: set[str] = set()
         self._saved_by_hand: set[str] = set()
 
     def saved_during_run(self) -> set[str]:
         changed = self._look() - self._written_by_runs
         self._runs_in_a_row += 1
-        is_source = changed & (self._seen.sources | self._saved_by_hand)
-        if changed and self._runs_in_a_row >= (_RUNS_IN_A_ROW_FOR_A_SOURCE if is_source else _RUNS_IN_A_ROW):
+        has_source = changed & (self._seen.sources | self._saved_by_hand)
+        self._runs_with_no_source = 0 if has_source else self._runs_with_no_source + 1
+        if changed and (
+            self._runs_with_no_source >= _RUNS_IN_A_ROW or self._runs_in_a_row >= _RUNS_IN_A_ROW_FOR_A_SOURCE
+        ):
             self._written_by_runs |= changed
             _say(
                 f"{self.shown(changed)} changed again during run {self._runs_in_a_row} in a row, so the run"
@@ -75,7 +77,7 @@ class _Watcher:
     def wait_for_save(self) -> set[str]:
         _say("watching for saves; Ctrl-C stops")
         self._skip_echo()
-        glances, surveys = _Pace(_GLANCE), _Pace(_SURVEY)
+        glances, surveys = _Pace(_GLANCE, _GLANCE_SHARE), _Pace(_SURVEY, _SURVEY_SHARE)
         changed: set[str] = set()
         while not changed:
             time.sleep(glances.remaining())
@@ -84,7 +86,7 @@ class _Watcher:
                 changed = surveys.timed(self._look)
             elif not surveys.remaining():
                 changed = surveys.timed(self._look)
-        self._runs_in_a_row = 0
+        self._runs_in_a_row = self._runs_with_no_source = 0
         self._saved_by_hand |= changed
         self._written_by_runs -= changed
         return changed
@@ -114,7 +116,8 @@ class _Watcher:
 class _Pace:
     """Spaces a repeated job so that it takes a bounded share of one core."""
 
-    def __init__(self, shortest: float) -> None:
+    def __init__(self, shortest: float, share: float) -> None:
+        self._share = share
         self._shortest = shortest
         self._due = time.monotonic() + shortest
 
@@ -125,7 +128,7 @@ class _Pace:
         started = time.process_time()
         answer = job()
         cost = time.process_time() - started
-        self._due = time.monotonic() + max(self._shortest, cost / _SHARE_OF_A_CORE)
+        self._due = time.monotonic() + max(self._shortest, cost / self._share)
         return answer
 
 

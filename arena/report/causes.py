@@ -9,7 +9,7 @@ import attrs
 from arena.nodes import Run
 from arena.report.model import Entry, Report
 from arena.report.wording import cause, label
-from arena.result import Status
+from arena.result import Code, Status
 
 if TYPE_CHECKING:
     from arena.quotes.model import Quote
@@ -64,10 +64,9 @@ def not_run_by_cause(report: Report) -> dict[str, list[Entry]]:
 
 def _roots(entry: Entry, failed: Mapping[str, Entry], run: Run | None) -> list[str]:
     if entry.name.startswith("arena:"):
-        node = run.nodes.get(entry.name) if run else None
-        below = [failed[need] for need in node.needs if need in failed] if node else []
+        below = [failed[need] for need in _needs(entry, failed, run) if need in failed]
         roots = [root for need in below for root in _roots(need, failed, run)]
-        # A verdict can be failed afterwards, by an audit, for a reason that none of its needs has.
+        # A verdict that failed for a reason which none of its needs has is a root too.
         if any(need.result.code is entry.result.code for need in below):
             return roots
         if below:
@@ -76,9 +75,18 @@ def _roots(entry: Entry, failed: Mapping[str, Entry], run: Run | None) -> list[s
     return [stopped_by if stopped_by in failed else entry.name]
 
 
+def _needs(verdict: Entry, failed: Mapping[str, Entry], run: Run | None) -> Sequence[str]:
+    if run and verdict.name in run.nodes:
+        return run.nodes[verdict.name].needs
+    # A merged report comes with no graph, but a verdict's reason names each drift node that failed.
+    reason = f"{verdict.result.reason},"
+    named = (name for name in failed if f"{name}:" in reason or f"{name}," in reason)
+    return [f"lend:{label(verdict.name)}", *(name for name in named if name.startswith("drift:"))]
+
+
 def _failure(root: Entry, affected: Sequence[Entry], run: Run | None) -> Failure:
     subject = affected[0] if len(affected) == 1 else root
-    failure = Failure(root, tuple(affected), subject, rerun=rerun_command(subject.name, run))
+    failure = Failure(root, tuple(affected), subject, rerun=_rerun(subject.name, root, run))
     if run is None or not run.plan.has_pages:
         return failure
     from arena.quotes.compare import place
@@ -98,8 +106,9 @@ def _quotes(root: Entry, affected: Sequence[Entry], run: Run) -> list["Quote"]:
     return list(dict.fromkeys(quote for artifact in found for quote in plan.quoted.quotes_of(artifact)))
 
 
-def rerun_command(node: str, run: Run | None) -> str:
+def _rerun(node: str, root: Entry, run: Run | None) -> str:
     """With the flags that can change a verdict. A failure is never cached, so it needs no --force."""
     flags = {"--require": run.options.require, "--no-prepare": run.options.no_prepare} if run else {}
+    flags["--audit"] = root.result.code is Code.UNDECLARED_INPUT
     selector = node if label(node).startswith("-") else label(node)
     return shlex.join(["arena", "run", *(flag for flag, is_set in flags.items() if is_set), selector])

@@ -96,8 +96,8 @@ def to_mermaid(drawn: Sequence[Box]) -> Iterator[str]:
 
 def to_dot(drawn: Sequence[Box]) -> Iterator[str]:
     yield "digraph arena {"
-    yield '  rankdir=LR; fontname="sans-serif";'
-    yield '  node [shape=box, style="rounded,filled", fontname="sans-serif"];'
+    yield "  rankdir=LR; fontname=Helvetica;"
+    yield '  node [shape=box, style="rounded,filled", fontname=Helvetica, margin="0.2,0.08"];'
     for number, (worktree, members) in enumerate(_by_worktree(drawn).items()):
         lines = list(map(_dot_node, members))
         if worktree:

@@ -141,6 +141,11 @@ def test_an_example_that_writes_into_its_worktree_does_not_run_for_ever(site, wa
     assert "FAIL sh-a" in watching.until_idle()
 
 
+def test_a_page_gets_ten_runs_before_it_is_taken_for_the_runs_own(site, watch):
+    site.write("targets/sh/a.sh", "echo more >> ../../docs/a.md; exit 1\n")
+    assert watch("sh-a").until_idle().count("0 passed, 1 failed") == 10
+
+
 def test_a_log_that_another_program_writes_does_not_run_for_ever(site):
     log = small(site).root / "targets/sh/watch.log"
     log.touch()

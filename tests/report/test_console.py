@@ -1,4 +1,5 @@
 import io
+import json
 import re
 import shlex
 
@@ -114,8 +115,20 @@ def test_a_verdict_that_was_failed_after_its_lend_passed_is_told(site):
     text = told(Entry("lend:sh-a", passed(), selected=False), verdict, run=run)
     assert account(text, "sh-a") == [
         "FAIL sh-a  undeclared-input: it reads b.sh",
-        "     quoted by docs/a.md:3; rerun with: arena run sh-a",
+        "     quoted by docs/a.md:3; rerun with: arena run --audit sh-a",
     ]
+
+
+def test_a_report_with_no_graph_still_tells_each_cause_once(shown):
+    results = {
+        node["name"]: failed(Code(node["code"]), node["reason"], facts={"cause": node.get("cause")})
+        for node in json.loads(shown.on_github.stdout)["nodes"]
+        if node["status"] == "failed"
+    }
+    selected = re.compile("arena:|coverage|.*gone").match
+    text = told(*(Entry(name, result, selected=bool(selected(name))) for name, result in results.items()))
+    headings = re.compile(r"^FAIL (\S+)  [a-z-]+: ", re.M)
+    assert headings.findall(text) == headings.findall(shown.piped.stdout)
 
 
 def test_baseline_labels_notes_and_problems_are_shown():
