@@ -15,7 +15,7 @@ from arena.errors import ArenaError
 from arena.nodes import Memory, Options, Run, all_nodes
 from arena.nodes.logs import write_log
 from arena.plan import Plan
-from arena.plan.selection import stand_ins
+from arena.plan.selection import artifacts_in, stand_ins
 from arena.report.model import Entry, Report
 from arena.result import Code, Result, Status, not_run
 from arena.targets.project import STATE
@@ -53,7 +53,10 @@ def against(
         judged = (facts[need] for need in run.nodes[name].needs if need in facts)
         facts[name] = min(judged, key=lambda each: list(Label).index(each["baseline"]))
     notes = []
-    for name in failures:
+    for name, result in failures.items():
+        # One broken prepare step fails many lends, and is told once.
+        if facts.get(result.facts.get("cause", ""), {}).get("baseline") == facts[name]["baseline"]:
+            continue
         notes.append(f"{facts[name]['baseline']}: {name}: {facts[name]['baseline_reason']}")
         notes += table(name, turns, revision.ref) if rounds else []
     entries = tuple(_labelled(entry, facts.get(entry.name, {})) for entry in report.entries)
@@ -65,8 +68,7 @@ def _alternate(run: Run, names: list[str], revision: Revision, rounds: int | Non
     turns = []
     with scratch_folder() as folder:
         there, unrunnable = _baseline(run, names, revision, folder)
-        nodes = all_nodes(there, options) if there else {}
-        present = [name for name in names if name in nodes]
+        present = _present(there, names) if there else []
         for number in range(1, (rounds or 1) + 1):
             results = _rerun(there, present, options, jobs) if there and present else {}
             turns.append(Turn(number, True, os.getloadavg()[0], unrunnable | results))
@@ -75,6 +77,11 @@ def _alternate(run: Run, names: list[str], revision: Revision, rounds: int | Non
                 results = _rerun(run.plan, names, as_asked, jobs)
                 turns.append(Turn(number, False, os.getloadavg()[0], results))
     return turns
+
+
+def _present(plan: Plan, names: Sequence[str]) -> list[str]:
+    nodes = all_nodes(plan, Options()).keys() - ([] if plan.has_pages else ["coverage"])
+    return [name for name in names if name in nodes]
 
 
 def _rerun(plan: Plan, names: Sequence[str], options: Options, jobs: int) -> dict[str, Result]:
@@ -89,17 +96,14 @@ def _baseline(
     if any(name.partition(":")[0] in ("coverage", "drift") for name in names):
         # Any worktree may hold the page, so the commit gets all that this checkout has.
         worktrees |= {name for name, tree in run.plan.trees.items() if not tree.absent}
+    artifacts = [artifact.name for artifact in artifacts_in(run.plan, names)]
     try:
-        there = pristine_plan(
-            run.plan, revision, folder, worktrees, (name.partition(":")[2] for name in names)
-        )
+        there = pristine_plan(run.plan, revision, folder, worktrees, artifacts)
     except (ArenaError, OSError) as error:
         return None, dict.fromkeys(names, not_run(Code.ERROR, why(error)))
-    hidden = (
-        {name: _hidden_by(there, name, run.nodes[name].worktree, worktrees) for name in names}
-        if there
-        else {}
-    )
+    if there is None:
+        return None, {}
+    hidden = {name: _hidden_by(there, name, run.nodes[name].worktree, worktrees) for name in names}
     return there, {name: not_run(Code.ABSENT_WORKTREE, cause) for name, cause in hidden.items() if cause}
 
 
@@ -107,10 +111,10 @@ def _hidden_by(plan: Plan, node: str, worktree: str, wanted: Collection[str]) ->
     kind, _, name = node.partition(":")
     if kind == "drift":
         unread = plan.quoted.scan.unread if plan.has_pages else ()
-        return next(
-            (str(pages) for pages in unread if pages.kind == "absent" and pages.worktree in wanted), ""
-        )
-    trees = [plan.trees.get(worktree), *(plan.artifacts[other].tree for other in stand_ins(plan, name))]
+        absent = (pages for pages in unread if pages.kind == "absent" and pages.worktree in wanted)
+        return next(map(str, absent), "")
+    generators = stand_ins(plan, name) if kind in ("lend", "build") else []
+    trees = [plan.trees.get(worktree), *(plan.artifacts[other].tree for other in generators)]
     return next((f"worktree {tree.name}: {tree.absent}" for tree in trees if tree and tree.absent), "")
 
 
