@@ -1,0 +1,221 @@
+import shutil
+
+import pytest
+
+from arena.ci.changes import changed_since
+from arena.ci.repository import resolve
+from arena.plan.selection import default_selection
+from tests.ci.projects import EXAMPLE, clone, commit_all, fails, local, pinned, planned, quote, succeeds
+from tests.project import Site
+from tests.worktrees.pinned import commit, git
+
+SH = {"sh-a", "sh-b", "sh-c"}
+EVERYTHING = SH | {"go-a", "go-b", "coverage"}
+
+
+def changes(site, ref="HEAD"):
+    run = planned(site)
+    found = changed_since(run, default_selection(run.plan), resolve(run.plan.project, ref, "--changed-since"))
+    return {name.removeprefix("arena:") for name in found.nodes}, "\n".join(found.notes)
+
+
+def declare(site):
+    """sh-c and go-b depend on sh's library, and a page quotes sh-a."""
+    library = '[[library]]\nname = "extra"\nfiles = ["extra/**"]\n'
+    local(site, "sh", "abc", head=library, more='overrides."examples/c.sh" = { dependencies = [":extra"] }')
+    local(site, "go", "ab", more='overrides."examples/b.sh" = { dependencies = ["targets/sh:extra"] }')
+    for file in ("shared.txt", "extra/one.txt", "extra/two.txt"):
+        site.write(f"targets/sh/{file}", file)
+    site.write("targets/site.toml", 'pages = ["docs/*.md"]\n')
+    site.write("docs/a.md", quote("targets/sh/examples/a.sh"))
+    site.write("docs/prose.md", "Words.\n")
+
+
+@pytest.fixture
+def project(site):
+    declare(site)
+    commit_all(site.root)
+    return site
+
+
+def add(file, text="\n"):
+    def edit(root):
+        with open(root / file, "a") as stream:
+            stream.write(text)
+
+    return edit
+
+
+def remove(file):
+    return lambda root: (root / file).unlink()
+
+
+def rename(old, new):
+    return lambda root: (root / old).rename(root / new)
+
+
+EDITS = {
+    "nothing": (lambda root: (root / "targets/sh/shared.txt").touch(), set()),
+    "a file of no worktree": (add("notes.txt"), set()),
+    "an example": (add("targets/sh/examples/b.sh"), {"sh-b"}),
+    "a quoted example": (add("targets/sh/examples/a.sh"), {"sh-a", "coverage"}),
+    "an execute bit": (lambda root: (root / "targets/sh/examples/b.sh").chmod(0o755), {"sh-b"}),
+    "a new example": (add("targets/go/examples/new.sh"), {"go-new", "coverage"}),
+    "a deleted example": (remove("targets/sh/examples/b.sh"), {"coverage"}),
+    "a renamed example": (
+        rename("targets/sh/examples/b.sh", "targets/sh/examples/z.sh"),
+        {"sh-z", "coverage"},
+    ),
+    "a new shared file": (add("targets/sh/new file é.txt"), SH),
+    "a deleted shared file": (remove("targets/sh/shared.txt"), SH),
+    "a deleted library file": (remove("targets/sh/extra/two.txt"), {"sh-c", "go-b"}),
+    "a page": (add("docs/a.md"), {"sh-a", "coverage"}),
+    "a page with no quote": (add("docs/prose.md"), {"coverage"}),
+    "a deleted page": (remove("docs/a.md"), {"sh-a", "coverage"}),
+    "a new quote": (add("docs/new.md", quote("targets/sh/shared.txt")), {"drift:sh/shared.txt", "coverage"}),
+    "a BUILD file": (add("targets/sh/BUILD.toml"), SH | {"go-b", "coverage"}),
+    "site.toml": (add("targets/site.toml"), EVERYTHING),
+}
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_an_edit_selects_what_it_can_affect(project, name):
+    edit, expected = EDITS[name]
+    edit(project.root)
+    assert changes(project)[0] == expected
+
+
+def test_an_edit_counts_whether_it_is_staged_or_committed(project):
+    project.append("targets/sh/examples/b.sh", "true\n")
+    git(project.root, "add", "--all")
+    assert changes(project)[0] == {"sh-b"}
+    commit_all(project.root)
+    assert (changes(project, "HEAD~1")[0], changes(project)[0]) == ({"sh-b"}, set())
+
+
+def test_it_compares_with_the_merge_base_and_says_so(project):
+    base = git(project.root, "rev-parse", "HEAD")
+    commit(project.root, {"targets/sh/shared.txt": "theirs"})
+    git(project.root, "switch", "--quiet", "--create", "topic", base)
+    commit(project.root, {"targets/go/examples/a.sh": "ours"})
+    assert changes(project, "main") == (
+        {"go-a"},
+        f"compared with {base[:12]}, the merge base of main and HEAD",
+    )
+
+
+def test_a_project_may_be_a_subfolder_and_a_worktree_may_lie_above_it(tmp_path):
+    top = tmp_path.resolve()
+    site = Site(top / "web" / "site")
+    local(site, "lib", [], head='[worktree]\npath = "//../../lib"\n')
+    for name in "ab":
+        site.write(f"../../lib/examples/{name}.sh", EXAMPLE)
+    commit_all(top)
+    assert changes(site)[0] == set()
+    site.append("../../lib/examples/b.sh", "true\n")
+    assert changes(site)[0] == {"lib-b"}
+
+
+def test_an_edit_in_a_submodule_and_a_moved_submodule_count(site):
+    commit(upstream := site.root.parent / "upstream", {f"examples/{name}.sh": EXAMPLE for name in "ab"})
+    local(site, "lib", [], head='[worktree]\npath = "//vendor"\n')
+    commit_all(site.root)
+    git(site.root, "-c", "protocol.file.allow=always", "submodule", "--quiet", "add", str(upstream), "vendor")
+    commit_all(site.root)
+    assert changes(site)[0] == set()
+    site.append("vendor/examples/a.sh", "true\n")
+    assert changes(site)[0] == {"lib-a"}
+    commit_all(site.root / "vendor")
+    commit_all(site.root)
+    assert changes(site, "HEAD~1")[0] == {"lib-a"}
+
+
+def test_a_pin_and_an_edit_of_its_checkout_count_through_dependencies(site):
+    upstream = pinned(site, "lib", "ab")
+    local(site, "sh", "ab", more='overrides."examples/b.sh" = { dependencies = ["targets/lib:lib-a"] }')
+    site.write("targets/site.toml", 'pages = ["page.md"]\n[languages]\nbash = "lib"')
+    site.write("page.md", quote("examples/a.sh", "bash"))
+    commit_all(site.root)
+    assert changes(site)[0] == set()
+    succeeds(site, "sync")
+    assert changes(site)[0] == set()
+    site.append("targets/sh/examples/a.sh", "true\n")
+    assert changes(site)[0] == {"sh-a"}
+    commit_all(site.root)
+    affected = {"lib-a", "lib-b", "sh-b", "coverage"}
+    stray = site.write(".arena/worktrees/lib/stray.txt", "")
+    selected, notes = changes(site)
+    assert (selected, "worktree lib counts as changed: it has edits" in notes) == (affected, True)
+    stray.unlink()
+    commit(upstream, {"more.txt": ""})
+    succeeds(site, "lock", "--upgrade")
+    succeeds(site, "sync")
+    assert changes(site)[0] == affected
+
+
+def outside_worktree(site, _):
+    shutil.move(site.root / "targets/go/examples", site.root.parent / "go" / "examples")
+    site.append("targets/go/BUILD.toml", f'[worktree]\npath = "{site.root.parent / "go"}"\n')
+
+
+def overridden(site, monkeypatch):
+    monkeypatch.setenv("LIBTMUX_DOCS_ARENA_GO", "targets/go")
+
+
+def ignored_input(site, _):
+    site.write(".gitignore", "secret.env\n")
+    site.write("targets/go/secret.env", "")
+    site.append("targets/go/BUILD.toml", 'inputs = ["secret.env"]\n')
+
+
+def outside_link(site, _):
+    (site.root / "targets/go/link").symlink_to(site.write("../outside.txt", ""))
+
+
+@pytest.mark.parametrize(
+    ("arrange", "said"),
+    [
+        (outside_worktree, "worktree go counts as changed: it lies outside the repository"),
+        (overridden, "worktree go counts as changed: LIBTMUX_DOCS_ARENA_GO replaces it"),
+        (ignored_input, "go:secret.env counts as changed: git ignores it"),
+        (outside_link, "go:link counts as changed: it links outside the repository"),
+    ],
+)
+def test_what_git_cannot_speak_for_is_selected_with_the_reason(project, monkeypatch, arrange, said):
+    arrange(project, monkeypatch)
+    commit_all(project.root)
+    selected, notes = changes(project)
+    assert selected - {"coverage"} == {"go-a", "go-b"}
+    assert said in notes
+
+
+def test_everything_is_selected_if_the_commit_has_no_arena(site):
+    commit_all(site.root)
+    declare(site)
+    selected, notes = changes(site)
+    assert (selected, "it has no arena" in notes) == (EVERYTHING, True)
+
+
+def test_a_shallow_clone_says_what_it_lacks(project):
+    git(project.root, "branch", "old")
+    commit(project.root, {"targets/go/examples/a.sh": "ours"})
+    shallow = clone(project, "shallow", "--depth=1")
+    assert "fetch-depth: 0" in fails(shallow, "run", "--changed-since", "origin/old", status=2)
+    git(shallow.root, "fetch", "--quiet", "--depth=1", "origin", "old:old")
+    selected, notes = changes(shallow, "old")
+    assert (selected, "no merge base" in notes) == ({"go-a"}, True)
+
+
+def test_the_run_takes_only_what_changed_and_passes_if_that_is_nothing(project):
+    assert "nothing has changed since HEAD" in succeeds(
+        project, "run", "--changed-since", "HEAD", "--require"
+    )
+    project.append("targets/sh/examples/b.sh", "false\n")
+    fails(project, "run", "--changed-since", "HEAD")
+    assert project.nodes.keys() == {"arena:sh-b", "lend:sh-b"}
+    assert project.report["changed_since"]["commit"] == git(project.root, "rev-parse", "HEAD")
+
+
+@pytest.mark.parametrize("ref", ["no-such-ref", "--output=x", "^HEAD", "HEAD..HEAD", ""])
+def test_a_ref_that_is_no_commit_is_bad_input(project, ref):
+    assert "has no commit" in fails(project, "run", f"--changed-since={ref}", status=2)

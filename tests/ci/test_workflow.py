@@ -1,0 +1,51 @@
+import json
+import re
+import subprocess
+
+import yaml
+
+from tests.ci.projects import commit_all, counting, local, pinned, quote
+from tests.ci.runner import Runner
+from tests.project import REPOSITORY
+from tests.toolchains import need
+
+WORKFLOW = re.search(r"```yaml\n(.*?)```", (REPOSITORY / "docs/ci.md").read_text(), re.DOTALL)[1]
+
+
+def lint(text):
+    return subprocess.run([need("actionlint"), "-"], input=text, capture_output=True, text=True).stdout
+
+
+def test_actionlint_accepts_the_documented_workflow():
+    assert lint(WORKFLOW) == ""
+    assert "matirx" in lint(WORKFLOW.replace("needs.plan.outputs.matrix", "needs.plan.outputs.matirx"))
+
+
+def test_a_pull_request_that_touches_one_example_costs_one_example(site):
+    log = site.root / "executed.log"
+    for name in ("go", "rs"):
+        step = f"[prepare.setup]\ncommand = {counting(log, f'prepare {name}')}\n"
+        pinned(site, name, "ab", head=step, more=f'prepare = ["setup"]\nbuild = {counting(log, "{{name}}")}')
+    local(site, "sh", "abc", more=f"build = {counting(log, '{{name}}')}")
+    site.write("targets/site.toml", 'pages = ["page.md"]')
+    site.write("page.md", quote("examples/a.sh", "rust"))
+    artifacts = ["go-a", "go-b", "rs-a", "rs-b", "sh-a", "sh-b", "sh-c"]
+    commit_all(site.root)
+    runner = Runner(yaml.safe_load(WORKFLOW), site)
+
+    jobs = runner.run()
+    assert all(passed for _, passed in jobs.values())
+    assert site.executed() == sorted([*artifacts, "prepare go", "prepare rs"])
+    synced = [sorted(path.name for path in jobs[k][0].root.glob(".arena/worktrees/*")) for k in (1, 2, 3)]
+    assert synced == [["go", "rs"], ["rs"], []]
+    nodes = json.loads((jobs["verdict"][0].root / "report.json").read_text())["nodes"]
+    assert {"coverage", *(f"arena:{name}" for name in artifacts)} <= {node["name"] for node in nodes}
+
+    site.append("targets/sh/examples/b.sh", "true\n")
+    commit_all(site.root)
+    assert all(passed for _, passed in runner.run().values())
+    assert site.executed() == ["sh-b"]
+
+    jobs = runner.run(lost=[2])
+    assert [name for name, (_, passed) in jobs.items() if not passed] == ["verdict"]
+    assert site.executed() == []
