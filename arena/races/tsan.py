@@ -9,7 +9,7 @@ import attrs
 
 from arena.races.model import Access, Defect, Execution, LaneError, distinct
 
-_LOG_NAME = "report"
+LOG_NAME = "report"
 
 _HEADING = re.compile(r"^WARNING: (?:DATA RACE|ThreadSanitizer: (?P<title>.+?) \(pid=\d+\))$", re.M)
 _GO_FRAME = re.compile(r"^  (?P<function>\S.*)\(\)\n {6}(?P<file>.+):(?P<line>\d+) \+0x\w+$", re.M)
@@ -25,13 +25,13 @@ _CYCLE = "lock-order-inversion"
 
 def options(folder: Path) -> str:
     """Report to files in `folder`, where no test runner can swallow it, and do not linger at exit."""
-    return f'atexit_sleep_ms=0 halt_on_error=0 strip_path_prefix="" log_path="{folder / _LOG_NAME}"'
+    return f'atexit_sleep_ms=0 halt_on_error=0 strip_path_prefix="" log_path="{folder / LOG_NAME}"'
 
 
 def read_logs(folder: Path, project: Path) -> Execution:
     """The reports of every process that logged to `folder`."""
     try:
-        logs = sorted(folder.glob(f"{_LOG_NAME}.*"))
+        logs = sorted(folder.glob(f"{LOG_NAME}.*"))
         defects = [defect for log in logs for defect in parse(os.fsdecode(log.read_bytes()), project)]
     except LaneError as error:
         return Execution(error=error)

@@ -11,17 +11,15 @@ from pathlib import Path
 
 from arena.races.go.syntax import GoSource
 from arena.races.model import Execution
+from arena.races.tsan import LOG_NAME
 
-_IMPORTS = (
-    '; import (_@runtime "runtime"; _@debug "runtime/debug"; '
-    '_@strconv "strconv"; _@strings "strings"; _@syscall "syscall")'
-)
+_IMPORTS = '; import (_@runtime "runtime"; _@strconv "strconv"; _@strings "strings"; _@syscall "syscall")'
 _RECORDER = Path(__file__).with_name("recorder.go.in")
 
 
 def write_overlay(sources: Mapping[Path, GoSource], folder: Path) -> Path:
     """The file to give to `-overlay`. Every line keeps its number."""
-    recorder = _RECORDER.read_text()
+    recorder = _RECORDER.read_text().replace("$LOG", LOG_NAME)
     replaced = {}
     for number, (file, source) in enumerate(sources.items()):
         if source.functions:

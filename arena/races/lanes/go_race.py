@@ -63,7 +63,8 @@ def plan(job: Job, sources: Mapping[Path, GoSource]) -> Plan:
 
 def detect(job: Job, sources: Mapping[Path, GoSource], plan: Plan) -> Execution:
     def arm(folder: Path, cpus: int) -> dict[str, str]:
-        return {"GORACE": f"{job.env.get('GORACE', '')} {tsan.options(folder)}", "GOMAXPROCS": str(cpus)}
+        options = f"{job.env.get('GORACE', '')} {tsan.options(folder)} verbosity=1"
+        return {"GORACE": options, "GOMAXPROCS": str(cpus)}
 
     def read(folder: Path, output: str) -> Execution:
         seen = probe.read_marks(sources, folder) + tsan.read_logs(folder, job.top)
