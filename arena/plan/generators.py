@@ -68,9 +68,9 @@ def expand(spec: Artifact, tree: Tree, mistakes: list[str]) -> Iterator[Resolved
 
 
 def matches(spec: Artifact, files: list[str]) -> list[str]:
-    wanted = globs.matcher((posixpath.normpath(spec.each or ""),), folders=False)
-    excluded = globs.matcher(spec.exclude)
-    return [file for file in files if wanted(file) and not excluded(file)]
+    wanted = globs.matching((posixpath.normpath(spec.each or ""),), files, folders=False)
+    excluded = set(globs.matching(spec.exclude, wanted))
+    return [file for file in wanted if file not in excluded]
 
 
 def _generate(spec: Artifact, tree: Tree, mistakes: list[str]) -> Iterator[Resolved]:

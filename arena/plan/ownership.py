@@ -60,17 +60,17 @@ class Ownership:
 
     def shared(self, tree: Tree) -> FileSet:
         """Every file but pages, libraries and what artifacts run."""
-        run_files = self._run_files.get(tree.name, set())
-        in_library = globs.matcher(tuple(glob for library in tree.build.libraries for glob in library.files))
-        return self._filtered(
-            "shared", tree, lambda file: file in run_files or in_library(file) or tree.is_page(file)
-        )
+
+        def narrow(files: set[str]) -> set[str]:
+            libraries = tuple(glob for library in tree.build.libraries for glob in library.files)
+            return files.difference(self._run_files.get(tree.name, ()), globs.matching(libraries, files))
+
+        return self._without_pages("shared", tree, narrow)
 
     def everything(self, tree: Tree) -> FileSet:
         """Every file but the pages that nothing runs."""
-        run_files = self._run_files.get(tree.name, set())
-        return self._filtered(
-            "everything", tree, lambda file: file not in run_files and tree.is_page(file), run_files
+        return self._without_pages(
+            "everything", tree, lambda files: files.union(self._run_files.get(tree.name, ()))
         )
 
     def declared(self, tree: Tree, patterns: tuple[str, ...], inputs: tuple[str, ...] = ()) -> FileSet:
@@ -81,9 +81,7 @@ class Ownership:
         watches = (tree.build.prepare[step].watches for step in with_dependencies(tree, steps))
         return [self.declared(tree, patterns) for patterns in watches if patterns]
 
-    def _filtered(
-        self, label: str, tree: Tree, unwanted: Callable[[str], bool], also: Collection[str] = ()
-    ) -> FileSet:
+    def _without_pages(self, label: str, tree: Tree, adjust: Callable[[set[str]], set[str]]) -> FileSet:
         def find(now: bool) -> Collection[str]:
             if not now and not tree.files():
                 raise ArenaError(f"{tree.build.label}: {tree.root} holds no file that is not ignored.")
@@ -93,8 +91,7 @@ class Ownership:
                 and tree.here_files(now=True) == tree.here_files()
             ):
                 return self._sets[tree.name, label].files
-            files = (*tree.files(now=now), *tree.here_files(now=now))
-            return [*also, *(file for file in files if not unwanted(file))]
+            return adjust({*tree.files(now=now), *tree.here_files(now=now)} - tree.pages(now=now))
 
         return self._sets.setdefault((tree.name, label), FileSet(tree, find))
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from arena.cache.memo import Memo
 from arena.errors import ArenaError, describe
 from arena.plan.source import PACKAGE
 from arena.targets import globs
-from arena.targets.project import LOCK_FILE, SITE_FILE, Project
+from arena.targets.project import LOCK_FILE, SITE_FILE, STATE, Project
 from arena.worktrees.checkout import Checkout
 from arena.worktrees.files import Digests, Listing
 from arena.worktrees.listing import NEVER_LISTED
@@ -43,6 +43,9 @@ class Tree:
         self._foreign_folders = list(foreign_folders)
         self._listing = Listing(self.root, project.root, listings, checkout.run.listing)
         self._here_listing = None if self.here == self.root else Listing(self.here, project.root, listings)
+        steps = self.build.prepare.values()
+        outputs = (path.removeprefix("{{worktree}}/") for step in steps for path in step.outputs)
+        self._outputs = tuple(path for path in outputs if not path.startswith("{{"))
         self._filtered: dict[tuple[str, bool], tuple[list[str], list[str]]] = {}
 
     def files(self, *, now: bool = False) -> list[str]:
@@ -50,13 +53,12 @@ class Tree:
 
         `now` looks at the disk again.
         """
-        return self._without(self._listing, "", now, self.is_output)
+        return self._without(self._listing, "", now, self._outputs)
 
     def here_files(self, *, now: bool = False) -> list[str]:
         if self._here_listing is None or self.here.is_relative_to(self.root):
             return []
-        inner = _below(self.here, [self.root])
-        return self._without(self._here_listing, HERE, now, globs.matcher(inner))
+        return self._without(self._here_listing, HERE, now, _below(self.here, [self.root]))
 
     def declared(self, patterns: Iterable[str], *, now: bool = False) -> set[str]:
         """What `patterns` match. One that matches no listed file is looked for among the ignored ones."""
@@ -64,9 +66,9 @@ class Tree:
         found: set[str] = set()
         for pattern in patterns:
             if not globs.is_glob(pattern) and os.path.isfile(f"{self.root}/{pattern}"):
-                found.update(() if self.is_output(pattern) else [pattern])
+                found.update(self.on_disk([pattern]))
             else:
-                found.update(list(filter(globs.matcher((pattern,)), files)) or self.on_disk([pattern]))
+                found.update(globs.matching((pattern,), files) or self.on_disk([pattern]))
         return found
 
     def on_disk(self, patterns: Iterable[str]) -> set[str]:
@@ -80,7 +82,7 @@ class Tree:
             for path in (*globs.expand(self.root, pattern), *globs.expand(self.root, below)):
                 if not any(map(NEVER_LISTED.fullmatch, path.split("/"))):
                     found.add(path)
-        return {path for path in found if not self.is_output(path)}
+        return found.difference(globs.matching(self._outputs, found))
 
     def locate(self, path: str) -> str:
         return f"{self.here}/{path.removeprefix(HERE)}" if path.startswith(HERE) else f"{self.root}/{path}"
@@ -91,20 +93,24 @@ class Tree:
             return file.relative_to(self.root).as_posix()
         return HERE + file.relative_to(self.here).as_posix() if file.is_relative_to(self.here) else None
 
-    def is_page(self, path: str) -> bool:
-        if self._own_pages(path):
-            return True
-        if not self._project.site.pages:
-            return False
-        prefix = self._prefixes[path.startswith(HERE)]
-        return self._site_pages(prefix + path.removeprefix(HERE))
+    def is_output(self, path: str) -> bool:
+        return globs.matcher(self._outputs)(path)
 
-    @cached_property
-    def is_output(self) -> Callable[[str], bool]:
-        steps = self.build.prepare.values()
-        return globs.matcher(
-            tuple(path.removeprefix("{{worktree}}/") for step in steps for path in step.outputs)
-        )
+    def is_page(self, path: str) -> bool:
+        return path in self.pages()
+
+    def pages(self, *, now: bool = False) -> set[str]:
+        """Those of its files that this worktree or site.toml lists as pages."""
+        files = self.files(now=now)
+        found = _pages_among(self.build.worktree.pages, files)
+        for folder, label, paths in ((self.root, "", files), (self.here, HERE, self.here_files(now=now))):
+            shown = self._project.show(folder) if paths and self._project.site.pages else ".."
+            # A site's `**/*.md` does not speak of checkouts outside the project or under .arena/.
+            if shown.partition("/")[0] not in ("..", STATE):
+                prefix = "" if shown == "." else f"{shown}/"
+                named = {prefix + path[len(label) :]: path for path in paths}
+                found.update(named[page] for page in _pages_among(self._project.site.pages, named))
+        return found
 
     @cached_property
     def placeholders(self) -> Mapping[str, str]:
@@ -116,24 +122,7 @@ class Tree:
             "adapters": str(PACKAGE / "adapters"),
         }
 
-    @cached_property
-    def _own_pages(self) -> Callable[[str], bool]:
-        return _page_test(self.build.worktree.pages)
-
-    @cached_property
-    def _site_pages(self) -> Callable[[str], bool]:
-        return _page_test(self._project.site.pages)
-
-    @cached_property
-    def _prefixes(self) -> list[str]:
-        """What makes a path of the run side, and one of `here`, relative to the project root."""
-        shown = [self._project.show(folder) for folder in (self.root, self.here)]
-        # A site's `**/*.md` does not speak of checkouts outside the project or under .arena/.
-        return [
-            "" if path == "." else "/" if path.startswith(("..", ".arena")) else f"{path}/" for path in shown
-        ]
-
-    def _without(self, listing: Listing, label: str, now: bool, unwanted: Callable[[str], bool]) -> list[str]:
+    def _without(self, listing: Listing, label: str, now: bool, unwanted: tuple[str, ...]) -> list[str]:
         try:
             listed = listing.files_now() if now else listing.files
         except OSError as error:
@@ -141,8 +130,9 @@ class Tree:
         slot = (label, listed is listing.files)
         cached = self._filtered.get(slot)
         if cached is None or cached[0] is not listed:
-            ours = globs.matcher(_below(listing.root, [*self._arena_files(), *self._foreign_folders]))
-            cached = (listed, [label + path for path in listed if not ours(path) and not unwanted(path)])
+            left_out = {*_below(listing.root, self._arena_files()), *globs.matching(unwanted, listed)}
+            left_out.update(globs.matching(_below(listing.root, self._foreign_folders), listed))
+            cached = (listed, [label + path for path in listed if path not in left_out])
             self._filtered[slot] = cached
         return cached[1]
 
@@ -153,10 +143,9 @@ class Tree:
         return [*files, (root / snapshot).resolve()] if snapshot else files
 
 
-def _page_test(patterns: tuple[str, ...]) -> Callable[[str], bool]:
-    listed = globs.matcher(tuple(pattern for pattern in patterns if pattern[0] != "!"), folders=False)
-    left_out = globs.matcher(tuple(pattern[1:] for pattern in patterns if pattern[0] == "!"))
-    return lambda path: listed(path) and not left_out(path)
+def _pages_among(patterns: tuple[str, ...], paths: Iterable[str]) -> set[str]:
+    listed = globs.matching(tuple(glob for glob in patterns if glob[0] != "!"), paths, folders=False)
+    return {*listed} - {*globs.matching(tuple(glob[1:] for glob in patterns if glob[0] == "!"), listed)}
 
 
 def _below(folder: Path, paths: Iterable[Path]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ Wildcards match a leading dot. A pattern also matches itself as plain text, so `
 import functools
 import os
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
 _WILDCARD = re.compile(r"[*?\[{]")
@@ -18,15 +18,24 @@ def is_glob(pattern: str) -> bool:
     return _WILDCARD.search(pattern) is not None
 
 
-@functools.cache
 def matcher(patterns: tuple[str, ...], *, folders: bool = True) -> Callable[[str], bool]:
     """A test for relative POSIX paths. With `folders`, a pattern that matches a folder matches all below."""
+    expression = _compiled(patterns, folders)
+    return lambda path: expression.fullmatch(path) is not None
+
+
+def matching(patterns: tuple[str, ...], paths: Iterable[str], *, folders: bool = True) -> list[str]:
+    """As a filter by `matcher`, but several times as fast on a whole worktree."""
+    return list(filter(_compiled(patterns, folders).fullmatch, paths)) if patterns else []
+
+
+@functools.cache
+def _compiled(patterns: tuple[str, ...], folders: bool) -> re.Pattern[str]:
     forms = [re.escape(pattern) for pattern in patterns]
     forms += [_translate(choice) for pattern in filter(is_glob, patterns) for choice in _choices(pattern)]
     if folders and "." in patterns:
         forms.append(".*")
-    expression = re.compile(f"(?:{'|'.join(forms) or '(?!)'}){'(?:/.*)?' if folders else ''}", re.DOTALL)
-    return lambda path: expression.fullmatch(path) is not None
+    return re.compile(f"(?:{'|'.join(forms) or '(?!)'}){'(?:/.*)?' if folders else ''}", re.DOTALL)
 
 
 def expand(root: Path, pattern: str, *, skip: Collection[str] = (".git", ".arena")) -> list[str]:

@@ -3,8 +3,20 @@
 The names below work on any `libtmux.Server`. Importing this package does not import libtmux.
 """
 
-from arena.tmux.client import NoServer, TmuxError
-from arena.tmux.exact import current_command, current_path, exists, find, kill
-from arena.tmux.names import Target
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from arena.tmux.client import NoServer, TmuxError
+    from arena.tmux.exact import current_command, current_path, exists, find, kill
+    from arena.tmux.names import Target
 
 __all__ = ["NoServer", "Target", "TmuxError", "current_command", "current_path", "exists", "find", "kill"]
+
+
+def __getattr__(name: str) -> object:
+    """Late, since a run with nothing to do imports this package only to find the executable."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from arena.tmux import exact
+
+    return getattr(exact, name)
