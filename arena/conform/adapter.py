@@ -146,7 +146,8 @@ def _lend(trial: Trial, prefix: str = "arena-") -> Iterator[Loan]:
 def _run(trial: Trial, loan: Loan, **changes: str | None) -> Run:
     """One run that ends by itself. A change to None unsets the variable; TMUX_TMPDIR stays private."""
     program = trial.program
-    env = {name: value for name, value in {**loan.env, **changes}.items() if value is not None}
+    wanted = {**loan.env, "SHELL": _plain_shell(loan), **changes}
+    env = {name: value for name, value in wanted.items() if value is not None}
     given = (
         f"{name}={shlex.quote(env[name])}" for name in loan.env if name.startswith("LIBTMUX_") and name in env
     )
@@ -164,6 +165,18 @@ def _run(trial: Trial, loan: Loan, **changes: str | None) -> Run:
     if run.fault and run.ending is not Ending.EXITED:
         _blame([run.fault])
     return run
+
+
+def _plain_shell(loan: Loan) -> str:
+    """For a server that the example starts itself, in the caller's HOME.
+
+    Its login shells would run the user's start-up files, and be killed halfway through them.
+    """
+    script = loan.root / "shell"
+    if not script.exists():
+        script.write_text('#!/bin/sh\nunset ENV\nexec /bin/sh "$@"\n')
+        script.chmod(0o700)
+    return str(script)
 
 
 def _proof_faults(trial: Trial, loan: Loan) -> list[Fault]:

@@ -8,9 +8,10 @@ from typing import Any
 
 import attrs
 
-from arena.conform.transcript import Line, Transcript, clipped, printable
+from arena.conform.transcript import Line, Transcript, clipped
 from arena.conform.violations import NotExercised, Violated, Violation
 from arena.result import Code, Result, failed, passed
+from arena.text import one_line
 
 _LONGEST_DETAIL = 400
 
@@ -96,7 +97,7 @@ def _run_case(case: Case, trial: Trial) -> CaseReport:
         verdict, detail = Verdict.SKIP, str(why)
     except Violated as broken:
         verdict, violation, detail = Verdict.FAIL, broken.violation, broken.detail
-    detail = printable(clipped(detail, _LONGEST_DETAIL))
+    detail = one_line(clipped(detail, _LONGEST_DETAIL))
     return CaseReport(case.__name__, verdict, violation, detail, trial.transcript.lines())
 
 

@@ -5,6 +5,8 @@ from typing import Literal
 
 import attrs
 
+from arena.text import one_line
+
 Speaker = Literal["kit", "program", "note"]
 
 _LONGEST_LINE = 16 * 2**10
@@ -18,7 +20,7 @@ class Line:
     text: str
 
     def __str__(self) -> str:
-        return f"{_MARKS[self.speaker]} {printable(self.text)}"
+        return f"{_MARKS[self.speaker]} {one_line(self.text)}"
 
 
 class Transcript:
@@ -42,8 +44,3 @@ class Transcript:
 
 def clipped(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[:length]}…"
-
-
-def printable(text: str) -> str:
-    """One line that cannot steer a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import attrs
 
 from arena.result import Code
+from arena.text import one_line
 
 _PRECEDENCE = list(Code)
 _MENTIONED_OF_A_KIND = 3
@@ -25,15 +26,8 @@ def summarise(faults: Iterable[Fault]) -> Fault:
         parts += [f"also {code}: {reason}" for reason in reasons[:_MENTIONED_OF_A_KIND]]
         if len(reasons) > _MENTIONED_OF_A_KIND:
             parts.append(f"and {len(reasons) - _MENTIONED_OF_A_KIND} more")
-    return Fault(first.code, printable("; ".join(parts)))
+    return Fault(first.code, one_line("; ".join(parts)))
 
 
 def quoted(text: str, limit: int = 200) -> str:
     return f'"{text[:limit]}{"…" if len(text) > limit else ""}"'
-
-
-def printable(line: str) -> str:
-    """Line breaks and terminal escapes spelt out, so that an example's text stays text."""
-    if line.isprintable():
-        return line
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)

@@ -12,10 +12,11 @@ import attrs
 from arena.errors import ArenaError, describe
 from arena.lend.evidence import Live, judge_evidence
 from arena.lend.example import Proof
-from arena.lend.faults import Fault, printable
+from arena.lend.faults import Fault
 from arena.lend.root import RESERVED_VARIABLES, Root, parent_folder, write_private
 from arena.process import Keeper
 from arena.result import Code, Result, failed, not_run
+from arena.text import one_line
 from arena.tmux import witness
 from arena.tmux.client import NoServer, TmuxError, ask, unglobbed
 from arena.tmux.executable import INSTALL_TMUX, find_tmux
@@ -32,7 +33,7 @@ class CannotLend(ArenaError):
     """No server could be lent, through no fault of the example. `result` says so as a verdict."""
 
     def __init__(self, reason: str, code: Code = Code.ERROR) -> None:
-        super().__init__(reason := printable(reason))
+        super().__init__(reason := one_line(reason))
         self.result: Result = (not_run if code is Code.MISSING_TOOL else failed)(code, reason)
 
 

@@ -17,6 +17,7 @@ from arena.lend.last_look import run_until_stopped
 from arena.lend.loan import CannotLend, Loan, lent_server
 from arena.process import scaled
 from arena.result import Code, Result, failed, passed
+from arena.text import plural
 from arena.tmux.client import TmuxError
 
 
@@ -115,13 +116,9 @@ def _trimmed(screen: str) -> str:
 
 def _proof(example: Example, commands: Sequence[str]) -> str:
     if example.proof == "witness":
-        contact = _counted(len(commands), "command") + " witnessed"
+        contact = plural(len(commands), "command") + " witnessed"
     else:
-        contact = _counted(len(example.sources) or 1, "record")
+        contact = plural(len(example.sources) or 1, "record")
     if example.expect:
-        return f"met {_counted(len(example.expect), 'expectation')} ({contact})"
+        return f"met {plural(len(example.expect), 'expectation')} ({contact})"
     return f"proved contact only ({contact})"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from arena.errors import ArenaError
 from arena.lend.example import Example
-from arena.lend.faults import printable
 from arena.lend.keep import hold_until_dismissed
 from arena.lend.supervisor import lend, mistakes
 from arena.process import KeeperGone
 from arena.result import Result, Status
+from arena.text import one_line
 
 _LINES_OF_A_PANE = 20
 _LABELS = {Status.PASSED: "PASS", Status.FAILED: "FAIL", Status.NOT_RUN: "NOT RUN"}
@@ -17,13 +17,13 @@ _LABELS = {Status.PASSED: "PASS", Status.FAILED: "FAIL", Status.NOT_RUN: "NOT RU
 def try_out(example: Example, *, keep: bool) -> Result:
     """Lend, and print the account: before the server is held, if it is."""
     if problems := list(mistakes(example)):
-        raise ArenaError(*(f"arena lend: {printable(problem)}" for problem in problems))
+        raise ArenaError(*(f"arena lend: {one_line(problem)}" for problem in problems))
     told = False
 
     def tell(result: Result) -> None:
         nonlocal told
         if not told:
-            print("\n".join(map(printable, _account(result))), flush=True)
+            print("\n".join(map(one_line, _account(result))), flush=True)
         told = True
 
     def hold(how_to_attach: str, result: Result) -> None:

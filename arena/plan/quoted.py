@@ -1,13 +1,15 @@
 """What the pages quote, joined to the artifacts that run it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
+
+import attrs
 
 from arena.cache.memo import Memo
 from arena.plan.generators import Resolved
 from arena.quotes.coverage import Coverage, Runner, account
 from arena.quotes.drift import Subject, subjects
-from arena.quotes.model import Quote
+from arena.quotes.model import Quote, Scan
 from arena.quotes.scan import scan_site
 from arena.targets.globs import is_glob
 from arena.targets.project import Project
@@ -31,6 +33,8 @@ class Quoted:
         self._checkouts = checkouts
         self._artifacts = artifacts
         self.scan = scan_site(project, checkouts, memo)
+        if project.site.not_code:
+            self.scan = _run_files_as_code(self.scan, artifacts.values())
         self.drift: dict[str, Subject] = {}
         self._by_file: dict[str, dict[str, list[str]]] = {}
         for subject in subjects(self.scan).values():
@@ -50,6 +54,16 @@ class Quoted:
     @cached_property
     def coverage(self) -> Coverage:
         return account(self._project, self._checkouts, self.scan, map(_runner, self._artifacts.values()))
+
+
+def _run_files_as_code(scan: Scan, artifacts: Iterable[Resolved]) -> Scan:
+    """A wide `not_code` glob must not hide the drift of a file that an artifact runs."""
+    run = {(artifact.tree.name, file) for artifact in artifacts for file in artifact.spec.runs}
+    quotes = (
+        attrs.evolve(quote, not_code=False) if (quote.worktree, quote.file) in run else quote
+        for quote in scan.quotes
+    )
+    return attrs.evolve(scan, quotes=tuple(quotes))
 
 
 def _runner(artifact: Resolved) -> Runner:

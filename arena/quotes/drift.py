@@ -61,7 +61,7 @@ def subjects(scan: Scan) -> dict[str, Subject]:
 
 
 def key_parts(subject: Subject, checkout: Checkout) -> dict[str, str]:
-    """All that the verdict depends on, but for the content of `run_files`."""
+    """All that the verdict depends on, but for the run file's content."""
     parts = {"shown text": _digest(subject.quotes)}
     if listed := _listed(subject, checkout):
         parts["known_drift"] = ascii(listed)
@@ -85,11 +85,6 @@ def _listed(subject: Subject, checkout: Checkout) -> list[tuple[str, str]]:
         for path in entry.path
         if covers(path, subject.file, subject.region, globs=False)
     ]
-
-
-def run_files(subject: Subject, checkout: Checkout) -> tuple[Path, ...]:
-    """Absolute paths. One may be missing, which is a state of its own."""
-    return (checkout.run.path / subject.file,)
 
 
 def blocker(subject: Subject, checkout: Checkout) -> Result | None:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from arena.lend.faults import printable
 from arena.races.model import Access, Defect, Gap, Outcome, Verdict
 from arena.races.verdict import decide
+from arena.text import one_line
 
 _OUTPUT_LINES = 40
 
@@ -66,7 +66,7 @@ def as_json(outcome: Outcome, base: Path) -> dict[str, Any]:
 
 def plain(line: str) -> str:
     """`line` with nothing in it that a terminal would obey."""
-    return printable(line.expandtabs(4))
+    return one_line(line.expandtabs(4))
 
 
 def _details(outcome: Outcome, base: Path) -> Iterator[str]:

@@ -85,7 +85,21 @@ def written_path(project: Project, build: BuildFile, written: str) -> Path:
 
 def _local(project: Project, build: BuildFile, written: str) -> Side:
     path = written_path(project, build, written)
-    return Side(path, "" if path.is_dir() else f"there is no folder {project.show(path)}; check it out there")
+    if not path.is_dir():
+        return Side(path, f"there is no folder {project.show(path)}; check it out there")
+    if _is_empty_submodule(path):
+        return Side(path, f"{project.show(path)} is an empty submodule; run: git submodule update --init")
+    return Side(path)
+
+
+def _is_empty_submodule(path: Path) -> bool:
+    if not os.access(path, os.R_OK) or os.listdir(path):
+        return False
+    for folder in path.parents:
+        if os.path.isfile(modules := folder / ".gitmodules"):
+            listed = re.findall(r'(?m)^\s*path\s*=\s*"?(.*?)"?\s*$', os.fsdecode(modules.read_bytes()))
+            return path.relative_to(folder).as_posix() in listed
+    return False
 
 
 def _pinned(project: Project, build: BuildFile, role: Role, lock: Mapping[str, Entry]) -> Side:

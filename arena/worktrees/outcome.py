@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from arena.errors import ArenaError, describe, did_you_mean
 from arena.result import Code, Result, failed
 from arena.targets.project import Project
+from arena.text import one_line
 
 Outcome = tuple[str, Result]
 
@@ -37,15 +38,11 @@ def tell(outcomes: Iterable[Outcome], if_none: str) -> int:
         passes.append(result.passed)
         lines = [f"{'ok  ' if result.passed else 'FAIL'} {name}  {result.reason}"]
         lines += [f"     {line}" for line in result.output.splitlines()]
-        print("\n".join(map(_printable, lines)), file=sys.stdout if result.passed else sys.stderr, flush=True)
+        print("\n".join(map(one_line, lines)), file=sys.stdout if result.passed else sys.stderr, flush=True)
     if not passes:
         print(if_none)
     return 0 if all(passes) else 1
 
 
 def tell_waiting(name: str) -> None:
-    print(_printable(f"waiting for another arena that is using {name}"), file=sys.stderr, flush=True)
-
-
-def _printable(line: str) -> str:
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
+    print(one_line(f"waiting for another arena that is using {name}"), file=sys.stderr, flush=True)

@@ -123,3 +123,19 @@ def test_the_command_line_gives_the_artifacts_name_and_sources(lapse, options, s
     done = subprocess.run(argv, capture_output=True, text=True)
     summary = "0 passed, 0 skipped, 1 failed" if status else "8 passed, 0 skipped, 0 failed"
     assert (done.returncode, done.stdout.splitlines()[-1]) == (status, summary)
+
+
+def test_a_server_that_the_example_starts_itself_runs_none_of_the_caller_s_start_up_files(
+    tmp_path, monkeypatch
+):
+    for name, value in {"HOME": str(tmp_path), "SHELL": need("bash", "tmux")}.items():
+        monkeypatch.setenv(name, value)
+    (tmp_path / ".profile").write_text("touch ~/profile-ran\n")
+    keys = "'touch ~/typed; tmux wait-for -S up' Enter"
+    inert = f"tmux -f /dev/null new-session -d; tmux send-keys {keys}; tmux wait-for up"
+    script = f'[ -z "$LIBTMUX_ARENA_DESCRIPTOR" ] || exec "$@"; {inert}'
+    program = Program(argv=("sh", "-c", script, "sh", *ADAPTER), cwd=tmp_path)
+    assert (
+        next(run_cases([CASES["inert_without_descriptor"]], program, Limits(120, 60))).verdict is Verdict.PASS
+    )
+    assert [(tmp_path / name).exists() for name in ("typed", "profile-ran")] == [True, False]

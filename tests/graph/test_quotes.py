@@ -73,3 +73,10 @@ def test_a_quote_that_nothing_runs_fails_both_commands_and_its_page(quoting):
     assert "drift:sh/loose%3D%5B1].sh" in quoting.nodes
     quoting.passes("docs/b.md")
     assert {name for name in quoting.nodes if name.startswith("arena:")} == {"arena:sh-b"}
+
+
+def test_not_code_does_not_hide_the_drift_of_a_file_that_runs(quoting):
+    quoting.replace("targets/site.toml", "[languages]", 'not_code = ["**/*.sh"]\n[languages]')
+    quoting.replace(f"{quoting.quoted}/examples/c.sh", "true", "echo drifted")
+    assert quoting.arena("run").returncode == 1
+    assert quoting.nodes["arena:sh-c"]["code"] == "drift"

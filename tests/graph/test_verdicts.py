@@ -190,3 +190,15 @@ def test_a_state_folder_that_cannot_be_made_gets_a_clear_message(counted):
         done = counted.run(*command)
         assert done.returncode == 2
         assert "cannot keep the arena's state in" in done.stderr
+
+
+def test_an_empty_folder_is_an_error_unless_it_is_a_submodule_that_was_not_fetched(site):
+    site.write(
+        "targets/x/BUILD.toml", '[worktree]\npath = "//port"\n[[artifact]]\nname = "x"\nrun = "true"\n'
+    )
+    (site.root / "port").mkdir()
+    site.arena("run")
+    assert site.nodes["lend:x"]["code"] == "error"
+    site.write(".gitmodules", '[submodule "port"]\n\tpath = port\n\turl = ../port\n')
+    site.arena("run")
+    assert site.nodes["lend:x"]["reason"].endswith("run: git submodule update --init")
