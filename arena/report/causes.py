@@ -80,8 +80,9 @@ def _needs(verdict: Entry, failed: Mapping[str, Entry], run: Run | None) -> Sequ
         return run.nodes[verdict.name].needs
     # A merged report comes with no graph, but a verdict's reason names each drift node that failed.
     reason = f"{verdict.result.reason},"
-    named = (name for name in failed if f"{name}:" in reason or f"{name}," in reason)
-    return [f"lend:{label(verdict.name)}", *(name for name in named if name.startswith("drift:"))]
+    drifts = [name for name in failed if name.startswith("drift:")] if "drift:" in reason else []
+    named = [name for name in drifts if f"{name}:" in reason or f"{name}," in reason]
+    return [f"lend:{label(verdict.name)}", *named]
 
 
 def _failure(root: Entry, affected: Sequence[Entry], run: Run | None) -> Failure:
