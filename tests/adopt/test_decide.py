@@ -69,6 +69,7 @@ def test_a_hazard_gets_an_exemption(tmp_path, name, text, code):
             "a.py",
             "import libtmux\nrm = libtmux.Server()\nf(rm.socket_path, x.input())\nrm.new_session().kill()",
         ),
+        ("a.mjs", "execFileSync('tmux', a)"),
         ("a.yaml", f"{WORKSPACE}    - echo $USER"),
     ],
 )

@@ -17,6 +17,7 @@ const answer = ({ a: [42] } as const satisfies object).a![0] as unknown as numbe
 function f(a: string): 1; function f<T>(this: void, a?: T, ...b: T[]): number { return 42 }; \
 const answer = f<1>()
 const is = <T,>(a: T | null): a is T => a !== null; const answer = [null, 42].filter(is)[0]
+namespace a { export type B = 1 }; const answer = 42 as a.b.C
 let answer!: number; try { throw 42 } catch (error: unknown) { answer = error as number }
 abstract class A<T> implements B { private readonly a?: T = 40; abstract f(): 1; \
 declare b: 1; [k: string]: 1 }; \

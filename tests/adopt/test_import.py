@@ -114,7 +114,6 @@ UNPORTABLE = {
     "run: () => ({ ...step('true'), env: { A: '1' } })": 'gave "env": {"A": "1"}',
     "runs: ['go:main.go']": 'runs: "go:main.go" is not "sh:"',
     "runs: ['sh:gone.sh']": "its worktree has no gone.sh",
-    "timeout: 5": 'its key "timeout" means nothing',
 }
 
 
@@ -130,6 +129,28 @@ def test_what_cannot_be_carried_over_is_named_and_fails_until_finished(bare):
     assert victim.read_text() == "mine"
     assert bare.arena("run").returncode == 1
     assert Counter(lends(bare).values()) == {"failed": len(UNPORTABLE), "passed": 1}
+
+
+def test_what_may_not_hold_on_another_machine_gets_a_note(bare):
+    noted = {
+        "run: () => step('a', arch())": "run() depends on os.arch()",
+        "prepare: () => [step('a', process.env.FLAGS ?? '')]": "prepare() depends on $FLAGS",
+        "run: () => step('a', '--sdk=/opt/sdk/1')": "a command names /opt/sdk/1",
+        "timeout: 5": 'its key "timeout" is not carried over',
+    }
+    done = imported(bare, *noted, "", opening="import { arch } from 'node:os'")
+    assert done.returncode == 0, done.stdout + done.stderr
+    notes = [line for line in done.stdout.splitlines() if line.startswith("  sh-")]
+    for number, (line, note) in enumerate(zip(notes, noted.values(), strict=True)):
+        assert line.startswith(f"  sh-{number}: {note}")
+
+
+def test_a_registry_outside_the_project_leaves_no_absolute_path(ports, tmp_path):
+    project = Site(tmp_path / "project")
+    succeeds(project, "import", "../site/scripts/artifacts.mjs")
+    text = (project.root / "targets/ts/BUILD.toml").read_text()
+    assert "{{here}}/../../../site/count.sh" in text
+    assert str(tmp_path) not in text
 
 
 def test_a_write_into_the_worktree_waits_for_the_run(bare):
@@ -152,7 +173,7 @@ def test_this_machines_paths_become_placeholders(bare, tmp_path):
     words = "process.execPath, `-I${port}/include`, `--at=${port}`, `${port}2`, `${process.env.HOME}/bin`"
     assert imported(bare, f"run: () => ({{ cwd: `${{port}}/sub`, command: [{words}] }})").returncode == 0
     [artifact] = loaded(bare, "sh/BUILD.toml")["artifact"]
-    assert artifact["cwd"] == "sub"
+    assert (artifact["cwd"], artifact["tools"]) == ("sub", ["node"])
     assert artifact["run"][2] == 'exec node -I"${1}"/include --at="${2}" "${3}"/port2 "$HOME"/bin'
     assert artifact["run"][4:] == ["{{worktree}}", "{{worktree}}", "{{here}}/../.."]
 

@@ -91,6 +91,7 @@ def test_an_existing_dodo_and_site_file_are_kept(bare):
 
 def test_a_folder_with_no_page_is_told_so(bare):
     assert "found no page" in succeeds(bare, "init")
+    assert bare.arena("tailor", "--check").returncode == 1
 
 
 def test_the_sites_snapshot_is_found(bare):

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
 
 import attrs
@@ -12,6 +13,7 @@ from arena.adopt.toml import command_line
 from arena.plan.generators import leaves
 
 _READS = ("readFile", "readdir", "exists", "stat", "access")
+_LOCAL_PATH = re.compile(r"(?:^|(?<=[=:\s]))/(?:home|Users|root|tmp|private|var|opt|mnt|nix|srv)/[^\s:]+")
 _WRITE = 'mkdir -p "${1%/*}" && printf %s "$2" > "$1"'
 
 
@@ -21,7 +23,6 @@ class Carried:
 
     entry: Entry
     runs: tuple[str, ...]
-    sources: tuple[str, ...]
     prepare: tuple[Command, ...]
     run: Command
     notes: tuple[str, ...]
@@ -29,7 +30,7 @@ class Carried:
 
 
 def carry(entry: Entry, places: Places) -> Carried:
-    notes: list[str] = []
+    notes = [f'its key "{key}" is not carried over: the arena has none like it' for key in entry.unknown_keys]
     faults = [places.show(fault) for fault in entry.faults]
     run = entry.run or Command(".", ("false",))
     before = list(_replayed("prepare", entry.prepare_effects, entry.prepare, places, notes, faults))
@@ -39,9 +40,19 @@ def carry(entry: Entry, places: Places) -> Carried:
         if _is_outside(command.cwd):
             faults.append(f"`{command_line(command.argv)}` starts in {command.cwd}, outside the worktree")
     prepare = [command for command in prepare if not _is_outside(command.cwd)]
-    runs = tuple(_runs(entry, faults))
+    notes += [
+        f"a command names {path}, which other machines may lack"
+        for command in (*prepare, run)
+        for word in command.argv
+        for path in _LOCAL_PATH.findall(word)
+    ]
     return Carried(
-        entry, runs, entry.sources, tuple(prepare), run, tuple(notes), tuple(dict.fromkeys(faults))
+        entry=entry,
+        runs=tuple(_runs(entry, faults)),
+        prepare=tuple(prepare),
+        run=run,
+        notes=tuple(dict.fromkeys(notes)),
+        faults=tuple(dict.fromkeys(faults)),
     )
 
 
@@ -72,7 +83,9 @@ def _replayed(
     """Commands that do what the function did to the disk, where some can."""
     for effect in effects:
         path = places.show(effect.path)
-        if effect.call in _READS:
+        if effect.call == "machine":
+            notes.append(f"{call}() depends on {path}; it was imported for this machine's value")
+        elif effect.call in _READS:
             if any(passes_on(command, effect.path) for command in returned):
                 notes.append(f"{call}() reads {path}; `sh -c` now passes its content to the command")
             else:

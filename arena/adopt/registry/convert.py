@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from tempfile import gettempdir
 
 import attrs
 
@@ -45,7 +46,15 @@ def convert(registry: Registry, root: Path) -> list[Converted]:
 
 def _places(registry: Registry, entry: Entry, root: Path) -> Places:
     own = entry.worktree
-    folders = {os.path.expanduser("~"): _HOME, str(root): Piece("text", "{{here}}/../..")}
+    home = os.path.expanduser("~")
+    folders = {home: _HOME}
+    # What lies around both the project and the registry moves with them, unless it is everybody's folder.
+    around = os.path.commonpath([root, registry.file])
+    is_everybodys = any(Path(folder).resolve().is_relative_to(around) for folder in (home, gettempdir()))
+    for near in (os.path.dirname(registry.file), str(root), *([] if is_everybodys else [around])):
+        if near == str(root) or not Path(near).is_relative_to(root):
+            relative = os.path.relpath(near, root)
+            folders[near] = Piece("text", "{{here}}/../.." + ("" if relative == "." else f"/{relative}"))
     for other in (*(each.worktree for each in registry.entries), own):
         relative = os.path.relpath(os.path.realpath(other), os.path.realpath(own))
         piece = Piece("text", "{{worktree}}" if relative == "." else "{{worktree}}/" + relative)
@@ -93,8 +102,8 @@ def _artifact(
     keys = {
         "name": each.entry.name,
         "runs": each.runs or None,
-        "sources": each.sources or None,
-        "tools": [tool for tool in each.entry.tools if tool not in common_tools] or None,
+        "sources": each.entry.sources or None,
+        "tools": [tool for tool in _tools(each) if tool not in common_tools] or None,
     }
     if not each.faults:
         return toml.table(
@@ -103,6 +112,14 @@ def _artifact(
     known = toml.table("", _commands(each.prepare, each.run)).splitlines()
     comment = f"TODO, not carried over: {'; '.join(each.faults)}. What is known of its commands is below."
     return toml.table("[[artifact]]", keys | dict(recipe), comment) + "".join(f"# {line}\n" for line in known)
+
+
+def _tools(each: Carried) -> list[str]:
+    """The arena counts each command's first word as a tool, but cannot see into `sh -c`."""
+    wrapped = len({command.cwd for command in each.prepare}) > 1
+    hidden = [c.tool for c in each.prepare if wrapped and c.cwd != "." and c.tool != "sh"]
+    hidden += [c.tool for c in (*each.prepare, each.run) if c.tool != c.argv[0] == "sh"]
+    return list(dict.fromkeys(filter(None, [*each.entry.tools, *hidden])))
 
 
 def _unfinished(each: Carried) -> dict[str, object]:

@@ -62,9 +62,9 @@ def _spans(node: Node) -> Iterator[tuple[int, int, str]]:
         yield node.end_byte - 1, node.end_byte, ")"
     elif node.type in _TYPES:
         yield node.start_byte, node.end_byte, ""
-    elif node.type in ("as_expression", "satisfies_expression"):
-        yield from _spans(node.children[0])
-        yield node.children[0].end_byte, node.end_byte, ""
+    elif operand := _cast_operand(node):
+        yield from _spans(operand)
+        yield operand.end_byte, node.end_byte, ""
     elif _is_type_entry(node, marks):
         comma = node.next_sibling
         yield node.start_byte, (comma if comma and comma.type == "," else node).end_byte, ""
@@ -81,6 +81,13 @@ def _spans(node: Node) -> Iterator[tuple[int, int, str]]:
                 yield from _spans(child)
 
 
+def _cast_operand(node: Node) -> Node | None:
+    """The `x` of `x as T`. The grammar reads `x as a.b.C` as `(x as a.b).C`, which this undoes."""
+    while node.type in ("member_expression", "subscript_expression"):
+        node = node.children[0]
+    return node.children[0] if node.type in ("as_expression", "satisfies_expression") else None
+
+
 def _split_arrow(node: Node) -> Node | None:
     """Where `node` is an arrow function's return type of several lines, the ")" before it."""
     before, after = node.prev_sibling, node.next_sibling
@@ -92,7 +99,11 @@ def _is_type_statement(node: Node, marks: set[str]) -> bool:
     if node.type in ("import_statement", "export_statement"):
         declared = node.child_by_field_name("declaration")
         reexport = re.match(rb"export\s+type\b", node.text or b"") is not None
-        return "type" in marks or reexport or (declared is not None and declared.type in _STATEMENTS)
+        return "type" in marks or reexport or (declared is not None and _is_type_statement(declared, set()))
+    if node.type == "internal_module" and (body := node.child_by_field_name("body")):
+        return all(
+            inner.type == "comment" or _is_type_statement(inner, set()) for inner in body.named_children
+        )
     is_field = node.type == "public_field_definition"
     return node.type in _STATEMENTS or (is_field and not marks.isdisjoint(("declare", "abstract")))
 

@@ -5,6 +5,7 @@
 import childProcess from 'node:child_process'
 import fs from 'node:fs'
 import module from 'node:module'
+import os from 'node:os'
 import { join, resolve } from 'node:path'
 import { fileURLToPath, pathToFileURL } from 'node:url'
 
@@ -82,7 +83,27 @@ function intercept() {
   for (const name of ['exec', 'execSync', 'execFile', 'execFileSync', 'fork', 'spawn', 'spawnSync']) {
     watch(childProcess, name, ([program], proceed) => (loaded ? refuse(`starts ${program} itself`) : proceed()))
   }
+  noticeMachine()
   module.syncBuiltinESMExports()
+}
+
+// A command that was made from one of these may be right for this machine alone.
+function noticeMachine() {
+  const notice = (what, value, isOutermost = !busy) => {
+    if (loaded && isOutermost) effects.push({ call: 'machine', path: what, text: '', mode: '' })
+    return value
+  }
+  for (const name of ['arch', 'availableParallelism', 'cpus', 'hostname', 'machine', 'platform', 'tmpdir', 'type']) {
+    watch(os, name, (_, proceed) => notice(`os.${name}()`, proceed(), true))
+  }
+  for (const name of ['arch', 'platform']) {
+    const value = process[name]
+    Object.defineProperty(process, name, { get: () => notice(`process.${name}`, value) })
+  }
+  process.env = new Proxy(process.env, {
+    get: (env, name) => (typeof name === 'string' && name !== 'HOME' ? notice(`$${name}`, env[name]) : env[name]),
+    set: (env, name, value) => Reflect.set(env, name, value),
+  })
 }
 
 async function attempt(call) {

@@ -30,13 +30,16 @@ _HINTS = {
 
 @attrs.frozen
 class Command:
+    """`tool` is the program that it needs on PATH, which a `sh -c` around it would hide."""
+
     cwd: str
     argv: Argv
+    tool: str = ""
 
 
 @attrs.frozen
 class Effect:
-    """A call to node:fs. `text` is what it writes, or the path that it copies."""
+    """A call to node:fs, or a look at the "machine". `text` is what it writes, or the path that it copies."""
 
     call: str
     path: str
@@ -58,6 +61,7 @@ class Entry:
     run: Command | None
     prepare_effects: tuple[Effect, ...]
     run_effects: tuple[Effect, ...]
+    unknown_keys: tuple[str, ...]
     faults: tuple[str, ...]
 
 
@@ -65,6 +69,7 @@ class Entry:
 class Registry:
     """`build` is the folder that its functions were given, and `node` the program that ran them."""
 
+    file: str
     entries: tuple[Entry, ...]
     on_load: tuple[Effect, ...]
     build: str
@@ -97,7 +102,9 @@ def probe(file: Path, root: Path) -> Registry:
     if mistakes := _mistakes([entry["fields"] for entry in answer["entries"]]):
         raise ArenaError(*(one_line(f"{file}: {mistake}") for mistake in mistakes))
     entries = tuple(_entry(entry, root) for entry in answer["entries"])
-    return Registry(entries, _effects(answer["onLoad"]), str(scratch / "build"), answer["node"])
+    return Registry(
+        os.path.realpath(file), entries, _effects(answer["onLoad"]), str(scratch / "build"), answer["node"]
+    )
 
 
 def _mistakes(entries: list[dict[str, Any]]) -> list[str]:
@@ -116,8 +123,7 @@ def _mistakes(entries: list[dict[str, Any]]) -> list[str]:
 
 def _entry(answer: dict[str, Any], root: Path) -> Entry:
     fields = answer["fields"]
-    faults = [f'its key "{key}" means nothing to the import' for key in answer["keys"] if key not in _FIELDS]
-    faults += [
+    faults = [
         f"{call}() failed: {answer[call]['error']}" for call in ("prepare", "run") if "error" in answer[call]
     ]
     if not isinstance(worktree := answer["worktree"].get("value"), str) or not worktree:
@@ -143,6 +149,7 @@ def _entry(answer: dict[str, Any], root: Path) -> Entry:
         run=_command(answer["run"]["value"], "run", faults) if "value" in answer["run"] else None,
         prepare_effects=_effects(answer["prepare"]["effects"]),
         run_effects=_effects(answer["run"]["effects"]),
+        unknown_keys=tuple(key for key in answer["keys"] if key not in _FIELDS),
         faults=tuple(faults),
     )
 

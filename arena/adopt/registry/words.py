@@ -40,7 +40,8 @@ class Places:
         else:
             argv = _through_shell(words)
         cwd = os.path.normpath(self.show(command.cwd).replace("{{worktree}}", "."))
-        return Command(cwd, argv)
+        program = "".join(piece.value for piece in words[0])
+        return Command(cwd, argv, program if re.fullmatch(r"[\w.+-]+", program) else "")
 
     def show(self, word: str) -> str:
         return "".join(piece.value for piece in self._pieces(word))

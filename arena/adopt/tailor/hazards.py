@@ -80,7 +80,7 @@ _OBSTACLES = (
     _Rule(
         "needs-terminal",
         "attaches a client with",
-        rf"\btmux{_GAP}(?:-2{_GAP})?(?:attach(?:-session)?|at?)(?![\w-])"
+        rf"\btmux{_GAP}(?:-2{_GAP})?attach\b|\btmux\s+at?(?![\w-])"
         r"|\battach-session\b|\.[Aa]ttach(?:_session)?(?=\()"
         r"|\btmux\s+new(?:-session)?(?![\w-])(?!(?:.|\\\n)*\s-\w*d)|\btmuxp\s+load\b(?!.*\s-d)",
         _SCRIPTS,

@@ -99,6 +99,8 @@ def propose(plan: Plan) -> Tailoring:
         site = read(root / SITE_FILE) if (root / SITE_FILE).exists() else ""
         texts[SITE_FILE] = toml.extended(site, "not_code", not_code)
         said[SITE_FILE] = [f"not code: {entry}" for entry in not_code]
+    if not plan.quoted.scan.pages and not coverage.unread:
+        to_do.append(f"no page is listed. Name yours in `pages` of {SITE_FILE}")
     to_do += [problem.message for problem in coverage.problems if problem.code is not Code.UNACCOUNTED]
     return Tailoring(texts, said, list(dict.fromkeys([*to_do, *_drift(plan)])))
 
