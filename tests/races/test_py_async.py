@@ -67,6 +67,17 @@ DEFECTS = {
         """,
         [3, 5],
     ),
+    "lost-task that only the loop knew of": (
+        """
+        async def main():
+            import gc
+            task = asyncio.create_task(asyncio.Event().wait())
+            await asyncio.sleep(0)
+            del task
+            gc.collect()
+        """,
+        [4],
+    ),
     "blocked-loop below a helper": (
         """
         def slow():
