@@ -53,7 +53,7 @@ class PortableKeys:
 
     def _files(self, tree: Tree) -> list[FileSet]:
         if _is_opaque(tree):
-            return [FileSet(tree, lambda _: [file for file in tree.here_files() if not tree.is_page(file)])]
+            return [FileSet(tree, lambda _: {*tree.here_files()} - tree.pages())]
         plan, build = self._plan, tree.build
         libraries = tuple(glob for library in build.libraries for glob in library.files)
         return [
