@@ -30,6 +30,7 @@ def main(folders: list[str]) -> None:
             for kind, count in sorted(Counter(hit.kind for hit in hits).items()):
                 print(f"  {kind}: {count}")
                 for place in (hit.accesses[0] for hit in hits if hit.kind == kind):
+                    assert place.file is not None  # A lint hit is always in a file that was read.
                     text = place.file.read_text(errors="replace").split("\n")[place.line - 1].strip()
                     print(f"    {place.file.relative_to(root)}:{place.line}: {text}")
 

@@ -9,6 +9,7 @@ import attrs
 
 from arena.errors import did_you_mean
 from arena.plan.generators import GENERATOR_PLACEHOLDERS, NAMING_KEYS, leaves
+from arena.quotes.model import PAGE_SUFFIXES
 from arena.targets.model import Artifact, BuildFile, Conformance, Expectation, Race
 from arena.targets.placeholders import unknown
 
@@ -85,6 +86,14 @@ def check_resolved(artifact: Artifact) -> Iterator[str]:
         yield 'sources: only an adapter can name a source, and proof is "witness".'
     if len(set(artifact.sources)) < len(artifact.sources):
         yield "sources: a name is given twice."
+    if not set(artifact.sources).isdisjoint(artifact.runs):
+        # Where sources are files, a page without one would count as executed on no evidence.
+        pages = [file for file in artifact.runs if file.endswith(PAGE_SUFFIXES)]
+        yield from (
+            f'sources: "{page}" is in runs, and must be here too.'
+            for page in pages
+            if page not in artifact.sources
+        )
 
 
 def _race(race: Race, build: BuildFile) -> Iterator[str]:

@@ -118,3 +118,11 @@ def test_every_mistake_of_every_file_comes_in_one_go(site):
 def test_a_folder_that_is_no_project_says_how_to_start(site):
     done = site.arena("run")
     assert (done.returncode, done.stderr.endswith("Run: arena init\n")) == (2, True)
+
+
+def test_a_page_that_runs_must_be_a_source_where_the_others_are(site):
+    for page in ("a.md", "b.md"):
+        site.write(f"targets/go/{page}", "")
+    assert problems(site, f'{GOOD}runs = ["*.md", "a.sh"]\nsources = ["a.md"]') == [
+        'artifact "go-a": sources: "b.md" is in runs, and must be here too.'
+    ]
