@@ -1,5 +1,7 @@
 """Wording that messages share, and other programs' text made safe to show."""
 
+from collections.abc import Sequence
+
 
 def one_line(text: str) -> str:
     """Line breaks and control characters spelt out, so that a terminal shows them and obeys none."""
@@ -19,3 +21,8 @@ def _spelt_out(text: str, keep: str) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int) -> str:
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")

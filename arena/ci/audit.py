@@ -20,10 +20,9 @@ from arena.plan.generators import Resolved
 from arena.plan.ownership import FileSet, with_dependencies
 from arena.plan.selection import artifacts_in
 from arena.report.model import Entry, Report
-from arena.report.wording import listed
 from arena.result import Code, Result, Status
 from arena.targets.project import STATE
-from arena.text import plural
+from arena.text import listed, plural
 from arena.worktrees.outcome import attempt
 
 _SHOWN = 3

@@ -10,8 +10,8 @@ from arena.ci.manifest import Manifest
 from arena.ci.reading import Filed
 from arena.nodes.verdict import deciding
 from arena.report.model import Entry, Report
-from arena.report.wording import listed
 from arena.result import Code, Status
+from arena.text import listed
 
 _RUNS_CODE = ("lend:", "conform:", "race:")
 _SHOWN = 5

@@ -13,7 +13,7 @@ from arena.result import Code, Result, failed, passed
 from arena.targets.globs import matcher
 from arena.targets.model import BuildFile, Exemption
 from arena.targets.project import Project
-from arena.text import plural, printable
+from arena.text import listed, plural, printable
 from arena.worktrees.checkout import Checkout
 
 __all__ = ["Coverage", "File", "Problem", "Runner", "account", "exemption_for", "verdict"]
@@ -113,8 +113,8 @@ def _quote_problems(scan: Scan, checkouts: Mapping[str, Checkout]) -> Iterator[P
         if quote.error:
             yield Problem(Code.BROKEN_QUOTE, f"{place(quote, scan.root)}: {quote.error}")
         elif (checkout is None or checkout.run.absent) and is_stale(quote):
-            listed = [path for entry in checkout.build.known_drift for path in entry.path] if checkout else []
-            if not any(covers(path, quote.file, quote.region, globs=False) for path in listed):
+            known = [path for entry in checkout.build.known_drift for path in entry.path] if checkout else []
+            if not any(covers(path, quote.file, quote.region, globs=False) for path in known):
                 where, finding = place(quote, scan.root), stale_finding(quote)
                 detail = diff(finding.shown, finding.other, where, quote.key)
                 yield Problem(Code.DRIFT, f"{where}: {finding.how}", detail)
@@ -135,8 +135,7 @@ def _unaccounted(file: File, project: Project) -> Iterator[Problem]:
 
 
 def _places(quotes: Sequence[Quote], root: Path) -> str:
-    more = f" and {len(quotes) - 3} more" if quotes[3:] else ""
-    return ", ".join(place(quote, root) for quote in quotes[:3]) + more
+    return listed([place(quote, root) for quote in quotes], 3)
 
 
 def _entry_problems(build: BuildFile, files: list[File], is_whole: bool) -> Iterator[Problem]:
