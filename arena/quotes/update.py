@@ -28,14 +28,13 @@ def update_page(page: Path, quotes: Sequence[Quote]) -> None:
 def rewrite(text: str, stale: Sequence[Quote], *, mdx: bool) -> str:
     lines = _LINE.findall(text)
     fences = _fences(split_lines(text), mdx)
+    _refuse_open_fences(lines, fences)
     pieces: list[str] = []
     starts, done, shift = {}, 0, 0
     for quote in sorted({quote.line: quote for quote in stale}.values(), key=lambda quote: quote.line):
         fence = fences.get(quote.line)
         if fence is None or fence.text != quote.pasted:
             raise Broken(f"the fence on line {quote.line} has changed since it was read")
-        if not fence.is_closed:
-            raise Broken(f"the fence on line {quote.line} is never closed")
         body = _body(lines[quote.line - 1], quote.text or "")
         pieces += [*lines[done : quote.line], *body]
         starts[quote.line + shift] = quote
@@ -58,6 +57,19 @@ def _fences(lines: Sequence[str], mdx: bool, offset: int = 0) -> dict[int, block
             if (directive := myst.directive_of(block.info)) and myst.holds_markdown(directive[0]):
                 fences |= _fences(block.body, mdx, line)
     return fences
+
+
+def _refuse_open_fences(lines: Sequence[str], fences: dict[int, blocks.Block]) -> None:
+    """One that is left open ends at a later fence's edge, and an update would erase the prose between."""
+    for line, fence in fences.items():
+        if not fence.is_closed:
+            raise Broken(f"the fence on line {line} is never closed")
+        if edge := re.search("`{3,}|~{3,}", lines[line - 1]):
+            for inner, text in enumerate(fence.body, line + 1):
+                if re.match(f" {{0,3}}{edge[0]}", text):
+                    raise Broken(
+                        f"the fence on line {line} runs into the one on line {inner}. Close it first"
+                    )
 
 
 def _body(opening: str, text: str) -> list[str]:

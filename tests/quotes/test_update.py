@@ -84,6 +84,12 @@ def test_empty_fences_and_fresh_copies_are_not_touched(folder):
         ('```py file="ticks.py"\nold()\n```\n', "ticks.py would close the fence on line 4"),
         (':::{note}\n```py file="colons.py"\nold()\n```\n:::\n', "colons.py would close the fence on line 5"),
         ('```py file="a.py"\nold()\n\nThe rest of the page\n', "the fence on line 4 is never closed"),
+        (
+            '```py file="a.py"\nold()\n\nProse\n\n```sh\nls\n```\n',
+            "the fence on line 4 runs into the one on line 9",
+        ),
+        ('```py file="a.py"\nold()\n\nProse\n\n```\nls\n```\n', "the fence on line 11 is never closed"),
+        ('```py file="a.py"\nold()\nProse\n```\nls\n```\n ```sh\n```\n', "the fence on line 9 runs into"),
     ],
 )
 def test_any_error_leaves_that_whole_page_alone(folder, rest, cause):
@@ -101,3 +107,10 @@ def test_a_page_keeps_its_link_and_its_mode(folder):
     assert folder.arena("--update", "page.md")[0] == 0
     assert (os.readlink("page.md"), os.stat("real.txt").st_mode & 0o777) == ("real.txt", 0o640)
     assert "new()" in folder.read("real.txt")
+
+
+def test_a_copy_may_hold_fences_that_cannot_close_its_own(folder):
+    page = '````md file="a.md"\n```sh\nold\n```\n~~~~sh\n````\n'
+    folder.write({"a.md": "new\n", "page.md": page})
+    assert folder.arena("--update", "page.md")[0] == 0
+    assert folder.read("page.md") == '````md file="a.md"\nnew\n````\n'
