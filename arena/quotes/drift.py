@@ -1,5 +1,6 @@
 """Drift: is the text that a page shows the text that runs?"""
 
+import contextlib
 import hashlib
 import os
 from collections import defaultdict
@@ -166,18 +167,26 @@ def compare(quote: Quote, run: Source) -> Finding:
     """Raises Broken if the run side marks the region, but badly."""
     from arena.quotes.dialects import select, without_markers
 
+    def selected() -> list[str]:
+        return without_markers(quote.selector, [text for _, text in select(quote.selector, run)])
+
     shown = without_markers(quote.selector, quote.excerpt.split("\n"))
     if quote.selector.by == "lines":
-        return _in_order(shown, without_markers(quote.selector, run.lines), "quoted by line number")
+        finding = _in_order(shown, without_markers(quote.selector, run.lines), "quoted by line number")
+        # A list of ranges may go backwards, or name a line twice.
+        with contextlib.suppress(Broken):
+            if finding.fault and normal(shown) == normal(selected()):
+                return Finding("quoted by line number: the same text on the same lines")
+        return finding
     try:
-        selected = [text for _, text in select(quote.selector, run)]
+        there = normal(selected())
     except NoMarkers:
         return _in_order(shown, without_markers(quote.selector, run.lines), "no markers on the run side")
-    shown, selected = normal(shown), normal(without_markers(quote.selector, selected))
+    shown = normal(shown)
     how = "compared as a whole file" if quote.selector.by == "file" else "compared between markers"
-    if shown == selected:
+    if shown == there:
         return Finding(f"{how}: the same text")
-    return Finding(f"{how}: the run side differs", True, shown, selected)
+    return Finding(f"{how}: the run side differs", True, shown, there)
 
 
 def _in_order(shown: list[str], lines: list[str], why: str) -> Finding:

@@ -45,14 +45,14 @@ def quotes_of(
     """Each quote once, however many pages include the part that holds it."""
     includers = {page: record["includes"] for page, record in records.items() if "includes" in record}
     included = {part for parts in includers.values() for part in parts}
-    # A part may need its page's folder or attributes, so read alone it is never broken.
+    # A part may need its page's folder or attributes, so read alone only its native fences can be broken.
     parts = {part for page, parts in includers.items() if page not in included for part in parts}
     is_not_code, selector_of = cache(_not_code_test(project)), cache(_selector)
     rows: dict[tuple[Any, ...], None] = {
         (row[0] or page, *row[1:]): None
         for page, record in records.items()
         for row in record["quotes"]
-        if page not in parts or row[9] is None
+        if page not in parts or row[9] is None or row[11] == "native"
     }
     for page, line, path, worktree, file, region, text, excerpt, pasted, error, absent, *selector in rows:
         quote = Quote(

@@ -206,3 +206,26 @@ def test_a_key_follows_the_shown_text_and_nothing_else(site):
     assert [name for name, key in site.each_subject(drift.key_parts).items() if key != before[name]] == [
         "py/a.py#one"
     ]
+
+
+@pytest.mark.parametrize(
+    ("page", "line"),
+    [
+        ('```py file="a.py"\n```\n', "- {{ region: eu-{} }}"),
+        ("```\n{{#include quoted/a.py}}\n```\n", "const ANCHOR: usize = {};"),
+        ("```\n{{#include quoted/a.py:1:2}}\n```\n", "go({}); // ANCHOR: one"),
+    ],
+)
+def test_code_is_compared_although_it_looks_like_a_marker(site, page, line):
+    site.write({"page.md": page, **dict.fromkeys(["quoted/a.py", "run/a.py"], f"a\n{line.format(1)}\n")})
+    assert one(site).passed
+    site.write({"run/a.py": f"a\n{line.format(2)}\n"})
+    assert one(site).code is Code.DRIFT
+
+
+def test_lines_may_be_quoted_out_of_order(site):
+    site.write({"page.md": "```{literalinclude} quoted/a.py\n:lines: 8,1,1\n```\n"})
+    assert one(site).passed
+    for run in (MARKED.replace("two()", "three()"), "head()\n"):
+        site.write({"run/a.py": run})
+        assert one(site).code is Code.DRIFT

@@ -65,6 +65,7 @@ def test_any_comment_syntax_marks_a_region(comment):
             "{ region: demo }",
         ),
         *('"# region: demo",', "['# region: demo']", "# subregion: demo", "x = 1  # region: demo"),
+        *("- { region: demo }", "[{ region: demo }]", "}, { region: demo }", "$region: String!"),
     ],
 )
 def test_code_that_looks_like_a_marker_is_not_one(code):

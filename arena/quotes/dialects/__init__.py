@@ -20,6 +20,7 @@ __all__ = ["read_page", "select", "without_markers"]
 
 
 _RST_DIRECTIVE = re.compile(r"\s*+\.\. (?:literal)?include::")
+_CODE = re.compile(r"\s*+(?!(?i:rem|dnl|c)\s)\w")
 
 
 def read_page(path: Path, top: Path, site: Site, sources: Sources) -> Findings:
@@ -53,7 +54,7 @@ def select(selector: Selector, source: Source) -> Lines:
 
 
 def without_markers(selector: Selector, lines: Sequence[str]) -> list[str]:
-    """Marker lines often live on the quoted side only, so drift leaves them out of both."""
+    """Markers often live on the quoted side only, so drift leaves their lines out of both, but for code."""
     markers = getattr(importlib.import_module(f"{__name__}.{selector.dialect}"), "MARKERS", None)
     marked = {marker.line for marker in markers.find(lines)} if markers else set()
-    return [line for number, line in enumerate(lines) if number not in marked]
+    return [line for number, line in enumerate(lines) if number not in marked or _CODE.match(line)]

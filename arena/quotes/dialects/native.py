@@ -31,7 +31,7 @@ _SELECTING = re.compile(r"lines?|range|start.*|end.*|from|to|tags?|anchor|sectio
 _NUMBERING = re.compile(r"start(?:ing)?[-_]?line[-_]?(?:number|no)|start[-_]?from", re.I)
 
 # Any run of punctuation opens a comment somewhere, so what opens a string, a list item or a literal is named.
-_NOT_A_COMMENT = r"""[-+.,(\[{|&]\s*\w|[(\[{]*(?P<quote>["'`]).*(?P=quote)"""
+_NOT_A_COMMENT = r"""[-+.,(\[{|&$]\s*\w|[^\w#/;%]*[({,]\s*\w|[(\[{]*(?P<quote>["'`]).*(?P=quote)"""
 _LEADER = rf"(?!{_NOT_A_COMMENT})(?:[^\w\s]++\s*+){{1,3}}+|@?(?i:rem|dnl)\s+|[Cc]\s+"
 _MARKER = re.compile(rf"\s*+(?:{_LEADER})(?:pragma\s+)?(?P<end>end)?region\b(?P<colon>\s*:)?(?P<rest>.*)")
 _CLOSER = re.compile(r"(?:-->|--\}\}|--%>|\*/\}?|\*\)|-\}|#[}>]|\*@|%>|\|#|\]\]|=#)$")
