@@ -154,3 +154,51 @@ def test_nesting_too_deep_to_read_is_refused_rather_than_skipped(folder, text):
     folder.write({"p.md": text})
     status, _, err = folder.arena("p.md")
     assert (status, "deep" in err) == (2, True)
+
+
+def test_a_broken_native_fence_counts_although_another_markup_includes_its_page(folder):
+    folder.write({"index.rst": ".. include:: p.md", "p.md": '```py file="gone.py"\n```\n'})
+    assert folder.shown() == ["gone.py does not exist"]
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "Write `<pre>` or `<!--`.",
+        "<pre>\n\n</pre>",
+        "Text\n    ```\n    a\n\n    ```",
+        "```a``` is code.",
+        "- ```\n  ```",
+    ],
+)
+def test_a_part_of_the_page_after_code_is_still_no_quote(folder, before):
+    folder.write({"n.py": "one", "part.txt": "<<< n.py", "p.md": f'{before}\n\n--8<-- "part.txt"\n'})
+    assert folder.shown("p.md") == ["one"]
+
+
+@pytest.mark.parametrize(
+    ("page", "text"),
+    [
+        ("p.rst", "Go\n==\n" + RST),
+        ("p.rst", ".. _label:\n\n   " + RST),
+        ("p.rst", f"+{'-' * 26}+\n|- .. literalinclude:: n.py|\n+{'-' * 26}+"),
+        ("p.md", "Term\n: ```{literalinclude} n.py\n  ```"),
+        ("p.md", "Term\n:   Text\n\n    ```{literalinclude} n.py\n    ```"),
+        ("p.md", "[^a]: Text\n\n    ```{literalinclude} n.py\n    ```"),
+        ("p.md", "```{LiteralInclude} n.py\n```"),
+        ("p.md", 'Text\n    ```py\n    --8<-- "n.py"\n    ```'),
+        ("p.md", '<div markdown>\n~~~py\n--8<-- "n.py"\n~~~\n</div>'),
+        ("p.md", '<details>\n```py\na\n\n--8<-- "n.py"\n```\n</details>'),
+        ("p.md", "<div>\n<pre>\n\n{{#include n.py}}\n</pre></div>"),
+        ("p.md", "<Demo />\n<<< n.py"),
+        ("p.md", "[[toc]]\n<<< n.py"),
+        ("p.md", "[a]: b.md\n<<< n.py"),
+        ("p.adoc", f"====\nRun:\n{ADOC}n.py[]\n----\n===="),
+        ("p.adoc", f"====\nText\n====\n\nNext\n----\n\n{ADOC}n.py[]"),
+        ("p.adoc", f":doctype: book\nifdef::doctype-book[]\n{ADOC}n.py[]"),
+        ("p.adoc", f'ifeval::["{{outfilesuffix}}" == ".html"]\n{ADOC}n.py[]'),
+    ],
+)
+def test_a_quote_is_found_wherever_its_renderer_finds_it(folder, page, text):
+    folder.write({"n.py": "one", page: text})
+    assert folder.shown(page) == ["one"]

@@ -31,6 +31,11 @@ _BUILT_IN = {
     "basebackend": "html",
     "filetype": "html",
     "doctype": "article",
+    "asciidoctor-version": "2",
+    "outfilesuffix": ".html",
+    "safe-mode-level": "0",
+    "safe-mode-name": "unsafe",
+    "safe-mode-unsafe": "",
     "sp": " ",
 }
 
@@ -57,6 +62,7 @@ class Attributes:
         path, root = page.document, str(page.sources.root)
         given = {name.lower(): value for name, value in page.site.asciidoc_attributes.items()}
         values = _BUILT_IN | {"docdir": str(path.parent), "docfile": str(path), "docname": path.stem}
+        values["docfilesuffix"] = path.suffix
         values |= {name: value.removesuffix("@").replace("{root}", root) for name, value in given.items()}
         return cls(values, frozenset(name for name, value in given.items() if not value.endswith("@")))
 
@@ -89,7 +95,8 @@ class Attributes:
 
     def _is_set(self, names: str) -> bool:
         test, separator = (any, ",") if "," in names else (all, "+")
-        return test(name in self.values for name in names.lower().split(separator))
+        doctype = f"doctype-{self.values.get('doctype')}"
+        return test(name in self.values or name == doctype for name in names.lower().split(separator))
 
     def _compare(self, expression: str) -> bool:
         found = _COMPARISON.fullmatch(_REFERENCE.sub("", self.fill(expression)))
@@ -113,6 +120,8 @@ class Blocks:
     _closer: str | None = None
     _pending: dict[str, str] = attrs.field(factory=dict)
     _paragraph: list[str] = attrs.field(factory=list)
+    # The delimiters of the open blocks that hold markup. There are no titles in those.
+    _around: set[str] = attrs.field(factory=set)
 
     @classmethod
     def literal(cls) -> "Blocks":
@@ -131,7 +140,7 @@ class Blocks:
                 self.verbatim, self.is_comment, self._closer = None, False, None
         elif not text:
             self._paragraph = []
-        elif self._underlines_title(text):
+        elif not self._around and self._underlines_title(text):
             self._paragraph, self._pending = [], {}
         elif _DELIMITER.fullmatch(text):
             self._delimit(text)
@@ -158,6 +167,7 @@ class Blocks:
         elif text[0] in "-.`" and (text != "--" or self._style() in _VERBATIM_STYLES):
             self._open("```" if text[0] == "`" else text)
         else:
+            self._around ^= {text}
             self._paragraph, self._pending = [], {}
 
     def _open(self, closer: str, *, is_comment: bool = False) -> None:

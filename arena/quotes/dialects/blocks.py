@@ -14,7 +14,12 @@ from arena.quotes.model import Broken
 _NESTING = 100
 _LAZY_LINES = 8
 _COLON_FENCE = re.compile(r"(:{3,})[ \t]*(\{[\w:.-]+\}.*)")
-_CONTAINER_EDGE = re.compile(r":{3,}|/{3,}(?: |$)|\+\+\+|%|\([^\s()]+\)=$")
+_CONTAINER_EDGE = re.compile(
+    r":{3,}|/{3,}(?: |$)|\+\+\+|%|\([^\s()]+\)=$"
+    # A link's definition, and VitePress's table of contents and components, end with their line too.
+    r"|\[(?!\^)[^\]]++\]: *\S|\[\[toc\]\]|<[A-Z][^<>]*(?:/>|></\w+>)\s*$"
+)
+_HANGING = re.compile(r":[ \t]+|\[\^[^\]\s]+\]:[ \t]*")
 _INDENTED_CONTAINER = re.compile(r"(?:!!!|\?\?\?\+?) ?[\w\"]|===[!+]{0,2} +\"")
 
 
@@ -66,7 +71,7 @@ Rule = Callable[[StateBlock, int, int, bool], bool]
 def _parser(mdx: bool) -> MarkdownIt:
     parser = MarkdownIt("commonmark", {"maxNesting": _NESTING})
     parser.disable(["inline", "text_join", "reference"])
-    rules: list[Rule] = [_colon_fence, _container_edge, _indented_container]
+    rules: list[Rule] = [_colon_fence, _container_edge, _indented_container, _hanging_container]
     if mdx:
         # In MDX, indentation makes no code block, and Markdown goes on inside tags.
         parser.disable(["code", "html_block", "lheading"])
@@ -151,6 +156,22 @@ def _indented_container(state: StateBlock, start: int, end: int, silent: bool) -
     state.md.block.tokenize(state, start + 1, line)
     state.push("container_close", "", -1)
     (state.blkIndent, state.lineMax), state.line = outer, line
+    return True
+
+
+def _hanging_container(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """A definition or a footnote, whose Markdown starts after its marker and goes on indented."""
+    if not (marker := _HANGING.match(_opening(state, start))):
+        return False
+    if silent:
+        return True
+    outer = state.blkIndent, state.tShift[start], state.sCount[start]
+    state.tShift[start] += marker.end()
+    state.blkIndent = state.sCount[start] = state.sCount[start] + min(len(marker[0].expandtabs(4)), 4)
+    state.push("container_open", "", 1)
+    state.md.block.tokenize(state, start, end)
+    state.push("container_close", "", -1)
+    state.blkIndent, state.tShift[start], state.sCount[start] = outer
     return True
 
 

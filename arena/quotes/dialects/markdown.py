@@ -17,8 +17,9 @@ Step = tuple[int, Callable[[], None]]
 
 _PREPROCESSORS = (pymdownx.SNIPPETS, mdbook.LINKS, vitepress.INCLUDES)
 # A page with none of these quotes nothing, and is not worth parsing.
-_SIGNS = re.compile(r"(?:file|region)[ \t]*=|include|8<-|#play|<<<")
-_HTML_EDGE = re.compile(r"<!--|-->|</?pre\b|^\s*+```")
+_SIGNS = re.compile(r"(?:file|region)[ \t]*=|(?i:include)|8<-|#play|<<<")
+_HTML_EDGE = re.compile(r"<!--|-->|</?pre\b|^\s*+(?:~~~|```(?!`*+[^`].*```))")
+_INLINE_CODE = re.compile("(?<!`)`[^`]+`")
 
 
 def read(page: Page, lines: Lines) -> None:
@@ -51,10 +52,10 @@ def _read_block(page: Page, lines: Lines, block: Block) -> None:
 
 def _embeds(page: Page, lines: Lines, parsed: list[Block]) -> Iterator[Step]:
     spoken = [each for each in _PREPROCESSORS if page.speaks(each.name) and each.occurs_in(lines)]
-    places = _places(lines, parsed) if spoken else {}
+    places = _places(lines, parsed) if spoken else []
     for preprocessor in spoken:
         for embed in preprocessor.find(page, lines):
-            start, block = places.get(embed.index, ("prose", None))
+            start, block = places[embed.index]
             place = _place(page, preprocessor, embed, lines[embed.index][1], start, block)
             if place == "prose" and not embed.is_block:
                 yield embed.index, functools.partial(_read_part, page, embed)
@@ -71,28 +72,35 @@ def _place(
     if block is not None and block.kind != "html":
         # An indented page is more likely in a container that CommonMark does not know than in a code block.
         return "prose" if block.kind == "code" and embed.directive.path.suffix in PAGE_SUFFIXES else start
-    before = re.sub("`[^`]+`", "", text[max(0, embed.start - 200) : embed.start])
+    before = _INLINE_CODE.sub("", text[max(0, embed.start - 200) : embed.start])
     if block is None and "`" in before and not page.folder_with(*preprocessor.configs):
         return "comment"  # A site with another renderer only mentions it, in inline code.
     return _after(start, before)
 
 
-def _places(lines: Lines, parsed: list[Block]) -> dict[int, tuple[Place, Block | None]]:
-    """What each line of a block starts in."""
-    places: dict[int, tuple[Place, Block | None]] = {}
-    for block in parsed:
-        place: Place = "comment" if block.kind == "comment" else "prose" if block.kind == "html" else "code"
-        for index in range(block.start, min(block.end, len(lines))):
-            places[index] = place, block
-            place = _after(place, lines[index][1]) if block.kind == "html" else place
+def _places(lines: Lines, parsed: list[Block]) -> list[tuple[Place, Block | None]]:
+    """What each line starts in. A `<pre>`, or a fence where only Python-Markdown sees one, spans blocks."""
+    within = {index: block for block in parsed for index in range(block.start, block.end)}
+    places: list[tuple[Place, Block | None]] = []
+    place: Place = "prose"
+    for index, (_, text) in enumerate(lines):
+        block = within.get(index)
+        kind = block.kind if block else "text"
+        if kind == "fence" or (place == "comment" and kind != "html"):
+            place = "prose"
+        places.append(
+            (place if kind in ("text", "html") else "comment" if kind == "comment" else "code", block)
+        )
+        if kind in ("text", "html", "code"):
+            place = _after(place, text if kind == "html" else _INLINE_CODE.sub("", text))
     return places
 
 
 def _after(place: Place, html: str) -> Place:
     for edge in map(str.strip, _HTML_EDGE.findall(html)):
         if place == "prose":
-            place = "comment" if edge == "<!--" else "code" if edge in ("<pre", "```") else place
-        elif edge in (("-->",) if place == "comment" else ("</pre", "```")):
+            place = "comment" if edge == "<!--" else "code" if edge in ("<pre", "```", "~~~") else place
+        elif edge in (("-->",) if place == "comment" else ("</pre", "```", "~~~")):
             place = "prose"
     return place
 

@@ -12,7 +12,8 @@ _ITEM = re.compile(
     r"(?:[-*+•‣⁃]|\(?(?:\d+|#|[a-zA-Z]|[ivxlc]+|[IVXLC]+)[.)]|:[^:`\s][^:`]*:|\.\. +\[[^\]\s]+\])(?: +|$)"  # noqa: RUF001
 )
 _DIRECTIVE = re.compile(r"\.\. +(\w+(?:[-.:+]\w+)*) ?::(?: +|$)")
-_CELL = re.compile(r"\| +(?=\.\. +(?:literal)?include::)")
+_TARGET = re.compile(r"\.\. +_\S.*:(?: |$)")
+_CELL = re.compile(r"\| *(?=(?:[-*] +)?\.\. +(?:literal)?include::)")
 _TABLE_BORDER = re.compile(r" *=++(?: ++=++)++")
 _OPTION = re.compile(r":([^:\s][^:]*):(?: +|$)")
 _COLUMNS = 50
@@ -31,7 +32,7 @@ def read(page: Page, lines: Lines) -> None:
                 following = _block_end(texts, index, paragraph)
             paragraph = None
         elif column == paragraph:
-            paragraph = None if _ADORNMENT.fullmatch(text, column) else paragraph
+            paragraph = None if _underlines(text[column:], texts[index - 1][column:]) else paragraph
             _read_cells(page, lines, texts, index)
         elif _TABLE_BORDER.fullmatch(text):
             following, paragraph = _read_simple_table(page, lines, texts, index), None
@@ -42,6 +43,11 @@ def read(page: Page, lines: Lines) -> None:
 
 def _column(text: str) -> int:
     return len(text) - len(text.lstrip(" "))
+
+
+def _underlines(text: str, title: str) -> bool:
+    """A title such as "Go" needs no more than its own length."""
+    return bool(_ADORNMENT.fullmatch(text * 3 if len(text) >= len(title) else text))
 
 
 def _block_end(texts: list[str], start: int, column: int) -> int:
@@ -67,6 +73,8 @@ def _read_block(page: Page, lines: Lines, texts: list[str], index: int) -> tuple
         return end, None
     if directive and name not in sphinx.VERBATIM:
         return index + 1, column + 3 if text[directive.end() :].endswith("::") else None
+    if _TARGET.match(text, start):
+        return index + 1, None  # Unlike a comment, it does not take the indented blocks below it.
     if text[start : start + 3] in ("..", ".. "):
         is_empty_comment = text[start:] == ".." and texts[index + 1 : index + 2] == [""]
         return index + 1 if is_empty_comment else _block_end(texts, index + 1, column), None
