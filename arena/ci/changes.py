@@ -19,6 +19,7 @@ from arena.nodes import Run
 from arena.plan import Plan, load_plan
 from arena.plan.generators import Resolved
 from arena.plan.selection import artifacts_in
+from arena.quotes.exemptions import covers
 from arena.quotes.model import Quote
 from arena.targets.project import LOCK_FILE, SITE_FILE, find_root
 
@@ -68,6 +69,7 @@ class _Comparison:
         self._keys_now, self._keys_then = PortableKeys(now), PortableKeys(then)
         self._subjects_then = then.quoted.drift if then.has_pages else {}
         self._drift_differs = cache(self._compare_drift)
+        self._coverage_differs = cache(self._compare_coverage)
 
     def differs(self, name: str) -> bool:
         if self._any_file_differs([SITE_FILE]):
@@ -107,13 +109,17 @@ class _Comparison:
     def _compare_drift(self, name: str) -> bool:
         subject, before = self._now.quoted.drift[name], self._subjects_then.get(name)
         tree = self._now.trees[subject.worktree]
+        known = (path for entry in tree.build.known_drift for path in entry.path)
+        # The loss of any quote of the file, from any page, can make such an entry stale.
+        is_known = any(covers(path, subject.file, subject.region, globs=False) for path in known)
         return (
-            self._difference.of_file(tree.build.path)
+            (is_known and self._coverage_differs())
+            or self._difference.of_file(tree.build.path)
             or self._difference.of_file(tree.root / subject.file)
             or self._quotes_differ(subject.quotes, before.quotes if before else ())
         )
 
-    def _coverage_differs(self) -> bool:
+    def _compare_coverage(self) -> bool:
         now, then = self._now, self._then
         if not now.has_pages or not then.has_pages:
             return now.has_pages != then.has_pages
@@ -129,7 +135,7 @@ class _Comparison:
         return (
             self._any_file_differs(filter(None, [self._now.project.site.quoted_snapshot]))
             or any(differs(quote.page) or differs(quote.path) for quote in now)
-            # A renderer's settings can make the same page quote something else.
+            # A renderer's settings, or the page that includes it, can make the same page quote otherwise.
             or _directives(self._now, now) != _directives(self._then, then)
         )
 
@@ -139,7 +145,7 @@ class _Comparison:
 
 def _directives(plan: Plan, quotes: Iterable[Quote]) -> set[object]:
     own = (quote for quote in quotes if is_projects_own(plan.project, quote.page))
-    return {(plan.project.show(quote.page), quote.key, quote.selector) for quote in own}
+    return {(plan.project.show(q.page), q.line, q.key, q.selector, bool(q.error)) for q in own}
 
 
 def _outline(plan: Plan) -> tuple[object, ...]:

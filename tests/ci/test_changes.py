@@ -93,6 +93,29 @@ def test_an_edit_counts_whether_it_is_staged_or_committed(project):
     assert (changes(project, "HEAD~1")[0], changes(project)[0]) == ({"sh-b"}, set())
 
 
+def test_a_quote_that_breaks_or_appears_counts_although_its_page_is_the_same(project):
+    project.write("mkdocs.yml", "x:\n  base_path: docs\n  restrict_base_path: false\n")
+    project.write("docs/b.md", '```\n--8<-- "../targets/sh/examples/b.sh"\n```\n')
+    project.write("part.md", quote("targets/sh/examples/c.sh") * 2)
+    project.write("docs/c.md", '--8<-- "../part.md:1:2"\n')
+    commit_all(project.root)
+    project.replace("docs/c.md", ":1:2", "")
+    assert changes(project)[0] == {"sh-c", "coverage"}
+    project.replace("mkdocs.yml", "false", "true")
+    assert "sh-b" in changes(project)[0]
+
+
+def test_known_drift_is_judged_again_when_another_quote_of_its_file_goes(project):
+    project.write("targets/go/f.txt", "# region: a\na\n# endregion\n")
+    project.append("targets/go/BUILD.toml", '[[known_drift]]\npath = "f.txt"\nwhy = "Soon."\n')
+    project.write("docs/stale.md", '```text file="targets/go/f.txt" region="a"\nold\n```\n')
+    project.write("docs/whole.md", quote("targets/go/f.txt"))
+    commit_all(project.root)
+    assert changes(project)[0] == set()
+    (project.root / "docs/stale.md").unlink()
+    assert changes(project)[0] == {"drift:go/f.txt", "coverage"}
+
+
 def test_it_compares_with_the_merge_base_and_says_so(project):
     base = git(project.root, "rev-parse", "HEAD")
     commit(project.root, {"targets/sh/shared.txt": "theirs"})
