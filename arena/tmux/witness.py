@@ -1,6 +1,7 @@
 """The server's own account of a run: its message log, and the panes that died."""
 
 import contextlib
+import glob
 import os
 import re
 import shlex
@@ -34,7 +35,9 @@ _ENTRY = re.compile(
 _PROBE = re.compile(r"has-session\b")
 # Where the user would have no server yet, a lent one answers a listing with this.
 _EMPTY_LISTING = re.compile(r"list-\w+\b.*: no current target$")
+_ATTACH = re.compile(r"attach-session\b|new-session\b(?! -\w*d)")
 _STATUS_MESSAGE = re.compile(r"display-message(?! -\w*p)")
+_MAY_RUN_NOTHING = re.compile(r"source-file -\w*[nq]")
 _DISPLAY_ERROR = re.compile(r"can't find |no current |only one of ", re.IGNORECASE)
 
 
@@ -51,11 +54,15 @@ class Refusal:
 
 @attrs.frozen
 class Log:
-    """What clients other than the supervisor's did, oldest first. Unless `complete`, the start is lost."""
+    """What clients other than the supervisor's did, oldest first. Unless `complete`, the start is lost.
+
+    `last_commands` are those after which nothing more was heard of their client.
+    """
 
     commands: tuple[str, ...] = ()
     refusals: tuple[Refusal, ...] = ()
     complete: bool = False
+    last_commands: frozenset[str] = frozenset()
 
 
 def parse_log(text: str, own_clients: Collection[str]) -> Log:
@@ -63,6 +70,7 @@ def parse_log(text: str, own_clients: Collection[str]) -> Log:
     commands: list[str] = []
     refusals: list[Refusal] = []
     latest: dict[str, str] = {}
+    attached: set[str] = set()
     previous = ""
     complete = False
     for client, kind, entry in _entries(text):
@@ -71,12 +79,19 @@ def parse_log(text: str, own_clients: Collection[str]) -> Log:
         elif client and kind != "message":
             commands.append(entry)
             latest[client] = entry
-        elif client and not (_STATUS_MESSAGE.match(previous) and not _DISPLAY_ERROR.match(entry)):
+            if _ATTACH.match(entry):
+                attached.add(client)
+        elif client and not (client in attached and _is_status_line(entry, previous)):
             refusal = Refusal(latest.pop(client, ""), entry)
             if not _is_probe(refusal):
                 refusals.append(refusal)
         previous = "" if kind == "message" else entry
-    return Log(tuple(commands), tuple(refusals), complete)
+    return Log(tuple(commands), tuple(refusals), complete, frozenset(latest.values()))
+
+
+def _is_status_line(message: str, after: str) -> bool:
+    """The log has what display-message shows an attached client just as it has an error."""
+    return bool(_STATUS_MESSAGE.match(after)) and not _DISPLAY_ERROR.match(message)
 
 
 def _is_probe(refusal: Refusal) -> bool:
@@ -94,9 +109,17 @@ def _entries(text: str) -> Iterator[tuple[str, str, str]]:
 
 
 def unparsed_files(server: "PrivateServer", log: Log, cwd: Path) -> Iterator[Refusal]:
-    """A syntax error in a sourced file never reaches the log, so have the server parse each file again."""
+    """A syntax error in a sourced file never reaches the log, so have the server parse each file again.
+
+    Such a file runs none of its commands. That is the only sign left of one that cannot be found again.
+    """
     for command in dict.fromkeys(log.commands):
-        for path in _sourced(command, cwd):
+        if not command.startswith("source-file "):
+            continue
+        paths = _sourced(command, cwd)
+        if not paths and command in log.last_commands and not _MAY_RUN_NOTHING.match(command):
+            yield Refusal(command, "ran no command: it has a syntax error, or is empty")
+        for path in paths:
             try:
                 ask(server, ["source-file", "-n", unglobbed(path)])
             except NoServer:
@@ -107,10 +130,10 @@ def unparsed_files(server: "PrivateServer", log: Log, cwd: Path) -> Iterator[Ref
 
 def _sourced(command: str, cwd: Path) -> list[Path]:
     try:
-        words = shlex.split(command) if command.startswith("source-file ") else []
+        patterns = [word for word in shlex.split(command)[1:] if not word.startswith("-")]
     except ValueError:
         return []
-    paths = (cwd.absolute() / word for word in words[1:] if not word.startswith("-"))
+    paths = (cwd.absolute() / name for each in patterns for name in sorted(glob.glob(each, root_dir=cwd)))
     return [path for path in paths if os.path.isfile(path)]
 
 

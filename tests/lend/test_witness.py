@@ -58,6 +58,28 @@ def test_a_status_line_message_is_no_refusal():
     assert lend(witnessed(script)).passed
 
 
+def test_a_message_that_nobody_saw_does_not_hide_the_next_error():
+    script = "tmux new -d; tmux display hello; tmux no-such-command; tmux has"
+    assert lend(witnessed(script)).code is Code.TMUX_ERROR
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "(cd sub; tmux source my.conf)",
+        "tmux source 's*/*.conf' \\; ls",
+        "tmux source - <sub/my.conf",
+        "cp sub/my.conf gone; tmux source gone; rm gone",
+    ],
+)
+def test_a_syntax_error_is_seen_wherever_the_file_was(source, tmp_path):
+    (tmp_path / "sub").mkdir()
+    example = witnessed(f"tmux source -q optional.conf; {source}; tmux new -d", cwd=tmp_path)
+    for line, code in (("set -g status off", None), ("no-such-command", Code.TMUX_ERROR)):
+        (tmp_path / "sub/my.conf").write_text(line + "\n")
+        assert lend(example).code is code
+
+
 @pytest.mark.parametrize(
     ("line", "code"),
     [
