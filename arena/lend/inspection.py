@@ -13,14 +13,14 @@ from arena.lend.loan import CHALLENGE_OPTION, HOLD_SESSION, Loan
 from arena.process import family, scaled
 from arena.result import Code
 from arena.tmux.client import TmuxError
-from arena.tmux.panes import Pane, parse_panes, survey
+from arena.tmux.panes import Pane, Survey, parse_panes, survey
 from arena.tmux.witness import DEATHS_OPTION, Log, read_log, unparsed_files
 
 # Seconds. A name that is missing gets less time than a text that is late: it is nearly always a mistake.
 _BRIEFLY = 5.0
 # Panes that have worked this long without resting hold a running program, not one that fails as it starts.
 _CPU_TO_SETTLE = 1.0
-_REPORTED_HISTORY = 200
+_REPORTED_LINES = 250
 
 
 @attrs.frozen
@@ -36,10 +36,8 @@ def inspect(loan: Loan, example: Example, until: float) -> Inspection:
         return Inspection(faults)
     witnessed = example.proof == "witness"
     try:
-        faults += [Fault(Code.EXPECTATION, each.reason) for each in _await(loan, example, until)]
-        if witnessed:
-            _settle(loan)
-        final = survey(loan.server, history=_REPORTED_HISTORY, options=(CHALLENGE_OPTION, DEATHS_OPTION))
+        final, still_unmet = _await(loan, example, until)
+        faults += [Fault(Code.EXPECTATION, each.reason) for each in still_unmet]
         challenge, deaths = final.options
         faults += loan.challenge_faults(challenge)
         log = read_log(loan.server, final.panes[0].session_id if final.panes else None)
@@ -51,7 +49,8 @@ def inspect(loan: Loan, example: Example, until: float) -> Inspection:
         # The listing serves where the example has replaced the hook. With no status yet, an exit may be 0.
         ended = [pane for pane in final.panes if pane.status or pane.signal]
         faults += witness_faults(log, [*parse_panes(deaths), *ended], example.tolerates)
-    return Inspection(faults, log.commands, final.texts)
+    texts = {pane: "\n".join(text.split("\n")[-_REPORTED_LINES:]) for pane, text in final.texts.items()}
+    return Inspection(faults, log.commands, texts)
 
 
 def witness_faults(log: Log, panes: Sequence[Pane], tolerates: Sequence[str]) -> Iterator[Fault]:
@@ -76,36 +75,37 @@ def witness_faults(log: Log, panes: Sequence[Pane], tolerates: Sequence[str]) ->
             yield Fault(Code.PANE_DIED, death[:400])
 
 
-def _await(loan: Loan, example: Example, until: float) -> list[Unmet]:
-    """Look until all expectations hold at once, or one no longer can. tmux has no event to wait on."""
+def _await(loan: Loan, example: Example, until: float) -> tuple[Survey, list[Unmet]]:
+    """Look until all expectations hold at once, or one no longer can. tmux has no event to wait on.
+
+    Only a look at resting panes can pass: much holds for a moment while a pane has yet to act, or to exit.
+    """
     expect = list(filter(needs_server, example.expect))
+    history = None if any(each.shows or each.never_shows for each in expect) else _REPORTED_LINES
+    if expect or example.proof == "witness":
+        _settle(loan)
     limits = {
         Wait.NEVER: 0.0,
         Wait.BRIEFLY: min(until, time.monotonic() + scaled(_BRIEFLY)),
         Wait.UNTIL_DEADLINE: until,
     }
-    pause = 0.01
-    # "Never" and "absent" hold trivially while a pane has yet to act, so they count only once it rests.
-    must_settle = any(each.never_shows or each.absent for each in expect)
-    settled = False
-    while expect:
-        scene = _look(loan, example)
+    pause, settled = 0.01, True
+    while True:
+        seen = survey(loan.server, history=history, options=(CHALLENGE_OPTION, DEATHS_OPTION))
+        scene = _scene(seen, loan, example)
         open_now = [each for expectation in expect for each in unmet(expectation, scene)]
-        if not open_now and must_settle and not settled:
+        if not open_now and not settled:
             _settle(loan)
             settled = True
             continue
         remaining = min((limits[each.wait] for each in open_now), default=0.0) - time.monotonic()
         if remaining <= 0:
-            return open_now
+            return seen, open_now
         loan.server.child.wait(min(pause, remaining))
         pause, settled = min(pause * 1.5, 0.25), False
-    return []
 
 
-def _look(loan: Loan, example: Example) -> Scene:
-    reads_text = any(each.shows or each.never_shows for each in example.expect)
-    seen = survey(loan.server, history=None if reads_text else 0)
+def _scene(seen: Survey, loan: Loan, example: Example) -> Scene:
     panes = seen.panes
     witnessed = example.proof == "witness"
     standing = [pane for pane in panes if not (witnessed and pane.dead and pane.remain_on_exit == "failed")]

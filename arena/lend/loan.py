@@ -146,7 +146,8 @@ def lent_server(
             if error.filename == tmux:
                 raise CannotLend(f"tmux did not start: {describe(error)}") from None
             raise CannotLend(f"cannot set up a server in {parent}: {error.strerror}; {_ELSEWHERE}") from None
-        with server.collecting_exits() if proof == "witness" else contextlib.nullcontext():
+        loses_exits = proof == "witness" and server.version < (3, 6)
+        with server.collecting_exits() if loses_exits else contextlib.nullcontext():
             yield loan
 
 
