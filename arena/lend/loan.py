@@ -197,7 +197,7 @@ def _set_up(loan: Loan, cwd: Path, size: tuple[int, int] | None) -> None:
 
 def _write_descriptor(loan: Loan) -> None:
     tmux = {
-        "executable": loan.layout.tmux,
+        "executable": loan.layout.examples_tmux,
         "socket": str(loan.socket),
         "pid": loan.pid,
         "hold_session": HOLD_SESSION,

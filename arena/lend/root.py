@@ -70,6 +70,11 @@ class Root:
         """Where `tmux` is the lent version: an executable of another name gets a link."""
         return Path(self.tmux).parent if Path(self.tmux).name == "tmux" else self.path / "bin"
 
+    @property
+    def examples_tmux(self) -> str:
+        """tmux goes by the name that it is run under: in `-V`, which libtmux parses, and as a stray."""
+        return str(self.tmux_folder / "tmux")
+
     def furnish(self) -> None:
         home = self.path / "home"
         folders = [self.tmux_tmpdir, self.withheld_tmpdir, self.path / "tmp", home, home / ".local"]
@@ -82,12 +87,12 @@ class Root:
             write_private(file, "")
         if self.tmux_folder.parent == self.path:
             self.tmux_folder.mkdir()
-            (self.tmux_folder / "tmux").symlink_to(self.tmux)
+            os.symlink(self.tmux, self.examples_tmux)
 
     def example_env(self, name: str, extra: Mapping[str, str], keep_home: bool) -> dict[str, str]:
         if self.proof == "witness":
             return self._lent((_callers_env() if keep_home else self._at_home(_callers_env())) | dict(extra))
-        values = (str(self.descriptor), name, str(self.socket), self.tmux)
+        values = (str(self.descriptor), name, str(self.socket), self.examples_tmux)
         return self._lent(_callers_env() | dict(extra)) | dict(zip(ADAPTER_VARIABLES, values, strict=True))
 
     def server_env(self, extra: Mapping[str, str]) -> dict[str, str]:

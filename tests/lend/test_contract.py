@@ -148,6 +148,9 @@ def test_an_executable_of_another_name_is_still_tmux_on_path(tmp_path, monkeypat
     (tmp_path / "tmux-old").symlink_to(tmux_version("3.2a"))
     monkeypatch.setenv("LIBTMUX_DOCS_ARENA_TMUX", str(tmp_path / "tmux-old"))
     assert lend(witnessed("tmux new -d && tmux -V")).output == "tmux 3.2a\n"
+    assert lend(adapter('ask; "$LIBTMUX_TMUX_BIN" -V; record')).output.startswith("tmux 3.2a\n")
+    stray = 'gone $("$LIBTMUX_TMUX_BIN" -f /dev/null -S "$TMUX_TMPDIR/../own" new -dPF "#{pid}" true)'
+    assert lend(adapter(f"ask; record; {stray}")).code is Code.STRAY_SERVER
 
 
 def test_size_holds_for_every_window_and_for_the_example(each_tmux):
