@@ -168,6 +168,18 @@ def test_without_a_gate_the_interrupt_follows_the_first_event(then, verdict):
     assert check(script(f"greet(); ack(); {then}"), "abandon").verdict is verdict
 
 
+@pytest.mark.parametrize(
+    ("answer", "verdict"), [("", Verdict.SKIP), ("send(id=3, result={});", Verdict.FAIL)]
+)
+def test_a_result_that_crossed_the_interrupt_once_is_not_held_against_a_harness(answer, verdict, tmp_path):
+    body = f"""
+        greet(); ack()
+        if os.path.exists({str(tmp_path / "ran")!r}): raw(EVENT + RESULT)
+        else: os.mkdir({str(tmp_path / "ran")!r}); raw(EVENT); read(); {answer} raw(RESULT)
+    """
+    assert check(script(body), "abandon").verdict is verdict
+
+
 def test_the_wall_clock_bounds_an_interrupt_without_renaming_its_violation():
     deaf = script("greet(gates=['oracle']); ack(); raw(GATE); sys.stdin.read()")
     assert check(deaf, "halt", Limits(wall_clock=2, grace=3600)).violation == "InterruptNotHonored"

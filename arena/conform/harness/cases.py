@@ -4,13 +4,16 @@ import time
 
 from arena.conform.harness import rules
 from arena.conform.harness.connection import Connection, connect
-from arena.conform.harness.unit import Interrupt, Unit
+from arena.conform.harness.unit import Crossed, Interrupt, Unit
 from arena.conform.kit import Trial
 from arena.conform.protocol import payloads, rpc
 from arena.conform.violations import NotExercised, Violated, Violation
 
 _INITIALIZE_ID = 1
 _OTHER_MAJOR = "99.0"
+# Seconds from a gateless unit's first event to its interrupt. A result can cross the interrupt in the pipes
+# whenever that is sent, but a unit that ends by itself does not end at both of these times.
+_FIRST_PAUSE, _SECOND_PAUSE = 0.05, 0.25
 
 
 def version_mismatch_refused(trial: Trial) -> None:
@@ -62,13 +65,21 @@ def _answer_gate(trial: Trial, *, approve: bool) -> None:
 
 
 def _interrupt(trial: Trial, method: Interrupt) -> None:
+    try:
+        _interrupt_after(_FIRST_PAUSE, trial, method)
+    except Crossed:
+        trial.transcript.add("note", f"the result may have crossed {method}: trying again, later in the unit")
+        _interrupt_after(_SECOND_PAUSE, trial, method)
+
+
+def _interrupt_after(pause: float, trial: Trial, method: Interrupt) -> None:
     with connect(trial) as connection:
         capabilities = _initialize(connection)
         if method == "unit/halt" and not capabilities.halt:
             raise NotExercised("declares halt: false")
         # A harness that waits at a gate cannot outrun the interrupt.
         gated = "oracle" in capabilities.gates
-        result = Unit(connection, capabilities, "t2" if gated else "t1", interrupt=method).run()
+        result = Unit(connection, capabilities, "t2" if gated else "t1", interrupt=method, pause=pause).run()
     if result and gated:
         raise _ended_before_gate(result)
     if result:

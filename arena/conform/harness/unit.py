@@ -13,9 +13,10 @@ from arena.process import missed_deadline, scaled
 Interrupt = Literal["unit/halt", "unit/abandon"]
 
 _START_ID, _INTERRUPT_ID = 2, 3
-# With no gate to wait at, a result that is hard on the heels of the first event would cross the interrupt
-# in the pipes, and the scheduler would choose the verdict. Such a result is let through first.
-_CROSSING_TIME = 0.05
+
+
+class Crossed(Violated):
+    """A result came while the interrupt was unanswered: the harness ignored it, or had not yet seen it."""
 
 
 def work_order(tier: payloads.Tier, wall_clock: float) -> payloads.WorkOrder:
@@ -33,7 +34,10 @@ def work_order(tier: payloads.Tier, wall_clock: float) -> payloads.WorkOrder:
 
 
 class Unit:
-    """At t2 the gate gets `approve`, or `interrupt` in its place. At t1 the interrupt follows an event."""
+    """At t2 the gate gets `approve`, or `interrupt` in its place.
+
+    At t1 the interrupt follows the first event by `pause` seconds.
+    """
 
     def __init__(
         self,
@@ -43,12 +47,14 @@ class Unit:
         *,
         approve: bool = True,
         interrupt: Interrupt | None = None,
+        pause: float = 0.0,
     ) -> None:
         self.asked_for_gate = False
         self._connection = connection
         self._tier = tier
         self._approve = approve
         self._interrupt = interrupt
+        self._pause = pause
         self._owes_metric = capabilities.metering == "usd"
         self._unanswered: dict[int | None, str] = {}
         self._started = time.monotonic()
@@ -90,7 +96,8 @@ class Unit:
             self._take_response(message)
             return None
         if self._interrupted and message.method == "unit/result":
-            raise Violated(Violation.INTERRUPT_NOT_HONORED, f"sent unit/result after {self._interrupt}")
+            kind = Crossed if self._tier == "t1" and _INTERRUPT_ID in self._unanswered else Violated
+            raise kind(Violation.INTERRUPT_NOT_HONORED, f"sent unit/result after {self._interrupt}")
         payload = rules.params_of(message)
         if isinstance(payload, payloads.UnitResult):
             return payload
@@ -123,7 +130,7 @@ class Unit:
         if isinstance(event, payloads.MetricEvent):
             self._owes_metric = False
         if self._interrupt and self._tier == "t1" and not self._interrupted:
-            self._interrupt_due = min(self._interrupt_due, time.monotonic() + scaled(_CROSSING_TIME))
+            self._interrupt_due = min(self._interrupt_due, time.monotonic() + scaled(self._pause))
 
     def _finish(self, result: payloads.UnitResult) -> None:
         rules.check_result(result, owes_metric=self._owes_metric)
