@@ -83,6 +83,7 @@ def _seconds(text: str) -> float:
 
 def _check(args: argparse.Namespace) -> int:
     from arena.process import scaled
+    from arena.process.workflow import inert
 
     cases = {case.__name__: case for case in cases_of(args.suite)}
     for name in args.case or ():
@@ -100,11 +101,12 @@ def _check(args: argparse.Namespace) -> int:
     for case in run_cases((cases[name] for name in cases if name in (args.case or cases)), program, limits):
         reports.append(case)
         if not args.json:
-            print(case.shown(whole_transcript=args.transcript), flush=True)
+            print(inert(case.shown(whole_transcript=args.transcript)), flush=True)
     report = SuiteReport(tuple(reports))
     if not report.ok and not report.counts["failed"]:
         print("No case was exercised, so nothing is proved.", file=sys.stderr)
-    print(json.dumps(report.as_json(), indent=2) if args.json else report.summary)
+    # The same value, spelt so that a GitHub runner finds no command in it.
+    print(json.dumps(report.as_json(), indent=2).replace("##[", "#\\u0023[") if args.json else report.summary)
     return 0 if report.ok else 1
 
 

@@ -9,6 +9,7 @@ import sys
 import threading
 
 from arena.lend.loan import Loan
+from arena.process.workflow import inert
 from arena.result import Result
 
 _ONE_AT_A_TIME = threading.Lock()
@@ -27,7 +28,7 @@ def hold_until_dismissed(how_to_attach: str, result: Result) -> None:
         except OSError:
             return
         print(
-            f"Holding the server after {result.code}: {result.reason}\n"
+            f"Holding the server after {result.code}: {inert(result.reason)}\n"
             f"Attach with: {how_to_attach}\n"
             "Press Enter or Ctrl-C here to clean up.",
             file=sys.stderr,

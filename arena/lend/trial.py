@@ -7,6 +7,7 @@ from arena.lend.example import Example
 from arena.lend.keep import hold_until_dismissed
 from arena.lend.supervisor import lend, mistakes
 from arena.process import KeeperGone
+from arena.process.workflow import inert
 from arena.result import Result, Status
 from arena.text import one_line
 
@@ -23,7 +24,7 @@ def try_out(example: Example, *, keep: bool) -> Result:
     def tell(result: Result) -> None:
         nonlocal told
         if not told:
-            print("\n".join(map(one_line, _account(result))), flush=True)
+            print(inert("\n".join(map(one_line, _account(result)))), flush=True)
         told = True
 
     def hold(how_to_attach: str, result: Result) -> None:

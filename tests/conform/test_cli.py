@@ -43,6 +43,13 @@ def test_a_failure_shows_its_violation_and_the_last_messages():
     assert (last, done.returncode) == ("0 passed, 0 skipped, 1 failed", 1)
 
 
+@pytest.mark.parametrize("form", ["--transcript", "--json"])
+def test_a_transcript_holds_no_workflow_command(form):
+    done = conform("harness", form, "--case", "halt", "--", "echo", "##[group]", GITHUB_ACTIONS="true")
+    assert "[group]" in done.stdout
+    assert "##[" not in done.stdout
+
+
 def test_a_run_with_no_pass_fails():
     done = conform("harness", "--case", "halt", "--", *fake("no_halt"))
     assert (done.stdout.splitlines()[-1], done.returncode) == ("0 passed, 1 skipped, 0 failed", 1)

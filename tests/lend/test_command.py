@@ -31,6 +31,17 @@ def test_a_failure_shows_the_panes_and_keeps_escapes_as_text():
     assert "Pane %0 shows:\n  oops\n" in done.stdout
 
 
+def test_an_example_cannot_issue_a_workflow_command(monkeypatch):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    script = "echo ' ::warning::a'; tmux new -d; tmux killw -t '##[group]'"
+    argv = [*ARENA_LEND, "--keep", "--", "sh", "-c", script]
+    done = subprocess.run(argv, input="\n", capture_output=True, text=True, timeout=120)
+    assert done.stdout.startswith(" :\\:warning::a\n")
+    for text in (done.stdout, done.stderr):
+        assert "##\\[group]" in text
+        assert "##[" not in text
+
+
 def test_it_lends_to_an_adapter():
     command = CASES["conforming-sources"][0].commands[0]
     assert arena_lend("--proof", "adapter", "--source", "a", "--source", "b", "--", *command).returncode == 0
