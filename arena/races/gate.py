@@ -1,7 +1,7 @@
 """The gate with no project: every lane that has touched files below a path, and one verdict over them."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +51,7 @@ class Options:
 
 def run(options: Options) -> Iterator[Outcome]:
     chosen = [lanes.load(name) for name in dict.fromkeys(options.lane_names or LANES)]
-    files = _touched(options, tuple(suffix for lane in chosen for suffix in lane.SUFFIXES))
+    files = _touched(options, chosen)
     shares = [(lane, tuple(file for file in files if file.path.suffix in lane.SUFFIXES)) for lane in chosen]
     shares = [(lane, share) for lane, share in shares if share]
     if options.command and len(shares) > 1:
@@ -87,13 +87,23 @@ def summary(options: Options, outcomes: Sequence[Outcome]) -> dict[str, Any]:
     return {"schema": 1, "verdict": verdict.value, "reason": reason, "defects": defects, "lanes": entries}
 
 
-def _touched(options: Options, suffixes: tuple[str, ...]) -> list[Touched]:
+def _touched(options: Options, chosen: Sequence[lanes.AnyLane]) -> list[Touched]:
     path = options.path.resolve()
     if not path.exists():
         raise ArenaError(f"{options.path}: no such file or folder.")
     is_excluded = globs.matcher(tuple(options.exclude))
-    files = touched.files_below(path, suffixes) if path.is_dir() else [path]
-    files = [file for file in files if not is_excluded(file.relative_to(options.base).as_posix())]
+
+    def included(files: Iterable[Path]) -> list[Path]:
+        return [file for file in files if not is_excluded(file.relative_to(options.base).as_posix())]
+
+    suffixes = tuple(suffix for lane in chosen for suffix in lane.SUFFIXES)
+    files = included(touched.files_below(path, suffixes) if path.is_dir() else [path])
     if options.since is None:
         return [Touched(file) for file in files]
-    return list(touched.changed_since(options.since, options.folder, files))
+    found = {each.path: each for each in touched.changed_since(options.since, options.folder, files)}
+    # A deleted file cannot be run, but what it leaves behind may now race, or not build.
+    deleted = included(touched.deleted_since(options.since, path)) if path.is_dir() else []
+    for lane in chosen:
+        gone, left = ([file for file in each if file.suffix in lane.SUFFIXES] for each in (deleted, files))
+        found = {file: Touched(file, ()) for file in touched.neighbours(gone, left)} | found
+    return [found[file] for file in files if file in found]

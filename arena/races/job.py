@@ -31,6 +31,11 @@ class Request:
     def files(self) -> tuple[Path, ...]:
         return tuple(touched.path for touched in self.touched)
 
+    @property
+    def program_files(self) -> frozenset[Path]:
+        """The files whose program may run, though it is no test."""
+        return frozenset(touched.path for touched in self.touched if self.programs and touched.is_changed)
+
 
 @attrs.frozen(kw_only=True)
 class Job(Request):

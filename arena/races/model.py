@@ -31,12 +31,16 @@ class Touched:
     """A file and what changed in it.
 
     `ranges` holds inclusive line ranges, or None for the whole file. `cuts` are the lines after which
-    something was deleted.
+    something was deleted. With neither, the file is unchanged, and only stands near one that was deleted.
     """
 
     path: Path
     ranges: tuple[tuple[int, int], ...] | None = None
     cuts: tuple[int, ...] = ()
+
+    @property
+    def is_changed(self) -> bool:
+        return self.ranges != () or bool(self.cuts)
 
     def holds(self, line: int) -> bool:
         return self.ranges is None or any(first <= line <= last for first, last in self.ranges)

@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from arena.errors import ArenaError
@@ -37,8 +37,7 @@ def files_below(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     def is_own(path: Path) -> bool:
         if path == folder:
             return True
-        foreign = path.name in _FOREIGN or any(os.path.exists(path / marker) for marker in _GENERATED_MARKERS)
-        return is_own(path.parent) and not (foreign or path.name.startswith(".") or path.is_symlink())
+        return is_own(path.parent) and not _is_foreign(path)
 
     names, _ = list_files(folder, folder)
     return [folder / name for name in names if name.endswith(suffixes) and is_own(folder / name)]
@@ -60,6 +59,28 @@ def changed_since(ref: str, folder: Path, files: Sequence[Path]) -> Iterator[Tou
             if hunks := [(int(start), int(count or 1)) for start, count in _HUNK.findall(patch)]:
                 ranges = tuple((start, start + count - 1) for start, count in hunks if count)
                 yield Touched(file, ranges, tuple(start for start, count in hunks if not count))
+
+
+def deleted_since(ref: str, folder: Path) -> list[Path]:
+    """The project's own files below `folder` that were deleted or renamed since HEAD left `ref`."""
+    only_deleted = ("--relative", "--name-only", "--diff-filter=D", "-z")
+    return [
+        file
+        for file in _paths(folder, *_DIFF, *only_deleted, _fork_point(ref, folder))
+        if not any(_is_foreign(path) for path in (file, *file.parents) if folder in path.parents)
+    ]
+
+
+def neighbours(deleted: Iterable[Path], files: Sequence[Path]) -> set[Path]:
+    """For each deleted file, those of `files` below the nearest folder that still has some."""
+    occupied = {folder for file in files for folder in file.parents}
+    nearest = {next((folder for folder in file.parents if folder in occupied), None) for file in deleted}
+    return {file for file in files if not nearest.isdisjoint(file.parents)}
+
+
+def _is_foreign(path: Path) -> bool:
+    generated = any(os.path.exists(path / marker) for marker in _GENERATED_MARKERS)
+    return generated or path.name in _FOREIGN or path.name.startswith(".") or path.is_symlink()
 
 
 def _fork_point(ref: str, folder: Path) -> str:

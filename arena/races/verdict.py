@@ -43,7 +43,9 @@ def touched_findings(touched: Touched, source: Source) -> list[Defect]:
 
 
 def gaps(touched: Touched, source: Source, execution: Execution, why: str = "") -> Iterator[Gap]:
-    """Some function of the file must have run; so must each that was edited, or is new and spawns."""
+    """Some function of a changed file must have run; so must each that was edited, or is new and spawns."""
+    if not touched.is_changed:
+        return
     missed = [
         function for function in source.functions if (touched.path, function.first) not in execution.entered
     ]

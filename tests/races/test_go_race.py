@@ -188,3 +188,23 @@ def test_a_detector_wrapped_so_that_it_reports_nothing_is_dead(project):
     answer = project.gate(env=env)
     assert answer["verdict"] == "lane-dead"
     assert answer["reason"] == "go-race: the detector did not report its planted data-race"
+
+
+def test_deleting_a_file_puts_what_it_leaves_to_the_test(project):
+    need("git", "go", "gcc")
+    guarded = RACY.replace("time.Sleep(", "wait(done); time.Sleep(")
+    project.commit(
+        {
+            **MODULE,
+            "count.go": guarded + "\n    var wait = func(chan bool) {}\n",
+            "wait.go": "package example\nfunc init() { wait = func(c chan bool) { <-c; close(c) } }",
+            "count_test.go": a_test(),
+            "spare.go": "package example",
+            "cmd/main.go": 'package main\nfunc main() { panic("untouched, so neither run nor owed") }',
+        }
+    )
+    (project.root / "spare.go").unlink()
+    answer = project.gate("--since=HEAD", "--cpus=2", "--programs")
+    assert (answer["verdict"], answer["lanes"][0]["runs"]) == ("clean", 1)
+    (project.root / "wait.go").unlink()
+    assert found(project.gate("--since=HEAD", "--cpus=2")) == THE_RACE

@@ -1,7 +1,7 @@
 import pytest
 
 from arena.errors import ArenaError
-from arena.races.touched import changed_since, files_below
+from arena.races.touched import changed_since, deleted_since, files_below, neighbours
 from tests.toolchains import need
 
 TEN = "".join(f"line{number}\n" for number in range(1, 11))
@@ -31,6 +31,23 @@ def test_edits_deletions_and_new_files_are_touched_committed_or_not(project):
         "added.py": (None, ()),
         "untracked.py": (None, ()),
     }
+
+
+@pytest.mark.parametrize(
+    ("gone", "near"),
+    [
+        ("a/one.py", {"a/two.py", "a/deep/last.py"}),
+        ("a/deep/last.py", {"a/one.py", "a/two.py"}),
+        ("a/vendor/theirs.py", set()),
+    ],
+)
+def test_a_deleted_file_stands_for_the_nearest_that_are_left(project, gone, near):
+    project.commit(
+        dict.fromkeys(["a/one.py", "a/two.py", "a/deep/last.py", "a/vendor/theirs.py", "b.py"], TEN)
+    )
+    project.git("rm", gone)
+    left = files_below(project.root, (".py",))
+    assert neighbours(deleted_since("HEAD", project.root), left) == {project.root / name for name in near}
 
 
 def test_what_the_other_branch_did_since_is_not_touched(project):

@@ -38,7 +38,7 @@ def plan(job: Job, touched: set[Path]) -> Plan:
 def _programs(job: Job, mains: list[Path], touched: set[Path]) -> list[Path]:
     """Where some programs are named as tests, the others are the product, and run only if asked."""
     tests = [main for main in mains if "test" in os.path.relpath(main, job.root).lower()] or mains
-    chosen = [main for main in mains if main in tests or (job.programs and main in touched)]
+    chosen = [main for main in mains if main in tests or main in job.program_files]
     return [main for main in chosen if main in touched or not touched.issubset(mains)]
 
 

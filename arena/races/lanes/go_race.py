@@ -52,7 +52,7 @@ def plan(job: Job, sources: Mapping[Path, GoSource]) -> Plan:
                 )
                 argv = (f"{binary}.test", "-test.paniconexit0")
                 runs.append(Step(f"the test binary of {package.path}", argv, package.folder))
-            is_program = job.programs and package.is_main and bool(files & package.files)
+            is_program = package.is_main and bool(job.program_files & package.files)
             # A touched package that nothing runs must still compile.
             if is_program or (files & package.files and not package.test_files):
                 builds.append(Step(build, (*go, "build", "-race", "-o", binary), package.folder))
@@ -105,6 +105,6 @@ def _unreached(job: Job, module: packages.Module, files: set[Path]) -> dict[Path
         hint = " (--programs runs a main package)" if package.is_main else ""
         why |= dict.fromkeys(package.files, f"no test reaches it{hint}")
         reached |= module.in_test(package)
-        if job.programs and package.is_main and files & package.files:
+        if package.is_main and job.program_files & package.files:
             reached |= module.in_program(package)
     return {file: why[file] for file in files - reached}
