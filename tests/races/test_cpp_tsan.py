@@ -124,3 +124,21 @@ def test_a_detector_told_to_report_nothing_is_dead(project):
     need("g++", "gcov")
     project.write(FILES | {"count.cpp": RACY})
     assert project.gate(env={"TSAN_OPTIONS": "report_bugs=0"})["verdict"] == "lane-dead"
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_a_program_with_detector_options_of_its_own_exercises_nothing(cpp, compiler):
+    need(compiler)
+    script = (
+        "c++ -Iinclude count.cpp count_test.cpp -o muted && TSAN_OPTIONS=report_bugs=0 ./muted"
+        " && c++ -Iinclude other_test.cpp -o watched && ./watched"
+    )
+    files = {"count.cpp": RACY, "other_test.cpp": MAIN.replace("bump();", "")}
+    answer = cpp(files, commands=(("sh", "-c", script),), env={"CXX": compiler})
+    assert (answer["verdict"], answer["runs"]) == ("insufficient", 1)
+    assert {gap["file"] for gap in answer["unexercised"]} == {"count.cpp", "count_test.cpp"}
+
+
+def test_a_templates_own_file_is_read_like_a_header(cpp):
+    answer = cpp({"include/count.ipp": "template <class T> T never(T t) { return t; }"})
+    assert [gap["file"] for gap in answer["unexercised"]] == ["include/count.ipp"]

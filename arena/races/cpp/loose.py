@@ -10,7 +10,7 @@ from arena.races.model import Plan, Step
 from arena.races.touched import files_below
 
 UNITS = (".c", ".cc", ".cpp", ".cxx")
-HEADERS = (".h", ".hh", ".hpp", ".hxx")
+HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inl", ".ipp", ".tcc", ".tpp")
 
 
 def plan(job: Job, touched: set[Path]) -> Plan:

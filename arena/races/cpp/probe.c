@@ -12,11 +12,15 @@
 typedef int create(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
 extern create __interceptor_pthread_create __attribute__((weak));
 
-static void mark(int parallelism) {
+static int is_watched(void) {
     const char *folder = getenv("ARENA_RACE_RUN"), *options = getenv("TSAN_OPTIONS");
+    return __interceptor_pthread_create && folder && options && strstr(options, folder);
+}
+
+static void mark(int parallelism) {
     char path[4096];
-    if (__interceptor_pthread_create && folder && options && strstr(options, folder)) {
-        snprintf(path, sizeof path, "%s/parallelism-%d", folder, parallelism);
+    if (is_watched()) {
+        snprintf(path, sizeof path, "%s/parallelism-%d", getenv("ARENA_RACE_RUN"), parallelism);
         mkdir(path, 0700);
     }
 }
@@ -30,6 +34,9 @@ __attribute__((constructor)) static void start(void) {
         sched_setaffinity(0, sizeof cpus, &cpus);
     }
     mark(1);
+    /* Its reports go elsewhere, so its coverage must not count. */
+    if (!is_watched())
+        unsetenv("GCOV_PREFIX");
 }
 
 int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *argument) {
