@@ -169,6 +169,7 @@ CPP = """
     auto guarded() {
         std::lock_guard<std::mutex> named{m};
         auto kept = std::unique_lock{m};
+        shared_lock(descriptor);
         // std::scoped_lock{m};
         const char *text = R"(; std::scoped_lock{m};)";
         return std::unique_lock<std::mutex>(m);
@@ -226,3 +227,21 @@ def test_cpp_functions_are_found_without_a_compiler(project):
         ("find", 12, 12, False),
         ("late", 13, 13, False),
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "spawns"),
+    [
+        ("a.cpp", "void f() { workers_.emplace_back([] { g(); }); }", True),
+        ("a.cpp", "using namespace std; void f() { thread t(g); t.join(); }", True),
+        ("a.cpp", "using namespace std; void f() { async(launch::async, g); }", True),
+        ("a.cpp", "void f(std::thread &thread) { names.emplace_back(job.thread()); thread.join(); }", False),
+        ("a.py", "async def f(group):\n    group.start_soon(g)", True),
+        ("a.py", "def f(pool):\n    return pool.submit(g)", True),
+        ("a.py", "import asyncio, app\nasyncio.run(app.main())", True),
+        ("a.py", "import subprocess\nsubprocess.run('true')", False),
+    ],
+)
+def test_the_usual_ways_to_start_a_thread_or_a_task_are_known(project, name, text, spawns):
+    source = lint(project, "cpp-tsan" if name == "a.cpp" else "py-async", name, text)
+    assert any(function.spawns for function in source.functions) == spawns

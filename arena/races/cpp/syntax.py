@@ -26,9 +26,15 @@ _TYPE_OR_SCOPE = re.compile(
     r"\bnamespace\b|\b(?:class|struct|union|enum)\b(?![^(]*\w[\s*&]+[\w:]+\s*\(.*\)\s*$)", re.S
 )
 _TEMPLATE = re.compile(r"\btemplate\s*<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>")
-_SPAWNS = re.compile(r"\bstd::(?:j?thread\b(?!::)|async\b)|\b(?:pthread|thrd)_create\b")
+_SPAWNS = re.compile(
+    r"\bstd::(?:j?thread\b(?!::)|async\b)|\b(?:pthread|thrd)_create\b"
+    r"|(?<![\w.>])(?:j?thread(?:\s+\w+)?|async)\s*[({]"
+    # A pool names its threads' type only where it is declared, often in another file.
+    r"|(?i:thread|worker)\w*(?:\.|->)emplace_back\b"
+)
+# `shared_lock(fd)`, with no namespace or template argument, calls a function of the project's.
 _UNNAMED_LOCK = re.compile(
-    r"(?<=[;{}])\s*((?:std::)?(?:lock_guard|unique_lock|scoped_lock|shared_lock))\s*(?:<[\w\s:,<>]*>)?"
+    r"(?<=[;{}])\s*(?!\w+\s*\()((?:std::)?(?:lock_guard|unique_lock|scoped_lock|shared_lock))\s*(?:<[\w\s:,<>]*>)?"
     r"\s*(?:\{\s*[\w*][\w\s.,*>-]*\}|\(\s*\w+\s*\))\s*;"
 )
 

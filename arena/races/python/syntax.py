@@ -15,8 +15,10 @@ MODULE = "<module>"
 _Def = ast.FunctionDef | ast.AsyncFunctionDef
 _SPAWNERS = frozenset(
     {"Thread", "Timer", "ThreadPoolExecutor", "to_thread", "run_in_executor", "run_coroutine_threadsafe"}
-    | {"create_task", "ensure_future", "gather", "TaskGroup"}
+    | {"create_task", "ensure_future", "gather", "TaskGroup", "create_task_group", "start_soon"}
+    | {"ThreadPool", "start_new_thread", "submit"}
 )
+_RUNS_A_LOOP = re.compile(r"(asyncio|anyio)\.run|.*\.run_until_complete")
 _TASK_MAKERS = re.compile(
     r"asyncio\.(create_task|ensure_future|get_(running|event)_loop\(\)\.create_task)|(.*[._])?loop\.create_task"
 )
@@ -31,7 +33,7 @@ def parse(file: Path) -> ast.Module:
 def read(file: Path) -> Source:
     tree = parse(file)
     functions = tuple(_functions(tree))
-    if not functions and _spawns(tree):
+    if not functions and (_spawns(tree) or _runs_a_loop(tree)):
         functions = (Function(MODULE, 1, tree.body[-1].end_lineno or 1, spawns=True),)
     with tokenize.open(file) as stream:
         tokens = list(tokenize.generate_tokens(io.StringIO(stream.read()).readline))
@@ -60,6 +62,14 @@ def _is_stub(statement: ast.stmt) -> bool:
 def _spawns(node: ast.AST) -> bool:
     called = (each.func for each in ast.walk(node) if isinstance(each, ast.Call))
     return any(getattr(name, "attr", getattr(name, "id", "")) in _SPAWNERS for name in called)
+
+
+def _runs_a_loop(tree: ast.Module) -> bool:
+    nodes = list(_own_nodes(tree))
+    names = _bindings(nodes)
+    return any(
+        isinstance(node, ast.Call) and _RUNS_A_LOOP.fullmatch(_dotted(node.func, names)) for node in nodes
+    )
 
 
 def _findings(
