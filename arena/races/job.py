@@ -59,6 +59,8 @@ class Job(Request):
         """Run `step` in the time that is left. Raises LaneError unless it exits, with any status."""
         allowed = process.scaled(self.budget.deadline)
         left = max(allowed - (time.monotonic() - self.started), 0)
+        # Go believes a PWD that leads here through a link, and would then find none of its files overlaid.
+        env = {**env, "PWD": str(step.cwd)}
         finished = process.run(step.argv, cwd=step.cwd, deadline=left, env=env, keeper=keeper, keep_tail=True)
         if finished.ending is process.Ending.DEADLINE:
             missed = process.missed_deadline(time.monotonic() - self.started, allowed)

@@ -9,7 +9,7 @@ from pathlib import Path
 import attrs
 
 from arena.lend import CannotLend, Loan, lent_server
-from arena.lend.root import default_socket
+from arena.lend.root import RESERVED_VARIABLES, default_socket
 from arena.process import Keeper
 from arena.races.model import LaneError
 from arena.tmux.client import NoServer, TmuxError
@@ -38,7 +38,7 @@ def stage(lend: str | None, cwd: Path, env: Mapping[str, str]) -> Iterator[Stage
     if lend is None:
         with Keeper() as keeper:
             private = keeper.make_folder(Path(tempfile.gettempdir()))
-            outside = {name: value for name, value in env.items() if name not in ("TMUX", "TMUX_PANE")}
+            outside = {name: value for name, value in env.items() if name not in RESERVED_VARIABLES}
             yield Stage({**outside, "TMUX_TMPDIR": str(private)}, keeper)
         return
     added = {name: value for name, value in env.items() if os.environ.get(name) != value}

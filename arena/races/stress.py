@@ -4,6 +4,8 @@ import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import attrs
+
 from arena.races.job import Job
 from arena.races.model import Execution, LaneError, Plan, Step
 from arena.races.stage import stage
@@ -20,8 +22,10 @@ def stress(job: Job, plan: Plan, arm: Arm, read: Read) -> Execution:
     racy: set[Step] = set()
     steps = plan.runs
     try:
-        for build in plan.builds:
-            job.check(build, plan.env)
+        # A build may run tests too, as CMake's POST_BUILD does.
+        with stage(None, job.root, {**job.env, **plan.env}) as place:
+            for build in plan.builds:
+                attrs.evolve(job, env=place.env).check(build)
         for cpus in (cpus for _ in range(job.budget.repetitions) for cpus in job.budget.cpus):
             watched = []
             for step in steps:

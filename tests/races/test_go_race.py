@@ -208,3 +208,9 @@ def test_deleting_a_file_puts_what_it_leaves_to_the_test(project):
     assert (answer["verdict"], answer["lanes"][0]["runs"]) == ("clean", 1)
     (project.root / "wait.go").unlink()
     assert found(project.gate("--since=HEAD", "--cpus=2")) == THE_RACE
+
+
+def test_a_project_entered_through_a_link_is_still_watched(go, project):
+    (link := project.root.parent / "link").symlink_to(project.root)
+    files = {"count.go": SAFE, "count_test.go": a_test()}
+    assert go(files, env={"PWD": str(link)})["verdict"] == "clean"

@@ -65,10 +65,20 @@ def test_the_lent_tmux_does_not_hide_the_lanes_compilers(project):
     )
 
 
-def test_without_a_lend_a_run_is_not_pointed_at_the_callers_server(project):
-    script = ("sh", "-c", 'echo "[$TMUX] $TMUX_TMPDIR" > seen')
-    callers = {"TMUX": f"{project.root}/socket,1,0", "TMUX_TMPDIR": str(project.root)}
-    project.examine("py-async", {"a.py": ""}, commands=(script,), env=callers)
+def test_without_a_lend_neither_a_build_nor_a_run_is_pointed_at_the_callers_server(project):
+    need("g++", "gcov", "cmake", "ctest")
+    note = 'echo "[$TMUX$LIBTMUX_SOCKET_PATH] $HOME $TMUX_TMPDIR" >> "${0%/*}/seen"'
+    cmake = """
+        cmake_minimum_required(VERSION 3.16)
+        project(noting NONE)
+        add_custom_target(noting ALL sh "${CMAKE_SOURCE_DIR}/note.sh" VERBATIM)
+        enable_testing()
+        add_test(NAME note COMMAND sh "${CMAKE_SOURCE_DIR}/note.sh")
+    """
+    socket = f"{project.root}/socket"
+    callers = {"TMUX": f"{socket},1,0", "LIBTMUX_SOCKET_PATH": socket, "TMUX_TMPDIR": str(project.root)}
+    files = {"a.cpp": "", "CMakeLists.txt": cmake, "note.sh": note}
+    project.examine("cpp-tsan", files, env=callers | {"HOME": "/callers"})
     seen = (project.root / "seen").read_text()
-    assert seen.startswith("[] /")
+    assert [line.startswith("[] /callers /") for line in seen.splitlines()] == [True, True]
     assert str(project.root) not in seen

@@ -19,6 +19,11 @@ journal.window.is_open = False
 watchdog.may_wait_for_ever = False
 
 
+def pytest_configure(config: Any) -> None:
+    # pytest-cov's threshold is for the whole suite. It would fail a part of that, and the planted defects.
+    config.known_args_namespace.cov_fail_under = 0
+
+
 def pytest_ignore_collect(collection_path: Path) -> bool | None:
     return os.path.realpath(collection_path) in _BYSTANDERS or None
 
