@@ -27,6 +27,21 @@ def decided(root, name, text):
         ("a.sh", "tmux ls; sudo\\\n  true", "destructive"),
         ("a.sh", "tmux ls; ssh${FLAGS} host", "needs-network"),
         ("a.sh", "tmux ls; kill $pid", "destructive"),
+        ("a.sh", "tmux ls; kill %1", "destructive"),
+        ("a.sh", "tmux ls; git -C x clean -fdx", "destructive"),
+        ("a.sh", "tmux ls; git checkout -- .", "destructive"),
+        ("a.sh", "tmux ls; mv src old", "destructive"),
+        ("a.sh", "tmux ls; sed -i.bak s/a/b/ x", "destructive"),
+        ("a.py", "import libtmux\nfrom os import path, remove\nremove(x)", "destructive"),
+        ("a.mjs", "exec('tmux ls'); execFileSync('git', ['clean'])", "destructive"),
+        ("a.rs", 'fn main() { tmux(); Command::new("git")\n.arg("push"); }', "needs-network"),
+        ("a.mjs", "execFileSync('tmux', ['-S', mine, 'ls'])", "ambient"),
+        ("a.rs", 'fn main() { Command::new("tmux").args(["-S", mine]); }', "ambient"),
+        ("a.py", "run(['tmux', 'ls'], env={'TERM': 'xterm'})", "ambient"),
+        ("a.go", 'package main\nfunc main() { tmux.Env = []string{"A=b"} }', "ambient"),
+        ("a.sh", "tmux -2u -S /tmp/mine ls", "ambient"),
+        ("a.sh", 'tmux ls "$LIBTMUX_ARENA_DESCRIPTOR" > ~/.tmux.conf', "ambient"),
+        ("a.sh", "tmux ls | tee -a /etc/motd", "ambient"),
         ("a.sh", "tmux ls >> /etc/motd", "ambient"),
         ("a.sh", "tmux -f x -S /tmp/mine ls", "ambient"),
         ("a.sh", "unset TMUX_TMPDIR; tmux ls", "ambient"),
@@ -69,7 +84,9 @@ def test_a_hazard_gets_an_exemption(tmp_path, name, text, code):
             "a.py",
             "import libtmux\nrm = libtmux.Server()\nf(rm.socket_path, x.input())\nrm.new_session().kill()",
         ),
-        ("a.mjs", "execFileSync('tmux', a)"),
+        ("a.mjs", "execFileSync('tmux', a, { env: { ...process.env, A: 'b' } })"),
+        ("a.py", "run(['tmux', 'ls'], env={**os.environ, 'A': 'b'})"),
+        ("a.sh", "#!/usr/bin/env -S LC_ALL=C bash\ntmux ls > ~/list; cp /etc/motd x; git status; sed -n p x"),
         ("a.yaml", f"{WORKSPACE}    - echo $USER"),
     ],
 )
@@ -82,6 +99,35 @@ def test_a_hazard_in_a_file_that_the_example_uses_counts(tmp_path):
     (tmp_path / "deeper.sh").write_text("\nsudo true\n. ./lib.sh\n")
     decision = decided(tmp_path, "a.sh", '. "$(dirname "$0")/lib.sh"; tmux ls')
     assert decision == Hazard("destructive", "line 2 of deeper.sh calls sudo")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "used"),
+    [
+        ("a.sh", '. "$DIR/lib.sh"', "docs/lib.sh"),
+        ("a.sh", "./bin/clean", "bin/clean"),
+        ("a.sh", "node clean.js", "docs/clean.js"),
+        ("a.py", "import os, clean", "docs/clean.py"),
+        ("a.py", "from shared.disk import clean", "docs/shared/disk.py"),
+        ("a.py", "from shared import (\n    disk,\n)", "docs/shared/disk.py"),
+        ("a.py", "import shared", "docs/shared/__init__.py"),
+        ("a.ts", "import './clean.js'", "docs/clean.ts"),
+        ("a.ts", "import './clean'", "docs/clean/index.ts"),
+    ],
+)
+def test_each_way_to_use_a_local_file_is_followed(tmp_path, name, text, used):
+    for folder in ("docs", (tmp_path / used).parent):
+        (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+    (tmp_path / used).write_text("run('sudo true')")
+    decision = decided(tmp_path, f"docs/{name}", f"{text}\nrun('tmux ls')")
+    assert decision == Hazard("destructive", f"line 1 of {used} calls sudo")
+
+
+def test_a_go_file_answers_for_the_main_that_would_run_it_but_not_for_another_program(tmp_path):
+    (tmp_path / "main.go").write_text("package main\nfunc main() { os.RemoveAll(x) }")
+    part = decided(tmp_path, "part.go", "package main\nfunc part() { tmux() }")
+    assert part == Hazard("destructive", "line 2 of main.go calls os.RemoveAll")
+    assert isinstance(decided(tmp_path, "own.go", "package main\nfunc main() { part() }"), Target)
 
 
 @pytest.mark.parametrize("name", ["CHANGES", "out.txt", "shot.PNG", "part.md"])
@@ -99,6 +145,7 @@ def test_prose_is_not_code(tmp_path, name):
         ("a.rs", "pub fn tmux() {}"),
         ("test_a.py", "import libtmux\nf()"),
         ("{{name}}.sh", "tmux ls"),
+        ("a.sh", "#!/usr/bin/env -S sudo bash\ntmux ls"),
     ],
 )
 def test_what_cannot_run_alone_is_left_to_a_person(tmp_path, name, text):

@@ -24,9 +24,12 @@ _SUFFIXES: dict[Kind, str] = {
 _PROSE_NAME = re.compile(
     r"(AUTHORS|CHANGE|CONTRIBUT|COPYING|HISTORY|LICEN[CS]E|MIGRATION|NEWS|NOTICE|README)[\w-]*"
 )
-_INTERPRETERS: dict[str, Kind] = {r"python[\d.]*": "python", "(ba|z|k|da)?sh": "sh", "node": "node"}
+SHELLS = "(a|ba|da|k|mk|z)?sh"
+_INTERPRETERS: dict[str, Kind] = {r"python[\d.]*": "python", SHELLS: "sh", "node": "node"}
 _TMUX_SETTING = re.compile(r"^\s*(set(w|-option|-window-option)?\s+-\w*g|(un)?bind(-key)?\s)", re.MULTILINE)
 _MOST_COMPANIONS = 200
+_SCRIPT_NAME = re.compile(r".*\.(?:sh|bash|zsh|py|go|conf|ya?ml|[cm]?[jt]s)")
+_INSTALLED = re.compile(r"(?:^|/)(?:\.[^/]+|node_modules|venv)/")
 
 
 class Example:
@@ -54,9 +57,8 @@ class Example:
     def interpreter(self) -> str:
         """The program that its `#!` line names."""
         words = self.text.partition("\n")[0][2:].split() if self.text.startswith("#!") else []
-        return next(
-            (name for name in map(posixpath.basename, words) if name != "env" and name[:1] != "-"), ""
-        )
+        names = (posixpath.basename(word) for word in words if "=" not in word)
+        return next((name for name in names if name != "env" and name[:1] != "-"), "")
 
     @cached_property
     def kind(self) -> Kind:
@@ -95,28 +97,57 @@ class Example:
         """The local files that it runs too, as far as its text tells."""
         found = {self.file: self}
         for user in (pending := [self]):
-            for file in map(posixpath.normpath, user._mentioned()):
+            for file in map(posixpath.normpath, user._mentioned(self)):
                 inside = not file.startswith(("../", "/")) and len(found) <= _MOST_COMPANIONS
                 if inside and file not in found and (other := Example(self.root, file)).exists:
                     found[file] = other
                     pending.append(other)
         return tuple(found.values())[1:]
 
-    def _mentioned(self) -> Iterator[str]:
+    def _mentioned(self, start: "Example") -> Iterator[str]:
         here = self.folder or "."
         if self.kind == "python":
-            for module in re.findall(r"^\s*(?:from|import)\s+(\w+)", self.code, re.MULTILINE):
-                yield f"{here}/{module}.py"
+            yield from self._modules(start)
         elif self.kind == "go":
-            yield from (other.file for other in self.package if not other.has(r"^func main\("))
+            # Another `main` is another program, unless it is the one that runs this file.
+            is_part = not start.has(r"^func main\(")
+            yield from (other.file for other in self.package if is_part or not other.has(r"^func main\("))
         elif self.kind == "rust":
             for module in re.findall(r"\bmod\s+(\w+)\s*;", self.code):
                 yield from (f"{here}/{module}.rs", f"{here}/{module}/mod.rs")
         elif self.kind == "node":
             for path in re.findall(r"""["'](\.\.?/[^"'\n\0]+)["']""", self.code):
-                yield from (f"{here}/{path}", f"{here}/{path}.js")
-        for path in re.findall(r"(?<![\w.-])[\w.-][\w./-]*\.(?:sh|bash|zsh|py|conf|ya?ml)\b", self.code):
-            yield from (f"{here}/{path}", path)
+                # TypeScript imports its own files as `.js`.
+                stem = re.sub(r"js$", "ts", path)
+                endings = ("", ".js", ".ts", "/index.js", "/index.ts")
+                yield from (f"{here}/{name}" for name in (stem, *(path + ending for ending in endings)))
+        # A variable at the start of a path, as in "$DIR/lib.sh", most often stands for one of these folders.
+        for word in dict.fromkeys(re.findall(r"[\w.-][\w./-]*", re.sub(r"\$\w+/", "./", self.code))):
+            for path in map(posixpath.normpath, (f"{here}/{word}", word)):
+                if _SCRIPT_NAME.fullmatch(word) or (
+                    "/" in word and Example(self.root, path)._is_bare_script()
+                ):
+                    yield path
+
+    def _is_bare_script(self) -> bool:
+        """Text with no suffix, such as bin/clean, that is neither prose nor an installed program."""
+        own = not self.suffix and not _INSTALLED.search(self.file)
+        return own and self.exists and self.kind != "prose" and "\0" not in self.text
+
+    def _modules(self, start: "Example") -> Iterator[str]:
+        """The files beside `start` that an import may name, but for the project's own library."""
+        has_library = any(
+            (self.root / start.folder / name).exists() for name in ("pyproject.toml", "setup.py")
+        )
+        imports = r"^[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]*(\([^)]*|.*)"
+        for dots, package, names in re.findall(imports, self.code, re.MULTILINE):
+            folder = (self.folder or ".") + "/.." * len(dots[1:]) if dots else start.folder or "."
+            for name in re.findall(r"[\w.]+|\*", names):
+                parts = f"{package}.{name}".strip(".").split(".")
+                yield f"{folder}/{parts[0]}.py"
+                for count in range(0 if has_library else len(parts)):
+                    path = "/".join([folder, *parts[: count + 1]])
+                    yield from (f"{path}.py", f"{path}/__init__.py")
 
     @cached_property
     def package(self) -> list["Example"]:

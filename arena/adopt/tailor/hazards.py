@@ -33,7 +33,9 @@ def _calls(programs: str) -> str:
     return rf"(?:(?<![\w.$-])|(?<=\\[nt]))(?:{words})(?=[\"'`;)$\\|&<]|[ \t]*$|[ \t]+(?![ \t]|:?=))"
 
 
-_GAP = r"""["',\s]+"""
+# What parts two words: in a shell, in a list, or in Rust's chain of `.arg()`.
+_GAP = r"""(?:["',\s\[]|\)\s*\.args?\(&?)+"""
+_GIT = r"git(?:~-[Cc]~[^\s,]+)*"
 _SCRIPTS: tuple[Kind, ...] = ("python", "sh", "go", "rust", "node")
 _DANGERS = (
     _Rule(
@@ -41,10 +43,14 @@ _DANGERS = (
         "calls",
         _calls(
             "sudo doas su rm rmdir shred mkfs[.\\w]* pkill killall shutdown reboot poweroff systemctl "
-            r"launchctl crontab chown git~(?:clean|reset) dd(?=\s+\w+=)"
+            r"launchctl crontab chown dd(?=\s+\w+=) mv unlink truncate~-\w+ chmod~-R sed~-\w*i[.\w]* "
+            rf"{_GIT}~(?:clean|reset|checkout|restore|switch|stash|commit|rebase|merge) "
+            "make~(?:(?:dist)?clean|(?:un)?install)"
         )
-        + r"|(?<![\w.-])kill(?=[ \t]+[-$\d\"])|\s-delete\b"
-        r"|\b(?:rmtree|os\.(?:remove|unlink|rmdir|kill|Remove|RemoveAll)"
+        + r"|(?<![\w.-])kill(?=[ \t]+[-$%`\d\"])|\s-delete\b"
+        r"|\bfrom\s+(?:os|shutil)\s+import\b.*\b(?:remove|removedirs|kill|killpg|move|rename)\b"
+        r"|\b(?:rmtree|shutil\.move|os\.(?:remove(?:dirs)?|kill(?:pg)?|[Rr]ename|Remove(?:All)?)"
+        r"|process\.kill|syscall\.Kill|fs(?:\.|::)rename(?:Sync)?"
         r"|remove_(?:dir_all|dir|file)|(?:rm|rmdir|unlink)(?:Sync)?)(?=\()",
     ),
     _Rule(
@@ -54,26 +60,40 @@ _DANGERS = (
             "ssh autossh scp sftp rsync mosh curl wget ncat netcat socat telnet ftp ping docker podman "
             r"""kubectl terraform aws gcloud apt apt-get dnf yum pacman brew npx uvx """
             r"""nc(?=\s+[-\w$.]+\s+\S|["']) """
-            "git~(?:clone|fetch|pull|push) "
-            "(?:pip3?|pipx|npm|pnpm|yarn|cargo|go|gem)~(?:install|add|get|publish)"
+            f"{_GIT}~(?:clone|fetch|pull|push) gh~(?:api|auth|issue|pr|release|repo) "
+            "(?:pip3?|pipx|npm|pnpm|yarn|cargo|go|gem)~(?:install|uninstall|add|get|publish)"
         )
         + r"|\b(?:urlopen|urlretrieve|(?:requests|httpx|https?|axios)\.(?:[Gg]et|[Pp]ost|put|delete|request)"
-        r"|fetch|net\.Dial|TcpStream::connect|create_connection)(?=\()|\b(?:paramiko|reqwest|aiohttp)\b",
+        r"|fetch|net\.Dial|TcpStream::connect|create_connection)(?=\()|\b(?:paramiko|reqwest|aiohttp)\b"
+        r"|\bimport\s+(?:requests|httpx)\b",
     ),
-    _Rule("ambient", "writes to", r""">>?\s*["']?/(?:etc|usr|opt|home|root|var)/[^\s"']*"""),
+    _Rule(
+        "ambient",
+        "writes to",
+        r"""(?:>>?\s*|\b(?:tee|(?:cp|ln|install)[ \t]+\S+)[ \t]+(?:[^\s;|&]+[ \t]+)*?)"""
+        r"""["']?/(?:etc|usr|opt|home|root|var)/[^\s"']*""",
+    ),
+)
+# Only a witnessed example gets a private HOME.
+_IN_CALLERS_HOME = _Rule(
+    "ambient",
+    "has an adapter, so it reaches the caller's own home with",
+    r"~/|\$\{?HOME\b|\b(?:Path\.home|expanduser|UserHomeDir|home_?dir)\b",
 )
 # An adapter has a path of its own past these.
 _OBSTACLES = (
     _Rule(
         "ambient",
         "could reach the caller's own server after",
-        r"\bTMUX_TMPDIR\b(?<!\$TMUX_TMPDIR)(?<!\{TMUX_TMPDIR)|\benv\s+-i\b|\benv_clear\b|\benviron\.clear\b",
+        r"\bTMUX_TMPDIR\b(?<!\$TMUX_TMPDIR)(?<!\{TMUX_TMPDIR)|\benv\s+-i\b|\benv_clear\b|\benviron\.clear\b"
+        r"|\benv\s*[=:]\s*\{(?![^}]*\b(?:environ|process\.env)\b)|\.Env\s*=\s*\[\]string\b",
         _SCRIPTS,
     ),
     _Rule(
         "ambient",
         "picks its own server with",
-        rf"\btmux{_GAP}(?:-\w{_GAP}(?:[^-\s]\S*\s+)?)*-[LS]|\bsocket_(?:name|path)(?=\s*[=:(][^=])"
+        rf"\b(?:tmux|TMUX_BIN\}}?){_GAP}(?:-\w+{_GAP}(?:[^-\s]\S*\s+)?)*-[2CNluv]*[LS]"
+        r"|\bsocket_(?:name|path)(?=\s*[=:(][^=])"
         r"|\b(?:With)?[Ss]ocket(?:Name|Path)(?=\s*[:(])",
         (*_SCRIPTS, "tmuxp"),
     ),
@@ -124,7 +144,7 @@ def hazard_of(example: Example) -> Hazard | None:
 
 
 def _hazards(example: Example) -> Iterator[Hazard]:
-    for rule in _DANGERS if has_adapter(example) else (*_DANGERS, *_OBSTACLES):
+    for rule in (*_DANGERS, *((_IN_CALLERS_HOME,) if has_adapter(example) else _OBSTACLES)):
         for each in (example, *example.companions):
             if not rule.kinds or each.kind in rule.kinds:
                 yield from _broken(rule, each, "" if each is example else f" of {each.file}")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 
 import attrs
 
-from arena.adopt.tailor.example import Example, Kind
+from arena.adopt.tailor.example import SHELLS, Example, Kind
 from arena.targets.model import Argv
 
 _PROGRAM = "{{build}}/example"
@@ -59,6 +59,8 @@ def _word(path: str) -> str:
 
 def _sh(example: Example) -> Recipe:
     shell = example.interpreter or (example.suffix[1:] if example.suffix.endswith("sh") else "sh")
+    if not re.fullmatch(SHELLS, shell):
+        raise NoRecipe(f"its #! line names {shell}, which is no shell that tailor knows")
     if not example.interpreter and example.has(r"\[\[|\bsource\s|\bpipefail\b|=\(|<<<|^function\s"):
         shell = "bash" if shell == "sh" else shell
     # Without -e, a script that ends in `echo` exits 0 with no server, and so fails its control.
@@ -98,10 +100,11 @@ def _python(example: Example) -> Recipe:
         raise NoRecipe("it defines things and runs none of them")
     project = example.nearest("pyproject.toml")
     top = project.folder if project else ""
-    imported = (
-        set(re.findall(r"^\s*(?:from|import)\s+(\w+)", example.code, re.MULTILINE)) - sys.stdlib_module_names
-    )
-    imported -= {each.stem for each in example.companions}
+    modules = [example, *(each for each in example.companions if each.kind == "python")]
+    code = "\n".join(each.code for each in modules)
+    imported = set(re.findall(r"^\s*(?:from|import)\s+(\w+)", code, re.MULTILINE)) - sys.stdlib_module_names
+    beside = (posixpath.relpath(each.file, example.folder or ".") for each in modules[1:])
+    imported -= {path.partition("/")[0].removesuffix(".py") for path in beside}
     homes = {name: home for name in imported if (home := _home_of(name, example, top)) is not None}
     missing = sorted(name for name in imported - homes.keys() if not _is_installed(name))
     if project and _project(project).get("dependencies") and (missing or homes):
