@@ -70,6 +70,12 @@ def test_importing_again_changes_nothing_and_an_edited_file_is_kept(ports):
     assert contents(ports.root.parent) == before
 
 
+@pytest.mark.parametrize(("tool", "warned"), [("make", True), ("go", False)])
+def test_a_build_tool_that_goes_by_modification_times_is_pointed_out(bare, tool, warned):
+    done = imported(bare, f"prepare: () => [step('env', '{tool}')]")
+    assert (done.returncode, "may keep an old program" in done.stdout) == (0, warned)
+
+
 def test_what_an_existing_file_lacks_is_named(bare):
     bare.write("targets/sh/BUILD.toml", "# mine\n")
     done = imported(bare, "")

@@ -6,11 +6,13 @@ from pathlib import Path
 
 from arena.adopt.edits import written
 from arena.adopt.registry.convert import convert
-from arena.adopt.registry.probe import probe
+from arena.adopt.registry.probe import Registry, probe
 from arena.adopt.start import scaffold
 from arena.errors import ArenaError
 from arena.plan import load_plan
 from arena.text import plural
+
+_TRUST_MTIMES = frozenset({"cargo", "cmake", "dotnet", "make", "msbuild", "mvn", "ninja"})
 
 
 def import_registry(file: Path, root: Path, tell: Callable[[str], None]) -> bool:
@@ -38,6 +40,11 @@ def import_registry(file: Path, root: Path, tell: Callable[[str], None]) -> bool
             tell(f"wrote {each.label}: {counts}{absent}")
             for name, note in each.notes:
                 tell(f"  {name}: {note}")
+            if tools := _trusting_mtimes(registry, each.slug):
+                tell(
+                    f"  note: {', '.join(tools)} may keep an old program after `mv` or `cp -p`, which then "
+                    "passes for the new text. Force a rebuild, as the docs' recipes do"
+                )
             faults += each.faults
         else:
             tell(f"kept {each.label}: it exists")
@@ -55,3 +62,10 @@ def import_registry(file: Path, root: Path, tell: Callable[[str], None]) -> bool
     count = f"{plural(len(registry.entries), 'artifact')} in {plural(len(worktrees), 'worktree')}"
     tell(f"{count}{f', {unfinished} to finish by hand' if unfinished else ''}. Next: arena tailor")
     return not faults
+
+
+def _trusting_mtimes(registry: Registry, slug: str) -> list[str]:
+    """Any word of a command may name one, since a launcher may come first."""
+    entries = (entry for entry in registry.entries if entry.slug == slug)
+    commands = (command for entry in entries for command in (*entry.prepare, entry.run) if command)
+    return sorted({os.path.basename(word) for command in commands for word in command.argv} & _TRUST_MTIMES)
