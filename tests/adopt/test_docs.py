@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from arena.adopt.reference import reference
 from arena.adopt.start import DODO
@@ -18,9 +19,7 @@ from tests.toolchains import need
 
 PAGE = (REPOSITORY / "docs/adopting.md").read_text()
 SECTIONS = dict(re.findall(r"^## (.*)\n((?:(?!## ).*\n)*)", PAGE, re.MULTILINE))
-HOOKS = dict(
-    re.findall(r"- id: (.*)(?:\n  .*)*?\n  entry: (.*)", (REPOSITORY / ".pre-commit-hooks.yaml").read_text())
-)
+HOOKS = yaml.safe_load((REPOSITORY / ".pre-commit-hooks.yaml").read_text())
 
 
 def blocks(title):
@@ -73,12 +72,15 @@ def test_the_editor_commands_leave_schemas_where_the_page_points(bare):
         assert key in json.loads((bare.root / os.path.normpath(path)).read_text())["properties"]
 
 
+def test_the_pages_hooks_are_the_shipped_ones_but_for_how_the_arena_is_found():
+    [repo] = yaml.safe_load(blocks("pre-commit")["yaml"])["repos"]
+    shipped = [{key: hook[key] for key in hook if key != "description"} for hook in HOOKS]
+    assert repo == {"repo": "local", "hooks": [hook | {"language": "system"} for hook in shipped]}
+
+
 def test_the_hooks_pass_with_no_quote_fail_on_a_fault_and_run_no_example(bare):
     def statuses():
-        return [
-            shell(bare, HOOKS[hook]).returncode
-            for hook in re.findall(r"id: (.*)", blocks("pre-commit")["yaml"])
-        ]
+        return [shell(bare, hook["entry"]).returncode for hook in HOOKS]
 
     bare.write("README.md", "No quote yet.\n")
     succeeds(bare, "init")
