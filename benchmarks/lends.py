@@ -76,6 +76,7 @@ def tmuxp(scratch: Path) -> Iterator[Row]:
     files = [artifact["runs"][0] for artifact in json.loads(listed)]
     environment = {"TMUXP": str(first / ".arena/shared/tmuxp/venv/bin/tmuxp"), "SHELL": "/bin/sh", "TMUX": ""}
     environment |= {"HOME": str(scratch), "COLUMNS": "120", "LINES": "40"}
+    environment["PATH"] = f"{first}/targets/tmuxp/stand-ins/bin{os.pathsep}{os.environ['PATH']}"
 
     def cold() -> float:
         shutil.rmtree(first / ".arena/cache", ignore_errors=True)
