@@ -58,6 +58,16 @@ def test_pyobject_reads_syntax_newer_than_this_python(folder):
     assert folder.shown("p.rst") == ["def f[T](x: T): ..."]
 
 
+def test_pyobject_does_not_find_a_function_inside_a_function(folder):
+    folder.write({"n.py": "def f():\n    def g(): ...\n", "p.rst": RST + ":pyobject: f.g"})
+    assert folder.shown("p.rst")[0].startswith('n.py defines no "f.g"')
+
+
+def test_sphinx_counts_a_form_feed_as_a_line_end(folder):
+    folder.write({"n.py": "one\n\f\ntwo\nthree\n", "p.rst": RST + ":lines: 4"})
+    assert folder.shown("p.rst") == ["two"]
+
+
 def test_dialects_mix_in_page_order(folder):
     page = '<<< n.py\n\n```\n{{#include n.py:2}}\n--8<-- "n.py::1"\n```\n```py file="n.py"\n```\n'
     folder.write({"n.py": NUMBERS, "p.md": page, "targets/site.toml": 'pages = ["p.md"]'})

@@ -100,10 +100,11 @@ def _show(lines: list[str], options: Mapping[str, str]) -> list[str]:
 
 def select(source: Source, options: Mapping[str, str]) -> Lines:
     """Each option cuts what the one before it left. A marker is any text, found anywhere in a line."""
+    as_python, source = source, source.derive(_as_sphinx_counts)
     span = range(len(source.lines))
     missing: Callable[[str], Broken] = NoMarkers
     if name := options.get("pyobject"):
-        definitions = source.derive(_definitions)
+        definitions = as_python.derive(_definitions)
         if name not in definitions:
             raise NoMarkers(f'defines no "{name}".{did_you_mean(name, list(definitions)[:100])}')
         span = definitions[name]
@@ -119,6 +120,11 @@ def select(source: Source, options: Mapping[str, str]) -> Lines:
     if spec := options.get("lines"):
         return source.take(span[index] for part in spec.split(",") for index in _range(part, len(span)))
     return source.take(span)
+
+
+def _as_sphinx_counts(lines: Sequence[str]) -> Source:
+    """To Sphinx a form feed ends a line, even where `pyobject` has counted without it."""
+    return Source("".join(f"{line}\n" for line in lines).splitlines())
 
 
 def _find(source: Source, span: range, option: str, marker: str) -> int | None:
@@ -144,15 +150,18 @@ def _range(part: str, count: int) -> range:
 def _definitions(lines: Sequence[str]) -> dict[str, range]:
     """Classes and functions by dotted name. Tokens, unlike `ast`, also serve for a newer Python's syntax."""
     found: dict[str, range] = {}
-    opened: list[tuple[str, int, int]] = []
+    opened: list[tuple[str, int, int, str]] = []
     decorated, end = None, 0
     for column, start, last, words in [*_statements(lines), (-1, 0, 0, [""])]:
         while opened and opened[-1][1] >= column:
-            name = ".".join(name for name, _, _ in opened)
-            found[name] = range(opened.pop()[2], end)
+            name = ".".join(name for name, *_ in opened)
+            _, _, first, kind = opened.pop()
+            # Sphinx does not find a function inside a function.
+            if not (opened and kind == opened[-1][3] == "def"):
+                found[name] = range(first, end)
         words = words[1:] if words[0] == "async" else words
         if len(words) > 1 and words[0] in ("def", "class"):
-            opened.append((words[1], column, start if decorated is None else decorated))
+            opened.append((words[1], column, start if decorated is None else decorated, words[0]))
         decorated = None if words[:1] != ["@"] else start if decorated is None else decorated
         end = last
     return found
