@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -67,6 +68,9 @@ def _exiting_on_errors(function: Callable[..., T]) -> Callable[..., T]:
             return function(*args, **kwargs)
         except ArenaError as error:
             message, status = str(error), 2
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise SystemExit(128 + signal.SIGPIPE) from None
         except OSError as error:
             message, status = f"arena: {describe(error)}", 2
         except KeyboardInterrupt:
@@ -135,8 +139,8 @@ def _run(run: Run, command: Any, execute: Callable[..., int], options: dict[str,
     tasks = {task.name: task for task in command.task_list}
     with refusals_reported():
         words = expanded(run, tasks, command.sel_tasks, default=command.sel_default_tasks)
+        selected = nodes_reached(run, tasks, words)
     foreign = [word for word in words if word not in run.nodes]
-    selected = nodes_reached(run, tasks, words)
     command.sel_tasks = [*foreign, *interleaved(run, (word for word in words if word in run.nodes))]
     if foreign and not selected:
         return execute(**options)

@@ -36,8 +36,10 @@ def reported(
     """doit runs the tasks inside this. An interrupted run is reported too, and then raises as it did."""
     started = time.monotonic()
     state = run.plan.project.make_state()
-    # After kill -9, the last run's report must not be read as this one's.
-    (state / REPORT_FILE).unlink(missing_ok=True)
+    # After kill -9, the last run's report must not be read as this one's. If it cannot be removed, `publish`
+    # says so after the verdicts.
+    with contextlib.suppress(OSError):
+        (state / REPORT_FILE).unlink()
     outcome = Outcome()
     console.begin(run, selected)
     try:
@@ -47,7 +49,7 @@ def reported(
             except KeyboardInterrupt:
                 _ignore_further_signals()
                 raise
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, BrokenPipeError):
         outcome.report = report_of(run, selected, seconds=time.monotonic() - started)
         publish(outcome.report, run, console)
         raise

@@ -19,10 +19,10 @@ class Reporter(ConsoleReporter):  # type: ignore[misc]
         self.console = console
 
     def execute_task(self, task: Task) -> None:
-        if task.name in self.run.nodes:
-            self.console.started(task.name)
-        else:
+        if task.name not in self.run.nodes:
             super().execute_task(task)
+        elif task.name not in self.run.results:
+            self.console.started(task.name)
 
     def add_success(self, task: Task) -> None:
         if task.name in self.run.nodes:
@@ -37,8 +37,7 @@ class Reporter(ConsoleReporter):  # type: ignore[misc]
     def add_failure(self, task: Task, fail: Any) -> None:
         if task.name in self.run.nodes:
             # doit skips the action of a task whose dependency failed, but the node still has a verdict.
-            if task.name not in self.run.results:
-                self.run.execute(task.name)
+            self.run.execute(task.name)
             self.console.settled(task.name)
         elif not task.has_subtask:
             super().add_failure(task, fail)

@@ -26,8 +26,14 @@ class _Callable:
 class _Skip(_Callable):
     """`uptodate` in a run. Keys were computed beforehand, since doit calls this serially."""
 
+    task: Task
+
     def __call__(self) -> bool:
-        return self.run.skip(self.name)
+        if not self.run.skip(self.name):
+            return False
+        # Were a node that cannot start up to date, what depends on it would run. It fails, with no set-up.
+        self.task.setup_tasks = []
+        return self.run.results[self.name].status in GOOD
 
 
 class _Status(_Callable):
@@ -83,7 +89,7 @@ def interleaved(run: Run, names: Iterable[str]) -> list[str]:
 
 def _task(run: Run, node: Node, uptodate: _Callable, clean: list[_Callable]) -> Task:
     kind, _, rest = node.name.partition(":")
-    return Task(
+    task = Task(
         node.name,
         [_Execute(run, node.name)],
         task_dep=node.needs,
@@ -96,6 +102,9 @@ def _task(run: Run, node: Node, uptodate: _Callable, clean: list[_Callable]) -> 
         io={"capture": False},
         verbosity=0,
     )
+    if isinstance(uptodate, _Skip):
+        uptodate.task = task
+    return task
 
 
 def _cleaners(run: Run, node: Node) -> list[_Callable]:

@@ -40,12 +40,24 @@ def expanded(
 
 def nodes_reached(run: Run, tasks: Mapping[str, Task], words: Sequence[str]) -> list[str]:
     """The nodes among `words`, and those that the other tasks of dodo.py among them depend on."""
+    reached = _reached(run, tasks, words)
+    for name in reached:
+        is_foreign = name in tasks and name not in run.nodes
+        if is_foreign and run.nodes.keys() & _reached(run, tasks, tasks[name].setup_tasks):
+            raise ArenaError(
+                f'task "{name}": doit would run it although its `setup` failed. Put the arena in `task_dep`.'
+            )
+    return [name for name in reached if name in run.nodes]
+
+
+def _reached(run: Run, tasks: Mapping[str, Task], words: Sequence[str]) -> list[str]:
     reached = list(dict.fromkeys(words))
     for name in reached:
-        if name in tasks and name not in run.nodes:
-            needs = [*tasks[name].task_dep, *expanded(run, tasks, tasks[name].wild_dep)]
-            reached += [need for need in dict.fromkeys(needs) if need not in reached]
-    return [name for name in reached if name in run.nodes]
+        if name not in run.nodes and (task := tasks.get(name)):
+            needs = dict.fromkeys([*task.task_dep, *task.setup_tasks, *expanded(run, tasks, task.wild_dep)])
+            known = set(reached)
+            reached += [need for need in needs if need not in known]
+    return reached
 
 
 def _matches(run: Run, tasks: Mapping[str, Task], word: str) -> list[str]:

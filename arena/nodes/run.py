@@ -81,6 +81,8 @@ class Run:
         return name in self.results
 
     def execute(self, name: str) -> Result:
+        if name in self.results:
+            return self.results[name]
         node = self.nodes[name]
         before = {need: self.results.get(need) or _unfinished(need) for need in (*node.needs, *node.setup)}
         if node.memory is Memory.NEEDS:

@@ -130,3 +130,23 @@ def test_another_task_of_dodo_py_runs_only_after_a_real_pass(counted):
     assert counted.executed() == [*ran("a", prepare=True), "publish"]
     counted.append(BUILD, 'tools = ["no-such-tool"]\n')
     assert (counted.doit("publish").returncode, counted.executed()) == (1, [])
+
+
+@pytest.mark.parametrize("fields", ['tools = ["no-such-tool"]', f'inputs = ["{"x" * 300}/*"]'])
+def test_another_task_does_not_run_after_a_node_that_could_not_start(counted, fields):
+    counted.append(BUILD, f'overrides."examples/a.sh" = {{ {fields} }}\n')
+    counted.append(
+        "dodo.py",
+        'def task_publish():\n    return {"actions": ["sh count.sh publish"], "task_dep": ["lend:sh-a"]}\n',
+    )
+    assert (counted.doit("publish").returncode, counted.executed()) == (1, [])
+
+
+def test_another_task_may_not_have_a_node_as_its_setup(counted):
+    counted.write(example("a"), "false\n")
+    counted.append(
+        "dodo.py", 'def task_publish():\n    return {"actions": ["sh count.sh publish"], "setup": ["arena"]}\n'
+    )
+    done = counted.doit("publish")
+    assert (done.returncode, counted.executed()) == (2, [])
+    assert "task_dep" in done.stderr

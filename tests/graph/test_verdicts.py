@@ -1,6 +1,7 @@
 """Failures, not-run, and the states in which a run must not pass."""
 
 import json
+import os
 
 import pytest
 
@@ -202,3 +203,20 @@ def test_an_empty_folder_is_an_error_unless_it_is_a_submodule_that_was_not_fetch
     site.write(".gitmodules", '[submodule "port"]\n\tpath = port\n\turl = ../port\n')
     site.arena("run")
     assert site.nodes["lend:x"]["reason"].endswith("run: git submodule update --init")
+
+
+@pytest.mark.parametrize("command", [["doit"], ["arena", "run"]])
+def test_a_run_whose_reader_went_away_still_leaves_a_report(counted, command):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = counted.run(*command, "arena:sh-a", "arena:sh-b", stdout=writer)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, "")
+    assert {"arena:sh-a", "arena:sh-b"} <= counted.nodes.keys()
+
+
+def test_the_verdicts_are_told_although_the_report_cannot_be_replaced(counted):
+    (counted.root / ".arena/report.json").mkdir(parents=True)
+    done = counted.arena("run", "sh-a")
+    assert (done.returncode, "1 passed" in done.stdout) == (2, True)
+    assert "the report: cannot write" in done.stderr
