@@ -1,7 +1,7 @@
 """Stamps: local proof that a prepare step or build finished. Their outputs do not travel, so nor do they."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from arena.cache.disk import file_name, read_json, write_json
@@ -38,6 +38,14 @@ class Stamps:
 
     def remove(self, node: str) -> None:
         self._path(node).unlink(missing_ok=True)
+
+    def origins(self, worktree: str) -> set[str] | None:
+        """What the products in a worktree's `{{shared}}` may have been made from, if that is known."""
+        origins = read_json(self._path(f"shared:{worktree}")).get("origins")
+        return set(map(str, origins)) if isinstance(origins, list) else None
+
+    def write_origins(self, worktree: str, origins: Iterable[str]) -> None:
+        write_json(self._path(f"shared:{worktree}"), {"origins": sorted(origins)})
 
     def _serials(self, nodes: Sequence[str]) -> list[object]:
         return [read_json(self._path(node)).get("serial") for node in nodes]

@@ -35,10 +35,12 @@ def build_node(plan: Plan, artifact: Resolved, options: Options) -> Node:
         )
 
     def outputs() -> dict[str, str] | None:
-        walk = os.walk(plan.build_folder(artifact))
+        walk = list(os.walk(plan.build_folder(artifact)))
         files = [os.path.join(folder, name) for folder, _, names in walk for name in names]
-        # A build that writes elsewhere leaves no evidence that its output is still its own.
-        return {file: signature(file) for file in files if os.path.exists(file)} or None
+        signed = {file: signature(file) for file in files if os.path.exists(file)}
+        # A build that writes elsewhere leaves no evidence that its output is still its own. The folders'
+        # signatures show a file that a run has added.
+        return signed | {folder: signature(folder) for folder, _, _ in walk} if signed else None
 
     return Node(
         name=f"build:{artifact.name}",

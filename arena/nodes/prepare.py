@@ -1,13 +1,17 @@
 """`prepare:<worktree>/<step>`: a set-up command that a worktree's targets share."""
 
+import contextlib
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from arena.cache.key import Key
 from arena.cache.stamps import EXISTS
-from arena.nodes.commands import run_in_turn
+from arena.errors import ArenaError
+from arena.nodes.commands import remove_folder, run_in_turn
 from arena.nodes.node import Memory, Node, Options
 from arena.plan import Plan
+from arena.plan.keys import recipe_parts
 from arena.plan.tree import Tree
 from arena.result import Code, Result, failed
 from arena.targets import globs
@@ -57,6 +61,29 @@ def prepare_node(plan: Plan, tree: Tree, name: str) -> Node:
         outputs=outputs,
         folder=lambda: Path(tree.placeholders["shared"]),
     )
+
+
+def discard_leftovers(plan: Plan, tree: Tree) -> None:
+    """Start `{{shared}}` afresh once a recipe or a watched file that it was made from is gone.
+
+    A step that reruns replaces its products, but leaves those that it no longer makes.
+    """
+    now = set()
+    for name, step in tree.build.prepare.items():
+        now.add(f"prepare:{tree.name}/{name} {Key(recipe_parts('', step)).digest}")
+        # Files that cannot be listed fail the step's own key, and nothing else.
+        with contextlib.suppress(ArenaError, OSError):
+            for files in plan.ownership.watched(tree, name):
+                now.update(f"file {files.tree.name}:{file}" for file in files.files)
+    before, folder = plan.stamps.origins(tree.name), Path(tree.placeholders["shared"])
+    if before is None or not before <= now or not folder.is_dir():
+        steps = {origin.split()[0] for origin in now.union(before or ()) if origin.startswith("prepare:")}
+        builds = [f"build:{name}" for name, artifact in plan.artifacts.items() if artifact.tree is tree]
+        for node in (*steps, *builds):
+            plan.stamps.remove(node)
+        remove_folder(folder)
+    if before != now:
+        plan.stamps.write_origins(tree.name, now)
 
 
 def _matches(root: Path, output: str, values: Mapping[str, str]) -> list[str]:

@@ -14,6 +14,7 @@ from arena.nodes.commands import remove_folder
 from arena.nodes.freshness import Freshness, as_failure
 from arena.nodes.logs import write_log
 from arena.nodes.node import Memory, Node, Options
+from arena.nodes.prepare import discard_leftovers
 from arena.nodes.verdict import deciding
 from arena.plan import Plan
 from arena.result import Code, Result, Status, failed
@@ -49,7 +50,11 @@ class Run:
         state = self.plan.project.make_state()
         names = self.freshness.closure(selected)
         self.freshness.compute_keys(names)
-        with claimed(state, {self.nodes[name].worktree for name in names if self._has_work(name)}, waiting):
+        work = [self.nodes[name] for name in names if self._has_work(name)]
+        with claimed(state, {node.worktree for node in work}, waiting):
+            if not self.options.no_prepare:
+                for worktree in {node.worktree for node in work if node.runs_code or node.folder}:
+                    discard_leftovers(self.plan, self.plan.trees[worktree])
             try:
                 yield
             except BaseException:

@@ -79,11 +79,14 @@ class Keys:
         return absence([tree]) or self._toolbox.missing(tree, needed)
 
     def prepare(self, tree: Tree, step: str) -> Key:
+        """With the variables and tools of the artifacts that use it, since it may compile them."""
         recipes, needed = self._prepared(tree, (step,))
-        watches = tree.build.prepare[step].watches
-        files = self._owner.everything(tree) if watches is None else self._owner.declared(tree, watches)
-        tools = self._toolbox.key(tree, [*programs(tree.build.worktree.tools, (), {}), *needed])
-        return Key(_places(tree), (recipes, files.key, tools))
+        specs = [artifact.spec for artifact in self._owner.users(tree, step)]
+        declared = [*tree.build.worktree.tools, *(tool for spec in specs for tool in spec.tools)]
+        tools = self._toolbox.key(tree, [*programs(declared, (), tree.build.prepare[step].env), *needed])
+        variables = _variables(name for spec in specs for name in spec.env_inputs)
+        files = (files.key for files in self._owner.watched(tree, step))
+        return Key(_places(tree) | variables, (recipes, tools, *files))
 
     def suite_programs(self, tree: Tree, suite: Conformance) -> list[Program]:
         own = programs((*tree.build.worktree.tools, *suite.tools), suite.command, suite.env)
@@ -112,10 +115,7 @@ class Keys:
         spec, tree = artifact.spec, artifact.tree
         parts = recipe_parts("recipe", spec, only)
         parts["match"] = artifact.values.get("file", "")
-        for variable in spec.env_inputs:
-            # A digest, since the value may be a secret.
-            value = os.environ.get(variable)
-            parts[f"variable {variable}"] = "unset" if value is None else f"sha256:{digest(value)}"
+        parts |= _variables(spec.env_inputs)
         inputs = [files for files in self._owner.inputs(artifact) if files.tree.name not in skip]
         parts |= {f"pin {files.tree.name}": pin for files in inputs if (pin := files.tree.checkout.run.pin)}
         groups = (self._prepared(tree, spec.prepare)[0], self._toolbox.key(tree, needed), self.arena)
@@ -137,6 +137,14 @@ class Keys:
 def absence(trees: Iterable[Tree]) -> Result | None:
     tree = next((tree for tree in trees if tree.absent), None)
     return not_run(Code.ABSENT_WORKTREE, f"worktree {tree.name}: {tree.absent}") if tree else None
+
+
+def _variables(names: Iterable[str]) -> dict[str, str]:
+    """Digests, since a value may be a secret."""
+    return {
+        f"variable {name}": f"sha256:{digest(os.environ[name])}" if name in os.environ else "unset"
+        for name in names
+    }
 
 
 def _places(tree: Tree) -> dict[str, str]:

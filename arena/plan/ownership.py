@@ -45,7 +45,8 @@ class Ownership:
         self._dependencies = dependencies
         self._sets: dict[object, FileSet] = {}
         self._run_files: dict[str, set[str]] = {}
-        for artifact in artifacts:
+        self._artifacts = list(artifacts)
+        for artifact in self._artifacts:
             self._run_files.setdefault(artifact.tree.name, set()).update(artifact.spec.runs)
 
     def inputs(self, artifact: Resolved) -> list[FileSet]:
@@ -57,6 +58,20 @@ class Ownership:
             if dependency.kind == "artifact":
                 sets.append(self.shared(dependency.tree))
         return list(dict.fromkeys([*sets, *self.listed_watches(tree, spec.prepare)]))
+
+    def users(self, tree: Tree, step: str) -> list[Resolved]:
+        """The artifacts that need `step`."""
+        own = (artifact for artifact in self._artifacts if artifact.tree is tree)
+        return [artifact for artifact in own if step in with_dependencies(tree, artifact.spec.prepare)]
+
+    def watched(self, tree: Tree, step: str) -> list[FileSet]:
+        """What reruns `step`. `watches` cannot name another worktree, so its users' files there count too."""
+        watches = tree.build.prepare[step].watches
+        used = (files for artifact in self.users(tree, step) for files in self.inputs(artifact))
+        if watches is not None:
+            used = (files for files in used if files.tree is not tree)
+        own = self.everything(tree) if watches is None else self.declared(tree, watches)
+        return [files for files in dict.fromkeys([own, *used]) if not files.tree.absent]
 
     def shared(self, tree: Tree) -> FileSet:
         """Every file but pages, libraries and what artifacts run."""

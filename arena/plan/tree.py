@@ -10,6 +10,7 @@ from arena.cache.memo import Memo
 from arena.errors import ArenaError, describe
 from arena.plan.source import PACKAGE
 from arena.targets import globs
+from arena.targets.placeholders import fill
 from arena.targets.project import LOCK_FILE, SITE_FILE, STATE, Project
 from arena.worktrees.checkout import Checkout
 from arena.worktrees.files import Digests, Listing
@@ -43,9 +44,12 @@ class Tree:
         self._foreign_folders = list(foreign_folders)
         self._listing = Listing(self.root, project.root, listings, checkout.run.listing)
         self._here_listing = None if self.here == self.root else Listing(self.here, project.root, listings)
-        steps = self.build.prepare.values()
-        outputs = (path.removeprefix("{{worktree}}/") for step in steps for path in step.outputs)
-        self._outputs = tuple(path for path in outputs if not path.startswith("{{"))
+        self._output_paths = [
+            self.root / fill(path, {**self.placeholders, "name": name})
+            for name, step in self.build.prepare.items()
+            for path in step.outputs
+        ]
+        self._outputs = _below(self.root, self._output_paths)
         self._filtered: dict[tuple[str, bool], tuple[list[str], list[str]]] = {}
 
     def files(self, *, now: bool = False) -> list[str]:
@@ -58,7 +62,7 @@ class Tree:
     def here_files(self, *, now: bool = False) -> list[str]:
         if self._here_listing is None or self.here.is_relative_to(self.root):
             return []
-        return self._without(self._here_listing, HERE, now, _below(self.here, [self.root]))
+        return self._without(self._here_listing, HERE, now, _below(self.here, [self.root, *self._output_paths]))
 
     def declared(self, patterns: Iterable[str], *, now: bool = False) -> set[str]:
         """What `patterns` match. One that matches no listed file is looked for among the ignored ones."""
@@ -95,9 +99,6 @@ class Tree:
 
     def is_output(self, path: str) -> bool:
         return globs.matcher(self._outputs)(path)
-
-    def is_page(self, path: str) -> bool:
-        return path in self.pages()
 
     def pages(self, *, now: bool = False) -> set[str]:
         """Those of its files that this worktree or site.toml lists as pages."""

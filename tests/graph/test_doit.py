@@ -145,7 +145,8 @@ def test_another_task_does_not_run_after_a_node_that_could_not_start(counted, fi
 def test_another_task_may_not_have_a_node_as_its_setup(counted):
     counted.write(example("a"), "false\n")
     counted.append(
-        "dodo.py", 'def task_publish():\n    return {"actions": ["sh count.sh publish"], "setup": ["arena"]}\n'
+        "dodo.py",
+        'def task_publish():\n    return {"actions": ["sh count.sh publish"], "setup": ["arena"]}\n',
     )
     done = counted.doit("publish")
     assert (done.returncode, counted.executed()) == (2, [])

@@ -119,7 +119,7 @@ def test_a_keyed_variable_reruns_and_another_does_not(counted):
     assert counted.passes("sh-a") == []
     for value in ("", "hunter2"):
         counted.env["KEYED"] = value
-        assert counted.passes("sh-a") == ran("a")
+        assert counted.passes("sh-a") == ran("a", prepare=True)
     state = [path for path in (counted.root / ".arena").rglob("*") if path.is_file()]
     assert not any(b"hunter2" in path.read_bytes() for path in state)
 

@@ -141,7 +141,7 @@ def test_a_library_of_another_worktree_is_seen_through_a_dependency_s_dependency
     counted.append(BUILD, 'overrides."examples/c.sh" = { dependencies = [":sh-d"] }\n')
     counted.passes()
     counted.write("targets/base/core/x.txt", "two")
-    assert counted.passes() == ran("c", "d")
+    assert counted.passes() == ran("c", "d", prepare=True)
 
 
 def test_a_helper_beside_the_build_file_is_keyed_when_the_worktree_is_elsewhere(counted):

@@ -1,0 +1,116 @@
+"""A lend that must run never gets what a prepare step or a build made from other inputs."""
+
+import shutil
+
+import pytest
+
+from tests.graph.counted import BUILD, example, install, ran
+
+USES_PRODUCT = """
+[[artifact]]
+name = "sh-a"
+prepare = ["make"]
+proof = "witness"
+run = "sh lib.sh {{shared}}/product a"
+"""
+
+
+def declare(site, script, step="", artifact=""):
+    """One artifact, which passes while the step's `script` prints `true`."""
+    command = f"""command = ["sh", "-c", '{script} > $0/product', "{{{{shared}}}}"]"""
+    site.write(BUILD, f"[prepare.make]\n{command}\n{step}\n{USES_PRODUCT}{artifact}\n")
+
+
+def fails(site):
+    return site.arena("run").returncode == 1 and site.nodes["lend:sh-a"]["code"] == "nonzero-exit"
+
+
+@pytest.mark.parametrize("step", ["", 'watches = ["deps.txt"]'])
+def test_a_step_reruns_for_a_library_of_another_worktree(counted, step):
+    counted.write("targets/base/BUILD.toml", '[[library]]\nname = "core"\nfiles = ["core.sh"]\n')
+    counted.write("targets/base/core.sh", "true\n")
+    declare(counted, "cat ../base/core.sh", step, 'dependencies = ["targets/base:core"]')
+    counted.passes()
+    counted.write("targets/base/core.sh", "false\n")
+    assert fails(counted)
+
+
+def test_a_step_that_watches_everything_reruns_for_an_ignored_input(counted):
+    counted.write(".gitignore", "local.sh\n")
+    counted.write("targets/sh/local.sh", "true\n")
+    declare(counted, "cat local.sh", artifact='inputs = ["local.sh"]')
+    counted.passes()
+    counted.write("targets/sh/local.sh", "false\n")
+    assert fails(counted)
+
+
+def test_a_step_reruns_for_a_keyed_variable_of_its_artifact(counted):
+    declare(counted, "echo $FLAGS", artifact='env_inputs = ["FLAGS"]')
+    counted.env["FLAGS"] = "true"
+    counted.passes()
+    counted.env["FLAGS"] = "false"
+    assert fails(counted)
+
+
+def test_a_step_reruns_for_a_tool_of_its_artifact(counted):
+    declare(counted, "compiler", artifact='tools = ["compiler"]')
+    install(counted, "compiler", "echo true 1.0")
+    counted.passes()
+    install(counted, "compiler", "echo false 2.0")
+    assert fails(counted)
+
+
+def test_a_step_does_not_vouch_for_what_another_made_while_it_had_another_name(counted):
+    declare(counted, "echo false")
+    assert fails(counted)
+    before = (counted.root / BUILD).read_text()
+    counted.write(BUILD, before.replace("make", "renamed").replace("false", "true"))
+    counted.passes()
+    counted.write(BUILD, before)
+    assert fails(counted)
+
+
+def test_the_product_of_an_earlier_recipe_is_gone(counted):
+    declare(counted, "echo true", 'outputs = ["{{shared}}/product"]')
+    counted.passes()
+    counted.replace(BUILD, "$0/product", "$0/mistyped")
+    assert counted.arena("run").returncode == 1
+    assert counted.nodes["lend:sh-a"]["code"] == "prepare-failed"
+
+
+def test_the_product_of_a_deleted_file_is_gone_and_an_edit_keeps_the_folder(counted):
+    declare(counted, "cp -R extra $0; echo cat $0/extra/more.txt")
+    more = counted.write("targets/sh/extra/more.txt", "one\n")
+    counted.passes()
+    kept = counted.write(".arena/shared/sh/compiler-cache", "")
+    more.write_text("two\n")
+    counted.write("targets/sh/extra/new.txt", "")
+    counted.passes()
+    more.unlink()
+    counted.passes("--no-prepare")
+    assert kept.exists()
+    assert fails(counted)
+
+
+def test_every_step_reruns_once_the_shared_folder_was_removed(counted):
+    declare(counted, "echo true")
+    counted.append(BUILD, '[[artifact]]\nname = "b"\nproof = "witness"\nrun = "tmux new-session -d cat"\n')
+    counted.passes()
+    shutil.rmtree(counted.root / ".arena/shared")
+    counted.doit("forget", "lend")
+    counted.passes("b")
+    counted.passes("sh-a")
+
+
+def test_what_a_run_left_in_its_build_folder_does_not_reach_the_next(counted):
+    counted.write(example("a"), 'touch "$1.left"\n')
+    counted.passes("sh-a")
+    counted.replace(BUILD, "lib.sh {{build}}/example", "lib.sh {{build}}/example.left")
+    assert fails(counted)
+
+
+@pytest.mark.parametrize("output", ["{{here}}/made", "{{worktree}}/{{name}}.out"])
+def test_an_output_with_a_placeholder_is_no_input(counted, output):
+    counted.replace(BUILD, "{{shared}}/deps.txt", output)
+    assert counted.passes("sh-a") == ran("a", prepare=True)
+    assert counted.passes("sh-a") == []
