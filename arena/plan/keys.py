@@ -16,6 +16,7 @@ from arena.plan.source import PLATFORM
 from arena.plan.tree import Tree
 from arena.result import Code, Result, not_run
 from arena.targets.model import Conformance
+from arena.targets.placeholders import fill
 
 # These decide what is selected or generated, and have no say in a verdict.
 _UNKEYED = frozenset({"each", "exclude", "overrides", "tags", "platforms"})
@@ -58,8 +59,9 @@ class Keys:
 
     def programs(self, artifact: Resolved, *, lends: bool = True) -> list[Program]:
         spec, tree = artifact.spec, artifact.tree
-        commands = (*spec.build, *spec.run) if lends else spec.build
-        own = programs((*tree.build.worktree.tools, *spec.tools), commands, spec.env)
+        tools = (*tree.build.worktree.tools, *spec.tools)
+        own = programs(tools, spec.build, spec.env, fill(spec.build_cwd, artifact.values))
+        own += programs((), spec.run, spec.env, fill(spec.cwd, artifact.values)) if lends else []
         return [*own, *self._prepared(tree, spec.prepare)[1], *([TMUX] if lends else [])]
 
     def lend(self, artifact: Resolved, *, tools: bool = True) -> Key:
@@ -89,7 +91,7 @@ class Keys:
         return Key(_places(tree) | variables, (recipes, tools, *files))
 
     def suite_programs(self, tree: Tree, suite: Conformance) -> list[Program]:
-        own = programs((*tree.build.worktree.tools, *suite.tools), suite.command, suite.env)
+        own = programs((*tree.build.worktree.tools, *suite.tools), suite.command, suite.env, suite.cwd)
         return [*own, TMUX] if suite.suite == "adapter" else own
 
     def suite_inputs(self, tree: Tree, suite: Conformance) -> list[FileSet]:
@@ -129,7 +131,7 @@ class Keys:
             for name in with_dependencies(tree, steps):
                 step = tree.build.prepare[name]
                 parts |= recipe_parts(f"prepare step {name}", step)
-                needed += programs((), step.command, step.env)
+                needed += programs((), step.command, step.env, step.cwd)
             self._steps[tree.name, steps] = (Key(parts), needed)
         return self._steps[tree.name, steps]
 

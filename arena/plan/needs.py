@@ -18,6 +18,7 @@ from arena.tmux.executable import INSTALL_TMUX, find_tmux
 from arena.worktrees.tools import Tools, python_parts
 
 PYTHON = "{{python}}"
+_FIXED_FOLDERS = {"worktree", "here"}
 # The variables of a recipe that decide which version a name stands for.
 _SELECTS_A_TOOL = re.compile(r"PATH|.*(TOOLCHAIN|_VERSION|_HOME|_?ROOT)")
 
@@ -33,16 +34,26 @@ class Program:
 TMUX = Program("tmux")
 
 
-def programs(tools: Iterable[str], commands: Sequence[Argv], env: Mapping[str, str]) -> list[Program]:
+def programs(
+    tools: Iterable[str], commands: Sequence[Argv], env: Mapping[str, str], cwd: str = "."
+) -> list[Program]:
     """Declared tools and first words, without those that the worktree holds or a build makes."""
     selecting = tuple(sorted(item for item in env.items() if _SELECTS_A_TOOL.fullmatch(item[0])))
-    words = [*tools, *(argv[0] for argv in commands)]
-    outside = [
-        word for word in words if not used([word]) and ("/" not in word or word.startswith(("/", "../")))
-    ]
+    words = [*tools, *(_from_root(argv[0], cwd) for argv in commands)]
+    outside = filter(_may_be_outside, words)
     found = [TMUX if word == "tmux" else Program(word, selecting) for word in outside]
     uses_python = "python" in used([*(word for argv in commands for word in argv), *env.values()])
     return [*found, Program(PYTHON)] if uses_python else found
+
+
+def _from_root(word: str, cwd: str) -> str:
+    return f"{cwd}/{word}" if cwd != "." and "/" in word and not word.startswith(("/", "{{")) else word
+
+
+def _may_be_outside(word: str) -> bool:
+    if placeholders := used([word]):
+        return placeholders <= _FIXED_FOLDERS and "/../" in word
+    return "/" not in word or word.startswith(("/", "../")) or "/../" in word
 
 
 class Toolbox:
@@ -71,6 +82,9 @@ class Toolbox:
             if program.word != PYTHON and (path := self._find(tree, program)):
                 signed[path] = signature(path)
                 version = self._tools.version(path, tree.root, _outside(tree, program))
+                if "/" in program.word and program.word[0] != "/":
+                    # It came with the project, and is edited without a new version.
+                    version += f", {self._tools.digests.of(os.path.realpath(path))}"
                 name = f"tool {program.word}"
                 parts[name] = (
                     version if parts.get(name, version) == version else f"{parts[name]} and {version}"
@@ -83,7 +97,8 @@ class Toolbox:
 
     @cached_property
     def _python(self) -> Key:
-        return Key(python_parts())
+        parts = python_parts()
+        return Key(parts, recheck=lambda: min(dict(parts.items() ^ python_parts().items()), default=None))
 
     def _find(self, tree: Tree, program: Program) -> str | None:
         """Its path; "" where there is nothing to look for or probe; None if it is missing."""
@@ -98,10 +113,9 @@ def _look_up(tree: Tree, program: Program) -> str | None:
     if program.word == PYTHON:
         return ""
     if "/" in program.word:
-        path = os.path.normpath(tree.root / program.word)
+        path = os.path.normpath(tree.root / fill(program.word, tree.placeholders))
         inside = path.startswith(os.path.join(tree.root, ""))
-        # A relative word may start from the recipe's `cwd`, and then the command itself says if it is
-        # missing.
+        # A prepare step may make what a relative word names, so the command itself says if it is missing.
         return "" if inside else shutil.which(path) or (None if program.word[0] == "/" else "")
     search = _outside(tree, program).get("PATH")
     # A folder of the recipe's own PATH may not be made until a prepare step has run.
@@ -113,9 +127,7 @@ def _look_up(tree: Tree, program: Program) -> str | None:
 def _outside(tree: Tree, program: Program) -> dict[str, str]:
     """Its variables, without what points into the arena's own folders: keys are the same before a prepare."""
     env = {
-        name: fill(value, tree.placeholders)
-        for name, value in program.env
-        if used([value]) <= {"worktree", "here"}
+        name: fill(value, tree.placeholders) for name, value in program.env if used([value]) <= _FIXED_FOLDERS
     }
     if search := dict(program.env).get("PATH"):
         env["PATH"] = os.pathsep.join(folder for folder in search.split(os.pathsep) if folder.startswith("/"))

@@ -62,7 +62,9 @@ class Tree:
     def here_files(self, *, now: bool = False) -> list[str]:
         if self._here_listing is None or self.here.is_relative_to(self.root):
             return []
-        return self._without(self._here_listing, HERE, now, _below(self.here, [self.root, *self._output_paths]))
+        return self._without(
+            self._here_listing, HERE, now, _below(self.here, [self.root, *self._output_paths])
+        )
 
     def declared(self, patterns: Iterable[str], *, now: bool = False) -> set[str]:
         """What `patterns` match. One that matches no listed file is looked for among the ignored ones."""
@@ -83,7 +85,7 @@ class Tree:
                 found.add(pattern)
                 continue
             below = "**" if pattern == "." else f"{pattern}/**"
-            for path in (*globs.expand(self.root, pattern), *globs.expand(self.root, below)):
+            for path in (*globs.expand(self.root, pattern), *globs.expand(self.root, below, links=True)):
                 if not any(map(NEVER_LISTED.fullmatch, path.split("/"))):
                     found.add(path)
         return found.difference(globs.matching(self._outputs, found))

@@ -38,19 +38,36 @@ def _compiled(patterns: tuple[str, ...], folders: bool) -> re.Pattern[str]:
     return re.compile(f"(?:{'|'.join(forms) or '(?!)'}){'(?:/.*)?' if folders else ''}", re.DOTALL)
 
 
-def expand(root: Path, pattern: str, *, skip: Collection[str] = (".git", ".arena")) -> list[str]:
-    """The files on disk that `pattern` matches, sorted. `**` enters no link and no folder named in `skip`."""
+def expand(
+    root: Path, pattern: str, *, skip: Collection[str] = (".git", ".arena"), links: bool = False
+) -> list[str]:
+    """The files on disk that `pattern` matches, sorted. `**` enters no folder named in `skip`.
+
+    With `links`, a link to a folder matches as a file does, and `**` enters it unless it leads back.
+    """
     if os.path.isfile(root / pattern):
         return [pattern]
-    found = {path for choice in _choices(pattern) for path in _walk(str(root), "", choice.split("/"), skip)}
-    return sorted(found)
+    entered = () if links else None
+    walks = (_walk(str(root), "", choice.split("/"), skip, entered) for choice in _choices(pattern))
+    return sorted({path for walk in walks for path in walk})
 
 
-def _walk(root: str, prefix: str, segments: list[str], skip: Collection[str]) -> Iterator[str]:
+def linked_folder(link: str, entered: tuple[Path, ...]) -> Path | None:
+    """The folder behind a link, unless its files are listed anyway or it leads back here."""
+    if not os.path.isdir(link):
+        return None
+    target = Path(os.path.realpath(link))
+    overlaps = any(target.is_relative_to(folder) or folder.is_relative_to(target) for folder in entered)
+    return None if overlaps else target
+
+
+def _walk(
+    root: str, prefix: str, segments: list[str], skip: Collection[str], entered: tuple[Path, ...] | None
+) -> Iterator[str]:
     head, *rest = segments
     if not is_glob(head):
         if rest:
-            yield from _walk(root, f"{prefix}{head}/", rest, skip)
+            yield from _walk(root, f"{prefix}{head}/", rest, skip, entered)
         elif os.path.isfile(f"{root}/{prefix}{head}"):
             yield prefix + head
         return
@@ -59,17 +76,21 @@ def _walk(root: str, prefix: str, segments: list[str], skip: Collection[str]) ->
     except (FileNotFoundError, NotADirectoryError):
         return
     if head == "**":
-        yield from _walk(root, prefix, rest or ["*"], skip)
-        for entry in entries:
-            if entry.name not in skip and entry.is_dir(follow_symlinks=False):
-                yield from _walk(root, f"{prefix}{entry.name}/", segments, skip)
+        if entered == ():
+            entered = (Path(os.path.realpath(f"{root}/{prefix}")),)
+        yield from _walk(root, prefix, rest or ["*"], skip, entered)
+        for entry in (entry for entry in entries if entry.name not in skip):
+            if entry.is_dir(follow_symlinks=False):
+                yield from _walk(root, f"{prefix}{entry.name}/", segments, skip, entered)
+            elif entered and entry.is_symlink() and (outside := linked_folder(entry.path, entered)):
+                yield from _walk(root, f"{prefix}{entry.name}/", segments, skip, (*entered, outside))
         return
     matches = matcher((head,), folders=False)
     for entry in entries:
         if matches(entry.name) and entry.name not in skip:
             if rest:
-                yield from _walk(root, f"{prefix}{entry.name}/", rest, skip)
-            elif entry.is_file():
+                yield from _walk(root, f"{prefix}{entry.name}/", rest, skip, entered)
+            elif (entered is not None and entry.is_symlink()) or entry.is_file():
                 yield prefix + entry.name
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from arena.cache.memo import signature
+from arena.targets.globs import linked_folder
 
 NEVER_LISTED = re.compile(
     r"\.(git|hg|jj|arena|DS_Store|hypothesis|(pytest|mypy|ruff)_cache|doit\.db.*|.*\.sw[op]|#.*)"
@@ -54,20 +55,11 @@ def list_files(root: Path, project_root: Path) -> tuple[list[str], dict[str, str
             elif entry.is_symlink():
                 files.append(prefix + name)
                 signed[entry.path] = signature(entry.path)
-                if outside := _linked_folder(entry.path, entered):
+                if outside := linked_folder(entry.path, entered):
                     pending.append((entry.path, f"{prefix}{name}/", (), (*entered, outside)))
             elif entry.is_file():
                 files.append(prefix + name)
     return sorted(files), signed
-
-
-def _linked_folder(link: str, entered: tuple[Path, ...]) -> Path | None:
-    """The folder behind a link, unless its files are listed anyway or it leads back here."""
-    if not os.path.isdir(link):
-        return None
-    target = Path(os.path.realpath(link))
-    overlaps = any(target.is_relative_to(folder) or folder.is_relative_to(target) for folder in entered)
-    return None if overlaps else target
 
 
 def _inherited_rules(root: Path, project_root: Path, signed: dict[str, str]) -> _Rules:

@@ -34,7 +34,7 @@ class Tools:
 
     def __init__(self, memo: Memo, digests: Digests) -> None:
         self._memo = memo
-        self._digests = digests
+        self.digests = digests
         self._versions: dict[object, str] = {}
         self._asking: dict[object, threading.Lock] = {}
 
@@ -69,7 +69,7 @@ class Tools:
         if finished.ok and (versions := [line for line in lines if _DOTTED.search(line)]):
             return "; ".join(versions[:8])[:1000], True
         said = digest("\n".join(lines))[:16] if finished.ok else "nothing"
-        return f"{self._digests.of(os.path.realpath(program))}, says {said}", True
+        return f"{self.digests.of(os.path.realpath(program))}, says {said}", True
 
 
 def away_from_tmux(keeper: "Keeper", env: Mapping[str, str]) -> dict[str, str]:

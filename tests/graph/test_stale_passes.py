@@ -166,3 +166,40 @@ def test_a_file_behind_a_link_that_leaves_the_worktree_is_keyed(counted):
     for path in ("outside/folder/x", "outside/folder/new", "outside/file"):
         counted.write(path, "two")
         assert counted.passes("sh-a") == ran("a")
+
+
+def test_a_file_behind_a_link_in_a_declared_folder_is_keyed(counted):
+    counted.write("targets/sh/.gitignore", "modules/\n")
+    counted.append(BUILD, 'inputs = ["modules"]\n')
+    for path in ("outside/x", "targets/sh/modules/v1/x", "targets/sh/modules/v2/x"):
+        counted.write(path, "one")
+    modules = counted.root / "targets/sh/modules"
+    for link, target in {"linked": "../../../outside", "current": "v1", "v1/loop": ".."}.items():
+        (modules / link).symlink_to(target)
+    counted.passes("sh-a")
+    counted.write("outside/x", "two")
+    assert counted.passes("sh-a") == ran("a")
+    (modules / "current").unlink()
+    (modules / "current").symlink_to("v2")
+    assert counted.passes("sh-a") == ran("a")
+
+
+@pytest.mark.parametrize(
+    ("word", "cwd"),
+    [("../../wrap", "."), ("{{here}}/../../wrap", "."), ("../../../wrap", "examples"), ("./../../wrap", ".")],
+)
+def test_a_script_of_the_project_that_starts_the_command_is_keyed(counted, word, cwd):
+    counted.replace(BUILD, 'run = "sh lib.sh', f'cwd = "{cwd}"\nrun = "{word} lib.sh')
+    for comment in ("one", "two"):
+        script = f'#!/bin/sh\n# {comment}\necho 1.0; cd {counted.root}/targets/sh; exec bash "$@"\n'
+        counted.write("wrap", script, mode=0o755)
+        assert "lend a" in counted.passes("sh-a")
+    assert counted.passes("sh-a") == []
+
+
+def test_a_distribution_that_changed_during_the_run_stores_no_pass(counted):
+    counted.append(BUILD, 'env = { PYTHON = "{{python}}" }\n')
+    counted.env["PYTHONPATH"] = str(counted.write("packages/x", "").parent)
+    counted.write(example("a"), f"mkdir -p {counted.root}/packages/thing-1.0.dist-info\n")
+    counted.passes("sh-a")
+    assert "distribution thing changed during the run" in counted.nodes["lend:sh-a"]["reason"]
