@@ -6,8 +6,7 @@ import re
 import time
 from collections.abc import Callable
 from pathlib import Path
-
-import attrs
+from typing import NamedTuple
 
 from arena.cache import records
 from arena.cache.disk import write_atomically
@@ -18,8 +17,7 @@ _PARTIAL = re.compile(r"\.[0-9a-f]{16}\.partial")
 _HOUR = 3600
 
 
-@attrs.frozen
-class Pruned:
+class Pruned(NamedTuple):
     removed: int
     kept: int
     kept_bytes: int

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from arena import __version__
 from arena.errors import ArenaError, describe
+from arena.garbage import collect_rarely
 
 COMMANDS = {
     "run": "run the graph: prepare, build, lend, drift, coverage and conformance",
@@ -34,6 +35,7 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    collect_rarely()
     arguments = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(
         prog="arena",

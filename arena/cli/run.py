@@ -10,8 +10,8 @@ import attrs
 
 from arena.cli.selecting import add_selectors, positive, selected
 from arena.errors import ArenaError
+from arena.graph.dodo import JOBS
 from arena.graph.drive import drive
-from arena.graph.tasks import JOBS
 from arena.nodes import Options, Run
 from arena.plan import load_plan
 from arena.report.console import Console

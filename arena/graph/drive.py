@@ -10,17 +10,14 @@ from doit.control import TaskControl
 from doit.dependency import Dependency, SqliteDB
 from doit.runner import MThreadRunner
 
+from arena.graph.dodo import JOBS, NO_DATABASE
 from arena.graph.reporter import Reporter
-from arena.graph.tasks import JOBS, interleaved, tasks_to_run
+from arena.graph.tasks import interleaved, tasks_to_run
 from arena.nodes import Run
 from arena.report.console import Console
 from arena.report.document import REPORT_FILE
 from arena.report.model import Report, report_of
 from arena.report.publish import publish
-
-# Every doit backend loses records or locks when two runs overlap, and `doit ignore` would make a verdict
-# pass.
-NO_DATABASE = ":memory:"
 
 
 class Outcome:

@@ -10,12 +10,9 @@ from arena.nodes import Memory, Node, Run
 from arena.nodes.catalog import KINDS
 from arena.nodes.run import GOOD
 
-JOBS = 8  # Lends mostly wait.
-
 
 class _Callable:
-    # doit inspects the signature of every callable that it is given; a ready one saves a tenth of a no-op
-    # run.
+    # doit inspects the signature of every callable; a ready one saves a tenth of a run with nothing to do.
     __signature__ = inspect.Signature()
 
     def __init__(self, run: Run, name: str) -> None:

@@ -6,11 +6,10 @@ from fnmatch import fnmatchcase
 from doit.task import Task
 
 from arena.errors import ArenaError
+from arena.graph.dodo import DEFAULT_TASKS
 from arena.nodes import Run
 from arena.nodes.catalog import KINDS
 from arena.plan.selection import default_selection, matches_nothing, stand_ins
-
-DEFAULT_TASKS = ("arena", "drift", "conform", "coverage")
 
 
 def expanded(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 import attrs
 
@@ -13,8 +14,7 @@ from arena.plan.tree import Tree
 _ADDRESS = re.compile(r"(?://|\./)?(?:targets(?:/(?P<worktree>[^:/]+))?/?)?(?::(?P<name>[^:/]+)|::?)")
 
 
-@attrs.frozen
-class Address:
+class Address(NamedTuple):
     """`name` is None for `targets/go::`, and `worktree` is None for `:name` and `::`."""
 
     worktree: str | None

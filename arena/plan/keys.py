@@ -45,6 +45,7 @@ class Keys:
         self._dependencies = dependencies
         self._toolbox = toolbox
         self.arena = arena
+        self._programs: dict[tuple[str, bool], list[Program]] = {}
         self._steps: dict[tuple[str, tuple[str, ...]], tuple[Key, list[Program]]] = {}
 
     def blocker(self, artifact: Resolved, *, lends: bool = True) -> Result | None:
@@ -59,10 +60,13 @@ class Keys:
 
     def programs(self, artifact: Resolved, *, lends: bool = True) -> list[Program]:
         spec, tree = artifact.spec, artifact.tree
-        tools = (*tree.build.worktree.tools, *spec.tools)
-        own = programs(tools, spec.build, spec.env, fill(spec.build_cwd, artifact.values))
-        own += programs((), spec.run, spec.env, fill(spec.cwd, artifact.values)) if lends else []
-        return [*own, *self._prepared(tree, spec.prepare)[1], *([TMUX] if lends else [])]
+        if (spec.name, lends) not in self._programs:
+            tools = (*tree.build.worktree.tools, *spec.tools)
+            own = programs(tools, spec.build, spec.env, fill(spec.build_cwd, artifact.values))
+            own += programs((), spec.run, spec.env, fill(spec.cwd, artifact.values)) if lends else []
+            own += self._prepared(tree, spec.prepare)[1]
+            self._programs[spec.name, lends] = [*own, TMUX] if lends else own
+        return self._programs[spec.name, lends]
 
     def lend(self, artifact: Resolved, *, tools: bool = True) -> Key:
         """Without `tools` it needs no toolchain, and serves as the key of a CI cache."""

@@ -5,8 +5,7 @@ import re
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-
-import attrs
+from typing import NamedTuple
 
 from arena.cache.key import Key
 from arena.cache.memo import signature
@@ -23,8 +22,7 @@ _FIXED_FOLDERS = {"worktree", "here"}
 _SELECTS_A_TOOL = re.compile(r"PATH|.*(TOOLCHAIN|_VERSION|_HOME|_?ROOT)")
 
 
-@attrs.frozen
-class Program:
+class Program(NamedTuple):
     """A program as a recipe names it, with the variables that it is looked up and probed under."""
 
     word: str

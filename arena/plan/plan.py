@@ -3,7 +3,7 @@
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 
@@ -30,8 +30,7 @@ if TYPE_CHECKING:
     from arena.plan.quoted import Quoted
 
 
-@attrs.frozen
-class Suite:
+class Suite(NamedTuple):
     """A `[[conformance]]` target, with the artifact whose build it borrows."""
 
     spec: Conformance

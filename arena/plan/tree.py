@@ -40,6 +40,7 @@ class Tree:
         self.absent = checkout.run.absent
         self.here = Path(os.path.realpath(self.build.path.parent))
         self.digests = digests
+        self._prefix = f"{self.root}/"
         self._project = project
         self._foreign_folders = list(foreign_folders)
         self._listing = Listing(self.root, project.root, listings, checkout.run.listing)
@@ -91,7 +92,7 @@ class Tree:
         return found.difference(globs.matching(self._outputs, found))
 
     def locate(self, path: str) -> str:
-        return f"{self.here}/{path.removeprefix(HERE)}" if path.startswith(HERE) else f"{self.root}/{path}"
+        return f"{self.here}/{path.removeprefix(HERE)}" if path.startswith(HERE) else self._prefix + path
 
     def path_of(self, file: Path) -> str | None:
         """The inverse of `locate`, for an absolute path that need not exist."""

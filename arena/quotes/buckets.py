@@ -1,16 +1,14 @@
 """What coverage is given, and what it finds."""
 
 from collections.abc import Callable
-
-import attrs
+from typing import NamedTuple
 
 from arena.quotes.model import Quote, Unread, file_key
 from arena.result import Code
 from arena.targets.model import Exemption
 
 
-@attrs.frozen
-class Runner:
+class Runner(NamedTuple):
     """An artifact and the files that it runs. `presumed` is the test of a generator in an absent worktree."""
 
     artifact: str
@@ -19,8 +17,7 @@ class Runner:
     presumed: Callable[[str], bool] | None = None
 
 
-@attrs.frozen
-class File:
+class File(NamedTuple):
     """A file that is quoted, run or both. `exemptions` excuse all of its quotes, or else there are none."""
 
     worktree: str | None
@@ -36,15 +33,13 @@ class File:
         return file_key(self.worktree, f"page:{self.file}" if self.is_page else self.file)
 
 
-@attrs.frozen
-class Problem:
+class Problem(NamedTuple):
     code: Code
     message: str
     detail: str = ""
 
 
-@attrs.frozen
-class Coverage:
+class Coverage(NamedTuple):
     """The three buckets, what is counted apart from them, and what is wrong."""
 
     quoted_and_run: tuple[File, ...]

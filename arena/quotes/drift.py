@@ -6,6 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import attrs
 
@@ -37,8 +38,7 @@ class Subject:
         return f"{self.worktree}/{self.file}{'' if self.region is None else f'#{self.region}'}"
 
 
-@attrs.frozen
-class Finding:
+class Finding(NamedTuple):
     """How a quote compares. It drifts if there is a `fault`, and then `shown` differs from `other`."""
 
     how: str

@@ -1,7 +1,7 @@
 """What a scan of the pages finds."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import attrs
 
@@ -15,8 +15,7 @@ class Broken(Exception):
     """Why a quote does not resolve: a phrase, to which the page and line are added."""
 
 
-@attrs.frozen
-class Selector:
+class Selector(NamedTuple):
     """Which part of a file a quote shows, in a form that can be applied to the run side too.
 
     `options` mean something to the module of `arena.quotes.dialects` that `dialect` names. `by` says whether
@@ -64,8 +63,7 @@ def file_key(worktree: str | None, file: str) -> str:
     return file if worktree is None else f"{worktree}:{file}"
 
 
-@attrs.frozen
-class Unread:
+class Unread(NamedTuple):
     """Pages that were not read. `pages` is a path or a glob; `reason` has the cause and the fix.
 
     They are in a worktree that is "absent", their glob is "unmatched", or the file is "refused".

@@ -3,7 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import attrs
 
@@ -20,8 +20,7 @@ class NoMarkers(Broken):
     """The file does not mark this region at all, which is no fault in a file that only runs."""
 
 
-@attrs.frozen
-class Marker:
+class Marker(NamedTuple):
     """A line, counted from 0, that opens or closes a region. An end without a name closes the innermost."""
 
     line: int
@@ -53,8 +52,7 @@ class Span:
     end: int | None = None
 
 
-@attrs.frozen
-class Outline:
+class Outline(NamedTuple):
     spans: dict[str, list[Span]]
     marker_lines: frozenset[int]
 

@@ -6,8 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-
-import attrs
+from typing import NamedTuple
 
 from arena.cache.memo import ABSENT, signature
 from arena.errors import ArenaError
@@ -25,8 +24,7 @@ class Absent(Exception):
     """The file's checkout is not here, and no snapshot stands in for it."""
 
 
-@attrs.frozen
-class Folder:
+class Folder(NamedTuple):
     """One side of a worktree. `claims` are the globs of the files that its BUILD file speaks of."""
 
     worktree: str
@@ -36,8 +34,7 @@ class Folder:
     claims: tuple[str, ...]
 
 
-@attrs.frozen
-class Location:
+class Location(NamedTuple):
     """A file with its links resolved. `file` is relative to `worktree`, or else to the root."""
 
     path: str

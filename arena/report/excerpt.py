@@ -1,6 +1,6 @@
 """Other programs' text, cut to size and with nothing left in it that a terminal or a parser would obey."""
 
-import attrs
+from typing import NamedTuple
 
 from arena.result import Code, Result
 from arena.text import plural, printable
@@ -20,8 +20,7 @@ _READ_FROM_THE_START = frozenset(
 )
 
 
-@attrs.frozen
-class Room:
+class Room(NamedTuple):
     """How much of a text one form of report shows. The node's log has all of it."""
 
     lines: int

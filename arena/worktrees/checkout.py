@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import attrs
 
@@ -35,8 +36,7 @@ class Side:
     stamp: Path | None = None
 
 
-@attrs.frozen
-class Checkout:
+class Checkout(NamedTuple):
     """A worktree: the side that runs and the side that pages quote, which is often the same one."""
 
     build: BuildFile

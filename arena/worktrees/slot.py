@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import attrs
 
@@ -19,8 +19,7 @@ class Stamp:
     heads: dict[str, str] = attrs.field(factory=dict)
 
 
-@attrs.frozen
-class Slot:
+class Slot(NamedTuple):
     """`incoming` and `outgoing` lie beside `path`, so a relative link to a clone holds in all three."""
 
     state: Path
