@@ -30,7 +30,7 @@ class Row:
 
     def __str__(self) -> str:
         target = "" if self.limit is None else f"{self.limit:g}{'' if self.holds else ', **missed**'}"
-        return f"| {self.work} | {self.measured} | {self.ratio:.2f} | {target} |"
+        return f"| {self.work} | {self.measured} | {self.ratio:.{2 if self.ratio > 0.1 else 3}f} | {target} |"
 
 
 def compared(work: str, ours: float, theirs: float, against: str, limit: float | None = None) -> Row:
