@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -12,6 +13,11 @@ settings.load_profile("seeded")
 for name in list(os.environ):
     if name.startswith(("ARENA_", "LIBTMUX_", "GITHUB_")) or name in ("TMUX", "TMUX_PANE", "NO_COLOR"):
         del os.environ[name]
+
+# Under `&` or nohup these are ignored, and an arena under test would inherit that. It inherits no handler.
+for number in (signal.SIGINT, signal.SIGHUP):
+    if signal.getsignal(number) is signal.SIG_IGN:
+        signal.signal(number, signal.default_int_handler if number == signal.SIGINT else lambda *_: None)
 
 
 @pytest.fixture

@@ -107,7 +107,6 @@ def test_no_process_outlives_a_kit_that_is_stopped(number, status):
     with subprocess.Popen(
         [*ARENA, "conform", "harness", "--", *harness],
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as kit:
         pid = int(kit.stderr.readline())
         kit.send_signal(number)

@@ -66,7 +66,6 @@ def test_nothing_is_left_and_the_users_server_is_untouched(ending, roots, tmp_pa
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         start_new_session=True,
-        preexec_fn=lambda: [signal.signal(each, signal.SIG_DFL) for each in (signal.SIGINT, signal.SIGHUP)],
     )
     try:
         eventually((tmp_path / "ready").exists)
