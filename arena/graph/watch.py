@@ -10,9 +10,8 @@ from typing import TypeVar
 from arena.cache.memo import signature
 from arena.errors import ArenaError, describe
 from arena.graph.survey import survey
-from arena.report.wording import listed
 from arena.targets.project import find_root
-from arena.text import one_line, printable
+from arena.text import listed, one_line, printable
 
 T = TypeVar("T")
 

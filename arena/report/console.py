@@ -10,9 +10,9 @@ from arena.nodes import Memory, Run
 from arena.report.causes import failures, not_run_by_cause
 from arena.report.lines import coloured, failure_lines, not_run_lines, plain, result_line
 from arena.report.model import Entry, Report
-from arena.report.wording import label, listed, summary
+from arena.report.wording import label, summary
 from arena.result import Result, Status
-from arena.text import one_line, printable
+from arena.text import listed, one_line, printable
 
 if TYPE_CHECKING:
     from arena.report.live import Live

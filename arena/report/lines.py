@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from arena.report.causes import Failure
 from arena.report.excerpt import SCREEN, Room, excerpt, output_of
 from arena.report.model import Entry
-from arena.report.wording import WORDS, cause, counted, labelled, listed, timing
+from arena.report.wording import WORDS, cause, counted, labelled, timing
 from arena.result import Code, Result, Status
-from arena.text import one_line, plural
+from arena.text import listed, one_line, plural
 
 # Takes a text and a style.
 Paint = Callable[[str, str], str]

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from arena.report.lines import Paint
-from arena.report.wording import listed
 from arena.result import Status
-from arena.text import one_line
+from arena.text import listed, one_line
 
 _SECONDS_A_FRAME = 0.1
 _BAR = 20

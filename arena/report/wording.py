@@ -46,8 +46,3 @@ def summary(report: Report) -> str:
 
 def counted(entries: Sequence[Entry]) -> str:
     return plural(len(entries), "artifact" if all(e.name.startswith("arena:") for e in entries) else "node")
-
-
-def listed(names: Sequence[str], most: int) -> str:
-    more = len(names) - most
-    return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")
