@@ -57,7 +57,8 @@ def _signal(loan: Loan, channel: str) -> bool:
 
 def _after_the_stop(loan: Loan, inspection: Inspection) -> Inspection:
     if _ANNOUNCE not in inspection.commands:
-        hint = '; stops_server covers only "kill-server", spelt in full'
+        was_killed = loan.server.child.wait(0)
+        hint = "" if was_killed else '; stops_server covers only "kill-server", spelt in full'
         faults = [
             Fault(fault.code, fault.reason + hint) if fault.code is Code.SERVER_STOPPED else fault
             for fault in inspection.faults

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shlex
+import signal
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from arena.tmux.strays import stray_servers
 
 HOLD_SESSION = "arena-hold"
 CHALLENGE_OPTION = "@libtmux_arena_challenge"
+_CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
 _ELSEWHERE = "set LIBTMUX_DOCS_ARENA_ROOT to another folder"
 
 
@@ -89,7 +91,7 @@ class Loan:
     def socket_faults(self) -> list[Fault]:
         listener = listener_pid(self.socket)
         if listener is None:
-            return [Fault(Code.SERVER_STOPPED, "the lent server no longer answers on its socket")]
+            return [self._stopped("the lent server no longer answers on its socket")]
         if listener != self.pid:
             return [Fault(Code.SERVER_REPLACED, f"process {listener} answers in place of server {self.pid}")]
         return []
@@ -102,8 +104,15 @@ class Loan:
     def silence(self, error: TmuxError) -> Fault:
         """Why the server did not answer the supervisor."""
         if isinstance(error, NoServer) or self.server.child.wait(0) is not None:
-            return Fault(Code.SERVER_STOPPED, f"the lent server is gone: {error}")
+            return self._stopped(f"the lent server is gone: {error}")
         return Fault(Code.ERROR, f"the lent server could not be read: {error}")
+
+    def _stopped(self, reason: str) -> Fault:
+        # A dying server closes its socket a moment before its status is known.
+        number = -(self.server.child.wait(0.25) or 0)
+        if number in _CRASHES:
+            reason = f"tmux crashed with {signal.Signals(number).name}; another version may not"
+        return Fault(Code.SERVER_STOPPED, reason)
 
 
 @contextlib.contextmanager

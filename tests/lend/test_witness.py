@@ -159,6 +159,16 @@ def test_a_stop_that_takes_the_log_with_it_fails():
     assert "spelt in full" in result.reason
 
 
+@pytest.mark.parametrize("stops_server", [False, True])
+def test_a_crash_of_tmux_is_told_as_one(stops_server):
+    crash = "tmux new -d && kill -SEGV $(tmux display -p '#{pid}') && while tmux -N has; do :; done"
+    result = lend(witnessed(crash, stops_server=stops_server))
+    assert (result.code, result.reason) == (
+        Code.SERVER_STOPPED,
+        "tmux crashed with SIGSEGV; another version may not",
+    )
+
+
 def test_a_declared_stop_does_not_excuse_a_successor():
     script = "pid=$(tmux new -dPF '#{pid}') && tmux kill-server && gone $pid && tmux new -d cat"
     assert lend(witnessed(script, stops_server=True)).code is Code.SERVER_REPLACED
