@@ -2,11 +2,13 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import PurePosixPath
 
 from arena.errors import ArenaError
 from arena.result import Result, passed
 from arena.targets.globs import matcher
 from arena.targets.model import BuildFile
+from arena.targets.placeholders import fill
 from arena.targets.project import Project
 from arena.worktrees.archive import check_out_archive
 from arena.worktrees.checkout import locate
@@ -48,9 +50,9 @@ def _sync_side(project: Project, build: BuildFile, role: Role, waiting: Callable
             return passed(f"not checked out: {side.override} puts {side.path} in its place")
         set_aside = settle(slot)
         if was_behind := bool(slot.fault(side.pin)):
-            outputs = tuple(output for step in build.prepare.values() for output in step.outputs)
+            is_output = matcher(_outputs(build))
             try:
-                exchange(slot, _check_out(project, build, slot, side.pin, waiting), matcher(outputs))
+                exchange(slot, _check_out(project, build, slot, side.pin, waiting), is_output)
             finally:
                 set_aside += settle(slot)
         if fault := slot.fault(side.pin):
@@ -60,6 +62,15 @@ def _sync_side(project: Project, build: BuildFile, role: Role, waiting: Callable
     ]
     state = "checked out" if was_behind else "up to date"
     return passed(f"{side.pin[:12]} in {project.show(slot.path)} ({state})", output="\n".join(notes))
+
+
+def _outputs(build: BuildFile) -> tuple[str, ...]:
+    """Relative to the checkout. One that starts with another placeholder lies elsewhere."""
+    return tuple(
+        PurePosixPath(fill(output, {"worktree": ".", "name": name})).as_posix()
+        for name, step in build.prepare.items()
+        for output in step.outputs
+    )
 
 
 def _check_out(

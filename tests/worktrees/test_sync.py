@@ -101,6 +101,13 @@ def test_outputs_and_ignored_files_move_along_or_are_set_aside(pinned, kind):
     assert contents(aside) == {"taken.log": "mine", "src/a": "regenerated"}
 
 
+def test_an_output_that_is_written_with_a_placeholder_is_no_edit(pinned):
+    path = behind(pinned, "git", outputs=["{{worktree}}/modules", "{{name}}.out", "{{shared}}/venv"])
+    write(path, made := {"modules/x": "made", "make.out": "made"})
+    pinned.ok("sync")
+    assert contents(path) == SECOND | made
+
+
 @both_kinds
 def test_a_folder_whose_records_are_lost_is_not_trusted_or_overwritten(pinned, kind):
     publisher(pinned, kind)(FIRST)
