@@ -9,6 +9,7 @@ from functools import partial
 
 import attrs
 
+from arena.ci.declared import scripts_beside
 from arena.ci.replica import Replica
 from arena.ci.scratch import afresh, run_aside, scratch_folder
 from arena.ci.suspects import suspects
@@ -55,7 +56,7 @@ def audit(report: Report, run: Run, progress: Callable[[str], None]) -> Report:
 def _in_copies(plan: Plan, group: list[Resolved]) -> Iterator[tuple[Resolved, Result, bool]]:
     """Each artifact's result, and whether its prepare steps saw only keyed files too."""
     tree, steps = group[0].tree, group[0].spec.prepare
-    keyed = {artifact: _paths(plan.ownership.inputs(artifact)) for artifact in group}
+    keyed = {artifact: _keyed(plan, artifact) for artifact in group}
     # A step without `watches` may read any example, and hand it on to the others in its outputs.
     watches_all = any(tree.build.prepare[step].watches is None for step in with_dependencies(tree, steps))
     results: dict[Resolved, Result] = {}
@@ -84,6 +85,11 @@ def _in_one_copy(
         }
 
 
+def _keyed(plan: Plan, artifact: Resolved) -> set[str]:
+    scripts = scripts_beside(artifact.tree, plan.keys.programs(artifact))
+    return _paths(plan.ownership.inputs(artifact)).union(map(str, scripts))
+
+
 def _paths(sets: Iterable[FileSet]) -> set[str]:
     return {files.tree.locate(file) for files in sets for file in files.files}
 
@@ -105,7 +111,7 @@ def _settle(run: Run, artifact: Resolved, in_copy: Result, depth: str) -> None:
 def _undeclared(plan: Plan, artifact: Resolved, in_copy: Result) -> Result:
     if in_copy.code in (Code.ERROR, Code.INTERRUPTED):
         return attrs.evolve(in_copy, reason=f"it could not be audited: {in_copy.reason}")
-    likely = suspects(plan, artifact, in_copy, _paths(plan.ownership.inputs(artifact)))
+    likely = suspects(plan, artifact, in_copy, _keyed(plan, artifact))
     reads = f"It likely reads {listed(likely, _SHOWN)}" if likely else "Find what else it reads"
     reason = (
         f"it passes here, and not in a copy of its keyed inputs ({in_copy.code}: {in_copy.reason})."

@@ -9,7 +9,7 @@ from functools import cache
 
 import attrs
 
-from arena.ci.declared import is_fetched, is_projects_own, reach
+from arena.ci.declared import is_fetched, is_projects_own, reach, scripts_beside
 from arena.ci.difference import Difference
 from arena.ci.key import PortableKeys
 from arena.ci.repository import Revision, export, is_shallow, merge_base
@@ -18,7 +18,10 @@ from arena.errors import ArenaError
 from arena.nodes import Run
 from arena.plan import Plan, load_plan
 from arena.plan.generators import Resolved
+from arena.plan.needs import Program, programs
+from arena.plan.ownership import with_dependencies
 from arena.plan.selection import artifacts_in
+from arena.plan.tree import Tree
 from arena.quotes.exemptions import covers
 from arena.quotes.model import Quote
 from arena.targets.project import LOCK_FILE, SITE_FILE, find_root
@@ -47,6 +50,7 @@ def changed_since(run: Run, selected: Sequence[str], revision: Revision) -> Chan
             doubt = f"everything counts as changed, since {base} cannot be planned: {why(error)}"
             return Changes(base, list(selected), [how, doubt])
         nodes = [name for name in selected if comparison.differs(name)]
+        nodes += comparison.steps_left_over(selected, nodes)
     return Changes(base, nodes, [how, *difference.doubts])
 
 
@@ -63,7 +67,7 @@ def _base(revision: Revision) -> tuple[Revision, str]:
 
 class _Comparison:
     def __init__(self, run: Run, difference: Difference) -> None:
-        self._nodes = run.nodes
+        self._nodes, self._closure = run.nodes, run.freshness.closure
         self._difference = difference
         self._now, self._then = now, then = difference.now, difference.then
         self._keys_now, self._keys_then = PortableKeys(now), PortableKeys(then)
@@ -87,6 +91,30 @@ class _Comparison:
         was_quoted = self._then.quoted.drift_of(artifact) if self._subjects_then else []
         return any(map(self._drift_differs, quoted)) or not {*was_quoted} <= {*quoted}
 
+    def steps_left_over(self, selected: Sequence[str], changed: Sequence[str]) -> list[str]:
+        """The prepare steps that may now fail, and that none of `changed` needs.
+
+        A step without `watches` reads files that are no input of its targets, such as a deleted example.
+        """
+        needed = {*self._closure(changed, setup=True)}
+        steps: dict[str, None] = {}
+        for node in map(self._nodes.__getitem__, self._closure(selected)):
+            others = (name for name in self._closure(node.setup) if name not in needed and name not in steps)
+            differing = [name for name in others if name.startswith("prepare:") and self._step_differs(name)]
+            if differing and not node.blocker():
+                steps |= dict.fromkeys(differing)
+        return list(steps)
+
+    def _step_differs(self, name: str) -> bool:
+        tree = self._now.trees[self._nodes[name].worktree]
+        if tree.build.prepare[name.partition("/")[2]].watches is not None or is_fetched(tree):
+            return False
+        try:
+            now, then = (plan.ownership.everything(plan.trees[tree.name]) for plan in (self._now, self._then))
+            return now.key.digest != then.key.digest
+        except (KeyError, ArenaError, OSError):
+            return True
+
     def _target_differs(self, name: str, artifact: Resolved | None) -> bool:
         plan, difference = self._now, self._difference
         tree = plan.trees[self._nodes[name].worktree]
@@ -95,6 +123,8 @@ class _Comparison:
         else:
             needed = [plan.trees[worktree] for worktree in reach(plan, [tree.name])]
         if any(difference.of_file(each.build.path) or difference.of_side(each, "run") for each in needed):
+            return True
+        if any(map(difference.of_file, scripts_beside(tree, _programs(plan, name, artifact)))):
             return True
         try:
             now = self._keys_now.of(name)
@@ -141,6 +171,23 @@ class _Comparison:
 
     def _any_file_differs(self, paths: Iterable[str]) -> bool:
         return any(self._difference.of_file(self._now.project.root / path) for path in paths)
+
+
+def _programs(plan: Plan, node: str, artifact: Resolved | None) -> list[Program]:
+    if artifact:
+        return plan.keys.programs(artifact)
+    kind, _, name = node.partition(":")
+    if kind == "conform":
+        spec, tree, borrowed = plan.suites[name]
+        own = [*plan.keys.suite_programs(tree, spec), *(plan.keys.programs(borrowed) if borrowed else ())]
+        return own + _of_steps(tree, spec.prepare)
+    worktree, _, step = name.partition("/")
+    return _of_steps(plan.trees[worktree], [step]) if kind == "prepare" else []
+
+
+def _of_steps(tree: Tree, names: Iterable[str]) -> list[Program]:
+    steps = (tree.build.prepare[name] for name in with_dependencies(tree, names))
+    return [program for step in steps for program in programs((), step.command, step.env, step.cwd)]
 
 
 def _directives(plan: Plan, quotes: Iterable[Quote]) -> set[object]:

@@ -1,5 +1,6 @@
 """What the BUILD files alone say of a worktree, which is the same whether or not it is checked out."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -7,8 +8,10 @@ import attrs
 
 from arena.plan import Plan
 from arena.plan.addresses import parse_address
+from arena.plan.needs import Program
 from arena.plan.tree import Tree
 from arena.targets.model import Artifact, BuildFile
+from arena.targets.placeholders import fill
 from arena.targets.project import Project
 from arena.worktrees.lockfile import is_pinned
 from arena.worktrees.slot import Role
@@ -42,6 +45,28 @@ def declared_inputs(plan: Plan, tree: Tree) -> tuple[str, ...]:
     specs = (artifact.spec for artifact in plan.artifacts.values() if artifact.tree is tree)
     inputs = [path for spec in specs for path in spec.inputs]
     return (*inputs, *(path for suite in tree.build.conformance for path in suite.inputs))
+
+
+def unlisted_inputs(plan: Plan, tree: Tree) -> set[str]:
+    """The files that keys hold only because `inputs`, `watches` or a library names them."""
+    build = tree.build
+    patterns = [glob for library in build.libraries for glob in library.files]
+    patterns += [glob for step in build.prepare.values() for glob in step.watches or ()]
+    listed = {*tree.files()}
+    named = (tree.on_disk(declared_inputs(plan, tree)) | tree.declared(patterns)) - listed
+    # Below a linked folder, a listed file has a second name.
+    return {file for file in named if tree.path_of(_in_real_folder(tree.root / file)) not in listed}
+
+
+def _in_real_folder(path: Path) -> Path:
+    return Path(os.path.realpath(path.parent), path.name)
+
+
+def scripts_beside(tree: Tree, needed: Iterable[Program]) -> set[Path]:
+    """The programs that a relative path finds outside the worktree. Keys hold them as tools, by digest."""
+    words = (program.word for program in needed if "/" in program.word and program.word[0] != "/")
+    paths = (Path(os.path.normpath(tree.root / fill(word, tree.placeholders))) for word in words)
+    return {path for path in paths if not path.is_relative_to(tree.root)}
 
 
 def is_fetched(tree: Tree) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from arena.cache.disk import read_json
 from arena.cache.key import Key
-from arena.ci.declared import ROLES
+from arena.ci.declared import ROLES, unlisted_inputs
 from arena.ci.repository import Revision
 from arena.plan import Plan
 from arena.plan.tree import Tree
@@ -68,7 +68,11 @@ class Difference:
     def _is_edited(self, tree: Tree, side: Side) -> bool:
         role: Role = "run" if side.path == tree.root else "quoted"
         made = read_json(Slot(self.now.project.state.resolve(), tree.name, role).digests(side.pin))
-        return bool(edited(side.path, made, made, tree.is_output))
+        if edited(side.path, made, made, tree.is_output):
+            return True
+        # To a sync an ignored file is no edit, but a target may have it among its inputs.
+        named = unlisted_inputs(self.now, tree) if role == "run" else set()
+        return bool(named - made.keys())
 
     def _doubt_files(self, key: Key) -> bool:
         for part, content in key.parts.items():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import attrs
 
-from arena.ci.declared import ROLES, declared_inputs, reach
+from arena.ci.declared import ROLES, reach, unlisted_inputs
 from arena.ci.repository import Revision, export
 from arena.ci.scratch import why
 from arena.errors import ArenaError
@@ -65,7 +65,7 @@ def pristine_plan(
         checkouts = {
             name: _confined(each, folder, faults.get(name, "")) for name, each in locate(project).items()
         }
-    _copy_ignored_inputs(here, checkouts)
+    _copy_ignored_inputs(here, checkouts, folder)
     return Plan(project, checkouts)
 
 
@@ -131,13 +131,15 @@ def _confined(checkout: Checkout, folder: Path, fault: str) -> Checkout:
     return Checkout(checkout.build, confine(checkout.run), confine(checkout.quoted))
 
 
-def _copy_ignored_inputs(here: Plan, checkouts: dict[str, Checkout]) -> None:
+def _copy_ignored_inputs(here: Plan, checkouts: dict[str, Checkout], folder: Path) -> None:
     """They belong to the machine. Without them the commit would fail too, and take the blame."""
     for name, checkout in checkouts.items():
         tree = here.trees.get(name)
         if tree is None or tree.absent or checkout.run.absent:
             continue
-        for file in tree.on_disk(declared_inputs(here, tree)) - {*tree.files()}:
-            if not os.path.lexists(target := checkout.run.path / file):
+        for file in unlisted_inputs(here, tree):
+            target = checkout.run.path / file
+            # A link of the commit's may lead anywhere, and nothing outside the export is written.
+            if not os.path.lexists(target) and Path(os.path.realpath(target)).is_relative_to(folder):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(tree.locate(file), target)

@@ -56,6 +56,15 @@ def test_each_kind_of_unkeyed_file_is_missed_and_named(site):
     }
 
 
+def test_the_copy_holds_a_script_beside_the_worktree(site):
+    head = '[prepare.setup]\ncommand = "{{here}}/../../bin/setup"\nwatches = []\n'
+    local(site, "sh", "ab", head=head, more='prepare = ["setup"]\nbuild = "../../bin/build"')
+    for name in ("setup", "build"):
+        site.write(f"bin/{name}", "#!/bin/sh\n", 0o755)
+    succeeds(site, "run", "--audit")
+    assert audits(site) == {"sh-a": "passed", "sh-b": "passed"}
+
+
 def test_the_copy_holds_every_kind_of_keyed_input(site):
     pinned(site, "lib", "ab", more='build = "sh {{here}}/wrapper.sh"')
     site.write("targets/lib/wrapper.sh", "")

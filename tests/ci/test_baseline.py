@@ -191,6 +191,43 @@ def test_an_ignored_input_does_not_put_the_blame_on_the_baseline(site):
     assert labels(site, "") == dict.fromkeys(["lend:sh-a", "arena:sh-a", "coverage"], "regression")
 
 
+def test_ignored_files_that_a_step_watches_or_a_library_names_are_there_too(site):
+    head = '[prepare.setup]\ncommand = "cat step.env"\nwatches = ["step.env"]\n'
+    head += '[[library]]\nname = "extra"\nfiles = ["library.env"]\n'
+    local(site, "sh", "a", head=head, more='prepare = ["setup"]\ndependencies = [":extra"]')
+    site.write(".gitignore", "*.env\n")
+    for name in ("step", "library"):
+        site.write(f"targets/sh/{name}.env", "")
+    site.append("targets/sh/examples/a.sh", "test -e library.env\n")
+    commit_all(site.root)
+    site.append("targets/sh/examples/a.sh", "false\n")
+    fails(site, "run", "--against", "HEAD")
+    assert labels(site) == {"sh-a": "regression"}
+
+
+def test_a_new_file_below_a_linked_input_is_not_copied_to_the_baseline(site):
+    local(site, "sh", "a", more='inputs = ["data"]')
+    site.write("targets/sh/real/old", "")
+    (site.root / "targets/sh/data").symlink_to("real")
+    site.append("targets/sh/examples/a.sh", "test ! -e data/new\n")
+    commit_all(site.root)
+    site.write("targets/sh/real/new", "")
+    fails(site, "run", "--against", "HEAD")
+    assert labels(site) == {"sh-a": "regression"}
+
+
+def test_an_ignored_input_is_not_copied_through_a_link_of_the_baseline(site, tmp_path_factory):
+    local(site, "sh", "a", more='inputs = ["data"]')
+    site.write(".gitignore", "*.env\n")
+    (link := site.root / "targets/sh/data").symlink_to(outside := tmp_path_factory.mktemp("outside"))
+    commit_all(site.root)
+    link.unlink()
+    site.write("targets/sh/data/local.env", "")
+    site.append("targets/sh/examples/a.sh", "false\n")
+    fails(site, "run", "--against", "HEAD")
+    assert list(outside.iterdir()) == []
+
+
 def test_an_interrupt_at_the_baseline_leaves_a_report_that_says_so(site):
     local(site, "sh", "a")
     site.append("targets/sh/examples/a.sh", f"touch {site.root}/reached; sleep 600\n")

@@ -1,4 +1,5 @@
 import shutil
+import sys
 
 import pytest
 
@@ -174,6 +175,53 @@ def test_a_pin_and_an_edit_of_its_checkout_count_through_dependencies(site):
     succeeds(site, "lock", "--upgrade")
     succeeds(site, "sync")
     assert changes(site)[0] == affected
+
+
+def test_an_ignored_input_in_a_pinned_checkout_counts(site):
+    pinned(site, "lib", "a", more='inputs = ["*.env"]', files={".gitignore": "*.env\n*.log\n", "own.env": ""})
+    succeeds(site, "sync")
+    commit_all(site.root)
+    site.write(".arena/worktrees/lib/run.log", "")
+    assert changes(site)[0] == set()
+    site.write(".arena/worktrees/lib/local.env", "")
+    assert changes(site)[0] == {"lib-a"}
+
+
+def test_a_script_beside_the_worktree_counts(site):
+    head = '[prepare.setup]\ncommand = "{{here}}/../../bin/setup"\n'
+    head += '[[conformance]]\nname = "suite"\nsuite = "harness"\ncommand = "true"\nprepare = ["setup"]\n'
+    local(site, "sh", "ab", head=head, more='overrides."examples/b.sh" = { build = "../../bin/build" }')
+    for name in ("setup", "build"):
+        site.write(f"bin/{name}", "#!/bin/sh\n", 0o755)
+    commit_all(site.root)
+    assert changes(site)[0] == set()
+    site.append("bin/build", "false\n")
+    assert changes(site)[0] == {"sh-b"}
+    (site.root / "bin/setup").unlink()
+    assert changes(site)[0] == {"sh-b", "conform:suite"}
+
+
+def test_a_step_without_watches_runs_if_no_selected_target_needs_it(site):
+    head = '[prepare.all]\ncommand = "cp examples/a.sh examples/b.sh {{shared}}"\n'
+    local(site, "sh", "abc", head=head, more='prepare = ["all"]')
+    commit_all(site.root)
+    assert changes(site)[0] == set()
+    (site.root / "targets/sh/examples/c.sh").unlink()
+    succeeds(site, "run", "--changed-since", "HEAD", "--require")
+    assert site.nodes.keys() == {"prepare:sh/all"}
+    (site.root / "targets/sh/examples/a.sh").unlink()
+    assert "prepare-failed" in fails(site, "run", "--changed-since", "HEAD")
+    site.append("targets/sh/examples/b.sh", "true\n")
+    assert changes(site)[0] == {"sh-b"}
+
+
+def test_a_step_is_not_run_for_targets_of_another_platform(site):
+    head = '[prepare.all]\ncommand = "false"\n'
+    other = "linux" if sys.platform == "darwin" else "macos"
+    local(site, "sh", "ab", head=head, more=f'prepare = ["all"]\nplatforms = ["{other}"]')
+    commit_all(site.root)
+    (site.root / "targets/sh/examples/a.sh").unlink()
+    assert changes(site)[0] == set()
 
 
 def outside_worktree(site, _):
