@@ -22,7 +22,7 @@ RUST = """pub fn {}() {{
 """
 NODE = "import { execFileSync } from 'node:child_process'\nexecFileSync('tmux', ['new-session', '-d'])\n"
 
-# The tool, the quoted files by the artifact that each should get, and the files that no page quotes.
+# The tools, the quoted files by the artifact that each should get, and the files that no page quotes.
 KINDS = {
     "sh": (
         "bash",
@@ -83,7 +83,7 @@ KINDS = {
         },
     ),
     "node": (
-        "npm",
+        "npm node",
         {"node-plain": ("plain.mjs", NODE), "node-packaged": ("app/packaged.mjs", "import 'panes'\n")},
         {
             "app/package.json": '{"dependencies": {"panes": "file:./panes"}}',
@@ -95,9 +95,9 @@ KINDS = {
 }
 
 
-@pytest.mark.parametrize(("tool", "quoted", "others"), KINDS.values(), ids=KINDS)
-def test_proposed_targets_pass(bare, tool, quoted, others):
-    need("tmux", tool)
+@pytest.mark.parametrize(("tools", "quoted", "others"), KINDS.values(), ids=KINDS)
+def test_proposed_targets_pass(bare, tools, quoted, others):
+    need("tmux", *tools.split())
     for path, text in (*quoted.values(), *others.items()):
         bare.write(path, text)
     bare.write("README.md", quoting(*(path for path, _ in quoted.values())))
