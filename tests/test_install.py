@@ -1,5 +1,6 @@
 """The wheel and a git URL each install outside the checkout, and run an arena there."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -29,14 +30,15 @@ def git_url(source):
     return f"git+file://{source}"
 
 
-@pytest.mark.parametrize("package", [wheel, git_url])
-def test_an_installed_arena_runs_a_project(site, tmp_path, monkeypatch, package):
+@pytest.mark.parametrize(("package", "other_python"), [(wheel, ""), (git_url, ""), (wheel, "conda-python")])
+def test_an_installed_arena_runs_a_project(site, tmp_path, monkeypatch, package, other_python):
+    python = os.path.realpath(need(other_python)) if other_python else sys.executable
     monkeypatch.delenv("PYTHONPATH", raising=False)
     source = tmp_path / "source"
     shutil.copytree(REPOSITORY / "arena", source / "arena", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(REPOSITORY / name, source)
-    call(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=tmp_path)
+    call(python, "-m", "venv", "--without-pip", "venv", cwd=tmp_path)
     programs = tmp_path / "venv/bin"
     call(
         sys.executable, "-m", "pip", "--python", programs / "python", "install", package(source), cwd=tmp_path

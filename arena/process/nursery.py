@@ -15,6 +15,7 @@ import select
 import signal
 import socket
 import stat
+import subprocess
 import sys
 
 if __name__ == "__main__":
@@ -23,8 +24,8 @@ if __name__ == "__main__":
     import wire  # type: ignore[import-not-found]
 
 _PR_SET_CHILD_SUBREAPER = 36
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-_RESET_SIGNALS = (*_STOP_SIGNALS, signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT)
+# With a handler here, they are at their defaults in a child, even if the arena was started ignoring them.
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 _LIBC = ctypes.CDLL(None)
 
 
@@ -85,15 +86,22 @@ class _Keeper:
         self.folders.append((path, os.lstat(path)))
 
     def spawn(self, program: str, argv: list[str], cwd: str, env: dict[str, str], *fds: int) -> int:
-        *streams, exit_pipe = fds
+        stdin, stdout, stderr, exit_pipe = fds
         os.chdir(cwd)
-        redirects = [(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(streams)]
-        pid = os.posix_spawn(
-            program, argv, env, file_actions=redirects, setsid=True, setsigdef=_RESET_SIGNALS
+        # Not posix_spawn: a Python built for old systems, such as conda's, cannot have it start a session.
+        process = subprocess.Popen(
+            argv,
+            executable=program,
+            env=env,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
         )
-        self.exit_pipes[pid] = os.dup(exit_pipe)
-        self.groups.add(pid)
-        return pid
+        process.returncode = 0  # Or Popen would take its status from `reap`.
+        self.exit_pipes[process.pid] = os.dup(exit_pipe)
+        self.groups.add(process.pid)
+        return process.pid
 
     def signal(self, pid: int, number: int) -> None:
         # Only while it is unreaped: after that the id may be somebody else's.
@@ -192,6 +200,8 @@ def _main() -> None:
                 try:
                     requests.close()
                     _Keeper(socket.socket(fileno=channel)).serve()
+                except Exception:
+                    sys.excepthook(*sys.exc_info())
                 finally:
                     os._exit(0)
             os.close(channel)
