@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from pathlib import Path
 from typing import Any
 
@@ -46,8 +47,9 @@ def read_reports(paths: list[Path], output: Path | None = None) -> list[Filed]:
 def _files(path: Path, output: Path | None) -> list[Path]:
     if not path.is_dir():
         return [path]
-    written = output and output.resolve()
-    return sorted(file for file in path.rglob("*.json") if file.is_file() and file.resolve() != written)
+    written = output and os.path.realpath(output)
+    found = (file for file in path.rglob("*.json") if file.is_file())
+    return sorted(file for file in found if os.path.realpath(file) != written)
 
 
 def _parse(path: Path, document: Any) -> Filed:

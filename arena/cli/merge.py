@@ -1,6 +1,7 @@
 """`arena merge`"""
 
 import argparse
+import os
 import sys
 from pathlib import Path
 
@@ -24,7 +25,7 @@ def main(args: argparse.Namespace) -> int:
         report = merge(read_reports(args.reports, args.output))
     except ArenaError as error:
         # An earlier merge's pass must not stay in its place.
-        if args.output and args.output.resolve() not in (path.resolve() for path in args.reports):
+        if args.output and os.path.realpath(args.output) not in map(os.path.realpath, args.reports):
             _write(args.output, Report(problems=error.problems))
         raise
     Console(sys.stderr if args.json else sys.stdout).finish(report)

@@ -80,7 +80,9 @@ def _locate(project: Project, build: BuildFile, lock: Mapping[str, Entry]) -> Ch
 
 def written_path(project: Project, build: BuildFile, written: str) -> Path:
     """Where a path in `[worktree]` leads."""
-    return (project.root / written[2:] if written.startswith("//") else build.path.parent / written).resolve()
+    path = project.root / written[2:] if written.startswith("//") else build.path.parent / written
+    # Not `resolve`, which raises RuntimeError for a loop of links.
+    return Path(os.path.realpath(path))
 
 
 def _local(project: Project, build: BuildFile, written: str) -> Side:

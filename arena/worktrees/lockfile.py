@@ -1,8 +1,10 @@
 """worktrees.lock: what it holds, and whether it still says what the BUILD files do."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import attrs
 
@@ -133,4 +135,4 @@ def write_lock(project: Project, entries: Mapping[str, Entry]) -> None:
     data = (_HEADER + tomli_w.dumps({"version": VERSION} | ({"worktree": tables} if tables else {}))).encode()
     path = project.root / LOCK_FILE
     if not path.exists() or path.read_bytes() != data:
-        write_atomically(path.resolve(), data)
+        write_atomically(Path(os.path.realpath(path)), data)

@@ -89,7 +89,7 @@ def read_stamp(path: Path) -> Stamp:
 def git_folder(checkout: Path) -> Path | None:
     """The folder inside a clone that a git worktree's `.git` file points to."""
     link = _text(checkout / ".git")
-    folder = (checkout / link.removeprefix("gitdir: ")).resolve()
+    folder = Path(os.path.realpath(checkout / link.removeprefix("gitdir: ")))
     return folder if link and folder.is_dir() else None
 
 
@@ -106,7 +106,9 @@ def head_of(checkout: Path) -> str:
 
 
 def _text(path: Path) -> str:
+    """Empty for a file that is missing, or that a crash has filled with zeros."""
     try:
-        return os.fsdecode(path.read_bytes()).strip()
+        data = path.read_bytes()
     except OSError:
         return ""
+    return "" if b"\0" in data else os.fsdecode(data).strip()

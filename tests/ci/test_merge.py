@@ -165,3 +165,9 @@ def test_any_field_of_the_wrong_type_is_an_error_that_names_the_file(merged, rep
     for document in ([], None, {**report, "schema": 2}):
         with pytest.raises(ArenaError, match="not an arena report"):
             merged(document)
+
+
+@pytest.mark.parametrize(("report", "output"), [("loop", "joined.json"), (".", "loop")])
+def test_a_loop_of_links_is_bad_input(site, report, output):
+    (site.root / "loop").symlink_to("loop")
+    assert "loop: Too many levels" in fails(site, "merge", report, "--output", output, status=2)

@@ -81,3 +81,11 @@ def test_locating_imports_nothing_heavy_and_writes_nothing(pinned):
     before = {path: path.stat().st_mtime_ns for path in pinned.root.rglob("*")}
     assert subprocess.check_output([sys.executable, "-c", LOCATE], cwd=pinned.root, text=True) == "'' []\n"
     assert {path: path.stat().st_mtime_ns for path in pinned.root.rglob("*")} == before
+
+
+def test_a_loop_of_links_is_no_folder_and_no_repository(pinned):
+    pinned.declare("lib", path="//loop")
+    (pinned.root / "loop").symlink_to("loop")
+    assert "there is no folder" in pinned.side().absent
+    pinned.declare("lib", git="//loop")
+    assert "cannot read" in pinned.fails("lock")

@@ -107,6 +107,13 @@ def test_a_deleted_clone_is_made_again(pinned, first):
     assert git(pinned.side().path, "rev-parse", "HEAD") == first
 
 
+def test_a_link_to_the_clone_that_a_crash_has_zeroed_is_made_again(pinned, first):
+    (pinned.side().path / ".git").write_bytes(bytes(64))
+    assert "lost its repository" in pinned.side().absent
+    pinned.ok("sync")
+    assert git(pinned.side().path, "rev-parse", "HEAD") == first
+
+
 def test_lock_files_of_a_killed_fetch_do_not_block_the_next(pinned, upstream, first):
     write(clones(pinned)[0], {"arena-busy": "", "refs/remotes/origin/main.lock": "", "packed-refs.lock": ""})
     commit(upstream, {"a": "2"})
