@@ -10,6 +10,7 @@ from arena.errors import did_you_mean
 from arena.plan.checks import cycles
 from arena.plan.generators import Resolved
 from arena.plan.tree import Tree
+from arena.targets.placeholders import used
 
 _ADDRESS = re.compile(r"(?://|\./)?(?:targets(?:/(?P<worktree>[^:/]+))?/?)?(?::(?P<name>[^:/]+)|::?)")
 
@@ -82,7 +83,7 @@ class Dependencies:
         elif address and address.name and self._might_be_generated(worktree):
             self._targets[exact] = Dependency(self._trees[worktree], "artifact", address.name, (), (), ())
             yield exact
-        elif "{{" not in text:
+        elif not used([text]):
             known = [at.removeprefix(f"targets/{source.tree.name}:") for at in self._targets]
             hint = did_you_mean(text, (name if ":" in name else f":{name}" for name in known))
             self._mistake(source, f'dependencies: no library or artifact has the address "{text}".{hint}')

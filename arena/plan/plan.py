@@ -21,6 +21,7 @@ from arena.plan.ownership import Ownership
 from arena.plan.source import own_key
 from arena.plan.tree import Tree
 from arena.targets.model import NAME, NAME_RULE, Conformance
+from arena.targets.placeholders import used
 from arena.targets.project import Project, load_project
 from arena.worktrees.checkout import Checkout, locate
 from arena.worktrees.files import Digests
@@ -140,10 +141,11 @@ class Plan:
             while name in self.artifacts:
                 name = f"{artifact.name}-{(number := number + 1)}"
             artifact = attrs.evolve(artifact, spec=attrs.evolve(artifact.spec, name=name))
-        elif not NAME.fullmatch(name) and "{{" not in name:
+        # An unknown placeholder is reported with the other keys.
+        if not NAME.fullmatch(name) and not used([name]):
             mistakes.append(f'name: expected {NAME_RULE}, found "{name}".')
         first = self.artifacts.setdefault(name, artifact)
-        if first is not artifact and "{{" not in name:
+        if first is not artifact and not used([name]):
             other = first.values.get("file") if first.tree is artifact.tree else None
             mistakes.append(
                 f'duplicate name "{name}": an artifact of {other or first.tree.build.label} has it too.'

@@ -12,6 +12,7 @@ from arena.plan.generators import Resolved
 from arena.plan.plan import Plan
 
 _WILDCARD = re.compile(r"[*?\[]")
+_OF_AN_ARTIFACT = ("arena", "lend", "build")
 
 
 def default_selection(plan: Plan, worktree: str | None = None) -> list[str]:
@@ -61,6 +62,8 @@ def select(
             name for name in selected for found in artifacts_in(plan, [name]) if {*found.spec.tags} & {*tags}
         }
         selected = [name for name in selected if name in tagged]
+    unwanted = artifacts_in(plan, left_out)
+    left_out |= {f"{kind}:{artifact.name}": None for artifact in unwanted for kind in _OF_AN_ARTIFACT}
     return [name for name in selected if name not in left_out]
 
 
@@ -70,11 +73,7 @@ def matches_nothing(selector: str, names: Iterable[str]) -> str:
 
 def artifacts_in(plan: Plan, nodes: Iterable[str]) -> list[Resolved]:
     """The artifacts that these nodes build, lend or judge."""
-    names = (
-        name
-        for kind, _, name in (node.partition(":") for node in nodes)
-        if kind in ("arena", "lend", "build")
-    )
+    names = (name for kind, _, name in (node.partition(":") for node in nodes) if kind in _OF_AN_ARTIFACT)
     return [plan.artifacts[name] for name in dict.fromkeys(names)]
 
 

@@ -2,9 +2,9 @@
 
 import functools
 import json
-import math
 import posixpath
 import re
+import sys
 import types
 import typing
 from collections.abc import Callable
@@ -151,7 +151,7 @@ def _count(value: object) -> int:
 
 
 def _seconds(value: Any) -> float:
-    if type(value) not in (int, float) or not 0 < value < math.inf:
+    if type(value) not in (int, float) or not 0 < value <= sys.float_info.max:
         raise expected("a positive number of seconds", value)
     return float(value)
 
@@ -165,8 +165,8 @@ def _name(value: object) -> str:
 def _pattern(value: object) -> str:
     try:
         return re.compile(_string(value)).pattern
-    except re.error as error:
-        raise expected(f"a regular expression ({error.msg})", value) from None
+    except (re.error, OverflowError, RecursionError) as error:
+        raise expected(f"a regular expression ({getattr(error, 'msg', error)})", value) from None
 
 
 def _size(value: Any) -> tuple[int, ...]:
@@ -219,6 +219,8 @@ def _override(value: object) -> dict[str, Any]:
     mistakes += [
         f'"{name}" cannot be overridden.' for name in ("each", "exclude", "overrides") if name in values
     ]
+    if values.get("run") == ():
+        mistakes.append("run: expected at least one entry, found [].")
     if mistakes:
         raise Mistakes(*mistakes)
     return values

@@ -27,6 +27,12 @@ ARTIFACT_MISTAKES = {
     'deadline = "3"': 'deadline: expected a positive number of seconds, found "3".',
     "deadline = true": "deadline: expected a positive number of seconds, found true.",
     "deadline = nan": "deadline: expected a positive number of seconds, found NaN.",
+    f"deadline = {10**400}": f"deadline: expected a positive number of seconds, found {10**58}….",
+    'tolerates = ["a{9999999999999}"]': "tolerates: entry 1: expected a regular expression (the repetition number is"
+    ' too large), found "a{9999999999999}".',
+    'inputs = ["{{name}/data"]': 'inputs: "{{name}" lacks a closing brace.',
+    'dependencies = [":{{x"]': 'dependencies: no library or artifact has the address ":{{x". Expected one of: :go-a.',
+    'each = "a.sh"\noverrides."*" = { run = [] }': 'overrides: "*": run: expected at least one entry, found [].',
     'tools = "go"': 'tools: expected a list, found "go".',
     "env = { A = 1 }": "env: A: expected a string, found 1.",
     'env = { "A=" = "1" }': 'env: "A=" cannot be the name of a variable.',
@@ -126,3 +132,16 @@ def test_a_page_that_runs_must_be_a_source_where_the_others_are(site):
     assert problems(site, f'{GOOD}runs = ["*.md", "a.sh"]\nsources = ["a.md"]') == [
         'artifact "go-a": sources: "b.md" is in runs, and must be here too.'
     ]
+
+
+@pytest.mark.parametrize("name", ["go-{{stem}", "go-{{stem", "go-{{}}"])
+def test_a_broken_placeholder_does_not_make_one_artifact_of_a_generator(site, name):
+    found = problems(site, f'[[artifact]]\nname = "{name}"\neach = "*.sh"\nrun = "x"')
+    assert any("name: expected a name" in problem for problem in found)
+
+
+@pytest.mark.parametrize("worktree", ["", '[worktree]\npath = "absent"\n'])
+@pytest.mark.parametrize("name", ["../../docs", "../../docs/{{stem}}", "../../docs/{{"])
+def test_a_name_cannot_lead_clean_out_of_the_state_folder(site, worktree, name):
+    found = problems(site, f'{worktree}[[artifact]]\nname = "{name}"\neach = "a.sh"\nrun = "x"')
+    assert any("name: expected a name" in problem for problem in found)

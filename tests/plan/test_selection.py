@@ -74,6 +74,11 @@ def test_tags_and_exclusions_narrow(chosen):
     assert chosen(exclude=["go-c*", "targets/py::"]) == ["go-layout"]
 
 
+def test_an_excluded_artifact_is_not_started_under_another_of_its_names(chosen):
+    assert chosen("lend", exclude=["go-*"]) == ["lend:py-hello"]
+    assert chosen(exclude=["lend:go-*"]) == ["py-hello"]
+
+
 @pytest.mark.parametrize("selector", ["rs-*", "targets/py:go-capture", "targets/rs::", "../../dodo.py", ""])
 def test_a_selector_that_matches_nothing_is_an_error_beside_one_that_does(chosen, selector):
     with pytest.raises(ArenaError, match="matches nothing"):
