@@ -55,9 +55,9 @@ def update(scan: Scan) -> bool:
     by_page: dict[Path, list[Quote]] = defaultdict(list)
     for quote in scan.quotes:
         by_page[quote.page].append(quote)
-    changed = False
+    changed: set[Path] = set()
     for page, quotes in by_page.items():
-        if not (stale := [quote for quote in quotes if is_stale(quote)]):
+        if not (stale := [quote for quote in quotes if is_stale(quote)]) or page.resolve() in changed:
             continue
         try:
             if is_within(str(page.resolve()), str(scan.root / STATE)):
@@ -66,9 +66,9 @@ def update(scan: Scan) -> bool:
         except (Broken, OSError) as error:
             _say(f"{os.path.relpath(page)}: left alone: {getattr(error, 'strerror', error)}")
         else:
-            changed = True
+            changed.add(page.resolve())
             _say(f"{os.path.relpath(page)}: updated {plural(len(stale), 'pasted quote')}")
-    return changed
+    return bool(changed)
 
 
 def conclude(scan: Scan, *, updated: bool) -> int:

@@ -21,6 +21,9 @@ def update_page(page: Path, quotes: Sequence[Quote]) -> None:
     if not os.access(page, os.W_OK):
         raise Broken("it is read-only")
     stale = [quote for quote in quotes if is_stale(quote)]
+    # An empty fence is one that the site fills, so no later update would bring the copy back.
+    if empty := next((quote for quote in stale if not (quote.text or "").strip()), None):
+        raise Broken(f"{empty.file} is empty, and would erase the copy on line {empty.line}")
     text = rewrite(decode(read_bytes(page)), stale, mdx=page.suffix.lower() == ".mdx")
     write_atomically(page.resolve(), text.encode())
 
@@ -77,6 +80,4 @@ def _body(opening: str, text: str) -> list[str]:
     line_end = opening[len(opening.rstrip("\r\n")) :]
     margin = re.sub(r"[^>\t]", " ", re.split("[`~]", opening.removeprefix("\ufeff"))[0])
     margin += " " if margin.endswith(">") else ""
-    return (
-        [(margin + line if line else margin.rstrip()) + line_end for line in text.split("\n")] if text else []
-    )
+    return [(margin + line if line else margin.rstrip()) + line_end for line in text.split("\n")]

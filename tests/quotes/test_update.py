@@ -114,3 +114,18 @@ def test_a_copy_may_hold_fences_that_cannot_close_its_own(folder):
     folder.write({"a.md": "new\n", "page.md": page})
     assert folder.arena("--update", "page.md")[0] == 0
     assert folder.read("page.md") == '````md file="a.md"\nnew\n````\n'
+
+
+def test_an_empty_source_does_not_erase_a_copy_that_could_never_be_refilled(folder):
+    folder.write({"a.py": "\n", "page.md": STALE})
+    status, _, said = folder.arena("--update")
+    assert (status, folder.read("page.md")) == (1, STALE)
+    assert "left alone: a.py is empty" in said
+
+
+def test_a_page_with_two_names_is_updated_once(folder):
+    folder.write({"a.py": "new()\n", "page.md": STALE})
+    (folder.path / "link.md").symlink_to("page.md")
+    status, _, said = folder.arena("--update")
+    assert (status, "left alone" in said) == (0, False)
+    assert folder.read("page.md") == STALE.replace("old", "new")
