@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from arena.cache.key import Key
@@ -11,11 +11,13 @@ from arena.errors import ArenaError
 from arena.nodes.commands import remove_folder, run_in_turn
 from arena.nodes.node import Memory, Node, Options
 from arena.plan import Plan
+from arena.plan.checks import texts
 from arena.plan.keys import recipe_parts
 from arena.plan.tree import Tree
 from arena.result import Code, Result, failed
 from arena.targets import globs
-from arena.targets.placeholders import fill
+from arena.targets.model import Prepare
+from arena.targets.placeholders import fill, used
 
 
 def prepare_names(tree: Tree, steps: Iterable[str], options: Options) -> tuple[str, ...]:
@@ -46,8 +48,8 @@ def prepare_node(plan: Plan, tree: Tree, name: str) -> Node:
         return result
 
     def outputs() -> dict[str, str]:
-        paths = [tree.placeholders["shared"], *(path for paths in made().values() for path in paths)]
-        return dict.fromkeys(paths, EXISTS)
+        shared = [tree.placeholders["shared"]] if _uses_shared(step) else []
+        return dict.fromkeys([*shared, *(path for paths in made().values() for path in paths)], EXISTS)
 
     return Node(
         name=f"prepare:{tree.name}/{name}",
@@ -66,11 +68,14 @@ def prepare_node(plan: Plan, tree: Tree, name: str) -> Node:
 def discard_leftovers(plan: Plan, tree: Tree) -> None:
     """Start `{{shared}}` afresh once a recipe or a watched file that it was made from is gone.
 
-    A step that reruns replaces its products, but leaves those that it no longer makes.
+    A step that reruns replaces its products, but leaves those that it no longer makes. One that has
+    nothing in that folder keeps its stamp.
     """
-    now = set()
+    now, spared = set(), set()
     for name, step in tree.build.prepare.items():
         now.add(f"prepare:{tree.name}/{name} {Key(recipe_parts('', step)).digest}")
+        if not _uses_shared(step):
+            spared.add(f"prepare:{tree.name}/{name}")
         # Files that cannot be listed fail the step's own key, and nothing else.
         with contextlib.suppress(ArenaError, OSError):
             for files in plan.ownership.watched(tree, name):
@@ -79,11 +84,26 @@ def discard_leftovers(plan: Plan, tree: Tree) -> None:
     if before is None or not before <= now or not folder.is_dir():
         steps = {origin.split()[0] for origin in now.union(before or ()) if origin.startswith("prepare:")}
         builds = [f"build:{name}" for name, artifact in plan.artifacts.items() if artifact.tree is tree]
-        for node in (*steps, *builds):
+        for node in (*steps - spared, *builds):
             plan.stamps.remove(node)
         remove_folder(folder)
     if before != now:
         plan.stamps.write_origins(tree.name, now)
+
+
+def idle_watches(plan: Plan, tree: Tree) -> Iterator[str]:
+    """A warning for each step that no edit can rerun, as after a slip in its `watches`."""
+    for name, step in tree.build.prepare.items():
+        with contextlib.suppress(ArenaError, OSError):
+            watches = step.watches or ()
+            watches_a_step = any(map(tree.is_output, watches))
+            if watches and not watches_a_step and not plan.ownership.declared(tree, watches).files:
+                where = f'{tree.build.label}: prepare step "{name}"'
+                yield f"{where}: watches: no file matches, so no edit reruns it. Correct them, or write []"
+
+
+def _uses_shared(step: Prepare) -> bool:
+    return "shared" in used(texts((step.command, step.env, step.cwd, step.outputs)))
 
 
 def _matches(root: Path, output: str, values: Mapping[str, str]) -> list[str]:

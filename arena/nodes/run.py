@@ -14,7 +14,7 @@ from arena.nodes.commands import remove_folder
 from arena.nodes.freshness import Freshness, as_failure
 from arena.nodes.logs import write_log
 from arena.nodes.node import Memory, Node, Options
-from arena.nodes.prepare import discard_leftovers
+from arena.nodes.prepare import discard_leftovers, idle_watches
 from arena.nodes.verdict import deciding
 from arena.plan import Plan
 from arena.result import Code, Result, Status, failed
@@ -54,7 +54,9 @@ class Run:
         with claimed(state, {node.worktree for node in work}, waiting):
             if not self.options.no_prepare:
                 for worktree in {node.worktree for node in work if node.runs_code or node.folder}:
-                    discard_leftovers(self.plan, self.plan.trees[worktree])
+                    tree = self.plan.trees[worktree]
+                    discard_leftovers(self.plan, tree)
+                    self._troubles |= {warning: warning for warning in idle_watches(self.plan, tree)}
             try:
                 yield
             except BaseException:

@@ -23,29 +23,40 @@ _SELECTS_A_TOOL = re.compile(r"PATH|.*(TOOLCHAIN|_VERSION|_HOME|_?ROOT)")
 
 
 class Program(NamedTuple):
-    """A program as a recipe names it, with the variables that it is looked up and probed under."""
+    """A program as a recipe names it, with the variables that it is looked up and probed under.
+
+    A script of the project may do its work whatever its arguments, so it is `asked` only if `tools` lists it.
+    """
 
     word: str
     env: tuple[tuple[str, str], ...] = ()
+    asked: bool = True
 
 
 TMUX = Program("tmux")
 
 
 def programs(
-    tools: Iterable[str], commands: Sequence[Argv], env: Mapping[str, str], cwd: str = "."
+    tools: Sequence[str], commands: Sequence[Argv], env: Mapping[str, str], cwd: str = "."
 ) -> list[Program]:
     """Declared tools and first words, without those that the worktree holds or a build makes."""
     selecting = tuple(sorted(item for item in env.items() if _SELECTS_A_TOOL.fullmatch(item[0])))
     words = [*tools, *(_from_root(argv[0], cwd) for argv in commands)]
     outside = filter(_may_be_outside, words)
-    found = [TMUX if word == "tmux" else Program(word, selecting) for word in outside]
+    found = [
+        TMUX if word == "tmux" else Program(word, selecting, word in tools or not _is_relative(word))
+        for word in outside
+    ]
     uses_python = "python" in used([*(word for argv in commands for word in argv), *env.values()])
     return [*found, Program(PYTHON)] if uses_python else found
 
 
 def _from_root(word: str, cwd: str) -> str:
     return f"{cwd}/{word}" if cwd != "." and "/" in word and not word.startswith(("/", "{{")) else word
+
+
+def _is_relative(word: str) -> bool:
+    return "/" in word and word[0] != "/"
 
 
 def _may_be_outside(word: str) -> bool:
@@ -79,10 +90,7 @@ class Toolbox:
         for program in needed:
             if program.word != PYTHON and (path := self._find(tree, program)):
                 signed[path] = signature(path)
-                version = self._tools.version(path, tree.root, _outside(tree, program))
-                if "/" in program.word and program.word[0] != "/":
-                    # It came with the project, and is edited without a new version.
-                    version += f", {self._tools.digests.of(os.path.realpath(path))}"
+                version = self._version(tree, program, path)
                 name = f"tool {program.word}"
                 parts[name] = (
                     version if parts.get(name, version) == version else f"{parts[name]} and {version}"
@@ -92,6 +100,13 @@ class Toolbox:
             return next((path for path, was in signed.items() if signature(path) != was), None)
 
         return Key(parts, (self._python,) if Program(PYTHON) in needed else (), recheck)
+
+    def _version(self, tree: Tree, program: Program, path: str) -> str:
+        facts = [self._tools.version(path, tree.root, _outside(tree, program))] if program.asked else []
+        if _is_relative(program.word):
+            # It came with the project, and is edited without a new version.
+            facts.append(self._tools.digests.of(os.path.realpath(path)))
+        return ", ".join(facts)
 
     @cached_property
     def _python(self) -> Key:

@@ -9,6 +9,7 @@ from pathlib import Path
 from arena.cache.memo import Memo
 from arena.errors import ArenaError, describe
 from arena.plan.source import PACKAGE
+from arena.quotes.model import PAGE_SUFFIXES
 from arena.targets import globs
 from arena.targets.placeholders import fill
 from arena.targets.project import LOCK_FILE, SITE_FILE, STATE, Project
@@ -148,7 +149,12 @@ class Tree:
 
 
 def _pages_among(patterns: tuple[str, ...], paths: Iterable[str]) -> set[str]:
-    listed = globs.matching(tuple(glob for glob in patterns if glob[0] != "!"), paths, folders=False)
+    wanted = tuple(glob for glob in patterns if glob[0] != "!")
+    listed = globs.matching(wanted, paths, folders=False)
+    if len(exact := tuple(glob for glob in wanted if glob[-1] != "*")) < len(wanted):
+        # `docs/**` also matches the code beside the pages, which must stay in the keys.
+        is_named = globs.matcher(exact, folders=False)
+        listed = [path for path in listed if path.endswith(PAGE_SUFFIXES) or is_named(path)]
     return {*listed} - {*globs.matching(tuple(glob[1:] for glob in patterns if glob[0] == "!"), listed)}
 
 

@@ -114,3 +114,32 @@ def test_an_output_with_a_placeholder_is_no_input(counted, output):
     counted.replace(BUILD, "{{shared}}/deps.txt", output)
     assert counted.passes("sh-a") == ran("a", prepare=True)
     assert counted.passes("sh-a") == []
+
+
+def test_a_step_that_has_nothing_in_the_shared_folder_is_spared_when_that_is_emptied(counted):
+    step = '[prepare.fetch]\ncommand = "sh ../../count.sh fetch"\nwatches = ["deps.txt"]'
+    declare(counted, "echo true", f'dependencies = ["fetch"]\n{step}')
+    assert "fetch" in counted.passes()
+    (counted.root / "targets/sh/extra/data.txt").unlink()
+    assert counted.passes() == ["lend a"]
+    counted.replace(BUILD, "echo true", "echo :")
+    assert counted.passes() == ["lend a"]
+
+
+@pytest.mark.parametrize("word", ["../../setup", "{{here}}/../../setup"])
+def test_a_script_beside_the_worktree_is_not_run_to_learn_its_version(counted, word):
+    counted.write("setup", f'#!/bin/sh\nsh {counted.root}/count.sh setup "$@"\n', mode=0o755)
+    counted.replace(BUILD, '["sh", "{{here}}/../../count.sh", "prepare"]', f'["{word}"]')
+    assert counted.passes("sh-a") == [*ran("a"), "setup"]
+    assert counted.passes("sh-a") == []
+    counted.append(BUILD, f'tools = ["{word}"]\n')
+    assert "setup --version" in counted.passes("sh-a")
+
+
+def test_watches_that_match_no_file_are_named(counted):
+    declare(counted, "echo true", 'watches = ["deps.txt", "optional.lock"]')
+    counted.passes()
+    assert counted.report["warnings"] == []
+    counted.replace(BUILD, "deps.txt", "dpes.txt")
+    counted.passes()
+    assert 'step "make": watches: no file matches' in counted.report["warnings"][0]

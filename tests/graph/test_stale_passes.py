@@ -203,3 +203,15 @@ def test_a_distribution_that_changed_during_the_run_stores_no_pass(counted):
     counted.write(example("a"), f"mkdir -p {counted.root}/packages/thing-1.0.dist-info\n")
     counted.passes("sh-a")
     assert "distribution thing changed during the run" in counted.nodes["lend:sh-a"]["reason"]
+
+
+def test_a_wide_glob_of_pages_does_not_hide_code_from_the_key(counted):
+    counted.write("targets/site.toml", 'pages = ["targets/sh/docs/**", "targets/sh/*.txt"]\n')
+    for path in ("docs/helper.sh", "docs/page.md", "index.txt"):
+        counted.write(f"targets/sh/{path}", "one\n")
+    counted.passes("sh-a")
+    for page in ("docs/page.md", "index.txt"):
+        counted.write(f"targets/sh/{page}", "two\n")
+    assert counted.passes("sh-a") == []
+    counted.write("targets/sh/docs/helper.sh", "two\n")
+    assert counted.passes("sh-a") == ran("a")
