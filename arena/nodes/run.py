@@ -50,6 +50,10 @@ class Run:
         state = self.plan.project.make_state()
         names = self.freshness.closure(selected)
         self.freshness.compute_keys(names)
+        if self.plan.has_pages and "coverage" not in names:
+            for unread in self.plan.quoted.scan.unread:
+                if unread.kind == "refused":
+                    self._troubles[unread.pages] = f"{unread}. Its quotes were not checked"
         work = [self.nodes[name] for name in names if self._has_work(name)]
         with claimed(state, {node.worktree for node in work}, waiting):
             if not self.options.no_prepare:

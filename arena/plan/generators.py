@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import attrs
 
@@ -39,6 +40,11 @@ class Resolved:
     @property
     def address(self) -> str:
         return f"targets/{self.tree.name}:{self.name}"
+
+    def resolved_runs(self) -> tuple[str, ...]:
+        """Its `runs` with links resolved, as quotes are. This asks the disk."""
+        real = (Path(os.path.realpath(self.tree.locate(file))) for file in self.spec.runs)
+        return tuple(self.tree.path_of(path) or file for path, file in zip(real, self.spec.runs, strict=True))
 
     def might_run(self, file: str) -> bool:
         """Whether this artifact of an absent worktree would run `file`, going by its patterns alone."""

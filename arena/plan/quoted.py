@@ -7,7 +7,7 @@ import attrs
 
 from arena.cache.memo import Memo
 from arena.plan.generators import Resolved
-from arena.quotes.coverage import Coverage, Runner, account
+from arena.quotes.coverage import Coverage, Runner, account, exemption_for
 from arena.quotes.drift import Subject, subjects
 from arena.quotes.model import Quote, Scan
 from arena.quotes.scan import scan_site
@@ -45,7 +45,7 @@ class Quoted:
     def drift_of(self, artifact: Resolved) -> list[str]:
         """The drift nodes of the files that `artifact` runs."""
         quoted = self._by_file.get(artifact.tree.name, {})
-        files = filter(artifact.might_run, quoted) if artifact.tree.absent else artifact.spec.runs
+        files = filter(artifact.might_run, quoted) if artifact.tree.absent else self._runs(artifact)
         return [name for file in files for name in quoted.get(file, ())]
 
     def quotes_of(self, artifact: Resolved) -> list[Quote]:
@@ -53,7 +53,26 @@ class Quoted:
 
     @cached_property
     def coverage(self) -> Coverage:
-        return account(self._project, self._checkouts, self.scan, map(_runner, self._artifacts.values()))
+        return account(self._project, self._checkouts, self.scan, map(self._runner, self._artifacts.values()))
+
+    def _runner(self, artifact: Resolved) -> Runner:
+        if artifact.generator or (artifact.tree.absent and any(map(is_glob, artifact.spec.runs))):
+            return Runner(artifact.name, artifact.tree.name, (), artifact.might_run)
+        return Runner(artifact.name, artifact.tree.name, self._runs(artifact))
+
+    def _runs(self, artifact: Resolved) -> tuple[str, ...]:
+        return artifact.resolved_runs() if artifact.tree.name in self._unaccounted else artifact.spec.runs
+
+    @cached_property
+    def _unaccounted(self) -> set[str]:
+        """The worktrees with a quoted file that no `runs` names. Only there are links worth following."""
+        run = {(each.tree.name, file) for each in self._artifacts.values() for file in each.spec.runs}
+        return {
+            worktree
+            for worktree, files in self._by_file.items()
+            for file in files
+            if (worktree, file) not in run and not exemption_for(self._project.builds[worktree], file)
+        }
 
 
 def _run_files_as_code(scan: Scan, artifacts: Iterable[Resolved]) -> Scan:
@@ -64,10 +83,3 @@ def _run_files_as_code(scan: Scan, artifacts: Iterable[Resolved]) -> Scan:
         for quote in scan.quotes
     )
     return attrs.evolve(scan, quotes=tuple(quotes))
-
-
-def _runner(artifact: Resolved) -> Runner:
-    runs = artifact.spec.runs
-    if artifact.generator or (artifact.tree.absent and any(map(is_glob, runs))):
-        return Runner(artifact.name, artifact.tree.name, (), artifact.might_run)
-    return Runner(artifact.name, artifact.tree.name, runs)

@@ -183,11 +183,14 @@ def _by_path(plan: Plan, selector: str) -> Iterator[str]:
             if shown.keys() & quoted.drift_of(artifact):
                 yield f"arena:{artifact.name}"
         yield from shown
-        # Only coverage sees a quote that nothing runs, or one of a file in no worktree.
+        # Only coverage sees a refused page, a quote that nothing runs, or one of a file in no worktree.
         if any(page.is_relative_to(path) for page in quoted.scan.pages) and not _all_run(plan, path):
             yield "coverage"
 
 
 def _all_run(plan: Plan, page: Path) -> bool:
+    refused = (unread.pages for unread in plan.quoted.scan.unread if unread.kind == "refused")
+    if any(Path(os.path.normpath(plan.project.root / name)).is_relative_to(page) for name in refused):
+        return False
     run = {quote for file in plan.quoted.coverage.quoted_and_run for quote in file.quotes}
     return all(quote in run for quote in plan.quoted.scan.quotes if quote.page.is_relative_to(page))

@@ -80,3 +80,42 @@ def test_not_code_does_not_hide_the_drift_of_a_file_that_runs(quoting):
     quoting.replace(f"{quoting.quoted}/examples/c.sh", "true", "echo drifted")
     assert quoting.arena("run").returncode == 1
     assert quoting.nodes["arena:sh-c"]["code"] == "drift"
+
+
+def through_a_link(site, link, target, runs):
+    site.write("targets/site.toml", 'pages = ["*.md"]\n')
+    site.write("page.md", '```sh file="real/a.sh"\n```\n')
+    site.write("targets/sh/real/a.sh", "tmux new-session -d cat && sh ../../count.sh lend\n")
+    (site.root / "targets/sh" / link).symlink_to(target)
+    artifact = f'[[artifact]]\nname = "x"\nproof = "witness"\nrun = "sh real/a.sh"\n{runs}\n'
+    site.write("targets/sh/BUILD.toml", artifact)
+
+
+LINKS = [("l.sh", "real/a.sh", 'each = "*.sh"'), ("folder", "real", 'runs = "folder/a.sh"')]
+
+
+@pytest.mark.parametrize("link", LINKS)
+def test_a_file_that_runs_through_a_link_is_covered_and_its_drift_counts(site, link):
+    through_a_link(site, *link)
+    site.passes()
+    site.write("page.md", '```sh file="real/a.sh"\nstale\n```\n')
+    assert site.arena("run", "x").returncode == 1
+    assert site.nodes["arena:x"]["code"] == "drift"
+
+
+@pytest.mark.parametrize("link", LINKS)
+def test_an_exempt_file_is_not_started_through_a_link(site, link):
+    through_a_link(site, *link)
+    exemption = '[[exempt]]\npath = "real/a.sh"\ncode = "destructive"\nwhy = "w"\ngate = "none"\n'
+    site.append("targets/sh/BUILD.toml", exemption)
+    assert (site.arena("run").returncode, site.executed()) == (1, [])
+    assert site.nodes["lend:x"]["code"] == "stale-exemption"
+
+
+def test_a_page_that_cannot_be_read_is_named_whatever_is_selected(counted):
+    counted.write("targets/site.toml", 'pages = ["*.md"]\n')
+    counted.write("page.md", "é".encode("latin-1"))
+    counted.passes("sh-a")
+    assert "page.md: the page is not UTF-8" in counted.report["warnings"][0]
+    assert counted.arena("run", "page.md").returncode == 1
+    assert (counted.nodes["coverage"]["code"], counted.report["warnings"]) == ("error", [])
