@@ -145,6 +145,12 @@ def test_a_call_that_holds_the_interpreters_lock_blocks_the_loop_too(py):
     assert (defect["kind"], defect["accesses"][0]["function"]) == ("blocked-loop", "main")
 
 
+def test_a_run_that_lost_its_watchdog_is_an_error(py):
+    answer = py(f"sys._current_frames = None\ntime.sleep(0.5)\n{GATHERS}")
+    assert answer["verdict"] == "error"
+    assert answer["reason"].startswith("the probe's watchdog failed with TypeError")
+
+
 def test_sound_code_that_waits_long_is_clean(py):
     source = """
         pool = concurrent.futures.ThreadPoolExecutor()

@@ -78,14 +78,14 @@ def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
             return Execution(error=LaneError("the probe's journal could not be parsed", output))
         entered = {(Path(file), line, name) for file, line, name in _fields(records, "entered", "site")}
         alive = _fields(records, "parallelism", "alive")
-        broken = _fields(records, "broken", "name")
+        broken = _fields(records, "broken", "reason")
         found = distinct(_defect(record) for record in records if record["record"] == "defect")
         return Execution(
             defects=tuple(filter(None, (confirmed(attrs.evolve(defect, seen=1)) for defect in found))),
             entered=frozenset((file, line) for file, line, _ in entered & functions),
             parallelism=max(alive, default=0),
             runs=1 if alive else 0,
-            error=LaneError(f"pytest could not collect {broken[0]}", output) if broken else None,
+            error=LaneError(broken[0], output) if broken else None,
         )
 
     return stress(job, plan, lambda folder, cpus: {}, read)

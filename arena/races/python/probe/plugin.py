@@ -30,7 +30,7 @@ def pytest_ignore_collect(collection_path: Path) -> bool | None:
 
 def pytest_collectreport(report: Any) -> None:
     if report.failed:
-        journal.record("broken", name=report.nodeid)
+        journal.record("broken", reason=f"pytest could not collect {report.nodeid}")
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -12,7 +12,9 @@ import threading
 import warnings
 from _thread import get_ident
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import takewhile
+from operator import is_not
 from time import monotonic, thread_time
 from types import CoroutineType, FrameType
 from typing import Any
@@ -62,7 +64,7 @@ def sample(stacks: dict[int, FrameType]) -> None:
     """Note where each slow callback is. The watchdog calls this."""
     for ident, turn in list(_turns.items()):
         if not any(turn.sites) and monotonic() - turn.started > _BLOCKED_SECONDS / 2:
-            frames = list(takewhile(turn.frame.__ne__, journal.frames(stacks.get(ident))))
+            frames = list(takewhile(partial(is_not, turn.frame), journal.frames(stacks.get(ident))))
             turn.is_starting = turn.is_starting or any(map(_starts_something, frames))
             if not turn.is_starting and _turns.get(ident) is turn:
                 coroutines = (frame for frame in frames if frame.f_code.co_flags & inspect.CO_COROUTINE)

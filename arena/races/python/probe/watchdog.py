@@ -25,7 +25,15 @@ may_wait_for_ever = _NESTED in os.environ
 
 def start() -> None:
     os.environ[_NESTED] = "1"
-    _thread.start_new_thread(_patrol, ())
+    _thread.start_new_thread(_patrol_or_fail, ())
+
+
+def _patrol_or_fail() -> None:
+    """A run that went on without its watchdog would look clean."""
+    try:
+        _patrol()
+    except Exception as error:
+        journal.record("broken", reason=f"the probe's watchdog failed with {error!r}")
 
 
 def _patrol() -> None:
