@@ -14,12 +14,14 @@ def digest(text: str) -> str:
 class Key:
     """`groups` are parts that many keys share, such as a worktree's files, and are hashed once.
 
-    `recheck` names a part that has changed on disk since it was read.
+    `recheck` names a part that has changed on disk since it was read. `siblings` stand for files that are
+    not hashed: a stored pass holds until one of them is gone.
     """
 
     parts: Mapping[str, str] = attrs.field(factory=dict)
     groups: tuple["Key", ...] = ()
     recheck: Callable[[], str | None] | None = None
+    siblings: frozenset[str] = frozenset()
     digest: str = attrs.field(init=False)
 
     @digest.default

@@ -1,6 +1,7 @@
 """The format of a record: one pass, under one key, as JSON with a checksum."""
 
 import json
+from collections.abc import Collection
 from typing import Any
 
 from arena.cache.key import digest
@@ -13,7 +14,7 @@ _LIST_LIMIT = 200
 _PANE_LIMIT = 24
 
 
-def encode(key: str, node: str, result: Result) -> bytes:
+def encode(key: str, node: str, result: Result, siblings: Collection[str]) -> bytes:
     """Enough of the evidence is kept for a report to show a cached pass."""
     commands = [command[: _TEXT_LIMIT // 10] for command in result.commands[:_LIST_LIMIT]]
     if len(result.commands) > _LIST_LIMIT:
@@ -32,12 +33,13 @@ def encode(key: str, node: str, result: Result) -> bytes:
         "commands": commands,
         "panes": {pane: text[-_TEXT_LIMIT:] for pane, text in list(result.panes.items())[:_PANE_LIMIT]},
         "facts": dict(result.facts),
+        "siblings": sorted(siblings),
     }
     return json.dumps({**record, "checksum": _checksum(record)}).encode() + b"\n"
 
 
-def decode(data: bytes, key: str, node: str) -> Result | None:
-    """The cached result, or None for anything but a whole record of a pass of this node under this key."""
+def decode(data: bytes, key: str, node: str) -> tuple[Result, frozenset[str]] | None:
+    """The result and its siblings, or None unless it is a whole record of this node's pass under `key`."""
     try:
         record = json.loads(data)
         if record.pop("checksum") != _checksum(record):
@@ -46,7 +48,7 @@ def decode(data: bytes, key: str, node: str) -> Result | None:
             return None
         if record["status"] not in (Status.PASSED, Status.KNOWN):
             return None
-        return Result(
+        result = Result(
             status=Status(record["status"]),
             code=Code(record["code"]) if record["code"] else None,
             reason=str(record["reason"]),
@@ -57,6 +59,7 @@ def decode(data: bytes, key: str, node: str) -> Result | None:
             panes={pane: str(text) for pane, text in record["panes"].items()},
             facts=dict(record["facts"]),
         )
+        return result, frozenset(record.get("siblings", ()))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return None
 

@@ -38,7 +38,8 @@ class Store:
         if expected and not os.path.isdir(folder):
             self._warn("it is not there, so nothing is cached yet")
 
-    def get(self, key: str, node: str) -> Result | None:
+    def get(self, key: str, node: str, siblings: frozenset[str] | None = None) -> Result | None:
+        """The pass under `key`, unless one of the siblings that it had is not among `siblings`."""
         if self._any_revoked and (self._revoked / key).exists():
             return None
         path = self._path(key)
@@ -55,16 +56,19 @@ class Store:
         except OSError as error:
             self._warn(f"cannot read {path} ({error.strerror})")
             return None
-        result = records.decode(data, key, node)
-        if result is None:
+        if (record := records.decode(data, key, node)) is None:
             self._warn(f"{path} is corrupt or foreign, and counts as a miss")
-        elif time.time() - stat.st_mtime > _HOUR:
+            return None
+        result, had = record
+        if siblings is not None and not had <= siblings:
+            return None
+        if time.time() - stat.st_mtime > _HOUR:
             self._used.append(path)
         return result
 
-    def put(self, key: str, node: str, result: Result) -> None:
+    def put(self, key: str, node: str, result: Result, siblings: frozenset[str] = frozenset()) -> None:
         try:
-            write_atomically(Path(self._path(key)), records.encode(key, node, result))
+            write_atomically(Path(self._path(key)), records.encode(key, node, result, siblings))
         except OSError as error:
             self._warn(f"cannot store passes ({error.strerror})")
         (self._revoked / key).unlink(missing_ok=True)

@@ -59,7 +59,11 @@ class Freshness:
         """Its stored pass. A miss is looked up again, since another arena may have run it meanwhile."""
         key = self.key(name)
         unknown = name not in self._records and self.nodes[name].memory is Memory.STORE
-        if unknown and isinstance(key, Key) and (record := self.plan.store.get(key.digest, name)):
+        if (
+            unknown
+            and isinstance(key, Key)
+            and (record := self.plan.store.get(key.digest, name, key.siblings))
+        ):
             self._records[name] = record
         return self._records.get(name)
 
@@ -77,7 +81,7 @@ class Freshness:
         if node.memory is Memory.NOTHING:
             return "it always runs"
         if node.memory is Memory.STORE:
-            return "" if self.record(name) else self._why_missed(name)
+            return "" if self.record(name) else self._why_missed(name, key)
         if stale := next((need for need in node.needs if not self.is_fresh(need)), None):
             return f"{stale} must run first"
         return self.plan.stamps.why_stale(name, key.digest, node.needs) if node.memory is Memory.STAMP else ""
@@ -87,7 +91,9 @@ class Freshness:
         before, key = self.plan.history.last_pass(name), self.key(name)
         return None if before is None or isinstance(key, Result) else differences(before, key.all_parts())
 
-    def _why_missed(self, name: str) -> str:
+    def _why_missed(self, name: str, key: Key) -> str:
+        if self.plan.store.get(key.digest, name):
+            return "a file is gone that a prepare step without `watches` may have read"
         changes = self.changes(name)
         if changes is None:
             return "the store has no pass under its key, and it has not passed in this checkout"

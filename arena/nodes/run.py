@@ -171,7 +171,7 @@ class Run:
             )
             return _noted(result, f"not stored, since {changed} changed during the run")
         if node.memory is Memory.STORE:
-            self.plan.store.put(key.digest, node.name, result)
+            self.plan.store.put(key.digest, node.name, result, key.siblings)
             self._passes[node.name] = key
         elif (outputs := node.outputs()) is not None:
             self.plan.stamps.write(node.name, key.digest, node.needs, outputs)

@@ -125,7 +125,8 @@ class Keys:
         inputs = [files for files in self._owner.inputs(artifact) if files.tree.name not in skip]
         parts |= {f"pin {files.tree.name}": pin for files in inputs if (pin := files.tree.checkout.run.pin)}
         groups = (self._prepared(tree, spec.prepare)[0], self._toolbox.key(tree, needed), self.arena)
-        return Key(parts, (*groups, *(files.key for files in inputs)))
+        siblings = frozenset() if tree.name in skip else self._owner.siblings(artifact)
+        return Key(parts, (*groups, *(files.key for files in inputs)), siblings=siblings)
 
     def _prepared(self, tree: Tree, steps: tuple[str, ...]) -> tuple[Key, list[Program]]:
         """The recipes of `steps` and of those that they need, and their programs."""

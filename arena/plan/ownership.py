@@ -3,12 +3,15 @@
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 
-from arena.cache.key import Key
+from arena.cache.key import Key, digest
 from arena.errors import ArenaError
 from arena.plan.addresses import Dependencies
 from arena.plan.generators import Resolved
 from arena.plan.tree import Tree
 from arena.targets import globs
+
+# Each record lists its siblings. More than these get one mark together, so that a new one is a miss too.
+_MOST_SIBLINGS = 500
 
 
 class FileSet:
@@ -45,6 +48,7 @@ class Ownership:
         self._dependencies = dependencies
         self._sets: dict[object, FileSet] = {}
         self._run_files: dict[str, set[str]] = {}
+        self._siblings: dict[str, frozenset[str]] = {}
         self._artifacts = list(artifacts)
         for artifact in self._artifacts:
             self._run_files.setdefault(artifact.tree.name, set()).update(artifact.spec.runs)
@@ -73,12 +77,26 @@ class Ownership:
         own = self.everything(tree) if watches is None else self.declared(tree, watches)
         return [files for files in dict.fromkeys([own, *used]) if not files.tree.absent]
 
+    def siblings(self, artifact: Resolved) -> frozenset[str]:
+        """Short marks for the examples and libraries that its steps without `watches` may read.
+
+        If one is edited or added, its own artifact reruns the step. If one is deleted, nothing else would.
+        """
+        tree = artifact.tree
+        steps = with_dependencies(tree, artifact.spec.prepare)
+        if all(tree.build.prepare[step].watches is not None for step in steps):
+            return frozenset()
+        if tree.name not in self._siblings:
+            files = sorted({*self._run_files.get(tree.name, ()), *_library_files(tree, tree.files())})
+            marked = files if len(files) <= _MOST_SIBLINGS else ["\0".join(files)]
+            self._siblings[tree.name] = frozenset(digest(name)[:12] for name in marked)
+        return self._siblings[tree.name]
+
     def shared(self, tree: Tree) -> FileSet:
         """Every file but pages, libraries and what artifacts run."""
 
         def narrow(files: set[str]) -> set[str]:
-            libraries = tuple(glob for library in tree.build.libraries for glob in library.files)
-            return files.difference(self._run_files.get(tree.name, ()), globs.matching(libraries, files))
+            return files.difference(self._run_files.get(tree.name, ()), _library_files(tree, files))
 
         return self._without_pages("shared", tree, narrow)
 
@@ -109,6 +127,10 @@ class Ownership:
             return adjust({*tree.files(now=now), *tree.here_files(now=now)} - tree.pages(now=now))
 
         return self._sets.setdefault((tree.name, label), FileSet(tree, find))
+
+
+def _library_files(tree: Tree, files: Iterable[str]) -> list[str]:
+    return globs.matching(tuple(glob for library in tree.build.libraries for glob in library.files), files)
 
 
 def with_dependencies(tree: Tree, steps: Iterable[str]) -> list[str]:

@@ -143,3 +143,40 @@ def test_watches_that_match_no_file_are_named(counted):
     counted.replace(BUILD, "deps.txt", "dpes.txt")
     counted.passes()
     assert 'step "make": watches: no file matches' in counted.report["warnings"][0]
+
+
+@pytest.fixture
+def reads_all(counted):
+    """A step without `watches` that needs one example and one library file."""
+    counted.replace(BUILD, 'watches = ["deps.txt"]\n', "")
+    counted.replace(
+        BUILD, '"{{shared}}/deps.txt"]]', '"{{shared}}/deps.txt"], ["ls", "examples/a.sh", "extra/x"]]'
+    )
+    counted.write("targets/sh/extra/x", "")
+    counted.passes()
+    return counted
+
+
+@pytest.mark.parametrize("path", [example("a"), "targets/sh/extra/x"])
+def test_no_pass_outlives_a_file_that_its_step_read(reads_all, path):
+    (reads_all.root / path).unlink()
+    assert "a file is gone" in reads_all.arena("why", "sh-b").stdout
+    assert reads_all.arena("run", "sh-b").returncode == 1
+    assert reads_all.nodes["lend:sh-b"]["code"] == "prepare-failed"
+
+
+def test_a_new_example_costs_itself_and_the_step_and_a_deleted_one_is_paid_for_once(reads_all):
+    reads_all.write(example("e"), "true\n")
+    assert reads_all.passes() == ran("e", prepare=True)
+    (reads_all.root / example("c")).unlink()
+    assert reads_all.passes() == ran("a", "b", "d", "e", prepare=True)
+    assert reads_all.passes() == []
+
+
+def test_a_deletion_among_very_many_files_is_seen_too(reads_all):
+    for number in range(501):
+        reads_all.write(f"targets/sh/extra/{number}", "")
+    reads_all.passes("sh-b")
+    assert reads_all.passes("sh-b") == []
+    (reads_all.root / "targets/sh/extra/x").unlink()
+    assert reads_all.arena("run", "sh-b").returncode == 1
