@@ -9,7 +9,6 @@ from functools import partial
 
 import attrs
 
-from arena.ci.declared import scripts_beside
 from arena.ci.replica import Replica
 from arena.ci.scratch import afresh, run_aside, scratch_folder
 from arena.ci.suspects import suspects
@@ -18,6 +17,7 @@ from arena.nodes.logs import write_log
 from arena.nodes.verdict import combine, deciding
 from arena.plan import Plan
 from arena.plan.generators import Resolved
+from arena.plan.needs import scripts_beside
 from arena.plan.ownership import FileSet, with_dependencies
 from arena.plan.selection import artifacts_in
 from arena.report.model import Entry, Report

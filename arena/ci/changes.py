@@ -9,7 +9,7 @@ from functools import cache
 
 import attrs
 
-from arena.ci.declared import is_fetched, is_projects_own, reach, scripts_beside
+from arena.ci.declared import is_fetched, is_projects_own, reach
 from arena.ci.difference import Difference
 from arena.ci.key import PortableKeys
 from arena.ci.repository import Revision, export, is_shallow, merge_base
@@ -18,7 +18,7 @@ from arena.errors import ArenaError
 from arena.nodes import Run
 from arena.plan import Plan, load_plan
 from arena.plan.generators import Resolved
-from arena.plan.needs import Program, programs
+from arena.plan.needs import Program, programs, scripts_beside
 from arena.plan.ownership import with_dependencies
 from arena.plan.selection import artifacts_in
 from arena.plan.tree import Tree

@@ -8,10 +8,8 @@ import attrs
 
 from arena.plan import Plan
 from arena.plan.addresses import parse_address
-from arena.plan.needs import Program
 from arena.plan.tree import Tree
 from arena.targets.model import Artifact, BuildFile
-from arena.targets.placeholders import fill
 from arena.targets.project import Project
 from arena.worktrees.lockfile import is_pinned
 from arena.worktrees.slot import Role
@@ -60,13 +58,6 @@ def unlisted_inputs(plan: Plan, tree: Tree) -> set[str]:
 
 def _in_real_folder(path: Path) -> Path:
     return Path(os.path.realpath(path.parent), path.name)
-
-
-def scripts_beside(tree: Tree, needed: Iterable[Program]) -> set[Path]:
-    """The programs that a relative path finds outside the worktree. Keys hold them as tools, by digest."""
-    words = (program.word for program in needed if "/" in program.word and program.word[0] != "/")
-    paths = (Path(os.path.normpath(tree.root / fill(word, tree.placeholders))) for word in words)
-    return {path for path in paths if not path.is_relative_to(tree.root)}
 
 
 def is_fetched(tree: Tree) -> bool:

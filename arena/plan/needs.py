@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from arena.cache.key import Key
@@ -49,6 +50,13 @@ def programs(
     ]
     uses_python = "python" in used([*(word for argv in commands for word in argv), *env.values()])
     return [*found, Program(PYTHON)] if uses_python else found
+
+
+def scripts_beside(tree: Tree, needed: Iterable[Program]) -> set[Path]:
+    """The programs that a relative path finds outside the worktree. Keys hold them as tools, by digest."""
+    words = (program.word for program in needed if "/" in program.word and program.word[0] != "/")
+    paths = (Path(os.path.normpath(tree.root / fill(word, tree.placeholders))) for word in words)
+    return {path for path in paths if not path.is_relative_to(tree.root)}
 
 
 def _from_root(word: str, cwd: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from arena.errors import ArenaError, did_you_mean
 from arena.plan.addresses import Address, parse_address
 from arena.plan.generators import Resolved
+from arena.plan.needs import scripts_beside
 from arena.plan.plan import Plan
 
 _WILDCARD = re.compile(r"[*?\[]")
@@ -103,7 +104,8 @@ def dependents(plan: Plan, paths: Sequence[Path]) -> list[Resolved]:
                 holds[files] = not files.tree.absent and _holds(files.files, wanted[files.tree.name])
             if holds[files]:
                 return True
-        return False
+        scripts = scripts_beside(artifact.tree, plan.keys.programs(artifact))
+        return any(script.is_relative_to(path) for script in scripts for path in paths)
 
     return list(filter(is_affected, plan.artifacts.values()))
 

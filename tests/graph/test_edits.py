@@ -169,3 +169,10 @@ def test_why_names_the_file_recipe_and_tool(counted):
         "  recipe deadline was added",
         "  tool compiler changed: compiler 1.0 -> compiler 2.0",
     ]
+
+
+def test_a_script_beside_the_worktree_has_dependents(counted):
+    counted.write("targets/bin/run", "#!/bin/sh\n", mode=0o755)
+    counted.append(BUILD, 'overrides."examples/a.sh" = { run = "../bin/run" }\n')
+    listed = counted.arena("list", "--dependents", "targets/bin/run").stdout
+    assert [name for name in NAMES if f"sh-{name}" in listed] == ["a"]
