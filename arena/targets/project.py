@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from arena.errors import ArenaError
+from arena.errors import ArenaError, did_you_mean
 from arena.targets.model import BuildFile
 from arena.targets.site import Site
 
@@ -75,6 +75,11 @@ def load_project(start: Path | None = None, problems: list[str] | None = None) -
         elif os.path.lexists(path):
             site = parse_site(read_toml(path, mistakes), mistakes)
         found += [f"{path.relative_to(root)}: {mistake}" for mistake in mistakes]
+    found += [
+        f'{SITE_FILE}: languages: {language}: unknown worktree "{name}".{did_you_mean(name, builds)}'
+        for language, name in site.languages.items()
+        if name not in builds
+    ]
     if problems is not None:
         problems += found
     elif found:

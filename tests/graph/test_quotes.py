@@ -119,3 +119,12 @@ def test_a_page_that_cannot_be_read_is_named_whatever_is_selected(counted):
     assert "page.md: the page is not UTF-8" in counted.report["warnings"][0]
     assert counted.arena("run", "page.md").returncode == 1
     assert (counted.nodes["coverage"]["code"], counted.report["warnings"]) == ("error", [])
+
+
+def test_a_language_must_name_a_worktree(counted):
+    counted.write("targets/site.toml", '[languages]\nzsh = "shh"\n')
+    done = counted.arena("run")
+    assert (done.returncode, done.stderr) == (
+        2,
+        'targets/site.toml: languages: zsh: unknown worktree "shh". Did you mean "sh"?\n',
+    )
