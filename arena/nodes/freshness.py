@@ -10,6 +10,8 @@ from arena.plan import Plan
 from arena.result import Code, Result, failed
 
 _SHOWN_DIFFERENCES = 3
+# Seconds. A worktree that probes nothing is keyed by then; threads that only stat would slow each other.
+_HEAD_START = 0.01
 
 
 class Freshness:
@@ -41,6 +43,7 @@ class Freshness:
         ]
         for thread in threads:
             thread.start()
+            thread.join(_HEAD_START)
         for thread in threads:
             thread.join()
 

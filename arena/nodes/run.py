@@ -1,6 +1,7 @@
 """The one wrapper around every node: look-up, logging, the recheck of inputs, and storing."""
 
 import contextlib
+import importlib
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -55,6 +56,9 @@ class Run:
                 if unread.kind == "refused":
                     self._troubles[unread.pages] = f"{unread}. Its quotes were not checked"
         work = [self.nodes[name] for name in names if self._has_work(name)]
+        if any(node.runs_code for node in work):
+            # libtmux is slow to import, and the set-up that comes first leaves this process idle.
+            threading.Thread(target=importlib.import_module, args=["arena.lend"]).start()
         with claimed(state, {node.worktree for node in work}, waiting):
             if not self.options.no_prepare:
                 for worktree in {node.worktree for node in work if node.runs_code or node.folder}:
@@ -152,7 +156,8 @@ class Run:
                 result = node.action(before)
             except Exception as error:
                 result = as_failure(error)
-            return attrs.evolve(result, seconds=time.monotonic() - started)
+            # A lend has timed itself, without the wait for its imports.
+            return result if result.seconds else attrs.evolve(result, seconds=time.monotonic() - started)
 
     def _remember(self, node: Node, key: Key, result: Result) -> Result:
         if self._ended or node.memory is Memory.NOTHING or result.code is Code.INTERRUPTED:
