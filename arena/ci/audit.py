@@ -132,7 +132,7 @@ def _updated(run: Run, entry: Entry, audited: set[str]) -> Entry:
         return entry
     # Where only a quote had failed, `--against` may have labelled the verdict.
     result = _with_facts(run.results[entry.name], **{**entry.result.facts, **run.results[entry.name].facts})
-    return attrs.evolve(entry, result=result, log=run.logs.get(entry.name) or None)
+    return entry._replace(result=result, log=run.logs.get(entry.name) or None)
 
 
 def _with_facts(result: Result, **facts: object) -> Result:

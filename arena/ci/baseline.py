@@ -143,4 +143,4 @@ def _facts(run: Run, name: str, turns: Sequence[Turn], revision: Revision) -> di
 
 
 def _labelled(entry: Entry, facts: dict[str, Any]) -> Entry:
-    return attrs.evolve(entry, result=attrs.evolve(entry.result, facts={**entry.result.facts, **facts}))
+    return entry._replace(result=attrs.evolve(entry.result, facts={**entry.result.facts, **facts}))

@@ -47,13 +47,13 @@ def _entries(shards: _Shards) -> tuple[Entry, ...]:
     for filed, manifest in shards:
         for entry in filed.report.entries:
             result = attrs.evolve(entry.result, facts={**entry.result.facts, "shard": manifest.index})
-            found.setdefault(entry.name, []).append(attrs.evolve(entry, result=result))
+            found.setdefault(entry.name, []).append(entry._replace(result=result))
     return tuple(map(_worst, found.values()))
 
 
 def _worst(entries: list[Entry]) -> Entry:
     worst = entries[int(deciding({str(number): entry.result for number, entry in enumerate(entries)}))]
-    return attrs.evolve(worst, selected=any(entry.selected for entry in entries))
+    return worst._replace(selected=any(entry.selected for entry in entries))
 
 
 def _unsigned(filed: Filed) -> str:

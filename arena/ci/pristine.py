@@ -125,8 +125,8 @@ def _confined(checkout: Checkout, folder: Path, fault: str) -> Checkout:
 
     def confine(side: Side) -> Side:
         if not side.path.is_relative_to(folder):
-            return attrs.evolve(side, absent="it lies outside the repository")
-        return attrs.evolve(side, absent=fault) if side.absent and fault else side
+            return side._replace(absent="it lies outside the repository")
+        return side._replace(absent=fault) if side.absent and fault else side
 
     return Checkout(checkout.build, confine(checkout.run), confine(checkout.quoted))
 

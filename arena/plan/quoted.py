@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
-import attrs
-
 from arena.cache.memo import Memo
 from arena.plan.generators import Resolved
 from arena.quotes.coverage import Coverage, Runner, account, exemption_for
@@ -79,7 +77,7 @@ def _run_files_as_code(scan: Scan, artifacts: Iterable[Resolved]) -> Scan:
     """A wide `not_code` glob must not hide the drift of a file that an artifact runs."""
     run = {(artifact.tree.name, file) for artifact in artifacts for file in artifact.spec.runs}
     quotes = (
-        attrs.evolve(quote, not_code=False) if (quote.worktree, quote.file) in run else quote
+        quote._replace(not_code=False) if (quote.worktree, quote.file) in run else quote
         for quote in scan.quotes
     )
-    return attrs.evolve(scan, quotes=tuple(quotes))
+    return scan._replace(quotes=tuple(quotes))

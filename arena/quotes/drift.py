@@ -22,15 +22,14 @@ from arena.worktrees.checkout import Checkout
 UPDATE_HINT = "run: arena quotes --update"
 
 
-@attrs.frozen
-class Subject:
+class Subject(NamedTuple):
     """What one drift node judges. `of_file` has the quotes of every region of the file."""
 
     worktree: str
     file: str
     region: str | None
     quotes: tuple[Quote, ...]
-    of_file: tuple[Quote, ...] = attrs.field(repr=False)
+    of_file: tuple[Quote, ...]
     root: Path
 
     @property

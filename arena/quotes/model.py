@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-import attrs
-
 MARKDOWN_SUFFIXES = (".md", ".mdx", ".markdown", ".myst")
 RST_SUFFIXES = (".rst", ".rest")
 ASCIIDOC_SUFFIXES = (".adoc", ".asciidoc", ".asc")
@@ -28,8 +26,7 @@ class Selector(NamedTuple):
     encoding: str = "utf-8"
 
 
-@attrs.frozen
-class Quote:
+class Quote(NamedTuple):
     """One directive on a page. Exactly one of `text`, `error` and `absent` says what came of it.
 
     `page` holds the directive and `path` is the quoted file; both are absolute. `file` is relative to
@@ -82,8 +79,7 @@ class Unread(NamedTuple):
         return f"{self.pages}: {self.reason}"
 
 
-@attrs.frozen
-class Scan:
+class Scan(NamedTuple):
     """Every page and its quotes, in page order. `root` is what messages give paths relative to."""
 
     root: Path

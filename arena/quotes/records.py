@@ -5,8 +5,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
-import attrs
-
 from arena.quotes.exemptions import exemption_for
 from arena.quotes.model import Quote, Selector, file_key
 from arena.quotes.text import MISSING
@@ -82,4 +80,4 @@ def _unless_generated(quote: Quote, project: Project) -> Quote:
     exemption = exemption_for(project.builds[quote.worktree], quote.file)
     if exemption is None or exemption.code != "generated":
         return quote
-    return attrs.evolve(quote, error=None, absent="it is generated: build the site first", generated=True)
+    return quote._replace(error=None, absent="it is generated: build the site first", generated=True)

@@ -31,8 +31,7 @@ class Marker(NamedTuple):
 Finder = Callable[[Sequence[str]], list[Marker]]
 
 
-@attrs.frozen
-class Markers:
+class Markers(NamedTuple):
     """One dialect's markers. `form` shows how one opens a region, with `{}` for the name.
 
     With `nests`, a region can open again inside itself. Otherwise its next end marker closes both.

@@ -26,7 +26,7 @@ def scan_site(project: Project, checkouts: Mapping[str, Checkout], memo: Memo | 
     """The pages of site.toml, and those of each worktree on its quoted side."""
     pages, unread = find_pages(project, checkouts)
     scan = scan_pages(project, checkouts, memo, pages)
-    return attrs.evolve(scan, unread=(*unread, *scan.unread))
+    return scan._replace(unread=(*unread, *scan.unread))
 
 
 def find_pages(project: Project, checkouts: Mapping[str, Checkout]) -> tuple[dict[str, Path], list[Unread]]:

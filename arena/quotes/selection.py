@@ -54,7 +54,7 @@ def _scan_project(project: Project, names: Sequence[str]) -> Scan:
     with contextlib.suppress(ArenaError):  # A read-only project costs only time.
         project.make_state()
         memo.save()
-    return attrs.evolve(scan, unread=(*unread, *scan.unread))
+    return scan._replace(unread=(*unread, *scan.unread))
 
 
 def _pages(names: Sequence[str]) -> Iterator[str]:

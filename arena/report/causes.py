@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 
@@ -15,8 +15,7 @@ if TYPE_CHECKING:
     from arena.quotes.model import Quote
 
 
-@attrs.frozen
-class Failure:
+class Failure(NamedTuple):
     """`root` is the node that went wrong, and `affected` the selected ones that fail through it.
 
     `subject` heads the account: the one affected node, or else the root. `places` are the `page:line` of
@@ -94,7 +93,7 @@ def _failure(root: Entry, affected: Sequence[Entry], run: Run | None) -> Failure
 
     quotes = _quotes(root, affected, run)
     places = dict.fromkeys(place(quote, run.plan.project.root) for quote in quotes)
-    return attrs.evolve(failure, quotes=tuple(quotes), places=tuple(places))
+    return failure._replace(quotes=tuple(quotes), places=tuple(places))
 
 
 def _quotes(root: Entry, affected: Sequence[Entry], run: Run) -> list["Quote"]:

@@ -1,7 +1,7 @@
 """What a run found, and whether that is a pass."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -9,8 +9,7 @@ from arena.nodes import Run
 from arena.result import Code, Result, Status, not_run
 
 
-@attrs.frozen
-class Entry:
+class Entry(NamedTuple):
     """One node. `log` is relative to the project root. `selected` is False for one that another needed."""
 
     name: str

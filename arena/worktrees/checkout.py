@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-import attrs
-
 from arena.errors import ArenaError
 from arena.targets.model import BuildFile
 from arena.targets.project import Project
@@ -18,8 +16,7 @@ from arena.worktrees.slot import Role, Slot
 _RESERVED = ("ROOT", "TMUX")
 
 
-@attrs.frozen
-class Side:
+class Side(NamedTuple):
     """One checkout. `path` is absolute, with links resolved: where it is, or would be.
 
     `absent` is empty if it can be used, and otherwise says why not and what would fix that. `pin` is the

@@ -28,14 +28,14 @@ class Digests:
 
     def of(self, path: str) -> str:
         """Content, execute bit and link text. Raises OSError for a file that cannot be read."""
-        if path not in self._seen:
+        if (seen := self._seen.get(path)) is None:
             signed, link = _sign(path)
             content = self._memo.get_signed(path, signed)
             if not isinstance(content, str):
                 content = _content(path)
                 self._memo.put_signed(path, signed, content)
-            self._seen.setdefault(path, (signed + link, content + link))
-        return self._seen[path][1]
+            seen = self._seen.setdefault(path, (signed + link, content + link))
+        return seen[1]
 
     def changed(self, path: str) -> bool:
         """By stat, so that an edit which was undone during the run still counts."""

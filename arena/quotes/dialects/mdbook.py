@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-import attrs
-
 from arena.quotes.dialects.embeds import Embed, Preprocessor
 from arena.quotes.dialects.page import Directive, Page
 from arena.quotes.model import Broken, Selector
@@ -25,7 +23,7 @@ MARKERS = Markers(_find_markers, "first", "ANCHOR: {}")
 
 def select(source: Source, options: Mapping[str, str]) -> Lines:
     if "anchor" in options:
-        markers = attrs.evolve(MARKERS, repeated="all") if "rustdoc" in options else MARKERS
+        markers = MARKERS._replace(repeated="all") if "rustdoc" in options else MARKERS
         return source.take(slice_region(source, options["anchor"], markers))
     first, colon, last = options["lines"].partition(":")
     start = max(1, int(first or 1))

@@ -144,8 +144,8 @@ class Page:
     def _unresolved(self, directive: Directive, error: Exception, pasted: str | None = None) -> Quote:
         quote = self._quote(directive, pasted=pasted)
         if isinstance(error, Absent):
-            return attrs.evolve(quote, absent=str(error))
-        return attrs.evolve(quote, error=directive.fault or f"{quote.key} {error}")
+            return quote._replace(absent=str(error))
+        return quote._replace(error=directive.fault or f"{quote.key} {error}")
 
     def _quote(
         self, directive: Directive, text: str | None = None, excerpt: str = "", pasted: str | None = None
