@@ -1,7 +1,6 @@
 """The one wrapper around every node: look-up, logging, the recheck of inputs, and storing."""
 
 import contextlib
-import importlib
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -56,9 +55,6 @@ class Run:
                 if unread.kind == "refused":
                     self._troubles[unread.pages] = f"{unread}. Its quotes were not checked"
         work = [self.nodes[name] for name in names if self._has_work(name)]
-        if any(node.runs_code for node in work):
-            # libtmux is slow to import, and the set-up that comes first leaves this process idle.
-            threading.Thread(target=importlib.import_module, args=["arena.lend"]).start()
         with claimed(state, {node.worktree for node in work}, waiting):
             if not self.options.no_prepare:
                 for worktree in {node.worktree for node in work if node.runs_code or node.folder}:
