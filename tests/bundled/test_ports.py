@@ -135,6 +135,6 @@ def test_an_adapter_names_an_awkward_socket_in_the_c_locale(tmp_path, worktree, 
 def test_the_echo_of_typed_keys_meets_no_expectation(tmp_path):
     site = runnable_copy(tmp_path, "sh")
     example = "targets/sh/examples/capture.sh"
-    site.replace(example, "-s sums", "-s sums 'head -n 1; tmux wait-for -S done'")
+    site.replace(example, "-s sums", "-s sums 'head -n 1; tmux wait-for -S done; cat'")
     assert site.arena("run", "sh-capture").returncode == 1
     assert site.nodes["lend:sh-capture"]["code"] == "expectation"
