@@ -143,7 +143,7 @@ def _await_listener(child: Child, socket: Path, unlocked: int) -> int | None:
     while time.monotonic() < until:
         # The time-out only serves a system whose FIFOs do not report the close.
         woken = poller.poll(250)
-        if (listener := listener_pid(socket)) is not None:
+        if (listener := listener_pid(socket, scaled(PATIENCE))) is not None:
             return listener
         if woken:
             child.wait(0.25)

@@ -14,10 +14,12 @@ LONGEST_PATH = 107 if sys.platform == "linux" else 103
 _SOL_LOCAL, _LOCAL_PEERPID = 0, 2  # macOS
 
 
-def listener_pid(path: Path) -> int | None:
+def listener_pid(path: Path, linger: float = 0.0) -> int | None:
     """The process that listens at `path`, as the kernel tells it; None if nothing does.
 
-    The connection is closed at once: left open, it would keep a new tmux server from starting its log.
+    A new tmux server starts its log only for the first client in its list, so this one must have left the
+    list by then. Closing is not enough while another thread's child holds a copy of it. With `linger`, it is
+    shut down, and the listener has that many seconds to hang up.
     """
     with socket.socket(socket.AF_UNIX) as probe:
         probe.settimeout(1)
@@ -29,6 +31,11 @@ def listener_pid(path: Path) -> int | None:
                 peer = probe.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID, 4)
         except OSError:
             return None
+        if linger:
+            probe.settimeout(min(linger, threading.TIMEOUT_MAX))
+            with contextlib.suppress(OSError):
+                probe.shutdown(socket.SHUT_WR)
+                probe.recv(1)
     return int(struct.unpack_from("i", peer)[0])
 
 

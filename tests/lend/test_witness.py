@@ -1,5 +1,6 @@
 """Witnessed lending: what the server's own log and panes say."""
 
+import socket
 import sys
 
 import pytest
@@ -34,6 +35,21 @@ def test_an_early_error_is_seen_past_the_default_message_limit():
     many = "set -g @n 1 \\; " * 400
     result = lend(witnessed(f"tmux killw -t nope; for n in 1 2 3; do tmux {many} ls; done"))
     assert (result.code, len(result.commands)) == (Code.TMUX_ERROR, 1204)
+
+
+def test_the_log_starts_although_a_copy_of_the_first_probe_stays_open(monkeypatch):
+    """As one does in the child of another thread, between its fork and its exec."""
+    copies, connect = [], socket.socket.connect
+
+    def connect_and_copy(probe, path):
+        connect(probe, path)
+        copies.append(probe.dup())
+
+    monkeypatch.setattr(socket.socket, "connect", connect_and_copy)
+    result = lend(witnessed("tmux new -d cat"))
+    for copy in copies:
+        copy.close()
+    assert (result.code, bool(copies)) == (None, True)
 
 
 def test_a_log_that_lost_its_start_proves_nothing():
