@@ -18,10 +18,8 @@ from arena.errors import ArenaError
 from arena.nodes import Run
 from arena.plan import Plan, load_plan
 from arena.plan.generators import Resolved
-from arena.plan.needs import Program, programs, scripts_beside
-from arena.plan.ownership import with_dependencies
+from arena.plan.needs import Program, scripts_beside
 from arena.plan.selection import artifacts_in
-from arena.plan.tree import Tree
 from arena.quotes.exemptions import covers
 from arena.quotes.model import Quote
 from arena.targets.project import LOCK_FILE, SITE_FILE, find_root
@@ -180,14 +178,9 @@ def _programs(plan: Plan, node: str, artifact: Resolved | None) -> list[Program]
     if kind == "conform":
         spec, tree, borrowed = plan.suites[name]
         own = [*plan.keys.suite_programs(tree, spec), *(plan.keys.programs(borrowed) if borrowed else ())]
-        return own + _of_steps(tree, spec.prepare)
+        return own + plan.keys.step_programs(tree, spec.prepare)
     worktree, _, step = name.partition("/")
-    return _of_steps(plan.trees[worktree], [step]) if kind == "prepare" else []
-
-
-def _of_steps(tree: Tree, names: Iterable[str]) -> list[Program]:
-    steps = (tree.build.prepare[name] for name in with_dependencies(tree, names))
-    return [program for step in steps for program in programs((), step.command, step.env, step.cwd)]
+    return plan.keys.step_programs(plan.trees[worktree], (step,)) if kind == "prepare" else []
 
 
 def _directives(plan: Plan, quotes: Iterable[Quote]) -> set[object]:

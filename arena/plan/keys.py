@@ -64,9 +64,13 @@ class Keys:
             tools = (*tree.build.worktree.tools, *spec.tools)
             own = programs(tools, spec.build, spec.env, fill(spec.build_cwd, artifact.values))
             own += programs((), spec.run, spec.env, fill(spec.cwd, artifact.values)) if lends else []
-            own += self._prepared(tree, spec.prepare)[1]
+            own += self.step_programs(tree, spec.prepare)
             self._programs[spec.name, lends] = [*own, TMUX] if lends else own
         return self._programs[spec.name, lends]
+
+    def step_programs(self, tree: Tree, steps: tuple[str, ...]) -> list[Program]:
+        """Those of `steps`, and of the steps that they need."""
+        return self._prepared(tree, steps)[1]
 
     def lend(self, artifact: Resolved, *, tools: bool = True) -> Key:
         """Without `tools` it needs no toolchain, and serves as the key of a CI cache."""
@@ -81,7 +85,7 @@ class Keys:
         return Key(_places(artifact.tree), (key,))
 
     def steps_blocker(self, tree: Tree, steps: tuple[str, ...], own: list[Program]) -> Result | None:
-        needed = [*programs(tree.build.worktree.tools, (), {}), *self._prepared(tree, steps)[1], *own]
+        needed = [*programs(tree.build.worktree.tools, (), {}), *self.step_programs(tree, steps), *own]
         return absence([tree]) or self._toolbox.missing(tree, needed)
 
     def prepare(self, tree: Tree, step: str) -> Key:

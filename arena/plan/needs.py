@@ -54,7 +54,7 @@ def programs(
 
 def scripts_beside(tree: Tree, needed: Iterable[Program]) -> set[Path]:
     """The programs that a relative path finds outside the worktree. Keys hold them as tools, by digest."""
-    words = (program.word for program in needed if "/" in program.word and program.word[0] != "/")
+    words = (program.word for program in needed if _is_relative(program.word))
     paths = (Path(os.path.normpath(tree.root / fill(word, tree.placeholders))) for word in words)
     return {path for path in paths if not path.is_relative_to(tree.root)}
 
