@@ -1,5 +1,8 @@
 """The error that bad input raises, and the wording that such errors share."""
 
+import os
+import signal
+import sys
 from collections.abc import Iterable
 
 
@@ -27,3 +30,9 @@ def describe(error: OSError) -> str:
     """The file and the cause of a system error, without Python's errno prefix."""
     cause = error.strerror or str(error)
     return f"{error.filename}: {cause}" if error.filename else cause
+
+
+def reader_gone() -> int:
+    """The exit status after a broken pipe. Further output is dropped, or the last flush would fail."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 128 + signal.SIGPIPE

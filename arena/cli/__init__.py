@@ -2,13 +2,12 @@
 
 import argparse
 import importlib
-import os
 import signal
 import sys
 from collections.abc import Sequence
 
 from arena import __version__
-from arena.errors import ArenaError, describe
+from arena.errors import ArenaError, describe, reader_gone
 from arena.garbage import collect_rarely
 
 COMMANDS = {
@@ -67,8 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("arena: interrupted", file=sys.stderr)
         return 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        return reader_gone()
     except OSError as error:
         print(f"arena: {describe(error)}", file=sys.stderr)
         return 2

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import inspect
-import os
 import signal
 import sys
 from collections.abc import Callable
@@ -13,7 +12,7 @@ from doit import doit_cmd
 from doit.cmd_base import DoitCmdBase
 from doit.task import Task
 
-from arena.errors import ArenaError, describe, did_you_mean
+from arena.errors import ArenaError, describe, did_you_mean, reader_gone
 from arena.graph.dodo import NO_DATABASE
 from arena.graph.drive import reported
 from arena.graph.reporter import Reporter
@@ -60,8 +59,7 @@ def _exiting_on_errors(function: Callable[..., T]) -> Callable[..., T]:
         except ArenaError as error:
             message, status = str(error), 2
         except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            raise SystemExit(128 + signal.SIGPIPE) from None
+            raise SystemExit(reader_gone()) from None
         except OSError as error:
             message, status = f"arena: {describe(error)}", 2
         except KeyboardInterrupt:
