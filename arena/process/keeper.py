@@ -42,6 +42,7 @@ class Child:
         self._keeper = keeper
         self._exit_pipe = exit_pipe
         self._returncode: int | None = None
+        self._reading = threading.Lock()
 
     def fileno(self) -> int:
         return self._exit_pipe
@@ -54,11 +55,17 @@ class Child:
             poller = select.poll()
             poller.register(self._exit_pipe, select.POLLIN)
             if poller.poll(None if timeout is None else max(timeout, 0) * 1000):
+                self._take_status()
+        return self._returncode
+
+    def _take_status(self) -> None:
+        # The pipe holds it once: a second thread would read the bare close, and take the keeper for gone.
+        with self._reading:
+            if self._returncode is None:
                 status = os.read(self._exit_pipe, 16)
                 if not status or self._keeper.stopped:
                     raise KeeperGone
                 self._returncode = int(status)
-        return self._returncode
 
     def kill(self, number: int = signal.SIGKILL) -> None:
         """Signal its process group."""

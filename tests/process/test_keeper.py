@@ -31,6 +31,13 @@ def test_a_process_outlives_the_thread_that_started_it():
         assert child.wait() == -signal.SIGTERM
 
 
+def test_every_thread_that_waits_for_a_process_gets_its_status():
+    with Keeper() as keeper, ThreadPoolExecutor(4) as pool:
+        for _ in range(10):
+            child = spawn(keeper, "sleep 0.02; exit 3")
+            assert list(pool.map(child.wait, [None] * 4)) == [3] * 4
+
+
 def test_a_sweep_spares_a_family_and_other_keepers():
     with Keeper() as keeper, Keeper() as other:
         spared, doomed, foreign = (spawn(each, "sleep 600 & wait") for each in (keeper, keeper, other))
