@@ -1,6 +1,7 @@
 """`stops_server`: kill-server destroys the log, so an alias holds it back until the server is inspected."""
 
 import contextlib
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -57,8 +58,9 @@ def _signal(loan: Loan, channel: str) -> bool:
 
 def _after_the_stop(loan: Loan, inspection: Inspection) -> Inspection:
     if _ANNOUNCE not in inspection.commands:
-        was_killed = loan.server.child.wait(0)
-        hint = "" if was_killed else '; stops_server covers only "kill-server", spelt in full'
+        # SIGKILL may be the supervisor's own, sent to a server that was already on its way out.
+        crashed = loan.server.child.wait(0) not in (None, 0, -signal.SIGKILL)
+        hint = "" if crashed else '; stops_server covers only "kill-server", spelt in full'
         faults = [
             Fault(fault.code, fault.reason + hint) if fault.code is Code.SERVER_STOPPED else fault
             for fault in inspection.faults

@@ -169,8 +169,11 @@ def test_a_declared_stop_is_judged_as_the_server_was_just_before():
     assert lend(witnessed("tmux new -d", stops_server=True)).passed
 
 
-def test_a_stop_that_takes_the_log_with_it_fails():
-    result = lend(witnessed("tmux new -d && tmux kill-ser", stops_server=True))
+@pytest.mark.parametrize(
+    "stop", ["tmux kill-ser", "pid=$(tmux display -p '#{pid}') && kill -KILL $pid && gone $pid"]
+)
+def test_a_stop_that_takes_the_log_with_it_fails(stop):
+    result = lend(witnessed(f"tmux new -d && {stop}", stops_server=True))
     assert result.code is Code.SERVER_STOPPED
     assert "spelt in full" in result.reason
 
