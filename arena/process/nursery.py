@@ -127,7 +127,9 @@ class _Keeper:
             self.groups.intersection_update(spare)
         while True:
             has_children = self.reap()
-            living = {*family.descendants(os.getpid(), spare), *self.exit_pipes}.difference(spare)
+            # Parents first: a script that saw its child die would go on to its next line.
+            below = dict.fromkeys([*self.exit_pipes, *family.descendants(os.getpid(), spare)])
+            living = [pid for pid in below if pid not in spare]
             # A scan can miss a process that is changing parents; the kernel's own count cannot.
             if not living and (spare or not has_children):
                 return
