@@ -1,12 +1,16 @@
 """What a scan of the pages finds."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 MARKDOWN_SUFFIXES = (".md", ".mdx", ".markdown", ".myst")
 RST_SUFFIXES = (".rst", ".rest")
 ASCIIDOC_SUFFIXES = (".adoc", ".asciidoc", ".asc")
 PAGE_SUFFIXES = MARKDOWN_SUFFIXES + RST_SUFFIXES + ASCIIDOC_SUFFIXES
+
+# The blocks of each Markdown text, by its digest, in a form that JSON keeps.
+Parses = dict[str, Sequence[Sequence[Any]]]
 
 
 class Broken(Exception):

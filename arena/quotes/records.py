@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 from arena.quotes.exemptions import exemption_for
-from arena.quotes.model import Quote, Selector, file_key
+from arena.quotes.model import Parses, Quote, Selector, file_key
 from arena.quotes.text import MISSING
 from arena.targets.globs import matcher
 from arena.targets.project import Project
@@ -19,6 +19,7 @@ class Record(TypedDict):
     files: dict[str, str]
     quotes: list[list[Any]]
     includes: NotRequired[list[str]]
+    parses: NotRequired[Parses]
     refused: NotRequired[str]
 
 

@@ -11,7 +11,7 @@ import attrs
 
 from arena.cache.memo import Memo, is_settled, signature
 from arena.errors import ArenaError
-from arena.quotes.model import Broken, Scan, Unread, file_key
+from arena.quotes.model import Broken, Parses, Scan, Unread, file_key
 from arena.quotes.records import Record, quotes_of, row_of
 from arena.quotes.sources import Sources, folders_of
 from arena.targets import globs
@@ -79,7 +79,7 @@ def scan_pages(
         signed = signature(page)
         record = memo.get_signed(f"page:{page}", signed) if memo else None
         if record is None or record["settings"] != read_with or not sources.are_unchanged(record["files"]):
-            record = _read(page, top, project, sources, read_with)
+            record = _read(page, top, project, sources, read_with, record.get("parses", {}) if record else {})
             if memo and all(is_settled(other, started) for other in record["files"].values()):
                 memo.put_signed(f"page:{page}", signed, record)
         records[page] = record
@@ -93,17 +93,19 @@ def scan_pages(
     return Scan(project.root, tuple(map(as_path, pages)), quotes, tuple(unread))
 
 
-def _read(page: str, top: Path, project: Project, sources: Sources, settings: str) -> Record:
+def _read(page: str, top: Path, project: Project, sources: Sources, settings: str, parses: Parses) -> Record:
     from arena.quotes.dialects import read_page
 
     sources.seen = {}
     record = Record(settings=settings, files=sources.seen, quotes=[])
     try:
-        found = read_page(Path(page), top, project.site, sources)
+        found = read_page(Path(page), top, project.site, sources, parses)
     except Broken as error:
         record["refused"] = f"the page {error}"
         return record
     record["quotes"] = [row_of(quote, page) for quote in found.quotes]
+    if found.parses:
+        record["parses"] = found.parses
     if found.includes:
         record["includes"] = sorted(found.includes)
     return record

@@ -57,6 +57,25 @@ def test_a_warm_scan_opens_nothing_and_imports_no_parser(site, remembered):
     assert done.stdout == "old() [] []\n"
 
 
+def test_an_edit_to_a_quoted_file_needs_no_parser(site, remembered):
+    remembered()
+    site.write({"targets/py/a.py": "newer()"})
+    done = subprocess.run([sys.executable, "-c", WARM], capture_output=True, text=True, check=True)
+    assert (done.stdout.split()[0], "markdown_it" in done.stdout) == ("newer()", False)
+
+
+def test_a_page_that_is_read_again_from_its_blocks_quotes_the_same(site, remembered):
+    pasted = '- item\n\n  ```py file="a.py"\n  old()\n  ```\n\n'
+    nested = "````{note}\n```{literalinclude} targets/py/a.py\n```\n````\n\n"
+    embedded = '> ```py\n> {{#include targets/py/a.py}}\n> ```\n\n<!--\n--8<-- "a.py"\n-->\n\n'
+    site.write({"page.md": f"{pasted}{nested}{embedded}<<< targets/py/a.py\n"})
+    remembered()
+    site.write({"targets/py/a.py": "newer()"})
+    found = remembered()
+    assert found == site.scan()
+    assert [quote.pasted for quote in found.quotes] == ["old()\n", None, None, None]
+
+
 @pytest.mark.parametrize(
     "files",
     [

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from arena.quotes.dialects.page import Findings, Page
-from arena.quotes.model import ASCIIDOC_SUFFIXES, PAGE_SUFFIXES, RST_SUFFIXES, Broken, Selector
+from arena.quotes.model import ASCIIDOC_SUFFIXES, PAGE_SUFFIXES, RST_SUFFIXES, Broken, Parses, Selector
 from arena.quotes.regions import Lines, Source
 from arena.quotes.sources import Sources
 from arena.quotes.text import decode, read_bytes, split_lines
@@ -23,11 +23,11 @@ _RST_DIRECTIVE = re.compile(r"\s*+\.\. (?:literal)?include::")
 _CODE = re.compile(r"\s*+(?!(?i:rem|dnl|c)\s)\w")
 
 
-def read_page(path: Path, top: Path, site: Site, sources: Sources) -> Findings:
+def read_page(path: Path, top: Path, site: Site, sources: Sources, parsed_before: Parses) -> Findings:
     """Raises Broken if the page itself cannot be read."""
     lines = split_lines(decode(read_bytes(path)))
     markup = importlib.import_module(f"{__name__}.{_markup(path.suffix.lower(), lines)}")
-    page = Page(path, path, top, site, sources, Findings(), select)
+    page = Page(path, path, top, site, sources, Findings(), select, parsed_before)
     try:
         markup.read(page, list(enumerate(lines, 1)))
     except RecursionError:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Literal
 
+from arena.cache.key import digest
 from arena.quotes.dialects import blocks, mdbook, myst, native, pymdownx, vitepress
 from arena.quotes.dialects.blocks import Block
 from arena.quotes.dialects.embeds import Embed, Preprocessor
@@ -26,9 +27,10 @@ def read(page: Page, lines: Lines) -> None:
     texts = [text for _, text in lines]
     if not _SIGNS.search("\n".join(texts)):
         return
-    parsed = list(blocks.parse(texts, mdx=page.document.suffix.lower() == ".mdx"))
+    parsed = _blocks(page, texts)
     steps: list[Step] = [
-        (block.start, functools.partial(_read_block, page, lines, block)) for block in parsed
+        (block.start, functools.partial(_read_block, page, lines, block))
+        for block in filter(_may_quote, parsed)
     ]
     # The body of a directive has been through the preprocessors with the rest of its file.
     if not page.depth:
@@ -37,12 +39,27 @@ def read(page: Page, lines: Lines) -> None:
         step()
 
 
+def _blocks(page: Page, texts: list[str]) -> list[Block]:
+    """An edit to a quoted file has its pages read again. Their blocks stand, which spares the parser."""
+    name = digest("\n".join(texts))
+    if name in page.parsed_before:
+        parsed = list(map(Block._make, page.parsed_before[name]))
+    else:
+        found = blocks.parse(texts, mdx=page.document.suffix.lower() == ".mdx")
+        parsed = [block if _may_quote(block) else block._replace(text="") for block in found]
+    page.found.parses[name] = parsed
+    return parsed
+
+
+def _may_quote(block: Block) -> bool:
+    return block.kind == "snippet" or "=" in block.info or bool(myst.directive_of(block.info))
+
+
 def _read_block(page: Page, lines: Lines, block: Block) -> None:
     line = lines[block.start][0]
-    if block.kind == "snippet" and page.speaks("vitepress"):
-        vitepress.read_snippet(page, line, block.text)
-    elif block.kind != "fence":
-        return
+    if block.kind == "snippet":
+        if page.speaks("vitepress"):
+            vitepress.read_snippet(page, line, block.text)
     elif (directive := myst.directive_of(block.info)) and page.speaks("sphinx"):
         body = [(lines[index][0], text) for index, text in enumerate(block.body, block.start + 1)]
         myst.read_directive(page, line, *directive, body, read)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import attrs
 
-from arena.quotes.model import Broken, Quote, Selector
+from arena.quotes.model import Broken, Parses, Quote, Selector
 from arena.quotes.regions import Lines, Source
 from arena.quotes.sources import Absent, Location, Sources, is_within
 from arena.quotes.text import LIMIT
@@ -19,11 +19,12 @@ _INCLUSION_COST = 2048
 
 @attrs.define
 class Findings:
-    """`includes` has the files that are wholly a part of the page."""
+    """`includes` has the files that are wholly a part of the page, and `parses` the Markdown that it held."""
 
     quotes: list[Quote] = attrs.field(factory=list)
     includes: set[str] = attrs.field(factory=set)
     included_bytes: int = 0
+    parses: Parses = attrs.field(factory=dict)
 
 
 @attrs.frozen
@@ -49,6 +50,7 @@ class Page:
     sources: Sources
     found: Findings
     select: Callable[[Selector, Source], Lines]
+    parsed_before: Parses
     trail: tuple[tuple[str, Selector], ...] = ()
     depth: int = 0
 
