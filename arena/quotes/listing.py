@@ -50,25 +50,36 @@ def print_quotes(scan: Scan) -> None:
 
 def update(scan: Scan) -> bool:
     """Rewrite each page that has a stale copy, and say so. Answers whether any page changed."""
+    if not any(map(is_stale, scan.quotes)):
+        return False
+    from arena.quotes.chains import settle
     from arena.quotes.update import update_page
 
-    by_page: dict[Path, list[Quote]] = defaultdict(list)
+    by_name: dict[Path, list[Quote]] = defaultdict(list)
     for quote in scan.quotes:
-        by_page[quote.page].append(quote)
-    changed: set[Path] = set()
-    for page, quotes in by_page.items():
-        if not (stale := [quote for quote in quotes if is_stale(quote)]) or page.resolve() in changed:
+        by_name[quote.page].append(quote)
+    # A page with two names is updated once, under the first that shows a stale copy.
+    pages: dict[Path, list[Quote]] = {}
+    for name, quotes in by_name.items():
+        if not any(map(is_stale, pages.get(page := name.resolve(), ()))):
+            pages[page] = quotes
+    pinned = (page for page in pages if is_within(str(page), str(scan.root / STATE)))
+    why = "it is in a pinned checkout, where an edit would be lost"
+    pages, refused = settle(pages, dict.fromkeys(pinned, why))
+    changed = False
+    for page, quotes in pages.items():
+        if not (stale := [quote for quote in quotes if is_stale(quote)]):
             continue
         try:
-            if is_within(str(page.resolve()), str(scan.root / STATE)):
-                raise Broken("it is in a pinned checkout, where an edit would be lost")
+            if page in refused:
+                raise Broken(refused[page])
             update_page(page, quotes)
         except (Broken, OSError) as error:
-            _say(f"{os.path.relpath(page)}: left alone: {getattr(error, 'strerror', error)}")
+            _say(f"{os.path.relpath(stale[0].page)}: left alone: {getattr(error, 'strerror', error)}")
         else:
-            changed.add(page.resolve())
-            _say(f"{os.path.relpath(page)}: updated {plural(len(stale), 'pasted quote')}")
-    return bool(changed)
+            changed = True
+            _say(f"{os.path.relpath(stale[0].page)}: updated {plural(len(stale), 'pasted quote')}")
+    return changed
 
 
 def conclude(scan: Scan, *, updated: bool) -> int:

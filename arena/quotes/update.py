@@ -16,6 +16,11 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 def update_page(page: Path, quotes: Sequence[Quote]) -> None:
     """`quotes` are all those of `page`. Raises Broken, with the page as it was."""
+    write_atomically(page.resolve(), updated_text(page, quotes).encode())
+
+
+def updated_text(page: Path, quotes: Sequence[Quote]) -> str:
+    """Raises Broken if the page must be left alone."""
     if broken := next((quote for quote in quotes if quote.error), None):
         raise Broken(f"the quote on line {broken.line} is broken")
     if not os.access(page, os.W_OK):
@@ -24,8 +29,8 @@ def update_page(page: Path, quotes: Sequence[Quote]) -> None:
     # An empty fence is one that the site fills, so no later update would bring the copy back.
     if empty := next((quote for quote in stale if not (quote.text or "").strip()), None):
         raise Broken(f"{empty.file} is empty, and would erase the copy on line {empty.line}")
-    text = rewrite(decode(read_bytes(page)), stale, mdx=page.suffix.lower() == ".mdx")
-    write_atomically(page.resolve(), text.encode())
+    text = decode(read_bytes(page))
+    return rewrite(text, stale, mdx=stale[0].page.suffix.lower() == ".mdx") if stale else text
 
 
 def rewrite(text: str, stale: Sequence[Quote], *, mdx: bool) -> str:

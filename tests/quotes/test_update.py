@@ -1,3 +1,4 @@
+import itertools
 import os
 import tempfile
 from pathlib import Path
@@ -129,3 +130,72 @@ def test_a_page_with_two_names_is_updated_once(folder):
     status, _, said = folder.arena("--update")
     assert (status, "left alone" in said) == (0, False)
     assert folder.read("page.md") == STALE.replace("old", "new")
+
+
+def copy_of(file, body, ticks=4, region=None):
+    named = f' region="{region}"' if region else ""
+    return f'{"`" * ticks}md file="{file}"{named}\n{body}{"`" * ticks}\n'
+
+
+def marked(text):
+    return f"<!-- region: part -->\n{text}<!-- endregion -->\n"
+
+
+FRESH = STALE.replace("old", "new")
+
+
+@pytest.mark.parametrize("names", [*itertools.permutations(["a.md", "b.md", "c.md"])])
+@pytest.mark.parametrize("body", ["x\n", STALE], ids=["stale", "fresh-until-then"])
+def test_one_update_settles_a_chain_of_copies(folder, names, body):
+    inner, middle, outer = names
+    folder.write({"a.py": "new()\n", inner: STALE, middle: copy_of(inner, body)})
+    folder.write({outer: copy_of(middle, "x\n", 5)})
+    status, _, said = folder.arena("--update")
+    assert (status, said.count("updated 1 pasted quote")) == (0, 3)
+    assert folder.read(outer) == copy_of(middle, copy_of(inner, FRESH), 5)
+    assert folder.arena("--update") == (0, "", "3 quotes in 3 pages\n")
+
+
+@pytest.mark.parametrize("quoted", [("a.md", "b.md"), ("b.md", "a.md")], ids=["own", "each-other"])
+def test_regions_that_do_not_hold_their_copies_are_no_cycle(folder, quoted):
+    pages = dict(zip(("a.md", "b.md"), quoted, strict=True))
+    folder.write({page: copy_of(file, "x\n", region="part") + marked(STALE) for page, file in pages.items()})
+    folder.write({"a.py": "new()\n"})
+    assert folder.arena("--update")[0] == 0
+    for page, file in pages.items():
+        assert folder.read(page) == copy_of(file, FRESH, region="part") + marked(FRESH)
+
+
+@pytest.mark.parametrize(
+    ("pages", "cycle"),
+    [
+        ({"a.md": '> ~~~md file="a.md"\n> x\n> ~~~\n'}, "a.md:1 -> a.md:1"),
+        ({"a.md": copy_of("b.md", "x\n"), "b.md": '~~~md file="a.md"\nx\n~~~\n'}, "a.md:1 -> b.md:1"),
+        ({"a.md": marked(copy_of("a.md", "x\n", region="part"))}, "a.md:2 -> a.md:2"),
+    ],
+)
+def test_a_cycle_is_named_and_its_pages_are_left_alone(folder, pages, cycle):
+    pages = {page: text + STALE for page, text in pages.items()}
+    folder.write({"a.py": "new()\n", "other.md": copy_of("a.md", "x\n", 5), **pages})
+    status, _, said = folder.arena("--update")
+    assert (status, cycle in said, said.count("would hold itself")) == (1, True, len(pages)), said
+    assert {page: folder.read(page) for page in pages} == pages
+    assert folder.read("other.md") == copy_of("a.md", pages["a.md"], 5)
+
+
+def test_a_copy_of_a_page_that_is_left_alone_shows_it_as_it_stays(folder):
+    inner = STALE + '```py file="gone.py"\n```\n'
+    folder.write({"a.py": "new()\n", "z.md": inner, "b.md": copy_of("z.md", "x\n")})
+    assert folder.arena("--update")[0] == 1
+    assert (folder.read("z.md"), folder.read("b.md")) == (inner, copy_of("z.md", inner))
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [("~~~\n", "z.md would close the fence on line 4"), (marked("x\n"), 'opens region "part" twice')],
+)
+def test_an_error_that_only_the_updated_source_shows_leaves_the_page_alone(folder, source, cause):
+    outer = STALE + '~~~md file="z.md" region="part"\nx\n~~~\n'
+    folder.write({"a.py": "new()\n", "s.txt": source, "b.md": outer, "z.md": marked(copy_of("s.txt", "x\n"))})
+    status, _, said = folder.arena("--update")
+    assert (status, cause in said, folder.read("b.md")) == (1, True, outer), said

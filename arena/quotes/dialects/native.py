@@ -72,6 +72,11 @@ def select(source: Source, options: Mapping[str, str]) -> Lines:
     return source.take(slice_region(source, options["region"], MARKERS))
 
 
+def show(selector: Selector, lines: Lines) -> list[str]:
+    texts = [text for _, text in lines]
+    return texts if selector.by == "file" else dedent(texts)
+
+
 def language_of(info: str) -> str:
     return found[0].lower() if (found := _LANGUAGE.match(info.lstrip("{. "))) else ""
 
@@ -94,7 +99,7 @@ def read_fence(page: Page, line: int, info: str, body: str) -> None:
     selector = Selector("native") if region is None else Selector("native", "markers", (("region", region),))
     page.quote(
         Directive(line, path, selector, region or None, _fault(pairs), worktree),
-        None if region is None else lambda lines: dedent([text for _, text in lines]),
+        lambda lines: show(selector, lines),
         pasted=body if body.strip() else None,
     )
 
