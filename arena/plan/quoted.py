@@ -1,11 +1,13 @@
 """What the pages quote, joined to the artifacts that run it."""
 
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+import os
+from collections.abc import Mapping
+from functools import cache, cached_property
 
 from arena.cache.memo import Memo
 from arena.plan.generators import Resolved
-from arena.quotes.coverage import Coverage, Runner, account, exemption_for
+from arena.quotes.buckets import fits, run_path
+from arena.quotes.coverage import Coverage, Runner, account
 from arena.quotes.drift import Subject, subjects
 from arena.quotes.model import Quote, Scan
 from arena.quotes.scan import scan_site
@@ -30,21 +32,28 @@ class Quoted:
         self._project = project
         self._checkouts = checkouts
         self._artifacts = artifacts
+        self._real_folder = cache(os.path.realpath)
+        self.drift_of = cache(self._drift_of)
         self.scan = scan_site(project, checkouts, memo)
         if project.site.not_code:
-            self.scan = _run_files_as_code(self.scan, artifacts.values())
+            self.scan = self._run_files_as_code(self.scan)
         self.drift: dict[str, Subject] = {}
-        self._by_file: dict[str, dict[str, list[str]]] = {}
+        self._by_path: dict[str, list[str]] = {}
         for subject in subjects(self.scan).values():
             name = f"drift:{subject.name.translate(_ESCAPES)}"
             self.drift[name] = subject
-            self._by_file.setdefault(subject.worktree, {}).setdefault(subject.file, []).append(name)
+            self._by_path.setdefault(run_path(checkouts[subject.worktree], subject.file), []).append(name)
 
-    def drift_of(self, artifact: Resolved) -> list[str]:
-        """The drift nodes of the files that `artifact` runs."""
-        quoted = self._by_file.get(artifact.tree.name, {})
-        files = filter(artifact.might_run, quoted) if artifact.tree.absent else self._runs(artifact)
-        return [name for file in files for name in quoted.get(file, ())]
+    def _drift_of(self, artifact: Resolved) -> list[str]:
+        """The drift nodes of the files that `artifact` runs, whichever worktree their quotes belong to."""
+        checkout = artifact.tree.checkout
+        if artifact.tree.absent:
+            paths = [path for path in self._by_path if fits(path, checkout, artifact.might_run)]
+        else:
+            paths = [
+                *dict.fromkeys(path for file in artifact.spec.runs for path in self._paths(checkout, file))
+            ]
+        return [name for path in paths for name in self._by_path.get(path, ())]
 
     def quotes_of(self, artifact: Resolved) -> list[Quote]:
         return [quote for name in self.drift_of(artifact) for quote in self.drift[name].quotes]
@@ -56,28 +65,35 @@ class Quoted:
     def _runner(self, artifact: Resolved) -> Runner:
         if artifact.generator or (artifact.tree.absent and any(map(is_glob, artifact.spec.runs))):
             return Runner(artifact.name, artifact.tree.name, (), artifact.might_run)
-        return Runner(artifact.name, artifact.tree.name, self._runs(artifact))
+        runs = (self._as_quoted(artifact, file) for file in artifact.spec.runs)
+        return Runner(artifact.name, artifact.tree.name, tuple(dict.fromkeys(runs)))
 
-    def _runs(self, artifact: Resolved) -> tuple[str, ...]:
-        return artifact.resolved_runs() if artifact.tree.name in self._unaccounted else artifact.spec.runs
+    def _as_quoted(self, artifact: Resolved, file: str) -> str:
+        """The file that a link leads to, if pages quote only that one."""
+        written, real = self._paths(artifact.tree.checkout, file)
+        if written in self._by_path or real not in self._by_path:
+            return file
+        return os.path.relpath(real, artifact.tree.root)
 
-    @cached_property
-    def _unaccounted(self) -> set[str]:
-        """The worktrees with a quoted file that no `runs` names. Only there are links worth following."""
-        run = {(each.tree.name, file) for each in self._artifacts.values() for file in each.spec.runs}
-        return {
-            worktree
-            for worktree, files in self._by_file.items()
-            for file in files
-            if (worktree, file) not in run and not exemption_for(self._project.builds[worktree], file)
+    def _paths(self, checkout: Checkout, file: str) -> tuple[str, str]:
+        """As `runs` has it, and with links resolved, as quotes are. Most files cost one stat."""
+        folder, _, name = (path := run_path(checkout, file)).rpartition("/")
+        return path, os.path.realpath(path) if os.path.islink(path) else f"{self._real_folder(folder)}/{name}"
+
+    def _run_files_as_code(self, scan: Scan) -> Scan:
+        """A wide `not_code` glob must not hide the drift of a file that an artifact runs."""
+        run = {
+            path
+            for artifact in self._artifacts.values()
+            for file in artifact.spec.runs
+            for path in self._paths(artifact.tree.checkout, file)
         }
-
-
-def _run_files_as_code(scan: Scan, artifacts: Iterable[Resolved]) -> Scan:
-    """A wide `not_code` glob must not hide the drift of a file that an artifact runs."""
-    run = {(artifact.tree.name, file) for artifact in artifacts for file in artifact.spec.runs}
-    quotes = (
-        quote._replace(not_code=False) if (quote.worktree, quote.file) in run else quote
-        for quote in scan.quotes
-    )
-    return scan._replace(quotes=tuple(quotes))
+        quotes = (
+            quote._replace(not_code=False)
+            if quote.not_code
+            and quote.worktree
+            and run_path(self._checkouts[quote.worktree], quote.file) in run
+            else quote
+            for quote in scan.quotes
+        )
+        return scan._replace(quotes=tuple(quotes))

@@ -6,6 +6,18 @@ from typing import NamedTuple
 from arena.quotes.model import Quote, Unread, file_key
 from arena.result import Code
 from arena.targets.model import Exemption
+from arena.worktrees.checkout import Checkout
+
+
+def run_path(checkout: Checkout, file: str) -> str:
+    """What joins a quote to an artifact: where worktrees overlap, one file has a name in each."""
+    return f"{checkout.run.path}/{file}"
+
+
+def fits(path: str, checkout: Checkout, test: Callable[[str], bool]) -> bool:
+    """Whether a `run_path` lies in the worktree, and its name there passes `test`."""
+    top = run_path(checkout, "")
+    return path.startswith(top) and test(path.removeprefix(top))
 
 
 class Runner(NamedTuple):

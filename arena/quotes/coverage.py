@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from arena.quotes.buckets import Coverage, File, Problem, Runner
+from arena.quotes.buckets import Coverage, File, Problem, Runner, fits, run_path
 from arena.quotes.compare import diff, is_stale, place
 from arena.quotes.drift import stale_finding
 from arena.quotes.exemptions import covers, exemption_for, faults, touches
@@ -34,7 +34,7 @@ def account(
     project: Project, checkouts: Mapping[str, Checkout], scan: Scan, runners: Iterable[Runner]
 ) -> Coverage:
     code = _by_file(quote for quote in scan.quotes if not quote.not_code)
-    files = sorted(_files(project, code, list(runners)), key=lambda file: file.key)
+    files = sorted(_files(project, checkouts, code, list(runners)), key=lambda file: file.key)
     problems = [*_page_problems(scan), *_quote_problems(scan, checkouts)]
     for file in files:
         if file.quotes and not file.artifacts and not file.exemptions:
@@ -65,9 +65,12 @@ def _by_file(quotes: Iterable[Quote]) -> dict[tuple[str | None, str], list[Quote
 
 
 def _files(
-    project: Project, quoted: Mapping[tuple[str | None, str], list[Quote]], runners: list[Runner]
+    project: Project,
+    checkouts: Mapping[str, Checkout],
+    quoted: Mapping[tuple[str | None, str], list[Quote]],
+    runners: list[Runner],
 ) -> Iterator[File]:
-    run: dict[tuple[str | None, str], list[str]] = defaultdict(list)
+    run: dict[tuple[str, str], list[str]] = defaultdict(list)
     pages = set()
     for runner in runners:
         is_listed_page = matcher(project.builds[runner.worktree].worktree.pages, folders=False)
@@ -76,14 +79,21 @@ def _files(
             run[runner.worktree, file].append(runner.artifact)
             if file != written or file.endswith(PAGE_SUFFIXES) or is_listed_page(file):
                 pages.add((runner.worktree, file))
-    for name, artifacts in run.items():
-        if name in pages or name not in quoted:
-            yield File(*name, artifacts=tuple(artifacts), is_page=name in pages)
+    quoted_paths = {
+        (name, file): run_path(checkouts[name], file) for name, file in quoted if name is not None
+    }
+    runners_of: dict[str, list[str]] = {path: [] for path in quoted_paths.values()}
+    for (name, file), artifacts in run.items():
+        if is_quoted := (path := run_path(checkouts[name], file)) in runners_of:
+            runners_of[path] += artifacts
+        if (name, file) in pages or not is_quoted:
+            yield File(name, file, artifacts=tuple(artifacts), is_page=(name, file) in pages)
     generators = [runner for runner in runners if runner.presumed]
     for (worktree, file), quotes in quoted.items():
-        artifacts = run.get((worktree, file), [])
+        path = quoted_paths.get((worktree or "", file), "")
+        artifacts = runners_of.get(path, [])
         presumed = [
-            r.artifact for r in generators if r.worktree == worktree and r.presumed and r.presumed(file)
+            r.artifact for r in generators if r.presumed and fits(path, checkouts[r.worktree], r.presumed)
         ]
         exemptions = () if worktree is None else _excuses(project.builds[worktree], quotes)
         only_presumed = bool(presumed) and not artifacts

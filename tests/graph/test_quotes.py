@@ -128,3 +128,64 @@ def test_a_language_must_name_a_worktree(counted):
         2,
         'targets/site.toml: languages: zsh: unknown worktree "shh". Did you mean "sh"?\n',
     )
+
+
+COPY = "tmux new-session -d cat && sh $COUNT lend\n"
+# The worktree of the artifact, what it runs, the other worktree, and the language that may name that one.
+OVERLAPS = {
+    "outer": ("src", "in/a.sh", "src/in", 'text file="src/in/a.sh"'),
+    "inner": ("src/in", "a.sh", "src", 'other file="in/a.sh"'),
+    "same-folder": ("src", "in/a.sh", "src", 'other file="in/a.sh"'),
+}
+
+
+def overlapping(site, overlap, body=COPY):
+    path, runs, other, fence = OVERLAPS[overlap]
+    site.env["COUNT"] = str(site.root / "count.sh")
+    site.write("targets/site.toml", 'pages = ["*.md"]\n')
+    site.write("page.md", f"```{fence}\n{body}```\n")
+    site.write("src/in/a.sh", COPY)
+    site.write("targets/other/BUILD.toml", f'[worktree]\npath = "//{other}"\n')
+    artifact = f'[[artifact]]\nname = "x"\nproof = "witness"\nrun = "sh {runs}"\nruns = "{runs}"\n'
+    site.write("targets/own/BUILD.toml", f'[worktree]\npath = "//{path}"\n{artifact}')
+
+
+@pytest.mark.parametrize("overlap", OVERLAPS)
+@pytest.mark.parametrize("setting", ["", 'not_code = ["**/*.sh"]\n'])
+def test_a_quote_that_belongs_to_an_overlapping_worktree_is_run_and_its_drift_counts(site, overlap, setting):
+    overlapping(site, overlap)
+    site.append("targets/site.toml", setting)
+    assert site.passes("--require") == ["lend"]
+    assert "1 quoted and run, 0 quoted and not run, 0 run but not" in site.nodes["coverage"]["reason"]
+    site.replace("page.md", "cat", "stale")
+    assert site.arena("run", "x").returncode == 1
+    assert site.nodes["arena:x"]["code"] == "drift"
+
+
+def test_a_file_of_the_same_name_in_the_inner_worktree_is_another_file(site):
+    overlapping(site, "outer", "stale\n")
+    site.write("src/a.sh", COPY)
+    site.replace("targets/own/BUILD.toml", "in/a.sh", "a.sh")
+    site.passes("x")
+    assert site.arena("run", "coverage").returncode == 1
+    assert site.nodes["coverage"]["code"] == "unaccounted"
+
+
+def test_an_absent_outer_worktree_is_presumed_to_run_the_inner_ones_file(site):
+    overlapping(site, "outer")
+    site.replace("targets/own/BUILD.toml", 'runs = "in/a.sh"', 'runs = "in/*.sh"')
+    (site.root / "src").rename(site.root / "away")
+    site.arena("run", "x", "coverage")
+    assert "1 quoted and run (1 presumed)" in site.nodes["coverage"]["reason"]
+    assert site.nodes["drift:other/a.sh"]["status"] == "not-run"
+
+
+@pytest.mark.parametrize("link", LINKS)
+def test_drift_counts_through_a_link_though_another_artifact_runs_the_file_itself(site, link):
+    through_a_link(site, *link)
+    direct = '[[artifact]]\nname = "y"\nproof = "witness"\nrun = "sh real/a.sh"\nruns = "real/a.sh"\n'
+    site.append("targets/sh/BUILD.toml", direct)
+    site.passes()
+    site.write("page.md", '```sh file="real/a.sh"\nstale\n```\n')
+    assert site.arena("run", "x").returncode == 1
+    assert site.nodes["arena:x"]["code"] == "drift"
