@@ -18,7 +18,7 @@ def conform_node(plan: Plan, suite: Suite, options: Options) -> Node:
     )
 
     def blocker() -> Result | None:
-        borrowed = artifact and (refusal(artifact) or plan.keys.blocker(artifact))
+        borrowed = artifact and (refusal(plan, artifact) or plan.keys.blocker(artifact))
         return borrowed or plan.keys.steps_blocker(tree, spec.prepare, plan.keys.suite_programs(tree, spec))
 
     return Node(

@@ -23,19 +23,22 @@ def lend_node(plan: Plan, artifact: Resolved, options: Options) -> Node:
         worktree=artifact.tree.name,
         setup=setup_names(artifact, options),
         key=lambda: plan.keys.lend(artifact),
-        blocker=lambda: refusal(artifact, links=False) or plan.keys.blocker(artifact),
+        blocker=lambda: refusal(plan, artifact, links=False) or plan.keys.blocker(artifact),
         runs_code=True,
     )
 
 
-def refusal(artifact: Resolved, *, links: bool = True) -> Result | None:
+def refusal(plan: Plan, artifact: Resolved, *, links: bool = True) -> Result | None:
     """An exemption may be all that keeps a destructive file from running, so it wins over a target."""
-    build = artifact.tree.build
-    if not build.exemptions:
-        return None
-    from arena.quotes.coverage import exemption_for
+    files = []
+    if (own := artifact.tree.build).exemptions:
+        runs = artifact.resolved_runs() + artifact.spec.runs if links else artifact.spec.runs
+        files += [(own, file) for file in runs]
+    if plan.has_pages:
+        files += plan.quoted.owned_elsewhere(artifact)
+    for build, file in files:
+        from arena.quotes.coverage import exemption_for
 
-    for file in artifact.resolved_runs() + artifact.spec.runs if links else artifact.spec.runs:
         if exemption := exemption_for(build, file):
             reason = f"not started: it runs {file}, which {build.label} exempts as {exemption.code}"
             return failed(Code.STALE_EXEMPTION, f"{reason}; remove the exemption, or exclude the file")
@@ -46,7 +49,7 @@ def _lend(plan: Plan, artifact: Resolved, options: Options) -> Result:
     from arena.lend import Example, lend
 
     # Links are followed only now, which spares a run with nothing to do.
-    if refused := refusal(artifact):
+    if refused := refusal(plan, artifact):
         return refused
     spec, values = artifact.spec, plan.placeholders(artifact)
     if not spec.build:

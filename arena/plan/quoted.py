@@ -12,6 +12,7 @@ from arena.quotes.drift import Subject, subjects
 from arena.quotes.model import Quote, Scan
 from arena.quotes.scan import scan_site
 from arena.targets.globs import is_glob
+from arena.targets.model import BuildFile
 from arena.targets.project import Project
 from arena.worktrees.checkout import Checkout
 
@@ -54,6 +55,13 @@ class Quoted:
                 *dict.fromkeys(path for file in artifact.spec.runs for path in self._paths(checkout, file))
             ]
         return [name for path in paths for name in self._by_path.get(path, ())]
+
+    def owned_elsewhere(self, artifact: Resolved) -> list[tuple[BuildFile, str]]:
+        """The quoted files that `artifact` runs and another worktree owns, as that one names them."""
+        found = (self.drift[name] for name in self.drift_of(artifact))
+        return [
+            (self._project.builds[it.worktree], it.file) for it in found if it.worktree != artifact.tree.name
+        ]
 
     def quotes_of(self, artifact: Resolved) -> list[Quote]:
         return [quote for name in self.drift_of(artifact) for quote in self.drift[name].quotes]

@@ -162,6 +162,16 @@ def test_a_quote_that_belongs_to_an_overlapping_worktree_is_run_and_its_drift_co
     assert site.nodes["arena:x"]["code"] == "drift"
 
 
+@pytest.mark.parametrize("overlap", OVERLAPS)
+def test_a_file_that_an_overlapping_worktree_exempts_is_not_started(site, overlap):
+    overlapping(site, overlap)
+    assert site.passes() == ["lend"]
+    exemption = '[[exempt]]\npath = "**/a.sh"\ncode = "destructive"\nwhy = "w"\ngate = "none"\n'
+    site.append("targets/other/BUILD.toml", exemption)
+    assert (site.arena("run").returncode, site.executed()) == (1, [])
+    assert [site.nodes[name]["code"] for name in ("lend:x", "coverage")] == ["stale-exemption"] * 2
+
+
 def test_a_file_of_the_same_name_in_the_inner_worktree_is_another_file(site):
     overlapping(site, "outer", "stale\n")
     site.write("src/a.sh", COPY)
