@@ -30,7 +30,12 @@ _FETCH = (
 )
 # The clone's own branches are left to the user.
 _BRANCHES = "+refs/heads/*:refs/remotes/origin/*"
-_CONFIG = "[core]\n\tautocrlf = false\n[gc]\n\tauto = 0\n\tworktreePruneExpire = never\n"
+# A checkout's reflog is all that leads to a commit which its detached HEAD has left.
+_CONFIG = (
+    "[core]\n\tautocrlf = false\n\tlogAllRefUpdates = true\n"
+    "[gc]\n\tauto = 0\n\tworktreePruneExpire = never\n"
+    "\treflogExpire = never\n\treflogExpireUnreachable = never\n"
+)
 
 
 def is_local(url: str) -> bool:

@@ -17,6 +17,7 @@ import attrs
 
 from arena.cache.disk import read_json, write_atomically, write_json
 from arena.errors import ArenaError
+from arena.targets.project import STATE
 from arena.worktrees.edits import digest, digests, edited
 from arena.worktrees.linked import has_staged_changes, tidy_entries
 from arena.worktrees.slot import Slot, Stamp, head_of, read_stamp
@@ -57,8 +58,8 @@ def _git_edits(root: Path, old: Stamp, new: Stamp) -> Iterator[str]:
             yield f"staged{where}: see git diff --cached"
 
 
-def settle(slot: Slot) -> list[Path]:
-    """Finish an exchange or take it back, and clear up. Returns the files that had to be set aside."""
+def settle(slot: Slot) -> list[str]:
+    """Finish an exchange or take it back, and clear up. Says where it put what a user may look for."""
     set_aside: list[Path] = []
     if slot.pending.exists() and slot.incoming.exists():
         if slot.outgoing.exists():
@@ -70,9 +71,19 @@ def settle(slot: Slot) -> list[Path]:
         slot.pending.replace(slot.stamp)
     _remove(slot.incoming)
     _remove(slot.outgoing)
-    tidy_entries(slot)
+    saved = tidy_entries(slot)
     _tidy_records(slot)
-    return set_aside
+
+    def shown(path: Path) -> Path:
+        return STATE / path.relative_to(slot.state)
+
+    return [
+        *(f"set aside, since the new pin has a file in its place: {shown(path)}" for path in set_aside),
+        *(
+            f"commits of the old checkout are kept as the branch {name} of {shown(clone)}"
+            for clone, name in saved
+        ),
+    ]
 
 
 def _tidy_records(slot: Slot) -> None:

@@ -107,29 +107,51 @@ def has_staged_changes(checkout: Path) -> bool:
     )
 
 
-def tidy_entries(slot: Slot) -> None:
-    """Tell each clone where the slot's worktrees are now, and have it forget those that are gone."""
+def tidy_entries(slot: Slot) -> list[tuple[Path, str]]:
+    """Tell each clone where the slot's worktrees are now, and have it forget those that are gone.
+
+    Returns each branch that had to be made for a user's commits, after its clone.
+    """
     checkouts = (slot.path / folder for folder in read_stamp(slot.stamp).heads)
     in_use = {git_folder(checkout): checkout for checkout in checkouts}
+    saved = []
     for entry in list(slot.state.glob(f"clones/*.git/*/{_prefix(slot)}*")):
         if entry in in_use:
             if (entry / "gitdir").read_bytes() != (link := _back_link(in_use[entry])):
                 write_atomically(entry / "gitdir", link)
         else:
-            _forget(entry)
+            saved += [(entry.parent.parent, branch) for branch in _forget(entry)]
+    return saved
 
 
-def _forget(entry: Path) -> None:
-    clone = entry.parent.parent
+def _forget(entry: Path) -> list[str]:
+    clone, branches = entry.parent.parent, []
     if entry.parent.name == "worktrees":
-        # A commit made on the detached HEAD outlives the folder, on a branch.
-        unsaved = ("rev-list", "-1", "HEAD", "--not", "--branches", "--remotes", "--glob=refs/arena", "--")
-        found = git(f"--git-dir={entry}", *unsaved, cwd=clone, check=False, env=WITHOUT_USER_CONFIG)
-        if not found.ok:
-            return
-        if commit := found.stdout.decode().strip():
-            saving = ("update-ref", f"refs/heads/saved/{commit[:12]}", commit)
+        if (commits := _unsaved_commits(entry)) is None:
+            return []
+        for commit in commits:
+            branches.append(branch := f"saved/{commit[:12]}")
+            saving = ("update-ref", f"refs/heads/{branch}", commit)
             git(f"--git-dir={clone}", *saving, cwd=clone, env=WITHOUT_USER_CONFIG)
         (clone / "arena-partial").mkdir(exist_ok=True)
         entry = entry.rename(clone / "arena-partial" / entry.name)
     shutil.rmtree(entry)
+    return branches
+
+
+def _unsaved_commits(entry: Path) -> list[str] | None:
+    """The tips of what only this worktree's HEAD and its reflog lead to. None if git cannot tell."""
+
+    def listed(*arguments: str) -> list[str] | None:
+        command = (f"--git-dir={entry}", "rev-list", *arguments, "--")
+        found = git(*command, cwd=entry.parent.parent, check=False, env=WITHOUT_USER_CONFIG)
+        return found.stdout.decode().splitlines() if found.ok else None
+
+    if (visited := listed("--walk-reflogs", "HEAD")) is None:
+        return None
+    kept = ("--not", "--branches", "--remotes", "--glob=refs/arena")
+    if (lines := listed("--parents", "HEAD", *set(visited), *kept)) is None:
+        return None
+    families = [line.split() for line in lines]
+    parents = {parent for family in families for parent in family[1:]}
+    return [family[0] for family in families if family[0] not in parents]

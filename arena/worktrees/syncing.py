@@ -48,18 +48,15 @@ def _sync_side(project: Project, build: BuildFile, role: Role, waiting: Callable
             raise ArenaError(side.absent)
         if side.override:
             return passed(f"not checked out: {side.override} puts {side.path} in its place")
-        set_aside = settle(slot)
+        notes = settle(slot)
         if was_behind := bool(slot.fault(side.pin)):
             is_output = matcher(_outputs(build))
             try:
                 exchange(slot, _check_out(project, build, slot, side.pin, waiting), is_output)
             finally:
-                set_aside += settle(slot)
+                notes += settle(slot)
         if fault := slot.fault(side.pin):
             raise ArenaError(f"{side.pin[:12]} gives nothing to use: {fault}")
-    notes = [
-        f"set aside, since the new pin has a file in its place: {project.show(path)}" for path in set_aside
-    ]
     state = "checked out" if was_behind else "up to date"
     return passed(f"{side.pin[:12]} in {project.show(slot.path)} ({state})", output="\n".join(notes))
 

@@ -76,6 +76,46 @@ def test_a_commit_in_the_checkout_is_not_the_pin_and_is_never_lost(pinned, first
     assert git(path, "rev-parse", "HEAD", f"saved/{mine[:12]}").split() == [first, mine]
 
 
+@pytest.mark.parametrize("fate", ["replaced", "removed"])
+def test_commits_that_head_has_left_outlive_the_checkout(pinned, upstream, first, fate):
+    path, tips = pinned.side().path, []
+    for line in ("one", "two"):
+        commit(path, {"a": line})
+        tips.append(commit(path, {"b": line}))
+        git(path, "checkout", "--quiet", first)
+    commit(upstream, {"a": "2"})
+    if fate == "removed":
+        shutil.rmtree(path)
+    said = pinned.ok("lock --upgrade", "sync")
+    git(path, "gc", "--quiet", "--prune=now")
+    saved = git(path, "branch", "--list", "saved/*", "--format=%(objectname)").split()
+    assert saved == sorted(tips)
+    assert all(f"the branch saved/{tip[:12]} of .arena/clones/" in said for tip in tips)
+
+
+def test_commits_that_a_branch_leads_to_need_no_saving(pinned, upstream, first):
+    commit(path := pinned.side().path, {"a": "mine"})
+    git(path, "branch", "mine")
+    git(path, "checkout", "--quiet", first)
+    commit(upstream, {"a": "2"})
+    assert "saved" not in pinned.ok("lock --upgrade", "sync")
+    assert git(path, "branch", "--list", "saved/*") == ""
+    assert len(list(clones(pinned)[0].glob("worktrees/*"))) == 1
+
+
+def test_a_commit_that_head_has_left_is_kept_whatever_the_users_reflog_settings(pinned, first):
+    path = pinned.side().path
+    write(pinned.root, {"config": "[core]\nlogAllRefUpdates = false\n[gc]\nreflogExpireUnreachable = now\n"})
+    # An include at the top of the clone's file ranks as a user's own settings do.
+    config = clones(pinned)[0] / "config"
+    config.write_text(f"[include]\npath = {pinned.root}/config\n{config.read_text()}")
+    mine = commit(path, {"a": "mine"})
+    git(path, "checkout", "--quiet", first)
+    git(path, "reflog", "expire", "--all")
+    shutil.rmtree(path)
+    assert f"saved/{mine[:12]}" in pinned.ok("sync")
+
+
 def test_a_commit_that_became_the_pin_is_no_edit(pinned, upstream, first):
     mine = commit(path := pinned.side().path, {"a": "mine"})
     git(upstream, "pull", "--quiet", str(path), "HEAD")
