@@ -1,6 +1,7 @@
 """One shard's part of a selection, and the manifest by which `arena merge` holds it to account."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -15,6 +16,7 @@ from arena.nodes import Run
 from arena.plan import Plan
 from arena.plan.selection import artifacts_in
 from arena.report.model import Report
+from arena.worktrees.checkout import Side
 
 
 class Shard:
@@ -66,11 +68,15 @@ def _drift_of_fetched_pages(plan: Plan, selected: Sequence[str]) -> list[str]:
         for artifact in verdicts
         for name in plan.quoted.drift_of(artifact)
         if not all(
-            is_projects_own(plan.project, quote.page)
-            or quote.page.is_relative_to(artifact.tree.checkout.quoted.path)
+            _comes_with(plan, artifact.tree.checkout.quoted, quote.page)
             for quote in plan.quoted.drift[name].quotes
         )
     ]
+
+
+def _comes_with(plan: Plan, side: Side, page: Path) -> bool:
+    # A local folder may hold `.arena/`, and so the checkouts of other worktrees.
+    return is_projects_own(plan.project, page) or (bool(side.pin) and page.is_relative_to(side.path))
 
 
 def _identity(plan: Plan) -> dict[str, Any]:

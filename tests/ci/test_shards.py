@@ -122,6 +122,20 @@ def test_a_quote_on_another_worktrees_page_is_judged_where_that_page_is(site):
     assert "lend:go-a" not in site.nodes
 
 
+@pytest.mark.parametrize("pasted", [EXAMPLE, "not what runs\n"], ids=["same", "drifted"])
+def test_a_worktree_at_the_root_does_not_take_a_pinned_page_for_its_own(site, pasted):
+    page = {"page.md": f'```go file="examples/a.sh"\n{pasted}```\n'}
+    pinned(
+        site, "docs", "a", head=f'pages = ["page.md"]\n{PREPARED["head"]}', more=PREPARED["more"], files=page
+    )
+    local(site, "go", [], head=f'[worktree]\npath = "//"\n{PREPARED["head"]}', more=PREPARED["more"])
+    site.write("examples/a.sh", EXAMPLE)
+    succeeds(site, "sync")
+    site.arena("run", "--shard", "1/2")
+    assert "lend:go-a" not in site.nodes
+    assert site.nodes["drift:go/examples/a.sh"]["status"] == ("passed" if pasted == EXAMPLE else "failed")
+
+
 def test_an_empty_shard_passes_and_says_so_but_an_empty_selection_does_not(site):
     local(site, "sh", "a")
     assert "shard 2/2 is empty" in succeeds(site, "run", "--shard", "2/2", "--require")
