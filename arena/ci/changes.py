@@ -9,7 +9,7 @@ from functools import cache
 
 import attrs
 
-from arena.ci.declared import is_fetched, is_projects_own, reach
+from arena.ci.declared import is_fetched, reach
 from arena.ci.difference import Difference
 from arena.ci.key import PortableKeys
 from arena.ci.repository import Revision, export, is_shallow, merge_base
@@ -153,7 +153,7 @@ class _Comparison:
             return now.has_pages != then.has_pages
         return (
             self._any_file_differs([LOCK_FILE, *(build.label for build in now.project.builds.values())])
-            or _outline(now) != _outline(then)
+            or self._outline(now) != self._outline(then)
             or any(map(self._difference.of_file, now.quoted.scan.pages))
             or self._quotes_differ(now.quoted.scan.quotes, then.quoted.scan.quotes)
         )
@@ -164,8 +164,18 @@ class _Comparison:
             self._any_file_differs(filter(None, [self._now.project.site.quoted_snapshot]))
             or any(differs(quote.page) or differs(quote.path) for quote in now)
             # A renderer's settings, or the page that includes it, can make the same page quote otherwise.
-            or _directives(self._now, now) != _directives(self._then, then)
+            or self._directives(self._now, now) != self._directives(self._then, then)
         )
+
+    def _directives(self, plan: Plan, quotes: Iterable[Quote]) -> set[object]:
+        own = (quote for quote in quotes if self._difference.is_in_repository(plan, quote.page))
+        return {(plan.project.show(q.page), q.line, q.key, q.selector, bool(q.error)) for q in own}
+
+    def _outline(self, plan: Plan) -> tuple[object, ...]:
+        """The worktrees, the pages and what runs, as far as no sync has a say in them."""
+        pages = (page for page in plan.quoted.scan.pages if self._difference.is_in_repository(plan, page))
+        local = (artifact for artifact in plan.artifacts.values() if not is_fetched(artifact.tree))
+        return {*plan.trees}, set(map(plan.project.show, pages)), {(a.name, a.spec.runs) for a in local}
 
     def _any_file_differs(self, paths: Iterable[str]) -> bool:
         return any(self._difference.of_file(self._now.project.root / path) for path in paths)
@@ -181,15 +191,3 @@ def _programs(plan: Plan, node: str, artifact: Resolved | None) -> list[Program]
         return own + plan.keys.step_programs(tree, spec.prepare)
     worktree, _, step = name.partition("/")
     return plan.keys.step_programs(plan.trees[worktree], (step,)) if kind == "prepare" else []
-
-
-def _directives(plan: Plan, quotes: Iterable[Quote]) -> set[object]:
-    own = (quote for quote in quotes if is_projects_own(plan.project, quote.page))
-    return {(plan.project.show(q.page), q.line, q.key, q.selector, bool(q.error)) for q in own}
-
-
-def _outline(plan: Plan) -> tuple[object, ...]:
-    """The worktrees, the pages and what runs, as far as no sync has a say in them."""
-    pages = (page for page in plan.quoted.scan.pages if is_projects_own(plan.project, page))
-    local = (artifact for artifact in plan.artifacts.values() if not is_fetched(artifact.tree))
-    return {*plan.trees}, set(map(plan.project.show, pages)), {(a.name, a.spec.runs) for a in local}

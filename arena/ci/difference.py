@@ -33,6 +33,11 @@ class Difference:
         """Whether a key holds a file of which the commit knows nothing."""
         return any(map(self._is_doubtful, key.walk()))
 
+    def is_in_repository(self, plan: Plan, path: Path) -> bool:
+        """For a path of either plan. The project may be a subfolder, with pages beside it."""
+        top = self._base.top if plan is self.now else self._folder
+        return path.is_relative_to(top) and not path.is_relative_to(plan.project.state)
+
     def _compare_file(self, path: Path) -> bool:
         for tree in self.now.trees.values():
             for role in ROLES:

@@ -140,6 +140,19 @@ def test_a_project_may_be_a_subfolder_and_a_worktree_may_lie_above_it(tmp_path):
     assert changes(site)[0] == {"lib-b"}
 
 
+def test_a_deleted_page_beside_the_project_counts(tmp_path):
+    top = tmp_path.resolve()
+    site = Site(top / "tools")
+    local(site, "lib", [], head='[worktree]\npath = "//../lib"\npages = ["*.md"]\n')
+    site.write("../lib/examples/a.sh", EXAMPLE)
+    site.write("../lib/prose.md", "Words.\n")
+    page = site.write("../lib/a.md", "```{literalinclude} examples/a.sh\n```\n")
+    commit_all(top)
+    assert changes(site)[0] == set()
+    page.unlink()
+    assert changes(site)[0] == {"lib-a", "coverage"}
+
+
 def test_an_edit_in_a_submodule_and_a_moved_submodule_count(site):
     commit(upstream := site.root.parent / "upstream", {f"examples/{name}.sh": EXAMPLE for name in "ab"})
     local(site, "lib", [], head='[worktree]\npath = "//vendor"\n')
