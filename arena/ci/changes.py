@@ -175,7 +175,8 @@ class _Comparison:
         """The worktrees, the pages and what runs, as far as no sync has a say in them."""
         pages = (page for page in plan.quoted.scan.pages if self._difference.is_in_repository(plan, page))
         local = (artifact for artifact in plan.artifacts.values() if not is_fetched(artifact.tree))
-        return {*plan.trees}, set(map(plan.project.show, pages)), {(a.name, a.spec.runs) for a in local}
+        runs = {(artifact.name, artifact.spec.runs, artifact.resolved_runs()) for artifact in local}
+        return {*plan.trees}, set(map(plan.project.show, pages)), runs
 
     def _any_file_differs(self, paths: Iterable[str]) -> bool:
         return any(self._difference.of_file(self._now.project.root / path) for path in paths)

@@ -117,6 +117,16 @@ def test_known_drift_is_judged_again_when_another_quote_of_its_file_goes(project
     assert changes(project)[0] == {"drift:go/f.txt", "coverage"}
 
 
+def test_coverage_counts_when_a_link_that_runs_leads_elsewhere(project):
+    link = project.root / "targets/sh/examples/link.sh"
+    link.symlink_to("a.sh")
+    commit_all(project.root)
+    assert changes(project)[0] == set()
+    link.unlink()
+    link.symlink_to("b.sh")
+    assert changes(project)[0] == {"sh-link", "coverage"}
+
+
 def test_it_compares_with_the_merge_base_and_says_so(project):
     base = git(project.root, "rev-parse", "HEAD")
     commit(project.root, {"targets/sh/shared.txt": "theirs"})
