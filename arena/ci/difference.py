@@ -57,8 +57,8 @@ class Difference:
         side, what = _side(tree, role), f"worktree {tree.name}"
         if side.override:
             return self._doubt(what, f"{side.override} replaces it")
+        before = self.then.trees.get(tree.name)
         if side.pin:
-            before = self.then.trees.get(tree.name)
             if before is None or _side(before, role).pin != side.pin:
                 return True
             return not side.absent and self._is_edited(tree, side) and self._doubt(what, "it has edits")
@@ -66,7 +66,10 @@ class Difference:
             return self._doubt(what, side.absent)
         if self._leaves(side.path):
             return self._doubt(what, "it lies outside the repository")
-        if not self._counterpart(side.path).is_dir() and tree.name in self.then.trees:
+        if before and not _side(before, role).path.is_relative_to(self._folder):
+            # The commit's plan would read today's files.
+            return self._doubt(what, f"its path in {self._base} is absolute, or leaves the repository")
+        if before and not self._counterpart(side.path).is_dir():
             return self._doubt(what, f"{self._base} does not have its folder")
         return False
 

@@ -252,6 +252,10 @@ def outside_worktree(site, _):
     site.append("targets/go/BUILD.toml", f'[worktree]\npath = "{site.root.parent / "go"}"\n')
 
 
+def absolute_worktree(site, _):
+    site.append("targets/go/BUILD.toml", f'[worktree]\npath = "{site.root / "targets/go"}"\n')
+
+
 def overridden(site, monkeypatch):
     monkeypatch.setenv("LIBTMUX_DOCS_ARENA_GO", "targets/go")
 
@@ -270,6 +274,7 @@ def outside_link(site, _):
     ("arrange", "said"),
     [
         (outside_worktree, "worktree go counts as changed: it lies outside the repository"),
+        (absolute_worktree, "is absolute, or leaves the repository"),
         (overridden, "worktree go counts as changed: LIBTMUX_DOCS_ARENA_GO replaces it"),
         (ignored_input, "go:secret.env counts as changed: git ignores it"),
         (outside_link, "go:link counts as changed: it links outside the repository"),
