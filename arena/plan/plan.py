@@ -118,8 +118,9 @@ class Plan:
         return cache_folder(self.project)
 
     def _tree(self, checkout: Checkout) -> Tree:
-        # An edit in a quoted checkout must rerun no lend, even where it lies inside the one that runs.
-        quoted = [each.quoted.path for each in self.checkouts.values() if each.quoted.path != each.run.path]
+        # An edit in its quoted checkout must rerun no lend, even where it lies inside the one that runs.
+        # What only another worktree quotes may be what this one runs.
+        quoted = [checkout.quoted.path] if checkout.quoted.path != checkout.run.path else []
         digests = Digests(lambda: self.memo(f"files-{checkout.name}"))
         foreign = [*quoted, self._cache_folder / "v1"]
         return Tree(self.project, checkout, self.memo("listings"), digests, foreign)

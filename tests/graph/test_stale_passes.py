@@ -215,3 +215,11 @@ def test_a_wide_glob_of_pages_does_not_hide_code_from_the_key(counted):
     assert counted.passes("sh-a") == []
     counted.write("targets/sh/docs/helper.sh", "two\n")
     assert counted.passes("sh-a") == ran("a")
+
+
+def test_a_folder_that_another_worktree_quotes_stays_in_the_key(counted):
+    counted.write("targets/released/BUILD.toml", '[worktree]\nquoted_path = "//targets/sh/src"\n')
+    for text in ("one", "two"):
+        counted.write("targets/sh/src/code.sh", text)
+        assert "lend a" in counted.passes("sh-a")
+    assert counted.passes("sh-a") == []
