@@ -151,10 +151,14 @@ class Tree:
 def _pages_among(patterns: tuple[str, ...], paths: Iterable[str]) -> set[str]:
     wanted = tuple(glob for glob in patterns if glob[0] != "!")
     listed = globs.matching(wanted, paths, folders=False)
-    if len(exact := tuple(glob for glob in wanted if glob[-1] != "*")) < len(wanted):
-        # `docs/**` also matches the code beside the pages, which must stay in the keys.
-        is_named = globs.matcher(exact, folders=False)
-        listed = [path for path in listed if path.endswith(PAGE_SUFFIXES) or is_named(path)]
+    if not all(glob.endswith(PAGE_SUFFIXES) for glob in wanted):
+        # Code must stay in the keys: `docs/**` matches it by the way, and `src/*.py` for its docstrings.
+        is_named = globs.matcher(tuple(glob for glob in wanted if glob[-1] != "*"), folders=False)
+        listed = [
+            path
+            for path in listed
+            if path.endswith(PAGE_SUFFIXES) or (is_named(path) and os.path.splitext(path)[1] in ("", ".txt"))
+        ]
     return {*listed} - {*globs.matching(tuple(glob[1:] for glob in patterns if glob[0] == "!"), listed)}
 
 

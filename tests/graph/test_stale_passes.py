@@ -205,8 +205,9 @@ def test_a_distribution_that_changed_during_the_run_stores_no_pass(counted):
     assert "distribution thing changed during the run" in counted.nodes["lend:sh-a"]["reason"]
 
 
-def test_a_wide_glob_of_pages_does_not_hide_code_from_the_key(counted):
-    counted.write("targets/site.toml", 'pages = ["targets/sh/docs/**", "targets/sh/*.txt"]\n')
+@pytest.mark.parametrize("glob", ["**", "*.{md,sh}"])
+def test_a_glob_of_pages_does_not_hide_code_from_the_key(counted, glob):
+    counted.write("targets/site.toml", f'pages = ["targets/sh/docs/{glob}", "targets/sh/*.txt"]\n')
     for path in ("docs/helper.sh", "docs/page.md", "index.txt"):
         counted.write(f"targets/sh/{path}", "one\n")
     counted.passes("sh-a")
