@@ -26,12 +26,12 @@ _SELECTS_A_TOOL = re.compile(r"PATH|.*(TOOLCHAIN|_VERSION|_HOME|_?ROOT)")
 class Program(NamedTuple):
     """A program as a recipe names it, with the variables that it is looked up and probed under.
 
-    A script of the project may do its work whatever its arguments, so it is `asked` only if `tools` lists it.
+    It is `declared` if `tools` lists it.
     """
 
     word: str
     env: tuple[tuple[str, str], ...] = ()
-    asked: bool = True
+    declared: bool = False
 
 
 TMUX = Program("tmux")
@@ -43,11 +43,12 @@ def programs(
     """Declared tools and first words, without those that the worktree holds or a build makes."""
     selecting = tuple(sorted(item for item in env.items() if _SELECTS_A_TOOL.fullmatch(item[0])))
     words = [*tools, *(_from_root(argv[0], cwd) for argv in commands)]
+    # The recipe's own PATH may lead to a script of the project.
+    folders = [folder for folder in env.get("PATH", "").split(os.pathsep) if folder and folder[0] != "/"]
+    names = [word for word in words if "/" not in word]
+    words += [_from_root(f"{folder}/{name}", cwd) for folder in folders for name in names]
     outside = filter(_may_be_outside, words)
-    found = [
-        TMUX if word == "tmux" else Program(word, selecting, word in tools or not _is_relative(word))
-        for word in outside
-    ]
+    found = [TMUX if word == "tmux" else Program(word, selecting, word in tools) for word in outside]
     uses_python = "python" in used([*(word for argv in commands for word in argv), *env.values()])
     return [*found, Program(PYTHON)] if uses_python else found
 
@@ -110,7 +111,9 @@ class Toolbox:
         return Key(parts, (self._python,) if Program(PYTHON) in needed else (), recheck)
 
     def _version(self, tree: Tree, program: Program, path: str) -> str:
-        facts = [self._tools.version(path, tree.root, _outside(tree, program))] if program.asked else []
+        # A script of the project may do its work whatever its arguments.
+        asked = program.declared or not _is_relative(program.word)
+        facts = [self._tools.version(path, tree.root, _outside(tree, program))] if asked else []
         if _is_relative(program.word):
             # It came with the project, and is edited without a new version.
             facts.append(self._tools.digests.of(os.path.realpath(path)))

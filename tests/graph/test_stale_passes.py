@@ -197,6 +197,16 @@ def test_a_script_of_the_project_that_starts_the_command_is_keyed(counted, word,
     assert counted.passes("sh-a") == []
 
 
+@pytest.mark.parametrize("folder", ["../../tools", "{{here}}/../../tools"])
+def test_a_script_of_the_project_on_a_recipe_s_own_path_is_keyed(counted, folder):
+    search = f"{folder}:{os.environ['PATH']}"
+    counted.replace(BUILD, 'run = "sh lib.sh', f'env = {{ PATH = "{search}" }}\nrun = "wrap lib.sh')
+    for comment in ("one", "two"):
+        counted.write("tools/wrap", f'#!/bin/sh\n# {comment}\nexec sh "$@"\n', mode=0o755)
+        assert "lend a" in counted.passes("sh-a")
+    assert counted.passes("sh-a") == []
+
+
 def test_a_distribution_that_changed_during_the_run_stores_no_pass(counted):
     counted.append(BUILD, 'env = { PYTHON = "{{python}}" }\n')
     counted.env["PYTHONPATH"] = str(counted.write("packages/x", "").parent)
