@@ -89,10 +89,11 @@ class Keys:
         return absence([tree]) or self._toolbox.missing(tree, needed)
 
     def prepare(self, tree: Tree, step: str) -> Key:
-        """With the variables and tools of the artifacts that use it, since it may compile them."""
+        """With the variables and tools of the targets that use it, since it may compile them."""
         recipes, needed = self._prepared(tree, (step,))
         specs = [artifact.spec for artifact in self._owner.users(tree, step)]
         declared = [*tree.build.worktree.tools, *(tool for spec in specs for tool in spec.tools)]
+        declared += [tool for suite in self._owner.suites(tree, step) for tool in suite.tools]
         tools = self._toolbox.key(tree, [*programs(declared, (), tree.build.prepare[step].env), *needed])
         variables = _variables(name for spec in specs for name in spec.env_inputs)
         files = (files.key for files in self._owner.watched(tree, step))

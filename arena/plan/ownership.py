@@ -9,6 +9,7 @@ from arena.plan.addresses import Dependencies
 from arena.plan.generators import Resolved
 from arena.plan.tree import Tree
 from arena.targets import globs
+from arena.targets.model import Conformance
 
 # Each record lists its siblings. More than these get one mark together, so that a new one is a miss too.
 _MOST_SIBLINGS = 500
@@ -68,14 +69,20 @@ class Ownership:
         own = (artifact for artifact in self._artifacts if artifact.tree is tree)
         return [artifact for artifact in own if step in with_dependencies(tree, artifact.spec.prepare)]
 
+    def suites(self, tree: Tree, step: str) -> list[Conformance]:
+        """The suites that name `step`, or a step that needs it."""
+        return [suite for suite in tree.build.conformance if step in with_dependencies(tree, suite.prepare)]
+
     def watched(self, tree: Tree, step: str) -> list[FileSet]:
         """What reruns `step`. `watches` cannot name another worktree, so its users' files there count too."""
         watches = tree.build.prepare[step].watches
         used = (files for artifact in self.users(tree, step) for files in self.inputs(artifact))
-        if watches is not None:
-            used = (files for files in used if files.tree is not tree)
-        own = self.everything(tree) if watches is None else self.declared(tree, watches)
-        return [files for files in dict.fromkeys([own, *used]) if not files.tree.absent]
+        if watches is None:
+            suites = (self.declared(tree, (), suite.inputs) for suite in self.suites(tree, step))
+            sets = [self.everything(tree), *used, *suites]
+        else:
+            sets = [self.declared(tree, watches), *(files for files in used if files.tree is not tree)]
+        return [files for files in dict.fromkeys(sets) if not files.tree.absent]
 
     def siblings(self, artifact: Resolved) -> frozenset[str]:
         """Short marks for the examples and libraries that its steps without `watches` may read.

@@ -60,6 +60,20 @@ def test_a_step_reruns_for_a_tool_of_its_artifact(counted):
     assert fails(counted)
 
 
+def test_a_step_reruns_for_a_tool_or_an_ignored_input_of_its_suite(counted):
+    suite = 'name = "s"\nsuite = "harness"\ncommand = "true"\nprepare = ["make"]\n'
+    needs = 'tools = ["compiler"]\ninputs = ["local.txt"]\n'
+    counted.write(
+        BUILD, f'[prepare.make]\ncommand = "sh ../../count.sh make"\n[[conformance]]\n{suite}{needs}'
+    )
+    counted.write(".gitignore", "local.txt\n")
+    for version, text in (("1.0", "one"), ("2.0", "one"), ("2.0", "two")):
+        install(counted, "compiler", f"echo {version}")
+        counted.write("targets/sh/local.txt", text)
+        assert counted.passes("prepare:sh/make") == ["make"]
+        assert counted.passes("prepare:sh/make") == []
+
+
 def test_a_step_does_not_vouch_for_what_another_made_while_it_had_another_name(counted):
     declare(counted, "echo false")
     assert fails(counted)
