@@ -50,7 +50,7 @@ def exchange(slot: Slot, stamp: Stamp, is_output: Callable[[str], bool]) -> None
 
 
 def _git_edits(root: Path, old: Stamp, new: Stamp) -> Iterator[str]:
-    for folder, commit in old.heads.items():
+    for folder, commit in (old.heads or new.heads).items():
         where = "" if folder == "." else f" in {folder}"
         if (head := head_of(root / folder)) not in ("", commit, new.heads.get(folder)):
             yield f"committed{where}: HEAD is {head[:12]}, not {commit[:12]}"

@@ -112,10 +112,14 @@ def tidy_entries(slot: Slot) -> list[tuple[Path, str]]:
 
     Returns each branch that had to be made for a user's commits, after its clone.
     """
-    checkouts = (slot.path / folder for folder in read_stamp(slot.stamp).heads)
-    in_use = {git_folder(checkout): checkout for checkout in checkouts}
+    entries = list(slot.state.glob(f"clones/*.git/*/{_prefix(slot)}*"))
+    folders = [*read_stamp(slot.stamp).heads]
+    if entries and not folders:
+        # The stamp is lost, and the checkout may still hold work.
+        folders = [os.path.relpath(link.parent, slot.path) for link in slot.path.glob("**/.git")]
+    in_use = {git_folder(slot.path / folder): slot.path / folder for folder in folders}
     saved = []
-    for entry in list(slot.state.glob(f"clones/*.git/*/{_prefix(slot)}*")):
+    for entry in entries:
         if entry in in_use:
             if (entry / "gitdir").read_bytes() != (link := _back_link(in_use[entry])):
                 write_atomically(entry / "gitdir", link)

@@ -133,6 +133,17 @@ def test_a_change_that_is_only_staged_is_an_edit(pinned, upstream, first):
     assert git(path, "show", ":a") == "staged"
 
 
+def test_a_checkout_whose_records_are_lost_keeps_its_index(pinned, first):
+    write(path := pinned.side().path, {"a": "staged"})
+    git(path, "add", "a")
+    write(path, {"a": "1\n"})
+    shutil.rmtree(pinned.root / ".arena/synced")
+    assert "staged" in pinned.fails("sync")
+    assert git(path, "show", ":a") == "staged"
+    git(path, "reset", "--quiet")
+    pinned.ok("sync")
+
+
 def test_a_branch_at_the_pin_is_the_pin(pinned, first):
     git(pinned.side().path, "switch", "--quiet", "--create", "mine")
     assert pinned.side().absent == ""
