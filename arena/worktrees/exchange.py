@@ -80,7 +80,7 @@ def settle(slot: Slot) -> list[str]:
     return [
         *(f"set aside, since the new pin has a file in its place: {shown(path)}" for path in set_aside),
         *(
-            f"commits of the old checkout are kept as the branch {name} of {shown(clone)}"
+            f"work from the old checkout is kept as the branch {name} of {shown(clone)}"
             for clone, name in saved
         ),
     ]

@@ -131,8 +131,10 @@ def tidy_entries(slot: Slot) -> list[tuple[Path, str]]:
 def _forget(entry: Path) -> list[str]:
     clone, branches = entry.parent.parent, []
     if entry.parent.name == "worktrees":
-        if (commits := _unsaved_commits(entry)) is None:
-            return []
+        try:
+            commits = _unsaved_commits(entry)
+        except ArenaError:
+            return []  # It may hold work, so it stays.
         for commit in commits:
             branches.append(branch := f"saved/{commit[:12]}")
             saving = ("update-ref", f"refs/heads/{branch}", commit)
@@ -143,19 +145,25 @@ def _forget(entry: Path) -> list[str]:
     return branches
 
 
-def _unsaved_commits(entry: Path) -> list[str] | None:
-    """The tips of what only this worktree's HEAD and its reflog lead to. None if git cannot tell."""
-
-    def listed(*arguments: str) -> list[str] | None:
-        command = (f"--git-dir={entry}", "rev-list", *arguments, "--")
-        found = git(*command, cwd=entry.parent.parent, check=False, env=WITHOUT_USER_CONFIG)
-        return found.stdout.decode().splitlines() if found.ok else None
-
-    if (visited := listed("--walk-reflogs", "HEAD")) is None:
-        return None
-    kept = ("--not", "--branches", "--remotes", "--glob=refs/arena")
-    if (lines := listed("--parents", "HEAD", *set(visited), *kept)) is None:
-        return None
-    families = [line.split() for line in lines]
+def _unsaved_commits(entry: Path) -> list[str]:
+    """The tips of what only this worktree's HEAD, reflog and index lead to. Raises if git cannot tell."""
+    visited = {*_ask(entry, "rev-list", "--walk-reflogs", "HEAD", "--"), *_commit_of_index(entry)}
+    kept = ("--not", "--branches", "--remotes", "--glob=refs/arena", "--")
+    families = [line.split() for line in _ask(entry, "rev-list", "--parents", "HEAD", *visited, *kept)]
     parents = {parent for family in families for parent in family[1:]}
     return [family[0] for family in families if family[0] not in parents]
+
+
+def _commit_of_index(entry: Path) -> list[str]:
+    """Staged changes are not in the folder, so a user who moves that away does not take them along."""
+    if not (entry / "index").exists():
+        return []
+    if (tree := _ask(entry, "write-tree")) == _ask(entry, "rev-parse", "HEAD^{tree}"):
+        return []
+    author = ("-c", "user.name=arena sync", "-c", "user.email=arena@localhost")
+    return _ask(entry, *author, "commit-tree", "-p", "HEAD", "-m", "Staged changes", *tree)
+
+
+def _ask(entry: Path, *arguments: str) -> list[str]:
+    found = git(f"--git-dir={entry}", *arguments, cwd=entry.parent.parent, env=WITHOUT_USER_CONFIG)
+    return found.stdout.decode().splitlines()

@@ -131,6 +131,10 @@ def test_a_change_that_is_only_staged_is_an_edit(pinned, upstream, first):
     pinned.ok("lock --upgrade")
     assert "staged" in pinned.fails("sync")
     assert git(path, "show", ":a") == "staged"
+    path.rename(pinned.root / "moved-away")
+    assert "the branch saved/" in pinned.ok("sync")
+    branch = git(path, "branch", "--list", "saved/*")
+    assert (git(path, "show", f"{branch}:a"), git(path, "rev-parse", f"{branch}^")) == ("staged", first)
 
 
 def test_a_checkout_whose_records_are_lost_keeps_its_index(pinned, first):
