@@ -229,3 +229,13 @@ def test_lines_may_be_quoted_out_of_order(site):
     for run in (MARKED.replace("two()", "three()"), "head()\n"):
         site.write({"run/a.py": run})
         assert one(site).code is Code.DRIFT
+
+
+@pytest.mark.parametrize("line", [":region: {}", "--region: {};", "#region: {};"])
+@pytest.mark.parametrize("around", ["{}\n", "# region: one\n{}\n# endregion\n"])
+def test_code_that_looks_like_a_marker_is_compared_in_a_whole_file(site, line, around):
+    us, eu = (f"a()\n{around.format(line.format(value))}" for value in ("us", "eu"))
+    site.write({"page.md": '```py file="a.py"\n```\n', "quoted/a.py": us, "run/a.py": us})
+    assert one(site).passed
+    site.write({"run/a.py": eu})
+    assert one(site).code is Code.DRIFT

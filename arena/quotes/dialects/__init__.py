@@ -56,5 +56,11 @@ def select(selector: Selector, source: Source) -> Lines:
 def without_markers(selector: Selector, lines: Sequence[str]) -> list[str]:
     """Markers often live on the quoted side only, so drift leaves their lines out of both, but for code."""
     markers = getattr(importlib.import_module(f"{__name__}.{selector.dialect}"), "MARKERS", None)
-    marked = {marker.line for marker in markers.find(lines)} if markers else set()
+    if markers is None:
+        return list(lines)
+    spans, marked = Source(lines).outline(markers)
+    # Any punctuation may open a native marker. One that never ends may be code, as `:region: eu` is.
+    is_loose = (selector.dialect, selector.by) == ("native", "file")
+    if is_loose and any(span.end is None for parts in spans.values() for span in parts):
+        return list(lines)
     return [line for number, line in enumerate(lines) if number not in marked or _CODE.match(line)]
