@@ -63,7 +63,7 @@ def update(scan: Scan) -> bool:
     for name, quotes in by_name.items():
         if not any(map(is_stale, pages.get(page := name.resolve(), ()))):
             pages[page] = quotes
-    pinned = (page for page in pages if is_within(str(page), str(scan.root / STATE)))
+    pinned = (page for page in pages if is_within(str(page), os.path.realpath(scan.root / STATE)))
     why = "it is in a pinned checkout, where an edit would be lost"
     pages, refused = settle(pages, dict.fromkeys(pinned, why))
     changed = False

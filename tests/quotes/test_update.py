@@ -199,3 +199,14 @@ def test_an_error_that_only_the_updated_source_shows_leaves_the_page_alone(folde
     folder.write({"a.py": "new()\n", "s.txt": source, "b.md": outer, "z.md": marked(copy_of("s.txt", "x\n"))})
     status, _, said = folder.arena("--update")
     assert (status, cause in said, folder.read("b.md")) == (1, True, outer), said
+
+
+@pytest.mark.parametrize("state", [".arena", "../state"])
+def test_a_page_in_a_pinned_checkout_is_left_alone_wherever_the_state_is(folder, state):
+    page = f"{state}/worktrees/lib/page.md"
+    folder.write({"a.py": "new()\n", "targets/site.toml": "", page: STALE, "own.md": STALE})
+    if state != ".arena":
+        os.symlink(state, ".arena")
+    status, _, said = folder.arena("--update", page, "own.md")
+    assert (status, "it is in a pinned checkout" in said) == (1, True), said
+    assert (folder.read(page), folder.read("own.md")) == (STALE, FRESH)
