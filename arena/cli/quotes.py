@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from arena.quotes import listing
+from arena.quotes.model import Scan
 from arena.quotes.selection import scan_named
 
 
@@ -23,10 +24,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     scan = scan_named(args.pages, args.root)
-    if args.update and listing.update(scan):
+    waiting = _broken_pages(scan) if args.update else set()
+    while args.update and listing.update(scan):
         scan = scan_named(args.pages, args.root)
+        # A new copy may bring the region that another page's quote lacked.
+        if not (mended := waiting - _broken_pages(scan)):
+            break
+        waiting -= mended
     if args.json:
         listing.print_json(scan)
     elif not args.update:
         listing.print_quotes(scan)
     return listing.conclude(scan, updated=args.update)
+
+
+def _broken_pages(scan: Scan) -> set[Path]:
+    return {quote.page for quote in scan.quotes if quote.error}

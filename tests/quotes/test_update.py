@@ -210,3 +210,10 @@ def test_a_page_in_a_pinned_checkout_is_left_alone_wherever_the_state_is(folder,
     status, _, said = folder.arena("--update", page, "own.md")
     assert (status, "it is in a pinned checkout" in said) == (1, True), said
     assert (folder.read(page), folder.read("own.md")) == (STALE, FRESH)
+
+
+def test_a_quote_that_the_update_mends_is_updated_in_the_same_run(folder):
+    folder.write({"s.txt": marked("new\n"), "z.md": copy_of("s.txt", "x\n")})
+    folder.write({"b.md": copy_of("z.md", "x\n", region="part")})
+    assert folder.arena("--update")[0] == 0
+    assert folder.read("b.md") == copy_of("z.md", "new\n", region="part")
