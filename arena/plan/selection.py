@@ -50,7 +50,17 @@ def select(
 
     selected = list(matches(selectors)) if selectors else default_selection(plan)
     left_out = matches(exclude)
-    known_tags = {tag for artifact in plan.artifacts.values() for tag in artifact.spec.tags}
+    if any(artifact.generator for artifact in plan.artifacts.values()):
+        # A stand-in stays while any artifact that it stands for may be selected, or none would be not-run.
+        perhaps = (name for text in selectors for name in _stand_ins_of_a_glob(plan, text) if name in nodes)
+        selected = list(dict.fromkeys([*selected, *perhaps]))
+        left_out = {
+            name: None
+            for text in exclude
+            for name in _match(plan, nodes, text)
+            if _is_all_of(plan, text, name)
+        }
+    known_tags = {tag for artifact in plan.artifacts.values() for tag in _tags(artifact)}
     problems += [
         f'no artifact has the tag "{tag}".{did_you_mean(tag, known_tags)}'
         for tag in tags
@@ -59,10 +69,7 @@ def select(
     if problems:
         raise ArenaError(*problems)
     if tags:
-        tagged = {
-            name for name in selected for found in artifacts_in(plan, [name]) if {*found.spec.tags} & {*tags}
-        }
-        selected = [name for name in selected if name in tagged]
+        selected = [name for name in selected if any(_has(it, tags) for it in artifacts_in(plan, [name]))]
     unwanted = artifacts_in(plan, left_out)
     left_out |= {f"{kind}:{artifact.name}": None for artifact in unwanted for kind in _OF_AN_ARTIFACT}
     return [name for name in selected if name not in left_out]
@@ -81,11 +88,47 @@ def artifacts_in(plan: Plan, nodes: Iterable[str]) -> list[Resolved]:
 def stand_ins(plan: Plan, pattern: str) -> list[str]:
     """The artifacts that stand for an absent worktree's generators, where those might make such a name."""
     start = _WILDCARD.split(pattern)[0]
+    is_open = start != pattern and "/" not in pattern
     return [
         artifact.name
         for artifact in plan.artifacts.values()
-        if artifact.generator and start.startswith(artifact.generator.name.partition("{{")[0])
+        if artifact.generator
+        for prefix in [artifact.generator.name.partition("{{")[0]]
+        if start.startswith(prefix) or (is_open and prefix.startswith(start))
     ]
+
+
+def _stand_ins_of_a_glob(plan: Plan, selector: str) -> list[str]:
+    kind, _, pattern = selector.rpartition(":")
+    names = stand_ins(plan, pattern) if _WILDCARD.search(pattern) and "/" not in pattern else []
+    if address := parse_address(selector):
+        return [
+            f"arena:{name}" for name in names if address.worktree in (None, plan.artifacts[name].tree.name)
+        ]
+    return [f"{kind or 'arena'}:{name}" for name in names]
+
+
+def _is_all_of(plan: Plan, selector: str, node: str) -> bool:
+    """False where `selector` matches a stand-in for only some of what it stands for."""
+    artifact = next(iter(artifacts_in(plan, [node])), None)
+    if artifact is None or artifact.generator is None or selector in _OF_AN_ARTIFACT:
+        return True
+    pattern = selector.rpartition(":")[2] or "*"
+    return (
+        pattern == artifact.name
+        or fnmatchcase(artifact.generator.name, pattern)
+        or _existing(plan, selector) in (artifact.tree.here, artifact.tree.here / "BUILD.toml")
+    )
+
+
+def _tags(artifact: Resolved) -> list[str]:
+    """A stand-in has those of every override, with their placeholders."""
+    overrides = artifact.generator.overrides.values() if artifact.generator else ()
+    return [*artifact.spec.tags, *(tag for fields in overrides for tag in fields.get("tags", ()))]
+
+
+def _has(artifact: Resolved, tags: Sequence[str]) -> bool:
+    return any(own in tags or (artifact.generator and "{{" in own) for own in _tags(artifact))
 
 
 def dependents(plan: Plan, paths: Sequence[Path]) -> list[Resolved]:
@@ -161,12 +204,15 @@ def _by_address(plan: Plan, nodes: Collection[str], address: Address) -> list[st
     return named or [f"arena:{name}" for name in users or generated]
 
 
-def _by_path(plan: Plan, selector: str) -> Iterator[str]:
+def _existing(plan: Plan, selector: str) -> Path | None:
     """From the current folder or, failing that, from the project root."""
     starts = (Path.cwd(), plan.project.root)
     paths = [Path(os.path.realpath(start / selector.removeprefix("//"))) for start in starts]
-    path = next(filter(os.path.lexists, paths), None)
-    if path is None:
+    return next(filter(os.path.lexists, paths), None)
+
+
+def _by_path(plan: Plan, selector: str) -> Iterator[str]:
+    if (path := _existing(plan, selector)) is None:
         return
     for name, tree in plan.trees.items():
         if path in (tree.here, tree.here / "BUILD.toml"):

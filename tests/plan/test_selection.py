@@ -37,6 +37,24 @@ def ports(site):
 
 
 @pytest.fixture
+def absent(ports):
+    ports.append("targets/py/BUILD.toml", 'tags = ["quick"]\n')
+    ports.write(
+        "targets/rs/BUILD.toml",
+        """
+        [worktree]
+        path = "//missing"
+        [[artifact]]
+        each = "*.rs"
+        name = "rs-{{stem}}"
+        run = "x"
+        overrides."hello.rs" = { tags = ["slow"] }
+        """,
+    )
+    return ports
+
+
+@pytest.fixture
 def chosen(ports, monkeypatch):
     monkeypatch.chdir(ports.root / "targets/go")
     plan = load_plan()
@@ -92,6 +110,34 @@ def test_a_mistyped_tag_or_exclusion_is_an_error(chosen):
         '"go-captrue" matches nothing. Did you mean "go-capture"?',
         'no artifact has the tag "slwo". Did you mean "slow"?',
     )
+
+
+@pytest.mark.parametrize(
+    ("words", "filters", "stays"),
+    [
+        (["*-hello"], {}, True),
+        (["lend:*-hello"], {}, True),
+        (["targets/rs:*-hello"], {}, True),
+        (["py-*", "targets/go:*-layout"], {}, False),
+        ([], {"tags": ["slow"]}, True),
+        ([], {"tags": ["quick"]}, False),
+        ([], {"exclude": ["rs-hello"]}, True),
+        ([], {"exclude": ["rs-a*", "targets/rs:rs-hello"]}, True),
+        ([], {"exclude": ["rs-*"]}, False),
+        ([], {"exclude": ["lend:rs-absent"]}, False),
+        ([], {"exclude": ["targets/rs::"]}, False),
+        ([], {"exclude": ["targets/rs"]}, False),
+    ],
+)
+def test_an_absent_generator_stays_while_it_may_make_what_is_selected(absent, chosen, words, filters, stays):
+    assert any(name.endswith("rs-absent") for name in chosen(*words, **filters)) is stays
+
+
+def test_a_tag_with_a_placeholder_may_be_any_while_its_worktree_is_absent(absent, monkeypatch):
+    absent.replace("targets/rs/BUILD.toml", '"slow"', '"{{stem}}"')
+    monkeypatch.chdir(absent.root)
+    plan = load_plan()
+    assert select(plan, all_nodes(plan, Options()), tags=["quick"]) == ["arena:py-hello", "arena:rs-absent"]
 
 
 def test_list_and_peek_show_what_was_resolved(ports):
