@@ -4,6 +4,7 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
 import attrs
 
@@ -131,6 +132,9 @@ class Run:
                     if other.worktree == node.worktree and other.folder and other.folder() == node.folder():
                         self.plan.stamps.remove(other.name)
                 remove_folder(node.folder())
+                if not (tree := self.plan.trees[node.worktree]).build.prepare:
+                    # No step is there to clean what its builds share.
+                    remove_folder(Path(tree.placeholders["shared"]))
 
     def _has_work(self, name: str) -> bool:
         node = self.nodes[name]

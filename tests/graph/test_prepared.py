@@ -116,6 +116,15 @@ def test_every_step_reruns_once_the_shared_folder_was_removed(counted):
     counted.passes("sh-a")
 
 
+def test_clean_removes_what_builds_share_in_a_worktree_without_steps(counted):
+    build = 'build = "touch {{shared}}/kept {{build}}/made"'
+    counted.write(BUILD, f'[[artifact]]\nname = "a"\nproof = "witness"\n{build}\nrun = "tmux new -d cat"\n')
+    counted.passes()
+    assert (kept := counted.root / ".arena/shared/sh/kept").exists()
+    assert counted.doit("clean").returncode == 0
+    assert not kept.exists()
+
+
 def test_what_a_run_left_in_its_build_folder_does_not_reach_the_next(counted):
     counted.write(example("a"), 'touch "$1.left"\n')
     counted.passes("sh-a")
