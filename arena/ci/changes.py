@@ -86,7 +86,9 @@ class _Comparison:
         if artifact is None or not name.startswith("arena:"):
             return False
         quoted = [need for need in self._nodes[name].needs if need.startswith("drift:")]
-        was_quoted = self._then.quoted.drift_of(artifact) if self._subjects_then else []
+        # Quotes are joined to an artifact by path, so it is asked for where the export has it.
+        exported = attrs.evolve(artifact, tree=self._then.trees[artifact.tree.name])
+        was_quoted = self._then.quoted.drift_of(exported) if self._subjects_then else []
         return any(map(self._drift_differs, quoted)) or not {*was_quoted} <= {*quoted}
 
     def steps_left_over(self, selected: Sequence[str], changed: Sequence[str]) -> list[str]:
