@@ -163,10 +163,12 @@ def _entry_problems(build: BuildFile, files: list[File], is_whole: bool) -> Iter
                 yield Problem(Code.STALE_EXEMPTION, f"{where}: {message}")
             elif is_whole and not _is_quoted(path, touched, globs=True):
                 yield Problem(Code.STALE_EXEMPTION, f"{where}: no page quotes it any more. Remove it")
-    for path in (path for entry in build.known_drift for path in entry.path):
+    for path, why in ((path, entry.why) for entry in build.known_drift for path in entry.path):
+        where = f'{build.label}: known_drift "{path}"'
+        if not why.strip():
+            yield Problem(Code.UNKNOWN_REASON, f"{where}: its why is empty.")
         if is_whole and not _is_quoted(path, files, globs=False):
-            message = f'{build.label}: known_drift "{path}": no page quotes it any more. Remove it'
-            yield Problem(Code.STALE_KNOWN_DRIFT, message)
+            yield Problem(Code.STALE_KNOWN_DRIFT, f"{where}: no page quotes it any more. Remove it")
 
 
 def _is_quoted(path: str, files: list[File], *, globs: bool) -> bool:

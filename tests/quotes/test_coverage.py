@@ -120,6 +120,13 @@ def test_known_drift_that_covers_no_quote_fails(site):
     assert site.coverage(RUNS_A).code is Code.STALE_KNOWN_DRIFT
 
 
+@pytest.mark.parametrize(("why", "code"), [(" ", Code.UNKNOWN_REASON), ("The next release.", None)])
+def test_known_drift_needs_a_why(site, why, code):
+    site.write({"page.md": fences("a.py")})
+    site.write({"targets/py/BUILD.toml": BUILD + f'[[known_drift]]\npath = "a.py"\nwhy = "{why}"'})
+    assert site.coverage(RUNS_A).code is code
+
+
 def test_what_is_not_code_must_resolve_and_be_fresh_but_need_not_run(site):
     site.write({"page.md": '```text file="out.txt"\nhello\n```\n', "out.txt": "hello\n"})
     assert site.coverage().code is Code.UNACCOUNTED
