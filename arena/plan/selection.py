@@ -21,7 +21,8 @@ def default_selection(plan: Plan, worktree: str | None = None) -> list[str]:
     owners = {f"arena:{name}": artifact.tree.name for name, artifact in plan.artifacts.items()}
     owners |= {f"conform:{name}": suite.tree.name for name, suite in plan.suites.items()}
     if plan.has_pages:
-        judged = {name for artifact in plan.artifacts.values() for name in plan.quoted.drift_of(artifact)}
+        chosen = (each for each in plan.artifacts.values() if worktree in (None, each.tree.name))
+        judged = {name for artifact in chosen for name in plan.quoted.drift_of(artifact)}
         owners |= {
             name: subject.worktree for name, subject in plan.quoted.drift.items() if name not in judged
         }
