@@ -23,17 +23,16 @@ def lend_node(plan: Plan, artifact: Resolved, options: Options) -> Node:
         worktree=artifact.tree.name,
         setup=setup_names(artifact, options),
         key=lambda: plan.keys.lend(artifact),
-        blocker=lambda: refusal(plan, artifact, links=False) or plan.keys.blocker(artifact),
+        blocker=lambda: refusal(plan, artifact) or plan.keys.blocker(artifact),
         runs_code=True,
     )
 
 
-def refusal(plan: Plan, artifact: Resolved, *, links: bool = True) -> Result | None:
+def refusal(plan: Plan, artifact: Resolved) -> Result | None:
     """An exemption may be all that keeps a destructive file from running, so it wins over a target."""
     files = []
     if (own := artifact.tree.build).exemptions:
-        runs = artifact.resolved_runs() + artifact.spec.runs if links else artifact.spec.runs
-        files += [(own, file) for file in runs]
+        files += [(own, file) for file in dict.fromkeys(artifact.resolved_runs() + artifact.spec.runs)]
     if plan.has_pages:
         files += plan.quoted.owned_elsewhere(artifact)
     for build, file in files:
@@ -48,7 +47,7 @@ def refusal(plan: Plan, artifact: Resolved, *, links: bool = True) -> Result | N
 def _lend(plan: Plan, artifact: Resolved, options: Options) -> Result:
     from arena.lend import Example, lend
 
-    # Links are followed only now, which spares a run with nothing to do.
+    # Its set-up may have made a link to an exempt file.
     if refused := refusal(plan, artifact):
         return refused
     spec, values = artifact.spec, plan.placeholders(artifact)

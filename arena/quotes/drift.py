@@ -65,8 +65,8 @@ def key_parts(subject: Subject, checkout: Checkout) -> dict[str, str]:
     parts = {"shown text": _digest(subject.quotes)}
     if listed := _listed(subject, checkout):
         parts["known_drift"] = ascii(listed)
-    if subject.region is not None and subject.file in dict(listed):
-        parts["shown text of the other regions"] = _digest(subject.of_file)
+    if subject.file in dict(listed):
+        parts["shown text of the file's other quotes"] = _digest(subject.of_file)
     if exemption_for(checkout.build, subject.file):
         parts["exempt"] = "yes"
     return parts

@@ -106,6 +106,7 @@ def test_a_file_that_runs_through_a_link_is_covered_and_its_drift_counts(site, l
 @pytest.mark.parametrize("link", LINKS)
 def test_an_exempt_file_is_not_started_through_a_link(site, link):
     through_a_link(site, *link)
+    site.passes()
     exemption = '[[exempt]]\npath = "real/a.sh"\ncode = "destructive"\nwhy = "w"\ngate = "none"\n'
     site.append("targets/sh/BUILD.toml", exemption)
     assert (site.arena("run").returncode, site.executed()) == (1, [])
@@ -160,6 +161,20 @@ def test_a_quote_that_belongs_to_an_overlapping_worktree_is_run_and_its_drift_co
     site.replace("page.md", "cat", "stale")
     assert site.arena("run", "x").returncode == 1
     assert site.nodes["arena:x"]["code"] == "drift"
+    assert site.arena("run", "targets/other").returncode == 1
+
+
+def test_known_drift_goes_stale_with_the_last_quote_that_drifts(site):
+    overlapping(site, "outer")
+    marked = f"# region: r\n{COPY}# endregion\n"
+    site.write("src/in/a.sh", marked)
+    site.write("page.md", '```text file="src/in/a.sh"\n```\n')
+    site.write("region.md", '```text file="src/in/a.sh" region="r"\nstale\n```\n')
+    site.append("targets/other/BUILD.toml", '[[known_drift]]\npath = "a.sh"\nwhy = "w"\n')
+    site.passes()
+    (site.root / "region.md").unlink()
+    assert site.arena("run").returncode == 1
+    assert site.nodes["drift:other/a.sh"]["code"] == "stale-known-drift"
 
 
 @pytest.mark.parametrize("overlap", OVERLAPS)
