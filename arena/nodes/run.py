@@ -17,6 +17,7 @@ from arena.nodes.logs import write_log
 from arena.nodes.node import Memory, Node, Options
 from arena.nodes.prepare import discard_leftovers, idle_watches
 from arena.nodes.verdict import deciding
+from arena.nodes.warm_up import warming_up
 from arena.plan import Plan
 from arena.result import Code, Result, Status, failed
 from arena.targets.project import STATE
@@ -56,7 +57,11 @@ class Run:
                 if unread.kind == "refused":
                     self._troubles[unread.pages] = f"{unread}. Its quotes were not checked"
         work = [self.nodes[name] for name in names if self._has_work(name)]
-        with claimed(state, {node.worktree for node in work}, waiting):
+        will_lend = any(node.name.startswith("lend:") for node in work)
+        with (
+            claimed(state, {node.worktree for node in work}, waiting),
+            warming_up() if will_lend else contextlib.nullcontext(),
+        ):
             if not self.options.no_prepare:
                 for worktree in {node.worktree for node in work if node.runs_code or node.folder}:
                     tree = self.plan.trees[worktree]

@@ -5,7 +5,7 @@ folders, and ends them all when it is closed or when this process dies.
 """
 
 from arena.process.deadline import missed_deadline, scaled
-from arena.process.keeper import Child, Keeper, KeeperGone, stop_all_keepers
+from arena.process.keeper import Child, Keeper, KeeperGone, start_nursery, stop_all_keepers
 from arena.process.runner import OUTPUT_LIMIT, Ending, Finished, run
 
 __all__ = [
@@ -18,5 +18,6 @@ __all__ = [
     "missed_deadline",
     "run",
     "scaled",
+    "start_nursery",
     "stop_all_keepers",
 ]

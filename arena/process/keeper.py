@@ -166,19 +166,24 @@ class _Nursery:
     """The program that keepers are forked from: a fork takes 2 ms where a fresh Python takes 25."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._keepers: set[Keeper] = set()
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._closed = False
 
     def adopt(self, keeper: Keeper, channel: socket.socket) -> None:
         with self._lock:
+            wire.send(self.requests(), (), [channel.fileno()])
+            self._keepers.add(keeper)
+
+    def requests(self) -> socket.socket:
+        """Its socket. It is started if need be, and not waited for."""
+        with self._lock:
             if self._closed:
                 raise KeeperGone
             if self._running is None or self._running[0].poll() is not None:
                 self._running = self._start()
-            wire.send(self._running[1], (), [channel.fileno()])
-            self._keepers.add(keeper)
+            return self._running[1]
 
     def release(self, keeper: Keeper) -> None:
         with self._lock:
@@ -207,6 +212,11 @@ class _Nursery:
 
 
 _NURSERY = _Nursery()
+
+
+def start_nursery() -> None:
+    """Spare the first keeper the wait for a fresh Python."""
+    _NURSERY.requests()
 
 
 @atexit.register
