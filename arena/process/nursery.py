@@ -211,3 +211,4 @@ def _main() -> None:
 
 if __name__ == "__main__":
     _main()
+    os._exit(0)  # The arena waits for this exit, and there is nothing to take down.

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Callable
 
-from arena.quotes.dialects import docutils, rst, sphinx
 from arena.quotes.dialects.page import Page
 from arena.quotes.model import Broken
 from arena.quotes.regions import Lines
@@ -21,12 +20,16 @@ def directive_of(info: str) -> tuple[str, str] | None:
 
 
 def holds_markdown(name: str) -> bool:
+    from arena.quotes.dialects import sphinx
+
     return name not in sphinx.VERBATIM and name not in ("eval-rst", "literalinclude", "include")
 
 
 def read_directive(
     page: Page, line: int, name: str, argument: str, body: Lines, read_markdown: Callable[[Page, Lines], None]
 ) -> None:
+    from arena.quotes.dialects import docutils, rst, sphinx
+
     option_lines, content = _split(body)
     if holds_markdown(name):
         read_markdown(page.nested(), content)
