@@ -207,6 +207,9 @@ def _main() -> None:
                 finally:
                     os._exit(0)
             os.close(channel)
+    # A keeper closes its channel just before it exits. With SIGCHLD ignored, this waits for all of them.
+    with contextlib.suppress(ChildProcessError):
+        os.wait()
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ def python(*arguments):
 
 def test_a_short_soak_has_no_wrong_verdict_and_leaves_nothing():
     done = python("-m", "benchmarks.soak", "--lends", "100")
-    assert done.returncode == 0, done
+    assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.startswith("100 lends, 8 at a time: 0 wrong verdicts, 0 things left")
 
 

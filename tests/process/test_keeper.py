@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from arena.process import Keeper, KeeperGone, family, run
+from arena.process.keeper import _Nursery
 from tests.process.watching import alive, eventually
 
 
@@ -109,6 +110,18 @@ def test_stopping_all_keepers_cleans_up_and_refuses_more(tmp_path):
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == "False\n"
     assert "KeeperGone" in done.stderr
+
+
+def test_the_nursery_is_the_last_to_end_so_that_waiting_for_it_leaves_no_keeper(monkeypatch):
+    monkeypatch.setattr("arena.process.keeper._NURSERY", own := _Nursery())
+    with Keeper():
+        nursery, requests = own._running
+        (keeper,) = eventually(lambda: family.descendants(nursery.pid))
+        requests.close()
+        with pytest.raises(subprocess.TimeoutExpired):
+            nursery.wait(0.3)
+    assert nursery.wait() == 0
+    assert not alive(keeper)
 
 
 def test_the_scan_of_proc_agrees_with_the_kernels_list():
