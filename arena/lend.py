@@ -4,11 +4,11 @@
 """
 
 from arena.config.model import Expectation
-from arena.services import CannotLend, Example
-from arena.services.lease import Fault
-from arena.services.lend import hold_until_dismissed, lend
-from arena.services.tmux.lease import lent_server
-from arena.services.tmux.loan import Loan
+from arena.run.lend import hold_until_dismissed, lend
+from arena.run.services import CannotLend, Example
+from arena.run.services.lease import Fault
+from arena.run.services.tmux.lease import lent_server
+from arena.run.services.tmux.loan import Loan
 
 __all__ = [
     "CannotLend",

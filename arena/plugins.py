@@ -4,7 +4,7 @@ import functools
 import importlib
 import importlib.util
 import pkgutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -25,21 +25,28 @@ def forget() -> None:
 
 
 @cached
-def discover(package: str, attribute: str) -> dict[str, Any]:
-    """`attribute` of each module or subpackage of `package` that has it, by the module's name.
+def discover(package: str, attribute: str, submodule: str = "") -> dict[str, Any]:
+    """Return `attribute` from each module or subpackage of `package` that has it, by that module's name.
 
-    Only those that mention it are imported. Each of them keeps slow imports inside its functions.
+    With `submodule`, look in the module of that name in each subpackage. Only modules whose source mentions
+    the attribute are imported.
     """
-    modules = (
-        (name, importlib.import_module(f"{package}.{name}")) for name in _candidates(package, attribute)
-    )
-    return {name: getattr(module, attribute) for name, module in modules if hasattr(module, attribute)}
+    found = {}
+    for name in _module_names(package):
+        module_name = f"{package}.{name}.{submodule}" if submodule else f"{package}.{name}"
+        if not _mentions(module_name, attribute):
+            continue
+        module = importlib.import_module(module_name)
+        if hasattr(module, attribute):
+            found[name] = getattr(module, attribute)
+    return found
 
 
-def _candidates(package: str, attribute: str) -> Iterator[str]:
-    for name in sorted(
-        found.name for found in pkgutil.iter_modules(importlib.import_module(package).__path__)
-    ):
-        spec = None if name[0] == "_" else importlib.util.find_spec(f"{package}.{name}")
-        if spec and attribute.encode() in Path(spec.origin or "").read_bytes():
-            yield name
+def _module_names(package: str) -> list[str]:
+    modules = pkgutil.iter_modules(importlib.import_module(package).__path__)
+    return sorted(module.name for module in modules if not module.name.startswith("_"))
+
+
+def _mentions(module_name: str, attribute: str) -> bool:
+    spec = importlib.util.find_spec(module_name)
+    return spec is not None and attribute.encode() in Path(spec.origin or "").read_bytes()

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from arena.config.model import Name, ServiceSpec
 from arena.process import Keeper, run
-from arena.services import Example, Service, named, tcp
-from arena.services.lend import lend, save_template
+from arena.run.lend import lend, save_template
+from arena.run.services import Example, Service, named, tcp
 from benchmarks.measure import Row, compared, medians, timed
 
 _BARE = "start the server, one command, stop"

@@ -14,11 +14,11 @@ from arena.adopt.library import PythonProject, Step, library_services, services_
 from arena.adopt.recipes import TOUCH, imports_of, node_modules
 from arena.blocks.model import Settings, Snippet
 from arena.blocks.places import to_run
-from arena.blocks.planning import outcomes_if_idle
 from arena.config import globs
 from arena.config.project import Project
 from arena.pages.dialects import page_suffixes
 from arena.pages.model import Scan
+from arena.run.page.planning import outcomes_if_idle
 from arena.workspace.files import list_files
 
 # The programs that a transcript uses to set the scene or to look at the result. None needs a network.

@@ -18,13 +18,13 @@ from arena.config.model import BuildFile
 from arena.config.project import SITE_FILE, read_toml
 from arena.engine.plan import Plan, load_plan
 from arena.errors import ArenaError
-from arena.kinds.page.spec import PageSpec
 from arena.pages.compare import is_stale
 from arena.pages.coverage import File
 from arena.pages.drift import judge
 from arena.pages.exemptions import exemption_for
 from arena.pages.survey import survey
 from arena.result import Code, Status
+from arena.targets.page.spec import PageSpec
 from arena.text import plural
 from arena.workspace.git import git
 

@@ -9,8 +9,6 @@ import attrs
 from arena.plugins import discover
 from arena.result import BlockStatus
 
-WORKERS = Path(__file__).with_name("workers")
-
 
 @attrs.frozen(kw_only=True)
 class Snippet:
@@ -180,7 +178,7 @@ class Language:
 
 
 def languages() -> Mapping[str, Language]:
-    return discover("arena.blocks.languages", "LANGUAGE")
+    return discover("arena.languages", "LANGUAGE", "blocks")
 
 
 PARSED = Outcome(BlockStatus.PARSED)

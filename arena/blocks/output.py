@@ -9,8 +9,8 @@ from enum import Enum
 import attrs
 
 from arena.blocks.model import Claim, Edit, Outcome, Reply, Snippet, Step, label
-from arena.blocks.planning import Job
 from arena.result import BlockStatus
+from arena.run.page.planning import Job
 
 _TRACEBACK = "Traceback (most recent call last):"
 _WILDCARD = re.compile(r"\[(?:\.\.\.|…)\]|\.\.\.|…")

@@ -25,10 +25,10 @@ from arena.engine.plan import Plan
 from arena.engine.selection import artifacts_in, input_paths
 from arena.engine.session import Options, Session
 from arena.engine.state import write_log
-from arena.kinds.prepare import step_ids
 from arena.memo import ABSENT, signature
 from arena.report.model import Entry, Report
 from arena.result import Code, Result, Status, passed, worst
+from arena.targets.prepare import step_ids
 from arena.text import listed, plural
 from arena.workspace.checkout import Checkout, Worktree
 from arena.workspace.sync import attempt

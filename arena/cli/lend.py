@@ -10,8 +10,8 @@ from arena.config.model import Expectation
 from arena.errors import ArenaError
 from arena.process import KeeperGone
 from arena.result import Result, Status
-from arena.services import Example
-from arena.services.lend import hold_until_dismissed, lend, mistakes
+from arena.run.lend import hold_until_dismissed, lend, mistakes
+from arena.run.services import Example
 from arena.text import escape_github_commands, one_line
 
 _LINES_OF_A_PANE = 20

@@ -107,8 +107,8 @@ def _jobs(args: argparse.Namespace) -> int:
 
 def _update(args: argparse.Namespace) -> None:
     """Run the pages quietly and rewrite them, so that the run that is reported judges the new text."""
-    from arena.kinds.page.artifacts import PageArtifact
-    from arena.kinds.page.nodes import update_pages
+    from arena.targets.page.artifacts import PageArtifact
+    from arena.targets.page.nodes import update_pages
 
     session = Session(load_plan(), _options(args))
     nodes = session.plan.nodes

@@ -145,7 +145,7 @@ def takes_added_keys(cls: type[E]) -> type[E]:
 
 @cached
 def installed_services() -> dict[str, Any]:
-    offered = discover("arena.services", "SERVICE").values()
+    offered = discover("arena.run.services", "SERVICE").values()
     return {each.name: each for one in offered for each in (one if isinstance(one, tuple) else (one,))}
 
 
@@ -276,7 +276,7 @@ class Table(NamedTuple):
 
 def kinds_tables() -> list[Table]:
     """The sections that the kinds of node add."""
-    return [kind.table for kind in discover("arena.kinds", "KIND").values() if kind.table]
+    return [kind.table for kind in discover("arena.targets", "KIND").values() if kind.table]
 
 
 @attrs.frozen(kw_only=True)

@@ -48,7 +48,7 @@ def run_suite(
     adapter suite is not run. Any thread may call this; KeeperGone means that the run was interrupted.
     """
     # Not at the top: the fake harness is in this package, and starts once for each case.
-    from arena.services import CannotLend
+    from arena.run.services import CannotLend
 
     if not argv:
         raise ArenaError(f"The {suite} suite needs a command to check.")

@@ -10,13 +10,13 @@ from arena.conform.kit import NotExercised, Trial, Violated, Violation
 from arena.lend import CannotLend, Example, Fault, Loan, lent_server
 from arena.process import Ending, scaled
 from arena.result import Code
-from arena.services.lease import Root, Run
-from arena.services.lend import Attempt, Runner, summarise
-from arena.services.tmux.client import TmuxError, ask
-from arena.services.tmux.evidence import has_evidence
-from arena.services.tmux.loan import HOLD_SESSION
-from arena.services.tmux.server import listener_pid
-from arena.services.tmux.witness import read_log
+from arena.run.lend import Attempt, Runner, summarise
+from arena.run.services.lease import Root, Run
+from arena.run.services.tmux.client import TmuxError, ask
+from arena.run.services.tmux.evidence import has_evidence
+from arena.run.services.tmux.loan import HOLD_SESSION
+from arena.run.services.tmux.server import listener_pid
+from arena.run.services.tmux.witness import read_log
 
 _DEFAULT_ARTIFACT = "conformance"
 _OUTPUT_KEPT = 64 * 2**10

@@ -9,9 +9,9 @@ from arena.engine.plan import Plan
 from arena.engine.ratchet import Ratchet
 from arena.engine.reads import Reads
 from arena.engine.state import History, Stamps
+from arena.engine.stores.records import Record, Records
 from arena.errors import ArenaError, describe
 from arena.result import Code, Result, Status, failed
-from arena.stores.records import Record, Records
 
 _SHOWN_DIFFERENCES = 3
 # Seconds that each worktree's thread has to itself. One that probes no tool is done by then, and threads

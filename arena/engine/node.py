@@ -115,7 +115,7 @@ class Node(NamedTuple):
 
 
 class Kind(NamedTuple):
-    """One sort of node. A module of `arena.kinds` offers it as `KIND`."""
+    """One sort of node. A module of `arena.targets` offers it as `KIND`."""
 
     name: str
     """What the ids of its nodes start with, and the name of the doit task that groups them."""

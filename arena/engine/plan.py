@@ -23,13 +23,13 @@ from arena.engine.files import WorktreeFiles
 from arena.engine.inputs import Recipes
 from arena.engine.keys import Keys, LoadedCode
 from arena.engine.node import Kind, Node, NodeId, closure
+from arena.engine.stores import open_url
+from arena.engine.stores.folder import FolderStore
+from arena.engine.stores.records import Records
 from arena.engine.tools import Toolbox
 from arena.errors import ArenaError, did_you_mean
 from arena.memo import Memo
 from arena.plugins import discover
-from arena.stores import open_url
-from arena.stores.folder import FolderStore
-from arena.stores.records import Records
 from arena.workspace.checkout import Worktree, locate
 from arena.workspace.files import Digests
 from arena.workspace.tools import Tools
@@ -42,7 +42,7 @@ _MODES = ("read", "write")
 
 
 def all_kinds() -> dict[str, Kind]:
-    return {kind.name: kind for kind in discover("arena.kinds", "KIND").values()}
+    return {kind.name: kind for kind in discover("arena.targets", "KIND").values()}
 
 
 def load_plan(start: Path | None = None) -> "Plan":

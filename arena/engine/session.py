@@ -18,10 +18,10 @@ from arena.engine.plan import Plan, open_records
 from arena.engine.ratchet import Accepted, Ratchet
 from arena.engine.reads import changed_meanwhile, joined
 from arena.engine.state import History, write_log
+from arena.engine.stores.folder import FolderStore
+from arena.engine.stores.records import Record, Records
 from arena.errors import describe
 from arena.result import BlockStatus, Code, Finding, Result, Severity, Status, failed, worst
-from arena.stores.folder import FolderStore
-from arena.stores.records import Record, Records
 
 # Seconds that an interrupted run waits for its nodes, whose processes have been killed, to return.
 _WIND_DOWN = 5

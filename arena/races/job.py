@@ -13,9 +13,9 @@ from arena import process
 from arena.lend import CannotLend, Loan, lent_server
 from arena.process import Keeper, scrubbed
 from arena.races.model import Budget, Defect, LaneError, Step, TimedOut, Touched, is_own
-from arena.services.tmux.client import NoServer, TmuxError
-from arena.services.tmux.server import default_socket
-from arena.services.tmux.witness import read_log
+from arena.run.services.tmux.client import NoServer, TmuxError
+from arena.run.services.tmux.server import default_socket
+from arena.run.services.tmux.witness import read_log
 
 
 @attrs.frozen(kw_only=True)

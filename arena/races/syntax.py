@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from arena.observe import outline
 from arena.races.model import Function, Source
+from arena.run.tracing import outline
 
 if TYPE_CHECKING:
     from tree_sitter import Node

@@ -6,9 +6,9 @@ import textwrap
 import pytest
 
 from arena.blocks.model import Settings, Snippet
-from arena.blocks.page import Page, run_page
-from arena.services import Example
-from arena.services.lend import lend
+from arena.run.lend import lend
+from arena.run.page.runner import Page, run_page
+from arena.run.services import Example
 from tests.toolchains import need, need_isolation
 
 
@@ -285,10 +285,10 @@ def test_a_traceback_that_a_block_went_on_past_is_a_warning(run, code, warnings)
     ],
 )
 def test_the_page_goes_on_after_a_block_that_hangs_floods_or_dies(run, monkeypatch, make, hang, check):
-    monkeypatch.setattr("arena.blocks.interpreter._GRACE", 0.2)
+    monkeypatch.setattr("arena.run.page.interpreter._GRACE", 0.2)
     # Only the first block gets a short deadline, so that a slow machine cannot fail the second.
     deadlines = iter([120, 0.3 if "print" not in hang and "exit" not in hang else 120])
-    monkeypatch.setattr("arena.blocks.session.scaled", lambda _: next(deadlines, 120))
+    monkeypatch.setattr("arena.run.page.session.scaled", lambda _: next(deadlines, 120))
     preamble = {"python": "x=1", "shell": "x=1", "javascript": "let x=1"}
     _, outcomes = run(
         make(hang, fails="exit" not in hang), make(check), preamble=preamble, programs=("sleep",)

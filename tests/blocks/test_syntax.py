@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from arena.blocks.model import Snippet
-from arena.blocks.planning import check_syntax
+from arena.run.page.planning import check_syntax
 from tests.toolchains import need
 
 # For each language: what is sound, what cannot be judged, and what is wrong (by its line, from 0).

@@ -8,7 +8,7 @@ import pytest
 from arena.conform import cases_of, run_suite
 from arena.conform.kit import Limits, Program, Verdict, run_cases
 from arena.result import Code, Status
-from arena.services.sockets import ClosedDoor
+from arena.run.services.sockets import ClosedDoor
 from tests.conform.harnesses import ARENA
 from tests.toolchains import need, tmux_version
 

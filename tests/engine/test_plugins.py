@@ -71,8 +71,8 @@ class Extended(Site):
 def site(tmp_path):
     package = shutil.copytree(REPOSITORY / "arena", tmp_path / "copy/arena")
     for path, text in {
-        "kinds/spelling": SPELLING,
-        "services/ledger": LEDGER,
+        "targets/spelling": SPELLING,
+        "run/services/ledger": LEDGER,
         "pages/dialects/org": ORG,
     }.items():
         (package / f"{path}.py").write_text(text)

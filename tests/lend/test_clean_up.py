@@ -8,10 +8,10 @@ import sys
 import pytest
 
 from arena.process import Keeper, process_tree
-from arena.services.lease import Root
-from arena.services.tmux.client import ask
-from arena.services.tmux.server import start
-from arena.services.tmux.witness import read_log
+from arena.run.services.lease import Root
+from arena.run.services.tmux.client import ask
+from arena.run.services.tmux.server import start
+from arena.run.services.tmux.witness import read_log
 from tests.process.watching import alive, eventually
 from tests.toolchains import need
 

@@ -17,8 +17,8 @@ from arena.config.model import Expectation
 from arena.lend import lend, lent_server
 from arena.process import run
 from arena.result import Code, Status
-from arena.services.tmux.client import ask
-from arena.services.tmux.server import LONGEST_PATH
+from arena.run.services.tmux.client import ask
+from arena.run.services.tmux.server import LONGEST_PATH
 from tests.lend.cases import CASES, adapter, witnessed
 from tests.toolchains import need, tmux_version
 
@@ -266,5 +266,5 @@ def test_an_unsound_example_is_refused(settings, says):
 
 
 def test_finding_tmux_does_not_import_libtmux():
-    code = "import sys, arena.services.tmux, arena.cli.lend; sys.exit('libtmux' in sys.modules)"
+    code = "import sys, arena.run.services.tmux, arena.cli.lend; sys.exit('libtmux' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -7,7 +7,7 @@ from pathlib import Path
 from arena.config.model import declared_keys
 from arena.lend import Example, lend
 from arena.result import Code
-from arena.services.tmux import Expect
+from arena.run.services.tmux import Expect
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from arena.result import Code
-from arena.services.lend import summarise
-from arena.services.tmux.evidence import MARKER, RECORD_LIMIT, Live, judge_evidence
+from arena.run.lend import summarise
+from arena.run.services.tmux.evidence import MARKER, RECORD_LIMIT, Live, judge_evidence
 
 LIVE = Live("go-x", "c" * 64, 42, "/s")
 GOOD = {"schema": 1, "artifact": "go-x", "server_pid": 42, "socket_path": "/s", "challenge": "c" * 64}

@@ -5,8 +5,8 @@ import pytest
 from arena.config.model import Expectation as Expect
 from arena.lend import lend
 from arena.result import Code
-from arena.services.tmux.client import Pane
-from arena.services.tmux.expectations import Scene, Wait, unmet
+from arena.run.services.tmux.client import Pane
+from arena.run.services.tmux.expectations import Scene, Wait, unmet
 from tests.lend.cases import adapter, witnessed
 
 

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from arena.lend import lend, lent_server
-from arena.observe.scope import Scope, watched_lend
 from arena.result import Code, Status
+from arena.run.tracing.scope import Scope, watched_lend
 from tests.lend.cases import CASES, adapter, witnessed
 from tests.toolchains import need
 

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pytest
 
-import arena.services
+import arena.run.services
 from arena import plugins
 from arena.adopt.reference import reference
 from arena.config.parse import parse_build
 from arena.config.schema import build_schema
 from arena.lend import Example, Expectation, Fault, lend
 from arena.result import Code, Status
-from arena.services.lease import Observer, Run
-from arena.services.lend import Runner
+from arena.run.lend import Runner
+from arena.run.services.lease import Observer, Run
 
 # Its "server" is a file that the example appends to.
 LEDGER = """
@@ -22,8 +22,8 @@ import contextlib, shutil
 import attrs
 from arena.config.model import key
 from arena.result import Code
-from arena.services import Service, Tool
-from arena.services.lease import Control, Evidence, Fault, Lease
+from arena.run.services import Service, Tool
+from arena.run.services.lease import Control, Evidence, Fault, Lease
 
 @attrs.frozen(kw_only=True)
 class Keys:
@@ -63,11 +63,11 @@ WRITE = 'echo a >>"$LEDGER"'
 @pytest.fixture
 def ledger(tmp_path, monkeypatch):
     (tmp_path / "ledger.py").write_text(LEDGER)
-    monkeypatch.setattr(arena.services, "__path__", [*arena.services.__path__, str(tmp_path)])
+    monkeypatch.setattr(arena.run.services, "__path__", [*arena.run.services.__path__, str(tmp_path)])
     plugins.forget()
     yield
     plugins.forget()
-    del sys.modules["arena.services.ledger"]
+    del sys.modules["arena.run.services.ledger"]
 
 
 def script(text, service, **settings):

@@ -8,7 +8,7 @@ import pytest
 from arena.config.model import Expectation
 from arena.lend import lend
 from arena.result import Code
-from arena.services.tmux import inspection
+from arena.run.services.tmux import inspection
 from tests.lend.cases import witnessed
 
 pytestmark = pytest.mark.usefixtures("old_and_new_tmux")

@@ -7,7 +7,7 @@ import textwrap
 
 import pytest
 
-from arena.observe.watcher import Watcher
+from arena.run.tracing.watcher import Watcher
 from tests.toolchains import missing
 
 

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from arena.observe.lines.python import remove_old_bytecode
-from arena.observe.watcher import unwatched_variables
+from arena.languages.python.probe import remove_old_bytecode
+from arena.run.tracing.watcher import unwatched_variables
 from tests.toolchains import need
 
 PYTHON = '''

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from arena.observe.reads import why_untraceable
+from arena.run.tracing.reads import why_untraceable
 from tests.toolchains import need
 
 

@@ -12,8 +12,8 @@ import sys
 import pytest
 
 from arena.cli import main
+from arena.engine.stores import records
 from arena.result import Code
-from arena.stores import records
 from tests.released.transcripts import HERE, RECORDED, TRANSCRIPTS, make_project, play
 
 # Their values depend on the machine, the clock or the arena's wording, so only their types are promised.

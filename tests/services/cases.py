@@ -8,8 +8,8 @@ import attrs
 
 from arena.config.model import ServiceSpec
 from arena.result import Code
-from arena.services import Example, named, tcp
-from arena.services.lend import save_template
+from arena.run.lend import save_template
+from arena.run.services import Example, named, tcp
 from tests.toolchains import missing, need
 
 WEB_SERVER = str(Path(__file__).with_name("web_server.py"))

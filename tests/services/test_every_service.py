@@ -15,8 +15,8 @@ import pytest
 from arena.config.model import Expectation, ServiceSpec
 from arena.process import IsolationRefused, Keeper
 from arena.result import Code, Status
-from arena.services import Example
-from arena.services.lend import Runner, lend, mistakes
+from arena.run.lend import Runner, lend, mistakes
+from arena.run.services import Example
 from tests.services.cases import CASES, CLIENTS, case, get, script, service, web
 from tests.toolchains import need
 
@@ -196,7 +196,7 @@ def test_a_server_that_does_not_start_is_an_error_with_its_log(text, deadline, s
 
 def test_a_missing_server_is_not_run_and_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr("arena.services.tcp._USUAL_PLACES", ())
+    monkeypatch.setattr("arena.run.services.tcp._USUAL_PLACES", ())
     for name in ("postgres", "redis", "valkey"):
         result = lend(script("true", name))
         assert (result.status, result.code) == (Status.NOT_RUN, Code.MISSING_TOOL)

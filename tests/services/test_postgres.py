@@ -6,8 +6,8 @@ import pytest
 from arena.config.model import Expectation, ServiceSpec
 from arena.process import Keeper
 from arena.result import Code
-from arena.services import CannotLend, Example, tcp
-from arena.services.lend import lend, save_template
+from arena.run.lend import lend, save_template
+from arena.run.services import CannotLend, Example, tcp
 from tests.services.cases import script
 from tests.toolchains import need
 

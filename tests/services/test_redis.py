@@ -5,9 +5,9 @@ import pytest
 
 from arena.config.model import Expectation, ServiceSpec
 from arena.result import Code
-from arena.services import Example
-from arena.services.lend import lend, save_template
-from arena.services.tcp.redis import ErrorReply, read_value
+from arena.run.lend import lend, save_template
+from arena.run.services import Example
+from arena.run.services.tcp.redis import ErrorReply, read_value
 from tests.services.cases import script
 
 OFFERS = ["HELLO 3", "CLIENT MAINT_NOTIFICATIONS ON", "CLIENT SETINFO LIB-NAME ioredis", "SELECT 1", "info"]

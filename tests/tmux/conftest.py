@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from arena.process import Keeper
-from arena.services.lease import Root
-from arena.services.tmux.server import start
+from arena.run.services.lease import Root
+from arena.run.services.tmux.server import start
 from tests.toolchains import tmux_version
 
 

@@ -3,9 +3,9 @@
 import libtmux
 import pytest
 
-from arena.services.lease import Root
-from arena.services.tmux.client import ask, list_panes
-from arena.services.tmux.server import start
+from arena.run.services.lease import Root
+from arena.run.services.tmux.client import ask, list_panes
+from arena.run.services.tmux.server import start
 from arena.tmux import NoServer, TmuxError, current_command, current_path, exists, find, kill
 from tests.process.watching import eventually
 

@@ -1,9 +1,9 @@
 from arena.process import run
-from arena.services.sockets import ClosedDoor
-from arena.services.tmux import witness
-from arena.services.tmux.client import PANE_FORMAT, ask, survey
-from arena.services.tmux.server import listener_pid, stray_servers
-from arena.services.tmux.witness import START_LOG, Refusal, parse_log, read_log
+from arena.run.services.sockets import ClosedDoor
+from arena.run.services.tmux import witness
+from arena.run.services.tmux.client import PANE_FORMAT, ask, survey
+from arena.run.services.tmux.server import listener_pid, stray_servers
+from arena.run.services.tmux.witness import START_LOG, Refusal, parse_log, read_log
 
 
 def client(server, socket, *arguments):

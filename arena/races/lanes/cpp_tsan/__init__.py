@@ -6,13 +6,14 @@ from pathlib import Path
 
 import attrs
 
-from arena.observe.lines import Unobservable, c
+from arena.languages.c import probe as c
 from arena.races import find_program, tsan
 from arena.races.job import Job
 from arena.races.lanes import Lane, Unasked
 from arena.races.lanes.cpp_tsan import build, syntax
 from arena.races.model import Budget, Execution, LaneError, Plan, Source, Step, entered_at
 from arena.races.stress import stress
+from arena.run.tracing.lines import Unobservable
 
 
 def parse(job: Job) -> Mapping[Path, Source]:

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from arena.observe.lines.c import COMPILERS, is_clang
+from arena.languages.c.probe import COMPILERS, is_clang
 from arena.races import find_program
 from arena.races.job import Job
 from arena.races.lanes.cpp_tsan import syntax

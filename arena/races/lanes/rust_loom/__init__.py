@@ -9,7 +9,7 @@ from pathlib import Path
 
 import attrs
 
-from arena.observe.lines import Unobservable, Watch, rust
+from arena.languages.rust import probe as rust
 from arena.races import syntax
 from arena.races.job import Job
 from arena.races.lanes import Lane, Unasked
@@ -27,6 +27,7 @@ from arena.races.model import (
 )
 from arena.races.stress import frame_at, stress
 from arena.races.touched import files_below
+from arena.run.tracing.lines import Unobservable, Watch
 
 # Cargo runs this for the workspace's own crates. Unoptimised, their IR shows each call with its real type.
 _WRAPPER = """#!/bin/sh

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import attrs
 
-from arena.observe.lines import Watch, node
+from arena.languages.javascript import probe as node
 from arena.process import scaled
 from arena.races import find_program, syntax
 from arena.races.job import Job
@@ -17,6 +17,7 @@ from arena.races.lanes import Lane
 from arena.races.model import Access, Budget, Execution, LaneError, Plan, Source, Step
 from arena.races.stress import frame_at, read_journals, stress
 from arena.races.touched import files_below
+from arena.run.tracing.lines import Watch
 
 _COMPILED = {".ts": ".js", ".tsx": ".js", ".mts": ".mjs", ".cts": ".cjs"}
 _FUNCTIONS = r"(generator_|arrow_)?function(_declaration|_expression)?|method_definition"

@@ -1,0 +1,96 @@
+"""The store that is a folder, with one file for each record. Many machines may share it."""
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from arena.disk import write_atomically
+from arena.engine.stores import record_path
+
+SIZE_LIMIT = 16 * 2**20
+_RECORD = re.compile(r"[0-9a-f]{64}\.json")
+_PARTIAL = re.compile(r"\.[0-9a-f]{16}\.partial")
+_HOUR = 3600
+
+
+class Pruned(NamedTuple):
+    removed: int
+    kept: int
+    kept_bytes: int
+
+
+class FolderStore:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.secrets: Mapping[str, str] = {}
+        self._used: list[str] = []
+
+    def __str__(self) -> str:
+        return str(self.folder)
+
+    def path(self, key: str) -> str:
+        return f"{self.folder}/{record_path(key)}"
+
+    def get_many(self, keys: Collection[str]) -> dict[str, bytes]:
+        found = {}
+        for key in keys:
+            try:
+                # Non-blocking, so that a FIFO in a record's place cannot hang the run.
+                descriptor = os.open(path := self.path(key), os.O_RDONLY | os.O_NONBLOCK)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            try:
+                stat = os.fstat(descriptor)
+                found[key] = os.read(descriptor, min(stat.st_size, SIZE_LIMIT))
+            except IsADirectoryError:
+                found[key] = b""
+            finally:
+                os.close(descriptor)
+            if time.time() - stat.st_mtime > _HOUR:
+                self._used.append(path)
+        return found
+
+    def put(self, key: str, record: bytes) -> None:
+        write_atomically(Path(self.path(key)), record)
+
+    def delete(self, key: str) -> None:
+        try:
+            os.unlink(self.path(key))
+        except OSError:
+            # A read-only file system refuses even where there is nothing to remove.
+            if os.path.lexists(self.path(key)):
+                raise
+
+    def mark_used(self) -> None:
+        """Date the records that were read, so that `prune` keeps them longest."""
+        while self._used:
+            with contextlib.suppress(OSError):
+                os.utime(self._used.pop())
+
+    def prune(self, *, max_bytes: float, max_age: float) -> Pruned:
+        """Remove records, least recently used first. A file that is not ours is never touched."""
+        now = time.time()
+        for used, _, path in self._files(_PARTIAL):
+            if now - used > _HOUR:
+                path.unlink(missing_ok=True)
+        removed = kept = kept_bytes = 0
+        for used, size, path in sorted(self._files(_RECORD), reverse=True):
+            if removed or kept_bytes + size > max_bytes or now - used > max_age:
+                path.unlink(missing_ok=True)
+                removed += 1
+            else:
+                kept, kept_bytes = kept + 1, kept_bytes + size
+        return Pruned(removed, kept, kept_bytes)
+
+    def _files(self, name: re.Pattern[str]) -> list[tuple[float, int, Path]]:
+        found = []
+        for path in self.folder.glob("v1/??/*"):
+            with contextlib.suppress(FileNotFoundError):
+                if name.fullmatch(path.name) and path.is_file():
+                    stat = path.stat()
+                    found.append((stat.st_mtime, stat.st_size, path))
+        return found

@@ -1,0 +1,1 @@
+"""This package has one folder for each language, which the arena finds by itself."""

@@ -1,0 +1,220 @@
+"""C and C++: stand-ins for the compilers add gcc's or clang's own coverage to any build system's commands."""
+
+import os
+import re
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from arena.run.tracing.lcov import Counts, llvm_report, llvm_variables, parse
+from arena.run.tracing.lines import (
+    Env,
+    Lines,
+    Probe,
+    Ran,
+    Unobservable,
+    Watch,
+    after_exceptions,
+    after_exits,
+    by_counts,
+    calls,
+    lines_of,
+    quoted,
+)
+from arena.run.tracing.outline import Grammar, Outline, Role, is_constant, name, outline
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+COMPILERS = ("g++", "gcc", "clang++", "clang", "c++", "cc")
+
+# An instrumented object would break the user's own link, so none is left outside the arena's folder. A link
+# always gets the runtime, since an earlier build may have left such an object there.
+_STAND_IN = """output=$PWD/ links=1
+for word; do
+    [ "$previous" != -o ] || case $word in /*) output=$word ;; *) output=$PWD/$word ;; esac
+    case $word in
+        -E | -M | -MM | -S | -fsyntax-only | --version | -dump* | -print-*) exec {compiler} "$@" ;;
+        -c) links= ;;
+    esac
+    previous=$word
+done
+[ "$*" != -v ] || exec {compiler} -v
+if [ -d "$GCOV_PREFIX" ]; then
+    case $output in
+        {products}/*) exec {compiler} "$@" {flags} ;;
+        *) [ -z "$links" ] || exec {compiler} "$@" {flags} {elsewhere} ;;
+    esac
+fi
+exec {compiler} "$@" ${{links:+{runtime}}}"""
+_GCC = {
+    # The optimisation level stays, since a fault may depend on it. Without inlining each function has lines.
+    # ThreadSanitizer would report a race on counters that are not atomic.
+    "flags": "--coverage -fprofile-abs-path -fno-inline -fprofile-update=prefer-atomic",
+    "elsewhere": '-dumpdir "$GCOV_PREFIX/$$-"',
+    "runtime": "--coverage",
+}
+_CLANG = {
+    "flags": "-fprofile-instr-generate=/dev/null -fcoverage-mapping",
+    "elsewhere": "",
+    "runtime": "-fprofile-instr-generate=/dev/null",
+}
+_LISTED = re.compile(r"^ *(?:-: +0:Source:(?P<source>.+)|(?:(?P<count>\d+)\*?|#+|=+): *(?P<line>\d+):)", re.M)
+# clang writes the files of these versions of GCC, in a way that only its own reader takes.
+_CLANG_VERSIONS = (b"402*", b"408*", b"B11*")
+_EXITS = r"(std::)?(exit|_exit|_Exit|quick_exit|abort)\s*\("
+_JUMPS = r"(return|throw|break|continue|goto)\b"
+
+
+def _role(node: "Node", parent: "Node", in_function: bool) -> Role | None:
+    if node.type in ("function_definition", "lambda_expression"):
+        return Role.FUNCTION
+    if node.type in ("compound_statement", "case_statement", "labeled_statement"):
+        return Role.BLOCK
+    if not in_function or node.type in ("try_statement", "do_statement") or node.child_count < 2:
+        return None
+    if node.type == "declaration":
+        return (
+            None if parent.type in ("for_statement", "init_statement", "condition_clause") else Role.STATEMENT
+        )
+    return Role.STATEMENT if node.type.endswith("_statement") or node.type == "for_range_loop" else None
+
+
+def _outline(file: Path) -> Outline:
+    return outline(Grammar(language="c" if file.suffix == ".c" else "cpp", role=_role), file.read_bytes())
+
+
+def is_clang(compiler: list[str]) -> bool:
+    return any("clang" in os.path.basename(word) for word in (*compiler, os.path.realpath(compiler[0])))
+
+
+def _arm(watch: Watch) -> Env:
+    compilers = {name: [path] for name in COMPILERS if (path := watch.which(name))}
+    chosen = {}
+    for variable in ("CC", "CXX"):
+        program, *options = shlex.split(watch.env.get(variable, "")) or [""]
+        if program and (path := watch.which(program)):
+            chosen[variable] = f"{variable.lower()}-of-the-environment"
+            compilers[chosen[variable]] = [path, *options]
+    products = quoted(watch.products)
+    folder = watch.stand_ins(
+        {
+            name: _STAND_IN.format(
+                compiler=quoted(*argv), products=products, **_CLANG if is_clang(argv) else _GCC
+            )
+            for name, argv in compilers.items()
+        }
+    )
+    return {
+        **llvm_variables(watch),
+        **chosen,
+        "PATH": str(folder),
+        # ccache looks along PATH for the real compiler, and would find a stand-in again.
+        "CCACHE_PATH": watch.env.get("PATH", os.defpath),
+        "GCOV_PREFIX": str(watch.folder),
+    }
+
+
+def gcov_counts(
+    counters: Path, cwd: Path, call: Callable[..., str], which: Callable[..., str | None]
+) -> Counts:
+    """The counts that programs left below `counters`, their GCOV_PREFIX. The functions are as `Watch`'s."""
+    counts: Counts = defaultdict(Counter)
+    for data in sorted(counters.rglob("*.gcda")):
+        # The compiler left the notes where the counters would have gone without the prefix.
+        notes = Path("/", data.relative_to(counters)).with_suffix(".gcno")
+        if not notes.is_file():
+            continue
+        data.with_suffix(".gcno").symlink_to(notes)
+        file = None
+        for found in _LISTED.finditer(call(*_reader(notes, which), "--stdout", str(data))):
+            if found["source"]:
+                file = _find(found["source"], (cwd, *notes.parents))
+            elif file:
+                counts[file][int(found["line"])] += int(found["count"] or 0)
+    return dict(counts)
+
+
+def _reader(notes: Path, which: Callable[..., str | None]) -> tuple[str, ...]:
+    """gcov reads only the files of its own version, which the notes state after their magic number."""
+    with notes.open("rb") as file:
+        header = file.read(8)
+    version = header[4:] if header.startswith(b"gcno") else header[:3:-1]
+    if version in _CLANG_VERSIONS and (llvm := which("llvm-cov")):
+        return llvm, "gcov"
+    major = (version[0] - ord("A")) * 10 + version[1] - ord("0") if len(version) == 4 else 0
+    if version not in _CLANG_VERSIONS[:2] and (gcov := which(f"gcov-{major}", "gcov")):
+        return (gcov,)
+    wanted = "llvm-cov" if version in _CLANG_VERSIONS else "gcov"
+    raise Unobservable(f"not found on PATH: {wanted}", [wanted])
+
+
+def _find(source: str, folders: Iterable[Path]) -> Path | None:
+    """A source may be named as on the compiler's command line, from a folder that is not recorded."""
+    paths = (os.path.join(folder, source) for folder in folders)
+    return next((Path(path).resolve() for path in paths if os.path.isfile(path)), None)
+
+
+def _read(watch: Watch) -> dict[Path, Lines]:
+    counts = gcov_counts(watch.folder, watch.cwd, watch.call, watch.which)
+    lines = {file: _by_gcc(_outline(file), counts[file]) for file in counts.keys() & watch.files}
+    if any(watch.folder.glob("*.profraw")) and len(lines) < len(watch.files):
+        profdata, cov = watch.which("llvm-profdata"), watch.which("llvm-cov")
+        if not profdata or not cov:
+            raise Unobservable("not found on PATH: llvm-profdata and llvm-cov", ["llvm-cov"])
+        counts, functions = parse(llvm_report(watch, profdata, cov), watch.cwd)
+        for file in counts.keys() & watch.files:
+            lines[file] = _by_clang(_outline(file), counts[file], functions[file])
+    return lines
+
+
+def _by_gcc(found: Outline, counts: Counter[int]) -> Lines:
+    """gcc lists nothing of a function that is never used, nor of one whose calls it optimised away."""
+    ran = by_counts(found, counts)
+    functions = {each.function for each in found.statements if each.function}
+    idle = {each for each in functions if not any(counts[line] for line in _span(each))}
+    reached = (each for each in ran if each.function not in idle and ran[each] is not False)
+    called = set().union(*map(calls, reached))
+    for each in found.statements:
+        if ran[each] is None and each.function in idle and name(each.function) not in called:
+            ran[each] = False
+    return _lines(found, ran)
+
+
+def _by_clang(found: Outline, counts: Counter[int], functions: set[int]) -> Lines:
+    """A function that is never used is not listed, and a lambda's lines then get the count around them."""
+    ran = by_counts(found, counts)
+    for each in found.statements:
+        if each.function and functions.isdisjoint(_span(each.function)):
+            ran[each] = False
+    return _lines(found, after_exceptions(found.statements, ran))
+
+
+def _span(function: "Node") -> range:
+    return range(function.start_point[0] + 1, function.end_point[0] + 2)
+
+
+def _lines(found: Outline, ran: Ran) -> Lines:
+    for each in reversed(found.statements):
+        # Many declarations compile to nothing.
+        if each.previous and each.previous.node.type == "declaration" and ran[each.previous] is None:
+            ran[each.previous] = ran[each]
+        if not ran[each] and is_constant(each.function):
+            ran[each] = None
+    ran = after_exits(found.statements, ran, exits=_EXITS, jumps=_JUMPS)
+    # A jump to the next instruction compiles to nothing.
+    jumps = ("break_statement", "continue_statement")
+    owed = {each: state for each, state in ran.items() if state is not None or each.node.type not in jumps}
+    return lines_of(found, owed, "the compiler's counters cannot tell whether these lines ran")
+
+
+PROBE = Probe(
+    suffixes=(".c", ".cc", ".cpp", ".cxx", ".c++", ".h", ".hh", ".hpp", ".hxx"),
+    arm=_arm,
+    read=_read,
+    silence="no coverage of it was left: compile it into {{build}}, or with --coverage in a prepare step",
+    compiled=True,
+    idle={"GCOV_PREFIX": "/dev/null"},
+)

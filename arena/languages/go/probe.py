@@ -1,0 +1,108 @@
+"""Go: an overlay gives the compiler a copy of each file in which every statement first leaves a mark.
+
+Go's own coverage leaves out test files, counts whole blocks, and is lost in a panic.
+"""
+
+import json
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from arena.run.tracing.lines import Env, Lines, Probe, Unobservable, Watch, lines_of
+from arena.run.tracing.outline import Grammar, Outline, Role, outline, parse
+from arena.text import digest
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+# A mark is a folder: unlike a write, making one orders nothing for the race detector.
+_RECORDER = """
+var {id}seen [{count} + 1]bool
+var {id}folder, _ = {id}syscall.Getenv("ARENA_GO_MARKS")
+var _ = {id}mark({count}, "loaded")
+
+//go:norace
+func {id}mark(statement int, name string) bool {{
+	if !{id}seen[statement] && {id}folder != "" {{
+		{id}syscall.Mkdir({id}folder+"/{id}"+name, 0700)
+		{id}seen[statement] = true
+	}}
+	return true
+}}
+"""
+
+
+def _role(node: "Node", parent: "Node", in_function: bool) -> Role | None:
+    if node.type in ("function_declaration", "method_declaration", "func_literal"):
+        return Role.FUNCTION
+    if node.type == "block" or node.type.endswith("_case"):
+        return Role.BLOCK
+    if node.type in ("type_declaration", "const_declaration", "empty_statement"):
+        return Role.INERT
+    if parent.type == "labeled_statement":
+        # A mark between a label and its loop would part them.
+        return None if re.search("label|for|switch|select", node.type) else Role.STATEMENT
+    return Role.STATEMENT if parent.type == "statement_list" and node.type != "labeled_statement" else None
+
+
+_GRAMMAR = Grammar(language="go", role=_role)
+
+
+def _identifier(file: Path, source: bytes) -> str:
+    """Starts all that is added to a file. A program built from another text leaves other marks."""
+    return f"_arena{digest(repr((file, source)))[:12]}_"
+
+
+def _marked(file: Path, found: Outline) -> bytes:
+    """Every line keeps its number."""
+    prefix = _identifier(file, found.source)
+    top = parse("go", found.source).root_node
+    clause = next((node for node in top.children if node.type == "package_clause"), top)
+    insertions = [(clause.end_byte, f'; import {prefix}syscall "syscall"')]
+    for number, statement in enumerate(found.statements):
+        insertions.append((statement.node.start_byte, f'{prefix}mark({number}, "{number}"); '))
+    insertions.append((len(found.source), _RECORDER.format(id=prefix, count=len(found.statements))))
+    pieces, start = [], 0
+    for offset, inserted in insertions:
+        pieces += [found.source[start:offset], inserted.encode()]
+        start = offset
+    return b"".join(pieces)
+
+
+def _arm(watch: Watch) -> Env:
+    marks = {"ARENA_GO_MARKS": str(watch.folder)}
+    if not (go := watch.which("go")):
+        return marks
+    replaced = {}
+    for number, file in enumerate(watch.files):
+        copy = watch.folder / f"marked-{number}.go"
+        copy.write_bytes(_marked(file, outline(_GRAMMAR, file.read_bytes())))
+        replaced[str(file)] = str(copy)
+    overlay = watch.folder / "overlay.json"
+    overlay.write_text(json.dumps({"Replace": replaced}))
+    # The variable hides whatever `go env -w` has set.
+    flags = watch.env.get("GOFLAGS") or watch.call(go, "env", "GOFLAGS").strip()
+    if "-overlay" in flags:
+        raise Unobservable("GOFLAGS has an overlay already, and Go takes only one")
+    return {**marks, "GOFLAGS": f"{flags} '-overlay={overlay}'".strip()}
+
+
+def _read(watch: Watch) -> dict[Path, Lines]:
+    marks = {mark.name for mark in watch.folder.iterdir()}
+    lines = {}
+    for file in watch.files:
+        found = outline(_GRAMMAR, file.read_bytes())
+        prefix = _identifier(file, found.source)
+        if f"{prefix}loaded" in marks:
+            ran = {each: f"{prefix}{number}" in marks for number, each in enumerate(found.statements)}
+            lines[file] = lines_of(found, ran)
+    return lines
+
+
+PROBE = Probe(
+    suffixes=(".go",),
+    arm=_arm,
+    read=_read,
+    silence="it is in no program that the artifact's own build or run compiled",
+    compiled=True,
+)

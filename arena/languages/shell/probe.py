@@ -1,0 +1,160 @@
+"""bash and sh: bash's own `set -x`, sent to a log by the file that BASH_ENV names.
+
+Other shells cannot name the line that they run. Their scripts get a further run, where bash stands in.
+"""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from arena.run.tracing.lines import Env, Lines, Probe, Unobservable, Watch, interpreter, lines_of, quoted
+from arena.run.tracing.outline import Grammar, Role, Statement, outline, text
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+POSIX_SHELLS = ("sh", "dash", "ash")
+
+# PS4 is set here because bash ignores an inherited one when it runs as root.
+_HOOK = r"""
+{ [[ $- != *x* || ${ARENA_FURTHER_RUN-} ]] || return 0; } 2>/dev/null
+if [[ ${ARENA_AS_SH-} ]]; then
+    unset ARENA_AS_SH BASH_VERSION
+    set -o posix
+    shopt -s xpg_echo
+fi
+if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 401)); then
+    exec {BASH_XTRACEFD}>>"${BASH_SOURCE%/*}/bash-$$"
+    printf '+\037%s\037%s\037\0370\037\n' "$0" "$PWD" >&"$BASH_XTRACEFD"
+    PS4=$'+\037${BASH_SOURCE-}\037${PWD-}\037${BASH_LINENO[@]-}\037${LINENO}\037'
+    set -x
+fi
+"""
+_RECORD = re.compile(r"(\++)\x1f(.*?)\x1f(.*?)\x1f(.*?)\x1f(\d+)\x1f(.*)")
+_ENDS_TRACE = re.compile(r"set .*\+(\w*x|o xtrace)|set -$|((export|unset) )?(PS4|BASH_XTRACEFD)\b")
+_TRACES_ITSELF = re.compile(rb"\bset +-\w*x|\bxtrace\b")
+_COMMANDS = re.compile(r"(declaration_|unset_|test_)?command|variable_assignments?")
+
+
+def _role(node: "Node", parent: "Node", in_function: bool) -> Role | None:
+    if node.type == "function_definition":
+        return Role.FUNCTION
+    if node.type in ("command_substitution", "process_substitution"):
+        return Role.INERT  # bash misnumbers the lines in one.
+    if parent.type == "c_style_for_statement" and node.type != "do_group":
+        return None
+    body = node.child_by_field_name("body") if node.type == "redirected_statement" else node
+    if (body and _COMMANDS.fullmatch(body.type)) or text(node.child(0) if node.child_count else None) == "((":
+        return Role.LEAF
+    if node.type in ("for_statement", "c_style_for_statement", "case_statement"):
+        return Role.STATEMENT
+    return Role.BLOCK if node.type in ("do_group", "case_item") else None
+
+
+_GRAMMAR = Grammar(language="bash", role=_role)
+
+
+def _arm(watch: Watch) -> Env:
+    if not watch.in_bash and any(_TRACES_ITSELF.search(file.read_bytes()) for file in watch.files):
+        return {}  # The hook would take its own trace from it.
+    theirs = watch.env.get("BASH_ENV")
+    hook = watch.folder / "hook.bash"
+    hook.write_text((f"[[ -r {quoted(theirs)} ]] && . {quoted(theirs)}" if theirs else "") + _HOOK)
+    if not watch.in_bash:
+        return {"BASH_ENV": str(hook)}
+    if not (bash := watch.which("bash")):
+        raise Unobservable("sh cannot be traced by line, and bash is not installed", ["bash"])
+    stand_ins = watch.stand_ins(dict.fromkeys(POSIX_SHELLS, f'ARENA_AS_SH=1 exec {quoted(bash)} "$@"'))
+    return {"BASH_ENV": str(hook), "PATH": str(stand_ins), "ARENA_FURTHER_RUN": "1"}
+
+
+def through_path(argv: Sequence[str], program: str) -> tuple[str, ...]:
+    """`argv`, such that a POSIX shell is looked for on PATH. `program` is where its first word leads."""
+    if os.path.basename(program) in POSIX_SHELLS:
+        return ("sh", *argv[1:])
+    if interpreter(program) in POSIX_SHELLS:
+        with open(program, "rb") as script:
+            options = [word for word in os.fsdecode(script.readline()).split() if re.fullmatch(r"-\w+", word)]
+        return ("sh", *(option for option in options if option != "-S"), program, *argv[1:])
+    return tuple(argv)
+
+
+class _Record(NamedTuple):
+    file: Path | None
+    line: int
+    """0 says only that the file was loaded."""
+    command: str
+    callers: str = ""
+    depth: int = 0
+    """Grows in a trap, an `eval` or a `$(…)`, where bash misnumbers the lines."""
+
+
+def _read(watch: Watch) -> dict[Path, Lines]:
+    # By file, line and a command's first word, whether it is certain that the command stands there.
+    hits: dict[Path, dict[int, dict[str, bool]]] = defaultdict(lambda: defaultdict(dict))
+    doubt = ""
+    for log in watch.folder.glob("bash-*"):
+        records = set()
+        for record in _records(log):
+            if _ENDS_TRACE.match(record.command):
+                doubt = f"the script ends bash's trace with `{record.command}`"
+            if record.file in watch.files:
+                records.add(record._replace(command=record.command.partition(" ")[0]))
+        shallowest: dict[tuple[Path, str], int] = {}
+        for file, line, word, callers, depth in sorted(records, key=lambda each: each.depth):
+            assert file
+            words = hits[file][line]
+            if line:
+                words[word] = shallowest.setdefault((file, callers), depth) == depth or words.get(word, False)
+    lines = {}
+    for file, words_by_line in hits.items():
+        found = outline(_GRAMMAR, file.read_bytes())
+        rows, has_aliases = found.source.split(b"\n"), b"alias " in found.source
+        ran = {each: _ran(each, rows, words_by_line, has_aliases) for each in found.statements}
+        lines[file] = lines_of(found, ran, "bash misnumbers the lines that run inside $(…), eval and traps")
+    return {file: each.doubted(doubt) if doubt else each for file, each in lines.items()}
+
+
+def _records(log: Path) -> Iterator[_Record]:
+    files: dict[str, Path | None] = {}
+    with log.open(errors="surrogateescape", newline="\n") as records:
+        for record in filter(None, map(_RECORD.match, records)):
+            pluses, source, cwd, callers, line, command = record.groups()
+            # A relative name means what it meant when the file was loaded, wherever the script is now.
+            if line == "0" or source not in files:
+                files[source] = Path(os.path.realpath(Path(cwd, source))) if source else None
+            yield _Record(files[source], int(line), command, callers, len(pluses))
+            if sourced := re.match(r"(?:\.|source) '?((?<=')[^']+|[^\s']+)", command):
+                files[sourced[1]] = Path(os.path.realpath(Path(cwd, sourced[1])))
+                yield _Record(files[sourced[1]], 0, "")
+
+
+def _ran(
+    statement: Statement, rows: list[bytes], hits: dict[int, dict[str, bool]], has_aliases: bool
+) -> bool | None:
+    """bash gives a command of several lines any one of them, or that of the word after it."""
+    last = statement.header_end
+    while last < len(rows) and rows[last - 1].endswith(b"\\"):
+        last += 1
+    start = text(statement.node)
+    name = re.match(r"(?!time |coproc |for )[\w./:-]+(?=\s|$)", start) if not has_aliases else None
+    variable = re.match(r"\w+", start) if statement.node.type == "variable_assignment" else None
+    seen = [
+        is_certain
+        for line in range(statement.first, last + 1)
+        for word, is_certain in hits[line].items()
+        if (word.startswith(variable[0]) if variable else not name or word == name[0])
+    ]
+    return any(seen) or (None if seen else False)
+
+
+PROBE = Probe(
+    suffixes=(".sh", ".bash"),
+    interpreters="|".join(("bash", *POSIX_SHELLS)),
+    arm=_arm,
+    read=_read,
+    silence="only bash can be traced by line, and it stands in for sh only where PATH is asked for sh",
+)

@@ -1,0 +1,18 @@
+"""`service = "none"`: no server, so no control. A pass proves only the exit status and `expect`."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
+
+from arena.run.services import Service
+
+if TYPE_CHECKING:
+    from arena.run.services.lease import Lease
+
+
+def _start(*_: object) -> "AbstractContextManager[Lease]":
+    from arena.run.services.lease import NoServer
+
+    return nullcontext(NoServer())
+
+
+SERVICE = Service(name="none", start=_start)

@@ -1,0 +1,110 @@
+"""Judge the evidence lines that an adapter prints."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import attrs
+
+from arena.decoding import JSON, Mismatch
+from arena.result import Code
+from arena.run.services.lease import Fault, quoted
+
+MARKER = "LIBTMUX_ARENA_EVIDENCE="
+RECORD_LIMIT = 16 * 2**10
+_LINE = re.compile(rb"^%s([^\n]*)" % MARKER.encode(), re.MULTILINE)
+
+
+@attrs.frozen
+class Live:
+    """What a record must say."""
+
+    artifact: str
+    challenge: str
+    server_pid: int
+    socket_path: str
+
+
+@attrs.frozen
+class Record(Live):
+    schema: int
+    source: str = ""
+
+
+def has_evidence(stdout: bytes) -> bool:
+    return _LINE.search(stdout) is not None
+
+
+def judge_evidence(stdout: bytes, live: Live, sources: Sequence[str] = ()) -> list[Fault]:
+    """Everything that is wrong with the records in `stdout`."""
+    if not has_evidence(stdout):
+        hint = " (the marker must start its line)" if MARKER.encode() in stdout else ""
+        return [Fault(Code.NO_EVIDENCE, f"printed no {MARKER[:-1]} line on stdout{hint}")]
+    faults: list[Fault] = []
+    named: Counter[str | None] = Counter()
+    for line, count in Counter(found[1].removesuffix(b"\r") for found in _LINE.finditer(stdout)).items():
+        try:
+            record = _parse(line, bool(sources))
+        except ValueError as error:
+            faults.append(Fault(Code.BAD_EVIDENCE, f"a record {error}"))
+        else:
+            faults += _wrong_fields(record, live)
+            named[record.source or None] += count
+    return faults + list(_wrong_sources(named, sources))
+
+
+def _parse(line: bytes, has_sources: bool) -> Record:
+    if len(line) > RECORD_LIMIT:
+        raise ValueError(f"has {len(line)} bytes, and {RECORD_LIMIT} are allowed")
+    try:
+        record = json.loads(line.decode(), object_pairs_hook=_unique_keys, parse_constant=_no_constant)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"is not JSON ({error}): {quoted(line.decode(errors='replace'), 60)}") from None
+    if isinstance(record, dict) and not has_sources:
+        # Some adapters always name a source. It counts only where the artifact declares sources.
+        record.pop("source", None)
+    try:
+        found: Record = JSON.decode(record, Record)
+    except Mismatch as error:
+        raise ValueError(f"does not fit the contract: {str(error).rstrip('.')}") from None
+    if found.schema != 1:
+        raise ValueError(f"has schema {found.schema}, not 1")
+    return found
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(table := dict(pairs)) < len(pairs):
+        raise ValueError("a key occurs twice")
+    return table
+
+
+def _no_constant(name: str) -> None:
+    raise ValueError(f"{name} is no value")
+
+
+def _wrong_fields(record: Record, live: Live) -> Iterator[Fault]:
+    if (artifact := record.artifact) != live.artifact:
+        yield Fault(Code.WRONG_ARTIFACT, f"a record names {quoted(artifact)}, not {quoted(live.artifact)}")
+    if record.challenge != live.challenge:
+        yield Fault(Code.WRONG_CHALLENGE, "a record's challenge is not the one that the server holds")
+    if (pid := record.server_pid) != live.server_pid:
+        yield Fault(Code.WRONG_PID, f"a record names server {str(pid)[:20]}, not {live.server_pid}")
+    if (path := record.socket_path) != live.socket_path:
+        yield Fault(Code.WRONG_SOCKET, f"a record names {quoted(path)}, not {quoted(live.socket_path)}")
+
+
+def _wrong_sources(named: Counter[str | None], sources: Sequence[str]) -> Iterator[Fault]:
+    for source, count in named.items():
+        if source is None and sources:
+            yield Fault(Code.UNNAMED_SOURCE, 'a record has no "source", though the artifact declares sources')
+            continue
+        if count > 1:
+            whose = "" if source is None else f" for {quoted(source)}"
+            hint = "" if sources else "; declare `sources` for one record each"
+            yield Fault(Code.DUPLICATE_EVIDENCE, f"printed {count} records{whose}, where one is due{hint}")
+        if source is not None and source not in sources:
+            yield Fault(Code.UNDECLARED_SOURCE, f"a record names {quoted(source)}, which is not in sources")
+    if missing := [source for source in sources if source not in named]:
+        yield Fault(Code.MISSING_SOURCE, f"no record for {', '.join(map(quoted, missing))}")

@@ -1,0 +1,170 @@
+"""A lent tmux server as the generic lend sees it: its evidence, and its control."""
+
+import contextlib
+import shlex
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import cast
+
+import attrs
+
+from arena.result import Code
+from arena.run.lend import running
+from arena.run.services import CannotLend, Example
+from arena.run.services.lease import Control, Evidence, Fault, Lease, Root, Run, parent_folder
+from arena.run.services.sockets import ClosedDoor
+from arena.run.services.tmux import Options, Proof
+from arena.run.services.tmux.client import TmuxError, ask, list_panes
+from arena.run.services.tmux.evidence import has_evidence
+from arena.run.services.tmux.inspection import inspect, witness_faults
+from arena.run.services.tmux.loan import LENT, WITHHELD, Loan, start_loan
+from arena.run.services.tmux.own import HOLD_STOP, HeldStop, OwnServers
+from arena.run.services.tmux.server import default_socket
+from arena.run.services.tmux.witness import read_log
+from arena.run.services.tmux.wrapper import DENIED, unread_configs
+from arena.run.trouble import untolerated
+from arena.text import plural
+
+
+class TmuxLease(Lease):
+    def __init__(self, example: Example, root: Root, cleanup: contextlib.ExitStack) -> None:
+        self._cleanup = cleanup
+        self._example = example
+        self._options = example.read(Options)
+        self._stop: HeldStop | None = None
+        self._own: OwnServers | None = None
+        self.loan, self.env = start_loan(example, root)
+
+    @contextlib.contextmanager
+    def watch(self, until: float) -> Iterator[None]:
+        options = self._options
+        with contextlib.ExitStack() as stack:
+            if options.witnessed and options.own_servers:
+                self._own = stack.enter_context(OwnServers(self.loan, self._example, until, self._cleanup))
+            if options.witnessed and options.stops_server:
+                try:
+                    ask(self.loan.server, HOLD_STOP)
+                except TmuxError as error:
+                    raise CannotLend(self.loan.silence(error).reason) from None
+                self._stop = stack.enter_context(HeldStop(self.loan, self._for_the_lent_server, until))
+            yield
+
+    def _for_the_lent_server(self) -> Example:
+        """Once the example has a server of its own, `expect` speaks of that."""
+        return attrs.evolve(self._example, expect=()) if self._own and self._own.loans else self._example
+
+    def check(self, run: Run, until: float) -> Evidence:
+        loan, options = self.loan, self._options
+        faults = [] if options.witnessed else loan.evidence_faults(run.stdout, options.sources)
+        servers = self._own.evidence() if self._own else []
+        if self._stop:
+            servers.append(self._stop.evidence())
+        else:
+            servers.append(inspect(loan, self._for_the_lent_server(), 0.0 if faults else until))
+        commands = tuple(command for each in servers for command in each.commands)
+        found = [fault for each in servers for fault in each.faults]
+        # Contact with any one server is enough.
+        reached = sum(fault.code is Code.NO_CONTACT for fault in found) < len(servers)
+        faults += [fault for fault in found if not (reached and fault.code is Code.NO_CONTACT)]
+        if options.witnessed:
+            contact = plural(len(commands), "command") + " witnessed"
+        else:
+            contact = plural(len(options.sources) or 1, "record")
+        panes = {name: text for each in servers for name, text in each.panes.items()}
+        findings = [finding for each in servers for finding in each.findings]
+        if not (self._own and self._own.loans):
+            findings += untolerated(unread_configs(loan.root), self._example.tolerates)
+        return Evidence([*faults, *self._strays()], commands, panes, contact, findings)
+
+    def _strays(self) -> list[Fault]:
+        options = self._options
+        strays = self.loan.stray_faults(self._own.loans if self._own else ())
+        # Outside a lend that would be the reader's own server.
+        default = tuple(str(default_socket(self.loan.root / folder)) for folder in (LENT, WITHHELD))
+        if options.own_servers and not options.witnessed:
+            return [fault for fault in strays if fault.reason.endswith(default)]
+        if options.own_servers:
+            advice = "; only a server that is started by the `tmux` on PATH can be witnessed"
+        else:
+            advice = "; if that is meant, set own_servers = true"
+        return [
+            Fault(each.code, each.reason + ("" if each.reason.endswith(default) else advice))
+            for each in strays
+        ]
+
+    def so_far(self) -> Evidence:
+        try:
+            panes = list_panes(self.loan.server)
+            log = read_log(self.loan.server, panes[0].session_id if panes else None)
+        except TmuxError:
+            return Evidence()  # `check` says what became of the server.
+        faults = witness_faults(log, (), self._example.tolerates)
+        return Evidence([fault for fault in faults if fault.code is Code.TMUX_ERROR], log.commands)
+
+    @contextlib.contextmanager
+    def withheld(self) -> Iterator[Control]:
+        """The lent server stays up, so an adapter that digs its socket out of the descriptor is caught."""
+        folder = self.loan.root / WITHHELD
+        env = {"TMUX_TMPDIR": str(folder)}
+        if not self._options.witnessed:
+            yield Control(env | {"LIBTMUX_SOCKET_PATH": ""}, self._lapses)
+            return
+        if self._own:
+            (self.loan.root / DENIED).touch()
+        with ClosedDoor(default_socket(folder)) as door:
+            yield Control(env, lambda run: self._lapses(run, door))
+
+    def _lapses(self, run: Run, door: ClosedDoor | None = None) -> Iterator[str]:
+        if door:
+            if door.replaced:
+                yield "put a server of its own on the socket"
+            door.close()
+            if self._own and not (door.attempts or (self.loan.root / DENIED).read_bytes()):
+                yield "never tried tmux"
+            elif not (self._own or door.attempts):
+                yield "never tried the socket"
+        elif has_evidence(run.stdout):
+            yield "printed evidence"
+        if self._strays():
+            yield "started a server"
+
+    def redact(self, text: str) -> str:
+        return text.replace(self.loan.challenge, "<challenge>")
+
+    def how_to_connect(self) -> str | None:
+        for loan in (*(self._own.loans if self._own else ()), self.loan):
+            with contextlib.suppress(TmuxError):
+                if not loan.socket_faults():
+                    command = "attach" if list_panes(loan.server) else "new-session"
+                    return shlex.join([loan.server.executable, "-S", str(loan.socket), command])
+        return None
+
+
+@contextlib.contextmanager
+def start(example: Example, root: Root) -> Iterator[TmuxLease]:
+    with contextlib.ExitStack() as cleanup:
+        lease = TmuxLease(example, root, cleanup)
+        if example.read(Options).witnessed and lease.loan.server.version < (3, 6):
+            cleanup.enter_context(lease.loan.server.collecting_exits())
+        yield lease
+
+
+@contextlib.contextmanager
+def lent_server(
+    name: str,
+    *,
+    proof: Proof = "adapter",
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    size: tuple[int, int] | None = None,
+    keep_home: bool = False,
+    prefix: str = "arena-",
+) -> Iterator[Loan]:
+    """Start a tmux server for the artifact `name`; afterwards nothing of it is left. Raises CannotLend.
+
+    `env` adds to the contract's environment. `prefix` starts the root's name.
+    """
+    options = {"proof": proof, "size": size, "keep_home": keep_home}
+    example = Example(name=name, cwd=cwd or parent_folder(), env=env or {}, options=options)
+    with running(example, prefix=prefix) as attempt:
+        yield cast(TmuxLease, attempt.leases["tmux"]).loan

@@ -1,0 +1,244 @@
+"""One lent tmux server: how it is set up, and the checks that any gate can make on it."""
+
+import contextlib
+import json
+import os
+import signal
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import attrs
+
+from arena.errors import describe
+from arena.process import Keeper
+from arena.result import Code
+from arena.run.services import CannotLend, Example
+from arena.run.services.lease import ELSEWHERE, Fault, Root
+from arena.run.services.tmux import ADAPTER_VARIABLES, TMUX, Options, witness
+from arena.run.services.tmux.client import NoServer, TmuxError, ask, unglobbed
+from arena.run.services.tmux.evidence import Live, judge_evidence
+from arena.run.services.tmux.server import (
+    LONGEST_PATH,
+    PrivateServer,
+    configure,
+    default_socket,
+    listener_pid,
+    start,
+    stray_servers,
+)
+from arena.run.services.tmux.typed import shell_files
+from arena.run.services.tmux.wrapper import write_wrapper
+
+HOLD_SESSION = "arena-hold"
+CHALLENGE_OPTION = "@libtmux_arena_challenge"
+# The folders of the root that are TMUX_TMPDIR in the real run and in the control.
+LENT, WITHHELD = "lent", "none"
+_CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
+# These would lead a shell past the private HOME to the user's own files.
+_SHELL_VARIABLES = ("ZDOTDIR", "HISTFILE", "BASH_ENV")
+_XDG_FOLDERS = {
+    "XDG_CONFIG_HOME": ".config",
+    "XDG_CACHE_HOME": ".cache",
+    "XDG_DATA_HOME": ".local/share",
+    "XDG_STATE_HOME": ".local/state",
+}
+
+
+@attrs.define
+class Loan:
+    """A running lent server."""
+
+    name: str
+    env: Mapping[str, str]
+    """All that an example gets. Start it under `keeper`."""
+    server: PrivateServer
+    root: Path
+    challenge: str = attrs.field(default="", repr=False)
+    own_socket: str = ""
+    """For a server that the example started in its place: the socket that it chose."""
+
+    @property
+    def keeper(self) -> Keeper:
+        return self.server.keeper
+
+    @property
+    def socket(self) -> Path:
+        return self.server.socket
+
+    @property
+    def pid(self) -> int:
+        return self.server.child.pid
+
+    def replace_challenge(self) -> None:
+        with _new_challenge(self) as command:
+            ask(self.server, command)
+
+    def evidence_faults(self, stdout: bytes, sources: Sequence[str] = ()) -> list[Fault]:
+        """What is wrong with the evidence lines in `stdout`; nothing, if they prove contact."""
+        return judge_evidence(stdout, Live(self.name, self.challenge, self.pid, str(self.socket)), sources)
+
+    def server_faults(self) -> list[Fault]:
+        """Nothing, if the lent server still answers on its socket and holds its challenge."""
+        try:
+            return self.socket_faults() or self.challenge_faults(
+                ask(self.server, ["show-options", "-gqv", CHALLENGE_OPTION])
+            )
+        except TmuxError as error:
+            return [self.silence(error)]
+
+    def stray_faults(self, witnessed: Sequence["Loan"] = ()) -> list[Fault]:
+        """One fault for each server that was started since the lend began, but for the `witnessed` ones."""
+        known = {self.pid: str(self.socket)} | {each.pid: each.own_socket for each in witnessed}
+        strays = stray_servers(self.keeper, known, (self.root / LENT, self.root / WITHHELD))
+        return [Fault(Code.STRAY_SERVER, f"another tmux server was started on {where}") for where in strays]
+
+    def socket_faults(self) -> list[Fault]:
+        listener = listener_pid(self.socket)
+        if listener is None:
+            return [self._stopped("the lent server no longer answers on its socket")]
+        if listener != self.pid:
+            return [Fault(Code.SERVER_REPLACED, f"process {listener} answers in place of server {self.pid}")]
+        return []
+
+    def challenge_faults(self, held: str) -> list[Fault]:
+        if held == self.challenge:
+            return []
+        return [Fault(Code.SERVER_REPLACED, "the server no longer holds the challenge that it was lent with")]
+
+    def silence(self, error: TmuxError) -> Fault:
+        """Why the server did not answer the supervisor."""
+        if isinstance(error, NoServer) or self.server.child.wait(0) is not None:
+            return self._stopped(f"the lent server is gone: {error}")
+        return Fault(Code.ERROR, f"the lent server could not be read: {error}")
+
+    def _stopped(self, reason: str) -> Fault:
+        # A dying server closes its socket a moment before its status is known.
+        number = -(self.server.child.wait(0.25) or 0)
+        if number in _CRASHES:
+            reason = f"tmux crashed with {signal.Signals(number).name}; another version may not"
+        return Fault(Code.SERVER_STOPPED, reason)
+
+
+def start_loan(example: Example, root: Root) -> tuple[Loan, dict[str, str | None]]:
+    """A server that is ready for `example`, and the variables that lead to it. Raises CannotLend."""
+    options, tmux = example.read(Options), TMUX.require()
+    socket = default_socket(root.path / LENT) if options.witnessed else root.path / "socket"
+    _require_usable(root.path, socket)
+    named_tmux = _named_tmux(tmux, root.path)
+    root.put_on_path(
+        "tmux", write_wrapper(named_tmux, root.path, options) if options.witnessed else named_tmux
+    )
+    for folder in (root.path / LENT, root.path / WITHHELD):
+        folder.mkdir(0o700)
+        default_socket(folder).parent.mkdir(0o700)
+    _write_private(config := root.path / "empty.conf", "")
+    home = _make_home(root.path / "home")
+    variables: dict[str, str | None] = {"TMUX_TMPDIR": str(root.path / LENT)}
+    # Panes see the example's `env`, as they would on a server that it had started.
+    temporary = dict.fromkeys(("TMPDIR", "XDG_RUNTIME_DIR"), str(root.path / "tmp"))
+    server_env = root.environment(example.env, home, variables, temporary)
+    if options.size:  # For the example alone: a split pane has another size.
+        variables |= {"COLUMNS": str(options.size[0]), "LINES": str(options.size[1])}
+    if not options.witnessed:
+        values = (str(root.path / "descriptor.json"), example.name, str(socket), named_tmux)
+        variables |= dict(zip(ADAPTER_VARIABLES, values, strict=True))
+    elif not options.keep_home:
+        variables |= home
+    try:
+        server = start(root, tmux, socket, config, cwd=example.cwd, env=server_env)
+        loan = Loan(example.name, root.environment(variables, example.env), server, root.path)
+        _set_up(loan, example.cwd, options)
+    except TmuxError as error:
+        root.keeper.sweep()  # Raises KeeperGone if an interrupt is what ended the server.
+        raise CannotLend(f"{tmux} did not start a server: {error}") from None
+    except OSError as error:
+        if error.filename != tmux:
+            raise
+        raise CannotLend(f"tmux did not start: {describe(error)}") from None
+    return loan, variables
+
+
+def _named_tmux(tmux: str, root: Path) -> str:
+    """tmux goes by the name that it is run under: in `-V`, which libtmux parses, and as a stray."""
+    if os.path.basename(tmux) == "tmux":
+        return tmux
+    (root / "real").mkdir()
+    os.symlink(tmux, link := str(root / "real" / "tmux"))
+    return link
+
+
+def _require_usable(root: Path, socket: Path) -> None:
+    if (length := len(os.fsencode(socket))) > LONGEST_PATH:
+        raise CannotLend(
+            f"{root.parent} is too long to hold a socket: its path would have {length} bytes, and"
+            f" {LONGEST_PATH} are allowed; set LIBTMUX_DOCS_ARENA_ROOT or TMPDIR to a shorter folder"
+        )
+    # tmux cuts $TMUX at a comma, so a client in a pane would find some other server.
+    if "," in str(root):
+        raise CannotLend(f'{root.parent}: tmux misreads a socket path with ","; {ELSEWHERE}')
+
+
+def _make_home(home: Path) -> dict[str, str | None]:
+    """Create a private HOME, and give the variables that lead to it."""
+    folders = {"HOME": home} | {name: home / path for name, path in _XDG_FOLDERS.items()}
+    for folder in folders.values():
+        folder.mkdir(0o700, parents=True)
+    for name, text in shell_files(home.parent).items():
+        _write_private(home / name, text)
+    paths = folders | {"ENV": home / ".shrc"}
+    return dict.fromkeys(_SHELL_VARIABLES) | {name: str(path) for name, path in paths.items()}
+
+
+def settings(options: Options) -> list[list[str]]:
+    """The first commands of every server that is judged."""
+    # The default is a login shell, which resets PATH and may then find another version of tmux.
+    commands = [*witness.START_LOG, ["set-option", "-g", "default-command", 'exec "$SHELL"']]
+    if size := options.size:
+        commands.append(["set-option", "-g", "default-size", f"{size[0]}x{size[1]}"])
+        # 3.2a sizes a new session after the client that asks, even one with no terminal.
+        commands.append(["if-shell", "-F", "#{m:3.2*,#{version}}", "set-option -gw window-size manual"])
+    return commands + (witness.WATCH_PANES if options.witnessed else [])
+
+
+def _set_up(loan: Loan, cwd: Path, options: Options) -> None:
+    env = loan.server.env
+    shell = env.get("SHELL", "")
+    if not (os.path.isabs(shell) and os.access(shell, os.X_OK)):
+        shell = "/bin/sh"
+    commands = settings(options)
+    if not options.witnessed:
+        # A pane takes its PATH from the client that made it, and ours does not lead with the link to tmux.
+        program = ["env", f"PATH={env['PATH']}", shell]
+        folder = str(cwd.absolute()).replace("#", "##")
+        commands.append(["new-session", "-d", "-s", HOLD_SESSION, "-c", folder, *program])
+        _write_descriptor(loan)
+    with _new_challenge(loan) as command:
+        configure(loan.server, *commands, command)
+
+
+def _write_descriptor(loan: Loan) -> None:
+    tmux = {
+        "executable": loan.env["LIBTMUX_TMUX_BIN"],
+        "socket": str(loan.socket),
+        "pid": loan.pid,
+        "hold_session": HOLD_SESSION,
+    }
+    descriptor = {"schema": 1, "artifact": {"name": loan.name}, "tmux": tmux}
+    _write_private(Path(loan.env["LIBTMUX_ARENA_DESCRIPTOR"]), json.dumps(descriptor) + "\n")
+
+
+@contextlib.contextmanager
+def _new_challenge(loan: Loan) -> Iterator[list[str]]:
+    """A command that sets a fresh challenge from a passing file, since anyone can read a command line."""
+    loan.challenge = os.urandom(32).hex()
+    script = loan.root / "challenge.conf"
+    _write_private(script, f"set-option -g {CHALLENGE_OPTION} {loan.challenge}\n")
+    try:
+        yield ["source-file", unglobbed(script)]
+    finally:
+        script.unlink(missing_ok=True)
+
+
+def _write_private(path: Path, text: str) -> None:
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(os.fsencode(text))

@@ -1,0 +1,213 @@
+"""Servers that a witnessed example stops itself (`stops_server`), or starts itself too (`own_servers`)."""
+
+import contextlib
+import os
+import shlex
+import signal
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Self
+
+import attrs
+
+from arena.process import KeeperGone, scaled
+from arena.result import Code
+from arena.run.services import Example
+from arena.run.services.lease import Evidence, Fault
+from arena.run.services.tmux import Options
+from arena.run.services.tmux.client import TmuxError, ask
+from arena.run.services.tmux.inspection import inspect
+from arena.run.services.tmux.loan import Loan, settings
+from arena.run.services.tmux.server import PATIENCE, PrivateServer
+from arena.run.services.tmux.wrapper import OWN_CONFIG
+
+_WATCHED = "arena-watched"
+_STOPPING, _INSPECTED = "arena-stopping", "arena-inspected"
+_ANNOUNCE, _WAIT = f"wait-for -S {_STOPPING}", f"wait-for {_INSPECTED}"
+# `kill-serve` is deliberate: tmux expands the prefix without entering this alias again.
+HOLD_STOP = ["set-option", "-s", "command-alias[900]", f"kill-server={_ANNOUNCE} ; {_WAIT} ; kill-serve"]
+
+
+class HeldStop:
+    """kill-server destroys the log, so the alias HOLD_STOP holds it back until the server is read."""
+
+    def __init__(self, loan: Loan, example: Callable[[], Example], until: float) -> None:
+        self._loan = loan
+        self._run_ended = False
+        self._pool = ThreadPoolExecutor(1)
+        self._inspection = self._pool.submit(self._inspect, example, until)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._inspection.done():
+            self._loan.keeper.stop()  # Frees the thread, after an error or an interrupt.
+        self._pool.shutdown()
+
+    def _inspect(self, example: Callable[[], Example], until: float) -> Evidence:
+        self._loan.server.await_signal(_STOPPING)
+        # An example that waits in kill-server must still be able to end within its deadline.
+        evidence = inspect(
+            self._loan, example(), until if self._run_ended else (time.monotonic() + until) / 2
+        )
+        self._signal(_INSPECTED)
+        return evidence
+
+    def _signal(self, channel: str) -> bool:
+        with contextlib.suppress(TmuxError):
+            if not self._loan.socket_faults():
+                ask(self._loan.server, ["wait-for", "-S", channel])
+                return True
+        return False
+
+    def evidence(self) -> Evidence:
+        """The server as it was just before kill-server, or else as it is now that the run has ended."""
+        self._run_ended = True
+        child = self._loan.server.child
+        if not self._inspection.done() and not self._signal(_STOPPING):
+            child.kill()
+        seen = self._inspection.result()
+        if _ANNOUNCE not in seen.commands:
+            # SIGKILL may be our own, sent to a server that was already on its way out.
+            crashed = child.wait(0) not in (None, 0, -signal.SIGKILL)
+            key = "own_servers" if self._loan.own_socket else "stops_server"
+            hint = "" if crashed else f'; {key} covers only "kill-server", spelt in full'
+            faults = [
+                Fault(fault.code, fault.reason + hint) if fault.code is Code.SERVER_STOPPED else fault
+                for fault in seen.faults
+            ]
+            return attrs.evolve(seen, faults=faults)
+        child.wait(scaled(PATIENCE))
+        after = [] if self._loan.own_socket else self._loan.socket_faults()
+        successors = [fault for fault in after if fault.code is Code.SERVER_REPLACED]
+        commands = ("kill-server" if each == _ANNOUNCE else each for each in seen.commands if each != _WAIT)
+        return attrs.evolve(seen, faults=[*seen.faults, *successors], commands=tuple(commands))
+
+
+class OwnServers:
+    """Watches each server that the example starts.
+
+    The wrapper gives such a server a configuration that sets it up as the lent one is. Its last command
+    reports the server on a FIFO, and keeps the example waiting until the server is watched.
+    """
+
+    def __init__(self, lent: Loan, example: Example, until: float, lease: contextlib.ExitStack) -> None:
+        """What must outlast the run, for `--keep`, is cleaned up with `lease`."""
+        self._lease = lease
+        self.loans: list[Loan] = []
+        self._lent, self._example, self._until = lent, example, until
+        self._stops: list[HeldStop] = []
+        self._lost: list[Fault] = []
+        self._cleanup = contextlib.ExitStack()
+        os.mkfifo(fifo := lent.root / "own-servers", 0o600)
+        # Open for writing too, so that it does not end between two reports.
+        self._reports = os.open(fifo, os.O_RDWR)
+        self._cleanup.callback(os.close, self._reports)
+        fifo_word, tmux_word = (
+            shlex.quote(str(each)).replace("#", "##") for each in (fifo, lent.server.executable)
+        )
+        report = (
+            f"printf '%s\\n' #{{pid}}:#{{q:socket_path}} >{fifo_word}"
+            f" && {tmux_word} -S #{{q:socket_path}} wait-for {_WATCHED} || true"
+        )
+        # A server that left with its last session would take its log with it.
+        stay = ["set-option", "-s", "exit-empty", "off"]
+        commands = [*settings(example.read(Options)), stay, HOLD_STOP, ["run-shell", report]]
+        (lent.root / OWN_CONFIG).write_bytes(
+            os.fsencode("".join(shlex.join(each) + "\n" for each in commands))
+        )
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop_listening()
+        self._cleanup.close()
+
+    def evidence(self) -> list[Evidence]:
+        """Each server's, once the run has ended."""
+        self._stop_listening()
+        found = [Evidence(self._lost)] if self._lost else []
+        for loan, stop in zip(self.loans, self._stops, strict=True):
+            seen, name = stop.evidence(), os.path.basename(loan.own_socket)
+            faults = [
+                Fault(each.code, each.reason.replace("the lent server", f"its server on {loan.own_socket}"))
+                for each in seen.faults
+            ]
+            panes = {f"{pane} on {name}": text for pane, text in seen.panes.items()}
+            found.append(attrs.evolve(seen, faults=faults, panes=panes))
+        return found
+
+    def _stop_listening(self) -> None:
+        if self._listener.is_alive():
+            os.write(self._reports, b"\n")
+            self._listener.join()
+
+    def _listen(self) -> None:
+        with open(self._reports, "rb", closefd=False) as lines, contextlib.suppress(KeeperGone):
+            while line := os.fsdecode(lines.readline()).removesuffix("\n"):
+                pid, _, socket = line.partition(":")
+                try:
+                    self._watch(int(pid), socket)
+                except (OSError, ValueError, TmuxError) as error:
+                    self._lost.append(Fault(Code.ERROR, f"its server on {socket} cannot be watched: {error}"))
+
+    def _watch(self, pid: int, socket: str) -> None:
+        lent = self._lent.server
+        server = PrivateServer(lent.keeper, _Orphan(pid), lent.executable, self._pin(pid, socket), lent.env)
+        server.version = lent.version
+        ask(server, ["wait-for", "-S", _WATCHED])
+        if server.version < (3, 6):
+            self._cleanup.enter_context(server.collecting_exits())
+        loan = Loan(self._lent.name, self._lent.env, server, self._lent.root, own_socket=socket)
+        # `expect` speaks of the first server.
+        example = attrs.evolve(self._example, expect=()) if self.loans else self._example
+        self._stops.append(self._cleanup.enter_context(HeldStop(loan, lambda: example, self._until)))
+        self.loans.append(loan)
+
+    def _pin(self, pid: int, socket: str) -> Path:
+        """A path to the server's socket that works from outside its isolation, and after it is removed."""
+        if not os.path.exists(f"/proc/{pid}/root"):
+            return self._example.cwd / socket
+        path = f"/proc/{pid}/root{socket}" if os.path.isabs(socket) else f"/proc/{pid}/cwd/{socket}"
+        pinned = os.open(path, os.O_PATH)
+        self._lease.callback(os.close, pinned)
+        self._lease.callback(_remove_socket, self._example.cwd / socket, pinned)
+        return Path(f"/proc/{os.getpid()}/fd/{pinned}")
+
+
+def _remove_socket(path: Path, pinned: int) -> None:
+    """tmux never removes its socket."""
+    with contextlib.suppress(OSError):
+        if os.path.samestat(path.lstat(), os.fstat(pinned)):
+            path.unlink()
+
+
+@attrs.define
+class _Orphan:
+    """A daemon that the keeper has adopted. Its exit status is not known, and counts as 0."""
+
+    pid: int
+    _ended: bool = False
+
+    def wait(self, timeout: float) -> int | None:
+        until = time.monotonic() + timeout
+        self.kill(0)
+        while not self._ended and time.monotonic() < until:
+            time.sleep(0.002)
+            self.kill(0)
+        return 0 if self._ended else None
+
+    def kill(self, number: int = signal.SIGKILL) -> None:
+        # Once it has been seen to end, the id may be another process's.
+        if not self._ended:
+            try:
+                os.kill(self.pid, number)
+            except OSError:
+                self._ended = True

@@ -1,0 +1,253 @@
+"""tmux servers as processes: start one of our own, never wait on it for ever, and find any others."""
+
+import contextlib
+import os
+import re
+import select
+import signal
+import socket as sockets
+import stat
+import struct
+import sys
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+import libtmux
+from libtmux.common import tmux_cmd
+
+from arena.process import Child, Keeper, KeeperGone, process_tree, run, scaled
+from arena.run.services.lease import Root
+from arena.run.services.tmux.client import NoServer, TmuxError, ask
+
+OLDEST = (3, 2)
+# How long a server may take to start, or to answer one client.
+PATIENCE = 20.0
+LONGEST_PATH = 107 if sys.platform == "linux" else 103
+_SOL_LOCAL, _LOCAL_PEERPID = 0, 2  # macOS
+_LISTENING = "00010000"  # the flags of a row of /proc/net/unix
+
+
+class Process(Protocol):
+    """A server's process: a keeper's `Child`, or one that the example started."""
+
+    pid: int
+
+    def wait(self, timeout: float, /) -> int | None: ...
+
+    def kill(self, number: int = signal.SIGKILL) -> None: ...
+
+
+class PrivateServer(libtmux.Server):
+    """A libtmux server that knows its process, and which clients are the supervisor's own."""
+
+    def __init__(
+        self, keeper: Keeper, child: Process, executable: str, socket: Path, env: Mapping[str, str]
+    ) -> None:
+        super().__init__(socket_path=socket, tmux_bin=executable)
+        self.keeper = keeper
+        self.child = child
+        self.executable = executable
+        self.socket = socket
+        self.env = env
+        self.version = OLDEST
+        # The log names a client after its terminal, if it has one, and libtmux's clients inherit ours.
+        self.own_clients = {os.ttyname(0)} if os.isatty(0) else set()
+
+    def cmd(self, cmd: str, *args: Any, target: str | int | None = None) -> tmux_cmd:
+        with self.patience():
+            return self._cmd(cmd, *args, target=target)
+
+    def await_signal(self, channel: str) -> None:
+        """Block until `channel` is signalled or the server ends."""
+        self._cmd("-N", "wait-for", channel)
+
+    def _cmd(self, cmd: str, *args: Any, target: str | int | None = None) -> tmux_cmd:
+        answer = super().cmd(cmd, *args, target=target)
+        self.own_clients.add(f"client-{answer.process.pid}")
+        return answer
+
+    @contextlib.contextmanager
+    def patience(self) -> Iterator[None]:
+        """Kill the server if the block takes too long, which frees the client: libtmux has no time-out."""
+        allowed = scaled(PATIENCE)
+        expired = threading.Event()
+
+        def give_up() -> None:
+            expired.set()
+            with contextlib.suppress(KeeperGone):
+                self.keeper.sweep()
+
+        watchdog = threading.Timer(min(allowed, threading.TIMEOUT_MAX), give_up)
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            yield
+        finally:
+            watchdog.cancel()
+        if expired.is_set():
+            raise NoServer(f"no answer within {allowed:g} s")
+
+    def collect_exits(self) -> None:
+        """Have the server look for dead panes. Before 3.6, a build with utempter can lose their SIGCHLD."""
+        self.child.kill(signal.SIGCHLD)
+
+    @contextlib.contextmanager
+    def collecting_exits(self) -> Iterator[None]:
+        """Under remain-on-exit a pane whose SIGCHLD was lost stays open, and an example may wait on it."""
+        done = threading.Event()
+
+        def remind() -> None:
+            with contextlib.suppress(KeeperGone):
+                while not done.wait(0.1):
+                    self.collect_exits()
+
+        thread = threading.Thread(target=remind, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+
+def start(
+    root: Root, executable: str, socket: Path, config: Path, *, cwd: Path, env: Mapping[str, str]
+) -> PrivateServer:
+    """Raises TmuxError unless the process that was started is the one that listens."""
+    with contextlib.ExitStack() as cleanup:
+        # tmux holds <socket>.lock open until it listens. As a FIFO, that file tells us the moment.
+        lock = Path(f"{socket}.lock")
+        os.mkfifo(lock, 0o600)
+        cleanup.callback(lock.unlink, missing_ok=True)
+        unlocked = os.open(lock, os.O_RDONLY | os.O_NONBLOCK)
+        cleanup.callback(os.close, unlocked)
+        errors, their_errors = os.pipe()
+        cleanup.callback(os.close, errors)
+        cleanup.callback(os.close, their_errors)
+        os.set_blocking(errors, False)
+        argv, observed_env = root.observed([executable, "-D", "-S", str(socket), "-f", str(config)], env)
+        child = root.spawn_server(argv, cwd=cwd, env=observed_env, stderr=their_errors)
+        listener = _await_listener(child, socket, unlocked)
+        if listener is None:
+            _require_version(run([executable, "-V"], cwd=cwd, env=env, deadline=scaled(PATIENCE)).output)
+            said = ""
+            with contextlib.suppress(BlockingIOError):
+                said = os.read(errors, 1000).decode(errors="replace").strip()
+            status = child.wait(0)
+            how = "it did not open its socket" if status is None else f"it exited with status {status}"
+            raise TmuxError(f"{how}: {said}" if said else how)
+    if listener != child.pid:
+        raise TmuxError(
+            f"process {listener} answers on its socket, not {child.pid}, which was started;"
+            " a wrapper script must exec tmux"
+        )
+    return PrivateServer(root.keeper, child, executable, socket, env)
+
+
+def configure(server: PrivateServer, *commands: list[str]) -> None:
+    """Run a new server's first commands, and check its version on the way."""
+    server.version = _require_version(ask(server, ["display-message", "-p", "tmux #{version}"], *commands))
+
+
+def _await_listener(child: Child, socket: Path, unlocked: int) -> int | None:
+    poller = select.poll()
+    poller.register(unlocked, select.POLLIN)
+    poller.register(child, select.POLLIN)
+    until = time.monotonic() + scaled(PATIENCE)
+    while time.monotonic() < until:
+        # The time-out only serves a system whose FIFOs do not report the close.
+        woken = poller.poll(250)
+        if (listener := listener_pid(socket, scaled(PATIENCE))) is not None:
+            return listener
+        if woken:
+            child.wait(0.25)
+            break
+    return None
+
+
+def _require_version(banner: str) -> tuple[int, int]:
+    """A build with no number, such as OpenBSD's, counts as the oldest that is supported."""
+    found = re.match(r"tmux (?:next-)?((\d+)\.(\d+)\S*)", banner)
+    version = (int(found[2]), int(found[3])) if found else OLDEST
+    if found and version < OLDEST:
+        raise TmuxError(f"it is tmux {found[1]}, and a lend needs {OLDEST[0]}.{OLDEST[1]} or later")
+    return version
+
+
+def listener_pid(path: Path, linger: float = 0.0) -> int | None:
+    """The process that listens at `path`, as the kernel tells it; None if nothing does.
+
+    A new tmux server starts its log only for the first client in its list, so this one must have left the
+    list by then. Closing is not enough while another thread's child holds a copy of it. With `linger`, it is
+    shut down, and the listener has that many seconds to hang up.
+    """
+    with sockets.socket(sockets.AF_UNIX) as probe:
+        probe.settimeout(1)
+        try:
+            probe.connect(os.fspath(path))
+            if sys.platform == "linux":
+                peer = probe.getsockopt(sockets.SOL_SOCKET, sockets.SO_PEERCRED, 12)
+            else:
+                peer = probe.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID, 4)
+        except OSError:
+            return None
+        if linger:
+            probe.settimeout(min(linger, threading.TIMEOUT_MAX))
+            with contextlib.suppress(OSError):
+                probe.shutdown(sockets.SHUT_WR)
+                probe.recv(1)
+    return int(struct.unpack_from("i", peer)[0])
+
+
+def default_socket(tmux_tmpdir: Path) -> Path:
+    """Where a plain client looks."""
+    return tmux_tmpdir / f"tmux-{os.getuid()}" / "default"
+
+
+def stray_servers(keeper: Keeper, known: Mapping[int, str], folders: Iterable[Path]) -> list[str]:
+    """Where each server below `keeper` is, or was, but for the `known` ones, whose sockets are given by PID.
+
+    A server that has ended leaves its socket, and its name with the keeper.
+    """
+    strays = {path for folder in folders for path in _sockets_in(folder)}
+    ended = sum(name.endswith(": server") for name in keeper.departed())
+    living = keeper.descendants()
+    if suspects := [pid for pid in living if pid not in known and process_tree.name(pid).startswith("tmux")]:
+        listening = _listening_sockets()
+        held = {inode for pid in suspects for inode in _open_sockets(pid)}
+        strays.update(listening[inode] for inode in held.intersection(listening))
+    # By path too: a pane that has not yet run its program is a copy of its server, socket and all.
+    strays.difference_update(known.values())
+    # The lent server comes first, and is the keeper's own child, so it is never among the departed.
+    if not strays and ended > len(set(list(known)[1:]).difference(living)):
+        return ["a socket of its own, and has ended"]
+    return sorted(path or "an unnamed socket" for path in strays)
+
+
+def _sockets_in(folder: Path) -> list[str]:
+    found = []
+    for parent, _, names in os.walk(folder):
+        for path in (os.path.join(parent, name) for name in names):
+            with contextlib.suppress(OSError):
+                if stat.S_ISSOCK(os.lstat(path).st_mode):
+                    found.append(path)
+    return found
+
+
+def _open_sockets(pid: int) -> set[str]:
+    inodes = set()
+    with contextlib.suppress(OSError):
+        for fd in os.listdir(f"/proc/{pid}/fd"):
+            with contextlib.suppress(OSError):
+                if found := re.fullmatch(r"socket:\[(\d+)\]", os.readlink(f"/proc/{pid}/fd/{fd}")):
+                    inodes.add(found[1])
+    return inodes
+
+
+def _listening_sockets() -> dict[str, str]:
+    """Paths by inode."""
+    rows = (line.split(None, 7) for line in os.fsdecode(Path("/proc/net/unix").read_bytes()).split("\n"))
+    return {row[6]: "".join(row[7:]).strip("@") for row in rows if len(row) > 6 and row[3] == _LISTENING}

@@ -1,0 +1,129 @@
+"""Look a target up by its exact name, and act on it by id: tmux's own look-up guesses, even with "="."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Literal
+
+import attrs
+
+from arena.run.services.tmux.client import NoServer, Pane, TmuxError, ask, list_panes
+
+if TYPE_CHECKING:
+    from libtmux import Server
+
+Kind = Literal["session", "window", "pane"]
+
+
+@attrs.frozen
+class Target:
+    """One session, window or pane. A server never reuses an id, so equal values are the same thing."""
+
+    kind: Kind
+    id: str
+    server_pid: int
+
+    def holds(self, pane: Pane) -> bool:
+        return self.id in (pane.session_id, pane.window_id, pane.id)
+
+
+def matches(panes: Sequence[Pane], name: str) -> list[Target]:
+    """Everything that `name` spells out in full."""
+    found = (
+        Target(kind, id, int(pane.server))
+        for pane in panes
+        for kind, id, spellings in _spellings(pane)
+        if name and not spellings.isdisjoint((name, name.removeprefix("=").replace(":=", ":", 1)))
+    )
+    return list(dict.fromkeys(found))
+
+
+def only_match(panes: Sequence[Pane], name: str) -> Target | None:
+    """Raises TmuxError where `name` has several meanings."""
+    return _only(name, matches(panes, name))
+
+
+def only_pane(panes: Sequence[Pane], name: str) -> Pane | None:
+    """The pane that `name` means: for a session or a window, its active one."""
+    by_id = {
+        pane.id: pane
+        for target in matches(panes, name)
+        for pane in panes
+        if target.holds(pane)
+        and (target.kind == "pane" or pane.active)
+        and (target.kind != "session" or pane.window_active)
+    }
+    target = _only(name, [Target("pane", pane.id, int(pane.server)) for pane in by_id.values()])
+    return by_id[target.id] if target else None
+
+
+def _only(name: str, found: Sequence[Target]) -> Target | None:
+    if len(found) > 1:
+        meanings = " or ".join(f"{target.kind} {target.id}" for target in found)
+        raise TmuxError(f'"{name}" is ambiguous: it could mean {meanings}')
+    return found[0] if found else None
+
+
+def _spellings(pane: Pane) -> Iterator[tuple[Kind, str, set[str]]]:
+    sessions = {pane.session_id, pane.session_name}
+    within = (pane.window_id, pane.window_index, pane.window_name)
+    windows = {pane.window_id, pane.window_name}
+    windows.update(f"{session}:{window}" for session in sessions for window in within if window)
+    windows.discard("")
+    panes = {f"{window}.{last}" for window in windows for last in (pane.index, pane.id)}
+    yield "session", pane.session_id, sessions | {f"{session}:" for session in sessions}
+    yield "window", pane.window_id, windows
+    yield "pane", pane.id, {pane.id, *panes}
+
+
+def exists(server: "Server", target: str) -> bool:
+    """Whether `target` names a session, window or pane in full."""
+    return bool(matches(_panes(server), target))
+
+
+def find(server: "Server", target: str) -> Target | None:
+    """The identity of what `target` names now. Raises TmuxError where it is ambiguous."""
+    return only_match(_panes(server), target)
+
+
+def current_command(server: "Server", target: str) -> str | None:
+    """The program in the foreground of the target's pane; None once that is gone or dead."""
+    pane = only_pane(_panes(server), target)
+    return pane.command if pane and not pane.dead else None
+
+
+def current_path(server: "Server", target: str) -> str | None:
+    """The working folder of the target's pane; None once that is gone or dead."""
+    pane = only_pane(_panes(server), target)
+    return (pane.path or None) if pane and not pane.dead else None
+
+
+def kill(server: "Server", target: str, *, expected: Target) -> bool:
+    """Kill `target` if it is still what `find` gave. False if it is absent; TmuxError if it is another."""
+    found = find(server, target)
+    if found is None:
+        return False
+    if found != expected:
+        raise TmuxError(f'not killing "{target}": it is {_describe(found)}, not {_describe(expected)}')
+    # The server checks its own PID, since a successor on the same socket would reuse the ids.
+    same_server = f"#{{==:#{{pid}},{found.server_pid}}}"
+    try:
+        refusal = ask(
+            server, ["if-shell", "-F", same_server, f"kill-{found.kind} -t '{found.id}'", "display -p other"]
+        )
+    except TmuxError:
+        if find(server, found.id) == found:
+            raise
+        return False
+    if refusal:
+        raise TmuxError(f'not killing "{target}": another server has taken the socket')
+    return True
+
+
+def _describe(target: Target) -> str:
+    return f"{target.kind} {target.id} of server {target.server_pid}"
+
+
+def _panes(server: "Server") -> list[Pane]:
+    try:
+        return list_panes(server)
+    except NoServer:
+        return []

@@ -1,0 +1,259 @@
+"""The server's own account of a run: its message log, and the panes that died."""
+
+import contextlib
+import glob
+import os
+import re
+import shlex
+import subprocess
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import attrs
+
+from arena.run.services.tmux.client import PANE_FORMAT, NoServer, Pane, TmuxError, ask, chain, unglobbed
+
+if TYPE_CHECKING:
+    from arena.run.services.tmux.server import PrivateServer
+
+DEATHS_OPTION = "@arena_deaths"
+_FIRST_COMMAND = "set-option -s message-limit 100000"
+_LOG_LIMIT = 32 * 2**20
+_MOST_PARSE_ERRORS = 20
+START_LOG = [_FIRST_COMMAND.split()]
+# Only a pane that remains has a status. The hook remembers it after the example has cleared the pane away.
+WATCH_PANES = [
+    ["set-option", "-gw", "remain-on-exit", "failed"],
+    ["set-hook", "-g", "pane-died[900]", f"set-option -gaF {DEATHS_OPTION} '{PANE_FORMAT}'"],
+]
+
+# The time is "12:00" on the day itself, and has no space in its other forms.
+_ENTRY = re.compile(
+    r"^\S+: (?:(?P<client>client-\d+|/dev/\S+)(?:\[\S*\])? )?(?P<kind>command|message|key \S+): ",
+    re.MULTILINE,
+)
+_PROBE = re.compile(r"has-session\b")
+# Where the user would have no server yet, a lent one answers a listing with this.
+_EMPTY_LISTING = re.compile(r"list-\w+\b.*: no current target$")
+_ATTACH = re.compile(r"attach-session\b|new-session\b(?! -\w*d)")
+_STATUS_MESSAGE = re.compile(r"display-message(?! -\w*p)|list-keys -\w*1")
+_ALERT = re.compile(r"(Bell|Activity|Silence) in (current window|window \d+)$")
+_MAY_RUN_NOTHING = re.compile(r"source-file -\w*[nq]")
+_TYPES = re.compile(r"(send-keys|set-buffer) ")
+# One argument, as the log quotes it.
+_WORD = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|\S+""")
+_VALUE_FLAG = re.compile(rf" -[bcnNt] ?(?:{_WORD.pattern})(?= )")
+_FIELDS_SHOWN = 8
+_DISPLAY_ERROR = re.compile(r"can't find |no current |only one of ", re.IGNORECASE)
+
+
+@attrs.frozen
+class Refusal:
+    """`command` is empty where the server could not even parse it."""
+
+    command: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.command}: {self.message}" if self.command else self.message
+
+
+@attrs.frozen
+class Log:
+    """What clients other than the supervisor's did, oldest first."""
+
+    commands: tuple[str, ...] = ()
+    refusals: tuple[Refusal, ...] = ()
+    complete: bool = False
+    """Whether the log still has its start."""
+    last_commands: frozenset[str] = frozenset()
+    """Those after which nothing more was heard of their client."""
+    length: int = 0
+    """The number of all entries, the supervisor's too."""
+
+    def typed(self) -> list[str]:
+        """The texts and key names that were sent to panes, or put in a buffer to be pasted."""
+        sent = (_VALUE_FLAG.sub("", command) for command in self.commands if _TYPES.match(command))
+        return [_unquoted(word) for command in sent for word in _WORD.findall(command)[1:]]
+
+
+def _unquoted(word: str) -> str:
+    return re.sub(r"\\(.)", r"\1", word[1:-1] if word[0] in "'\"" else word)
+
+
+def folded(command: str) -> str:
+    """`command` with each long format, as libtmux asks for a hundred fields at once, cut to its count."""
+
+    def fold(word: re.Match[str]) -> str:
+        fields = word[0].count("#{")
+        return f"<{fields} fields>" if fields > _FIELDS_SHOWN else word[0]
+
+    return _WORD.sub(fold, command)
+
+
+def parse_log(text: str, own_clients: Collection[str]) -> Log:
+    """`text` is what show-messages prints."""
+    commands: list[str] = []
+    refusals: list[Refusal] = []
+    latest: dict[str, str] = {}
+    attached: set[str] = set()
+    previous = ""
+    complete = False
+    entries = list(_entries(text))
+    for client, kind, entry in entries:
+        if client in own_clients:
+            complete = complete or entry == _FIRST_COMMAND
+        elif client and kind != "message":
+            commands.append(entry)
+            latest[client] = entry
+            if _ATTACH.match(entry):
+                attached.add(client)
+        elif client and not (
+            _ALERT.match(entry) or (client in attached and _is_status_line(entry, previous))
+        ):
+            refusal = Refusal(latest.pop(client, ""), entry)
+            if not _is_probe(refusal):
+                refusals.append(refusal)
+        previous = "" if kind == "message" else entry
+    return Log(tuple(commands), tuple(refusals), complete, frozenset(latest.values()), len(entries))
+
+
+def _is_status_line(message: str, after: str) -> bool:
+    """The log has what display-message shows an attached client just as it has an error."""
+    return bool(_STATUS_MESSAGE.match(after)) and not _DISPLAY_ERROR.match(message)
+
+
+def _is_probe(refusal: Refusal) -> bool:
+    if _PROBE.match(refusal.command):
+        return refusal.message.startswith(("can't find", "no current"))
+    return bool(_EMPTY_LISTING.match(str(refusal)))
+
+
+def _entries(text: str) -> Iterator[tuple[str, str, str]]:
+    """Client, kind and text, oldest first. An entry runs to the next one, since errors can span lines."""
+    end = len(text)
+    for head in reversed(list(_ENTRY.finditer(text))):
+        yield head["client"] or "", head["kind"], text[head.end() : end].rstrip("\n")
+        end = head.start()
+
+
+def config_errors(server: "PrivateServer", panes: Sequence[Pane]) -> list[Refusal]:
+    """What was wrong in the file that the server started with, which is never logged. Ask before `read_log`.
+
+    tmux keeps these for the next client that attaches or sources a file. Before 3.4 it shows them at once.
+    """
+    kept = ask(server, ["source-file", os.devnull]).splitlines()
+    if server.version < (3, 4) and any(pane.id == "%0" and pane.mode == "view-mode" for pane in panes):
+        kept.append("it showed an error, or the output of run-shell, in the first pane")
+    return [Refusal("its -f file", message) for message in kept]
+
+
+def unparsed_files(server: "PrivateServer", log: Log, cwd: Path) -> Iterator[Refusal]:
+    """A syntax error in a sourced file never reaches the log, so have the server parse each file again.
+
+    Such a file runs none of its commands. That is the only sign left of one that cannot be found again.
+    """
+    for command in dict.fromkeys(each for each in log.commands if each.startswith("source-file ")):
+        paths = _sourced(command, cwd)
+        if not paths and command in log.last_commands and not _MAY_RUN_NOTHING.match(command):
+            yield Refusal(command, "ran no command: it has a syntax error, or is empty")
+        for path in paths:
+            try:
+                ask(server, ["source-file", "-n", unglobbed(path)])
+            except NoServer:
+                raise
+            except TmuxError as error:
+                yield Refusal(command, str(error))
+
+
+def unparsed_lines(server: "PrivateServer", sent: Path) -> Iterator[Refusal]:
+    """tmux logs nothing of a line from a control client that it cannot parse, so have it parse them again.
+
+    `sent` is the wrapper's copy of those lines.
+    """
+    try:
+        with sent.open("rb") as file:
+            lines = list(dict.fromkeys(filter(None, file.read(_LOG_LIMIT).split(b"\n")[:-1])))
+    except FileNotFoundError:
+        return
+    script = sent.with_name(f"lines-{server.child.pid}.conf")
+    for _ in range(_MOST_PARSE_ERRORS if lines else 0):
+        script.write_bytes(b"\n".join([*lines, b""]))
+        try:
+            ask(server, ["source-file", "-n", unglobbed(script)])
+            return
+        except TmuxError as error:
+            # It stops at the first error, and says on which line that is.
+            if not (found := re.search(r"\.conf:(\d+): (.*)", str(error))):
+                raise
+        number = min(max(int(found[1]), 1), len(lines))
+        yield Refusal(lines[number - 1].decode(errors="replace"), found[2])
+        del lines[:number]
+
+
+def _sourced(command: str, cwd: Path) -> list[Path]:
+    try:
+        patterns = [word for word in shlex.split(command)[1:] if not word.startswith("-")]
+    except ValueError:
+        return []
+    paths = (cwd.absolute() / name for each in patterns for name in sorted(glob.glob(each, root_dir=cwd)))
+    return [path for path in paths if os.path.isfile(path)]
+
+
+def read_log(server: "PrivateServer", session_id: str | None = None) -> Log:
+    """Read this last. Before 3.6, show-messages needs an attached client, which can fire the example's hooks.
+
+    That client attaches to `session_id`, or to a session of its own. libtmux cannot hold a control client's
+    stdin open, so it is the one client that is started without libtmux.
+    """
+    if server.version >= (3, 6):
+        with contextlib.suppress(TmuxError):  # A build from before the release may still want a client.
+            return parse_log(ask(server, ["show-messages"]), server.own_clients)
+    mark = f"arena-{os.urandom(6).hex()}"
+    if session_id:
+        with contextlib.suppress(TmuxError):  # The session may have ended meanwhile.
+            attach = ["attach-session", "-E", "-f", "no-output,ignore-size", "-t", session_id]
+            return _read_log(server, attach, mark)
+    # It is not left to destroy-unattached, which can crash 3.2a.
+    return _read_log(server, ["new-session", "-s", mark, "cat", "-"], mark, f"kill-session -t ={mark}:\n")
+
+
+def _read_log(server: "PrivateServer", attach: list[str], mark: str, farewell: str = "") -> Log:
+    commands = [attach, ["show-messages"], ["display-message", "-p", f"{mark}-end"]]
+    argv = [server.executable, "-u", "-N", "-C", "-S", str(server.socket), *chain(commands)]
+    pipe = subprocess.PIPE
+    # It needs no keeper: it ends with the server, or when its stdin closes.
+    with (
+        server.patience(),
+        subprocess.Popen(
+            argv, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, cwd="/", env=server.env
+        ) as client,
+    ):
+        assert client.stdout
+        server.own_clients.add(f"client-{client.pid}")
+        try:
+            text = _replies(client.stdout, f"{mark}-end\n".encode())
+        finally:
+            # Drain it: a control client never exits while the server has output for it that nobody reads.
+            client.communicate(farewell.encode())
+    return parse_log(text.decode(errors="replace"), server.own_clients)
+
+
+def _replies(lines: Iterable[bytes], last: bytes) -> bytes:
+    """What a control client's commands print before `last`, without the protocol's own lines."""
+    text = bytearray()
+    guard = None
+    for line in lines:
+        if line == last:
+            return bytes(text)
+        if guard is None:
+            if line.startswith(b"%begin "):
+                guard = line.removeprefix(b"%begin ")
+        elif line == b"%end " + guard:
+            guard = None
+        elif line == b"%error " + guard:
+            raise TmuxError(text.decode(errors="replace").strip().rpartition("\n")[2])
+        elif len(text) < _LOG_LIMIT:
+            text += line
+    raise NoServer("the server ended while its log was read")

@@ -1,0 +1,85 @@
+"""Any other language: the run itself writes an LCOV report to the file that ARENA_LCOV names."""
+
+import mmap
+import re
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+from arena.run.tracing.lines import Env, Lines, Probe, Watch
+
+# By source file, how often each executable line ran.
+Counts = dict[Path, Counter[int]]
+
+_RECORD = re.compile(r"^(?:SF:(?P<file>.*?)\r?$|(?P<kind>DA|FN):(?P<line>\d+),(?P<count>\d*))", re.M)
+
+
+class Report(NamedTuple):
+    counts: Counts
+    functions: dict[Path, set[int]]
+    """By source file, the lines on which functions start."""
+
+
+def parse(text: str, cwd: Path) -> Report:
+    counts: Counts = defaultdict(Counter)
+    functions: dict[Path, set[int]] = defaultdict(set)
+    file = None
+    for record in _RECORD.finditer(text.removeprefix("\ufeff")):
+        if record["file"] is not None:
+            file = (cwd / record["file"]).resolve()
+        elif file and record["kind"] == "DA":
+            counts[file][int(record["line"])] += int(record["count"] or 0)
+        elif file:
+            functions[file].add(int(record["line"]))
+    return Report(dict(counts), functions)
+
+
+def llvm_variables(watch: Watch) -> Env:
+    """A build needs them too, or each program that it runs leaves a profile among the sources."""
+    return {"LLVM_PROFILE_FILE": str(watch.folder / "%p-%m.profraw")}
+
+
+def llvm_report(watch: Watch, profdata: str, cov: str) -> str:
+    """The LCOV report on the programs that rustc or clang instrumented."""
+    profiles = sorted(watch.folder.glob("*.profraw"))
+    programs = [f"-object={program}" for program in sorted(watch.programs) if _has_mapping(program)]
+    if not profiles or not programs:
+        return ""
+    merged = watch.folder / "merged.profdata"
+    watch.call(profdata, "merge", "-sparse", "-failure-mode=all", "-o", merged, *profiles)
+    first = programs[0].removeprefix("-object=")
+    return watch.call(cov, "export", "-format=lcov", f"-instr-profile={merged}", first, *programs[1:])
+
+
+def _has_mapping(program: str) -> bool:
+    try:
+        with open(program, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            return data.find(b"__llvm_covmap") >= 0
+    except (OSError, ValueError):
+        return False
+
+
+def _arm(watch: Watch) -> Env:
+    return {"ARENA_LCOV": str(watch.folder / "lcov.info")}
+
+
+def _read(watch: Watch) -> dict[Path, Lines]:
+    written = watch.folder / "lcov.info"
+    counts, functions = parse(
+        written.read_text(errors="surrogateescape") if written.is_file() else "", watch.cwd
+    )
+    lines = {}
+    for file in counts.keys() & watch.files:
+        hit = frozenset(+counts[file])
+        # Some tools count a function's first line when it is defined.
+        lines[file] = Lines(executed=hit - functions[file], missed=frozenset(counts[file]) - hit)
+    return lines
+
+
+PROBE = Probe(
+    suffixes=(),
+    arm=_arm,
+    read=_read,
+    silence="no probe knows its language; the run may write an LCOV report to $ARENA_LCOV",
+    idle={"ARENA_LCOV": "/dev/null"},
+)

@@ -1,0 +1,216 @@
+"""Run a prepare step, a build or a lend watched, so that watching changes no verdict.
+
+Each result's `observed` has `asked` and `lacking`, for `Watching.outdated`. A set-up adds `wrote`,
+`opened` and perhaps `unaltered`. A lend adds `unopened`, and `lines` where they were asked for.
+"""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from arena.disk import remove_tree
+from arena.result import Code, Finding, Result, Severity, Status
+from arena.run.lend import Runner, lend
+from arena.run.services import Example
+from arena.run.tracing.lines import Env, Lines
+from arena.run.tracing.reads import why_untraceable
+from arena.run.tracing.watcher import Watcher, probes_for, unwatched_variables
+from arena.text import listed
+
+# A file of these kinds has no lines to execute: it has done its part once it is read.
+_DATA = frozenset(
+    {".cfg", ".conf", ".csv", ".env", ".ini", ".json", ".json5", ".jsonc", ".properties", ".tmux", ".toml"}
+    | {".txt", ".xml", ".yaml", ".yml"}
+)
+
+
+@attrs.frozen(kw_only=True)
+class Scope:
+    """What to watch."""
+
+    products: Path
+    """The arena's own folder."""
+    trace: bool = True
+    files: Mapping[str, Path] = attrs.field(factory=dict)
+    """The real paths of the files that are said to run, by the names that results give them."""
+    lines: bool = False
+    """Whether their lines are wanted."""
+    earlier: Sequence[Result] = ()
+    """Those of the prepare steps and the build that came before."""
+    concerns: Callable[[str], bool] = lambda path: True
+    """Whether a path that was read or written may be the project's."""
+    is_example: Callable[[str], bool] = lambda path: False
+    """Whether a path is an example or a library of the artifact's worktree."""
+
+    def watcher(self, cwd: Path, env: Env, **options: bool) -> Watcher:
+        files = tuple(self.files.values()) if self.lines else ()
+        return Watcher(products=self.products, cwd=cwd, env=env, files=files, traces=self.trace, **options)
+
+    def from_earlier(self, key: str) -> list[str]:
+        return [value for result in self.earlier for value in result.observed.get(key, ())]
+
+
+def set_up(run: Callable[[Watcher], Result], scope: Scope, watcher: Watcher, folder: Path) -> Result:
+    """A prepare step or a build. `run` is given the watcher for its commands, and may be called twice."""
+    observed: dict[str, Any] = {}
+
+    def attempt(watcher: Watcher) -> Result:
+        remove_tree(folder)
+        watcher.start(folder)
+        result = run(watcher)
+        watcher.collect()
+        return result
+
+    result = attempt(watcher)
+    hindered = bool(watcher.trace and watcher.trace.hindered)
+    if not result.passed and (hindered or watcher.altered_programs):
+        if watcher.altered_programs:
+            observed["unaltered"] = [f"its build failed with the probe in it: {result.reason}"]
+        result = attempt(watcher := attrs.evolve(watcher, files=(), traces=scope.trace and not hindered))
+    # What is left are the compiler's notes, which the run's counters need.
+    for log in folder.glob("strace-*") if watcher.altered_programs else [folder]:
+        remove_tree(log)
+    if watcher.trace:
+        opened = watcher.trace.opened()
+        observed["wrote"] = list(filter(scope.concerns, watcher.trace.products()))
+        observed["opened"] = [name for name, path in scope.files.items() if str(path) in opened]
+    return _with_reads(result, scope, watcher, observed)
+
+
+class _WithoutControl(Runner):
+    def needs_control(self, service: str) -> bool:
+        return False
+
+
+def watched_lend(
+    example: Example,
+    scope: Scope,
+    *,
+    keep: Callable[[str, Result], None] | None = None,
+    runner: Callable[[], Runner] | None = None,
+) -> Result:
+    """As `lend`. It is repeated unwatched if it failed by being watched, so `runner` makes a new one."""
+    variables = unwatched_variables(scope.files.values())
+    if "PYTHONPYCACHEPREFIX" in os.environ:
+        # Bytecode that is kept there could be old, and would hide which sources were read.
+        variables["PYTHONPYCACHEPREFIX"] = ""
+    example = attrs.evolve(example, env=variables | dict(example.env))
+    first = scope.watcher(example.cwd, example.env)
+
+    def keep_unless_repeated(how: str, result: Result) -> None:
+        if keep and not _second_watcher(first, result):
+            keep(how, result)
+
+    result = lend(example, keep=keep and keep_unless_repeated, observer=first, runner=runner and runner())
+    if watcher := _second_watcher(first, result):
+        result = lend(example, keep=keep, observer=watcher, runner=runner and runner())
+    watcher = watcher or first
+    if result.status is Status.NOT_RUN:
+        return result
+    if result.passed and watcher.needs_bash():
+        further = _run_in_bash(example, watcher, result.seconds)
+        result = attrs.evolve(result, seconds=result.seconds + further)
+    # A failure keeps its reads too: it is stored if it has been accepted.
+    result = _with_reads(result, scope, watcher, _files(scope, watcher) if result.passed else {})
+    return attrs.evolve(
+        result, facts={**result.facts, "reads": "checked" if watcher.trace else "not checked"}
+    )
+
+
+def _second_watcher(first: Watcher, result: Result) -> Watcher | None:
+    """One that does without what may have caused this failure, if anything of the first's may have."""
+    if result.passed or result.code in (Code.DEADLINE, Code.INTERRUPTED):
+        return None
+    if first.trace and first.trace.hindered:
+        return attrs.evolve(first, traces=False)
+    # The run itself compiled with a probe, and no program came of it.
+    return attrs.evolve(first, files=()) if first.altered_programs and not first.lines else None
+
+
+def _run_in_bash(example: Example, watcher: Watcher, seconds: float) -> float:
+    """Give `watcher` the lines of its sh scripts from a further run, which has no say in the verdict."""
+    scripts = tuple(file for file in watcher.files if ".sh" in probes_for(file)[0].suffixes)
+    further = attrs.evolve(watcher, files=scripts, in_bash=True)
+    hasty = attrs.evolve(example, deadline=min(example.deadline, 10 + 5 * seconds))
+    result = lend(hasty, observer=further, runner=_WithoutControl())
+    watcher.lacking |= further.lacking
+    if not result.passed:
+        why = f"its lines come from a further run under bash, which failed: {result.reason}"
+        watcher.silent |= dict.fromkeys(scripts, why)
+        return result.seconds
+    watcher.silent |= further.silent
+    left = further.trace.found.keys() & watcher.trace.products() if watcher.trace and further.trace else ()
+    met = sorted(os.path.basename(path) for path in left if not path.startswith(("/dev/", "/proc/")))
+    for file, lines in further.lines.items():
+        doubt = f"the further run under bash met what the first run had written: {listed(met, 3)}"
+        watcher.lines[file] = lines.doubted(doubt) if met else lines
+    return result.seconds
+
+
+def _files(scope: Scope, watcher: Watcher) -> dict[str, Any]:
+    """What is known of each file that is said to run."""
+    opened = watcher.trace.opened() if watcher.trace else set()
+    used = {name for name, path in scope.files.items() if path in watcher.lines or str(path) in opened}
+    unopened = [name for name, path in scope.files.items() if name not in used and _is_missed(path, watcher)]
+    if not scope.lines:
+        return {"unopened": unopened}
+    used.update(scope.from_earlier("opened"))
+    lines = {name: _lines(path, name in used, scope, watcher) for name, path in scope.files.items()}
+    return {"unopened": unopened, "lines": lines}
+
+
+def _is_data(file: Path) -> bool:
+    return (file.suffix or file.name).lower() in _DATA
+
+
+def _is_missed(file: Path, watcher: Watcher) -> bool:
+    """Whether it means anything that no command was seen to open `file`."""
+    if not watcher.trace:
+        return False
+    # A command such as `cargo run` only stats the sources of a program that it has built before.
+    probe = probes_for(file)[0]
+    may_be_compiled = probe.compiled or not (probe.suffixes or _is_data(file))
+    return not (may_be_compiled and str(file) in watcher.trace.found)
+
+
+def _lines(file: Path, was_used: bool, scope: Scope, watcher: Watcher) -> dict[str, Any]:
+    """The fields of `Lines`, or only a reason."""
+    if file in watcher.lines:
+        return _as_json(watcher.lines[file])
+    if _is_data(file) and was_used:
+        return _as_json(Lines())
+    if _is_data(file):
+        return {"reason": "nothing was seen to open it" if watcher.trace else "its reads were not checked"}
+    probe = probes_for(file)[0]
+    if probe.compiled and (unaltered := scope.from_earlier("unaltered")):
+        return {"reason": unaltered[0]}
+    return {"reason": watcher.silent.get(file, probe.silence)}
+
+
+def _as_json(lines: Lines) -> dict[str, Any]:
+    fields = attrs.asdict(lines, recurse=False)
+    return {name: sorted(value) if isinstance(value, frozenset) else value for name, value in fields.items()}
+
+
+def _with_reads(result: Result, scope: Scope, watcher: Watcher, observed: dict[str, Any]) -> Result:
+    lacking, notes, reads = set(watcher.lacking), [], None
+    if lacking:
+        notes += [f"lines were not watched: {why}" for why in dict.fromkeys(watcher.lacking.values())]
+    if watcher.trace:
+        seen = watcher.trace.reads(scope.from_earlier("wrote"), scope.concerns, scope.is_example)
+        reads = None if watcher.writes_only else seen
+    elif scope.trace and (why := why_untraceable()):
+        lacking.add("strace")
+        notes.append(f"reads were not checked, so a file that nothing declares can leave a stale pass: {why}")
+    elif scope.trace and not watcher.traces:
+        notes.append("reads were not checked: it does not work under a tracer, and was repeated without one")
+    asked = {"trace": scope.trace, "lines": list(scope.files) if scope.lines else []}
+    return attrs.evolve(
+        result,
+        reads=reads,
+        observed={**result.observed, **observed, "asked": asked, "lacking": sorted(lacking)},
+        findings=(*result.findings, *(Finding(severity=Severity.NOTE, message=note) for note in notes)),
+    )

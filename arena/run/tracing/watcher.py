@@ -1,0 +1,171 @@
+"""Watch the commands of one prepare step, build or lend, with the tracer and the probes."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import attrs
+
+from arena.languages.shell import probe as shell
+from arena.plugins import discover
+from arena.process.keeper import find_program
+from arena.run.services.lease import Observer, Root
+from arena.run.tracing import lcov
+from arena.run.tracing.lines import Env, Lines, Probe, Unobservable, Watch, interpreter
+from arena.run.tracing.reads import Process, Trace, Tracer, why_untraceable
+
+
+def probes_for(file: Path) -> list[Probe]:
+    """The probes that may have data for a file. One that takes any file comes last."""
+    probes: list[Probe] = [*discover("arena.languages", "PROBE", "probe").values(), lcov.PROBE]
+    program = interpreter(file)
+    by_program = [probe for probe in probes if re.fullmatch(probe.interpreters, program)]
+    by_suffix = [probe for probe in probes if file.suffix.lower() in probe.suffixes]
+    return (by_program or by_suffix) + [probe for probe in probes if not probe.suffixes]
+
+
+def unwatched_variables(files: Iterable[Path]) -> dict[str, str]:
+    """For running what was built from `files` unwatched, so that it leaves no counters behind."""
+    return {name: value for file in files for probe in probes_for(file) for name, value in probe.idle.items()}
+
+
+@attrs.define(kw_only=True, eq=False)
+class Watcher(Observer):
+    """Give it to `lend`, or else call `start`, then `edit` for each command, then `collect`."""
+
+    products: Path
+    """The arena's own folder."""
+    cwd: Path
+    env: Env
+    """What the commands add to the caller's environment."""
+    files: tuple[Path, ...] = ()
+    """The real paths of the files whose lines are wanted."""
+    traces: bool = True
+    writes_only: bool = False
+    """Whether the trace may leave out reads, which makes it cheaper."""
+    building: bool = False
+    """Whether only the probes that alter a build are wanted."""
+    in_bash: bool = False
+    """Whether bash stands in for sh."""
+
+    trace: Trace | None = attrs.field(default=None, init=False)
+    lines: dict[Path, Lines] = attrs.field(factory=dict, init=False)
+    silent: dict[Path, str] = attrs.field(factory=dict, init=False)
+    """Why each of the other files has no lines."""
+    lacking: dict[str, str] = attrs.field(factory=dict, init=False)
+    """Programs with which more would have been seen, each with what to tell the user."""
+    altered_programs: bool = attrs.field(default=False, init=False)
+    """Whether a compiler may have put a probe into what it made."""
+
+    _folder: Path | None = attrs.field(default=None, init=False)
+    _tracer: Tracer | None = attrs.field(default=None, init=False)
+    _watches: dict[Probe, Watch] = attrs.field(factory=dict, init=False)
+    _variables: list[Env] = attrs.field(factory=list, init=False)
+    _programs: set[str] = attrs.field(factory=set, init=False)
+
+    def start(self, folder: Path) -> None:
+        """`folder` must not exist yet. The commands must be able to write there."""
+        folder.mkdir(parents=True)
+        self._folder = folder = folder.resolve()
+        if self.traces and not why_untraceable():
+            self._tracer = Tracer(folder, writes_only=self.writes_only)
+        claimed: dict[Probe, list[Path]] = {}
+        for file in self.files:
+            for probe in probes_for(file):
+                if probe.compiled or not self.building:
+                    claimed.setdefault(probe, []).append(file)
+        env = {**os.environ, **self.env}
+        for probe, files in claimed.items():
+            watch = Watch(
+                files=tuple(files),
+                folder=folder,
+                products=self.products,
+                cwd=self.cwd,
+                env=env,
+                in_bash=self.in_bash,
+            )
+            try:
+                self._variables.append(probe.arm(watch))
+                self._watches[probe] = watch
+            except (Unobservable, OSError) as trouble:
+                self._gave_up(watch, trouble)
+
+    def edit(self, argv: list[str], env: dict[str, str]) -> None:
+        """Change, in place, a command that is about to start in `cwd`."""
+        program = os.path.join(self.cwd, find_program(argv[0], self.cwd, env) or "")
+        # The error for a program that cannot start stays the usual one.
+        if not os.path.isfile(program) or not os.access(program, os.X_OK):
+            return
+        self._programs.add(program)
+        for name, value in (pair for variables in self._variables for pair in variables.items()):
+            if name in ("PATH", "PYTHONPATH") and (own := env.get(name, os.defpath * (name == "PATH"))):
+                value += os.pathsep + own
+            env[name] = value
+        if self.in_bash:
+            argv[:] = shell.through_path(argv, program)
+        if self._tracer:
+            argv[:] = self._tracer.wrap(argv, self.cwd)
+
+    def collect(self) -> None:
+        self.trace = self._tracer.read() if self._tracer else None
+        ours = (f"{self._folder}/", f"{self.products}/observe/")
+        used = not self.trace or any(path.startswith(ours) for path in self.trace.opened())
+        self.altered_programs = used and any(probe.compiled for probe in self._watches)
+        reporting, mute = self._processes()
+        for probe, watch in () if self.building else self._watches.items():
+            watch.programs = {process.program for process in reporting} if self.trace else self._programs
+            try:
+                found = probe.read(watch)
+            except (Unobservable, OSError, ValueError, LookupError) as trouble:  # Its data may be damaged.
+                self._gave_up(watch, trouble)
+                continue
+            for file in watch.files:
+                if file not in found:
+                    if probe is probes_for(file)[0]:
+                        self.silent[file] = probe.silence
+                elif file not in self.lines:
+                    self.lines[file] = _doubted(found[file], file, probe, watch, mute)
+        self.silent = {file: why for file, why in self.silent.items() if file not in self.lines}
+
+    def needs_bash(self) -> bool:
+        """Whether a shell that cannot be traced by line has run one of the files, or may have."""
+        if shell.PROBE not in self._watches:
+            return False
+        scripts = set(self._watches[shell.PROBE].files)
+        if not self.trace:
+            return not scripts <= self.lines.keys()
+        shells = [
+            each for each in self._processes()[1] if _name(each) in ("bash", "busybox", *shell.POSIX_SHELLS)
+        ]
+        return any(str(script) in each.opened for script in scripts for each in shells)
+
+    def _processes(self) -> tuple[list[Process], list[Process]]:
+        """Those that left data for a probe, and the others."""
+        inside = f"{self._folder}/"
+        reporting, mute = list[Process](), list[Process]()
+        for process in self.trace.processes if self.trace else ():
+            (reporting if any(path.startswith(inside) for path in process.wrote) else mute).append(process)
+        return reporting, mute
+
+    def _gave_up(self, watch: Watch, trouble: Exception) -> None:
+        self.silent |= dict.fromkeys(watch.files, str(trouble))
+        if isinstance(trouble, Unobservable):
+            self.lacking |= dict.fromkeys(trouble.lacking, str(trouble))
+
+    def command(self, root: Root, argv: list[str], env: dict[str, str]) -> None:
+        if not self._folder:
+            self.start(root.path / "observed")
+        self.edit(argv, env)
+
+
+def _name(process: Process) -> str:
+    return interpreter(process.program) or os.path.basename(process.program)
+
+
+def _doubted(lines: Lines, file: Path, probe: Probe, watch: Watch, mute: Iterable[Process]) -> Lines:
+    """A process that may have run the file and left no data may have run any of its lines."""
+    for process in mute if probe.suffixes else ():
+        if process.program in watch.programs if probe.compiled else str(file) in process.opened:
+            return lines.doubted(f"{_name(process)} may have run more of it, and was not watched to its end")
+    return lines

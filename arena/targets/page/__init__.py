@@ -1,0 +1,49 @@
+"""`[[page]]`: an artifact for each page that has blocks to run. Its `lend:` node runs them in place of `run`.
+
+`page:<worktree>` says of the other matching pages why none of their blocks can run.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from arena.config.model import Table
+from arena.engine.artifacts import Artifact
+from arena.engine.node import Kind, Node
+from arena.engine.plan import Plan
+from arena.targets.page.spec import PageSpec
+
+
+def _is_used(plan: Plan) -> bool:
+    """A project without a `[[page]]` does not pay for importing the runners."""
+    return any(isinstance(each.spec, PageSpec) for each in (*plan.artifacts.values(), *plan.idle_artifacts))
+
+
+def _resolve(plan: Plan, matches: Sequence[Artifact]) -> Iterable[Artifact]:
+    from arena.targets.page.artifacts import resolve
+
+    return resolve(plan, matches)
+
+
+def _check(plan: Plan) -> Iterable[str]:
+    if not _is_used(plan):
+        return ()
+    from arena.targets.page.artifacts import check
+
+    return check(plan)
+
+
+def _nodes(plan: Plan) -> Iterable[Node]:
+    if not _is_used(plan):
+        return ()
+    from arena.targets.page.nodes import nodes
+
+    return nodes(plan)
+
+
+KIND = Kind(
+    "page",
+    "say why some pages of a [[page]] have no block that can run",
+    _nodes,
+    Table("page", PageSpec),
+    check=_check,
+    resolve=_resolve,
+)

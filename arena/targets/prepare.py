@@ -1,0 +1,175 @@
+"""`prepare:<worktree>/<step>`: a set-up command that a worktree's targets share."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+from arena.config import globs
+from arena.config.model import Prepare
+from arena.config.placeholders import fill, used
+from arena.disk import remove_tree
+from arena.engine.artifacts import variants
+from arena.engine.checks import texts
+from arena.engine.files import FileSet, WorktreeFiles
+from arena.engine.inputs import recipe_texts
+from arena.engine.keys import Key
+from arena.engine.node import CachePolicy, Inputs, Kind, Node, NodeId, closure
+from arena.engine.plan import Plan
+from arena.engine.session import Session
+from arena.engine.state import EXISTS
+from arena.engine.tools import tools_of
+from arena.errors import ArenaError
+from arena.result import Code, Finding, Result, Severity, failed
+from arena.targets.watching import Watching
+
+
+def step_ids(tree: WorktreeFiles, steps: Iterable[str]) -> tuple[NodeId, ...]:
+    return tuple(NodeId("prepare", f"{tree.name}/{step}") for step in dict.fromkeys(steps))
+
+
+def _nodes(plan: Plan) -> Iterator[Node]:
+    steps = {
+        step_ids(tree, [name])[0]: (tree, name) for tree in plan.trees.values() for name in tree.build.prepare
+    }
+    nodes = {node_id: _node(node_id, *step) for node_id, step in steps.items()}
+    users: dict[NodeId, list[Inputs]] = {node_id: [] for node_id in nodes}
+    for user in plan.working_nodes:
+        # A race lane has every file as its input, and is never cached, so it must not rerun a shared step.
+        if user.cache is CachePolicy.SHARED:
+            for node_id in closure(nodes, filter(nodes.__contains__, user.setup)):
+                users[node_id].append(user.inputs)
+    for node_id, (tree, name) in steps.items():
+        yield nodes[node_id]._replace(inputs=_inputs(plan, tree, name, users[node_id]))
+
+
+def _node(node_id: NodeId, tree: WorktreeFiles, name: str) -> Node:
+    # What it writes is traced, so that it can be left out of its users' reads.
+    watching = Watching(node_id, trace=all(spec.trace for spec in variants(tree.build.artifacts)))
+    return Node(
+        id=node_id,
+        doc=f"set up worktree {tree.name}",
+        action=lambda session, _: _prepare(session, watching, tree, name),
+        cache=CachePolicy.LOCAL,
+        needs=step_ids(tree, tree.build.prepare[name].dependencies),
+        worktree=tree.name,
+        default=False,
+        outdated=watching.outdated,
+        folder=Path(tree.placeholders["shared"]),
+        outputs=partial(_outputs, tree, name),
+    )
+
+
+def _inputs(plan: Plan, tree: WorktreeFiles, name: str, users: list[Inputs]) -> Inputs:
+    """With the variables and declared tools of the targets that use it, since it may compile them."""
+    step, own = tree.build.prepare[name], plan.recipes.steps(tree, (name,))
+    theirs = dict.fromkeys(files for inputs in users for files in inputs.files if not files.tree.absent)
+    if step.watches is None:
+        files = [FileSet(tree, "everything"), *theirs]
+    else:
+        # `watches` cannot name another worktree, so its users' files there count too.
+        files = [FileSet(tree, globs=step.watches), *(each for each in theirs if each.tree is not tree)]
+    declared = dict.fromkeys(tool.word for inputs in users for tool in inputs.tools if tool.declared)
+    optional = [tool._replace(optional=True) for tool in tools_of(list(declared), (), step.env)]
+    return Inputs(
+        texts=own.texts,
+        files=tuple(dict.fromkeys(files)),
+        tools=(*own.tools, *optional),
+        variables=tuple(dict.fromkeys(variable for inputs in users for variable in inputs.variables)),
+        arena=False,
+    )
+
+
+def _prepare(session: Session, watching: Watching, tree: WorktreeFiles, name: str) -> Result:
+    step = tree.build.prepare[name]
+    result = watching.set_up(
+        session,
+        step.command,
+        {**tree.placeholders, "name": name},
+        cwd=step.cwd,
+        env=step.env,
+        deadline=step.deadline,
+        failure=Code.PREPARE_FAILED,
+    )
+    if result.passed and (missing := [output for output in step.outputs if not _made(tree, name, output)]):
+        reason = f"it exited 0 without making its output {', '.join(missing)}"
+        return failed(Code.PREPARE_FAILED, reason, output=result.output)
+    return result
+
+
+def _outputs(tree: WorktreeFiles, name: str) -> dict[str, str]:
+    step = tree.build.prepare[name]
+    shared = [tree.placeholders["shared"]] if _uses_shared(step) else []
+    return dict.fromkeys(
+        [*shared, *(path for each in step.outputs for path in _made(tree, name, each))], EXISTS
+    )
+
+
+def _made(tree: WorktreeFiles, name: str, output: str) -> list[str]:
+    """The paths that one of a step's `outputs` matches."""
+    path = tree.root / fill(output, {**tree.placeholders, "name": name})
+    if os.path.exists(path):
+        return [str(path)]
+    base = next(folder for folder in path.parents if folder.is_dir())
+    pattern = path.relative_to(base).as_posix()
+    return [str(base / file) for file in globs.expand(base, pattern) or globs.expand(base, f"{pattern}/*")]
+
+
+def _on_lock(session: Session, worktree: str) -> Iterator[Finding]:
+    if not session.options.no_prepare:
+        _discard_leftovers(session, tree := session.plan.trees[worktree])
+        yield from _idle_watches(tree)
+
+
+def _discard_leftovers(session: Session, tree: WorktreeFiles) -> None:
+    """Empty `{{shared}}` once a recipe or a watched file that it was made from is gone.
+
+    A step that reruns replaces its products, but would leave those that it no longer makes.
+    """
+    now, spared = set(), set()
+    for name, step in tree.build.prepare.items():
+        [node_id] = step_ids(tree, [name])
+        now.add(f"{node_id} {Key(recipe_texts('', step)).digest}")
+        if not _uses_shared(step):
+            spared.add(node_id)
+        # Files that cannot be listed fail the step's own key, and nothing else.
+        with contextlib.suppress(ArenaError, OSError):
+            for files in session.nodes[node_id].inputs.files:
+                now.update(f"file {files.tree.name}:{file}" for file in files.files)
+    before, folder = session.stamps.origins(tree.name), Path(tree.placeholders["shared"])
+    if before is None or not before <= now or not folder.is_dir():
+        former_steps = {origin.split()[0] for origin in before or () if not origin.startswith("file ")}
+        local = {node.id for node in session.nodes.values() if node.worktree == tree.name and node.folder}
+        for stamped in (former_steps | local) - spared:
+            session.stamps.remove(stamped)
+        remove_tree(folder)
+    if before != now:
+        session.stamps.write_origins(tree.name, now)
+
+
+def _idle_watches(tree: WorktreeFiles) -> Iterator[Finding]:
+    """A note for each step that no edit can rerun, as after a slip in its `watches`."""
+    for name, step in tree.build.prepare.items():
+        with contextlib.suppress(ArenaError, OSError):
+            watches = step.watches or ()
+            if watches and not any(map(tree.is_output, watches)) and not FileSet(tree, globs=watches).files:
+                message = f'prepare step "{name}": watches: no file matches, so no edit reruns it.'
+                yield Finding(
+                    severity=Severity.NOTE,
+                    page=tree.build.label,
+                    message=f"{message} Correct them, or write []",
+                )
+
+
+def _uses_shared(step: Prepare) -> bool:
+    return "shared" in used(texts((step.command, step.env, step.cwd, step.outputs)))
+
+
+KIND = Kind(
+    "prepare",
+    "run the set-up commands that a worktree's targets share",
+    _nodes,
+    prepares=True,
+    on_lock=_on_lock,
+)

@@ -1,0 +1,68 @@
+"""`arena:<artifact>`: its lend, and each quote of the files that it runs: its drift, and whether it ran."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+import attrs
+
+from arena.engine.artifacts import Artifact
+from arena.engine.node import CachePolicy, Kind, Node, NodeId
+from arena.engine.plan import Plan
+from arena.engine.session import Session
+from arena.result import Code, Result, Status, worst
+from arena.targets.lines import Judgement, seen_by
+
+
+def _nodes(plan: Plan) -> Iterator[Node]:
+    for artifact in plan.artifacts.values():
+        yield Node(
+            id=NodeId("arena", artifact.name),
+            doc=f"the verdict on {artifact.address}",
+            action=partial(_verdict, artifact),
+            cache=CachePolicy.DERIVED,
+            needs=(
+                NodeId("lend", artifact.name),
+                *(plan.quoted.drift_of(artifact) if plan.has_pages else ()),
+            ),
+            worktree=artifact.tree.name,
+            target=artifact.name,
+            artifact=artifact,
+        )
+
+
+def _verdict(artifact: Artifact, session: Session, results: Mapping[NodeId, Result]) -> Result:
+    plan, spec, lend = session.plan, artifact.spec, results[NodeId("lend", artifact.name)]
+    judgement = Judgement(plan)
+    # A build or a prepare step may have used a file that the run has no need to open.
+    unopened = () if spec.build or spec.prepare else lend.observed.get("unopened", ())
+    for file in unopened:
+        message = f'artifact "{spec.name}" never opened {file}. Correct its `run` or its `runs`'
+        judgement.fail(Code.NEVER_RAN, message, artifact.tree.build.label)
+    quoted = plan.quoted.drift_of(artifact) if plan.has_pages and lend.good else {}
+    for drift, file in quoted.items():
+        seen = seen_by(artifact, file, lend)
+        if file in unopened:
+            judgement.fail_quotes(drift, f"{spec.name} never opened its file")
+        elif len(plan.quoted.runners[drift]) > 1:
+            judgement.credit(drift, results[drift], seen)
+        else:
+            judgement.judge(drift, results[drift], seen, needs_all=spec.lines == "all")
+    return judgement.applied_to(_combine(results))
+
+
+def _combine(results: Mapping[NodeId, Result]) -> Result:
+    """The worst of the results."""
+    decisive = results[name := worst(results)]
+    lend_name, lend = next(iter(results.items()))
+    others = [other for other, result in results.items() if other != name and result.status is Status.FAILED]
+    reason = decisive.reason if name == lend_name else f"{name}: {decisive.reason}"
+    return attrs.evolve(
+        decisive,
+        reason=f"{reason}; also failed: {', '.join(others)}" if others else reason,
+        seconds=sum(result.seconds for result in results.values()),
+        cached=all(result.cached for result in results.values()),
+        facts=lend.facts,
+    )
+
+
+KIND = Kind("arena", "each artifact's verdict: its lend, and the drift of its quotes", _nodes)

@@ -1,0 +1,99 @@
+"""What the commands of a node are watched for, and whether a stored result was watched closely enough."""
+
+import os
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from arena.config.model import Argv
+from arena.disk import file_name
+from arena.engine.artifacts import Artifact
+from arena.engine.commands import fill_env, fill_folder, run_in_turn
+from arena.engine.files import FileSet
+from arena.engine.node import NodeId, closure
+from arena.engine.plan import Plan
+from arena.engine.session import Session
+from arena.result import Code, Result
+from arena.text import listed
+
+if TYPE_CHECKING:
+    from arena.run.tracing.scope import Scope
+    from arena.run.tracing.watcher import Watcher
+
+
+class Watching(NamedTuple):
+    """Describes a `Scope` without importing the probes, which a run with nothing to do has no use for."""
+
+    node: NodeId
+    trace: bool
+    artifact: Artifact | None = None
+    """None for a prepare step, of which only the writes are wanted."""
+    lines: bool = False
+
+    @classmethod
+    def of(cls, plan: Plan, node: NodeId, artifact: Artifact) -> Self:
+        """Lines serve only to judge quotes. Those of every file are kept, so a new quote needs no rerun."""
+        return cls(node, artifact.spec.trace, artifact, plan.has_pages and artifact.spec.lines != "off")
+
+    def outdated(self, result: Result) -> str:
+        """Why a stored result no longer counts: more is to be watched now, or more can be."""
+        asked = result.observed.get("asked", {})
+        if self.trace and not asked.get("trace"):
+            return "its reads were not checked"
+        files = self.artifact.spec.runs if self.artifact and self.lines else ()
+        if unasked := [file for file in files if file not in asked.get("lines", ())]:
+            return f"the lines of {listed(unasked, 3)} were not watched"
+        for program in filter(shutil.which, result.observed.get("lacking", ())):
+            from arena.run.tracing.reads import why_untraceable
+
+            if program != "strace" or not why_untraceable():
+                return f"it was watched without {os.path.basename(program)}, which this machine has"
+        return ""
+
+    def scope(self, session: Session) -> "Scope":
+        from arena.run.tracing.scope import Scope
+
+        artifact, node = self.artifact, session.nodes[self.node]
+        runs = {file: artifact.tree.locate(file) for file in artifact.spec.runs} if artifact else {}
+        return Scope(
+            products=session.plan.project.state,
+            trace=self.trace,
+            files={file: Path(os.path.realpath(path)) for file, path in runs.items()},
+            lines=self.lines,
+            earlier=[session.results[each] for each in closure(session.nodes, (*node.needs, *node.setup))],
+            concerns=session.freshness.reads.may_keep,
+            is_example=self._is_example,
+        )
+
+    def _is_example(self, path: str) -> bool:
+        if not self.artifact:
+            return False
+        return self.artifact.tree.path_of(Path(path)) in FileSet(self.artifact.tree, "examples").files
+
+    def set_up(
+        self,
+        session: Session,
+        commands: Sequence[Argv],
+        values: Mapping[str, str],
+        *,
+        cwd: str,
+        env: Mapping[str, str],
+        deadline: float,
+        failure: Code,
+        before: Callable[[], None] = lambda: None,
+    ) -> Result:
+        """As `run_in_turn`, watched. They are repeated if watching broke them; `before` precedes each try."""
+        from arena.run.tracing.scope import set_up
+
+        def run(watcher: "Watcher") -> Result:
+            before()
+            return run_in_turn(
+                commands, values, cwd=cwd, env=env, deadline=deadline, failure=failure, edit=watcher.edit
+            )
+
+        scope = self.scope(session)
+        watcher = scope.watcher(
+            fill_folder(cwd, values), fill_env(env, values), building=True, writes_only=not self.artifact
+        )
+        return set_up(run, scope, watcher, scope.products / "observe" / file_name(self.node))
