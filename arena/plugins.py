@@ -42,6 +42,14 @@ def discover(package: str, attribute: str, submodule: str = "") -> dict[str, Any
     return found
 
 
+def discover_kinds() -> list[Any]:
+    """Return every kind of node: those of `arena.targets` and of the gates, in the order of their names."""
+    core_kinds = discover("arena.targets", "KIND")
+    gate_kinds = discover("arena.gates", "KIND", submodule="node")
+    kinds = core_kinds | gate_kinds
+    return [kinds[name] for name in sorted(kinds)]
+
+
 def _module_names(package: str) -> list[str]:
     modules = pkgutil.iter_modules(importlib.import_module(package).__path__)
     return sorted(module.name for module in modules if not module.name.startswith("_"))

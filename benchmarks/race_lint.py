@@ -13,9 +13,9 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from arena.races import LANES, lanes
-from arena.races.job import Job
-from arena.races.model import Defect, LaneError, Touched
+from arena.gates.races import LANES, lanes
+from arena.gates.races.job import Job
+from arena.gates.races.model import Defect, LaneError, Touched
 
 _NOT_THE_LIBRARY = {"site-packages", "testdata"}
 

@@ -46,13 +46,20 @@ COMMANDS = {
     "lend": {
         "lend": "run one command against a private server",
     },
-    "races": {
-        "races": "run the race detector lanes over touched files",
-    },
-    "conform": {
-        "conform": "check a harness or an adapter against its protocol",
-    },
 }
+
+
+def _commands_by_module(first_argument: str) -> dict[str, dict[str, str]]:
+    """Return each command's summary, by the module that implements it, with the commands of the gates."""
+    by_module = {f"{__name__}.{module}": summaries for module, summaries in COMMANDS.items()}
+    if any(first_argument in summaries for summaries in COMMANDS.values()):
+        return by_module  # A core command does not pay for the search.
+
+    from arena.plugins import discover
+
+    for gate, summaries in discover("arena.gates", "COMMANDS").items():
+        by_module[f"arena.gates.{gate}.command"] = summaries
+    return by_module
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -66,14 +73,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"arena {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for module_name, summaries in COMMANDS.items():
+    for module_name, summaries in _commands_by_module(arguments[0] if arguments else "").items():
         for name, summary in summaries.items():
             command = commands.add_parser(
                 name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
             )
             # Only the chosen command is imported: start-up time is paid on every save.
             if arguments[:1] == [name]:
-                module = importlib.import_module(f"{__name__}.{module_name}")
+                module = importlib.import_module(module_name)
                 getattr(module, f"configure_{name}")(command)
                 command.set_defaults(command_main=getattr(module, f"{name}_command"))
     args = parser.parse_args(arguments)

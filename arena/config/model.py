@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, NewType, TypeVar, cast
 
 import attrs
 
-from arena.plugins import cached, discover
+from arena.plugins import cached, discover, discover_kinds
 
 T = TypeVar("T")
 E = TypeVar("E", bound="Extensible")
@@ -250,21 +250,6 @@ class KnownDrift:
     why: str = key("The reason, for a person.")
 
 
-@attrs.frozen(kw_only=True)
-class Race:
-    """`[[race]]`: a detector lane over some files."""
-
-    name: Name = key("Its name, unique in this file.")
-    lane: str = key("The detector lane.")
-    files: Paths = key("Globs of the files that count as touched.")
-    command: Commands = key("What exercises them, in place of the lane's own command.", ())
-    lend: bool = key("Run the detector against a lent server.", False)
-    prepare: tuple[str, ...] = key("The prepare steps that it needs.", ())
-    env: dict[str, str] = table("Variables to set.")
-    repetitions: int | None = key("How often to run. Default: the lane's own number.", None)
-    deadline: Seconds = key("Seconds allowed.", 600.0)
-
-
 class Table(NamedTuple):
     """A section of BUILD.toml that holds several tables of one attrs class, made with `key`."""
 
@@ -276,7 +261,7 @@ class Table(NamedTuple):
 
 def kinds_tables() -> list[Table]:
     """The sections that the kinds of node add."""
-    return [kind.table for kind in discover("arena.targets", "KIND").values() if kind.table]
+    return [kind.table for kind in discover_kinds() if kind.table]
 
 
 @attrs.frozen(kw_only=True)

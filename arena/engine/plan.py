@@ -29,7 +29,7 @@ from arena.engine.stores.records import Records
 from arena.engine.tools import Toolbox
 from arena.errors import ArenaError, did_you_mean
 from arena.memo import Memo
-from arena.plugins import discover
+from arena.plugins import discover_kinds
 from arena.workspace.checkout import Worktree, locate
 from arena.workspace.files import Digests
 from arena.workspace.tools import Tools
@@ -42,7 +42,7 @@ _MODES = ("read", "write")
 
 
 def all_kinds() -> dict[str, Kind]:
-    return {kind.name: kind for kind in discover("arena.targets", "KIND").values()}
+    return {kind.name: kind for kind in discover_kinds()}
 
 
 def load_plan(start: Path | None = None) -> "Plan":

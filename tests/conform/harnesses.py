@@ -5,8 +5,8 @@ import sys
 import textwrap
 from pathlib import Path
 
-from arena.conform import cases_of
-from arena.conform.kit import Limits, Program, run_cases
+from arena.gates.conform.kit import Limits, Program, run_cases
+from arena.gates.conform.suites import cases_of
 
 ARENA = (sys.executable, "-m", "arena")
 CASES = {case.__name__: case for case in cases_of("harness")}

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from arena.conform import cases_of, run_suite
-from arena.conform.kit import Limits, Program, Verdict, run_cases
+from arena.gates.conform.kit import Limits, Program, Verdict, run_cases
+from arena.gates.conform.suites import cases_of, run_suite
 from arena.result import Code, Status
 from arena.run.services.sockets import ClosedDoor
 from tests.conform.harnesses import ARENA

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from arena.conform import run_suite
-from arena.conform.rpc import digest
+from arena.gates.conform.rpc import digest
+from arena.gates.conform.suites import run_suite
 from arena.result import Code
 from tests.conform.harnesses import ARENA, CASES, fake, script
 

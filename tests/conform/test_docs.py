@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 from typing import get_args
 
-from arena.conform import cases_of, run_suite
-from arena.conform.fake import Mode
-from arena.conform.kit import Violation
+from arena.gates.conform.fake import Mode
+from arena.gates.conform.kit import Violation
+from arena.gates.conform.suites import cases_of, run_suite
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -6,9 +6,9 @@ from typing import get_args
 
 import pytest
 
-from arena.conform.fake import Mode
-from arena.conform.kit import Limits, Verdict
-from arena.conform.rpc import LINE_LIMIT
+from arena.gates.conform.fake import Mode
+from arena.gates.conform.kit import Limits, Verdict
+from arena.gates.conform.rpc import LINE_LIMIT
 from tests.conform.harnesses import (
     PATIENT,
     SHORT_CLOCK,

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from arena.conform import payloads, rpc
-from arena.conform.harness import work_order
-from arena.conform.kit import Violated
-from arena.conform.rpc import Lines, schema
 from arena.decoding import JSON, Mismatch
+from arena.gates.conform import payloads, rpc
+from arena.gates.conform.harness import work_order
+from arena.gates.conform.kit import Violated
+from arena.gates.conform.rpc import Lines, schema
 
 REVIEW = {"kind": "review_finished", "round": 1, "unresolved_blockers": 0, "checks_green": True}
 EVIDENCE = {

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from arena.conform.kit import Verdict
-from arena.conform.rpc import digest, schema
+from arena.gates.conform.kit import Verdict
+from arena.gates.conform.rpc import digest, schema
 from tests.conform.harnesses import CASES, check, fake
 from tests.toolchains import need
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from arena.conform import run_suite
+from arena.gates.conform.suites import run_suite
 from arena.process import Keeper
 from tests.conform.harnesses import fake, script
 from tests.toolchains import need

@@ -11,9 +11,9 @@ import attrs
 import pytest
 
 from arena.cli import main
-from arena.races import lanes, report, runner
-from arena.races.job import Request
-from arena.races.model import Budget, Touched
+from arena.gates.races import lanes, report, runner
+from arena.gates.races.job import Request
+from arena.gates.races.model import Budget, Touched
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,4 @@
-from arena.races import lanes
+from arena.gates.races import lanes
 from tests.races.conftest import found, marked
 from tests.toolchains import need
 

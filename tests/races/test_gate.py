@@ -8,9 +8,9 @@ import sys
 import attrs
 import pytest
 
-from arena.config.model import Race
-from arena.races import lanes, missing_programs, run_target
-from arena.races.lanes import py_async
+from arena.gates.races import lanes, missing_programs, run_target
+from arena.gates.races.lanes import py_async
+from arena.gates.races.table import Race
 from arena.result import Code
 from tests.races.conftest import found, trusted
 from tests.toolchains import need
@@ -222,6 +222,9 @@ def test_a_target_answers_with_a_result(project):
 
 
 def test_the_planner_can_ask_about_lanes_without_loading_one():
-    script = "import sys; from arena.races import LANES; assert 'go-race' in LANES; print(*sys.modules)"
+    script = "import sys; from arena.gates.races import LANES; assert 'go-race' in LANES; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
-    assert [name for name in loaded.split() if name.startswith("arena.")] == ["arena.races"]
+    assert [name for name in loaded.split() if name.startswith("arena.")] == [
+        "arena.gates",
+        "arena.gates.races",
+    ]

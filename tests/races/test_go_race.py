@@ -2,11 +2,11 @@ import os
 
 import pytest
 
-from arena.races import lanes
-from arena.races.job import Job
-from arena.races.lanes.go_race import probe
-from arena.races.model import Budget, Plan, Step
-from arena.races.stress import stress
+from arena.gates.races import lanes
+from arena.gates.races.job import Job
+from arena.gates.races.lanes.go_race import probe
+from arena.gates.races.model import Budget, Plan, Step
+from arena.gates.races.stress import stress
 from tests.races.conftest import found, marked
 from tests.toolchains import need
 

@@ -5,9 +5,9 @@ import textwrap
 
 import pytest
 
-from arena.races import lanes
-from arena.races.job import Job
-from arena.races.model import Touched
+from arena.gates.races import lanes
+from arena.gates.races.job import Job
+from arena.gates.races.model import Touched
 from tests.toolchains import need
 
 GO = """

@@ -2,8 +2,8 @@ import textwrap
 
 import pytest
 
-from arena.races.lanes.py_async import syntax
-from arena.races.model import Budget
+from arena.gates.races.lanes.py_async import syntax
+from arena.gates.races.model import Budget
 from tests.races.conftest import found
 
 IMPORTS = "import asyncio, concurrent.futures, queue, subprocess, sys, threading, time\n"

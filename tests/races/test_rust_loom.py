@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from arena.races import lanes
+from arena.gates.races import lanes
 from tests.races.conftest import found
 from tests.toolchains import missing, need
 

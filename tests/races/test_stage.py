@@ -1,6 +1,6 @@
 import pytest
 
-from arena.races.model import Budget
+from arena.gates.races.model import Budget
 from tests.toolchains import need
 
 # The second repetition would find its session taken, were the server not a fresh one.

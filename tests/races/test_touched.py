@@ -1,7 +1,7 @@
 import pytest
 
 from arena.errors import ArenaError
-from arena.races.touched import changed_since, deleted_since, files_below, neighbours
+from arena.gates.races.touched import changed_since, deleted_since, files_below, neighbours
 from tests.toolchains import need
 
 TEN = "".join(f"line{number}\n" for number in range(1, 11))

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from arena.races.model import Budget
+from arena.gates.races.model import Budget
 from tests.races.conftest import found, marked
 from tests.toolchains import need
 

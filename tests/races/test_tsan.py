@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from arena.races import tsan
-from arena.races.model import Access, LaneError
+from arena.gates.races import tsan
+from arena.gates.races.model import Access, LaneError
 from tests.toolchains import missing, need
 
 PROJECT = Path("/project")

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from arena.races import model, report
-from arena.races.excuses import Excuses
-from arena.races.lanes.py_async import syntax
-from arena.races.model import (
+from arena.gates.races import model, report
+from arena.gates.races.excuses import Excuses
+from arena.gates.races.lanes.py_async import syntax
+from arena.gates.races.model import (
     Access,
     Defect,
     Execution,

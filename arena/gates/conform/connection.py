@@ -1,0 +1,127 @@
+"""One harness process and its pipes. No call here waits past the time that it is given."""
+
+import contextlib
+import math
+import os
+import select
+import time
+from collections.abc import Iterator
+
+from arena.errors import describe
+from arena.gates.conform import rpc
+from arena.gates.conform.kit import Trial, Violated, Violation
+from arena.process import Child, Keeper
+
+_TIME_TO_SHUT_DOWN = 1.0
+_LONGEST_WAIT = 3600
+
+
+class Connection:
+    """Every `until` is a reading of time.monotonic()."""
+
+    def __init__(self, trial: Trial, child: Child, stdin: int, stdout: int) -> None:
+        self.limits = trial.limits
+        self._transcript = trial.transcript
+        self._child = child
+        self._stdin: int | None = stdin
+        self._stdout = stdout
+        self._lines = rpc.Lines()
+        self._exited_at = math.inf
+        self._last_look = -math.inf
+        self._deaf = False
+
+    @property
+    def at_eof(self) -> bool:
+        return self._lines.ended
+
+    def send(self, message: rpc.Message, until: float) -> None:
+        """A harness that takes no input is judged by what it then fails to say."""
+        line = message.line()
+        self._transcript.add("kit", line)
+        data = f"{line}\n".encode()
+        with contextlib.suppress(BrokenPipeError):
+            while data and self._stdin is not None and not self._deaf:
+                if _ready({self._stdin: select.POLLOUT}, until):
+                    data = data[os.write(self._stdin, data) :]
+                else:
+                    self._deaf = time.monotonic() >= until
+
+    def receive(self, until: float) -> rpc.Message | None:
+        """The next message, or None at EOF, at `until`, or one grace after the process has exited."""
+        while (line := self._lines.take()) is None:
+            until = min(until, self._exited_at + self.limits.grace)
+            # One look is taken after the deadline, so that a kit that was held up blames nobody.
+            if self.at_eof or self._last_look >= until:
+                return None
+            self._last_look = time.monotonic()
+            self._read(until)
+        self._transcript.add("program", line.decode(errors="backslashreplace").strip())
+        return rpc.parse(line)
+
+    def _read(self, until: float) -> None:
+        watched = [self._stdout, *([self._child.fileno()] if self._exited_at == math.inf else [])]
+        for fd in _ready(dict.fromkeys(watched, select.POLLIN), until):
+            if fd == self._stdout:
+                self._lines.feed(os.read(fd, 2**16))
+            else:
+                self._transcript.add("note", f"the harness {self.exit(until)}")
+                self._exited_at = time.monotonic()
+
+    def exit(self, until: float) -> str:
+        """How the process ended, or "" if it still runs at `until`."""
+        status = self._child.wait(min(until - time.monotonic(), _LONGEST_WAIT))
+        if status is None:
+            return ""
+        return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+
+    def ending(self) -> str:
+        """Why `receive` gave None, or "" if the harness merely ran out of time."""
+        if self.at_eof:
+            return self.exit(time.monotonic() + min(self.limits.grace, _TIME_TO_SHUT_DOWN)) or "closed stdout"
+        if how := self.exit(time.monotonic()):
+            return f"{how}, leaving a process that holds its stdout,"
+        return ""
+
+    def close_stdin(self) -> None:
+        if self._stdin is not None:
+            os.close(self._stdin)
+            self._stdin = None
+
+
+@contextlib.contextmanager
+def connect(trial: Trial) -> Iterator[Connection]:
+    """Start the harness. Afterwards neither it nor anything that it started is left."""
+    program = trial.program
+    with contextlib.ExitStack() as cleanup:
+        keeper = cleanup.enter_context(Keeper())
+        (their_stdin, stdin), (stdout, their_stdout) = os.pipe(), os.pipe()
+        cleanup.callback(os.close, stdout)
+        try:
+            child = keeper.spawn(
+                program.argv,
+                cwd=program.cwd,
+                env={**os.environ, **program.env},
+                stdin=their_stdin,
+                stdout=their_stdout,
+                stderr=program.stderr,
+            )
+        except OSError as error:
+            os.close(stdin)
+            raise Violated(Violation.SPAWN_FAILED, f"could not start: {describe(error)}") from None
+        finally:
+            os.close(their_stdin)
+            os.close(their_stdout)
+        os.set_blocking(stdin, False)
+        connection = Connection(trial, child, stdin, stdout)
+        # A closed stdin asks it to shut down; it gets a moment to finish its log and tidy up.
+        cleanup.callback(child.wait, min(trial.limits.grace, _TIME_TO_SHUT_DOWN))
+        cleanup.callback(connection.close_stdin)
+        yield connection
+
+
+def _ready(events: dict[int, int], until: float) -> list[int]:
+    poller = select.poll()
+    for fd, event in events.items():
+        poller.register(fd, event)
+    seconds = min(max(until - time.monotonic(), 0), _LONGEST_WAIT)
+    return [fd for fd, _ in poller.poll(seconds * 1000)]

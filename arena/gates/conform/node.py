@@ -1,0 +1,113 @@
+"""`conform:<name>`: a conformance suite, cached as a lend is."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+import attrs
+
+from arena.config.model import Commands, Name, Paths, Table, key, table
+from arena.engine.artifacts import GENERATOR_PLACEHOLDERS, Artifact
+from arena.engine.checks import check_target
+from arena.engine.commands import fill_commands, fill_env, fill_folder
+from arena.engine.files import FileSet, WorktreeFiles
+from arena.engine.inputs import merged, recipe_texts
+from arena.engine.node import CachePolicy, Inputs, Kind, Node, NodeId
+from arena.engine.plan import Plan
+from arena.engine.tools import tools_of
+from arena.errors import did_you_mean
+from arena.result import Result
+from arena.targets.build import setup_ids
+from arena.targets.lend import refusal
+from arena.targets.prepare import step_ids
+from arena.targets.service import lend_inputs, service_tools
+
+
+@attrs.frozen(kw_only=True)
+class Conformance:
+    """`[[conformance]]`: a suite run against a program."""
+
+    name: Name = key("Unique in the project.")
+    suite: Literal["harness", "adapter"] = key("The suite.")
+    command: Commands = key("The program under test: one command.")
+    prepare: tuple[str, ...] = key("The prepare steps that it needs.", ())
+    artifact: str | None = key("An artifact of this file whose `{{build}}` and name the command uses.", None)
+    inputs: Paths = key("Further files that it reads, ignored ones too.", ())
+    tools: tuple[str, ...] = key("Programs that it needs on PATH, beside the command's first word.", ())
+    cwd: str = key("Where it starts.", ".")
+    env: dict[str, str] = table("Variables to set.")
+
+
+def _nodes(plan: Plan) -> Iterator[Node]:
+    return (_node(plan, tree, suite) for tree in plan.trees.values() for suite in tree.build.of(Conformance))
+
+
+def _node(plan: Plan, tree: WorktreeFiles, suite: Conformance) -> Node:
+    artifact = _borrowed(plan, tree, suite)
+    tools = tools_of((*tree.build.worktree.tools, *suite.tools), suite.command, suite.env, suite.cwd)
+    own = Inputs(
+        texts=recipe_texts("suite", suite),
+        # A suite declares no `runs`, so any file of the worktree may be the program under test.
+        files=(FileSet(tree, "everything"), FileSet(tree, disk_globs=suite.inputs)),
+        tools=(*tools, *service_tools(["tmux"])) if suite.suite == "adapter" else tuple(tools),
+    )
+    setup = (*step_ids(tree, suite.prepare), *(setup_ids(artifact) if artifact else ()))
+    return Node(
+        id=NodeId("conform", suite.name),
+        doc=f"the {suite.suite} suite on targets/{tree.name}:{suite.name}",
+        action=lambda *_: _run(plan, tree, suite, artifact),
+        inputs=merged(
+            own, plan.recipes.steps(tree, suite.prepare), lend_inputs(plan, artifact) if artifact else own
+        ),
+        cache=CachePolicy.SHARED,
+        setup=tuple(dict.fromkeys(setup)),
+        worktree=tree.name,
+        target=suite.name,
+        runs_code=True,
+        cannot_run=lambda: refusal(plan, artifact) if artifact else None,
+    )
+
+
+def _borrowed(plan: Plan, tree: WorktreeFiles, suite: Conformance) -> Artifact | None:
+    """The artifact whose build and name the suite uses."""
+    artifact = plan.artifacts.get(suite.artifact or "")
+    return artifact if artifact and artifact.tree is tree else None
+
+
+def _run(plan: Plan, tree: WorktreeFiles, suite: Conformance, artifact: Artifact | None) -> Result:
+    from arena.gates.conform.suites import run_suite
+    from arena.run.tracing.watcher import unwatched_variables
+
+    values = plan.placeholders(artifact) if artifact else {**tree.placeholders, "name": suite.name}
+    idle = unwatched_variables(map(Path, map(tree.locate, artifact.spec.runs if artifact else ())))
+    return run_suite(
+        suite.suite,
+        fill_commands(suite.command, values)[0],
+        cwd=fill_folder(suite.cwd, values),
+        env=idle | fill_env({**artifact.spec.env, **suite.env} if artifact else suite.env, values),
+        artifact=artifact.name if artifact else None,
+        sources=artifact.spec.sources if artifact else (),
+    )
+
+
+def _check(plan: Plan) -> Iterator[str]:
+    files: dict[str, str] = {}
+    for tree in plan.trees.values():
+        for suite in tree.build.of(Conformance):
+            mistakes = [
+                *check_target(suite, tree.build, ("build", *GENERATOR_PLACEHOLDERS) if suite.artifact else ())
+            ]
+            if len(suite.command) > 1:
+                mistakes.append(f"command: expected one command, found {len(suite.command)}.")
+            if suite.artifact is not None and not tree.absent and not _borrowed(plan, tree, suite):
+                hint = did_you_mean(
+                    suite.artifact, (it.name for it in plan.artifacts.values() if it.tree is tree)
+                )
+                mistakes.append(f'artifact: this file has no artifact "{suite.artifact}".{hint}')
+            if suite.name in files:
+                mistakes.append(f"duplicate name: {files[suite.name]} has it too.")
+            files.setdefault(suite.name, tree.build.label)
+            yield from (f'{tree.build.label}: conformance "{suite.name}": {mistake}' for mistake in mistakes)
+
+
+KIND = Kind("conform", "run the conformance suites", _nodes, Table("conformance", Conformance), check=_check)

@@ -1,0 +1,240 @@
+"""The harness protocol's JSON-RPC envelope, its methods, and the JSON Schema that pins it."""
+
+import hashlib
+import json
+import math
+import re
+import types
+from collections import deque
+from typing import Any, Literal
+
+import attrs
+
+from arena.decoding import JSON, Mismatch, Schema, Schemas
+from arena.gates.conform import payloads
+from arena.gates.conform.kit import Violated, Violation, clipped
+
+LINE_LIMIT = 2**20
+UNSUPPORTED_VERSION, UNKNOWN_METHOD, BAD_PARAMS = -32001, -32601, -32602
+_DEEPEST = 127
+_LONE_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_ABSENT = {"type": "null"}
+_SCALARS: dict[Any, Schema] = {
+    str: {"type": "string"},
+    bool: {"type": "boolean"},
+    int: {"type": "integer"},
+    float: {"type": "number", "minimum": 0},
+    types.NoneType: _ABSENT,
+}
+
+
+@attrs.frozen
+class Method:
+    """A method without a result is a notification."""
+
+    direction: Literal["control_plane_to_harness", "harness_to_control_plane"]
+    params: Any
+    result: Any = None
+
+    @property
+    def kind(self) -> str:
+        return "request" if self.result else "notification"
+
+
+METHODS = {
+    "initialize": Method("control_plane_to_harness", payloads.InitializeParams, payloads.InitializeResult),
+    "unit/start": Method("control_plane_to_harness", payloads.WorkOrder, payloads.Empty),
+    "unit/halt": Method("control_plane_to_harness", payloads.Empty, payloads.Empty),
+    "unit/resume": Method("control_plane_to_harness", payloads.Empty, payloads.Empty),
+    "unit/abandon": Method("control_plane_to_harness", payloads.Empty, payloads.Empty),
+    "gate/request": Method("harness_to_control_plane", payloads.GateRequest, payloads.GateReply),
+    "unit/event": Method("harness_to_control_plane", payloads.Event),
+    "unit/result": Method("harness_to_control_plane", payloads.UnitResult),
+}
+
+
+@attrs.frozen
+class Message:
+    """A request (id and method), a notification (method) or a response (id, and a result or an error)."""
+
+    jsonrpc: str
+    id: payloads.U64 | None = None
+    method: str | None = None
+    params: Any = None
+    result: Any = None
+    error: payloads.RpcError | None = None
+
+    @property
+    def kind(self) -> str:
+        if self.method is None:
+            return "response"
+        return "notification" if self.id is None else "request"
+
+    def __str__(self) -> str:
+        return f"a response to id {self.id}" if self.method is None else clipped(self.method, 80)
+
+    def line(self) -> str:
+        return json.dumps(encode(self), separators=(",", ":"))
+
+
+def call(method: str, params: object, id: int | None = None) -> Message:
+    return Message("2.0", id, method, params=encode(params))
+
+
+def response(id: int | None, result: object) -> Message:
+    return Message("2.0", id, result=encode(result))
+
+
+def refusal(id: int | None, code: int, why: str) -> Message:
+    return Message("2.0", id, error=payloads.RpcError(code, why))
+
+
+def compatible(version: str) -> bool:
+    return version.partition(".")[0] == payloads.VERSION.partition(".")[0]
+
+
+def encode(payload: Any) -> dict[str, Any]:
+    """As JSON has it. Optional fields that are None are left out."""
+
+    def as_list(_: object, __: object, value: object) -> object:
+        return list(value) if isinstance(value, tuple) else value
+
+    return attrs.asdict(payload, filter=lambda _, value: value is not None, value_serializer=as_list)
+
+
+def parse(line: bytes) -> Message:
+    """Raises Violated: Malformed for what is no message, InvalidMessage for one of no valid shape."""
+    try:
+        message: Message = JSON.decode(_load(line.decode()), Message)
+    except Mismatch as error:
+        raise Violated(Violation.MALFORMED, f"wrote a line that is no message: {error}") from None
+    except (ValueError, RecursionError) as error:
+        what = "UTF-8" if isinstance(error, UnicodeDecodeError) else "JSON"
+        text = clipped(line.decode(errors="backslashreplace"), 80)
+        raise Violated(Violation.MALFORMED, f"wrote a line that is not {what}: {text}") from None
+    if problem := _shape_problem(message):
+        raise Violated(Violation.INVALID_MESSAGE, f"sent {problem}")
+    return message
+
+
+def _load(text: str) -> object:
+    """Read JSON as strictly as serde_json does, since control planes are written in Rust."""
+    keys: list[str] = []
+
+    def note_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
+        # The last object to end is the envelope.
+        keys[:] = (key for key, _ in pairs)
+        return dict(pairs)
+
+    value = json.loads(
+        text, object_pairs_hook=note_keys, parse_int=_integer, parse_float=_finite, parse_constant=_finite
+    )
+    if repeated := [key for key in attrs.fields_dict(Message) if keys.count(key) > 1]:
+        raise Mismatch(f'"{repeated[0]}" is given twice.')
+    _check_nested(value, 1)
+    return value
+
+
+def _integer(text: str) -> float:
+    """serde_json takes -0 for a fraction, which no integer field accepts."""
+    return -0.0 if text == "-0" else int(text)
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise Mismatch(f"{clipped(text, 40)} is no number that a double can hold.")
+    return number
+
+
+def _check_nested(value: object, depth: int) -> None:
+    if isinstance(value, str) and (half := _LONE_SURROGATE.search(value)):
+        raise Mismatch(f"a string has the lone surrogate {half[0]!a}, perhaps half of an emoji.")
+    if isinstance(value, dict | list):
+        if depth > _DEEPEST:
+            raise Mismatch(f"it is nested more than {_DEEPEST} deep.")
+        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+            _check_nested(item, depth + 1)
+
+
+def _shape_problem(message: Message) -> str:
+    answers = (message.result is not None) + (message.error is not None)
+    if message.jsonrpc != "2.0":
+        return 'a message whose "jsonrpc" is not "2.0"'
+    if message.method is not None:
+        return "a message with both a method and a result or an error" if answers else ""
+    if message.id is None:
+        return "a message with neither a method nor an id"
+    return "" if answers == 1 else f"{message} without exactly one of a result and an error"
+
+
+class Lines:
+    """Cuts a byte stream into lines. If it is fed only when `take` has nothing, its memory is bounded."""
+
+    def __init__(self) -> None:
+        self.ended = False
+        self._whole: deque[bytes] = deque()
+        self._partial = b""
+
+    def feed(self, chunk: bytes) -> None:
+        """An empty chunk is the end of the stream, which ends a line too."""
+        self.ended = not chunk
+        *whole, self._partial = (self._partial + (chunk or b"\n")).split(b"\n")
+        self._whole.extend(line for line in whole if line.strip() or len(line) > LINE_LIMIT)
+
+    def take(self) -> bytes | None:
+        """The next line that is not blank, if one is complete."""
+        line = self._whole.popleft() if self._whole else None
+        if len(line or self._partial) > LINE_LIMIT:
+            raise Violated(Violation.MALFORMED, f"wrote a line of more than {LINE_LIMIT // 2**20} MiB")
+        return line
+
+
+def schema() -> Schema:
+    """Validates one message. A response does not name its method, so `methods` gives the exact result."""
+    definitions: dict[str, Schema] = {}
+
+    def reference(cls: type) -> Schema:
+        definitions[cls.__name__] = schemas.object(cls)
+        return {"$ref": f"#/$defs/{cls.__name__}"}
+
+    schemas = Schemas(_SCALARS, reference)
+    id = schemas.of(payloads.U64)
+    methods = {name: _row(method, schemas) for name, method in METHODS.items()}
+    calls = [
+        _envelope(method={"const": name}, params=row["params"], **({"id": id} if row["result"] else {}))
+        for name, row in methods.items()
+    ]
+    responses = [
+        _envelope(id=id, result={"type": "object"}),
+        _envelope(id=id, error=schemas.of(payloads.RpcError)),
+    ]
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "Harness protocol",
+        "description": "One JSON-RPC 2.0 message between a control plane and a harness.",
+        "protocol_version": payloads.VERSION,
+        "methods": methods,
+        "oneOf": [*calls, *responses],
+        "$defs": dict(sorted(definitions.items())),
+    }
+
+
+def digest(document: object) -> str:
+    """The SHA-256 of the canonical form: compact UTF-8 JSON with sorted keys."""
+    text = json.dumps(document, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _row(method: Method, schemas: Schemas) -> Schema:
+    return {
+        "direction": method.direction,
+        "kind": method.kind,
+        "params": schemas.of(method.params),
+        "result": method.result and schemas.of(method.result),
+    }
+
+
+def _envelope(**members: Schema) -> Schema:
+    absent = dict.fromkeys(("id", "method", "result", "error"), _ABSENT)
+    properties = {"jsonrpc": {"const": "2.0"}, **absent, **members}
+    return {"type": "object", "required": ["jsonrpc", *members], "properties": properties}

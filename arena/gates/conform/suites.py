@@ -1,0 +1,87 @@
+"""Run a suite against a harness (JSON-RPC over stdio) or an arena adapter, and answer with a `Result`."""
+
+import contextlib
+import importlib
+import os
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+from arena.errors import ArenaError
+from arena.gates.conform.kit import Case, Limits, Program, SuiteReport, run_cases
+from arena.process import scaled
+from arena.result import Result
+
+Suite = Literal["harness", "adapter"]
+
+WALL_CLOCK: dict[Suite, float] = {"harness": 30, "adapter": 180}
+GRACE = 5.0
+_STDERR_KEPT = 64 * 2**10
+
+
+def cases_of(suite: Suite) -> Sequence[Case]:
+    # Imported late, so that neither suite pays for the other's libraries.
+    cases: Sequence[Case] = importlib.import_module(f"arena.gates.conform.{suite}").CASES
+    return cases
+
+
+def run_suite(
+    suite: Suite,
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    artifact: str | None = None,
+    sources: Sequence[str] = (),
+) -> Result:
+    """Run every case of a suite against `argv`, with `env` added to this process's environment.
+
+    `artifact` is the name that an adapter is told, and `sources` are those it prints a record for.
+    Nothing is printed: the end of the program's stderr is in the result's output. Without tmux, the
+    adapter suite is not run. Any thread may call this; KeeperGone means that the run was interrupted.
+    """
+    # Not at the top: the fake harness is in this package, and starts once for each case.
+    from arena.run.services import CannotLend
+
+    if not argv:
+        raise ArenaError(f"The {suite} suite needs a command to check.")
+    started = time.monotonic()
+    limits = Limits(scaled(WALL_CLOCK[suite]), scaled(GRACE))
+    log = bytearray()
+    with _tail_into(log) as stderr:
+        program = Program(
+            argv=tuple(argv),
+            cwd=cwd,
+            env=env,
+            stderr=stderr,
+            artifact=artifact,
+            sources=tuple(sources),
+        )
+        try:
+            report = SuiteReport(tuple(run_cases(cases_of(suite), program, limits)))
+        except CannotLend as trouble:
+            return trouble.result
+    return report.as_result(started=started, stderr=log.decode(errors="replace"))
+
+
+@contextlib.contextmanager
+def _tail_into(log: bytearray) -> Iterator[int]:
+    """A descriptor to write to. Afterwards `log` holds the end of what was written."""
+    ours, theirs = os.pipe()
+
+    def drain() -> None:
+        with open(ours, "rb", buffering=0) as pipe:
+            while chunk := pipe.read(2**16):
+                log.extend(chunk)
+                del log[:-_STDERR_KEPT]
+
+    reader = threading.Thread(target=drain, daemon=True)
+    reader.start()
+    try:
+        yield theirs
+    finally:
+        os.close(theirs)
+        # Every writer is dead by now, unless one escaped a keeper that is no subreaper (macOS).
+        reader.join(GRACE)

@@ -1,0 +1,119 @@
+"""What touched code owes, and the `concurrency-ok: <reason>` comments that let it off."""
+
+import functools
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from arena.gates.races.model import Defect, Excuse, Execution, Frame, Gap, Source, Touched, distinct
+
+_MARKER = b"concurrency-ok:"
+_EXCUSE = re.compile(r"(?<![\w-])concurrency-ok:[^\w\n]*?(?P<reason>[`'\"(]?\w.*?)\s*(?:\*/\s*)?$", re.M)
+_STARTS_A_COMMENT = (b"#", b"//", b"/*", b"*")
+# A data race is undefined behaviour, which no test has on purpose.
+_INEXCUSABLE = ("data-race",)
+
+
+class Excuses:
+    """Applies a lane's excuses, and remembers which were needed."""
+
+    def __init__(
+        self, sources: Mapping[Path, Source], is_test: Callable[[Path], bool], parse: Callable[[Path], Source]
+    ) -> None:
+        """`parse` reads a test file that is not among `sources`, since an untouched test may excuse too."""
+        self._sources = dict(sources)
+        self._is_test = is_test
+        self._parse = parse
+        self._lines = functools.cache(_lines_of)
+        self._has_excuse = functools.cache(lambda file: any(_MARKER in line for line in self._lines(file)))
+        self._used: dict[tuple[Path, int], set[str]] = {}
+        self._lifted: list[Defect] = []
+
+    @property
+    def count(self) -> int:
+        return len(distinct(self._lifted))
+
+    def findings(self, touched: Touched) -> Iterator[Defect]:
+        """The lint findings that stand. One with two sides counts when either was touched."""
+        for finding in self._sources[touched.path].findings:
+            excused = self._use(touched.path, finding.accesses[0].line, finding.kind)
+            if not any(touched.holds(access.line) for access in finding.accesses):
+                continue
+            if excused:
+                self._lifted.append(finding)
+            else:
+                yield finding
+
+    def lifts(self, defect: Defect) -> bool:
+        """Whether a test on one of the stacks says that it does this on purpose."""
+        if defect.kind in _INEXCUSABLE:
+            return False
+        frames = (frame for access in defect.accesses for frame in access.stack)
+        if lifted := any(self._test_excuses(frame, defect.kind) for frame in frames):
+            self._lifted.append(defect)
+        return lifted
+
+    def gaps(self, touched: Touched, execution: Execution, why: str = "") -> Iterator[Gap]:
+        """Some function of a changed file must run; so must each that was edited, or is new and spawns."""
+        if not touched.is_changed:
+            return
+        file, functions = touched.path, self._sources[touched.path].functions
+        missed = [function for function in functions if (file, function.first) not in execution.entered]
+        owed = [function for function in missed if not self._use(file, function.first, "unexercised")]
+        if owed and len(missed) == len(functions):
+            yield Gap(file=file, why=why)
+            return
+        for function in owed:
+            if touched.edits(function) or (touched.ranges is None and function.spawns):
+                yield Gap(file=file, function=function)
+        for gap in (gap for gap in execution.gaps if gap.file == file):
+            about = [gap.function] if gap.function else functions
+            unexcused = [each for each in about if not self._use(file, each.first, "unexercised")]
+            if any(touched.ranges is None or touched.edits(each) for each in unexcused):
+                yield gap
+
+    def used(self) -> list[Excuse]:
+        return [
+            Excuse(file, line, self._reason(file, line), tuple(sorted(kinds)))
+            for (file, line), kinds in sorted(self._used.items())
+        ]
+
+    def stale(self, touched: Sequence[Touched], execution: Execution) -> Iterator[Excuse]:
+        """Those of changed files that lifted nothing. In a test that did not run, nobody can tell."""
+        for file in (each.path for each in touched if each.is_changed):
+            source = self._sources[file]
+            idle = [each for each in source.functions if (file, each.first) not in execution.entered]
+            for line in sorted(source.comments):
+                unknown = self._is_test(file) and any(function.holds(line) for function in idle)
+                if (reason := self._reason(file, line)) and (file, line) not in self._used and not unknown:
+                    yield Excuse(file, line, reason)
+
+    def _test_excuses(self, frame: Frame, kind: str) -> bool:
+        """An excuse is at the line itself, or at the first line of the function around it."""
+        file = frame.file
+        if not self._is_test(file) or not self._has_excuse(file):
+            return False
+        if file not in self._sources:
+            self._sources[file] = self._parse(file)
+        around = (function.first for function in self._sources[file].functions if function.holds(frame.line))
+        for line in (frame.line, *around):
+            # A comment that follows code on the line above is about that code.
+            above = b"".join(self._lines(file)[line - 2 : line - 1]).lstrip().startswith(_STARTS_A_COMMENT)
+            if self._use(file, line, kind, above=above):
+                return True
+        return False
+
+    def _use(self, file: Path, line: int, kind: str, *, above: bool = True) -> bool:
+        for number in (line, line - 1) if above else (line,):
+            if self._reason(file, number):
+                self._used.setdefault((file, number), set()).add(kind)
+                return True
+        return False
+
+    def _reason(self, file: Path, line: int) -> str:
+        found = _EXCUSE.search(self._sources[file].comments.get(line, ""))
+        return found["reason"] if found else ""
+
+
+def _lines_of(file: Path) -> list[bytes]:
+    return file.read_bytes().split(b"\n") if file.is_file() else []

@@ -1,0 +1,230 @@
+"""The two ways into the gate: every lane over a path, for `arena races`, and one `[[race]]` target."""
+
+import os
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from arena.config import globs
+from arena.errors import ArenaError
+from arena.gates.races import LANES, lanes, report, touched
+from arena.gates.races.job import Request
+from arena.gates.races.lanes import AnyLane, Unasked
+from arena.gates.races.model import Budget, Outcome, Touched, Verdict, decide, worst
+from arena.gates.races.runner import run_lane
+from arena.gates.races.table import Race
+from arena.result import Code, Result, failed, passed
+from arena.text import plural
+from arena.workspace.checkout import repository_of
+
+# Languages with threads or tasks that no lane reads. A touched file in one of them is named as unread.
+_OTHER_SOURCES = (
+    *(".swift", ".m", ".mm", ".java", ".kt", ".scala", ".groovy", ".clj", ".fs", ".vb", ".dart", ".rb"),
+    *(".js", ".jsx", ".mjs", ".cjs", ".vue", ".svelte", ".pyx", ".zig", ".nim", ".cu", ".cppm", ".ixx"),
+    *(".ex", ".exs", ".erl", ".hs", ".ml", ".jl", ".lua", ".php", ".pl", ".sh", ".bash"),
+)
+
+
+@attrs.frozen(kw_only=True)
+class Options:
+    """What `arena races` was asked. A part of the budget that is None is each lane's own."""
+
+    path: Path
+    since: str | None = None
+    lane_names: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    command: tuple[str, ...] = ()
+    programs: bool = False
+    lend: bool = False
+    lint_only: bool = False
+    repetitions: int | None = None
+    cpus: tuple[int, ...] | None = None
+    deadline: float | None = None
+
+    @property
+    def folder(self) -> Path:
+        path = self.path.resolve()
+        return path if path.is_dir() else path.parent
+
+    @property
+    def base(self) -> Path:
+        """What paths are shown relative to, and where a command starts."""
+        return Path.cwd() if self.folder.is_relative_to(Path.cwd()) else self.folder
+
+    def budget(self, lane: AnyLane) -> Budget:
+        given = {name: getattr(self, name) for name in attrs.fields_dict(Budget)}
+        return attrs.evolve(
+            lane.budget, **{name: value for name, value in given.items() if value is not None}
+        )
+
+    def again(self, lane: str) -> str:
+        """The command that runs `lane` alone as this does."""
+        words = ["arena", "races", *([] if self.path == Path() else [str(self.path)]), f"--lane={lane}"]
+        words += [f"--since={self.since}"] if self.since else []
+        words += [f"--exclude={pattern}" for pattern in self.exclude]
+        words += [f"--command={shlex.join(self.command)}"] if self.command else []
+        words += [f"--cpus={','.join(map(str, self.cpus))}"] if self.cpus else []
+        return shlex.join([*words, *["--programs"] * self.programs, *["--lend"] * self.lend])
+
+
+class Gate:
+    """One run of `arena races`."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.outcomes: list[Outcome] = []
+        self.unread: dict[Path, str] = {}
+        """The touched source files that were not examined, each with why."""
+        self._seed = _seed()
+        self._shares: list[tuple[AnyLane, tuple[Touched, ...]]] = []
+        every = [lanes.load(name) for name in dict.fromkeys([*options.lane_names, *LANES])]
+        files = _touched(options, every)
+        shares = [
+            (lane, tuple(each for each in files if each.path.suffix in lane.suffixes)) for lane in every
+        ]
+        present = [lane for lane, share in shares if share]
+        for lane, share in shares:
+            if why := self._why_not(lane, present):
+                self.unread |= {each.path: why for each in share if each.is_changed}
+            elif share:
+                self._shares.append((lane, share))
+        self.unread |= {each.path: "no lane reads it" for each in files if each.path.suffix in _OTHER_SOURCES}
+        if options.command and len(self._shares) > 1:
+            names = ", ".join(lane.name for lane, _ in self._shares)
+            raise ArenaError(
+                f"--command: the touched files belong to several lanes ({names}). Choose one with --lane."
+            )
+
+    def _why_not(self, lane: AnyLane, present: Sequence[AnyLane]) -> str:
+        """Why `lane` is not to run, or nothing. `present` are the lanes that have touched files."""
+        options = self.options
+        if options.lint_only and not lane.has_lint_rules:
+            return f"{lane.name} has no lint rules"
+        if options.lane_names:
+            return "" if lane.name in options.lane_names else f"--lane leaves out {lane.name}"
+        if lane.unasked is Unasked.OFF:
+            return f"{lane.name} runs only with --lane"
+        taken = options.command and any(other.unasked is Unasked.REQUIRED for other in present)
+        return "--command is for another lane" if taken and lane.unasked is Unasked.OPTIONAL else ""
+
+    def run(self) -> Iterator[Outcome]:
+        options = self.options
+        for lane, share in self._shares:
+            request = Request(
+                root=options.base if options.command else options.folder,
+                top=repository_of(options.folder) or options.base,
+                touched=share,
+                budget=options.budget(lane),
+                env=dict(os.environ),
+                commands=(options.command,) if options.command else (),
+                programs=options.programs,
+                lend=lane.name if options.lend else None,
+                seed=self._seed,
+                lint_only=options.lint_only,
+            )
+            optional = lane.unasked is Unasked.OPTIONAL and not options.lane_names
+            self.outcomes.append(outcome := run_lane(lane, request, optional=optional))
+            self.unread |= report.unexamined(outcome)
+            yield outcome
+
+    def summary(self) -> dict[str, Any]:
+        """The answer of `--json`."""
+        options, base = self.options, self.options.base
+        entries = [report.as_json(outcome, base, options.again(outcome.lane)) for outcome in self.outcomes]
+        verdict = worst([Verdict.UNREAD, *map(decide, self.outcomes)])
+        nothing = f"nothing was examined, and {plural(len(self.unread), 'touched file')} went unread"
+        if verdict is not Verdict.UNREAD:
+            reason = next(f"{e['lane']}: {e['reason']}" for e in entries if e["verdict"] == verdict)
+        elif options.since is None:
+            verdict = Verdict.INSUFFICIENT
+            reason = nothing if self.unread else f"{options.path} holds no file that a lane reads"
+        elif self.unread:
+            reason = nothing
+        else:
+            verdict = Verdict.LINTED if options.lint_only else Verdict.CLEAN
+            reason = f"no file that a lane reads has changed since {options.since}"
+        return {
+            "schema": 1,
+            "verdict": verdict.value,
+            "reason": reason,
+            "defects": [defect for entry in entries for defect in entry["defects"]],
+            "unread": [
+                {"file": report.shown(file, base), "reason": why} for file, why in self.unread.items()
+            ],
+            "lanes": entries,
+        }
+
+
+def _touched(options: Options, every: Sequence[AnyLane]) -> list[Touched]:
+    path = options.path.resolve()
+    if not path.exists():
+        raise ArenaError(f"{options.path}: no such file or folder.")
+    is_excluded = globs.matcher(tuple(options.exclude))
+
+    def included(files: Iterable[Path]) -> list[Path]:
+        return [file for file in files if not is_excluded(file.relative_to(options.base).as_posix())]
+
+    files = included(touched.files_below(path, _source_suffixes(every)) if path.is_dir() else [path])
+    if options.since is None:
+        return [Touched(file) for file in files]
+    found = {each.path: each for each in touched.changed_since(options.since, options.folder, files)}
+    # A deleted file cannot be run, but what it leaves behind may now race, or not build.
+    deleted = included(touched.deleted_since(options.since, path)) if path.is_dir() else []
+    for lane in every:
+        gone, left = ([file for file in each if file.suffix in lane.suffixes] for each in (deleted, files))
+        found = {file: Touched(file, ()) for file in touched.neighbours(gone, left)} | found
+    return [found[file] for file in files if file in found]
+
+
+def _source_suffixes(every: Iterable[AnyLane]) -> tuple[str, ...]:
+    return (*(suffix for lane in every for suffix in lane.suffixes), *_OTHER_SOURCES)
+
+
+def _seed() -> int:
+    text = os.environ.get(report.SEED_VARIABLE, "").strip()
+    if text and not (text.isdecimal() and len(text) < 10):
+        raise ArenaError(
+            f"{report.SEED_VARIABLE}: expected a whole number of at most 9 digits, found {text!r}."
+        )
+    return int(text or 0)
+
+
+def run_target(race: Race, root: Path, files: Sequence[str]) -> Result:
+    lane = lanes.load(race.lane)
+    root = root.resolve()
+    paths = sorted({(root / file).resolve() for file in files if file.endswith(lane.suffixes)})
+    if not paths:
+        reason = f"its `files` match nothing that {lane.name} reads ({', '.join(lane.suffixes)})"
+        facts = {"lane": lane.name, "verdict": Verdict.INSUFFICIENT.value, "defects": []}
+        return failed(Code.INSUFFICIENT, reason, facts=facts)
+    others = _source_suffixes(lanes.load(name) for name in LANES if name != lane.name)
+    unread = {root / file: f"{lane.name} does not read this file" for file in files if file.endswith(others)}
+    repetitions = lane.budget.repetitions if race.repetitions is None else race.repetitions
+    request = Request(
+        root=root,
+        top=root,
+        touched=tuple(map(Touched, paths)),
+        budget=attrs.evolve(lane.budget, repetitions=repetitions, deadline=race.deadline),
+        env={**os.environ, **race.env},
+        commands=race.command,
+        programs=True,
+        lend=race.name if race.lend else None,
+        seed=_seed(),
+    )
+    outcome = run_lane(lane, request)
+    again = shlex.join(["arena", "run", f"race:*/{race.name}"])
+    facts = report.as_json(outcome, root, again)
+    for shown_elsewhere in ("reason", "output", "seconds", "notes"):
+        del facts[shown_elsewhere]
+    evidence = {
+        "seconds": outcome.seconds,
+        "output": report.text(outcome, root, again),
+        "facts": facts,
+        "findings": tuple(report.findings(outcome, unread, root)),
+    }
+    if (verdict := decide(outcome)) is Verdict.CLEAN:
+        return passed(report.reason(outcome, root), **evidence)
+    return failed(Code(verdict.value), report.reason(outcome, root), **evidence)

@@ -1,0 +1,146 @@
+"""What a lane is asked to do, and the one way in which it runs commands."""
+
+import contextlib
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+import attrs
+
+from arena import process
+from arena.gates.races.model import Budget, Defect, LaneError, Step, TimedOut, Touched, is_own
+from arena.lend import CannotLend, Loan, lent_server
+from arena.process import Keeper, scrubbed
+from arena.run.services.tmux.client import NoServer, TmuxError
+from arena.run.services.tmux.server import default_socket
+from arena.run.services.tmux.witness import read_log
+
+
+@attrs.frozen(kw_only=True)
+class Request:
+    """The touched files of one lane, and how to exercise them."""
+
+    root: Path
+    """Where commands start."""
+    top: Path
+    """How far up a lane may look for its project."""
+    touched: tuple[Touched, ...]
+    budget: Budget
+    env: Mapping[str, str]
+    commands: tuple[tuple[str, ...], ...] = ()
+    """The user's own, in place of the lane's builds and runs."""
+    programs: bool = False
+    """Whether to run touched programs that are no tests."""
+    lend: str | None = None
+    """The artifact name under which each run is lent a server."""
+    seed: int = 0
+    """The one seed to try again, or 0 for the usual series."""
+    lint_only: bool = False
+
+    def relative(self, file: Path) -> Path:
+        return Path(os.path.relpath(file, self.top))
+
+    def is_own(self, file: Path) -> bool:
+        return is_own(file, self.top)
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return tuple(touched.path for touched in self.touched)
+
+    @property
+    def program_files(self) -> frozenset[Path]:
+        """The files whose program may run, though it is no test."""
+        return frozenset(touched.path for touched in self.touched if self.programs and touched.is_changed)
+
+
+@attrs.frozen(kw_only=True)
+class Job(Request):
+    """A request under way: it has a private folder, and its clock is running."""
+
+    scratch: Path
+    shared: Path
+    """A folder that the lane's fixtures use too, for what is slow to build."""
+    is_excused: Callable[[Defect], bool] = lambda _: False
+    started: float = attrs.field(factory=time.monotonic)
+
+    @property
+    def seconds_allowed(self) -> float:
+        return process.scaled(self.budget.deadline)
+
+    @property
+    def seconds_left(self) -> float:
+        return max(self.seconds_allowed - (time.monotonic() - self.started), 0)
+
+    @property
+    def given_steps(self) -> tuple[Step, ...]:
+        return tuple(Step(f"`{' '.join(argv)}`", argv, self.root) for argv in self.commands)
+
+    def nearest(self, file: Path, *markers: str) -> list[Path]:
+        """The folders from `file` up to `top` that hold one of `markers`, innermost first."""
+        folders = (folder for folder in file.parents if folder.is_relative_to(self.top))
+        return [folder for folder in folders if any((folder / marker).is_file() for marker in markers)]
+
+    def run(
+        self, step: Step, env: Mapping[str, str], keeper: process.Keeper | None = None
+    ) -> process.Finished:
+        """Run `step` in the time that is left. Raises LaneError unless it exits, with any status."""
+        left = self.seconds_left
+        # Go believes a PWD that leads here through a link, and would then find none of its files overlaid.
+        env = {**env, "PWD": str(step.cwd)}
+        finished = process.run(step.argv, cwd=step.cwd, deadline=left, env=env, keeper=keeper, keep_tail=True)
+        if finished.ending is process.Ending.DEADLINE:
+            missed = process.missed_deadline(time.monotonic() - self.started, self.seconds_allowed)
+            raise TimedOut(f"timed out in {step.label}: {missed}", finished.output)
+        if finished.returncode is None or finished.returncode < 0:
+            raise LaneError(f"{step.label} {finished.problem}", finished.output)
+        return finished
+
+    def check(self, step: Step, env: Mapping[str, str] | None = None) -> str:
+        """The stdout of a step that must succeed, run with `env` added."""
+        finished = self.run(step, {**self.env, **(env or {})})
+        if not finished.ok:
+            raise LaneError(f"{step.label} {finished.problem}", finished.output)
+        return finished.stdout.decode(errors="surrogateescape")
+
+    def build(self, step: Step, env: Mapping[str, str]) -> str:
+        """As `check`, but away from the user's tmux: a build may run tests, as CMake's POST_BUILD does."""
+        with stage(None, self.root, {**self.env, **env}) as place:
+            return attrs.evolve(self, env=place.env).check(step)
+
+
+@attrs.frozen
+class Stage:
+    """Where one run happens. What it starts ends with it, and plain `tmux` misses the user's server."""
+
+    env: Mapping[str, str]
+    keeper: Keeper
+    loan: Loan | None = None
+
+    def was_contacted(self) -> bool:
+        """Whether the lent server saw a command, or was stopped by one."""
+        try:
+            return self.loan is not None and bool(read_log(self.loan.server, None).commands)
+        except NoServer:
+            return True
+        except TmuxError as error:
+            raise LaneError(f"the lent server could not be read: {error}") from None
+
+
+@contextlib.contextmanager
+def stage(lend: str | None, cwd: Path, env: Mapping[str, str]) -> Iterator[Stage]:
+    """With `lend`, a fresh server is lent to that name, so no run meets the sessions of the last."""
+    if lend is None:
+        with Keeper() as keeper:
+            private = keeper.make_folder(Path(tempfile.gettempdir()))
+            yield Stage(scrubbed(private, env), keeper)
+        return
+    added = {name: value for name, value in env.items() if os.environ.get(name) != value}
+    try:
+        with lent_server(lend, cwd=cwd, env=added) as loan:
+            # An example with no adapter looks for the default socket.
+            default_socket(Path(loan.env["TMUX_TMPDIR"])).symlink_to(loan.socket)
+            yield Stage(loan.env, loan.keeper, loan)
+    except CannotLend as trouble:
+        raise LaneError(f"no server could be lent: {trouble}") from None

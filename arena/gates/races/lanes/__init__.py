@@ -1,0 +1,61 @@
+"""What a lane is. Each folder here is one: it has a `LANE`, its probe, and `fixtures/`."""
+
+from collections.abc import Callable, Mapping
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import attrs
+
+from arena.errors import ArenaError, did_you_mean
+from arena.gates.races import LANES, Programs
+from arena.gates.races.job import Job
+from arena.gates.races.model import Budget, Execution, Plan, Source
+
+# A lane may keep more of its parse than the runner reads.
+S = TypeVar("S", bound=Source)
+
+
+class Unasked(Enum):
+    """What a lane does when neither `--lane` nor a `[[race]]` table names it."""
+
+    REQUIRED = auto()
+    OPTIONAL = auto()
+    """It runs, but only a defect fails. What it could not examine is reported as unread."""
+    OFF = auto()
+
+
+@attrs.frozen(kw_only=True)
+class Lane(Generic[S]):
+    """A lane reports, and raises LaneError where it cannot. The runner alone gives verdicts."""
+
+    folder: Path
+    """Its own. `go_race` is the lane `go-race`."""
+    suffixes: tuple[str, ...]
+    programs: Programs
+    budget: Budget
+    parse: Callable[[Job], Mapping[Path, S]]
+    """The functions, comments and lint findings of each touched file."""
+    plan: Callable[[Job, Mapping[Path, S]], Plan]
+    """What exercises the touched files, and which of them nothing reaches."""
+    detect: Callable[[Job, Mapping[Path, S], Plan], Execution]
+    """Run the plan under the detector and the budget."""
+    is_test: Callable[[Path], bool]
+    """Whether a file, given relative to the project, is a test. Only a test can excuse what was detected."""
+    has_lint_rules: bool = False
+    needs_parallelism: bool = False
+    """Whether it can find nothing unless two things run at once."""
+    unasked: Unasked = Unasked.OPTIONAL
+
+    @property
+    def name(self) -> str:
+        return self.folder.name.replace("_", "-")
+
+
+AnyLane = Lane[Any]
+
+
+def load(name: str) -> AnyLane:
+    if name not in LANES:
+        raise ArenaError(f'unknown lane "{name}".{did_you_mean(name, LANES)}')
+    return LANES.load(name)

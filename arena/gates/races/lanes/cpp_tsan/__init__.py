@@ -1,0 +1,84 @@
+"""cpp-tsan: ThreadSanitizer under g++ or clang, for data races and lock-order inversions."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import attrs
+
+from arena.gates.races import find_program, tsan
+from arena.gates.races.job import Job
+from arena.gates.races.lanes import Lane, Unasked
+from arena.gates.races.lanes.cpp_tsan import build, syntax
+from arena.gates.races.model import Budget, Execution, LaneError, Plan, Source, Step, entered_at
+from arena.gates.races.stress import stress
+from arena.languages.c import probe as c
+from arena.run.tracing.lines import Unobservable
+
+
+def parse(job: Job) -> Mapping[Path, Source]:
+    return {file: syntax.read(file) for file in job.files}
+
+
+def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
+    env = build.stand_in(job)
+    if job.commands:
+        return Plan(runs=job.given_steps, env=env)
+    projects = {file: job.nearest(file, "CMakeLists.txt")[-1:] for file in job.files}
+    unmanaged = build.plan_without_cmake(job, {file for file, project in projects.items() if not project})
+    builds, runs = list(unmanaged.builds), list(unmanaged.runs)
+    for number, project in enumerate(sorted({project[0] for project in projects.values() if project})):
+        folder = job.scratch / f"cmake-{number}"
+        configure = ("cmake", "-S", str(project), "-B", str(folder), "-DCMAKE_BUILD_TYPE=Debug")
+        make = ("cmake", "--build", str(folder), "--parallel", str(os.cpu_count() or 1))
+        builds += [Step("cmake", configure, project), Step("the build", make, project)]
+        runs.append(Step("ctest", ("ctest", "--output-on-failure"), folder))
+    return Plan(tuple(builds), tuple(runs), env, unmanaged.unreached)
+
+
+def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
+    counters = job.scratch / "counters"
+
+    def arm(folder: Path, cpus: int) -> dict[str, str]:
+        ours = f'{tsan.options(folder)} stack_trace_format="{tsan.FRAME_FORMAT}"'
+        return {
+            "TSAN_OPTIONS": f"{job.env.get('TSAN_OPTIONS', '')} {ours}",
+            "GCOV_PREFIX": str(counters),
+            "GCOV_PREFIX_STRIP": "0",
+            "ARENA_RACE_CPUS": str(cpus),
+        }
+
+    def read(folder: Path, output: str) -> Execution:
+        marks = [int(mark.name.partition("-")[2]) for mark in folder.glob("parallelism-*")]
+        watched = Execution(parallelism=max(marks, default=0), runs=1 if marks else 0)
+        return watched + tsan.read_logs(folder, job.top)
+
+    execution = stress(job, plan, read, arm)
+    if execution.error:
+        return execution
+    try:
+        counts = c.gcov_counts(
+            counters,
+            job.root,
+            lambda *argv: job.check(Step("gcov", argv, job.root)),
+            lambda *names: find_program(job.env, *names),
+        )
+    except Unobservable as trouble:
+        raise LaneError(str(trouble)) from None
+    lines = ((file, line) for file, by_line in counts.items() for line in +by_line)
+    return attrs.evolve(execution, entered=entered_at(sources, lines))
+
+
+LANE = Lane(
+    folder=Path(__file__).parent,
+    suffixes=(*build.UNITS, *build.HEADERS),
+    programs=(("g++", "clang++"), ("gcov", "llvm-cov")),
+    budget=Budget(repetitions=10, cpus=(2, 8)),
+    parse=parse,
+    plan=plan,
+    detect=detect,
+    is_test=lambda file: "test" in str(file).lower(),
+    has_lint_rules=True,
+    needs_parallelism=True,
+    unasked=Unasked.REQUIRED,
+)

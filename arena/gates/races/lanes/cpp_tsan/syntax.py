@@ -1,0 +1,100 @@
+"""The outline of a C or C++ file: function bodies, comments, and one lint rule.
+
+A real tree would need the project's flags and headers. So this reads tokens, after comments, literals and
+directives are set aside, and asks only what tokens can answer.
+"""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from arena.gates.races.model import Access, Defect, Function, Source
+
+_NOT_CODE = re.compile(
+    r"""(?P<comment>//(?:\\\r?\n|[^\n])*|/\*.*?\*/)
+    | \b(?:u8|[uUL])?R"(?P<fence>[^(\s]*)\(.*?\)(?P=fence)"
+    | "(?:\\.|[^"\\\n])*"
+    | \b\d[\w.]*'[\w.']*
+    | '(?:\\.|[^'\\\n])*'
+    | (?P<directive>^[ \t]*\#(?:\\\r?\n|"[^"\n]*"|(?!/[/*])[^\n])*)""",
+    re.DOTALL | re.MULTILINE | re.VERBOSE,
+)
+_NOT_NAMES = r"(?!(?:alignas|decltype|noexcept|requires|throw|__attribute__|__declspec)\b)"
+_NAME = re.compile(rf"(operator\s*(?:\(\)|[^\s(]+)|~?\b{_NOT_NAMES}[A-Za-z_]\w*)\s*\(")
+# `struct point *origin(void)` is a function, and `struct EXPORT(api) point` is not.
+_TYPE_OR_SCOPE = re.compile(
+    r"\bnamespace\b|\b(?:class|struct|union|enum)\b(?![^(]*\w[\s*&]+[\w:]+\s*\(.*\)\s*$)", re.S
+)
+_TEMPLATE = re.compile(r"\btemplate\s*<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>")
+_SPAWNS = re.compile(
+    r"\bstd::(?:j?thread\b(?!::)|async\b)|\b(?:pthread|thrd)_create\b"
+    r"|(?<![\w.>])(?:j?thread(?:\s+\w+)?|async)\s*[({]"
+    # A pool names its threads' type only where it is declared, often in another file.
+    r"|(?i:thread|worker)\w*(?:\.|->)emplace_back\b"
+)
+# `shared_lock(fd)`, with no namespace or template argument, calls a function of the project's.
+_UNNAMED_LOCK = re.compile(
+    r"(?<=[;{}])\s*(?!\w+\s*\()((?:std::)?(?:lock_guard|unique_lock|scoped_lock|shared_lock))\s*(?:<[\w\s:,<>]*>)?"
+    r"\s*(?:\{\s*[\w*][\w\s.,*>-]*\}|\(\s*\w+\s*\))\s*;"
+)
+
+
+def read(file: Path) -> Source:
+    text = file.read_bytes().decode("utf-8-sig", errors="replace")
+    comments: dict[int, str] = {}
+
+    def set_aside(found: re.Match[str]) -> str:
+        if found["comment"]:
+            for number, line in enumerate(found[0].split("\n"), _line(text, found.start())):
+                comments[number] = f"{comments.get(number, '')}{line}\n"
+        return re.sub(r"[^\n]", " ", found[0])
+
+    code = _NOT_CODE.sub(set_aside, text)
+    bodies = list(_bodies(code))
+    functions = tuple(
+        Function(name, _line(code, start), _line(code, end), bool(_SPAWNS.search(code, brace, end)))
+        for name, start, brace, end in bodies
+    )
+    findings = tuple(
+        Defect(
+            "unnamed-lock",
+            f"this {lock[1]} has no name, so it guards nothing",
+            (Access("lock", file, _line(code, lock.start(1))),),
+            lint=True,
+        )
+        for _, _, brace, end in bodies
+        for lock in _UNNAMED_LOCK.finditer(code, brace, end)
+    )
+    return Source(functions, findings, comments)
+
+
+def _bodies(code: str) -> Iterator[tuple[str, int, int, int]]:
+    """Each outermost function with statements: its name, where that stands, and where its braces do."""
+    head = position = 0
+    while found := re.compile(r"[;{}]").search(code, position):
+        at = found.start()
+        position = at + 1
+        declaration = _TEMPLATE.sub(lambda template: " " * len(template[0]), code[head:at])
+        name = _NAME.search(declaration)
+        if found[0] == "{" and name and not _TYPE_OR_SCOPE.search(declaration):
+            position = _after_closing_brace(code, at)
+            # A default argument or a member's initialiser, such as `count{0}`: the body is still to come.
+            in_arguments = declaration.count("(") > declaration.count(")")
+            if in_arguments or re.search(r"\)[^:]*:(?!:).*[\w>]\s*$", declaration.replace("::", "__"), re.S):
+                continue
+            if ";" in code[at:position] and not re.search(r"\bconste(?:xpr|val)\b", declaration):
+                yield name[1], head + name.start(), at, position - 1
+        head = position
+
+
+def _after_closing_brace(code: str, opening: int) -> int:
+    depth = 0
+    for brace in re.compile(r"[{}]").finditer(code, opening):
+        depth += 1 if brace[0] == "{" else -1
+        if not depth:
+            return brace.end()
+    return len(code)
+
+
+def _line(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1

@@ -1,0 +1,227 @@
+"""go-race: data races, leaks and deadlocks in the tests and programs that reach the touched files."""
+
+import os
+import re
+import time
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+
+import attrs
+
+from arena.gates.races import C_COMPILERS, find_program, tsan
+from arena.gates.races.job import Job
+from arena.gates.races.lanes import Lane, Unasked
+from arena.gates.races.lanes.go_race import probe
+from arena.gates.races.lanes.go_race.probe import GoSource
+from arena.gates.races.model import Budget, Execution, LaneError, Plan, Step
+from arena.gates.races.stress import stress
+
+_LEAK_EXPERIMENT = "goroutineleakprofile"
+_FIRST_WITH_LEAKS = (1, 26)
+_GO_COVERAGE = re.compile(r"--?cover(=true|(mode|pkg|profile)=.*)?")
+_BUILD_FAILED = re.compile(r"^FAIL\t(\S+) \[(?:build|setup) failed\]$", re.M)
+
+
+def plan(job: Job, sources: Mapping[Path, GoSource]) -> Plan:
+    overlay = probe.Overlay(sources, job.scratch)
+    env = _environment(job, overlay.path)
+    by_module: dict[Path, set[Path]] = {}
+    for file in job.files:
+        by_module.setdefault(next(filter(_is_module, file.parents), file.parent), set()).add(file)
+    builds: list[Step] = []
+    runs: list[Step] = []
+    unreached: dict[Path, str] = {}
+    for root, files in by_module.items():
+        # Outside a module Go still builds a folder, if it is told not to look for one.
+        go = ("go",) if _is_module(root) else ("env", "GO111MODULE=off", "go")
+        try:
+            module = list_module(job, go, root, {file.parent for file in files}, env)
+        except LaneError:
+            # A command may have flags without which the module cannot be listed.
+            if job.commands:
+                continue
+            raise
+        unreached |= _unreached(job, module, files)
+        tested = [package for package in module.packages.values() if files & module.in_test(package)]
+        overlay.watch_tests({package.folder: package.name for package in tested})
+        for package in module.packages.values():
+            binary = str(job.scratch / f"binary-{len(builds)}")
+            build = f"the build of {package.path}"
+            if package in tested:
+                builds.append(
+                    Step(build, (*go, "test", "-c", "-race", "-o", f"{binary}.test"), package.folder)
+                )
+                argv = (f"{binary}.test", "-test.paniconexit0", "-test.fullpath")
+                runs.append(Step(f"the test binary of {package.path}", argv, package.folder))
+            is_program = package.is_main and bool(job.program_files & package.files)
+            # A touched package that nothing runs must still compile.
+            if is_program or (files & package.files and not package.test_files):
+                builds.append(Step(build, (*go, "build", "-race", "-o", binary), package.folder))
+            if is_program:
+                runs.append(Step(f"the program {package.path}", (binary,), job.root))
+    if job.commands:
+        return Plan(runs=tuple(map(_without_coverage, job.given_steps)), env=env)
+    return Plan(tuple(builds), tuple(runs), env, unreached)
+
+
+def detect(job: Job, sources: Mapping[Path, GoSource], plan: Plan) -> Execution:
+    ended = False
+
+    def arm(folder: Path, cpus: int) -> dict[str, str]:
+        options = f"{job.env.get('GORACE', '')} {tsan.options(folder)} verbosity=1"
+        # The stacks that started a goroutine lead back to its test.
+        debug = ",".join(filter(None, ("tracebackancestors=4", job.env.get("GODEBUG"))))
+        return {"GORACE": options, "GOMAXPROCS": str(cpus), "GODEBUG": debug}
+
+    def read(folder: Path, output: str) -> Execution:
+        nonlocal ended
+        ended = ended or any(folder.glob("end.*"))
+        seen = probe.read_marks(sources, folder) + tsan.read_logs(folder, job.top)
+        seen += probe.read_stacks(job, folder) + probe.read_output(job, sources, output)
+        # One `go test ./...` exits 1 for a race here and for a broken package there.
+        if job.commands and (broken := _BUILD_FAILED.search(output)):
+            return seen + Execution(error=LaneError(f"{broken[1]} does not build", output))
+        return seen
+
+    execution = stress(job, plan, read, arm, serial=True)
+    if _version(job) < _FIRST_WITH_LEAKS:
+        note = "leaked goroutines were not looked for: that needs Go 1.26"
+        return execution + Execution(blind_to=frozenset(["goroutine-leak"]), notes=frozenset([note]))
+    if execution.runs and not (ended or execution.defects or execution.error):
+        note = "leaked goroutines were not looked for: -run or os.Exit kept every run from its end"
+        return execution + Execution(notes=frozenset([note]))
+    return execution
+
+
+def _version(job: Job) -> tuple[int, ...]:
+    """Of the toolchain that the project's go.mod selects."""
+    unhurried = attrs.evolve(job, started=time.monotonic())
+    version = unhurried.check(Step("go env", ("go", "env", "GOVERSION"), job.root))
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))
+
+
+def _environment(job: Job, overlay: Path) -> dict[str, str]:
+    """Whatever `go` builds in this environment has the detector and the probe in it."""
+    settings = job.check(Step("go env", ("go", "env", "CC", "GOFLAGS", "GOEXPERIMENT"), job.scratch))
+    compiler, flags, experiments, *_ = (*settings.split("\n"), "", "")
+    if not find_program(job.env, *compiler.split()[:1]):
+        compiler = find_program(job.env, *C_COMPILERS) or compiler
+    kept = [flag for flag in flags.split() if not _GO_COVERAGE.fullmatch(flag)]
+    ours = ["-race", f"'-overlay={overlay}'", "-count=1", "-trimpath=false", "-vet=off", "-buildvcs=false"]
+    env = {"CC": compiler, "CGO_ENABLED": "1", "GOFLAGS": " ".join([*kept, *ours, "-fullpath"])}
+    # Go refuses an experiment that it does not know: one that is too new for it, or has become the default.
+    leaks = {"GOEXPERIMENT": ",".join(filter(None, (experiments, _LEAK_EXPERIMENT)))}
+    known = job.run(Step("go env", ("go", "env", "GOEXPERIMENT"), job.root), {**job.env, **leaks}).ok
+    return env | leaks if known else env
+
+
+def _without_coverage(step: Step) -> Step:
+    """Go's coverage would replace the probe, and its counters can hide a race."""
+    if os.path.basename(step.argv[0]) != "go":
+        return step
+    return attrs.evolve(step, argv=tuple(word for word in step.argv if not _GO_COVERAGE.fullmatch(word)))
+
+
+def _is_module(folder: Path) -> bool:
+    return (folder / "go.mod").is_file()
+
+
+def _unreached(job: Job, module: "Module", files: set[Path]) -> dict[Path, str]:
+    why = dict.fromkeys(files, "its build constraints leave it out here")
+    reached: set[Path] = set()
+    for package in module.packages.values():
+        hint = " (--programs runs a main package)" if package.is_main else ""
+        why |= dict.fromkeys(package.files, f"no test reaches it{hint}")
+        reached |= module.in_test(package)
+        if package.is_main and job.program_files & package.files:
+            reached |= module.in_program(package)
+    return {file: why[file] for file in files - reached}
+
+
+_FIELDS = (
+    "{{.Dir}}",
+    "{{.ImportPath}}",
+    "{{.Name}}",
+    '{{join .GoFiles "/"}}/{{join .CgoFiles "/"}}',
+    '{{join .TestGoFiles "/"}}/{{join .XTestGoFiles "/"}}',
+    '{{join .Imports " "}}',
+    '{{join .TestImports " "}} {{join .XTestImports " "}}',
+)
+
+
+@attrs.frozen
+class Package:
+    folder: Path
+    path: str
+    name: str
+    files: frozenset[Path]
+    test_files: frozenset[Path]
+    imports: tuple[str, ...]
+    test_imports: tuple[str, ...]
+
+    @property
+    def is_main(self) -> bool:
+        return self.name == "main"
+
+
+@attrs.frozen
+class Module:
+    packages: Mapping[str, Package]
+
+    def in_program(self, package: Package) -> set[Path]:
+        """The files that are compiled into `package` and what it imports."""
+        return self._files([package.path])
+
+    def in_test(self, package: Package) -> set[Path]:
+        """The files that are compiled into its test binary: none, if it has no tests."""
+        if not package.test_files:
+            return set()
+        return self._files([package.path, *package.test_imports]) | package.test_files
+
+    def _files(self, paths: Collection[str]) -> set[Path]:
+        reached: set[str] = set()
+        while paths := (set(paths) & self.packages.keys()) - reached:
+            reached |= paths
+            paths = [imported for path in paths for imported in self.packages[path].imports]
+        return {file for path in reached for file in self.packages[path].files}
+
+
+def list_module(
+    job: Job, go: tuple[str, ...], root: Path, folders: Collection[Path], env: Mapping[str, str]
+) -> Module:
+    """Every package below `root`. `folders` are named as well, since `./...` passes over some."""
+    patterns = ["./...", *sorted(f"./{folder.relative_to(root)}" for folder in folders)]
+    argv = (*go, "list", "-e", "-race", "-f", "\t".join(_FIELDS), *patterns)
+    return Module({package.path: package for package in _parse(job.check(Step("go list", argv, root), env))})
+
+
+def _parse(listing: str) -> Iterator[Package]:
+    for line in listing.splitlines():
+        if len(fields := line.split("\t")) != len(_FIELDS):
+            raise LaneError("the answer of go list could not be parsed", listing)
+        where, path, name, files, test_files, imports, test_imports = fields
+        folder = Path(where).resolve()
+        yield Package(
+            folder,
+            path,
+            name,
+            frozenset(folder / file for file in files.split("/") if file),
+            frozenset(folder / file for file in test_files.split("/") if file),
+            tuple(imports.split()),
+            tuple(test_imports.split()),
+        )
+
+
+LANE = Lane(
+    folder=Path(__file__).parent,
+    suffixes=(".go",),
+    programs=(("go",), C_COMPILERS),
+    budget=Budget(repetitions=20, cpus=(2, 8)),
+    parse=probe.inspect,
+    plan=plan,
+    detect=detect,
+    is_test=lambda file: file.name.endswith("_test.go"),
+    has_lint_rules=True,
+    needs_parallelism=True,
+    unasked=Unasked.REQUIRED,
+)

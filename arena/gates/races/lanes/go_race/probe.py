@@ -1,0 +1,218 @@
+"""What the lane compiles into Go packages, the parse that says where, and what those leave behind.
+
+Go's own coverage counters are atomic under `-race`, so they order the goroutines that pass through them, and
+it does not count test files. Instead an overlay gives each function a first statement that the detector
+cannot see. It leaves a mark only in a binary whose detector is on and reports to the run's folder.
+"""
+
+import json
+import math
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from arena.gates.races.job import Job
+from arena.gates.races.model import Access, Defect, Execution, Frame, Function, LaneError, Source, Step
+from arena.gates.races.stress import frame_at
+from arena.gates.races.tsan import LOG_NAME
+from arena.process import scaled
+
+_HERE = Path(__file__).parent
+# The inspector is built for this machine, whatever the project asks of its own builds.
+_PLAIN_BUILD = {"GOFLAGS": "-race=false", "GO111MODULE": "off", "GOOS": "", "GOARCH": "", "CGO_ENABLED": "0"}
+_RECORDER_IMPORTS = ("runtime", "strconv", "strings", "syscall")
+_WATCHER_IMPORTS = ("bytes", "os", "runtime/pprof", "strconv", "strings", "time")
+# Examples run after every test, parallel ones too, and those of the last external test file run last.
+_LAST_FILE = "zzzz_arena_test.go"
+_LAST_EXAMPLE = "var _@finish = _@watch()\n\nfunc Example_arenaLeaks() {\n\t_@finish()\n\t// Output:\n}\n"
+
+_GOROUTINE = re.compile(r"^goroutine \d+ [^[\n]*\[(?P<state>.*)\]:\n(?P<frames>(?:.+\n?)*)", re.M)
+_FRAME = re.compile(
+    r"^(?:created by (?P<starter>\S+).*|(?P<function>.+)\(.*\))\n\t(?P<file>.+):(?P<line>\d+)(?: .*)?$", re.M
+)
+_PANIC = re.compile(r"^(?:panic|fatal error): (?P<message>.*?)(?: \[recovered.*\])?$", re.M)
+_CONCURRENT_PANIC = re.compile(
+    r"(send on|close of) closed channel|concurrent map .*"
+    r"|sync: (negative )?WaitGroup .*|sync: R?[Uu]nlock of .*"
+)
+_FAILED_TEST = re.compile(r"^--- FAIL: (?P<name>\S+) .*\n(?P<log>(?:    .*\n)*)", re.M)
+_LOGGED_AT = re.compile(r"^ +(/.+?\.go):(\d+): ", re.M)
+
+
+@attrs.frozen
+class GoSource(Source):
+    clause: int = 0
+    """The offset at which the package clause ends."""
+    bodies: tuple[int, ...] = ()
+    """The offset just inside each function."""
+    sites: tuple[int, ...] = ()
+    """The offsets at which another goroutine might matter."""
+    main: int = 0
+    """The offset just inside a program's main function, if the file has one."""
+
+
+def inspect(job: Job) -> dict[Path, GoSource]:
+    """The touched files, and the others of their folders that parse."""
+    exchange = job.scratch / "inspect.json"
+    exchange.write_text(json.dumps([str(file) for file in job.files]))
+    argv = ("go", "run", "main.go", "lint.go", str(exchange))
+    job.check(Step("the Go inspector", argv, _HERE / "inspect"), _PLAIN_BUILD)
+    try:
+        reports = {Path(name): report for name, report in json.loads(exchange.read_bytes()).items()}
+    except (ValueError, AttributeError):
+        raise LaneError("the Go inspector gave no answer") from None
+    for file in job.files:
+        if error := reports.get(file, {"error": f"{file}: could not be read"})["error"]:
+            raise LaneError(f"does not parse: {error.removeprefix(f'{job.root}/')}")
+    return {file: _source(file, report) for file, report in reports.items() if not report["error"]}
+
+
+def _source(file: Path, report: dict[str, Any]) -> GoSource:
+    functions = report["functions"]
+    return GoSource(
+        functions=tuple(Function(f["name"], f["first"], f["last"], f["spawns"]) for f in functions),
+        findings=tuple(
+            Defect(
+                f["kind"], f["message"], tuple(Access(s["what"], file, s["line"]) for s in f["sites"]), True
+            )
+            for f in report["findings"]
+        ),
+        comments={int(line): text for line, text in report["comments"].items()},
+        clause=report["clause"],
+        bodies=tuple(function["body"] for function in functions),
+        sites=tuple(report["sites"]),
+        main=report["main"],
+    )
+
+
+class Overlay:
+    """The file to give to `-overlay`. Every line of the project keeps its number."""
+
+    def __init__(self, sources: Mapping[Path, GoSource], folder: Path) -> None:
+        self.path = folder / "overlay.json"
+        self._copies: dict[str, str] = {}
+        for number, (file, source) in enumerate(sources.items()):
+            if source.functions:
+                self._add(file, _instrumented(file.read_bytes(), source, number))
+        self.watch_tests({})
+
+    def watch_tests(self, packages: Mapping[Path, str]) -> None:
+        """Add the watcher to the tests of these packages, given by folder and name."""
+        for folder, name in packages.items():
+            code = f"package {name}_test{_imports(_WATCHER_IMPORTS)}\n{_template('watcher')}\n{_LAST_EXAMPLE}"
+            self._add(folder / _LAST_FILE, code.replace("@", "arena_").encode())
+        self.path.write_text(json.dumps({"Replace": self._copies}))
+
+    def _add(self, file: Path, code: bytes) -> None:
+        copy = self.path.with_name(f"overlay-{len(self._copies)}.go")
+        copy.write_bytes(code)
+        self._copies[str(file)] = str(copy)
+
+
+def _instrumented(code: bytes, source: GoSource, number: int) -> bytes:
+    ending = _template("recorder", FILE=number, FUNCTIONS=len(source.bodies), SITES=len(source.sites) + 1)
+    insertions = [
+        (source.clause, _imports({*_RECORDER_IMPORTS, *(_WATCHER_IMPORTS if source.main else ())})),
+        *(
+            (offset, f"_@mark({index}, 1);" if function.name == "init" else f"_@enter({index});")
+            for index, (offset, function) in enumerate(zip(source.bodies, source.functions, strict=True))
+        ),
+        *([(source.main, "defer _@watch()();")] if source.main else []),
+        *((offset, f"_@yield({index});") for index, offset in enumerate(source.sites)),
+        (len(code), f"\n{ending}{_template('watcher') if source.main else ''}"),
+    ]
+    pieces = []
+    start = 0
+    for offset, text in sorted(insertions, key=lambda insertion: insertion[0]):
+        pieces += [code[start:offset], text.replace("@", f"arena{number}_").encode()]
+        start = offset
+    return b"".join(pieces)
+
+
+def _imports(paths: set[str] | tuple[str, ...]) -> str:
+    return "".join(f'; import _@{os.path.basename(path)} "{path}"' for path in sorted(paths))
+
+
+def _template(name: str, **values: int) -> str:
+    text = (_HERE / f"{name}.go.in").read_text()
+    for key, value in {"LOG": LOG_NAME, "SCALE": math.ceil(scaled(1)), **values}.items():
+        text = text.replace(f"${key}", str(value))
+    return text
+
+
+def read_marks(sources: Mapping[Path, GoSource], folder: Path) -> Execution:
+    files = list(sources)
+    marks = [[int(field) for field in mark.name.split("-")[1:]] for mark in folder.glob("entered-*")]
+    return Execution(
+        entered=frozenset((files[file], sources[files[file]].functions[at].first) for file, at, _ in marks),
+        parallelism=max((cpus for _, _, cpus in marks), default=0),
+        runs=1 if marks else 0,
+        can_perturb=bool(marks),
+    )
+
+
+def read_stacks(job: Job, folder: Path) -> Execution:
+    """The deadlocks and leaks in the watcher's files."""
+
+    def waits(name: str) -> list[list[tuple[Access, bool]]]:
+        return [list(_waits(job, os.fsdecode(file.read_bytes()))) for file in folder.glob(f"{name}.*")]
+
+    def jammed(name: str, kind: str, message: str) -> Iterator[Defect]:
+        for process in filter(None, waits(name)):
+            # Where the runtime proved a deadlock, goroutines that may yet wake have no part in it.
+            proven = [access for access, is_leaked in process if is_leaked and name == "deadlock"]
+            yield Defect(kind, message, tuple(dict.fromkeys(proven or [access for access, _ in process])))
+
+    leaks = (
+        Defect("goroutine-leak", "a goroutine is blocked for good", (access,), silent=True)
+        for process in waits("end")
+        for access, is_leaked in process
+        if is_leaked
+    )
+    return Execution(
+        defects=(*jammed("deadlock", "deadlock", "nothing is left that could end these waits"), *leaks),
+        stuck=tuple(jammed("stuck", "hang", "these were still waiting at the deadline")),
+    )
+
+
+def read_output(job: Job, sources: Mapping[Path, GoSource], output: str) -> Execution:
+    """The tests that failed, and the panics: a defect if only concurrency explains it."""
+    defects, failures = [], []
+    for panic in _PANIC.finditer(output):
+        goroutine = _GOROUTINE.search(output, panic.end())
+        if place := goroutine and Access.within("panics", _frames(goroutine["frames"]), job.is_own):
+            failures.append(place)
+            if _CONCURRENT_PANIC.fullmatch(panic["message"]):
+                defects.append(Defect("panic", panic["message"], (place,)))
+    for test in () if failures else _FAILED_TEST.finditer(output):
+        stack = [frame_at(file, line, test["name"]) for file, line in _LOGGED_AT.findall(test["log"])]
+        stack += [
+            Frame(file, function.first, function.name)
+            for file, source in sources.items()
+            for function in source.functions
+            if function.name == test["name"]
+        ]
+        failures.append(Access.within("fails", stack, job.is_own) or Access("fails", None, 0, test["name"]))
+    return Execution(defects=tuple(defects), failures=tuple(failures))
+
+
+def _waits(job: Job, stacks: str) -> Iterator[tuple[Access, bool]]:
+    """Each blocked goroutine of the project's, and whether the runtime proved it blocked for good."""
+    for goroutine in _GOROUTINE.finditer(stacks):
+        state = re.split(r",| \(leaked\)", goroutine["state"])[0]
+        is_blocked = state.startswith(("chan ", "select", "sync.", "semacquire"))
+        if not is_blocked or goroutine["frames"].startswith("testing."):
+            continue
+        if access := Access.within(f"blocks on {state}", _frames(goroutine["frames"]), job.is_own):
+            yield access, "(leaked)" in goroutine["state"]
+
+
+def _frames(stack: str) -> list[Frame]:
+    frames = (
+        frame_at(at["file"], at["line"], at["function"] or at["starter"]) for at in _FRAME.finditer(stack)
+    )
+    return [frame for frame in frames if frame.file.name != _LAST_FILE and "._arena" not in frame.function]

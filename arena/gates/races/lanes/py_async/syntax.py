@@ -1,0 +1,186 @@
+"""A Python file's functions, comments and lint findings, and the tests that import it."""
+
+import ast
+import io
+import re
+import tokenize
+import warnings
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+
+from arena.gates.races.model import Access, Defect, Function, Source
+
+MODULE = "<module>"
+
+_Def = ast.FunctionDef | ast.AsyncFunctionDef
+_SPAWNERS = frozenset(
+    {"Thread", "Timer", "ThreadPoolExecutor", "to_thread", "run_in_executor", "run_coroutine_threadsafe"}
+    | {"create_task", "ensure_future", "gather", "TaskGroup", "create_task_group", "start_soon"}
+    | {"ThreadPool", "start_new_thread", "submit"}
+)
+_RUNS_A_LOOP = re.compile(r"(asyncio|anyio)\.run|.*\.run_until_complete")
+_TASK_MAKERS = re.compile(
+    r"asyncio\.(create_task|ensure_future|get_(running|event)_loop\(\)\.create_task)|(.*[._])?loop\.create_task"
+)
+
+
+def parse(file: Path) -> ast.Module:
+    """Raises SyntaxError or ValueError."""
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(file.read_bytes(), file.name)
+
+
+def read(file: Path) -> Source:
+    tree = parse(file)
+    functions = tuple(_functions(tree))
+    if not functions and (_spawns(tree) or _runs_a_loop(tree)):
+        functions = (Function(MODULE, 1, tree.body[-1].end_lineno or 1, spawns=True),)
+    with tokenize.open(file) as stream:
+        tokens = list(tokenize.generate_tokens(io.StringIO(stream.read()).readline))
+    comments = {token.start[0]: token.string for token in tokens if token.type == tokenize.COMMENT}
+    return Source(functions, tuple(_findings(file, tree, {}, in_coroutine=False)), comments)
+
+
+def _functions(node: ast.AST) -> Iterator[Function]:
+    """The outermost functions and methods that a test can enter: no stubs, and no hooks of pytest's."""
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, _Def):
+            yield from _functions(child)
+        elif not all(map(_is_stub, child.body)) and not child.name.startswith("pytest_"):
+            first = min(each.lineno for each in (child, *child.decorator_list))
+            yield Function(child.name, first, child.end_lineno or first, _spawns(child))
+
+
+def _is_stub(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.Raise):
+        return "NotImplementedError" in ast.unparse(statement)
+    return isinstance(statement, ast.Pass) or (
+        isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    )
+
+
+def _spawns(node: ast.AST) -> bool:
+    called = (each.func for each in ast.walk(node) if isinstance(each, ast.Call))
+    return any(getattr(name, "attr", getattr(name, "id", "")) in _SPAWNERS for name in called)
+
+
+def _runs_a_loop(tree: ast.Module) -> bool:
+    nodes = list(_own_nodes(tree))
+    names = _bindings(nodes)
+    return any(
+        isinstance(node, ast.Call) and _RUNS_A_LOOP.fullmatch(_dotted(node.func, names)) for node in nodes
+    )
+
+
+def _findings(
+    file: Path, scope: ast.AST, outer: Mapping[str, str], *, in_coroutine: bool
+) -> Iterator[Defect]:
+    nodes = list(_own_nodes(scope))
+    names = {**outer, **_bindings(nodes)}
+    meant_to_fail = {node.body[-1] for node in nodes if isinstance(node, ast.With) and _expects_error(node)}
+    for node in nodes:
+        if isinstance(node, _Def | ast.Lambda | ast.ClassDef):
+            # A method does not see the names of its class.
+            visible = outer if isinstance(scope, ast.ClassDef) else names
+            yield from _findings(file, node, visible, in_coroutine=isinstance(node, ast.AsyncFunctionDef))
+        elif in_coroutine and isinstance(node, ast.Call) and _dotted(node.func, names) == "time.sleep":
+            message = "time.sleep stops every task of the loop; await asyncio.sleep"
+            yield Defect("sleep-in-coroutine", message, (Access("sleep", file, node.lineno),), lint=True)
+        elif isinstance(node, ast.Expr) and node not in meant_to_fail and _makes_task(node.value, names):
+            message = "nothing keeps this task, so it can be collected unfinished and its exception is lost"
+            yield Defect("dropped-task", message, (Access("task created", file, node.lineno),), lint=True)
+
+
+def _expects_error(block: ast.With) -> bool:
+    """`with pytest.raises(…)` or `assertRaises`: the call in it makes no task."""
+    return any("raises" in _dotted(item.context_expr, {}).lower() for item in block.items)
+
+
+def _makes_task(value: ast.expr, names: Mapping[str, str]) -> bool:
+    return isinstance(value, ast.Call) and _TASK_MAKERS.fullmatch(_dotted(value.func, names)) is not None
+
+
+def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
+    """What lies in `scope` and in no scope inside it. Its decorators and defaults are left out."""
+    if isinstance(scope, _Def | ast.Lambda):
+        yield from (
+            argument for argument in ast.iter_child_nodes(scope.args) if isinstance(argument, ast.arg)
+        )
+    body = getattr(scope, "body", [])
+    pending: list[ast.AST] = body[::-1] if isinstance(body, list) else [body]
+    while pending:
+        yield (node := pending.pop())
+        if not isinstance(node, _Def | ast.Lambda | ast.ClassDef):
+            pending += list(ast.iter_child_nodes(node))[::-1]
+
+
+def _bindings(nodes: list[ast.AST]) -> dict[str, str]:
+    """What each name of a scope stands for: what it imports, or else a local that is no module."""
+    names: dict[str, str] = {}
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                top = alias.name.partition(".")[0]
+                names[alias.asname or top] = alias.name if alias.asname else top
+        elif isinstance(node, ast.ImportFrom):
+            module = "." * node.level + (node.module or "")
+            names |= {alias.asname or alias.name: f"{module}.{alias.name}" for alias in node.names}
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            names[node.id] = f".{node.id}"
+        elif isinstance(node, ast.arg):
+            names[node.arg] = f".{node.arg}"
+        elif isinstance(node, _Def | ast.ClassDef):
+            names[node.name] = f".{node.name}"
+    return names
+
+
+def _dotted(node: ast.expr, names: Mapping[str, str]) -> str:
+    """An expression with its imports spelt out, such as `asyncio.get_event_loop().create_task`."""
+    if isinstance(node, ast.Attribute):
+        return f"{_dotted(node.value, names)}.{node.attr}"
+    if isinstance(node, ast.Call):
+        return f"{_dotted(node.func, names)}()"
+    return names.get(node.id, f".{node.id}") if isinstance(node, ast.Name) else "?"
+
+
+def is_test(file: Path) -> bool:
+    return file.name.startswith("test_") or file.name.endswith("_test.py")
+
+
+def bystanders(files: Collection[Path], touched: Collection[Path]) -> set[Path]:
+    """The test files that need not run: none, if some touched file is imported by no test."""
+    importers: dict[str, set[Path]] = {}
+    for file in files:
+        for name in _imported_names(file):
+            importers.setdefault(name, set()).add(file)
+    tests = set(filter(is_test, files))
+    needed: set[Path] = set()
+    for start in touched:
+        reached: set[Path] = set()
+        frontier = {start}
+        while frontier := frontier - reached:
+            reached |= frontier
+            frontier = {user for file in frontier for user in _users(file, importers, tests)}
+        if not reached & tests:
+            return set()
+        needed |= reached
+    return tests - needed
+
+
+def _users(file: Path, importers: dict[str, set[Path]], tests: set[Path]) -> set[Path]:
+    if file.name == "conftest.py":
+        return {test for test in tests if test.is_relative_to(file.parent)}
+    return importers.get(file.parent.name if file.stem == "__init__" else file.stem, set())
+
+
+def _imported_names(file: Path) -> Iterator[str]:
+    """Every part of every dotted name, which errs on the side of running a test."""
+    try:
+        tree = parse(file)
+    except (SyntaxError, ValueError, OSError, RecursionError):
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom):
+            yield from (node.module or file.parent.name).split(".")
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            yield from (part for alias in node.names for part in alias.name.split("."))

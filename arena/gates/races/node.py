@@ -1,0 +1,83 @@
+"""`race:<worktree>/<name>`: a detector lane. It must prove itself live, so it is never cached."""
+
+import os
+from collections.abc import Iterator
+
+import attrs
+
+from arena.config.model import Commands, Table
+from arena.engine.checks import check_target
+from arena.engine.commands import fill_commands, fill_env, fill_folder
+from arena.engine.files import FileSet, WorktreeFiles
+from arena.engine.inputs import merged, recipe_texts
+from arena.engine.node import Inputs, Kind, Node, NodeId
+from arena.engine.plan import Plan
+from arena.engine.tools import tools_of
+from arena.errors import did_you_mean
+from arena.gates.races import LANES, missing_programs, run_target
+from arena.gates.races.table import Race
+from arena.result import Code, Result, failed, not_run
+from arena.targets.prepare import step_ids
+from arena.targets.service import service_tools
+
+
+def _nodes(plan: Plan) -> Iterator[Node]:
+    return (_node(plan, tree, race) for tree in plan.trees.values() for race in tree.build.of(Race))
+
+
+def _node(plan: Plan, tree: WorktreeFiles, race: Race) -> Node:
+    tools = (*tools_of((), race.command, race.env), *service_tools(["tmux"] if race.lend else []))
+    own = Inputs(recipe_texts("race", race), (FileSet(tree, "everything", globs=race.files),), tools)
+    return Node(
+        id=NodeId("race", f"{tree.name}/{race.name}"),
+        doc=f"the {race.lane} lane on targets/{tree.name}:{race.name}",
+        action=lambda *_: _detect(plan, tree, race),
+        inputs=merged(plan.recipes.steps(tree, race.prepare), own),
+        setup=step_ids(tree, race.prepare),
+        worktree=tree.name,
+        default=False,
+        target=race.name,
+        runs_code=True,
+        cannot_run=lambda: None if tree.absent else _without_detector(race),
+    )
+
+
+def _without_detector(race: Race) -> Result | None:
+    if missing := missing_programs(race.lane):
+        return not_run(Code.MISSING_TOOL, f"not on PATH: {', '.join(missing)}; lane {race.lane} needs them")
+    return None
+
+
+def _detect(plan: Plan, tree: WorktreeFiles, race: Race) -> Result:
+    if unmatched := [pattern for pattern in race.files if not tree.declared([pattern])]:
+        return failed(
+            Code.ERROR, f'{tree.build.label}: race "{race.name}": files: "{unmatched[0]}" matches no file'
+        )
+    values = {**tree.placeholders, "name": race.name}
+    filled = attrs.evolve(
+        race, command=Commands(fill_commands(race.command, values)), env=fill_env(race.env, values)
+    )
+    root = fill_folder(".", values)
+    result = run_target(filled, root=root, files=sorted(tree.declared(race.files)))
+    # A lane names files from its worktree, and a report from the project's root.
+    findings = (
+        attrs.evolve(each, page=each.page and os.path.relpath(root / each.page, plan.project.root))
+        for each in result.findings
+    )
+    return attrs.evolve(result, findings=tuple(findings))
+
+
+def _check(plan: Plan) -> Iterator[str]:
+    for tree in plan.trees.values():
+        names = [race.name for race in tree.build.of(Race)]
+        for race in tree.build.of(Race):
+            mistakes = [
+                *check_target(race, tree.build),
+                *(["duplicate name."] if names.count(race.name) > 1 else []),
+            ]
+            if race.lane and race.lane not in LANES:
+                mistakes.insert(0, f'lane: unknown lane "{race.lane}".{did_you_mean(race.lane, LANES)}')
+            yield from (f'{tree.build.label}: race "{race.name}": {mistake}' for mistake in mistakes)
+
+
+KIND = Kind("race", "run the race detector lanes", _nodes, Table("race", Race), check=_check)

@@ -1,0 +1,180 @@
+"""Run a lane, and make it prove itself: its findings count only beside checks made in the same run.
+
+A lane's fixtures are small projects: `twin`, and one or more whose names begin with `planted`. Their files
+end in `.in`, so that no tool takes them for the project's own code. A comment `planted: KIND` marks each line
+at which the detector must report a defect.
+"""
+
+import contextlib
+import re
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import attrs
+
+from arena.errors import describe
+from arena.gates.races import absent_programs
+from arena.gates.races.excuses import Excuses
+from arena.gates.races.job import Job, Request
+from arena.gates.races.lanes import AnyLane
+from arena.gates.races.model import Budget, Execution, LaneError, Outcome, Source, Touched, Verdict, decide
+from arena.gates.races.report import Check, reason
+from arena.process import Keeper
+
+_MARK = re.compile(r"planted: ([a-z-]+)")
+
+
+def run_lane(lane: AnyLane, request: Request, *, optional: bool = False) -> Outcome:
+    started = time.monotonic()
+    with private_folder() as shared:
+        outcome = _proven(lane, request, shared, optional)
+    return attrs.evolve(outcome, optional=optional, seconds=time.monotonic() - started)
+
+
+def _proven(lane: AnyLane, request: Request, shared: Path, optional: bool) -> Outcome:
+    if request.lint_only:
+        return examine(lane, request, shared)
+    # The planted defects are certain, so one run shows them.
+    brief = Validation(lane, request.env, attrs.evolve(lane.budget, repetitions=1, cpus=(2,)), shared)
+    # Two repetitions, since a lane may need a second to tell a defect from a busy machine.
+    twice = attrs.evolve(brief, budget=attrs.evolve(brief.budget, repetitions=2))
+    checks = [twice.twin_is_clean, twice.absence_is_noticed]
+    if optional:
+        # Unless it is about to pass, its verdict does not depend on the proof.
+        outcome = examine(lane, request, shared)
+        checks.insert(0, brief.planted_is_caught)
+    # This goes first and has a deadline of its own, so a cold toolchain warms up outside the user's.
+    elif (live := brief.planted_is_caught()).error:
+        return Outcome(lane=lane.name, files=request.files, execution=Execution(error=live.error))
+    else:
+        outcome = attrs.evolve(examine(lane, request, shared), dead=live.problem)
+    # Quarantine keeps no record that could go stale: a pass is given only by a lane that validates now.
+    for remaining in checks:
+        if decide(outcome) is Verdict.CLEAN and (check := remaining()).problem:
+            execution = outcome.execution + Execution(error=check.error)
+            outcome = attrs.evolve(outcome, execution=execution, dead=f"quarantined: {check.problem}")
+    return outcome
+
+
+def examine(lane: AnyLane, request: Request, shared: Path) -> Outcome:
+    """Put the touched files through the lane, which is taken on trust here."""
+    try:
+        if not request.lint_only and (missing := absent_programs(lane.programs, request.env)):
+            raise LaneError(f"not found on PATH: {', '.join(missing)}")
+        with private_folder() as scratch:
+            return _examine(lane, Job(**attrs.asdict(request, recurse=False), scratch=scratch, shared=shared))
+    except (LaneError, OSError) as error:
+        cause = error if isinstance(error, LaneError) else LaneError(describe(error))
+        return Outcome(lane=lane.name, files=request.files, execution=Execution(error=cause))
+
+
+def _examine(lane: AnyLane, job: Job) -> Outcome:
+    def is_test(file: Path) -> bool:
+        return job.is_own(file) and file.suffix in lane.suffixes and lane.is_test(job.relative(file))
+
+    def parse(file: Path) -> Source:
+        source: Source = lane.parse(attrs.evolve(job, touched=(Touched(file),)))[file]
+        return source
+
+    sources = lane.parse(job)
+    excuses = Excuses(sources, is_test, parse)
+    execution = Execution(defects=tuple(found for each in job.touched for found in excuses.findings(each)))
+    gaps, stale = [], []
+    if not job.lint_only:
+        plan = lane.plan(job, sources)
+        execution = lane.detect(attrs.evolve(job, is_excused=excuses.lifts), sources, plan) + execution
+        for touched in () if execution.error else job.touched:
+            gaps += list(excuses.gaps(touched, execution, plan.unreached.get(touched.path, "")))
+        # A defect may have cut a run short, before the test that needs an excuse.
+        if execution.runs and not execution.error and all(found.lint for found in execution.defects):
+            stale += list(excuses.stale(job.touched, execution))
+    return Outcome(
+        lane=lane.name,
+        files=job.files,
+        execution=execution,
+        gaps=tuple(gaps),
+        excused=excuses.count,
+        excuses=(*excuses.used(), *stale),
+        lent=job.lend is not None,
+        needs_parallelism=lane.needs_parallelism,
+        lint_only=job.lint_only,
+    )
+
+
+@attrs.frozen
+class Validation:
+    """The three checks by which a lane earns its verdicts."""
+
+    lane: AnyLane
+    env: Mapping[str, str]
+    budget: Budget
+    shared: Path
+
+    def all(self) -> list[Check]:
+        return [self.planted_is_caught(), self.twin_is_clean(), self.absence_is_noticed()]
+
+    def planted_is_caught(self) -> Check:
+        name = "planted defect caught"
+        fixtures = self._fixtures("planted*")
+        if not fixtures or not all(map(_marks, fixtures)):
+            return Check(name, "it ships no planted defect")
+        for fixture in fixtures:
+            execution = self._try(fixture, self.env)[0].execution
+            if error := execution.error:
+                cause = LaneError(f"its planted defect could not be run: {error.reason}", error.output)
+                return Check(name, cause.reason, cause)
+            caught = {
+                (defect.kind, access.file.name, access.line)
+                for defect in execution.defects
+                for access in defect.accesses
+                if access.file and not defect.lint
+            }
+            if missed := {kind for kind, _, _ in _marks(fixture) - caught} - execution.blind_to:
+                return Check(name, f"the detector did not report its planted {', '.join(sorted(missed))}")
+        return Check(name)
+
+    def twin_is_clean(self) -> Check:
+        name = "twin clean"
+        if not (twins := self._fixtures("twin")):
+            return Check(name, "it ships no correctly synchronised twin")
+        outcome, folder = self._try(twins[0], self.env)
+        if (verdict := decide(outcome)) is Verdict.CLEAN:
+            return Check(name)
+        return Check(name, f"its twin is {verdict}: {reason(outcome, folder)}", outcome.execution.error)
+
+    def absence_is_noticed(self) -> Check:
+        name = "no verdict without the toolchain"
+        for fixture in self._fixtures("*"):
+            outcome, _ = self._try(fixture, {**self.env, "PATH": str(fixture)})
+            if (verdict := decide(outcome)) in (Verdict.CLEAN, Verdict.DEFECT):
+                return Check(name, f"with nothing on PATH it calls its fixture {fixture.name} {verdict}")
+        return Check(name)
+
+    def _fixtures(self, pattern: str) -> list[Path]:
+        return sorted(self.lane.folder.glob(f"fixtures/{pattern}/"))
+
+    def _try(self, fixture: Path, env: Mapping[str, str]) -> tuple[Outcome, Path]:
+        with private_folder() as folder:
+            for file in fixture.glob("*.in"):
+                (folder / file.stem).write_bytes(file.read_bytes())
+            files = (file for file in sorted(folder.iterdir()) if file.suffix in self.lane.suffixes)
+            touched = tuple(map(Touched, files))
+            request = Request(root=folder, top=folder, touched=touched, budget=self.budget, env=env)
+            return examine(self.lane, request, self.shared), folder
+
+
+def _marks(fixture: Path) -> set[tuple[str, str, int]]:
+    return {
+        (mark[1], file.stem, number)
+        for file in fixture.glob("*.in")
+        for number, line in enumerate(file.read_text().splitlines(), 1)
+        if (mark := _MARK.search(line))
+    }
+
+
+@contextlib.contextmanager
+def private_folder() -> Iterator[Path]:
+    with Keeper() as keeper:
+        yield keeper.make_folder(Path(tempfile.gettempdir()).resolve(), "arena-races-")
