@@ -12,7 +12,7 @@ from pathlib import Path
 from arena.pages.compare import is_stale
 from arena.pages.drift import compare_pasted
 from arena.pages.model import Block, Scan
-from arena.pages.moved import History, warnings
+from arena.pages.moved import warnings
 from arena.pages.scan import scan_named
 from arena.result import Finding
 from arena.text import one_line, plural, printable
@@ -36,7 +36,11 @@ def configure_quotes(parser: argparse.ArgumentParser) -> None:
 
 def quotes_command(args: argparse.Namespace) -> int:
     read = functools.partial(scan_named, args.pages, args.root, quotes_only=True)
-    scan = _updated(read(), read) if args.update else read()
+    scan = read()
+    if args.update:
+        from arena.pages.update import PageWriter, update_quotes
+
+        scan = update_quotes(scan, read, PageWriter(scan.root, _say))
     if args.json:
         _print_json(scan)
     elif not args.update:
@@ -44,25 +48,6 @@ def quotes_command(args: argparse.Namespace) -> int:
     moved = warnings(scan)
     _warn(scan, moved)
     return _conclude(scan, updated=args.update) or int(args.update and bool(moved))
-
-
-def _updated(scan: Scan, rescan: Callable[[], Scan]) -> Scan:
-    from arena.pages.update import update_copies, update_numbers
-
-    if update_numbers(History(scan.root).moves(scan), scan.root, _say):
-        scan = rescan()
-    waiting = _broken_pages(scan)
-    while update_copies(scan, _say):
-        scan = rescan()
-        # A new copy may bring the region that another page's quote lacked.
-        if not (mended := waiting - _broken_pages(scan)):
-            break
-        waiting -= mended
-    return scan
-
-
-def _broken_pages(scan: Scan) -> set[Path]:
-    return {quote.page for quote in scan.quotes if quote.error}
 
 
 def _say(message: str) -> None:

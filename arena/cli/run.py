@@ -13,19 +13,20 @@ import attrs
 
 from arena.cli.selecting import add_selectors, positive, selected
 from arena.config.project import ACCEPTED_FILE, find_root
-from arena.engine.node import NodeId
+from arena.engine.node import NodeId, closure
 from arena.engine.plan import Plan, load_plan
 from arena.engine.ratchet import Accepted, is_acceptable
 from arena.engine.session import Options, Session
 from arena.errors import ArenaError
 from arena.graph.drive import dispatch, drive
 from arena.graph.settings import JOBS
+from arena.pages.model import Quote
 from arena.report.console import Console
 from arena.report.document import refusals_reported, to_json
 from arena.report.model import Report
 from arena.report.publish import never_stale, publish
 from arena.result import Result
-from arena.text import one_line, plural
+from arena.text import one_line, plural, printable
 
 if TYPE_CHECKING:
     from arena.ci.job import Job
@@ -43,9 +44,7 @@ def configure_run(parser: argparse.ArgumentParser) -> None:
     flag("--against", metavar="REF", help="rerun each failure at REF, and say whose it is")
     flag("--rounds", type=positive, metavar="N", help="with --against: alternate the two trees N times")
     flag("--audit", action="store_true", help="rerun each pass in a copy that holds only its keyed inputs")
-    flag(
-        "--update", action="store_true", help="rewrite stale output on the pages that run, and run them again"
-    )
+    flag("--update", action="store_true", help="rewrite stale output and pasted quotes, and then run")
     flag("--keep", action="store_true", help="hold the server of a failed lend, and say how to attach")
     flag(
         "-j", "--jobs", type=positive, default=JOBS, metavar="N", help="nodes at once (default: %(default)s)"
@@ -110,6 +109,7 @@ def _update(args: argparse.Namespace) -> None:
     from arena.targets.page.artifacts import PageArtifact
     from arena.targets.page.nodes import update_pages
 
+    _update_quotes(args)
     session = Session(load_plan(), _options(args))
     nodes = session.plan.nodes
     names = [name for name in selected(session.plan, args) if isinstance(nodes[name].artifact, PageArtifact)]
@@ -117,6 +117,27 @@ def _update(args: argparse.Namespace) -> None:
         drive(session, names, Console(io.StringIO()), jobs=args.jobs)
     for message in update_pages(session):
         print(message, file=sys.stderr)
+
+
+def _update_quotes(args: argparse.Namespace) -> None:
+    """Refresh the pasted copies and line numbers of the pages whose quotes the selection checks."""
+    from arena.pages.update import PageWriter, update_quotes
+
+    plan = load_plan()
+    if not plan.has_pages:
+        return
+    pages: set[Path] = set()
+    for name in closure(plan.nodes, selected(plan, args)):
+        inputs = plan.nodes[name].inputs
+        pages.update(inputs.pages, (quote.page for quote in inputs.quotes))
+    is_whole_site = not (args.selectors or args.tag or args.exclude)
+    named = [Path(selector).resolve() for selector in args.selectors]
+
+    def is_wanted(quote: Quote) -> bool:
+        return is_whole_site or quote.page in pages or any(map(quote.page.is_relative_to, named))
+
+    writer = PageWriter(plan.project.root, lambda message: print(printable(message), file=sys.stderr))
+    update_quotes(plan.quoted.scan, lambda: load_plan().quoted.scan, writer, is_wanted)
 
 
 def _once(

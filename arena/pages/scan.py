@@ -145,6 +145,14 @@ def scan_pages(
     return _Scanner(project, checkouts, memo, all_dialects=all_dialects).scan(pages)
 
 
+def parse_draft(
+    project: Project, checkouts: Mapping[str, Worktree], page: Path, top: Path, text: str
+) -> list[Block]:
+    """Return the blocks that the file `page` would hold if it had this text. Raises Broken."""
+    document = _Scanner(project, checkouts, None)._reader.read(page, top, {}, text)
+    return [block for block in document.blocks() if block.page == page]
+
+
 class _Scanner:
     def __init__(
         self,

@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from arena.cli import main
 from arena.config.project import Project
 from arena.config.site import Site
 from arena.pages.compare import is_stale
+from arena.pages.pasted import draft_copies
 from arena.pages.scan import scan_pages
-from arena.pages.update import update_page
 
 STALE = '```py file="a.py"\nold()\n```\n'
 # What comes before a fence, the margin of its first line and of the others, and what comes after it.
@@ -56,7 +57,7 @@ def test_an_update_changes_only_bodies_and_only_once(fences, source, line_end, b
         path.write_bytes(page(["old()", "", "  older()"]))
         for stale in (True, False):
             assert [is_stale(quote) for quote in quotes_of(path)] == [stale] * len(fences)
-            update_page(path, quotes_of(path))
+            draft_copies(path, quotes_of(path)).write()
             assert path.read_bytes() == page("\n".join(source).rstrip("\n").split("\n"))
 
 
@@ -217,3 +218,16 @@ def test_a_quote_that_the_update_mends_is_updated_in_the_same_run(folder):
     folder.write({"b.md": copy_of("z.md", "x\n", region="part")})
     assert folder.arena("--update")[0] == 0
     assert folder.read("b.md") == copy_of("z.md", "new\n", region="part")
+
+
+def test_run_update_refreshes_the_copies_of_the_selected_pages(folder):
+    build = (
+        '[worktree]\npath = "//"\n\n[[exempt]]\npath = "a.py"\ncode = "generated"\nwhy = "x"\ngate = "none"\n'
+    )
+    folder.write({"targets/py/BUILD.toml": build, "targets/site.toml": 'pages = ["*.md"]\n'})
+    folder.write({"a.py": "new()\n", "a.md": STALE, "b.md": STALE})
+    main(["run", "--update"])
+    assert (folder.read("a.md"), folder.read("b.md")) == (FRESH, FRESH)
+    folder.write({"a.md": STALE, "b.md": STALE.replace("a.py", "b.py"), "b.py": "new()\n"})
+    main(["run", "--update", "a.md"])
+    assert (folder.read("a.md"), "old()" in folder.read("b.md")) == (FRESH, True)

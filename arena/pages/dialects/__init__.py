@@ -50,9 +50,13 @@ class Reader:
             name for name, dialect in dialects().items() if dialect.default or all_dialects
         ]
 
-    def read(self, path: Path, top: Path, parsed_before: Mapping[str, Any]) -> Document:
-        """Raises Broken if the page itself cannot be read."""
-        texts = split_lines(decode(read_bytes(path)))
+    def read(
+        self, path: Path, top: Path, parsed_before: Mapping[str, Any], text: str | None = None
+    ) -> Document:
+        """Read the page at `path`, or `text` in its place. Raises Broken if it cannot be read."""
+        if text is None:
+            text = decode(read_bytes(path))
+        texts = split_lines(text)
         lines = list(enumerate(texts, 1))
         document = Document(
             path, top, self._site, self._sources, dialects(), self._listed, self._quotes_only, parsed_before
