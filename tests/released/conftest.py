@@ -1,1 +1,1 @@
-collect_ignore = ["project"]
+collect_ignore = ["project", "handbook"]

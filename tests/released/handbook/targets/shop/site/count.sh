@@ -1,0 +1,14 @@
+# region: count
+pears=3
+echo "$pears pears"
+# endregion
+if [ "$pears" = 0 ]; then
+    # region: complain
+    echo "no pears"
+    # endregion
+fi
+if [ "$pears" = 9 ]; then
+    # region: refund
+    echo "a refund"
+    # endregion
+fi
