@@ -16,7 +16,6 @@ from arena.adopt.library import PythonProject
 from arena.adopt.pages import page_target
 from arena.config.model import BuildFile
 from arena.config.project import SITE_FILE, read_toml
-from arena.engine.plan import Plan, load_plan
 from arena.errors import ArenaError
 from arena.pages.compare import is_stale
 from arena.pages.coverage import File
@@ -25,6 +24,7 @@ from arena.pages.exemptions import exemption_for
 from arena.pages.survey import survey
 from arena.result import Code, Status
 from arena.targets.page.spec import PageSpec
+from arena.targets.plan import Plan, load_plan
 from arena.text import plural
 from arena.workspace.git import git
 

@@ -17,18 +17,18 @@ from arena.config.model import BuildFile, Paths, ServiceSpec
 from arena.config.project import STATE, Project
 from arena.config.site import Site
 from arena.disk import remove_tree, write_json
-from arena.engine.artifacts import Artifact
 from arena.engine.files import FileSet, WorktreeFiles
-from arena.engine.inputs import with_dependencies
-from arena.engine.node import CachePolicy, NodeId
-from arena.engine.plan import Plan
-from arena.engine.selection import artifacts_in, input_paths
-from arena.engine.session import Options, Session
+from arena.engine.node import CachePolicy, NodeId, Options
 from arena.engine.state import write_log
 from arena.memo import ABSENT, signature
 from arena.report.model import Entry, Report
 from arena.result import Code, Result, Status, passed, worst
+from arena.targets.artifacts import Artifact
+from arena.targets.plan import Plan
 from arena.targets.prepare import step_ids
+from arena.targets.recipes import with_dependencies
+from arena.targets.selection import artifacts_in, input_paths
+from arena.targets.session import Session
 from arena.text import listed, plural
 from arena.workspace.checkout import Checkout, Worktree
 from arena.workspace.sync import attempt

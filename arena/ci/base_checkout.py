@@ -11,9 +11,9 @@ import attrs
 from arena.ci.key import ROLES, reach, unlisted_inputs
 from arena.ci.scratch import why
 from arena.config.project import Project, find_root, load_project, make_state
-from arena.engine.plan import Plan, load_plan
-from arena.engine.selection import stand_ins
 from arena.errors import ArenaError
+from arena.targets.plan import Plan, load_plan
+from arena.targets.selection import stand_ins
 from arena.workspace.checkout import (
     Checkout,
     Role,

@@ -11,14 +11,15 @@ import attrs
 from arena.ci.base_checkout import Revision, base_plan
 from arena.ci.scratch import afresh, run_aside, scratch_folder, why
 from arena.config.project import STATE
-from arena.engine.node import CachePolicy, Node, NodeId, closure
-from arena.engine.plan import Plan
-from arena.engine.selection import artifacts_in, stand_ins
-from arena.engine.session import Options, Session
+from arena.engine.node import CachePolicy, Node, NodeId, Options, closure
 from arena.engine.state import write_log
 from arena.errors import ArenaError
 from arena.report.model import Entry, Report
 from arena.result import Code, Result, Status, not_run
+from arena.targets.plan import Plan
+from arena.targets.selection import artifacts_in, stand_ins
+from arena.targets.session import Session
+from arena.targets.work import artifact_of, quotes_of
 from arena.text import plural
 
 _LOGS_HERE = "logs/rounds"
@@ -156,7 +157,7 @@ def _baseline(
     parts = {name: [session.nodes[each] for each in closure(session.nodes, [name])] for name in names}
     nodes = [node for group in parts.values() for node in group]
     worktrees = {node.worktree for node in nodes}
-    if any(node.inputs.site or node.inputs.quotes for node in nodes):
+    if any(node.inputs.site or quotes_of(node) for node in nodes):
         # Any worktree may hold the page, so the commit gets all that this checkout has.
         worktrees |= {name for name, tree in session.plan.trees.items() if not tree.absent}
     artifacts = [artifact.name for artifact in artifacts_in(session.plan, names)]
@@ -171,11 +172,12 @@ def _baseline(
 
 
 def _hidden_by(plan: Plan, node: Node, wanted: Collection[str]) -> str:
-    if node.inputs.quotes:
+    if quotes_of(node):
         unread = plan.quoted.scan.unread if plan.has_pages else ()
         absent = (pages for pages in unread if pages.kind == "absent" and pages.worktree in wanted)
         return next(map(str, absent), "")
-    generators = stand_ins(plan, node.artifact.name) if node.artifact else []
+    artifact = artifact_of(node)
+    generators = stand_ins(plan, artifact.name) if artifact else []
     trees = [plan.trees.get(each.worktree) for each in (node, *generators)]
     return next((f"worktree {tree.name}: {tree.absent}" for tree in trees if tree and tree.absent), "")
 

@@ -19,12 +19,13 @@ from arena.disk import read_json
 from arena.engine.files import FileSet, WorktreeFiles
 from arena.engine.keys import Key
 from arena.engine.node import CachePolicy, Node, NodeId, closure
-from arena.engine.plan import Plan, load_plan
-from arena.engine.selection import scripts_of
-from arena.engine.session import Session
 from arena.errors import ArenaError
 from arena.pages import moved
 from arena.pages.model import Quote
+from arena.targets.plan import Plan, load_plan
+from arena.targets.selection import scripts_of
+from arena.targets.session import Session
+from arena.targets.work import artifact_of, quotes_of
 from arena.text import plural
 from arena.workspace.checkout import Checkout, Role, Slot
 from arena.workspace.exchange import edited
@@ -235,13 +236,13 @@ class _Comparison:
             return True
         if not node.worktree or node.cache is CachePolicy.DERIVED:
             return False
-        if not inputs.quotes:
+        if not quotes_of(node):
             return self._key_differs(node, before) or self._read_a_changed_file(node)
         # What a quote shows may come from a checkout that the export lacks, so compare its sources instead.
         files = [self._now.trees[node.worktree].build.path]
         files += [each.tree.root / path for each in inputs.files for path in each.paths]
         return any(map(of_file, files)) or self._quotes_differ(
-            inputs.quotes, before.inputs.quotes if before else ()
+            quotes_of(node), quotes_of(before) if before else ()
         )
 
     def _pages_differ(self, node: Node, before: Node) -> bool:
@@ -289,10 +290,11 @@ class _Comparison:
         return any(freshness.reads.changes(record.reads)) or any(map(self._difference.of_file, paths))
 
     def _lost_a_quote(self, node: Node) -> bool:
-        if not (node.target and node.artifact and self._then.has_pages):
+        artifact = artifact_of(node)
+        if not (node.target and artifact and self._then.has_pages):
             return False
         # Quotes are joined to an artifact by path, so ask for it where the export has it.
-        exported = attrs.evolve(node.artifact, tree=self._then.trees[node.worktree])
+        exported = attrs.evolve(artifact, tree=self._then.trees[node.worktree])
         return not {*self._then.quoted.drift_of(exported)} <= {*node.needs}
 
     def _compare_site(self) -> bool:

@@ -13,8 +13,8 @@ from arena.ci.baseline import against
 from arena.ci.changes import changed_since
 from arena.ci.shards import Shard
 from arena.engine.node import NodeId
-from arena.engine.session import Session
 from arena.report.model import Report
+from arena.targets.session import Session
 from arena.text import one_line
 
 

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from arena.config.model import ArtifactSpec, BuildFile
 from arena.config.project import Project
-from arena.engine.artifacts import parse_address, variants
 from arena.engine.files import FileSet, WorktreeFiles
-from arena.engine.inputs import recipe_texts
 from arena.engine.keys import Key, variable_parts
 from arena.engine.node import Node, NodeId, closure
-from arena.engine.plan import Plan
+from arena.targets.artifacts import parse_address, variants
+from arena.targets.plan import Plan
+from arena.targets.recipes import recipe_texts
+from arena.targets.work import quotes_of
 from arena.workspace.checkout import Role
 from arena.workspace.lockfile import is_pinned
 
@@ -29,7 +30,7 @@ class PortableKeys:
     def of_all(self, ids: Iterable[NodeId], worktrees: Iterable[str] = ()) -> Key:
         """Quotes have no part in it: judging them again costs less than a cache that is missed."""
         nodes = map(self._plan.nodes.__getitem__, closure(self._plan.nodes, ids))
-        own = (self.of(node) for node in nodes if node.inputs.files and not node.inputs.quotes)
+        own = (self.of(node) for node in nodes if node.inputs.files and not quotes_of(node))
         keys = [self._plan.code.key, *own, *map(self.whole, worktrees)]
         # A set, since a generator that is not checked out stands for any number of artifacts.
         return Key(groups={key.digest: key for key in keys}.values())

@@ -7,13 +7,13 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from arena.engine.node import NodeId
-from arena.engine.plan import Plan
-from arena.engine.session import Options, Session
+from arena.engine.node import NodeId, Options
 from arena.errors import ArenaError, describe
 from arena.graph.drive import dispatch
 from arena.process import Keeper
 from arena.report.console import Console
+from arena.targets.plan import Plan
+from arena.targets.session import Session
 
 
 @contextlib.contextmanager

@@ -16,13 +16,14 @@ from arena import __version__
 from arena.ci.base_checkout import head_of
 from arena.ci.key import PortableKeys, is_fetched, is_projects_own, reach
 from arena.config.model import ArtifactSpec, BuildFile
-from arena.engine.artifacts import variants
 from arena.engine.node import Node, NodeId, closure
-from arena.engine.plan import Plan
-from arena.engine.session import Session
 from arena.engine.tools import PYTHON, is_relative
 from arena.errors import ArenaError
 from arena.report.model import Report
+from arena.targets.artifacts import variants
+from arena.targets.plan import Plan
+from arena.targets.session import Session
+from arena.targets.work import artifact_of, quotes_of
 from arena.text import digest
 from arena.workspace.checkout import Checkout
 
@@ -63,7 +64,7 @@ class Split:
         }
         """Each worktree's targets, and the shard of each."""
         self._of_artifact = {
-            plan.nodes[node_id].artifact: shard
+            artifact_of(plan.nodes[node_id]): shard
             for ids in self.targets.values()
             for node_id, shard in ids.items()
         }
@@ -75,9 +76,9 @@ class Split:
         return sorted(node for nodes in self.targets.values() for node, at in nodes.items() if at == shard)
 
     def shard_of(self, node: Node) -> int:
-        if node.artifact:
-            return self._of_artifact[node.artifact]
-        if not node.worktree or node.inputs.quotes:
+        if artifact_of(node):
+            return self._of_artifact[artifact_of(node)]
+        if not node.worktree or quotes_of(node):
             return PAGES_SHARD
         return self.targets[node.worktree].get(node.id) or min(
             self.assignments[node.worktree].shards, default=1
@@ -85,7 +86,8 @@ class Split:
 
 
 def is_generated(node: Node) -> bool:
-    return bool(node.artifact and node.artifact.spec.each)
+    artifact = artifact_of(node)
+    return bool(artifact and artifact.spec.each)
 
 
 def assign(
@@ -204,11 +206,11 @@ def _quotes_on_fetched_pages(plan: Plan, selected: Sequence[NodeId]) -> list[Nod
     return [
         need
         for node in map(plan.nodes.__getitem__, selected)
-        if node.artifact
+        if artifact_of(node)
         for need in node.needs
         if not all(
-            _comes_with(plan, node.artifact.tree.checkout.quoted, quote.page)
-            for quote in plan.nodes[need].inputs.quotes
+            _comes_with(plan, plan.checkouts[node.worktree].quoted, quote.page)
+            for quote in quotes_of(plan.nodes[need])
         )
     ]
 

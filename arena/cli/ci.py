@@ -13,12 +13,13 @@ from arena.ci.merge import merge, read_reports
 from arena.ci.shards import matrix
 from arena.cli.selecting import add_selectors, positive, selected
 from arena.config.project import load_project
-from arena.engine.plan import cache_folder, load_plan
 from arena.engine.stores.folder import FolderStore
+from arena.engine.stores.settings import cache_folder
 from arena.errors import ArenaError
 from arena.report.console import Console
 from arena.report.document import to_json
 from arena.report.model import Report
+from arena.targets.plan import load_plan
 
 _BYTES = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "": 86400}

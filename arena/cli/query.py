@@ -11,13 +11,14 @@ import attrs
 from arena.cli.selecting import add_selectors, selected
 from arena.config.model import declared_keys, keys_of
 from arena.config.placeholders import fill
-from arena.engine.artifacts import Artifact
-from arena.engine.node import CachePolicy, closure
-from arena.engine.plan import Plan, load_plan
-from arena.engine.selection import artifacts_in, dependents
-from arena.engine.session import Options, Session
+from arena.engine.node import CachePolicy, Options, closure
 from arena.errors import ArenaError
 from arena.report.diagram import boxes, to_dot, to_mermaid
+from arena.targets.artifacts import Artifact
+from arena.targets.plan import Plan, load_plan
+from arena.targets.selection import artifacts_in, dependents
+from arena.targets.session import Session
+from arena.targets.work import artifact_of
 from arena.text import printable
 
 _SAID_BY_THE_GENERATOR = ("each", "exclude", "overrides")
@@ -42,7 +43,7 @@ def list_command(args: argparse.Namespace) -> int:
         if missing := [f"{path}: no such file." for path in args.dependents if not os.path.lexists(path)]:
             raise ArenaError(*missing)
         affected = {
-            node.artifact
+            artifact_of(node)
             for node in dependents(plan, [Path(os.path.realpath(path)) for path in args.dependents])
         }
         artifacts = [artifact for artifact in artifacts if artifact in affected]
@@ -95,7 +96,7 @@ def _details(plan: Plan, artifact: Artifact) -> dict[str, Any]:
     }
     recipe["expect"] = [{key: text for key, text in keys_of(entry).items() if text} for entry in spec.expect]
     described: dict[str, Any] = _summary(artifact) | _filled(recipe, artifact)
-    node = next(node for node in plan.nodes.values() if node.artifact is artifact and node.runs_code)
+    node = next(node for node in plan.nodes.values() if artifact_of(node) is artifact and node.runs_code)
     blocker = plan.keys.cannot_run(node)
     if not (own := artifact.tree).absent:
         sets = (files for files in node.inputs.files if not files.tree.absent)

@@ -13,10 +13,8 @@ import attrs
 
 from arena.cli.selecting import add_selectors, positive, selected
 from arena.config.project import ACCEPTED_FILE, find_root
-from arena.engine.node import NodeId, closure
-from arena.engine.plan import Plan, load_plan
+from arena.engine.node import NodeId, Options, closure
 from arena.engine.ratchet import Accepted, is_acceptable
-from arena.engine.session import Options, Session
 from arena.errors import ArenaError
 from arena.graph.drive import dispatch, drive
 from arena.graph.settings import JOBS
@@ -26,6 +24,9 @@ from arena.report.document import refusals_reported, to_json
 from arena.report.model import Report
 from arena.report.publish import never_stale, publish
 from arena.result import Result
+from arena.targets.plan import Plan, load_plan
+from arena.targets.session import Session
+from arena.targets.work import artifact_of, quotes_of
 from arena.text import one_line, plural, printable
 
 if TYPE_CHECKING:
@@ -112,7 +113,9 @@ def _update(args: argparse.Namespace) -> None:
     _update_quotes(args)
     session = Session(load_plan(), _options(args))
     nodes = session.plan.nodes
-    names = [name for name in selected(session.plan, args) if isinstance(nodes[name].artifact, PageArtifact)]
+    names = [
+        name for name in selected(session.plan, args) if isinstance(artifact_of(nodes[name]), PageArtifact)
+    ]
     if names:
         drive(session, names, Console(io.StringIO()), jobs=args.jobs)
     for message in update_pages(session):
@@ -128,8 +131,8 @@ def _update_quotes(args: argparse.Namespace) -> None:
         return
     pages: set[Path] = set()
     for name in closure(plan.nodes, selected(plan, args)):
-        inputs = plan.nodes[name].inputs
-        pages.update(inputs.pages, (quote.page for quote in inputs.quotes))
+        node = plan.nodes[name]
+        pages.update(node.inputs.pages, (quote.page for quote in quotes_of(node)))
     is_whole_site = not (args.selectors or args.tag or args.exclude)
     named = [Path(selector).resolve() for selector in args.selectors]
 
@@ -153,7 +156,7 @@ def _once(
                 _update(args)
             session = Session(plan if plan and not args.update else load_plan(), _options(args))
             if earlier:
-                session.take_over(earlier)
+                session.reuse_results(earlier)
             names = selected(session.plan, args)
             job = _job(session, names, args)
         report = _drive_job(session, job, console, jobs) if job else drive(session, names, console, jobs=jobs)

@@ -3,8 +3,8 @@
 import argparse
 
 from arena.engine.node import NodeId
-from arena.engine.plan import Plan
-from arena.engine.selection import select
+from arena.targets.plan import Plan
+from arena.targets.selection import select
 
 
 def add_selectors(parser: argparse.ArgumentParser, *, required: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""The engine: nodes, their inputs and keys, selection, and the session that runs them.
+"""The engine: nodes, their inputs and cache keys, records and stamps, and the executor that ties them.
 
-It knows no kind of node, no service and no dialect. docs/architecture.md has the tour.
+It knows no page, artifact, service or kind of node. docs/architecture.md has the tour.
 """

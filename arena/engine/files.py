@@ -12,7 +12,6 @@ from arena.config.placeholders import fill
 from arena.config.project import ACCEPTED_FILE, LOCK_FILE, SITE_FILE, STATE, Project
 from arena.errors import ArenaError, describe
 from arena.memo import Memo
-from arena.pages.model import PAGE_SUFFIXES
 from arena.workspace.checkout import Worktree
 from arena.workspace.files import NEVER_LISTED, Digests, Listing
 
@@ -62,6 +61,7 @@ class WorktreeFiles:
         listings: Memo,
         digests: Digests,
         foreign_folders: Iterable[Path],
+        page_suffixes: tuple[str, ...],
     ) -> None:
         self.name = checkout.name
         self.checkout = checkout
@@ -72,6 +72,7 @@ class WorktreeFiles:
         self.digests = digests
         self._prefix = f"{self.root}/"
         self._project = project
+        self._page_suffixes = page_suffixes
         self._foreign_folders = list(foreign_folders)
         self.listing = Listing(self.root, project.root, listings, checkout.run.listing)
         self._here_listing = None if self.here == self.root else Listing(self.here, project.root, listings)
@@ -176,14 +177,15 @@ class WorktreeFiles:
     def pages(self, *, now: bool = False) -> set[str]:
         """Those of its files that this worktree or site.toml lists as pages, or whose blocks it runs."""
         files = [] if self.absent else self.files(now=now)
-        found = _pages_among(self.build.worktree.pages, files) | self.run_pages
+        found = _pages_among(self.build.worktree.pages, files, self._page_suffixes) | self.run_pages
         for folder, label, paths in ((self.root, "", files), (self.here, HERE, self.here_files(now=now))):
             shown = self._project.show(folder) if paths and self._project.site.pages else ".."
             # A site's `**/*.md` does not speak of checkouts outside the project or under .arena/.
             if shown.partition("/")[0] not in ("..", STATE):
                 prefix = "" if shown == "." else f"{shown}/"
                 named = {prefix + path[len(label) :]: path for path in paths}
-                found.update(named[page] for page in _pages_among(self._project.site.pages, named))
+                site_pages = _pages_among(self._project.site.pages, named, self._page_suffixes)
+                found.update(named[page] for page in site_pages)
         return found
 
     @cached_property
@@ -217,16 +219,16 @@ class WorktreeFiles:
         return [*files, (root / snapshot).resolve()] if snapshot else files
 
 
-def _pages_among(patterns: tuple[str, ...], paths: Iterable[str]) -> set[str]:
+def _pages_among(patterns: tuple[str, ...], paths: Iterable[str], suffixes: tuple[str, ...]) -> set[str]:
     wanted = tuple(glob for glob in patterns if glob[0] != "!")
     listed = globs.matching(wanted, paths, folders=False)
-    if not all(glob.endswith(PAGE_SUFFIXES) for glob in wanted):
+    if not all(glob.endswith(suffixes) for glob in wanted):
         # Source files stay inputs although a page glob matches them, as `docs/**` or `src/*.py` does.
         is_named = globs.matcher(tuple(glob for glob in wanted if glob[-1] != "*"), folders=False)
         listed = [
             path
             for path in listed
-            if path.endswith(PAGE_SUFFIXES) or (is_named(path) and os.path.splitext(path)[1] in ("", ".txt"))
+            if path.endswith(suffixes) or (is_named(path) and os.path.splitext(path)[1] in ("", ".txt"))
         ]
     return {*listed} - {*globs.matching(tuple(glob[1:] for glob in patterns if glob[0] == "!"), listed)}
 

@@ -4,12 +4,11 @@ import threading
 from collections.abc import Iterable, Mapping
 
 from arena.engine.keys import Key, differences
-from arena.engine.node import CachePolicy, Node, NodeId
-from arena.engine.plan import Plan
-from arena.engine.ratchet import Ratchet
+from arena.engine.node import Acceptance, CachePolicy, Node, NodeId
 from arena.engine.reads import Reads
 from arena.engine.state import History, Stamps
 from arena.engine.stores.records import Record, Records
+from arena.engine.workspace import Workspace
 from arena.errors import ArenaError, describe
 from arena.result import Code, Result, Status, failed
 
@@ -21,15 +20,20 @@ _HEAD_START = 0.01
 
 class Freshness:
     def __init__(
-        self, plan: Plan, nodes: Mapping[NodeId, Node], records: Records, history: History, ratchet: Ratchet
+        self,
+        workspace: Workspace,
+        nodes: Mapping[NodeId, Node],
+        records: Records,
+        history: History,
+        acceptance: Acceptance,
     ) -> None:
-        self.reads = Reads(plan)
-        self.stamps = Stamps(plan.project.state / "stamps")
-        self._plan = plan
+        self.reads = Reads(workspace)
+        self.stamps = Stamps(workspace.project.state / "stamps")
+        self._workspace = workspace
         self._nodes = nodes
         self._records = records
         self._history = history
-        self._ratchet = ratchet
+        self._acceptance = acceptance
         self._keys: dict[NodeId, Key | Result] = {}
         self._stored: dict[NodeId, Record | None] = {}
         self._hits: dict[NodeId, Result] = {}
@@ -52,14 +56,14 @@ class Freshness:
             thread.join()
         self._fetch([node_id for group in by_worktree.values() for node_id in group])
 
-    def look_again(self, ids: Iterable[NodeId]) -> None:
+    def refresh_lookups(self, ids: Iterable[NodeId]) -> None:
         """Another arena may have run them while this one waited for their worktree."""
         self._fetch(ids)
 
     def key(self, node_id: NodeId) -> Key | Result:
         """Its key, or the result of a node that must not start."""
         if node_id not in self._keys:
-            node, keys = self._nodes[node_id], self._plan.keys
+            node, keys = self._nodes[node_id], self._workspace.keys
             try:
                 key = keys.cannot_run(node) or (Key() if node.cache is CachePolicy.NEVER else keys.of(node))
             except Exception as error:
@@ -104,8 +108,8 @@ class Freshness:
     def why_unstamped(self, node: Node, key: Key) -> str:
         """Empty if a LOCAL node's stamp holds."""
         stale = self.stamps.why_stale(node.id, key.digest, node.needs)
-        if not stale and node.outdated:
-            stale = node.outdated(self.stamps.result(node.id))
+        if not stale:
+            stale = node.work.why_outdated(self.stamps.result(node.id))
         return stale or next(self.reads.changes(self.stamps.reads(node.id)), "")
 
     def changes(self, node_id: NodeId) -> list[str] | None:
@@ -124,12 +128,16 @@ class Freshness:
     def _flaws(self, node_id: NodeId, record: Record) -> list[str]:
         """Why a record under the right key does not count."""
         node = self._nodes[node_id]
-        if not record.siblings <= self._plan.keys.siblings(node):
+        if not record.siblings <= self._workspace.keys.siblings(node):
             return ["a file is gone that a prepare step without `watches` may have read"]
         result = record.result
-        if node.outdated and (outdated := node.outdated(result)):
+        outdated = node.work.why_outdated(result)
+        if outdated:
             return [outdated]
-        if result.status is Status.KNOWN and not self._ratchet.accept(node_id, located(node, result)).good:
+        if (
+            result.status is Status.KNOWN
+            and not self._acceptance.accept(node_id, node.work.present(result)).good
+        ):
             return ["a failure that it had is no longer accepted"]
         return list(self.reads.changes(record.reads))
 
@@ -141,10 +149,6 @@ class Freshness:
             return "nothing changed since its last pass, but the record is gone: it failed or was forgotten"
         more = len(changes) - _SHOWN_DIFFERENCES
         return "; ".join(changes[:_SHOWN_DIFFERENCES]) + (f"; and {more} more" if more > 0 else "")
-
-
-def located(node: Node, result: Result) -> Result:
-    return node.locate(result) if node.locate else result
 
 
 def as_failure(error: Exception) -> Result:

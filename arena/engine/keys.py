@@ -131,8 +131,9 @@ class Keys:
 
     def cannot_run(self, node: Node) -> Result | None:
         """The result of a node that must not start here."""
-        if node.cannot_run and (own := node.cannot_run()):
-            return own
+        refusal = node.work.refuse()
+        if refusal:
+            return refusal
         inputs = node.inputs
         platforms = {"macos" if name == "darwin" else name for name in inputs.platforms}
         if platforms and PLATFORM not in platforms:

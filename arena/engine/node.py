@@ -1,23 +1,14 @@
-"""The engine's vocabulary: a node, what it depends on, and the kind that makes it."""
+"""The engine's vocabulary: a node, its inputs, its work, and the context in which that work runs."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
-from arena.result import Finding, Result
-
-if TYPE_CHECKING:
-    from arena.config.model import Table
-    from arena.engine.artifacts import Artifact
-    from arena.engine.files import FileSet
-    from arena.engine.plan import Plan
-    from arena.engine.session import Session
-    from arena.engine.tools import Tool
-    from arena.pages.model import Quote
+from arena.engine.files import FileSet
+from arena.engine.tools import Tool
+from arena.result import Result
 
 
 class NodeId(str):
@@ -36,6 +27,9 @@ class NodeId(str):
     @property
     def name(self) -> str:
         return self.partition(":")[2]
+
+
+Results = Mapping[NodeId, Result]
 
 
 class CachePolicy(Enum):
@@ -68,8 +62,6 @@ class Inputs(NamedTuple):
     """Where it can run. Empty means anywhere."""
     siblings: FileSet | None = None
     """Files that are not hashed: a stored pass holds until one of them is gone."""
-    quotes: tuple[Quote, ...] = ()
-    """The quotes that it judges. Their places are not keyed, so what they show belongs in `texts`."""
     pages: tuple[Path, ...] = ()
     """The pages whose blocks it checks. Their prose is not keyed, so the blocks belong in `texts`."""
     site: bool = False
@@ -78,14 +70,78 @@ class Inputs(NamedTuple):
     """Whether a new version of the arena reruns it."""
 
 
+class Options(NamedTuple):
+    """What a run was asked, by the flags of the same names."""
+
+    force: bool = False
+    require: bool = False
+    strict: bool = False
+    no_prepare: bool = False
+    keep: Callable[[str, Result], None] | None = None
+    """Called with a failed lend's result, and how to connect, while its server still runs."""
+    since: str | None = None
+    """The commit that `--changed-since` compares with."""
+
+
+class Acceptance(Protocol):
+    """Decides which findings are known, and which warnings fail. The engine applies it to every result."""
+
+    def accept(self, task: str, result: Result) -> Result:
+        """Return `result` with its known findings marked. It is `known` if nothing else failed."""
+
+    def enforce(self, result: Result) -> Result:
+        """Return what its warnings make of a result that `accept` has marked."""
+
+
+class Context(NamedTuple):
+    """All that a node's work may know of the run that it is part of."""
+
+    node: NodeId
+    options: Options
+    acceptance: Acceptance
+    earlier: tuple[Result, ...]
+    """The results of every node that this one waited for, directly or not."""
+    is_project_path: Callable[[str], bool]
+    """Tells whether a traced read of this absolute path could belong in the node's record."""
+
+
+class Work:
+    """What a node does. A subclass is frozen data, and has to define only `run`."""
+
+    __slots__ = ()
+
+    def run(self, context: Context, results: Results) -> Result:
+        """Do the work. `results` are those of `needs` and `setup`: all good, unless the node is DERIVED."""
+        raise NotImplementedError
+
+    def refuse(self) -> Result | None:
+        """Return a result if the work must not start, for a reason that the node's inputs do not show."""
+        return None
+
+    def present(self, result: Result) -> Result:
+        """Return the result to report, given a fresh or stored one.
+
+        A result is stored without page lines, so that it outlives edits of prose. This method judges it
+        against today's page.
+        """
+        return result
+
+    def why_outdated(self, result: Result) -> str:
+        """Say why a stored result no longer counts, as when this machine can trace more than that one did."""
+        return ""
+
+    def list_outputs(self) -> Mapping[str, str] | None:
+        """Return what a LOCAL node's stamp vouches for (see `Stamps.write`), or None if nothing can."""
+        return {}
+
+
 class Node(NamedTuple):
     """One task of the graph."""
 
     id: NodeId
     doc: str
     """One line, for `doit list`."""
-    action: Callable[[Session, Mapping[NodeId, Result]], Result]
-    """Given the results of `needs` and `setup`. Unless the node is DERIVED, all of those have passed."""
+    work: Work
     inputs: Inputs = Inputs()
     cache: CachePolicy = CachePolicy.NEVER
     needs: tuple[NodeId, ...] = ()
@@ -93,48 +149,19 @@ class Node(NamedTuple):
     setup: tuple[NodeId, ...] = ()
     """The nodes that come first only if this one has to run."""
     worktree: str = ""
-    """Where it works. No other arena uses that worktree meanwhile."""
+    """The worktree that it locks. No other arena uses that worktree meanwhile."""
     default: bool = True
     """Whether a bare run checks it."""
     target: str = ""
     """The name of the BUILD.toml target whose verdict it gives, if any. Selectors and shards go by it."""
-    artifact: Artifact | None = None
-    """The artifact that it builds, runs or judges."""
     runs_code: bool = False
     """Whether it starts the project's code. A run in which no such node could start does not pass."""
-    cannot_run: Callable[[], Result | None] | None = None
-    """Gives a result where it must not start, for a reason that its inputs do not show."""
-    locate: Callable[[Result], Result] | None = None
-    """Puts today's page lines on a result, which is stored without them so that it outlives prose edits."""
-    outdated: Callable[[Result], str] | None = None
-    """Says why a stored result no longer counts, as when this machine could watch more than that one did."""
     folder: Path | None = None
-    """LOCAL: the folder that `doit clean` removes."""
-    outputs: Callable[[], Mapping[str, str] | None] = dict
-    """LOCAL: what its stamp vouches for (see `Stamps.write`), or None if no output can vouch for it."""
-
-
-class Kind(NamedTuple):
-    """One sort of node. A module of `arena.targets` offers it as `KIND`."""
-
-    name: str
-    """What the ids of its nodes start with, and the name of the doit task that groups them."""
-    doc: str
-    nodes: Callable[[Plan], Iterable[Node]]
-    table: Table | None = None
-    """Its section of BUILD.toml. `BuildFile.of(table.spec)` gives a file's tables."""
-    check: Callable[[Plan], Iterable[str]] = lambda plan: ()
-    """The mistakes in its tables that types alone do not show, each with its file."""
-    resolve: Callable[[Plan, Sequence[Artifact]], Iterable[Artifact]] = lambda plan, matches: matches
-    """If its table is a subclass of `ArtifactSpec`: completes the artifacts of one such table."""
-    prepares: bool = False
-    """Whether `--no-prepare` leaves its nodes out."""
-    on_lock: Callable[[Session, str], Iterable[Finding]] = lambda session, worktree: ()
-    """Called for each worktree in which a program is about to start, once the run has it to itself."""
+    """The folder of a LOCAL node that `doit clean` removes."""
 
 
 def closure(nodes: Mapping[NodeId, Node], ids: Iterable[NodeId], *, setup: bool = False) -> list[NodeId]:
-    """`ids` and all that they need, directly or not. With `setup`, all that they may need too."""
+    """Return `ids` and all that they need, directly or not. With `setup`, add all that they may need."""
     reached = list(dict.fromkeys(ids))
     seen = set(reached)
     for current in reached:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from arena.engine.files import PACKAGE, WorktreeFiles
 from arena.engine.node import Node
-from arena.engine.plan import Plan
+from arena.engine.workspace import Workspace
 from arena.memo import ABSENT, changed_at, signature
 from arena.workspace.checkout import repository_of
 from arena.workspace.files import NEVER_LISTED, Digests
@@ -28,13 +28,13 @@ class Reads:
     What lies beside a worktree depends on where that is, so `<worktree>:` may be there too, with its place.
     """
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self._digests = Digests(lambda: plan.memo("reads"))
-        present = (tree for tree in plan.trees.values() if not tree.absent)
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._digests = Digests(lambda: workspace.memo("reads"))
+        present = (tree for tree in workspace.trees.values() if not tree.absent)
         self._deepest_first = sorted(present, key=lambda tree: -len(tree.root.parts))
 
-    def may_keep(self, path: str) -> bool:
+    def is_project_path(self, path: str) -> bool:
         """A quick first test, for the thousands of paths that a trace has."""
         roots, products, pinned = self._prefixes
         return path.startswith(roots) and (not path.startswith(products) or path.startswith(pinned))
@@ -79,13 +79,13 @@ class Reads:
 
     def _path(self, name: str) -> str:
         if name.startswith(_FROM_ROOT):
-            return os.path.normpath(self._plan.project.root / name.removeprefix(_FROM_ROOT))
+            return os.path.normpath(self._workspace.project.root / name.removeprefix(_FROM_ROOT))
         worktree, _, file = name.partition(":")
-        return self._plan.trees[worktree].locate(file)
+        return self._workspace.trees[worktree].locate(file)
 
     def _place(self, worktree: str) -> str:
-        tree = self._plan.trees.get(worktree)
-        return self._plan.project.show(tree.root) if tree else ABSENT
+        tree = self._workspace.trees.get(worktree)
+        return self._workspace.project.show(tree.root) if tree else ABSENT
 
     def _state_as_read(self, path: str, how: str, started: int) -> str:
         """A digest is taken once in a run, perhaps before an edit. A file that was read may also be gone."""
@@ -104,7 +104,7 @@ class Reads:
 
     def _name(self, node: Node, path: Path) -> str | None:
         """None for a file that is not the project's, or that a run makes."""
-        project, own = self._plan.project, self._plan.trees.get(node.worktree)
+        project, own = self._workspace.project, self._workspace.trees.get(node.worktree)
         holders = [tree for tree in self._deepest_first if _holds(tree, path, project.state)]
         if any(tree.is_output(path.relative_to(tree.root).as_posix()) for tree in holders):
             return None
@@ -123,7 +123,7 @@ class Reads:
     @cached_property
     def _prefixes(self) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
         """Of what may be kept; of what may not; and of the worktrees among the latter."""
-        state, roots = self._plan.project.state, [tree.root for tree in self._deepest_first]
+        state, roots = self._workspace.project.state, [tree.root for tree in self._deepest_first]
         pinned = [root for root in roots if root.is_relative_to(state)]
         groups = ([self.repository, *roots], [state, *self._tool_folders], pinned)
         first, second, third = (tuple(os.path.join(folder, "") for folder in group) for group in groups)
@@ -131,14 +131,14 @@ class Reads:
 
     @cached_property
     def repository(self) -> Path:
-        root = self._plan.project.root
+        root = self._workspace.project.root
         return repository_of(root) or root
 
     @cached_property
     def _tool_folders(self) -> list[Path]:
         """The arena and its virtual environment may lie in the repository. Keys hold their versions."""
         folders = {Path(os.path.realpath(folder)) for folder in (sys.prefix, PACKAGE)} | {Path(sys.prefix)}
-        return [folder for folder in folders if not self._plan.project.root.is_relative_to(folder)]
+        return [folder for folder in folders if not self._workspace.project.root.is_relative_to(folder)]
 
 
 def joined(several: Iterable[Mapping[str, str]]) -> dict[str, str]:

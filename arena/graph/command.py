@@ -13,10 +13,7 @@ from doit import doit_cmd
 from doit.cmd_base import DoitCmdBase
 from doit.task import Task
 
-from arena.engine.node import NodeId, closure
-from arena.engine.plan import load_plan
-from arena.engine.selection import default_selection, matches_nothing, stand_ins
-from arena.engine.session import Options, Session
+from arena.engine.node import NodeId, Options, closure
 from arena.errors import ArenaError, describe, did_you_mean, reader_gone
 from arena.graph.drive import refused_threads_explained, reported, resolve_cached
 from arena.graph.settings import DEFAULT_TASKS, NO_DATABASE
@@ -24,6 +21,9 @@ from arena.graph.tasks import Reporter, group_tasks, task_to_run, tasks_to_query
 from arena.report.console import Console
 from arena.report.document import refusals_reported
 from arena.report.publish import publish
+from arena.targets.plan import load_plan
+from arena.targets.selection import default_selection, matches_nothing, stand_ins
+from arena.targets.session import Session
 
 T = TypeVar("T")
 

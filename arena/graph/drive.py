@@ -11,7 +11,6 @@ from doit.dependency import Dependency, SqliteDB
 from doit.runner import MThreadRunner
 
 from arena.engine.node import NodeId, closure
-from arena.engine.session import Session
 from arena.errors import ArenaError
 from arena.graph.settings import JOBS, NO_DATABASE
 from arena.graph.tasks import Reporter, interleaved, task_to_run
@@ -19,6 +18,7 @@ from arena.report.console import Console
 from arena.report.document import REPORT_FILE
 from arena.report.model import Report, report_of
 from arena.report.publish import publish
+from arena.targets.session import Session
 
 
 class Outcome:

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from arena.config.project import ACCEPTED_FILE, LOCK_FILE, SITE_FILE
 from arena.engine.node import NodeId
-from arena.engine.plan import Plan, load_plan
 from arena.engine.tools import scripts_beside
 from arena.errors import ArenaError, describe
 from arena.memo import ABSENT, changed_at, signature, stat_signature
+from arena.targets.plan import Plan, load_plan
+from arena.targets.work import artifact_of
 from arena.workspace.checkout import Slot
 from arena.workspace.files import NEVER_LISTED
 
@@ -43,7 +44,8 @@ class Survey:
             plan = load_plan(root)
             facts = {_MISTAKES: "", **_facts(plan)}
             for node in plan.targets:
-                for file in node.artifact.spec.runs if node.artifact else ():
+                artifact = artifact_of(node)
+                for file in artifact.spec.runs if artifact else ():
                     self.examples.setdefault(plan.trees[node.worktree].locate(file), []).append(node.id)
             self.sources.update(self.examples, pages := _pages(plan), _quoted_files(plan))
             # An edited page may give other nodes, so it takes a new plan.

@@ -9,8 +9,9 @@ from doit.reporter import ConsoleReporter
 from doit.task import Task
 
 from arena.engine.node import CachePolicy, Node, NodeId, closure
-from arena.engine.session import Session
 from arena.report.console import Console
+from arena.targets.session import Session
+from arena.targets.work import artifact_of
 
 
 def task_to_run(session: Session, node: Node) -> Task:
@@ -97,7 +98,7 @@ def _cleaned_with(session: Session, node: Node) -> list[Node]:
     if node.cache is CachePolicy.LOCAL:
         return [node] if node.folder else []
     below = map(session.nodes.__getitem__, closure(session.nodes, [node.id], setup=True))
-    return [each for each in below if each.folder and each.artifact]
+    return [each for each in below if each.folder and artifact_of(each)]
 
 
 class Reporter(ConsoleReporter):  # type: ignore[misc]

@@ -16,11 +16,11 @@ import watchfiles
 
 from arena.config.project import STATE
 from arena.engine.node import NodeId
-from arena.engine.plan import Plan
-from arena.engine.session import Session
 from arena.errors import ArenaError, describe
 from arena.graph.survey import Survey, signatures
 from arena.memo import signature
+from arena.targets.plan import Plan
+from arena.targets.session import Session
 from arena.text import listed, one_line, printable
 from arena.workspace.files import NEVER_LISTED
 
@@ -62,7 +62,8 @@ def watch(root: Path, runs: Runs, outputs: Iterable[Path | None] = ()) -> NoRetu
             # Only examples were saved. The loaded plan gives their verdicts, whatever the project's size.
             targets = list(dict.fromkeys(target for path in changed for target in before.examples[path]))
             with _errors_told():
-                runs.ahead(before.plan.after_edit(targets), targets)
+                before.plan.refresh(targets)
+                runs.ahead(before.plan, targets)
             watcher.look()
 
 

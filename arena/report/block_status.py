@@ -9,11 +9,12 @@ from pathlib import Path
 import attrs
 
 from arena.config.model import Exemption
-from arena.engine.plan import Plan
-from arena.engine.session import Session
 from arena.pages.exemptions import excuse_for
 from arena.pages.model import Block, BlockKind, Quote
 from arena.result import BlockResult, BlockStatus, Finding, Result, Severity, Status
+from arena.targets.plan import Plan
+from arena.targets.session import Session
+from arena.targets.work import artifact_of, quotes_of
 
 # Where checks differ on a block, the first of these stands: a fault, and then the strongest evidence.
 PRECEDENCE = (
@@ -146,11 +147,12 @@ class _QuoteStatus:
         self._runs: dict[Quote, list[Result]] = defaultdict(list)
         for name, node in session.nodes.items():
             if result := session.results.get(name):
-                if node.runs_code and node.artifact:
-                    for quote in self._plan.quoted.quotes_of(node.artifact):
+                artifact = artifact_of(node)
+                if node.runs_code and artifact:
+                    for quote in self._plan.quoted.quotes_of(artifact):
                         self._runs[quote].append(result)
                 elif name in self._plan.quoted.drift:
-                    self._compared |= dict.fromkeys(node.inputs.quotes, result)
+                    self._compared |= dict.fromkeys(quotes_of(node), result)
 
     def of(self, quote: Quote) -> tuple[BlockStatus, str]:
         return next(

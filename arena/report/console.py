@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TextIO
 
 from arena.engine.node import CachePolicy, NodeId
-from arena.engine.session import Session
 from arena.report.model import Entry, Report, entry_of, failures, label
 from arena.report.wording import (
     INDENT,
@@ -27,6 +26,8 @@ from arena.report.wording import (
     summary,
 )
 from arena.result import Finding, Result, Severity, Status
+from arena.targets.session import Session
+from arena.targets.work import artifact_of
 from arena.text import escape_github_commands, listed, one_line, printable
 
 _WIDEST_NAME = 40
@@ -156,7 +157,7 @@ class Console:
         """Whether shared set-up stopped it. All that such a step stopped are told together."""
         assert self._session
         cause = self._session.nodes.get(result.facts.get("cause", ""))
-        return cause is not None and cause.artifact is None
+        return cause is not None and artifact_of(cause) is None
 
     def _say(self, *lines: str, flush: bool) -> None:
         self.stream.write(escape_github_commands("".join(f"{line}\n" for line in lines)))

@@ -7,8 +7,8 @@ from enum import StrEnum
 import attrs
 
 from arena.engine.node import CachePolicy, NodeId, closure
-from arena.engine.session import Session
 from arena.result import Result, Status
+from arena.targets.session import Session
 from arena.text import one_line
 
 

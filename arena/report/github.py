@@ -9,7 +9,6 @@ from pathlib import Path
 import attrs
 
 from arena.config.project import Project
-from arena.engine.session import Session
 from arena.report.model import Entry, Failure, Place, Report, failures
 from arena.report.wording import (
     SCREEN,
@@ -29,6 +28,8 @@ from arena.report.wording import (
     timing,
 )
 from arena.result import Finding, Severity, Status
+from arena.targets.session import Session
+from arena.targets.work import artifact_of, quotes_of
 from arena.text import one_line, plural, printable
 from arena.workspace.checkout import repository_of
 
@@ -90,7 +91,7 @@ def _of_failure(failure: Failure, session: Session, told: set[Finding]) -> Itera
         return
     node = session.nodes[failure.root.name]
     build = session.plan.project.builds.get(node.worktree)
-    places = failure.places if node.artifact or node.inputs.quotes else ()
+    places = failure.places if artifact_of(node) or quotes_of(node) else ()
     lines = list(failure_lines(failure))[:-1]
     for place in places or [Place(build.label, 0) if build else None]:
         yield _Annotation("error", f"{name}: {result.code}", lines, place, rerun)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, indent, tostring
 
-from arena.engine.session import Session
 from arena.report.markup import tag
 from arena.report.model import Entry, Report, failures
 from arena.report.wording import FILE, SCREEN, cause, evidence_lines, failure_lines, finding_lines, plain
 from arena.result import Finding, Severity, Status
+from arena.targets.session import Session
 
 _NO_WORKTREE = "project"
 

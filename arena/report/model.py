@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import attrs
 
 from arena.engine.node import CachePolicy, NodeId
-from arena.engine.session import Session
 from arena.result import BlockResult, Code, Finding, Result, Severity, Status, not_run
+from arena.targets.session import Session
+from arena.targets.work import artifact_of, quotes_of
 
 VERDICT = "arena"
 """The kind of node that gives the verdict on an artifact."""
@@ -221,8 +222,6 @@ def _failure(root: Entry, affected: Sequence[Entry], session: Session | None) ->
 def _places(session: Session, root: Entry, affected: Iterable[Entry]) -> tuple[Place, ...]:
     """The quotes that `root` judges, or else those of the artifacts that it fails."""
     plan = session.plan
-    artifacts = filter(None, (session.nodes[entry.name].artifact for entry in (root, *affected)))
-    quotes = session.nodes[root.name].inputs.quotes or (
-        q for a in artifacts for q in plan.quoted.quotes_of(a)
-    )
+    artifacts = filter(None, (artifact_of(session.nodes[entry.name]) for entry in (root, *affected)))
+    quotes = quotes_of(session.nodes[root.name]) or (q for a in artifacts for q in plan.quoted.quotes_of(a))
     return tuple(dict.fromkeys(Place(os.path.relpath(q.page, plan.project.root), q.line) for q in quotes))

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from arena.disk import write_atomically
-from arena.engine.session import Session
 from arena.errors import ArenaError
 from arena.report.console import Console
 from arena.report.document import REPORT_FILE, to_json
 from arena.report.model import Report
+from arena.targets.session import Session
 
 
 def publish(

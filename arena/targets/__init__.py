@@ -1,1 +1,4 @@
-"""The kinds of node. Each module has a `KIND`, which the engine finds by itself."""
+"""Turns a project's artifacts, pages, builds and prepare steps into the engine's nodes.
+
+`plan` resolves the project, and `session` runs it. Each module that has a `KIND` makes one kind of node.
+"""

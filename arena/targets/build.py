@@ -1,19 +1,21 @@
 """`build:<artifact>`: build an example into its own folder."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import attrs
+
 from arena.disk import remove_tree
-from arena.engine.artifacts import Artifact
-from arena.engine.node import CachePolicy, Kind, Node, NodeId
-from arena.engine.plan import Plan
-from arena.engine.session import Session
+from arena.engine.node import CachePolicy, Context, Node, NodeId, Results
 from arena.memo import signature
 from arena.result import Code, Result
+from arena.targets.artifacts import Artifact
+from arena.targets.plan import Kind, Plan
 from arena.targets.prepare import step_ids
 from arena.targets.watching import Watching
+from arena.targets.work import ArtifactWork
 
 
 def setup_ids(artifact: Artifact) -> tuple[NodeId, ...]:
@@ -30,43 +32,49 @@ def _nodes(plan: Plan) -> Iterator[Node]:
             yield Node(
                 id=watching.node,
                 doc=f"build {artifact.address}",
-                action=partial(_build, artifact, watching),
+                work=Build(artifact, plan, watching),
                 inputs=plan.recipes.build(artifact),
                 cache=CachePolicy.LOCAL,
                 needs=step_ids(artifact.tree, artifact.spec.prepare),
                 worktree=artifact.tree.name,
                 default=False,
-                artifact=artifact,
-                outdated=partial(_outdated, watching),
                 folder=folder,
-                outputs=partial(_outputs, folder),
             )
 
 
-def _build(artifact: Artifact, watching: Watching, session: Session, _: Mapping[NodeId, Result]) -> Result:
-    spec = artifact.spec
-    return watching.set_up(
-        session,
-        spec.build,
-        session.plan.placeholders(artifact),
-        cwd=spec.build_cwd,
-        env=spec.env,
-        deadline=spec.build_deadline,
-        failure=Code.BUILD_FAILED,
-        before=partial(empty_build_folder, session.plan, artifact),
-    )
+@attrs.frozen(eq=False)
+class Build(ArtifactWork):
+    """Runs an artifact's `build` commands."""
+
+    plan: Plan
+    watching: Watching
+
+    def run(self, context: Context, results: Results) -> Result:
+        spec = self.artifact.spec
+        return self.watching.set_up(
+            context,
+            spec.build,
+            self.plan.placeholders(self.artifact),
+            cwd=spec.build_cwd,
+            env=spec.env,
+            deadline=spec.build_deadline,
+            failure=Code.BUILD_FAILED,
+            before=partial(empty_build_folder, self.plan, self.artifact),
+        )
+
+    def why_outdated(self, result: Result) -> str:
+        if not self.watching.lines and result.observed.get("asked", {}).get("lines"):
+            return "it was built for its lines to be watched"
+        return self.watching.outdated(result)
+
+    def list_outputs(self) -> dict[str, str] | None:
+        return _outputs(self.plan.build_folder(self.artifact))
 
 
 def empty_build_folder(plan: Plan, artifact: Artifact) -> None:
     """So that a recipe which makes nothing cannot pass off an earlier one's program as its own."""
     remove_tree(folder := plan.build_folder(artifact))
     folder.mkdir(parents=True)
-
-
-def _outdated(watching: Watching, result: Result) -> str:
-    if not watching.lines and result.observed.get("asked", {}).get("lines"):
-        return "it was built for its lines to be watched"
-    return watching.outdated(result)
 
 
 def _outputs(top: Path) -> dict[str, str] | None:

@@ -3,10 +3,15 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import attrs
+
 from arena.engine.files import FileSet
-from arena.engine.node import CachePolicy, Inputs, Kind, Node, NodeId
-from arena.engine.plan import Plan
+from arena.engine.node import CachePolicy, Context, Inputs, Node, NodeId, Results
+from arena.result import Result
+from arena.targets.plan import Kind, Plan
+from arena.targets.work import QuoteWork
 from arena.text import digest
+from arena.workspace.checkout import Worktree
 
 if TYPE_CHECKING:
     from arena.pages.drift import Subject
@@ -25,19 +30,39 @@ def _node(plan: Plan, node_id: NodeId, subject: "Subject") -> Node:
     return Node(
         id=node_id,
         doc=f"compare the quotes of {subject.name} with what runs",
-        action=lambda *_: drift.judge(subject, tree.checkout),
+        work=CompareQuotes(subject.quotes, subject, tree.checkout),
         inputs=Inputs(
             texts,
             (FileSet(tree, paths=(subject.file,)),),
-            quotes=subject.quotes,
             # The loss of any quote of the file, from any page, can make an entry of known_drift stale.
             site="known_drift" in texts,
         ),
         cache=CachePolicy.SHARED,
         worktree=subject.worktree,
-        cannot_run=lambda: drift.cannot_run(subject, tree.checkout),
-        locate=lambda result: drift.located(result, subject),
     )
+
+
+@attrs.frozen(eq=False)
+class CompareQuotes(QuoteWork):
+    """Compares the quotes of one file or region with the text that runs."""
+
+    subject: "Subject"
+    checkout: Worktree
+
+    def run(self, context: Context, results: Results) -> Result:
+        from arena.pages import drift
+
+        return drift.judge(self.subject, self.checkout)
+
+    def refuse(self) -> Result | None:
+        from arena.pages import drift
+
+        return drift.cannot_run(self.subject, self.checkout)
+
+    def present(self, result: Result) -> Result:
+        from arena.pages import drift
+
+        return drift.located(result, self.subject)
 
 
 KIND = Kind("drift", "compare each quote with the text that runs", _nodes)

@@ -1,22 +1,24 @@
 """`lend:<artifact>`: run an example against a lent server, then the withheld control."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
-from weakref import WeakSet
+
+import attrs
 
 from arena.config.model import Expectation, keys_of
 from arena.config.placeholders import fill
-from arena.engine.artifacts import Artifact
-from arena.engine.commands import fill_commands, fill_env, fill_folder
-from arena.engine.node import CachePolicy, Kind, Node, NodeId
-from arena.engine.plan import Plan
-from arena.engine.session import Session
+from arena.engine.node import CachePolicy, Context, Node, NodeId, Results
+from arena.engine.state import Stamps
 from arena.result import Code, Finding, Result, failed
 from arena.run.services import Example
+from arena.targets.artifacts import Artifact
 from arena.targets.build import empty_build_folder, setup_ids
+from arena.targets.commands import fill_commands, fill_env, fill_folder
+from arena.targets.plan import Kind, Plan
 from arena.targets.service import folders_of, lend_inputs, service_ids, services_of
 from arena.targets.watching import Watching
+from arena.targets.work import ArtifactWork
+from arena.workspace.checkout import repository_of
 
 
 def _nodes(plan: Plan) -> Iterator[Node]:
@@ -29,16 +31,13 @@ def lend_node(plan: Plan, artifact: Artifact) -> Node:
     return Node(
         id=watching.node,
         doc=f"run {artifact.address} against a private server",
-        action=partial(_lend, artifact, watching),
+        work=Lend(artifact, plan, watching),
         inputs=lend_inputs(plan, artifact),
         cache=CachePolicy.SHARED,
         setup=tuple(dict.fromkeys([*setup_ids(artifact), *service_ids(artifact)])),
         worktree=artifact.tree.name,
         default=False,
-        artifact=artifact,
         runs_code=True,
-        cannot_run=partial(refusal, plan, artifact),
-        outdated=watching.outdated,
     )
 
 
@@ -86,13 +85,27 @@ def make_ready(plan: Plan, artifact: Artifact) -> Result | None:
     return None
 
 
-def _lend(artifact: Artifact, watching: Watching, session: Session, _: Mapping[NodeId, Result]) -> Result:
-    from arena.run.tracing.scope import watched_lend
+@attrs.frozen(eq=False)
+class Lend(ArtifactWork):
+    """Runs an artifact against its services, and then the control."""
 
-    plan = session.plan
-    if refused := make_ready(plan, artifact):
-        return refused
-    return watched_lend(example_of(plan, artifact), watching.scope(session), keep=session.options.keep)
+    plan: Plan
+    watching: Watching
+
+    def run(self, context: Context, results: Results) -> Result:
+        from arena.run.tracing.scope import watched_lend
+
+        refused = make_ready(self.plan, self.artifact)
+        if refused:
+            return refused
+        example = example_of(self.plan, self.artifact)
+        return watched_lend(example, self.watching.scope(context), keep=context.options.keep)
+
+    def refuse(self) -> Result | None:
+        return refusal(self.plan, self.artifact)
+
+    def why_outdated(self, result: Result) -> str:
+        return self.watching.outdated(result)
 
 
 def _filled(entry: Expectation, values: Mapping[str, str]) -> Expectation:
@@ -100,17 +113,16 @@ def _filled(entry: Expectation, values: Mapping[str, str]) -> Expectation:
     return Expectation(**keys)
 
 
-def _on_lock(session: Session, worktree: str) -> Iterable[Finding]:
+def _on_lock(plan: Plan, stamps: Stamps, worktrees: Set[str]) -> Iterable[Finding]:
     from arena.languages.python.probe import remove_old_bytecode
 
-    repository, root = session.freshness.reads.repository, session.plan.trees[worktree].root
-    if session not in _swept:
-        _swept.add(session)
-        remove_old_bytecode(repository)
-    if root.is_relative_to(session.plan.project.state) or not root.is_relative_to(repository):
-        remove_old_bytecode(root)
+    repository = repository_of(plan.project.root) or plan.project.root
+    remove_old_bytecode(repository)
+    for worktree in worktrees:
+        root = plan.trees[worktree].root
+        if root.is_relative_to(plan.project.state) or not root.is_relative_to(repository):
+            remove_old_bytecode(root)
     return ()
 
 
-_swept: WeakSet[Session] = WeakSet()
 KIND = Kind("lend", "run each artifact against a private server, with proof", _nodes, on_lock=_on_lock)

@@ -6,17 +6,15 @@ so `lines:<worktree>/<file>` judges it, from all of their lends.
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import attrs
 
-from arena.engine.artifacts import Artifact
-from arena.engine.node import CachePolicy, Kind, Node, NodeId
-from arena.engine.plan import Plan
-from arena.engine.session import Session
+from arena.engine.node import CachePolicy, Context, Node, NodeId, Results, Work
 from arena.pages.model import Quote
 from arena.result import BlockResult, BlockStatus, Code, Finding, Result, Severity, Status, passed
+from arena.targets.artifacts import Artifact
+from arena.targets.plan import Kind, Plan
 from arena.text import listed, one_line, plural, printable
 
 
@@ -170,30 +168,35 @@ def _nodes(plan: Plan) -> Iterator[Node]:
         yield Node(
             id=node_id,
             doc=f"check that the artifacts which run {node_id.name} execute its quotes",
-            action=partial(_judge_shared, drifts, runners),
+            work=JudgeSharedFile(plan, drifts, runners),
             cache=CachePolicy.DERIVED,
             needs=(*(NodeId("lend", artifact.name) for artifact in runners), *drifts),
             worktree=plan.quoted.drift[drifts[0]].worktree,
         )
 
 
-def _judge_shared(
-    drifts: Sequence[NodeId],
-    runners: Mapping[Artifact, str],
-    session: Session,
-    results: Mapping[NodeId, Result],
-) -> Result:
-    """A lend or a drift that did not pass is its own verdict's to report."""
-    lends = {artifact: results[NodeId("lend", artifact.name)] for artifact in runners}
-    if not any(lend.good for lend in lends.values()):
-        return passed("none of its artifacts passed, so there are no lines to judge", cached=True)
-    seen = together([seen_by(artifact, file, lends[artifact]) for artifact, file in runners.items()])
-    needs_all = any(artifact.spec.lines == "all" for artifact in runners)
-    judgement = Judgement(session.plan)
-    for drift in drifts:
-        judgement.judge(drift, results[drift], seen, needs_all=needs_all)
-    cached = all(result.cached for result in results.values())
-    return judgement.applied_to(passed(f"judged from {plural(len(runners), 'artifact')}", cached=cached))
+@attrs.frozen(eq=False)
+class JudgeSharedFile(Work):
+    """Judges the quotes of a file that several artifacts run."""
+
+    plan: Plan
+    drifts: Sequence[NodeId]
+    runners: Mapping[Artifact, str]
+
+    def run(self, context: Context, results: Results) -> Result:
+        """A lend or a drift that did not pass is its own verdict's to report."""
+        lends = {artifact: results[NodeId("lend", artifact.name)] for artifact in self.runners}
+        if not any(lend.good for lend in lends.values()):
+            return passed("none of its artifacts passed, so there are no lines to judge", cached=True)
+        seen = together([seen_by(artifact, file, lends[artifact]) for artifact, file in self.runners.items()])
+        needs_all = any(artifact.spec.lines == "all" for artifact in self.runners)
+        judgement = Judgement(self.plan)
+        for drift in self.drifts:
+            judgement.judge(drift, results[drift], seen, needs_all=needs_all)
+        cached = all(result.cached for result in results.values())
+        return judgement.applied_to(
+            passed(f"judged from {plural(len(self.runners), 'artifact')}", cached=cached)
+        )
 
 
 KIND = Kind("lines", "check that the quotes of a file which several artifacts run were executed", _nodes)

@@ -2,26 +2,26 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
+
+import attrs
 
 from arena.config import globs
 from arena.config.model import Prepare
 from arena.config.placeholders import fill, used
 from arena.disk import remove_tree
-from arena.engine.artifacts import variants
-from arena.engine.checks import texts
 from arena.engine.files import FileSet, WorktreeFiles
-from arena.engine.inputs import recipe_texts
 from arena.engine.keys import Key
-from arena.engine.node import CachePolicy, Inputs, Kind, Node, NodeId, closure
-from arena.engine.plan import Plan
-from arena.engine.session import Session
-from arena.engine.state import EXISTS
+from arena.engine.node import CachePolicy, Context, Inputs, Node, NodeId, Results, Work, closure
+from arena.engine.state import EXISTS, Stamps
 from arena.engine.tools import tools_of
 from arena.errors import ArenaError
 from arena.result import Code, Finding, Result, Severity, failed
+from arena.targets.artifacts import variants
+from arena.targets.checks import texts
+from arena.targets.plan import Kind, Plan
+from arena.targets.recipes import recipe_texts
 from arena.targets.watching import Watching
 
 
@@ -33,7 +33,7 @@ def _nodes(plan: Plan) -> Iterator[Node]:
     steps = {
         step_ids(tree, [name])[0]: (tree, name) for tree in plan.trees.values() for name in tree.build.prepare
     }
-    nodes = {node_id: _node(node_id, *step) for node_id, step in steps.items()}
+    nodes = {node_id: _node(plan, node_id, *step) for node_id, step in steps.items()}
     users: dict[NodeId, list[Inputs]] = {node_id: [] for node_id in nodes}
     for user in plan.working_nodes:
         # A race lane has every file as its input, and is never cached, so it must not rerun a shared step.
@@ -44,20 +44,20 @@ def _nodes(plan: Plan) -> Iterator[Node]:
         yield nodes[node_id]._replace(inputs=_inputs(plan, tree, name, users[node_id]))
 
 
-def _node(node_id: NodeId, tree: WorktreeFiles, name: str) -> Node:
+def _node(plan: Plan, node_id: NodeId, tree: WorktreeFiles, name: str) -> Node:
     # What it writes is traced, so that it can be left out of its users' reads.
-    watching = Watching(node_id, trace=all(spec.trace for spec in variants(tree.build.artifacts)))
+    watching = Watching(
+        node_id, plan.project.state, trace=all(spec.trace for spec in variants(tree.build.artifacts))
+    )
     return Node(
         id=node_id,
         doc=f"set up worktree {tree.name}",
-        action=lambda session, _: _prepare(session, watching, tree, name),
+        work=RunStep(tree, name, watching),
         cache=CachePolicy.LOCAL,
         needs=step_ids(tree, tree.build.prepare[name].dependencies),
         worktree=tree.name,
         default=False,
-        outdated=watching.outdated,
         folder=Path(tree.placeholders["shared"]),
-        outputs=partial(_outputs, tree, name),
     )
 
 
@@ -81,21 +81,39 @@ def _inputs(plan: Plan, tree: WorktreeFiles, name: str, users: list[Inputs]) -> 
     )
 
 
-def _prepare(session: Session, watching: Watching, tree: WorktreeFiles, name: str) -> Result:
-    step = tree.build.prepare[name]
-    result = watching.set_up(
-        session,
-        step.command,
-        {**tree.placeholders, "name": name},
-        cwd=step.cwd,
-        env=step.env,
-        deadline=step.deadline,
-        failure=Code.PREPARE_FAILED,
-    )
-    if result.passed and (missing := [output for output in step.outputs if not _made(tree, name, output)]):
-        reason = f"it exited 0 without making its output {', '.join(missing)}"
-        return failed(Code.PREPARE_FAILED, reason, output=result.output)
-    return result
+@attrs.frozen(eq=False)
+class RunStep(Work):
+    """Runs the commands of one prepare step."""
+
+    tree: WorktreeFiles
+    name: str
+    watching: Watching
+
+    def why_outdated(self, result: Result) -> str:
+        return self.watching.outdated(result)
+
+    def list_outputs(self) -> dict[str, str]:
+        return _outputs(self.tree, self.name)
+
+    def run(self, context: Context, results: Results) -> Result:
+        tree = self.tree
+        name = self.name
+        step = tree.build.prepare[name]
+        result = self.watching.set_up(
+            context,
+            step.command,
+            {**tree.placeholders, "name": name},
+            cwd=step.cwd,
+            env=step.env,
+            deadline=step.deadline,
+            failure=Code.PREPARE_FAILED,
+        )
+        if result.passed and (
+            missing := [output for output in step.outputs if not _made(tree, name, output)]
+        ):
+            reason = f"it exited 0 without making its output {', '.join(missing)}"
+            return failed(Code.PREPARE_FAILED, reason, output=result.output)
+        return result
 
 
 def _outputs(tree: WorktreeFiles, name: str) -> dict[str, str]:
@@ -116,13 +134,13 @@ def _made(tree: WorktreeFiles, name: str, output: str) -> list[str]:
     return [str(base / file) for file in globs.expand(base, pattern) or globs.expand(base, f"{pattern}/*")]
 
 
-def _on_lock(session: Session, worktree: str) -> Iterator[Finding]:
-    if not session.options.no_prepare:
-        _discard_leftovers(session, tree := session.plan.trees[worktree])
-        yield from _idle_watches(tree)
+def _on_lock(plan: Plan, stamps: Stamps, worktrees: Set[str]) -> Iterator[Finding]:
+    for worktree in sorted(worktrees):
+        _discard_leftovers(plan, stamps, plan.trees[worktree])
+        yield from _idle_watches(plan.trees[worktree])
 
 
-def _discard_leftovers(session: Session, tree: WorktreeFiles) -> None:
+def _discard_leftovers(plan: Plan, stamps: Stamps, tree: WorktreeFiles) -> None:
     """Empty `{{shared}}` once a recipe or a watched file that it was made from is gone.
 
     A step that reruns replaces its products, but would leave those that it no longer makes.
@@ -135,17 +153,17 @@ def _discard_leftovers(session: Session, tree: WorktreeFiles) -> None:
             spared.add(node_id)
         # Files that cannot be listed fail the step's own key, and nothing else.
         with contextlib.suppress(ArenaError, OSError):
-            for files in session.nodes[node_id].inputs.files:
+            for files in plan.nodes[node_id].inputs.files:
                 now.update(f"file {files.tree.name}:{file}" for file in files.files)
-    before, folder = session.stamps.origins(tree.name), Path(tree.placeholders["shared"])
+    before, folder = stamps.origins(tree.name), Path(tree.placeholders["shared"])
     if before is None or not before <= now or not folder.is_dir():
         former_steps = {origin.split()[0] for origin in before or () if not origin.startswith("file ")}
-        local = {node.id for node in session.nodes.values() if node.worktree == tree.name and node.folder}
+        local = {node.id for node in plan.nodes.values() if node.worktree == tree.name and node.folder}
         for stamped in (former_steps | local) - spared:
-            session.stamps.remove(stamped)
+            stamps.remove(stamped)
         remove_tree(folder)
     if before != now:
-        session.stamps.write_origins(tree.name, now)
+        stamps.write_origins(tree.name, now)
 
 
 def _idle_watches(tree: WorktreeFiles) -> Iterator[Finding]:

@@ -5,27 +5,26 @@ This module also turns an artifact's `service` names, declared or built in, into
 
 import os
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import attrs
 
 from arena.config.model import Commands, Name, ServiceSpec, Table, installed_services, keys_of
 from arena.disk import file_name, remove_tree
-from arena.engine.artifacts import Artifact, leaves
-from arena.engine.checks import check_target
-from arena.engine.commands import fill_commands, fill_env, fill_folder
 from arena.engine.files import FileSet, WorktreeFiles
-from arena.engine.inputs import merged, recipe_texts
-from arena.engine.node import CachePolicy, Inputs, Kind, Node, NodeId
-from arena.engine.plan import Plan
-from arena.engine.session import Session
+from arena.engine.node import CachePolicy, Context, Inputs, Node, NodeId, Results, Work
 from arena.engine.tools import Tool, tools_of
 from arena.errors import did_you_mean
 from arena.memo import signature
 from arena.result import Result, passed
 from arena.run.services import CannotLend, Example, Service, clashes, named
+from arena.targets.artifacts import Artifact, leaves
+from arena.targets.checks import check_target
+from arena.targets.commands import fill_commands, fill_env, fill_folder
+from arena.targets.plan import Kind, Plan
 from arena.targets.prepare import step_ids
+from arena.targets.recipes import merged, recipe_texts
 from arena.targets.watching import Watching
 
 _KEYS_OF_EVERY_KIND = ("name", "kind", "port", "prepare", "inputs", "cwd", "env", "deadline")
@@ -126,40 +125,56 @@ def _nodes(plan: Plan) -> Iterator[Node]:
     }
     for node_id, (tree, spec) in used.items():
         if _service(spec).slow_to_make:
-            watching = Watching(node_id, trace=bool(spec.setup))
+            watching = Watching(node_id, plan.project.state, trace=bool(spec.setup))
             yield Node(
                 id=node_id,
                 doc=f"make the first state of {spec.name}",
-                action=partial(_make, tree, spec, watching),
-                outdated=watching.outdated,
+                work=MakeTemplate(plan, tree, spec, watching),
                 inputs=_inputs(plan, tree, spec),
                 cache=CachePolicy.LOCAL,
                 needs=step_ids(tree, spec.prepare),
                 worktree=tree.name,
                 default=False,
                 folder=_template(plan, tree, spec),
-                outputs=partial(_outputs, _template(plan, tree, spec)),
             )
 
 
-def _make(tree: WorktreeFiles, spec: ServiceSpec, watching: Watching, session: Session, _: object) -> Result:
-    from arena.run.lend import save_template
-    from arena.run.tracing.scope import set_up
-    from arena.run.tracing.watcher import Watcher
+@attrs.frozen(eq=False)
+class MakeTemplate(Work):
+    """Makes the first state of a database, which each lend copies."""
 
-    plan, spec, scope = session.plan, _filled(tree, spec), watching.scope(session)
-    template, traces = _template(plan, tree, spec), scope.products / "observe" / file_name(watching.node)
-    example = folders_of(plan, tree, Example(name=spec.name, cwd=tree.root), traces)
+    plan: Plan
+    tree: WorktreeFiles
+    spec: ServiceSpec
+    watching: Watching
 
-    def make(watcher: Watcher) -> Result:
-        remove_tree(template)
-        try:
-            save_template(_service(spec), example, template, watcher)
-        except CannotLend as trouble:
-            return trouble.result
-        return passed()
+    def why_outdated(self, result: Result) -> str:
+        return self.watching.outdated(result)
 
-    return set_up(make, scope, scope.watcher(Path(spec.cwd), spec.env, building=True), traces)
+    def list_outputs(self) -> dict[str, str]:
+        return _outputs(_template(self.plan, self.tree, self.spec))
+
+    def run(self, context: Context, results: Results) -> Result:
+        from arena.run.lend import save_template
+        from arena.run.tracing.scope import set_up
+        from arena.run.tracing.watcher import Watcher
+
+        plan = self.plan
+        tree = self.tree
+        spec = _filled(tree, self.spec)
+        scope = self.watching.scope(context)
+        template, traces = _template(plan, tree, spec), scope.products / "observe" / file_name(context.node)
+        example = folders_of(plan, tree, Example(name=spec.name, cwd=tree.root), traces)
+
+        def make(watcher: Watcher) -> Result:
+            remove_tree(template)
+            try:
+                save_template(_service(spec), example, template, watcher)
+            except CannotLend as trouble:
+                return trouble.result
+            return passed()
+
+        return set_up(make, scope, scope.watcher(Path(spec.cwd), spec.env, building=True), traces)
 
 
 def _outputs(template: Path) -> dict[str, str]:

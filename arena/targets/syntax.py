@@ -2,15 +2,15 @@
 
 import shutil
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from arena.engine.node import Inputs, Kind, Node, NodeId
-from arena.engine.plan import Plan
-from arena.engine.session import Session
+import attrs
+
+from arena.engine.node import Context, Inputs, Node, NodeId, Results, Work
 from arena.memo import signature
 from arena.result import BlockStatus, Code, Result, not_run, passed
+from arena.targets.plan import Kind, Plan
 from arena.text import digest
 
 if TYPE_CHECKING:
@@ -33,34 +33,42 @@ def _nodes(plan: Plan) -> Iterator[Node]:
         yield Node(
             id=node_id,
             doc=f"parse the {language} blocks of {worktree or 'the site'}",
-            action=partial(_parse, node_id, language, placed),
+            work=ParseBlocks(plan, language, placed),
             inputs=Inputs(pages=tuple(dict.fromkeys(each.block.page for each in placed))),
             worktree=worktree,
         )
 
 
-def _parse(
-    node_id: NodeId, language: str, placed: Sequence["Placed"], session: Session, _: Mapping[NodeId, Result]
-) -> Result:
-    """Outcomes are remembered by block, so that an edit parses one block and not the site."""
-    from arena.blocks.model import Outcome, languages
-    from arena.blocks.places import located, restored, stored
-    from arena.run.page.planning import check_syntax
+@attrs.frozen(eq=False)
+class ParseBlocks(Work):
+    """Parses the inline blocks of one language."""
 
-    plan, tools = session.plan, {tool: shutil.which(tool) for tool in languages()[language].tools}
-    if missing := [tool for tool, path in tools.items() if not path]:
-        result = not_run(Code.MISSING_TOOL, f"not on PATH: {', '.join(missing)}; install it")
-        outcomes = [Outcome(BlockStatus.NOT_RUN, result.reason)] * len(placed)
-        return located(result, placed, outcomes, plan.project.show)
-    parsers = {path: signature(path) for path in (sys.executable, *tools.values()) if path}
-    memo, entry = plan.memo("syntax"), f"{node_id} {' '.join(parsers)}"
-    known = {} if session.options.force else dict(memo.get(entry) or {})
-    keys = [digest(ascii(each.snippet))[:24] for each in placed]
-    if new := {key: each.snippet for key, each in zip(keys, placed, strict=True) if key not in known}:
-        known |= zip(new, stored(check_syntax([*new.values()])), strict=True)
-        memo.put(entry, {key: known[key] for key in keys}, parsers)
-    outcomes = restored([known[key] for key in keys])
-    return located(passed(cached=not new), placed, outcomes, plan.project.show)
+    plan: Plan
+    language: str
+    placed: Sequence["Placed"]
+
+    def run(self, context: Context, results: Results) -> Result:
+        """Outcomes are remembered by block, so that an edit parses one block and not the site."""
+        from arena.blocks.model import Outcome, languages
+        from arena.blocks.places import located, restored, stored
+        from arena.run.page.planning import check_syntax
+
+        plan = self.plan
+        placed = self.placed
+        tools = {tool: shutil.which(tool) for tool in languages()[self.language].tools}
+        if missing := [tool for tool, path in tools.items() if not path]:
+            result = not_run(Code.MISSING_TOOL, f"not on PATH: {', '.join(missing)}; install it")
+            outcomes = [Outcome(BlockStatus.NOT_RUN, result.reason)] * len(placed)
+            return located(result, placed, outcomes, plan.project.show)
+        parsers = {path: signature(path) for path in (sys.executable, *tools.values()) if path}
+        memo, entry = plan.memo("syntax"), f"{context.node} {' '.join(parsers)}"
+        known = {} if context.options.force else dict(memo.get(entry) or {})
+        keys = [digest(ascii(each.snippet))[:24] for each in placed]
+        if new := {key: each.snippet for key, each in zip(keys, placed, strict=True) if key not in known}:
+            known |= zip(new, stored(check_syntax([*new.values()])), strict=True)
+            memo.put(entry, {key: known[key] for key in keys}, parsers)
+        outcomes = restored([known[key] for key in keys])
+        return located(passed(cached=not new), placed, outcomes, plan.project.show)
 
 
 KIND = Kind("syntax", "parse the pages' inline blocks, where site.toml has syntax = true", _nodes)

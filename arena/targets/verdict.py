@@ -1,16 +1,14 @@
 """`arena:<artifact>`: its lend, and each quote of the files that it runs: its drift, and whether it ran."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
 
 import attrs
 
-from arena.engine.artifacts import Artifact
-from arena.engine.node import CachePolicy, Kind, Node, NodeId
-from arena.engine.plan import Plan
-from arena.engine.session import Session
+from arena.engine.node import CachePolicy, Context, Node, NodeId, Results
 from arena.result import Code, Result, Status, worst
 from arena.targets.lines import Judgement, seen_by
+from arena.targets.plan import Kind, Plan
+from arena.targets.work import ArtifactWork
 
 
 def _nodes(plan: Plan) -> Iterator[Node]:
@@ -18,7 +16,7 @@ def _nodes(plan: Plan) -> Iterator[Node]:
         yield Node(
             id=NodeId("arena", artifact.name),
             doc=f"the verdict on {artifact.address}",
-            action=partial(_verdict, artifact),
+            work=JudgeArtifact(artifact, plan),
             cache=CachePolicy.DERIVED,
             needs=(
                 NodeId("lend", artifact.name),
@@ -26,28 +24,36 @@ def _nodes(plan: Plan) -> Iterator[Node]:
             ),
             worktree=artifact.tree.name,
             target=artifact.name,
-            artifact=artifact,
         )
 
 
-def _verdict(artifact: Artifact, session: Session, results: Mapping[NodeId, Result]) -> Result:
-    plan, spec, lend = session.plan, artifact.spec, results[NodeId("lend", artifact.name)]
-    judgement = Judgement(plan)
-    # A build or a prepare step may have used a file that the run has no need to open.
-    unopened = () if spec.build or spec.prepare else lend.observed.get("unopened", ())
-    for file in unopened:
-        message = f'artifact "{spec.name}" never opened {file}. Correct its `run` or its `runs`'
-        judgement.fail(Code.NEVER_RAN, message, artifact.tree.build.label)
-    quoted = plan.quoted.drift_of(artifact) if plan.has_pages and lend.good else {}
-    for drift, file in quoted.items():
-        seen = seen_by(artifact, file, lend)
-        if file in unopened:
-            judgement.fail_quotes(drift, f"{spec.name} never opened its file")
-        elif len(plan.quoted.runners[drift]) > 1:
-            judgement.credit(drift, results[drift], seen)
-        else:
-            judgement.judge(drift, results[drift], seen, needs_all=spec.lines == "all")
-    return judgement.applied_to(_combine(results))
+@attrs.frozen(eq=False)
+class JudgeArtifact(ArtifactWork):
+    """Gives the verdict on an artifact from its lend and the drift of its quotes."""
+
+    plan: Plan
+
+    def run(self, context: Context, results: Results) -> Result:
+        plan = self.plan
+        artifact = self.artifact
+        spec = artifact.spec
+        lend = results[NodeId("lend", artifact.name)]
+        judgement = Judgement(plan)
+        # A build or a prepare step may have used a file that the run has no need to open.
+        unopened = () if spec.build or spec.prepare else lend.observed.get("unopened", ())
+        for file in unopened:
+            message = f'artifact "{spec.name}" never opened {file}. Correct its `run` or its `runs`'
+            judgement.fail(Code.NEVER_RAN, message, artifact.tree.build.label)
+        quoted = plan.quoted.drift_of(artifact) if plan.has_pages and lend.good else {}
+        for drift, file in quoted.items():
+            seen = seen_by(artifact, file, lend)
+            if file in unopened:
+                judgement.fail_quotes(drift, f"{spec.name} never opened its file")
+            elif len(plan.quoted.runners[drift]) > 1:
+                judgement.credit(drift, results[drift], seen)
+            else:
+                judgement.judge(drift, results[drift], seen, needs_all=spec.lines == "all")
+        return judgement.applied_to(_combine(results))
 
 
 def _combine(results: Mapping[NodeId, Result]) -> Result:

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from arena.config.model import Argv
 from arena.disk import file_name
-from arena.engine.artifacts import Artifact
-from arena.engine.commands import fill_env, fill_folder, run_in_turn
 from arena.engine.files import FileSet
-from arena.engine.node import NodeId, closure
-from arena.engine.plan import Plan
-from arena.engine.session import Session
+from arena.engine.node import Context, NodeId
 from arena.result import Code, Result
+from arena.targets.artifacts import Artifact
+from arena.targets.commands import fill_env, fill_folder, run_in_turn
+from arena.targets.plan import Plan
 from arena.text import listed
 
 if TYPE_CHECKING:
@@ -26,6 +25,8 @@ class Watching(NamedTuple):
     """Describes a `Scope` without importing the probes, which a run with nothing to do has no use for."""
 
     node: NodeId
+    state: Path
+    """The project's `.arena/` folder."""
     trace: bool
     artifact: Artifact | None = None
     """None for a prepare step, of which only the writes are wanted."""
@@ -34,7 +35,13 @@ class Watching(NamedTuple):
     @classmethod
     def of(cls, plan: Plan, node: NodeId, artifact: Artifact) -> Self:
         """Lines serve only to judge quotes. Those of every file are kept, so a new quote needs no rerun."""
-        return cls(node, artifact.spec.trace, artifact, plan.has_pages and artifact.spec.lines != "off")
+        return cls(
+            node,
+            plan.project.state,
+            artifact.spec.trace,
+            artifact,
+            plan.has_pages and artifact.spec.lines != "off",
+        )
 
     def outdated(self, result: Result) -> str:
         """Why a stored result no longer counts: more is to be watched now, or more can be."""
@@ -51,18 +58,18 @@ class Watching(NamedTuple):
                 return f"it was watched without {os.path.basename(program)}, which this machine has"
         return ""
 
-    def scope(self, session: Session) -> "Scope":
+    def scope(self, context: Context) -> "Scope":
         from arena.run.tracing.scope import Scope
 
-        artifact, node = self.artifact, session.nodes[self.node]
+        artifact = self.artifact
         runs = {file: artifact.tree.locate(file) for file in artifact.spec.runs} if artifact else {}
         return Scope(
-            products=session.plan.project.state,
+            products=self.state,
             trace=self.trace,
             files={file: Path(os.path.realpath(path)) for file, path in runs.items()},
             lines=self.lines,
-            earlier=[session.results[each] for each in closure(session.nodes, (*node.needs, *node.setup))],
-            concerns=session.freshness.reads.may_keep,
+            earlier=context.earlier,
+            concerns=context.is_project_path,
             is_example=self._is_example,
         )
 
@@ -73,7 +80,7 @@ class Watching(NamedTuple):
 
     def set_up(
         self,
-        session: Session,
+        context: Context,
         commands: Sequence[Argv],
         values: Mapping[str, str],
         *,
@@ -92,7 +99,7 @@ class Watching(NamedTuple):
                 commands, values, cwd=cwd, env=env, deadline=deadline, failure=failure, edit=watcher.edit
             )
 
-        scope = self.scope(session)
+        scope = self.scope(context)
         watcher = scope.watcher(
             fill_folder(cwd, values), fill_env(env, values), building=True, writes_only=not self.artifact
         )

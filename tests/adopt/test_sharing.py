@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from arena.adopt.registry.commands import share
 from arena.adopt.registry.probe import Command
-from arena.engine.artifacts import cycles
+from arena.targets.artifacts import cycles
 
 
 def command(text):

@@ -4,8 +4,9 @@ import contextlib
 import json
 import shutil
 
-from arena.engine.plan import load_plan
-from arena.engine.session import Options, Session
+from arena.engine.node import Options
+from arena.targets.plan import load_plan
+from arena.targets.session import Session
 from tests.project import Site
 from tests.toolchains import need
 from tests.workspace.pinned import commit, git

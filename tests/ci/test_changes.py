@@ -5,7 +5,7 @@ import pytest
 
 from arena.ci.base_checkout import resolve
 from arena.ci.changes import changed_since
-from arena.engine.selection import default_selection
+from arena.targets.selection import default_selection
 from tests.ci.projects import (
     EXAMPLE,
     clone,

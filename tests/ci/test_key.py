@@ -3,7 +3,7 @@ import re
 import pytest
 
 from arena.ci.key import PortableKeys
-from arena.engine.selection import select
+from arena.targets.selection import select
 from tests.ci.projects import EXAMPLE, local, pinned, planned, succeeds
 from tests.workspace.pinned import commit
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from arena.ci.shards import Shard, Split, assign, deal, matrix
 from arena.config.model import ArtifactSpec, BuildFile
-from arena.engine.selection import default_selection
+from arena.targets.selection import default_selection
 from tests.ci.projects import EXAMPLE, fails, local, pinned, planned, quote, succeeds
 
 PREPARED = {"head": '[prepare.setup]\ncommand = "true"\n', "more": 'prepare = ["setup"]'}

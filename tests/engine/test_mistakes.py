@@ -3,8 +3,8 @@
 
 import pytest
 
-from arena.engine.plan import load_plan
 from arena.errors import ArenaError
+from arena.targets.plan import load_plan
 
 BUILD = "targets/go/BUILD.toml"
 GOOD = '[[artifact]]\nname = "go-a"\nrun = "sh a.sh"\n'

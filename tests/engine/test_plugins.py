@@ -16,8 +16,9 @@ SPELLING = """
 import attrs
 from arena.config.model import Name, Paths, Table, key
 from arena.engine.files import FileSet
-from arena.engine.inputs import recipe_texts
-from arena.engine.node import CachePolicy, Inputs, Kind, Node, NodeId
+from arena.targets.recipes import recipe_texts
+from arena.engine.node import CachePolicy, Inputs, Node, NodeId, Work
+from arena.targets.plan import Kind
 from arena.result import Code, failed, passed
 
 @attrs.frozen(kw_only=True)
@@ -26,16 +27,20 @@ class Spelling:
     name: Name = key("Its name.")
     files: Paths = key("The files.")
 
-def check(files):
-    wrong = [path for path in files.located if "teh" in open(path).read()]
-    return failed(Code.EXPECTATION, f"a typo in {wrong}") if wrong else passed()
+@attrs.frozen
+class Check(Work):
+    files: FileSet
+
+    def run(self, context, results):
+        wrong = [path for path in self.files.located if "teh" in open(path).read()]
+        return failed(Code.EXPECTATION, f"a typo in {wrong}") if wrong else passed()
 
 def nodes(plan):
     for tree in plan.trees.values():
         for spec in tree.build.of(Spelling):
             files = FileSet(tree, globs=spec.files)
             yield Node(
-                NodeId("spell", spec.name), "look for a typo", lambda *_, files=files: check(files),
+                NodeId("spell", spec.name), "look for a typo", Check(files),
                 Inputs(recipe_texts("spelling", spec), (files,)), CachePolicy.SHARED,
                 worktree=tree.name, target=spec.name,
             )

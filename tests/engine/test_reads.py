@@ -74,6 +74,6 @@ def test_a_watch_keeps_an_early_verdict_only_while_what_it_read_is_the_same(site
     with early.locked([lend], print):
         early.execute(lend)
     for is_kept in (True, False):
-        (whole := planned(site)).take_over(early)
+        (whole := planned(site)).reuse_results(early)
         assert (lend in whole.results) == is_kept
         site.write("v1/lib.sh", "exit 3\n")

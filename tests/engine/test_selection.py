@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from arena.engine.plan import load_plan
-from arena.engine.selection import select
 from arena.errors import ArenaError
+from arena.targets.plan import load_plan
+from arena.targets.selection import select
 
 GO = ["go-capture", "go-layout"]
 

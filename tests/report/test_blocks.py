@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from arena.engine.node import NodeId
-from arena.engine.plan import load_plan
-from arena.engine.session import Options, Session
+from arena.engine.node import NodeId, Options
 from arena.report.block_status import block_statuses
 from arena.result import BlockResult, BlockStatus, Code, Finding, Severity, failed, not_run, passed
+from arena.targets.plan import load_plan
+from arena.targets.session import Session
 from tests.report.showcase import fence, small
 
 INLINE = "```sh\necho one\necho two\n```\n\n"

@@ -6,11 +6,12 @@ import attrs
 import pytest
 
 from arena.ci.merge import read_reports
-from arena.engine.plan import load_plan
-from arena.engine.session import Options, Session
+from arena.engine.node import Options
 from arena.report.console import Console
 from arena.report.model import Report
 from arena.result import Code, failed, passed
+from arena.targets.plan import load_plan
+from arena.targets.session import Session
 from tests.report.showcase import CONTACT, entry, fence, small
 
 

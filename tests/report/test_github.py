@@ -6,13 +6,14 @@ from urllib.parse import unquote
 import pytest
 from markdown_it import MarkdownIt
 
-from arena.engine.plan import load_plan
-from arena.engine.session import Options, Session
+from arena.engine.node import Options
 from arena.report.console import Console
 from arena.report.document import to_json
 from arena.report.github import annotations, step_summary
 from arena.report.model import Report
 from arena.result import Code, Finding, Severity, failed, passed
+from arena.targets.plan import load_plan
+from arena.targets.session import Session
 from tests.project import Site
 from tests.report.showcase import entry, fence, small
 

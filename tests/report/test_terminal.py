@@ -11,11 +11,11 @@ import threading
 
 import pytest
 
-from arena.engine.node import NodeId
-from arena.engine.plan import load_plan
-from arena.engine.session import Options, Session
+from arena.engine.node import NodeId, Options
 from arena.graph.drive import drive
 from arena.report.console import Console
+from arena.targets.plan import load_plan
+from arena.targets.session import Session
 from tests.project import wait_until
 from tests.report.showcase import gated, small
 

@@ -13,7 +13,7 @@ import attrs
 from arena.adopt.edits import command_line
 from arena.adopt.registry.probe import READ_TOKEN, Command, Effect, Entry
 from arena.config.model import Argv
-from arena.engine.artifacts import cycles, leaves
+from arena.targets.artifacts import cycles, leaves
 
 BUILD = "{{build}}"
 _READ = re.escape(READ_TOKEN).replace("@", "(?P<read>[0-9a-f]*)")

@@ -7,19 +7,19 @@ from typing import Literal
 import attrs
 
 from arena.config.model import Commands, Name, Paths, Table, key, table
-from arena.engine.artifacts import GENERATOR_PLACEHOLDERS, Artifact
-from arena.engine.checks import check_target
-from arena.engine.commands import fill_commands, fill_env, fill_folder
 from arena.engine.files import FileSet, WorktreeFiles
-from arena.engine.inputs import merged, recipe_texts
-from arena.engine.node import CachePolicy, Inputs, Kind, Node, NodeId
-from arena.engine.plan import Plan
+from arena.engine.node import CachePolicy, Context, Inputs, Node, NodeId, Results, Work
 from arena.engine.tools import tools_of
 from arena.errors import did_you_mean
 from arena.result import Result
+from arena.targets.artifacts import GENERATOR_PLACEHOLDERS, Artifact
 from arena.targets.build import setup_ids
+from arena.targets.checks import check_target
+from arena.targets.commands import fill_commands, fill_env, fill_folder
 from arena.targets.lend import refusal
+from arena.targets.plan import Kind, Plan
 from arena.targets.prepare import step_ids
+from arena.targets.recipes import merged, recipe_texts
 from arena.targets.service import lend_inputs, service_tools
 
 
@@ -55,7 +55,7 @@ def _node(plan: Plan, tree: WorktreeFiles, suite: Conformance) -> Node:
     return Node(
         id=NodeId("conform", suite.name),
         doc=f"the {suite.suite} suite on targets/{tree.name}:{suite.name}",
-        action=lambda *_: _run(plan, tree, suite, artifact),
+        work=RunSuite(plan, tree, suite, artifact),
         inputs=merged(
             own, plan.recipes.steps(tree, suite.prepare), lend_inputs(plan, artifact) if artifact else own
         ),
@@ -64,8 +64,25 @@ def _node(plan: Plan, tree: WorktreeFiles, suite: Conformance) -> Node:
         worktree=tree.name,
         target=suite.name,
         runs_code=True,
-        cannot_run=lambda: refusal(plan, artifact) if artifact else None,
     )
+
+
+@attrs.frozen(eq=False)
+class RunSuite(Work):
+    """Runs one conformance suite."""
+
+    plan: Plan
+    tree: WorktreeFiles
+    suite: Conformance
+    borrowed: Artifact | None
+
+    def run(self, context: Context, results: Results) -> Result:
+        return _run(self.plan, self.tree, self.suite, self.borrowed)
+
+    def refuse(self) -> Result | None:
+        if self.borrowed is None:
+            return None
+        return refusal(self.plan, self.borrowed)
 
 
 def _borrowed(plan: Plan, tree: WorktreeFiles, suite: Conformance) -> Artifact | None:

@@ -6,18 +6,18 @@ from collections.abc import Iterator
 import attrs
 
 from arena.config.model import Commands, Table
-from arena.engine.checks import check_target
-from arena.engine.commands import fill_commands, fill_env, fill_folder
 from arena.engine.files import FileSet, WorktreeFiles
-from arena.engine.inputs import merged, recipe_texts
-from arena.engine.node import Inputs, Kind, Node, NodeId
-from arena.engine.plan import Plan
+from arena.engine.node import Context, Inputs, Node, NodeId, Results, Work
 from arena.engine.tools import tools_of
 from arena.errors import did_you_mean
 from arena.gates.races import LANES, missing_programs, run_target
 from arena.gates.races.table import Race
 from arena.result import Code, Result, failed, not_run
+from arena.targets.checks import check_target
+from arena.targets.commands import fill_commands, fill_env, fill_folder
+from arena.targets.plan import Kind, Plan
 from arena.targets.prepare import step_ids
+from arena.targets.recipes import merged, recipe_texts
 from arena.targets.service import service_tools
 
 
@@ -31,15 +31,31 @@ def _node(plan: Plan, tree: WorktreeFiles, race: Race) -> Node:
     return Node(
         id=NodeId("race", f"{tree.name}/{race.name}"),
         doc=f"the {race.lane} lane on targets/{tree.name}:{race.name}",
-        action=lambda *_: _detect(plan, tree, race),
+        work=RunLane(plan, tree, race),
         inputs=merged(plan.recipes.steps(tree, race.prepare), own),
         setup=step_ids(tree, race.prepare),
         worktree=tree.name,
         default=False,
         target=race.name,
         runs_code=True,
-        cannot_run=lambda: None if tree.absent else _without_detector(race),
     )
+
+
+@attrs.frozen(eq=False)
+class RunLane(Work):
+    """Runs one race detector over a target's files."""
+
+    plan: Plan
+    tree: WorktreeFiles
+    race: Race
+
+    def run(self, context: Context, results: Results) -> Result:
+        return _detect(self.plan, self.tree, self.race)
+
+    def refuse(self) -> Result | None:
+        if self.tree.absent:
+            return None
+        return _without_detector(self.race)
 
 
 def _without_detector(race: Race) -> Result | None:

@@ -11,7 +11,6 @@ from xml.etree.ElementTree import Element, tostring
 
 from arena.config.model import Exemption
 from arena.engine.node import CachePolicy
-from arena.engine.session import Session
 from arena.pages.model import Block, Quote
 from arena.report.block_status import exemption_of, findings_by_block
 from arena.report.markup import Content, tag
@@ -32,6 +31,8 @@ from arena.report.wording import (
     timing,
 )
 from arena.result import BlockResult, BlockStatus, Code, Finding, Result, Severity, Status
+from arena.targets.session import Session
+from arena.targets.work import artifact_of, quotes_of
 from arena.text import plural
 
 _DIFF_LINES = {"---": "head", "+++": "head", "@@": "head", "+": "added", "-": "removed"}
@@ -119,7 +120,7 @@ class _Sections:
         self._runners: dict[Quote, list[Entry]] = defaultdict(list)
         self._compared: dict[Quote, Result] = {}
         for entry in report.entries:
-            self._compared |= dict.fromkeys(session.nodes[entry.name].inputs.quotes, entry.result)
+            self._compared |= dict.fromkeys(quotes_of(session.nodes[entry.name]), entry.result)
             for quote in self._quotes_of(entry):
                 self._runners[quote].append(entry)
 
@@ -132,7 +133,7 @@ class _Sections:
             if entry.name.kind != VERDICT
             and (
                 entry.selected
-                or (nodes[entry.name].cache is CachePolicy.LOCAL and not nodes[entry.name].artifact)
+                or (nodes[entry.name].cache is CachePolicy.LOCAL and not artifact_of(nodes[entry.name]))
             )
         ]
         sections = [
@@ -171,7 +172,7 @@ class _Sections:
         return _row(state, heading, finding.message, body, is_open=not finding.accepted)
 
     def _node(self, entry: Entry) -> Element:
-        result, artifact = entry.result, self._session.nodes[entry.name].artifact
+        result, artifact = entry.result, artifact_of(self._session.nodes[entry.name])
         body: list[Content] = [tag("p", cause(result), class_="why") if cause(result) else None]
         if artifact and entry.parts:
             body.append(_fact("Files", ", ".join(artifact.spec.runs)) if artifact.spec.runs else None)
@@ -280,7 +281,7 @@ class _Sections:
 
     def _quotes_of(self, entry: Entry) -> list[Quote]:
         """Those that a verdict covers."""
-        return [quote for part in entry.parts for quote in self._session.nodes[part].inputs.quotes]
+        return [quote for part in entry.parts for quote in quotes_of(self._session.nodes[part])]
 
     def _place(self, quote: Quote) -> Place:
         return Place(os.path.relpath(quote.page, self._plan.project.root), quote.line)

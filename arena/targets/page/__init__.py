@@ -6,10 +6,10 @@
 from collections.abc import Iterable, Sequence
 
 from arena.config.model import Table
-from arena.engine.artifacts import Artifact
-from arena.engine.node import Kind, Node
-from arena.engine.plan import Plan
+from arena.engine.node import Node
+from arena.targets.artifacts import Artifact
 from arena.targets.page.spec import PageSpec
+from arena.targets.plan import Kind, Plan
 
 
 def _is_used(plan: Plan) -> bool:

@@ -11,14 +11,14 @@ from arena.blocks.model import Outcome, Settings
 from arena.blocks.places import Placed, restored, stored, to_run
 from arena.config.model import Paths
 from arena.config.placeholders import unknown
-from arena.engine.artifacts import Artifact
-from arena.engine.plan import Plan
 from arena.errors import did_you_mean
 from arena.pages.exemptions import exemption_for
 from arena.pages.model import Block, Scan
 from arena.pages.scan import scan_pages
 from arena.run.page.planning import outcomes_if_idle
+from arena.targets.artifacts import Artifact
 from arena.targets.page.spec import PageSpec
+from arena.targets.plan import Plan
 from arena.text import digest
 
 

@@ -5,7 +5,6 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 
 import attrs
@@ -15,16 +14,16 @@ from arena.blocks.places import Placed, located, restored, stored
 from arena.blocks.update import update
 from arena.config.placeholders import fill
 from arena.engine.files import FileSet
-from arena.engine.inputs import merged
-from arena.engine.node import Inputs, Node, NodeId
-from arena.engine.plan import Plan
-from arena.engine.session import Session
+from arena.engine.node import Context, Inputs, Node, NodeId, Results, Work
 from arena.engine.tools import PYTHON, Tool, tools_of
 from arena.errors import describe
 from arena.pages.model import Broken
 from arena.result import BlockStatus, Code, Result, failed, passed
-from arena.targets.lend import example_of, lend_node, make_ready
+from arena.targets.lend import Lend, example_of, lend_node, make_ready
 from arena.targets.page.artifacts import PageArtifact, pages_among, scan_of, settings_of
+from arena.targets.plan import Plan
+from arena.targets.recipes import merged
+from arena.targets.session import Session
 from arena.targets.watching import Watching
 from arena.text import digest, plural
 
@@ -32,20 +31,18 @@ from arena.text import digest, plural
 def nodes(plan: Plan) -> Iterator[Node]:
     for artifact in pages_among([*plan.artifacts.values()]):
         node = lend_node(plan, artifact)
-        watching = Watching(node.id, artifact.spec.trace, artifact)
+        watching = Watching(node.id, plan.project.state, artifact.spec.trace, artifact)
         yield node._replace(
             doc=f"run the blocks of {artifact.values.get('file', artifact.spec.each)}",
-            action=partial(_run, artifact, watching),
+            work=RunPage(artifact, plan, watching),
             inputs=merged(node.inputs, _inputs(artifact)),
-            outdated=watching.outdated,
-            locate=partial(_locate, plan, artifact.placed),
         )
     for tree in plan.trees.values():
         if idle := [page for page in pages_among(plan.idle_artifacts) if page.tree is tree and page.placed]:
             yield Node(
                 id=NodeId("page", tree.name),
                 doc="say why some pages have no block that can run",
-                action=partial(_explain, idle),
+                work=ExplainIdlePages(plan, idle),
                 inputs=Inputs(pages=tuple(page.page for page in idle if page.page)),
                 worktree=tree.name,
             )
@@ -80,38 +77,54 @@ def _search_path(folders: Sequence[str], env: Mapping[str, str]) -> str:
     return os.pathsep.join([*folders, usual, os.path.dirname(sys.executable)])
 
 
-def _run(artifact: PageArtifact, watching: Watching, session: Session, _: Mapping[NodeId, Result]) -> Result:
-    from arena.run.page.runner import Page, run_page
-    from arena.run.tracing.scope import watched_lend
+@attrs.frozen(eq=False)
+class RunPage(Lend):
+    """Runs the blocks of one page."""
 
-    plan, spec, tree = session.plan, artifact.spec, artifact.tree
-    if artifact.refused:
-        return failed(Code.ERROR, f"{artifact.values['file']}: {artifact.refused}")
-    if refused := make_ready(plan, artifact):
-        return refused
-    values, example = plan.placeholders(artifact), example_of(plan, artifact)
-    folders = [str(tree.root / fill(folder, values)) for folder in spec.path]
-    python = shutil.which("python3", path=os.pathsep.join(folders)) or values["python"]
-    page = Page(
-        snippets=[each.snippet for each in artifact.placed],
-        settings=settings_of(artifact, python),
-        example=attrs.evolve(
-            example,
-            env={**example.env, "PATH": _search_path(folders, example.env)},
-            isolate=example.isolate is not False,
-        ),
-        files={file: Path(tree.locate(file)) for file in tree.declared(spec.files)},
-        afresh=spec.session == "block",
-    )
-    # What it runs of `runs` are copies, which the page wrote.
-    scope, keep = attrs.evolve(watching.scope(session), files={}), session.options.keep
-    result, outcomes = run_page(
-        page, lambda it, runner: watched_lend(it, scope, keep=keep, runner=lambda: runner)
-    )
-    if result.passed and (unread := _never_read(artifact, outcomes)):
-        result = attrs.evolve(result, status=unread.status, code=unread.code, reason=unread.reason)
-    lines = {file: {"reason": "a page's blocks use it, and its lines are not watched"} for file in spec.runs}
-    return attrs.evolve(result, observed={**result.observed, "blocks": stored(outcomes), "lines": lines})
+    artifact: PageArtifact
+    plan: Plan
+    watching: Watching
+
+    def present(self, result: Result) -> Result:
+        return _locate(self.plan, self.artifact.placed, result)
+
+    def run(self, context: Context, results: Results) -> Result:
+        from arena.run.page.runner import Page, run_page
+        from arena.run.tracing.scope import watched_lend
+
+        plan = self.plan
+        artifact = self.artifact
+        spec = artifact.spec
+        tree = artifact.tree
+        if artifact.refused:
+            return failed(Code.ERROR, f"{artifact.values['file']}: {artifact.refused}")
+        if refused := make_ready(plan, artifact):
+            return refused
+        values, example = plan.placeholders(artifact), example_of(plan, artifact)
+        folders = [str(tree.root / fill(folder, values)) for folder in spec.path]
+        python = shutil.which("python3", path=os.pathsep.join(folders)) or values["python"]
+        page = Page(
+            snippets=[each.snippet for each in artifact.placed],
+            settings=settings_of(artifact, python),
+            example=attrs.evolve(
+                example,
+                env={**example.env, "PATH": _search_path(folders, example.env)},
+                isolate=example.isolate is not False,
+            ),
+            files={file: Path(tree.locate(file)) for file in tree.declared(spec.files)},
+            afresh=spec.session == "block",
+        )
+        # What it runs of `runs` are copies, which the page wrote.
+        scope, keep = attrs.evolve(self.watching.scope(context), files={}), context.options.keep
+        result, outcomes = run_page(
+            page, lambda it, runner: watched_lend(it, scope, keep=keep, runner=lambda: runner)
+        )
+        if result.passed and (unread := _never_read(artifact, outcomes)):
+            result = attrs.evolve(result, status=unread.status, code=unread.code, reason=unread.reason)
+        lines = {
+            file: {"reason": "a page's blocks use it, and its lines are not watched"} for file in spec.runs
+        }
+        return attrs.evolve(result, observed={**result.observed, "blocks": stored(outcomes), "lines": lines})
 
 
 def _never_read(artifact: PageArtifact, outcomes: Sequence[Outcome]) -> Result | None:
@@ -134,11 +147,18 @@ def _locate(plan: Plan, placed: Sequence[Placed], result: Result) -> Result:
     return located(result, placed, outcomes, plan.project.show)
 
 
-def _explain(idle: Sequence[PageArtifact], session: Session, _: Mapping[NodeId, Result]) -> Result:
-    placed = [each for page in idle for each in page.placed]
-    outcomes = [outcome for page in idle for outcome in page.idle_outcomes]
-    result = passed(f"nothing can run on {plural(len(idle), 'page')}", cached=True)
-    return located(result, placed, outcomes, session.plan.project.show)
+@attrs.frozen(eq=False)
+class ExplainIdlePages(Work):
+    """Says of each block on some pages why it cannot run."""
+
+    plan: Plan
+    idle: Sequence[PageArtifact]
+
+    def run(self, context: Context, results: Results) -> Result:
+        placed = [each for page in self.idle for each in page.placed]
+        outcomes = [outcome for page in self.idle for outcome in page.idle_outcomes]
+        result = passed(f"nothing can run on {plural(len(self.idle), 'page')}", cached=True)
+        return located(result, placed, outcomes, self.plan.project.show)
 
 
 def update_pages(session: Session) -> Iterator[str]:

@@ -6,11 +6,11 @@ from typing import Any
 
 from arena.config.model import ArtifactSpec, declared_keys, keys_of
 from arena.config.placeholders import fill
-from arena.engine.artifacts import Artifact, Dependencies, variants
 from arena.engine.files import FileSet, WorktreeFiles
 from arena.engine.node import Inputs
 from arena.engine.tools import Tool, tools_of
 from arena.plugins import cached
+from arena.targets.artifacts import Artifact, Dependencies, variants
 
 # These decide what is selected or generated, or how a stored run is judged. They have no say in the run.
 _UNKEYED = frozenset({"each", "exclude", "overrides", "tags", "platforms", "lines"})
@@ -27,7 +27,6 @@ def merged(first: Inputs, *others: Inputs) -> Inputs:
         variables=tuple(dict.fromkeys([name for inputs in each for name in inputs.variables])),
         platforms=next((inputs.platforms for inputs in each if inputs.platforms), ()),
         siblings=next((inputs.siblings for inputs in each if inputs.siblings), None),
-        quotes=tuple(quote for inputs in each for quote in inputs.quotes),
         pages=tuple(page for inputs in each for page in inputs.pages),
         site=any(inputs.site for inputs in each),
     )

@@ -1,97 +1,91 @@
-"""One run of a plan's nodes: look-up, locking, executing, storing and logging. A scheduler drives it."""
+"""Looks up, locks, executes, stores and logs the nodes of one run. A scheduler drives it."""
 
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 import attrs
 
-from arena.config.project import ACCEPTED_FILE, STATE
+from arena.config.project import STATE
 from arena.disk import claimed, remove_tree
-from arena.engine.freshness import Freshness, as_failure, located
+from arena.engine.freshness import Freshness, as_failure
 from arena.engine.keys import OWN_SOURCE, Key
-from arena.engine.node import CachePolicy, Node, NodeId, closure
-from arena.engine.plan import Plan, open_records
-from arena.engine.ratchet import Accepted, Ratchet
+from arena.engine.node import Acceptance, CachePolicy, Context, Node, NodeId, Options, closure
 from arena.engine.reads import changed_meanwhile, joined
 from arena.engine.state import History, write_log
 from arena.engine.stores.folder import FolderStore
 from arena.engine.stores.records import Record, Records
+from arena.engine.stores.settings import open_records
+from arena.engine.workspace import Workspace
 from arena.errors import describe
-from arena.result import BlockStatus, Code, Finding, Result, Severity, Status, failed, worst
+from arena.result import Code, Finding, Result, Severity, Status, failed, worst
 
 # Seconds that an interrupted run waits for its nodes, whose processes have been killed, to return.
 _WIND_DOWN = 5
 
 
-class Options(NamedTuple):
-    """What a run was asked, by the flags of the same names."""
-
-    force: bool = False
-    require: bool = False
-    strict: bool = False
-    no_prepare: bool = False
-    keep: Callable[[str, Result], None] | None = None
-    """Called with a failed lend's result, and how to connect, while its server still runs."""
-    since: str | None = None
-    """The commit that `--changed-since` compares with."""
-
-
-class Session:
+class Executor:
     """For each node the scheduler calls `resolve_from_cache`, and then `execute` if that returned False.
 
-    A session with a `scratch` folder keeps its records there, so that it neither finds nor leaves a pass.
+    An executor with a `scratch` folder keeps its records there, so that it neither finds nor leaves a pass.
     """
 
     def __init__(
-        self, plan: Plan, options: Options | None = None, *, scratch: Path | None = None, logs: str = "logs"
+        self,
+        workspace: Workspace,
+        nodes: Mapping[NodeId, Node],
+        options: Options,
+        acceptance: Acceptance,
+        *,
+        scratch: Path | None = None,
+        logs: str = "logs",
     ) -> None:
-        self.plan = plan
-        self.options = options or Options()
-        self.nodes = _without_preparing(plan) if self.options.no_prepare else plan.nodes
-        self.ratchet = Ratchet(plan.project, strict=self.options.strict)
-        self.records = (
-            Records(FolderStore(scratch), scratch / "revoked") if scratch else open_records(plan.project)
-        )
-        self._history = History((scratch or plan.project.state) / "history")
-        self.freshness = Freshness(plan, self.nodes, self.records, self._history, self.ratchet)
+        self.workspace = workspace
+        self.nodes = nodes
+        self.options = options
+        if scratch:
+            self.records = Records(FolderStore(scratch), scratch / "revoked")
+        else:
+            self.records = open_records(workspace.project)
+        self._acceptance = acceptance
+        self._history = History((scratch or workspace.project.state) / "history")
+        self.freshness = Freshness(workspace, nodes, self.records, self._history, acceptance)
         self.stamps = self.freshness.stamps
         self.results: dict[NodeId, Result] = {}
         self.logs: dict[NodeId, str] = {}
         """Each node's log file, relative to the project root."""
+        self.notes: dict[str, Finding] = {}
+        """What the run has to say that concerns no one node, by subject."""
         self._log_folder = f"{STATE}/{logs}"
-        self._notes: dict[str, Finding] = {}
         self._passes: dict[str, Key] = {}
         self._reads: dict[NodeId, Mapping[str, str]] = {}
-        self._building = {name: threading.Lock() for name in plan.trees}
+        self._building = {name: threading.Lock() for name in workspace.trees}
         self._executing: dict[NodeId, threading.Event] = {}
         self._interrupted = False
 
     @contextlib.contextmanager
-    def locked(self, selected: Iterable[NodeId], waiting: Callable[[str], None]) -> Iterator[None]:
-        """Key `selected` and what they need, and keep other arenas out of the worktrees that have work."""
-        state = self.plan.project.make_state()
+    def locked(self, selected: Iterable[NodeId], waiting: Callable[[str], None]) -> Iterator[set[str]]:
+        """Key `selected` and what they need, and keep other arenas out of the worktrees that have work.
+
+        Yields the names of the worktrees in which a program is about to start.
+        """
+        state = self.workspace.project.make_state()
         with contextlib.ExitStack() as held:
             held.enter_context(self.records.secrets_hidden())
             ids = closure(self.nodes, selected)
             self.freshness.look_up(ids)
-            self._note_refused_pages(ids)
             work = [self.nodes[node_id] for node_id in ids if self._has_work(self.nodes[node_id])]
             starting = {node.worktree for node in work if node.runs_code or node.folder}
             held.enter_context(claimed(state, {node.worktree for node in work} - {""}, waiting))
-            self.freshness.look_again(node.id for node in work)
+            self.freshness.refresh_lookups(node.id for node in work)
             held.callback(self._save)
             if starting:
                 held.enter_context(self._owning_processes())
-            for kind in self.plan.kinds.values():
-                for worktree in starting - {""}:
-                    self._notes |= {str(finding): finding for finding in kind.on_lock(self, worktree)}
-            yield
+            yield starting - {""}
 
-    def take_over(self, earlier: "Session") -> None:
+    def reuse_results(self, earlier: "Executor") -> None:
         """Adopt the results that `earlier` has just got, where the key is the same here, and all it read."""
         if any(any(self.freshness.reads.changes(earlier.reads_of(each))) for each in earlier.results):
             return
@@ -101,7 +95,7 @@ class Session:
                 if isinstance(then, Key) and isinstance(now, Key) and then.digest == now.digest:
                     self.results[node_id], self.logs[node_id] = result, earlier.logs.get(node_id, "")
                     self._reads[node_id] = earlier.reads_of(node_id)
-        self._notes |= earlier._notes
+        self.notes |= earlier.notes
 
     def reads_of(self, node_id: NodeId) -> Mapping[str, str]:
         """What a node was seen to read beyond its inputs, in this run or else in a stored one."""
@@ -187,61 +181,14 @@ class Session:
         node = self.nodes[node_id]
         if node.folder is None:
             return
-        with claimed(self.plan.project.make_state(), [node.worktree], lambda _: None):
+        with claimed(self.workspace.project.make_state(), [node.worktree], lambda _: None):
             for other in self.nodes.values():
                 if other.folder == node.folder:
                     self.stamps.remove(other.id)
             remove_tree(node.folder)
-            if node.worktree and not (tree := self.plan.trees[node.worktree]).build.prepare:
+            if node.worktree and not (tree := self.workspace.trees[node.worktree]).build.prepare:
                 # With no prepare step, no other node would clean the folder that its builds share.
                 remove_tree(Path(tree.placeholders["shared"]))
-
-    @property
-    def findings(self) -> list[Finding]:
-        """Those that concern the run and not one node. An error among them fails the run."""
-        notes = [Finding(severity=Severity.NOTE, message=text) for text in self.records.troubles.values()]
-        stale = (
-            Finding(
-                severity=Severity.ERROR,
-                code=Code.STALE_ACCEPTED,
-                page=ACCEPTED_FILE,
-                message=f"{entry.page} no longer has the accepted {entry.code} ({entry.message})."
-                " Run: arena accept --prune",
-            )
-            for entry in self.stale_accepted()
-        )
-        return [*self.ratchet.mark("", self.plan.project.warnings), *stale, *notes, *self._notes.values()]
-
-    def checked(self) -> dict[str, Sequence[Finding]]:
-        """The findings of each task that ran far enough to find all there are. "" is the project itself."""
-        found: dict[str, Sequence[Finding]] = {"": self.plan.project.warnings}
-        for node_id, result in self.results.items():
-            if (node := self.nodes[node_id]).cache is CachePolicy.DERIVED and (
-                not all(self.results[need].good for need in node.needs)
-                or any(block.status is BlockStatus.UNOBSERVED for block in result.blocks)
-            ):
-                continue  # With all its lines watched, it might have found that one never ran.
-            if result.good or any(finding.code is result.code for finding in result.findings):
-                found[node_id] = result.findings
-        return found
-
-    def stale_accepted(self) -> list[Accepted]:
-        """The entries of accepted.toml whose place this run checked, and did not find them there."""
-        if not self.ratchet.entries:
-            return []
-        found = self.checked()
-        if self._saw_every_page():
-            absent = {name for name, tree in self.plan.trees.items() if tree.absent}
-            entries = (entry for entry in self.ratchet.entries if entry.worktree not in absent)
-            found |= {entry.task: () for entry in entries if entry.task and entry.task not in self.nodes}
-        return list(self.ratchet.stale(found))
-
-    def _saw_every_page(self) -> bool:
-        """If so, a task that the plan lacks is gone, and not just out of sight."""
-        if not self.plan.has_pages:
-            return True
-        looked = any(self.nodes[node_id].inputs.site for node_id in self.results)
-        return looked and all(unread.kind == "unmatched" for unread in self.plan.quoted.scan.unread)
 
     @contextlib.contextmanager
     def _owning_processes(self) -> Iterator[None]:
@@ -262,19 +209,11 @@ class Session:
     def _save(self) -> None:
         self._history.record(dict(self._passes))
         self.records.finish()
-        self.plan.save()
+        self.workspace.save()
 
-    def _note(self, subject: str, message: str) -> None:
-        self._notes.setdefault(subject, Finding(severity=Severity.NOTE, message=message))
-
-    def _note_refused_pages(self, ids: Iterable[NodeId]) -> None:
-        """Unless a node that reads the whole site is there to fail for them."""
-        if self.plan.has_pages and not any(
-            self.nodes[each].inputs.site and not self.nodes[each].worktree for each in ids
-        ):
-            for unread in self.plan.quoted.scan.unread:
-                if unread.kind == "refused":
-                    self._note(unread.pages, f"{unread}. Its quotes were not checked")
+    def note(self, subject: str, message: str) -> None:
+        """Add a note to the run, unless it already has one about `subject`."""
+        self.notes.setdefault(subject, Finding(severity=Severity.NOTE, message=message))
 
     def _has_work(self, node: Node) -> bool:
         if node.cache is CachePolicy.DERIVED or node.id in self.results:
@@ -284,8 +223,16 @@ class Session:
         return self.options.force or self.freshness.hit(node.id) is None
 
     def _attempt(self, node: Node, before: Mapping[NodeId, Result]) -> Result:
+        waited_for = closure(self.nodes, before)
+        context = Context(
+            node=node.id,
+            options=self.options,
+            acceptance=self._acceptance,
+            earlier=tuple(self.results[need] for need in waited_for if need in self.results),
+            is_project_path=self.freshness.reads.is_project_path,
+        )
         try:
-            return node.action(self, before)
+            return node.work.run(context, before)
         except Exception as error:
             return as_failure(error)
 
@@ -307,29 +254,33 @@ class Session:
         steps = closure(self.nodes, node.setup) if node.cache is CachePolicy.SHARED else ()
         own = self.freshness.reads.capture(node, result.reads, started) if result.reads else {}
         reads = self._reads[node.id] = joined([own, *map(self.reads_of, steps)])
-        status = self.ratchet.accept(node.id, located(node, result)).status
+        status = self._acceptance.accept(node.id, node.work.present(result)).status
         if not (kept := attrs.evolve(result, status=status)).good:
             if status is Status.FAILED and node.cache is CachePolicy.SHARED:
                 self.records.evict(key.digest)
             return result
         if self.options.no_prepare:
             return _noted(result, "not stored, since prepare steps were skipped")
-        changed = self.plan.keys.changed_input(node) or changed_meanwhile(reads)
+        changed = self.workspace.keys.changed_input(node) or changed_meanwhile(reads)
         if changed:
             cure = " If a command makes it, list it in a prepare step's `outputs` or in .gitignore"
             told = f"{changed} changed during the run, so no pass that depends on it was stored."
-            self._note(changed, told + (" Start the arena again" if changed == OWN_SOURCE else cure))
+            self.note(changed, told + (" Start the arena again" if changed == OWN_SOURCE else cure))
             return _noted(result, f"not stored, since {changed} changed during the run")
         if node.cache is CachePolicy.SHARED:
-            self.records.put(key.digest, node.id, Record(kept, self.plan.keys.siblings(node), reads))
+            self.records.put(key.digest, node.id, Record(kept, self.workspace.keys.siblings(node), reads))
             self._passes[node.id] = key
         else:
-            self.stamps.write(node.id, key.digest, node.needs, node.outputs(), reads, result.observed)
+            self.stamps.write(
+                node.id, key.digest, node.needs, node.work.list_outputs(), reads, result.observed
+            )
         return result
 
     def _judged(self, node: Node, result: Result) -> Result:
-        result = located(node, result)
-        return self.ratchet.enforce(self.ratchet.accept(node.id, result)) if result.findings else result
+        result = node.work.present(result)
+        return (
+            self._acceptance.enforce(self._acceptance.accept(node.id, result)) if result.findings else result
+        )
 
     def _settle(self, node: Node, result: Result, key: Key | None = None) -> Result:
         if self._interrupted:
@@ -337,24 +288,12 @@ class Session:
         result = self._judged(node, result)
         digest = key.digest if key and node.cache is not CachePolicy.NEVER else ""
         try:
-            file = write_log(f"{self.plan.project.root}/{self._log_folder}", node.id, digest, result)
+            file = write_log(f"{self.workspace.project.root}/{self._log_folder}", node.id, digest, result)
             self.logs[node.id] = f"{self._log_folder}/{file}"
         except OSError as error:
-            self._note("logs", f"cannot write logs: {describe(error)}")
+            self.note("logs", f"cannot write logs: {describe(error)}")
         self.results[node.id] = result
         return result
-
-
-def _without_preparing(plan: Plan) -> dict[NodeId, Node]:
-    """The plan's nodes, of which none waits for a prepare step, but for other prepare steps."""
-
-    def kept(ids: tuple[NodeId, ...]) -> tuple[NodeId, ...]:
-        return tuple(each for each in ids if not plan.kinds[each.kind].prepares)
-
-    return {
-        node.id: node._replace(needs=kept(node.needs), setup=kept(node.setup)) if kept((node.id,)) else node
-        for node in plan.nodes.values()
-    }
 
 
 def _inherited(before: Mapping[NodeId, Result]) -> Result | None:

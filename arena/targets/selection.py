@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from arena.engine.artifacts import Address, Artifact, parse_address
 from arena.engine.files import FileSet
 from arena.engine.node import CachePolicy, Node, NodeId, closure
-from arena.engine.plan import Plan
 from arena.engine.tools import scripts_beside
 from arena.errors import ArenaError, did_you_mean
+from arena.targets.artifacts import Address, Artifact, parse_address
+from arena.targets.plan import Plan
+from arena.targets.work import artifact_of, quotes_of
 
 _WILDCARD = re.compile(r"[*?\[]")
 
@@ -44,19 +45,20 @@ def select(
     # and unless the whole generator is excluded, so that the run reports not-run.
     selected += [node_id for text in selectors for node_id in _stand_ins_of_a_glob(plan, text)]
     left_out = [node for text, node in matches(exclude) if _is_all_of(plan, text, node)]
-    known_tags = (
-        {tag for node in plan.targets if node.artifact for tag in _tags(node.artifact)} if tags else set()
-    )
+    known_tags = set()
+    for artifact in plan.artifacts.values() if tags else ():
+        known_tags.update(_tags(artifact))
     unknown = (tag for tag in tags if tag not in known_tags)
     problems += [f'no artifact has the tag "{tag}".{did_you_mean(tag, known_tags)}' for tag in unknown]
     if problems:
         raise ArenaError(*problems)
-    unwanted = {node.artifact or node.id for node in left_out}
+    unwanted = {artifact_of(node) or node.id for node in left_out}
     nodes = (plan.nodes[node_id] for node_id in dict.fromkeys(selected))
     kept = [
         node.id
         for node in nodes
-        if (node.artifact or node.id) not in unwanted and (not tags or _has_a_tag(node.artifact, tags))
+        if (artifact_of(node) or node.id) not in unwanted
+        and (not tags or _has_a_tag(artifact_of(node), tags))
     ]
     return _with_joint_verdicts(plan, kept, unwanted) if selectors or tags or exclude else kept
 
@@ -64,11 +66,11 @@ def select(
 def _with_joint_verdicts(plan: Plan, selected: list[NodeId], unwanted: Set[object]) -> list[NodeId]:
     """A node that judges several artifacts together comes with all of them, and starts no excluded one."""
     joint = {
-        node.id: {plan.nodes[need].artifact for need in node.needs} - {None}
+        node.id: {artifact_of(plan.nodes[need]) for need in node.needs} - {None}
         for node in plan.nodes.values()
         if node.cache is CachePolicy.DERIVED and node.default and not node.target
     }
-    judged = {plan.nodes[node_id].artifact for node_id in selected if plan.nodes[node_id].target}
+    judged = {artifact_of(plan.nodes[node_id]) for node_id in selected if plan.nodes[node_id].target}
     added = (name for name, artifacts in joint.items() if artifacts <= judged and name not in unwanted)
     return [name for name in dict.fromkeys([*selected, *added]) if unwanted.isdisjoint(joint.get(name, ()))]
 
@@ -79,20 +81,21 @@ def matches_nothing(selector: str, names: Iterable[str]) -> str:
 
 def artifacts_in(plan: Plan, ids: Iterable[NodeId]) -> list[Artifact]:
     """The artifacts that these nodes build, run or judge."""
-    return list(dict.fromkeys(filter(None, (plan.nodes[node_id].artifact for node_id in ids))))
+    return list(dict.fromkeys(filter(None, (artifact_of(plan.nodes[node_id]) for node_id in ids))))
 
 
 def stand_ins(plan: Plan, pattern: str) -> list[Node]:
     """The targets that stand in for an absent worktree's generators, where those might make such a name."""
     start = _WILDCARD.split(pattern)[0]
     is_open = start != pattern and "/" not in pattern
-    return [
-        node
-        for node in plan.targets
-        if node.artifact and node.artifact.generator
-        for prefix in [node.artifact.generator.name.partition("{{")[0]]
-        if start.startswith(prefix) or (is_open and prefix.startswith(start))
-    ]
+    found = []
+    for node in plan.targets:
+        artifact = artifact_of(node)
+        if artifact and artifact.generator:
+            prefix = artifact.generator.name.partition("{{")[0]
+            if start.startswith(prefix) or (is_open and prefix.startswith(start)):
+                found.append(node)
+    return found
 
 
 def input_paths(plan: Plan, node: Node) -> set[str]:
@@ -121,8 +124,9 @@ def dependents(plan: Plan, paths: Sequence[Path]) -> list[Node]:
         return any(file in own or file.startswith(folders) for file in files.files)
 
     def reads(node: Node) -> bool:
-        if node.artifact and node.artifact.tree.absent:
-            return any(map(node.artifact.might_run, wanted[node.artifact.tree]))
+        artifact = artifact_of(node)
+        if artifact and artifact.tree.absent:
+            return any(map(artifact.might_run, wanted[artifact.tree]))
         scripts = scripts_of(plan, node)
         return any(map(holds, node.inputs.files)) or any(
             it.is_relative_to(at) for it in scripts for at in paths
@@ -138,7 +142,7 @@ def dependents(plan: Plan, paths: Sequence[Path]) -> list[Node]:
 def _match(plan: Plan, selector: str) -> list[NodeId]:
     if not selector:
         return []
-    if exact := [node.id for node in plan.targets if node.artifact and node.target == selector]:
+    if exact := [node.id for node in plan.targets if artifact_of(node) and node.target == selector]:
         return exact
     if selector in plan.nodes:
         return [NodeId(selector)]
@@ -171,13 +175,12 @@ def _by_address(plan: Plan, address: Address) -> list[NodeId]:
     worktree = address.worktree or next(
         (name for name, tree in plan.trees.items() if tree.here == here), None
     )
-    library_users = [
-        node.id
-        for node in plan.targets
-        if node.artifact
-        for found in plan.dependencies.closure(node.artifact.address)
-        if (found.kind, found.tree.name, found.name) == ("library", worktree, address.name)
-    ]
+    library_users = []
+    for node in plan.targets:
+        artifact = artifact_of(node)
+        for found in plan.dependencies.closure(artifact.address) if artifact else ():
+            if (found.kind, found.tree.name, found.name) == ("library", worktree, address.name):
+                library_users.append(node.id)
     generated = [node.id for node in stand_ins(plan, address.name) if node.worktree == worktree]
     return _by_name(plan, address.name, worktree) or library_users or generated
 
@@ -193,7 +196,7 @@ def _by_path(plan: Plan, selector: str) -> Iterator[NodeId]:
         node.id: None
         for node in plan.nodes.values()
         if any(
-            quote.page.is_relative_to(path) or quote.path.is_relative_to(path) for quote in node.inputs.quotes
+            quote.page.is_relative_to(path) or quote.path.is_relative_to(path) for quote in quotes_of(node)
         )
         or any(page.is_relative_to(path) for page in node.inputs.pages)
     }
@@ -231,7 +234,7 @@ def _stand_ins_of_a_glob(plan: Plan, selector: str) -> list[NodeId]:
 
 def _is_all_of(plan: Plan, selector: str, node: Node) -> bool:
     """False where `selector` matches a stand-in for only some of what its generator makes."""
-    artifact = node.artifact
+    artifact = artifact_of(node)
     if artifact is None or artifact.generator is None or selector in (*plan.kinds, artifact.tree.name):
         return True
     pattern = selector.rpartition(":")[2] or "*"

@@ -9,7 +9,6 @@ from pathlib import Path
 from arena.config.globs import is_glob
 from arena.config.model import BuildFile
 from arena.config.project import Project
-from arena.engine.artifacts import Artifact
 from arena.engine.node import NodeId
 from arena.memo import Memo
 from arena.pages.coverage import Coverage, Runner, account, fits, run_path
@@ -17,6 +16,7 @@ from arena.pages.drift import Subject, subjects
 from arena.pages.model import Block, Quote, Scan
 from arena.pages.scan import find_pages, scan_pages, scan_site
 from arena.pages.sources import real_paths
+from arena.targets.artifacts import Artifact
 from arena.workspace.checkout import Worktree
 
 # doit reads these in a task's name as a variable or a wildcard.

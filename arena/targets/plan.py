@@ -1,44 +1,56 @@
 """The plan: a project resolved into worktrees, artifacts and nodes. Every command starts from one.
 
 Making a plan lists the folders that generators look in. It hashes no file and runs no program until a key is
-asked for, and it writes nothing until `Plan.save` is called.
+asked for, and it writes nothing until its workspace is saved.
 """
 
-import copy
-import os
-import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence, Set
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 
-from arena.config.model import NAME, NAME_RULE
+from arena.config.model import NAME, NAME_RULE, Table
 from arena.config.placeholders import used
-from arena.config.project import SITE_FILE, STATE, Project, load_project, require_root
-from arena.engine.artifacts import Artifact, Dependencies, expand
-from arena.engine.checks import check_build
+from arena.config.project import STATE, Project, load_project, require_root
 from arena.engine.files import WorktreeFiles
-from arena.engine.inputs import Recipes
 from arena.engine.keys import Keys, LoadedCode
-from arena.engine.node import Kind, Node, NodeId, closure
-from arena.engine.stores import open_url
-from arena.engine.stores.folder import FolderStore
-from arena.engine.stores.records import Records
-from arena.engine.tools import Toolbox
-from arena.errors import ArenaError, did_you_mean
+from arena.engine.node import Node, NodeId, closure
+from arena.engine.state import Stamps
+from arena.engine.workspace import Workspace
+from arena.errors import ArenaError
 from arena.memo import Memo
+from arena.pages.model import PAGE_SUFFIXES
 from arena.plugins import discover_kinds
+from arena.result import Finding
+from arena.targets.artifacts import Artifact, Dependencies, expand
+from arena.targets.checks import check_build
+from arena.targets.recipes import Recipes
+from arena.targets.work import artifact_of, quotes_of
 from arena.workspace.checkout import Worktree, locate
-from arena.workspace.files import Digests
-from arena.workspace.tools import Tools
 
 if TYPE_CHECKING:
-    from arena.engine.quoted import Quoted
+    from arena.targets.quoted import Quoted
 
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
-_MODES = ("read", "write")
+
+class Kind(NamedTuple):
+    """One sort of node. A module of `arena.targets` offers it as `KIND`."""
+
+    name: str
+    """What the ids of its nodes start with, and the name of the doit task that groups them."""
+    doc: str
+    nodes: Callable[["Plan"], Iterable[Node]]
+    table: Table | None = None
+    """Its section of BUILD.toml. `BuildFile.of(table.spec)` gives a file's tables."""
+    check: Callable[["Plan"], Iterable[str]] = lambda plan: ()
+    """The mistakes in its tables that types alone do not show, each with its file."""
+    resolve: Callable[["Plan", Sequence[Artifact]], Iterable[Artifact]] = lambda plan, matches: matches
+    """If its table is a subclass of `ArtifactSpec`: completes the artifacts of one such table."""
+    prepares: bool = False
+    """Whether `--no-prepare` leaves its nodes out."""
+    on_lock: Callable[["Plan", Stamps, Set[str]], Iterable[Finding]] = lambda plan, stamps, worktrees: ()
+    """Called with the worktrees in which a program is about to start, once the run has them to itself."""
 
 
 def all_kinds() -> dict[str, Kind]:
@@ -71,12 +83,12 @@ class Plan:
         self.project = project
         self.checkouts = checkouts
         self.kinds = all_kinds()
-        self.code = LoadedCode.of_this_process(project.state / "memo/source.json")
+        self.workspace = Workspace(project, checkouts, PAGE_SUFFIXES, memos)
+        self.trees = self.workspace.trees
+        self.code = self.workspace.code
+        self.memo = self.workspace.memo
         self._builds = project.state / "build"
-        self._memos: dict[str, Memo] = {}
-        self._other_memos = (self.code.memo, *memos)
         self._problems = list(problems)
-        self.trees = {name: self._tree(checkout) for name, checkout in checkouts.items()}
         self.artifacts: dict[str, Artifact] = {}
         self.idle_artifacts: list[Artifact] = []
         for tree in self.trees.values():
@@ -87,29 +99,22 @@ class Plan:
         if found := list(dict.fromkeys(self._problems + self.dependencies.mistakes)):
             raise ArenaError(*sorted(found, key=lambda problem: problem.partition(": ")[0]))
         self.recipes = Recipes(self.dependencies)
-        self.keys = self._new_keys()
 
-    def after_edit(self, targets: Iterable[NodeId]) -> "Plan":
-        """This plan, good for `targets` alone, after only the content of their examples has changed.
+    @property
+    def keys(self) -> Keys:
+        return self.workspace.keys
 
-        It reads their files and pages again, and nothing else. This plan must not be used afterwards.
+    def refresh(self, targets: Iterable[NodeId]) -> None:
+        """Read the files and pages of `targets` again, after only the content of their examples changed.
+
+        From then on the plan is good for `targets` alone.
         """
-        plan = copy.copy(self)
-        for tree in plan.trees.values():
-            tree.digests = tree.digests.afresh()
-        plan.keys = plan._new_keys()
-        judging = [each for each in closure(self.nodes, targets) if self.nodes[each].inputs.quotes]
+        self.workspace.forget_contents()
+        judging = [node_id for node_id in closure(self.nodes, targets) if quotes_of(self.nodes[node_id])]
         if judging:
-            plan.quoted = self.quoted.read_again(judging)
-            renewed = (
-                node for kind in {each.kind for each in judging} for node in self.kinds[kind].nodes(plan)
-            )
-            plan.nodes = self.nodes | {node.id: node for node in renewed}
-        return plan
-
-    def _new_keys(self) -> Keys:
-        tools = Tools(self.memo("tools"), Digests(lambda: self.memo("tool-files")))
-        return Keys(self.trees, Toolbox(tools), self.code)
+            self.quoted = self.quoted.read_again(judging)
+            for kind in {node_id.kind for node_id in judging}:
+                self.nodes = self.nodes | {node.id: node for node in self.kinds[kind].nodes(self)}
 
     @cached_property
     def working_nodes(self) -> list[Node]:
@@ -136,7 +141,9 @@ class Plan:
             ordered[node.id] = node
 
         # Artifacts first, in the order of their BUILD files, and what concerns the whole site last.
-        for node in sorted(made.values(), key=lambda it: (not (it.artifact and it.target), not it.worktree)):
+        for node in sorted(
+            made.values(), key=lambda it: (not (artifact_of(it) and it.target), not it.worktree)
+        ):
             add(node)
         return ordered
 
@@ -148,7 +155,7 @@ class Plan:
     @cached_property
     def quoted(self) -> "Quoted":
         """Reads the pages, unless their stat says that they are as the last run saw them."""
-        from arena.engine.quoted import Quoted
+        from arena.targets.quoted import Quoted
 
         run_pages = {tree.locate(page): tree.root for tree in self.trees.values() for page in tree.run_pages}
         return Quoted(self.project, self.checkouts, self.artifacts, self.memo("pages"), run_pages)
@@ -162,37 +169,11 @@ class Plan:
             bool(self.project.site.pages) or any(declared) or any(it.run_pages for it in self.trees.values())
         )
 
-    def memo(self, name: str) -> Memo:
-        """What another version of the arena worked out is not used."""
-        if name not in self._memos:
-            self._memos.setdefault(
-                name, Memo(self.project.state / "memo" / f"{name}.json", self.code.key.digest)
-            )
-        return self._memos[name]
-
-    def save(self) -> None:
-        """Keep what was worked out by stat, for the next run."""
-        memos = [memo for memo in (*self._other_memos, *self._memos.values()) if memo.changed]
-        if memos and not self.code.is_replaced():
-            for memo in memos:
-                memo.save()
-
     def build_folder(self, artifact: Artifact) -> Path:
         return self._builds / artifact.name
 
     def placeholders(self, artifact: Artifact) -> dict[str, str]:
         return {**artifact.tree.placeholders, **artifact.values, "build": str(self.build_folder(artifact))}
-
-    @cached_property
-    def cache_folder(self) -> Path:
-        return Path(os.path.realpath(cache_folder(self.project)))
-
-    def _tree(self, checkout: Worktree) -> WorktreeFiles:
-        # Its own quoted checkout is no input, even where that lies inside the one that runs.
-        quoted = [checkout.quoted.path] if checkout.quoted.path != checkout.run.path else []
-        digests = Digests(lambda: self.memo(f"files-{checkout.name}"))
-        foreign = [*quoted, self.cache_folder / "v1"]
-        return WorktreeFiles(self.project, checkout, self.memo("listings"), digests, foreign)
 
     def _add_artifacts(self, tree: WorktreeFiles) -> None:
         for spec in tree.build.artifacts:
@@ -223,33 +204,3 @@ class Plan:
             mistakes.append(
                 f'duplicate name "{name}": an artifact of {other or first.tree.build.label} has it too.'
             )
-
-
-def cache_folder(project: Project) -> Path:
-    """The folder that the settings name for records. A relative one counts from the project root."""
-    chosen = os.environ.get("ARENA_CACHE", "")
-    chosen = chosen if chosen and not _URL.match(chosen) else project.site.cache.path
-    # A link stays: if it leads to a share that is not mounted, no folder may be made in that one's place.
-    return project.root / os.path.expanduser(chosen)
-
-
-def open_records(project: Project) -> Records:
-    """As ARENA_CACHE, ARENA_CACHE_MODE and `[cache]` ask. A variable overrides the file."""
-    mode, chosen = os.environ.get("ARENA_CACHE_MODE") or "write", os.environ.get("ARENA_CACHE", "")
-    if mode not in _MODES:
-        raise ArenaError(f'ARENA_CACHE_MODE: unknown value "{mode}".{did_you_mean(mode, _MODES)}')
-    if _URL.match(project.site.cache.path):
-        raise ArenaError(f"{SITE_FILE}: cache: path: expected a folder. A URL belongs in `url`.")
-    url = (chosen if _URL.match(chosen) else None) if chosen else project.site.cache.url
-    try:
-        shared = None if url is None else open_url(url)
-    except ValueError as error:
-        raise ArenaError(f"{'ARENA_CACHE' if chosen else f'{SITE_FILE}: cache: url'}: {error}") from None
-    local = named = FolderStore(cache_folder(project))
-    is_own = named.folder == project.state / "cache"
-    if mode == "read" and not is_own:
-        local, shared = FolderStore(project.state / "cache"), shared or named
-    records = Records(local, project.state / "revoked", shared, may_share=mode == "write")
-    if not is_own and not named.folder.is_dir():
-        records.note(named, "it is not there, so nothing is cached yet")
-    return records

@@ -6,8 +6,8 @@ from typing import Any
 
 from arena.config.model import ArtifactSpec, BuildFile, Expectation, keys_of, naming_keys
 from arena.config.placeholders import unknown
-from arena.engine.artifacts import GENERATOR_PLACEHOLDERS, cycles, leaves
 from arena.errors import did_you_mean
+from arena.targets.artifacts import GENERATOR_PLACEHOLDERS, cycles, leaves
 
 _EVERYWHERE = ("worktree", "here", "shared", "python", "adapters")
 _COMMAND_KEYS = ("run", "build", "command", "setup", "env", "cwd", "build_cwd", "expect", "outputs")

@@ -1,0 +1,69 @@
+"""A project's files and tools, as one run sees them."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from arena.config.project import Project
+from arena.engine.files import WorktreeFiles
+from arena.engine.keys import Keys, LoadedCode
+from arena.engine.stores.settings import cache_folder
+from arena.engine.tools import Toolbox
+from arena.memo import Memo
+from arena.workspace.checkout import Worktree
+from arena.workspace.files import Digests
+from arena.workspace.tools import Tools
+
+
+class Workspace:
+    """Lists and hashes each file once, and probes each tool once. It writes nothing until `save`."""
+
+    def __init__(
+        self,
+        project: Project,
+        checkouts: Mapping[str, Worktree],
+        page_suffixes: tuple[str, ...],
+        memos: Iterable[Memo] = (),
+    ) -> None:
+        """`memos` are saved with the workspace's own."""
+        self.project = project
+        self.code = LoadedCode.of_this_process(project.state / "memo/source.json")
+        self.cache_folder = Path(os.path.realpath(cache_folder(project)))
+        self._memos: dict[str, Memo] = {}
+        self._other_memos = (self.code.memo, *memos)
+        self.trees = {name: self._open_tree(checkout, page_suffixes) for name, checkout in checkouts.items()}
+        self.keys = self._new_keys()
+
+    def forget_contents(self) -> None:
+        """Hash files and probe tools again from now on. The lists of files stay as they are."""
+        for tree in self.trees.values():
+            tree.digests = tree.digests.afresh()
+        self.keys = self._new_keys()
+
+    def memo(self, name: str) -> Memo:
+        """Return the memo of this name. It holds nothing that another version of the arena worked out."""
+        if name not in self._memos:
+            path = self.project.state / "memo" / f"{name}.json"
+            self._memos.setdefault(name, Memo(path, self.code.key.digest))
+        return self._memos[name]
+
+    def save(self) -> None:
+        """Save the memos for the next run."""
+        memos = [memo for memo in (*self._other_memos, *self._memos.values()) if memo.changed]
+        if memos and not self.code.is_replaced():
+            for memo in memos:
+                memo.save()
+
+    def _new_keys(self) -> Keys:
+        tools = Tools(self.memo("tools"), Digests(lambda: self.memo("tool-files")))
+        return Keys(self.trees, Toolbox(tools), self.code)
+
+    def _open_tree(self, checkout: Worktree, page_suffixes: tuple[str, ...]) -> WorktreeFiles:
+        foreign_folders = [self.cache_folder / "v1"]
+        if checkout.quoted.path != checkout.run.path:
+            # The quoted checkout is no input, even where it lies inside the one that runs.
+            foreign_folders.append(checkout.quoted.path)
+        digests = Digests(lambda: self.memo(f"files-{checkout.name}"))
+        return WorktreeFiles(
+            self.project, checkout, self.memo("listings"), digests, foreign_folders, page_suffixes
+        )
