@@ -5,7 +5,6 @@ import math
 import os
 import selectors
 import signal
-import time
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from pathlib import Path
@@ -13,6 +12,7 @@ from pathlib import Path
 import attrs
 
 from arena.errors import ArenaError, describe
+from arena.process import clock
 from arena.process.keeper import Child, Keeper
 
 OUTPUT_LIMIT = 8 * 2**20
@@ -109,10 +109,10 @@ def run(
         finally:
             os.close(their_out)
             os.close(their_err)
-        started = time.monotonic()
+        started = clock.now()
         streams = {out: bytearray(), err: bytearray()}
         ending = _collect(child, streams, started + deadline, limit, keep_tail)
-        seconds = time.monotonic() - started
+        seconds = clock.now() - started
         if ending is not Ending.EXITED:
             child.kill()
         returncode = child.wait()
@@ -133,7 +133,7 @@ def _collect(
     with selectors.DefaultSelector() as selector:
         for fd in (*streams, child.fileno()):
             selector.register(fd, selectors.EVENT_READ)
-        while (remaining := until - time.monotonic()) > 0:
+        while (remaining := until - clock.now()) > 0:
             ready = selector.select(0 if exited else min(remaining, _LONGEST_WAIT))
             if exited and not ready:
                 break

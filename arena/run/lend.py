@@ -7,7 +7,6 @@ import re
 import selectors
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from arena.process import (
     Ending,
     IsolationRefused,
     Keeper,
+    clock,
     missed_deadline,
     run,
     scaled,
@@ -81,17 +81,17 @@ class Runner:
     def run(self, attempt: Attempt) -> Run:
         """A control has failed closed if its `Run` has a fault, and the lease finds no lapse."""
         example, keeper = attempt.example, attempt.root.keeper
-        started, allowed, room = time.monotonic(), scaled(example.deadline), OUTPUT_LIMIT
+        started, allowed, room = clock.now(), scaled(example.deadline), OUTPUT_LIMIT
         done = []
         for argv, env in map(attempt.observed, example.commands):
-            left = started + allowed - time.monotonic()
+            left = started + allowed - clock.now()
             done.append(last := run(argv, cwd=example.cwd, env=env, keeper=keeper, deadline=left, limit=room))
             room -= len(last.stdout) + len(last.stderr)
             if not last.ok:
                 break
         output, fault = "".join(each.output for each in done), None
         if last.ending is Ending.DEADLINE:
-            fault = Fault(Code.DEADLINE, missed_deadline(time.monotonic() - started, allowed))
+            fault = Fault(Code.DEADLINE, missed_deadline(clock.now() - started, allowed))
         elif last.ending is Ending.OUTPUT_LIMIT:
             fault = Fault(Code.OUTPUT_LIMIT, f"printed more than {OUTPUT_LIMIT // 2**20} MiB")
             output = output[-_KEPT_OF_A_FLOOD:]
@@ -121,7 +121,7 @@ def lend(
 
     After a failure that leaves a server running, `keep(how_to_connect, result)` is called before clean-up.
     """
-    started = time.monotonic()
+    started = clock.now()
     held = 0.0
     try:
         if not runner and not (example.commands and all(example.commands)):
@@ -129,13 +129,13 @@ def lend(
         if problems := list(mistakes(example)):
             raise CannotLend("; ".join(problems))
         with running(example, observer) as real:
-            result = attrs.evolve(_judge(real, runner or Runner()), seconds=time.monotonic() - started)
+            result = attrs.evolve(_judge(real, runner or Runner()), seconds=clock.now() - started)
             if keep and not result.passed and (how := _how_to_connect(real)):
                 keep(how, result)
-                held = time.monotonic() - started - result.seconds
+                held = clock.now() - started - result.seconds
     except CannotLend as trouble:
         result = trouble.result
-    return attrs.evolve(result, seconds=time.monotonic() - started - held)
+    return attrs.evolve(result, seconds=clock.now() - started - held)
 
 
 def mistakes(example: Example) -> Iterator[str]:
@@ -276,7 +276,7 @@ def _judge(real: Attempt, runner: Runner) -> Result:
 
 
 def _run_and_check(real: Attempt, runner: Runner) -> tuple[list[Fault], str, list[Evidence]]:
-    until = time.monotonic() + scaled(real.example.deadline)
+    until = clock.now() + scaled(real.example.deadline)
     evidence: list[Evidence] = []
     with contextlib.ExitStack() as stack:
         for lease in real.leases.values():

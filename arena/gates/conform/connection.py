@@ -4,20 +4,19 @@ import contextlib
 import math
 import os
 import select
-import time
 from collections.abc import Iterator
 
 from arena.errors import describe
 from arena.gates.conform import rpc
 from arena.gates.conform.kit import Trial, Violated, Violation
-from arena.process import Child, Keeper
+from arena.process import Child, Keeper, clock
 
 _TIME_TO_SHUT_DOWN = 1.0
 _LONGEST_WAIT = 3600
 
 
 class Connection:
-    """Every `until` is a reading of time.monotonic()."""
+    """Every `until` is a reading of clock.now()."""
 
     def __init__(self, trial: Trial, child: Child, stdin: int, stdout: int) -> None:
         self.limits = trial.limits
@@ -44,7 +43,7 @@ class Connection:
                 if _ready({self._stdin: select.POLLOUT}, until):
                     data = data[os.write(self._stdin, data) :]
                 else:
-                    self._deaf = time.monotonic() >= until
+                    self._deaf = clock.now() >= until
 
     def receive(self, until: float) -> rpc.Message | None:
         """The next message, or None at EOF, at `until`, or one grace after the process has exited."""
@@ -53,7 +52,7 @@ class Connection:
             # One look is taken after the deadline, so that a kit that was held up blames nobody.
             if self.at_eof or self._last_look >= until:
                 return None
-            self._last_look = time.monotonic()
+            self._last_look = clock.now()
             self._read(until)
         self._transcript.add("program", line.decode(errors="backslashreplace").strip())
         return rpc.parse(line)
@@ -65,11 +64,11 @@ class Connection:
                 self._lines.feed(os.read(fd, 2**16))
             else:
                 self._transcript.add("note", f"the harness {self.exit(until)}")
-                self._exited_at = time.monotonic()
+                self._exited_at = clock.now()
 
     def exit(self, until: float) -> str:
         """How the process ended, or "" if it still runs at `until`."""
-        status = self._child.wait(min(until - time.monotonic(), _LONGEST_WAIT))
+        status = self._child.wait(min(until - clock.now(), _LONGEST_WAIT))
         if status is None:
             return ""
         return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
@@ -77,8 +76,8 @@ class Connection:
     def ending(self) -> str:
         """Why `receive` gave None, or "" if the harness merely ran out of time."""
         if self.at_eof:
-            return self.exit(time.monotonic() + min(self.limits.grace, _TIME_TO_SHUT_DOWN)) or "closed stdout"
-        if how := self.exit(time.monotonic()):
+            return self.exit(clock.now() + min(self.limits.grace, _TIME_TO_SHUT_DOWN)) or "closed stdout"
+        if how := self.exit(clock.now()):
             return f"{how}, leaving a process that holds its stdout,"
         return ""
 
@@ -123,5 +122,5 @@ def _ready(events: dict[int, int], until: float) -> list[int]:
     poller = select.poll()
     for fd, event in events.items():
         poller.register(fd, event)
-    seconds = min(max(until - time.monotonic(), 0), _LONGEST_WAIT)
+    seconds = min(max(until - clock.now(), 0), _LONGEST_WAIT)
     return [fd for fd, _ in poller.poll(seconds * 1000)]

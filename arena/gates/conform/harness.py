@@ -1,14 +1,13 @@
 """The harness suite: the kit plays the control plane, and each case starts a fresh harness."""
 
 import math
-import time
 from typing import Any, Literal
 
 from arena.decoding import JSON, Mismatch
 from arena.gates.conform import payloads, rpc
 from arena.gates.conform.connection import Connection, connect
 from arena.gates.conform.kit import NotExercised, Trial, Violated, Violation
-from arena.process import missed_deadline, scaled
+from arena.process import clock, missed_deadline, scaled
 
 Interrupt = Literal["unit/halt", "unit/abandon"]
 
@@ -109,7 +108,7 @@ def _initialize(connection: Connection) -> payloads.Capabilities:
 
 def _offer(connection: Connection, version: str) -> rpc.Message:
     allowed = connection.limits.start_up
-    until = time.monotonic() + allowed
+    until = clock.now() + allowed
     connection.send(rpc.call("initialize", payloads.InitializeParams(version), _INITIALIZE_ID), until)
     message = connection.receive(until)
     if message is None:
@@ -163,7 +162,7 @@ class Unit:
         self._pause = pause
         self._owes_metric = capabilities.metering == "usd"
         self._unanswered: dict[int | None, str] = {}
-        self._started = time.monotonic()
+        self._started = clock.now()
         self._deadline = self._started + connection.limits.wall_clock
         self._interrupt_due = math.inf
         self._interrupted = False
@@ -184,7 +183,7 @@ class Unit:
             elif ending := self._connection.ending():
                 raise Violated(Violation.EXITED_WITHOUT_RESULT, f"{ending} before unit/result")
             else:
-                late = missed_deadline(time.monotonic() - self._started, self._connection.limits.wall_clock)
+                late = missed_deadline(clock.now() - self._started, self._connection.limits.wall_clock)
                 raise Violated(Violation.WALL_CLOCK_EXCEEDED, late)
 
     def _request(self, id: int, method: str, params: object) -> None:
@@ -194,7 +193,7 @@ class Unit:
     def _send_interrupt(self) -> None:
         if self._interrupt and not self._interrupted:
             self._interrupted, self._interrupt_due = True, math.inf
-            self._deadline = min(self._deadline, time.monotonic() + self._connection.limits.grace)
+            self._deadline = min(self._deadline, clock.now() + self._connection.limits.grace)
             self._request(_INTERRUPT_ID, self._interrupt, payloads.Empty())
 
     def _take(self, message: rpc.Message) -> payloads.UnitResult | None:
@@ -236,12 +235,12 @@ class Unit:
         if isinstance(event, payloads.MetricEvent):
             self._owes_metric = False
         if self._interrupt and self._tier == "t1" and not self._interrupted:
-            self._interrupt_due = min(self._interrupt_due, time.monotonic() + scaled(self._pause))
+            self._interrupt_due = min(self._interrupt_due, clock.now() + scaled(self._pause))
 
     def _finish(self, result: payloads.UnitResult) -> None:
         _check_result(result, owes_metric=self._owes_metric)
         grace = self._connection.limits.grace
-        until = time.monotonic() + grace
+        until = clock.now() + grace
         self._connection.close_stdin()
         if message := self._connection.receive(until):
             raise Violated(Violation.MESSAGE_AFTER_RESULT, f"sent {message} after unit/result")

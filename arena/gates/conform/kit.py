@@ -1,6 +1,5 @@
 """The kit: the rules that a program can break, a transcript of each case, and the sum of their verdicts."""
 
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum, StrEnum
@@ -9,6 +8,7 @@ from typing import Any, Literal
 
 import attrs
 
+from arena.process import clock
 from arena.result import Code, Result, failed, passed
 from arena.text import one_line
 
@@ -219,7 +219,7 @@ class SuiteReport:
     def as_result(self, *, started: float, stderr: str) -> Result:
         lines = [*stderr.splitlines(), *(case.shown(last=30) for case in self.cases)]
         evidence = {
-            "seconds": time.monotonic() - started,
+            "seconds": clock.now() - started,
             "output": "".join(f"{line}\n" for line in lines),
             "facts": {"cases": [case.as_json() for case in self.cases]},
         }

@@ -4,14 +4,13 @@ import contextlib
 import importlib
 import os
 import threading
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
 from arena.errors import ArenaError
 from arena.gates.conform.kit import Case, Limits, Program, SuiteReport, run_cases
-from arena.process import scaled
+from arena.process import clock, scaled
 from arena.result import Result
 
 Suite = Literal["harness", "adapter"]
@@ -47,7 +46,7 @@ def run_suite(
 
     if not argv:
         raise ArenaError(f"The {suite} suite needs a command to check.")
-    started = time.monotonic()
+    started = clock.now()
     limits = Limits(scaled(WALL_CLOCK[suite]), scaled(GRACE))
     log = bytearray()
     with _tail_into(log) as stderr:

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import attrs
 from arena import process
 from arena.gates.races.model import Budget, Defect, LaneError, Step, TimedOut, Touched, is_own
 from arena.lend import CannotLend, Loan, lent_server
-from arena.process import Keeper, scrubbed
+from arena.process import Keeper, clock, scrubbed
 from arena.run.services.tmux.client import NoServer, TmuxError
 from arena.run.services.tmux.server import default_socket
 from arena.run.services.tmux.witness import read_log
@@ -63,7 +62,7 @@ class Job(Request):
     shared: Path
     """A folder that the lane's fixtures use too, for what is slow to build."""
     is_excused: Callable[[Defect], bool] = lambda _: False
-    started: float = attrs.field(factory=time.monotonic)
+    started: float = attrs.field(factory=clock.now)
 
     @property
     def seconds_allowed(self) -> float:
@@ -71,7 +70,7 @@ class Job(Request):
 
     @property
     def seconds_left(self) -> float:
-        return max(self.seconds_allowed - (time.monotonic() - self.started), 0)
+        return max(self.seconds_allowed - (clock.now() - self.started), 0)
 
     @property
     def given_steps(self) -> tuple[Step, ...]:
@@ -91,7 +90,7 @@ class Job(Request):
         env = {**env, "PWD": str(step.cwd)}
         finished = process.run(step.argv, cwd=step.cwd, deadline=left, env=env, keeper=keeper, keep_tail=True)
         if finished.ending is process.Ending.DEADLINE:
-            missed = process.missed_deadline(time.monotonic() - self.started, self.seconds_allowed)
+            missed = process.missed_deadline(clock.now() - self.started, self.seconds_allowed)
             raise TimedOut(f"timed out in {step.label}: {missed}", finished.output)
         if finished.returncode is None or finished.returncode < 0:
             raise LaneError(f"{step.label} {finished.problem}", finished.output)

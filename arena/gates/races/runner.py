@@ -8,7 +8,6 @@ at which the detector must report a defect.
 import contextlib
 import re
 import tempfile
-import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -21,16 +20,16 @@ from arena.gates.races.job import Job, Request
 from arena.gates.races.lanes import AnyLane
 from arena.gates.races.model import Budget, Execution, LaneError, Outcome, Source, Touched, Verdict, decide
 from arena.gates.races.report import Check, reason
-from arena.process import Keeper
+from arena.process import Keeper, clock
 
 _MARK = re.compile(r"planted: ([a-z-]+)")
 
 
 def run_lane(lane: AnyLane, request: Request, *, optional: bool = False) -> Outcome:
-    started = time.monotonic()
+    started = clock.now()
     with private_folder() as shared:
         outcome = _proven(lane, request, shared, optional)
-    return attrs.evolve(outcome, optional=optional, seconds=time.monotonic() - started)
+    return attrs.evolve(outcome, optional=optional, seconds=clock.now() - started)
 
 
 def _proven(lane: AnyLane, request: Request, shared: Path, optional: bool) -> Outcome:

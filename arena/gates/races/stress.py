@@ -7,7 +7,6 @@ ARENA_RACE_RUN, and its seed, or 0, in ARENA_RACE_SCHEDULE.
 import json
 import os
 import tempfile
-import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from urllib.parse import unquote
@@ -29,6 +28,7 @@ from arena.gates.races.model import (
     distinct,
     entered_at,
 )
+from arena.process import clock
 from arena.text import plural
 
 Arm = Callable[[Path, int], Mapping[str, str]]
@@ -74,7 +74,7 @@ class _Stress:
         for cpus in budget.cpus * (1 if self.job.seed else budget.repetitions):
             steps = [step for step in steps if self._attempt(step, cpus, 0)]
         steps = [step for step in steps if step in self.perturbable]
-        self.job = attrs.evolve(self.job, started=time.monotonic())
+        self.job = attrs.evolve(self.job, started=clock.now())
         for number in range(1, budget.repetitions + 1):
             if steps and self.job.seconds_left < self.job.seconds_allowed / 2:
                 note = f"the deadline left time for {number - 1} of {plural(budget.repetitions, 'seed')}"

@@ -133,7 +133,7 @@ class Lease(Protocol):
     """Variables that lead the example to the server. None unsets one."""
 
     def check(self, run: Run, until: float) -> Evidence:
-        """Judge the finished run. Expectations may take until the monotonic time `until` to come true."""
+        """Judge the finished run. Expectations may take until `clock.now()` reaches `until` to come true."""
 
     def withheld(self) -> AbstractContextManager[Control] | None:
         """Keep the example from the server for the control. None: there is no server to withhold."""

@@ -7,12 +7,11 @@ import selectors
 import socket
 import struct
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
-from arena.process import Keeper, scaled
+from arena.process import Keeper, clock, scaled
 
 _LOOPBACKS = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
 _SYN, _ACK = 0x02, 0x10
@@ -144,9 +143,9 @@ class Listener:
         for how in (socket.SHUT_RD, socket.SHUT_RDWR):
             for client in clients:
                 self._shut_down(client, how)
-            until = time.monotonic() + scaled(5)
+            until = clock.now() + scaled(5)
             for thread in clients.values():
-                thread.join(max(until - time.monotonic(), 0))
+                thread.join(max(until - clock.now(), 0))
 
     def _shut_down(self, client: socket.socket, how: int) -> None:
         with contextlib.suppress(OSError):

@@ -13,7 +13,7 @@ from pathlib import Path
 import attrs
 
 from arena.config.placeholders import fill
-from arena.process import Child, process_tree, scaled
+from arena.process import Child, clock, process_tree, scaled
 from arena.process.keeper import find_program
 from arena.result import Code
 from arena.run.services import CannotLend
@@ -66,8 +66,8 @@ class Command(Server):
 
     def catch_up(self, finished: bool) -> None:
         # A server may log a request, or stop, just after it has answered.
-        until = time.monotonic() + scaled(1)
-        while time.monotonic() < until and any(
+        until = clock.now() + scaled(1)
+        while clock.now() < until and any(
             each.busy for each in process_tree.activity(self.child.pid).values()
         ):
             time.sleep(0.002)

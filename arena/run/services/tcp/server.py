@@ -3,7 +3,6 @@
 import contextlib
 import re
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, Self
@@ -12,7 +11,7 @@ import attrs
 
 from arena.config.model import ServiceSpec
 from arena.errors import describe
-from arena.process import Child, scaled
+from arena.process import Child, clock, scaled
 from arena.result import Code
 from arena.run.services import CannotLend, Example
 from arena.run.services.lease import Control, Evidence, Fault, Lease, Root, Run, quoted
@@ -111,9 +110,9 @@ class Server(Lease):
                 self.child = self.spawn(argv, env, log.fileno())
             except OSError as error:
                 raise CannotLend(f"{self.name} did not start: {describe(error)}") from None
-        started, allowed = time.monotonic(), scaled(self.spec.deadline)
+        started, allowed = clock.now(), scaled(self.spec.deadline)
         while not self.is_ready():
-            waited = time.monotonic() - started
+            waited = clock.now() - started
             if (status := self.child.wait(min(max(0.001, waited / 50), 0.1))) is not None:
                 raise self.failure(f"exited with status {status} before it served port {self.port}")
             if waited > allowed:

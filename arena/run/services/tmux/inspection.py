@@ -3,13 +3,12 @@
 import os
 import re
 import subprocess
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import attrs
 
-from arena.process import process_tree, scaled
+from arena.process import clock, process_tree, scaled
 from arena.result import Code, Finding
 from arena.run.services import Example
 from arena.run.services.lease import Evidence, Fault, quoted
@@ -40,7 +39,7 @@ _PROC = "/proc/self/stat"
 
 
 def inspect(loan: Loan, example: Example, until: float) -> Evidence:
-    """Expectations may take until the monotonic time `until`."""
+    """Expectations may take until `clock.now()` reaches `until`."""
     if faults := loan.socket_faults():
         return Evidence(faults)
     witnessed = example.read(Options).witnessed
@@ -78,10 +77,10 @@ def _echoes(
     loan: Loan, example: Example, expect: Sequence[Expect], seen: Survey, typed: Sequence[str]
 ) -> list[Finding]:
     """The echo comes before the result, so a `shows` that only the echo meets gets a little more time."""
-    until = time.monotonic() + scaled(_AFTER_THE_ECHO)
+    until = clock.now() + scaled(_AFTER_THE_ECHO)
     while True:
         found = untolerated(met_by_echo(expect, _scene(seen, loan, example), typed), example.tolerates)
-        if not found or time.monotonic() > until:
+        if not found or clock.now() > until:
             return found
         loan.server.child.wait(0.05)
         _settle(loan)
@@ -130,7 +129,7 @@ def _await(
         _settle(loan)
     limits = {
         Wait.NEVER: 0.0,
-        Wait.BRIEFLY: min(until, time.monotonic() + scaled(_BRIEFLY)),
+        Wait.BRIEFLY: min(until, clock.now() + scaled(_BRIEFLY)),
         Wait.UNTIL_DEADLINE: until,
     }
     pause, settled = 0.01, True
@@ -144,7 +143,7 @@ def _await(
             _settle(loan)
             settled = True
             continue
-        remaining = min((limits[each.wait] for each in open_now), default=0.0) - time.monotonic()
+        remaining = min((limits[each.wait] for each in open_now), default=0.0) - clock.now()
         if remaining <= 0:
             return seen, open_now
         loan.server.child.wait(min(pause, remaining))
@@ -162,10 +161,10 @@ def _scene(seen: Survey, loan: Loan, example: Example) -> Scene:
 
 def _settle(loan: Loan) -> None:
     """Wait until the server and its panes rest: a program that fails as it starts has then failed."""
-    until = time.monotonic() + scaled(_BRIEFLY)
+    until = clock.now() + scaled(_BRIEFLY)
     first = latest = _activity(loan.pid)
     pause = 0.001
-    while time.monotonic() < until:
+    while clock.now() < until:
         earlier, latest = latest, _activity(loan.pid)
         # Work passes from one process to the next, so one look could find each of them between turns.
         if latest == earlier and not any(each.busy for each in latest.values()):

@@ -13,7 +13,7 @@ from typing import Self
 
 import attrs
 
-from arena.process import KeeperGone, scaled
+from arena.process import KeeperGone, clock, scaled
 from arena.result import Code
 from arena.run.services import Example
 from arena.run.services.lease import Evidence, Fault
@@ -51,9 +51,7 @@ class HeldStop:
     def _inspect(self, example: Callable[[], Example], until: float) -> Evidence:
         self._loan.server.await_signal(_STOPPING)
         # An example that waits in kill-server must still be able to end within its deadline.
-        evidence = inspect(
-            self._loan, example(), until if self._run_ended else (time.monotonic() + until) / 2
-        )
+        evidence = inspect(self._loan, example(), until if self._run_ended else (clock.now() + until) / 2)
         self._signal(_INSPECTED)
         return evidence
 
@@ -197,9 +195,9 @@ class _Orphan:
     _ended: bool = False
 
     def wait(self, timeout: float) -> int | None:
-        until = time.monotonic() + timeout
+        until = clock.now() + timeout
         self.kill(0)
-        while not self._ended and time.monotonic() < until:
+        while not self._ended and clock.now() < until:
             time.sleep(0.002)
             self.kill(0)
         return 0 if self._ended else None

@@ -10,7 +10,6 @@ import stat
 import struct
 import sys
 import threading
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
@@ -18,7 +17,7 @@ from typing import Any, Protocol
 import libtmux
 from libtmux.common import tmux_cmd
 
-from arena.process import Child, Keeper, KeeperGone, process_tree, run, scaled
+from arena.process import Child, Keeper, KeeperGone, clock, process_tree, run, scaled
 from arena.run.services.lease import Root
 from arena.run.services.tmux.client import NoServer, TmuxError, ask
 
@@ -73,20 +72,21 @@ class PrivateServer(libtmux.Server):
     def patience(self) -> Iterator[None]:
         """Kill the server if the block takes too long, which frees the client: libtmux has no time-out."""
         allowed = scaled(PATIENCE)
+        answered = threading.Event()
         expired = threading.Event()
 
         def give_up() -> None:
+            if clock.wait(answered, allowed):
+                return
             expired.set()
             with contextlib.suppress(KeeperGone):
                 self.keeper.sweep()
 
-        watchdog = threading.Timer(min(allowed, threading.TIMEOUT_MAX), give_up)
-        watchdog.daemon = True
-        watchdog.start()
+        threading.Thread(target=give_up, daemon=True).start()
         try:
             yield
         finally:
-            watchdog.cancel()
+            answered.set()
         if expired.is_set():
             raise NoServer(f"no answer within {allowed:g} s")
 
@@ -156,8 +156,8 @@ def _await_listener(child: Child, socket: Path, unlocked: int) -> int | None:
     poller = select.poll()
     poller.register(unlocked, select.POLLIN)
     poller.register(child, select.POLLIN)
-    until = time.monotonic() + scaled(PATIENCE)
-    while time.monotonic() < until:
+    until = clock.now() + scaled(PATIENCE)
+    while clock.now() < until:
         # The time-out only serves a system whose FIFOs do not report the close.
         woken = poller.poll(250)
         if (listener := listener_pid(socket, scaled(PATIENCE))) is not None:

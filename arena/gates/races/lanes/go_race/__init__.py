@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from arena.gates.races.lanes.go_race import probe
 from arena.gates.races.lanes.go_race.probe import GoSource
 from arena.gates.races.model import Budget, Execution, LaneError, Plan, Step
 from arena.gates.races.stress import stress
+from arena.process import clock
 
 _LEAK_EXPERIMENT = "goroutineleakprofile"
 _FIRST_WITH_LEAKS = (1, 26)
@@ -95,7 +95,7 @@ def detect(job: Job, sources: Mapping[Path, GoSource], plan: Plan) -> Execution:
 
 def _version(job: Job) -> tuple[int, ...]:
     """Of the toolchain that the project's go.mod selects."""
-    unhurried = attrs.evolve(job, started=time.monotonic())
+    unhurried = attrs.evolve(job, started=clock.now())
     version = unhurried.check(Step("go env", ("go", "env", "GOVERSION"), job.root))
     return tuple(map(int, re.findall(r"\d+", version)[:2]))
 

@@ -1,0 +1,27 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from tests.project import wait_until
+
+PROGRAM = """
+from pathlib import Path
+from arena.process import run
+script = "touch started; until [ -e resumed ]; do sleep 0.01; done"
+print(run(["sh", "-c", script], cwd=Path(), deadline=1.5).ending.name)
+"""
+
+
+@pytest.mark.slow
+def test_time_spent_suspended_does_not_count_against_a_deadline(tmp_path):
+    with subprocess.Popen([sys.executable, "-c", PROGRAM], cwd=tmp_path, stdout=subprocess.PIPE) as program:
+        wait_until((tmp_path / "started").exists)
+        os.kill(program.pid, signal.SIGSTOP)
+        time.sleep(1.6)
+        os.kill(program.pid, signal.SIGCONT)
+        (tmp_path / "resumed").touch()
+        assert program.stdout.read() == b"EXITED\n"
