@@ -1,32 +1,21 @@
 """What to do about one quoted file. The hazards only read text, so they err both ways."""
 
-import os
 import re
 from collections.abc import Iterator
 
 import attrs
 
-from arena.adopt.example import Example, Kind
 from arena.adopt.library import library_services, services_in
-from arena.adopt.recipes import NoRecipe, Recipe, recipe_for
-
-
-@attrs.frozen
-class Hazard:
-    """`code` is a reason code for the exemption."""
-
-    code: str
-    why: str
-
-
-@attrs.frozen
-class _Rule:
-    """With no `kinds`, it holds for every file."""
-
-    code: str
-    what: str
-    pattern: str
-    kinds: tuple[Kind, ...] = ()
+from arena.languages.common.recipe import (
+    Hazard,
+    HazardRule,
+    NoRecipe,
+    Recipe,
+    companions,
+    recipe_for,
+    recipes_of,
+)
+from arena.languages.common.source import SourceFile
 
 
 def _calls(programs: str) -> str:
@@ -38,9 +27,8 @@ def _calls(programs: str) -> str:
 # What parts two words: in a shell, in a list, or in Rust's chain of `.arg()`.
 _GAP = r"""(?:["',\s\[]|\)\s*\.args?\(&?)+"""
 _GIT = r"git(?:~-[Cc]~[^\s,]+)*"
-_SCRIPTS: tuple[Kind, ...] = ("python", "sh", "go", "rust", "node")
 _DANGERS = (
-    _Rule(
+    HazardRule(
         "destructive",
         "calls",
         _calls(
@@ -55,7 +43,7 @@ _DANGERS = (
         r"|process\.kill|syscall\.Kill|fs(?:\.|::)rename(?:Sync)?"
         r"|remove_(?:dir_all|dir|file)|(?:rm|rmdir|unlink)(?:Sync)?)(?=\()",
     ),
-    _Rule(
+    HazardRule(
         "needs-network",
         "calls",
         _calls(
@@ -69,7 +57,7 @@ _DANGERS = (
         r"|fetch|net\.Dial|TcpStream::connect|create_connection)(?=\()|\b(?:paramiko|reqwest|aiohttp)\b"
         r"|\bimport\s+(?:requests|httpx)\b",
     ),
-    _Rule(
+    HazardRule(
         "ambient",
         "writes to",
         r"""(?:>>?\s*|\b(?:tee|(?:cp|ln|install)[ \t]+\S+)[ \t]+(?:[^\s;|&]+[ \t]+)*?)"""
@@ -77,7 +65,7 @@ _DANGERS = (
     ),
 )
 # Only an example that tmux witnesses gets a private HOME.
-_IN_CALLERS_HOME = _Rule(
+_IN_CALLERS_HOME = HazardRule(
     "ambient",
     "reaches the caller's own home with",
     r"~/|\$\{?HOME\b|\b(?:Path\.home|expanduser|UserHomeDir|home_?dir)\b",
@@ -87,54 +75,33 @@ _TMUX_OPTIONS = rf"\b(?:tmux|TMUX_BIN\}}?){_GAP}(?:-\w+{_GAP}(?:[^-\s]\S*\s+)?)*
 _SOCKET_NAME = re.compile(
     rf"{_TMUX_OPTIONS}L|\bsocket_name(?=\s*[=:(][^=])|\b(?:With)?[Ss]ocketName(?=\s*[:(])"
 )
-_SOCKET_PATH = _Rule(
+_SOCKET_PATH = HazardRule(
     "ambient",
     "picks a socket outside a temporary folder with",
     rf"{_TMUX_OPTIONS}S|\bsocket_path(?=\s*[=:(][^=])|\b(?:With)?[Ss]ocketPath(?=\s*[:(])",
-    (*_SCRIPTS, "tmuxp"),
 )
 _MAKES_TEMPORARY = (
     r"\b(?:mktemp|mkdtemp(?:Sync)?|MkdirTemp|CreateTemp|TemporaryDirectory|tempdir(?=\()|TempDir::new)\b"
 )
-# An adapter has a path of its own past these.
+# These hold for programs in any language. An adapter has a path of its own past them.
 _OBSTACLES = (
-    _Rule(
+    HazardRule(
         "ambient",
         "could reach the caller's own server after",
         r"\bTMUX_TMPDIR\b(?<!\$TMUX_TMPDIR)(?<!\{TMUX_TMPDIR)|\benv\s+-i\b|\benv_clear\b|\benviron\.clear\b"
         r"|\benv\s*[=:]\s*\{(?![^}]*\b(?:environ|process\.env)\b)|\.Env\s*=\s*\[\]string\b",
-        _SCRIPTS,
     ),
-    _Rule(
+    HazardRule(
         "needs-terminal",
         "attaches a client with",
         rf"\btmux{_GAP}(?:-2{_GAP})?attach\b|\btmux\s+at?(?![\w-])"
         r"|\battach-session\b|\.[Aa]ttach(?:_session)?(?=\()"
         r"|\btmux\s+new(?:-session)?(?![\w-])(?!(?:.|\\\n)*\s-\w*d)|\btmuxp\s+load\b(?!.*\s-d)",
-        _SCRIPTS,
     ),
-    _Rule(
-        "needs-terminal", "asks a person with", r"(?<![\w.])input(?=\()|\bread\s+-\w*p\b", ("python", "sh")
-    ),
-    _Rule(
+    HazardRule(
         "needs-client",
         "needs a client for",
         r"\b(?:switch[-_]client|display-(?:popup|menu)|command-prompt|confirm-before)\b",
-        _SCRIPTS,
-    ),
-    _Rule(
-        "unbounded-stream",
-        "serves until it is stopped with",
-        r"\b(?:serve_forever|run_forever|(?:uvicorn|app)\.run|web\.run_app|ListenAndServe|(?:app|server)\.listen)(?=\()",
-        ("python", "go", "node"),
-    ),
-    _Rule("ambient", "runs set-up of its own with", r"\bbefore_script\b", ("tmuxp",)),
-    _Rule("ambient", "asks for", r"""(?:^\s*|")plugins(?="?\s*:)""", ("tmuxp",)),
-    _Rule(
-        "ambient",
-        "loads a file of the caller's with",
-        r"^\s*(?:run(?:-shell)?|source(?:-file)?)\s+(?!-\w*q).*(?:~|\$HOME)/\S*",
-        ("tmux.conf",),
     ),
 )
 _SETS_UP_A_MACHINE = re.compile(
@@ -144,31 +111,45 @@ _SETS_UP_A_MACHINE = re.compile(
 _ADAPTER = re.compile("LIBTMUX_ARENA_(?:DESCRIPTOR|EVIDENCE)")
 
 
-def has_adapter(example: Example) -> bool:
-    return any(_ADAPTER.search(each.code) for each in (example, *example.companions))
+def has_adapter(example: SourceFile) -> bool:
+    return any(_ADAPTER.search(each.code) for each in (example, *companions(example)))
 
 
-def sets_up_a_machine(example: Example) -> Hazard | None:
+def sets_up_a_machine(example: SourceFile) -> Hazard | None:
     found = _SETS_UP_A_MACHINE.fullmatch(example.name)
     return Hazard("ambient", "it sets up a developer's machine") if found else None
 
 
-def _hazards(example: Example, *, is_home_private: bool) -> Iterator[Hazard]:
-    files = (example, *example.companions)
-    rules = [*_DANGERS, *(() if is_home_private else (_IN_CALLERS_HOME,))]
+def _hazards(example: SourceFile, *, is_home_private: bool) -> Iterator[Hazard]:
+    files = (example, *companions(example))
+    checks = [(rule, file) for rule in _DANGERS for file in files]
+    if not is_home_private:
+        checks += [(_IN_CALLERS_HOME, file) for file in files]
     if not has_adapter(example):
-        makes_folder = any(re.search(_MAKES_TEMPORARY, each.code) for each in files)
-        rules += [*_OBSTACLES, *(() if makes_folder else (_SOCKET_PATH,))]
-    codes = {each: _without_tidying(each.code) for each in files}
-    for rule in rules:
-        for each, code in codes.items():
-            if (not rule.kinds or each.kind in rule.kinds) and (found := re.search(rule.pattern, code, re.M)):
-                shown = found[0].strip().strip('"')
-                line = code.count("\n", 0, found.start() + found[0].index(shown)) + 1
-                where = "" if each is example else f" of {each.file}"
-                yield Hazard(rule.code, f"line {line}{where} {rule.what} {' '.join(shown.split())[:60]}")
-    if example.kind == "tmuxp":
-        yield from _workspace(example)
+        makes_folder = any(re.search(_MAKES_TEMPORARY, file.code) for file in files)
+        for file in files:
+            checks += [(rule, file) for rule in _obstacles(file, makes_folder)]
+    codes = {file: _without_tidying(file.code) for file in files}
+    for rule, file in checks:
+        found = re.search(rule.pattern, codes[file], re.MULTILINE)
+        if found:
+            shown = found[0].strip().strip('"')
+            line = codes[file].count("\n", 0, found.start() + found[0].index(shown)) + 1
+            where = "" if file is example else f" of {file.file}"
+            yield Hazard(rule.code, f"line {line}{where} {rule.what} {' '.join(shown.split())[:60]}")
+    recipes = recipes_of(example)
+    if recipes:
+        yield from recipes.hazards(example)
+
+
+def _obstacles(file: SourceFile, makes_folder: bool) -> list[HazardRule]:
+    rules = list(_OBSTACLES) if file.is_program else []
+    recipes = recipes_of(file)
+    if recipes:
+        rules += recipes.obstacles
+    if (recipes or file.is_program) and not makes_folder:
+        rules.append(_SOCKET_PATH)
+    return rules
 
 
 def _without_tidying(code: str) -> str:
@@ -182,18 +163,7 @@ def _without_tidying(code: str) -> str:
     return code
 
 
-def _workspace(example: Example) -> Iterator[Hazard]:
-    for program in re.findall(r"""\b(?:window_)?shell"?\s*:\s*["']?(/[^\s"',]+)""", example.code):
-        if not os.path.exists(program):
-            yield Hazard("ambient", f"it starts {program}, which is not installed")
-    # tmuxp leaves a variable that is not set as it is, and tmux then refuses the value.
-    for variable in re.findall(r"""\b[a-z]+(?:-[a-z]+)+"?\s*:\s*["']?\$\{?(\w+)""", example.code):
-        if variable not in ("HOME", "PWD", "SHELL", "USER"):
-            yield Hazard("ambient", f"a tmux option comes from the caller's ${variable}")
-
-
 _OTHER_DATABASE = re.compile("sqlite|duckdb|mysql|mariadb", re.IGNORECASE)
-_TEST = re.compile(r"test_.*\.py|.*_test\.(py|go)|conftest\.py|.*\.(test|spec)\.[cm]?[jt]s")
 _STOPS_SERVER = re.compile(r"kill[-_]server|[Kk]illServer|\bserver\.[Kk]ill\(|\bwith\s+(libtmux\.)?Server\(")
 
 
@@ -223,7 +193,7 @@ class ByHand:
 Decision = Target | Hazard | NotCode | ByHand
 
 
-def decide(example: Example) -> Decision:
+def decide(example: SourceFile) -> Decision:
     if example.kind == "prose":
         return NotCode()
     if hazard := sets_up_a_machine(example):
@@ -240,8 +210,9 @@ def decide(example: Example) -> Decision:
     return next(_hazards(example, is_home_private=is_home_private), decision)
 
 
-def _target(example: Example) -> Target | ByHand:
-    if _TEST.fullmatch(example.name):
+def _target(example: SourceFile) -> Target | ByHand:
+    recipes = recipes_of(example)
+    if recipes and re.fullmatch(recipes.test_files, example.name):
         return ByHand("it needs its test runner")
     if "{{" in example.file or not example.file.isprintable():
         return ByHand("its name cannot stand in a command")
@@ -249,18 +220,18 @@ def _target(example: Example) -> Target | ByHand:
         recipe = recipe_for(example)
     except NoRecipe as error:
         return ByHand(str(error))
-    code = "\n".join(each.code for each in (example, *example.companions))
-    services = ["tmux"] if example.kind in ("tmuxp", "tmux.conf") else services_in(code)
+    code = "\n".join(each.code for each in (example, *companions(example)))
+    services = list(recipe.services) or services_in(code)
     if not services and recipe.library:
         services = library_services(example.root, recipe.library)
         services = [name for name in services if name != "postgres" or not _OTHER_DATABASE.search(code)]
-    is_witnessed = "tmux" in services and not has_adapter(example) and example.kind != "tmux.conf"
+    is_witnessed = "tmux" in services and not has_adapter(example) and not recipe.only_configures
     own_servers = is_witnessed and bool(_SOCKET_NAME.search(code) or re.search(_SOCKET_PATH.pattern, code))
     return Target(
         recipe=recipe,
         services=tuple(services),
         code=code,
-        inputs=tuple(each.file for each in example.companions),
+        inputs=tuple(each.file for each in companions(example)),
         has_adapter=has_adapter(example),
         own_servers=own_servers,
         stops_server=is_witnessed and not own_servers and bool(_STOPS_SERVER.search(example.code)),

@@ -8,12 +8,13 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from arena.adopt import edits
-from arena.adopt.decide import Hazard, Target
-from arena.adopt.library import Step, postgres_names
+from arena.adopt.decide import Target
+from arena.adopt.library import postgres_names
 from arena.adopt.pages import PageTarget
 from arena.config.model import BuildFile
 from arena.config.project import read_toml
 from arena.errors import ArenaError
+from arena.languages.common.recipe import Hazard, PrepareStep
 from arena.text import plural
 
 # What undoes a key of [defaults] that describes the file's other artifacts, and would not fit a new one.
@@ -56,7 +57,7 @@ class Draft:
 
     def target(self, file: str, name: str, target: Target) -> None:
         recipe, proof = target.recipe, "adapter" if target.has_adapter else "witness"
-        steps = [*self._defaults.get("prepare", ()), self._step(recipe.step)] if recipe.step else None
+        steps = [*self._defaults.get("prepare", ()), *map(self._step, recipe.steps)] if recipe.steps else None
         keys: dict[str, object] = {
             "name": name,
             "each": self._each(file),
@@ -148,7 +149,7 @@ class Draft:
         needs_match = re.search(r"\{\{\s*(file|dir|dirname|stem|ext)\s*\}\}", inherited)
         return file if needs_match or self._defaults.keys() & {"each", "exclude", "overrides"} else None
 
-    def _step(self, step: Step) -> str:
+    def _step(self, step: PrepareStep) -> str:
         """Its name in this file, where it is added unless it is there."""
         for name, commands in self._steps.items():
             kept = self.build.prepare.get(name)

@@ -9,14 +9,15 @@ from pathlib import Path
 import attrs
 
 from arena.adopt import edits
-from arena.adopt.decide import ByHand, Decision, Hazard, NotCode, Target, decide
+from arena.adopt.decide import ByHand, Decision, NotCode, Target, decide
 from arena.adopt.draft import Draft, artifact_name
-from arena.adopt.example import Example
-from arena.adopt.library import PythonProject
 from arena.adopt.pages import page_target
 from arena.config.model import BuildFile
 from arena.config.project import SITE_FILE, read_toml
 from arena.errors import ArenaError
+from arena.languages.common.recipe import Hazard
+from arena.languages.common.source import SourceFile
+from arena.languages.python.project import PythonProject
 from arena.pages.compare import is_stale
 from arena.pages.coverage import File
 from arena.pages.drift import judge
@@ -186,7 +187,7 @@ def _account_for(files: Sequence[File], proposal: Proposal) -> None:
             case Hazard() as hazard:
                 proposal.draft(build).exempt(file.file, hazard)
             case Target() as target:
-                names.add(name := artifact_name(target.recipe.language, file.file, names, paths))
+                names.add(name := artifact_name(target.recipe.prefix, file.file, names, paths))
                 proposal.draft(build).target(file.file, name, target)
     proposal.to_do += [f"{', '.join(keys)}: {advice}" for advice, keys in by_hand.items()]
 
@@ -245,7 +246,7 @@ def _new_build(plan: Plan) -> BuildFile:
 
 def _decision(plan: Plan, file: File) -> Decision:
     tree = plan.trees.get(file.worktree or "")
-    decision = decide(Example(tree.root if tree else plan.project.root, file.file))
+    decision = decide(SourceFile(tree.root if tree else plan.project.root, file.file))
     if tree and tree.absent and isinstance(decision, ByHand):
         return ByHand(f"it cannot be read: {tree.absent}")
     if tree and isinstance(decision, Target) and exemption_for(tree.build, file.file):

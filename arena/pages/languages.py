@@ -1,69 +1,94 @@
-"""The names that pages give to languages, and what kind of text a block holds."""
+"""The labels that pages give to blocks, and what kind of text a block holds."""
 
 import re
+from typing import NamedTuple
 
+from arena.language import all_languages
 from arena.pages.model import BlockKind
+from arena.plugins import cached
 
-# For each kind: its languages, each with its usual name first and then its other names and file suffixes.
-_LANGUAGES = {
+# The labels that have no folder in arena/languages/. Each entry has a usual name, and then its other names.
+_OTHER_LABELS = {
     BlockKind.PROGRAM: (
-        "python py python3 py3 pyi, shell sh bash zsh ksh dash shellscript, javascript js mjs cjs node, "
-        "typescript ts mts cts, jsx, tsx, go golang, rust rs, java, csharp cs c#, cpp c++ cxx cc hpp, c h, "
-        "swift, kotlin kt kts, ruby rb, php, perl, lua, r, julia jl, scala, sql, fish, powershell ps1 pwsh"
+        "jsx, tsx, kotlin kt kts, ruby rb, php, perl, lua, r, julia jl, scala, sql, fish, powershell ps1 pwsh"
     ),
-    BlockKind.SESSION: "pycon python-console python-repl doctest",
-    BlockKind.TRANSCRIPT: "console shell-session shellsession sh-session bash-session terminal",
     BlockKind.OUTPUT: "text txt none plain plaintext output out stdout stderr log ansi pytb py3tb diff patch",
     BlockKind.CONFIG: (
-        "json, jsonc, json5, jsonl ndjson, toml, yaml yml, ini cfg dosini, conf config, xml, properties, "
-        "env dotenv, hcl, nginx, csv, gitignore, editorconfig, tmux"
+        "jsonc, json5, jsonl ndjson, yaml yml, ini cfg dosini, conf config, xml, properties, "
+        "env dotenv, hcl, nginx, csv, gitignore, editorconfig"
     ),
     BlockKind.PROSE: "markdown md, mdx, rst rest restructuredtext, asciidoc adoc, math latex tex",
     BlockKind.PICTURE: "mermaid, dot graphviz, plantuml puml uml, svgbob bob, ditaa, d2, svg, tree, ascii",
 }
-_KNOWN = {
-    name: (names.split()[0], kind)
-    for kind, languages in _LANGUAGES.items()
-    for names in languages.split(",")
-    for name in names.split()
-}
-
-# Comments may come before the first prompt.
-_SESSION = re.compile(r"(?:\s*+#.*\n)*+\s*+>>>(?: |$)")
-_TRANSCRIPT = re.compile(r"(?:\s*+#.*\n)*+\s*+(?:\([\w.-]+\) )?\$ ")
+_LEADING_COMMENTS = r"(?:\s*+#.*\n)*+\s*+"
 _BOX_DRAWING = re.compile(r"[\u2500-\u257f]{2}|\+--+\+")
 _ANNOUNCES_OUTPUT = re.compile(
     r"\b(?:outputs?|prints?|printed|results?|displays?|you(?:'ll| \w+)? see)\b", re.I
 )
 
 
-def is_known(language: str) -> bool:
-    return language in _KNOWN
+class _Label(NamedTuple):
+    usual_name: str
+    kind: BlockKind
+
+
+@cached
+def _labels() -> dict[str, _Label]:
+    labels: dict[str, _Label] = {}
+    for kind, entries in _OTHER_LABELS.items():
+        for entry in entries.split(","):
+            names = entry.split()
+            labels |= dict.fromkeys(names, _Label(names[0], kind))
+    for language in all_languages().values():
+        kind = BlockKind.CONFIG if language.is_data else BlockKind.PROGRAM
+        labels |= dict.fromkeys((language.name, *language.aliases), _Label(language.name, kind))
+        prompts = language.prompts
+        if prompts and prompts.labels:
+            labels |= dict.fromkeys(prompts.labels, _Label(prompts.labels[0], BlockKind(prompts.kind)))
+    return labels
+
+
+def is_known(label: str) -> bool:
+    return label in _labels()
 
 
 def is_source(name: str) -> bool:
-    """Whether a language, or a file's suffix, is that of programs or configuration."""
-    return name in _KNOWN and _KNOWN[name][1] in (BlockKind.PROGRAM, BlockKind.CONFIG)
+    """Return whether a label, or a file's suffix, is that of programs or configuration."""
+    return is_known(name) and _labels()[name].kind in (BlockKind.PROGRAM, BlockKind.CONFIG)
 
 
-def canonical(language: str) -> str:
-    """The usual name of a language: "python" for "py", "shell" for "bash"."""
-    return _KNOWN[language][0] if language in _KNOWN else language
+def canonical(label: str) -> str:
+    """Return the usual name for a label, which may be an alias."""
+    return _labels()[label].usual_name if is_known(label) else label
 
 
 def announces_output(prose: str) -> bool:
     return bool(_ANNOUNCES_OUTPUT.search(prose))
 
 
-def kind_of(language: str, text: str, introduction: str = "") -> BlockKind:
-    """`introduction` is the line before the block. In doubt it is a program, so that it counts as code."""
-    name, kind = _KNOWN.get(language, (language, BlockKind.PROGRAM))
-    is_plain = name in ("", "text")
-    if (is_plain or name == "python") and _SESSION.match(text):
-        return BlockKind.SESSION
-    if (is_plain or name == "shell") and _TRANSCRIPT.match(text):
-        return BlockKind.TRANSCRIPT
-    if is_plain and _BOX_DRAWING.search(text):
+def session_language(label: str, text: str) -> str:
+    """Return the language whose interactive session a block shows, or nothing if it shows none."""
+    name = canonical(label)
+    for language in all_languages().values():
+        if not language.prompts:
+            continue
+        if label in language.prompts.labels:
+            return language.name
+        if name in ("", "text", language.name) and re.match(_LEADING_COMMENTS + language.prompts.start, text):
+            return language.name
+    return ""
+
+
+def kind_of(label: str, text: str, introduction: str = "") -> BlockKind:
+    """Return what a block holds. In doubt it is a program, so that it counts as code.
+
+    `introduction` is the line before the block.
+    """
+    session = all_languages().get(session_language(label, text))
+    if session and session.prompts:
+        return BlockKind(session.prompts.kind)
+    name, kind = _labels().get(label, (label, BlockKind.PROGRAM))
+    if name in ("", "text") and _BOX_DRAWING.search(text):
         return BlockKind.PICTURE
     if not name and announces_output(introduction):
         return BlockKind.OUTPUT

@@ -3,7 +3,7 @@
 import pytest
 
 from arena.adopt.decide import ByHand, Hazard, NotCode, Target, decide
-from arena.adopt.example import Example
+from arena.languages.common.source import SourceFile
 from arena.pages.exemptions import REASONS
 
 WORKSPACE = "session_name: a\nwindows:\n  - panes:\n"
@@ -11,7 +11,7 @@ WORKSPACE = "session_name: a\nwindows:\n  - panes:\n"
 
 def decided(root, name, text):
     (root / name).write_text(text)
-    return decide(Example(root, name))
+    return decide(SourceFile(root, name))
 
 
 @pytest.mark.parametrize(
@@ -171,8 +171,8 @@ def test_an_extra_is_installed_for_the_example_that_imports_its_package(tmp_path
     (tmp_path / "pyproject.toml").write_text(
         f"[build-system]\nrequires = []\n[project.optional-dependencies]\n{extras}"
     )
-    assert decided(tmp_path, "a.py", "import os, psycopg2\nrun()").recipe.step.commands[-1][-1] == ".[pg]"
-    assert decided(tmp_path, "a.py", "import os\nrun()").recipe.step is None
+    assert decided(tmp_path, "a.py", "import os, psycopg2\nrun()").recipe.steps[0].commands[-1][-1] == ".[pg]"
+    assert decided(tmp_path, "a.py", "import os\nrun()").recipe.steps == ()
 
 
 def test_a_hazard_in_a_file_that_the_example_uses_counts(tmp_path):

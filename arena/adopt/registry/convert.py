@@ -10,8 +10,6 @@ import attrs
 
 from arena.adopt import edits
 from arena.adopt.decide import Target, decide
-from arena.adopt.example import Example
-from arena.adopt.recipes import TOUCH
 from arena.adopt.registry.commands import (
     BUILD,
     Carried,
@@ -27,6 +25,8 @@ from arena.adopt.registry.commands import (
 from arena.adopt.registry.probe import Command, Entry, Pin, Registry, pin_of, probe
 from arena.adopt.tailor import scaffold, write
 from arena.config.model import Argv, BuildFile
+from arena.languages.common.recipe import TOUCH
+from arena.languages.common.source import SourceFile
 from arena.text import plural
 
 _TRUST_MTIMES = frozenset({"cargo", "cmake", "dotnet", "make", "msbuild", "mvn", "ninja"})
@@ -229,7 +229,7 @@ def _witnessable(entries: Sequence[Carried], folder: Path) -> Iterator[str]:
     """The examples that are whole programs, and whose adapter is in another file, such as a test."""
     names: dict[bool, list[str]] = {False: [], True: []}
     for each in entries:
-        decision = decide(Example(folder, each.runs[0])) if len(each.runs) == 1 else None
+        decision = decide(SourceFile(folder, each.runs[0])) if len(each.runs) == 1 else None
         if isinstance(decision, Target) and "tmux" in decision.services and not decision.has_adapter:
             names[decision.own_servers].append(each.entry.name)
     for own_servers, found in names.items():

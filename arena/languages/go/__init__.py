@@ -1,1 +1,15 @@
 """This package supports Go."""
+
+from arena.language import Language
+
+LANGUAGE = Language(
+    name="go",
+    title="Go",
+    aliases=("golang",),
+    suffixes=(".go",),
+    comment="//",
+    manifests=("go.mod", "go.work"),
+    tools=("go",),
+    probe="arena.languages.go.probe:PROBE",
+    recipes="arena.languages.go.recipe:RECIPES",
+)

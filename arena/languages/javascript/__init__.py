@@ -1,1 +1,16 @@
 """This package supports JavaScript."""
+
+from arena.language import Language
+
+LANGUAGE = Language(
+    name="javascript",
+    title="JavaScript",
+    aliases=("js", "mjs", "cjs", "node"),
+    suffixes=(".js", ".mjs", ".cjs"),
+    interpreters="node",
+    comment="//",
+    manifests=("package.json",),
+    tools=("node",),
+    probe="arena.languages.javascript.probe:PROBE",
+    recipes="arena.languages.javascript.recipe:RECIPES",
+)

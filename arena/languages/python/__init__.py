@@ -1,1 +1,15 @@
 """This package supports Python."""
+
+from arena.language import Language, Prompts
+
+LANGUAGE = Language(
+    name="python",
+    title="Python",
+    aliases=("py", "python3", "py3", "pyi"),
+    suffixes=(".py",),
+    interpreters=r"python[\d.]*",
+    prompts=Prompts(labels=("pycon", "python-console", "python-repl", "doctest"), start=r">>>(?: |$)"),
+    manifests=("pyproject.toml", "setup.py"),
+    probe="arena.languages.python.probe:PROBE",
+    recipes="arena.languages.python.recipe:RECIPES",
+)

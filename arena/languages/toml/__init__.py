@@ -1,1 +1,5 @@
 """This package supports TOML."""
+
+from arena.language import Language
+
+LANGUAGE = Language(name="toml", title="TOML", suffixes=(".toml",), is_data=True)

@@ -1,0 +1,78 @@
+"""The declaration that each folder of `arena/languages/` makes, and the look-ups over those declarations.
+
+A declaration is plain data, because every run imports all of them. It refers to the code that checks, runs
+and traces the language by name, and that code is imported only when it is needed.
+"""
+
+import pkgutil
+import re
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from arena.plugins import cached, discover
+
+Reference = str
+"""The name of an object that is imported on demand, as "package.module:NAME". Empty means none."""
+
+
+class Prompts(NamedTuple):
+    """How a page shows an interactive session, in which input and output alternate."""
+
+    labels: tuple[str, ...]
+    """The fence labels that mean such a session."""
+    start: str
+    """A regular expression for the start of a session in a block that has no such label."""
+    kind: Literal["session", "transcript"] = "session"
+
+
+class Language(NamedTuple):
+    """One language. It offers only the parts that make sense for it."""
+
+    name: str
+    """The name that configuration and reports use."""
+    title: str
+    """The name that messages use."""
+    aliases: tuple[str, ...] = ()
+    """The other fence labels for it."""
+    suffixes: tuple[str, ...] = ()
+    interpreters: str = "(?!)"
+    """A regular expression for the program in the `#!` line of its scripts."""
+    comment: str = "#"
+    """A regular expression for what starts a line comment."""
+    is_data: bool = False
+    """Whether its text is configuration, which is read and never executed."""
+    prompts: Prompts | None = None
+    manifests: tuple[str, ...] = ()
+    """Globs for the names of the files that describe a package in this language."""
+    tools: tuple[str, ...] = ()
+    """The programs that checking and running its blocks need."""
+
+    environment: Reference = ""
+    """The environment variables that its toolchain needs."""
+    probe: Reference = ""
+    """Its `arena.run.tracing.lines.Probe`, which sees the lines of a file run."""
+    recipes: Reference = ""
+    """Its `arena.languages.common.recipe.Recipes`, from which `init` and `tailor` write targets."""
+
+
+def load(reference: Reference) -> Any:
+    """Import and return the object that `reference` names."""
+    return pkgutil.resolve_name(reference)
+
+
+@cached
+def all_languages() -> Mapping[str, Language]:
+    """Return every declared language by its name."""
+    declared: Mapping[str, Language] = discover("arena.languages", "LANGUAGE")
+    return {language.name: language for language in declared.values()}
+
+
+def language_of_file(suffix: str, interpreter: str = "") -> Language | None:
+    """Return the language of a file. The program in its `#!` line counts for more than its suffix."""
+    for language in all_languages().values():
+        if re.fullmatch(language.interpreters, interpreter):
+            return language
+    for language in all_languages().values():
+        if suffix.lower() in language.suffixes:
+            return language
+    return None

@@ -1,0 +1,1 @@
+"""This package holds what several languages share. It is no language itself."""

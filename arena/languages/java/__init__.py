@@ -1,0 +1,10 @@
+"""This package supports Java."""
+
+from arena.language import Language
+
+LANGUAGE = Language(
+    name="java",
+    title="Java",
+    suffixes=(".java",),
+    comment="//",
+)

@@ -1,0 +1,190 @@
+"""How `init` runs a Python file, and installs a Python project for its pages."""
+
+import ast
+import importlib.util
+import posixpath
+import re
+import sys
+import warnings
+from collections.abc import Iterator
+
+from arena.languages.common.recipe import (
+    HazardRule,
+    Installation,
+    NoRecipe,
+    Recipe,
+    Recipes,
+    as_operand,
+    companions,
+)
+from arena.languages.common.source import SourceFile
+from arena.languages.python.project import PythonProject
+
+_LAUNCHERS = ("python", "python3")
+_NEEDS_ARGUMENTS = re.compile(
+    r"\btyper\.(?:run|Typer)\(|@click\.(?:argument|group)\b|\.add_argument\((?:[\"']\w|.*required=True)"
+)
+_SERVES = r"\b(?:serve_forever|run_forever|(?:uvicorn|app)\.run|web\.run_app|(?:app|server)\.listen)(?=\()"
+_TOP_LEVEL_IMPORT = re.compile(r"(?m)^\s*(?:>>> )?(?:from\s+(\w+)[\w.]*\s+import\b|import\s+([\w., ]+))")
+_ANY_IMPORT = re.compile(r"(?m)^[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]*(\([^)]*|.*)")
+# What libtmux's pytest plugin gives to doctests, each made from the one before.
+_LIBTMUX_FIXTURES = {
+    "server": "libtmux.Server()",
+    "session": "server.new_session()",
+    "window": "session.active_window",
+    "pane": "window.active_pane",
+}
+
+
+def imports_of(code: str) -> set[str]:
+    """Return the top-level modules that `code` imports from outside the standard library."""
+    names = set()
+    for package, listed in _TOP_LEVEL_IMPORT.findall(code):
+        names.add(package)
+        names.update(re.findall(r"(?:^|,)\s*(\w+)", listed))
+    return names - {""} - sys.stdlib_module_names
+
+
+def _recipe(source: SourceFile) -> Recipe:
+    if all(map(_only_defines, _parse(source).body)):
+        raise NoRecipe("it defines things and runs none of them")
+    project = PythonProject.around(source)
+    imported = _imports_from_elsewhere(source)
+    homes = {}
+    for name in imported:
+        home = project.home_of(name)
+        if home is not None:
+            homes[name] = home
+
+    # Even a package that the arena has itself, such as libtmux, must be of the version that the project pins.
+    step = None
+    if imported and (project.has_dependencies or project.extras(imported)):
+        step = project.step(imported)
+    env = {}
+    if homes and not (step and project.is_package):
+        directories = [posixpath.normpath(f"{{{{worktree}}}}/{home}") for home in sorted(set(homes.values()))]
+        env["PYTHONPATH"] = ":".join(directories)
+
+    argv = [f"{step.output}/bin/python" if step else "{{python}}", as_operand(source.file)]
+    comment = ""
+    if _NEEDS_ARGUMENTS.search(source.code):
+        argv.append("--help")
+        comment = "It takes arguments: put the page's own in place of --help."
+    missing = sorted(name for name in imported - homes.keys() if not _is_installed(name))
+    if missing and not step:
+        comment = f"It imports {', '.join(missing)}: install that beside the arena."
+    return Recipe(
+        prefix="python",
+        run=(tuple(argv),),
+        steps=(step,) if step else (),
+        env=env,
+        comment=comment,
+        library=project.manifest if homes else "",
+    )
+
+
+def _imports_from_elsewhere(source: SourceFile) -> set[str]:
+    """Return what `source` and the modules beside it import, apart from one another."""
+    modules = [companion for companion in companions(source) if companion.kind == source.kind]
+    imported = imports_of("\n".join(module.code for module in (source, *modules)))
+    for module in modules:
+        path = posixpath.relpath(module.file, source.folder or ".")
+        imported.discard(path.partition("/")[0].removesuffix(".py"))
+    return imported
+
+
+def _parse(source: SourceFile) -> ast.Module:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source.text)
+    except (SyntaxError, ValueError, RecursionError) as error:
+        raise NoRecipe(f"this Python cannot parse it: {error}") from None
+
+
+def _only_defines(node: ast.stmt) -> bool:
+    if isinstance(node, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return True
+    return not any(isinstance(inner, ast.Call) for inner in ast.walk(node))
+
+
+def _is_installed(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is not None
+    except ValueError:
+        return False
+
+
+def _imported_files(source: SourceFile, entry_point: SourceFile) -> Iterator[str]:
+    """Yield the files beside `entry_point` that an import may name, but for the project's own library."""
+    is_beside_library = any(entry_point.sibling(name).exists for name in ("pyproject.toml", "setup.py"))
+    for dots, package, names in _ANY_IMPORT.findall(source.code):
+        directory = entry_point.folder or "."
+        if dots:
+            directory = (source.folder or ".") + "/.." * (len(dots) - 1)
+        for name in re.findall(r"[\w.]+|\*", names):
+            parts = f"{package}.{name}".strip(".").split(".")
+            yield f"{directory}/{parts[0]}.py"
+            if is_beside_library:
+                continue
+            path = directory
+            for part in parts:
+                path += f"/{part}"
+                yield f"{path}.py"
+                yield f"{path}/__init__.py"
+
+
+def _install(installation: Installation) -> None:
+    project = PythonProject(installation.root, "")
+    code = installation.code.get("python", "")
+    candidates = list(project.scripts)
+    for module in project.modules:
+        candidates += [f"{launcher} -m {module}" for launcher in _LAUNCHERS]
+    commands = [command for command in candidates if installation.starts(command)]
+    if not project.is_installable or not (commands or code):
+        return
+    step = project.step(imports_of(code))
+    installation.manifest = project.manifest
+    installation.add_step(step)
+    installation.path.append(f"{step.output}/bin")
+    installation.commands += commands
+    if project.is_package:
+        installation.preamble["python"], installation.undefined = _preamble(project, code)
+
+
+def _preamble(project: PythonProject, code: str) -> tuple[str, list[str]]:
+    """Return the code for what pages take for granted, and the names that are still left to define.
+
+    Pages take for granted the package itself, and what conftest.py puts in pytest's `doctest_namespace`.
+    """
+    used = set(re.findall(r"\w+", code))
+    conftests = "".join(SourceFile(project.root, file).code for file in ("conftest.py", "docs/conftest.py"))
+    namespace = dict.fromkeys(re.findall(r"doctest_namespace\[\W(\w+)", conftests))
+    undefined = [name for name in namespace if name in used]
+    lines = []
+    for module in project.modules:
+        init = SourceFile(project.root, posixpath.join(project.home_of(module) or "", module, "__init__.py"))
+        public = init.code.partition("__all__")[2]
+        exported = [name for name in undefined if re.search(rf"""["']{name}["']""", public)]
+        if module in used:
+            lines.append(f"import {module}")
+        if exported:
+            lines.append(f"from {module} import {', '.join(exported)}")
+        undefined = [name for name in undefined if name not in (module, *exported)]
+    if "libtmux" in used and _LIBTMUX_FIXTURES.keys() & undefined:
+        lines.append("import libtmux")
+        lines += [f"{name} = {value}" for name, value in _LIBTMUX_FIXTURES.items()]
+        undefined = [name for name in undefined if name not in _LIBTMUX_FIXTURES]
+    return "; ".join(dict.fromkeys(lines)), undefined
+
+
+RECIPES = Recipes(
+    for_file=_recipe,
+    imported_files=_imported_files,
+    install=_install,
+    launchers=_LAUNCHERS,
+    test_files=r"test_.*\.py|.*_test\.py|conftest\.py",
+    obstacles=(
+        HazardRule("needs-terminal", "asks a person with", r"(?<![\w.])input(?=\()"),
+        HazardRule("unbounded-stream", "serves until it is stopped with", _SERVES),
+    ),
+)

@@ -1,0 +1,50 @@
+"""How `init` runs a shell script."""
+
+import re
+
+from arena.languages.common.recipe import HazardRule, NoRecipe, Recipe, Recipes, as_operand
+from arena.languages.common.source import SourceFile
+from arena.languages.shell import LANGUAGE
+
+# A use of `$?` that `-e` leaves as it is: it follows `||`, or all that it leads to is the end of the script.
+_HARMLESS_STATUS = re.compile(
+    r"\|\|.*\$\?|\b(?:trap|exit|return)\b.*\$\?"
+    r"""|\bif\s+\[+\s*"?\$\?"?\s*(?:-ne|!=|-gt)\s*"?0"?\s*\]+[;\s]+then\s+(?:(?:echo|printf)\b[^;\n]*[;\s]+)*exit\s+[1-9]"""
+)
+_PIPE = re.compile(r"(?<!\|)\|(?!\|)")
+_EARLY_READER = re.compile(r"\|\s*(?:head\b|grep\s+-\w*[qm]|(?:sed|awk)\b.*\b(?:\d*q|exit)\b)")
+_BASH_SYNTAX = r"\[\[|\bsource\s|\bpipefail\b|=\(|<<<|^function\s"
+
+
+def _recipe(script: SourceFile) -> Recipe:
+    # With pipefail, a reader that stops early, as head does, would fail a sound script.
+    wants_pipefail = bool(_PIPE.search(script.code)) and not _EARLY_READER.search(script.code)
+    shell = _shell(script, wants_pipefail)
+    # Without -e a script goes on past a failed command, and exits 0 if its last one succeeds.
+    options = ["-e"]
+    if wants_pipefail and shell in ("bash", "zsh", "ksh"):
+        options += ["-o", "pipefail"]
+    reads_status = "$?" in _HARMLESS_STATUS.sub("", script.code)
+    if reads_status or script.has("LIBTMUX_ARENA_"):
+        options = []
+    comment = ""
+    if reads_status and not script.has(r"^\s*set\s+(-\w*e|-o\s+errexit)"):
+        comment = "It reads $?, so it runs without -e, and a failure that it does not check goes unseen."
+    return Recipe(prefix="sh", run=((shell, *options, as_operand(script.file)),), comment=comment)
+
+
+def _shell(script: SourceFile, wants_pipefail: bool) -> str:
+    if script.interpreter:
+        if not re.fullmatch(LANGUAGE.interpreters, script.interpreter):
+            raise NoRecipe(f"its #! line names {script.interpreter}, which is no shell that tailor knows")
+        return script.interpreter
+    if script.suffix in (".bash", ".zsh", ".ksh"):
+        return script.suffix[1:]
+    return "bash" if wants_pipefail or script.has(_BASH_SYNTAX) else "sh"
+
+
+RECIPES = Recipes(
+    for_file=_recipe,
+    launchers=("sh", "bash"),
+    obstacles=(HazardRule("needs-terminal", "asks a person with", r"\bread\s+-\w*p\b"),),
+)

@@ -1,0 +1,5 @@
+"""This package supports Swift."""
+
+from arena.language import Language
+
+LANGUAGE = Language(name="swift", title="Swift", suffixes=(".swift",), comment="//")

@@ -1,0 +1,32 @@
+"""How `init` runs a TypeScript file."""
+
+import posixpath
+
+import attrs
+
+from arena.languages.common.recipe import Installation, Recipe, as_operand
+from arena.languages.common.source import SourceFile
+from arena.languages.javascript import recipe as javascript
+
+
+def _recipe(source: SourceFile) -> Recipe:
+    recipe = javascript.node_recipe(source)
+    package = source.nearest("package.json")
+    if not package or not package.has(r'"tsx"\s*:'):
+        return attrs.evolve(recipe, comment="node runs TypeScript from 22.18 on.")
+    step = javascript.node_modules(package)
+    program = posixpath.join("{{worktree}}", step.output, ".bin/tsx")
+    return attrs.evolve(
+        recipe, run=((program, as_operand(source.file)),), steps=(step,), library=package.file
+    )
+
+
+def _install(installation: Installation) -> None:
+    package = SourceFile(installation.root, "package.json")
+    if installation.code.get("typescript") and package.exists:
+        installation.manifest = installation.manifest or package.file
+        if javascript.fields_of(package).get("dependencies"):
+            installation.add_step(javascript.node_modules(package))
+
+
+RECIPES = attrs.evolve(javascript.RECIPES, for_file=_recipe, install=_install, launchers=())
