@@ -164,20 +164,20 @@ SHELL = r"""
 
 
 @pytest.mark.parametrize(
-    ("command", "in_bash"),
+    ("command", "is_further_run"),
     [("bash a.sh", False), ("sh a.sh", True), ("/bin/sh -e a.sh", True), ("./a.sh", True)],
 )
-def test_shell(bench, command, in_bash):
+def test_shell(bench, command, is_further_run):
     bench.write("a.sh", SHELL)
-    bench.check("a.sh", command, in_bash=in_bash)
+    bench.check("a.sh", command, is_further_run=is_further_run)
     assert not bench.last.stderr
 
 
 @pytest.mark.parametrize("traces", [True, False])
 def test_only_a_script_that_bash_did_not_run_needs_a_further_run(bench, traces):
     bench.write("a.sh", "echo\n")
-    assert bench.watch("sh a.sh", files=["a.sh"], traces=traces).needs_bash()
-    assert not bench.watch("bash a.sh", files=["a.sh"], traces=traces).needs_bash()
+    assert bench.watch("sh a.sh", files=["a.sh"], traces=traces).further_runs()
+    assert not bench.watch("bash a.sh", files=["a.sh"], traces=traces).further_runs()
 
 
 def test_a_sourced_file_is_found_after_the_script_has_moved(bench):
@@ -205,9 +205,9 @@ def test_a_script_that_ends_the_trace_has_no_misses(bench):
 @pytest.mark.parametrize(("first", "command"), [("set -x  # RAN", "bash a.sh"), ("", "bash -x a.sh")])
 def test_a_script_that_traces_itself_keeps_its_trace(bench, first, command):
     bench.write("a.sh", f"{first}\necho mine  # RAN\n")
-    assert bench.watch(command, files=["a.sh"]).needs_bash()
+    assert bench.watch(command, files=["a.sh"]).further_runs()
     assert bench.last.stderr == "+ echo mine\n"
-    bench.check("a.sh", command, in_bash=True)
+    bench.check("a.sh", command, is_further_run=True)
 
 
 def test_the_callers_bash_env_still_runs(bench):

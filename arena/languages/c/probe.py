@@ -23,7 +23,7 @@ from arena.run.tracing.lines import (
     lines_of,
     quoted,
 )
-from arena.run.tracing.outline import Grammar, Outline, Role, is_constant, name, outline
+from arena.run.tracing.outline import Grammar, Outline, Role, has_modifier, name, outline
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -201,7 +201,8 @@ def _lines(found: Outline, ran: Ran) -> Lines:
         # Many declarations compile to nothing.
         if each.previous and each.previous.node.type == "declaration" and ran[each.previous] is None:
             ran[each.previous] = ran[each]
-        if not ran[each] and is_constant(each.function):
+        # The compiler may run a `constexpr` or `consteval` function, where no counter sees that.
+        if not ran[each] and has_modifier(each.function, "type_qualifier", "conste"):
             ran[each] = None
     ran = after_exits(found.statements, ran, exits=_EXITS, jumps=_JUMPS)
     # A jump to the next instruction compiles to nothing.

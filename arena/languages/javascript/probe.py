@@ -66,7 +66,7 @@ def _read(watch: Watch) -> dict[Path, Lines]:
 
 
 def _language(file: Path) -> str:
-    return "typescript" if file.suffix.endswith("ts") else "tsx"
+    return "typescript/typescript" if file.suffix.endswith("ts") else "typescript/tsx"
 
 
 def _lines(found: Outline, ran: Ran) -> Lines:

@@ -16,7 +16,7 @@ from arena.run.tracing.lines import (
     lines_of,
     quoted,
 )
-from arena.run.tracing.outline import Grammar, Role, is_constant, outline
+from arena.run.tracing.outline import Grammar, Role, has_modifier, outline
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -83,7 +83,10 @@ def _read(watch: Watch) -> dict[Path, Lines]:
     for file in counts.keys() & watch.files:
         found = outline(_GRAMMAR, file.read_bytes())
         ran = after_exits(found.statements, by_counts(found, counts[file]), exits=_EXITS, jumps=_JUMPS)
-        ran |= {each: None for each in ran if not ran[each] and is_constant(each.function)}
+        for statement in ran:
+            # The compiler may run a `const fn`, where no counter sees that.
+            if not ran[statement] and has_modifier(statement.function, "function_modifiers", r"const\b"):
+                ran[statement] = None
         lines[file] = lines_of(found, ran, "rustc's counters cannot tell whether these lines ran")
     return lines
 

@@ -10,13 +10,23 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from arena.run.tracing.lines import Env, Lines, Probe, Unobservable, Watch, interpreter, lines_of, quoted
+from arena.run.tracing.lines import (
+    Env,
+    Lines,
+    Probe,
+    StandIn,
+    Unobservable,
+    Watch,
+    interpreter,
+    lines_of,
+    quoted,
+)
 from arena.run.tracing.outline import Grammar, Role, Statement, outline, text
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-POSIX_SHELLS = ("sh", "dash", "ash")
+_POSIX_SHELLS = ("sh", "dash", "ash")
 
 # PS4 is set here because bash ignores an inherited one when it runs as root.
 _HOOK = r"""
@@ -58,24 +68,24 @@ _GRAMMAR = Grammar(language="bash", role=_role)
 
 
 def _arm(watch: Watch) -> Env:
-    if not watch.in_bash and any(_TRACES_ITSELF.search(file.read_bytes()) for file in watch.files):
+    if not watch.is_further_run and any(_TRACES_ITSELF.search(file.read_bytes()) for file in watch.files):
         return {}  # The hook would take its own trace from it.
     theirs = watch.env.get("BASH_ENV")
     hook = watch.folder / "hook.bash"
     hook.write_text((f"[[ -r {quoted(theirs)} ]] && . {quoted(theirs)}" if theirs else "") + _HOOK)
-    if not watch.in_bash:
+    if not watch.is_further_run:
         return {"BASH_ENV": str(hook)}
     if not (bash := watch.which("bash")):
         raise Unobservable("sh cannot be traced by line, and bash is not installed", ["bash"])
-    stand_ins = watch.stand_ins(dict.fromkeys(POSIX_SHELLS, f'ARENA_AS_SH=1 exec {quoted(bash)} "$@"'))
+    stand_ins = watch.stand_ins(dict.fromkeys(_POSIX_SHELLS, f'ARENA_AS_SH=1 exec {quoted(bash)} "$@"'))
     return {"BASH_ENV": str(hook), "PATH": str(stand_ins), "ARENA_FURTHER_RUN": "1"}
 
 
-def through_path(argv: Sequence[str], program: str) -> tuple[str, ...]:
+def _through_path(argv: Sequence[str], program: str) -> tuple[str, ...]:
     """`argv`, such that a POSIX shell is looked for on PATH. `program` is where its first word leads."""
-    if os.path.basename(program) in POSIX_SHELLS:
+    if os.path.basename(program) in _POSIX_SHELLS:
         return ("sh", *argv[1:])
-    if interpreter(program) in POSIX_SHELLS:
+    if interpreter(program) in _POSIX_SHELLS:
         with open(program, "rb") as script:
             options = [word for word in os.fsdecode(script.readline()).split() if re.fullmatch(r"-\w+", word)]
         return ("sh", *(option for option in options if option != "-S"), program, *argv[1:])
@@ -153,8 +163,9 @@ def _ran(
 
 PROBE = Probe(
     suffixes=(".sh", ".bash"),
-    interpreters="|".join(("bash", *POSIX_SHELLS)),
+    interpreters="|".join(("bash", *_POSIX_SHELLS)),
     arm=_arm,
     read=_read,
     silence="only bash can be traced by line, and it stands in for sh only where PATH is asked for sh",
+    stand_in=StandIn(name="bash", replaces=("bash", "busybox", *_POSIX_SHELLS), redirect=_through_path),
 )

@@ -1,4 +1,4 @@
-"""Line probes. Each module here has a `PROBE`, which sees one language's lines run with no edit to them."""
+"""What line probes share. A language's probe sees the lines of a file run, with no edit to that file."""
 
 import os
 import re
@@ -61,8 +61,8 @@ class Watch:
     cwd: Path
     env: Env
     """Where and how to run a toolchain's own programs."""
-    in_bash: bool = False
-    """Whether this is the further run for shell scripts, which has no say in the verdict."""
+    is_further_run: bool = False
+    """Whether the probe's `StandIn` is in place. Such a run has no say in the verdict."""
     programs: set[str] = attrs.field(factory=set)
     """What the commands executed, as far as that is known. It is filled in before `Probe.read`."""
 
@@ -92,6 +92,17 @@ class Watch:
         return folder
 
 
+@attrs.frozen(kw_only=True)
+class StandIn:
+    """An interpreter that can be traced by line. In a further run it replaces those that cannot."""
+
+    name: str
+    replaces: tuple[str, ...]
+    """The programs that may have run a file without leaving its lines."""
+    redirect: Callable[[Sequence[str], str], Sequence[str]]
+    """Return a command that the stand-in will run, given the command and the path of its program."""
+
+
 @attrs.frozen(kw_only=True, eq=False)
 class Probe:
     suffixes: tuple[str, ...]
@@ -99,7 +110,7 @@ class Probe:
     interpreters: str = "(?!)"
     """A pattern for the program in the `#!` line of a file that it watches, whatever the suffix."""
     arm: Callable[[Watch], Env]
-    """The variables that switch it on. PATH and PYTHONPATH go before the command's own value."""
+    """The variables that switch it on. One whose name ends in PATH goes before the command's own value."""
     read: Callable[[Watch], Mapping[Path, Lines]]
     """The lines of each file for which there is data. Either function may raise `Unobservable`."""
     silence: str
@@ -108,6 +119,7 @@ class Probe:
     """Whether it alters what a compiler makes, and so must be armed in the build too."""
     idle: Env = attrs.field(factory=dict)
     """Variables for a run that it does not watch, such as the control."""
+    stand_in: StandIn | None = None
 
 
 def interpreter(file: str | Path) -> str:

@@ -4,6 +4,7 @@ Coverage tools disagree about braces, headers and definitions. So each probe ask
 statement ran, and this module says which lines that statement has.
 """
 
+import functools
 import importlib
 import re
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 if TYPE_CHECKING:
-    from tree_sitter import Node, Tree
+    from tree_sitter import Language, Node, Tree
 
 
 class Role(Enum):
@@ -77,14 +78,23 @@ class Outline:
         return set(range(statement.first, statement.header_end + 1)) - self.empty
 
 
-def parse(language: str, source: bytes) -> "Tree":
-    """`language` ends the name of a `tree_sitter_` package, or is `tsx`."""
-    from tree_sitter import Language, Parser
+def parse(grammar: str, source: bytes) -> "Tree":
+    """Parse `source` with a tree-sitter grammar.
 
-    in_typescript = language in ("typescript", "tsx")
-    package = importlib.import_module(f"tree_sitter_{'typescript' if in_typescript else language}")
-    grammar = getattr(package, f"language_{language}" if in_typescript else "language")
-    return Parser(Language(grammar())).parse(source)
+    `grammar` ends the name of a `tree_sitter_` package. In a package of several it is "package/grammar".
+    """
+    from tree_sitter import Parser
+
+    return Parser(_load_grammar(grammar)).parse(source)
+
+
+@functools.cache
+def _load_grammar(grammar: str) -> "Language":
+    from tree_sitter import Language
+
+    package, _, member = grammar.partition("/")
+    module = importlib.import_module(f"tree_sitter_{package}")
+    return Language(getattr(module, f"language_{member}" if member else "language")())
 
 
 def text(node: "Node | None") -> str:
@@ -98,11 +108,11 @@ def name(function: "Node | None") -> str:
     return text(function and function.child_by_field_name("name"))
 
 
-def is_constant(function: "Node | None") -> bool:
-    """Whether the compiler may run it, where no counter sees that: `const fn`, `constexpr`, `consteval`."""
-    keywords = {"function_modifiers": r"const\b", "type_qualifier": "conste"}
-    parts = function.children if function else ()
-    return any(re.match(keywords[each.type], text(each)) for each in parts if each.type in keywords)
+def has_modifier(function: "Node | None", node_type: str, pattern: str) -> bool:
+    """Return whether a function has a child of `node_type` whose text starts with `pattern`."""
+    if not function:
+        return False
+    return any(child.type == node_type and re.match(pattern, text(child)) for child in function.children)
 
 
 def outline(grammar: Grammar, source: bytes) -> Outline:

@@ -110,9 +110,10 @@ def watched_lend(
     watcher = watcher or first
     if result.status is Status.NOT_RUN:
         return result
-    if result.passed and watcher.needs_bash():
-        further = _run_in_bash(example, watcher, result.seconds)
-        result = attrs.evolve(result, seconds=result.seconds + further)
+    if result.passed:
+        for stand_in, files in watcher.further_runs():
+            further = _run_further(example, watcher, stand_in.name, files, result.seconds)
+            result = attrs.evolve(result, seconds=result.seconds + further)
     # A failure keeps its reads too: it is stored if it has been accepted.
     result = _with_reads(result, scope, watcher, _files(scope, watcher) if result.passed else {})
     return attrs.evolve(
@@ -130,22 +131,26 @@ def _second_watcher(first: Watcher, result: Result) -> Watcher | None:
     return attrs.evolve(first, files=()) if first.altered_programs and not first.lines else None
 
 
-def _run_in_bash(example: Example, watcher: Watcher, seconds: float) -> float:
-    """Give `watcher` the lines of its sh scripts from a further run, which has no say in the verdict."""
-    scripts = tuple(file for file in watcher.files if ".sh" in probes_for(file)[0].suffixes)
-    further = attrs.evolve(watcher, files=scripts, in_bash=True)
+def _run_further(
+    example: Example, watcher: Watcher, stand_in: str, scripts: tuple[Path, ...], seconds: float
+) -> float:
+    """Give `watcher` the lines of `scripts` from a run under `stand_in`, and return how long that took.
+
+    That run has no say in the verdict.
+    """
+    further = attrs.evolve(watcher, files=scripts, is_further_run=True)
     hasty = attrs.evolve(example, deadline=min(example.deadline, 10 + 5 * seconds))
     result = lend(hasty, observer=further, runner=_WithoutControl())
     watcher.lacking |= further.lacking
     if not result.passed:
-        why = f"its lines come from a further run under bash, which failed: {result.reason}"
+        why = f"its lines come from a further run under {stand_in}, which failed: {result.reason}"
         watcher.silent |= dict.fromkeys(scripts, why)
         return result.seconds
     watcher.silent |= further.silent
     left = further.trace.found.keys() & watcher.trace.products() if watcher.trace and further.trace else ()
     met = sorted(os.path.basename(path) for path in left if not path.startswith(("/dev/", "/proc/")))
     for file, lines in further.lines.items():
-        doubt = f"the further run under bash met what the first run had written: {listed(met, 3)}"
+        doubt = f"the further run under {stand_in} met what the first run had written: {listed(met, 3)}"
         watcher.lines[file] = lines.doubted(doubt) if met else lines
     return result.seconds
 

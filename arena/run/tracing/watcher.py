@@ -7,22 +7,21 @@ from pathlib import Path
 
 import attrs
 
-from arena.languages.shell import probe as shell
-from arena.plugins import discover
+from arena.language import all_languages, load
 from arena.process.keeper import find_program
 from arena.run.services.lease import Observer, Root
 from arena.run.tracing import lcov
-from arena.run.tracing.lines import Env, Lines, Probe, Unobservable, Watch, interpreter
+from arena.run.tracing.lines import Env, Lines, Probe, StandIn, Unobservable, Watch, interpreter
 from arena.run.tracing.reads import Process, Trace, Tracer, why_untraceable
 
 
 def probes_for(file: Path) -> list[Probe]:
     """The probes that may have data for a file. One that takes any file comes last."""
-    probes: list[Probe] = [*discover("arena.languages", "PROBE", "probe").values(), lcov.PROBE]
+    probes: list[Probe] = [load(language.probe) for language in all_languages().values() if language.probe]
     program = interpreter(file)
     by_program = [probe for probe in probes if re.fullmatch(probe.interpreters, program)]
     by_suffix = [probe for probe in probes if file.suffix.lower() in probe.suffixes]
-    return (by_program or by_suffix) + [probe for probe in probes if not probe.suffixes]
+    return [*(by_program or by_suffix), lcov.PROBE]
 
 
 def unwatched_variables(files: Iterable[Path]) -> dict[str, str]:
@@ -46,8 +45,8 @@ class Watcher(Observer):
     """Whether the trace may leave out reads, which makes it cheaper."""
     building: bool = False
     """Whether only the probes that alter a build are wanted."""
-    in_bash: bool = False
-    """Whether bash stands in for sh."""
+    is_further_run: bool = False
+    """Whether the probes' stand-ins replace the interpreters that cannot be traced."""
 
     trace: Trace | None = attrs.field(default=None, init=False)
     lines: dict[Path, Lines] = attrs.field(factory=dict, init=False)
@@ -83,7 +82,7 @@ class Watcher(Observer):
                 products=self.products,
                 cwd=self.cwd,
                 env=env,
-                in_bash=self.in_bash,
+                is_further_run=self.is_further_run,
             )
             try:
                 self._variables.append(probe.arm(watch))
@@ -98,12 +97,13 @@ class Watcher(Observer):
         if not os.path.isfile(program) or not os.access(program, os.X_OK):
             return
         self._programs.add(program)
-        for name, value in (pair for variables in self._variables for pair in variables.items()):
-            if name in ("PATH", "PYTHONPATH") and (own := env.get(name, os.defpath * (name == "PATH"))):
-                value += os.pathsep + own
-            env[name] = value
-        if self.in_bash:
-            argv[:] = shell.through_path(argv, program)
+        for variables in self._variables:
+            for name, value in variables.items():
+                own = env.get(name, os.defpath if name == "PATH" else "")
+                env[name] = value + os.pathsep + own if name.endswith("PATH") and own else value
+        for probe in self._watches:
+            if self.is_further_run and probe.stand_in:
+                argv[:] = probe.stand_in.redirect(argv, program)
         if self._tracer:
             argv[:] = self._tracer.wrap(argv, self.cwd)
 
@@ -128,17 +128,23 @@ class Watcher(Observer):
                     self.lines[file] = _doubted(found[file], file, probe, watch, mute)
         self.silent = {file: why for file, why in self.silent.items() if file not in self.lines}
 
-    def needs_bash(self) -> bool:
-        """Whether a shell that cannot be traced by line has run one of the files, or may have."""
-        if shell.PROBE not in self._watches:
-            return False
-        scripts = set(self._watches[shell.PROBE].files)
+    def further_runs(self) -> list[tuple[StandIn, tuple[Path, ...]]]:
+        """Return each stand-in that is needed, with its files.
+
+        It is needed if an interpreter that cannot be traced by line has run one of them, or may have.
+        """
+        needed = []
+        for probe, watch in self._watches.items():
+            if probe.stand_in and self._ran_untraced(probe.stand_in, watch.files):
+                needed.append((probe.stand_in, watch.files))
+        return needed
+
+    def _ran_untraced(self, stand_in: StandIn, files: Iterable[Path]) -> bool:
         if not self.trace:
-            return not scripts <= self.lines.keys()
-        shells = [
-            each for each in self._processes()[1] if _name(each) in ("bash", "busybox", *shell.POSIX_SHELLS)
-        ]
-        return any(str(script) in each.opened for script in scripts for each in shells)
+            return any(file not in self.lines for file in files)
+        _, mute = self._processes()
+        untraced = [process for process in mute if _name(process) in stand_in.replaces]
+        return any(str(file) in process.opened for file in files for process in untraced)
 
     def _processes(self) -> tuple[list[Process], list[Process]]:
         """Those that left data for a probe, and the others."""

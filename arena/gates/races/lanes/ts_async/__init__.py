@@ -35,12 +35,11 @@ _PRINTED_FRAME = re.compile(
 
 
 def parse(job: Job) -> Mapping[Path, Source]:
-    return {
-        file: syntax.read(
-            file, "tsx" if file.suffix == ".tsx" else "typescript", functions=_FUNCTIONS, spawns=_SPAWNS
-        )
-        for file in job.files
-    }
+    sources = {}
+    for file in job.files:
+        grammar = "typescript/tsx" if file.suffix == ".tsx" else "typescript/typescript"
+        sources[file] = syntax.read(file, grammar, functions=_FUNCTIONS, spawns=_SPAWNS)
+    return sources
 
 
 def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
