@@ -3,7 +3,7 @@
 A store with a URL is a module here whose `STORE` is a class with `schemes`, made from the URL alone.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Protocol
 from urllib.parse import unquote, urlsplit
 
@@ -12,6 +12,8 @@ from arena.plugins import discover
 
 TOKEN = "ARENA_CACHE_TOKEN"
 SECRET = "ARENA_CACHE_SECRET"
+SIZE_LIMIT = 16 * 2**20
+"""No store reads more bytes than this for one record."""
 
 
 class Store(Protocol):
@@ -20,8 +22,8 @@ class Store(Protocol):
     secrets: Mapping[str, str]
     """The variables that hold its credentials, with their values. No command of a run gets them."""
 
-    def get_many(self, keys: Collection[str]) -> Mapping[str, bytes]:
-        """The records that it has under `keys`."""
+    def get_many(self, keys: Collection[str]) -> Iterator[tuple[str, bytes]]:
+        """Yield each of `keys` that it has, with its record. Those yielded before an error still count."""
 
     def put(self, key: str, record: bytes) -> None: ...
 

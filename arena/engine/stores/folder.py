@@ -4,14 +4,13 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from arena.disk import write_atomically
-from arena.engine.stores import record_path
+from arena.engine.stores import SIZE_LIMIT, record_path
 
-SIZE_LIMIT = 16 * 2**20
 _RECORD = re.compile(r"[0-9a-f]{64}\.json")
 _PARTIAL = re.compile(r"\.[0-9a-f]{16}\.partial")
 _HOUR = 3600
@@ -35,24 +34,24 @@ class FolderStore:
     def path(self, key: str) -> str:
         return f"{self.folder}/{record_path(key)}"
 
-    def get_many(self, keys: Collection[str]) -> dict[str, bytes]:
-        found = {}
+    def get_many(self, keys: Collection[str]) -> Iterator[tuple[str, bytes]]:
         for key in keys:
+            path = self.path(key)
             try:
                 # Non-blocking, so that a FIFO in a record's place cannot hang the run.
-                descriptor = os.open(path := self.path(key), os.O_RDONLY | os.O_NONBLOCK)
+                descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
             except (FileNotFoundError, NotADirectoryError):
                 continue
             try:
                 stat = os.fstat(descriptor)
-                found[key] = os.read(descriptor, min(stat.st_size, SIZE_LIMIT))
+                record = os.read(descriptor, min(stat.st_size, SIZE_LIMIT))
             except IsADirectoryError:
-                found[key] = b""
+                record = b""
             finally:
                 os.close(descriptor)
             if time.time() - stat.st_mtime > _HOUR:
                 self._used.append(path)
-        return found
+            yield key, record
 
     def put(self, key: str, record: bytes) -> None:
         write_atomically(Path(self.path(key)), record)

@@ -205,7 +205,7 @@ class Records:
     ) -> list[tuple[str, bytes, Record]]:
         found = []
         with self._noting(store, "cannot read passes"):
-            for key, data in store.get_many(keys).items():
+            for key, data in store.get_many(keys):
                 if record := decode(data, key, nodes[key], self._secret):
                     found.append((key, data, record))
                 else:

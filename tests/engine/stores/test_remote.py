@@ -1,7 +1,9 @@
 """A store that clones share: rclone's S3 and WebDAV servers, and one that misbehaves on request."""
 
 import http.server
+import itertools
 import json
+import os
 import re
 import socket
 import subprocess
@@ -269,6 +271,115 @@ def test_a_store_in_trouble_costs_one_note_and_no_verdict(site, server, fault, t
     assert told in said
     assert "test-token" not in said
     assert fault == 200 or "PUT" not in server.requests
+
+
+class S3Handler(http.server.BaseHTTPRequestHandler):
+    """Answers as S3 does for a caller who may not list. `server.script` has the next answers for a key."""
+
+    protocol_version = "HTTP/1.1"
+
+    def answer(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        key = self.path.rpartition("/")[2].removesuffix(".json")
+        self.server.signatures.append(self.headers["Authorization"])
+        scripted = next(self.server.script.get(key, iter(())), None)
+        if scripted == "hang up":
+            self.close_connection = True
+        elif scripted:
+            self.send(*scripted)
+        elif self.command == "PUT":
+            self.server.records[key] = body
+            self.send(200, b"")
+        elif key in self.server.records:
+            self.send(200, self.server.records[key])
+        else:
+            self.send(403, s3_error("AccessDenied"))
+
+    def send(self, status, body, headers=()):
+        self.send_response(status)
+        for header in [("Transfer-Encoding", "chunked"), *headers]:
+            self.send_header(*header)
+        self.end_headers()
+        for chunk in filter(None, (body[:10], body[10:])):
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+        self.wfile.write(b"0\r\n\r\n")
+
+    do_GET = do_PUT = answer
+
+    def log_message(self, *_):
+        pass
+
+
+def s3_error(code, more=""):
+    return f"<Error><Code>{code}</Code>{more}</Error>".encode()
+
+
+@pytest.fixture
+def s3(monkeypatch):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), S3Handler) as server:
+        server.records, server.script, server.signatures = {}, {}, []
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            monkeypatch.delenv(name)
+        for name, value in {**KEYS, "AWS_ENDPOINT": f"http://127.0.0.1:{server.server_port}"}.items():
+            monkeypatch.setenv(name, value)
+        yield server
+        server.shutdown()
+
+
+NODES = {digest(name): f"lend:{name}" for name in "abcd"}
+
+
+def bucket_records(folder):
+    return Records(FolderStore(folder), folder / "revoked", open_url("s3://bucket/passes"))
+
+
+def test_passes_are_shared_despite_403_for_a_miss_chunked_replies_and_transient_errors(s3, tmp_path):
+    first, second, *_ = NODES
+    writer = bucket_records(tmp_path / "writer")
+    assert writer.get_many(NODES) == {}
+    s3.script = {first: iter([(503, s3_error("SlowDown"))] * 2), second: iter(["hang up"])}
+    for key, node in NODES.items():
+        writer.put(key, node, Record(passed()))
+    writer.finish()
+
+    s3.script = {first: iter([(500, s3_error("InternalError")), (429, b"")]), second: iter(["hang up"])}
+    reader = bucket_records(tmp_path / "reader")
+    assert reader.get_many(NODES).keys() == NODES.keys()
+    assert writer.troubles == reader.troubles == {}
+
+
+@pytest.mark.parametrize(
+    ("answer", "told"),
+    [
+        ((503, s3_error("SlowDown")), "HTTP 503"),
+        (
+            (301, s3_error("PermanentRedirect"), [("x-amz-bucket-region", "eu-west-1")]),
+            "AWS_REGION=eu-west-1",
+        ),
+        ((400, s3_error("AuthorizationHeaderMalformed", "<Region>sa-east-1</Region>")), "=sa-east-1"),
+        ((403, s3_error("SignatureDoesNotMatch")), "check AWS_ACCESS_KEY_ID"),
+        ((400, s3_error("ExpiredToken"), [("x-amz-bucket-region", "us-east-1")]), "check AWS_ACCESS_KEY_ID"),
+        ((404, s3_error("NoSuchBucket")), "no such bucket"),
+    ],
+)
+def test_a_lasting_error_is_named_and_the_other_hits_are_kept(s3, tmp_path, answer, told):
+    s3.records = {key: encode(key, node, Record(passed())) for key, node in NODES.items()}
+    failing, *others = NODES
+    s3.script = {failing: itertools.repeat(answer)}
+    records = bucket_records(tmp_path)
+    assert records.get_many(NODES).keys() == set(others)
+    [trouble] = records.troubles.values()
+    assert told in trouble
+
+
+def test_a_request_without_keys_carries_no_signature(s3, tmp_path, monkeypatch):
+    bucket_records(tmp_path).get_many(NODES)
+    assert all("Credential=test-key-id/" in signature for signature in s3.signatures)
+    s3.signatures.clear()
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "")
+    bucket_records(tmp_path).get_many(NODES)
+    assert s3.signatures == [None] * len(NODES)
 
 
 @pytest.mark.parametrize(
