@@ -11,6 +11,8 @@ from itertools import count
 from pathlib import Path
 
 from arena.process import Keeper, run
+from arena.run.sandbox import Policy
+from arena.run.sandbox.choice import confine
 from benchmarks.measure import ARENA, Row, call, command, compared, duration, medians, write
 
 REAL_INPUT = Path(__file__).parents[1] / "real-input"
@@ -38,7 +40,7 @@ def beside_sybil(scratch: Path) -> Iterator[Row]:
     def sybil() -> float:
         # The pages open editors and browsers. Setting the isolation up is not timed.
         with Keeper() as keeper:
-            keeper.isolate(readable=[], writable=[scratch])
+            confine(keeper, Policy(writable=[scratch]), scratch)
             env = {**os.environ, "EDITOR": "false", "VISUAL": "false"}
             env.pop("PYTHONDONTWRITEBYTECODE", None)
             argv = [str(venv / "bin/pytest"), "-q", "--tb=no", "-p", "no:cacheprovider"]

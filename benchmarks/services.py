@@ -10,6 +10,8 @@ from pathlib import Path
 from arena.config.model import Name, ServiceSpec
 from arena.process import Keeper, run
 from arena.run.lend import lend, save_template
+from arena.run.sandbox import Policy
+from arena.run.sandbox.choice import confine
 from arena.run.services import Example, Service, named, tcp
 from benchmarks.measure import Row, compared, medians, timed
 
@@ -19,7 +21,7 @@ _BARE = "start the server, one command, stop"
 def databases(scratch: Path) -> Iterator[Row]:
     # The bare servers run isolated too, where their ports are free; that is not counted against them.
     with Keeper() as keeper:
-        keeper.isolate()
+        confine(keeper, Policy(), scratch)
         folder = keeper.make_folder(scratch)
         yield from _redis(keeper, folder)
         yield from _postgres(keeper, folder)

@@ -3,10 +3,13 @@
 import functools
 import os
 import shutil
+import sys
 
 import pytest
 
-from arena.process import IsolationRefused, Keeper
+from arena.process import Keeper
+from arena.run.sandbox import Policy, SandboxRefused
+from arena.run.sandbox.namespaces import NamespaceSandbox
 
 
 def missing(what):
@@ -26,15 +29,18 @@ def tmux_version(version):
     return os.path.realpath(need(f"tmux-{version}"))
 
 
-def need_isolation():
-    if refusal := _isolation_refusal():
+def need_isolation(sandbox_class=NamespaceSandbox):
+    if refusal := _isolation_refusal(sandbox_class):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(refusal)
 
 
 @functools.cache
-def _isolation_refusal():
+def _isolation_refusal(sandbox_class):
+    if sys.platform != "linux":
+        return "isolation needs Linux"
     with Keeper() as keeper:
         try:
-            return keeper.isolate()
-        except IsolationRefused as refusal:
+            sandbox_class(keeper, Policy())
+        except SandboxRefused as refusal:
             return str(refusal)
+    return ""

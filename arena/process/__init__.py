@@ -6,7 +6,6 @@ folders, and ends them all when it is closed or when this process dies.
 
 from arena.process.keeper import (
     Child,
-    IsolationRefused,
     Keeper,
     KeeperGone,
     KeeperGroup,
@@ -19,7 +18,6 @@ __all__ = [
     "Child",
     "Ending",
     "Finished",
-    "IsolationRefused",
     "Keeper",
     "KeeperGone",
     "KeeperGroup",

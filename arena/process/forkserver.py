@@ -4,11 +4,12 @@ A keeper is a subreaper in its own session, so every process that it starts stay
 process detaches. When its channel closes, as it does after kill -9 of the supervisor too, it kills them all,
 and only then removes its folders: a surviving tmux client would fall back to the user's own server.
 
-This file runs as a script under `python -I -S`, so nothing that it imports may need a package.
+This file runs as a script under `python -I -S`, so it can import no third-party package.
 """
 
 import collections
 import contextlib
+import importlib
 import marshal
 import os
 import select
@@ -16,15 +17,30 @@ import signal
 import socket
 import subprocess
 import sys
+import time
+import types
 from collections.abc import Sequence
 from typing import Any
 
-if __name__ == "__main__":
-    sys.path += [os.path.dirname(__file__), os.path.dirname(os.path.dirname(__file__))]
-    import disk  # type: ignore[import-not-found]
-    import namespaces  # type: ignore[import-not-found]
-    import process_tree  # type: ignore[import-not-found]
 
+def _import_alone(name: str) -> types.ModuleType:
+    """Import a module of the arena without running the `__init__.py` of its packages, which need others."""
+    top = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+    parts = name.split(".")
+    for depth in range(1, len(parts)):
+        package = types.ModuleType(".".join(parts[:depth]))
+        package.__path__ = [os.path.join(top, *parts[:depth])]
+        sys.modules.setdefault(package.__name__, package)
+    return importlib.import_module(name)
+
+
+if __name__ == "__main__":
+    _import_alone("arena.process.confinement")
+
+from arena import disk  # noqa: E402
+from arena.process import confinement, process_tree, syscalls  # noqa: E402
+
+_SECONDS_BETWEEN_SIZE_CHECKS = 0.25
 _PR_SET_CHILD_SUBREAPER = 36
 # With a handler here, they are at their defaults in a child, even if the arena was started ignoring them.
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
@@ -68,12 +84,15 @@ class _Keeper:
         self.folders: list[tuple[str, os.stat_result]] = []
         self.departed_names: collections.Counter[str] = collections.Counter()
         self.stopping = False
-        self.namespaces: namespaces.Namespaces | None = None
+        self.confinement = confinement.Confinement()
+        self.folder_limit = 0
+        self.next_size_check = 0.0
+        self.overflowed = False
         self.wakeups, wake = os.pipe()
         os.set_blocking(wake, False)
         os.setsid()
         if sys.platform == "linux":
-            namespaces.LIBC.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+            syscalls.call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         for number in _STOP_SIGNALS:
@@ -83,12 +102,7 @@ class _Keeper:
         try:
             with contextlib.suppress(EOFError, ConnectionError):
                 while not self.stopping:
-                    ready = select.select([self.channel.fileno(), self.wakeups], [], [])[0]
-                    if self.wakeups in ready:
-                        os.read(self.wakeups, 4096)
-                        self.reap()
-                    if self.channel.fileno() in ready:
-                        self.answer()
+                    self.take_turn()
         finally:
             self.stopping = True
             self.sweep([])
@@ -98,6 +112,29 @@ class _Keeper:
                         disk.remove_tree(path)
             # The supervisor waits for this, and need not wait for a whole Python to be taken down.
             self.channel.close()
+
+    def take_turn(self) -> None:
+        """Wait for a signal or a request, and deal with it."""
+        awaited = [self.channel.fileno(), self.wakeups, *self.confinement.requests]
+        timeout = _SECONDS_BETWEEN_SIZE_CHECKS if self.folder_limit else None
+        ready = select.select(awaited, [], [], timeout)[0]
+        if self.wakeups in ready:
+            os.read(self.wakeups, 4096)
+            self.reap()
+        if any(fd in ready for fd in self.confinement.requests):
+            self.confinement.serve()
+        if self.channel.fileno() in ready:
+            self.answer()
+        if self.folder_limit and time.monotonic() >= self.next_size_check:
+            self.check_size()
+
+    def check_size(self) -> None:
+        started = time.monotonic()
+        if confinement.exceeds([path for path, _ in self.folders], self.folder_limit):
+            self.overflowed = True
+            self.sweep([])
+        # Folders of many files are measured less often, so that this takes a twentieth of the time at most.
+        self.next_size_check = started + max(_SECONDS_BETWEEN_SIZE_CHECKS, 20 * (time.monotonic() - started))
 
     def answer(self) -> None:
         body, fds = receive(self.channel)
@@ -116,34 +153,31 @@ class _Keeper:
         else:
             send(self.channel, reply)
 
-    def unshare(self, own_pids: bool) -> int:
-        self.namespaces = namespaces.Namespaces(own_pids)
+    def limit_folders(self, limit: int) -> None:
+        self.folder_limit = limit
+        self.next_size_check = time.monotonic() + _SECONDS_BETWEEN_SIZE_CHECKS
+
+    def has_overflowed(self) -> bool:
+        return self.overflowed
+
+    def confine(self, module: str, name: str, *arguments: object) -> int:
+        self.confinement = getattr(_import_alone(module), name)(*arguments)
         return os.getpid()
 
-    def isolate(self, fresh: list[str]) -> None:
-        assert self.namespaces
-        self.namespaces.build(fresh)
-        self.namespaces.share([path for path, _ in self.folders], writable=True)
-
-    def in_namespaces(self, method: str, *arguments: object) -> None:
-        getattr(self.namespaces, method)(*arguments)
-
-    def make_socket(self, family: int, kind: int, protocol: int) -> socket.socket:
-        assert self.namespaces
-        return socket.socket(family, kind, protocol)
+    def ask_confinement(self, method: str, *arguments: object) -> object:
+        return getattr(self.confinement, method)(*arguments)
 
     def make_folder(self, path: str) -> None:
         os.mkdir(path, 0o700)
         os.chmod(path, 0o700)
         self.folders.append((path, os.lstat(path)))
-        if self.namespaces:
-            self.namespaces.share([path], writable=True)
+        self.confinement.add_folder(path)
 
     def spawn(
         self, program: str, argv: list[str], cwd: str, env: dict[str, str], as_nobody: bool, *fds: int
     ) -> int:
         stdin, stdout, stderr, exit_pipe = fds
-        with self.namespaces.entered() if self.namespaces else contextlib.nullcontext():
+        with self.confinement.spawning(as_nobody) as restrict:
             os.chdir(cwd)
             # Not posix_spawn: in a Python built for old systems, such as conda's, it starts no session.
             process = subprocess.Popen(
@@ -154,7 +188,7 @@ class _Keeper:
                 stdout=stdout,
                 stderr=stderr,
                 start_new_session=True,
-                preexec_fn=namespaces.become_nobody if as_nobody else None,
+                preexec_fn=restrict,
             )
         process.returncode = 0  # Or Popen would take its status from `reap`.
         self.exit_pipes[process.pid] = os.dup(exit_pipe)
@@ -169,13 +203,12 @@ class _Keeper:
 
     def descendants(self, spare: list[int]) -> list[int]:
         self.reap()
-        found: list[int] = process_tree.descendants(os.getpid(), spare)
-        return [pid for pid in found if pid != self.init]
+        return [pid for pid in process_tree.descendants(os.getpid(), spare) if pid != self.init]
 
     @property
     def init(self) -> int:
         """The process that holds the isolated process ids until the keeper stops, or 0."""
-        return self.namespaces.init if self.namespaces and not self.stopping else 0
+        return 0 if self.stopping else self.confinement.init_pid
 
     def departed(self) -> list[str]:
         self.reap()
@@ -247,8 +280,10 @@ def _main() -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            _, (channel,) = receive(requests)
+            modules, (channel,) = receive(requests)
             send(requests, ())
+            for module in marshal.loads(modules):
+                _import_alone(module)
             if os.fork() == 0:
                 try:
                     requests.close()

@@ -12,12 +12,11 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from arena.errors import ArenaError, describe
-from arena.process import forkserver, namespaces
+from arena.process import forkserver
 
 
 class KeeperGone(Exception):
@@ -25,10 +24,6 @@ class KeeperGone(Exception):
 
     def __init__(self) -> None:
         super().__init__("the keeper of its processes was stopped")
-
-
-class IsolationRefused(ArenaError):
-    """This system gives a process no namespaces of its own. The message says what would allow them."""
 
 
 def find_program(word: str, cwd: Path, env: Mapping[str, str]) -> str | None:
@@ -82,7 +77,7 @@ class Keeper:
 
     def __init__(self) -> None:
         self.stopped = False
-        self.isolated = False
+        self.folders: list[Path] = []
         self._exit_pipes: list[int] = []
         self._asking = threading.Lock()
         with _LOCK:
@@ -106,53 +101,28 @@ class Keeper:
         """A new folder of mode 0700, removed after the last process if it is still the same folder."""
         path = parent.absolute() / f"{prefix}{os.urandom(4).hex()}"
         self.ask("make_folder", str(path))
+        self.folders.append(path)
         return path
 
-    def isolate(
-        self, *, readable: Iterable[Path] = (), writable: Iterable[Path] = (), own_pids: bool = True
-    ) -> None:
-        """Give all that it starts from now on a loopback of its own, no other network, and read-only files.
+    def limit_folders(self, limit: int) -> None:
+        """Have all its processes killed if its folders come to hold more than `limit` bytes."""
+        self.ask("limit_folders", limit)
 
-        Its own folders and `writable` can be written. /tmp, /run and the like are fresh and empty, but for
-        `readable`, the arena, its Python and the folders on PATH. With `own_pids`, no process outside can be
-        seen or signalled, and a process's id inside differs from its `Child.pid`. Raises IsolationRefused.
-        """
-        if sys.platform != "linux":
-            raise IsolationRefused("isolation needs Linux")
-        temporary = (os.environ.get(name, "") for name in ("TMPDIR", "XDG_RUNTIME_DIR"))
-        try:
-            namespaces.map_ids(self.ask("unshare", own_pids))
-            self.ask("isolate", ["/tmp", "/var/tmp", "/run", *filter(os.path.isabs, temporary)])
-        except OSError as error:
-            raise IsolationRefused(
-                f"this system refuses isolation ({describe(error)}): {_cure(error)}"
-            ) from None
-        self.isolated = True
-        self.share([*_installation(), *program_folders(os.get_exec_path()), *readable])
-        self.share(writable, writable=True)
+    def has_overflowed(self) -> bool:
+        """Return whether its processes were killed for the size of its folders."""
+        return bool(self.ask("has_overflowed"))
 
-    def share(self, paths: Iterable[Path], *, writable: bool = False) -> None:
-        """Let its isolated processes read, or write, those of `paths` that exist."""
-        if self.isolated and (names := list(dict.fromkeys(map(os.path.abspath, paths)))):
-            self.ask("in_namespaces", "share", names, writable)
+    def confine(self, confinement: str, *arguments: object) -> int:
+        """Have the keeper make a `Confinement`, named as "module:class". Return the keeper's pid."""
+        module, _, name = confinement.partition(":")
+        with _LOCK:
+            _FORK_SERVER.preloaded.add(module)
+        return int(self.ask("confine", module, name, *arguments))
 
-    def refresh(self) -> None:
-        """If it is isolated, give the processes that it starts from now on an empty /tmp and /run again."""
-        if self.isolated:
-            self.ask("in_namespaces", "refresh")
-
-    def overlay(self, template: Path, target: Path) -> None:
-        """Show its isolated processes a copy of the folder `template` at `target`, without copying a file."""
-        self.ask("in_namespaces", "overlay", os.path.realpath(template), str(target))
-
-    def link(self, path: Path, target: Path) -> None:
-        """Make a symbolic link in one of the fresh folders of its isolated processes."""
-        self.ask("in_namespaces", "link", str(path), str(target))
-
-    def make_socket(self, family: int, kind: int = socket.SOCK_STREAM, protocol: int = 0) -> socket.socket:
-        """A socket on the network of its isolated processes."""
-        _, (made,) = self._exchange(("make_socket", int(family), int(kind), protocol))
-        return socket.socket(fileno=made)
+    def ask_confinement(self, method: str, *arguments: object) -> Any:
+        """Call a method of its `Confinement`, which may return plain data or a socket. Raises OSError."""
+        answer, fds = self._exchange(("ask_confinement", method, *arguments))
+        return socket.socket(fileno=fds[0]) if fds else answer
 
     def spawn(
         self,
@@ -168,6 +138,7 @@ class Keeper:
         """Start a command, found on `env`'s PATH. A stream left out is /dev/null. Raises OSError.
 
         `not_root` is for a program that refuses to run as root, which then finds itself to be `nobody`.
+        It needs a confined keeper.
         """
         program = find_program(argv[0], cwd, env)
         if program is None:
@@ -232,27 +203,6 @@ class Keeper:
             os.close(self._exit_pipes.pop())
 
 
-def program_folders(path: Iterable[str]) -> list[Path]:
-    """The absolute folders of a PATH. A `bin` brings its whole prefix, such as a virtualenv."""
-    folders = map(Path, filter(os.path.isabs, path))
-    return [each.parent if each.name in ("bin", ".bin") and len(each.parts) > 3 else each for each in folders]
-
-
-def _installation() -> list[Path]:
-    return [Path(__file__).parents[1], Path(sys.prefix), Path(sys.base_prefix)]
-
-
-def _cure(error: OSError) -> str:
-    if error.errno == errno.ENOSYS:
-        return "it needs Linux 5.12 or later"
-    if error.errno == errno.ENOSPC:
-        return "run `sudo sysctl -w user.max_user_namespaces=15000`"
-    return (
-        "on Ubuntu run `sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`;"
-        " a container must be privileged"
-    )
-
-
 class KeeperGroup:
     """The keepers that any thread makes while this context is open, so that a run can end them together."""
 
@@ -286,6 +236,8 @@ class _ForkServer:
 
     def __init__(self) -> None:
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self.preloaded: set[str] = set()
+        """The modules that keepers have needed so far. It imports them once, before it forks."""
 
     def requests(self) -> socket.socket:
         """The channel to it. This starts it if need be, and does not wait for that."""
@@ -299,7 +251,7 @@ class _ForkServer:
         channel, theirs = socket.socketpair()
         with theirs:
             try:
-                forkserver.send(requests, (), [theirs.fileno()])
+                forkserver.send(requests, tuple(self.preloaded), [theirs.fileno()])
                 # macOS discards a socket that its sender closes before it is received: wait for the receipt.
                 forkserver.receive(requests)
             except BaseException:

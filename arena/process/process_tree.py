@@ -1,5 +1,6 @@
 """The living processes below a given one."""
 
+import contextlib
 import os
 from collections.abc import Callable, Collection
 from typing import NamedTuple
@@ -23,6 +24,17 @@ def descendants(pid: int, spare: Collection[int] = ()) -> list[int]:
 def name(pid: int) -> str:
     """What the process calls itself, cut to 15 bytes. Empty if it has gone."""
     return _read(f"/proc/{pid}/comm").decode(errors="replace").removesuffix("\n")
+
+
+def socket_inodes(pid: int) -> set[str]:
+    """Return the inode numbers of the sockets that the process has open."""
+    inodes = set()
+    for fd in _entries(f"/proc/{pid}/fd"):
+        with contextlib.suppress(OSError):
+            target = os.readlink(f"/proc/{pid}/fd/{fd}")
+            if target.startswith("socket:["):
+                inodes.add(target.removeprefix("socket:[").removesuffix("]"))
+    return inodes
 
 
 class Activity(NamedTuple):

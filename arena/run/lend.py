@@ -1,7 +1,6 @@
 """One whole lend, for any services: start them, run the example, judge it, run the controls, clean up."""
 
 import contextlib
-import itertools
 import os
 import re
 import selectors
@@ -18,15 +17,14 @@ from arena.process import (
     OUTPUT_LIMIT,
     Child,
     Ending,
-    IsolationRefused,
     Keeper,
     clock,
     missed_deadline,
     run,
     scaled,
 )
-from arena.process.keeper import program_folders
 from arena.result import Code, Result, failed, passed
+from arena.run import isolation
 from arena.run.services import CannotLend, Example, Service, clashes, named
 from arena.run.services.lease import (
     ELSEWHERE,
@@ -46,15 +44,6 @@ _PRECEDENCE = list(Code)
 _MENTIONED_PER_CODE = 3
 _KEPT_OF_A_FLOOD = 2**16
 _HOLDING = threading.Lock()
-# Where toolchains write by default is read-only under isolation.
-_CACHES = {
-    "XDG_CACHE_HOME": "",
-    "GOCACHE": "go-build",
-    "CARGO_TARGET_DIR": "cargo",
-    "npm_config_cache": "npm",
-}
-# How programs word what isolation has denied them.
-_DENIED = re.compile("(?i)read-only file system|network is unreachable|failure in name resolution|EAI_AGAIN")
 
 
 @attrs.frozen
@@ -69,6 +58,8 @@ class Attempt:
     """By the service's name."""
     withheld: str | None = None
     """In a control, the service that is withheld."""
+    stop_servers: Callable[[], None] = lambda: None
+    """Ends the leases early, and frees their ports."""
 
     def observed(self, argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
         """The argv and the environment with which to start a command, under `root.keeper`."""
@@ -175,7 +166,9 @@ def running(example: Example, observer: Observer | None = None, prefix: str = "a
         try:
             root = Root(keeper.make_folder(parent_folder(), prefix), keeper, observer or Observer())
             (root.path / "tmp").mkdir(0o700)
-            root.variables |= _isolate(example, services, root)
+            if isolation.is_isolated(example, services):
+                root.sandbox = isolation.isolate(example, services, root)
+                stack.callback(root.sandbox.close)
             leases = {}
             # Those with a port come first, so that tmux's panes get their variables.
             for service in sorted(services, key=lambda each: not each.port):
@@ -185,32 +178,7 @@ def running(example: Example, observer: Observer | None = None, prefix: str = "a
             problem = f"cannot set up a server in {parent_folder()}: {error.strerror}; {ELSEWHERE}"
             raise CannotLend(problem) from None
         env = root.environment(example.env)
-        yield Attempt(example, root, env, leases)
-
-
-def _isolate(example: Example, services: Sequence[Service], root: Root) -> dict[str, str]:
-    """Isolate the lend if it is to be, and give the variables that move toolchains' caches."""
-    has_port = any(service.port for service in services)
-    if not (has_port or example.isolate):
-        return {}
-    caches = example.caches or root.path / "cache"
-    caches.mkdir(parents=True, exist_ok=True)
-    # What it names must still be there, even if that lies in /tmp.
-    env = root.environment(example.env)
-    searched = (env[name].split(os.pathsep) for name in env if name.endswith(("PATH", "HOME", "ROOT")))
-    files = filter(os.path.isfile, (word for argv in example.commands for word in argv))
-    mentioned = filter(os.path.isabs, itertools.chain(*searched, files))
-    tools = [tool.require() for service in services for tool in service.tools]
-    programs = [*tools, *map(os.path.realpath, tools), *(argv[0] for argv in example.commands)]
-    readable = [example.cwd, *example.readable, *map(Path, mentioned)]
-    readable += program_folders([*map(os.path.dirname, programs), *os.get_exec_path(example.env)])
-    try:
-        own_pids = not any(service.shares_pids for service in services)
-        root.keeper.isolate(readable=readable, writable=[caches, *example.writable], own_pids=own_pids)
-    except IsolationRefused as refusal:
-        otherwise = "" if has_port else "; or set `isolate = false`"
-        raise CannotLend(f"{refusal}{otherwise}", Code.NO_ISOLATION) from None
-    return {name: str(caches / folder) for name, folder in _CACHES.items()}
+        yield Attempt(example, root, env, leases, stop_servers=stack.close)
 
 
 def save_template(
@@ -244,35 +212,38 @@ def _judge(real: Attempt, runner: Runner) -> Result:
     except OSError as error:
         faults = [Fault(Code.ERROR, f"the lend could not go on: {describe(error)}")]
     # Raises KeeperGone after an interrupt, whose damage must not be blamed on the example.
-    real.root.keeper.departed()
+    faults += isolation.overflow_faults(real.root)
+    sandbox = real.root.sandbox
 
     def redact(text: str) -> str:
         for lease in real.leases.values():
             text = lease.redact(text)
         return text
 
+    findings = [finding for account in evidence for finding in account.findings]
     shown = {
         "output": redact(output),
         "commands": tuple(redact(command) for each in evidence for command in each.commands),
         "panes": {name: redact(text) for each in evidence for name, text in each.panes.items()},
-        "findings": tuple(finding for each in evidence for finding in each.findings),
+        "findings": (*findings, *isolation.weakness_notes(sandbox)),
     }
+    facts = {"sandbox": sandbox.name}
     if faults:
         fault = summarise(faults)
-        if real.root.keeper.isolated and fault.code is Code.NONZERO_EXIT and _DENIED.search(output):
-            hint = "it is isolated, with no network and only its own folders to write"
+        hint = isolation.explain_denial(sandbox, output)
+        if hint and fault.code is Code.NONZERO_EXIT:
             fault = attrs.evolve(fault, reason=f"{fault.reason}; {hint}")
         if script := crlf_script(real.example):
             fault = attrs.evolve(
                 fault, reason=f"{fault.reason}; {script} has CRLF line ends: save it with LF"
             )
-        return failed(fault.code, redact(fault.reason), **shown)
+        return failed(fault.code, redact(fault.reason), facts=facts, **shown)
     contact = ", ".join(each.contact for each in evidence if each.contact)
     if expect := real.example.expect:
         proved, reason = "expect", f"met {plural(len(expect), 'expectation')}"
     else:
         proved, reason = ("contact", "proved contact only") if contact else ("exit", "exited 0")
-    return passed(f"{reason} ({contact or 'no server'})", facts={"proved": proved}, **shown)
+    return passed(f"{reason} ({contact or 'no server'})", facts={"proved": proved, **facts}, **shown)
 
 
 def _run_and_check(real: Attempt, runner: Runner) -> tuple[list[Fault], str, list[Evidence]]:
@@ -302,13 +273,15 @@ def _run_and_check(real: Attempt, runner: Runner) -> tuple[list[Fault], str, lis
 def _control(real: Attempt, runner: Runner, service: str) -> tuple[list[Fault], str]:
     """With `service` withheld the same run must fail, or the pass proved nothing. Gives faults and output."""
     alone = len(real.leases) == 1
+    if not alone and not real.root.sandbox.has_own_network:
+        real.stop_servers()
     # The other servers start afresh: what the real run left in them could make this one fail by itself.
     with contextlib.nullcontext(real) if alone else running(real.example) as lent:
         if (withheld := lent.leases[service].withheld()) is None:
             return [], ""
         lent.root.keeper.sweep(spare=[server.pid for server in lent.root.servers])
         if alone:
-            lent.root.keeper.refresh()
+            lent.root.sandbox.reset()
         with withheld as control:
             changed = {**lent.env, **control.env}
             env = {name: value for name, value in changed.items() if value is not None}

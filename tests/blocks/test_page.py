@@ -332,7 +332,7 @@ def test_the_control_must_fail_a_block_that_had_passed(run, afresh, snippets, co
 
 def test_contact_by_the_preamble_proves_nothing(run):
     result, _ = run(sh("true"), service="tmux", preamble={"shell": "tmux new-session -d"})
-    assert result.facts == {"proved": "exit"}
+    assert result.facts["proved"] == "exit"
 
 
 def test_a_refused_command_fails_its_own_block_unless_the_page_expects_it(expect):

@@ -106,7 +106,7 @@ def test_the_challenge_is_fresh_and_only_the_server_has_it(monkeypatch):
 def test_a_pass_carries_its_evidence_without_the_challenge(each_tmux):
     script = 'ask; lent new -d "echo $challenge; cat"; record'
     result = lend(adapter(script))
-    assert (result.reason, result.facts) == ("proved contact only (1 record)", {"proved": "contact"})
+    assert (result.reason, result.facts["proved"]) == ("proved contact only (1 record)", "contact")
     assert result.commands[1] == 'new-session -d "echo <challenge>; cat"'
     assert set(result.panes) == {"%1"}
     assert result.seconds > 0

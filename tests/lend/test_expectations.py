@@ -99,7 +99,7 @@ def test_expectations_wait_for_the_pane(each_shell, tmp_path):
     result = lend(witnessed(script, expect=expect))
     assert (result.reason, result.facts) == (
         "met 2 expectations (2 commands witnessed)",
-        {"proved": "expect"},
+        {"proved": "expect", "sandbox": "none"},
     )
 
 

@@ -76,8 +76,8 @@ def script(text, service, **settings):
 
 def test_none_needs_no_tmux_and_claims_no_contact(monkeypatch):
     monkeypatch.setenv("PATH", "/nowhere")
-    assert lend(script("echo hi", "none")).facts == {"proved": "exit"}
-    assert lend(script("echo hi", "none", expect=(Expectation(stdout="hi"),))).facts == {"proved": "expect"}
+    assert lend(script("echo hi", "none")).facts["proved"] == "exit"
+    assert lend(script("echo hi", "none", expect=(Expectation(stdout="hi"),))).facts["proved"] == "expect"
     assert lend(script("echo hi", "none", expect=(Expectation(stdout="ho"),))).code is Code.EXPECTATION
     assert lend(script("exit 3", "none")).code is Code.NONZERO_EXIT
     assert lend(script("true", "tmux")).status is Status.NOT_RUN

@@ -13,7 +13,6 @@ import attrs
 import pytest
 
 from arena.config.model import Expectation, ServiceSpec
-from arena.process import IsolationRefused, Keeper
 from arena.result import Code, Status
 from arena.run.lend import Runner, lend, mistakes
 from arena.run.services import Example
@@ -201,19 +200,6 @@ def test_a_missing_server_is_not_run_and_says_what_to_install(tmp_path, monkeypa
         result = lend(script("true", name))
         assert (result.status, result.code) == (Status.NOT_RUN, Code.MISSING_TOOL)
         assert f"apt-get install {name}" in result.reason
-
-
-def test_where_isolation_is_refused_nothing_runs_and_the_cures_are_named(tmp_path, monkeypatch):
-    def refuse(*_, **__):
-        raise IsolationRefused("run sysctl")
-
-    monkeypatch.setattr(Keeper, "isolate", refuse)
-    results = [lend(script("touch ran", each, cwd=tmp_path, isolate=True)) for each in ("none", web())]
-    assert [(result.status, result.reason) for result in results] == [
-        (Status.NOT_RUN, "run sysctl; or set `isolate = false`"),
-        (Status.NOT_RUN, "run sysctl"),
-    ]
-    assert os.listdir(tmp_path) == []
 
 
 @pytest.mark.parametrize(("lent", "contact"), [("none", "true"), ("tmux", "tmux new-session -d cat")])

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from arena.process import IsolationRefused, Keeper
 from tests.services.cases import WEB_SERVER, get
 from tests.toolchains import need
 
@@ -109,15 +108,6 @@ def test_without_the_server_nothing_is_set_up_and_the_artifact_is_not_run(cache,
     assert "apt-get install redis-server" in cache.arena("run").stdout
     assert cache.nodes["arena:db-a"]["status"] == "not-run"
     assert not (cache.root / ".arena/services").exists()
-
-
-def test_where_isolation_is_refused_the_artifact_is_not_run(cache, monkeypatch):
-    def refuse(*_, **__):
-        raise IsolationRefused("run sysctl")
-
-    monkeypatch.setattr(Keeper, "isolate", refuse)
-    assert "run sysctl" in cache.arena("run").stdout
-    assert [cache.nodes["arena:db-a"][key] for key in ("status", "code")] == ["not-run", "no-isolation"]
 
 
 def test_postgres_has_its_declared_databases_and_roles(site):

@@ -33,8 +33,9 @@ class CannotLend(ArenaError):
 
     def __init__(self, reason: str, code: Code = Code.ERROR, output: str = "") -> None:
         super().__init__(reason := one_line(reason))
-        unable = code in (Code.MISSING_TOOL, Code.NO_ISOLATION)
-        self.result: Result = not_run(code, reason) if unable else failed(code, reason, output=output)
+        self.result: Result = failed(code, reason, output=output)
+        if code is Code.MISSING_TOOL:
+            self.result = not_run(code, reason)
 
 
 def _one_or_many(service: Any) -> "tuple[str | Service, ...]":
@@ -65,6 +66,10 @@ class Example(Extensible):
     """When isolated: what it reads in /tmp or /run, beside `cwd` and the files that its commands name."""
     writable: tuple[Path, ...] = ()
     """When isolated: the folders that it may write, beside the temporary ones."""
+    worktree: Path | None = None
+    """When isolated: a folder that it may change as it likes, since the changes vanish with the lend."""
+    hidden: tuple[Path, ...] = ()
+    """When isolated: files that must read as empty."""
     caches: Path | None = None
     """When isolated: a writable folder in which compilers' caches outlast the lend."""
     options: dict[str, Any] = attrs.field(factory=dict)

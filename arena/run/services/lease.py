@@ -11,6 +11,8 @@ import attrs
 
 from arena.process import Child, Ending, Keeper, scrubbed
 from arena.result import Code, Finding
+from arena.run.sandbox import Sandbox
+from arena.run.sandbox.none import NoSandbox
 
 ELSEWHERE = "set LIBTMUX_DOCS_ARENA_ROOT to another folder"
 
@@ -73,6 +75,7 @@ class Root:
     path: Path
     keeper: Keeper
     observer: Observer = attrs.field(factory=Observer)
+    sandbox: Sandbox = attrs.field(factory=NoSandbox)
     servers: list[Child] = attrs.field(factory=list)
     variables: dict[str, str | None] = attrs.field(factory=dict)
     """What leads to the servers that have started so far, and to the caches. None unsets a variable."""

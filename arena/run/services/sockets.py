@@ -1,90 +1,56 @@
 """Sockets that the arena itself puts in an example's way: to count its connections, or to answer them."""
 
 import contextlib
-import ctypes
 import os
 import selectors
 import socket
-import struct
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
-from arena.process import Keeper, clock, scaled
+from arena.process import clock, scaled
+from arena.run.sandbox import Sandbox
 
 _LOOPBACKS = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
-_SYN, _ACK = 0x02, 0x10
-_SO_ATTACH_FILTER = 26
 _REFUSALS = 4
 
 
 class Connections:
-    """Counts the TCP connections to one port of an isolated network: all that are tried, or those accepted.
+    """Counts the TCP connections to one port of a sandbox: all that are tried, or those accepted."""
 
-    The kernel copies their opening packets to a raw socket, so nothing stands between client and server.
-    """
-
-    def __init__(self, keeper: Keeper, port: int, *, accepted: bool) -> None:
-        self.sockets = list(_both_families(keeper, socket.SOCK_RAW, socket.IPPROTO_TCP))
+    def __init__(self, sandbox: Sandbox, port: int, *, accepted: bool) -> None:
+        self.sockets = sandbox.tap(port, accepted_only=accepted)
         self._seen = 0
         self._counting = threading.Lock()
-        for raw in self.sockets:
-            # A classic BPF program. An IPv6 packet arrives without its IP header.
-            steps = [
-                (0xB1 if raw.family == socket.AF_INET else 0x01, 0, 0, 0),  # Find the TCP header.
-                (0x48, 0, 0, 0 if accepted else 2),  # Load the source or the destination port.
-                (0x15, 0, 4, port),
-                (0x50, 0, 0, 13),  # Load the flags.
-                (0x54, 0, 0, _SYN | _ACK),
-                (0x15, 0, 1, _SYN | _ACK if accepted else _SYN),
-                (0x06, 0, 0, 1),  # Keep one byte of it.
-                (0x06, 0, 0, 0),  # Drop it.
-            ]
-            program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
-            raw.setsockopt(
-                socket.SOL_SOCKET, _SO_ATTACH_FILTER, struct.pack("HP", len(steps), ctypes.addressof(program))
-            )
-            raw.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**22)
-        # Forget what came before the filter.
-        self.count()
-        self._seen = 0
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for raw in self.sockets:
-            raw.close()
+        for tap in self.sockets:
+            tap.close()
 
     def count(self) -> int:
         """How many so far. Past a few hundred since the last call, the kernel may drop some."""
         with self._counting:
-            for raw in self.sockets:
+            for tap in self.sockets:
                 with contextlib.suppress(BlockingIOError):
-                    while raw.recv(1, socket.MSG_DONTWAIT):
+                    while tap.recv(1, socket.MSG_DONTWAIT):
                         self._seen += 1
             return self._seen
 
 
-def _both_families(keeper: Keeper, kind: int, protocol: int = 0) -> Iterator[socket.socket]:
-    """One for IPv4, and one for IPv6 where the machine has it."""
-    yield keeper.make_socket(socket.AF_INET, kind, protocol)
-    with contextlib.suppress(OSError):
-        yield keeper.make_socket(socket.AF_INET6, kind, protocol)
-
-
-def bound_to(keeper: Keeper, port: int) -> Iterator[socket.socket]:
-    """Sockets at `port` of each address of an isolated loopback."""
-    for each in _both_families(keeper, socket.SOCK_STREAM):
-        each.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        try:
-            each.bind((_LOOPBACKS[each.family], port))
-        except OSError:
-            each.close()
-        else:
-            yield each
+def bound_to(sandbox: Sandbox, port: int) -> Iterator[socket.socket]:
+    """Yield a socket at `port` of the sandbox's IPv4 loopback, and of IPv6 where the machine has it."""
+    for family, host in _LOOPBACKS.items():
+        with contextlib.suppress(OSError), contextlib.ExitStack() as unless_bound:
+            bound = unless_bound.enter_context(sandbox.make_socket(family))
+            bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            bound.bind((host, port))
+            unless_bound.pop_all()
+            yield bound
 
 
 def bound_at(path: Path) -> socket.socket:

@@ -1,6 +1,6 @@
 """The services that listen on a fixed port. The modules here run them, and are loaded when one starts.
 
-Such a server always runs isolated, so its usual port is free and nothing else can answer on it.
+Such a server always runs isolated, and nothing else can answer on its port.
 """
 
 import glob

@@ -40,7 +40,7 @@ class Command(Server):
         self._output.flush()
         self._unread = self.cleanup.enter_context(self.log.open(errors="replace"))
         self._unread.seek(0, os.SEEK_END)
-        self._accepted = self.cleanup.enter_context(Connections(self.root.keeper, self.port, accepted=True))
+        self._accepted = self.cleanup.enter_context(Connections(self.root.sandbox, self.port, accepted=True))
         self._counted = 0
 
     def spawn(self, argv: Sequence[str], env: Mapping[str, str], log: int) -> Child:
@@ -86,6 +86,8 @@ class Command(Server):
         return attrs.evolve(evidence, contact=f'{evidence.contact}; with no "errors", a refusal goes unseen')
 
     def how_to_connect(self) -> str | None:
+        if not self.root.sandbox.has_own_network:
+            return f"any client, at localhost:{self.port}" if self.is_up() else None
         enter = f"nsenter --target {self.child.pid} --user --net --preserve-credentials"
         return f"{enter} # a shell that reaches localhost:{self.port}" if self.is_up() else None
 

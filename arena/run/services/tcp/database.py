@@ -54,11 +54,7 @@ class Database(Server):
 
     def start(self) -> None:
         if self.template:
-            try:
-                self.root.keeper.overlay(self.template, self.data)
-            except OSError:
-                # Not every kernel and file system allows an overlay.
-                shutil.copytree(self.template, self.data, symlinks=True, dirs_exist_ok=True)
+            self.root.sandbox.copy_folder(self.template, self.data)
         self.serve()
         for command in () if self.template else self.spec.setup:
             argv, env = self.root.observed(command, self.root.environment(self.env, self.spec.env))
@@ -79,7 +75,7 @@ class Database(Server):
         self, to: Path, conversation: Callable[[Witness], Conversation], *more: socket.socket
     ) -> None:
         """Pass the connections to its port, and to any `more` sockets, on to the server's own socket."""
-        sockets = [*more, *bound_to(self.root.keeper, self.port)]
+        sockets = [*more, *bound_to(self.root.sandbox, self.port)]
         self._forwarder = _Forwarder(sockets, to, lambda: conversation(self.witness))
         self.cleanup.enter_context(self._forwarder)
 

@@ -160,7 +160,7 @@ class Postgres(Database):
         options = [f"--{name}={value}" for name, value in settings.items()]
         self.launch([str(self._programs / "postgres"), "-D", str(self.data), *options], env=env)
         for folder in _SOCKET_FOLDERS:
-            self.root.keeper.link(Path(folder, self._socket.name), self._clients_socket)
+            self.root.sandbox.link(Path(folder, self._socket.name), self._clients_socket)
         self.forward(self._socket, _Conversation, bound_at(self._clients_socket))
         if not self.template and (statements := list(self._declarations())):
             self.must_run(self._psql("postgres", *statements), cwd=self.folder, env=env, name="psql")

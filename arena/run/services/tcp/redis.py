@@ -140,7 +140,7 @@ class Redis(Database):
 
     @contextlib.contextmanager
     def absent(self, attempts: Connections) -> Iterator[Callable[[], bool]]:
-        with Listener(list(bound_to(self.root.keeper, self.port)), _greet_and_hang_up, after=attempts):
+        with Listener(list(bound_to(self.root.sandbox, self.port)), _greet_and_hang_up, after=attempts):
             yield lambda: False
 
     def how_to_connect(self) -> str | None:

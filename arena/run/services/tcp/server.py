@@ -169,7 +169,7 @@ class Server(Lease):
         self.root.servers.remove(self.child)
         self.root.keeper.sweep(spare=[server.pid for server in self.root.servers])
         with (
-            Connections(self.root.keeper, self.port, accepted=False) as attempts,
+            Connections(self.root.sandbox, self.port, accepted=False) as attempts,
             self.absent(attempts) as tried,
         ):
             yield Control(

@@ -215,10 +215,9 @@ def stray_servers(keeper: Keeper, known: Mapping[int, str], folders: Iterable[Pa
     strays = {path for folder in folders for path in _sockets_in(folder)}
     ended = sum(name.endswith(": server") for name in keeper.departed())
     living = keeper.descendants()
-    if suspects := [pid for pid in living if pid not in known and process_tree.name(pid).startswith("tmux")]:
-        listening = _listening_sockets()
-        held = {inode for pid in suspects for inode in _open_sockets(pid)}
-        strays.update(listening[inode] for inode in held.intersection(listening))
+    for pid in living:
+        if pid not in known and process_tree.name(pid).startswith("tmux"):
+            strays.update(_listening_paths(pid))
     # By path too: a pane that has not yet run its program is a copy of its server, socket and all.
     strays.difference_update(known.values())
     # The lent server comes first, and is the keeper's own child, so it is never among the departed.
@@ -237,17 +236,16 @@ def _sockets_in(folder: Path) -> list[str]:
     return found
 
 
-def _open_sockets(pid: int) -> set[str]:
-    inodes = set()
-    with contextlib.suppress(OSError):
-        for fd in os.listdir(f"/proc/{pid}/fd"):
-            with contextlib.suppress(OSError):
-                if found := re.fullmatch(r"socket:\[(\d+)\]", os.readlink(f"/proc/{pid}/fd/{fd}")):
-                    inodes.add(found[1])
-    return inodes
-
-
-def _listening_sockets() -> dict[str, str]:
-    """Paths by inode."""
-    rows = (line.split(None, 7) for line in os.fsdecode(Path("/proc/net/unix").read_bytes()).split("\n"))
-    return {row[6]: "".join(row[7:]).strip("@") for row in rows if len(row) > 6 and row[3] == _LISTENING}
+def _listening_paths(pid: int) -> list[str]:
+    """Return the paths of the Unix sockets on which a process listens, on whichever network it is."""
+    try:
+        table = os.fsdecode(Path(f"/proc/{pid}/net/unix").read_bytes())
+    except OSError:
+        return []
+    held = process_tree.socket_inodes(pid)
+    paths = []
+    for line in table.split("\n"):
+        row = line.split(None, 7)
+        if len(row) > 6 and row[3] == _LISTENING and row[6] in held:
+            paths.append("".join(row[7:]).strip("@"))
+    return paths

@@ -2,7 +2,6 @@
 
 import os
 import socket
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -10,7 +9,9 @@ from pathlib import Path
 import pytest
 
 from arena.process import Keeper, run
-from arena.process.namespaces import LIBC
+from arena.run.sandbox import Policy
+from arena.run.sandbox.in_keeper.rulesets import abi_version
+from arena.run.sandbox.namespaces import NamespaceSandbox
 from tests.process.watching import alive, eventually
 from tests.toolchains import need, need_isolation
 
@@ -23,10 +24,19 @@ def isolation():
 
 
 @pytest.fixture
-def keeper():
+def confined():
     with Keeper() as keeper:
-        keeper.isolate()
-        yield keeper
+        yield keeper, isolate(keeper)
+
+
+@pytest.fixture
+def keeper(confined):
+    return confined[0]
+
+
+@pytest.fixture
+def sandbox(confined):
+    return confined[1]
 
 
 @pytest.fixture
@@ -34,6 +44,10 @@ def elsewhere():
     """A folder outside those that isolation replaces."""
     with tempfile.TemporaryDirectory(dir=Path(__file__).parent, prefix=".") as folder:
         yield Path(folder)
+
+
+def isolate(keeper, **policy):
+    return NamespaceSandbox(keeper, Policy(**policy))
 
 
 def sh(keeper, script, cwd=Path("/"), **settings):
@@ -45,8 +59,8 @@ def connects(keeper, family, address):
     return run(argv, cwd=Path("/"), deadline=60, keeper=keeper).ok
 
 
-def test_it_has_a_loopback_of_its_own_and_no_other_network(keeper):
-    with socket.create_server(("127.0.0.1", 0)) as decoy, keeper.make_socket(socket.AF_INET) as own:
+def test_it_has_a_loopback_of_its_own_and_no_other_network(keeper, sandbox):
+    with socket.create_server(("127.0.0.1", 0)) as decoy, sandbox.make_socket(socket.AF_INET) as own:
         address = decoy.getsockname()
         assert connects(None, socket.AF_INET, address)
         assert not connects(keeper, socket.AF_INET, address)
@@ -57,12 +71,14 @@ def test_it_has_a_loopback_of_its_own_and_no_other_network(keeper):
 
 
 @pytest.mark.parametrize("place", ["tmp_path", "elsewhere"])
-def test_a_socket_file_of_the_users_cannot_be_reached_even_in_the_project(place, request):
+@pytest.mark.parametrize("is_worktree", [False, True])
+def test_a_socket_file_of_the_users_cannot_be_reached_even_in_the_project(place, is_worktree, request):
     folder = request.getfixturevalue(place)
+    policy = {"worktree": folder} if is_worktree else {"writable": [folder]}
     with socket.socket(socket.AF_UNIX) as decoy, Keeper() as keeper:
         decoy.bind(path := str(folder / "s"))
         decoy.listen()
-        keeper.isolate(writable=[folder])
+        isolate(keeper, **policy)
         assert connects(None, socket.AF_UNIX, path)
         assert not connects(keeper, socket.AF_UNIX, path)
 
@@ -74,7 +90,7 @@ def test_it_writes_only_its_own_folders(place, request):
     (project / "precious").write_text("kept")
     with Keeper() as keeper:
         before = keeper.make_folder(project)
-        keeper.isolate(readable=[project], writable=[project / "build"])
+        isolate(keeper, readable=[project], writable=[project / "build"])
         after = keeper.make_folder(project)
         assert sh(keeper, f"cp precious build; cp precious {before}; cp precious {after}", project).ok
         assert (before / "precious").exists()
@@ -91,16 +107,16 @@ def test_temporary_folders_are_fresh_and_leave_nothing(keeper, tmp_path):
     assert os.listdir(tmp_path) == ["hidden"]
 
 
-def test_a_refresh_empties_them_and_keeps_what_was_shared(tmp_path, monkeypatch):
+def test_a_reset_empties_them_and_keeps_what_was_shared(tmp_path, monkeypatch):
     (tmp_path / "tmp").mkdir()
     (tmp_path / "file").touch()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
     with Keeper() as keeper:
-        keeper.isolate(readable=[tmp_path])
-        keeper.link(Path("/run/a/link"), tmp_path / "file")
+        sandbox = isolate(keeper, readable=[tmp_path])
+        sandbox.link(Path("/run/a/link"), tmp_path / "file")
         script = "mkdir /tmp/once $TMPDIR/once; cat /run/a/link"
         assert [sh(keeper, script).ok for _ in range(2)] == [True, False]
-        keeper.refresh()
+        sandbox.reset()
         assert sh(keeper, script).ok
 
 
@@ -113,7 +129,7 @@ def test_a_prefix_on_path_and_a_project_behind_a_link_are_bound_back(tmp_path, m
     (tmp_path / "link").symlink_to("real")
     monkeypatch.setenv("PATH", f"{tmp_path}/prefix/bin:{os.environ['PATH']}")
     with Keeper() as keeper:
-        keeper.isolate(readable=[tmp_path / "link"])
+        isolate(keeper, readable=[tmp_path / "link"])
         assert sh(keeper, "tool", tmp_path / "link").stdout == b"of the prefix"
 
 
@@ -121,7 +137,7 @@ def test_a_project_that_is_the_temporary_folder_itself_can_be_read(tmp_path, mon
     (tmp_path / "example").write_text("text")
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     with Keeper() as keeper:
-        keeper.isolate(readable=[tmp_path])
+        isolate(keeper, readable=[tmp_path])
         assert sh(keeper, "mktemp >/dev/null; cat example", tmp_path).stdout == b"text"
     assert os.listdir(tmp_path) == ["example"]
 
@@ -130,10 +146,9 @@ def test_a_project_that_is_the_temporary_folder_itself_can_be_read(tmp_path, mon
 def test_a_process_outside_is_out_of_reach(own_pids):
     with Keeper() as users, Keeper() as keeper:
         decoy = users.spawn(["sleep", "600"], cwd=Path("/"), env=os.environ)
-        keeper.isolate(own_pids=own_pids)
+        isolate(keeper, own_pids=own_pids)
         assert sh(keeper, f"test -e /proc/{decoy.pid}/cmdline").ok != own_pids
-        landlock_version = LIBC.syscall(444, None, 0, 1)
-        assert sh(keeper, f"kill -0 {decoy.pid}").ok == (not own_pids and landlock_version < 6)
+        assert sh(keeper, f"kill -0 {decoy.pid}").ok == (not own_pids and abi_version() < 6)
 
 
 def test_a_sweep_ends_daemons_and_the_keeper_goes_on(keeper):
@@ -149,7 +164,7 @@ def test_a_sweep_ends_daemons_and_the_keeper_goes_on(keeper):
 
 def test_killing_the_keeper_itself_ends_its_processes():
     with Keeper() as keeper:
-        keeper.isolate()
+        isolate(keeper)
         child = keeper.spawn(["sleep", "600"], cwd=Path("/"), env=os.environ)
         os.kill(int(Path(f"/proc/{child.pid}/stat").read_text().split()[3]), 9)
         eventually(lambda: not alive(child.pid))
@@ -167,10 +182,10 @@ def test_a_tracer_works(keeper):
     assert "/etc/passwd" in sh(keeper, "strace -f -e trace=openat cat /etc/passwd >/dev/null").output
 
 
-def test_an_overlay_leaves_its_template_alone(keeper, tmp_path):
+def test_an_overlay_leaves_its_template_alone(keeper, sandbox, tmp_path):
     (template := tmp_path / "a,b:c").mkdir()
     (template / "file").write_text("one ")
-    keeper.overlay(template, Path("/run/copy"))
+    sandbox.copy_folder(template, Path("/run/copy"))
     assert sh(keeper, "printf two >>file; cat file", Path("/run/copy")).stdout == b"one two"
     assert (template / "file").read_text() == "one "
 
@@ -180,30 +195,19 @@ def test_a_program_that_refuses_root_can_be_started(keeper, tmp_path):
     assert int(sh(keeper, "touch made; id -u", folder, not_root=True).stdout) != 0
 
 
-def in_user_namespace(mapping, before, tmp_path):
-    """What a program prints that isolates a command, as the user that `mapping` names."""
-    code = f"""
-from pathlib import Path
-from arena.process import *
-{before}
-with Keeper() as keeper:
-    try:
-        keeper.isolate(readable=[Path()])
-        script = "id -u; touch /tmp/free && ! touch fixed 2>/dev/null"
-        print(run(["sh", "-c", script], cwd=Path(), deadline=60, keeper=keeper))
-    except IsolationRefused as refusal:
-        print(refusal)
-"""
-    argv = [need("unshare"), *mapping, sys.executable, "-c", code]
-    return subprocess.run(argv, cwd=tmp_path, stdout=subprocess.PIPE, text=True, check=True).stdout
-
-
-def test_an_ordinary_user_is_isolated_too(tmp_path):
-    printed = in_user_namespace(["--map-user=1000", "--map-group=1000"], "", tmp_path)
-    assert "returncode=0, stdout=b'1000\\n'" in printed
-
-
-def test_a_refusal_names_the_cure(tmp_path):
-    # This limit belongs to the namespace that the test has just made.
-    forbid = "Path('/proc/sys/user/max_user_namespaces').write_text('0')"
-    assert "sysctl -w user.max_user_namespaces" in in_user_namespace(["--map-root-user"], forbid, tmp_path)
+@pytest.mark.parametrize("place", ["tmp_path", "elsewhere"])
+def test_changes_to_the_worktree_vanish_but_those_to_a_writable_folder_in_it_last(place, request):
+    project = request.getfixturevalue(place)
+    (project / "build").mkdir()
+    (project / "notes").write_text("kept")
+    (project / "stale").write_text("old")
+    with Keeper() as keeper:
+        policy = {"readable": [project / "notes"], "writable": [project / "build"]}
+        sandbox = isolate(keeper, worktree=project, hidden=[project / "stale"], **policy)
+        script = "mkdir once; printf ' more' >>notes; cat notes stale; cp notes build; rm notes"
+        assert sh(keeper, script, project).stdout == b"kept more"
+        assert not sh(keeper, script, project).ok
+        sandbox.reset()
+        assert sh(keeper, script, project).stdout == b"kept more"
+    assert sorted(os.listdir(project)) == ["build", "notes", "stale"]
+    assert [(project / name).read_text() for name in ("notes", "build/notes")] == ["kept", "kept more"]

@@ -1,0 +1,38 @@
+"""The hooks through which a sandbox restricts a keeper's processes. This code runs in the keeper."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+
+
+class Confinement:
+    """Restricts nothing. A sandbox has its keeper load a subclass, with `Keeper.confine`."""
+
+    init_pid = 0
+    """A process of the confinement's own, which lives until the keeper stops."""
+    requests: Sequence[int] = ()
+    """File descriptors that become readable when `serve` has work to do."""
+
+    def serve(self) -> None:
+        """Answer one request of a confined process."""
+
+    def add_folder(self, path: str) -> None:
+        """Let the processes write in a folder that the keeper has just made."""
+
+    @contextlib.contextmanager
+    def spawning(self, as_nobody: bool) -> Iterator[Callable[[], None] | None]:
+        """Surround the start of a process, and yield a function to call in it before it executes."""
+        yield None
+
+
+def exceeds(folders: Sequence[str], limit: int) -> bool:
+    """Return whether the files below `folders` take up more than `limit` bytes of their disks."""
+    total = 0
+    pending = list(folders)
+    while pending and total <= limit:
+        with contextlib.suppress(OSError), os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                total += entry.stat(follow_symlinks=False).st_blocks * 512
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
+    return total > limit

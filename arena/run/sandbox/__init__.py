@@ -1,0 +1,85 @@
+"""Sandboxes, which keep an example from changing the machine or reaching its servers.
+
+A sandbox confines a keeper, so it holds for every process that the keeper starts. It guards against
+accidents, not against hostile code. `choice.py` picks the strongest one that proves to work here.
+"""
+
+import os
+import socket
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+import attrs
+
+from arena.errors import ArenaError
+
+_SCRATCH_MIB = 1024
+
+
+class SandboxRefused(ArenaError):
+    """This machine does not allow a sandbox, or a port that it needs. The message says why."""
+
+
+def scratch_limit() -> int:
+    """Return how many bytes an isolated example may write outside the folders that outlast it."""
+    text = os.environ.get("ARENA_SCRATCH_MIB") or str(_SCRATCH_MIB)
+    if not (text.isascii() and text.isdigit() and 0 < int(text) < 2**30):
+        raise ArenaError(f'ARENA_SCRATCH_MIB: expected a positive whole number, found "{text}".')
+    return int(text) * 2**20
+
+
+@attrs.frozen(kw_only=True)
+class Policy:
+    """What the confined processes may do, beside writing the keeper's own folders."""
+
+    readable: Sequence[Path] = ()
+    """Paths that must stay visible even if they lie in a temporary folder."""
+    writable: Sequence[Path] = ()
+    worktree: Path | None = None
+    """A folder whose changes should seem to work, and then vanish."""
+    hidden: Sequence[Path] = ()
+    """Files that should read as empty."""
+    ports: Sequence[int] = ()
+    """The fixed TCP ports of the lent servers."""
+    own_pids: bool = True
+    """Whether the processes may get ids of their own, which differ from `Child.pid`."""
+
+
+class Sandbox(Protocol):
+    """A confined keeper. Subclass this to inherit the behaviour of a sandbox that has no mounts."""
+
+    name: str
+    """What records and reports call it."""
+    has_own_network: bool = False
+    has_own_view: bool = False
+    """Whether it has its own temporary folders, and can hide files."""
+    is_worktree_writable: bool = False
+    weakness: str = ""
+    """A sentence on what it cannot stop on this kernel, for the user."""
+
+    def reset(self) -> None:
+        """Discard what was written to the worktree and to temporary folders, for later processes."""
+        return
+
+    def close(self) -> None:
+        """End the processes that hold fixed ports, and let another lend have those."""
+        return
+
+    def copy_folder(self, source: Path, target: Path) -> None:
+        """Give the processes a copy of `source` at `target`, which lies in one of the keeper's folders."""
+        import shutil
+
+        shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
+
+    def link(self, path: Path, target: Path) -> None:
+        """Make a symbolic link in a temporary folder such as /run, if the sandbox has its own."""
+        return
+
+    def make_socket(self, family: int) -> socket.socket:
+        """Return a TCP socket on the processes' network."""
+        return socket.socket(family)
+
+    def tap(self, port: int, *, accepted_only: bool) -> list[socket.socket]:
+        """Return sockets from which one byte can be read for each later connection to a local `port`."""
+        raise SandboxRefused(f"connections to port {port} cannot be counted without a sandbox")
