@@ -38,7 +38,7 @@ _SHOWN = 3
 
 def audit(report: Report, session: Session, progress: Callable[[str], None]) -> Report:
     plan = session.plan
-    nodes = (session.nodes[entry.name] for entry in report.entries if entry.result.good)
+    nodes = (session.nodes[NodeId(entry.name)] for entry in report.entries if entry.result.good)
     lends = [node.id for node in nodes if node.id.kind == "lend"]
     groups: dict[tuple[str, tuple[str, ...]], list[Artifact]] = {}
     for artifact in artifacts_in(plan, lends):
@@ -139,17 +139,16 @@ def _undeclared(session: Session, name: NodeId, in_copy: Result) -> Result:
 
 def _updated(session: Session, entry: Entry, audited: set[NodeId]) -> Entry:
     """The lends that were audited, and the verdicts on them."""
-    node = session.nodes[entry.name]
+    name = NodeId(entry.name)
+    node = session.nodes[name]
     if node.cache is CachePolicy.DERIVED and node.needs[0] in audited:
-        session.results.pop(entry.name, None)
-        session.execute(entry.name)
-    elif entry.name not in audited:
+        session.results.pop(name, None)
+        session.execute(name)
+    elif name not in audited:
         return entry
     # Where only a quote had failed, `--against` may have labelled the verdict.
-    result = _with_facts(
-        session.results[entry.name], **{**entry.result.facts, **session.results[entry.name].facts}
-    )
-    return entry._replace(result=result, log=session.logs.get(entry.name) or None)
+    result = _with_facts(session.results[name], **{**entry.result.facts, **session.results[name].facts})
+    return entry._replace(result=result, log=session.logs.get(name) or None)
 
 
 def _with_facts(result: Result, **facts: object) -> Result:

@@ -90,7 +90,10 @@ def against(
     jobs: int,
 ) -> Report:
     """Without `rounds` the commit runs once. With it, each round runs the commit and then the user's tree."""
-    failed = {entry.name: entry.result for entry in report.entries if entry.result.status is Status.FAILED}
+    failed = {}
+    for entry in report.entries:
+        if entry.result.status is Status.FAILED:
+            failed[NodeId(entry.name)] = entry.result
     report = attrs.evolve(
         report, facts={**report.facts, "against": {"ref": revision.ref, "commit": revision.commit}}
     )
@@ -119,7 +122,7 @@ def against(
             continue
         notes.append(f"{facts[name]['baseline']}: {name}: {facts[name]['baseline_reason']}")
         notes += table(name, turns, revision.ref) if rounds else []
-    entries = tuple(_labelled(entry, facts.get(entry.name, {})) for entry in report.entries)
+    entries = tuple(_labelled(entry, facts.get(NodeId(entry.name), {})) for entry in report.entries)
     return attrs.evolve(report, entries=entries, notes=(*report.notes, *notes))
 
 

@@ -35,6 +35,7 @@ class _Node:
     log: str | None = None
     parts: tuple[str, ...] = ()
     runs_code: bool = False
+    page: str = ""
 
 
 @attrs.frozen(kw_only=True)
@@ -120,10 +121,8 @@ def _parse(path: Path, data: Any) -> ShardReport:
             facts=facts,
             findings=tuple(findings[node.name]),
         )
-        parts = tuple(map(NodeId, node.parts))
-        entries.append(
-            Entry(NodeId(node.name), result, node.log, node.name in selected, parts, node.runs_code)
-        )
+        is_selected = node.name in selected
+        entries.append(Entry(node.name, result, node.log, is_selected, node.parts, node.runs_code, node.page))
     told = {str(finding) for group in findings.values() for finding in group}
     report = Report(
         entries=tuple(entries),

@@ -35,7 +35,6 @@ def run_aside(
         for name in nodes:
             session.stamps.remove(name)
         console = Console(io.StringIO())
-        console.begin(session, nodes)
         with session.locked(nodes, console.waiting):
             dispatch(session, nodes, console, jobs)
     return session

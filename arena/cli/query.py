@@ -13,7 +13,8 @@ from arena.config.model import declared_keys, keys_of
 from arena.config.placeholders import fill
 from arena.engine.node import CachePolicy, Options, closure
 from arena.errors import ArenaError
-from arena.report.diagram import boxes, to_dot, to_mermaid
+from arena.graph.boxes import build_boxes
+from arena.report.diagram import to_dot, to_mermaid
 from arena.targets.artifacts import Artifact
 from arena.targets.plan import Plan, load_plan
 from arena.targets.selection import artifacts_in, dependents
@@ -146,5 +147,5 @@ def configure_graph(parser: argparse.ArgumentParser) -> None:
 
 def graph_command(args: argparse.Namespace) -> int:
     session = Session(load_plan(), Options())
-    print(*_FORMATS[args.format](boxes(session, selected(session.plan, args))), sep="\n")
+    print(*_FORMATS[args.format](build_boxes(session, selected(session.plan, args))), sep="\n")
     return 0

@@ -1,7 +1,9 @@
 """`arena run` and `arena accept`."""
 
 import argparse
+import contextlib
 import io
+import os
 import re
 import sys
 from collections import Counter
@@ -21,7 +23,7 @@ from arena.graph.settings import JOBS
 from arena.pages.model import Quote
 from arena.report.console import Console
 from arena.report.document import refusals_reported, to_json
-from arena.report.model import Report
+from arena.report.model import Entry, Report
 from arena.report.publish import never_stale, publish
 from arena.result import Result
 from arena.targets.plan import Plan, load_plan
@@ -50,6 +52,7 @@ def configure_run(parser: argparse.ArgumentParser) -> None:
     flag(
         "-j", "--jobs", type=positive, default=JOBS, metavar="N", help="nodes at once (default: %(default)s)"
     )
+    flag("-v", "--verbose", action="store_true", help="print every task and finding, and cut nothing")
     flag("--json", action="store_true", help="print the report; progress then goes to stderr")
     flag("--junit", type=Path, metavar="FILE", help="write the report as JUnit XML")
     flag("--html", type=Path, metavar="FILE", help="write the report as one self-contained page")
@@ -79,8 +82,7 @@ class _Watched:
         # With --changed-since, the last run's selection need not be the next one's.
         if args.changed_since is None and (ids := [each for each in targets if each in self._last]):
             session, console = Session(plan, _options(args)), _console(args, shared=True)
-            console.begin(session, ids)
-            with session.locked(ids, console.waiting):
+            with session.locked(ids, console.waiting), contextlib.closing(console):
                 dispatch(session, ids, console, _jobs(args))
             self._ahead = session
 
@@ -88,17 +90,18 @@ class _Watched:
         last, ahead, self._last, self._ahead = self._last, self._ahead, {}, None
         just_told = ahead.results if ahead else {}
 
-        def is_old(node_id: NodeId, result: Result) -> bool:
-            before = just_told.get(node_id) or (last.get(node_id) if result.cached else None)
+        def is_old(entry: Entry) -> bool:
+            name, result = NodeId(entry.name), entry.result
+            before = just_told.get(name) or (last.get(name) if result.cached else None)
             return before is not None and (before.status, before.code) == (result.status, result.code)
 
         session, report = _once(self._args, plan, ahead, _console(self._args, is_old=is_old))
-        self._last = {entry.name: entry.result for entry in report.selected}
+        self._last = {NodeId(entry.name): entry.result for entry in report.selected}
         return session
 
 
 def _console(args: argparse.Namespace, **options: Any) -> Console:
-    return Console(sys.stderr if args.json else sys.stdout, **options)
+    return Console(sys.stderr if args.json else sys.stdout, verbose=args.verbose, **options)
 
 
 def _jobs(args: argparse.Namespace) -> int:
@@ -161,11 +164,26 @@ def _once(
             job = _job(session, names, args)
         report = _drive_job(session, job, console, jobs) if job else drive(session, names, console, jobs=jobs)
     try:
-        publish(report, session, console, junit=args.junit, html=args.html)
+        publish(report, console, junit=args.junit, html=args.html)
     finally:
         if args.json:
             sys.stdout.write(to_json(report))
+    for path in filter(None, [args.junit, args.html]):
+        _warn_if_input(path, session.plan, console)
     return session, report
+
+
+def _warn_if_input(path: Path, plan: Plan, console: Console) -> None:
+    """Print a note if a report's file has become an input of a worktree's examples."""
+    for tree in plan.trees.values():
+        inside = None if tree.absent else tree.path_of(Path(os.path.realpath(path)))
+        with contextlib.suppress(ArenaError):
+            if inside and (inside in tree.files(now=True) or inside in tree.here_files(now=True)):
+                console.note(
+                    f"{path} is an input of worktree {tree.name}, so writing it reruns every example there."
+                    " List it in .gitignore, or write it under .arena/"
+                )
+                return
 
 
 def _job(session: Session, names: list[NodeId], args: argparse.Namespace) -> "Job | None":
@@ -195,7 +213,7 @@ def _drive_job(session: Session, job: "Job", console: Console, jobs: int) -> Rep
     except (KeyboardInterrupt, ArenaError, OSError) as error:
         # What has run is still told, and must not read as a pass.
         why = "the run was interrupted" if isinstance(error, KeyboardInterrupt) else str(error)
-        publish(attrs.evolve(report, problems=(*report.problems, why)), session, console)
+        publish(attrs.evolve(report, problems=(*report.problems, why)), console)
         raise
 
 
@@ -240,7 +258,7 @@ def accept_command(args: argparse.Namespace) -> int:
     print(f"{ACCEPTED_FILE}: {change}, {plural(before.total() - len(stale) + len(new), 'finding')} in all\n")
     session, console = Session(load_plan()), Console(sys.stdout)
     report = drive(session, ids, console, jobs=args.jobs)
-    publish(report, session, console)
+    publish(report, console)
     return 0 if report.ok else 1
 
 

@@ -16,6 +16,7 @@ from doit.task import Task
 from arena.engine.node import NodeId, Options, closure
 from arena.errors import ArenaError, describe, did_you_mean, reader_gone
 from arena.graph.drive import refused_threads_explained, reported, resolve_cached
+from arena.graph.reporting import Announcer
 from arena.graph.settings import DEFAULT_TASKS, NO_DATABASE
 from arena.graph.tasks import Reporter, group_tasks, task_to_run, tasks_to_query
 from arena.report.console import Console
@@ -157,14 +158,15 @@ def _run(session: Session, command: Any, execute: Callable[..., int], options: d
         stream = files.enter_context(open(stream, "w")) if isinstance(stream, str) else stream
         console = Console(stream, shared=bool(others))
         with reported(session, selected, console) as outcome:
-            pending = resolve_cached(session, selected, console)
-            reporter = Reporter(session, console)
+            announcer = Announcer(session, selected, console)
+            pending = resolve_cached(session, selected, announcer)
+            reporter = Reporter(session, announcer)
             if pending or others:
                 # `-a` became `force`: doit's own would start the set-up of nodes that cannot run.
                 execute_with(
                     pending, reporter=reporter, outfile=sys.stdout, always=False, force_verbosity=False
                 )
-        publish(outcome.report, session, console)
+        publish(outcome.report, console)
     return 0 if outcome.report.ok and not reporter.failures and not reporter.runtime_errors else 1
 
 

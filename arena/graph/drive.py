@@ -12,11 +12,12 @@ from doit.runner import MThreadRunner
 
 from arena.engine.node import NodeId, closure
 from arena.errors import ArenaError
+from arena.graph.reporting import Announcer, build_report
 from arena.graph.settings import JOBS, NO_DATABASE
 from arena.graph.tasks import Reporter, interleaved, task_to_run
 from arena.report.console import Console
 from arena.report.document import REPORT_FILE
-from arena.report.model import Report, report_of
+from arena.report.model import Report
 from arena.report.publish import publish
 from arena.targets.session import Session
 
@@ -39,7 +40,6 @@ def reported(
     with contextlib.suppress(OSError):
         (state / REPORT_FILE).unlink()
     outcome = Outcome()
-    console.begin(session, selected)
     try:
         with session.locked(selected, console.waiting):
             try:
@@ -48,12 +48,12 @@ def reported(
                 _ignore_further_signals()
                 raise
     except (KeyboardInterrupt, BrokenPipeError):
-        outcome.report = report_of(session, selected, seconds=time.monotonic() - started)
-        publish(outcome.report, session, console)
+        outcome.report = build_report(session, selected, seconds=time.monotonic() - started)
+        publish(outcome.report, console)
         raise
     finally:
-        console.end()
-    outcome.report = report_of(
+        console.close()
+    outcome.report = build_report(
         session, selected, seconds=time.monotonic() - started, may_be_empty=may_be_empty
     )
 
@@ -77,7 +77,9 @@ def drive(
 
 def dispatch(session: Session, selected: Sequence[NodeId], console: Console, jobs: int) -> None:
     """The tasks alone, with no report. The session must be locked."""
-    if not (pending := resolve_cached(session, selected, console)):
+    announcer = Announcer(session, selected, console)
+    pending = resolve_cached(session, selected, announcer)
+    if not pending:
         return
     tasks = [
         task_to_run(session, session.nodes[node_id])
@@ -87,16 +89,16 @@ def dispatch(session: Session, selected: Sequence[NodeId], console: Console, job
     control.selected_tasks = pending
     database = Dependency(SqliteDB, NO_DATABASE)
     runner = MThreadRunner(
-        database, Reporter(session, console), continue_=True, num_process=min(jobs, len(tasks))
+        database, Reporter(session, announcer), continue_=True, num_process=min(jobs, len(tasks))
     )
     with refused_threads_explained():
         runner.run_all(control.task_dispatcher())
 
 
-def resolve_cached(session: Session, selected: Sequence[NodeId], console: Console) -> list[NodeId]:
+def resolve_cached(session: Session, selected: Sequence[NodeId], announcer: Announcer) -> list[NodeId]:
     """Report what takes no work. Returns the rest of `selected`, in the order for doit to start it."""
     for node_id in session.resolve_all_from_cache(selected):
-        console.settled(node_id)
+        announcer.finished(node_id)
     return interleaved(session, (node_id for node_id in selected if node_id not in session.results))
 
 

@@ -9,7 +9,7 @@ from doit.reporter import ConsoleReporter
 from doit.task import Task
 
 from arena.engine.node import CachePolicy, Node, NodeId, closure
-from arena.report.console import Console
+from arena.graph.reporting import Announcer
 from arena.targets.session import Session
 from arena.targets.work import artifact_of
 
@@ -104,17 +104,17 @@ def _cleaned_with(session: Session, node: Node) -> list[Node]:
 class Reporter(ConsoleReporter):  # type: ignore[misc]
     """Tasks that are not the arena's, from the same dodo.py, are reported as doit would report them."""
 
-    def __init__(self, session: Session, console: Console) -> None:
+    def __init__(self, session: Session, announcer: Announcer) -> None:
         super().__init__(sys.stdout, {})
         self._session = session
-        self._console = console
+        self._announcer = announcer
         self._told = set(session.results)
 
     def execute_task(self, task: Task) -> None:
         if task.name not in self._session.nodes:
             super().execute_task(task)
         elif task.name not in self._session.results:
-            self._console.started(task.name)
+            self._announcer.started(task.name)
 
     def add_success(self, task: Task) -> None:
         self._settled(task)
@@ -132,5 +132,5 @@ class Reporter(ConsoleReporter):  # type: ignore[misc]
         if task.name in self._session.nodes and task.name not in self._told:
             # doit skips the action of a task whose dependency failed, but the node still has a verdict.
             self._session.execute(task.name)
-            self._console.settled(task.name)
+            self._announcer.finished(task.name)
         return task.name in self._session.nodes

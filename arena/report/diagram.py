@@ -1,4 +1,4 @@
-"""The graph as Mermaid or DOT, with what a run would execute marked. Drawing it writes nothing."""
+"""The graph as Mermaid or DOT, with what a run would execute marked."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,9 +6,6 @@ from enum import StrEnum
 
 import attrs
 
-from arena.engine.node import CachePolicy, NodeId, closure
-from arena.result import Result, Status
-from arena.targets.session import Session
 from arena.text import one_line
 
 
@@ -36,40 +33,6 @@ class Box:
     why: str
     needs: tuple[str, ...]
     setup: tuple[str, ...]
-
-
-def boxes(session: Session, selected: Sequence[NodeId]) -> list[Box]:
-    """`selected` and all that they may need, in the graph's own order."""
-    freshness = session.freshness
-    drawn = set(closure(session.nodes, selected, setup=True))
-    freshness.look_up(drawn)
-    marks = {name: _mark(session, name) for name in drawn}
-    # Set-up runs only for a node that must: a stored pass builds nothing, even where nothing is built.
-    visited, pending = set(selected), list(selected)
-    for name in pending:
-        node = session.nodes[name]
-        further = {*node.needs, *(node.setup if marks[name] is Mark.STALE else ())} - visited
-        visited |= further
-        pending += further
-    found = []
-    for node in (node for name, node in session.nodes.items() if name in drawn):
-        mark = marks[node.id]
-        if mark is Mark.STALE and node.id not in visited:
-            mark = Mark.UNNEEDED
-        implied = {need for step in node.setup for need in session.nodes[step].needs}
-        setup = tuple(step for step in node.setup if step not in implied)
-        found.append(Box(node.id, node.worktree, mark, freshness.why_stale(node.id), node.needs, setup))
-    return found
-
-
-def _mark(session: Session, name: NodeId) -> Mark:
-    node, key = session.nodes[name], session.freshness.key(name)
-    if node.cache is CachePolicy.DERIVED:
-        below = {_mark(session, need) for need in node.needs}
-        return next(mark for mark in (Mark.STALE, Mark.NOT_RUN, Mark.FRESH) if mark in below)
-    if isinstance(key, Result) and key.status is Status.NOT_RUN:
-        return Mark.NOT_RUN
-    return Mark.FRESH if session.freshness.is_fresh(name) else Mark.STALE
 
 
 def to_mermaid(drawn: Sequence[Box]) -> Iterator[str]:

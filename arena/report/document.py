@@ -26,7 +26,7 @@ def to_json(report: Report) -> str:
         "ok": report.ok,
         "seconds": round(report.seconds, 3),
         "problems": report.problems,
-        "notes": [*report.notes, *map(str, report.all_findings(Severity.NOTE))],
+        "notes": [*report.notes, *map(str, report.troubles)],
         # Scripts have always found trouble with the store here.
         "warnings": [*map(str, (*troubles, *report.warnings))],
         **report.facts,
@@ -73,6 +73,8 @@ def _node(entry: Entry) -> dict[str, Any]:
     }
     if entry.parts:
         fields["parts"] = entry.parts
+    if entry.page:
+        fields["page"] = entry.page
     if entry.runs_code:
         fields["runs_code"] = True
     return fields | {name: value for name, value in result.facts.items() if name not in fields}

@@ -1,4 +1,4 @@
-"""Under GitHub Actions: annotations on the pages' lines, and a step summary."""
+"""A report for GitHub Actions: annotations on the pages' lines, and a step summary."""
 
 import itertools
 import os
@@ -9,27 +9,21 @@ from pathlib import Path
 import attrs
 
 from arena.config.project import Project
-from arena.report.model import Entry, Failure, Place, Report, failures
+from arena.report.accounts import Narrator
+from arena.report.causes import BlockFailure, Causes, TaskFailure, find_causes, rerun_block_command
+from arena.report.excerpts import SCREEN, detail_of
+from arena.report.model import Entry, Place, Report
 from arena.report.wording import (
-    SCREEN,
-    WORDS,
-    block_summary,
-    cause,
-    counted,
-    described,
-    diff_of,
-    failure_lines,
-    finding_lines,
-    labelled,
-    not_run_by_cause,
-    not_run_lines,
-    plain,
-    summary,
-    timing,
+    STATUS_WORDS,
+    count_tasks,
+    describe_finding,
+    describe_result,
+    describe_time,
+    group_not_run,
+    name_task,
+    summarize,
 )
-from arena.result import Finding, Severity, Status
-from arena.targets.session import Session
-from arena.targets.work import artifact_of, quotes_of
+from arena.result import Finding, Status
 from arena.text import one_line, plural, printable
 from arena.workspace.checkout import repository_of
 
@@ -47,146 +41,188 @@ class _Annotation:
     lines: Sequence[str]
     place: Place | None = None
     rerun: str = ""
-    """A last line, which is kept where the others are cut."""
+    """The command that reruns it. It ends the message, and is kept where the lines are cut."""
 
 
-def annotations(report: Report, session: Session) -> list[str]:
-    """Workflow commands. GitHub shows ten of a level, so each failure gets one before any gets a second."""
-    of_run = {str(finding): finding for finding in report.findings}
-    errors = [
-        _of_finding(of_run[problem], "error", "arena")
-        if problem in of_run
-        else _Annotation("error", "arena", [problem])
-        for problem in report.problems
-    ]
-    told: set[Finding] = set()
-    each_failure = [list(_of_failure(failure, session, told)) for failure in failures(report, session)]
-    errors += [each for turn in itertools.zip_longest(*each_failure) for each in turn if each]
-    warnings = [
-        _Annotation("warning", f"{counted(entries)} not run", not_run_lines(why, entries))
-        for why, entries in not_run_by_cause(report).items()
-    ]
-    warnings += [_of_finding(each, "warning", "arena") for each in report.warnings if each not in told]
-    notices = [_of_finding(each, "notice", "arena") for each in report.all_findings(Severity.NOTE)]
-    project = session.plan.project
-    top = _repository(project.root)
-    return [
-        _command(each, project, top)
-        for level in (errors, warnings, notices)
-        for each in level[:_MOST_ANNOTATIONS]
-    ]
+def annotations(report: Report) -> list[str]:
+    """Return the workflow commands that annotate a run."""
+    causes = find_causes(report)
+    warnings = []
+    for reason, entries in group_not_run(report).items():
+        lines = Narrator().not_run(reason, entries)
+        warnings.append(_Annotation("warning", f"{count_tasks(entries)} not run", lines))
+    for warning in report.warnings:
+        if not report.fails(warning):
+            warnings.append(_annotate_finding(warning, "warning"))
+    notices = [_annotate_finding(trouble, "notice") for trouble in report.troubles]
+
+    commands = []
+    for level in (_errors(report, causes), warnings, notices):
+        commands += [_format_command(annotation, report.project) for annotation in level[:_MOST_ANNOTATIONS]]
+    return commands
 
 
-def _of_failure(failure: Failure, session: Session, told: set[Finding]) -> Iterator[_Annotation]:
-    """On its findings, or else on the lines that quote what failed, or else on its BUILD file."""
-    result, name, rerun = failure.root.result, labelled(failure.subject), f"rerun with: {failure.rerun}"
-    fatal = [each for each in result.findings if session.ratchet.fails(each)]
+def _errors(report: Report, causes: Causes) -> list[_Annotation]:
+    """Return the errors. GitHub shows only ten, so each cause gets one before any gets a second."""
+    errors = []
+    findings = {str(finding): finding for finding in report.findings}
+    for problem in report.problems:
+        if problem in findings:
+            errors.append(_annotate_finding(findings[problem], "error"))
+        else:
+            errors.append(_Annotation("error", "arena", [problem]))
+
+    annotated: set[Finding] = set()
+    by_cause = [_annotate_blocks(report, bug) for bug in causes.likely_bugs]
+    by_cause += [_annotate_task(report, failure, annotated) for failure in causes.tasks]
+    by_cause += [_annotate_blocks(report, error) for error in (*causes.other_errors, *causes.needs_setup)]
+    by_cause += [[_annotate_finding(warning, "error")] for warning in filter(report.fails, causes.warnings)]
+    for turn in itertools.zip_longest(*by_cause):
+        errors += filter(None, turn)
+    return errors
+
+
+def _annotate_blocks(report: Report, failure: BlockFailure) -> list[_Annotation]:
+    errors = []
+    for finding in filter(report.fails, failure.findings):
+        rerun = rerun_block_command(report, finding)
+        errors.append(attrs.evolve(_annotate_finding(finding, "error"), rerun=rerun))
+    return errors
+
+
+def _annotate_task(report: Report, failure: TaskFailure, annotated: set[Finding]) -> list[_Annotation]:
+    """Annotate a task's findings, or else the lines that quote what failed, or else its BUILD file."""
+    root, name = failure.root, name_task(failure.subject)
+    fatal = [finding for finding in failure.findings if report.fails(finding)]
+    errors = []
     for finding in fatal:
-        if finding not in told:
-            told.add(finding)
+        if finding in annotated:
+            continue
+        annotated.add(finding)
+        error = attrs.evolve(_annotate_finding(finding, "error", name), rerun=failure.rerun)
+        if finding.page or not failure.places:
+            errors.append(error)
+        else:
             # A finding with no page, such as trouble inside a pass, is about the whole example.
-            for place in [None] if finding.page else failure.places or [None]:
-                yield _of_finding(finding, "error", name, rerun, place)
-    if any(finding.code is result.code for finding in fatal):
-        return
-    node = session.nodes[failure.root.name]
-    build = session.plan.project.builds.get(node.worktree)
-    places = failure.places if artifact_of(node) or quotes_of(node) else ()
-    lines = list(failure_lines(failure))[:-1]
-    for place in places or [Place(build.label, 0) if build else None]:
-        yield _Annotation("error", f"{name}: {result.code}", lines, place, rerun)
+            errors += [attrs.evolve(error, place=place) for place in failure.places]
+    if any(finding.code is root.result.code for finding in fatal):
+        return errors
+
+    lines = Narrator().task_failure(failure)[:-1]
+    error = _Annotation("error", f"{name}: {root.result.code}", lines, rerun=failure.rerun)
+    if failure.places and (root.artifact or root.quotes):
+        return errors + [attrs.evolve(error, place=place) for place in failure.places]
+    file = root.page or report.build_file_of(root.worktree)
+    return [*errors, attrs.evolve(error, place=Place(file, 0)) if file else error]
 
 
-def _of_finding(
-    finding: Finding, level: str, name: str, rerun: str = "", place: Place | None = None
-) -> _Annotation:
+def _annotate_finding(finding: Finding, level: str, name: str = "arena") -> _Annotation:
     title = f"{name}: {finding.code}" if finding.code else name
-    place = Place(finding.page, finding.line) if finding.page else place
-    return _Annotation(level, title, [described(finding), *diff_of(finding, SCREEN)], place, rerun)
+    place = Place.of(finding) if finding.page else None
+    return _Annotation(level, title, [describe_finding(finding), *detail_of(finding, SCREEN)], place)
 
 
-def _repository(root: Path) -> Path:
-    """What GitHub takes an annotation's file to be relative to."""
-    workspace = Path(os.path.realpath(os.environ.get("GITHUB_WORKSPACE") or root))
-    return repository_of(root) or (workspace if root.is_relative_to(workspace) else root)
+def _format_command(annotation: _Annotation, project: Project | None) -> str:
+    properties: dict[str, str] = {}
+    if annotation.place and project:
+        properties |= _file_and_line(annotation.place, project)
+    properties["title"] = one_line(annotation.title)
+    listed = ",".join(f"{name}={_escape(_disarm(value), ':,')}" for name, value in properties.items())
+    body = _disarm(printable("\n".join(annotation.lines)))
+    ending = ""
+    if annotation.rerun:
+        ending = _disarm(f"\nrerun with: {one_line(annotation.rerun)}")
+    return f"::{annotation.level} {listed}::{_escape(_fit(body, ending))}"
 
 
-def _command(annotation: _Annotation, project: Project, top: Path) -> str:
-    properties = {"title": one_line(annotation.title)}
-    if place := annotation.place:
-        file = Path(os.path.normpath(project.root / place.page))
-        if file.is_relative_to(top) and not file.is_relative_to(project.state):
-            line = {"line": str(place.line)} if place.line else {}
-            properties = {"file": str(file.relative_to(top)), **line, **properties}
-    listed = ",".join(f"{name}={_escaped(_inert(value), ':,')}" for name, value in properties.items())
-    body = _inert(printable("\n".join(annotation.lines)))
-    ending = annotation.rerun and _inert(f"\n{one_line(annotation.rerun)}")
-    return f"::{annotation.level} {listed}::{_escaped(_fitted(body, ending))}"
+def _file_and_line(place: Place, project: Project) -> dict[str, str]:
+    """Return the properties that place an annotation. GitHub knows only the files of the repository."""
+    top = repository_of(project.root)
+    if top is None:
+        workspace = Path(os.path.realpath(os.environ.get("GITHUB_WORKSPACE") or project.root))
+        top = workspace if project.root.is_relative_to(workspace) else project.root
+    file = Path(os.path.normpath(project.root / place.page))
+    if not file.is_relative_to(top) or file.is_relative_to(project.state):
+        return {}
+    properties = {"file": str(file.relative_to(top))}
+    if place.line:
+        properties["line"] = str(place.line)
+    return properties
 
 
-def _fitted(body: str, ending: str) -> str:
-    """`body` and `ending`, with as much cut from `body` as the runner's limit requires."""
+def _fit(body: str, ending: str) -> str:
+    """Return `body` and `ending`, with as much cut from `body` as the runner's limit requires."""
     room = 2 * _MESSAGE_LENGTH - len(ending.encode("utf-16-le"))
-    if len(units := body.encode("utf-16-le")) > room:
-        body = units[: max(0, room - 2)].decode("utf-16-le", "ignore") + "…"
+    encoded = body.encode("utf-16-le")
+    if len(encoded) > room:
+        body = encoded[: max(0, room - 2)].decode("utf-16-le", "ignore") + "…"
     return body + ending
 
 
-def _inert(text: str) -> str:
+def _disarm(text: str) -> str:
+    """Respell `##[`, after which a runner would obey a command anywhere in a line."""
     return text.replace("##[", "##\\[")
 
 
-def _escaped(text: str, further: str = "") -> str:
-    return re.sub(f"[%\r\n{further}]", lambda mark: f"%{ord(mark[0]):02X}", text)
+def _escape(text: str, further_characters: str = "") -> str:
+    return re.sub(f"[%\r\n{further_characters}]", lambda mark: f"%{ord(mark[0]):02X}", text)
 
 
-def step_summary(report: Report, session: Session) -> str:
-    """Markdown. Other programs' text is in fences that it cannot close."""
-    verdict = "passed" if report.ok else "failed"
-    blocks = [f"## The arena {verdict}\n\n{summary(report)}\n"]
-    blocks += [] if report.blocks is None else [f"{block_summary(report.blocks)}\n"]
-    notes = [*report.notes, *(f"note: {note}" for note in report.all_findings(Severity.NOTE))]
-    blocks += [_fenced(lines) for lines in (report.problems, notes) if lines]
-    found = failures(report, session)
-    blocks += _within(map(_account, found), "failure")
-    told = {finding for failure in found for finding in failure.root.result.findings}
-    warnings = (_fenced(finding_lines([each], plain, SCREEN)) for each in report.warnings if each not in told)
-    blocks += _within(warnings, "warning")
-    blocks += [_fenced(finding_lines(report.accepted, plain, SCREEN))] if report.accepted else []
-    absences = (_fenced(not_run_lines(*group)) for group in not_run_by_cause(report).items())
-    blocks += _within(absences, "cause")
-    if ran := [entry for entry in report.selected if entry.result.status is not Status.NOT_RUN]:
-        rows = "".join(_within(map(_row, ran), "row"))
-        table = f"| verdict | node | time | reason |\n|---|---|--:|---|\n{rows}"
-        blocks.append(f"<details><summary>{counted(ran)}</summary>\n\n{table}\n</details>\n")
-    return "\n".join(blocks) + "\n"
+def step_summary(report: Report) -> str:
+    """Return the summary as Markdown. Other programs' text is in fences that it cannot close."""
+    narrator, causes = Narrator(), find_causes(report)
+    parts = [f"## The arena {'passed' if report.ok else 'failed'}\n\n{summarize(report)}\n"]
+    notes = [*report.notes, *(f"note: {trouble}" for trouble in report.troubles)]
+    parts += [_fence(lines) for lines in (report.problems, notes) if lines]
+
+    accounts = [narrator.block_failure(report, bug) for bug in causes.likely_bugs]
+    accounts += [narrator.task_failure(failure) for failure in causes.tasks]
+    accounts += [narrator.block_failure(report, error) for error in causes.other_errors]
+    parts += _within_limit(map(_fence, accounts), "failure")
+    parts += _within_limit((_fence(narrator.findings([warning])) for warning in causes.warnings), "warning")
+    if report.accepted:
+        parts.append(_fence(narrator.accepted(report.accepted)))
+    not_run = [narrator.not_run(reason, entries) for reason, entries in group_not_run(report).items()]
+    parts += _within_limit(map(_fence, not_run), "cause")
+
+    ran = [entry for entry in report.selected if entry.result.status is not Status.NOT_RUN]
+    if ran:
+        rows = "".join(_within_limit(map(_table_row, ran), "row"))
+        table = f"| verdict | task | time | reason |\n|---|---|--:|---|\n{rows}"
+        parts.append(f"<details><summary>{count_tasks(ran)}</summary>\n\n{table}\n</details>\n")
+    return "\n".join(parts) + "\n"
 
 
-def _within(blocks: Iterable[str], noun: str) -> Iterator[str]:
-    pending, size = iter(blocks), 0
-    for block in pending:
-        if (size := size + len(block.encode())) > _BYTES_A_LIST:
+def _within_limit(parts: Iterable[str], noun: str) -> Iterator[str]:
+    """Yield as many parts as fit in one list of the summary, and then a line that counts the rest."""
+    pending, size = iter(parts), 0
+    for part in pending:
+        size += len(part.encode())
+        if size > _BYTES_A_LIST:
             more = plural(1 + sum(1 for _ in pending), f"more {noun}")
             yield f"\n… and {more}: see `.arena/report.json`.\n"
             return
-        yield block
+        yield part
 
 
-def _account(failure: Failure) -> str:
-    return f"### {_cell(labelled(failure.subject))}\n\n{_fenced(failure_lines(failure))}"
-
-
-def _row(entry: Entry) -> str:
+def _table_row(entry: Entry) -> str:
     result = entry.result
-    said = str(result.code) if result.status is Status.FAILED else cause(result)
-    return f"| {WORDS[result.status]} | {_cell(labelled(entry))} | {timing(result)} | {_cell(said)} |\n"
+    reason = str(result.code) if result.status is Status.FAILED else describe_result(result)
+    cells = [
+        STATUS_WORDS[result.status],
+        _table_cell(name_task(entry)),
+        describe_time(result),
+        _table_cell(reason),
+    ]
+    return f"| {' | '.join(cells)} |\n"
 
 
-def _cell(text: str) -> str:
+def _table_cell(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&~$#!@]", lambda mark: f"\\{mark[0]}", one_line(text[:400]))
 
 
-def _fenced(lines: Iterable[str]) -> str:
+def _fence(lines: Iterable[str]) -> str:
     text = printable("\n".join(lines))
-    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+    longest_run = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest_run + 1)
     return f"{fence}text\n{text}\n{fence}\n"

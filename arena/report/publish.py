@@ -1,4 +1,4 @@
-"""Hand a finished run's report to everyone who reads it. A format is imported only when asked for."""
+"""Hand a finished run's report to everyone who reads it. A format is imported only when it is asked for."""
 
 import contextlib
 import os
@@ -11,72 +11,64 @@ from arena.errors import ArenaError
 from arena.report.console import Console
 from arena.report.document import REPORT_FILE, to_json
 from arena.report.model import Report
-from arena.targets.session import Session
 
 
-def publish(
-    report: Report, session: Session, console: Console, *, junit: Path | None = None, html: Path | None = None
-) -> None:
-    """Raises ArenaError for the files that could not be written, once all else has been shown and written."""
+def publish(report: Report, console: Console, *, junit: Path | None = None, html: Path | None = None) -> None:
+    """Show and write the report. Raises ArenaError for files that cannot be written, after doing all else."""
+    problems = []
     try:
-        console.finish(report, session)
+        console.finish(report)
     finally:
-        problems = _write("the report", session.plan.project.state / REPORT_FILE, to_json(report))
-        problems += _write_formats(report, session, junit, html)
+        if report.project:
+            problems += _write("the report", report.project.state / REPORT_FILE, to_json(report))
+        problems += _write_formats(report, junit, html)
     if os.environ.get("GITHUB_ACTIONS") == "true":
-        problems += _tell_github(report, session, console)
-    for path in filter(None, [junit, html]):
-        if worktree := _worktree_listing(path, session):
-            console.note(
-                f"{path} is an input of worktree {worktree}, so writing it reruns every example there."
-                " List it in .gitignore, or write it under .arena/"
-            )
+        problems += _tell_github(report, console)
     if problems:
         raise ArenaError(*problems)
 
 
 @contextlib.contextmanager
 def never_stale(*, junit: Path | None = None, html: Path | None = None) -> Iterator[None]:
-    """A run that ends before it publishes must not leave an earlier run's pass in these files."""
+    """Write a failure into these files if the run ends before it publishes, so that no old pass stays."""
     try:
         yield
-    except (ArenaError, OSError, KeyboardInterrupt) as error:
-        problems = (
-            error.problems if isinstance(error, ArenaError) else (str(error) or "the run was interrupted",)
-        )
-        _write_formats(Report(problems=problems), None, junit, html)
+    except ArenaError as error:
+        _write_formats(Report(problems=error.problems), junit, html)
+        raise
+    except (OSError, KeyboardInterrupt) as error:
+        _write_formats(Report(problems=(str(error) or "the run was interrupted",)), junit, html)
         raise
 
 
-def _write_formats(
-    report: Report, session: Session | None, junit: Path | None, html: Path | None
-) -> list[str]:
+def _write_formats(report: Report, junit: Path | None, html: Path | None) -> list[str]:
     problems = []
     if junit:
         from arena.report.junit import to_junit
 
-        problems += _write("--junit", junit, to_junit(report, session))
+        problems += _write("--junit", junit, to_junit(report))
     if html:
         from arena.report.html import to_html
 
-        problems += _write("--html", html, to_html(report, session))
+        problems += _write("--html", html, to_html(report))
     return problems
 
 
-def _tell_github(report: Report, session: Session, console: Console) -> list[str]:
+def _tell_github(report: Report, console: Console) -> list[str]:
     from arena.report.github import annotations, step_summary
 
     # The runner reads both streams. The console is on stderr when stdout is for --json.
     stream = sys.stderr if console.stream is sys.stderr else sys.stdout
-    stream.writelines(f"{command}\n" for command in annotations(report, session))
+    stream.writelines(f"{command}\n" for command in annotations(report))
     stream.flush()
-    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
-        return _write("GITHUB_STEP_SUMMARY", Path(path), step_summary(report, session), append=True)
-    return []
+    path = os.environ.get("GITHUB_STEP_SUMMARY")
+    if not path:
+        return []
+    return _write("GITHUB_STEP_SUMMARY", Path(path), step_summary(report), append=True)
 
 
 def _write(what: str, path: Path, text: str, *, append: bool = False) -> list[str]:
-    """The problem, if there is one. A link, a pipe or /dev/stdout is written through, not replaced."""
+    """Write a file, and return the problem if there is one. A link, pipe or device is written through."""
     try:
         if append or path.is_symlink() or (path.exists() and not path.is_file()):
             with path.open("ab" if append else "wb") as file:
@@ -86,13 +78,3 @@ def _write(what: str, path: Path, text: str, *, append: bool = False) -> list[st
     except OSError as error:
         return [f"{what}: cannot write {path}: {error.strerror}."]
     return []
-
-
-def _worktree_listing(path: Path, session: Session) -> str | None:
-    file = Path(os.path.realpath(path))
-    for tree in session.plan.trees.values():
-        if not tree.absent and (inside := tree.path_of(file)):
-            with contextlib.suppress(ArenaError):
-                if inside in tree.files(now=True) or inside in tree.here_files(now=True):
-                    return tree.name
-    return None

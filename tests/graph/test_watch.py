@@ -79,11 +79,11 @@ def test_a_save_reruns_what_it_affects(site, watch):
     site.append("docs/a.md", fence("c.sh"))
     assert "broken-quote" in watching.until_idle()
     site.write("targets/sh/c.sh", COUNTED + CONTACT)
-    assert "4 passed, 0 failed" in watching.until_idle()
+    assert "3 artifacts: 3 passed" in watching.until_idle()
     assert site.executed() == ["c", "c"]
 
     (site.root / "targets/sh/b.sh").unlink()
-    assert "3 passed, 0 failed" in watching.until_idle()
+    assert "2 artifacts: 2 passed" in watching.until_idle()
     site.write("docs/new/folder/page.md", fence("a.sh", body="an old copy\n"))
     assert "docs/new/folder/page.md:1" in watching.until_idle()
     assert site.executed() == []
@@ -96,7 +96,7 @@ def test_a_saved_example_is_judged_first_and_once_and_the_rest_is_not_listed_aga
     site.append("targets/sh/a.sh", "exit 3\n")
     text = watching.until_idle()
     assert re.search(r"a\.sh changed\nFAIL sh-a .*nonzero-exit\n", text)
-    assert (site.executed(), "sh-b" in text, "2 passed, 1 failed" in text) == (["a"], False, True)
+    assert (site.executed(), "sh-b" in text, "1 passed, 1 failed" in text) == (["a"], False, True)
 
 
 def test_polling_sees_a_save_that_keeps_the_mtime(site, watch):
@@ -185,7 +185,7 @@ def test_an_example_that_writes_into_its_worktree_does_not_run_for_ever(site, wa
 
 def test_a_page_gets_ten_runs_before_it_is_taken_for_the_runs_own(site, watch):
     site.write("targets/sh/a.sh", "echo more >> ../../docs/a.md; exit 1\n")
-    assert watch("sh-a").until_idle().count("0 passed, 1 failed") == 10
+    assert watch("sh-a").until_idle().count("1 artifact: 1 failed") == 10
 
 
 def test_a_log_that_another_program_writes_does_not_run_for_ever(site):

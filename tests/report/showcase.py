@@ -2,7 +2,6 @@
 
 import textwrap
 
-from arena.engine.node import NodeId
 from arena.report.model import Entry
 
 BUILD = """
@@ -28,7 +27,7 @@ AWKWARD = (
 
 
 def entry(name, result, **fields):
-    return Entry(NodeId(name), result, **fields)
+    return Entry(name, result, **fields)
 
 
 def fence(file, region=None, body=""):

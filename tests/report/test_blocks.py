@@ -54,7 +54,7 @@ def test_a_run_ends_with_the_count_of_all_blocks_whatever_it_selected(site):
     small(site).write("docs/b.md", INLINE + skipped + INLINE + "```mermaid\ngraph LR\n```\n")
     for selector in ("sh-b", "coverage", "lend:sh-a"):
         done = site.arena("run", selector)
-        assert done.stdout.endswith("\n4 blocks: 1 skipped, 2 unchecked, 1 not-code\n")
+        assert done.stdout.endswith(". 4 blocks: 1 skipped, 2 unchecked, 1 not-code\n")
     assert site.report["blocks"][2] == {
         "page": "docs/b.md",
         "line": 7,

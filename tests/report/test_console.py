@@ -6,12 +6,9 @@ import attrs
 import pytest
 
 from arena.ci.merge import read_reports
-from arena.engine.node import Options
 from arena.report.console import Console
 from arena.report.model import Report
 from arena.result import Code, failed, passed
-from arena.targets.plan import load_plan
-from arena.targets.session import Session
 from tests.report.showcase import CONTACT, entry, fence, small
 
 
@@ -21,9 +18,9 @@ def account(text, name):
     return re.sub(r"  \([\d.]+ s\)", "", block).split("\n")
 
 
-def told(*entries, run=None, **fields):
+def told(*entries, **fields):
     stream = io.StringIO()
-    Console(stream).finish(Report(entries=entries, **fields), run)
+    Console(stream).finish(Report(entries=entries, **fields))
     return stream.getvalue()
 
 
@@ -48,13 +45,18 @@ def test_a_prepare_failure_that_stops_forty_artifacts_is_told_once(shown):
     text = shown.piped.stdout
     assert text.count("registry is down") == text.count("prepare-failed") == text.count("go-g1,") == 1
     assert account(text, "prepare:go/modules")[3].startswith("     it fails 40 artifacts: go-g1, ")
-    assert re.search(r"^4 passed, 45 failed, 1 known, 40 not-run in [\d.]+ s\n11 blocks: .*\n\Z", text, re.M)
+    summary = r"Failed in [\d.]+ s. 86 artifacts: 2 passed, 43 failed, 1 known, 40 not-run"
+    assert re.search(
+        f"^{summary}. 2 tasks: 2 failed. 11 blocks: .*\nNext: arena run prepare:go/modules .*\n\\Z",
+        text,
+        re.M,
+    )
 
 
 def test_forty_artifacts_that_lack_one_tool_take_two_lines_with_the_fix(shown):
     first, second = (line for line in shown.piped.stdout.splitlines() if "zig" in line)
     assert first == "NOT-RUN 40 artifacts  missing-tool: not on PATH: no-such-zig; install it"
-    assert second.endswith("and 28 more")
+    assert second.endswith("and 32 more")
 
 
 @pytest.mark.parametrize(
@@ -115,17 +117,16 @@ def test_a_quote_that_never_ran_is_told_beside_the_drift_of_another(site):
     site.replace("targets/sh/BUILD.toml", '"off"', '"some"')
     site.write("docs/a.md", fence("a.sh", body="an old copy\n") + fence("a.sh", "late"))
     printed = site.arena("run", "sh-a").stdout
-    assert "never-ran: docs/a.md:5" in printed
+    assert "docs/a.md:5: " in printed
     assert printed.count("| -an old copy") == 1
 
 
-def test_a_verdict_that_was_failed_after_its_lend_passed_is_told(site):
-    run = Session(load_plan(small(site).root), Options())
+def test_a_verdict_that_was_failed_after_its_lend_passed_is_told():
     verdict = entry("arena:sh-a", failed(Code.UNDECLARED_INPUT, "it reads b.sh"))
-    text = told(entry("lend:sh-a", passed(), selected=False), verdict, run=run)
+    text = told(entry("lend:sh-a", passed(), selected=False), verdict)
     assert account(text, "sh-a") == [
         "FAIL sh-a  undeclared-input: it reads b.sh",
-        "     quoted by docs/a.md:3; rerun with: arena run --audit sh-a",
+        "     rerun with: arena run --audit sh-a",
     ]
 
 

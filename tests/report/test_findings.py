@@ -48,11 +48,13 @@ def test_a_warning_stands_beside_a_cached_pass_and_is_in_every_report(hiding):
     hiding.passes()
     done, summary, junit, html = everywhere(hiding)
     assert done.returncode == 0
-    assert re.search(r"^PASS sh-a .* cached .*\n     warning: hidden-lines: docs/a.md:3: ", done.stdout, re.M)
+    assert re.search(
+        r"^PASS sh-a .* cached .*\n.*\n\ndocs/a.md:3: warning: hidden-lines: ", done.stdout, re.M
+    )
     assert done.stdout.count("     | +echo hidden\n") == summary.count("+echo hidden") == 1
     [annotation] = obeyed(done.stdout)
     assert (annotation["is"], annotation["file"], annotation["line"]) == ("warning", "docs/a.md", "3")
-    case = ElementTree.fromstring(junit).find(".//testcase[@name='arena:sh-a']")
+    case = ElementTree.fromstring(junit).find(".//testcase[@name='docs/a.md:3']")
     assert "warning: hidden-lines" in case.findtext("system-out")
     assert 'data-state="warning"' in html
     [finding], [text] = hiding.report["findings"], hiding.report["warnings"]
@@ -73,34 +75,35 @@ def test_a_merged_report_keeps_the_findings_of_its_shards(hiding):
         hiding.write(f"{shard}.json", hiding.arena("run", "--json", "--shard", f"{shard}/2").stdout.encode())
     merged = hiding.arena("merge", "--json", "1.json", "2.json")
     assert [finding["code"] for finding in json.loads(merged.stdout)["findings"]] == ["hidden-lines"]
-    assert merged.stderr.count("warning: hidden-lines: docs/a.md:3: ") == 1
+    assert merged.stderr.count("docs/a.md:3: warning: hidden-lines: ") == 1
 
 
 def test_a_warning_of_the_project_itself_is_told_and_under_strict_fails_the_run(site):
     small(site).write("targets/BUILD.toml", "pages = []\n")
     done, _, junit, _ = everywhere(site, "coverage")
-    assert (done.returncode, done.stdout.count("\nwarning: ignored-config: targets/BUILD.toml")) == (0, 1)
+    assert (
+        done.returncode,
+        len(re.findall("^targets/BUILD.toml: warning: ignored-config: ", done.stdout, re.M)),
+    ) == (0, 1)
     assert "ignored-config" in ElementTree.fromstring(junit).findtext(
         ".//testcase[@name='the run']/system-out"
     )
     done, *_ = everywhere(site, "coverage", "--strict")
-    assert (done.returncode, done.stdout.count("\nFAIL targets/BUILD.toml")) == (1, 1)
+    assert (done.returncode, done.stdout.count("FAIL targets/BUILD.toml")) == (1, 1)
     assert [(each["is"], each["file"]) for each in obeyed(done.stdout)] == [("error", "targets/BUILD.toml")]
 
 
 def test_each_finding_of_a_failed_check_is_listed_once(site):
     small(site).write("targets/sh/x/c.sh", "true\n")
     site.write("docs/a.md", fence("x/c.sh") * 2)
-    lines = re.findall(
-        r"^ +(error: unaccounted: docs/a.md:\d|\|)", site.arena("run", "coverage").stdout, re.M
-    )
-    assert lines == ["error: unaccounted: docs/a.md:1", "error: unaccounted: docs/a.md:4"]
+    lines = re.findall(r"^ +(docs/a.md:\d: unaccounted|\|)", site.arena("run", "coverage").stdout, re.M)
+    assert lines == ["docs/a.md:1: unaccounted", "docs/a.md:4: unaccounted"]
 
 
 def test_accepted_findings_are_known_and_no_warnings():
     findings = tuple(attrs.evolve(WARNING, line=line, accepted=True) for line in range(1, 301))
     report = Report(entries=(entry("arena:a", passed(findings=findings)),))
-    for text in (told(report), to_junit(report, None)):
+    for text in (told(report), to_junit(report)):
         assert "known: 300 accepted findings: a.md:1, a.md:2" in text
         assert "warning" not in text
     assert json.loads(to_json(report))["warnings"] == []
@@ -114,7 +117,7 @@ def test_a_note_of_many_nodes_is_told_once_and_is_no_warning(capsys):
     report = Report(entries=tuple(entry(*item) for item in results.items()))
     assert NOTE.message not in told(report)
     assert capsys.readouterr().err == f"note: {NOTE.message}\n"
-    assert to_junit(report, None).count(NOTE.message) == 1
+    assert to_junit(report).count(NOTE.message) == 1
     document = json.loads(to_json(report))
     assert (document["notes"], document["warnings"]) == ([NOTE.message], [])
 
@@ -136,7 +139,7 @@ def test_beside_an_error_a_warning_takes_one_line():
     text = told(
         Report(entries=(entry("arena:a", failed(Code.BLOCK_FAILED, "no", findings=(warning, error))),))
     )
-    assert "| the cause\n     warning: hidden-lines: a.md:3: odd\n     rerun" in text
+    assert "| the cause\n     a.md:3: warning: hidden-lines: odd\n     rerun" in text
 
 
 def test_a_flood_of_warnings_is_cut_and_says_so():

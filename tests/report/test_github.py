@@ -6,14 +6,11 @@ from urllib.parse import unquote
 import pytest
 from markdown_it import MarkdownIt
 
-from arena.engine.node import Options
 from arena.report.console import Console
 from arena.report.document import to_json
 from arena.report.github import annotations, step_summary
 from arena.report.model import Report
 from arena.result import Code, Finding, Severity, failed, passed
-from arena.targets.plan import load_plan
-from arena.targets.session import Session
 from tests.project import Site
 from tests.report.showcase import entry, fence, small
 
@@ -76,25 +73,22 @@ def test_the_summary_is_appended_and_output_stays_in_its_fence(shown):
     assert not re.search("<(script|img|h1)", html)
 
 
-def test_a_huge_run_fits_what_github_accepts(site):
-    run = Session(load_plan(small(site).root), Options())
-    run.nodes = dict.fromkeys((f"arena:{number}" for number in range(3000)), run.nodes["arena:sh-b"])
+def test_a_huge_run_fits_what_github_accepts():
     bad = failed(Code.DEADLINE, "slow", output=("é" * 400 + "\n") * 30)
     good = passed("a | <b>b</b> [c](d)" * 40)
     entries = [entry(f"arena:{number}", bad if number % 10 == 0 else good) for number in range(3000)]
     report = Report(entries=tuple(entries))
-    summary = step_summary(report, run)
+    summary = step_summary(report)
     assert len(summary.encode()) < 2**20
     assert re.search(r"… and \d+ more failures", summary)
     assert "<td>a | &lt;b&gt;b&lt;/b&gt; [c](d)" in MarkdownIt("js-default", {"html": True}).render(summary)
-    assert len(annotations(report, run)) == 50
+    assert len(annotations(report)) == 50
 
 
 @pytest.mark.parametrize("line", ["0" * 300, "😀" * 300, "##[" * 100])
-def test_a_long_annotation_keeps_its_rerun_command_within_the_runners_limit(site, line):
-    session = Session(load_plan(small(site).root), Options())
+def test_a_long_annotation_keeps_its_rerun_command_within_the_runners_limit(line):
     result = failed(Code.NONZERO_EXIT, "no", output=f"{line}\n" * 30)
-    [command] = obeyed("\n".join(annotations(Report(entries=(entry("arena:sh-a", result),)), session)))
+    [command] = obeyed("\n".join(annotations(Report(entries=(entry("arena:sh-a", result),)))))
     assert 4090 < len(command["text"].encode("utf-16-le")) / 2 <= 4096
     assert command["text"].endswith("…\nrerun with: arena run sh-a")
 

@@ -57,7 +57,7 @@ def test_every_page_and_quote_is_there_with_its_state(shown, visit):
     page = visit(shown.html)
     blocks = json.loads(shown.on_github.stdout)["blocks"]
     assert page.evaluate(QUOTES) == {f"{block['page']}:{block['line']}": block["status"] for block in blocks}
-    assert page.locator("#tasks-total").inner_text().split()[:3] == ["Tasks", "4", "passed,"]
+    assert page.locator("#tasks-total").inner_text().split()[:3] == ["Run", "Failed", "in"]
     assert page.locator("#blocks-total").inner_text().split()[:5] == ["Blocks", "11", "on", "5", "pages"]
     assert page.locator(".bare li").all_text_contents() == ["docs/index.md"]
     assert page.title() == "site: failed"
@@ -89,11 +89,14 @@ def test_what_examples_print_and_pages_quote_stays_text(shown, visit):
     page = visit(shown.html)
     assert page.locator("#forged, img").count() == 0
     assert page.locator("script").count() == 1
-    assert "</script><script>document.title='forged'</script>" in page.locator("#failures").inner_text()
+    assert "</script><script>document.title='forged'</script>" in page.locator("#failures").text_content()
 
 
 def test_long_output_opens_at_its_end(shown, visit):
-    output = visit(shown.html).locator("#failures pre", has_text="step 30")
+    page = visit(shown.html)
+    output = page.locator("#failures pre", has_text="step 30")
+    assert not output.is_visible()
+    page.locator("#failures summary", has_text="sh-capture").click()
     assert output.evaluate("(pre) => { pre.scrollTop = 1e6; return pre.scrollTop }") == 0
     assert output.evaluate("(pre) => { pre.scrollTop = -1e6; return pre.scrollTop }") < 0
 
@@ -129,7 +132,7 @@ def test_it_is_legible_light_and_dark_and_fits_a_phone(shown, visit):
 
 def test_it_works_without_scripts(shown, visit):
     page = visit(shown.html, java_script_enabled=False)
-    assert "registry is down" in page.locator("#failures").inner_text()
+    assert "registry is down" in page.locator("#failures").text_content()
     assert not page.locator("#filter").is_visible()
 
 

@@ -5,7 +5,6 @@ import xmlschema
 from hypothesis import given
 from hypothesis import strategies as st
 
-from arena.engine.node import NodeId
 from arena.report.junit import to_junit
 from arena.report.model import Entry, Report
 from arena.result import Code, Finding, Result, Severity, Status
@@ -27,7 +26,7 @@ RESULTS = st.builds(
     panes=st.dictionaries(TEXT, TEXT, max_size=2),
 )
 ENTRIES = st.lists(
-    st.builds(Entry, TEXT.map(NodeId), RESULTS, TEXT, st.booleans(), st.just(())),
+    st.builds(Entry, TEXT, RESULTS, TEXT, st.booleans(), st.just(()), quotes=st.just(())),
     max_size=3,
     unique_by=lambda e: e.name,
 )
@@ -42,11 +41,12 @@ def valid(data):
     return root
 
 
-def test_every_selected_node_is_a_case_and_only_a_pass_looks_like_one(shown):
+def test_every_artifact_and_quote_is_a_case_and_only_a_pass_looks_like_one(shown):
     root = valid(shown.junit.read_bytes())
     cases = {case.get("name"): case[0] for case in root.iter("testcase")}
-    assert [suite.get("name") for suite in root] == ["go", "sh", "zig", "project"]
-    assert (len(cases), root.get("failures")) == (90, "45")
+    assert [suite.get("name") for suite in root][-4:] == ["go", "sh", "zig", "project"]
+    assert len([name for name in cases if name.startswith("arena:")]) == 86
+    assert (cases["docs/start.md:3"].tag, cases["docs/capture.md:3"].tag) == ("system-out", "failure")
     assert cases["arena:sh-hello"].tag == "system-out"
     assert cases["arena:sh-next"].tag == cases["arena:zig-z1"].tag == "skipped"
     assert cases["arena:zig-z1"].get("message").endswith("no-such-zig; install it")
@@ -58,11 +58,11 @@ def test_every_selected_node_is_a_case_and_only_a_pass_looks_like_one(shown):
 @given(ENTRIES, st.lists(TEXT, max_size=1))
 def test_any_report_is_valid_and_has_a_failure_exactly_if_it_failed(entries, problems):
     report = Report(entries=tuple(entries), problems=tuple(problems))
-    assert (valid(to_junit(report, None).encode()).get("failures") == "0") == report.ok
+    assert (valid(to_junit(report).encode()).get("failures") == "0") == report.ok
 
 
 def test_an_empty_selection_is_one_skipped_case():
-    [case] = valid(to_junit(Report(notes=("nothing has changed",)), None).encode()).iter("testcase")
+    [case] = valid(to_junit(Report(notes=("nothing has changed",))).encode()).iter("testcase")
     assert (case.get("name"), case.findtext("skipped")) == ("the run", "nothing has changed")
 
 

@@ -25,7 +25,7 @@ def test_a_file_that_cannot_be_written_is_an_error_and_all_else_is_still_done(si
     done = small(site).arena("run", "--json", "--junit", path, "--html", "new/folder/report.html")
     assert done.returncode == 2
     assert done.stderr.endswith(f"--junit: cannot write {path}: {cause}.\n")
-    assert "3 passed, 0 failed" in done.stderr
+    assert "2 artifacts: 2 passed" in done.stderr
     assert json.loads(done.stdout) == site.report
     assert (site.root / "new/folder/report.html").exists()
 

@@ -52,21 +52,20 @@ def terminal(site):
 
 
 @pytest.mark.parametrize("command", [("arena", "run"), ("doit",)])
-def test_progress_is_live_and_then_gives_way_to_the_failures_first(terminal, site, command):
+def test_progress_is_live_and_results_appear_above_it(terminal, site, command):
     go = gated(site, "a")
     site.append("targets/sh/b.sh", "exit 3\n")
     terminal.start(*command)
-    terminal.until(r"\] 2/3 in [\d.]+ s *\n1 failed: sh-b *\n +[\d.]+ s  lend:sh-a *\Z")
+    terminal.until(r"^FAIL sh-b .*\n *\n\[=+ *\] 2/3 in [\d.]+ s *\n +[\d.]+ s  lend:sh-a *\Z")
     go.touch()
     lines = [line for line in terminal.until("^exit=1").splitlines() if line.strip() and line[0] != " "]
     starts = [
         "above",
-        "FAIL sh-b  nonzero-exit",
+        "FAIL sh-b",
         "PASS sh-a",
-        "PASS coverage",
-        "failed, as",
-        "2 passed",
-        "1 block: 1 ",
+        "FAIL sh-b  nonzero-exit",
+        "Failed in",
+        "Next: arena run sh-b",
         "exit",
     ]
     assert len(lines) == len(starts), lines
@@ -145,7 +144,7 @@ def test_only_real_work_starts_the_thread_that_draws(site, monkeypatch):
                 [NodeId("arena:sh-a"), NodeId("coverage")],
                 Console(Screen()),
             ).ok
-        return sum("redraw" in name for name in names)
+        return sum("tick" in name for name in names)
 
     small(site)
     assert [drawing_threads(), drawing_threads()] == [1, 0]

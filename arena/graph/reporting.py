@@ -1,0 +1,172 @@
+"""Turn a run into what `arena.report` shows: entries while it goes on, and a `Report` at its end."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import attrs
+
+from arena.config.model import Exemption
+from arena.engine.node import CachePolicy, NodeId
+from arena.pages.model import Quote
+from arena.report.console import Console
+from arena.report.model import Entry, Exempted, Report, nothing_could_run
+from arena.result import BlockResult, Code, Finding, Severity, Status, not_run
+from arena.targets.page.spec import PageSpec
+from arena.targets.plan import Plan
+from arena.targets.session import Session
+from arena.targets.work import artifact_of, quotes_of
+
+_NO_GIT = "git is not installed, so a file that .gitignore matches is no input even if git tracks it"
+_UNFINISHED = not_run(Code.INTERRUPTED, "the run ended before it did")
+
+
+class Announcer:
+    """This tells a console of each node of a run, as soon as the node has its result."""
+
+    def __init__(self, session: Session, selected: Sequence[NodeId], console: Console) -> None:
+        self._session = session
+        self._selected = set(selected)
+        self._console = console
+        self._announced: set[NodeId] = set()
+        self._verdicts: dict[NodeId, list[NodeId]] = defaultdict(list)
+        """The selected verdicts that wait for each node."""
+        for name in selected:
+            if session.nodes[name].cache is CachePolicy.DERIVED:
+                for need in session.nodes[name].needs:
+                    self._verdicts[need].append(name)
+        entries = [build_entry(session, name) for name in selected]
+        console.begin(entries, may_prompt=session.options.keep is not None)
+
+    def started(self, name: NodeId) -> None:
+        """Announce a node that starts programs. The others take no time worth showing."""
+        node = self._session.nodes[name]
+        if node.runs_code or (node.cache is CachePolicy.LOCAL and not self._session.options.keep):
+            self._console.started(name)
+
+    def finished(self, name: NodeId) -> None:
+        if name in self._announced:
+            return
+        self._announced.add(name)
+        session = self._session
+        cause = session.nodes.get(session.results[name].facts.get("cause", ""))
+        is_stopped = cause is not None and artifact_of(cause) is None
+        entry = build_entry(session, name, selected=name in self._selected)
+        self._console.finished(entry, is_stopped=is_stopped)
+        # doit would start every example that is ready before it gave any of them its verdict.
+        for verdict in self._verdicts.get(name, ()):
+            if self._announced.issuperset(session.nodes[verdict].needs):
+                session.execute(verdict)
+                self.finished(verdict)
+
+
+def build_entry(session: Session, name: NodeId, *, selected: bool = True) -> Entry:
+    plan, node = session.plan, session.nodes[name]
+    entry = Entry(
+        name=name,
+        result=session.results.get(name, _UNFINISHED),
+        log=session.logs.get(name) or None,
+        selected=selected,
+        parts=node.needs if node.cache is CachePolicy.DERIVED else (),
+        runs_code=node.runs_code,
+        worktree=node.worktree,
+        quotes=quotes_of(node),
+        is_setup=node.cache is CachePolicy.LOCAL,
+    )
+    artifact = artifact_of(node)
+    if artifact is None:
+        return entry
+    page = ""
+    if isinstance(artifact.spec, PageSpec) and not artifact.generator:
+        page = os.path.relpath(artifact.tree.locate(artifact.values["file"]), plan.project.root)
+    quotes = tuple(plan.quoted.quotes_of(artifact)) if plan.has_pages else ()
+    return entry._replace(artifact=artifact.name, files=artifact.spec.runs, quotes=quotes, page=page)
+
+
+def build_report(
+    session: Session, selected: Sequence[NodeId], *, seconds: float, may_be_empty: str = ""
+) -> Report:
+    """`may_be_empty` says why it is right if nothing is selected, as for a shard that has no artifact."""
+    plan, chosen = session.plan, set(selected)
+    entries = []
+    for name in session.nodes:
+        if name in chosen or name in session.results:
+            entries.append(build_entry(session, name, selected=name in chosen))
+
+    findings = list(_run_findings(session))
+    problems = [str(finding) for finding in findings if finding.severity is Severity.ERROR]
+    if entries or not may_be_empty:
+        problems = [*_check_completeness(session, entries), *problems]
+
+    overrides = {}
+    for worktree in plan.checkouts.values():
+        for checkout in (worktree.run, worktree.quoted):
+            if checkout.override:
+                overrides[checkout.override] = str(checkout.path)
+    notes = [f"{variable} puts {path} in place of a worktree" for variable, path in overrides.items()]
+    if may_be_empty and not selected:
+        notes.append(may_be_empty)
+
+    return Report(
+        entries=tuple(entries),
+        problems=tuple(problems),
+        notes=tuple(notes),
+        findings=tuple(findings),
+        blocks=_block_statuses(session),
+        seconds=seconds,
+        facts={"overrides": overrides} if overrides else {},
+        project=plan.project,
+        scan=plan.quoted.scan if plan.has_pages else None,
+        exempted=tuple(_exempted(plan)),
+        strict=session.ratchet.strict,
+        flags=tuple(_verdict_flags(session)),
+    )
+
+
+def _run_findings(session: Session) -> Iterator[Finding]:
+    """Yield the findings that belong to no node. A warning that fails the run becomes an error."""
+    for finding in session.findings:
+        yield attrs.evolve(finding, severity=Severity.ERROR) if session.ratchet.fails(finding) else finding
+    if any(tree.listing.lacks_git for tree in session.plan.trees.values()):
+        yield Finding(severity=Severity.NOTE, message=_NO_GIT)
+
+
+def _check_completeness(session: Session, entries: Sequence[Entry]) -> Iterator[str]:
+    """Yield the reason, if there is one, why the run checked too little to pass."""
+    if any(entry.name not in session.results for entry in entries):
+        yield "the run was interrupted"
+    elif not entries:
+        yield "nothing was selected, so nothing was checked"
+    elif nothing_could_run(entries):
+        yield "nothing selected could run"
+    elif session.options.require and any(entry.result.status is Status.NOT_RUN for entry in entries):
+        yield "something was not run, and everything is required"
+
+
+def _verdict_flags(session: Session) -> Iterator[str]:
+    for name in ("require", "strict", "no_prepare"):
+        if getattr(session.options, name):
+            yield f"--{name.replace('_', '-')}"
+
+
+def _block_statuses(session: Session) -> tuple[BlockResult, ...] | None:
+    if not session.plan.has_pages:
+        return None
+    # A project without pages does not pay for importing this.
+    from arena.report.block_status import block_statuses
+
+    return block_statuses(session)
+
+
+def _exempted(plan: Plan) -> Iterator[Exempted]:
+    builds = plan.project.builds
+    if not (plan.has_pages and any(build.exemptions for build in builds.values())):
+        return
+    from arena.report.block_status import exemption_of
+
+    quotes: dict[tuple[str | None, Exemption | None], list[Quote]] = defaultdict(list)
+    for quote in plan.quoted.scan.quotes:
+        quotes[quote.worktree, exemption_of(plan, quote)].append(quote)
+    for name, build in builds.items():
+        for exemption in build.exemptions:
+            yield Exempted(name, exemption, tuple(quotes[name, exemption]))

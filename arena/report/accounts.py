@@ -1,0 +1,174 @@
+"""Tell of results and failures in lines of text, for a terminal, a log, or the body of another format."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from arena.report.causes import BlockFailure, TaskFailure
+from arena.report.excerpts import SCREEN, Limits, code_at, cut, detail_of, is_unified_diff, output_of, tail
+from arena.report.model import Entry, Place, Report
+from arena.report.wording import (
+    STATUS_WORDS,
+    count_tasks,
+    describe_failure,
+    describe_finding,
+    describe_result,
+    describe_time,
+    name_task,
+)
+from arena.result import Code, Finding, Severity, Status
+from arena.text import listed, one_line, plural
+
+Paint = Callable[[str, str], str]
+"""A function that returns a text in a style."""
+INDENT = " " * len("FAIL ")
+SEE_ALL = "--verbose shows them"
+# The terminal's code for each style.
+_STYLES = {
+    Status.PASSED: "32",
+    Status.FAILED: "1;31",
+    Status.KNOWN: "33",
+    Status.NOT_RUN: "33",
+    Severity.ERROR: "31",
+    Severity.WARNING: "33",
+    "strong": "1",
+    "faint": "2",
+    "+": "32",
+    "-": "31",
+}
+
+
+def plain(text: str, style: str) -> str:
+    return text
+
+
+def coloured(text: str, style: str) -> str:
+    if style not in _STYLES:
+        return text
+    return f"\x1b[{_STYLES[style]}m{text}\x1b[0m"
+
+
+class Narrator:
+    """This turns the parts of a report into lines, in one style and within one set of limits."""
+
+    def __init__(self, limits: Limits = SCREEN, paint: Paint = plain) -> None:
+        self._limits = limits
+        self._paint = paint
+
+    def result_line(self, entry: Entry, width: int) -> str:
+        """Return a task's one line. A failure's details come later, with its cause."""
+        result = entry.result
+        word = STATUS_WORDS[result.status]
+        name = one_line(name_task(entry)).ljust(width + len("PASS") - len(word))
+        time = f"{result.seconds:6.2f} s{' cached' if result.cached else ''}"
+        if result.status is not Status.FAILED:
+            outcome = describe_result(result)
+        elif result.code is Code.BLOCK_FAILED:
+            outcome = one_line(result.reason)
+        else:
+            outcome = str(result.code)
+        return f"{self._paint(word, result.status)} {name} {self._paint(time, 'faint')}  {outcome}".rstrip()
+
+    def not_run(self, reason: str, entries: Sequence[Entry]) -> list[str]:
+        word = self._paint("NOT-RUN", Status.NOT_RUN)
+        if len(entries) == 1:
+            return [f"{word} {self._list_tasks(entries)}  {reason}"]
+        return [f"{word} {count_tasks(entries)}  {reason}", " " * len("NOT-RUN ") + self._list_tasks(entries)]
+
+    def task_failure(self, failure: TaskFailure) -> list[str]:
+        """Return the account of a failed task. Its last line says how to rerun it."""
+        paint, root = self._paint, failure.root
+        name = paint(one_line(name_task(failure.subject)), "strong")
+        time = paint(f"({describe_time(root.result)})", "faint")
+        heading = f"{paint('FAIL', Status.FAILED)} {name}  {describe_failure(failure)}  {time}"
+
+        lines = [*self.evidence(root), *self.findings(failure.findings, root.result.reason)]
+        if failure.others:
+            lines.append(f"it fails {count_tasks(failure.others)}: {self._list_tasks(failure.others)}")
+        if root.log:
+            lines.append(paint(one_line(f"log: {root.log}"), "faint"))
+        rerun = f"rerun with: {paint(one_line(failure.rerun), 'strong')}"
+        if failure.places:
+            rerun = f"quoted by {self._list_places(failure.places)}; {rerun}"
+        return [heading, *(INDENT + line for line in (*lines, rerun))]
+
+    def block_failure(self, report: Report, failure: BlockFailure) -> list[str]:
+        """Return the account of a failed block: its place, its code, and the diff or traceback."""
+        lines = self.block_finding(report, failure.finding)
+        if failure.repeats:
+            places = self._list_places(map(Place.of, failure.repeats))
+            lines.append(f"{INDENT}the same in {plural(len(failure.repeats), 'more block')}: {places}")
+        return lines + self._blocked(failure)
+
+    def block_finding(self, report: Report, finding: Finding) -> list[str]:
+        lines = [self._heading(finding)]
+        code = code_at(report, Place.of(finding))
+        for number, text in code:
+            is_marked = number == finding.line and code[0][0] != number
+            gutter = f"{'>' if is_marked else ''}{number}".rjust(len(INDENT) - 1)
+            lines.append(f"{self._paint(f'{gutter} |', 'faint')} {cut(text, self._limits.columns)}".rstrip())
+        return lines + [INDENT + line for line in self._detail(finding)]
+
+    def findings(self, findings: Iterable[Finding], heading: str = "", indent: str = "") -> Iterator[str]:
+        """Yield the errors and then the warnings that are not accepted.
+
+        If `heading` already tells of the only finding, just its diff is given. `indent` goes before diffs.
+        """
+        new = [finding for finding in findings if finding.severity is not Severity.NOTE]
+        new = [finding for finding in new if not finding.accepted]
+        new.sort(key=lambda finding: finding.severity is not Severity.ERROR)
+        for finding in new[: self._limits.findings]:
+            if len(new) > 1 or str(finding) not in heading:
+                yield self._heading(finding)
+            # Beside an error, a warning's details would only bury it.
+            if finding.severity is new[0].severity:
+                yield from (indent + line for line in self._detail(finding))
+        if len(new) > self._limits.findings:
+            yield f"and {plural(len(new) - self._limits.findings, 'more finding')}: {SEE_ALL}"
+
+    def accepted(self, findings: Iterable[Finding]) -> list[str]:
+        """Return one line for all the accepted ones among `findings`, if there are any."""
+        places = [Place.of(finding) for finding in findings if finding.accepted]
+        if not places:
+            return []
+        return [f"known: {plural(len(places), 'accepted finding')}: {self._list_places(places)}"]
+
+    def evidence(self, entry: Entry) -> Iterator[str]:
+        """Yield what a task printed, and what its panes showed at the end."""
+        limits, result = self._limits, entry.result
+        yield from self._behind_a_bar(output_of(entry, limits), is_diff=result.code is Code.DRIFT)
+        panes = [(pane, text) for pane, text in result.panes.items() if text.strip()]
+        for pane, text in panes[: limits.panes]:
+            filled = "\n".join(line for line in text.split("\n") if line.strip())
+            shown = tail(filled, limits.pane_lines, limits.columns)
+            if len(shown) == 1:
+                yield f'pane {one_line(pane)} shows: "{shown[0]}"'
+            else:
+                yield f"pane {one_line(pane)} shows:"
+                yield from self._behind_a_bar(shown)
+        if len(panes) > limits.panes:
+            yield f"and {plural(len(panes) - limits.panes, 'more pane')}"
+
+    def _heading(self, finding: Finding) -> str:
+        text = cut(describe_finding(finding), 5 * self._limits.columns)
+        place = one_line(str(Place.of(finding)))
+        return self._paint(place, "strong") + self._paint(text.removeprefix(place), finding.severity)
+
+    def _blocked(self, failure: BlockFailure) -> list[str]:
+        if not failure.blocked:
+            return []
+        places = self._list_places(map(Place.of, failure.blocked))
+        return [f"{INDENT}this blocks {plural(len(failure.blocked), 'later block')}: {places}"]
+
+    def _detail(self, finding: Finding) -> Iterator[str]:
+        return self._behind_a_bar(detail_of(finding, self._limits), is_diff=is_unified_diff(finding.diff))
+
+    def _behind_a_bar(self, lines: Iterable[str], *, is_diff: bool = False) -> Iterator[str]:
+        """Yield another program's lines behind a bar, so that none can pass for one of the arena's."""
+        for line in lines:
+            text = self._paint(line, line[:1]) if is_diff else line
+            yield f"{self._paint('|', 'faint')} {text}".rstrip()
+
+    def _list_places(self, places: Iterable[Place]) -> str:
+        return one_line(listed([str(place) for place in places], self._limits.places))
+
+    def _list_tasks(self, entries: Sequence[Entry]) -> str:
+        return one_line(listed([name_task(entry) for entry in entries], self._limits.places))

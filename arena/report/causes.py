@@ -1,0 +1,159 @@
+"""Group a run's failures by cause, and put them in the order in which a maintainer should read them."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from arena.report.model import Entry, Place, Report
+from arena.result import Code, Finding, Severity, Status
+
+_BLOCK_CODES = (Code.BLOCK_FAILED,)
+
+
+class TaskFailure(NamedTuple):
+    """A task that went wrong for another reason than a block. It may fail many others."""
+
+    root: Entry
+    """The task that went wrong."""
+    affected: tuple[Entry, ...]
+    """The selected tasks that fail through it."""
+    subject: Entry
+    """The task that heads the account: the only affected one, or else the root."""
+    findings: tuple[Finding, ...]
+    """The findings of the root, apart from those of failed blocks."""
+    places: tuple[Place, ...]
+    """The quotes that it concerns."""
+    rerun: str
+    """A command that fails in the same way."""
+
+    @property
+    def others(self) -> list[Entry]:
+        return [entry for entry in self.affected if entry is not self.subject]
+
+
+class BlockFailure(NamedTuple):
+    """One thing that is wrong with a block, with the blocks that fail for the same reason."""
+
+    finding: Finding
+    entry: Entry
+    """The task that found it."""
+    repeats: tuple[Finding, ...] = ()
+    """The same failure in other blocks."""
+    blocked: tuple[Finding, ...] = ()
+    """The blocks that lack what one of these would have made."""
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return (self.finding, *self.repeats, *self.blocked)
+
+
+class Causes(NamedTuple):
+    """Every failure and warning of a run, once. Formats show the fields in this order."""
+
+    likely_bugs: Sequence[BlockFailure]
+    """Syntax errors, unknown members and stale output."""
+    tasks: Sequence[TaskFailure]
+    other_errors: Sequence[BlockFailure]
+    needs_setup: Sequence[BlockFailure]
+    """One for each missing name, module, table or file. The one that most blocks lack comes first."""
+    warnings: Sequence[Finding]
+    """The warnings that none of the above shows."""
+
+    @property
+    def blocks(self) -> list[BlockFailure]:
+        return [*self.likely_bugs, *self.other_errors, *self.needs_setup]
+
+
+def find_causes(report: Report) -> Causes:
+    tasks = _find_task_failures(report)
+    blocks = [BlockFailure(finding, entry) for finding, entry in _block_findings(report).items()]
+    shown = {finding for failure in tasks for finding in failure.findings}
+    warnings = [warning for warning in report.warnings if not (warning in shown or is_of_block(warning))]
+    return Causes(blocks, tasks, [], [], warnings)
+
+
+def is_of_block(finding: Finding) -> bool:
+    """Return whether a finding says that a block failed. It is then told at its place, not under its task."""
+    return finding.code in _BLOCK_CODES and bool(finding.page)
+
+
+def rerun_command(report: Report, *words: str) -> str:
+    """Return the command that runs `words` as this run did. Failures are not cached: it needs no --force."""
+    return shlex.join(["arena", "run", *report.flags, *words])
+
+
+def rerun_block_command(report: Report, finding: Finding) -> str:
+    return rerun_command(report, finding.page)
+
+
+def _block_findings(report: Report) -> dict[Finding, Entry]:
+    """Return the block failures that are not accepted, in page order, each with the task that found it."""
+    owners: dict[Finding, Entry] = {}
+    for entry in sorted(report.entries, key=lambda entry: not entry.runs_code):
+        for finding in entry.result.findings:
+            owners.setdefault(finding, entry)
+    findings = [finding for finding in report.all_findings if is_of_block(finding) and not finding.accepted]
+    return {finding: owners[finding] for finding in sorted(findings, key=Place.of)}
+
+
+def _find_task_failures(report: Report) -> list[TaskFailure]:
+    failed = {entry.name: entry for entry in report.entries if entry.result.status is Status.FAILED}
+    affected: dict[str, list[Entry]] = {}
+    for entry in failed.values():
+        for root in _find_roots(entry, failed):
+            affected.setdefault(root, [])
+            if entry.selected:
+                affected[root].append(entry)
+    failures = []
+    for root, entries in affected.items():
+        if not fails_only_by_blocks(failed[root]):
+            failures.append(_task_failure(report, failed[root], entries))
+    return failures
+
+
+def fails_only_by_blocks(entry: Entry) -> bool:
+    """Return whether the failed blocks of a task say all that there is to say of its failure."""
+    new = [finding for finding in entry.result.findings if not finding.accepted]
+    errors = [finding for finding in new if finding.severity is Severity.ERROR]
+    return entry.result.code in _BLOCK_CODES and any(map(is_of_block, new)) and all(map(is_of_block, errors))
+
+
+def speaks_for_itself(entry: Entry) -> bool:
+    """Return whether a task needs a mention of its own. A static check's result shows in its blocks."""
+    return not (entry.is_static_check and (entry.result.good or fails_only_by_blocks(entry)))
+
+
+def _find_roots(entry: Entry, failed: Mapping[str, Entry]) -> list[str]:
+    """Return the names of the tasks through which a failed task fails."""
+    parts = [failed[name] for name in entry.parts if name in failed]
+    if not parts:
+        stopped_by = str(entry.result.facts.get("cause"))
+        return [stopped_by if stopped_by in failed else entry.name]
+    roots = []
+    for part in parts:
+        roots += _find_roots(part, failed)
+    # A verdict that failed for a reason which none of its parts has is a root too.
+    is_inherited = any(part.result.code is entry.result.code for part in parts)
+    has_errors = any(finding.severity is Severity.ERROR for finding in entry.result.findings)
+    if is_inherited and not has_errors:
+        return roots
+    return [entry.name, *roots]
+
+
+def _task_failure(report: Report, root: Entry, affected: Sequence[Entry]) -> TaskFailure:
+    subject = affected[0] if len(affected) == 1 else root
+    words = [subject.name if subject.selector.startswith("-") else subject.selector]
+    if root.result.code is Code.UNDECLARED_INPUT:
+        words.insert(0, "--audit")
+    quotes = list(root.quotes)
+    if not quotes:
+        for entry in affected:
+            quotes += entry.quotes
+    return TaskFailure(
+        root=root,
+        affected=tuple(affected),
+        subject=subject,
+        findings=tuple(finding for finding in root.result.findings if not is_of_block(finding)),
+        places=tuple(report.places_of(quotes)),
+        rerun=rerun_command(report, *words),
+    )

@@ -1,0 +1,123 @@
+"""Choose the part of a long text that a report shows. The task's log has all of it."""
+
+import sys
+from typing import NamedTuple
+
+from arena.pages.model import BlockKind
+from arena.report.model import Entry, Place, Report
+from arena.result import Code, Finding, Result, Severity
+from arena.text import plural, printable
+
+# A diff or a list of problems is read from its start, and a program's output from its end.
+_READ_FROM_THE_START = frozenset(
+    {
+        Code.ABSENT_WORKTREE,
+        Code.BROKEN_QUOTE,
+        Code.DEFECT,
+        Code.DRIFT,
+        Code.STALE_EXEMPTION,
+        Code.STALE_KNOWN_DRIFT,
+        Code.UNACCOUNTED,
+        Code.UNKNOWN_REASON,
+    }
+)
+_LINES_OF_CONTEXT = 2
+_LINES_OF_A_STATEMENT = 8
+
+
+class Limits(NamedTuple):
+    """The most that one format shows of each thing."""
+
+    lines: int
+    columns: int
+    panes: int
+    pane_lines: int
+    findings: int
+    places: int
+
+
+SCREEN = Limits(lines=20, columns=400, panes=4, pane_lines=8, findings=10, places=8)
+FILE = Limits(lines=400, columns=2000, panes=24, pane_lines=200, findings=200, places=200)
+UNLIMITED = Limits(*[sys.maxsize] * len(Limits._fields))
+
+
+def head(text: str, lines: int, columns: int) -> list[str]:
+    """Return the first lines of a text, made printable, and a line that counts the rest."""
+    every = _split(text)
+    kept = [cut(line, columns) for line in every[:lines]]
+    if len(every) > lines:
+        kept.append(f"… {plural(len(every) - lines, 'more line')}")
+    return kept
+
+
+def tail(text: str, lines: int, columns: int) -> list[str]:
+    """Return the last lines of a text, made printable, after a line that counts the rest."""
+    every = _split(text)
+    kept = [cut(line, columns) for line in every[-lines:]]
+    if len(every) > lines:
+        kept.insert(0, f"… {plural(len(every) - lines, 'earlier line')}")
+    return kept
+
+
+def _split(text: str) -> list[str]:
+    if not text.strip():
+        return []
+    return text.replace("\r\n", "\n").rstrip().lstrip("\n").split("\n")
+
+
+def cut(line: str, columns: int) -> str:
+    if len(line) > columns:
+        return f"{printable(line[:columns])}…"
+    return printable(line)
+
+
+def is_read_from_its_start(result: Result) -> bool:
+    return result.code in _READ_FROM_THE_START
+
+
+def output_of(entry: Entry, limits: Limits) -> list[str]:
+    """Return a task's output. That of a task which starts no program only repeats its findings."""
+    result = entry.result
+    if not entry.runs_code and any(finding.severity is Severity.ERROR for finding in result.findings):
+        return []
+    if is_read_from_its_start(result):
+        return head(result.output, 2 * limits.lines, limits.columns)
+    return tail(result.output, limits.lines, limits.columns)
+
+
+def is_unified_diff(text: str) -> bool:
+    return text.startswith("--- ")
+
+
+def detail_of(finding: Finding, limits: Limits) -> list[str]:
+    """Return the start of a finding's diff, or the end of its traceback."""
+    if not is_unified_diff(finding.diff):
+        return tail(finding.diff, 2 * limits.lines, limits.columns)
+    lines = head(finding.diff, 2 * limits.lines, limits.columns)
+    hunks = [line for line in lines if line.startswith("@@ ")]
+    # The numbers of a lone hunk count within the block, and would only be mistaken for the page's.
+    if len(hunks) == 1:
+        lines.remove(hunks[0])
+    return lines
+
+
+def code_at(report: Report, place: Place) -> list[tuple[int, str]]:
+    """Return the statement at a line of an inline block, with the page's line numbers.
+
+    In a program, a little of the code above it comes too. Above a prompt there is only other output.
+    """
+    block = report.block_at(place)
+    if block is None or block.origin or not 0 < block.text_line <= place.line:
+        return []
+    lines = block.text.split("\n")
+    first = last = min(place.line - block.text_line, len(lines) - 1)
+    if block.kind not in (BlockKind.SESSION, BlockKind.TRANSCRIPT):
+        first = max(first - _LINES_OF_CONTEXT, 0)
+    while first < last and not lines[first].strip():
+        first += 1
+    while last + 1 < min(len(lines), first + _LINES_OF_A_STATEMENT):
+        is_continued = block.kind is BlockKind.SESSION and lines[last + 1].lstrip().startswith("... ")
+        if not (is_continued or lines[last].endswith("\\")):
+            break
+        last += 1
+    return list(enumerate(lines[first : last + 1], block.text_line + first))

@@ -1,0 +1,65 @@
+"""What the reports say of a page's blocks."""
+
+import io
+import re
+import time
+
+from arena.report.progress import LogProgress
+from tests.project import wait_until
+from tests.report.showcase import gated, small
+from tests.report.test_junit import valid
+
+BUILD = '[worktree]\npath = "//"\n\n[[page]]\neach = "*.md"\n'
+STALE = "```pycon\n>>> 6 * 7\n41\n```\n\n"
+SOUND = "```pycon\n>>> 1\n1\n```\n\n"
+
+
+def declare(site, **pages):
+    site.write("targets/docs/BUILD.toml", BUILD)
+    site.write("targets/site.toml", 'pages = ["*.md"]\nsyntax = true\n')
+    for name, text in pages.items():
+        site.write(f"{name}.md", text)
+
+
+def test_the_console_and_junit_speak_of_pages_and_blocks(site):
+    declare(site, a=SOUND + STALE + "```python\ndef f(:\n```\n\n```text\nprose\n```\n", b=SOUND)
+    printed = site.arena("run", "-j1", "--junit", ".arena/junit.xml").stdout
+    assert re.findall(r"^(?:PASS|FAIL) \S+", printed, re.M) == ["FAIL a.md", "PASS b.md"]
+    assert re.search(
+        r"^a\.md:7: .*\n   7 \| >>> 6 \* 7\n(.*\n){2}     \| -41\n     \| \+42\n\n", printed, re.M
+    )
+    assert len(re.findall(r"^a\.md:12: ", printed, re.M)) == 1
+    assert re.search(r"^Failed in [\d.]+ s. 2 pages: 1 passed, 1 failed. 5 blocks: .*\nNext: ", printed, re.M)
+    cases = valid((site.root / ".arena/junit.xml").read_bytes()).iter("testcase")
+    assert [(case.get("file"), case.get("line"), case[0].tag) for case in cases] == [
+        ("a.md", "1", "system-out"),
+        ("a.md", "6", "failure"),
+        ("a.md", "11", "failure"),
+        ("b.md", "1", "system-out"),
+    ]
+    assert "PASS coverage" in site.arena("run", "--verbose").stdout
+
+
+def test_a_pipe_gets_each_result_while_other_examples_still_wait_their_turn(site):
+    small(site).append("targets/sh/BUILD.toml", 'prepare = ["p"]\n[prepare.p]\ncommand = "true"\n')
+    for name in "cd":
+        go = gated(site, name)
+    log = site.write(".arena/run.log", "")
+    with log.open("w") as file, site.start("arena", "run", "-j1", stdout=file) as process:
+        try:
+            wait_until(lambda: "PASS sh-a" in log.read_text(), seconds=60)
+        finally:
+            go.touch()
+        assert process.wait(120) == 0
+
+
+def test_a_silent_log_names_what_is_running(monkeypatch):
+    monkeypatch.setattr(LogProgress, "SECONDS_A_TICK", 0.001)
+    stream = io.StringIO()
+    progress = LogProgress(stream)
+    progress.started("prepare:docs/install")
+    time.sleep(0.02)
+    assert stream.getvalue() == ""
+    monkeypatch.setattr(LogProgress, "SECONDS_OF_SILENCE", 0)
+    wait_until(lambda: "still running: prepare:docs/install (" in stream.getvalue())
+    progress.end()
