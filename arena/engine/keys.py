@@ -78,13 +78,20 @@ class LoadedCode:
         self._was_replaced = any(
             signed == ABSENT or LOADED_AT < changed_at(signed) <= now for signed in self.signatures.values()
         )
+        gates = os.path.join(PACKAGE, "gates", "")
+        core_digest = self._digest_files(path for path in self.signatures if not path.startswith(gates))
+        self.key = Key({OWN_SOURCE: core_digest, "platform": f"{PLATFORM} {os.uname().machine}"})
+        self.gates_digest = self._digest_files(path for path in self.signatures if path.startswith(gates))
+        """`key` leaves the gates out, since no example runs them. Their own nodes add this to their keys."""
+
+    def _digest_files(self, paths: Iterable[str]) -> str:
         digests = Digests(lambda: self.memo)
-        # Content only: installers differ in the execute bits that they leave.
-        top = len(str(PACKAGE))
-        source = digest(
-            "".join(sorted(f"{path[top:]} {digests.of(path).split()[0]}\n" for path in self.signatures))
-        )
-        self.key = Key({OWN_SOURCE: f"sha256:{source}", "platform": f"{PLATFORM} {os.uname().machine}"})
+        lines = []
+        for path in sorted(paths):
+            # Content only: installers differ in the execute bits that they leave.
+            content = digests.of(path).split()[0]
+            lines.append(f"{path.removeprefix(str(PACKAGE))} {content}\n")
+        return f"sha256:{digest(''.join(lines))}"
 
     @classmethod
     def of_this_process(cls, memo_file: "Path") -> "LoadedCode":

@@ -138,3 +138,26 @@ def test_a_process_that_outlives_an_upgrade_stores_no_pass(site):
     )
     assert b"the arena's source changed during the run" in done.stdout + done.stderr
     assert site.outcome() == (0, NODES)
+
+
+@pytest.mark.slow
+def test_a_change_to_the_gates_reruns_their_nodes_and_no_example(site):
+    package = site.root.with_name("copy") / "arena"
+    site.write("targets/h/notes.txt", "")
+    command = "{{python}} -m arena conform fake"
+    site.write(
+        "targets/h/BUILD.toml", f'[[conformance]]\nname = "h"\nsuite = "harness"\ncommand = "{command}"'
+    )
+    site.env["ARENA_DEADLINE_SCALE"] = "10"
+    assert site.outcome() == (0, NODES)
+
+    with (package / "gates/conform/harness.py").open("a") as source:
+        source.write("# edited\n")
+    assert site.outcome() == (0, set())
+    assert "conform:h" in site.uncached()
+    assert site.outcome() == (0, set())
+    assert "conform:h" not in site.uncached()
+
+    with (package / "run/lend.py").open("a") as source:
+        source.write("# edited\n")
+    assert site.outcome() == (0, NODES)
