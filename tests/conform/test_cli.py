@@ -139,3 +139,26 @@ def test_run_suite_answers_each_thread_with_a_result_and_prints_nothing(tmp_path
     assert f"in {tmp_path}\n" in bad.output
     assert len(bad.output) < 100_000
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.slow
+def test_a_harness_that_fails_before_a_case_fails_under_require_or_in_ci():
+    def status(mode, *options, ci=""):
+        cases = ("--case", "happy_path_t1", "--case", "gate_approved_t2")
+        return conform("harness", *cases, *options, "--", *fake(mode), CI=ci).returncode
+
+    assert status("fail_before_gate") == status("fail_before_gate", "--no-require", ci="true") == 0
+    assert status("fail_before_gate", "--require") == status("fail_before_gate", ci="true") == 1
+    assert status("no_gate", "--require") == status("no_change_before_gate", "--require") == 0
+
+
+@pytest.mark.slow
+def test_an_earlier_pass_does_not_hide_an_unreached_case_from_require(site):
+    command = json.dumps(fake("fail_before_gate"))
+    site.write("targets/h/BUILD.toml", f'[[conformance]]\nname = "h"\nsuite = "harness"\ncommand = {command}')
+    site.write("targets/h/notes.txt", "")
+    site.env["CI"] = ""
+    assert site.arena("run").returncode == 0
+    required = site.arena("run", "--require")
+    assert required.returncode == 1
+    assert "failed before it reached gate_approved_t2" in required.stdout

@@ -63,6 +63,12 @@ def _suite_parser(commands: Any, suite: Suite, summary: str, timed: str) -> argp
     parser.add_argument("--transcript", action="store_true", help="print the transcript of every case")
     parser.add_argument("--case", action="append", metavar="NAME", help="run only this case; repeatable")
     parser.add_argument(
+        "--require",
+        action=argparse.BooleanOptionalAction,
+        default=bool(os.environ.get("CI")),
+        help="fail if a harness failed before it reached a case (default: on when CI is set)",
+    )
+    parser.add_argument(
         "--wall-clock-secs",
         type=_seconds,
         default=WALL_CLOCK[suite],
@@ -103,9 +109,9 @@ def _check(args: argparse.Namespace) -> int:
         reports.append(case)
         if not args.json:
             print(escape_github_commands(case.shown(whole_transcript=args.transcript)), flush=True)
-    report = SuiteReport(tuple(reports))
+    report = SuiteReport(tuple(reports), args.require)
     if not report.ok and not report.counts["failed"]:
-        print("No case was exercised, so nothing is proved.", file=sys.stderr)
+        print(f"arena conform: {report.problem}", file=sys.stderr)
     # The same value, spelt so that a GitHub runner finds no command in it.
     print(json.dumps(report.as_json(), indent=2).replace("##[", "#\\u0023[") if args.json else report.summary)
     return 0 if report.ok else 1

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from arena.decoding import JSON, Mismatch
 from arena.gates.conform import payloads, rpc
 from arena.gates.conform.connection import Connection, connect
-from arena.gates.conform.kit import NotExercised, Trial, Violated, Violation
+from arena.gates.conform.kit import NotExercised, Trial, Unreached, Violated, Violation
 from arena.process import clock, missed_deadline, scaled
 
 Interrupt = Literal["unit/halt", "unit/abandon"]
@@ -85,13 +85,19 @@ def _interrupt_after(pause: float, trial: Trial, method: Interrupt) -> None:
     if result and gated:
         raise _ended_before_gate(result)
     if result:
-        raise NotExercised(f"ended {result.outcome} before {method} could be sent")
+        raise _skip(result, f"{method} could be sent")
 
 
 def _ended_before_gate(result: payloads.UnitResult) -> Exception:
     if result.outcome == "pr_open":
         return Violated(Violation.GATE_NOT_REQUESTED, "ended a t2 unit pr_open without a gate/request")
-    return NotExercised(f"ended {result.outcome} before it asked for the gate")
+    return _skip(result, "it asked for the gate")
+
+
+def _skip(result: payloads.UnitResult, event: str) -> NotExercised:
+    """Return the skip for a unit that ended before `event`."""
+    detail = f"ended {result.outcome} before {event}"
+    return Unreached(detail) if result.outcome == "failed" else NotExercised(detail)
 
 
 def _initialize(connection: Connection) -> payloads.Capabilities:

@@ -68,6 +68,10 @@ class NotExercised(Exception):
     """Ends a case as SKIP: the path that it checks was never taken."""
 
 
+class Unreached(NotExercised):
+    """Ends a case as SKIP because the program failed on the way to it, and not because it opted out."""
+
+
 @attrs.frozen
 class Line:
     speaker: Speaker
@@ -155,6 +159,7 @@ class CaseReport:
     violation: Violation | None
     detail: str
     transcript: tuple[Line, ...]
+    unreached: bool = False
 
     def shown(self, *, whole_transcript: bool = False, last: int = 6) -> str:
         """The verdict's line and, under a failure, the end of the transcript."""
@@ -181,29 +186,50 @@ def run_cases(cases: Iterable[Case], program: Program, limits: Limits) -> Iterat
 
 
 def _run_case(case: Case, trial: Trial) -> CaseReport:
-    verdict, violation, detail = Verdict.PASS, None, ""
+    def report(
+        verdict: Verdict, detail: str = "", violation: Violation | None = None, *, unreached: bool = False
+    ) -> CaseReport:
+        detail = one_line(clipped(detail, _LONGEST_DETAIL))
+        return CaseReport(case.__name__, verdict, violation, detail, trial.transcript.lines(), unreached)
+
     try:
         case(trial)
-    except NotExercised as why:
-        verdict, detail = Verdict.SKIP, str(why)
-    except Violated as broken:
-        verdict, violation, detail = Verdict.FAIL, broken.violation, broken.detail
-    detail = one_line(clipped(detail, _LONGEST_DETAIL))
-    return CaseReport(case.__name__, verdict, violation, detail, trial.transcript.lines())
+    except NotExercised as skip:
+        return report(Verdict.SKIP, str(skip), unreached=isinstance(skip, Unreached))
+    except Violated as error:
+        return report(Verdict.FAIL, error.detail, error.violation)
+    return report(Verdict.PASS)
 
 
 @attrs.frozen
 class SuiteReport:
     cases: tuple[CaseReport, ...]
+    require: bool = False
+    """Whether a case that the program failed before reaching fails the suite."""
 
     @property
     def counts(self) -> dict[str, int]:
         return {verdict.value: sum(case.verdict is verdict for case in self.cases) for verdict in Verdict}
 
     @property
+    def unreached(self) -> list[str]:
+        return [case.name for case in self.cases if case.unreached]
+
+    @property
+    def problem(self) -> str:
+        """Why the suite fails, or "" if it passes."""
+        violations = [f"{case.name} ({case.violation})" for case in self.cases if case.violation]
+        if violations:
+            return ", ".join(violations)
+        if self.require and self.unreached:
+            return f"the harness failed before it reached {', '.join(self.unreached)}"
+        if not self.counts["passed"]:
+            return "no case was exercised, so nothing is proved"
+        return ""
+
+    @property
     def ok(self) -> bool:
-        """Skips prove nothing, so at least one case must pass."""
-        return self.counts["passed"] > 0 and self.counts["failed"] == 0
+        return not self.problem
 
     @property
     def summary(self) -> str:
@@ -214,16 +240,18 @@ class SuiteReport:
             {**case.as_json(), "transcript": [attrs.asdict(line) for line in case.transcript]}
             for case in self.cases
         ]
-        return {"schema": 1, "ok": self.ok, **self.counts, "cases": cases}
+        return {"schema": 1, "ok": self.ok, **self.counts, "unreached": self.unreached, "cases": cases}
 
     def as_result(self, *, started: float, stderr: str) -> Result:
         lines = [*stderr.splitlines(), *(case.shown(last=30) for case in self.cases)]
-        evidence = {
+        facts: dict[str, Any] = {"cases": [case.as_json() for case in self.cases]}
+        if self.unreached:
+            facts["unreached"] = self.unreached
+        evidence: dict[str, Any] = {
             "seconds": clock.now() - started,
             "output": "".join(f"{line}\n" for line in lines),
-            "facts": {"cases": [case.as_json() for case in self.cases]},
+            "facts": facts,
         }
         if self.ok:
             return passed(self.summary, **evidence)
-        broken = ", ".join(f"{case.name} ({case.violation})" for case in self.cases if case.violation)
-        return failed(Code.NONCONFORMING, f"{self.summary}: {broken or 'no case was exercised'}", **evidence)
+        return failed(Code.NONCONFORMING, f"{self.summary}: {self.problem}", **evidence)

@@ -46,7 +46,7 @@ def _node(plan: Plan, tree: WorktreeFiles, suite: Conformance) -> Node:
     artifact = _borrowed(plan, tree, suite)
     tools = tools_of((*tree.build.worktree.tools, *suite.tools), suite.command, suite.env, suite.cwd)
     own = Inputs(
-        texts=recipe_texts("suite", suite),
+        texts={**recipe_texts("suite", suite), "the gates' source": plan.code.gates_digest},
         # A suite declares no `runs`, so any file of the worktree may be the program under test.
         files=(FileSet(tree, "everything"), FileSet(tree, disk_globs=suite.inputs)),
         tools=(*tools, *service_tools(["tmux"])) if suite.suite == "adapter" else tuple(tools),
@@ -77,7 +77,13 @@ class RunSuite(Work):
     borrowed: Artifact | None
 
     def run(self, context: Context, results: Results) -> Result:
-        return _run(self.plan, self.tree, self.suite, self.borrowed)
+        return _run(self.plan, self.tree, self.suite, self.borrowed, require=context.options.require)
+
+    def why_outdated(self, result: Result) -> str:
+        # Such a pass is none under `--require`, which is not in the key.
+        if result.facts.get("unreached"):
+            return "the harness failed before it reached a case"
+        return ""
 
     def refuse(self) -> Result | None:
         if self.borrowed is None:
@@ -91,7 +97,9 @@ def _borrowed(plan: Plan, tree: WorktreeFiles, suite: Conformance) -> Artifact |
     return artifact if artifact and artifact.tree is tree else None
 
 
-def _run(plan: Plan, tree: WorktreeFiles, suite: Conformance, artifact: Artifact | None) -> Result:
+def _run(
+    plan: Plan, tree: WorktreeFiles, suite: Conformance, artifact: Artifact | None, *, require: bool
+) -> Result:
     from arena.gates.conform.suites import run_suite
     from arena.run.tracing.watcher import unwatched_variables
 
@@ -104,6 +112,7 @@ def _run(plan: Plan, tree: WorktreeFiles, suite: Conformance, artifact: Artifact
         env=idle | fill_env({**artifact.spec.env, **suite.env} if artifact else suite.env, values),
         artifact=artifact.name if artifact else None,
         sources=artifact.spec.sources if artifact else (),
+        require=require,
     )
 
 

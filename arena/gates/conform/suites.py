@@ -34,10 +34,12 @@ def run_suite(
     env: Mapping[str, str],
     artifact: str | None = None,
     sources: Sequence[str] = (),
+    require: bool = False,
 ) -> Result:
     """Run every case of a suite against `argv`, with `env` added to this process's environment.
 
     `artifact` is the name that an adapter is told, and `sources` are those it prints a record for.
+    With `require`, a case that the harness failed before reaching fails the suite.
     Nothing is printed: the end of the program's stderr is in the result's output. Without tmux, the
     adapter suite is not run. Any thread may call this; KeeperGone means that the run was interrupted.
     """
@@ -59,7 +61,7 @@ def run_suite(
             sources=tuple(sources),
         )
         try:
-            report = SuiteReport(tuple(run_cases(cases_of(suite), program, limits)))
+            report = SuiteReport(tuple(run_cases(cases_of(suite), program, limits)), require)
         except CannotLend as trouble:
             return trouble.result
     return report.as_result(started=started, stderr=log.decode(errors="replace"))
