@@ -17,6 +17,7 @@ from arena.config.model import (
     Pattern,
     Prepare,
     Seconds,
+    Setting,
     Size,
     Table,
     WorktreeSpec,
@@ -55,6 +56,7 @@ FORMS: dict[Any, tuple[str, Schema]] = {
     Paths: ("paths", {"anyOf": [_PATH, {"type": "array", "items": _PATH}]}),
     Pattern: ("regular expression", _STRING),
     Seconds: ("positive number", {"type": "number", "exclusiveMinimum": 0}),
+    Setting: ("value", {"type": ["string", "number", "boolean", "array"], "items": _STRING}),
     Size: (
         "size",
         {

@@ -19,6 +19,7 @@ from arena.config.model import (
     Paths,
     Pattern,
     Seconds,
+    Setting,
     Size,
     declared_keys,
 )
@@ -68,6 +69,25 @@ def _pattern(value: object) -> str:
         return re.compile(_string(value)).pattern
     except (re.error, OverflowError, RecursionError) as error:
         raise expected(f"a regular expression ({getattr(error, 'msg', error)})", value) from None
+
+
+def _setting(value: object) -> tuple[str, ...]:
+    if isinstance(value, bool):
+        return ("yes" if value else "no",)
+    if isinstance(value, int | float):
+        return (str(value),)
+    if isinstance(value, str):
+        return (_line(value),)
+    if not isinstance(value, list):
+        raise expected("a string, a number, a boolean or a list of strings", value)
+    return tuple(each(numbered(value), _line))
+
+
+def _line(value: object) -> str:
+    line = _string(value)
+    if "\n" in line:
+        raise expected("one line", value)
+    return line
 
 
 def _size(value: Any) -> tuple[int, ...]:
@@ -146,6 +166,7 @@ _SCALARS: dict[Any, Callable[[Any], object]] = {
     Paths: _paths,
     Pattern: _pattern,
     Seconds: _seconds,
+    Setting: _setting,
     Size: _size,
 }
 _TOML = Decoder(_SCALARS, "a table", closed=True, fields=declared_keys)

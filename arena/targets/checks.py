@@ -10,7 +10,18 @@ from arena.errors import did_you_mean
 from arena.targets.artifacts import GENERATOR_PLACEHOLDERS, cycles, leaves
 
 _EVERYWHERE = ("worktree", "here", "shared", "python", "adapters")
-_COMMAND_KEYS = ("run", "build", "command", "setup", "env", "cwd", "build_cwd", "expect", "outputs")
+_COMMAND_KEYS = (
+    "run",
+    "build",
+    "command",
+    "setup",
+    "settings",
+    "env",
+    "cwd",
+    "build_cwd",
+    "expect",
+    "outputs",
+)
 _PATH_KEYS = ("runs", "inputs", "each", "files", "watches", "outputs", "cwd", "build_cwd", "pages", "path")
 _LEADING_PLACEHOLDER = re.compile(r"^\{\{\w+\}\}")
 

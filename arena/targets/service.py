@@ -4,13 +4,15 @@ This module also turns an artifact's `service` names, declared or built in, into
 """
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
 import attrs
 
-from arena.config.model import Commands, Name, ServiceSpec, Table, installed_services, keys_of
+from arena.config.model import Commands, Name, ServiceSpec, Setting, Table, installed_services, keys_of
+from arena.config.placeholders import fill, used
 from arena.disk import file_name, remove_tree
 from arena.engine.files import FileSet, WorktreeFiles
 from arena.engine.node import CachePolicy, Context, Inputs, Node, NodeId, Results, Work
@@ -95,8 +97,12 @@ def _template(plan: Plan, tree: WorktreeFiles, spec: ServiceSpec) -> Path:
 
 def _filled(tree: WorktreeFiles, spec: ServiceSpec) -> ServiceSpec:
     values = {**tree.placeholders, "name": spec.name}
+    settings = {}
+    for name, setting in spec.settings.items():
+        settings[name] = Setting(tuple(fill(value, values) for value in setting))
     return attrs.evolve(
         spec,
+        settings=settings,
         command=Commands(fill_commands(spec.command, values)),
         setup=Commands(fill_commands(spec.setup, values)),
         cwd=str(fill_folder(spec.cwd, values)),
@@ -111,9 +117,11 @@ def _inputs(plan: Plan, tree: WorktreeFiles, spec: ServiceSpec) -> Inputs:
     paths = (os.path.normpath(os.path.join(spec.cwd, word)) for word in words)
     mentioned = tuple(path for path in paths if not leaves(path) and os.path.isfile(tree.root / path))
     files = FileSet(tree, "shared", paths=mentioned, disk_globs=spec.inputs)
+    # A setting with a placeholder names a file of the worktree, such as a module.
+    reads_files = commands or spec.inputs or any(map(used, spec.settings.values()))
     own = Inputs(
         texts=recipe_texts(f"service {spec.name}", spec),
-        files=(files,) if commands else (),
+        files=(files,) if reads_files else (),
         tools=(*service_tools([service]), *tools_of((), commands, spec.env, spec.cwd)),
     )
     return merged(own, plan.recipes.steps(tree, spec.prepare))
@@ -214,10 +222,15 @@ def _table_mistakes(tree: WorktreeFiles, spec: ServiceSpec) -> Iterator[str]:
         yield f'kind: unknown value "{kind}".{did_you_mean(kind, kinds)}'
         return
     yield from check_target(spec, tree.build, ("data",) if spec.command else ())
-    defaults, allowed = keys_of(ServiceSpec(name=spec.name)), (*_KEYS_OF_EVERY_KIND, *kinds[kind].settings)
+    defaults, allowed = keys_of(ServiceSpec(name=spec.name)), (*_KEYS_OF_EVERY_KIND, *kinds[kind].table_keys)
     for key, value in keys_of(spec).items():
         if key not in allowed and value != defaults[key]:
             yield f'{key}: a service of kind "{kind}" has no use for it.'
+    for name in spec.settings:
+        if not re.fullmatch(r"[A-Za-z_][\w.-]*", name):
+            yield f'settings: "{name}" cannot be the name of a setting.'
+        elif name.lower() in kinds[kind].fixed_settings:
+            yield f'settings: "{name}" cannot be set, since the arena depends on its value.'
     if kind == "command" and not (len(spec.command) == 1 and spec.port):
         yield 'expected a "kind", or else one "command" and a "port".'
     if spec.port and spec.port > 65535:

@@ -73,8 +73,8 @@ def test_a_statement_that_cannot_be_prepared_is_contact_and_a_refusal(postgres):
     assert result.code is Code.SERVER_ERROR
 
 
-# psql and pgbench cannot copy through a prepared statement, as libpq's callers and Rust's client do.
-PREPARED_COPY = """
+# psql and pgbench cannot send all that drivers do, such as a copy through a prepared statement.
+DRIVER = """
 import socket, struct
 server = socket.create_connection(("localhost", 5432))
 replies = server.makefile("rb")
@@ -88,6 +88,8 @@ def send(*messages, until):
 def prepared(text):
     return (b"P", bytes(1) + text + bytes(3)), (b"B", bytes(8)), (b"E", bytes(5)), (b"S", b"")
 send((b"", struct.pack("!HH", 3, 0) + b"user\\0postgres\\0\\0"), until=b"Z")
+"""
+PREPARED_COPY = """
 send(*prepared(b"create table t (n int)"), until=b"Z")
 send(*prepared(b"copy t from stdin"), until=b"G")
 send((b"d", b"1"), (b"c", b""), (b"S", b""), until=b"Z")
@@ -97,7 +99,7 @@ send(*prepared(b"select 1/0"), until=b"Z")
 
 
 def test_a_refusal_after_a_prepared_copy_names_its_own_statement(postgres):
-    result = lend(script(shlex.join([sys.executable, "-ISc", PREPARED_COPY]), postgres))
+    result = lend(script(driver(PREPARED_COPY), postgres))
     assert result.reason == 'postgres refused "select 1/0": division by zero (22012)'
 
 
@@ -125,11 +127,15 @@ def test_a_flood_of_statements_is_counted_and_not_kept(postgres):
 
 @pytest.mark.parametrize("overlay", [True, False])
 def test_a_lend_leaves_its_template_as_it_was(postgres, overlay, monkeypatch):
-    def refuse(*_):
-        raise PermissionError
+    ask = Keeper.ask_confinement
+
+    def refuse_overlay(keeper, request, *arguments):
+        if request == "overlay":
+            raise PermissionError
+        return ask(keeper, request, *arguments)
 
     if not overlay:
-        monkeypatch.setattr(Keeper, "overlay", refuse)
+        monkeypatch.setattr(Keeper, "ask_confinement", refuse_overlay)
     assert all(lend(script("psql -c 'create table t ()' -c checkpoint", postgres)).passed for _ in range(2))
 
 
@@ -147,3 +153,76 @@ def test_the_newest_installed_version_is_found_off_path(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")
     monkeypatch.setattr(tcp, "_USUAL_PLACES", (f"{tmp_path}/*",))
     assert tcp.POSTGRES.find() == f"{tmp_path}/17/postgres"
+
+
+def test_text_is_compared_and_cased_as_in_any_utf8_install(postgres):
+    expect = (Expectation(query="select upper('école'), 'É' ilike 'é'", answers="ÉCOLE|t"),)
+    assert lend(script("psql -c 'select 1'", postgres, expect=expect)).passed
+
+
+def test_roles_own_the_databases_obey_row_security_and_get_the_settings(postgres):
+    spec = ServiceSpec(
+        name="shop",
+        databases=("shop",),
+        roles=("app", "clerk"),
+        superusers=("admin",),
+        settings={"shared_preload_libraries": ("pg_stat_statements",), "work_mem": ("7MB",)},
+    )
+    text = """set -e
+        psql -U app -c 'create table t (who text)' -c "insert into t values ('clerk'), ('other')" \\
+            -c 'grant select on t to clerk' -c 'alter table t enable row level security' \\
+            -c 'create policy own on t using (who = current_user)'
+        test "$(psql -U clerk -Atc 'select count(*) from t' -c 'show work_mem' | xargs)" = '1 7MB'
+        test "$(psql -U admin -Atc 'select count(*) from t')" = 2
+        psql -U admin -c 'create extension pg_stat_statements' -c 'select from pg_stat_statements'
+        psql -U clerk -c 'create table mine ()'
+        psql -U clerk -c 'delete from t' || true"""
+    result = lend(script(text, postgres.declare(spec, None)))
+    assert result.reason == 'shop refused "delete from t": permission denied for table t (42501)'
+
+
+STALE_PLAN = """
+def prepare():
+    send((b"C", b"Ss\\0"), (b"P", b"s\\0select * from t" + bytes(3)), (b"S", b""), until=b"Z")
+def execute():
+    send((b"B", b"\\0s\\0" + bytes(6)), (b"E", bytes(5)), (b"S", b""), until=b"Z")
+send(*prepared(b"create table t (n int)"), until=b"Z")
+prepare()
+send(*prepared(b"alter table t add m int"), until=b"Z")
+execute()
+"""
+
+
+def driver(code):
+    return shlex.join([sys.executable, "-ISc", DRIVER + code])
+
+
+def test_a_stale_plan_is_no_error_once_it_is_prepared_again(postgres):
+    assert "(0A000)" in lend(script(driver(STALE_PLAN), postgres)).reason
+    assert lend(script(driver(STALE_PLAN + "prepare(); execute()"), postgres)).passed
+
+
+def test_a_query_that_the_client_cancels_is_no_error_and_a_timeout_is_one(postgres):
+    cancel = "select pg_cancel_backend(pg_backend_pid()), pg_sleep(5)"
+    timeout = "set statement_timeout = 1; select pg_sleep(5)"
+    assert lend(script(f"psql -c '{cancel}' -c 'select 1'", postgres)).passed
+    assert "statement timeout" in lend(script(f"psql -c '{timeout}' -c 'select 1'", postgres)).reason
+
+
+def test_what_a_driver_sends_as_it_connects_is_no_contact(postgres):
+    handshake = [
+        b"SET extra_float_digits = 3",
+        b"BEGIN",
+        b"select pg_catalog.version()",
+        b"select current_schema()",
+        b"SELECT t.oid FROM pg_type t WHERE typname = 'hstore'",
+        b"ROLLBACK;",
+    ]
+
+    def lend_sending(statements):
+        return lend(script(driver(f"for s in {statements}: send(*prepared(s), until=b'Z')"), postgres))
+
+    assert lend_sending(handshake).code is Code.NO_CONTACT
+    own = lend_sending([*handshake, b"select current_schema()", b"commit"])
+    assert own.commands == ("select current_schema()", "commit")
+    assert lend(script("psql -c 'select count(*) from pg_type'", postgres)).passed

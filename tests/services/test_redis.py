@@ -7,7 +7,7 @@ from arena.config.model import Expectation, ServiceSpec
 from arena.result import Code
 from arena.run.lend import lend, save_template
 from arena.run.services import Example
-from arena.run.services.tcp.redis import ErrorReply, read_value
+from arena.run.services.tcp.redis_protocol import ErrorReply, read_value
 from tests.services.cases import script
 
 OFFERS = ["HELLO 3", "CLIENT MAINT_NOTIFICATIONS ON", "CLIENT SETINFO LIB-NAME ioredis", "SELECT 1", "info"]
@@ -37,6 +37,14 @@ def raw(data):
         (session(f"evalsha {'0' * 40} 0", "eval 'return 1' 0"), None, "2 commands"),
         (session("config set requirepass secret"), None, "1 command"),
         (raw(r"set a 1\r\nlpush a 2\r\nget a\r\n"), Code.SERVER_ERROR, '"lpush a 2": WRONGTYPE'),
+        (session("auth anything", "auth default other", "get a"), None, "1 command"),
+        (session("config set requirepass secret", "auth wrong"), Code.SERVER_ERROR, "WRONGPASS"),
+        ("redis-cli set a 1 && redis-cli --bigkeys", None, "commands witnessed"),
+        (session("readonly", "get a"), Code.SERVER_ERROR, '"readonly": ERR'),
+        (raw(r"client reply skip\r\nset a 1\r\nlpush a 2\r\n"), Code.SERVER_ERROR, '"lpush a 2": WRONGTYPE'),
+        (raw(r"client reply off\r\nset a 1\r\nclient reply on\r\nget\r\n"), Code.SERVER_ERROR, '"get": ERR'),
+        (raw(r"client reply off\r\nset a 1\r\nlpush a 2\r\n"), Code.SERVER_ERROR, "WRONGTYPE, in a reply"),
+        (raw(r"client reply off\r\nset a 1\r\n"), None, "1 command"),
         (raw(r"ping\r\n*x\r\n"), Code.SERVER_ERROR, "Protocol error"),
         (raw(r"hello 3\r\nsubscribe a b\r\ngett a\r\n"), Code.SERVER_ERROR, '"gett a": ERR unknown'),
     ],
@@ -78,6 +86,25 @@ def test_each_lend_starts_from_what_the_setup_left(redis, tmp_path):
     expect = (Expectation(query="get visits", answers="42"),)
     example = script("redis-cli incr visits", redis.declare(spec, tmp_path / "template"), expect=expect)
     assert [lend(example).commands for _ in range(2) if lend(example).passed] == [("incr visits",)] * 2
+
+
+def test_settings_and_what_the_setup_configures_hold_in_each_lend(redis, tmp_path):
+    configure = "redis-cli config set maxmemory-policy allkeys-lru appendonly yes requirepass 'a b'"
+    spec = ServiceSpec(
+        name="cache",
+        settings={"databases": ("3",), "notify-keyspace-events": ("",)},
+        setup=(("redis-cli", "set", "a", "1"), tuple(shlex.split(configure))),
+    )
+    save_template(redis.declare(spec, None), Example(name="x", cwd=tmp_path), tmp_path / "template")
+    expect = (
+        Expectation(query="config get databases", answers="databases\n3"),
+        Expectation(query="config get maxmemory-policy", answers="maxmemory-policy\nallkeys-lru"),
+        Expectation(query="get a", answers="2"),
+    )
+    cache = redis.declare(spec, tmp_path / "template")
+    result = lend(script("redis-cli -a 'a b' incr a", cache, expect=expect))
+    assert result.passed, result
+    assert "NOAUTH" in lend(script("redis-cli incr a", cache)).reason
 
 
 @pytest.mark.parametrize(

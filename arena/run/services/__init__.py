@@ -128,8 +128,10 @@ class Service:
     """Whether process ids are part of its evidence, so that an isolated example must see the real ones."""
     declare: "Callable[[ServiceSpec, Path | None], Service] | None" = None
     """Makes the service of a `[service.NAME]` of this kind, from its table and its template."""
-    settings: tuple[str, ...] = ()
+    table_keys: tuple[str, ...] = ()
     """The keys of that table that it reads, beside those that every kind has."""
+    fixed_settings: tuple[str, ...] = ()
+    """The names that the table's `settings` cannot have, since the lend depends on their values."""
     slow_to_make: bool = False
     """Whether its first state is worth making once, with `Lease.save`."""
 

@@ -127,6 +127,8 @@ class Control:
     """Variables that differ from the real run's."""
     lapses: Callable[[Run], Iterable[str]]
     """How a run fell short, apart from exiting 0: "never tried the socket"."""
+    count_refusals: Callable[[], int] | None = None
+    """How often the example has tried to connect. With this, one that keeps retrying is stopped."""
 
 
 class Lease(Protocol):

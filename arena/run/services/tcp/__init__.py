@@ -35,7 +35,8 @@ class Query:
 
 def _query_mistakes(example: Example) -> Iterable[str]:
     databases = [service.name for service in named(example.service) if service.expect is Query]
-    for entry in (each.read(Query) for each in example.expect):
+    for expectation in example.expect:
+        entry = expectation.read(Query)
         if entry == Query():
             continue
         if not (entry.query and entry.query.strip()) or entry.answers is None:
@@ -56,12 +57,15 @@ class ServerKind(NamedTuple):
 
     server: str
     """Its `Server` class, as "module:name"."""
-    settings: tuple[str, ...]
+    table_keys: tuple[str, ...]
+    """The keys of that table that it reads, beside those that every kind has."""
     port: int | None = None
     """Its usual port."""
     tool: Tool | None = None
     """The server of a database, which can also answer a `query`."""
     slow_to_make: bool = False
+    fixed_settings: tuple[str, ...] = ()
+    """The server settings that the lend depends on."""
 
     def service(self, spec: ServiceSpec, template: Path | None = None) -> Service:
         """Without a template, each lend makes its first state anew."""
@@ -79,7 +83,8 @@ class ServerKind(NamedTuple):
             start=start,
             tools=(self.tool,) if self.tool else (),
             port=spec.port,
-            settings=self.settings,
+            table_keys=self.table_keys,
+            fixed_settings=self.fixed_settings,
             declare=self.service,
             slow_to_make=slow_to_make,
             expect=Query if self.tool else NoKeys,
@@ -87,7 +92,18 @@ class ServerKind(NamedTuple):
         )
 
 
-_SETUP = ("setup", "tolerates")
+_DATABASE_KEYS = ("setup", "tolerates", "settings")
+_FIXED_IN_POSTGRES = (
+    "data_directory",
+    "lc_messages",
+    "listen_addresses",
+    "log_destination",
+    "log_min_messages",
+    "logging_collector",
+    "port",
+    "unix_socket_directories",
+)
+_FIXED_IN_REDIS = ("daemonize", "dir", "port", "tls-port", "unixsocket")
 _INSTALL = "install {}, for example with `sudo apt-get install {}`"
 POSTGRES = Tool("postgres", _find_postgres, _INSTALL.format("PostgreSQL", "postgresql"))
 VALKEY = Tool(
@@ -100,10 +116,15 @@ REDIS = Tool(
 )
 KINDS = {
     "postgres": ServerKind(
-        "postgres:Postgres", (*_SETUP, "databases", "roles"), 5432, POSTGRES, slow_to_make=True
+        "postgres:Postgres",
+        (*_DATABASE_KEYS, "databases", "roles", "superusers"),
+        5432,
+        POSTGRES,
+        slow_to_make=True,
+        fixed_settings=_FIXED_IN_POSTGRES,
     ),
-    "redis": ServerKind("redis:Redis", _SETUP, 6379, REDIS),
-    "valkey": ServerKind("redis:Redis", _SETUP, 6379, VALKEY),
+    "redis": ServerKind("redis:Redis", _DATABASE_KEYS, 6379, REDIS, fixed_settings=_FIXED_IN_REDIS),
+    "valkey": ServerKind("redis:Redis", _DATABASE_KEYS, 6379, VALKEY, fixed_settings=_FIXED_IN_REDIS),
     "command": ServerKind("command:Command", ("command", "errors")),
 }
 SERVICE = tuple(kind.service(ServiceSpec(name=Name(name))) for name, kind in KINDS.items())

@@ -1,40 +1,24 @@
-"""What the databases share: a first state, queries, and a forwarder as the witness.
+"""What the databases share: a first state, queries, and a forwarder as the witness."""
 
-The forwarder stands on the port, passes every byte on to the server, and reads both directions. A server's
-own log and counters will not do: a client can turn PostgreSQL's log off for its session, and nothing in Redis
-records a mistyped command.
-"""
-
-import contextlib
-import io
 import re
 import shutil
 import socket
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import ClassVar
 
 from arena.process import Child, run, scaled
 from arena.run.services import CannotLend
 from arena.run.services.lease import quoted
-from arena.run.services.sockets import Listener, bound_to
+from arena.run.services.sockets import bound_to
 from arena.run.services.tcp import Query
-from arena.run.services.tcp.server import Server, Witness
-
-_CHUNK = 2**16
+from arena.run.services.tcp.forwarder import Conversation, Forwarder
+from arena.run.services.tcp.server import Server
+from arena.run.services.tcp.witness import Witness
 
 
 class Refused(Exception):
     """The server did not answer a query."""
-
-
-class Conversation(Protocol):
-    """One connection. Each method reads one message, and raises EOFError or ValueError if there is none."""
-
-    def read_request(self, stream: io.BufferedIOBase) -> None: ...
-
-    def read_reply(self, stream: io.BufferedIOBase) -> None: ...
 
 
 class Database(Server):
@@ -56,7 +40,11 @@ class Database(Server):
         if self.template:
             self.root.sandbox.copy_folder(self.template, self.data)
         self.serve()
-        for command in () if self.template else self.spec.setup:
+        if not self.template:
+            self.run_setup()
+
+    def run_setup(self) -> None:
+        for command in self.spec.setup:
             argv, env = self.root.observed(command, self.root.environment(self.env, self.spec.env))
             self.must_run(argv, cwd=self.cwd, env=env, name=command[0])
 
@@ -76,7 +64,7 @@ class Database(Server):
     ) -> None:
         """Pass the connections to its port, and to any `more` sockets, on to the server's own socket."""
         sockets = [*more, *bound_to(self.root.sandbox, self.port)]
-        self._forwarder = _Forwarder(sockets, to, lambda: conversation(self.witness))
+        self._forwarder = Forwarder(sockets, to, lambda: conversation(self.witness))
         self.cleanup.enter_context(self._forwarder)
 
     def catch_up(self, finished: bool) -> None:
@@ -84,13 +72,17 @@ class Database(Server):
             self._forwarder.drain()
 
     def unmet(self) -> Iterator[str]:
-        for entry in (each.read(Query) for each in self.example.expect):
-            if entry.query and entry.answers and entry.service in (None, self.name):
-                try:
-                    if (answer := self.answer(entry.query).strip()) != entry.answers.strip():
-                        yield f"{quoted(entry.query)} answers {quoted(answer)}, not {quoted(entry.answers)}"
-                except Refused as error:
-                    yield f"{quoted(entry.query)} got no answer: {error}"
+        for expectation in self.example.expect:
+            entry = expectation.read(Query)
+            if not (entry.query and entry.answers) or entry.service not in (None, self.name):
+                continue
+            try:
+                answer = self.answer(entry.query).strip()
+            except Refused as error:
+                yield f"{quoted(entry.query)} got no answer: {error}"
+                continue
+            if answer != entry.answers.strip():
+                yield f"{quoted(entry.query)} answers {quoted(answer)}, not {quoted(entry.answers)}"
 
     def save(self, template: Path) -> None:
         self.stop_cleanly()
@@ -107,81 +99,3 @@ class Database(Server):
         )
         if not done.ok:
             raise CannotLend(f"{self.name}: {name} {done.problem}", output=done.output)
-
-
-class _Forwarder(Listener):
-    def __init__(
-        self, sockets: Sequence[socket.socket], server: Path, conversation: Callable[[], Conversation]
-    ) -> None:
-        super().__init__(sockets, self._forward)
-        self._server, self._conversation = server, conversation
-        self._to_server: dict[socket.socket, socket.socket] = {}
-
-    def _forward(self, client: socket.socket) -> None:
-        conversation = self._conversation()
-        with connected(self._server) as server:
-            self._to_server[client] = server
-            replies = threading.Thread(
-                target=_relay, args=(server, client, conversation.read_reply), daemon=True
-            )
-            replies.start()
-            _relay(client, server, conversation.read_request)
-            replies.join()
-            del self._to_server[client]
-
-    def _shut_down(self, client: socket.socket, how: int) -> None:
-        super()._shut_down(client, how)
-        # A server that is busy with a long statement does not notice that its client has left.
-        if how == socket.SHUT_RDWR and (server := self._to_server.get(client)):
-            super()._shut_down(server, how)
-
-
-@contextlib.contextmanager
-def connected(path: Path) -> Iterator[socket.socket]:
-    with socket.socket(socket.AF_UNIX) as server:
-        server.connect(str(path))
-        yield server
-
-
-def read_start(stream: io.BufferedIOBase, size: int, keep: int) -> bytes:
-    """Read `size` bytes, and give the first `keep` of them."""
-    start = stream.read(min(size, keep))
-    left = size - len(start)
-    while left and (skipped := stream.read(min(left, _CHUNK))):
-        left -= len(skipped)
-    return start
-
-
-def _relay(source: socket.socket, sink: socket.socket, read_one: Callable[[io.BufferedIOBase], None]) -> None:
-    stream = io.BufferedReader(_Tap(source, sink), _CHUNK)
-    with contextlib.suppress(EOFError, ValueError, RecursionError):
-        while True:
-            read_one(stream)
-    # What is not in the protocol is passed on too, and the server answers it with an error.
-    while stream.read1():
-        pass
-    with contextlib.suppress(OSError):
-        sink.shutdown(socket.SHUT_WR)
-
-
-class _Tap(io.RawIOBase):
-    """Reads `source`, and passes each chunk to `sink` only when the next is asked for.
-
-    So whatever a peer has received has been recorded already.
-    """
-
-    def __init__(self, source: socket.socket, sink: socket.socket) -> None:
-        self._source, self._sink, self._held = source, sink, b""
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        # A client that has left may still have earned an error.
-        with contextlib.suppress(OSError):
-            self._sink.sendall(self._held)
-        self._held = b""
-        with contextlib.suppress(OSError):
-            self._held = self._source.recv(len(buffer))
-        buffer[: len(self._held)] = self._held
-        return len(self._held)

@@ -3,129 +3,102 @@
 import collections
 import contextlib
 import io
+import re
 import shlex
+import shutil
 import socket
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
-from arena.process import scaled
+from arena.process import clock, scaled
+from arena.run.services import CannotLend
 from arena.run.services.sockets import Connections, Listener, bound_to
-from arena.run.services.tcp.database import Database, Refused, connected, read_start
-from arena.run.services.tcp.server import SHOWN_OF_A_COMMAND, Witness
+from arena.run.services.tcp.database import Database, Refused
+from arena.run.services.tcp.forwarder import connect
+from arena.run.services.tcp.redis_protocol import (
+    HANDSHAKE,
+    ErrorReply,
+    ErrorTally,
+    RedisConversation,
+    flatten,
+    is_one_of,
+    read_command,
+    read_value,
+)
 
-# Clients offer these on connecting, and do without if the server refuses.
-_OFFERS = ("client setinfo", "client maint_notifications", "client capa", "command docs")
-# A client that sent only these has done nothing with the server.
-_HANDSHAKE = (*_OFFERS, "hello", "auth", "select", "client setname", "quit")
-# Each costs the arena two threads and two file descriptors.
-_MOST_CLIENTS = 200
-
-
-class ErrorReply(str):
-    pass
-
-
-class Push(list[Any]):
-    """What a RESP3 server sends unasked."""
-
-
-def read_value(stream: io.BufferedIOBase, keep: int | None = None) -> Any:
-    """One RESP value, with its strings cut to `keep` bytes. Raises EOFError or ValueError."""
-    line = stream.readline(2**16 + 2)
-    if not line.endswith(b"\n"):
-        raise ValueError("a line is too long") if len(line) > 2**16 else EOFError
-    kind, rest = line[:1], line[1:].rstrip(b"\r\n")
-    if kind in b"$=!":
-        if (size := int(rest)) < 0:
-            return ""
-        rest = read_start(stream, size, size if keep is None else keep)
-        stream.read(len(b"\r\n"))
-    elif kind in b"*~>%|":
-        items = [read_value(stream, keep) for _ in range(int(rest) * (2 if kind in b"%|" else 1))]
-        # Attributes come before the value that they describe.
-        return read_value(stream, keep) if kind == b"|" else Push(items) if kind == b">" else items
-    elif kind not in b"+-:_#,(":
-        # A command as a person types it.
-        return line.decode(errors="replace").split()
-    text = rest.decode(errors="replace")
-    return ErrorReply(text) if kind in b"-!" else text
-
-
-def _flattened(value: Any) -> Iterator[str]:
-    if isinstance(value, list):
-        for item in value:
-            yield from _flattened(item)
-    else:
-        yield value
-
-
-def _is_one_of(words: Sequence[str], commands: Sequence[str]) -> bool:
-    return any(" ".join(words[:length]).lower() in commands for length in (1, 2))
-
-
-class _Conversation:
-    def __init__(self, witness: Witness) -> None:
-        self._witness = witness
-        self._unanswered: collections.deque[list[str]] = collections.deque()
-        self._latest: list[str] = []
-        self._ends_handshake_with_info = False
-
-    def read_request(self, stream: io.BufferedIOBase) -> None:
-        if not (words := list(_flattened(read_value(stream, SHOWN_OF_A_COMMAND)))):
-            return
-        self._latest = words
-        # A subscription has no one reply.
-        if not words[0].lower().endswith("subscribe"):
-            self._unanswered.append(words)
-        if self._ends_handshake_with_info and words == ["info"]:
-            self._ends_handshake_with_info = False
-        elif _is_one_of(words, _HANDSHAKE):
-            self._ends_handshake_with_info |= words[-1].startswith(("ioredis", "iovalkey"))
-        else:
-            self._witness.saw(shlex.join(words[:SHOWN_OF_A_COMMAND]))
-        # Clients try a script by its digest, and send its text when the server does not know it.
-        if _is_one_of(words, ("eval", "eval_ro", "script load")):
-            self._witness.forgive(": NOSCRIPT ")
-
-    def read_reply(self, stream: io.BufferedIOBase) -> None:
-        value = read_value(stream, SHOWN_OF_A_COMMAND)
-        was_asked = self._unanswered and not isinstance(value, Push)
-        words = self._unanswered.popleft() if was_asked else self._latest
-        # EXEC's errors are inside its reply.
-        for each in _flattened(value):
-            if isinstance(each, ErrorReply) and not _is_one_of(words, _OFFERS):
-                self._witness.refused(shlex.join(words), each)
+_CONFIG_FILE = "redis.conf"
+# Each client costs the arena two threads and two file descriptors.
+_DEFAULT_CONFIG = ('save ""', "maxclients 200")
 
 
 class Redis(Database):
+    _setup_connection: io.BufferedRWPair | None = None
+
     def serve(self) -> None:
         self._socket = self.socket_folder() / "redis"
+        self._tally = ErrorTally()
         self.env = {"REDIS_URL": f"redis://localhost:{self.port}", "REDISCLI_AUTH": None}
-        settings = {
-            "port": "0",
-            "unixsocket": str(self._socket),
-            "dir": str(self.data),
-            "save": "",
-            "maxclients": str(_MOST_CLIENTS),
-        }
-        options = [word for name, value in settings.items() for word in (f"--{name}", value)]
-        self.launch([self.program, *options], env=self.root.environment({"LC_ALL": "C"}, self.spec.env))
-        self.forward(self._socket, _Conversation)
+
+        config = self._config()
+        passwords = re.findall(r"(?im)^requirepass +(.+)", config)
+        self._password = passwords[-1] if passwords else ""
+        (self.folder / _CONFIG_FILE).write_text(config, errors="surrogateescape")
+        argv = [self.program, str(self.folder / _CONFIG_FILE)]
+        argv += ["--port", "0", "--unixsocket", str(self._socket), "--dir", str(self.data)]
+        self.launch(argv, env=self.root.environment({"LC_ALL": "C"}, self.spec.env))
+        self.forward(self._socket, lambda witness: RedisConversation(witness, self._tally))
+
+    def _config(self) -> str:
+        """Return the text of redis.conf: the declared settings, or what the setup made of them."""
+        if self.template:
+            saved = (self.template / _CONFIG_FILE).read_text(errors="surrogateescape")
+            # The server enters a `dir` as soon as it reads the line, and that directory is gone.
+            return re.sub(r"(?m)^dir .*\n", "", saved)
+        lines = list(_DEFAULT_CONFIG)
+        for name, values in self.spec.settings.items():
+            for value in values:
+                lines.append(f"{name} {value}" if value else f'{name} ""')
+        return "\n".join(lines) + "\n"
+
+    def run_setup(self) -> None:
+        if self.spec.setup:
+            # Opened first, so that it stays logged in if the setup sets a password.
+            self._setup_connection = self.cleanup.enter_context(self._log_in())
+        super().run_setup()
+
+    @contextlib.contextmanager
+    def _log_in(self) -> Iterator[io.BufferedRWPair]:
+        with connect(self._socket) as server, server.makefile("rwb") as connection:
+            server.settimeout(min(scaled(self.spec.deadline), threading.TIMEOUT_MAX))
+            if self._password:
+                # The example may have changed it. Then the next command says so.
+                with contextlib.suppress(Refused):
+                    _ask(connection, f"auth {self._password}")
+            yield connection
 
     def answer(self, query: str) -> str:
         try:
-            with connected(self._socket) as server, server.makefile("rb") as replies:
-                server.settimeout(min(scaled(self.spec.deadline), threading.TIMEOUT_MAX))
-                # The server splits an inline command into words itself, as redis-cli would.
-                server.sendall(" ".join(query.splitlines()).encode() + b"\r\n")
-                value = read_value(replies)
-        except (OSError, EOFError) as error:
-            raise Refused(str(error) or "it hung up") from None
-        if isinstance(value, ErrorReply):
-            raise Refused(value)
-        return "\n".join(_flattened(value))
+            with self._log_in() as connection:
+                return _ask(connection, query)
+        except OSError as error:
+            raise Refused(str(error)) from None
+
+    def catch_up(self, finished: bool) -> None:
+        super().catch_up(finished)
+        if finished and self._tally.replies_were_muted:
+            with contextlib.suppress(Refused):
+                self._report_muted_errors()
+
+    def _report_muted_errors(self) -> None:
+        """Tell the witness of the errors that the server has counted, and never sent."""
+        counted = collections.Counter[str]()
+        for prefix, count in re.findall(r"errorstat_(\S+):count=(\d+)", self.answer("info errorstats")):
+            counted[prefix] = int(count)
+        for prefix in counted - self._tally.seen:
+            self.witness.refused("", f"{prefix}, in a reply that CLIENT REPLY had turned off")
+        self._tally.seen |= counted
 
     def is_up(self) -> bool:
         try:
@@ -135,25 +108,56 @@ class Redis(Database):
             return str(error).startswith("NOAUTH")
 
     def stop_cleanly(self) -> None:
+        connection = self._setup_connection or self.cleanup.enter_context(self._log_in())
+        deadline = clock.now() + scaled(self.spec.deadline)
+        try:
+            _ask(connection, "config rewrite")
+            # The server will not stop while it writes its first append-only file.
+            while re.search("aof_rewrite_(in_progress|scheduled):1", _ask(connection, "info persistence")):
+                if clock.now() > deadline:
+                    break
+                time.sleep(0.02)
+        except Refused as error:
+            raise CannotLend(f"{self.name} did not save its settings: {error}") from None
         with contextlib.suppress(Refused):
-            self.answer("shutdown save")
+            _ask(connection, "shutdown save")
+
+    def save(self, template: Path) -> None:
+        super().save(template)
+        shutil.copy(self.folder / _CONFIG_FILE, template)
 
     @contextlib.contextmanager
-    def absent(self, attempts: Connections) -> Iterator[Callable[[], bool]]:
+    def absent(self, attempts: Connections) -> Iterator[Callable[[], int]]:
         with Listener(list(bound_to(self.root.sandbox, self.port)), _greet_and_hang_up, after=attempts):
-            yield lambda: False
+            yield lambda: 0
 
     def how_to_connect(self) -> str | None:
         client = Path(self.program).name.replace("server", "cli")
         return shlex.join([client, "-s", str(self._socket)]) if self.is_up() else None
 
 
+def _ask(connection: io.BufferedRWPair, query: str) -> str:
+    """Send one command, and return its answer with a line for each element. Raises Refused."""
+    try:
+        # The server splits an inline command into words itself, as redis-cli would.
+        connection.write(" ".join(query.splitlines()).encode(errors="surrogateescape") + b"\r\n")
+        connection.flush()
+        value = read_value(connection)
+    except (OSError, EOFError) as error:
+        raise Refused(str(error) or "it hung up") from None
+    if isinstance(value, ErrorReply):
+        raise Refused(value)
+    return "\n".join(flatten(value))
+
+
 def _greet_and_hang_up(client: socket.socket) -> None:
     """Make a client give up: node-redis reconnects until it loses a command, and ioredis until INFO fails."""
     greeted = False
     with client.makefile("rb") as requests:
-        while _is_one_of(words := list(_flattened(read_value(requests, SHOWN_OF_A_COMMAND))), _HANDSHAKE):
+        words = read_command(requests)
+        while is_one_of(words, HANDSHAKE):
             client.sendall(b"%1\r\n+proto\r\n:3\r\n" if words[0].lower() == "hello" else b"+OK\r\n")
             greeted = True
+            words = read_command(requests)
     if greeted and words == ["info"]:
         client.sendall(b"-ERR the server is withheld\r\n")

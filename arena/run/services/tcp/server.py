@@ -2,12 +2,9 @@
 
 import contextlib
 import re
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, Self
-
-import attrs
 
 from arena.config.model import ServiceSpec
 from arena.errors import describe
@@ -16,43 +13,10 @@ from arena.result import Code
 from arena.run.services import CannotLend, Example
 from arena.run.services.lease import Control, Evidence, Fault, Lease, Root, Run, quoted
 from arena.run.services.sockets import Connections
-from arena.run.trouble import is_tolerated
+from arena.run.services.tcp.witness import Witness
 from arena.text import plural
 
-SHOWN_OF_A_COMMAND = 500
-_LISTED = 1000
-_LINES_OF_A_LOG = 20
-
-
-@attrs.define
-class Witness:
-    """What a server has seen of the example. Memory stays bounded, however many commands there are."""
-
-    tolerates: Sequence[str] = ()
-    count: int = 0
-    commands: list[str] = attrs.field(factory=list)
-    refusals: list[str] = attrs.field(factory=list)
-    _lock: threading.Lock = attrs.field(factory=threading.Lock)
-    """Each connection has threads of its own."""
-
-    def saw(self, command: str) -> None:
-        with self._lock:
-            self.count += 1
-            if self.count <= _LISTED:
-                self.commands.append(command[:SHOWN_OF_A_COMMAND])
-
-    def refused(self, command: str, error: str) -> None:
-        if is_tolerated(self.tolerates, error, command):
-            return
-        what = quoted(command) if command else "a client"
-        with self._lock:
-            if len(self.refusals) < _LISTED:
-                self.refusals.append(f"{what}: {error[:SHOWN_OF_A_COMMAND]}")
-
-    def forgive(self, text: str) -> None:
-        """Forget each refusal so far that contains `text`."""
-        with self._lock:
-            self.refusals = [each for each in self.refusals if text not in each]
+_LOG_LINES_SHOWN = 20
 
 
 class Server(Lease):
@@ -62,7 +26,10 @@ class Server(Lease):
     """What the witness counts."""
 
     def __init__(self, spec: ServiceSpec, program: str, template: Path | None, example: Example, root: Root):
-        self.spec, self.template, self.example, self.root = spec, template, example, root
+        self.spec = spec
+        self.template = template
+        self.example = example
+        self.root = root
         self.name = spec.name
         self.program = program
         """The server of a database."""
@@ -110,10 +77,13 @@ class Server(Lease):
                 self.child = self.spawn(argv, env, log.fileno())
             except OSError as error:
                 raise CannotLend(f"{self.name} did not start: {describe(error)}") from None
-        started, allowed = clock.now(), scaled(self.spec.deadline)
+        started = clock.now()
+        allowed = scaled(self.spec.deadline)
         while not self.is_ready():
             waited = clock.now() - started
-            if (status := self.child.wait(min(max(0.001, waited / 50), 0.1))) is not None:
+            poll_interval = min(max(0.001, waited / 50), 0.1)
+            status = self.child.wait(poll_interval)
+            if status is not None:
                 raise self.failure(f"exited with status {status} before it served port {self.port}")
             if waited > allowed:
                 raise self.failure(f"did not serve port {self.port} within {allowed:g} s")
@@ -131,7 +101,7 @@ class Server(Lease):
     def failure(self, problem: str) -> CannotLend:
         with self.log.open("rb") as log:
             log.seek(max(0, self.log.stat().st_size - 2**16))
-            lines = log.read().decode(errors="replace").strip().splitlines()[-_LINES_OF_A_LOG:]
+            lines = log.read().decode(errors="replace").strip().splitlines()[-_LOG_LINES_SHOWN:]
         causes = [line for line in lines if re.search("(?i)fatal|error", line)] or lines
         last = f": {quoted(causes[-1])}" if causes else ""
         return CannotLend(f"{self.name} {problem}{last}", output="".join(f"{line}\n" for line in lines))
@@ -152,12 +122,14 @@ class Server(Lease):
         return self._evidence(faults)
 
     def _evidence(self, faults: list[Fault]) -> Evidence:
-        witness, several = self.witness, len(self.example.service) > 1
-        faults += [Fault(Code.SERVER_ERROR, f"{self.name} refused {each}") for each in witness.refusals]
-        unlisted = witness.count - len(witness.commands)
-        commands = [*witness.commands, *([f"… and {unlisted} more"] if unlisted > 0 else [])]
+        witness = self.witness
+        for refusal in witness.refusals:
+            faults.append(Fault(Code.SERVER_ERROR, f"{self.name} refused {refusal}"))
+        commands = list(witness.commands)
+        if witness.count > len(commands):
+            commands.append(f"… and {witness.count - len(commands)} more")
         contact = f"{plural(witness.count, self.UNIT)} witnessed"
-        if several:
+        if len(self.example.service) > 1:
             commands = [f"{self.name}: {command}" for command in commands]
             contact += f" by {self.name}"
         return Evidence(faults, tuple(commands), contact=contact)
@@ -170,12 +142,17 @@ class Server(Lease):
         self.root.keeper.sweep(spare=[server.pid for server in self.root.servers])
         with (
             Connections(self.root.sandbox, self.port, accepted=False) as attempts,
-            self.absent(attempts) as tried,
+            self.absent(attempts) as count_other_attempts,
         ):
-            yield Control(
-                {}, lambda _: [] if attempts.count() or tried() else [f"never tried port {self.port}"]
-            )
 
-    def absent(self, attempts: Connections) -> contextlib.AbstractContextManager[Callable[[], bool]]:
-        """Surrounds the control. What it gives tells whether the example tried another way than the port."""
-        return contextlib.nullcontext(lambda: False)
+            def count_refusals() -> int:
+                return attempts.count() + count_other_attempts()
+
+            def find_lapses(_: Run) -> list[str]:
+                return [] if count_refusals() else [f"never tried port {self.port}"]
+
+            yield Control({}, find_lapses, count_refusals)
+
+    def absent(self, attempts: Connections) -> contextlib.AbstractContextManager[Callable[[], int]]:
+        """Surround the control, and give a function that counts the attempts that bypass the port."""
+        return contextlib.nullcontext(lambda: 0)
