@@ -45,6 +45,12 @@ class Code(StrEnum):
     # What ran.
     NEVER_RAN = "never-ran"
     BLOCK_FAILED = "block-failed"
+    NEEDS_SETUP = "needs-setup"
+    """A block raised for lack of a name, module, table or file that nothing on its page provides.
+
+    Supply it with the page's `preamble`, `files` or prepare step, or with its service's `setup`. If an
+    earlier block would have made it, but failed or was left out, the block is `blocked` instead.
+    """
     # What a lend needs.
     PREPARE_FAILED = "prepare-failed"
     BUILD_FAILED = "build-failed"
@@ -132,6 +138,7 @@ class BlockStatus(StrEnum):
     RAN = "ran"
     PARTLY_RAN = "partly-ran"
     UNOBSERVED = "unobserved"
+    COMPILED = "compiled"
     PARSED = "parsed"
     FAILED = "failed"
     BLOCKED = "blocked"
@@ -158,6 +165,8 @@ class BlockResult:
     """The lines of `path` that the block shows and that ran."""
     missed: tuple[int, ...] = ()
     """The lines of `path` that the block shows and that could have run, but did not."""
+    observations: tuple[Any, ...] = attrs.field(default=(), eq=False, repr=False)
+    """The `arena.judge.observations` that led to the status. They are neither stored here nor reported."""
 
 
 @attrs.frozen

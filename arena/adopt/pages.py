@@ -9,15 +9,15 @@ from pathlib import Path
 import attrs
 
 from arena.adopt.library import library_services, services_in
-from arena.blocks.model import Settings, Snippet
-from arena.blocks.places import to_run
 from arena.config import globs
 from arena.config.project import Project
 from arena.language import language_of_file
 from arena.languages.common.recipe import Installation, PrepareStep, all_recipes, starts_command
+from arena.pages.code import file_name_of, language_of
 from arena.pages.dialects import page_suffixes
-from arena.pages.model import Scan
-from arena.run.page.planning import outcomes_if_idle
+from arena.pages.model import Block, Scan
+from arena.run.page.planning import blocks_to_run, observe_if_idle
+from arena.run.page.protocol import Settings
 from arena.workspace.files import list_files
 
 # The programs that a transcript uses to set the scene or to look at the result. None needs a network.
@@ -61,10 +61,10 @@ def page_target(project: Project, scan: Scan) -> PageTarget | None:
         name: found
         for page, blocks in scan.documents.items()
         if listed(name := project.show(page)) and name.lower().endswith(page_suffixes())
-        if (found := to_run(blocks))
+        if (found := blocks_to_run(blocks))
     }
     # The files that hold a page's blocks. It may only include the README or the change log.
-    holders = {name: {project.show(each.block.page) for each in found} for name, found in placed.items()}
+    holders = {name: {project.show(block.page) for block in found} for name, found in placed.items()}
     left_out = [
         name
         for name, files in holders.items()
@@ -72,10 +72,10 @@ def page_target(project: Project, scan: Scan) -> PageTarget | None:
         or all(_NOT_FOR_USERS.fullmatch(file) for file in files)
         or any(files == {other} != {name} and other in holders.get(other, ()) for other in files)
     ]
-    pages = {name: [it.snippet for it in found] for name, found in placed.items() if name not in left_out}
-    snippets = [snippet for each in pages.values() for snippet in each]
-    installed = _installed(root, snippets)
-    programs = _programs(snippets, installed.commands)
+    pages = {name: found for name, found in placed.items() if name not in left_out}
+    blocks = [block for each in pages.values() for block in each]
+    installed = _installed(root, blocks)
+    programs = _programs(blocks, installed.commands)
     settings = Settings(worktree=root, python="", programs=programs, deadline=0)
     if not (working := [name for name in pages if _has_work(pages[name], settings)]):
         return None
@@ -89,19 +89,19 @@ def page_target(project: Project, scan: Scan) -> PageTarget | None:
         ],
         # A page that does not reach its server still passes, so one server too many does no harm.
         services={name: tuple(dict.fromkeys([*about, *services_in(_text(pages[name]))])) for name in working},
-        code=_text(snippets),
+        code=_text(blocks),
         steps=installed.steps,
         path=installed.path,
-        programs=_programs([snippet for name in working for snippet in pages[name]], installed.commands),
-        files=_named_files(root, _text(snippets)),
+        programs=_programs([block for name in working for block in pages[name]], installed.commands),
+        files=_named_files(root, _text(blocks)),
         preamble={language: code for language, code in installed.preamble.items() if code},
         undefined=installed.undefined,
     )
 
 
-def _has_work(snippets: Sequence[Snippet], settings: Settings) -> bool:
+def _has_work(blocks: Sequence[Block], settings: Settings) -> bool:
     try:
-        return outcomes_if_idle(snippets, settings) is None
+        return observe_if_idle(blocks, settings) is None
     except FileNotFoundError:
         return True  # The run will say which parser is missing.
 
@@ -115,14 +115,14 @@ def _named_files(root: Path, code: str) -> list[str]:
     return sorted(word for word in words.intersection(list_files(root, root)[0]) if "/" in word)
 
 
-def _text(snippets: Sequence[Snippet], language: str = "") -> str:
-    return "\n".join(snippet.text for snippet in snippets if language in ("", snippet.language))
+def _text(blocks: Sequence[Block], language: str = "") -> str:
+    return "\n".join(block.text for block in blocks if language in ("", language_of(block)))
 
 
-def _installed(root: Path, snippets: Sequence[Snippet]) -> Installation:
+def _installed(root: Path, blocks: Sequence[Block]) -> Installation:
     """Return what each language has to install so that the blocks can run."""
-    code = {language: _text(snippets, language) for language in {snippet.language for snippet in snippets}}
-    installation = Installation(root, code, commands_text=_text(snippets, "shell"))
+    code = {language: _text(blocks, language) for language in {language_of(block) for block in blocks}}
+    installation = Installation(root, code, commands_text=_text(blocks, "shell"))
     for recipes in all_recipes().values():
         recipes.install(installation)
     return installation
@@ -136,11 +136,11 @@ def _script_commands(file: str) -> list[str]:
     return [f"{launcher} {file}" for launcher in all_recipes()[language.name].launchers]
 
 
-def _programs(snippets: Sequence[Snippet], own: Sequence[str]) -> tuple[str, ...]:
+def _programs(blocks: Sequence[Block], own: Sequence[str]) -> tuple[str, ...]:
     """Of the project's commands and the harmless ones, those that a shell block has."""
-    files = [snippet.file for snippet in snippets if snippet.file]
+    files = [file_name_of(block) for block in blocks if file_name_of(block)]
     scripts = [command for file in files for command in _script_commands(file)]
     clients = [client for clients in _CLIENTS.values() for client in clients]
-    shell = _text([snippet for snippet in snippets if not snippet.file], "shell")
+    shell = _text([block for block in blocks if not file_name_of(block)], "shell")
     choices = dict.fromkeys([*own, *scripts, *clients, *_UTILITIES.split()])
     return tuple(name for name in choices if starts_command(shell, name))

@@ -14,14 +14,14 @@ from arena.adopt.draft import Draft, artifact_name
 from arena.adopt.pages import page_target
 from arena.config.model import BuildFile
 from arena.config.project import SITE_FILE, read_toml
+from arena.config.waivers import exemption_for
 from arena.errors import ArenaError
+from arena.judge.coverage import File
+from arena.judge.drift import judge
 from arena.languages.common.recipe import Hazard
 from arena.languages.common.source import SourceFile
 from arena.languages.python.project import PythonProject
 from arena.pages.compare import is_stale
-from arena.pages.coverage import File
-from arena.pages.drift import judge
-from arena.pages.exemptions import exemption_for
 from arena.pages.survey import survey
 from arena.result import Code, Status
 from arena.targets.page.spec import PageSpec

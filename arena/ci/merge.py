@@ -13,7 +13,7 @@ from arena.ci.shards import MOST_SHARDS, Manifest
 from arena.decoding import JSON
 from arena.engine.node import NodeId
 from arena.errors import ArenaError
-from arena.report.block_status import combined
+from arena.judge.verdict import strongest
 from arena.report.document import SCHEMA
 from arena.report.model import VERDICT, Entry, Report, nothing_could_run
 from arena.result import BlockResult, Code, Finding, Result, Severity, Status, worst
@@ -188,7 +188,7 @@ def _blocks(of_shards: Sequence[Sequence[BlockResult]]) -> tuple[BlockResult, ..
         for block in blocks:
             seen[block.page, block.line] += 1
             found.setdefault((block.page, block.line, seen[block.page, block.line]), []).append(block)
-    return tuple(map(combined, found.values())) if of_shards else None
+    return tuple(map(strongest, found.values())) if of_shards else None
 
 
 def _entries(shards: _Shards) -> tuple[Entry, ...]:

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from arena.judge.drift import compare_pasted
 from arena.pages.compare import is_stale
-from arena.pages.drift import compare_pasted
 from arena.pages.model import Block, Scan
 from arena.pages.moved import warnings
 from arena.pages.scan import scan_named

@@ -16,10 +16,10 @@ import attrs
 from arena.cli.selecting import add_selectors, positive, selected
 from arena.config.project import ACCEPTED_FILE, find_root
 from arena.engine.node import NodeId, Options, closure
-from arena.engine.ratchet import Accepted, is_acceptable
 from arena.errors import ArenaError
 from arena.graph.drive import dispatch, drive
 from arena.graph.settings import JOBS
+from arena.judge.ratchet import Accepted, is_acceptable
 from arena.pages.model import Quote
 from arena.report.console import Console
 from arena.report.document import refusals_reported, to_json
@@ -111,7 +111,7 @@ def _jobs(args: argparse.Namespace) -> int:
 def _update(args: argparse.Namespace) -> None:
     """Run the pages quietly and rewrite them, so that the run that is reported judges the new text."""
     from arena.targets.page.artifacts import PageArtifact
-    from arena.targets.page.nodes import update_pages
+    from arena.targets.page.update import update_pages
 
     _update_quotes(args)
     session = Session(load_plan(), _options(args))

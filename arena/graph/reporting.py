@@ -6,12 +6,11 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from arena.config.model import Exemption
 from arena.engine.node import CachePolicy, NodeId
 from arena.pages.model import Quote
 from arena.report.console import Console
 from arena.report.model import Entry, Exempted, Report, nothing_could_run
-from arena.result import BlockResult, Code, Finding, Severity, Status, not_run
+from arena.result import BlockResult, Code, Finding, Result, Severity, Status, not_run
 from arena.targets.page.spec import PageSpec
 from arena.targets.plan import Plan
 from arena.targets.session import Session
@@ -64,7 +63,7 @@ def build_entry(session: Session, name: NodeId, *, selected: bool = True) -> Ent
     plan, node = session.plan, session.nodes[name]
     entry = Entry(
         name=name,
-        result=session.results.get(name, _UNFINISHED),
+        result=_without_repeats(session.results.get(name, _UNFINISHED)),
         log=session.logs.get(name) or None,
         selected=selected,
         parts=node.needs if node.cache is CachePolicy.DERIVED else (),
@@ -81,6 +80,14 @@ def build_entry(session: Session, name: NodeId, *, selected: bool = True) -> Ent
         page = os.path.relpath(artifact.tree.locate(artifact.values["file"]), plan.project.root)
     quotes = tuple(plan.quoted.quotes_of(artifact)) if plan.has_pages else ()
     return entry._replace(artifact=artifact.name, files=artifact.spec.runs, quotes=quotes, page=page)
+
+
+def _without_repeats(result: Result) -> Result:
+    """Drop the findings that repeat a program's exit code at each of its quotes, for `accept` to list."""
+    if result.code is not Code.NONZERO_EXIT or result.good:
+        return result
+    findings = [finding for finding in result.findings if finding.code is not Code.BLOCK_FAILED]
+    return attrs.evolve(result, findings=tuple(findings))
 
 
 def build_report(
@@ -153,7 +160,7 @@ def _block_statuses(session: Session) -> tuple[BlockResult, ...] | None:
     if not session.plan.has_pages:
         return None
     # A project without pages does not pay for importing this.
-    from arena.report.block_status import block_statuses
+    from arena.targets.statuses import block_statuses
 
     return block_statuses(session)
 
@@ -162,11 +169,12 @@ def _exempted(plan: Plan) -> Iterator[Exempted]:
     builds = plan.project.builds
     if not (plan.has_pages and any(build.exemptions for build in builds.values())):
         return
-    from arena.report.block_status import exemption_of
-
-    quotes: dict[tuple[str | None, Exemption | None], list[Quote]] = defaultdict(list)
-    for quote in plan.quoted.scan.quotes:
-        quotes[quote.worktree, exemption_of(plan, quote)].append(quote)
+    quotes: dict[tuple[str, str], list[Quote]] = defaultdict(list)
+    for block in plan.quoted.scan.blocks:
+        waiver = plan.quoted.waivers.reason_not_to_run(block) if block.origin else None
+        if block.origin and waiver:
+            quotes[waiver.written_at, waiver.matches].append(block.origin)
     for name, build in builds.items():
         for exemption in build.exemptions:
-            yield Exempted(name, exemption, tuple(quotes[name, exemption]))
+            excused = [quote for path in exemption.path for quote in quotes[build.label, path]]
+            yield Exempted(name, exemption, tuple(excused))

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from arena.blocks.model import Step
+from arena.judge.observations import Step
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
@@ -30,9 +30,19 @@ def split_at_prompts(text: str, prompt: re.Pattern[str], read_input: ReadInput) 
         # A prompt that is indented further is output, such as an example in a program's help.
         while end < len(lines) and not _is_prompt(prompt, lines[end], margin):
             end += 1
-        shown = _without_remarks([line.removeprefix(margin) for line in lines[first:end]], end < len(lines))
+        below = [line.removeprefix(margin) for line in lines[first:end]]
+        shown = _without_remarks(below, end < len(lines))
+        remarks = "\n".join(below[len(shown) :]).rstrip()
         steps.append(
-            Step(code="\n".join(code), line=start, shown=shown, shown_line=first, margin=margin, echo=True)
+            Step(
+                code="\n".join(code),
+                line=start,
+                shown=shown,
+                shown_line=first,
+                remarks=tuple(remarks.split("\n")) if remarks else (),
+                margin=margin,
+                echo=True,
+            )
         )
         start = end
     return steps

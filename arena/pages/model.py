@@ -115,6 +115,27 @@ class Block(NamedTuple):
     """Whether `language` is only a default, which the block itself does not name."""
     follows: bool = False
     """Whether the page presents it as the output of the block before it."""
+    shown_output: "Block | None" = None
+    """The block that the page presents as this block's output."""
+
+    @property
+    def has_prompts(self) -> bool:
+        """Return whether the block mixes input behind prompts with output."""
+        return self.kind is BlockKind.SESSION or self.kind is BlockKind.TRANSCRIPT
+
+    @property
+    def has_doubtful_language(self) -> bool:
+        """Return whether the block may be in another language, so that a syntax error proves nothing."""
+        return (self.guessed and not self.has_prompts) or self.language in ("zsh", "ksh")
+
+    @property
+    def has_expectations(self) -> bool:
+        """Return whether the page says, outside the block, what the block prints or that it fails."""
+        return self.fails or self.shown_output is not None
+
+    def page_line(self, offset: int) -> int:
+        """Return the line of the page that holds line `offset` of the block's text, counted from 0."""
+        return self.text_line + offset if self.text_line else self.line
 
 
 class Unread(NamedTuple):

@@ -16,9 +16,10 @@ from arena.config import globs
 from arena.config.model import Paths
 from arena.config.project import SITE_FILE, STATE, Project, find_root, load_project
 from arena.config.site import Site
+from arena.config.waivers import exemption_for
 from arena.errors import ArenaError
 from arena.memo import Memo, is_settled, signature
-from arena.pages.exemptions import exemption_for
+from arena.pages.code import with_shown_outputs
 from arena.pages.model import Block, BlockKind, Broken, Quote, Scan, Selector, Unread, file_key
 from arena.pages.sources import MISSING, Sources, folders_of, is_within
 from arena.result import Code, Finding, Severity
@@ -232,7 +233,7 @@ class _Scanner:
         documents = {}
         for page, record in records.items():
             path = self._path(page)
-            found = [self._block(fields, path) for fields in record["blocks"]]
+            found = with_shown_outputs([self._block(fields, path) for fields in record["blocks"]])
             # A part may need its page's folder or attributes, so alone only its native fences can break.
             documents[path] = tuple(filter(_holds_alone, found) if page in parts else found)
         blocks = [block for found in documents.values() for block in found]

@@ -69,6 +69,9 @@ class Attempt:
 class Runner:
     """Runs the example's commands. Subclass it to run something else, such as the blocks of a page."""
 
+    success = "it exited 0"
+    """How a message says that a run had no fault."""
+
     def run(self, attempt: Attempt) -> Run:
         """A control has failed closed if its `Run` has a fault, and the lease finds no lapse."""
         example, keeper = attempt.example, attempt.root.keeper
@@ -286,9 +289,11 @@ def _control(real: Attempt, runner: Runner, service: str) -> tuple[list[Fault], 
             changed = {**lent.env, **control.env}
             env = {name: value for name, value in changed.items() if value is not None}
             run = runner.run(attrs.evolve(lent, env=env, withheld=service))
-            lapses = ([] if run.fault else ["exited 0"]) + list(control.lapses(run))
+            lapses = [f"it {lapse}" for lapse in control.lapses(run)]
+    if not run.fault:
+        lapses.insert(0, runner.success)
     when = f"with {'the server' if alone else service} withheld"
-    faults = [Fault(Code.FAILS_OPEN, f"{when} it {' and '.join(lapses)}")] if lapses else []
+    faults = [Fault(Code.FAILS_OPEN, f"{when} {' and '.join(lapses)}")] if lapses else []
     if run.fault and run.ending is not Ending.EXITED:
         # A run that hung, flooded or never began has not shown that it fails closed.
         faults.append(Fault(run.fault.code, f"{when} it {run.fault.reason}"))

@@ -25,8 +25,8 @@ class CheckCoverage(Work):
     def run(self, context: Context, results: Results) -> Result:
         if not self.plan.has_pages:
             return not_run(Code.NO_PAGES, f"no pages are listed; name them in `pages` of {SITE_FILE}")
+        from arena.judge.coverage import find_stale_not_code, verdict
         from arena.pages import moved
-        from arena.pages.coverage import verdict
 
         def is_accepted(finding: Finding) -> bool:
             marked = context.acceptance.accept(context.node, passed(findings=(finding,)))
@@ -35,7 +35,8 @@ class CheckCoverage(Work):
         quoted = self.plan.quoted
         result = verdict(quoted.coverage, require=context.options.require)
         moves = moved.warnings(quoted.scan, is_accepted)
-        return attrs.evolve(result, findings=(*result.findings, *quoted.scan.warnings, *moves))
+        stale = find_stale_not_code(self.plan.project, quoted.scan)
+        return attrs.evolve(result, findings=(*result.findings, *quoted.scan.warnings, *moves, *stale))
 
 
 KIND = Kind("coverage", _DOC, _nodes)

@@ -14,7 +14,7 @@ from arena.text import digest
 from arena.workspace.checkout import Worktree
 
 if TYPE_CHECKING:
-    from arena.pages.drift import Subject
+    from arena.judge.drift import Subject
 
 
 def _nodes(plan: Plan) -> Iterator[Node]:
@@ -23,7 +23,7 @@ def _nodes(plan: Plan) -> Iterator[Node]:
 
 
 def _node(plan: Plan, node_id: NodeId, subject: "Subject") -> Node:
-    from arena.pages import drift
+    from arena.judge import drift
 
     tree = plan.trees[subject.worktree]
     texts = {name: f"sha256:{digest(text)}" for name, text in drift.key_parts(subject, tree.checkout).items()}
@@ -50,17 +50,17 @@ class CompareQuotes(QuoteWork):
     checkout: Worktree
 
     def run(self, context: Context, results: Results) -> Result:
-        from arena.pages import drift
+        from arena.judge import drift
 
         return drift.judge(self.subject, self.checkout)
 
     def refuse(self) -> Result | None:
-        from arena.pages import drift
+        from arena.judge import drift
 
         return drift.cannot_run(self.subject, self.checkout)
 
     def present(self, result: Result) -> Result:
-        from arena.pages import drift
+        from arena.judge import drift
 
         return drift.located(result, self.subject)
 

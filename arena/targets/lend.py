@@ -7,8 +7,10 @@ import attrs
 
 from arena.config.model import Expectation, keys_of
 from arena.config.placeholders import fill
-from arena.engine.node import CachePolicy, Context, Node, NodeId, Results
+from arena.config.waivers import exemption_for
+from arena.engine.node import CachePolicy, Context, Inputs, Node, NodeId, Results
 from arena.engine.state import Stamps
+from arena.pages.model import Block
 from arena.result import Code, Finding, Result, failed
 from arena.run.services import Example
 from arena.targets.artifacts import Artifact
@@ -18,21 +20,25 @@ from arena.targets.plan import Kind, Plan
 from arena.targets.service import folders_of, lend_inputs, service_ids, services_of
 from arena.targets.watching import Watching
 from arena.targets.work import ArtifactWork
+from arena.text import digest
 from arena.workspace.checkout import repository_of
 
 
 def _nodes(plan: Plan) -> Iterator[Node]:
-    """An artifact with no `run`, such as a page, gets its node from the kind that declared it."""
-    return (lend_node(plan, artifact) for artifact in plan.artifacts.values() if artifact.spec.run)
+    """Yield the lend of each artifact that has commands. A page gets its lend from its own kind."""
+    for artifact in plan.artifacts.values():
+        if artifact.spec.run:
+            work = RunCommands(artifact, plan, Watching.of(plan, NodeId("lend", artifact.name), artifact))
+            yield lend_node(work, f"run {artifact.address} against a private server")
 
 
-def lend_node(plan: Plan, artifact: Artifact) -> Node:
-    watching = Watching.of(plan, NodeId("lend", artifact.name), artifact)
+def lend_node(work: "Lend", doc: str) -> Node:
+    artifact = work.artifact
     return Node(
-        id=watching.node,
-        doc=f"run {artifact.address} against a private server",
-        work=Lend(artifact, plan, watching),
-        inputs=lend_inputs(plan, artifact),
+        id=NodeId("lend", artifact.name),
+        doc=doc,
+        work=work,
+        inputs=work.inputs(),
         cache=CachePolicy.SHARED,
         setup=tuple(dict.fromkeys([*setup_ids(artifact), *service_ids(artifact)])),
         worktree=artifact.tree.name,
@@ -49,8 +55,6 @@ def refusal(plan: Plan, artifact: Artifact) -> Result | None:
     if plan.has_pages:
         files += plan.quoted.owned_elsewhere(artifact)
     for build, file in files:
-        from arena.pages.exemptions import exemption_for
-
         if exemption := exemption_for(build, file):
             reason = f"not started: it runs {file}, which {build.label} exempts as {exemption.code}"
             return failed(Code.STALE_EXEMPTION, f"{reason}; remove the exemption, or exclude the file")
@@ -75,37 +79,76 @@ def example_of(plan: Plan, artifact: Artifact) -> Example:
     return folders_of(plan, artifact.tree, example, plan.build_folder(artifact))
 
 
-def make_ready(plan: Plan, artifact: Artifact) -> Result | None:
-    """The last steps before a lend. A result says why it must not start."""
-    # Ask again: its set-up may have made a link to an exempt file.
-    if refused := refusal(plan, artifact):
-        return refused
-    if not artifact.spec.build:
-        empty_build_folder(plan, artifact)
-    return None
-
-
 @attrs.frozen(eq=False)
 class Lend(ArtifactWork):
-    """Runs an artifact against its services, and then the control."""
+    """A lend runs something against an artifact's services, and then the control. A subclass says what."""
 
     plan: Plan
     watching: Watching
 
-    def run(self, context: Context, results: Results) -> Result:
-        from arena.run.tracing.scope import watched_lend
+    def inputs(self) -> Inputs:
+        return lend_inputs(self.plan, self.artifact)
 
-        refused = make_ready(self.plan, self.artifact)
+    def lend(self, example: Example, context: Context) -> Result:
+        raise NotImplementedError
+
+    def run(self, context: Context, results: Results) -> Result:
+        # Ask again, since a prepare step or a build may have made a link to an exempt file.
+        refused = self.refuse()
         if refused:
             return refused
-        example = example_of(self.plan, self.artifact)
-        return watched_lend(example, self.watching.scope(context), keep=context.options.keep)
+        if not self.artifact.spec.build:
+            empty_build_folder(self.plan, self.artifact)
+        return self.lend(example_of(self.plan, self.artifact), context)
 
     def refuse(self) -> Result | None:
         return refusal(self.plan, self.artifact)
 
     def why_outdated(self, result: Result) -> str:
         return self.watching.outdated(result)
+
+
+@attrs.frozen(eq=False)
+class RunCommands(Lend):
+    """This lend runs the commands of an `[[artifact]]`."""
+
+    def inputs(self) -> Inputs:
+        inputs = super().inputs()
+        expectations = set()
+        for block in self._expecting_blocks():
+            shown = block.shown_output.text if block.shown_output else None
+            expectations.add(ascii((block.fails, shown)))
+        if not expectations:
+            return inputs
+        expected = f"sha256:{digest(ascii(sorted(expectations)))}"
+        return inputs._replace(texts={**inputs.texts, "what its quotes expect": expected})
+
+    def lend(self, example: Example, context: Context) -> Result:
+        from arena.run.tracing.scope import watched_lend
+
+        scope = self.watching.scope(context)
+        if not self._expecting_blocks():
+            return watched_lend(example, scope, keep=context.options.keep)
+
+        from arena.judge.observations import to_json
+        from arena.run.quoted_program import QuotedProgram
+
+        program = QuotedProgram(self._expecting_blocks())
+        result = watched_lend(example, scope, keep=context.options.keep, runner=lambda: program)
+        if not result.passed:
+            return result
+        return attrs.evolve(result, observed={**result.observed, "run": to_json(program.observation)})
+
+    def present(self, result: Result) -> Result:
+        if result.code is not Code.NONZERO_EXIT or not self.plan.has_pages:
+            return result
+
+        from arena.targets.quote_runs import blame_quotes
+
+        return blame_quotes(self.plan, self.artifact, result)
+
+    def _expecting_blocks(self) -> list[Block]:
+        return self.plan.quoted.expecting_blocks_of(self.artifact) if self.plan.has_pages else []
 
 
 def _filled(entry: Expectation, values: Mapping[str, str]) -> Expectation:

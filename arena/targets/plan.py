@@ -14,6 +14,7 @@ import attrs
 from arena.config.model import NAME, NAME_RULE, Table
 from arena.config.placeholders import used
 from arena.config.project import STATE, Project, load_project, require_root
+from arena.config.waivers import Waiver
 from arena.engine.files import WorktreeFiles
 from arena.engine.keys import Keys, LoadedCode
 from arena.engine.node import Node, NodeId, closure
@@ -91,6 +92,8 @@ class Plan:
         self._problems = list(problems)
         self.artifacts: dict[str, Artifact] = {}
         self.idle_artifacts: list[Artifact] = []
+        self.skipped_sections: dict[tuple[Path, int], Waiver] = {}
+        """The `skip` entry of each block under a skipped heading, by the block's page and line."""
         for tree in self.trees.values():
             self._problems += [f"{tree.build.label}: {mistake}" for mistake in check_build(tree.build)]
             self._add_artifacts(tree)
@@ -155,10 +158,12 @@ class Plan:
     @cached_property
     def quoted(self) -> "Quoted":
         """Reads the pages, unless their stat says that they are as the last run saw them."""
+        from arena.judge.waivers import SiteWaivers
         from arena.targets.quoted import Quoted
 
         run_pages = {tree.locate(page): tree.root for tree in self.trees.values() for page in tree.run_pages}
-        return Quoted(self.project, self.checkouts, self.artifacts, self.memo("pages"), run_pages)
+        waivers = SiteWaivers(self.project.builds, self.skipped_sections)
+        return Quoted(self.project, self.checkouts, self.artifacts, self.memo("pages"), run_pages, waivers)
 
     @cached_property
     def has_pages(self) -> bool:

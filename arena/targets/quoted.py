@@ -10,9 +10,10 @@ from arena.config.globs import is_glob
 from arena.config.model import BuildFile
 from arena.config.project import Project
 from arena.engine.node import NodeId
+from arena.judge.coverage import Coverage, Runner, account, fits, run_path
+from arena.judge.drift import Subject, subjects
+from arena.judge.waivers import SiteWaivers
 from arena.memo import Memo
-from arena.pages.coverage import Coverage, Runner, account, fits, run_path
-from arena.pages.drift import Subject, subjects
 from arena.pages.model import Block, Quote, Scan
 from arena.pages.scan import find_pages, scan_pages, scan_site
 from arena.pages.sources import real_paths
@@ -33,7 +34,9 @@ class Quoted:
         artifacts: Mapping[str, Artifact],
         memo: Memo,
         run_pages: Mapping[str, Path],
+        waivers: SiteWaivers,
     ) -> None:
+        self.waivers = waivers
         self._project = project
         self._checkouts = checkouts
         self._artifacts = artifacts
@@ -45,6 +48,8 @@ class Quoted:
             scan_site(project, checkouts, memo, run_pages), artifacts.values()
         )
         self.drift = _by_node(self.scan)
+        self._blocks = _by_quote(self.scan)
+        self._has_expectations = any(block.has_expectations for block in self._blocks.values())
         self._by_path: dict[str, list[NodeId]] = {}
         for name, subject in self.drift.items():
             self._by_path.setdefault(run_path(checkouts[subject.worktree], subject.file), []).append(name)
@@ -63,6 +68,7 @@ class Quoted:
             scan_pages(self._project, self._checkouts, self._memo, pages), runners
         )
         again.drift = {name: subject for name, subject in _by_node(again.scan).items() if name in drift}
+        again._blocks = _by_quote(again.scan)
         return again
 
     def _drift_of(self, artifact: Artifact) -> dict[NodeId, str]:
@@ -101,9 +107,29 @@ class Quoted:
     def quotes_of(self, artifact: Artifact) -> list[Quote]:
         return [quote for name in self.drift_of(artifact) for quote in self.drift[name].quotes]
 
+    def block_of(self, quote: Quote) -> Block:
+        return self._blocks[quote.page, quote.line, quote.path]
+
+    def blocks_of(self, artifact: Artifact) -> list[Block]:
+        """Return the blocks that quote the files which `artifact` runs, apart from the skipped ones."""
+        blocks = [self.block_of(quote) for quote in self.quotes_of(artifact)]
+        return [block for block in blocks if not self.waivers.is_skipped(block)]
+
+    def expecting_blocks_of(self, artifact: Artifact) -> list[Block]:
+        """Return the artifact's blocks of which their page says what they print, or that they fail."""
+        if not self._has_expectations:
+            return []
+        return [block for block in self.blocks_of(artifact) if block.has_expectations]
+
     @cached_property
     def coverage(self) -> Coverage:
-        return account(self._project, self._checkouts, self.scan, map(self._runner, self._artifacts.values()))
+        return account(
+            self._project,
+            self._checkouts,
+            self.scan,
+            map(self._runner, self._artifacts.values()),
+            self.waivers,
+        )
 
     def _runner(self, artifact: Artifact) -> Runner:
         if artifact.generator or (artifact.tree.absent and any(map(is_glob, artifact.spec.runs))):
@@ -142,6 +168,10 @@ class Quoted:
 
         blocks = tuple(map(as_code, scan.blocks))
         return scan._replace(blocks=blocks, quotes=tuple(block.origin for block in blocks if block.origin))
+
+
+def _by_quote(scan: Scan) -> dict[tuple[Path, int, Path], Block]:
+    return {(block.page, block.line, block.origin.path): block for block in scan.blocks if block.origin}
 
 
 def _by_node(scan: Scan) -> dict[NodeId, Subject]:

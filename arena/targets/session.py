@@ -1,14 +1,15 @@
 """One run of a plan: the engine's executor, with the findings that concern the whole site."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from arena.config.project import ACCEPTED_FILE
 from arena.engine.executor import Executor
 from arena.engine.node import CachePolicy, Node, NodeId, Options, closure
-from arena.engine.ratchet import Accepted, Ratchet
-from arena.result import BlockStatus, Code, Finding, Severity
+from arena.judge.ratchet import BLOCK_CODES, Accepted, Ratchet
+from arena.judge.waivers import find_stale
+from arena.result import BlockStatus, Finding, Severity
 from arena.targets.plan import Plan
 
 
@@ -41,16 +42,8 @@ class Session(Executor):
     def findings(self) -> list[Finding]:
         """Those that concern the run and not one node. An error among them fails the run."""
         notes = [Finding(severity=Severity.NOTE, message=text) for text in self.records.troubles.values()]
-        stale = (
-            Finding(
-                severity=Severity.ERROR,
-                code=Code.STALE_ACCEPTED,
-                page=ACCEPTED_FILE,
-                message=f"{entry.page} no longer has the accepted {entry.code} ({entry.message})."
-                " Run: arena accept --prune",
-            )
-            for entry in self.stale_accepted()
-        )
+        examined, needed = self._review_accepted()
+        stale = find_stale((entry.waiver for entry in examined), (entry.waiver for entry in needed))
         return [*self.ratchet.mark("", self.plan.project.warnings), *stale, *notes, *self.notes.values()]
 
     def checked(self) -> dict[str, Sequence[Finding]]:
@@ -62,20 +55,29 @@ class Session(Executor):
                 or any(block.status is BlockStatus.UNOBSERVED for block in result.blocks)
             ):
                 continue  # With all its lines watched, it might have found that one never ran.
-            if result.good or any(finding.code is result.code for finding in result.findings):
+            is_own_failure = result.code in BLOCK_CODES or any(
+                finding.code is result.code for finding in result.findings
+            )
+            if result.good or is_own_failure:
                 found[node_id] = result.findings
         return found
 
     def stale_accepted(self) -> list[Accepted]:
         """The entries of accepted.toml whose place this run checked, and did not find them there."""
+        examined, needed = self._review_accepted()
+        return list((Counter(examined) - Counter(needed)).elements())
+
+    def _review_accepted(self) -> tuple[list[Accepted], list[Accepted]]:
+        """Return the accepted entries whose task this run checked, and those that are still needed."""
         if not self.ratchet.entries:
-            return []
+            return [], []
         found = self.checked()
         if self._saw_every_page():
             absent = {name for name, tree in self.plan.trees.items() if tree.absent}
             entries = (entry for entry in self.ratchet.entries if entry.worktree not in absent)
             found |= {entry.task: () for entry in entries if entry.task and entry.task not in self.nodes}
-        return list(self.ratchet.stale(found))
+        examined = [entry for entry in self.ratchet.entries if entry.task in found]
+        return examined, list(self.ratchet.needed(found))
 
     def _saw_every_page(self) -> bool:
         """Return whether this run scanned every page. Only then is an entry with no task surely stale."""

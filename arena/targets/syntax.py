@@ -1,74 +1,86 @@
 """`syntax:<language>`: parse the site's inline blocks of one language, and run none."""
 
+import functools
 import shutil
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import attrs
 
 from arena.engine.node import Context, Inputs, Node, NodeId, Results, Work
 from arena.memo import signature
-from arena.result import BlockStatus, Code, Result, not_run, passed
+from arena.pages.model import Block
+from arena.result import Code, Result, not_run, passed
 from arena.targets.plan import Kind, Plan
-from arena.text import digest
-
-if TYPE_CHECKING:
-    from arena.blocks.places import Placed
 
 
 def _nodes(plan: Plan) -> Iterator[Node]:
     if not (plan.project.site.syntax and plan.has_pages):
         return
-    from arena.blocks.places import to_parse
+    from arena.pages.code import language_of
+    from arena.run.page.planning import blocks_to_parse
 
-    # A pinned worktree has tasks of its own, so that its accepted blocks are not stale while it is absent.
-    pinned = [tree for tree in plan.checkouts.values() if tree.quoted.path.is_relative_to(plan.project.state)]
-    groups: dict[tuple[str, str], list[Placed]] = {}
-    for each in to_parse(plan.quoted.scan.blocks):
-        worktree = next((it.name for it in pinned if each.block.page.is_relative_to(it.quoted.path)), "")
-        groups.setdefault((worktree, each.snippet.language), []).append(each)
-    for (worktree, language), placed in sorted(groups.items()):
-        node_id = NodeId("syntax", f"{worktree}/{language}" if worktree else language)
+    groups: dict[tuple[str, str], list[Block]] = defaultdict(list)
+    worktree_of = functools.cache(functools.partial(_pinned_worktree, plan))
+    for block in blocks_to_parse(plan.quoted.scan.blocks):
+        groups[worktree_of(block.page), language_of(block)].append(block)
+    for (worktree, language), blocks in sorted(groups.items()):
         yield Node(
-            id=node_id,
+            id=NodeId("syntax", f"{worktree}/{language}" if worktree else language),
             doc=f"parse the {language} blocks of {worktree or 'the site'}",
-            work=ParseBlocks(plan, language, placed),
-            inputs=Inputs(pages=tuple(dict.fromkeys(each.block.page for each in placed))),
+            work=ParseBlocks(plan, language, blocks),
+            inputs=Inputs(pages=tuple(dict.fromkeys(block.page for block in blocks))),
             worktree=worktree,
         )
 
 
+def _pinned_worktree(plan: Plan, page: Path) -> str:
+    """Return the pinned worktree that holds `page`, if any.
+
+    Such a worktree has tasks of its own, so that its accepted blocks are not stale while it is absent.
+    """
+    for checkout in plan.checkouts.values():
+        path = checkout.quoted.path
+        if path.is_relative_to(plan.project.state) and page.is_relative_to(path):
+            return checkout.name
+    return ""
+
+
 @attrs.frozen(eq=False)
 class ParseBlocks(Work):
-    """Parses the inline blocks of one language."""
+    """This work parses the inline blocks of one language."""
 
     plan: Plan
     language: str
-    placed: Sequence["Placed"]
+    blocks: Sequence[Block]
 
     def run(self, context: Context, results: Results) -> Result:
-        """Outcomes are remembered by block, so that an edit parses one block and not the site."""
-        from arena.blocks.model import Outcome, languages
-        from arena.blocks.places import located, restored, stored
+        """Diagnostics are remembered by block, so that an edit parses one block and not the whole site."""
+        from arena.judge.findings import with_verdicts
+        from arena.judge.observations import Unavailable, from_json, to_json
+        from arena.pages.code import fingerprint
         from arena.run.page.planning import check_syntax
+        from arena.run.page.protocol import block_support
 
-        plan = self.plan
-        placed = self.placed
-        tools = {tool: shutil.which(tool) for tool in languages()[self.language].tools}
-        if missing := [tool for tool, path in tools.items() if not path]:
+        show = self.plan.project.show
+        tools = {tool: shutil.which(tool) for tool in block_support()[self.language].tools}
+        missing = [tool for tool, path in tools.items() if not path]
+        if missing:
             result = not_run(Code.MISSING_TOOL, f"not on PATH: {', '.join(missing)}; install it")
-            outcomes = [Outcome(BlockStatus.NOT_RUN, result.reason)] * len(placed)
-            return located(result, placed, outcomes, plan.project.show)
+            return with_verdicts(result, self.blocks, [[Unavailable(result.reason)]] * len(self.blocks), show)
         parsers = {path: signature(path) for path in (sys.executable, *tools.values()) if path}
-        memo, entry = plan.memo("syntax"), f"{context.node} {' '.join(parsers)}"
+        memo = self.plan.memo("syntax")
+        entry = f"{context.node} {' '.join(parsers)}"
         known = {} if context.options.force else dict(memo.get(entry) or {})
-        keys = [digest(ascii(each.snippet))[:24] for each in placed]
-        if new := {key: each.snippet for key, each in zip(keys, placed, strict=True) if key not in known}:
-            known |= zip(new, stored(check_syntax([*new.values()])), strict=True)
+        keys = [fingerprint(block)[:24] for block in self.blocks]
+        new = {key: block for key, block in zip(keys, self.blocks, strict=True) if key not in known}
+        if new:
+            known.update(zip(new, to_json(check_syntax(list(new.values()))), strict=True))
             memo.put(entry, {key: known[key] for key in keys}, parsers)
-        outcomes = restored([known[key] for key in keys])
-        return located(passed(cached=not new), placed, outcomes, plan.project.show)
+        observations = [[from_json(known[key])] for key in keys]
+        return with_verdicts(passed(cached=not new), self.blocks, observations, show)
 
 
 KIND = Kind("syntax", "parse the pages' inline blocks, where site.toml has syntax = true", _nodes)

@@ -6,7 +6,6 @@ import attrs
 
 from arena.engine.node import CachePolicy, Context, Node, NodeId, Results
 from arena.result import Code, Result, Status, worst
-from arena.targets.lines import Judgement, seen_by
 from arena.targets.plan import Kind, Plan
 from arena.targets.work import ArtifactWork
 
@@ -34,26 +33,28 @@ class JudgeArtifact(ArtifactWork):
     plan: Plan
 
     def run(self, context: Context, results: Results) -> Result:
-        plan = self.plan
-        artifact = self.artifact
-        spec = artifact.spec
-        lend = results[NodeId("lend", artifact.name)]
-        judgement = Judgement(plan)
+        result = _combine(results)
+        lend = results[NodeId("lend", self.artifact.name)]
+        spec = self.artifact.spec
         # A build or a prepare step may have used a file that the run has no need to open.
         unopened = () if spec.build or spec.prepare else lend.observed.get("unopened", ())
+        has_run = lend.good and lend.code is not Code.NONZERO_EXIT
+        files = self.plan.quoted.drift_of(self.artifact) if self.plan.has_pages and has_run else {}
+        if not (files or unopened):
+            return attrs.evolve(result, blocks=(), findings=())
+
+        from arena.targets.quote_runs import QuoteVerdicts
+
+        verdicts = QuoteVerdicts(self.plan)
         for file in unopened:
             message = f'artifact "{spec.name}" never opened {file}. Correct its `run` or its `runs`'
-            judgement.fail(Code.NEVER_RAN, message, artifact.tree.build.label)
-        quoted = plan.quoted.drift_of(artifact) if plan.has_pages and lend.good else {}
-        for drift, file in quoted.items():
-            seen = seen_by(artifact, file, lend)
+            verdicts.fail(Code.NEVER_RAN, message, self.artifact.tree.build.label)
+        for drift, file in files.items():
             if file in unopened:
-                judgement.fail_quotes(drift, f"{spec.name} never opened its file")
-            elif len(plan.quoted.runners[drift]) > 1:
-                judgement.credit(drift, results[drift], seen)
+                verdicts.fail_subject(drift, f"{spec.name} never opened its file")
             else:
-                judgement.judge(drift, results[drift], seen, needs_all=spec.lines == "all")
-        return judgement.applied_to(_combine(results))
+                verdicts.judge_subject(drift, results[drift], {self.artifact: lend})
+        return verdicts.apply_to(result)
 
 
 def _combine(results: Mapping[NodeId, Result]) -> Result:

@@ -3,8 +3,8 @@
 import pytest
 
 from arena.adopt.decide import ByHand, Hazard, NotCode, Target, decide
+from arena.config.waivers import REASONS
 from arena.languages.common.source import SourceFile
-from arena.pages.exemptions import REASONS
 
 WORKSPACE = "session_name: a\nwindows:\n  - panes:\n"
 

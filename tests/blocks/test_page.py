@@ -1,20 +1,16 @@
 """Real interpreters, on real lends."""
 
 import sys
-import textwrap
 
 import pytest
 
-from arena.blocks.model import Settings, Snippet
+from arena.judge.status import judge
 from arena.run.lend import lend
-from arena.run.page.runner import Page, run_page
+from arena.run.page.protocol import Settings
+from arena.run.page.runner import PageRun, run_page
 from arena.run.services import Example
+from tests.blocks.making import block
 from tests.toolchains import need, need_isolation
-
-
-def block(language, text, **fields):
-    text = textwrap.dedent(text).strip("\n")
-    return Snippet(language=language, text=text, prompts=text.startswith((">>>", "$ ")), **fields)
 
 
 def py(text, **fields):
@@ -32,30 +28,31 @@ def js(text, **fields):
 
 @pytest.fixture
 def run(tmp_path):
-    def run(*snippets, service="none", afresh=False, deadline=120, files=(), **settings):
+    def run(*blocks, service="none", afresh=False, deadline=120, files=(), **settings):
         keys = {"proof": "witness"} if service == "tmux" else {}
-        page = Page(
-            snippets=snippets,
+        page = PageRun(
+            blocks=blocks,
             settings=Settings(worktree=tmp_path, python=sys.executable, deadline=deadline, **settings),
             example=Example(name="page", cwd=tmp_path, service=service, **keys),
             files={name: tmp_path / name for name in files},
             afresh=afresh,
         )
-        return run_page(page, lambda example, runner: lend(example, runner=runner))
+        result, observations = run_page(page, lambda example, runner: lend(example, runner=runner))
+        return result, list(map(judge, blocks, observations))
 
     return run
 
 
 @pytest.fixture
 def expect(run):
-    """Run pairs of a snippet and its status as one page. Gives the outcomes."""
+    """Run pairs of a block and its status as one page. Gives the verdicts."""
 
     def expect(*pairs, **settings):
-        result, outcomes = run(*(snippet for snippet, _ in pairs), **settings)
+        result, verdicts = run(*(block for block, _ in pairs), **settings)
         assert result.passed, result
-        found = [(snippet.text, it.status.value) for (snippet, _), it in zip(pairs, outcomes, strict=True)]
-        assert found == [(snippet.text, status) for snippet, status in pairs], outcomes
-        return outcomes
+        found = [(block.text, it.status.value) for (block, _), it in zip(pairs, verdicts, strict=True)]
+        assert found == [(block.text, status) for block, status in pairs], verdicts
+        return verdicts
 
     return expect
 
@@ -74,8 +71,9 @@ def test_python_blocks_share_one_namespace_and_one_event_loop(expect):
             "matched",
         ),
         (py(">>> greeting\n'hi'"), "matched"),
-        (py(">>> 6 * 7"), "ran"),
+        (py(">>> answer = 6 * 7"), "ran"),
         (py(">>> 6 * 7\n..."), "ran"),
+        (py(">>> print('# a heading')\n# a heading"), "ran"),
         (py("if __name__ == '__main__':\n    print(1)\n    raise SystemExit", output="1"), "matched"),
         (
             py(">>> 1 / 0\nTraceback (most recent call last):\n  ...\nZeroDivisionError: division by zero"),
@@ -93,7 +91,7 @@ def test_python_blocks_share_one_namespace_and_one_event_loop(expect):
 
 
 def test_a_mismatch_blocks_nothing_and_an_error_is_no_cascade(expect):
-    outcomes = expect(
+    verdicts = expect(
         (py(">>> 6 * 7\n41"), "failed"),
         (py("print(1)", output="2"), "failed"),
         (py(">>> print('a')\na\n\nb"), "failed"),
@@ -103,20 +101,44 @@ def test_a_mismatch_blocks_nothing_and_an_error_is_no_cascade(expect):
         (py("print(y)"), "blocked"),
         (py(">>> x\n1"), "matched"),
         (py(">>> x\n2"), "failed"),
+        (py(">>> 6 * 7"), "failed"),
         (py("def f():\nreturn"), "failed"),
         (sh("false"), "failed"),
     )
-    assert (outcomes[5].line, outcomes[5].reason) == (1, "ZeroDivisionError: division by zero")
-    assert '"<block 4>", line 2, in half\n    return 1 / n' in outcomes[5].detail
-    assert "workers" not in outcomes[5].detail
+    assert (verdicts[5].failures[0].line, verdicts[5].reason) == (1, "ZeroDivisionError: division by zero")
+    assert '"<block 4>", line 2, in half\n    return 1 / n' in verdicts[5].failures[0].detail
+    assert "worker" not in verdicts[5].failures[0].detail
 
 
-@pytest.mark.parametrize(
-    ("first", "status"),
-    [(py("x = 1", skip="why"), "skipped"), (py("@decorator"), "unchecked"), (py("return x"), "unchecked")],
-)
-def test_an_error_after_a_block_that_was_left_out_is_blocked(expect, first, status):
-    assert "left out" in expect((first, status), (py("x"), "blocked"))[1].reason
+def test_a_block_is_blocked_only_by_one_that_would_have_made_what_it_lacks(expect):
+    verdicts = expect(
+        (py("import camera\nlens = 1", skip="why"), "skipped"),
+        (py("zoom = 2\nreturn zoom"), "unchecked"),
+        (sh("touch made.txt", skip="why"), "skipped"),
+        (py("lens"), "blocked"),
+        (py("zoom"), "blocked"),
+        (py("open('made.txt')"), "blocked"),
+        (py("assert 1 == 2"), "failed"),
+        (py("conn.close()"), "failed"),
+        (py("conn.close()"), "failed"),
+        (py("open('other.txt')"), "failed"),
+        (py("import nowhere"), "failed"),
+        (py("import json.nowhere"), "failed"),
+        (py("import sqlite3\ndb = sqlite3.connect('')\ndb.execute('select * from pears')"), "failed"),
+        (py("1 / 0\ndb.execute('create table plums (a)')"), "failed"),
+        (py("db.execute('select * from plums')"), "blocked"),
+    )
+    assert "after the block that makes lens was left out" in verdicts[3].reason
+    missing = [verdict.failures[0].missing for verdict in verdicts[6:13]]
+    assert [lack and (lack.kind, lack.name, lack.provider) for lack in missing] == [
+        None,
+        ("name", "conn", None),
+        ("name", "conn", None),
+        ("file", "other.txt", None),
+        ("module", "nowhere", None),
+        None,
+        ("table", "pears", None),
+    ]
 
 
 def test_a_transcript_runs_in_one_real_shell(expect):
@@ -150,14 +172,14 @@ def test_the_callers_locale_changes_no_output(expect, monkeypatch):
 
 
 def test_a_script_fails_at_its_first_failing_command(expect):
-    outcomes = expect(
+    verdicts = expect(
         (sh("true\n# why\nfalse\nx=set"), "failed"), (sh("$ echo ${x-unset}\nunset"), "matched")
     )
-    assert (outcomes[0].line, outcomes[0].reason) == (2, "exited with status 1")
+    assert (verdicts[0].failures[0].line, verdicts[0].reason) == (2, "exited with status 1")
 
 
 @pytest.mark.parametrize(
-    ("snippet", "status"),
+    ("block", "status"),
     [
         (sh("cat nowhere | sort"), "failed"),
         (sh("$ cat nowhere | sort\n..."), "failed"),
@@ -169,10 +191,10 @@ def test_a_script_fails_at_its_first_failing_command(expect):
         (sh("set -u; IFS=:\nif false | false; then :; fi\nfalse | true || :"), "ran"),
     ],
 )
-def test_a_command_that_fails_inside_a_pipeline_is_not_hidden(expect, snippet, status):
-    [outcome] = expect((snippet, status), programs=("*",))
-    assert not outcome.edits
-    assert ("of its pipeline exited with status 1: " in outcome.reason) == (status == "failed")
+def test_a_command_that_fails_inside_a_pipeline_is_not_hidden(expect, block, status):
+    [verdict] = expect((block, status), programs=("*",))
+    assert not verdict.edits
+    assert ("of its pipeline exited with status 1: " in verdict.reason) == (status == "failed")
 
 
 @pytest.mark.parametrize(
@@ -195,8 +217,8 @@ def test_a_command_that_fails_inside_a_pipeline_is_not_hidden(expect, snippet, s
 )
 @pytest.mark.parametrize("prompt", ["", "$ "])
 def test_only_programs_may_start(expect, prompt, code, why):
-    [outcome] = expect((sh(f"{prompt}true\n{prompt}{code}"), "unchecked"), programs=("cat", "git --version"))
-    assert why in outcome.reason
+    [verdict] = expect((sh(f"{prompt}true\n{prompt}{code}"), "unchecked"), programs=("cat", "git --version"))
+    assert why in verdict.reason
 
 
 def test_a_titled_block_becomes_a_file_that_a_transcript_runs(expect, tmp_path):
@@ -225,7 +247,7 @@ def test_a_file_is_never_written_through_a_link(expect, tmp_path):
 def test_javascript_claims(expect, tmp_path):
     (tmp_path / "package.json").write_text('{"name": "@shop/sums", "main": "index.js"}')
     (tmp_path / "index.js").write_text("exports.double = (n) => 2 * n")
-    outcomes = expect(
+    verdicts = expect(
         (
             js(
                 "import { double as twice } from '@shop/sums'\nlet n = await twice(2)\nconst more = () => ++n"
@@ -247,14 +269,14 @@ def test_javascript_claims(expect, tmp_path):
         (js("twice(1) // 2"), "matched"),
         (js("f(1"), "failed"),
         (js("f(1, ...)"), "unchecked"),
-        (js("process.exitCode = 1"), "blocked"),
+        (js("process.exitCode = 1"), "failed"),
         (js("[new (class A { a = Object.create(null) })] // [{a: {}}]"), "matched"),
         (js("class Promise {}"), "ran"),
         (js("new Map([[1, 2]]) // {}"), "failed"),
     )
-    assert [edit.lines for edit in outcomes[7].edits] == [("twice(2) // => 4",)]
-    assert outcomes[-1].edits == ()
-    assert (outcomes[9].line, outcomes[9].reason) == (2, "ReferenceError: missing is not defined")
+    assert [edit.lines for edit in verdicts[7].edits] == [("twice(2) // => 4",)]
+    assert verdicts[-1].edits == ()
+    assert (verdicts[9].failures[0].line, verdicts[9].reason) == (2, "ReferenceError: missing is not defined")
 
 
 def test_a_javascript_claim_may_span_lines_and_counts_only_once_it_is_reached(expect):
@@ -290,15 +312,15 @@ def test_the_page_goes_on_after_a_block_that_hangs_floods_or_dies(run, monkeypat
     deadlines = iter([120, 0.3 if "print" not in hang and "exit" not in hang else 120])
     monkeypatch.setattr("arena.run.page.session.scaled", lambda _: next(deadlines, 120))
     preamble = {"python": "x=1", "shell": "x=1", "javascript": "let x=1"}
-    _, outcomes = run(
+    _, verdicts = run(
         make(hang, fails="exit" not in hang), make(check), preamble=preamble, programs=("sleep",)
     )
-    assert [outcome.status for outcome in outcomes] == ["failed", "ran"]
+    assert [verdict.status for verdict in verdicts] == ["failed", "ran"]
 
 
 def test_a_failing_preamble_fails_the_page(run):
-    result, [outcome] = run(py("pass"), preamble={"python": "import nowhere"})
-    assert (result.code, outcome.status) == ("prepare-failed", "unchecked")
+    result, [verdict] = run(py("pass"), preamble={"python": "import nowhere"})
+    assert (result.code, verdict.status) == ("prepare-failed", "unchecked")
     assert "nowhere" in result.reason
 
 
@@ -318,15 +340,15 @@ NEW_SESSION = sh("$ tmux new-session -d -s a")
 
 @pytest.mark.parametrize("afresh", [False, True])
 @pytest.mark.parametrize(
-    ("snippets", "code", "proved"),
+    ("blocks", "code", "proved"),
     [
         ([sh("tmux new-session -d || true"), NEW_SESSION], None, "contact"),
         ([sh("tmux new-session -d || true"), sh("true")], "fails-open", None),
         ([sh("true")], None, "exit"),
     ],
 )
-def test_the_control_must_fail_a_block_that_had_passed(run, afresh, snippets, code, proved):
-    result, _ = run(*snippets, service="tmux", programs=("tmux",), afresh=afresh)
+def test_the_control_must_fail_a_block_that_had_passed(run, afresh, blocks, code, proved):
+    result, _ = run(*blocks, service="tmux", programs=("tmux",), afresh=afresh)
     assert (result.code, result.facts.get("proved")) == (code, proved)
 
 
@@ -336,7 +358,7 @@ def test_contact_by_the_preamble_proves_nothing(run):
 
 
 def test_a_refused_command_fails_its_own_block_unless_the_page_expects_it(expect):
-    outcomes = expect(
+    verdicts = expect(
         (NEW_SESSION, "ran"),
         (sh("$ tmux kill-window -t zzb\ncan't find window: zzb"), "matched"),
         (sh("tmux kill-window -t zzc || true", fails=True), "ran"),
@@ -345,7 +367,7 @@ def test_a_refused_command_fails_its_own_block_unless_the_page_expects_it(expect
         service="tmux",
         programs=("tmux",),
     )
-    assert "can't find window: zzd" in outcomes[3].reason
+    assert "can't find window: zzd" in verdicts[3].reason
 
 
 def test_a_client_that_exits_0_must_show_what_the_server_refused(expect):

@@ -2,8 +2,9 @@ import sys
 
 import pytest
 
-from arena.blocks.model import Snippet
+from arena.judge.status import judge
 from arena.run.page.planning import check_syntax
+from tests.blocks.making import block
 from tests.toolchains import need
 
 # For each language: what is sound, what cannot be judged, and what is wrong (by its line, from 0).
@@ -70,14 +71,20 @@ CASES = {
 }
 
 
+def parse(blocks):
+    """Return the status of each block, and the line of its error."""
+    verdicts = [judge(block, [seen]) for block, seen in zip(blocks, check_syntax(blocks), strict=True)]
+    return [(verdict.status, verdict.failures[0].line if verdict.failures else 0) for verdict in verdicts]
+
+
 @pytest.mark.parametrize("language", CASES)
 def test_only_real_errors_fail(language):
     need({"javascript": "node", "typescript": "tsc"}.get(language, "bash"))
     sound, unknown, wrong = CASES[language]
     expected = dict.fromkeys(sound, ("parsed", 0)) | dict.fromkeys(unknown, ("unchecked", 0))
     expected |= {text: ("failed", line) for text, line in wrong.items()}
-    outcomes = check_syntax([Snippet(language=language, text=text) for text in expected])
-    assert {text: (it.status, it.line) for text, it in zip(expected, outcomes, strict=True)} == expected
+    outcomes = parse([block(language, text)._replace(text=text) for text in expected])
+    assert dict(zip(expected, outcomes, strict=True)) == expected
 
 
 @pytest.mark.parametrize(
@@ -91,8 +98,8 @@ def test_only_real_errors_fail(language):
     ],
 )
 def test_newer_python_is_unchecked(text, since):
-    [outcome] = check_syntax([Snippet(language="python", text=text)])
-    assert outcome.status == ("parsed" if sys.version_info >= since else "unchecked")
+    [outcome] = parse([block("python", text)._replace(text=text)])
+    assert outcome[0] == ("parsed" if sys.version_info >= since else "unchecked")
 
 
 @pytest.mark.parametrize(
@@ -106,8 +113,8 @@ def test_newer_python_is_unchecked(text, since):
     ],
 )
 def test_only_the_input_behind_prompts_is_parsed(language, text, status, line):
-    [outcome] = check_syntax([Snippet(language=language, text=text, prompts=True)])
-    assert (outcome.status, outcome.line) == (status, line)
+    [outcome] = parse([block(language, text)._replace(text=text)])
+    assert outcome == (status, line)
 
 
 def test_nothing_is_run(tmp_path):
@@ -118,6 +125,6 @@ def test_nothing_is_run(tmp_path):
         "shell": f"set +n\necho $(touch {mark})",
         "javascript": f"process.mainModule; import('fs').then(fs => fs.writeFileSync('{mark}', ''))",
     }
-    outcomes = check_syntax([Snippet(language=language, text=text) for language, text in texts.items()])
-    assert [outcome.status for outcome in outcomes] == ["parsed"] * 3
+    outcomes = parse([block(language, text)._replace(text=text) for language, text in texts.items()])
+    assert [outcome[0] for outcome in outcomes] == ["parsed"] * 3
     assert not mark.exists()

@@ -52,7 +52,7 @@ def test_a_page_is_an_artifact_whose_key_holds_its_blocks_and_not_its_prose(site
 
 
 def test_accepted_failures_are_cached_and_follow_their_blocks(site):
-    declare(site, a=RAISES + "\n```python\nprint(y)\n```\n")
+    declare(site, a=RAISES.replace("half(0)", "y = half(0)") + "\n```python\nprint(y)\n```\n")
     assert run(site) == 1
     assert statuses(site) == [(1, "ran"), (6, "failed"), (11, "blocked")]
     assert site.arena("accept").returncode == 0
@@ -61,7 +61,7 @@ def test_accepted_failures_are_cached_and_follow_their_blocks(site):
     site.replace("docs/a.md", "```python\ndef", "One.\n\n```python\ndef")
     assert run(site) == 0
     assert "lend:docs-a" not in site.uncached()
-    assert statuses(site) == [(3, "ran"), (8, "known"), (13, "known")]
+    assert statuses(site) == [(3, "ran"), (8, "known"), (13, "blocked")]
 
     # With the entries gone, the stored result fails again, at today's lines.
     accepted = (site.root / "targets/accepted.toml").read_bytes()

@@ -44,7 +44,7 @@ def accepted(site):
 def test_configuration_that_has_no_effect_is_a_warning_and_fails_under_strict(site, path, text):
     site.write(path, text)
     status, said = run(site, "run", "a")
-    assert (status, f"{path}: it " in said) == (0, True)
+    assert (status, f"{path}: warning: ignored-config: it " in said) == (0, True)
     assert run(site, "run", "a", "--strict")[0] == 1
 
 
@@ -94,7 +94,7 @@ def test_an_entry_is_stale_only_if_this_run_checked_its_place(site):
     assert run(site, "accept", "--prune")[0] == 1
     assert accepted(site) == [("lend:a", "swallowed-error")]
     site.write("targets/sh/BUILD.toml", ARTIFACT.format("b"))
-    assert "no longer has the accepted swallowed-error" in run(site, "run")[1]
+    assert "the accepted swallowed-error, (it went on" in run(site, "run")[1]
 
 
 def test_a_failure_and_a_note_are_never_accepted(site, tmp_path):

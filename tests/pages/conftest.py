@@ -6,7 +6,8 @@ import pytest
 
 from arena.cli import main
 from arena.config.project import load_project
-from arena.pages import coverage, drift
+from arena.judge import coverage, drift
+from arena.judge.waivers import SiteWaivers
 from arena.pages.scan import scan_site
 from arena.workspace.checkout import locate
 
@@ -51,7 +52,7 @@ class Folder:
 
     def account(self, *runners):
         project = load_project(self.path)
-        return coverage.account(project, locate(project), self.scan(), runners)
+        return coverage.account(project, locate(project), self.scan(), runners, SiteWaivers(project.builds))
 
     def coverage(self, *runners, require=False):
         return coverage.verdict(self.account(*runners), require=require)

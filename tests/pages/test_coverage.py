@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from arena.config.project import load_project
+from arena.config.waivers import REASONS, Spelling, exemption_for, waivers_of
 from arena.errors import ArenaError
-from arena.pages.coverage import Runner
-from arena.pages.exemptions import REASONS, excuse_for, exemption_for, not_reached
+from arena.judge.coverage import Runner
 from arena.result import Code
 
 BUILD = '[worktree]\npath = "//port"\n'
@@ -66,7 +66,8 @@ def test_not_reached_excuses_one_quote_of_a_file_that_must_still_run(site):
     assert site.coverage().code is Code.UNACCOUNTED
     build = load_project().builds["py"]
     assert exemption_for(build, "a.py") is None
-    assert [not_reached(build, "a.py", name) for name in ("one", "two")] == [build.exemptions[0], None]
+    for region, count in (("one", 1), ("two", 0)):
+        assert len(waivers_of(build).covering(Spelling.NOT_REACHED, "a.py", region)) == count
     for wider in ("a.py", "*.py#one"):
         site.write(exempt(wider, "not-reached"))
         assert site.coverage(RUNS_A).code is Code.STALE_EXEMPTION
@@ -81,7 +82,10 @@ def test_not_reached_excuses_one_quote_of_a_file_that_must_still_run(site):
 )
 def test_what_a_path_covers(site, path, is_covered):
     site.write(exempt(path))
-    assert bool(excuse_for(load_project().builds["py"], "c#/b.py", "one")) == is_covered
+    assert (
+        bool(waivers_of(load_project().builds["py"]).covering(Spelling.EXEMPT, "c#/b.py", "one"))
+        == is_covered
+    )
 
 
 @pytest.mark.parametrize("path", ["b.py", "b*.py", "b.py#one"])
@@ -91,7 +95,7 @@ def test_an_exemption_that_is_now_run_fails(site, path):
     result = site.coverage(RUNS_A, Runner("py-b", "py", ("b.py",)))
     assert (result.code, "now run by py-b" in result.reason) == (Code.STALE_EXEMPTION, True)
     build = load_project().builds["py"]
-    assert (exemption_for(build, "b.py"), exemption_for(build, "a.py")) == (build.exemptions[0], None)
+    assert (exemption_for(build, "b.py"), exemption_for(build, "a.py")) == (waivers_of(build).all[0], None)
 
 
 @pytest.mark.parametrize("stale", ["c.py", "old/*", "b.py#gone"])

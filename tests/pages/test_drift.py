@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from arena.pages import drift
+from arena.judge import drift
 from arena.result import Code, Severity, Status
 
 BUILD = '[worktree]\npath = "//run"\nquoted_path = "//quoted"\n'

@@ -10,7 +10,9 @@ WARM = """
 import sys
 from pathlib import Path
 from arena.memo import Memo
-from arena.pages import coverage, drift, scan
+from arena.judge import coverage, drift
+from arena.judge.waivers import SiteWaivers
+from arena.pages import scan
 from arena.config.project import load_project
 from arena.workspace.checkout import locate
 
@@ -18,7 +20,7 @@ project, memo, opened = load_project(), Memo(Path("memo.json")), []
 checkouts = locate(project)
 sys.addaudithook(lambda event, args: event == "open" and opened.append(args[0]))
 found = scan.scan_site(project, checkouts, memo)
-coverage.verdict(coverage.account(project, checkouts, found, []), require=False)
+coverage.verdict(coverage.account(project, checkouts, found, [], SiteWaivers(project.builds)), require=False)
 print(found.quotes[0].text, opened, [m for m in sys.modules if "markdown" in m or "dialects" in m])
 """
 

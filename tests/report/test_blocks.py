@@ -2,13 +2,15 @@
 
 import json
 
+import attrs
 import pytest
 
 from arena.engine.node import NodeId, Options
-from arena.report.block_status import block_statuses
-from arena.result import BlockResult, BlockStatus, Code, Finding, Severity, failed, not_run, passed
+from arena.judge.observations import LineHits, Parsed, Ran
+from arena.result import BlockResult, Code, Finding, Severity, failed, not_run, passed
 from arena.targets.plan import load_plan
 from arena.targets.session import Session
+from arena.targets.statuses import block_statuses
 from tests.report.showcase import fence, small
 
 INLINE = "```sh\necho one\necho two\n```\n\n"
@@ -18,8 +20,14 @@ def statuses(report):
     return {f"{each['page']}:{each['line']}": each["status"] for each in report["blocks"]}
 
 
-def learnt(status, line=1, **fields):
-    return BlockResult(page="docs/a.md", line=line, status=BlockStatus(status), **fields)
+def learnt(*observations, line=1, path="targets/sh/a.sh"):
+    """Return a passing result that has observed these things of one block."""
+    block = BlockResult(page="docs/a.md", line=line, path=path, status="unchecked", observations=observations)
+    return passed(blocks=(block,))
+
+
+def hits(executed, missed=()):
+    return Ran(lines=LineHits(executed=executed, missed=missed))
 
 
 @pytest.fixture
@@ -84,28 +92,27 @@ def test_a_stale_copy_of_a_file_that_nothing_runs_is_failed(site):
 @pytest.mark.parametrize(
     ("results", "status"),
     [
-        ({"a": passed(), "drift": passed()}, "unobserved"),
+        ({"a": learnt(Ran(lines=LineHits(was_watched=False))), "drift": passed()}, "unobserved"),
         ({"a": passed()}, "unchecked"),
         ({"b": passed(), "drift": passed()}, "unchecked"),
         ({"a": not_run(Code.MISSING_TOOL, "no sh"), "drift": passed()}, "not-run"),
         ({"a": passed(), "drift": not_run(Code.ABSENT_WORKTREE, "sync it")}, "not-run"),
-        ({"a": failed(Code.DEADLINE, "slow"), "b": passed(blocks=(learnt("ran"),))}, "failed"),
-        ({"a": passed(blocks=(learnt("skipped"),)), "drift": passed()}, "skipped"),
-        ({"a": passed(), "drift": passed(), "coverage": passed(blocks=(learnt("parsed"),))}, "unobserved"),
-        ({"coverage": passed(blocks=(learnt("parsed"),))}, "parsed"),
+        ({"a": failed(Code.DEADLINE, "slow"), "b": learnt(hits((1,)))}, "failed"),
+        ({"a": learnt(hits((1,))), "coverage": learnt(Parsed())}, "ran"),
+        ({"coverage": learnt(Parsed())}, "parsed"),
     ],
 )
 def test_a_quote_gets_no_better_status_than_its_evidence(after, results, status):
     assert after(**results)[0].status == status
 
 
-def test_of_several_runs_the_one_that_missed_least_stands(after):
-    a, b = (passed(blocks=(learnt("partly-ran", missed=lines),)) for lines in ((1, 2), (2,)))
-    assert after(a=a, b=b)[0].missed == after(a=b, b=a)[0].missed == (2,)
+def test_a_line_is_missed_only_if_every_run_missed_it(after):
+    a, b = learnt(hits((1,), missed=(2, 3))), learnt(hits((2,), missed=(1, 3)))
+    assert after(a=a, b=b)[0].missed == after(a=b, b=a)[0].missed == (3,)
 
 
 def test_each_file_that_one_directive_shows_has_its_own_status(after):
-    assert after(a=passed(blocks=(learnt("ran", path="targets/sh/b.sh"),)))[0].status == "unchecked"
+    assert after(a=learnt(hits((1,)), path="targets/sh/b.sh"))[0].status == "unchecked"
 
 
 def test_an_excerpt_has_the_status_of_the_block_that_it_repeats(site):
@@ -129,7 +136,7 @@ def test_an_excerpt_has_the_status_of_the_block_that_it_repeats(site):
 def test_an_error_inside_a_block_decides_its_status(after, line, fields, status):
     fields = {"severity": Severity.ERROR, "code": Code.BLOCK_FAILED, **fields}
     finding = Finding(message="no", page="docs/a.md", line=line, **fields)
-    assert after(b=passed(blocks=(learnt("ran", 4),), findings=(finding,)))[1].status == status
+    assert after(b=attrs.evolve(learnt(Ran(), line=4, path=""), findings=(finding,)))[1].status == status
 
 
 def test_merged_shards_have_the_blocks_of_a_whole_run(site):

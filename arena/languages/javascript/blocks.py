@@ -11,21 +11,13 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from arena.blocks.model import (
-    FRAGMENT,
-    PARSED,
-    Language,
-    NotRunnable,
-    Outcome,
-    Settings,
-    Snippet,
-    Step,
-    syntax_error,
-    unchecked,
-)
 from arena.disk import read_json
 from arena.errors import ArenaError
+from arena.judge.observations import Diagnostic, Missing, Parsed, Rejected, Reply, Step, Unchecked
+from arena.judge.status import FRAGMENT
 from arena.languages._reading import parse_tree, text_of, walk
+from arena.pages.model import Block
+from arena.run.page.protocol import BlockSupport, NotRunnable, Settings, syntax_error
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -54,28 +46,30 @@ def _tree(code: str) -> "Node":
     return parse_tree("tree_sitter_typescript", "language_tsx", code)
 
 
-def judge(texts: Sequence[str], errors_of: Callable[[Sequence[str]], list[Outcome | None]]) -> list[Outcome]:
+def diagnose(
+    texts: Sequence[str], errors_of: Callable[[Sequence[str]], list[Rejected | None]]
+) -> list[Diagnostic]:
     """Ask a parser twice at most: about the texts, then about what the faulty ones may be fragments of."""
     errors = errors_of(texts)
     faulty = [text for text, error in zip(texts, errors, strict=True) if error]
     wholes = [f"{a}\n{_ELISION.sub('', text)}\n{b}" for text in faulty for a, b in _SURROUNDINGS]
     retried = iter(errors_of(wholes) if wholes else ())
-    outcomes = []
+    diagnostics: list[Diagnostic] = []
     for text, error in zip(texts, errors, strict=True):
         if not error:
-            outcomes.append(PARSED)
+            diagnostics.append(Parsed())
         elif not all([next(retried) for _ in _SURROUNDINGS]):  # noqa: C419 (it takes all of its answers)
-            outcomes.append(FRAGMENT)
+            diagnostics.append(Parsed(is_fragment=True))
         elif not _tree(text).has_error:
-            outcomes.append(
-                unchecked(f"its syntax is newer than the parser's, or an extension: {error.reason}")
+            diagnostics.append(
+                Unchecked(f"its syntax is newer than the parser's, or an extension: {error.message}")
             )
         else:
-            outcomes.append(attrs.evolve(error, line=min(error.line, text.count("\n"))))
-    return outcomes
+            diagnostics.append(attrs.evolve(error, line=min(error.line, text.count("\n"))))
+    return diagnostics
 
 
-def _errors(texts: Sequence[str]) -> list[Outcome | None]:
+def _errors(texts: Sequence[str]) -> list[Rejected | None]:
     env = {name: value for name, value in os.environ.items() if name != "NODE_OPTIONS"}
     done = subprocess.run([*_NODE, "--parse"], input=json.dumps(texts).encode(), capture_output=True, env=env)
     if done.returncode:
@@ -188,18 +182,31 @@ class _Runner:
     def command(self, token: str) -> Sequence[str]:
         return [*_NODE, token]
 
-    def steps(self, snippet: Snippet) -> list[Step]:
-        code = self.settings.replaced(snippet.text)
+    def steps(self, block: Block) -> list[Step]:
+        code = self.settings.replaced(block.text)
         # Starting node only to parse is slow, so it is asked only about what the grammar doubts.
         nodes = [] if (root := _tree(code)).has_error else list(walk(root))
         doubted = not nodes or any(re.match("jsx_|type_annotation|return_statement", n.type) for n in nodes)
-        if doubted and (parsed := judge([code], _errors)[0]) is not PARSED:
-            raise NotRunnable(parsed if parsed.raised else parsed.reason)
+        if doubted and (parsed := diagnose([code], _errors)[0]) != Parsed():
+            raise NotRunnable(parsed if isinstance(parsed, Rejected | Unchecked) else FRAGMENT)
         # The worker keeps one claim for each line.
         return [Step(code=code, claims=len({claim[1] for claim in map(_claim, nodes) if claim}))]
 
     def request(self, step: Step, name: str) -> bytes:
         return json.dumps({"name": name, "code": _module(step.code)}).encode() + b"\n"
+
+
+def _find_missing(reply: Reply) -> Missing | None:
+    message = reply.error.message if reply.error else ""
+    found = re.match(r"ReferenceError: ([\w$]+) is not defined", message)
+    if found:
+        return Missing("name", found[1])
+    found = re.search(r"Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)'", message)
+    return Missing("module", found[1]) if found else None
+
+
+def _defined_names(code: str) -> set[str]:
+    return {name for node in _tree(code).named_children for name in _declared(node)}
 
 
 def link_packages(worktree: Path, folder: Path) -> None:
@@ -214,4 +221,11 @@ def link_packages(worktree: Path, folder: Path) -> None:
         (folder / "node_modules" / link).symlink_to(target)
 
 
-LANGUAGE = Language(parse=functools.partial(judge, errors_of=_errors), tools=("node",), runner=_Runner)
+BLOCKS = BlockSupport(
+    parse=functools.partial(diagnose, errors_of=_errors),
+    tools=("node",),
+    runner=_Runner,
+    find_missing=_find_missing,
+    defined_names=_defined_names,
+    set_up=link_packages,
+)

@@ -1,4 +1,4 @@
-// Run a page's JavaScript blocks in one process. See `arena.blocks.model.Runner` for the protocol.
+// Run a page's JavaScript blocks in one process. See `arena.run.page.protocol` for the protocol.
 // With --parse, it reads a JSON list of texts and prints null or [message, line or 0] for each.
 import fs from "node:fs";
 import { createRequire } from "node:module";

@@ -3,7 +3,8 @@
 import json
 import re
 
-from arena.blocks.model import FRAGMENT, PARSED, Language, Outcome, syntax_error, unchecked
+from arena.judge.observations import Diagnostic, Parsed, Unchecked
+from arena.run.page.protocol import BlockSupport, syntax_error
 
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
 # Strings come first in each pattern, so that nothing inside one is taken for an aside.
@@ -11,28 +12,28 @@ _ASIDE = re.compile(rf"({_STRING})|//.*|#.*|/\*(?s:.*?)(?:\*/|\Z)|(\.\.\.|…|<[
 _LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*(?:[}}\]]|\Z))")
 
 
-def _parse(text: str) -> Outcome:
+def _parse(text: str) -> Diagnostic:
     if not (error := _error(text)):
-        return PARSED
+        return Parsed()
     if any(found[2] for found in _ASIDE.finditer(text)):
-        return unchecked("it leaves parts out")
+        return Unchecked("it leaves parts out")
     plain = _ASIDE.sub(lambda found: found[1] or "", text)
     if plain != text:
         # JSON with comments allows a last comma too.
         plain = _LAST_COMMA.sub(lambda found: found[1] or "", plain)
     members = "{" + plain.rstrip().removesuffix(",") + "}"
     if not _error(plain) or not _error(members) or _is_sequence(plain):
-        return FRAGMENT
+        return Parsed(is_fragment=True)
     return error
 
 
-def _error(text: str) -> Outcome | None:
+def _error(text: str) -> Diagnostic | None:
     try:
         json.loads(text, parse_int=str)
     except json.JSONDecodeError as error:
         return syntax_error(error.msg.removesuffix(" at"), error.lineno)
     except RecursionError:
-        return unchecked("it is nested too deeply")
+        return Unchecked("it is nested too deeply")
     return None
 
 
@@ -41,4 +42,4 @@ def _is_sequence(text: str) -> bool:
     return not _error("[" + re.sub(r"(?<=[}\]])\n+(?=[{\[])", ",", text) + "]")
 
 
-LANGUAGE = Language(parse=lambda texts: [_parse(text) for text in texts])
+BLOCKS = BlockSupport(parse=lambda texts: [_parse(text) for text in texts])

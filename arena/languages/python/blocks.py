@@ -12,19 +12,11 @@ from pathlib import Path
 
 import attrs
 
-from arena.blocks.model import (
-    FRAGMENT,
-    PARSED,
-    Language,
-    NotRunnable,
-    Outcome,
-    Settings,
-    Snippet,
-    Step,
-    syntax_error,
-    unchecked,
-)
+from arena.judge.observations import Diagnostic, Missing, Parsed, Reply, Step, Unchecked
+from arena.judge.status import FRAGMENT
 from arena.languages._reading import split_at_prompts
+from arena.pages.model import Block
+from arena.run.page.protocol import BlockSupport, NotRunnable, Settings, syntax_error
 
 _PROMPT = re.compile(r"(?P<margin>\s*)>>>(?: (?P<code>.*))?")
 _CONTINUATION = re.compile(r"\s*(\.\.\.|>>>)(?: |$)(.*)")
@@ -53,19 +45,19 @@ def _error(source: str) -> SyntaxError | None:
     return None
 
 
-def _parse(text: str) -> Outcome:
+def _parse(text: str) -> Diagnostic:
     text = textwrap.dedent(text)
     if not (error := _error(text)):
-        return PARSED
+        return Parsed()
     if not all(map(_error, _completions(text))):
-        return FRAGMENT
+        return Parsed(is_fragment=True)
     line = error.lineno or 1
     shown = "".join(text.split("\n")[line - 1 : line])
     for version, pattern in _NEWER.items():
         if sys.version_info < version and re.search(pattern, shown) and "Indent" not in type(error).__name__:
-            return unchecked(f"its syntax may need Python {version[0]}.{version[1]}")
+            return Unchecked(f"its syntax may need Python {version[0]}.{version[1]}")
     if re.search(r"(?<![\w)\]'\"])<[A-Za-z][\w .-]*>", shown):
-        return unchecked("it has a placeholder")
+        return Unchecked("it has a placeholder")
     # The message's own line numbers count within the block.
     return syntax_error(
         f"{type(error).__name__}: {re.sub(r' (on line |.detected at).*', '', error.msg)}", line
@@ -102,19 +94,54 @@ def _read_input(lines: Sequence[str], start: int, first: str) -> list[str]:
 
 
 def _split(text: str) -> list[Step]:
-    return [
-        attrs.evolve(
-            step,
-            shown=tuple("" if line.strip() == "<BLANKLINE>" else line for line in step.shown),
-            skip=_has_flag(step, "SKIP"),
-            any_message=_has_flag(step, "IGNORE_EXCEPTION_DETAIL"),
-        )
-        for step in split_at_prompts(text, _PROMPT, _read_input)
-    ]
+    steps = []
+    for step in split_at_prompts(text, _PROMPT, _read_input):
+        step = attrs.evolve(step, is_doctest=True, flags=_read_flags(step.code))
+        if not step.shown and re.fullmatch(r"[^\n:]*\n", step.code):
+            # After a statement that is complete, a bare `...` stands for output and continues nothing.
+            step = attrs.evolve(step, code=step.code.rstrip(), shown=("...",), shown_line=step.shown_line - 1)
+        if not step.has_flag("DONT_ACCEPT_BLANKLINE"):
+            shown = tuple("" if line.strip() == "<BLANKLINE>" else line for line in step.shown)
+            step = attrs.evolve(step, shown=shown)
+        steps.append(step)
+    return steps
 
 
-def _has_flag(step: Step, flag: str) -> bool:
-    return bool(re.search(rf"#\s*doctest:.*\+{flag}\b", step.code))
+def _read_flags(code: str) -> tuple[str, ...]:
+    """Return the flags of the code's `# doctest:` comments, each with its sign."""
+    directives = re.findall(r"#\s*doctest:([^\n'\"]*)$", code, re.MULTILINE)
+    return tuple(re.findall(r"[+-][A-Z_0-9]+", " ".join(directives)))
+
+
+def _find_missing(reply: Reply) -> Missing | None:
+    """A missing module with a dot in its name is left out: its package is there, and lacks that member."""
+    message = reply.error.message if reply.error else ""
+    found = re.match(r"NameError: name '(\w+)' is not defined", message)
+    if found:
+        return Missing("name", found[1])
+    found = re.match(r"ModuleNotFoundError: No module named '(\w+)'", message)
+    return Missing("module", found[1]) if found else None
+
+
+def _defined_names(code: str) -> set[str]:
+    """Return the names that `code` binds at its top level. Of code that does not parse, any word may be."""
+    code = textwrap.dedent(code)
+    if _error(code):
+        return set(re.findall(r"\w+", code))
+    with _QUIET, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        pending: list[ast.AST] = [ast.parse(code)]
+    names = set()
+    for node in pending:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            names.add(node.name)
+            continue
+        if isinstance(node, ast.alias):
+            names.add(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            names.add(node.id)
+        pending.extend(ast.iter_child_nodes(node))
+    return names
 
 
 @attrs.frozen
@@ -124,14 +151,14 @@ class _Runner:
     def command(self, token: str) -> Sequence[str]:
         return [self.settings.python, "-u", "-B", str(Path(__file__).with_name("worker.py")), token]
 
-    def steps(self, snippet: Snippet) -> list[Step]:
-        steps = _split(snippet.text) if snippet.prompts else [Step(code=snippet.text)]
+    def steps(self, block: Block) -> list[Step]:
+        steps = _split(block.text) if block.has_prompts else [Step(code=block.text)]
         steps = [
             attrs.evolve(step, code=textwrap.dedent(self.settings.replaced(step.code))) for step in steps
         ]
         for step in steps:
-            if not step.skip and _is_fragment(step.code):
-                raise NotRunnable(FRAGMENT.reason)
+            if not step.has_flag("SKIP") and _is_fragment(step.code):
+                raise NotRunnable(FRAGMENT)
         return steps
 
     def request(self, step: Step, name: str) -> bytes:
@@ -141,8 +168,8 @@ class _Runner:
 
 def _is_fragment(code: str) -> bool:
     """Whether it is sound, yet cannot run by itself."""
-    if (parsed := _parse(code)) is not PARSED:
-        return parsed is FRAGMENT
+    if (parsed := _parse(code)) != Parsed():
+        return parsed == Parsed(is_fragment=True)
     with _QUIET, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
@@ -152,4 +179,10 @@ def _is_fragment(code: str) -> bool:
     return False
 
 
-LANGUAGE = Language(parse=lambda texts: [_parse(text) for text in texts], split=_split, runner=_Runner)
+BLOCKS = BlockSupport(
+    parse=lambda texts: [_parse(text) for text in texts],
+    split=_split,
+    runner=_Runner,
+    find_missing=_find_missing,
+    defined_names=_defined_names,
+)

@@ -1,4 +1,4 @@
-"""Run a page's Python blocks in one namespace. See `arena.blocks.model.Runner` for the protocol.
+"""Run a page's Python blocks in one namespace. See `arena.run.page.protocol` for the protocol.
 
 This runs in the project's own interpreter, so it needs only the standard library of Python 3.8.
 """

@@ -12,19 +12,11 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from arena.blocks.model import (
-    FRAGMENT,
-    PARSED,
-    Language,
-    NotRunnable,
-    Outcome,
-    Settings,
-    Snippet,
-    Step,
-    syntax_error,
-    unchecked,
-)
+from arena.judge.observations import Diagnostic, Parsed, Rejected, Step, Unchecked
+from arena.judge.status import FRAGMENT
 from arena.languages._reading import parse_tree, split_at_prompts, text_of, walk
+from arena.pages.model import Block
+from arena.run.page.protocol import BlockSupport, NotRunnable, Settings, syntax_error
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -62,20 +54,20 @@ def _placeholder(code: str) -> str | None:
     return found[0] if found else None
 
 
-def _parse(text: str) -> Outcome:
+def _parse(text: str) -> Diagnostic:
     if placeholder := _placeholder(text):
-        return unchecked(f"it has the placeholder {placeholder}")
+        return Unchecked(f"it has the placeholder {placeholder}")
     if not (error := _error(text)):
-        return PARSED
+        return Parsed()
     if not all(_error(f"{opening}\n{text}\n{ending}") for opening, ending in _COMPLETIONS):
-        return FRAGMENT
+        return Parsed(is_fragment=True)
     return error
 
 
 _COMPLETIONS = (("case _ in", "esac"), ("if :; then :", "fi"))
 
 
-def _error(text: str) -> Outcome | None:
+def _error(text: str) -> Diagnostic | None:
     command = ["bash", "--norc", "-n", "-O", "extglob"]
     # Messages in English, and no BASH_ENV.
     env = {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C"}
@@ -85,7 +77,7 @@ def _error(text: str) -> Outcome | None:
     said = done.stderr.decode(errors="replace")
     found = re.search(r"line (\d+): (?!warning)(.*)", said)
     if not found:
-        return unchecked(f"bash could not read it: {said.strip()}")
+        return Unchecked(f"bash could not read it: {said.strip()}")
     return syntax_error(re.sub(r" on line \d+", "", found[2]), min(int(found[1]), text.count("\n") + 1))
 
 
@@ -195,16 +187,17 @@ class _Runner:
     def command(self, token: str) -> Sequence[str]:
         return ["bash", "--norc", "-c", (Path(__file__).with_name("worker.bash")).read_text(), "bash", token]
 
-    def steps(self, snippet: Snippet) -> list[Step]:
-        steps = _split(snippet.text) if snippet.prompts else _statements(snippet.text)
+    def steps(self, block: Block) -> list[Step]:
+        steps = _split(block.text) if block.has_prompts else _statements(block.text)
         steps = [attrs.evolve(step, code=self.settings.replaced(step.code)) for step in steps]
         defined = set(self.defined)
         for step in steps:
             if placeholder := _placeholder(step.code):
                 raise NotRunnable(f"it has the placeholder {placeholder}")
-            if _tree(step.code).has_error and (parsed := _parse(step.code)) is not PARSED:
-                located = attrs.evolve(parsed, line=step.line + parsed.line)
-                raise NotRunnable(located if parsed.raised else parsed.reason)
+            if _tree(step.code).has_error and (parsed := _parse(step.code)) != Parsed():
+                if isinstance(parsed, Rejected):
+                    raise NotRunnable(attrs.evolve(parsed, line=step.line + parsed.line))
+                raise NotRunnable(parsed if isinstance(parsed, Unchecked) else FRAGMENT)
             for words in _commands(step.code, defined):
                 if words[0] is None:
                     raise NotRunnable("it starts a program whose name is not written out")
@@ -227,6 +220,6 @@ def _allows(entry: str, words: Sequence[str | None]) -> bool:
     return 0 < len(patterns) <= len(words) and all(fnmatch.fnmatchcase(a or "\0", b) for a, b in pairs)
 
 
-LANGUAGE = Language(
+BLOCKS = BlockSupport(
     parse=lambda texts: [_parse(text) for text in texts], tools=("bash",), split=_split, runner=_Runner
 )

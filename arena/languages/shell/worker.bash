@@ -1,8 +1,8 @@
-# Run a page's commands in one shell. See `arena.blocks.model.Runner` for the protocol.
+# Run a page's commands in one shell. See `arena.run.page.protocol` for the protocol.
 # A request is the name of a block and a command, each ended by NUL.
 __arena_token=$1 __arena_status=0 __arena_last=
 set --
-exec 98<&0 99>&1 </dev/null 2>&1
+exec 98<&0 99>&1 </dev/null
 shopt -s expand_aliases extglob
 trap : INT
 __arena_return() { return "$1"; }

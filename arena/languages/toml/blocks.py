@@ -3,28 +3,29 @@
 import re
 import tomllib
 
-from arena.blocks.model import FRAGMENT, PARSED, Language, Outcome, syntax_error, unchecked
+from arena.judge.observations import Diagnostic, Parsed, Unchecked
+from arena.run.page.protocol import BlockSupport, syntax_error
 
 _ELIDED = re.compile(r"(?:^|[=\[{,])[ \t]*(?:\.\.\.|…|<[\w -]+>)", re.MULTILINE)
 
 
-def _parse(text: str) -> Outcome:
+def _parse(text: str) -> Diagnostic:
     try:
         tomllib.loads(text)
     except RecursionError:
-        return unchecked("it is nested too deeply")
+        return Unchecked("it is nested too deeply")
     except tomllib.TOMLDecodeError as error:
         message, _, place = str(error).rpartition(" (at ")
         # Pages show alternatives by setting one key twice.
         if message.startswith(("Cannot overwrite", "Cannot declare")):
-            return FRAGMENT
+            return Parsed(is_fragment=True)
         if _ELIDED.search(text):
-            return unchecked("it leaves parts out")
+            return Unchecked("it leaves parts out")
         if _is_newer(text):
-            return unchecked("its syntax is newer than TOML 1.0")
+            return Unchecked("its syntax is newer than TOML 1.0")
         line = re.match(r"line (\d+)", place)
         return syntax_error(message, int(line[1]) if line else text.count("\n") + 1)
-    return PARSED
+    return Parsed()
 
 
 def _is_newer(text: str) -> bool:
@@ -37,4 +38,4 @@ def _is_newer(text: str) -> bool:
     return True
 
 
-LANGUAGE = Language(parse=lambda texts: [_parse(text) for text in texts])
+BLOCKS = BlockSupport(parse=lambda texts: [_parse(text) for text in texts])

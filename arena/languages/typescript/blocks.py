@@ -6,13 +6,14 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from arena.blocks.model import Language, Outcome, syntax_error
 from arena.errors import ArenaError
-from arena.languages.javascript.blocks import judge
+from arena.judge.observations import Rejected
+from arena.languages.javascript.blocks import diagnose
+from arena.run.page.protocol import BlockSupport, syntax_error
 
 
-def _errors(texts: Sequence[str]) -> list[Outcome | None]:
-    errors: list[Outcome | None] = [None] * len(texts)
+def _errors(texts: Sequence[str]) -> list[Rejected | None]:
+    errors: list[Rejected | None] = [None] * len(texts)
     with tempfile.TemporaryDirectory(prefix="arena-") as folder:
         for number, text in enumerate(texts):
             suffix = "tsx" if re.search(r"</\w*>|/>", text) else "ts"
@@ -32,4 +33,4 @@ def _errors(texts: Sequence[str]) -> list[Outcome | None]:
     return errors
 
 
-LANGUAGE = Language(parse=lambda texts: judge(texts, _errors), tools=("tsc",))
+BLOCKS = BlockSupport(parse=lambda texts: diagnose(texts, _errors), tools=("tsc",))

@@ -7,9 +7,10 @@ import re
 import selectors
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
-from arena.blocks.model import Claim, Reply
+from arena.judge.observations import Claim, Error, Reply
 from arena.process import OUTPUT_LIMIT, Child, missed_deadline
 
 # Starts a command with these descriptors as its standard input, output and error.
@@ -70,14 +71,11 @@ class Interpreter:
             stdout, stderr = stdout[-_TAIL_OF_A_FLOOD:], stderr[-_TAIL_OF_A_FLOOD:]
         return Reply(
             stdout=_as_at_a_prompt(stdout.decode(errors="replace")),
-            stderr=stderr.decode(errors="replace"),
-            error=stopped or fields.get("error") or _ending(fields.get("status", 0)),
-            pipe_error=_pipe_error(fields.get("pipe", ()), stdout),
-            exception=fields.get("exception", ""),
-            trace=fields.get("trace", ""),
+            stderr=_as_at_a_prompt(stderr.decode(errors="replace")),
+            error=_read_error(fields, stopped),
+            inner_error=_pipe_error(fields.get("pipe", ()), stderr),
             claims=tuple(Claim(**claim) for claim in fields.get("claims", ())),
             ended_early=fields.get("ended_early", False),
-            stopped=bool(stopped),
         )
 
     def _wait(self, request: bytes, until: float) -> None:
@@ -123,18 +121,30 @@ class Interpreter:
         return sum(map(len, self._streams.values()))
 
 
+def _read_error(fields: Mapping[str, Any], stopped: str) -> Error | None:
+    """Return the error in a worker's reply. `stopped` says why the arena ended the step, if it did."""
+    trace = fields.get("trace", "")
+    if stopped:
+        return Error("stopped", stopped, trace=trace)
+    if fields.get("error"):
+        return Error("exception", fields["error"], fields.get("exception", ""), trace=trace)
+    if fields.get("status"):
+        return Error("exit", _ending(fields["status"]), trace=trace)
+    return None
+
+
 def _ending(status: int) -> str:
     if status < 0:
         return f"was killed by signal {-status} ({signal.strsignal(-status)})"
     return f"exited with status {status}" if status else ""
 
 
-def _pipe_error(statuses: Sequence[int], output: bytes | bytearray) -> str:
+def _pipe_error(statuses: Sequence[int], output: bytes) -> Error | None:
     """A writer whose reader has stopped early, as `head` does, has not failed."""
     failed = [status for status in statuses[:-1] if status not in (0, 128 + signal.SIGPIPE)]
     if not failed or statuses[-1] or re.search(rb"(?i)broken ?pipe|EPIPE", output):
-        return ""
-    return f"a command of its pipeline {_ending(failed[0])}"
+        return None
+    return Error("exit", f"a command of its pipeline {_ending(failed[0])}")
 
 
 def _as_at_a_prompt(output: str) -> str:

@@ -1,117 +1,151 @@
-"""What can be known of snippets without running them: whether they parse, and which of them can run."""
+"""This module finds what can be known of blocks without running them: if they parse, and if they can run."""
 
 import functools
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import attrs
 
-from arena.blocks.model import (
-    PARSED,
-    NotRunnable,
-    Outcome,
-    Runner,
-    Settings,
-    Snippet,
-    Step,
-    languages,
-    unchecked,
-)
-from arena.result import BlockStatus
+from arena.judge.observations import Diagnostic, Observation, Parsed, Rejected, Skipped, Step, Unchecked
+from arena.judge.status import FRAGMENT, judge
+from arena.pages.code import file_name_of, language_of
+from arena.pages.model import Block
+from arena.run.page.protocol import BlockRunner, NotRunnable, Settings, block_support
 
-_EXPECTED_ERROR = unchecked("it does not parse, as the page says")
-_UNUSED_FILE = unchecked("it would become a file, but no block of its page can run")
-
-
-def check_syntax(snippets: Sequence[Snippet]) -> list[Outcome]:
-    """Each snippet must be in one of `languages()`. A parser is started once, and sees each text once."""
-    steps = [_steps(snippet) for snippet in snippets]
-    parsed: dict[tuple[str, str], Outcome] = {}
-    for name, language in languages().items():
-        own = (each for snippet, each in zip(snippets, steps, strict=True) if snippet.language == name)
-        if texts := list(dict.fromkeys(step.code for each in own for step in each)):
-            outcomes = language.parse(texts)
-            parsed |= {(name, text): outcome for text, outcome in zip(texts, outcomes, strict=True)}
-    return [
-        _combined(snippet, [(step, parsed[snippet.language, step.code]) for step in each])
-        for snippet, each in zip(snippets, steps, strict=True)
-    ]
-
-
-def _steps(snippet: Snippet) -> list[Step]:
-    split = languages()[snippet.language].split
-    if snippet.skip:
-        return []
-    steps = split(snippet.text) if split and snippet.prompts else [Step(code=snippet.text)]
-    return [step for step in steps if step.code.strip()]
-
-
-def _combined(snippet: Snippet, parsed: Sequence[tuple[Step, Outcome]]) -> Outcome:
-    if snippet.skip:
-        return Outcome(BlockStatus.SKIPPED, snippet.skip)
-    for step, outcome in sorted(parsed, key=lambda pair: pair[1].status is not BlockStatus.FAILED):
-        shown = "\n".join(step.shown) + (snippet.output or "")
-        if outcome.raised and (snippet.fails or re.search(r"(?i)(syntax|indentation) ?error", shown)):
-            return _EXPECTED_ERROR
-        if outcome.raised and snippet.guessed:
-            return unchecked(f"it does not parse as {snippet.language}, and may be something else")
-        if outcome.status is not BlockStatus.PARSED:
-            return attrs.evolve(outcome, line=step.line + outcome.line)
-    if not parsed:
-        return unchecked("it has no prompt" if snippet.prompts else "it has no code")
-    return next((outcome for _, outcome in parsed if outcome.reason), PARSED)
+# `key = value` or `some-name` in a block with no language may parse, and is no program.
+_LOOKS_LIKE_CODE = re.compile(r"^\s*(import|from|def|class) |\w\(", re.MULTILINE)
+_SHOWS_SYNTAX_ERROR = re.compile(r"(syntax|indentation) ?error", re.IGNORECASE)
+_PROMPT = re.compile(r"^[ \t]*(>>>|(\([\w.-]+\) )?\$) ", re.MULTILINE)
+_SKIP_FLAG = "doctest: +SKIP"
 
 
 @attrs.frozen
 class Job:
-    """A snippet that can run."""
+    """A job is a block that will be run, or written as a file."""
 
     index: int
-    snippet: Snippet
+    block: Block
     steps: Sequence[Step] = ()
-    """Empty for a snippet that becomes a file."""
-    is_partial: bool = False
-    """Whether the page skips some of its steps."""
+    file: str = ""
+    """The file that the block becomes. Such a job has no steps."""
+    omission: str = ""
+    """Why some of the block's steps are left out."""
+
+    @property
+    def language(self) -> str:
+        return language_of(self.block)
 
 
-def runner_for(language: str, settings: Settings) -> Runner:
-    runner = languages()[language].runner
+def blocks_to_parse(blocks: Sequence[Block]) -> list[Block]:
+    """Return the blocks that have a parser. A quote may be any slice of its file, so running checks it."""
+    return [block for block in blocks if not block.origin and language_of(block) in block_support()]
+
+
+def blocks_to_run(blocks: Sequence[Block]) -> list[Block]:
+    """Return the blocks of a page that run or become files."""
+    return [block for block in blocks if file_name_of(block) or _is_runnable(block)]
+
+
+def _is_runnable(block: Block) -> bool:
+    support = block_support().get(language_of(block))
+    if block.origin or not (support and support.runner):
+        return False
+    if block.has_prompts:
+        return bool(_PROMPT.search(block.text))
+    return not block.guessed or bool(_LOOKS_LIKE_CODE.search(block.text))
+
+
+def split_block(block: Block) -> list[Step]:
+    """Return the pieces of code in a block: what follows each prompt, or else its whole text."""
+    split = block_support()[language_of(block)].split
+    steps = split(block.text) if split and block.has_prompts else [Step(code=block.text)]
+    return [step for step in steps if step.code.strip()]
+
+
+def check_syntax(blocks: Sequence[Block]) -> list[Observation]:
+    """Parse each block. A parser is started once, and sees each text once."""
+    steps_of_blocks = [[] if block.skip else split_block(block) for block in blocks]
+    texts: dict[str, dict[str, None]] = defaultdict(dict)
+    for block, steps in zip(blocks, steps_of_blocks, strict=True):
+        for step in steps:
+            texts[language_of(block)][step.code] = None
+    diagnostics: dict[str, dict[str, Diagnostic]] = defaultdict(dict)
+    for language, codes in texts.items():
+        diagnostics[language] = dict(zip(codes, block_support()[language].parse(list(codes)), strict=True))
+    observations = []
+    for block, steps in zip(blocks, steps_of_blocks, strict=True):
+        observations.append(_combine(block, steps, diagnostics[language_of(block)]))
+    return observations
+
+
+def _combine(block: Block, steps: Sequence[Step], by_code: dict[str, Diagnostic]) -> Observation:
+    """Return the diagnostic of a block's worst step."""
+    if block.skip:
+        return Skipped(block.skip)
+    if not steps:
+        return Unchecked("it has no prompt" if block.has_prompts else "it has no code")
+    output = block.shown_output.text if block.shown_output else ""
+    for step in steps:
+        diagnostic = by_code[step.code]
+        if isinstance(diagnostic, Rejected):
+            is_expected = bool(_SHOWS_SYNTAX_ERROR.search("\n".join(step.shown) + output))
+            return attrs.evolve(diagnostic, line=step.line + diagnostic.line, is_expected=is_expected)
+    diagnostics = [by_code[step.code] for step in steps]
+    for diagnostic in diagnostics:
+        if isinstance(diagnostic, Unchecked):
+            return diagnostic
+    return Parsed(is_fragment=Parsed(is_fragment=True) in diagnostics)
+
+
+def make_runner(language: str, settings: Settings) -> BlockRunner:
+    runner = block_support()[language].runner
     assert runner
     return runner(settings)
 
 
-def plan(snippets: Sequence[Snippet], settings: Settings) -> Iterator[Job | Outcome]:
-    """For each snippet its job, or its outcome if that is known without running it."""
-    runner = functools.cache(lambda language: runner_for(language, settings))
-    for index, snippet in enumerate(snippets):
-        if snippet.skip:
-            yield Outcome(BlockStatus.SKIPPED, snippet.skip)
-        elif snippet.file:
-            yield Job(index, snippet)
+def plan(blocks: Sequence[Block], settings: Settings) -> Iterator[Job | Observation]:
+    """Yield each block's job, or the reason why it has none."""
+    runner_for = functools.cache(lambda language: make_runner(language, settings))
+    for index, block in enumerate(blocks):
+        if block.skip:
+            yield Skipped(block.skip)
+        elif file_name_of(block):
+            yield Job(index, block, file=file_name_of(block))
         else:
-            yield _plan_code(index, snippet, runner(snippet.language))
+            yield _plan_code(index, block, runner_for(language_of(block)))
 
 
-def _plan_code(index: int, snippet: Snippet, runner: Runner) -> Job | Outcome:
-    if snippet.guessed and (parsed := check_syntax([snippet])[0]) is not PARSED:
-        return unchecked(parsed.reason)
+def _plan_code(index: int, block: Block, runner: BlockRunner) -> Job | Observation:
+    if block.has_doubtful_language:
+        [diagnostic] = check_syntax([block])
+        if diagnostic == Parsed(is_fragment=True):
+            return Unchecked(FRAGMENT)
+        if diagnostic != Parsed():
+            return diagnostic
     try:
-        steps = runner.steps(snippet)
+        steps = runner.steps(block)
     except NotRunnable as refusal:
-        return _EXPECTED_ERROR if snippet.fails and refusal.outcome.raised else refusal.outcome
-    if wanted := [step for step in steps if not step.skip]:
-        return Job(index, snippet, wanted, is_partial=len(wanted) < len(steps))
-    return Outcome(BlockStatus.SKIPPED, "doctest: +SKIP") if steps else unchecked("it has no code")
+        return refusal.observation
+    if not steps:
+        return Unchecked("it has no code")
+    wanted = [step for step in steps if not step.has_flag("SKIP")]
+    if not wanted:
+        return Skipped(_SKIP_FLAG)
+    return Job(index, block, wanted, omission=_SKIP_FLAG if len(wanted) < len(steps) else "")
 
 
-def outcomes_if_idle(snippets: Sequence[Snippet], settings: Settings) -> list[Outcome] | None:
-    """Why each snippet does not run, or None if any would run or fail.
+def observe_if_idle(blocks: Sequence[Block], settings: Settings) -> list[Observation] | None:
+    """Return why each block does not run, or None if any of them would run or fail.
 
     Raises FileNotFoundError if a parser is missing.
     """
-    outcomes = []
-    for each in plan(snippets, settings):
-        if each.steps if isinstance(each, Job) else each.raised:
+    observations: list[Observation] = []
+    for block, planned in zip(blocks, plan(blocks, settings), strict=True):
+        if isinstance(planned, Job) and planned.file:
+            observations.append(Unchecked("it would become a file, but no block of its page can run"))
+        elif isinstance(planned, Job) or judge(block, [planned]).failures:
             return None
-        outcomes.append(_UNUSED_FILE if isinstance(each, Job) else each)
-    return outcomes
+        else:
+            observations.append(planned)
+    return observations

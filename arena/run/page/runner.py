@@ -1,4 +1,4 @@
-"""Run a page's snippets on lent servers: the real run, the control, and which failures are consequences."""
+"""This module runs a page's blocks on lent servers: the real run, and then the control."""
 
 import contextlib
 import re
@@ -8,18 +8,21 @@ from pathlib import Path
 
 import attrs
 
-from arena.blocks.model import Outcome, Settings, Snippet, unchecked
-from arena.blocks.output import judge
-from arena.languages.javascript.blocks import link_packages
+from arena.judge.observations import Exchange, Observation, Ran, RunFailed, Unchecked, UsedAsFile
+from arena.judge.status import judge
+from arena.judge.verdict import Verdict
+from arena.pages.model import Block
 from arena.process import Child, Ending
 from arena.result import BlockStatus, Code, Result, Status, passed
 from arena.run.lend import Attempt, Runner
+from arena.run.page.files import PageFiles
+from arena.run.page.missing import Unfinished, find_missing
 from arena.run.page.planning import Job, plan
-from arena.run.page.session import PreambleFailed, Session
+from arena.run.page.protocol import Settings, block_support
+from arena.run.page.session import PageInterpreters, PreambleFailed
 from arena.run.services import Example
 from arena.run.services.lease import Evidence, Fault, Run
 
-PASSING = (BlockStatus.MATCHED, BlockStatus.RAN, BlockStatus.PARTLY_RAN)
 # No block may wait for a person, and what it prints must not depend on the caller's terminal or locale.
 _VARIABLES = {
     "PAGER": "cat",
@@ -38,77 +41,79 @@ _UNSET = re.compile(
 
 
 @attrs.frozen(kw_only=True)
-class Page:
-    snippets: Sequence[Snippet]
+class PageRun:
+    """This is all that it takes to run one page."""
+
+    blocks: Sequence[Block]
     settings: Settings
     example: Example
-    """Its services, `env` and `expect`. It has no commands."""
+    """The page's services, `env` and `expect`. It has no commands."""
     files: Mapping[str, Path] = attrs.field(factory=dict)
-    """What is copied into the working folder, by its name there."""
+    """The files to copy into the working folder, by their names there."""
     afresh: bool = False
     """Whether each block gets a lend of its own."""
 
 
-def run_page(page: Page, lend: Callable[[Example, Runner], Result]) -> tuple[Result, list[Outcome]]:
-    """The verdict on all but the blocks, such as on the control, and the outcome of each snippet."""
-    planned = list(plan(page.snippets, page.settings))
-    runner, results = _PageRunner(page), []
-    for jobs in _lends([each for each in planned if isinstance(each, Job)], page.afresh):
-        runner.jobs, last = jobs, jobs[-1].index
+def run_page(
+    page: PageRun, lend: Callable[[Example, Runner], Result]
+) -> tuple[Result, list[list[Observation]]]:
+    """Run a page. Return the result of its lends, which judges no block, and what was seen of each block."""
+    runner = _PageRunner(page)
+    results = []
+    for jobs in _jobs_of_each_lend(runner.all_jobs, page.afresh):
+        runner.jobs = jobs
         result = lend(page.example, runner)
-        if page.afresh and not result.passed and last in runner.outcomes:
+        last = jobs[-1].index
+        if page.afresh and not result.passed and last in runner.verdicts:
             # The lend was this block's alone, so the block answers for what befell its server.
-            if runner.outcomes[last].status in PASSING:
-                runner.outcomes[last] = Outcome(BlockStatus.FAILED, result.reason, raised=True)
+            if runner.verdicts[last].passes:
+                runner.observations[last].append(RunFailed(result.reason))
             continue
         results.append(result)
         if not result.passed:
             break
-    unreached = unchecked("the page stopped before it")
-    outcomes = [it if isinstance(it, Outcome) else runner.outcomes.get(it.index, unreached) for it in planned]
-    if not page.afresh:
-        outcomes = _with_blocked(page.snippets, planned, outcomes)
-    return runner.verdict(results), outcomes
+    return runner.combine(results), runner.observations
 
 
-def _lends(jobs: Sequence[Job], afresh: bool) -> list[Sequence[Job]]:
-    """The jobs of each lend. A block that starts afresh still has the files above it."""
-    code = [job for job in jobs if not job.snippet.file]
+def _jobs_of_each_lend(jobs: Sequence[Job], afresh: bool) -> list[Sequence[Job]]:
+    """Group the jobs by lend. A block that starts afresh still has the files above it."""
+    if all(job.file for job in jobs):
+        return []
     if not afresh:
-        return [jobs] if code else []
-    return [[*(each for each in jobs if each.snippet.file and each.index < job.index), job] for job in code]
-
-
-def _with_blocked(
-    snippets: Sequence[Snippet], planned: Sequence[Job | Outcome], outcomes: Sequence[Outcome]
-) -> list[Outcome]:
-    """A block that raises may only lack what an earlier one of its language would have set up."""
-    causes: dict[str, str] = {}
-    marked = []
-    for snippet, job, outcome in zip(snippets, planned, outcomes, strict=True):
-        if not snippet.file:
-            if (
-                outcome.raised
-                and not (outcome.unsound or outcome.stopped)
-                and (cause := causes.get(snippet.language))
-            ):
-                reason = f"{outcome.reason}, after {cause}"
-                outcome = attrs.evolve(outcome, status=BlockStatus.BLOCKED, reason=reason)
-            elif outcome.raised:
-                causes[snippet.language] = "an earlier block failed"
-            elif isinstance(job, Outcome):
-                causes.setdefault(snippet.language, "an earlier block was left out")
-        marked.append(outcome)
-    return marked
+        return [jobs]
+    groups: list[Sequence[Job]] = []
+    files = []
+    for job in jobs:
+        if job.file:
+            files.append(job)
+        else:
+            groups.append([*files, job])
+    return groups
 
 
 class _PageRunner(Runner):
-    """Runs `jobs` in place of an example's commands. It serves each of a page's lends in turn."""
+    """This runs `jobs` in place of an example's commands. It serves each of a page's lends in turn."""
 
-    def __init__(self, page: Page) -> None:
+    success = "no block failed"
+
+    def __init__(self, page: PageRun) -> None:
         self.page = page
+        self.all_jobs: list[Job] = []
         self.jobs: Sequence[Job] = ()
-        self.outcomes: dict[int, Outcome] = {}
+        self.observations: list[list[Observation]] = []
+        self.verdicts: dict[int, Verdict] = {}
+        """The verdict on each block that has run, by its index."""
+        self._left_out: list[Unfinished] = []
+        for index, planned in enumerate(plan(page.blocks, page.settings)):
+            if isinstance(planned, Job):
+                self.all_jobs.append(planned)
+                self.observations.append([Unchecked("the page stopped before it")])
+            else:
+                block = page.blocks[index]
+                self.observations.append([planned])
+                self._left_out.append(Unfinished(index, block, judge(block, [planned]).raised))
+        self._raised: list[Unfinished] = []
+        self._files_read: set[int] = set()
         self._reached: set[str] = set()
         """The services that a passing block of this lend has contacted."""
         self._proved: set[str] = set()
@@ -119,11 +124,11 @@ class _PageRunner(Runner):
         """The refusals that blocks have answered for."""
 
     def run(self, attempt: Attempt) -> Run:
-        session = self._session(attempt)
-        try:
-            return self._control(session, attempt) if attempt.withheld else self._real(session, attempt)
-        finally:
-            session.close()
+        interpreters, files = self._set_up(attempt)
+        with contextlib.closing(interpreters):
+            if attempt.withheld:
+                return self._run_control(attempt.withheld, interpreters, files)
+            return self._run_with_servers(attempt, interpreters, files)
 
     def needs_control(self, service: str) -> bool:
         return service in self._reached - self._proved
@@ -135,88 +140,112 @@ class _PageRunner(Runner):
             self._fails_open[self._withheld] = fault
         return fault.code in (Code.NO_CONTACT, Code.FAILS_OPEN) or fault in self._charged
 
-    def verdict(self, results: Sequence[Result]) -> Result:
-        """What the results of the page's lends come to."""
+    def combine(self, results: Sequence[Result]) -> Result:
+        """Return what the results of the page's lends come to."""
         last = results[-1] if results else passed()
         if not last.passed:
             return last
         # "content" sorts before "existence", and is kept.
         reads = sorted((read for result in results for read in (result.reads or {}).items()), reverse=True)
-        proved = "expect" if self.page.example.expect else "contact" if self._proved else "exit"
+        proved = "contact" if self._proved else "exit"
         whole = attrs.evolve(
             last,
             reason="",
             seconds=0.0,
             commands=tuple(command for result in results for command in result.commands),
             findings=tuple(dict.fromkeys(finding for result in results for finding in result.findings)),
-            facts={**last.facts, "proved": proved},
+            facts={**last.facts, "proved": "expect" if self.page.example.expect else proved},
             reads=dict(reads),
         )
         for service, fault in self._fails_open.items():
             if service not in self._proved:
-                reason = fault.reason.replace("it exited 0", "no block failed")
-                return attrs.evolve(whole, status=Status.FAILED, code=fault.code, reason=reason, facts={})
+                return attrs.evolve(
+                    whole, status=Status.FAILED, code=fault.code, reason=fault.reason, facts={}
+                )
         return whole
 
-    def _real(self, session: Session, attempt: Attempt) -> Run:
-        self._reached, self._charged = set(), set()
-        seen = dict.fromkeys(attempt.leases, Evidence())
-        printed, unshown = list[str](), list[str]()
+    def _run_with_servers(self, attempt: Attempt, interpreters: PageInterpreters, files: PageFiles) -> Run:
+        self._reached = set()
+        self._charged = set()
+        self._raised = []
+        servers = _ServerLogs(attempt)
+        stdout, unexamined_stderr = "", ""
         for job in self.jobs:
-            if job.snippet.file:
-                self.outcomes.setdefault(job.index, session.write(job))
+            if job.file:
+                unread = files.write(job)
+                if job.index not in self._files_read:
+                    self.observations[job.index] = [unread]
                 continue
             try:
-                if session.start(job.snippet.language):
-                    seen = {name: lease.so_far() for name, lease in attempt.leases.items()}
+                if interpreters.start(job.language):
+                    servers.take_news()
             except PreambleFailed as error:
                 return Run(output=error.output, fault=Fault(Code.PREPARE_FAILED, str(error)))
-            replies = session.run(job)
-            before, seen = seen, {name: lease.so_far() for name, lease in attempt.leases.items()}
-            refused = [
-                fault for name, now in seen.items() for fault in now.faults[len(before[name].faults) :]
-            ]
-            self._charged.update(refused)
-            self.outcomes[job.index] = outcome = judge(job, replies, [fault.reason for fault in refused])
-            printed += [reply.stdout for reply in replies]
-            if outcome.status is BlockStatus.RAN and not job.snippet.fails:
-                # The lend warns of a traceback in these. A shell's errors are in its output.
-                unshown += [it.stdout if job.snippet.language == "shell" else it.stderr for it in replies]
-            if outcome.status in PASSING:
-                self._reached.update(name for name in seen if _contact(seen[name]) != _contact(before[name]))
-                for index in session.newly_read(job.snippet.text):
-                    reason = f"it became {self.page.snippets[index].file}, which a passing block read"
-                    self.outcomes[index] = Outcome(BlockStatus.UNOBSERVED, reason)
+            run = interpreters.run(job)
+            refusals, contacted = servers.take_news()
+            self._charged.update(refusals)
+            verdict = self._record(job, attrs.evolve(run, refusals=tuple(fault.reason for fault in refusals)))
+            stdout += "".join(exchange.reply.stdout for exchange in run.exchanges)
+            if verdict.status is BlockStatus.RAN and not job.block.fails:
+                # The lend warns of any traceback in this.
+                unexamined_stderr += "".join(exchange.reply.stderr for exchange in run.exchanges)
+            if verdict.passes:
+                self._reached.update(contacted)
+                for file_job in files.take_newly_read(job.block.text):
+                    self._files_read.add(file_job.index)
+                    self.observations[file_job.index] = [UsedAsFile(file_job.file)]
             else:
-                session.forget_reads()
-        return Run(stdout="".join(printed).encode(), stderr="".join(unshown).encode())
+                files.forget_reads()
+        return Run(stdout=stdout.encode(), stderr=unexamined_stderr.encode())
 
-    def _control(self, session: Session, attempt: Attempt) -> Run:
-        """It ends at the first block that passed with the server, and fails without."""
-        self._withheld = attempt.withheld or ""
+    def _record(self, job: Job, run: Ran) -> Verdict:
+        """Keep the observation of a block's run, and return the verdict that it leads to."""
+        verdict = judge(job.block, [run])
+        if verdict.raised:
+            missing = find_missing(job.block, run, self._unfinished_before(job))
+            run = attrs.evolve(run, missing=missing)
+            self._raised.append(Unfinished(job.index, job.block, has_failed=True, lacked=missing))
+        self.observations[job.index] = [_without_uncompared_output(job.block, run)]
+        self.verdicts[job.index] = verdict
+        return verdict
+
+    def _unfinished_before(self, job: Job) -> list[Unfinished]:
+        if self.page.afresh:
+            return []
+        earlier = [block for block in (*self._left_out, *self._raised) if block.position < job.index]
+        return sorted(earlier, key=lambda block: block.position)
+
+    def _run_control(self, withheld: str, interpreters: PageInterpreters, files: PageFiles) -> Run:
+        """Run the page without a service, up to the first block that passed with it and fails without."""
+        self._withheld = withheld
         for job in self.jobs:
-            if job.snippet.file:
-                session.write(job)
-            elif not self.outcomes[job.index].stopped:
-                with contextlib.suppress(PreambleFailed):
-                    session.start(job.snippet.language)
-                outcome = judge(job, session.run(job))
-                if self.outcomes[job.index].status in PASSING and outcome.status is BlockStatus.FAILED:
-                    if outcome.stopped:
-                        return Run(ending=Ending.DEADLINE, fault=Fault(Code.DEADLINE, outcome.reason))
-                    self._proved.add(self._withheld)
-                    return Run(fault=Fault(Code.BLOCK_FAILED, outcome.reason))
+            if job.file:
+                files.write(job)
+                continue
+            if self.verdicts[job.index].was_stopped:
+                continue
+            with contextlib.suppress(PreambleFailed):
+                interpreters.start(job.language)
+            verdict = judge(job.block, [interpreters.run(job)])
+            if not (self.verdicts[job.index].passes and verdict.failures):
+                continue
+            if verdict.was_stopped:
+                return Run(ending=Ending.DEADLINE, fault=Fault(Code.DEADLINE, verdict.reason))
+            self._proved.add(withheld)
+            return Run(fault=Fault(Code.BLOCK_FAILED, verdict.reason))
         return Run()
 
-    def _session(self, attempt: Attempt) -> Session:
+    def _set_up(self, attempt: Attempt) -> tuple[PageInterpreters, PageFiles]:
+        """Make the private folders of one attempt, and prepare to start interpreters in them."""
         top = attempt.root.path / (f"without-{attempt.withheld}" if attempt.withheld else "page")
         folder, home, temporary = top / "work", top / "home", top / "tmp"
-        for each in (folder, home, temporary):
-            each.mkdir(parents=True)
+        for path in (folder, home, temporary):
+            path.mkdir(parents=True)
         for name, source in self.page.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, folder / name)
-        link_packages(self.page.settings.worktree, top)
+        for support in block_support().values():
+            support.set_up(self.page.settings.worktree, top)
         private = {"HOME": str(home), "TMPDIR": str(temporary), "PWD": str(folder), **_VARIABLES}
 
         def spawn(command: Sequence[str], stdin: int, stdout: int, stderr: int) -> Child:
@@ -231,8 +260,38 @@ class _PageRunner(Runner):
                 argv, cwd=folder, env=env, stdin=stdin, stdout=stdout, stderr=stderr
             )
 
-        return Session(self.page.settings, spawn, folder, home)
+        settings = self.page.settings
+        return PageInterpreters(settings, spawn, folder), PageFiles(settings, folder, home)
 
 
-def _contact(evidence: Evidence) -> tuple[int, str]:
-    return len(evidence.commands), evidence.contact
+class _ServerLogs:
+    """This follows what the lent servers have seen, so that each block answers for its own commands."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._leases = attempt.leases
+        self._seen = dict.fromkeys(attempt.leases, Evidence())
+
+    def take_news(self) -> tuple[list[Fault], set[str]]:
+        """Return the refusals since the last call, and the names of the services that were contacted."""
+        refusals: list[Fault] = []
+        contacted = set()
+        for name, lease in self._leases.items():
+            before, now = self._seen[name], lease.so_far()
+            self._seen[name] = now
+            refusals += now.faults[len(before.faults) :]
+            if (len(now.commands), now.contact) != (len(before.commands), before.contact):
+                contacted.add(name)
+        return refusals, contacted
+
+
+def _without_uncompared_output(block: Block, run: Ran) -> Ran:
+    """Drop the output that no verdict depends on. Records are shared, and output may be large or private."""
+    if block.shown_output:
+        return run
+    exchanges = []
+    for exchange in run.exchanges:
+        step, reply = exchange.step, exchange.reply
+        if not (step.shown or reply.error or reply.inner_error):
+            reply = attrs.evolve(reply, stdout=reply.stdout if step.is_doctest else "", stderr="")
+        exchanges.append(Exchange(step, reply))
+    return attrs.evolve(run, exchanges=tuple(exchanges))

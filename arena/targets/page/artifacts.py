@@ -7,15 +7,17 @@ from typing import cast
 
 import attrs
 
-from arena.blocks.model import Outcome, Settings
-from arena.blocks.places import Placed, restored, stored, to_run
 from arena.config.model import Paths
 from arena.config.placeholders import unknown
+from arena.config.waivers import Spelling, Waiver, exemption_for
 from arena.errors import did_you_mean
-from arena.pages.exemptions import exemption_for
+from arena.judge.observations import Observation, from_json, to_json
+from arena.judge.waivers import find_stale
+from arena.pages.code import file_name_of, fingerprint
 from arena.pages.model import Block, Scan
 from arena.pages.scan import scan_pages
-from arena.run.page.planning import outcomes_if_idle
+from arena.run.page.planning import blocks_to_run, observe_if_idle
+from arena.run.page.protocol import Settings
 from arena.targets.artifacts import Artifact
 from arena.targets.page.spec import PageSpec
 from arena.targets.plan import Plan
@@ -27,13 +29,24 @@ class PageArtifact(Artifact):
     spec: PageSpec
     page: Path | None = None
     """None for the stand-in of an absent worktree."""
-    placed: Sequence[Placed] = ()
+    blocks: Sequence[Block] = ()
+    """The blocks that run or become files. One that a waiver leaves out has the reason as its `skip`."""
     headings: frozenset[str] = frozenset()
     """Those of the sections that hold its blocks."""
     refused: str = ""
     """Why the page cannot be read."""
-    idle_outcomes: Sequence[Outcome] = ()
+    idle_observations: Sequence[Observation] = ()
     """If no block can run, the reason of each."""
+
+    @property
+    def fingerprints(self) -> list[str]:
+        return [fingerprint(block) for block in self.blocks]
+
+    @property
+    def section_waivers(self) -> dict[str, Waiver]:
+        """Return the entries of `skip`, by heading."""
+        where = f"{self.tree.build.label}: {self.spec.label}"
+        return {skip.heading: Waiver(Spelling.SKIP, skip.heading, skip.why, where) for skip in self.spec.skip}
 
 
 def resolve(plan: Plan, matches: Sequence[Artifact]) -> Iterator[Artifact]:
@@ -50,56 +63,80 @@ def resolve(plan: Plan, matches: Sequence[Artifact]) -> Iterator[Artifact]:
             yield artifact
             continue
         page = Path(match.tree.locate(match.values["file"]))
-        blocks = scan.documents.get(page, ())
-        placed, runs = _placed(artifact, blocks)
+        all_blocks = scan.documents.get(page, ())
+        _note_skipped_sections(plan, artifact, all_blocks)
+        blocks = [_with_waiver(artifact, block) for block in blocks_to_run(all_blocks)]
+        runs = _quoted_files_run(artifact, blocks)
         artifact = attrs.evolve(
             artifact,
             spec=attrs.evolve(spec, runs=Paths(tuple(dict.fromkeys([*spec.runs, *runs])))) if runs else spec,
             page=page,
-            placed=placed,
-            headings=frozenset(heading for block in blocks for heading in block.headings),
+            blocks=blocks,
+            headings=frozenset(heading for block in all_blocks for heading in block.headings),
             refused=refused.get(plan.project.show(page), ""),
         )
-        idle = None if artifact.refused else _outcomes_if_idle(plan, artifact)
-        yield attrs.evolve(artifact, is_idle=idle is not None, idle_outcomes=idle or ())
+        idle = None if artifact.refused else _observe_if_idle(plan, artifact)
+        yield attrs.evolve(artifact, is_idle=idle is not None, idle_observations=idle or ())
 
 
-def _outcomes_if_idle(plan: Plan, artifact: PageArtifact) -> list[Outcome] | None:
-    """Remembered, so that a run with nothing to do starts no parser."""
-    snippets, settings = [each.snippet for each in artifact.placed], settings_of(artifact)
-    memo, signed = plan.memo("idle-pages"), digest(ascii((snippets, settings)))
+def _observe_if_idle(plan: Plan, artifact: PageArtifact) -> Sequence[Observation] | None:
+    """Call `observe_if_idle` and remember its answer, so that a run with nothing to do starts no parser."""
+    settings = settings_of(artifact)
+    signed = digest(ascii((artifact.fingerprints, settings)))
+    memo = plan.memo("idle-pages")
     entry = memo.get(artifact.name)
     if not entry or entry[0] != signed:
         try:
-            outcomes = outcomes_if_idle(snippets, settings)
+            entry = [signed, to_json(observe_if_idle(artifact.blocks, settings))]
         except FileNotFoundError:
             return None  # The page will be not-run.
-        memo.put(artifact.name, entry := [signed, outcomes and stored(outcomes)], {})
-    return None if entry[1] is None else restored(entry[1])
+        memo.put(artifact.name, entry, {})
+    observations: Sequence[Observation] | None = from_json(entry[1])
+    return observations
 
 
-def scan_of(plan: Plan, top: Path, pages: Sequence[str], *, remembered: bool = True) -> Scan:
-    memo = plan.memo("pages") if remembered else None
-    return scan_pages(plan.project, plan.checkouts, memo, dict.fromkeys(pages, top))
+def scan_of(plan: Plan, top: Path, pages: Sequence[str]) -> Scan:
+    return scan_pages(plan.project, plan.checkouts, plan.memo("pages"), dict.fromkeys(pages, top))
 
 
-def _placed(artifact: PageArtifact, blocks: Sequence[Block]) -> tuple[list[Placed], list[str]]:
-    """The blocks to run, and the quoted files that a later block names, which the page therefore runs."""
-    reasons = {skip.heading: skip.why for skip in artifact.spec.skip}
+def _section_waiver(artifact: PageArtifact, block: Block) -> Waiver | None:
+    if not artifact.spec.skip:
+        return None
+    waivers = artifact.section_waivers
+    return next((waivers[heading] for heading in block.headings if heading in waivers), None)
 
-    def why_skipped(block: Block) -> str:
-        if block.origin and (exemption := exemption_for(artifact.tree.build, block.origin.file)):
-            return exemption.why
-        return next((reasons[heading] for heading in block.headings if heading in reasons), "")
 
-    placed, runs, later = to_run(blocks, why_skipped), [], set[str]()
-    for each in reversed(placed) if any(each.block.origin for each in placed) else ():
-        quote, snippet = each.block.origin, each.snippet
-        if not (snippet.file or snippet.skip):
-            later.update(re.findall(r"[\w.+@-]+", snippet.text))
-        elif quote and quote.worktree == artifact.tree.name and quote.selector.by == "file":
-            runs += [quote.file] if Path(snippet.file).name in later and not snippet.skip else []
-    return placed, runs
+def _note_skipped_sections(plan: Plan, artifact: PageArtifact, blocks: Sequence[Block]) -> None:
+    for block in blocks:
+        waiver = _section_waiver(artifact, block)
+        if waiver:
+            plan.skipped_sections[block.page, block.line] = waiver
+
+
+def _with_waiver(artifact: PageArtifact, block: Block) -> Block:
+    """Mark `block` as skipped if its section is, or if it quotes an exempt file."""
+    exemption = exemption_for(artifact.tree.build, block.origin.file) if block.origin else None
+    waiver = exemption or _section_waiver(artifact, block)
+    return block._replace(skip=waiver.why) if waiver and not block.skip else block
+
+
+def _quoted_files_run(artifact: PageArtifact, blocks: Sequence[Block]) -> list[str]:
+    """Return the quoted files that a later block names, which the page therefore runs."""
+    files: list[str] = []
+    if not any(block.origin for block in blocks):
+        return files
+    later_words: set[str] = set()
+    for block in reversed(blocks):
+        quote, name = block.origin, file_name_of(block)
+        if block.skip:
+            continue
+        if not name:
+            later_words.update(re.findall(r"[\w.+@-]+", block.text))
+            continue
+        is_whole_file = quote and quote.worktree == artifact.tree.name and quote.selector.by == "file"
+        if quote and is_whole_file and Path(name).name in later_words:
+            files.append(quote.file)
+    return files
 
 
 def settings_of(artifact: PageArtifact, python: str = "") -> Settings:
@@ -120,7 +157,7 @@ def pages_among(artifacts: Sequence[Artifact]) -> list[PageArtifact]:
 
 def check(plan: Plan) -> Iterator[str]:
     pages = pages_among([*plan.artifacts.values(), *plan.idle_artifacts])
-    headings: dict[tuple[str, str], set[str]] = {}
+    headings: dict[Waiver, set[str]] = {}
     for page in pages:
         where, spec = f"{page.tree.build.label}: {page.spec.label}", page.spec
         mistakes = [f"path: {it}" for it in unknown(spec.path, [*plan.placeholders(page)])]
@@ -134,9 +171,10 @@ def check(plan: Plan) -> Iterator[str]:
             mistakes += [
                 f'files: "{it}" matches no file.' for it in spec.files if not page.tree.declared([it])
             ]
-            for skip in spec.skip:
-                headings.setdefault((where, skip.heading), set()).update(page.headings)
+            for waiver in page.section_waivers.values():
+                headings.setdefault(waiver, set()).update(page.headings)
         yield from (f"{where}: {mistake}" for mistake in mistakes)
-    for (where, heading), known in headings.items():
-        if heading not in known:
-            yield f'{where}: skip: no block is under the heading "{heading}".{did_you_mean(heading, known)}'
+    for waiver, known in headings.items():
+        needed = [waiver] if waiver.matches in known else []
+        for finding in find_stale([waiver], needed):
+            yield f"{finding}.{did_you_mean(waiver.matches, known)}"

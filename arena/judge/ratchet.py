@@ -2,20 +2,21 @@
 
 import contextlib
 import os
-from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 
 import attrs
 
 from arena.config.project import ACCEPTED_FILE, Project, read_toml
+from arena.config.waivers import Spelling, Waiver
 from arena.disk import write_atomically
 from arena.errors import ArenaError
-from arena.result import BlockResult, BlockStatus, Code, Finding, Result, Severity, Status
+from arena.result import Code, Finding, Result, Severity, Status
 from arena.text import digest, one_line, plural
 
 _LONGEST_MESSAGE = 200
-_OF_BLOCKS = (Code.BLOCK_FAILED, Code.NEVER_RAN)
+BLOCK_CODES = (Code.BLOCK_FAILED, Code.NEEDS_SETUP, Code.NEVER_RAN)
+"""These are the errors that can be accepted."""
 _HEADING = """\
 # Findings that are known, and do not fail. `arena accept` adds today's, and `arena accept --prune` drops
 # those that no longer apply. An entry goes by its page, its code and its content, not by a line number.
@@ -46,7 +47,14 @@ class Accepted:
 
     @property
     def identity(self) -> tuple[str, str, str]:
-        return self.page, self.code, self.content
+        return self.page, _listed_code(self.code), self.content
+
+    @property
+    def waiver(self) -> Waiver:
+        matches = " ".join((self.task, *self.identity))
+        return Waiver(
+            Spelling.ACCEPTED, matches, f"{self.page} ({self.message})".lstrip(), ACCEPTED_FILE, self.code
+        )
 
 
 @attrs.frozen
@@ -55,12 +63,17 @@ class _Document:
 
 
 def identity(finding: Finding) -> tuple[str, str, str]:
-    return finding.page, str(finding.code), digest(finding.content or finding.message)[:16]
+    return finding.page, _listed_code(str(finding.code)), digest(finding.content or finding.message)[:16]
+
+
+def _listed_code(code: str) -> str:
+    """Return the code under which a finding is listed. A block that needs set-up is a block that failed."""
+    return Code.BLOCK_FAILED.value if code == Code.NEEDS_SETUP else code
 
 
 def is_acceptable(finding: Finding) -> bool:
     """The only error that can be accepted is a block's failure. Drift has `known_drift`, with a reason."""
-    return finding.severity is Severity.WARNING or (finding.code in _OF_BLOCKS and bool(finding.content))
+    return finding.severity is Severity.WARNING or (finding.code in BLOCK_CODES and bool(finding.content))
 
 
 class Ratchet:
@@ -94,9 +107,9 @@ class Ratchet:
         if not result.findings:
             return result
         findings = self.mark(task, result.findings)
-        result = attrs.evolve(result, findings=findings, blocks=_with_known(result.blocks, findings))
+        result = attrs.evolve(result, findings=findings)
         errors = [finding for finding in findings if finding.severity is Severity.ERROR]
-        if result.code in _OF_BLOCKS and errors:
+        if result.code in (*BLOCK_CODES, Code.NONZERO_EXIT) and errors:
             is_known = all(error.accepted for error in errors)
             return attrs.evolve(result, status=Status.KNOWN if is_known else Status.FAILED)
         return result
@@ -115,14 +128,13 @@ class Ratchet:
             return attrs.evolve(result, status=Status.KNOWN, code=known[0].code, reason=reason)
         return result
 
-    def stale(self, found: Mapping[str, Iterable[Finding]]) -> Iterator[Accepted]:
-        """The entries that no longer apply. `found` has all the findings of each task that was checked."""
-        seen = {task: Counter(map(identity, findings)) for task, findings in found.items()}
+    def needed(self, found: Mapping[str, Iterable[Finding]]) -> Iterator[Accepted]:
+        """Yield the entries that cover one of the findings, which are given by task."""
+        uncovered = {task: Counter(map(identity, findings)) for task, findings in found.items()}
         for entry in self.entries:
-            if entry.task in seen:
-                seen[entry.task][entry.identity] -= 1
-                if seen[entry.task][entry.identity] < 0:
-                    yield entry
+            if entry.task in uncovered and uncovered[entry.task][entry.identity] > 0:
+                uncovered[entry.task][entry.identity] -= 1
+                yield entry
 
     def write(self, entries: Iterable[Accepted]) -> None:
         import tomli_w
@@ -149,16 +161,3 @@ class Ratchet:
         if mistakes:
             raise ArenaError(*(f"{ACCEPTED_FILE}: {mistake}" for mistake in mistakes))
         return document.accepted
-
-
-def _with_known(blocks: Sequence[BlockResult], findings: Iterable[Finding]) -> tuple[BlockResult, ...]:
-    """A block whose failure is accepted is known. A finding's block is the last to start at or above it."""
-    starts = sorted((block.page, block.line) for block in blocks)
-    accepted = (each for each in findings if each.accepted and each.code in _OF_BLOCKS)
-    known = {
-        starts[index - 1] for each in accepted if (index := bisect_right(starts, (each.page, each.line)))
-    }
-    return tuple(
-        attrs.evolve(block, status=BlockStatus.KNOWN) if (block.page, block.line) in known else block
-        for block in blocks
-    )

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from arena.config.globs import matcher
-from arena.config.model import BuildFile, Exemption
-from arena.config.project import Project
+from arena.config.model import BuildFile
+from arena.config.project import SITE_FILE, Project
+from arena.config.waivers import Spelling, Waiver, find_mistakes, waivers_of
+from arena.judge.drift import broken_finding, compare_pasted, finding_of
+from arena.judge.waivers import SiteWaivers, find_stale
 from arena.pages.compare import is_stale
-from arena.pages.drift import broken_finding, compare_pasted, finding_of
-from arena.pages.exemptions import NOT_REACHED, entries_of, excuse_for, mistakes, quote_name
 from arena.pages.model import Quote, Scan, Unread, file_key
 from arena.result import Code, Finding, Result, Severity, failed, passed
 from arena.text import one_line, plural, printable
@@ -56,7 +57,7 @@ class File(NamedTuple):
     file: str
     quotes: tuple[Quote, ...] = ()
     artifacts: tuple[str, ...] = ()
-    exemptions: tuple[Exemption, ...] = ()
+    exemptions: tuple[Waiver, ...] = ()
     """Empty unless every quote of it is excused."""
     presumed: bool = False
     is_page: bool = False
@@ -91,22 +92,30 @@ class Coverage(NamedTuple):
 
 
 def account(
-    project: Project, worktrees: Mapping[str, Worktree], scan: Scan, runners: Iterable[Runner]
+    project: Project,
+    worktrees: Mapping[str, Worktree],
+    scan: Scan,
+    runners: Iterable[Runner],
+    waivers: SiteWaivers,
 ) -> Coverage:
+    """Sort every quoted or executed file into its bucket, and find what is unaccounted for or stale."""
+    excuses = {block.origin: waivers.reason_not_to_run(block) for block in scan.blocks if block.origin}
     code = _by_file(quote for quote in scan.quotes if not quote.not_code)
-    files = sorted(_files(project, worktrees, code, list(runners), scan.suffixes), key=lambda file: file.key)
+    files = sorted(
+        _files(project, worktrees, code, list(runners), scan.suffixes, excuses), key=lambda file: file.key
+    )
     findings = [*_page_findings(scan), *_quote_findings(scan, worktrees)]
     by_worktree = defaultdict(list)
     for file in files:
         by_worktree[file.worktree].append(file)
         if file.quotes and not file.artifacts and not file.exemptions:
-            findings += _unaccounted(file, project)
+            findings += _unaccounted(file, project, excuses)
     for name, build in project.builds.items():
         # Pages that were not read may hold the quotes that its entries speak of.
         is_whole = not any(
             u.kind == "refused" or (u.kind, u.worktree) == ("absent", name) for u in scan.unread
         )
-        findings += _entry_findings(build, by_worktree[name], _prose(scan, worktrees[name]), is_whole)
+        findings += _waiver_findings(build, by_worktree[name], _prose(scan, worktrees[name]), is_whole)
     not_code = _by_file(quote for quote in scan.quotes if quote.not_code)
     return Coverage(
         quoted_and_run=tuple(file for file in files if file.quotes and file.artifacts),
@@ -132,6 +141,7 @@ def _files(
     quoted: Mapping[tuple[str | None, str], list[Quote]],
     runners: list[Runner],
     page_suffixes: tuple[str, ...],
+    excuses: Mapping[Quote, Waiver | None],
 ) -> Iterator[File]:
     run: dict[tuple[str, str], list[str]] = defaultdict(list)
     pages = set()
@@ -158,14 +168,14 @@ def _files(
         presumed = [
             r.artifact for r in generators if r.presumed and fits(path, worktrees[r.worktree], r.presumed)
         ]
-        exemptions = () if worktree is None else _excuses(project.builds[worktree], quotes)
+        exemptions = _excuses_of_all(quotes, excuses)
         only_presumed = bool(presumed) and not artifacts
         yield File(worktree, file, tuple(quotes), tuple(artifacts or presumed), exemptions, only_presumed)
 
 
-def _excuses(build: BuildFile, quotes: list[Quote]) -> tuple[Exemption, ...]:
-    regions = dict.fromkeys(quote.region for quote in quotes)
-    found = dict.fromkeys(excuse_for(build, quotes[0].file, region) for region in regions)
+def _excuses_of_all(quotes: list[Quote], excuses: Mapping[Quote, Waiver | None]) -> tuple[Waiver, ...]:
+    """Return the waivers that excuse these quotes from running, or nothing unless all of them are excused."""
+    found = dict.fromkeys(excuses[quote] for quote in quotes)
     return () if None in found else tuple(filter(None, found))
 
 
@@ -188,12 +198,14 @@ def _quote_findings(scan: Scan, worktrees: Mapping[str, Worktree]) -> Iterator[F
         if quote.error:
             yield broken_finding(quote, scan.root)
         elif (worktree is None or worktree.run.absent) and is_stale(quote):
-            is_known = worktree and entries_of(worktree.build).known_drift.covering(quote.file, quote.region)
+            is_known = worktree and waivers_of(worktree.build).covering(
+                Spelling.KNOWN_DRIFT, quote.file, quote.region
+            )
             if not is_known:
                 yield finding_of(quote, scan.root, compare_pasted(quote), quote.key)
 
 
-def _unaccounted(file: File, project: Project) -> Iterator[Finding]:
+def _unaccounted(file: File, project: Project, excuses: Mapping[Quote, Waiver | None]) -> Iterator[Finding]:
     build = project.builds.get(file.worktree or "")
     fix = (
         f"Add an [[artifact]] or an [[exempt]] to {build.label}"
@@ -201,7 +213,7 @@ def _unaccounted(file: File, project: Project) -> Iterator[Finding]:
         else "No worktree contains it: declare one (arena tailor), or list it in not_code"
     )
     for quote in file.quotes:
-        if not quote.error and not (build and excuse_for(build, quote.file, quote.region)):
+        if not quote.error and not excuses[quote]:
             page = os.path.relpath(quote.page, project.root)
             yield _error(Code.UNACCOUNTED, f"{file.key} is neither run nor exempt. {fix}", page, quote.line)
 
@@ -212,44 +224,45 @@ def _prose(scan: Scan, worktree: Worktree) -> Iterator[str]:
     yield from (quote.file for quote in scan.quotes if quote.not_code and quote.worktree == worktree.name)
 
 
-def _entry_findings(
-    build: BuildFile, files: list[File], prose: Iterable[str], is_whole: bool
+def _waiver_findings(
+    build: BuildFile, files: list[File], prose: Iterable[str], saw_every_page: bool
 ) -> Iterator[Finding]:
-    """Exemptions and known drift can only shrink: each path of each entry must still be needed."""
-    entries = entries_of(build)
-    quoted = {(file.file, quote.region) for file in files for quote in file.quotes}
-    names = {quote_name(*quote) for quote in quoted}
-    exempt = {match.path for quote in quoted for match in entries.exempt.covering(*quote)}
-    # Once the site is built, such a file needs no exemption. In the next fresh clone it does again.
-    matches = (
-        match for file in (prose if build.exemptions else ()) for match in entries.exempt.touching(file)
-    )
-    exempt |= {match.path for match in matches if match.entry.code == "generated"}
-    known = {match.path for quote in quoted for match in entries.known_drift.covering(*quote)}
-    run = {m.path: file for file in files[::-1] if file.artifacts for m in entries.exempt.touching(file.file)}
-    unquoted = "no page quotes it any more. Remove it"
-    for exemption in build.exemptions:
-        for mistake in mistakes(exemption):
-            yield _error(Code.UNKNOWN_REASON, f'exempt "{exemption.path[0]}": {mistake}', build.label)
-        lets_run = exemption.code == NOT_REACHED
-        for path in exemption.path:
-            if not lets_run and (file := run.get(path)):
-                cure = "Remove the exemption, or exclude the file"
-                why = f"{file.file} is now run by {file.artifacts[0]}. {cure}"
-            elif is_whole and path not in (names if lets_run else exempt):
-                why = (
-                    f'{NOT_REACHED} names one quote, as "file#region", and {unquoted}'
-                    if lets_run
-                    else unquoted
-                )
-            else:
-                continue
-            yield _error(Code.STALE_EXEMPTION, f'exempt "{path}": {why}', build.label)
-    for path, why in ((path, entry.why) for entry in build.known_drift for path in entry.path):
-        if not why.strip():
-            yield _error(Code.UNKNOWN_REASON, f'known_drift "{path}": its why is empty.', build.label)
-        if is_whole and path not in known:
-            yield _error(Code.STALE_KNOWN_DRIFT, f'known_drift "{path}": {unquoted}', build.label)
+    """Yield what is wrong with the exemptions and known drift of one BUILD file."""
+    waivers = waivers_of(build)
+    if not waivers.all:
+        return
+    # The paths of one entry share its reason, so a mistake in that is told once.
+    for waiver in {waiver._replace(matches=""): waiver for waiver in reversed(waivers.all)}.values():
+        section = "known_drift" if waiver.spelling is Spelling.KNOWN_DRIFT else "exempt"
+        for mistake in find_mistakes(waiver):
+            yield _error(Code.UNKNOWN_REASON, f'{section} "{waiver.matches}": {mistake}', build.label)
+    needed: set[Waiver] = set()
+    for file in files:
+        if file.artifacts:
+            contradicted = [waiver for waiver in waivers.forbidding(file.file) if waiver not in needed]
+            because = f"{file.file} is now run by {file.artifacts[0]}, which does not exclude it"
+            yield from find_stale(contradicted, (), because)
+            needed.update(contradicted)
+    for file in files:
+        for region in {quote.region for quote in file.quotes}:
+            for spelling in (Spelling.EXEMPT, Spelling.NOT_REACHED, Spelling.KNOWN_DRIFT):
+                needed.update(waivers.covering(spelling, file.file, region))
+    for path in prose:
+        # Once the site is built, such a file needs no exemption. In the next fresh clone it does again.
+        needed.update(waiver for waiver in waivers.forbidding(path) if waiver.code == "generated")
+    if saw_every_page:
+        yield from find_stale(dict.fromkeys(waivers.all).keys(), needed)
+
+
+def find_stale_not_code(project: Project, scan: Scan) -> list[Finding]:
+    """Return a note for each glob of `not_code` that matches no quoted file."""
+    if scan.unread or not project.site.not_code:
+        return []
+    names: set[str] = set()
+    for quote in scan.quotes:
+        names.update((quote.file, quote.key, project.show(quote.path)))
+    waivers = [Waiver(Spelling.NOT_CODE, glob, written_at=SITE_FILE) for glob in project.site.not_code]
+    return find_stale(waivers, [waiver for waiver in waivers if any(map(matcher((waiver.matches,)), names))])
 
 
 def verdict(coverage: Coverage, *, require: bool) -> Result:
@@ -305,7 +318,7 @@ def _facts(coverage: Coverage) -> dict[str, object]:
     facts: dict[str, object] = {
         name: [file.key for file in getattr(coverage, name)] for name in (*buckets, "presumed", "unaccounted")
     }
-    facts["exempt"] = {file.key: file.exemptions[0].code for file in coverage.exempt}
+    facts["exempt"] = {file.key: file.exemptions[0].code or "skip" for file in coverage.exempt}
     facts["no_gate"] = [file.key for file in _ungated(coverage)]
     facts["unread"] = [unread.pages for unread in coverage.unread]
     return facts

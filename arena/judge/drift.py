@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 import attrs
 
+from arena.config.waivers import Spelling, Waiver, exemption_for, quote_name, waivers_of
+from arena.judge.waivers import find_stale
 from arena.pages.compare import LineIndex, hunks, is_stale, nearest, normalize, place
-from arena.pages.exemptions import entries_of, exemption_for, quote_name
 from arena.pages.model import Broken, Quote, Scan, Selector
 from arena.pages.regions import Lines, NoMarkers, Source
 from arena.pages.sources import decode, read_bytes
@@ -72,7 +73,7 @@ def key_parts(subject: Subject, worktree: Worktree) -> dict[str, str]:
     parts = {"shown text": _digest(subject.quotes)}
     if known := _known(subject, worktree):
         parts["known_drift"] = ascii(known)
-    if subject.file in dict(known):
+    if any(waiver.matches == subject.file for waiver in known):
         parts["shown text of the file's other quotes"] = _digest(subject.of_file)
     if exemption_for(worktree.build, subject.file):
         parts["exempt"] = "yes"
@@ -89,10 +90,8 @@ def _digest(quotes: Iterable[Quote]) -> str:
     return digest(" ".join(sorted(set(map(_identity, quotes)))))
 
 
-def _known(subject: Subject, worktree: Worktree) -> list[tuple[str, str]]:
-    """The paths of known_drift that cover the subject, each with its why."""
-    matches = entries_of(worktree.build).known_drift.covering(subject.file, subject.region)
-    return [(match.path, match.entry.why) for match in matches]
+def _known(subject: Subject, worktree: Worktree) -> list[Waiver]:
+    return waivers_of(worktree.build).covering(Spelling.KNOWN_DRIFT, subject.file, subject.region)
 
 
 def cannot_run(subject: Subject, worktree: Worktree) -> Result | None:
@@ -174,18 +173,17 @@ def _judge(subject: Subject, worktree: Worktree) -> Result:
         return failed(Code.DRIFT, reason, output=output, findings=findings, observed=observed)
     if drifted:
         diffs = sorted({_diff(comparison, "shown", subject.name) for _, comparison in drifted})
-        why = " ".join(" ".join(why for _, why in known).split())
+        why = " ".join(" ".join(waiver.why for waiver in known).split())
         return Result(
             Status.KNOWN, Code.DRIFT, f"known drift: {why}", output="\n".join(diffs), observed=observed
         )
-    for path, _ in known:
-        if _all_match(subject.of_file if path == subject.file else subject.quotes, worktree):
-            label, message = (
-                worktree.build.label,
-                f'"{path}" now matches what runs. Remove it from known_drift',
-            )
-            stale = Finding(severity=Severity.ERROR, code=Code.STALE_KNOWN_DRIFT, message=message, page=label)
-            return failed(Code.STALE_KNOWN_DRIFT, f"{message} in {label}", findings=(stale,))
+    needed = []
+    for waiver in known:
+        if not _all_match(subject.of_file if waiver.matches == subject.file else subject.quotes, worktree):
+            needed.append(waiver)
+    stale = find_stale(known, needed, because="it now matches what runs")
+    if stale:
+        return failed(Code.STALE_KNOWN_DRIFT, str(stale[0]), findings=tuple(stale))
     return passed("; ".join(sorted({each.how for each in sound.values()})), observed=observed)
 
 

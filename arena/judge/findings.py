@@ -1,0 +1,107 @@
+"""This module puts verdicts at today's page lines, as the block results and findings that reports show."""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import attrs
+
+from arena.judge.observations import Observation
+from arena.judge.status import judge
+from arena.judge.verdict import Verdict
+from arena.pages.model import Block
+from arena.result import BlockResult, BlockStatus, Code, Finding, Result, Severity, Status
+from arena.text import one_line, plural, printable
+
+ShowPath = Callable[[Path], str]
+"""Such a function gives a path as reports show it."""
+_LABEL = re.compile(r'<block (\d+)>(", line |:)(\d+)')
+_LONGEST_DETAIL = 4000
+
+
+def label(index: int) -> str:
+    """Return the file name that interpreters give to a page's block number `index`."""
+    return f"<block {index}>"
+
+
+def block_result(
+    block: Block, verdict: Verdict, show: ShowPath, observations: Sequence[Observation] = ()
+) -> BlockResult:
+    """Return what reports say of `block`. The observations go with it, for the judgement of the whole run."""
+    return BlockResult(
+        page=show(block.page),
+        line=block.line,
+        language=block.language,
+        status=verdict.status,
+        path=show(block.origin.path) if block.origin else "",
+        reason=verdict.reason,
+        executed=verdict.executed,
+        missed=verdict.missed,
+        observations=tuple(observations),
+    )
+
+
+def failure_finding(block: Block, verdict: Verdict, show: ShowPath) -> Finding:
+    """Return the finding for a block that failed or is blocked."""
+    first = verdict.failures[0]
+    needs_setup = first.missing is not None and first.missing.provider is None
+    details = [failure.detail for failure in verdict.failures if failure.detail]
+    return Finding(
+        severity=Severity.WARNING if verdict.status is BlockStatus.BLOCKED else Severity.ERROR,
+        code=Code.NEEDS_SETUP if needs_setup else Code.BLOCK_FAILED,
+        message=one_line(verdict.reason),
+        page=show(block.page),
+        line=block.page_line(first.line),
+        diff=printable("\n".join(details)[:_LONGEST_DETAIL]),
+        content=content_of(block),
+    )
+
+
+def content_of(block: Block) -> str:
+    """Return the text by which the accepted list knows a block."""
+    if block.shown_output and block.shown_output.text:
+        return f"{block.text}\n{block.shown_output.text}"
+    return block.text
+
+
+def with_verdicts(
+    result: Result, blocks: Sequence[Block], observations: Sequence[Sequence[Observation]], show: ShowPath
+) -> Result:
+    """Judge each block from its observations, and add the verdicts to `result`. A failing block fails it."""
+    show = functools.cache(show)
+    results, findings = [], []
+    for block, observed in zip(blocks, observations, strict=True):
+        verdict = judge(block, observed)
+        if verdict.failures:
+            verdict = _with_page_lines(verdict, blocks, show)
+            findings.append(failure_finding(block, verdict, show))
+        results.append(block_result(block, verdict, show, observed))
+    result = attrs.evolve(result, blocks=tuple(results), findings=(*result.findings, *findings))
+    if not result.good:
+        return result
+    counts = Counter(block.status for block in results)
+    summary = ", ".join(f"{counts[status]} {status}" for status in BlockStatus if counts[status])
+    reason = "; ".join(filter(None, [f"{plural(len(results), 'block')}: {summary}", result.reason]))
+    if not counts[BlockStatus.FAILED]:
+        return attrs.evolve(result, reason=reason)
+    facts = dict(result.facts)
+    if facts.get("proved") == "exit":
+        del facts["proved"]
+    return attrs.evolve(result, status=Status.FAILED, code=Code.BLOCK_FAILED, reason=reason, facts=facts)
+
+
+def _with_page_lines(verdict: Verdict, blocks: Sequence[Block], show: ShowPath) -> Verdict:
+    """Replace each `label` in the verdict's texts with the page and line that it stands for today."""
+
+    def relabel(found: re.Match[str]) -> str:
+        index, separator, line = int(found[1]), found[2], int(found[3])
+        if index >= len(blocks):
+            return found[0]
+        return f"{show(blocks[index].page)}{separator}{blocks[index].page_line(line - 1)}"
+
+    failures = [
+        attrs.evolve(failure, detail=_LABEL.sub(relabel, failure.detail)) for failure in verdict.failures
+    ]
+    return attrs.evolve(verdict, reason=_LABEL.sub(relabel, verdict.reason), failures=tuple(failures))

@@ -1,0 +1,243 @@
+"""This module judges one run of a block: its errors, its output and the claims in its comments."""
+
+import re
+from collections.abc import Sequence
+
+import attrs
+
+from arena.judge.compare import Match, compare_streams, diff, occurs_in, says_something
+from arena.judge.observations import Claim, Error, Exchange, Ran, Reply, Step
+from arena.judge.shown_errors import compare_error, read_traceback, shows_end_of_stderr
+from arena.judge.verdict import Edit, Failure, FailureKind, Verdict, failing
+from arena.pages.model import Block
+from arena.result import BlockStatus
+
+_LONGEST_DETAIL = 4000
+
+
+@attrs.define
+class _Tally:
+    """A tally collects what the steps of one block have shown so far."""
+
+    matches: list[Match] = attrs.field(factory=list)
+    failures: list[Failure] = attrs.field(factory=list)
+    expected_errors: list[str] = attrs.field(factory=list)
+    shows_error: bool = False
+
+
+def judge_run(block: Block, run: Ran) -> Verdict:
+    """Return the verdict on one run of `block`, without regard to which of its lines ran."""
+    tally = _Tally()
+    for exchange in _exchanges_to_compare(block, run):
+        _judge_exchange(block, run, exchange, tally)
+    failures = _errors_first(tally.failures)
+    has_raised = bool(failures) and failures[0].kind is FailureKind.RAISED
+    if run.refusals and not (has_raised or block.fails or tally.shows_error):
+        failures.insert(0, Failure(FailureKind.REFUSED, run.refusals[0], detail="\n".join(run.refusals[1:])))
+    if failures:
+        return _failing_or_blocked(failures, run)
+    expected_errors = [*tally.expected_errors, *run.refusals]
+    if block.fails and not expected_errors:
+        return failing(Failure(FailureKind.DID_NOT_FAIL, "it is marked `fails`, and did not fail"))
+    omission = _find_omission(run)
+    if omission:
+        return Verdict(BlockStatus.PARTLY_RAN, omission)
+    remarks = []
+    if tally.matches:
+        remarks.append(max(tally.matches, key=list(Match).index).value)
+    if expected_errors:
+        remarks.append(f"as the page expects: {expected_errors[0]}")
+    return Verdict(BlockStatus.MATCHED if tally.matches else BlockStatus.RAN, "; ".join(remarks))
+
+
+def first_line(message: str) -> str:
+    """Return a message's first line, without the line number of a syntax error, which counts in the block."""
+    line = message.partition("\n")[0]
+    return re.sub(r"^(\w+Error: .*?) (on|\(detected at) line \d+\)?$", r"\1", line)[:300]
+
+
+def _exchanges_to_compare(block: Block, run: Ran) -> Sequence[Exchange]:
+    """Return the run's exchanges. An output block is compared with what all of them printed together."""
+    if block.shown_output is None:
+        return run.exchanges
+    replies = [exchange.reply for exchange in run.exchanges]
+    inner_errors = [reply.inner_error for reply in replies if reply.inner_error]
+    whole = attrs.evolve(
+        replies[-1],
+        stdout="".join(reply.stdout for reply in replies),
+        stderr="".join(reply.stderr for reply in replies),
+        inner_error=inner_errors[0] if inner_errors else None,
+    )
+    step = attrs.evolve(run.exchanges[-1].step, shown=tuple(block.shown_output.text.split("\n")))
+    return [Exchange(step, whole)]
+
+
+def _judge_exchange(block: Block, run: Ran, exchange: Exchange, tally: _Tally) -> None:
+    step, reply = exchange.step, _with_inner_error(exchange)
+    shown = "\n".join(step.shown)
+    if reply.error:
+        match = _judge_error(block, step, reply, reply.error, tally)
+    else:
+        match = _judge_output(block, step, reply, tally)
+    if match and says_something(shown):
+        tally.matches.append(match)
+        if reply.error or _shows_refusal(step, run.refusals):
+            tally.shows_error = True
+    for claim in reply.claims:
+        if claim.holds:
+            tally.matches.append(Match.EXACT)
+        else:
+            tally.failures.append(_stale_claim(block, claim))
+
+
+def _with_inner_error(exchange: Exchange) -> Reply:
+    """Count the failure of a command inside a step as the step's error, unless the page shows its output."""
+    step, reply = exchange.step, exchange.reply
+    if reply.error or not reply.inner_error:
+        return reply
+    shown = "\n".join(step.shown)
+    if says_something(shown) and not reply.stderr.strip() and compare_streams(shown, reply, step):
+        return reply
+    return attrs.evolve(reply, error=reply.inner_error)
+
+
+def _judge_output(block: Block, step: Step, reply: Reply, tally: _Tally) -> Match | None:
+    shown = "\n".join(step.shown)
+    if not (shown.strip() or step.is_doctest):
+        return None
+    match = _compare_output(block, step, reply)
+    if not match:
+        tally.failures.append(_stale_output(block, step, reply))
+    return match
+
+
+def _compare_output(block: Block, step: Step, reply: Reply) -> Match | None:
+    shown = "\n".join(step.shown)
+    match = compare_streams(shown, reply, step)
+    if not match and step.remarks:
+        match = compare_streams("\n".join([*step.shown, *step.remarks]), reply, step)
+    # The rest of the program may print too.
+    is_region = block.origin is not None and block.origin.selector.by != "file"
+    if not match and is_region and occurs_in(shown, reply.stdout):
+        return Match.WILDCARD
+    return match
+
+
+def _judge_error(block: Block, step: Step, reply: Reply, error: Error, tally: _Tally) -> Match | None:
+    """Judge a step that ended with an error, which passes only if the page expects it."""
+    match = compare_error(step, reply)
+    if not match and block.fails and error.kind != "stopped":
+        match = _judge_output(block, attrs.evolve(step, is_doctest=False), reply, tally)
+    elif not match:
+        tally.failures.append(_unexpected_error(step, reply, error))
+    tally.expected_errors.append(first_line(error.message))
+    return match
+
+
+def _unexpected_error(step: Step, reply: Reply, error: Error) -> Failure:
+    shown = "\n".join(step.shown)
+    line = step.line if error.line is None else error.line
+    traceback = read_traceback(shown)
+    if traceback and error.type and re.match(rf"[\w.]*\b{re.escape(error.type)}\b", traceback.raised):
+        message = f"it raised {error.type} with another message"
+        return Failure(
+            FailureKind.MISMATCH, message, line, diff(traceback.raised, error.message), step.code, error
+        )
+    message = first_line(error.message)
+    if error.kind == "exit":
+        message += _explain_exit(step, reply)
+    printed = reply.stdout + reply.stderr
+    if step.shown and printed:
+        printed = diff(shown, printed) + "\n"
+    detail = (printed + error.trace)[-_LONGEST_DETAIL:].strip("\n")
+    return Failure(FailureKind.RAISED, message, line, detail, step.code, error)
+
+
+def _explain_exit(step: Step, reply: Reply) -> str:
+    """Return what to add to an exit code, which says little by itself."""
+    shown = "\n".join(step.shown)
+    said = reply.stderr.strip() or reply.stdout.strip()
+    last_line = said.rpartition("\n")[2].strip()[:200]
+    explanation = f": {last_line}" if last_line else ""
+    if not says_something(shown) or not compare_streams(shown, reply, step):
+        return explanation
+    if not reply.stderr.strip():
+        return f"{explanation}. It wrote nothing to stderr, so mark it `arena: fails` if that is meant"
+    if not shows_end_of_stderr(step, reply):
+        return f"{explanation}. If that is meant, show the end of this line, or mark it `arena: fails`"
+    return explanation
+
+
+def _shows_refusal(step: Step, refusals: Sequence[str]) -> bool:
+    """Return whether the page shows a server's own words, which a client may print and still exit 0."""
+    shown = " ".join(" ".join(step.shown).split())
+    sentences = [line.strip() for line in step.shown if len(line.split()) > 2]
+    for refusal in refusals:
+        server_words = refusal.partition('": ')[2]
+        if server_words and server_words in shown:
+            return True
+        if any(sentence in server_words for sentence in sentences):
+            return True
+    return False
+
+
+def _stale_output(block: Block, step: Step, reply: Reply) -> Failure:
+    lines = []
+    if reply.stdout.strip():
+        lines = reply.stdout.rstrip("\n").split("\n")
+    if step.is_doctest:
+        lines = [line if line.strip() else "<BLANKLINE>" for line in lines]
+    edit = Edit(
+        start=step.shown_line,
+        end=step.shown_line + len(step.shown),
+        lines=tuple(line and step.margin + line for line in lines),
+        in_output=block.shown_output is not None,
+    )
+    is_region = block.origin is not None and block.origin.selector.by != "file"
+    detail = diff("\n".join(step.shown), reply.stdout)
+    return Failure(
+        FailureKind.MISMATCH, "output differs", step.line, detail, step.code, edit=None if is_region else edit
+    )
+
+
+def _stale_claim(block: Block, claim: Claim) -> Failure:
+    # `replace` may have moved the line or changed it.
+    line = "".join(block.text.split("\n")[claim.line : claim.line + 1])
+    before, found, after = line.rpartition(claim.shown)
+    edit = None
+    if found and claim.is_literal:
+        edit = Edit(start=claim.line, end=claim.line + 1, lines=(before + claim.actual + after,))
+    detail = diff(claim.shown, claim.actual)
+    return Failure(
+        FailureKind.MISMATCH, "its value is not the one shown", claim.line, detail, line, edit=edit
+    )
+
+
+def _errors_first(failures: Sequence[Failure]) -> list[Failure]:
+    return sorted(failures, key=lambda failure: failure.kind is not FailureKind.RAISED)
+
+
+def _failing_or_blocked(failures: Sequence[Failure], run: Ran) -> Verdict:
+    """A block is blocked if it lacks what an earlier block would have made, and has no other failure."""
+    first, *others = failures
+    missing = run.missing
+    if missing is None or first.kind not in (FailureKind.RAISED, FailureKind.REFUSED):
+        return failing(*failures)
+    first = attrs.evolve(first, missing=missing)
+    if missing.provider is None or others:
+        return failing(first, *others)
+    fate = "failed" if missing.provider_failed else "was left out"
+    reason = f"{first.message}, after the block that makes {missing.name} {fate}"
+    return Verdict(BlockStatus.BLOCKED, reason, (first,))
+
+
+def _find_omission(run: Ran) -> str:
+    """Return why some of a block that did not fail has not run, or "" if all of it has."""
+    if run.omission:
+        return run.omission
+    for exchange in run.exchanges:
+        if exchange.reply.ended_early:
+            return "it ended early"
+        if len(exchange.reply.claims) < exchange.step.claims and not exchange.reply.error:
+            return "it shows the value of a line that did not run"
+    return ""

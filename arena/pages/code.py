@@ -1,0 +1,64 @@
+"""This module says what a block means as code: its language, the file that it becomes, and its output."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from arena.pages.languages import canonical, session_language
+from arena.pages.model import Block
+from arena.text import digest
+
+_FILE_NAME = re.compile(r"(~/)?([\w.+@-]+/)*([\w.+@-]*\.[A-Za-z][\w-]*|[A-Z]\w*file)")
+
+
+def language_of(block: Block) -> str:
+    """Return the usual name of the language that a block's code is in. For a session, that is its input's."""
+    if block.has_prompts:
+        return session_language(block.language, block.text)
+    return canonical(block.language)
+
+
+def file_name_of(block: Block) -> str:
+    """Return the file that a block becomes: the name in its title, or else the path that it quotes."""
+    quote = block.origin
+    if block.has_prompts or block.follows or not (block.title or quote):
+        return ""
+    if quote and (quote.text is None or quote.is_excerpt):
+        return ""
+    names = [block.title]
+    if quote and quote.selector.by == "file":
+        names.append(quote.file)
+    for name in names:
+        if _FILE_NAME.fullmatch(name) and not posixpath.normpath(name).startswith("../"):
+            return posixpath.normpath(name)
+    return ""
+
+
+def with_shown_outputs(blocks: Sequence[Block]) -> list[Block]:
+    """Give each program of a page the block that the page presents as its output."""
+    paired = list(blocks)
+    for index in range(1, len(blocks)):
+        program, output = blocks[index - 1], blocks[index]
+        if output.follows and not program.has_prompts:
+            paired[index - 1] = program._replace(shown_output=output)
+    return paired
+
+
+def fingerprint(block: Block) -> str:
+    """Return a digest of all of a block that can change its run. It leaves out where the block stands."""
+    placeless = block._replace(**_NOWHERE)
+    output = block.shown_output.text if block.shown_output else None
+    return digest(ascii((placeless[1:], file_name_of(block), output)))
+
+
+_NOWHERE: dict[str, Any] = {
+    "line": 0,
+    "text_line": 0,
+    "text_end": 0,
+    "margin": None,
+    "title": "",
+    "headings": (),
+    "origin": None,
+    "shown_output": None,
+}

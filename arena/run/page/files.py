@@ -1,0 +1,64 @@
+"""This module writes the blocks that become files, and tells which of them later blocks have read."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from arena.judge.observations import Observation, RunFailed, Unchecked
+from arena.run.page.planning import Job
+from arena.run.page.protocol import Settings
+
+
+class PageFiles:
+    """These are the files that a page has written into its private working folder and HOME."""
+
+    def __init__(self, settings: Settings, folder: Path, home: Path) -> None:
+        self._settings = settings
+        self._folder = folder
+        self._home = home
+        self._unread: dict[Path, Job] = {}
+
+    def write(self, job: Job) -> Observation:
+        """Write a job's file, and return what is known of its block until something reads it."""
+        name = job.file
+        text = self._settings.replaced(job.block.text)
+        path = self._home / name[2:] if name.startswith("~/") else self._folder / name
+        # A block may have left a link here, and this process is not isolated.
+        if not any(path.parent.resolve().is_relative_to(top.resolve()) for top in (self._folder, self._home)):
+            return RunFailed(f"{name} is outside the page's folder")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)
+            path.write_bytes(f"{text}\n".encode())
+            path.chmod(0o755 if text.startswith("#!") else 0o644)
+            _mark_unread(path)
+        except OSError as error:
+            return RunFailed(f"{name} cannot be written: {error.strerror}")
+        self._unread[path] = job
+        return Unchecked(f"it became {name}, which no passing block read")
+
+    def take_newly_read(self, code: str) -> list[Job]:
+        """Return the jobs whose files `code` has just read, for the first time since they were written."""
+        read = [path for path in self._unread if _was_read(path, code)]
+        return [self._unread.pop(path) for path in read]
+
+    def forget_reads(self) -> None:
+        """Forget the latest reads, since what a failing block has read is no evidence."""
+        for path in self._unread:
+            with contextlib.suppress(OSError):
+                _mark_unread(path)
+
+
+def _mark_unread(path: Path) -> None:
+    """Set the access time back. Reading a file updates an access time that is older than its last change."""
+    os.utime(path, ns=(0, path.lstat().st_mtime_ns), follow_symlinks=False)
+
+
+def _was_read(path: Path, code: str) -> bool:
+    """Where the file system keeps no access times, `code` must at least name the file."""
+    try:
+        if os.statvfs(path).f_flag & getattr(os, "ST_NOATIME", 0):
+            return path.stem in code
+        return path.stat().st_atime > 0
+    except OSError:
+        return False

@@ -1,0 +1,88 @@
+"""This is what a language offers so that its inline blocks can be parsed and run.
+
+A language reports facts, as `arena.judge.observations` defines them. It never gives a block its status.
+"""
+
+from collections.abc import Callable, Mapping, Sequence, Set
+from pathlib import Path
+from typing import Protocol
+
+import attrs
+
+from arena.judge.observations import Diagnostic, Missing, Rejected, Reply, Step, Unchecked
+from arena.pages.model import Block
+from arena.plugins import discover
+
+
+@attrs.frozen(kw_only=True)
+class Settings:
+    """These are the keys of a `[[page]]` that concern its blocks, with their placeholders filled in."""
+
+    worktree: Path
+    python: str
+    programs: tuple[str, ...] = ()
+    preamble: Mapping[str, str] = attrs.field(factory=dict)
+    replace: tuple[tuple[str, str], ...] = ()
+    deadline: float
+    """Seconds for each block."""
+
+    def replaced(self, code: str) -> str:
+        """Return `code` with the pairs of `replace` applied."""
+        for old, new in self.replace:
+            code = code.replace(old, new)
+        return code
+
+
+class NotRunnable(Exception):
+    """A runner raises this for a block that it will not send to its interpreter."""
+
+    def __init__(self, why: Rejected | Unchecked | str) -> None:
+        self.observation = Unchecked(why) if isinstance(why, str) else why
+
+
+class BlockRunner(Protocol):
+    """A runner runs one page's blocks of one language, by talking to a worker process.
+
+    The worker reads requests on its standard input. After each it prints a line break, the token that it was
+    started with, and one line of JSON, which `interpreter.py` turns into a `Reply`. SIGINT ends the step.
+    """
+
+    def __init__(self, settings: Settings) -> None: ...
+
+    def command(self, token: str) -> Sequence[str]:
+        """Return the command that starts the worker."""
+
+    def steps(self, block: Block) -> list[Step]:
+        """Split a block into the steps to send. Raise NotRunnable if none should be."""
+
+    def request(self, step: Step, name: str) -> bytes:
+        """Return the request for one step. `name` is the block's file name in tracebacks."""
+
+
+@attrs.frozen(kw_only=True)
+class BlockSupport:
+    """This is the `BLOCKS` of a language's `blocks` module."""
+
+    parse: Callable[[Sequence[str]], Sequence[Diagnostic]]
+    """Parse many texts at once, since a parser may be slow to start. This runs none of them."""
+    tools: tuple[str, ...] = ()
+    """The programs that `parse` and the runner need."""
+    split: Callable[[str], list[Step]] | None = None
+    """Split a block that has prompts into its steps."""
+    runner: type[BlockRunner] | None = None
+    find_missing: Callable[[Reply], Missing | None] = lambda reply: None
+    """Return the name or the module that a step raised for lack of."""
+    defined_names: Callable[[str], Set[str]] = lambda code: frozenset()
+    """Return the names that some code binds for later blocks. "*" stands for any name."""
+    set_up: Callable[[Path, Path], None] = lambda worktree, folder: None
+    """Let code below a page's private folder find the worktree's packages."""
+
+
+def block_support() -> Mapping[str, BlockSupport]:
+    """Return what each language offers, by the language's name."""
+    return discover("arena.languages", "BLOCKS", "blocks")
+
+
+def syntax_error(message: str, line: int) -> Rejected:
+    """Return the diagnostic for a parser's error. `line` counts from 1, as parsers do."""
+    return Rejected(message, max(line - 1, 0))

@@ -1,0 +1,109 @@
+"""The same code gets the same status whether its page holds it or quotes it."""
+
+import itertools
+
+import pytest
+
+PROGRAMS = {"sound": "print(6 * 7)\n", "raising": "print(6 * 7)\nraise ValueError('low')\n"}
+COMMENTS = {"plain": "", "fails": "<!-- arena: fails -->\n", "skip": "<!-- arena: skip it is slow -->\n"}
+OUTPUTS = {
+    "silent": None,
+    "right": "42",
+    "stale": "41",
+    "traceback": "42\nTraceback (most recent call last):\n  ...\nValueError: low",
+}
+EXPECTED = {
+    ("sound", "plain"): ["ran", "matched", "failed", "failed"],
+    ("sound", "fails"): ["failed"] * 4,
+    ("sound", "skip"): ["skipped"] * 4,
+    ("raising", "plain"): ["failed", "failed", "failed", "matched"],
+    ("raising", "fails"): ["ran", "matched", "failed", "matched"],
+    ("raising", "skip"): ["skipped"] * 4,
+}
+BUILD = """
+    [worktree]
+    path = "//"
+
+    [[page]]
+    each = "*.md"
+    session = "block"
+    trace = false
+    skip = [{ heading = "Left out", why = "It is slow." }]
+
+    [[artifact]]
+    each = "*.py"
+    exclude = ["dodo.py"]
+    name = "{{stem}}"
+    run = "{{python}} {{file}}"
+    service = "none"
+    trace = false
+"""
+
+
+def write_pages(site):
+    """Write every case once inline and once quoted, and return the status that each should get."""
+    cases = [(*case, "Cases") for case in itertools.product(PROGRAMS, COMMENTS, OUTPUTS)]
+    cases.append(("sound", "plain", "stale", "Left out"))
+    inline, quoted, expected = "", "", []
+    for number, (program, comment, output, heading) in enumerate(cases):
+        before = f"# {heading}\n\n{COMMENTS[comment]}"
+        after = f"\nOutput:\n\n```text\n{OUTPUTS[output]}\n```\n\n" if OUTPUTS[output] else "\n"
+        code = f"# Case {number}\n{PROGRAMS[program]}"
+        site.write(f"case{number}.py", code)
+        inline += f"{before}```python\n{code}```\n{after}"
+        quoted += f'{before}```python file="case{number}.py"\n```\n{after}'
+        status = EXPECTED[program, comment][list(OUTPUTS).index(output)]
+        expected.append("skipped" if heading == "Left out" else status)
+    site.write("inline.md", inline)
+    site.write("quoted.md", quoted)
+    site.write("targets/docs/BUILD.toml", BUILD)
+    return expected
+
+
+def statuses(site, page):
+    blocks = [block for block in site.report["blocks"] if block["page"] == page]
+    return [block["status"] for block in blocks if block["language"] == "python"]
+
+
+@pytest.mark.slow
+def test_every_comment_waiver_and_shown_output_gives_one_status(site):
+    expected = write_pages(site)
+    assert site.arena("run").returncode == 1
+    assert statuses(site, "inline.md") == expected
+    assert statuses(site, "quoted.md") == expected
+
+    site.arena("accept")
+    known = [status.replace("failed", "known") for status in expected]
+    assert statuses(site, "inline.md") == known
+    assert statuses(site, "quoted.md") == known
+
+
+def quote_project(site, code, page):
+    site.write("targets/site.toml", 'pages = ["*.md"]')
+    site.write(
+        "targets/docs/BUILD.toml", BUILD[: BUILD.index("    [[page]]")] + BUILD[BUILD.index("    [[art") :]
+    )
+    site.write("demo.py", code)
+    site.write("guide.md", page)
+
+
+def test_output_after_a_region_need_only_occur(site):
+    code = "print('first')\n# region: sum\nprint(6 * 7)\n# endregion\nprint('LIBTMUX_ARENA_EVIDENCE={}')\n"
+    for attributes, shown, status in [
+        (' region="sum"', "42", "matched"),
+        (' region="sum"', "4", "failed"),
+        ("", "42", "failed"),
+        ("", "first\n42", "matched"),
+    ]:
+        quote_project(site, code, f'```python file="demo.py"{attributes}\n```\n\n```text\n{shown}\n```\n')
+        assert site.arena("run").returncode == (status == "failed")
+        assert statuses(site, "guide.md") == [status]
+
+
+def test_a_skipped_quote_needs_no_artifact(site):
+    quote_project(site, "", '<!-- arena: skip it is slow -->\n```sh file="slow.sh"\n```\n')
+    site.write("slow.sh", "sleep 999\n")
+    site.passes()
+    site.replace("guide.md", "<!-- arena: skip it is slow -->\n", "")
+    assert site.arena("run").returncode == 1
+    assert site.nodes["coverage"]["code"] == "unaccounted"
