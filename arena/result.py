@@ -6,6 +6,8 @@ from typing import Any, Literal, TypeVar
 
 import attrs
 
+from arena.codes import Code as Code
+
 K = TypeVar("K")
 
 
@@ -14,84 +16,6 @@ class Status(StrEnum):
     FAILED = "failed"
     KNOWN = "known"
     NOT_RUN = "not-run"
-
-
-class Code(StrEnum):
-    """Why a result is no pass, or what a finding is about. Reports show these values: they never change."""
-
-    # A lend, in order of precedence.
-    DEADLINE = "deadline"
-    OUTPUT_LIMIT = "output-limit"
-    SERVER_REPLACED = "server-replaced"
-    SERVER_STOPPED = "server-stopped"
-    STRAY_SERVER = "stray-server"
-    NONZERO_EXIT = "nonzero-exit"
-    NO_EVIDENCE = "no-evidence"
-    BAD_EVIDENCE = "bad-evidence"
-    DUPLICATE_EVIDENCE = "duplicate-evidence"
-    WRONG_ARTIFACT = "wrong-artifact"
-    WRONG_CHALLENGE = "wrong-challenge"
-    WRONG_PID = "wrong-pid"
-    WRONG_SOCKET = "wrong-socket"
-    UNDECLARED_SOURCE = "undeclared-source"
-    UNNAMED_SOURCE = "unnamed-source"
-    MISSING_SOURCE = "missing-source"
-    NO_CONTACT = "no-contact"
-    TMUX_ERROR = "tmux-error"
-    SERVER_ERROR = "server-error"
-    PANE_DIED = "pane-died"
-    EXPECTATION = "expectation"
-    FAILS_OPEN = "fails-open"
-    # What ran.
-    NEVER_RAN = "never-ran"
-    BLOCK_FAILED = "block-failed"
-    NEEDS_SETUP = "needs-setup"
-    """A block raised for lack of a name, module, table or file that nothing on its page provides.
-
-    Supply it with the page's `preamble`, `files` or prepare step, or with its service's `setup`. If an
-    earlier block would have made it, but failed or was left out, the block is `blocked` instead.
-    """
-    # What a lend needs.
-    PREPARE_FAILED = "prepare-failed"
-    BUILD_FAILED = "build-failed"
-    UNDECLARED_INPUT = "undeclared-input"
-    # Quotes.
-    BROKEN_QUOTE = "broken-quote"
-    DRIFT = "drift"
-    STALE_KNOWN_DRIFT = "stale-known-drift"
-    UNACCOUNTED = "unaccounted"
-    STALE_EXEMPTION = "stale-exemption"
-    UNKNOWN_REASON = "unknown-reason"
-    # The race and conformance gates.
-    DEFECT = "defect"
-    INSUFFICIENT = "insufficient"
-    LANE_DEAD = "lane-dead"
-    NONCONFORMING = "nonconforming"
-    STALE_EXCUSE = "stale-excuse"
-    UNREAD_SOURCE = "unread-source"
-    # Warnings, which fail only under `strict`.
-    IGNORED_CONFIG = "ignored-config"
-    SWALLOWED_ERROR = "swallowed-error"
-    TYPED_COMMAND_FAILED = "typed-command-failed"
-    MET_BY_ECHO = "met-by-echo"
-    UNREAD_CONFIG = "unread-config"
-    UNREAD_QUOTE = "unread-quote"
-    AMBIGUOUS_PATH = "ambiguous-path"
-    BAD_STEERING = "bad-steering"
-    HIDDEN_LINES = "hidden-lines"
-    NEAR_MISS_REGION = "near-miss-region"
-    MOVED_LINES = "moved-lines"
-    # The list of accepted findings.
-    STALE_ACCEPTED = "stale-accepted"
-    # Not run.
-    MISSING_TOOL = "missing-tool"
-    NO_ISOLATION = "no-isolation"
-    OTHER_PLATFORM = "other-platform"
-    ABSENT_WORKTREE = "absent-worktree"
-    NO_PAGES = "no-pages"
-    # No verdict could be reached.
-    INTERRUPTED = "interrupted"
-    ERROR = "error"
 
 
 class Severity(StrEnum):

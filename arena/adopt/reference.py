@@ -11,13 +11,15 @@ from arena.config.model import NAME_RULE, ArtifactSpec, Prepare, WorktreeSpec, d
 from arena.config.parse import all_tables
 from arena.config.schema import DEFAULTS_HELP, FORMS, default_of, without_none
 from arena.config.site import Site
+from arena.explanations import read_explanations
 
 _OPENING = f"""\
 <!-- Generated from the fields' help. To update: python -m arena.adopt.reference > docs/reference.md -->
 
-# Reference: BUILD.toml and site.toml
+# Reference
 
-Every key of both files. `arena schema build` and `arena schema site` print the same as JSON Schema, for
+Every key of BUILD.toml and site.toml, and every [code](#codes). `arena schema build` and `arena schema site`
+print the keys as JSON Schema, for
 [editors](adopting.md#editors).
 
 | type | accepted forms |
@@ -39,8 +41,18 @@ def reference() -> str:
             "`targets/<worktree>/BUILD.toml` declares one worktree, named after its folder.\n",
             *(section for cls in build for section in _sections(cls, "###")),
             *_sections(Site, "##"),
+            *_code_sections(),
         ]
     )
+
+
+def _code_sections() -> Iterator[str]:
+    yield "## Codes\n"
+    yield "`arena explain CODE` prints the same. If several of a lend's codes apply, the first is reported.\n"
+    for code, paragraphs in read_explanations().items():
+        yield f"### `{code}`\n"
+        for paragraph in paragraphs:
+            yield f"{paragraph}\n"
 
 
 def _sections(cls: type, marks: str) -> Iterator[str]:

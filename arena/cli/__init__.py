@@ -16,6 +16,9 @@ COMMANDS = {
         "run": "check the docs: run examples and pages, and compare quotes with what ran",
         "accept": "list today's warnings and failing blocks as known, so that only new ones fail",
     },
+    "explain": {
+        "explain": "say what a code means, with its edge cases and the usual fix",
+    },
     "adopt": {
         "init": "find the docs, write dodo.py and site.toml, and propose targets",
         "tailor": "propose targets for quoted files that nothing runs",

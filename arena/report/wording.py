@@ -134,6 +134,9 @@ def suggest_next_steps(report: Report, causes: Causes) -> list[NextStep]:
         )
     elif causes.tasks:
         steps.append(NextStep(causes.tasks[0].rerun, "reruns the first failure"))
+    if causes.tasks and causes.tasks[0].root.result.code:
+        code = causes.tasks[0].root.result.code
+        steps.append(NextStep(f"arena explain {code}", "says what that code means, and the usual fix"))
     if causes.blocks or any(map(report.fails, report.warnings)):
         steps.append(NextStep("arena accept", "lists today's findings as known, so that only new ones fail"))
     return steps

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from arena.config.model import declared_keys
 from arena.lend import Example, lend
-from arena.result import Code
 from arena.run.services.tmux import Expect
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -32,14 +31,3 @@ def test_the_example_with_its_own_server_passes():
 def test_the_expectations_use_every_key():
     entries = tomllib.loads(fence("lending.md", "toml"))["expect"]
     assert {key for entry in entries for key in entry} == {"stdout", *declared_keys(Expect)}
-
-
-def test_the_table_has_the_codes_in_order_of_precedence():
-    table = (DOCS / "lending.md").read_text().partition("## Failure codes")[2].partition("\n## ")[0]
-    listed = [
-        code
-        for row in re.findall(r"^\| (`.*?) \|", table, re.MULTILINE)
-        for code in re.findall("`(.*?)`", row)
-    ]
-    codes = list(Code)
-    assert listed == [*codes[: codes.index(Code.FAILS_OPEN) + 1], Code.ERROR]

@@ -43,14 +43,13 @@ def test_drift_is_told_under_its_artifact_with_the_diff(shown):
 
 def test_a_prepare_failure_that_stops_forty_artifacts_is_told_once(shown):
     text = shown.piped.stdout
-    assert text.count("registry is down") == text.count("prepare-failed") == text.count("go-g1,") == 1
+    assert text.count("registry is down") == text.count("prepare-failed:") == text.count("go-g1,") == 1
     assert account(text, "prepare:go/modules")[3].startswith("     it fails 40 artifacts: go-g1, ")
     summary = r"Failed in [\d.]+ s. 86 artifacts: 2 passed, 43 failed, 1 known, 40 not-run"
-    assert re.search(
-        f"^{summary}. 2 tasks: 2 failed. 11 blocks: .*\nNext: arena run prepare:go/modules .*\n\\Z",
-        text,
-        re.M,
-    )
+    last_lines = text.splitlines()[-3:]
+    assert re.match(f"{summary}. 2 tasks: 2 failed. 11 blocks: ", last_lines[0])
+    assert last_lines[1].startswith("Next: arena run prepare:go/modules ")
+    assert last_lines[2].startswith("  or: arena explain prepare-failed ")
 
 
 def test_forty_artifacts_that_lack_one_tool_take_two_lines_with_the_fix(shown):
