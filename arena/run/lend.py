@@ -25,6 +25,7 @@ from arena.process import (
 )
 from arena.result import Code, Result, failed, passed
 from arena.run import isolation
+from arena.run.retry_limit import describe_stop, limit_retries
 from arena.run.services import CannotLend, Example, Service, clashes, named
 from arena.run.services.lease import (
     ELSEWHERE,
@@ -206,12 +207,17 @@ def summarise(faults: Iterable[Fault]) -> Fault:
 
 def _judge(real: Attempt, runner: Runner) -> Result:
     output, evidence = "", list[Evidence]()
+    stopped_controls = []
     try:
+        started = clock.now()
         faults, output, evidence = _run_and_check(real, runner)
+        real_seconds = clock.now() - started
         for name in real.leases:
             if not faults and runner.needs_control(name):
-                faults, withheld_output = _control(real, runner, name)
+                faults, withheld_output, was_stopped = _control(real, runner, name, real_seconds)
                 output += withheld_output
+                if was_stopped:
+                    stopped_controls.append(name)
     except OSError as error:
         faults = [Fault(Code.ERROR, f"the lend could not go on: {describe(error)}")]
     # Raises KeeperGone after an interrupt, whose damage must not be blamed on the example.
@@ -230,7 +236,7 @@ def _judge(real: Attempt, runner: Runner) -> Result:
         "panes": {name: redact(text) for each in evidence for name, text in each.panes.items()},
         "findings": (*findings, *isolation.weakness_notes(sandbox)),
     }
-    facts = {"sandbox": sandbox.name}
+    facts: dict[str, object] = {"sandbox": sandbox.name}
     if faults:
         fault = summarise(faults)
         hint = isolation.explain_denial(sandbox, output)
@@ -246,7 +252,11 @@ def _judge(real: Attempt, runner: Runner) -> Result:
         proved, reason = "expect", f"met {plural(len(expect), 'expectation')}"
     else:
         proved, reason = ("contact", "proved contact only") if contact else ("exit", "exited 0")
-    return passed(f"{reason} ({contact or 'no server'})", facts={"proved": proved, **facts}, **shown)
+    reason += f" ({contact or 'no server'})"
+    if stopped_controls:
+        reason += f"; {describe_stop(stopped_controls)}"
+        facts["stopped_controls"] = stopped_controls
+    return passed(reason, facts={"proved": proved, **facts}, **shown)
 
 
 def _run_and_check(real: Attempt, runner: Runner) -> tuple[list[Fault], str, list[Evidence]]:
@@ -273,19 +283,24 @@ def _run_and_check(real: Attempt, runner: Runner) -> tuple[list[Fault], str, lis
     return faults, run.output, evidence
 
 
-def _control(real: Attempt, runner: Runner, service: str) -> tuple[list[Fault], str]:
-    """With `service` withheld the same run must fail, or the pass proved nothing. Gives faults and output."""
+def _control(
+    real: Attempt, runner: Runner, service: str, real_seconds: float
+) -> tuple[list[Fault], str, bool]:
+    """Run the example again with `service` withheld. It must fail, or the pass proved nothing.
+
+    Return the faults, the output to show, and whether the run was stopped while it was still retrying.
+    """
     alone = len(real.leases) == 1
     if not alone and not real.root.sandbox.has_own_network:
         real.stop_servers()
     # The other servers start afresh: what the real run left in them could make this one fail by itself.
     with contextlib.nullcontext(real) if alone else running(real.example) as lent:
         if (withheld := lent.leases[service].withheld()) is None:
-            return [], ""
+            return [], "", False
         lent.root.keeper.sweep(spare=[server.pid for server in lent.root.servers])
         if alone:
             lent.root.sandbox.reset()
-        with withheld as control:
+        with withheld as control, limit_retries(lent.root, control.count_refusals, real_seconds) as stopped:
             changed = {**lent.env, **control.env}
             env = {name: value for name, value in changed.items() if value is not None}
             run = runner.run(attrs.evolve(lent, env=env, withheld=service))
@@ -298,7 +313,8 @@ def _control(real: Attempt, runner: Runner, service: str) -> tuple[list[Fault], 
         # A run that hung, flooded or never began has not shown that it fails closed.
         faults.append(Fault(run.fault.code, f"{when} it {run.fault.reason}"))
     faults = [fault for fault in faults if not runner.excuses(fault)]
-    return faults, f"--- {when} ---\n{run.output}" if faults and run.output else ""
+    output = f"--- {when} ---\n{run.output}" if faults and run.output else ""
+    return faults, output, stopped.is_set()
 
 
 class HowToConnect(str):

@@ -14,6 +14,7 @@ import pytest
 
 from arena.config.model import Expectation, ServiceSpec
 from arena.result import Code, Status
+from arena.run import retry_limit
 from arena.run.lend import Runner, lend, mistakes
 from arena.run.services import Example
 from tests.services.cases import CASES, CLIENTS, case, get, script, service, web
@@ -226,3 +227,27 @@ def test_an_ordinary_user_lends_both_databases_with_no_project(postgres, redis, 
     argv = [*as_user, sys.executable, "-m", "arena", "lend", *flags, "--", "sh", "-c", text]
     done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
     assert "The server saw:\n  postgres: select 1\n  redis: ping\nPASS" in done.stdout
+
+
+@pytest.mark.parametrize("name", ["postgres", "redis", "web"])
+def test_a_control_that_keeps_retrying_is_stopped_and_the_result_says_so(name, scratch, monkeypatch):
+    monkeypatch.setattr(retry_limit, "_MIN_SECONDS", 0.01)
+    text = f"until {CLIENTS[name].good}; do sleep 0.01; done"
+    result = lend(script(text, service(name, scratch)))
+    assert result.passed, result
+    assert result.reason.endswith(f"the control was stopped while it still retried {name}")
+
+
+@pytest.mark.parametrize(
+    "without_server",
+    [
+        pytest.param("for n in 1 2 3 4 5 6; do {good}; done; sleep 0.6", id="gives up, and exits 0 late"),
+        pytest.param("for n in 1 2 3; do sleep 0.2; {good}; done; true", id="retries too seldom"),
+    ],
+)
+def test_a_control_that_is_not_retrying_is_left_to_fail_open(without_server, monkeypatch):
+    monkeypatch.setattr(retry_limit, "_MIN_SECONDS", 0.4)
+    monkeypatch.setattr(retry_limit, "_TIMES_THE_REAL_RUN", 0)
+    good = "bash -c 'exec 3<>/dev/tcp/127.0.0.1/8000'"
+    text = f"{get('/')} && exit; {without_server.format(good=good)}"
+    assert lend(script(text, web())).code is Code.FAILS_OPEN
