@@ -51,7 +51,15 @@ class Memo:
         saved = read_json(path)
         entries = saved.get("entries") if saved.get("edition") == edition else None
         self._entries: dict[str, Any] = entries if isinstance(entries, dict) else {}
+        self._siblings: list[Memo] = []
         self.changed = False
+
+    def sibling(self, name: str) -> "Memo":
+        """Return a memo in another file of the same directory, which is saved when this one is."""
+        sibling = Memo(self._path.with_stem(name), self._edition)
+        self._siblings.append(sibling)
+        self.changed = True
+        return sibling
 
     def get(self, name: str) -> Any:
         """The value, or None if there is none or a file behind it has changed."""
@@ -83,6 +91,8 @@ class Memo:
 
     def save(self) -> None:
         """Only a run saves: a query writes nothing. A memo that cannot be saved costs only time."""
+        for sibling in self._siblings:
+            sibling.save()
         if self.changed:
             with contextlib.suppress(OSError):
                 write_json(self._path, {"edition": self._edition, "entries": self._entries})

@@ -193,7 +193,7 @@ class ByHand:
 Decision = Target | Hazard | NotCode | ByHand
 
 
-def decide(example: SourceFile) -> Decision:
+def decide(example: SourceFile, *, may_install: bool = True) -> Decision:
     if example.kind == "prose":
         return NotCode()
     if hazard := sets_up_a_machine(example):
@@ -202,7 +202,7 @@ def decide(example: SourceFile) -> Decision:
         return Hazard("config", "it is configuration, not a program")
     if not example.exists:
         return ByHand("the checkout that runs does not have it")
-    decision = _target(example)
+    decision = _target(example, may_install)
     # An example with no recipe is given the benefit of the doubt: it may be witnessed, once it has one.
     is_home_private = not has_adapter(example) and (
         isinstance(decision, ByHand) or "tmux" in decision.services
@@ -210,14 +210,14 @@ def decide(example: SourceFile) -> Decision:
     return next(_hazards(example, is_home_private=is_home_private), decision)
 
 
-def _target(example: SourceFile) -> Target | ByHand:
+def _target(example: SourceFile, may_install: bool) -> Target | ByHand:
     recipes = recipes_of(example)
     if recipes and re.fullmatch(recipes.test_files, example.name):
         return ByHand("it needs its test runner")
     if "{{" in example.file or not example.file.isprintable():
         return ByHand("its name cannot stand in a command")
     try:
-        recipe = recipe_for(example)
+        recipe = recipe_for(example, may_install=may_install)
     except NoRecipe as error:
         return ByHand(str(error))
     code = "\n".join(each.code for each in (example, *companions(example)))

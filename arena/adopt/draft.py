@@ -12,7 +12,6 @@ from arena.adopt.decide import Target
 from arena.adopt.library import postgres_names
 from arena.adopt.pages import PageTarget
 from arena.config.model import BuildFile
-from arena.config.project import read_toml
 from arena.errors import ArenaError
 from arena.languages.common.recipe import Hazard, PrepareStep
 from arena.text import plural
@@ -35,15 +34,17 @@ _UNDO: dict[str, object] = {
 class Draft:
     """The tables to append to one BUILD file."""
 
-    def __init__(self, build: BuildFile) -> None:
+    def __init__(self, build: BuildFile, text: str) -> None:
+        """`text` is what the file holds so far, which is nothing for a new file."""
+        self._text = text
         self.build = build
         self.tables: list[str] = []
         self.said: list[str] = []
         """A line for the user about each table."""
-        document = read_toml(build.path, [])
+        document = tomllib.loads(text.removeprefix(edits.BOM))
         self._defaults: dict[str, Any] = document.get("defaults", {})
         self._services: dict[str, object] = document.get("service", {})
-        self._steps = {name: tuple(step.command) for name, step in build.prepare.items()}
+        self._outputs = {name: tuple(step.outputs) for name, step in build.prepare.items()}
 
     def exempt(self, file: str, hazard: Hazard) -> None:
         keys = {
@@ -89,11 +90,12 @@ class Draft:
     def pages(self, target: PageTarget) -> None:
         usual, names = target.usual_services, [self._step(step) for step in target.steps]
         keys = {
-            "each": target.each,
+            "name": target.name,
             "exclude": target.exclude or None,
             "service": self._service(usual, target.code) if usual else None,
             "prepare": names or None,
             "path": target.path or None,
+            "env": target.env or None,
             "programs": target.programs or None,
             "files": target.files or None,
             "preamble": target.preamble or None,
@@ -102,15 +104,13 @@ class Draft:
         overrides = {
             edits.exactly(page): {"service": self._service(it, target.code)} for page, it in others.items()
         }
-        comment = "Each page runs isolated, in a folder of its own. `arena blocks` lists what is on them."
+        comment = "Each page runs isolated, in a directory of its own."
         self.tables.append(edits.table("[[page]]", keys, comment))
         if overrides:
             self.tables.append(edits.table("[page.overrides]", overrides))
         count, users = len(target.services), Counter(name for it in target.services.values() for name in it)
         lent = ", ".join(name if n == count else f"{n} with {name}" for name, n in users.items())
-        self.said.append(
-            f"{plural(count, 'page')} ({lent or 'no server'}) would run, isolated: {target.each}"
-        )
+        self.said.append(f"{plural(count, 'page')} ({lent or 'no server'}) would run, isolated")
         if target.programs:
             self.said.append(f"  their shell blocks may start: {', '.join(target.programs)}")
 
@@ -120,7 +120,8 @@ class Draft:
         opening = edits.table(
             "[worktree]", {"path": "//"}, "Begun by `arena tailor`, which only ever adds to it."
         )
-        text = edits.appended(edits.read(build.path) if build.path.exists() else opening, self.tables)
+        is_new = not self._text and not build.path.exists()
+        text = edits.appended(opening if is_new else self._text, self.tables)
         try:
             tomllib.loads(text.removeprefix(edits.BOM))
         except tomllib.TOMLDecodeError as error:
@@ -150,19 +151,18 @@ class Draft:
         return file if needs_match or self._defaults.keys() & {"each", "exclude", "overrides"} else None
 
     def _step(self, step: PrepareStep) -> str:
-        """Its name in this file, where it is added unless it is there."""
-        for name, commands in self._steps.items():
-            kept = self.build.prepare.get(name)
-            # One with the same output is ours from an earlier time, perhaps edited since.
-            if (name == step.name and commands == step.commands) or (kept and step.output in kept.outputs):
+        """Return the step's name in this file, after adding it unless a step there makes the same output."""
+        for name, outputs in self._outputs.items():
+            if step.output in outputs:
                 return name
-        name = edits.unique(step.name, self._steps)
-        self._steps[name] = step.commands
+        name = edits.unique(step.name, self._outputs)
+        self._outputs[name] = (step.output,)
         keys = {
             "command": edits.commands(step.commands),
             "cwd": None if step.cwd == "." else step.cwd,
             "watches": step.watches,
             "outputs": [step.output],
+            "env": step.env or None,
         }
         self.tables.append(edits.table(f"[prepare.{name}]", keys))
         self.said.append(f"step {name} would run: {'; '.join(map(edits.command_line, step.commands))}")

@@ -9,8 +9,7 @@ import shlex
 import textwrap
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-
-import tomlkit
+from typing import Any
 
 from arena.config.globs import is_glob
 from arena.config.model import Argv
@@ -81,8 +80,10 @@ def appended(text: str, tables: Sequence[str]) -> str:
     return text + (gap + "\n".join(tables)).replace("\n", _line_end(text))
 
 
-def edited(text: str, change: Callable[[tomlkit.TOMLDocument], object]) -> str:
+def edited(text: str, change: Callable[[Any], object]) -> str:
     """`text` after `change`, with its comments, BOM and line ends."""
+    import tomlkit
+
     body, line_end = text.removeprefix(BOM), _line_end(text)
     # tomlkit writes LF, so a CRLF file is edited as LF. One with both kinds keeps each line as it is.
     all_crlf = line_end == "\r\n" and "\n" not in body.replace("\r\n", "")
@@ -93,6 +94,8 @@ def edited(text: str, change: Callable[[tomlkit.TOMLDocument], object]) -> str:
 
 def extended(text: str, name: str, items: Sequence[str]) -> str:
     """`text`, with `items` added to the top-level list `name`."""
+
+    import tomlkit
 
     def extend(document: tomlkit.TOMLDocument) -> None:
         if not isinstance(present := document.get(name, []), list):

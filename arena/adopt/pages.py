@@ -8,14 +8,15 @@ from pathlib import Path
 
 import attrs
 
+from arena.adopt import edits
 from arena.adopt.library import library_services, services_in
 from arena.config import globs
 from arena.config.project import Project
 from arena.language import language_of_file
 from arena.languages.common.recipe import Installation, PrepareStep, all_recipes, starts_command
 from arena.pages.code import file_name_of, language_of
-from arena.pages.dialects import page_suffixes
 from arena.pages.model import Block, Scan
+from arena.pages.survey import NOT_FOR_USERS
 from arena.run.page.planning import blocks_to_run, observe_if_idle
 from arena.run.page.protocol import Settings
 from arena.workspace.files import list_files
@@ -26,16 +27,16 @@ _UTILITIES = (
     "sleep sort tail tar tee touch tr uniq wc xargs"
 )
 _CLIENTS = {"tmux": ("tmux",), "postgres": ("psql", "createdb"), "redis": ("redis-cli",)}
-# Their blocks are of earlier releases, or for a developer with a clone of the repository.
-_NOT_FOR_USERS = re.compile(
-    r"(?i)(?:.*/)?(?:change(?:s|[-_]?logs?)|history|news|release[-_]?notes|releasing|migration|contributing)[./].*"
-)
 
 
 @attrs.frozen(kw_only=True)
 class PageTarget:
-    each: str
+    """A `[[page]]` for all the pages that the site lists."""
+
+    name: str | None
+    """The pattern for the names of its artifacts, where the default would give two of them one name."""
     exclude: Sequence[str]
+    env: Mapping[str, str]
     services: Mapping[str, Sequence[str]]
     """Those of each page that has something to run."""
     code: str
@@ -53,50 +54,61 @@ class PageTarget:
         return Counter(self.services.values()).most_common(1)[0][0]
 
 
-def page_target(project: Project, scan: Scan) -> PageTarget | None:
-    """None if no block could run."""
-    root, patterns = project.root, project.site.pages
-    listed = globs.matcher(tuple(pattern for pattern in patterns if pattern[0] != "!"))
-    placed = {
-        name: found
-        for page, blocks in scan.documents.items()
-        if listed(name := project.show(page)) and name.lower().endswith(page_suffixes())
-        if (found := blocks_to_run(blocks))
-    }
-    # The files that hold a page's blocks. It may only include the README or the change log.
-    holders = {name: {project.show(block.page) for block in found} for name, found in placed.items()}
-    left_out = [
-        name
-        for name, files in holders.items()
-        if _NOT_FOR_USERS.fullmatch(name)
-        or all(_NOT_FOR_USERS.fullmatch(file) for file in files)
-        or any(files == {other} != {name} and other in holders.get(other, ()) for other in files)
-    ]
-    pages = {name: found for name, found in placed.items() if name not in left_out}
-    blocks = [block for each in pages.values() for block in each]
-    installed = _installed(root, blocks)
+def page_target(project: Project, scan: Scan, *, may_install: bool) -> PageTarget | None:
+    """Return the `[[page]]` for the site's pages, or None if no block could run."""
+    root = project.root
+    is_listed = globs.matcher(tuple(pattern for pattern in project.site.pages if pattern[0] != "!"))
+    listed = {}
+    for path, document in scan.documents.items():
+        name = project.show(path)
+        if is_listed(name):
+            listed[name] = blocks_to_run(document)
+    holders = {}
+    for name, runnable in listed.items():
+        if runnable:
+            holders[name] = {project.show(block.page) for block in runnable}
+    left_out = [name for name in holders if _is_left_out(name, holders)]
+    pages = {name: listed[name] for name in holders if name not in left_out}
+
+    blocks = [block for page in pages.values() for block in page]
+    installed = _installed(root, blocks, may_install)
     programs = _programs(blocks, installed.commands)
     settings = Settings(worktree=root, python="", programs=programs, deadline=0)
-    if not (working := [name for name in pages if _has_work(pages[name], settings)]):
+    if not any(_has_work(page, settings) for page in pages.values()):
         return None
-    used = [pattern for pattern in patterns if pattern[0] != "!" and globs.matching((pattern,), working)]
-    about = library_services(root, installed.manifest) if installed.manifest else []
-    return PageTarget(
-        each=used[0] if len(used) == 1 else f"{{{','.join(used)}}}",
-        exclude=[
-            *(pattern[1:] for pattern in patterns if pattern[0] == "!"),
-            *globs.matching(tuple(used), left_out),
-        ],
+
+    library = library_services(root, installed.manifest) if installed.manifest else []
+    services = {}
+    for name, page in pages.items():
         # A page that does not reach its server still passes, so one server too many does no harm.
-        services={name: tuple(dict.fromkeys([*about, *services_in(_text(pages[name]))])) for name in working},
+        services[name] = tuple(dict.fromkeys([*library, *services_in(_text(page))]))
+    slugs = {re.sub(r"[^\w.+@]+", "-", posixpath.splitext(name)[0]) for name in listed}
+    return PageTarget(
+        name="{{slug}}-{{ext}}" if len(slugs) < len(listed) else None,
+        exclude=[edits.exactly(name) for name in left_out],
+        env=installed.env,
+        services=services,
         code=_text(blocks),
         steps=installed.steps,
         path=installed.path,
-        programs=_programs([block for name in working for block in pages[name]], installed.commands),
+        programs=programs,
         files=_named_files(root, _text(blocks)),
         preamble={language: code for language, code in installed.preamble.items() if code},
         undefined=installed.undefined,
     )
+
+
+def _is_left_out(page: str, holders: Mapping[str, set[str]]) -> bool:
+    """Return whether a page only includes a change log, or another page that runs by itself.
+
+    `holders` gives, for each page, the files that hold its blocks.
+    """
+    files = holders[page]
+    if page in files:
+        return False
+    if all(NOT_FOR_USERS.fullmatch(file) for file in files):
+        return True
+    return all(file in holders.get(file, ()) for file in files) and len(files) == 1
 
 
 def _has_work(blocks: Sequence[Block], settings: Settings) -> bool:
@@ -119,12 +131,16 @@ def _text(blocks: Sequence[Block], language: str = "") -> str:
     return "\n".join(block.text for block in blocks if language in ("", language_of(block)))
 
 
-def _installed(root: Path, blocks: Sequence[Block]) -> Installation:
+def _installed(root: Path, blocks: Sequence[Block], may_install: bool) -> Installation:
     """Return what each language has to install so that the blocks can run."""
     code = {language: _text(blocks, language) for language in {language_of(block) for block in blocks}}
-    installation = Installation(root, code, commands_text=_text(blocks, "shell"))
+    installation = Installation(root, code, commands_text=_text(blocks, "shell"), may_install=may_install)
     for recipes in all_recipes().values():
+        known = len(installation.steps)
         recipes.install(installation)
+        if not may_install:
+            added = installation.steps[known:]
+            installation.steps[known:] = [attrs.evolve(step, env=recipes.offline_env) for step in added]
     return installation
 
 

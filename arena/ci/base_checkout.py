@@ -147,7 +147,7 @@ def _line(output: bytes) -> str:
     return os.fsdecode(output).removesuffix("\n")
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class _Fetching(Project):
     """The user's project with the export's state: a relative URL means what it does to the user."""
 
@@ -174,7 +174,7 @@ def base_plan(
             f"its commit of the submodule {here.project.show(lacking[0])} is not on this machine"
         )
     root = revision.counterpart(here.project.root, folder)
-    if find_root(root) != root:
+    if find_root(root) != root and not here.project.is_inferred:
         return None
     project = load_project(root)
     with _without_overrides(project.builds):
@@ -220,7 +220,7 @@ def _share_downloads(source: Path, state: Path) -> None:
 def _sync(user: Project, project: Project, worktree: Worktree) -> str:
     """Why it failed, if it did."""
     build = worktree.build
-    fetching = _Fetching(user.root, project.site, {}, project.root)
+    fetching = _Fetching(user.root, project.site, {}, exported=project.root)
     # An archive's command is the commit's own. A repository's relative path counts from the user's project.
     source = build if build.worktree.archive else attrs.evolve(build, path=user.root / build.label)
     pins: dict[Role, str] = {"run": worktree.run.pin}

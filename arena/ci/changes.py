@@ -14,7 +14,7 @@ import attrs
 from arena.ci.base_checkout import Revision, export, is_shallow
 from arena.ci.key import ROLES, PortableKeys, is_fetched, reach, unlisted_inputs
 from arena.ci.scratch import scratch_folder, why
-from arena.config.project import ACCEPTED_FILE, LOCK_FILE, SITE_FILE, find_root
+from arena.config.project import LOCK_FILE, find_root
 from arena.disk import read_json
 from arena.engine.files import FileSet, WorktreeFiles
 from arena.engine.keys import Key
@@ -47,7 +47,7 @@ def changed_since(session: Session, selected: Sequence[NodeId], revision: Revisi
         try:
             export(base.top, base.commit, folder)
             root = base.counterpart(session.plan.project.root, folder)
-            if find_root(root) != root:
+            if find_root(root) != root and not session.plan.project.is_inferred:
                 raise ArenaError("it has no arena")
             difference = _Difference(session.plan, load_plan(root), base, folder)
             comparison = _Comparison(session, difference)
@@ -196,7 +196,8 @@ class _Comparison:
         self._site_differs = cache(self._compare_site)
 
     def differs(self, node_id: NodeId) -> bool:
-        if self._any_file_differs([SITE_FILE, ACCEPTED_FILE]):
+        project = self._now.project
+        if self._any_file_differs([project.site_file, project.accepted_file]):
             return True
         below = closure(self._now.nodes, [node_id])
         return any(map(self._own_inputs_differ, below)) or self._lost_a_quote(self._now.nodes[node_id])

@@ -2,11 +2,13 @@
 
 import argparse
 import importlib
+import os
 import signal
 import sys
 from collections.abc import Sequence
 
 from arena import __version__
+from arena.config.project import NAMED_PATHS
 from arena.errors import ArenaError, describe, reader_gone
 from arena.startup import collect_rarely
 
@@ -20,10 +22,10 @@ COMMANDS = {
         "explain": "say what a code means, with its edge cases and the usual fix",
     },
     "adopt": {
-        "init": "find the docs, write dodo.py and site.toml, and propose targets",
+        "init": "find the docs, and write arena.toml and dodo.py",
         "tailor": "propose targets for quoted files that nothing runs",
         "import": "turn libtmux.org's artifact registry into BUILD files",
-        "schema": "print the JSON Schema of BUILD.toml or site.toml",
+        "schema": "print the JSON Schema of arena.toml, BUILD.toml or site.toml",
     },
     "query": {
         "list": "list the artifacts",
@@ -65,13 +67,23 @@ def _commands_by_module(first_argument: str) -> dict[str, dict[str, str]]:
     return by_module
 
 
+def _is_path(word: str) -> bool:
+    """Return whether the first argument names a page or a directory: `arena PATH` is `arena run PATH`."""
+    if word.startswith("-") or any(word in summaries for summaries in COMMANDS.values()):
+        return False
+    return os.path.exists(word) or "/" in word or "." in word
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         collect_rarely()
     arguments = [*(sys.argv[1:] if argv is None else argv)]
+    if arguments and _is_path(arguments[0]):
+        arguments.insert(0, "run")
     parser = argparse.ArgumentParser(
         prog="arena",
-        description="Run the code that documentation shows, against private servers, with proof.",
+        description="Run the code that documentation shows, against private servers, with proof. "
+        "`arena PATH…` is short for `arena run PATH…`.",
         epilog="Exit status: 0 passed, 1 a gate failed, 2 bad usage or input, 130 interrupted.",
     )
     parser.add_argument("--version", action="version", version=f"arena {__version__}")
@@ -91,6 +103,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
+    named_paths = NAMED_PATHS.set(getattr(args, "selectors", ()))
     try:
         status: int = args.command_main(args)
         sys.stdout.flush()
@@ -113,3 +126,5 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         print(f"arena: {error}", file=sys.stderr)
         return 1
+    finally:
+        NAMED_PATHS.reset(named_paths)

@@ -7,10 +7,10 @@ from pathlib import Path
 from arena.adopt.registry.convert import import_registry
 from arena.adopt.tailor import init, tailor
 from arena.config.project import find_root
-from arena.config.schema import build_schema, site_schema
+from arena.config.schema import build_schema, project_schema, site_schema
 from arena.text import one_line
 
-_SCHEMAS = {"build": build_schema, "site": site_schema}
+_SCHEMAS = {"project": project_schema, "build": build_schema, "site": site_schema}
 
 
 def configure_init(parser: argparse.ArgumentParser) -> None:
@@ -54,7 +54,9 @@ def import_command(args: argparse.Namespace) -> int:
 
 
 def configure_schema(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", choices=_SCHEMAS, help="build for BUILD.toml, site for site.toml")
+    parser.add_argument(
+        "file", choices=_SCHEMAS, help="project for arena.toml, build for BUILD.toml, site for site.toml"
+    )
 
 
 def schema_command(args: argparse.Namespace) -> int:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from arena.cli.selecting import add_selectors, positive, selected
-from arena.config.project import ACCEPTED_FILE, find_root
+from arena.config.project import require_root
 from arena.engine.node import NodeId, Options, closure
 from arena.errors import ArenaError
 from arena.graph.drive import dispatch, drive
@@ -62,10 +62,10 @@ def configure_run(parser: argparse.ArgumentParser) -> None:
 def run_command(args: argparse.Namespace) -> int:
     if args.rounds and args.against is None:
         raise ArenaError("--rounds needs --against REF.")
-    if args.watch and (root := find_root(Path.cwd())):
+    if args.watch:
         from arena.graph.watch import watch
 
-        watch(root, _Watched(args), outputs=[args.junit, args.html])
+        watch(require_root(), _Watched(args), outputs=[args.junit, args.html])
     return 0 if _once(args)[1].ok else 1
 
 
@@ -255,7 +255,8 @@ def accept_command(args: argparse.Namespace) -> int:
     for entry in (*new, *stale):
         print(one_line(f"{'dropped' if stale else 'accepted'} {entry.code}: {entry.page}: {entry.message}"))
     change = f"dropped {len(stale)}" if args.prune else f"added {len(new)}"
-    print(f"{ACCEPTED_FILE}: {change}, {plural(before.total() - len(stale) + len(new), 'finding')} in all\n")
+    total = plural(before.total() - len(stale) + len(new), "finding")
+    print(f"{session.plan.project.accepted_file}: {change}, {total} in all\n")
     session, console = Session(load_plan()), Console(sys.stdout)
     report = drive(session, ids, console, jobs=args.jobs)
     publish(report, console)

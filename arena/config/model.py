@@ -12,6 +12,9 @@ from arena.plugins import cached, discover, discover_kinds
 T = TypeVar("T")
 E = TypeVar("E", bound="Extensible")
 
+ARENA_FILE = "arena.toml"
+ROOT_WORKTREE = "project"
+"""The name of the one worktree of a project that has an arena.toml, or no configuration."""
 NAME = re.compile(r"\w[\w.+@-]*")
 NAME_RULE = "a name of letters, digits and . _ - + @"
 
@@ -269,7 +272,7 @@ def kinds_tables() -> list[Table]:
 
 @attrs.frozen(kw_only=True)
 class BuildFile:
-    """One `targets/<name>/BUILD.toml`, with `[defaults]` already applied to its artifacts."""
+    """One `targets/<name>/BUILD.toml`, or an arena.toml, with `[defaults]` applied to its artifacts."""
 
     name: str
     path: Path
@@ -296,4 +299,5 @@ class BuildFile:
 
     @property
     def label(self) -> str:
-        return f"targets/{self.name}/BUILD.toml"
+        """The file's path from the project root."""
+        return ARENA_FILE if self.path.name == ARENA_FILE else f"targets/{self.name}/BUILD.toml"

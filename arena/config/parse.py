@@ -1,12 +1,14 @@
 """TOML tables to values. A wrong key is reported and left out, so that the rest is still checked."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from arena.config.model import (
+    ARENA_FILE,
     NAME,
     NAME_RULE,
+    ROOT_WORKTREE,
     ArtifactSpec,
     BuildFile,
     Exemption,
@@ -43,16 +45,57 @@ def parse_site(document: dict[str, Any], mistakes: list[str]) -> Site:
     return Site(**structure_keys(document, Site, mistakes))
 
 
-def parse_build(path: Path, document: dict[str, Any], mistakes: list[str]) -> BuildFile:
-    name = path.parent.name
+def parse_arena_file(path: Path, document: dict[str, Any], mistakes: list[str]) -> tuple[Site, BuildFile]:
+    """Parse an arena.toml, which has the keys of site.toml and of one BUILD.toml."""
+    site_keys = {}
+    build_keys = {}
+    for key, value in document.items():
+        if key in declared_keys(Site):
+            site_keys[key] = value
+        elif key in _sections():
+            build_keys[key] = value
+        else:
+            mistakes.append(f'unknown key "{key}".{did_you_mean(key, [*declared_keys(Site), *_sections()])}')
+    site = parse_site(site_keys, mistakes)
+    return site, parse_build(path, build_keys, mistakes, site)
+
+
+def _sections() -> tuple[str, ...]:
+    return ("worktree", "prepare", "defaults", *(table.section for table in all_tables()))
+
+
+def _with_listed_pages(tables: object, patterns: Sequence[str]) -> object:
+    """Return the `[[page]]` tables, in which one with no `each` takes the pages that `patterns` list."""
+    wanted = [pattern for pattern in patterns if not pattern.startswith("!")]
+    unwanted = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
+    if not wanted or not isinstance(tables, list):
+        return tables
+    each = wanted[0] if len(wanted) == 1 else "{" + ",".join(wanted) + "}"
+    completed = []
+    for table in tables:
+        if isinstance(table, dict) and "each" not in table:
+            exclude = table.get("exclude", [])
+            if not isinstance(exclude, list):
+                exclude = [exclude]
+            table = table | {"each": each, "exclude": [*exclude, *unwanted]}
+        completed.append(table)
+    return completed
+
+
+def parse_build(path: Path, document: dict[str, Any], mistakes: list[str], site: Site) -> BuildFile:
+    name = ROOT_WORKTREE if path.name == ARENA_FILE else path.parent.name
     if not NAME.fullmatch(name):
         mistakes.append(f"its folder names the worktree: {expected(NAME_RULE, name).mistakes[0]}")
-    sections = ("worktree", "prepare", "defaults", *(table.section for table in all_tables()))
+    sections = _sections()
     mistakes += [
         f'unknown key "{key}".{did_you_mean(key, sections)}' for key in document if key not in sections
     ]
     worktree_keys = _keys("[worktree]", document.get("worktree", {}), WorktreeSpec, mistakes)
     mistakes += [f"[worktree]: {mistake}" for mistake in _conflicts(worktree_keys)]
+    if "page" in document:
+        is_whole_project = path.name == ARENA_FILE or worktree_keys.get("path") == "//"
+        patterns = worktree_keys.get("pages") or (site.pages if is_whole_project else ())
+        document = document | {"page": _with_listed_pages(document["page"], patterns)}
     defaults = _keys("[defaults]", document.get("defaults", {}), ArtifactSpec, mistakes)
     # A default that is wrong has been reported; it is not missing as well.
     declared = dict.fromkeys(document["defaults"]) if isinstance(document.get("defaults"), dict) else {}

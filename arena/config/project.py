@@ -1,16 +1,20 @@
-"""Find a project, and read its site.toml and BUILD files."""
+"""Find a project and read its configuration: one arena.toml, the files in targets/, or none at all."""
 
 import contextlib
 import functools
 import os
 import pickle
-from collections.abc import Iterator
+import pkgutil
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import attrs
 
-from arena.config.model import BuildFile
+from arena.config import globs
+from arena.config.model import ARENA_FILE, BuildFile
 from arena.config.site import Site
 from arena.errors import ArenaError, did_you_mean
 from arena.memo import Memo, signature
@@ -20,8 +24,19 @@ from arena.text import digest
 STATE = ".arena"
 SITE_FILE = "targets/site.toml"
 ACCEPTED_FILE = "targets/accepted.toml"
+ROOT_ACCEPTED_FILE = "arena-accepted.toml"
 LOCK_FILE = "worktrees.lock"
-_NOT_READ = f"it is not read. Only {SITE_FILE} and targets/<worktree>/BUILD.toml are, in that letter case"
+NAMED_PATHS: ContextVar[Sequence[str]] = ContextVar("NAMED_PATHS", default=())
+"""The paths on the command line. A project with no configuration takes in the pages among them."""
+
+_BUILD_FILES = "targets/*/BUILD.toml"
+_MANIFESTS = ("pyproject.toml", "setup.py", "package.json", "go.mod", "Cargo.toml")
+# Inference reads pages and languages, which import this package. So it is loaded by name, and only if needed.
+_INFERENCE = "arena.adopt.inference:infer_project"
+_NOT_READ = (
+    f"it is not read. Only {ARENA_FILE}, {SITE_FILE} and targets/<worktree>/BUILD.toml are, "
+    "in that letter case"
+)
 _TELLING_KEYS = {"artifact", "page", "worktree", "exempt", "conformance", "race", "pages"}
 
 
@@ -32,10 +47,19 @@ class Project:
     root: Path
     site: Site
     builds: dict[str, BuildFile]
+    site_file: str = SITE_FILE
+    """The file that holds the keys of `site`, or would hold them, relative to the root."""
+    is_inferred: bool = False
+    """Whether there is no configuration, so that this is what `arena init` would write."""
+
+    @property
+    def accepted_file(self) -> str:
+        """The list of accepted findings, relative to the root."""
+        return ROOT_ACCEPTED_FILE if self.site_file == ARENA_FILE else ACCEPTED_FILE
 
     @functools.cached_property
     def warnings(self) -> tuple[Finding, ...]:
-        """One for each file that looks like configuration and has no effect, so that a gate may be off."""
+        """One warning for each file that looks like configuration and has no effect."""
         return tuple(
             Finding(severity=Severity.WARNING, code=Code.IGNORED_CONFIG, page=path, message=why)
             for path, why in _ignored_files(self)
@@ -49,123 +73,251 @@ class Project:
         return make_state(self.root)
 
     def show(self, path: Path) -> str:
-        """`path` as messages and reports give it: relative to the root."""
-        text, inside = str(path), f"{self.root}/"
-        is_plain = text.startswith(inside) and ".." not in text
-        return text.removeprefix(inside) if is_plain else os.path.relpath(path, self.root)
+        """Return `path` as messages and reports give it: relative to the root."""
+        text = str(path)
+        prefix = f"{self.root}/"
+        if text.startswith(prefix) and ".." not in text:
+            return text.removeprefix(prefix)
+        return os.path.relpath(path, self.root)
+
+
+class Inference(NamedTuple):
+    """The configuration that was worked out for a project that has none."""
+
+    text: str
+    """What its arena.toml would hold."""
+    signatures: dict[str, str]
+    """The signature of each file and directory that `text` depends on."""
+    has_extra_pages: bool
+    """Whether it lists a page only because the command line names it."""
+
+
+def config_files(root: Path) -> list[Path]:
+    """Return the arena's own files in a project, with those that it does not have yet."""
+    names = (ARENA_FILE, ROOT_ACCEPTED_FILE, SITE_FILE, ACCEPTED_FILE, LOCK_FILE)
+    return [*(root / name for name in names), *sorted(root.glob(_BUILD_FILES))]
 
 
 def _ignored_files(project: Project) -> Iterator[tuple[str, str]]:
-    if os.path.lexists(project.root / SITE_FILE) and project.site == Site():
+    """Yield each file that looks like configuration and has no effect, with the reason."""
+    root = project.root
+    if os.path.lexists(root / SITE_FILE) and project.site == Site():
         yield SITE_FILE, "it declares nothing, so no page is read"
-    read = {build.label: build for build in project.builds.values()}
-    yield from (
-        (label, "it declares nothing, so it checks nothing") for label in read if read[label].is_empty
-    )
-    for path in _namesakes(project.root):
-        folder, name = os.path.split(path)
-        is_site = name.lower().startswith("site")
-        if path == SITE_FILE or path in read:
+    for build in project.builds.values():
+        has_site_keys = build.label == ARENA_FILE and project.site != Site()
+        if build.is_empty and not has_site_keys:
+            yield build.label, "it declares nothing, so it checks nothing"
+    for path in (ACCEPTED_FILE, ROOT_ACCEPTED_FILE):
+        if path != project.accepted_file and os.path.lexists(root / path):
+            yield path, f"it is not read. This project's accepted findings are in {project.accepted_file}"
+
+    labels = {build.label for build in project.builds.values()}
+    for path in _namesakes(root):
+        if path == SITE_FILE or path in labels:
             continue
         # Among a project's code, such a file may be another tool's. There, go by what it holds.
-        among_code = any(f"{folder}/".startswith(label.removesuffix("BUILD.toml")) for label in read) or (
-            not folder and (os.path.lexists(project.root / SITE_FILE) if is_site else name != "BUILD.toml")
-        )
-        if among_code and not read_toml(project.root / path, []).keys() & _TELLING_KEYS:
+        if _is_among_code(project, path) and not read_toml(root / path, []).keys() & _TELLING_KEYS:
             continue
         yield path, _NOT_READ
 
 
+def _is_among_code(project: Project, path: str) -> bool:
+    """Return whether a namesake lies where another tool's file of that name is likely."""
+    directory, name = os.path.split(path)
+    if directory:
+        return any(path.startswith(f"targets/{worktree}/") for worktree in project.builds)
+    if name.lower().startswith("site"):
+        return project.is_inferred or os.path.lexists(project.root / project.site_file)
+    return name != "BUILD.toml"
+
+
 def _namesakes(root: Path) -> Iterator[str]:
-    """Files named as configuration is, in any letter case: in the root, and two folders down in targets/."""
-    folders = ["", "targets/"]
-    for folder in folders:
-        with contextlib.suppress(OSError), os.scandir(root / folder) as entries:
+    """Yield the files named like configuration, in any letter case, in the root and in targets/."""
+    directories = ["", "targets/"]
+    for directory in directories:
+        with contextlib.suppress(OSError), os.scandir(root / directory) as entries:
             for entry in sorted(entries, key=lambda entry: entry.name):
-                if entry.name.lower().removesuffix(".txt") in ("build.toml", "site.toml"):
-                    yield folder + entry.name
-                elif 0 < folder.count("/") < 3 and entry.is_dir():
-                    folders.append(f"{folder}{entry.name}/")
+                if entry.name.lower().removesuffix(".txt") in ("build.toml", "site.toml", ARENA_FILE):
+                    yield directory + entry.name
+                elif 0 < directory.count("/") < 3 and entry.is_dir():
+                    directories.append(f"{directory}{entry.name}/")
 
 
 def make_state(root: Path) -> Path:
-    """`.arena/`, made if need be, with the .gitignore that hides it."""
+    """Return `.arena/`, after creating it and the .gitignore that hides it if need be."""
     state = root / STATE
+    ignore_file = state / ".gitignore"
     try:
         state.mkdir(exist_ok=True)
-        if not (ignore := state / ".gitignore").exists() or not ignore.stat().st_size:
-            ignore.write_text("*\n")
+        if not ignore_file.exists() or not ignore_file.stat().st_size:
+            ignore_file.write_text("*\n")
     except OSError as error:
         raise ArenaError(f"cannot keep the arena's state in {state}: {error.strerror}.") from None
     return state
 
 
 def find_root(start: Path) -> Path | None:
-    """The nearest folder at or above `start` whose targets/ holds a site.toml or a BUILD file."""
+    """Return the nearest directory at or above `start` that has configuration, or None."""
     start = start.resolve()
-    return next((folder for folder in (start, *start.parents) if _is_root(folder)), None)
+    for directory in (start, *start.parents):
+        if _declarations(directory):
+            return directory
+    return None
 
 
-def _is_root(folder: Path) -> bool:
-    return os.path.isfile(folder / SITE_FILE) or any(folder.glob("targets/*/BUILD.toml"))
+def _declarations(root: Path) -> list[Path]:
+    """Return the configuration files that `root` has."""
+    paths = [root / name for name in (ARENA_FILE, SITE_FILE) if os.path.lexists(root / name)]
+    return paths + sorted(root.glob(_BUILD_FILES))
 
 
 def require_root(start: Path | None = None) -> Path:
-    if root := find_root(start := start or Path.cwd()):
+    """Return the root of the project around `start`, whether or not it has configuration."""
+    start = (start or Path.cwd()).resolve()
+    root = find_root(start)
+    if root:
         return root
-    misplaced = (f"{path}: {_NOT_READ}." for path in _namesakes(start) if path.startswith("targets/"))
-    raise ArenaError(
-        f"no targets/*/BUILD.toml or {SITE_FILE} in {start} or above it. Run: arena init", *misplaced
-    )
+    misplaced = [path for path in _namesakes(start) if path.startswith("targets/")]
+    if misplaced:
+        raise ArenaError(*(f"{path}: {_NOT_READ}." for path in misplaced))
+    return _unconfigured_root(start)
+
+
+def _unconfigured_root(start: Path) -> Path:
+    """Return the repository around `start`, or else the nearest package, or else `start` itself."""
+    directories = []
+    for directory in (start, *start.parents):
+        # A home directory may be a repository of dotfiles, and .arena/ holds other projects' checkouts.
+        if directory.name == STATE or str(directory) == os.path.expanduser("~"):
+            break
+        directories.append(directory)
+    for signs in ((".git",), _MANIFESTS):
+        for directory in directories:
+            if any(os.path.lexists(directory / name) for name in signs):
+                return directory
+    return start
 
 
 def load_project(
     start: Path | None = None, problems: list[str] | None = None, memo: Memo | None = None
 ) -> Project:
-    """The project around `start`. Mistakes are raised together, unless `problems` collects them.
+    """Return the project around `start`. Mistakes are raised together, unless `problems` collects them.
 
     With a warm `memo` no file is parsed, and no parser is imported.
     """
     root = require_root(start)
-    paths = [root / SITE_FILE, *sorted(root.glob("targets/*/BUILD.toml"))]
+    paths = _declarations(root)
+    if not paths:
+        return _infer(root, memo)
+
     signatures = {str(path): signature(path) for path in paths}
-    # Naming the entry by its files' inodes and ctimes means that one from elsewhere is never unpickled.
     entry = digest(ascii(signatures))
-    if memo and (pickled := memo.get(entry)):
-        with contextlib.suppress(Exception):
-            return cast(Project, pickle.loads(pickled.encode("latin-1")))
-    project, found = _parse(root, paths)
-    if memo and not found:
-        memo.put(entry, pickle.dumps(project).decode("latin-1"), signatures, alone=True)
-    if problems is not None:
-        problems += found
-    elif found:
-        raise ArenaError(*found)
+    project = _recall(memo, entry)
+    if project:
+        return project
+    project, mistakes = _parse(root, paths, {})
+    if not mistakes:
+        _remember(memo, entry, project, signatures)
+    elif problems is None:
+        raise ArenaError(*mistakes)
+    else:
+        problems += mistakes
     return project
 
 
-def _parse(root: Path, paths: list[Path]) -> tuple[Project, list[str]]:
-    from arena.config.parse import parse_build, parse_site
+def _recall(memo: Memo | None, entry: str) -> Project | None:
+    """Return a remembered project. `entry` holds inodes and ctimes, so none from elsewhere is unpickled."""
+    pickled = memo.get(entry) if memo else None
+    if pickled:
+        with contextlib.suppress(Exception):
+            return cast(Project, pickle.loads(pickled.encode("latin-1")))
+    return None
 
-    found: list[str] = []
-    site, builds = Site(), {}
+
+def _remember(memo: Memo | None, entry: str, project: Project, signatures: dict[str, str]) -> None:
+    if memo:
+        memo.put(entry, pickle.dumps(project).decode("latin-1"), signatures, alone=True)
+
+
+def _infer(root: Path, memo: Memo | None) -> Project:
+    """Return the project that `arena init` would write, with the pages that the command line names."""
+    environment = [os.environ.get(name) for name in ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX")]
+    entry = digest(ascii((signature(root), sys.executable, environment)))
+    named_paths = [Path(os.path.realpath(path)) for path in NAMED_PATHS.get() if os.path.exists(path)]
+    project = _recall(memo, entry)
+    if project and all(_lists_pages(project, path) for path in named_paths):
+        return project
+
+    survey_memo = memo.sibling("survey") if memo else None
+    inference: Inference = pkgutil.resolve_name(_INFERENCE)(root, named_paths, survey_memo)
+    project = attrs.evolve(parse_project(root, {ARENA_FILE: inference.text}), is_inferred=True)
+    if not inference.has_extra_pages:
+        _remember(memo, entry, project, inference.signatures)
+    return project
+
+
+def _lists_pages(project: Project, path: Path) -> bool:
+    """Return whether `path` is one of the site's pages, or a directory in which it lists some."""
+    wanted = tuple(pattern for pattern in project.site.pages if not pattern.startswith("!"))
+    unwanted = tuple(pattern[1:] for pattern in project.site.pages if pattern.startswith("!"))
+    name = project.show(path)
+    if path.is_dir():
+        return any(pattern.startswith(f"{name}/**") for pattern in wanted)
+    return globs.matcher(wanted, folders=False)(name) and not globs.matcher(unwanted)(name)
+
+
+def parse_project(root: Path, texts: Mapping[str, str]) -> Project:
+    """Return the project at `root` as it would be if these files had these texts. Raises ArenaError."""
+    paths = _declarations(root)
+    for name in texts:
+        if name.endswith(".toml") and root / name not in paths:
+            paths.append(root / name)
+    project, mistakes = _parse(root, paths, texts)
+    if mistakes:
+        raise ArenaError(*mistakes)
+    return project
+
+
+def _parse(root: Path, paths: list[Path], texts: Mapping[str, str]) -> tuple[Project, list[str]]:
+    """Return the project that the files at `paths` declare, and their mistakes. `texts` replace files."""
+    import tomllib
+
+    from arena.config.parse import parse_arena_file, parse_build, parse_site
+
+    # The site's keys come first, since a [[page]] may take its pages from them.
+    paths = sorted(paths, key=lambda path: (path.name == "BUILD.toml", path))
+    site_file = ARENA_FILE if paths[0].name == ARENA_FILE else SITE_FILE
+    if site_file == ARENA_FILE and len(paths) > 1:
+        other = paths[1].relative_to(root)
+        raise ArenaError(f"{ARENA_FILE}: it cannot stand beside {other}. Move its keys to targets/.")
+
+    problems: list[str] = []
+    site = Site()
+    builds = {}
     for path in paths:
+        label = str(path.relative_to(root))
         mistakes: list[str] = []
-        if path.name == "BUILD.toml":
-            builds[path.parent.name] = parse_build(path, read_toml(path, mistakes), mistakes)
-        elif os.path.lexists(path):
-            site = parse_site(read_toml(path, mistakes), mistakes)
-        found += [f"{path.relative_to(root)}: {mistake}" for mistake in mistakes]
-    found += [
-        f'{SITE_FILE}: languages: {language}: unknown worktree "{name}".{did_you_mean(name, builds)}'
-        for language, name in site.languages.items()
-        if name not in builds
-    ]
-    return Project(root, site, builds), found
+        if label in texts:
+            document = tomllib.loads(texts[label].removeprefix("\ufeff"))
+        else:
+            document = read_toml(path, mistakes)
+        if path.name == ARENA_FILE:
+            site, build = parse_arena_file(path, document, mistakes)
+            builds[build.name] = build
+        elif path.name == "BUILD.toml":
+            builds[path.parent.name] = parse_build(path, document, mistakes, site)
+        else:
+            site = parse_site(document, mistakes)
+        problems += [f"{label}: {mistake}" for mistake in mistakes]
+    for language, name in site.languages.items():
+        if name not in builds:
+            hint = did_you_mean(name, builds)
+            problems.append(f'{site_file}: languages: {language}: unknown worktree "{name}".{hint}')
+    return Project(root, site, builds, site_file), problems
 
 
 def read_toml(path: Path, mistakes: list[str]) -> dict[str, Any]:
-    """The file's tables, or none and a mistake. A BOM and CRLF line ends change nothing."""
+    """Return the file's tables, or add a mistake and return none. A BOM and CRLF line ends change nothing."""
     import tomllib
 
     try:

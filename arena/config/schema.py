@@ -73,16 +73,41 @@ FORMS: dict[Any, tuple[str, Schema]] = {
     ),
     Overrides: ("table of tables", {"type": "object"}),
 }
+# A [[page]] may leave out `each` where its worktree lists pages, or is the whole project.
+_PAGES_ARE_NAMED = {
+    "if": {
+        "required": ["worktree"],
+        "properties": {
+            "worktree": {
+                "anyOf": [
+                    {"required": ["pages"]},
+                    {"required": ["path"], "properties": {"path": {"const": "//"}}},
+                ]
+            }
+        },
+    },
+    "else": {"properties": {"page": {"items": {"required": ["each"]}}}},
+}
 
 
 def site_schema() -> Schema:
     return {"$schema": _DRAFT, "title": "targets/site.toml", **_table(Site)}
 
 
+def project_schema() -> Schema:
+    """Return the schema of arena.toml."""
+    schema = build_schema()
+    schema["title"] = "arena.toml"
+    schema["properties"] |= site_schema()["properties"]
+    schema["allOf"].remove(_PAGES_ARE_NAMED)
+    return schema
+
+
 def build_schema() -> Schema:
     artifact = _table(ArtifactSpec)
     del artifact["required"]  # [defaults] may give them.
     arrays = {table.section: _section(table) for table in all_tables()}
+    arrays["page"]["items"]["required"].remove("each")
     return {
         "$schema": _DRAFT,
         "title": "targets/<worktree>/BUILD.toml",
@@ -97,6 +122,7 @@ def build_schema() -> Schema:
         "allOf": [
             *(_unless_default(key, {"required": [key]}) for key in required_keys(ArtifactSpec)),
             _unless_default("each", {"dependencies": {key: ["each"] for key in _GENERATOR_KEYS[1:]}}),
+            _PAGES_ARE_NAMED,
         ],
         "definitions": {"artifact": artifact},
     }

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from arena.config import globs
 from arena.config.placeholders import fill
-from arena.config.project import ACCEPTED_FILE, LOCK_FILE, SITE_FILE, STATE, Project
+from arena.config.project import STATE, Project, config_files
 from arena.errors import ArenaError, describe
 from arena.memo import Memo
 from arena.workspace.checkout import Worktree
@@ -214,8 +214,7 @@ class WorktreeFiles:
 
     def _arena_files(self) -> list[Path]:
         root, snapshot = self._project.root, self._project.site.quoted_snapshot
-        files = [root / SITE_FILE, root / LOCK_FILE, root / ACCEPTED_FILE, self.here / "BUILD.toml"]
-        files += [build.path for build in self._project.builds.values()]
+        files = [*config_files(root), self.here / "BUILD.toml"]
         return [*files, (root / snapshot).resolve()] if snapshot else files
 
 

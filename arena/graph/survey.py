@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from arena.config.project import ACCEPTED_FILE, LOCK_FILE, SITE_FILE
+from arena.config.project import config_files
 from arena.engine.node import NodeId
 from arena.engine.tools import scripts_beside
 from arena.errors import ArenaError, describe
@@ -29,13 +29,7 @@ class Survey:
         self._since = time.time_ns() - _CLOCK_LAG
         self.plan: Plan | None = None
         """None while the project has mistakes. It is then watched until those change."""
-        declarations = [
-            root / SITE_FILE,
-            root / LOCK_FILE,
-            root / ACCEPTED_FILE,
-            *root.glob("targets/*/BUILD.toml"),
-        ]
-        self.sources = set(map(str, declarations))
+        self.sources = set(map(str, config_files(root)))
         """The inputs that people surely edit."""
         self.examples: dict[str, list[NodeId]] = {}
         """The targets that run each file."""

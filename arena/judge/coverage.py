@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from arena.config.globs import matcher
 from arena.config.model import BuildFile
-from arena.config.project import SITE_FILE, Project
+from arena.config.project import Project
 from arena.config.waivers import Spelling, Waiver, find_mistakes, waivers_of
 from arena.judge.drift import broken_finding, compare_pasted, finding_of
 from arena.judge.waivers import SiteWaivers, find_stale
@@ -261,7 +261,9 @@ def find_stale_not_code(project: Project, scan: Scan) -> list[Finding]:
     names: set[str] = set()
     for quote in scan.quotes:
         names.update((quote.file, quote.key, project.show(quote.path)))
-    waivers = [Waiver(Spelling.NOT_CODE, glob, written_at=SITE_FILE) for glob in project.site.not_code]
+    waivers = [
+        Waiver(Spelling.NOT_CODE, glob, written_at=project.site_file) for glob in project.site.not_code
+    ]
     return find_stale(waivers, [waiver for waiver in waivers if any(map(matcher((waiver.matches,)), names))])
 
 

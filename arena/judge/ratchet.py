@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import attrs
 
-from arena.config.project import ACCEPTED_FILE, Project, read_toml
+from arena.config.project import Project, read_toml
 from arena.config.waivers import Spelling, Waiver
 from arena.disk import write_atomically
 from arena.errors import ArenaError
@@ -49,12 +49,9 @@ class Accepted:
     def identity(self) -> tuple[str, str, str]:
         return self.page, _listed_code(self.code), self.content
 
-    @property
-    def waiver(self) -> Waiver:
+    def waiver(self, file: str) -> Waiver:
         matches = " ".join((self.task, *self.identity))
-        return Waiver(
-            Spelling.ACCEPTED, matches, f"{self.page} ({self.message})".lstrip(), ACCEPTED_FILE, self.code
-        )
+        return Waiver(Spelling.ACCEPTED, matches, f"{self.page} ({self.message})".lstrip(), file, self.code)
 
 
 @attrs.frozen
@@ -78,7 +75,8 @@ def is_acceptable(finding: Finding) -> bool:
 
 class Ratchet:
     def __init__(self, project: Project, *, strict: bool) -> None:
-        self._path = project.root / ACCEPTED_FILE
+        self.file = project.accepted_file
+        self._path = project.root / self.file
         has_list = os.path.lexists(self._path)
         self.entries = self._read() if has_list else ()
         # A list of known warnings that let new ones pass would hold nothing back.
@@ -159,5 +157,5 @@ class Ratchet:
 
         document = _Document(**structure_keys(table, _Document, mistakes))
         if mistakes:
-            raise ArenaError(*(f"{ACCEPTED_FILE}: {mistake}" for mistake in mistakes))
+            raise ArenaError(*(f"{self.file}: {mistake}" for mistake in mistakes))
         return document.accepted

@@ -14,7 +14,7 @@ import attrs
 
 from arena.config import globs
 from arena.config.model import Paths
-from arena.config.project import SITE_FILE, STATE, Project, find_root, load_project
+from arena.config.project import STATE, Project, find_root, load_project, require_root
 from arena.config.site import Site
 from arena.config.waivers import exemption_for
 from arena.errors import ArenaError
@@ -113,7 +113,7 @@ class Listing:
 
 def find_pages(project: Project, checkouts: Mapping[str, Worktree]) -> Listing:
     listing = Listing()
-    listing.add(project.root, project.site.pages, SITE_FILE, None)
+    listing.add(project.root, project.site.pages, project.site_file, None)
     for name, checkout in checkouts.items():
         patterns, side = checkout.build.worktree.pages, checkout.quoted
         if patterns and side.absent:
@@ -169,11 +169,18 @@ class _Scanner:
         site = project.site
         snapshot = None if site.quoted_snapshot is None else project.root / site.quoted_snapshot
         if snapshot is not None and not os.path.isfile(snapshot):
-            raise ArenaError(f"{SITE_FILE}: quoted_snapshot: there is no file {site.quoted_snapshot}.")
+            raise ArenaError(
+                f"{project.site_file}: quoted_snapshot: there is no file {site.quoted_snapshot}."
+            )
         self._project, self._memo, self._started = project, memo, time.time_ns()
         self._sources = Sources(project.root, folders_of(checkouts), snapshot, bounds)
         self._all_dialects, self._quotes_only = all_dialects, quotes_only
-        settings = (project.root, attrs.evolve(site, pages=Paths(())), self._sources.folders, bounds)
+        settings = (
+            project.root,
+            attrs.evolve(site, pages=Paths(()), not_code=Paths(())),
+            self._sources.folders,
+            bounds,
+        )
         self._settings = digest(ascii((*settings, all_dialects, quotes_only)))[:16]
         self._path = cache(Path)
         self._is_not_code = cache(self._matches_not_code)
@@ -183,7 +190,7 @@ class _Scanner:
         from arena.pages.dialects import Reader
 
         return Reader(
-            self._project.site, self._sources, all_dialects=self._all_dialects, quotes_only=self._quotes_only
+            self._project, self._sources, all_dialects=self._all_dialects, quotes_only=self._quotes_only
         )
 
     def _record(self, page: str, top: Path) -> Record:
@@ -364,11 +371,13 @@ def _unless_generated(quote: Quote, project: Project) -> Quote:
 
 
 def scan_named(names: Sequence[str], source_root: Path | None = None, *, quotes_only: bool = False) -> Scan:
-    """With no names: the project's pages, or else every page below `source_root` or the current folder."""
+    """Read the named pages. The default is the project's pages, or for quotes with no project all pages."""
     if source_root is not None and not source_root.is_dir():
         raise ArenaError(f"--root: there is no folder {source_root}.")
     if root := find_root(Path.cwd()) or (find_root(Path(names[0])) if names else None):
         return _scan_project(root, names, source_root, quotes_only)
+    if not names and not quotes_only:
+        return _scan_project(require_root(), names, source_root, quotes_only)
     names = names or [str(source_root or ".")]
     project = _with_source_root(Project(Path.cwd(), Site(), {}), source_root)
     pages = dict.fromkeys(_pages(names), project.root)
@@ -396,7 +405,7 @@ def _scan_project(root: Path, names: Sequence[str], source_root: Path | None, qu
         pages = {page: _innermost(page, tops) or project.root for page in _pages(names)}
         scan = _Scanner(project, checkouts, memo, quotes_only=quotes_only).scan(pages)
     elif not (scan := scan_site(project, checkouts, memo, quotes_only=quotes_only)).pages and not scan.unread:
-        raise ArenaError(f"{SITE_FILE} lists no pages. Add some, or name them: arena quotes PAGE…")
+        raise ArenaError(f"{project.site_file} lists no pages. Add some, or name them: arena quotes PAGE…")
     with contextlib.suppress(ArenaError):  # A read-only project costs only time.
         project.make_state()
         parsed.save()

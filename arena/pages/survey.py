@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -12,12 +12,14 @@ from urllib.parse import unquote
 from arena.config import globs
 from arena.config.project import Project
 from arena.config.site import Site
+from arena.language import all_languages
+from arena.memo import Memo
 from arena.pages import generators
 from arena.pages.dialects import dialects, page_suffixes
 from arena.pages.docstrings import quoting_lines
 from arena.pages.generators import Unreadable
 from arena.pages.model import Scan
-from arena.pages.scan import Listing, scan_pages
+from arena.pages.scan import SKIPPED_FOLDERS, Listing, scan_pages
 from arena.pages.sources import MISSING, Sources
 from arena.text import listed, plural
 from arena.workspace.files import list_files
@@ -27,6 +29,11 @@ _NEVER = r"\.[^/]+|node_modules|site-packages|_build"
 _HIDDEN = re.compile(rf"(?:^|/)(?:{_NEVER})/")
 # Outside a site, what lies in these belongs to someone else, or to a test, and may be broken on purpose.
 _FOREIGN = re.compile(rf"(?:^|/)(?:{_NEVER}|vendor|third_party|tests?|__tests__|testdata|fixtures)/")
+_SAMPLES = re.compile(r"(?:^|/)(?:examples?|samples?|templates?|bench\w*|playground|integration)/")
+NOT_FOR_USERS = re.compile(
+    r"(?i)(?:.*/)?(?:change(?:s|[-_]?logs?)|history|news|release[-_]?notes|releasing|migration|contributing)[./].*"
+)
+"""The pages whose blocks are of earlier releases, or for a developer with a clone of the repository."""
 _FENCES = {"native", "code_import"}
 _MARKDOWN = (".md", ".markdown")
 _MKDOCS_MAKERS = ("gen-files", "api-autonav", "mkdocs-autoapi", "gallery")
@@ -48,6 +55,8 @@ class Survey(NamedTuple):
     generators: tuple[str, ...]
     left_out: tuple[str, ...]
     """Lines for the user, each of which says what is not read, and why."""
+    has_extra_pages: bool = False
+    """Whether it has a page only because that was named."""
 
     @property
     def summary(self) -> str:
@@ -156,24 +165,40 @@ _GENERATORS: dict[str, tuple[Sequence[str], Callable[[Sources, Path], Iterator[_
 }
 
 
-def survey(root: Path) -> Survey:
-    """Reads the pages, and writes nothing."""
-    files, suffixes = list_files(root, root)[0], page_suffixes()
+def survey(root: Path, named_paths: Sequence[Path] = (), memo: Memo | None = None) -> Survey:
+    """Find the pages of a repository. The pages at `named_paths` are taken in any case."""
+    files = list_files(root, root)[0]
     sites, notes = _sites(root, files)
     folders, left_out = _pages_of_sites(root, files, sites)
-    others = [file for file in files if file.lower().endswith(suffixes) and file not in folders]
-    left_out = (
-        dict.fromkeys(filter(_FOREIGN.search, others), "in a hidden, vendored or test folder") | left_out
-    )
-    others = [file for file in others if file not in left_out]
-    left_out |= dict.fromkeys(others, "outside the sites, with no quote")
-    notes += [f"the pages that {name} writes during the build" for _, it in sites for name in it.makers]
     site_folders = set(folders.values())
-    names = sorted({name for name, it in sites if os.path.relpath(it.folder, root) in site_folders})
+    names = sorted({name for name, site in sites if os.path.relpath(site.folder, root) in site_folders})
+    for _, site in sites:
+        notes += [f"the pages that {maker} writes during the build" for maker in site.makers]
 
-    pages = {str(root / page): root for page in (*folders, *others)}
-    scan = scan_pages(Project(root, Site(), {}), {}, None, pages, all_dialects=True)
-    folders |= _other_pages(scan, others, site_folders)
+    others = []
+    for file in files:
+        if not file.lower().endswith(page_suffixes()) or file in folders or file in left_out:
+            continue
+        if _FOREIGN.search(file):
+            left_out[file] = "in a hidden, vendored or test folder"
+        else:
+            left_out[file] = "outside the sites, with no quote"
+            others.append(file)
+    candidates = {str(root / page): root for page in (*folders, *others)}
+    scan = scan_pages(Project(root, Site(), {}), {}, memo, candidates, all_dialects=True)
+    folders |= _other_pages(scan, others, site_folders, _package_folders(files))
+    for page in list(folders):
+        why = _why_left_out(scan, page, folders)
+        if why:
+            left_out[page] = why
+            del folders[page]
+
+    extra_pages = [page for page in _named_pages(root, named_paths, folders) if page not in folders]
+    if extra_pages:
+        folders |= dict.fromkeys(extra_pages, "")
+        candidates |= {str(root / page): root for page in extra_pages}
+        scan = scan_pages(Project(root, Site(), {}), {}, memo, candidates, all_dialects=True)
+
     read = {*folders, *(os.path.relpath(part, root) for part in scan.parts)}
     notes += _summary({file: why for file, why in left_out.items() if file not in read})
     keys = {
@@ -183,7 +208,39 @@ def survey(root: Path) -> Survey:
         "quoted_snapshot": next(filter(_is_snapshot, files), None),
     }
     keys = {name: value for name, value in keys.items() if value is not None}
-    return Survey(keys, tuple(sorted(folders)), tuple(names), tuple(notes))
+    return Survey(keys, tuple(sorted(folders)), tuple(names), tuple(notes), bool(extra_pages))
+
+
+def _why_left_out(scan: Scan, page: str, pages: Collection[str]) -> str:
+    """Return why a page that was found should not be checked, or nothing."""
+    path = scan.root / page
+    blocks = scan.documents[path]
+    has_own_blocks = any(block.page == path for block in blocks)
+    if NOT_FOR_USERS.fullmatch(page) and has_own_blocks and not any(block.origin for block in blocks):
+        return "about earlier releases, or for contributors"
+    if path.is_symlink() and os.path.relpath(path.resolve(), scan.root) in pages:
+        return "a link to another page"
+    return ""
+
+
+def _named_pages(root: Path, paths: Sequence[Path], found: Collection[str]) -> Iterator[str]:
+    """Yield the pages that `paths` name. A directory in which pages were found names no further ones."""
+    for path in paths:
+        name = os.path.relpath(path, root)
+        if not path.is_relative_to(root) or path == root:
+            continue
+        if path.is_file():
+            if name.lower().endswith(page_suffixes()):
+                yield name
+        elif not any(page.startswith(f"{name}/") for page in found):
+            files = globs.expand(path, "**", skip=SKIPPED_FOLDERS)
+            yield from (f"{name}/{file}" for file in files if file.lower().endswith(page_suffixes()))
+
+
+def _package_folders(files: Sequence[str]) -> set[str]:
+    """Return the folders that hold the manifest of a package."""
+    manifests = tuple(f"**/{name}" for language in all_languages().values() for name in language.manifests)
+    return {posixpath.dirname(file) for file in globs.matching(manifests, files, folders=False)}
 
 
 def _pages_of_sites(root: Path, files: Sequence[str], sites: Sites) -> tuple[dict[str, str], dict[str, str]]:
@@ -257,30 +314,53 @@ def _file_is_a_title(scan: Scan) -> bool:
     return not is_ours and labels >= 5 and 2 * labels > len(fences)
 
 
-def _other_pages(scan: Scan, pages: Sequence[str], site_folders: set[str]) -> dict[str, str]:
-    """Beside the sites: the README, a usual folder that holds no site, and the pages that quote a file."""
-    usual = [
-        name for name in _USUAL_FOLDERS if not any(f"{it}/".startswith(f"{name}/") for it in site_folders)
-    ]
+def _other_pages(
+    scan: Scan, pages: Sequence[str], site_folders: set[str], package_folders: set[str]
+) -> dict[str, str]:
+    """Return the pages to read beside the sites, each with the folder whose glob should take it in.
+
+    They are the READMEs of the repository and its packages, their docs folders, and pages that quote a file.
+    """
     taken = {}
     for page in pages:
-        quotes = [block.origin for block in scan.documents[scan.root / page] if block.origin]
-        # Where the generators are known, another page with a dead directive of theirs only mentions it.
-        is_quoting = any(not site_folders or not it.error or it.selector.dialect == "native" for it in quotes)
-        # A part is read with the page that includes it.
-        is_quoting = is_quoting and not (site_folders and scan.root / page in scan.parts)
-        if (top := page.partition("/")[0]) in usual:
-            taken[page] = top
-        elif is_quoting and not site_folders and "/" in page:
+        folder, name = posixpath.split(page)
+        docs_folder = _docs_folder(page, site_folders, package_folders)
+        is_quoting = _is_quoting(scan, page, bool(site_folders))
+        is_package = not folder or (folder in package_folders and not _SAMPLES.search(page))
+        if docs_folder:
+            taken[page] = docs_folder
+        elif is_quoting and not site_folders and folder:
             named = re.match(rf"(?:.*?/)??(?:{'|'.join(_USUAL_FOLDERS)}|content|pages)(?=/)", page)
-            taken[page] = named[0] if named else posixpath.dirname(page)
-        elif is_quoting or re.fullmatch(r"readme\.\w+", page, re.IGNORECASE):
+            taken[page] = named[0] if named else folder
+        elif is_quoting or (is_package and re.fullmatch(r"readme\.\w+", name, re.IGNORECASE)):
             taken[page] = ""
     # A glob for the folder of a page that quotes takes in its neighbours.
-    starts = {f"{folder}/": folder for folder in sorted(set(taken.values()), key=len, reverse=True) if folder}
-    return taken | {
-        page: folder for start, folder in starts.items() for page in pages if page.startswith(start)
-    }
+    for folder in sorted(filter(None, set(taken.values())), key=len, reverse=True):
+        taken |= {page: folder for page in pages if page.startswith(f"{folder}/")}
+    return taken
+
+
+def _docs_folder(page: str, site_folders: set[str], package_folders: set[str]) -> str:
+    """Return the folder of documentation that holds `page` and no site, if it belongs to a package."""
+    for folder in map(str, reversed(Path(page).parents)):
+        parent, name = posixpath.split(folder)
+        if name not in _USUAL_FOLDERS or _SAMPLES.search(folder):
+            continue
+        holds_site = any(f"{site}/".startswith(f"{folder}/") for site in site_folders)
+        if not holds_site and (not parent or parent in package_folders or folder in package_folders):
+            return folder
+    return ""
+
+
+def _is_quoting(scan: Scan, page: str, has_sites: bool) -> bool:
+    """Return whether a page outside the sites quotes a file."""
+    quotes = [block.origin for block in scan.documents[scan.root / page] if block.origin]
+    if not has_sites:
+        return bool(quotes)
+    if scan.root / page in scan.parts:
+        return False  # It is read with the page that includes it.
+    # Where the generators are known, another page with a dead directive of theirs only mentions it.
+    return any(not quote.error or quote.selector.dialect == "native" for quote in quotes)
 
 
 def _patterns(root: Path, folders: dict[str, str]) -> list[str]:

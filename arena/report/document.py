@@ -8,7 +8,7 @@ from typing import Any
 
 import attrs
 
-from arena.config.project import find_root, make_state
+from arena.config.project import STATE, find_root, make_state, require_root
 from arena.disk import write_atomically
 from arena.errors import ArenaError
 from arena.report.model import Entry, Report
@@ -54,8 +54,9 @@ def refusals_reported() -> Iterator[None]:
     try:
         yield
     except ArenaError as error:
-        if root := find_root(Path.cwd()):
-            with contextlib.suppress(OSError, ArenaError):
+        with contextlib.suppress(OSError, ArenaError):
+            root = require_root()
+            if find_root(root) or (root / STATE).is_dir():
                 save_report(Report(problems=error.problems), make_state(root))
         raise
 

@@ -79,7 +79,8 @@ def check_target(spec: Any, build: BuildFile, placeholders: Sequence[str] = ()) 
 
 def _recipe(keys: Mapping[str, Any], placeholders: Sequence[str]) -> Iterator[str]:
     yield from _placeholders(keys, _COMMAND_KEYS, placeholders)
-    yield from _paths(keys)
+    # A page's `path` lists directories for PATH, which may be anywhere.
+    yield from _paths({key: value for key, value in keys.items() if key != "path"})
     for variable in keys.get("env", ()):
         if not variable or "=" in variable or "\0" in variable:
             yield f'env: "{variable}" cannot be the name of a variable.'

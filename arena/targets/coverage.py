@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import attrs
 
-from arena.config.project import SITE_FILE
 from arena.engine.node import Context, Inputs, Node, NodeId, Results, Work
 from arena.result import Code, Finding, Result, not_run, passed
 from arena.targets.plan import Kind, Plan
@@ -24,7 +23,9 @@ class CheckCoverage(Work):
 
     def run(self, context: Context, results: Results) -> Result:
         if not self.plan.has_pages:
-            return not_run(Code.NO_PAGES, f"no pages are listed; name them in `pages` of {SITE_FILE}")
+            return not_run(
+                Code.NO_PAGES, f"no pages are listed; name them in `pages` of {self.plan.project.site_file}"
+            )
         from arena.judge.coverage import find_stale_not_code, verdict
         from arena.pages import moved
 

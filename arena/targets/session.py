@@ -43,7 +43,10 @@ class Session(Executor):
         """Those that concern the run and not one node. An error among them fails the run."""
         notes = [Finding(severity=Severity.NOTE, message=text) for text in self.records.troubles.values()]
         examined, needed = self._review_accepted()
-        stale = find_stale((entry.waiver for entry in examined), (entry.waiver for entry in needed))
+        file = self.ratchet.file
+        stale = find_stale(
+            (entry.waiver(file) for entry in examined), (entry.waiver(file) for entry in needed)
+        )
         return [*self.ratchet.mark("", self.plan.project.warnings), *stale, *notes, *self.notes.values()]
 
     def checked(self) -> dict[str, Sequence[Finding]]:

@@ -32,6 +32,11 @@ def loaded(site, name):
     return tomllib.loads((site.root / "targets" / name).read_text("utf-8-sig"))
 
 
+def written(site):
+    """The arena.toml that init wrote."""
+    return tomllib.loads((site.root / "arena.toml").read_text("utf-8-sig"))
+
+
 def quoting(*files, language="text"):
     return "".join(f'```{language} file="{file}"\n```\n\n' for file in files)
 

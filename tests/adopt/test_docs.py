@@ -62,7 +62,8 @@ def test_a_quick_start_proves_its_examples_and_prints_what_the_page_shows(bare, 
     first = script.index("arena ")
     assert shell(bare, script[:first]).returncode == 0
     said = "".join(succeeds(bare, *line.split()[1:]) for line in script[first:].splitlines())
-    assert [line for line in blocks(title)["text"].splitlines() if line.strip(".") not in said] == []
+    shown = [part.strip() for line in blocks(title)["text"].splitlines() for part in line.split("...")]
+    assert [part for part in shown if part not in said] == []
     assert list(lends(bare).values()) == ["passed"] * artifacts
 
 
@@ -94,7 +95,7 @@ def test_the_hooks_pass_with_no_quote_fail_on_a_fault_and_run_no_example(bare):
     assert statuses() == [0, 0]
     bare.write("README.md", '```sh file="a.sh"\nan old copy\n```\n')
     assert statuses() == [1, 1]
-    assert bare.nodes["drift:examples/a.sh"]["code"] == "drift"
+    assert bare.nodes["drift:project/a.sh"]["code"] == "drift"
     assert bare.executed() == []
 
 

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from tests.adopt.sites import HELLO, contents, lends, loaded, quoting, succeeds
+from tests.adopt.sites import HELLO, contents, lends, quoting, succeeds, written
 from tests.ci.projects import commit_all
 from tests.toolchains import need
 
@@ -63,7 +63,7 @@ def test_init_then_run_proves_a_site(bare, renderer, pages, files):
     for path, text in {**files, "code/hello.sh": HELLO}.items():
         bare.write(path, text)
     assert renderer in succeeds(bare, "init")
-    assert loaded(bare, "site.toml") == {"pages": pages, "strict": True, "syntax": True}
+    assert written(bare)["pages"] == pages
     assert bare.doit("require=1").returncode == 0
     assert lends(bare) == {"sh-hello": "passed"}
     assert bare.nodes["coverage"]["reason"].startswith("1 quoted with an artifact, 0 quoted with none")
@@ -100,12 +100,11 @@ def test_the_sites_snapshot_is_found(bare):
     bare.write("README.md", "")
     bare.write("site/data/example-sources.json", json.dumps({"go:main.go": "package main"}))
     succeeds(bare, "init")
-    assert loaded(bare, "site.toml")["quoted_snapshot"] == "site/data/example-sources.json"
+    assert written(bare)["quoted_snapshot"] == "site/data/example-sources.json"
 
 
-@pytest.mark.parametrize("obstacle", ["targets", "targets/x/BUILD.toml"])
-def test_a_failed_init_leaves_nothing_behind(bare, obstacle):
-    bare.write(obstacle, "not TOML")
+def test_a_failed_init_leaves_nothing_behind(bare):
+    bare.write("targets/x/BUILD.toml", "not TOML")
     before = contents(bare.root)
     done = bare.arena("init")
     assert (done.returncode, contents(bare.root)) == (2, before)
@@ -128,7 +127,7 @@ def test_what_the_sites_build_makes_is_exempt_both_before_and_after_it(bare, is_
     if is_built:
         build()
     assert "left for you" not in succeeds(bare, "init")
-    assert [it["code"] for it in loaded(bare, "examples/BUILD.toml")["exempt"]] == ["generated"] * 3
+    assert [it["code"] for it in written(bare)["exempt"]] == ["generated"] * 3
     for change in (build, lambda: shutil.rmtree(bare.root / "made")):
         change()
         bare.passes("coverage")

@@ -1,11 +1,9 @@
 """What `init` proposes for inline blocks."""
 
-import tomllib
-
 import pytest
 
 from arena.adopt.library import postgres_names
-from tests.adopt.sites import contents, lends, loaded, succeeds
+from tests.adopt.sites import contents, lends, succeeds, written
 from tests.toolchains import need
 
 
@@ -14,7 +12,7 @@ def fence(language, text):
 
 
 def page_table(site):
-    [table] = loaded(site, "examples/BUILD.toml")["page"]
+    [table] = written(site)["page"]
     return table
 
 
@@ -25,12 +23,10 @@ def test_a_stale_block_fails_the_first_run_and_a_second_init_changes_nothing(bar
     bare.write("docs/sums.md", fence("pycon", ">>> 6 * 7\n41"))
     bare.write("docs/changelog.md", fence("python", "removed_long_ago()"))
     said = succeeds(bare, "init")
-    assert "4 blocks: 0 quoted from files, 4 inline" in said
+    assert "3 blocks: 0 quoted from files, 3 inline" in said
     assert "then: arena run. If blocks fail that you cannot mend today: arena accept" in said
-    assert (page_table(bare)["programs"], page_table(bare)["exclude"]) == (
-        ["sort", "tr"],
-        ["docs/changelog.md"],
-    )
+    assert page_table(bare)["programs"] == ["sort", "tr"]
+    assert written(bare)["pages"] == ["README.md", "docs/**/*.md", "!docs/changelog.md"]
     assert bare.arena("run").returncode == 1
     assert sorted(lends(bare).values()) == ["failed", "passed"]
     before = contents(bare.root)
@@ -43,7 +39,7 @@ def test_pages_with_nothing_to_run_get_no_target_and_tailor_proposes_none(bare):
     assert "2 blocks" in succeeds(bare, "init")
     bare.write("README.md", fence("python", "print(1)"))
     succeeds(bare, "tailor", "--check")
-    assert [path.name for path in (bare.root / "targets").iterdir()] == ["site.toml"]
+    assert "page" not in written(bare)
 
 
 def test_a_page_that_only_includes_the_readme_or_the_change_log_is_left_out(bare):
@@ -65,26 +61,38 @@ def test_the_files_that_blocks_name_by_their_path_are_copied(bare):
     bare.passes()
 
 
-FLAT = '[project]\nname = "shapes"\nscripts.a = "a:b"\n[tool.other]\na = 1 # mine\n'
+def test_init_writes_two_files_and_edits_no_other(bare):
+    bare.write("pyproject.toml", '[project]\nname = "shapes"\nscripts.a = "a:b"\n')
+    bare.write("shapes/__init__.py", "")
+    bare.write("README.md", fence("python", "import shapes"))
+    before = contents(bare.root)
+    succeeds(bare, "init")
+    assert {name for name, _ in contents(bare.root).items() - before.items()} == {"arena.toml", "dodo.py"}
 
 
-@pytest.mark.parametrize(
-    ("source", "more", "added"),
-    [
-        ("shapes/__init__.py", "", {"packages": {"find": {"include": ["shapes", "shapes.*"]}}}),
-        ("shapes.py", "[x]\n[tool.setuptools.dynamic]\n", {"py-modules": ["shapes"], "dynamic": {}}),
-        ("shapes.py", "[tool.setuptools]\npy-modules = []\n", {"py-modules": []}),
-        ("shapes.py", '[build-system]\nbuild-backend = "hatchling.build"\n', None),
-        ("src/shapes.py", "", None),
-    ],
-)
-def test_setuptools_is_kept_from_taking_targets_for_a_package(bare, source, more, added):
-    bare.write(source, "")
-    manifest = bare.write("pyproject.toml", FLAT + more)
-    said = succeeds(bare, "init")
-    assert tomllib.loads(text := manifest.read_text())["tool"].get("setuptools") == added
-    assert "# mine" in text
-    assert ("in pyproject.toml" in said) == (text != FLAT + more)
+def test_init_keeps_to_targets_where_that_exists(bare):
+    (bare.root / "targets").mkdir()
+    bare.write("README.md", fence("pycon", ">>> 1\n2"))
+    succeeds(bare, "init")
+    assert not (bare.root / "arena.toml").exists()
+    assert bare.arena("run").returncode == 1
+    assert list(lends(bare).values()) == ["failed"]
+
+
+def test_the_install_takes_the_docs_and_test_groups_and_the_packages_of_a_monorepo(bare):
+    package = '[build-system]\nrequires = []\n[project]\nname = "{}"\n'
+    for name in ("shapes", "colours", "unused"):
+        bare.write(f"packages/{name}/pyproject.toml", package.format(name))
+        bare.write(f"packages/{name}/src/{name}/__init__.py", "")
+    bare.append("packages/colours/pyproject.toml", "optional-dependencies = { test = [], fast = [] }\n")
+    bare.append("packages/colours/pyproject.toml", "[dependency-groups]\ndocs = []\nlint = []\n")
+    bare.write("packages/shapes/README.md", fence("python", "import colours, shapes"))
+    succeeds(bare, "init")
+    (step,) = written(bare)["prepare"].values()
+    assert step["command"][-1][5:] == [
+        "--group=packages/colours/pyproject.toml:docs",
+        *("--editable", "./packages/colours[test]", "--editable", "./packages/shapes"),
+    ]
 
 
 def test_a_python_project_is_installed_with_its_commands(bare):
@@ -98,13 +106,12 @@ def test_a_python_project_is_installed_with_its_commands(bare):
     )
     succeeds(bare, "init")
     assert page_table(bare) == {
-        "each": "README.md",
         "prepare": ["venv"],
         "path": ["{{shared}}/venv/bin"],
         "programs": ["area", "python -m my_shapes"],
         "preamble": {"python": "import my_shapes"},
     }
-    assert loaded(bare, "examples/BUILD.toml")["prepare"]["venv"]["command"][-1][-2:] == ["--editable", "."]
+    assert written(bare)["prepare"]["venv"]["command"][-1][-2:] == ["--editable", "."]
 
 
 def test_the_preamble_defines_what_conftest_gives_to_doctests_and_the_rest_is_named(bare):
@@ -162,7 +169,7 @@ def test_each_page_and_example_gets_its_service_with_the_names_that_it_connects_
     bare.write("a.sh", query)
     bare.write("docs/b.md", fence("console", "$ redis-cli incr visits\n1"))
     succeeds(bare, "init")
-    assert loaded(bare, "examples/BUILD.toml")["service"] == {
+    assert written(bare)["service"] == {
         "database": {"kind": "postgres", "databases": ["shop"], "roles": ["app"]}
     }
     bare.passes("--require")

@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from tests.adopt.sites import ADAPTER, HELLO, lends, loaded, quoting, succeeds
+from tests.adopt.sites import ADAPTER, HELLO, lends, quoting, succeeds, written
 from tests.toolchains import need
 
 PYTHON = 'import subprocess\nsubprocess.run(["tmux", "new-session", "-d"], check=True)\n'
@@ -112,7 +112,7 @@ def test_proposed_targets_pass(bare, tools, quoted, others):
     succeeds(bare, "init")
     bare.passes("--require")
     assert lends(bare) == dict.fromkeys(quoted, "passed")
-    artifacts = loaded(bare, "examples/BUILD.toml")["artifact"]
+    artifacts = written(bare)["artifact"]
     assert all((each.get("proof") == "adapter") == (each["name"] == "sh-adapted") for each in artifacts)
 
 
@@ -144,6 +144,7 @@ def test_a_project_is_tested_with_its_own_version_of_what_the_arena_has_too(bare
     assert lends(bare) == {"python-a": "passed"}
 
 
+@pytest.mark.slow
 def test_an_unpacked_tmuxp_becomes_a_project_whose_examples_run(bare, tmp_path):
     need("tmux")
     download = ["download", "--quiet", "--no-deps", "--no-binary", "tmuxp", "tmuxp==1.76.0", "-d", tmp_path]
@@ -155,7 +156,7 @@ def test_an_unpacked_tmuxp_becomes_a_project_whose_examples_run(bare, tmp_path):
     succeeds(bare, "init")
 
     # Checked before anything runs: these open ssh, or start a developer's watchers.
-    build = loaded(bare, "examples/BUILD.toml")
+    build = written(bare)
     unsafe = {
         f"{stem}.{suffix}"
         for stem in (".tmuxp", "examples/2-pane-synchronized")

@@ -58,7 +58,7 @@ def verdicts(kind, document):
     if kind == "site":
         parse_site(document, mistakes)
     else:
-        parse_build(Path("targets/x/BUILD.toml"), document, mistakes)
+        parse_build(Path("targets/x/BUILD.toml"), document, mistakes, Site())
     return not mistakes, VALIDATORS[kind].is_valid(document)
 
 

@@ -121,9 +121,9 @@ def test_every_mistake_of_every_file_comes_in_one_go(site):
     assert site.doit("list").stderr == done.stderr
 
 
-def test_a_folder_that_is_no_project_says_how_to_start(site):
+def test_a_folder_with_no_page_says_how_to_start(site):
     done = site.arena("run")
-    assert (done.returncode, done.stderr.endswith("Run: arena init\n")) == (2, True)
+    assert (done.returncode, done.stderr.endswith("Name one: arena PATH\n")) == (2, True)
 
 
 def test_a_page_that_runs_must_be_a_source_where_the_others_are(site):

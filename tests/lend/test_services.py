@@ -11,6 +11,7 @@ from arena import plugins
 from arena.adopt.reference import reference
 from arena.config.parse import parse_build
 from arena.config.schema import build_schema
+from arena.config.site import Site
 from arena.lend import Example, Expectation, Fault, lend
 from arena.result import Code, Status
 from arena.run.lend import Runner
@@ -121,7 +122,7 @@ def test_a_new_module_is_a_service(ledger, monkeypatch):
 def test_its_keys_reach_the_parser_the_schema_and_the_reference(ledger):
     text = 'artifact = [{name="a", run="x", service="ledger", first_line="b", expect=[{holds="c"}]}]'
     mistakes = []
-    (spec,) = parse_build(Path("targets/x/BUILD.toml"), tomllib.loads(text), mistakes).artifacts
+    (spec,) = parse_build(Path("targets/x/BUILD.toml"), tomllib.loads(text), mistakes, Site()).artifacts
     assert (mistakes, spec.options, spec.expect[0].options) == ([], {"first_line": "b"}, {"holds": "c"})
     assert "first_line" in build_schema()["definitions"]["artifact"]["properties"]
     assert "| `holds` | string |  | A line of the ledger. |" in reference()

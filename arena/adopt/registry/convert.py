@@ -25,6 +25,7 @@ from arena.adopt.registry.commands import (
 from arena.adopt.registry.probe import Command, Entry, Pin, Registry, pin_of, probe
 from arena.adopt.tailor import scaffold, write
 from arena.config.model import Argv, BuildFile
+from arena.config.project import SITE_FILE
 from arena.languages.common.recipe import TOUCH
 from arena.languages.common.source import SourceFile
 from arena.text import plural
@@ -63,7 +64,7 @@ def import_registry(file: Path, root: Path, tell: Callable[[str], None], *, pin:
     """Whether everything came over."""
     registry = probe(file, root)
     worktrees = [_worktree(registry, slug, root) for slug in registry.ports]
-    start, notes = scaffold(root, languages=registry.languages)
+    start, notes = scaffold(root, SITE_FILE, languages=registry.languages)
     new = {}
     for each in worktrees:
         path = root / each.label

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from arena.config.project import SITE_FILE, Project
+from arena.config.project import Project
 from arena.engine.stores import open_url
 from arena.engine.stores.folder import FolderStore
 from arena.engine.stores.records import Records
@@ -28,12 +28,13 @@ def open_records(project: Project) -> Records:
     if mode not in _MODES:
         raise ArenaError(f'ARENA_CACHE_MODE: unknown value "{mode}".{did_you_mean(mode, _MODES)}')
     if _URL.match(project.site.cache.path):
-        raise ArenaError(f"{SITE_FILE}: cache: path: expected a folder. A URL belongs in `url`.")
+        raise ArenaError(f"{project.site_file}: cache: path: expected a folder. A URL belongs in `url`.")
     url = (chosen if _URL.match(chosen) else None) if chosen else project.site.cache.url
     try:
         shared = None if url is None else open_url(url)
     except ValueError as error:
-        raise ArenaError(f"{'ARENA_CACHE' if chosen else f'{SITE_FILE}: cache: url'}: {error}") from None
+        source = "ARENA_CACHE" if chosen else f"{project.site_file}: cache: url"
+        raise ArenaError(f"{source}: {error}") from None
     local = named = FolderStore(cache_folder(project))
     is_own = named.folder == project.state / "cache"
     if mode == "read" and not is_own:

@@ -35,6 +35,9 @@ class PrepareStep:
     watches: tuple[str, ...]
     output: str
     cwd: str = "."
+    env: Mapping[str, str] = attrs.field(factory=dict)
+    installs: bool = False
+    """Whether it downloads packages. A project with no configuration goes without such steps."""
 
 
 @attrs.frozen(kw_only=True)
@@ -69,7 +72,10 @@ class Installation:
     """The text of all the blocks that could run, by language."""
     commands_text: str
     """The text of the blocks that start commands."""
+    may_install: bool = True
+    """False with no configuration, where pages use what the user has installed."""
     manifest: str = ""
+    env: dict[str, str] = attrs.field(factory=dict)
     steps: list[PrepareStep] = attrs.field(factory=list)
     path: list[str] = attrs.field(factory=list)
     commands: list[str] = attrs.field(factory=list)
@@ -81,7 +87,7 @@ class Installation:
         return starts_command(self.commands_text, command)
 
     def add_step(self, step: PrepareStep) -> None:
-        if step not in self.steps:
+        if step not in self.steps and (self.may_install or not step.installs):
             self.steps.append(step)
 
     def add_command(self, manifest: str, name: str, step: PrepareStep) -> None:
@@ -123,6 +129,10 @@ class Recipes:
     """Return whether a file is in this language by its content, whatever its suffix."""
     install: Callable[[Installation], None] = lambda installation: None
     """Add what the pages need of the project. A step costs a download, so add only what blocks use."""
+    use_installed: Callable[[SourceFile, Recipe], Recipe] = lambda source, recipe: recipe
+    """Return a recipe that has lost its installing steps, changed to use what the user has installed."""
+    offline_env: Mapping[str, str] = attrs.field(factory=dict)
+    """The environment variables that keep its build tool from downloading anything."""
     launchers: tuple[str, ...] = ()
     """The programs with which a page would run a script of this language."""
     test_files: str = "(?!)"
@@ -145,12 +155,16 @@ def recipes_of(source: SourceFile) -> Recipes | None:
     return all_recipes().get(source.kind)
 
 
-def recipe_for(source: SourceFile) -> Recipe:
+def recipe_for(source: SourceFile, *, may_install: bool = True) -> Recipe:
     """Return how to build and run `source`, or raise NoRecipe."""
     recipes = recipes_of(source)
     if not recipes:
         raise NoRecipe(f"tailor has no recipe for {source.suffix or 'such'} files")
     recipe = recipes.for_file(source)
+    if not may_install:
+        steps = tuple(step for step in recipe.steps if not step.installs)
+        recipe = attrs.evolve(recipe, steps=steps, env={**recipe.env, **recipes.offline_env})
+        recipe = recipes.use_installed(source, recipe)
     if not _needs_own_directory(source, recipes):
         return recipe
     renamed = {as_operand(source.file): as_operand(source.name)}

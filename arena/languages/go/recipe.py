@@ -81,6 +81,7 @@ RECIPES = Recipes(
     for_file=_recipe,
     imported_files=_imported_files,
     install=_install,
+    offline_env={"GOPROXY": "off"},
     test_files=r".*_test\.go",
     obstacles=(HazardRule("unbounded-stream", "serves until it is stopped with", r"\bListenAndServe(?=\()"),),
 )

@@ -62,6 +62,7 @@ def node_modules(package: SourceFile) -> PrepareStep:
         watches=tuple(watches),
         output=posixpath.join(directory, "node_modules"),
         cwd=directory or ".",
+        installs=True,
     )
 
 

@@ -3,7 +3,7 @@
 import posixpath
 import re
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,8 @@ from arena.languages.common.recipe import PrepareStep, step_name
 from arena.languages.common.source import NOT_THE_LIBRARY, SourceFile
 
 _REQUIREMENTS = ("requirements.txt", "requirements-docs.txt", "docs/requirements.txt")
+_TOOL_MODULES = {"__init__", "__main__", "conf", "conftest", "dodo", "manage", "noxfile", "setup", "tasks"}
+_DOCS_OR_TESTS = re.compile(r"docs?|documentation|doctests?|tests?|testing")
 # pip cannot install the dependencies of a project alone, and one with no [build-system] may not build.
 _INSTALL_DEPENDENCIES = (
     "import subprocess, sys, tomllib; "
@@ -30,7 +32,9 @@ def venv_step(name: str, *installs: Argv, watches: Iterable[str] = ()) -> Prepar
     """Each of `installs` is given to the Python of a new virtual environment."""
     venv = "{{shared}}/" + name
     commands = [(f"{venv}/bin/python", *arguments) for arguments in installs]
-    return PrepareStep(name, (("{{python}}", "-m", "venv", "--clear", venv), *commands), tuple(watches), venv)
+    return PrepareStep(
+        name, (("{{python}}", "-m", "venv", "--clear", venv), *commands), tuple(watches), venv, installs=True
+    )
 
 
 def pip_install(*words: str) -> Argv:
@@ -109,37 +113,22 @@ class PythonProject:
 
     @property
     def is_installable(self) -> bool:
-        return self.is_package or self.has_dependencies
+        return self.is_package or self.has_dependencies or bool(self._for_docs_and_tests("dependency-groups"))
 
     @property
     def modules(self) -> list[str]:
-        """The top-level module of its own name, or else each package that is not for tests or docs."""
+        """The top-level module of its own name, or else its packages, or else its lone modules."""
         if self.home_of(name := re.sub(r"\W", "_", self.name.lower())) is not None:
             return [name]
         top = self.root / self.folder
-        found = (
-            path.parent.name for pattern in ("*", "src/*") for path in top.glob(f"{pattern}/__init__.py")
-        )
+        found = {path.parent.name for path in top.glob("*/__init__.py")}
+        found.update(path.parent.name for path in top.glob("src/*/__init__.py"))
+        if not found:
+            found.update(path.stem for path in (*top.glob("*.py"), *top.glob("src/*.py")))
+            found -= _TOOL_MODULES
         return sorted(
             name for name in found if name.isidentifier() and not NOT_THE_LIBRARY.search(f"{name}/")
         )
-
-    def explicit_packages(self) -> dict[str, Any]:
-        """The keys of `[tool.setuptools]` for what it now finds by itself in a flat layout, if it does.
-
-        It takes any new folder for a package. It then refuses to build, or ships that in place of a module.
-        """
-        backend = str(self._table("build-system").get("build-backend", "setuptools"))
-        older = self._file("setup.py").text + self._file("setup.cfg").text
-        is_told = self._table("tool", "setuptools").keys() & {"packages", "py-modules", "package-dir"}
-        top = self.root / self.folder
-        if not (self.is_package and self._table("project") and backend.startswith("setuptools")):
-            return {}
-        if is_told or re.search(r"\b(?:packages|py_modules|ext_modules)\b", older) or (top / "src").is_dir():
-            return {}
-        if packages := [name for name in self.modules if (top / name).is_dir()]:
-            return {"packages": {"find": {"include": [it + end for it in packages for end in ("", ".*")]}}}
-        return {"py-modules": self.modules} if self.modules else {}
 
     def home_of(self, module: str) -> str | None:
         """The folder of the worktree that holds this top-level module."""
@@ -148,32 +137,63 @@ class PythonProject:
                 return home
         return None
 
-    def step(self, imported: Collection[str] = ()) -> PrepareStep:
-        """Installs it as editable, so that an edit to its source is what the examples run.
+    def step(
+        self,
+        imported: Collection[str] = (),
+        *,
+        with_groups: bool = False,
+        others: Sequence["PythonProject"] = (),
+    ) -> PrepareStep:
+        """Return the step that installs the project as editable, so that pages run today's source.
 
         It gets the extras that provide `imported` modules, and the versions in uv.lock if uv can read them.
+        `with_groups` adds what its docs and tests need. `others` are further packages of the repository.
         """
         extras = self.extras(imported)
-        name, source = step_name("venv", self.folder, *extras), f"./{self.folder}".rstrip("/")
-        words = [word for file in self._requirements for word in ("--requirement", file.file)]
-        watches = [
-            file.file for file in map(self._file, ("pyproject.toml", "setup.py", "setup.cfg")) if file.exists
-        ]
-        watches += [file.file for file in self._requirements]
-        export: tuple[Argv, ...] = ()
-        if (lock := self._file("uv.lock")).exists and shutil.which("uv"):
+        groups = []
+        if with_groups:
+            groups = self._for_docs_and_tests("dependency-groups")
+            extras = sorted({*extras, *self._for_docs_and_tests("project", "optional-dependencies")})
+        name = step_name("venv", self.folder, *extras)
+        manifests = [self._file(name) for name in ("pyproject.toml", "setup.py", "setup.cfg")]
+        watches = [file.file for file in (*manifests, *self._requirements) if file.exists]
+        words = []
+        for file in self._requirements:
+            words += ["--requirement", file.file]
+
+        export: list[Argv] = []
+        installs = []
+        lock = self._file("uv.lock")
+        if lock.exists and shutil.which("uv"):
             pins = f"{{{{shared}}}}/{name}.txt"
             options = ["--quiet", "--frozen", "--no-default-groups", "--no-hashes", "--no-emit-workspace"]
             options += [f"--extra={extra}" for extra in extras]
-            export = (("uv", "export", *options, "--project", source, "--output-file", pins),)
-            words, watches = [*words, "--requirement", pins], [*watches, lock.file]
+            options += [f"--group={group}" for group in groups]
+            export.append(("uv", "export", *options, "--project", self._source, "--output-file", pins))
+            words += ["--requirement", pins]
+            watches.append(lock.file)
+        elif groups:
+            installs.append(pip_install("pip>=25.1"))  # The first release with --group.
+            words += [f"--group={self._file('pyproject.toml').file}:{group}" for group in groups]
         if self.is_package:
-            words += ["--editable", source + (f"[{','.join(extras)}]" if extras else "")]
-        installs = [pip_install(*words)] if words else []
+            words += ["--editable", self._source + (f"[{','.join(extras)}]" if extras else "")]
+        for other in others:
+            words += ["--editable", other._source]
+            watches.append(other.manifest)
+        if words:
+            installs.append(pip_install(*words))
         if not self.is_package and self._table("project").get("dependencies"):
             installs.append(("-c", _INSTALL_DEPENDENCIES, self.manifest))
         step = venv_step(name, *installs, watches=watches)
-        return attrs.evolve(step, commands=export + step.commands)
+        return attrs.evolve(step, commands=(*export, *step.commands))
+
+    @property
+    def _source(self) -> str:
+        return f"./{self.folder}".rstrip("/")
+
+    def _for_docs_and_tests(self, *table: str) -> list[str]:
+        """Return the names of the dependency groups or extras in `table` that docs and tests need."""
+        return [name for name in self._table(*table) if _DOCS_OR_TESTS.fullmatch(name)]
 
     def extras(self, imported: Collection[str]) -> list[str]:
         """For each module that the dependencies lack, the smallest extra with a package of its name."""
@@ -190,3 +210,20 @@ class PythonProject:
             for module in {*imported} - required
         )
         return sorted(set(filter(None, chosen))) if self.is_package else []
+
+
+def documented_projects(root: Path, code: str) -> list[PythonProject]:
+    """Return the projects that the pages are about: the root's, or in a monorepo those that `code` names."""
+    top = PythonProject(root, "")
+    words = set(re.findall(r"[\w-]+", code))
+    members = []
+    for manifest in (*sorted(root.glob("*/pyproject.toml")), *sorted(root.glob("*/*/pyproject.toml"))):
+        directory = manifest.parent.relative_to(root).as_posix()
+        member = PythonProject(root, directory)
+        if NOT_THE_LIBRARY.search(f"{directory}/") or not member.is_package:
+            continue
+        if words.intersection([*member.modules, *member.scripts]):
+            members.append(member)
+    if top.is_package or not members:
+        return [top, *members]
+    return members

@@ -6,7 +6,9 @@ import posixpath
 import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+
+import attrs
 
 from arena.languages.common.recipe import (
     HazardRule,
@@ -18,7 +20,8 @@ from arena.languages.common.recipe import (
     companions,
 )
 from arena.languages.common.source import SourceFile
-from arena.languages.python.project import PythonProject
+from arena.languages.python import installed
+from arena.languages.python.project import PythonProject, documented_projects
 
 _LAUNCHERS = ("python", "python3")
 _NEEDS_ARGUMENTS = re.compile(
@@ -133,20 +136,44 @@ def _imported_files(source: SourceFile, entry_point: SourceFile) -> Iterator[str
                 yield f"{path}/__init__.py"
 
 
+def _use_installed(source: SourceFile, recipe: Recipe) -> Recipe:
+    (argv,) = recipe.run
+    python = installed.program(source.root, "python3")
+    env = _import_path([PythonProject.around(source)]) | dict(recipe.env)
+    return attrs.evolve(recipe, run=((python, *argv[1:]),), env=env)
+
+
+def _import_path(projects: Sequence[PythonProject]) -> dict[str, str]:
+    """Return the environment in which the modules of `projects` can be imported without an install."""
+    homes = [project.home_of(module) for project in projects for module in project.modules]
+    directories = [posixpath.normpath(f"{{{{worktree}}}}/{home}") for home in dict.fromkeys(homes)]
+    return {"PYTHONPATH": ":".join(directories)} if directories else {}
+
+
 def _install(installation: Installation) -> None:
-    project = PythonProject(installation.root, "")
     code = installation.code.get("python", "")
-    candidates = list(project.scripts)
-    for module in project.modules:
-        candidates += [f"{launcher} -m {module}" for launcher in _LAUNCHERS]
-    commands = [command for command in candidates if installation.starts(command)]
-    if not project.is_installable or not (commands or code):
+    imported = imports_of(code)
+    projects = documented_projects(installation.root, code + installation.commands_text)
+    commands = []
+    for project in projects:
+        candidates = list(project.scripts)
+        for module in project.modules:
+            candidates += [f"{launcher} -m {module}" for launcher in _LAUNCHERS]
+        commands += [command for command in candidates if installation.starts(command)]
+    if not commands and not code:
         return
-    step = project.step(imports_of(code))
+
+    project, *others = projects
     installation.manifest = project.manifest
-    installation.add_step(step)
-    installation.path.append(f"{step.output}/bin")
     installation.commands += commands
+    if installation.may_install and project.is_installable:
+        step = project.step(imported, with_groups=True, others=others)
+        installation.add_step(step)
+        installation.path.append(f"{step.output}/bin")
+    if not installation.may_install:
+        installation.path += installed.search_path(installation.root)
+    if not (installation.may_install and project.is_package):
+        installation.env |= _import_path(projects)
     if project.is_package:
         installation.preamble["python"], installation.undefined = _preamble(project, code)
 
@@ -181,6 +208,7 @@ RECIPES = Recipes(
     for_file=_recipe,
     imported_files=_imported_files,
     install=_install,
+    use_installed=_use_installed,
     launchers=_LAUNCHERS,
     test_files=r"test_.*\.py|.*_test\.py|conftest\.py",
     obstacles=(

@@ -101,4 +101,9 @@ def _install(installation: Installation) -> None:
             installation.add_command(manifest.file, name, step)
 
 
-RECIPES = Recipes(for_file=_recipe, imported_files=_imported_files, install=_install)
+RECIPES = Recipes(
+    for_file=_recipe,
+    imported_files=_imported_files,
+    install=_install,
+    offline_env={"CARGO_NET_OFFLINE": "true"},
+)

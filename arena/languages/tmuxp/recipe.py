@@ -5,8 +5,11 @@ import re
 import shutil
 from collections.abc import Iterator
 
+import attrs
+
 from arena.languages.common.recipe import Hazard, HazardRule, PrepareStep, Recipe, Recipes, as_operand
 from arena.languages.common.source import SourceFile
+from arena.languages.python import installed
 from arena.languages.python.project import PythonProject, pip_install, venv_step
 
 _SESSION_NAME = re.compile(r"""\bsession_name"?\s*:\s*(["']?)(\w[\w -]*?)\1\s*(?:[,}]|$)""", re.MULTILINE)
@@ -35,6 +38,11 @@ def _recipe(workspace: SourceFile) -> Recipe:
     )
 
 
+def _use_installed(workspace: SourceFile, recipe: Recipe) -> Recipe:
+    (argv,) = recipe.run
+    return attrs.evolve(recipe, run=((installed.program(workspace.root, "tmuxp"), *argv[1:]),))
+
+
 def _install_step(workspace: SourceFile) -> PrepareStep | None:
     project = PythonProject.around(workspace)
     if project.name == "tmuxp":
@@ -57,6 +65,7 @@ def _hazards(workspace: SourceFile) -> Iterator[Hazard]:
 RECIPES = Recipes(
     for_file=_recipe,
     recognizes=_recognizes,
+    use_installed=_use_installed,
     obstacles=(
         HazardRule("ambient", "runs set-up of its own with", r"\bbefore_script\b"),
         HazardRule("ambient", "asks for", r"""(?:^\s*|")plugins(?="?\s*:)"""),

@@ -10,8 +10,7 @@ from typing import Any
 
 import attrs
 
-from arena.config.project import SITE_FILE
-from arena.config.site import Site
+from arena.config.project import Project
 from arena.errors import ArenaError, did_you_mean
 from arena.pages.model import Broken, Selector
 from arena.pages.page import Dialect, Document, Page
@@ -38,11 +37,12 @@ def page_suffixes() -> tuple[str, ...]:
 class Reader:
     """Reads the pages of one site."""
 
-    def __init__(self, site: Site, sources: Sources, *, all_dialects: bool, quotes_only: bool) -> None:
+    def __init__(self, project: Project, sources: Sources, *, all_dialects: bool, quotes_only: bool) -> None:
+        site = project.site
         for name in site.dialects:
             if name not in (known := quoting_dialects()):
                 raise ArenaError(
-                    f'{SITE_FILE}: dialects: unknown dialect "{name}".{did_you_mean(name, known)}'
+                    f'{project.site_file}: dialects: unknown dialect "{name}".{did_you_mean(name, known)}'
                 )
         self._site, self._sources, self._suffixes = site, sources, page_suffixes()
         self._quotes_only = quotes_only

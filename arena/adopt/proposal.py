@@ -1,0 +1,206 @@
+"""What to add to a project's configuration so that its pages and quoted files run. Nothing is written."""
+
+import os
+import shutil
+import tomllib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from arena.adopt import edits
+from arena.adopt.decide import ByHand, Decision, NotCode, Target, decide
+from arena.adopt.draft import Draft, artifact_name
+from arena.adopt.pages import page_target
+from arena.config.model import BuildFile
+from arena.config.project import parse_project
+from arena.config.waivers import exemption_for
+from arena.judge.coverage import File
+from arena.languages.common.recipe import Hazard
+from arena.languages.common.source import SourceFile
+from arena.pages.survey import Survey
+from arena.targets.page.spec import PageSpec
+from arena.targets.plan import Plan
+from arena.workspace.checkout import locate
+from arena.workspace.git import git
+
+_NEW_WORKTREE = "examples"
+
+
+def site_text(found: Survey, languages: Mapping[str, str] | None = None) -> str:
+    """Return the keys of site.toml for the pages that a survey found, as TOML."""
+    keys = found.keys | {"languages": languages or None, "strict": True, "syntax": True}
+    return edits.table("", keys, "The pages to check. `arena blocks` lists what is on them.")
+
+
+class Proposal:
+    """All that would be added to a project, and what only a person can settle."""
+
+    def __init__(self, root: Path, new_files: Mapping[str, str], *, may_install: bool = True) -> None:
+        """`new_files` are read as if they were on disk. Without `may_install`, no step downloads anything."""
+        self.root = root
+        self.drafts: dict[str, Draft] = {}
+        self.not_code: list[str] = []
+        self.to_do: list[str] = []
+        self.generated: dict[str, File] = {}
+        """The files that pages show and git ignores, which were given an exemption."""
+        self._new_files = dict(new_files)
+        self._may_install = may_install
+
+    @cached_property
+    def plan(self) -> Plan:
+        """The plan with the proposed pages, and without what is proposed for quoted files."""
+        project = parse_project(self.root, self.files())
+        return Plan(project, locate(project))
+
+    def files(self) -> dict[str, str]:
+        """Return the whole new text of each file to create or change."""
+        texts = self._new_files | {draft.build.label: draft.text() for draft in self.drafts.values()}
+        if self.not_code:
+            site_file = self.plan.project.site_file
+            text = texts.get(site_file) or self._current_text(site_file)
+            texts[site_file] = edits.extended(text, "not_code", self.not_code)
+        return texts
+
+    def lines(self, verb: str) -> Iterator[str]:
+        """Yield what to tell the user. `verb` is "added" or "would add"."""
+        sections: dict[str, list[str]] = defaultdict(list)
+        for draft in self.drafts.values():
+            sections[f"{verb} to {draft.build.label}"] += draft.said
+        for entry in self.not_code:
+            sections[f"{verb} to {self.plan.project.site_file}"].append(f"not code: {entry}")
+        sections["left for you"] = list(dict.fromkeys(self.to_do))
+        for title, lines in sections.items():
+            if lines:
+                yield f"{title}:"
+                yield from (f"  {line}" for line in lines)
+
+    def add_pages(self) -> bool:
+        """Propose a `[[page]]`, and return whether there is one to propose.
+
+        A project that already has one has made its own choice.
+        """
+        project = self.plan.project
+        for build in project.builds.values():
+            if any(isinstance(spec, PageSpec) for spec in build.artifacts):
+                return False
+        scan = self.plan.quoted.scan
+        target = page_target(project, scan, may_install=self._may_install)
+        if target is None:
+            return False
+        self._draft(self._build_for_pages()).pages(target)
+        if target.undefined:
+            names = ", ".join(target.undefined)
+            self.to_do.append(f"conftest.py gives its doctests {names}. Define them in the page's preamble")
+        if scan.quotes:
+            del self.plan  # The pages may run some of the quoted files.
+        return True
+
+    def add_quoted_files(self) -> None:
+        """Propose an artifact, an exemption or a `not_code` entry for each quoted file that has none."""
+        self.generated = self._ignored_by_git()
+        files = []
+        for file in self.plan.quoted.coverage.unaccounted:
+            is_broken = all(quote.error for quote in file.quotes)
+            if not is_broken and file.key not in self.generated:
+                files.append(file)
+        self._account_for(files)
+        for file in self.generated.values():
+            self._draft(self._build_of(file)).exempt(file.file, Hazard("generated", "git ignores it"))
+
+    def _account_for(self, files: Sequence[File]) -> None:
+        names = set(self.plan.artifacts)
+        paths = [file.file for file in files]
+        by_hand = defaultdict(list)
+        for file in files:
+            build = self._build_of(file)
+            match self._decide(file):
+                case NotCode():
+                    self.not_code.append(self._not_code_entry(file))
+                case ByHand(why):
+                    by_hand[_advice(file, build, why)].append(file.key)
+                case Hazard() as hazard:
+                    self._draft(build).exempt(file.file, hazard)
+                case Target() as target:
+                    name = artifact_name(target.recipe.prefix, file.file, names, paths)
+                    names.add(name)
+                    self._draft(build).target(file.file, name, target)
+        self.to_do += [f"{', '.join(keys)}: {advice}" for advice, keys in by_hand.items()]
+
+    def _decide(self, file: File) -> Decision:
+        tree = self.plan.trees.get(file.worktree or "")
+        source = SourceFile(tree.root if tree else self.root, file.file)
+        decision = decide(source, may_install=self._may_install)
+        if tree and tree.absent and isinstance(decision, ByHand):
+            return ByHand(f"it cannot be read: {tree.absent}")
+        if tree and isinstance(decision, Target) and exemption_for(tree.build, file.file):
+            return ByHand("a region of it is exempt, and a file runs whole")
+        return decision
+
+    def _not_code_entry(self, file: File) -> str:
+        """Return the file's path from the root, which holds whichever worktree comes to own it."""
+        path = self.plan.project.show(file.quotes[0].path)
+        return edits.exactly(file.key if path.startswith(("../", ".arena/")) else path)
+
+    def _ignored_by_git(self) -> dict[str, File]:
+        """Return the files that pages show, git ignores and nothing exempts. A fresh clone lacks them.
+
+        Only the project's own files count, since a project may also ignore another's checkout.
+        """
+        plan = self.plan
+        scan = plan.quoted.scan
+        shown = {file.quotes[0].path: file for file in plan.quoted.coverage.unaccounted}
+        whole = next((tree.build for tree in plan.trees.values() if tree.root == self.root), None)
+        for part in scan.parts | scan.excerpted:
+            name = plan.project.show(part)
+            if not (whole and exemption_for(whole, name)):
+                shown.setdefault(part, File(whole.name if whole else None, name))
+
+        checkouts = {tree.checkout.quoted.path for tree in plan.trees.values()} - {self.root}
+        own = {}
+        for path, file in sorted(shown.items()):
+            if path.is_relative_to(self.root) and not any(map(path.is_relative_to, checkouts)):
+                own[file.file] = file
+        if not own or not shutil.which("git"):
+            return {}
+        site_file = plan.project.site_file
+        arguments = ("-c", "core.quotePath=false", "check-ignore", "--", site_file, *own)
+        ignored = os.fsdecode(git(*arguments, cwd=self.root, check=False).stdout).splitlines()
+        if site_file in ignored:
+            return {}  # Another repository ignores the whole project.
+        return {own[name].key: own[name] for name in ignored if name in own}
+
+    def _build_for_pages(self) -> BuildFile:
+        """Return a file whose worktree is the whole project, at best one with no `[defaults]` to inherit."""
+        for tree in self.plan.trees.values():
+            document = tomllib.loads(self._current_text(tree.build.label).removeprefix(edits.BOM))
+            is_only_choice = tree.build.label == self.plan.project.site_file
+            if is_only_choice or (tree.root == self.root and "defaults" not in document):
+                return tree.build
+        return self._new_build()
+
+    def _build_of(self, file: File) -> BuildFile:
+        """Return the BUILD file that owns `file`. Files in no worktree get one that is the whole project."""
+        if file.worktree is None:
+            return self._new_build()
+        return self.plan.project.builds[file.worktree]
+
+    def _new_build(self) -> BuildFile:
+        name = edits.unique(_NEW_WORKTREE, self.plan.project.builds)
+        return BuildFile(name=name, path=self.root / "targets" / name / "BUILD.toml")
+
+    def _draft(self, build: BuildFile) -> Draft:
+        if build.name not in self.drafts:
+            self.drafts[build.name] = Draft(build, self._current_text(build.label))
+        return self.drafts[build.name]
+
+    def _current_text(self, file: str) -> str:
+        if file in self._new_files:
+            return self._new_files[file]
+        path = self.root / file
+        return edits.read(path) if path.exists() else ""
+
+
+def _advice(file: File, build: BuildFile, why: str) -> str:
+    new = "" if file.worktree else ' (a new file, whose [worktree] has path = "//")'
+    return f"{why}. Add an [[artifact]] or an [[exempt]] to {build.label}{new}"
