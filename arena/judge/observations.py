@@ -81,6 +81,8 @@ class Reply:
     claims: tuple[Claim, ...] = ()
     ended_early: bool = False
     """Whether the code exited with status 0 before its last statement."""
+    late: "tuple[Late, ...]" = ()
+    """What the worker has learned about any block since its last reply. A run's exchanges do not keep it."""
 
 
 @attrs.frozen
@@ -177,6 +179,22 @@ class Ran:
     """Why some steps of the block were not sent."""
     lines: LineHits | None = None
     missing: Missing | None = None
+    late_errors: tuple[Error, ...] = ()
+    """The errors of work that the block began and did not wait for, such as a thread or a timer."""
+
+
+@attrs.frozen(kw_only=True)
+class Late:
+    """This is a worker's report on a block whose code may go on running after its steps have ended."""
+
+    block: str
+    """The name that the block had in its requests."""
+    error: Error | None = None
+    claims: tuple[Claim, ...] = ()
+    lines: LineHits | None = None
+    """All that is known of the block's lines so far."""
+    diagnostic: Compiled | Unchecked | None = None
+    """The result of checking the code that did not run against the real library."""
 
 
 @attrs.frozen

@@ -30,6 +30,8 @@ def judge_run(block: Block, run: Ran) -> Verdict:
     tally = _Tally()
     for exchange in _exchanges_to_compare(block, run):
         _judge_exchange(block, run, exchange, tally)
+    for error in run.late_errors:
+        _judge_late_error(block, run, error, tally)
     failures = _errors_first(tally.failures)
     has_raised = bool(failures) and failures[0].kind is FailureKind.RAISED
     if run.refusals and not (has_raised or block.fails or tally.shows_error):
@@ -132,6 +134,18 @@ def _judge_error(block: Block, step: Step, reply: Reply, error: Error, tally: _T
         tally.failures.append(_unexpected_error(step, reply, error))
     tally.expected_errors.append(first_line(error.message))
     return match
+
+
+def _judge_late_error(block: Block, run: Ran, error: Error, tally: _Tally) -> None:
+    """Judge an error of work that the block began. The page expects it if it shows the error's message."""
+    message = first_line(error.message)
+    shown = [line for exchange in _exchanges_to_compare(block, run) for line in exchange.step.shown]
+    is_shown = bool(error.type) and any(line.strip().endswith(message) for line in shown)
+    if error.kind != "stopped" and (block.fails or is_shown):
+        tally.expected_errors.append(message)
+    else:
+        detail = error.trace[-_LONGEST_DETAIL:].strip("\n")
+        tally.failures.append(Failure(FailureKind.RAISED, message, error.line or 0, detail, error=error))
 
 
 def _unexpected_error(step: Step, reply: Reply, error: Error) -> Failure:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from arena.judge.observations import Claim, Error, Reply
+from arena.judge.observations import Claim, Compiled, Error, Late, LineHits, Reply, Unchecked
 from arena.process import OUTPUT_LIMIT, Child, missed_deadline
 
 # Starts a command with these descriptors as its standard input, output and error.
@@ -76,6 +76,7 @@ class Interpreter:
             inner_error=_pipe_error(fields.get("pipe", ()), stderr),
             claims=tuple(Claim(**claim) for claim in fields.get("claims", ())),
             ended_early=fields.get("ended_early", False),
+            late=tuple(_read_late(report) for report in fields.get("late", ())),
         )
 
     def _wait(self, request: bytes, until: float) -> None:
@@ -131,6 +132,25 @@ def _read_error(fields: Mapping[str, Any], stopped: str) -> Error | None:
     if fields.get("status"):
         return Error("exit", _ending(fields["status"]), trace=trace)
     return None
+
+
+def _read_late(fields: Mapping[str, Any]) -> Late:
+    """Parse a report on one block. It gives an error and claims in the same fields as a reply does."""
+    lines = None
+    if "executed" in fields:
+        lines = LineHits(executed=tuple(fields["executed"]), missed=tuple(fields["missed"]))
+    diagnostic: Compiled | Unchecked | None = None
+    if fields.get("unchecked"):
+        diagnostic = Unchecked(fields["unchecked"])
+    elif fields.get("compiled"):
+        diagnostic = Compiled()
+    return Late(
+        block=fields["block"],
+        error=_read_error(fields, stopped=""),
+        claims=tuple(Claim(**claim) for claim in fields.get("claims", ())),
+        lines=lines,
+        diagnostic=diagnostic,
+    )
 
 
 def _ending(status: int) -> str:

@@ -45,6 +45,7 @@ class BlockRunner(Protocol):
 
     The worker reads requests on its standard input. After each it prints a line break, the token that it was
     started with, and one line of JSON, which `interpreter.py` turns into a `Reply`. SIGINT ends the step.
+    The list "late" of any reply holds reports on this block or earlier ones, which become `Late`.
     """
 
     def __init__(self, settings: Settings) -> None: ...
@@ -70,6 +71,12 @@ class BlockSupport:
     split: Callable[[str], list[Step]] | None = None
     """Split a block that has prompts into its steps."""
     runner: type[BlockRunner] | None = None
+    finish: Callable[[str, float], bytes] | None = None
+    """Return the request to wait, for at most so many seconds, for the work that the named block began.
+
+    The empty name means that the page has ended. The worker then waits for the work of every block, and
+    reports all that it has left to report. It does not wait for a server, which is ended with the worker.
+    """
     find_missing: Callable[[Reply], Missing | None] = lambda reply: None
     """Return the name or the module that a step raised for lack of."""
     defined_names: Callable[[str], Set[str]] = lambda code: frozenset()

@@ -170,6 +170,7 @@ class _PageRunner(Runner):
         self._raised = []
         servers = _ServerLogs(attempt)
         stdout, unexamined_stderr = "", ""
+        runs: list[tuple[Job, Ran]] = []
         for job in self.jobs:
             if job.file:
                 unread = files.write(job)
@@ -184,7 +185,9 @@ class _PageRunner(Runner):
             run = interpreters.run(job)
             refusals, contacted = servers.take_news()
             self._charged.update(refusals)
-            verdict = self._record(job, attrs.evolve(run, refusals=tuple(fault.reason for fault in refusals)))
+            run = attrs.evolve(run, refusals=tuple(fault.reason for fault in refusals))
+            run, verdict = self._record(job, run)
+            runs.append((job, run))
             stdout += "".join(exchange.reply.stdout for exchange in run.exchanges)
             if verdict.status is BlockStatus.RAN and not job.block.fails:
                 # The lend warns of any traceback in this.
@@ -196,10 +199,15 @@ class _PageRunner(Runner):
                     self.observations[file_job.index] = [UsedAsFile(file_job.file)]
             else:
                 files.forget_reads()
+        for job, observations in _finish(interpreters, runs):
+            self.observations[job.index] = observations
+            final = judge(job.block, observations)
+            if bool(final.failures) != bool(self.verdicts[job.index].failures):
+                self.verdicts[job.index] = final
         return Run(stdout=stdout.encode(), stderr=unexamined_stderr.encode())
 
-    def _record(self, job: Job, run: Ran) -> Verdict:
-        """Keep the observation of a block's run, and return the verdict that it leads to."""
+    def _record(self, job: Job, run: Ran) -> tuple[Ran, Verdict]:
+        """Keep the observation of a block's run, and return it with the verdict that it leads to."""
         verdict = judge(job.block, [run])
         if verdict.raised:
             missing = find_missing(job.block, run, self._unfinished_before(job))
@@ -207,7 +215,7 @@ class _PageRunner(Runner):
             self._raised.append(Unfinished(job.index, job.block, has_failed=True, lacked=missing))
         self.observations[job.index] = [_without_uncompared_output(job.block, run)]
         self.verdicts[job.index] = verdict
-        return verdict
+        return run, verdict
 
     def _unfinished_before(self, job: Job) -> list[Unfinished]:
         if self.page.afresh:
@@ -218,6 +226,7 @@ class _PageRunner(Runner):
     def _run_control(self, withheld: str, interpreters: PageInterpreters, files: PageFiles) -> Run:
         """Run the page without a service, up to the first block that passed with it and fails without."""
         self._withheld = withheld
+        runs: list[tuple[Job, Ran]] = []
         for job in self.jobs:
             if job.file:
                 files.write(job)
@@ -226,14 +235,24 @@ class _PageRunner(Runner):
                 continue
             with contextlib.suppress(PreambleFailed):
                 interpreters.start(job.language)
-            verdict = judge(job.block, [interpreters.run(job)])
-            if not (self.verdicts[job.index].passes and verdict.failures):
-                continue
-            if verdict.was_stopped:
-                return Run(ending=Ending.DEADLINE, fault=Fault(Code.DEADLINE, verdict.reason))
-            self._proved.add(withheld)
-            return Run(fault=Fault(Code.BLOCK_FAILED, verdict.reason))
+            run = interpreters.run(job)
+            runs.append((job, run))
+            verdict = judge(job.block, [run])
+            # A block that is marked `fails` may yet fail late.
+            if self.verdicts[job.index].passes and verdict.failures and not job.block.fails:
+                return self._end_control(verdict)
+        for job, observations in _finish(interpreters, runs):
+            verdict = judge(job.block, observations)
+            if self.verdicts[job.index].passes and verdict.failures:
+                return self._end_control(verdict)
         return Run()
+
+    def _end_control(self, verdict: Verdict) -> Run:
+        """Return the control's run, given the verdict on a block that fails only without the service."""
+        if verdict.was_stopped:
+            return Run(ending=Ending.DEADLINE, fault=Fault(Code.DEADLINE, verdict.reason))
+        self._proved.add(self._withheld)
+        return Run(fault=Fault(Code.BLOCK_FAILED, verdict.reason))
 
     def _set_up(self, attempt: Attempt) -> tuple[PageInterpreters, PageFiles]:
         """Make the private folders of one attempt, and prepare to start interpreters in them."""
@@ -282,6 +301,21 @@ class _ServerLogs:
             if (len(now.commands), now.contact) != (len(before.commands), before.contact):
                 contacted.add(name)
         return refusals, contacted
+
+
+def _finish(
+    interpreters: PageInterpreters, runs: Sequence[tuple[Job, Ran]]
+) -> list[tuple[Job, list[Observation]]]:
+    """End the page, and return all that was observed of each block that ran."""
+    last_jobs = {job.language: job for job, _ in runs}
+    for language, error in interpreters.finish().items():
+        if language in last_jobs:
+            interpreters.aftermath_of(last_jobs[language]).errors.append(error)
+    observed = []
+    for job, run in runs:
+        kept = _without_uncompared_output(job.block, run)
+        observed.append((job, interpreters.aftermath_of(job).complete(kept)))
+    return observed
 
 
 def _without_uncompared_output(block: Block, run: Ran) -> Ran:

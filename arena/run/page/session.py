@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+from collections import defaultdict
 from pathlib import Path
 
 import attrs
@@ -14,10 +15,13 @@ from arena.judge.runs import first_line
 from arena.judge.shown_errors import compare_error
 from arena.process import clock, scaled
 from arena.run.page.interpreter import Interpreter, Spawn
+from arena.run.page.late import Aftermath
 from arena.run.page.planning import Job, make_runner
-from arena.run.page.protocol import Settings
+from arena.run.page.protocol import Settings, block_support
 
 _SECONDS_TO_START = 60
+_SECONDS_TO_FINISH = 5
+"""How long the threads and timers that a page leaves behind may go on."""
 
 
 class PreambleFailed(Exception):
@@ -36,6 +40,7 @@ class PageInterpreters:
         self._folder = folder
         self._interpreters: dict[str, Interpreter] = {}
         self._runner_for = functools.cache(lambda language: make_runner(language, settings))
+        self._aftermaths: dict[str, Aftermath] = defaultdict(Aftermath)
 
     def close(self) -> None:
         for interpreter in self._interpreters.values():
@@ -75,22 +80,67 @@ class PageInterpreters:
         exchanges = []
         for step in job.steps:
             reply = interpreter.ask(runner.request(step, label(job.index)), until, allowed)
+            reply = self._take_late_reports(reply)
             was_stopped = reply.error is not None and reply.error.kind == "stopped"
             if step.status_is_shown and interpreter.alive and not was_stopped:
                 reply = attrs.evolve(reply, error=None, inner_error=None)
             if "||" in step.code:
                 reply = attrs.evolve(reply, inner_error=None)
             if reply.error:
-                reply = attrs.evolve(reply, error=self._place(reply.error, job))
+                reply = attrs.evolve(reply, error=self._place(reply.error, label(job.index)))
             exchanges.append(Exchange(step, reply))
             if was_stopped or not interpreter.alive or not _may_go_on(job, step, reply):
                 break
         ended_early = len(exchanges) < len(job.steps)
+        if job.block.shown_output and not exchanges[-1].reply.error:
+            exchanges[-1] = self._with_late_output(job, exchanges[-1])
         return Ran(tuple(exchanges), omission=job.omission or ("it ended early" if ended_early else ""))
 
-    def _place(self, error: Error, job: Job) -> Error:
-        """Find the block's line in an error's trace, and remove the folder's random name."""
-        numbers = re.findall(rf'{label(job.index)}(?:", line |:)(\d+)', error.trace)
+    def finish(self) -> dict[str, Error]:
+        """End the page. Return the errors that no block could be named for, by language."""
+        errors = {}
+        for language in self._interpreters:
+            error = self._wait_for(language, "").error
+            if error:
+                errors[language] = self._place(error, "")
+        return errors
+
+    def aftermath_of(self, job: Job) -> Aftermath:
+        """Return what has been reported of a block apart from the replies to its steps."""
+        return self._aftermaths[label(job.index)]
+
+    def _with_late_output(self, job: Job, last: Exchange) -> Exchange:
+        """Add what a block's threads and timers print, since the page shows the output of a whole program."""
+        later = self._wait_for(job.language, label(job.index))
+        reply = attrs.evolve(
+            last.reply,
+            stdout=last.reply.stdout + later.stdout,
+            stderr=last.reply.stderr + later.stderr,
+            error=later.error and self._place(later.error, label(job.index)),
+        )
+        return Exchange(last.step, reply)
+
+    def _wait_for(self, language: str, name: str) -> Reply:
+        """Let the work of the named block end, or that of the whole page if the name is empty."""
+        finish = block_support()[language].finish
+        interpreter = self._interpreters[language]
+        if not (finish and interpreter.alive):
+            return Reply()
+        patience = scaled(_SECONDS_TO_FINISH)
+        allowed = patience + scaled(self._settings.deadline)
+        reply = interpreter.ask(finish(name, patience), clock.now() + allowed, allowed)
+        return self._take_late_reports(reply)
+
+    def _take_late_reports(self, reply: Reply) -> Reply:
+        """Move a reply's late reports to the aftermaths of the blocks that they are about."""
+        for report in reply.late:
+            error = report.error and self._place(report.error, report.block)
+            self._aftermaths[report.block].add(attrs.evolve(report, error=error))
+        return attrs.evolve(reply, late=())
+
+    def _place(self, error: Error, name: str) -> Error:
+        """Find the named block's line in an error's trace, and remove the folder's random name."""
+        numbers = re.findall(rf'{name}(?:", line |:)(\d+)', error.trace) if name else []
         if "most recent call last" in error.trace:
             numbers.reverse()
         return attrs.evolve(
