@@ -45,10 +45,14 @@ class Language(NamedTuple):
     manifests: tuple[str, ...] = ()
     """Globs for the names of the files that describe a package in this language."""
     tools: tuple[str, ...] = ()
-    """The programs that checking and running its blocks need."""
+    """The programs without which its blocks cannot be checked or run."""
 
     environment: Reference = ""
     """The environment variables that its toolchain needs."""
+    blocks: Reference = ""
+    """Its `arena.run.page.protocol.BlockSupport`: a parser, and the session in which its blocks run."""
+    compiler: Reference = ""
+    """Its `arena.run.compiling.model.Compiler`, which checks blocks against the library and builds them."""
     probe: Reference = ""
     """Its `arena.run.tracing.lines.Probe`, which sees the lines of a file run."""
     recipes: Reference = ""

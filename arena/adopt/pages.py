@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import attrs
@@ -12,7 +12,7 @@ from arena.adopt import edits
 from arena.adopt.library import library_services, services_in
 from arena.config import globs
 from arena.config.project import Project
-from arena.language import language_of_file
+from arena.language import all_languages, language_of_file, nearest_manifest
 from arena.languages.common.recipe import Installation, PrepareStep, all_recipes, starts_command
 from arena.pages.code import file_name_of, language_of
 from arena.pages.model import Block, Scan
@@ -73,7 +73,9 @@ def page_target(project: Project, scan: Scan, *, may_install: bool) -> PageTarge
     blocks = [block for page in pages.values() for block in page]
     installed = _installed(root, blocks, may_install)
     programs = _programs(blocks, installed.commands)
-    settings = Settings(worktree=root, python="", programs=programs, deadline=0)
+    settings = Settings(
+        worktree=root, python="", programs=programs, deadline=0, manifests=_manifests(root, pages)
+    )
     if not any(_has_work(page, settings) for page in pages.values()):
         return None
 
@@ -109,6 +111,18 @@ def _is_left_out(page: str, holders: Mapping[str, set[str]]) -> bool:
     if all(NOT_FOR_USERS.fullmatch(file) for file in files):
         return True
     return all(file in holders.get(file, ()) for file in files) and len(files) == 1
+
+
+def _manifests(root: Path, pages: Collection[str]) -> dict[str, Path]:
+    """Return a manifest for each language that has one beside or above some page."""
+    manifests = {}
+    for language in all_languages().values():
+        for page in pages:
+            manifest = nearest_manifest(language, root, root / page)
+            if manifest:
+                manifests[language.name] = manifest
+                break
+    return manifests
 
 
 def _has_work(blocks: Sequence[Block], settings: Settings) -> bool:

@@ -113,6 +113,8 @@ class Extensible:
     """The attribute of a `Service` that declares the added keys."""
     LACKS: ClassVar[tuple[str, ...]] = ()
     """The inherited keys that it does not take."""
+    TAKES_SITE_FILES: ClassVar[bool] = False
+    """Whether its `each` may start with "//", and so match files outside its worktree."""
     options: dict[str, Any]
 
     def __getattr__(self, name: str) -> Any:

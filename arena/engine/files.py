@@ -16,6 +16,7 @@ from arena.workspace.checkout import Worktree
 from arena.workspace.files import NEVER_LISTED, Digests, Listing
 
 HERE = "{{here}}/"
+SITE = "//"
 PACKAGE = Path(__file__).parents[1]
 
 
@@ -76,6 +77,7 @@ class WorktreeFiles:
         self._foreign_folders = list(foreign_folders)
         self.listing = Listing(self.root, project.root, listings, checkout.run.listing)
         self._here_listing = None if self.here == self.root else Listing(self.here, project.root, listings)
+        self._site_listing = Listing(project.root, project.root, listings)
         self._output_paths = [
             self.root / fill(path, {**self.placeholders, "name": name})
             for name, step in self.build.prepare.items()
@@ -162,7 +164,13 @@ class WorktreeFiles:
                     found.add(path)
         return found.difference(globs.matching(self._outputs, found))
 
+    def site_files(self) -> list[str]:
+        """Return the files of the whole project, by paths relative to its root."""
+        return self._site_listing.files
+
     def locate(self, path: str) -> str:
+        if path.startswith(SITE):
+            return f"{self._project.root}/{path.removeprefix(SITE)}"
         return f"{self.here}/{path.removeprefix(HERE)}" if path.startswith(HERE) else self._prefix + path
 
     def path_of(self, file: Path) -> str | None:

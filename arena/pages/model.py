@@ -117,6 +117,8 @@ class Block(NamedTuple):
     """Whether the page presents it as the output of the block before it."""
     shown_output: "Block | None" = None
     """The block that the page presents as this block's output."""
+    options: tuple[str, ...] = ()
+    """The bare words of its fence besides the language, such as `no_run`."""
 
     @property
     def has_prompts(self) -> bool:

@@ -322,6 +322,7 @@ class Page:
         title: str = "",
         margin: str | None = None,
         guessed: bool = False,
+        options: tuple[str, ...] = (),
     ) -> None:
         """A code block whose text is in the page. `margin` is needed only if `body` is blank."""
         text = "\n".join([text for _, text in body])
@@ -331,7 +332,7 @@ class Page:
         margin = None if not self.editable else self._margin(body) if text.strip() else margin
         block = Block(self.path, line, language, kind, text, start, start + len(body), margin, title)
         self.document.verbatim[self.path].update(range(start, block.text_end))
-        self._add(line, _Code(block._replace(guessed=guessed), self.written))
+        self._add(line, _Code(block._replace(options=options, guessed=guessed), self.written))
 
     def _margin(self, body: Lines) -> str | None:
         line, text = next((line, text.rstrip()) for line, text in body if text.strip())

@@ -301,7 +301,10 @@ class _Scanner:
 
     def _block(self, saved: dict[str, Any], document: Path) -> Block:
         fields: dict[str, Any] = dict(
-            saved, kind=BlockKind(saved["kind"]), headings=tuple(saved.get("headings", ()))
+            saved,
+            kind=BlockKind(saved["kind"]),
+            headings=tuple(saved.get("headings", ())),
+            options=tuple(saved.get("options", ())),
         )
         fields["page"] = self._path(saved["page"]) if "page" in saved else document
         if "origin" in saved:

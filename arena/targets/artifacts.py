@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import attrs
 
 from arena.config import globs
-from arena.config.model import ArtifactSpec, naming_keys
+from arena.config.model import ArtifactSpec, Overrides, Paths, naming_keys
 from arena.config.placeholders import fill, used
-from arena.engine.files import WorktreeFiles
+from arena.engine.files import SITE, WorktreeFiles
 from arena.errors import did_you_mean
 
 _ADDRESS = re.compile(r"(?://|\./)?(?:targets(?:/(?P<worktree>[^:/]+))?/?)?(?::(?P<name>[^:/]+)|::?)")
@@ -61,6 +61,8 @@ class Artifact:
 
 
 def expand(spec: ArtifactSpec, tree: WorktreeFiles, mistakes: list[str]) -> Iterator[Artifact]:
+    if _takes_site_files(spec) and spec.name == "{{slug}}":
+        spec = attrs.evolve(spec, name=f"{tree.name}-{spec.name}")
     if spec.each is None:
         yield _resolved(spec, tree, {}, mistakes)
     elif tree.absent:
@@ -79,14 +81,30 @@ def matches(spec: ArtifactSpec, files: list[str]) -> list[str]:
     return [file for file in wanted if file not in excluded]
 
 
+def _takes_site_files(spec: ArtifactSpec) -> bool:
+    return spec.TAKES_SITE_FILES and (spec.each or "").startswith(SITE)
+
+
+def _without_site_prefix(spec: ArtifactSpec) -> ArtifactSpec:
+    """Return `spec` with its globs relative to the project root. Only `each` must have the prefix."""
+    return attrs.evolve(
+        spec,
+        each=(spec.each or "").removeprefix(SITE),
+        exclude=Paths(tuple(glob.removeprefix(SITE) for glob in spec.exclude)),
+        overrides=Overrides({glob.removeprefix(SITE): keys for glob, keys in spec.overrides.items()}),
+    )
+
+
 def _generate(spec: ArtifactSpec, tree: WorktreeFiles, mistakes: list[str]) -> Iterator[Artifact]:
-    files = matches(spec, tree.files())
+    prefix = SITE if _takes_site_files(spec) else ""
+    patterns = _without_site_prefix(spec) if prefix else spec
+    files = matches(patterns, tree.site_files() if prefix else tree.files())
     if not files:
         mistakes.append(
             f'each: "{spec.each}" matches no file{" that is not excluded" if spec.exclude else ""}.'
         )
         return
-    overrides = [(globs.matcher((glob,)), fields) for glob, fields in spec.overrides.items()]
+    overrides = [(globs.matcher((glob,)), fields) for glob, fields in patterns.overrides.items()]
     for glob, (applies, _) in zip(spec.overrides, overrides, strict=True):
         if not any(map(applies, files)):
             mistakes.append(f'overrides: "{glob}" matches none of its files.{did_you_mean(glob, files)}')
@@ -95,7 +113,7 @@ def _generate(spec: ArtifactSpec, tree: WorktreeFiles, mistakes: list[str]) -> I
         folder, base = posixpath.split(file)
         stem, extension = posixpath.splitext(base)
         values = {
-            "file": file,
+            "file": prefix + file,
             "dir": folder or ".",
             "dirname": posixpath.basename(folder) or tree.name,
             "stem": stem,

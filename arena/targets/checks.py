@@ -6,6 +6,7 @@ from typing import Any
 
 from arena.config.model import ArtifactSpec, BuildFile, Expectation, keys_of, naming_keys
 from arena.config.placeholders import unknown
+from arena.engine.files import SITE
 from arena.errors import did_you_mean
 from arena.targets.artifacts import GENERATOR_PLACEHOLDERS, cycles, leaves
 
@@ -59,6 +60,8 @@ def _artifact(artifact: ArtifactSpec, build: BuildFile) -> Iterator[str]:
     tables = {"": keys_of(artifact)} | {
         f'overrides: "{glob}": ': keys for glob, keys in artifact.overrides.items()
     }
+    if artifact.TAKES_SITE_FILES and artifact.each:
+        tables[""]["each"] = artifact.each.removeprefix(SITE)
     for label, keys in tables.items():
         mistakes = [
             *_recipe(keys, (*_EVERYWHERE, "build", "name", *own)),

@@ -10,6 +10,8 @@ from pathlib import Path
 import attrs
 
 from arena.engine.node import Context, Inputs, Node, NodeId, Results, Work
+from arena.engine.tools import PYTHON
+from arena.language import all_languages
 from arena.memo import signature
 from arena.pages.model import Block
 from arena.result import Code, Result, not_run, passed
@@ -62,10 +64,11 @@ class ParseBlocks(Work):
         from arena.judge.observations import Unavailable, from_json, to_json
         from arena.pages.code import fingerprint
         from arena.run.page.planning import check_syntax
-        from arena.run.page.protocol import block_support
+        from arena.run.page.protocol import support_of
 
         show = self.plan.project.show
-        tools = {tool: shutil.which(tool) for tool in block_support()[self.language].tools}
+        needed = (*all_languages()[self.language].tools, *support_of(self.language).parser_tools)
+        tools = {tool: shutil.which(tool) for tool in needed if tool != PYTHON}
         missing = [tool for tool, path in tools.items() if not path]
         if missing:
             result = not_run(Code.MISSING_TOOL, f"not on PATH: {', '.join(missing)}; install it")

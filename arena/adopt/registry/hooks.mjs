@@ -12,8 +12,8 @@ export function initialize(data) {
 export async function load(url, context, next) {
   if (!url.startsWith('file:') || !/\.m?ts$/.test(new URL(url).pathname)) return next(url, context)
   const file = fileURLToPath(url)
-  const eraser = fileURLToPath(new URL('erase.py', import.meta.url))
-  const erased = spawnSync(python, ['-P', eraser], { input: readFileSync(file), encoding: 'utf8', maxBuffer: 2 ** 28 })
+  const eraser = ['-P', '-m', 'arena.languages.typescript.erase']
+  const erased = spawnSync(python, eraser, { input: readFileSync(file), encoding: 'utf8', maxBuffer: 2 ** 28 })
   if (erased.status !== 0) throw new Error(`${file}: ${erased.error?.message ?? erased.stderr.trim()}`)
   return { format: 'module', source: erased.stdout, shortCircuit: true }
 }

@@ -8,8 +8,9 @@ LANGUAGE = Language(
     aliases=("golang",),
     suffixes=(".go",),
     comment="//",
-    manifests=("go.mod", "go.work"),
+    manifests=("go.mod",),
     tools=("go",),
+    compiler="arena.languages.go.compiler:GoCompiler",
     probe="arena.languages.go.probe:PROBE",
     recipes="arena.languages.go.recipe:RECIPES",
 )

@@ -11,6 +11,7 @@ LANGUAGE = Language(
     comment="//",
     manifests=("package.json",),
     tools=("node",),
+    blocks="arena.languages.javascript.blocks:BLOCKS",
     probe="arena.languages.javascript.probe:PROBE",
     recipes="arena.languages.javascript.recipe:RECIPES",
 )

@@ -5,17 +5,18 @@ import json
 import os
 import re
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import attrs
 
-from arena.disk import read_json
 from arena.errors import ArenaError
 from arena.judge.observations import Diagnostic, Missing, Parsed, Rejected, Reply, Step, Unchecked
 from arena.judge.status import FRAGMENT
 from arena.languages._reading import parse_tree, text_of, walk
+from arena.languages.javascript.names import declared_names
+from arena.languages.javascript.packages import link_packages
 from arena.pages.model import Block
 from arena.run.page.protocol import BlockSupport, NotRunnable, Settings, syntax_error
 
@@ -85,35 +86,6 @@ def _first_fault(text: str) -> int:
     return next((it.start_point.row for it in walk(_tree(text)) if it.is_error or it.is_missing), 0) + 1
 
 
-def _declared(node: "Node") -> Iterator[str]:
-    """The names that a top-level statement, or a part of one, binds."""
-    if node.type in ("identifier", "type_identifier", "shorthand_property_identifier_pattern"):
-        yield text_of(node)
-    elif part := next(filter(None, map(node.child_by_field_name, _BINDING_FIELDS.get(node.type, ()))), None):
-        yield from _declared(part)
-    elif node.type in _BINDING_LISTS:
-        for child in node.named_children:
-            yield from _declared(child)
-
-
-_BINDING_FIELDS = {
-    "export_statement": ("declaration",),
-    "import_specifier": ("alias", "name"),
-    "pair_pattern": ("value",),
-    "assignment_pattern": ("left",),
-    "object_assignment_pattern": ("left",),
-    "variable_declarator": ("name",),
-    "class_declaration": ("name",),
-    "function_declaration": ("name",),
-    "generator_function_declaration": ("name",),
-}
-_BINDING_LISTS = (
-    *_DECLARATIONS,
-    *("import_statement", "import_clause", "named_imports", "namespace_import"),
-    *("object_pattern", "array_pattern", "rest_pattern"),
-)
-
-
 def _is_literal(text: str) -> bool:
     root = _tree(f"({text}\n)")
     return not root.has_error and all(
@@ -168,15 +140,21 @@ def _module(code: str) -> str:
             insertions += [(value.start_byte, "__arena.watch(("), (value.end_byte, "))")]
     for position, text in sorted(insertions, key=lambda insertion: insertion[0])[::-1]:
         source = source[:position] + text.encode() + source[position:]
-    names = dict.fromkeys(name for node in root.named_children for name in _declared(node))
+    names = dict.fromkeys(name for node in root.named_children for name in declared_names(node))
     shared = ", ".join(
         f"get {name}() {{ return {name} }}, set {name}(__v) {{ {name} = __v }}" for name in names
     )
     return f"__arena.share({{{shared}}});" + re.sub(r"\A#!", "//", source.decode())
 
 
+def make_step(code: str) -> Step:
+    """Return the step that runs a whole block. The worker keeps one claim for each line."""
+    claims = filter(None, map(_claim, walk(_tree(code))))
+    return Step(code=code, claims=len({line for _, line, _ in claims}))
+
+
 @attrs.frozen
-class _Runner:
+class NodeRunner:
     settings: Settings
 
     def command(self, token: str) -> Sequence[str]:
@@ -189,8 +167,7 @@ class _Runner:
         doubted = not nodes or any(re.match("jsx_|type_annotation|return_statement", n.type) for n in nodes)
         if doubted and (parsed := diagnose([code], _errors)[0]) != Parsed():
             raise NotRunnable(parsed if isinstance(parsed, Rejected | Unchecked) else FRAGMENT)
-        # The worker keeps one claim for each line.
-        return [Step(code=code, claims=len({claim[1] for claim in map(_claim, nodes) if claim}))]
+        return [make_step(code)]
 
     def request(self, step: Step, name: str) -> bytes:
         return json.dumps({"name": name, "code": _module(step.code)}).encode() + b"\n"
@@ -206,26 +183,18 @@ def _find_missing(reply: Reply) -> Missing | None:
 
 
 def _defined_names(code: str) -> set[str]:
-    return {name for node in _tree(code).named_children for name in _declared(node)}
+    return {name for node in _tree(code).named_children for name in declared_names(node)}
 
 
-def link_packages(worktree: Path, folder: Path) -> None:
-    """Let code below `folder` import the worktree's own package, and those that it has installed."""
-    modules = worktree / "node_modules"
-    links = {path.relative_to(modules): path for glob in ("[!@.]*", "@*/*") for path in modules.glob(glob)}
-    name = read_json(worktree / "package.json").get("name")
-    if isinstance(name, str) and re.fullmatch(r"(@[\w-][\w.-]*/)?[\w-][\w.-]*", name):
-        links[Path(name)] = worktree
-    for link, target in links.items():
-        (folder / "node_modules" / link).parent.mkdir(parents=True, exist_ok=True)
-        (folder / "node_modules" / link).symlink_to(target)
+def _set_up(settings: Settings, folder: Path) -> None:
+    manifest = settings.manifests.get("javascript") or settings.manifests.get("typescript")
+    link_packages(settings.worktree, folder, manifest.parent if manifest else settings.worktree)
 
 
 BLOCKS = BlockSupport(
     parse=functools.partial(diagnose, errors_of=_errors),
-    tools=("node",),
-    runner=_Runner,
+    runner=NodeRunner,
     find_missing=_find_missing,
     defined_names=_defined_names,
-    set_up=link_packages,
+    set_up=_set_up,
 )

@@ -2,4 +2,10 @@
 
 from arena.language import Language
 
-LANGUAGE = Language(name="json", title="JSON", suffixes=(".json",), is_data=True)
+LANGUAGE = Language(
+    name="json",
+    title="JSON",
+    suffixes=(".json",),
+    is_data=True,
+    blocks="arena.languages.json.blocks:BLOCKS",
+)

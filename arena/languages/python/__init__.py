@@ -10,6 +10,8 @@ LANGUAGE = Language(
     interpreters=r"python[\d.]*",
     prompts=Prompts(labels=("pycon", "python-console", "python-repl", "doctest"), start=r">>>(?: |$)"),
     manifests=("pyproject.toml", "setup.py"),
+    tools=("{{python}}",),
+    blocks="arena.languages.python.blocks:BLOCKS",
     probe="arena.languages.python.probe:PROBE",
     recipes="arena.languages.python.recipe:RECIPES",
 )

@@ -8,8 +8,9 @@ LANGUAGE = Language(
     aliases=("rs",),
     suffixes=(".rs",),
     comment="//",
-    manifests=("Cargo.toml", "book.toml"),
-    tools=("rustc",),
+    manifests=("book.toml", "Cargo.toml"),
+    tools=("rustc", "cargo"),
+    compiler="arena.languages.rust.compiler:RustCompiler",
     probe="arena.languages.rust.probe:PROBE",
     recipes="arena.languages.rust.recipe:RECIPES",
 )

@@ -15,6 +15,7 @@ LANGUAGE = Language(
         kind="transcript",
     ),
     tools=("bash",),
+    blocks="arena.languages.shell.blocks:BLOCKS",
     probe="arena.languages.shell.probe:PROBE",
     recipes="arena.languages.shell.recipe:RECIPES",
 )

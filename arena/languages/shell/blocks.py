@@ -220,6 +220,4 @@ def _allows(entry: str, words: Sequence[str | None]) -> bool:
     return 0 < len(patterns) <= len(words) and all(fnmatch.fnmatchcase(a or "\0", b) for a, b in pairs)
 
 
-BLOCKS = BlockSupport(
-    parse=lambda texts: [_parse(text) for text in texts], tools=("bash",), split=_split, runner=_Runner
-)
+BLOCKS = BlockSupport(parse=lambda texts: [_parse(text) for text in texts], split=_split, runner=_Runner)

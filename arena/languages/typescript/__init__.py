@@ -9,6 +9,8 @@ LANGUAGE = Language(
     suffixes=(".ts", ".mts", ".cts"),
     comment="//",
     manifests=("package.json", "tsconfig.json"),
-    tools=("tsc",),
+    tools=("node",),
+    blocks="arena.languages.typescript.blocks:BLOCKS",
+    compiler="arena.languages.typescript.compiler:TypeScriptCompiler",
     recipes="arena.languages.typescript.recipe:RECIPES",
 )

@@ -1,15 +1,29 @@
-"""TypeScript, by the `tsc` on PATH. Its blocks are parsed, and not run."""
+"""TypeScript is parsed by the `tsc` on PATH. Its types are erased, and it then runs as JavaScript does."""
 
+import contextlib
 import re
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import attrs
+
 from arena.errors import ArenaError
-from arena.judge.observations import Rejected
-from arena.languages.javascript.blocks import diagnose
-from arena.run.page.protocol import BlockSupport, syntax_error
+from arena.judge.observations import Parsed, Rejected, Step, Unchecked
+from arena.judge.status import FRAGMENT
+from arena.languages.common.syntax import descendants
+from arena.languages.javascript import blocks as javascript
+from arena.languages.typescript.erase import GRAMMAR, NotErasable, erase, with_lenient_imports
+from arena.pages.model import Block
+from arena.run.page.protocol import NotRunnable, syntax_error
+from arena.run.tracing.outline import parse
+
+_FUNCTIONS = (
+    *("function_declaration", "function_expression", "arrow_function", "method_definition"),
+    *("generator_function_declaration", "generator_function"),
+)
 
 
 def _errors(texts: Sequence[str]) -> list[Rejected | None]:
@@ -33,4 +47,49 @@ def _errors(texts: Sequence[str]) -> list[Rejected | None]:
     return errors
 
 
-BLOCKS = BlockSupport(parse=lambda texts: diagnose(texts, _errors), tools=("tsc",))
+def _doubts(texts: Sequence[str]) -> list[Rejected | None]:
+    """Ask tree-sitter, which is quick, and too forgiving to be believed when it finds nothing."""
+    has_errors = [parse(GRAMMAR, text.encode()).root_node.has_error for text in texts]
+    return [Rejected("tree-sitter cannot parse it") if has_error else None for has_error in has_errors]
+
+
+class TypeScriptRunner(javascript.NodeRunner):
+    def steps(self, block: Block) -> list[Step]:
+        code = self.settings.replaced(block.text)
+        root = parse(GRAMMAR, code.encode()).root_node
+        if root.has_error:
+            raise _refusal(code)
+        if any(node.type == "return_statement" for node in descendants(root, skip=_FUNCTIONS)):
+            raise NotRunnable(FRAGMENT, can_compile=True)
+        try:
+            return [javascript.make_step(with_lenient_imports(erase(code)))]
+        except NotErasable as error:
+            raise NotRunnable(str(error), can_compile=True) from None
+
+    def request(self, step: Step, name: str) -> bytes:
+        # The preamble comes here with its types. Erasing a block again changes nothing.
+        with contextlib.suppress(NotErasable):
+            step = attrs.evolve(step, code=with_lenient_imports(erase(step.code)))
+        return super().request(step, name)
+
+
+def _refusal(code: str) -> NotRunnable:
+    """Return why a block that tree-sitter cannot parse does not run."""
+    if not parse("typescript/tsx", code.encode()).root_node.has_error:
+        return NotRunnable("it has JSX", can_compile=True)
+    if javascript.diagnose([code], _doubts) == [Parsed(is_fragment=True)]:
+        return NotRunnable(FRAGMENT)
+    if not shutil.which("tsc"):
+        return NotRunnable("it does not seem to parse", can_compile=True)
+    [diagnostic] = javascript.diagnose([code], _errors)
+    if diagnostic == Parsed():
+        return NotRunnable("its syntax is too new for its types to be erased", can_compile=True)
+    return NotRunnable(diagnostic if isinstance(diagnostic, Rejected | Unchecked) else FRAGMENT)
+
+
+BLOCKS = attrs.evolve(
+    javascript.BLOCKS,
+    parse=lambda texts: javascript.diagnose(texts, _errors),
+    parser_tools=("tsc",),
+    runner=TypeScriptRunner,
+)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from arena.pages import languages
+from arena.pages.dialects._book import language_in_book
 from arena.pages.dialects.sphinx import VERBATIM
 from arena.pages.model import MARKDOWN_SUFFIXES, Broken
 from arena.pages.page import MAX_DEPTH, Dialect, Page
@@ -163,10 +164,23 @@ def _read(page: Page) -> None:
             for comment in _COMMENT.finditer(element.text):
                 page.comment(line, comment[1] or comment[2] or comment[3] or "")
         elif element.kind == "fence" and not directive_of(element.info):
-            language, title = language_of(element.info), title_of(element.info)
+            language = language_in_book(page, language_of(element.info))
             page.code(
-                line, language, body_of(page, element), title=title, margin=margin_of(page.written[line])
+                line,
+                language,
+                body_of(page, element),
+                title=title_of(element.info),
+                margin=margin_of(page.written[line]),
+                options=_options_of(element.info, language),
             )
+
+
+def _options_of(info: str, language: str) -> tuple[str, ...]:
+    """Return the bare words of a fence, such as `ignore` in `rust,ignore`, but for its language."""
+    if info.lower() == language:
+        return ()
+    words = [found[1] for found in _ATTRIBUTE.finditer(info) if found.lastindex == 1]
+    return tuple(word for word in words if word.lower() != language)
 
 
 DIALECT = Dialect(suffixes=MARKDOWN_SUFFIXES, signs=("arena:",), inline=True, read=_read, quotes=False)

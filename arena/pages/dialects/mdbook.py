@@ -1,10 +1,9 @@
 """mdBook's `{{#include}}`, `{{#rustdoc_include}}` and `{{#playground}}`."""
 
-import contextlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from arena.pages import generators
+from arena.pages.dialects._book import is_chapter
 from arena.pages.dialects.embeds import Embed, Preprocessor
 from arena.pages.model import MARKDOWN_SUFFIXES, Broken, Selector
 from arena.pages.page import Dialect, Directive, Page
@@ -37,16 +36,8 @@ def _find(page: Page) -> Iterator[Embed]:
         for link in _LINK.finditer(text) if "{{" in text else ():
             if link[1]:
                 directive = _directive(page, line, link[1], link[2].split())
-                if page.sources.exists(directive.path) or page.derive(_is_chapter) is not False:
+                if page.sources.exists(directive.path) or page.derive(is_chapter) is not False:
                     yield Embed(index, *link.span(), directive, makes_block=link[1].startswith("play"))
-
-
-def _is_chapter(page: Page) -> bool | None:
-    """None if there is no book. A page beside one, such as CONTRIBUTING.md, may mention its directives."""
-    with contextlib.suppress(generators.Unreadable):
-        if book := generators.find(page.sources, page.folder_with("book.toml"), ["book.toml"]):
-            return page.document.path.is_relative_to(book.folder("book", "src", default="src"))
-    return None
 
 
 def _directive(page: Page, line: int, kind: str, words: list[str]) -> Directive:
@@ -81,7 +72,7 @@ def _in_block(lines: list[str], language: str, margin: str) -> list[str]:
     return [re.sub(r"^(\s*)##", r"\1#", line) for line in visible]
 
 
-_LINKS = Preprocessor(r"\{\{\s*+#", _is_chapter, _find, _clean, in_block=_in_block)
+_LINKS = Preprocessor(r"\{\{\s*+#", is_chapter, _find, _clean, in_block=_in_block)
 DIALECT = Dialect(
     suffixes=MARKDOWN_SUFFIXES,
     signs=(_LINKS.sign,),

@@ -11,7 +11,7 @@ from arena.judge.observations import Missing, Ran
 from arena.pages.code import file_name_of, language_of
 from arena.pages.model import Block
 from arena.run.page.planning import split_block
-from arena.run.page.protocol import block_support
+from arena.run.page.protocol import support_of
 
 _MISSING_TABLE = re.compile(r'relation "([\w.]+)" does not exist|no such table: ([\w.]+)')
 _MISSING_FILE = re.compile(
@@ -47,7 +47,7 @@ def _read_error(block: Block, run: Ran) -> Missing | None:
     error = reply.error or reply.inner_error
     said = list(run.refusals)
     if error and error.kind != "stopped":
-        missing = block_support()[language_of(block)].find_missing(reply)
+        missing = support_of(language_of(block)).find_missing(reply)
         if missing:
             return missing
         said += [error.message, reply.stderr.strip().rpartition("\n")[2]]
@@ -81,5 +81,5 @@ def _would_make(earlier: Unfinished, missing: Missing, language: str) -> bool:
 
 
 def _defines(block: Block, name: str) -> bool:
-    defined_names = block_support()[language_of(block)].defined_names
+    defined_names = support_of(language_of(block)).defined_names
     return any({name, "*"} & defined_names(step.code) for step in split_block(block))

@@ -7,11 +7,21 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from arena.judge.observations import Diagnostic, Observation, Parsed, Rejected, Skipped, Step, Unchecked
+from arena.judge.observations import (
+    Diagnostic,
+    Observation,
+    Parsed,
+    Rejected,
+    Skipped,
+    Step,
+    Unavailable,
+    Unchecked,
+)
 from arena.judge.status import FRAGMENT, judge
+from arena.language import all_languages
 from arena.pages.code import file_name_of, language_of
 from arena.pages.model import Block
-from arena.run.page.protocol import BlockRunner, NotRunnable, Settings, block_support
+from arena.run.page.protocol import BlockRunner, NotRunnable, Settings, support_of
 
 # `key = value` or `some-name` in a block with no language may parse, and is no program.
 _LOOKS_LIKE_CODE = re.compile(r"^\s*(import|from|def|class) |\w\(", re.MULTILINE)
@@ -22,7 +32,7 @@ _SKIP_FLAG = "doctest: +SKIP"
 
 @attrs.frozen
 class Job:
-    """A job is a block that will be run, or written as a file."""
+    """A job is a block that will be compiled, run, or written as a file."""
 
     index: int
     block: Block
@@ -31,6 +41,8 @@ class Job:
     """The file that the block becomes. Such a job has no steps."""
     omission: str = ""
     """Why some of the block's steps are left out."""
+    compiles: bool = False
+    """Whether it goes to a compiler. If it has no steps, it runs as the program that comes of that."""
 
     @property
     def language(self) -> str:
@@ -39,7 +51,7 @@ class Job:
 
 def blocks_to_parse(blocks: Sequence[Block]) -> list[Block]:
     """Return the blocks that have a parser. A quote may be any slice of its file, so running checks it."""
-    return [block for block in blocks if not block.origin and language_of(block) in block_support()]
+    return [block for block in blocks if not block.origin and support_of(language_of(block)).parse]
 
 
 def blocks_to_run(blocks: Sequence[Block]) -> list[Block]:
@@ -48,8 +60,8 @@ def blocks_to_run(blocks: Sequence[Block]) -> list[Block]:
 
 
 def _is_runnable(block: Block) -> bool:
-    support = block_support().get(language_of(block))
-    if block.origin or not (support and support.runner):
+    language = all_languages().get(language_of(block))
+    if block.origin or not language or not (language.compiler or support_of(language.name).runner):
         return False
     if block.has_prompts:
         return bool(_PROMPT.search(block.text))
@@ -58,7 +70,7 @@ def _is_runnable(block: Block) -> bool:
 
 def split_block(block: Block) -> list[Step]:
     """Return the pieces of code in a block: what follows each prompt, or else its whole text."""
-    split = block_support()[language_of(block)].split
+    split = support_of(language_of(block)).split
     steps = split(block.text) if split and block.has_prompts else [Step(code=block.text)]
     return [step for step in steps if step.code.strip()]
 
@@ -72,7 +84,9 @@ def check_syntax(blocks: Sequence[Block]) -> list[Observation]:
             texts[language_of(block)][step.code] = None
     diagnostics: dict[str, dict[str, Diagnostic]] = defaultdict(dict)
     for language, codes in texts.items():
-        diagnostics[language] = dict(zip(codes, block_support()[language].parse(list(codes)), strict=True))
+        parse = support_of(language).parse
+        assert parse
+        diagnostics[language] = dict(zip(codes, parse(list(codes)), strict=True))
     observations = []
     for block, steps in zip(blocks, steps_of_blocks, strict=True):
         observations.append(_combine(block, steps, diagnostics[language_of(block)]))
@@ -99,7 +113,7 @@ def _combine(block: Block, steps: Sequence[Step], by_code: dict[str, Diagnostic]
 
 
 def make_runner(language: str, settings: Settings) -> BlockRunner:
-    runner = block_support()[language].runner
+    runner = support_of(language).runner
     assert runner
     return runner(settings)
 
@@ -108,15 +122,37 @@ def plan(blocks: Sequence[Block], settings: Settings) -> Iterator[Job | Observat
     """Yield each block's job, or the reason why it has none."""
     runner_for = functools.cache(lambda language: make_runner(language, settings))
     for index, block in enumerate(blocks):
+        language = language_of(block)
+        compiles = _is_compiled(block, settings)
         if block.skip:
             yield Skipped(block.skip)
         elif file_name_of(block):
-            yield Job(index, block, file=file_name_of(block))
+            yield Job(index, block, file=file_name_of(block), compiles=compiles)
+        elif not (compiles or support_of(language).runner or language in settings.manifests):
+            yield Unchecked(_why_not_compiled(language))
+        elif language in settings.unavailable:
+            yield Unavailable(settings.unavailable[language])
+        elif support_of(language).runner:
+            yield _plan_code(index, block, runner_for(language), compiles)
+        elif block.text.strip():
+            yield Job(index, block, compiles=True)
         else:
-            yield _plan_code(index, block, runner_for(language_of(block)))
+            yield Unchecked("it has no code")
 
 
-def _plan_code(index: int, block: Block, runner: BlockRunner) -> Job | Observation:
+def _is_compiled(block: Block, settings: Settings) -> bool:
+    language = language_of(block)
+    if block.origin or language not in settings.manifests or language in settings.unavailable:
+        return False
+    return bool(all_languages()[language].compiler)
+
+
+def _why_not_compiled(name: str) -> str:
+    manifests = " or ".join(all_languages()[name].manifests) or "manifest for it"
+    return f'the worktree has no {manifests}, and `only` does not name "{name}"'
+
+
+def _plan_code(index: int, block: Block, runner: BlockRunner, compiles: bool) -> Job | Observation:
     if block.has_doubtful_language:
         [diagnostic] = check_syntax([block])
         if diagnostic == Parsed(is_fragment=True):
@@ -126,13 +162,17 @@ def _plan_code(index: int, block: Block, runner: BlockRunner) -> Job | Observati
     try:
         steps = runner.steps(block)
     except NotRunnable as refusal:
+        if compiles and refusal.can_compile:
+            return Job(index, block, compiles=True)
         return refusal.observation
     if not steps:
         return Unchecked("it has no code")
     wanted = [step for step in steps if not step.has_flag("SKIP")]
     if not wanted:
         return Skipped(_SKIP_FLAG)
-    return Job(index, block, wanted, omission=_SKIP_FLAG if len(wanted) < len(steps) else "")
+    return Job(
+        index, block, wanted, omission=_SKIP_FLAG if len(wanted) < len(steps) else "", compiles=compiles
+    )
 
 
 def observe_if_idle(blocks: Sequence[Block], settings: Settings) -> list[Observation] | None:
@@ -142,7 +182,7 @@ def observe_if_idle(blocks: Sequence[Block], settings: Settings) -> list[Observa
     """
     observations: list[Observation] = []
     for block, planned in zip(blocks, plan(blocks, settings), strict=True):
-        if isinstance(planned, Job) and planned.file:
+        if isinstance(planned, Job) and planned.file and not planned.compiles:
             observations.append(Unchecked("it would become a file, but no block of its page can run"))
         elif isinstance(planned, Job) or judge(block, [planned]).failures:
             return None

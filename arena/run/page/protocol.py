@@ -10,8 +10,8 @@ from typing import Protocol
 import attrs
 
 from arena.judge.observations import Diagnostic, Missing, Rejected, Reply, Step, Unchecked
+from arena.language import all_languages, load
 from arena.pages.model import Block
-from arena.plugins import discover
 
 
 @attrs.frozen(kw_only=True)
@@ -25,6 +25,10 @@ class Settings:
     replace: tuple[tuple[str, str], ...] = ()
     deadline: float
     """Seconds for each block."""
+    manifests: Mapping[str, Path | None] = attrs.field(factory=dict)
+    """The nearest manifest of each language that may be compiled. One that `only` names need not have any."""
+    unavailable: Mapping[str, str] = attrs.field(factory=dict)
+    """For each language whose tools are missing, a sentence that names them."""
 
     def replaced(self, code: str) -> str:
         """Return `code` with the pairs of `replace` applied."""
@@ -36,7 +40,8 @@ class Settings:
 class NotRunnable(Exception):
     """A runner raises this for a block that it will not send to its interpreter."""
 
-    def __init__(self, why: Rejected | Unchecked | str) -> None:
+    def __init__(self, why: Rejected | Unchecked | str, *, can_compile: bool = False) -> None:
+        self.can_compile = can_compile
         self.observation = Unchecked(why) if isinstance(why, str) else why
 
 
@@ -64,10 +69,10 @@ class BlockRunner(Protocol):
 class BlockSupport:
     """This is the `BLOCKS` of a language's `blocks` module."""
 
-    parse: Callable[[Sequence[str]], Sequence[Diagnostic]]
+    parse: Callable[[Sequence[str]], Sequence[Diagnostic]] | None = None
     """Parse many texts at once, since a parser may be slow to start. This runs none of them."""
-    tools: tuple[str, ...] = ()
-    """The programs that `parse` and the runner need."""
+    parser_tools: tuple[str, ...] = ()
+    """The programs that `parse` needs besides the language's own `tools`."""
     split: Callable[[str], list[Step]] | None = None
     """Split a block that has prompts into its steps."""
     runner: type[BlockRunner] | None = None
@@ -81,13 +86,15 @@ class BlockSupport:
     """Return the name or the module that a step raised for lack of."""
     defined_names: Callable[[str], Set[str]] = lambda code: frozenset()
     """Return the names that some code binds for later blocks. "*" stands for any name."""
-    set_up: Callable[[Path, Path], None] = lambda worktree, folder: None
+    set_up: Callable[[Settings, Path], None] = lambda settings, folder: None
     """Let code below a page's private folder find the worktree's packages."""
 
 
-def block_support() -> Mapping[str, BlockSupport]:
-    """Return what each language offers, by the language's name."""
-    return discover("arena.languages", "BLOCKS", "blocks")
+def support_of(name: str) -> BlockSupport:
+    """Return what a language offers. One that is only compiled, or is unknown, has the defaults."""
+    language = all_languages().get(name)
+    support: BlockSupport = load(language.blocks) if language and language.blocks else BlockSupport()
+    return support
 
 
 def syntax_error(message: str, line: int) -> Rejected:

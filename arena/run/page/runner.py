@@ -14,11 +14,13 @@ from arena.judge.verdict import Verdict
 from arena.pages.model import Block
 from arena.process import Child, Ending
 from arena.result import BlockStatus, Code, Result, Status, passed
+from arena.run.compiling.batch import CheckedBlock
 from arena.run.lend import Attempt, Runner
 from arena.run.page.files import PageFiles
 from arena.run.page.missing import Unfinished, find_missing
 from arena.run.page.planning import Job, plan
-from arena.run.page.protocol import Settings, block_support
+from arena.run.page.programs import PagePrograms, with_diagnostic
+from arena.run.page.protocol import Settings, support_of
 from arena.run.page.session import PageInterpreters, PreambleFailed
 from arena.run.services import Example
 from arena.run.services.lease import Evidence, Fault, Run
@@ -72,22 +74,22 @@ def run_page(
         results.append(result)
         if not result.passed:
             break
-    return runner.combine(results), runner.observations
+    return runner.combine(results), runner.all_observations()
 
 
 def _jobs_of_each_lend(jobs: Sequence[Job], afresh: bool) -> list[Sequence[Job]]:
     """Group the jobs by lend. A block that starts afresh still has the files above it."""
-    if all(job.file for job in jobs):
+    if all(job.file and not job.compiles for job in jobs):
         return []
     if not afresh:
         return [jobs]
     groups: list[Sequence[Job]] = []
-    files = []
+    files: list[Job] = []
     for job in jobs:
-        if job.file:
-            files.append(job)
-        else:
+        if job.compiles or not job.file:
             groups.append([*files, job])
+        if job.file:
+            files.append(attrs.evolve(job, compiles=False))
     return groups
 
 
@@ -113,6 +115,7 @@ class _PageRunner(Runner):
                 self.observations.append([planned])
                 self._left_out.append(Unfinished(index, block, judge(block, [planned]).raised))
         self._raised: list[Unfinished] = []
+        self._compiled: dict[int, CheckedBlock] = {}
         self._files_read: set[int] = set()
         self._reached: set[str] = set()
         """The services that a passing block of this lend has contacted."""
@@ -124,11 +127,20 @@ class _PageRunner(Runner):
         """The refusals that blocks have answered for."""
 
     def run(self, attempt: Attempt) -> Run:
-        interpreters, files = self._set_up(attempt)
+        interpreters, files, programs = self._set_up(attempt)
         with contextlib.closing(interpreters):
             if attempt.withheld:
-                return self._run_control(attempt.withheld, interpreters, files)
-            return self._run_with_servers(attempt, interpreters, files)
+                return self._run_control(attempt.withheld, interpreters, files, programs)
+            self._compiled |= programs.compile(self.jobs)
+            return self._run_with_servers(attempt, interpreters, files, programs)
+
+    def all_observations(self) -> list[list[Observation]]:
+        """Return what was seen of each block, by its compiler and in its run."""
+        combined = []
+        for index, observations in enumerate(self.observations):
+            checked = self._compiled.get(index)
+            combined.append(with_diagnostic(checked, observations) if checked else observations)
+        return combined
 
     def needs_control(self, service: str) -> bool:
         return service in self._reached - self._proved
@@ -164,7 +176,9 @@ class _PageRunner(Runner):
                 )
         return whole
 
-    def _run_with_servers(self, attempt: Attempt, interpreters: PageInterpreters, files: PageFiles) -> Run:
+    def _run_with_servers(
+        self, attempt: Attempt, interpreters: PageInterpreters, files: PageFiles, programs: PagePrograms
+    ) -> Run:
         self._reached = set()
         self._charged = set()
         self._raised = []
@@ -176,13 +190,15 @@ class _PageRunner(Runner):
                 unread = files.write(job)
                 if job.index not in self._files_read:
                     self.observations[job.index] = [unread]
+            if not self._can_run(job):
+                self._leave_out(job)
                 continue
             try:
-                if interpreters.start(job.language):
+                if job.steps and interpreters.start(job.language):
                     servers.take_news()
             except PreambleFailed as error:
                 return Run(output=error.output, fault=Fault(Code.PREPARE_FAILED, str(error)))
-            run = interpreters.run(job)
+            run = interpreters.run(job) if job.steps else programs.run(self._compiled[job.index])
             refusals, contacted = servers.take_news()
             self._charged.update(refusals)
             run = attrs.evolve(run, refusals=tuple(fault.reason for fault in refusals))
@@ -206,6 +222,21 @@ class _PageRunner(Runner):
                 self.verdicts[job.index] = final
         return Run(stdout=stdout.encode(), stderr=unexamined_stderr.encode())
 
+    def _can_run(self, job: Job) -> bool:
+        """Return whether a job has steps or a program. A file's program is left to a later block to run."""
+        if job.steps:
+            return True
+        if job.file and any(later.steps and later.index > job.index for later in self.all_jobs):
+            return False
+        return job.compiles and bool(self._compiled[job.index].command)
+
+    def _leave_out(self, job: Job) -> None:
+        """Note that a block was only compiled, so that later blocks may lack what it would have made."""
+        if not job.file:
+            self.observations[job.index] = []
+            has_failed = judge(job.block, [self._compiled[job.index].diagnostic]).raised
+            self._raised.append(Unfinished(job.index, job.block, has_failed))
+
     def _record(self, job: Job, run: Ran) -> tuple[Ran, Verdict]:
         """Keep the observation of a block's run, and return it with the verdict that it leads to."""
         verdict = judge(job.block, [run])
@@ -223,19 +254,21 @@ class _PageRunner(Runner):
         earlier = [block for block in (*self._left_out, *self._raised) if block.position < job.index]
         return sorted(earlier, key=lambda block: block.position)
 
-    def _run_control(self, withheld: str, interpreters: PageInterpreters, files: PageFiles) -> Run:
+    def _run_control(
+        self, withheld: str, interpreters: PageInterpreters, files: PageFiles, programs: PagePrograms
+    ) -> Run:
         """Run the page without a service, up to the first block that passed with it and fails without."""
         self._withheld = withheld
         runs: list[tuple[Job, Ran]] = []
         for job in self.jobs:
             if job.file:
                 files.write(job)
-                continue
-            if self.verdicts[job.index].was_stopped:
+            if not self._can_run(job) or self.verdicts[job.index].was_stopped:
                 continue
             with contextlib.suppress(PreambleFailed):
-                interpreters.start(job.language)
-            run = interpreters.run(job)
+                if job.steps:
+                    interpreters.start(job.language)
+            run = interpreters.run(job) if job.steps else programs.run(self._compiled[job.index])
             runs.append((job, run))
             verdict = judge(job.block, [run])
             # A block that is marked `fails` may yet fail late.
@@ -254,7 +287,7 @@ class _PageRunner(Runner):
         self._proved.add(self._withheld)
         return Run(fault=Fault(Code.BLOCK_FAILED, verdict.reason))
 
-    def _set_up(self, attempt: Attempt) -> tuple[PageInterpreters, PageFiles]:
+    def _set_up(self, attempt: Attempt) -> tuple[PageInterpreters, PageFiles, PagePrograms]:
         """Make the private folders of one attempt, and prepare to start interpreters in them."""
         top = attempt.root.path / (f"without-{attempt.withheld}" if attempt.withheld else "page")
         folder, home, temporary = top / "work", top / "home", top / "tmp"
@@ -263,24 +296,29 @@ class _PageRunner(Runner):
         for name, source in self.page.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, folder / name)
-        for support in block_support().values():
-            support.set_up(self.page.settings.worktree, top)
+        for language in {job.language for job in self.jobs}:
+            support_of(language).set_up(self.page.settings, top)
         private = {"HOME": str(home), "TMPDIR": str(temporary), "PWD": str(folder), **_VARIABLES}
 
-        def spawn(command: Sequence[str], stdin: int, stdout: int, stderr: int) -> Child:
+        def prepare(command: Sequence[str], cwd: Path) -> tuple[list[str], dict[str, str]]:
             argv, env = attempt.observed(
                 # A tracer must see the folder being entered, to know what relative paths mean.
-                ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(folder), *command]
+                ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(cwd), *command]
             )
             own = attempt.example.env
             env = {name: value for name, value in env.items() if name in own or not _UNSET.fullmatch(name)}
             env |= {name: value for name, value in private.items() if name not in own}
+            return argv, env
+
+        def spawn(command: Sequence[str], stdin: int, stdout: int, stderr: int) -> Child:
+            argv, env = prepare(command, folder)
             return attempt.root.keeper.spawn(
                 argv, cwd=folder, env=env, stdin=stdin, stdout=stdout, stderr=stderr
             )
 
         settings = self.page.settings
-        return PageInterpreters(settings, spawn, folder), PageFiles(settings, folder, home)
+        programs = PagePrograms(settings, attempt, prepare, folder)
+        return PageInterpreters(settings, spawn, folder), PageFiles(settings, folder, home), programs
 
 
 class _ServerLogs:

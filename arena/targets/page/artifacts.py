@@ -1,7 +1,7 @@
 """From the matches of a `[[page]]` to artifacts that know their blocks."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import cast
 
@@ -10,6 +10,7 @@ import attrs
 from arena.config.model import Paths
 from arena.config.placeholders import unknown
 from arena.config.waivers import Spelling, Waiver, exemption_for
+from arena.engine.files import SITE
 from arena.errors import did_you_mean
 from arena.judge.observations import Observation, from_json, to_json
 from arena.judge.waivers import find_stale
@@ -19,6 +20,7 @@ from arena.pages.scan import scan_pages
 from arena.run.page.planning import blocks_to_run, observe_if_idle
 from arena.run.page.protocol import Settings
 from arena.targets.artifacts import Artifact
+from arena.targets.page.languages import check_language_names, find_manifests, is_taken
 from arena.targets.page.spec import PageSpec
 from arena.targets.plan import Plan
 from arena.text import digest
@@ -31,6 +33,8 @@ class PageArtifact(Artifact):
     """None for the stand-in of an absent worktree."""
     blocks: Sequence[Block] = ()
     """The blocks that run or become files. One that a waiver leaves out has the reason as its `skip`."""
+    manifests: Mapping[str, Path | None] = attrs.field(factory=dict)
+    """As in `Settings`."""
     headings: frozenset[str] = frozenset()
     """Those of the sections that hold its blocks."""
     refused: str = ""
@@ -50,10 +54,11 @@ class PageArtifact(Artifact):
 
 
 def resolve(plan: Plan, matches: Sequence[Artifact]) -> Iterator[Artifact]:
+    tree = matches[0].tree
     pages = [match.tree.locate(match.values["file"]) for match in matches if not match.generator]
     if pages:
-        matches[0].tree.run_pages.update(match.values["file"] for match in matches)
-    scan = scan_of(plan, matches[0].tree.root, pages)
+        tree.run_pages.update(filter(None, (tree.path_of(Path(page)) for page in pages)))
+    scan = scan_of(plan, top_of(plan, matches[0]), pages)
     refused = {unread.pages: unread.reason for unread in scan.unread}
     for match in matches:
         # A page has no adapter, so the server proves contact.
@@ -64,14 +69,16 @@ def resolve(plan: Plan, matches: Sequence[Artifact]) -> Iterator[Artifact]:
             continue
         page = Path(match.tree.locate(match.values["file"]))
         all_blocks = scan.documents.get(page, ())
-        _note_skipped_sections(plan, artifact, all_blocks)
-        blocks = [_with_waiver(artifact, block) for block in blocks_to_run(all_blocks)]
+        taken = [block for block in all_blocks if is_taken(block, spec.only)]
+        _note_skipped_sections(plan, artifact, taken)
+        blocks = [_with_waiver(artifact, block) for block in blocks_to_run(taken)]
         runs = _quoted_files_run(artifact, blocks)
         artifact = attrs.evolve(
             artifact,
             spec=attrs.evolve(spec, runs=Paths(tuple(dict.fromkeys([*spec.runs, *runs])))) if runs else spec,
             page=page,
             blocks=blocks,
+            manifests=find_manifests(tree, page, blocks, spec.only),
             headings=frozenset(heading for block in all_blocks for heading in block.headings),
             refused=refused.get(plan.project.show(page), ""),
         )
@@ -93,6 +100,12 @@ def _observe_if_idle(plan: Plan, artifact: PageArtifact) -> Sequence[Observation
         memo.put(artifact.name, entry, {})
     observations: Sequence[Observation] | None = from_json(entry[1])
     return observations
+
+
+def top_of(plan: Plan, artifact: Artifact) -> Path:
+    """Return the directory from which the page's generator and its absolute includes are looked for."""
+    is_site_page = artifact.values.get("file", "").startswith(SITE)
+    return plan.project.root if is_site_page else artifact.tree.root
 
 
 def scan_of(plan: Plan, top: Path, pages: Sequence[str]) -> Scan:
@@ -145,7 +158,8 @@ def settings_of(artifact: PageArtifact, python: str = "") -> Settings:
         worktree=artifact.tree.root,
         python=python,
         programs=spec.programs,
-        preamble=attrs.asdict(spec.preamble),
+        preamble=spec.preamble,
+        manifests=artifact.manifests,
         replace=tuple((pair[0], pair[1]) for pair in spec.replace if len(pair) == 2),
         deadline=spec.deadline,
     )
@@ -161,6 +175,7 @@ def check(plan: Plan) -> Iterator[str]:
     for page in pages:
         where, spec = f"{page.tree.build.label}: {page.spec.label}", page.spec
         mistakes = [f"path: {it}" for it in unknown(spec.path, [*plan.placeholders(page)])]
+        mistakes += check_language_names(spec)
         if any(len(pair) != 2 or not pair[0] for pair in spec.replace):
             mistakes.append('replace: expected pairs of an old and a new text, as [["uv run ", ""]].')
         if any(not skip.why.strip() for skip in spec.skip):

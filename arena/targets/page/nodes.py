@@ -13,13 +13,14 @@ import attrs
 from arena.config.placeholders import fill
 from arena.engine.files import FileSet
 from arena.engine.node import Context, Inputs, Node, NodeId, Results, Work
-from arena.engine.tools import PYTHON, Tool, tools_of
+from arena.engine.tools import PYTHON, tools_of
 from arena.judge.findings import with_verdicts
 from arena.judge.observations import Observation, Unavailable, Unchecked, from_json, to_json
 from arena.judge.status import judge
+from arena.language import Language, all_languages
 from arena.pages.code import file_name_of, language_of
 from arena.result import BlockStatus, Code, Result, Status, failed, passed
-from arena.run.page.protocol import block_support
+from arena.run.page.protocol import support_of
 from arena.run.services import Example
 from arena.targets.lend import Lend, lend_node
 from arena.targets.page.artifacts import PageArtifact, pages_among, settings_of
@@ -52,18 +53,20 @@ def nodes(plan: Plan) -> Iterator[Node]:
 def _page_inputs(artifact: PageArtifact) -> Inputs:
     spec = artifact.spec
     code = [block for block in artifact.blocks if not (file_name_of(block) or block.skip)]
-    languages = {language_of(block) for block in code}
+    languages = _languages_in_use(artifact)
     # Only the programs that it names: a page must not be not-run for lack of another page's tool.
     shell = "\n".join(block.text for block in code if language_of(block) == "shell")
     named = set(re.findall(r"[\w.+-]+", settings_of(artifact).replaced(shell)))
     words = [word for entry in spec.programs for word in entry.split()[:1] if word in named]
-    for language in sorted(languages):
-        words += block_support()[language].tools
     env = spec.env | {"PATH": _search_path(spec.path, spec.env)}
     tools = tools_of((), [(word,) for word in words], env)
-    if "python" in languages:
-        tools.append(Tool(PYTHON))
+    for language in languages:
+        commands = [(word,) for word in (*language.tools, *support_of(language.name).parser_tools)]
+        # If one is missing, only the blocks of its language are not run.
+        tools += [tool._replace(optional=True) for tool in tools_of((), commands, env)]
     texts = {"refused": artifact.refused}
+    for name, manifest in artifact.manifests.items():
+        texts[f"{name} manifest"] = (manifest and artifact.tree.path_of(manifest)) or ""
     for number, fingerprint in enumerate(artifact.fingerprints, 1):
         texts[f"block {number}"] = f"sha256:{fingerprint}"
     pages = [artifact.page, *(block.page for block in artifact.blocks)]
@@ -73,6 +76,29 @@ def _page_inputs(artifact: PageArtifact) -> Inputs:
         tools=tuple(tools),
         pages=tuple(dict.fromkeys(filter(None, pages))),
     )
+
+
+def _languages_in_use(artifact: PageArtifact) -> list[Language]:
+    """Return the languages whose tools the page's run starts."""
+    names = set()
+    for block in artifact.blocks:
+        name = language_of(block)
+        is_compiled = name in artifact.manifests and all_languages()[name].compiler and not block.origin
+        if not block.skip and (is_compiled or (support_of(name).runner and not file_name_of(block))):
+            names.add(name)
+    return [all_languages()[name] for name in sorted(names)]
+
+
+def _find_unavailable(languages: Sequence[Language], search_path: str) -> dict[str, str]:
+    """Return a sentence for each language that lacks a tool."""
+    unavailable = {}
+    for language in languages:
+        missing = [
+            tool for tool in language.tools if tool != PYTHON and not shutil.which(tool, path=search_path)
+        ]
+        if missing:
+            unavailable[language.name] = f"not on PATH: {', '.join(missing)}; install {language.title}"
+    return unavailable
 
 
 def _search_path(folders: Sequence[str], env: Mapping[str, str]) -> str:
@@ -122,7 +148,14 @@ class RunPage(Lend):
             observations = [[Unchecked(result.reason)]] * len(blocks)
         else:
             observations = [[Unavailable(result.reason)]] * len(blocks)
-        return with_verdicts(result, blocks, observations, self.plan.project.show)
+        result = with_verdicts(result, blocks, observations, self.plan.project.show)
+        lacking = [
+            seen.reason for observed in observations for seen in observed if isinstance(seen, Unavailable)
+        ]
+        if result.passed and lacking:
+            reason = "; ".join(dict.fromkeys([*lacking, result.reason]))
+            return attrs.evolve(result, status=Status.NOT_RUN, code=Code.MISSING_TOOL, reason=reason)
+        return result
 
     def _describe_run(self, example: Example) -> "PageRun":
         from arena.run.page.runner import PageRun
@@ -131,12 +164,14 @@ class RunPage(Lend):
         values = self.plan.placeholders(self.artifact)
         folders = [str(tree.root / fill(folder, values)) for folder in spec.path]
         python = shutil.which("python3", path=os.pathsep.join(folders)) or values["python"]
+        search_path = _search_path(folders, example.env)
+        unavailable = _find_unavailable(_languages_in_use(self.artifact), search_path)
         return PageRun(
             blocks=self.artifact.blocks,
-            settings=settings_of(self.artifact, python),
+            settings=attrs.evolve(settings_of(self.artifact, python), unavailable=unavailable),
             example=attrs.evolve(
                 example,
-                env={**example.env, "PATH": _search_path(folders, example.env)},
+                env={**example.env, "PATH": search_path},
                 isolate=example.isolate is not False,
             ),
             files={file: Path(tree.locate(file)) for file in tree.declared(spec.files)},

@@ -4,16 +4,7 @@ from typing import Literal
 
 import attrs
 
-from arena.config.model import ArtifactSpec, Commands, Names, Paths, Seconds, key, takes_added_keys
-
-
-@attrs.frozen(kw_only=True)
-class Preamble:
-    """`preamble`: code that runs before a page's first block of each language."""
-
-    python: str = key("Python code.", "")
-    javascript: str = key("JavaScript code.", "")
-    shell: str = key("Shell code. It may start any program.", "")
+from arena.config.model import ArtifactSpec, Commands, Names, Paths, Seconds, key, table, takes_added_keys
 
 
 @attrs.frozen(kw_only=True)
@@ -35,15 +26,24 @@ class PageSpec(ArtifactSpec):
 
     LACKS = ("run", "cwd", "proof", "sources", "keep_home", "lines")
 
-    each: str = key("A glob of pages: make one artifact for each that has something to run.")
-    name: str = key("Unique in the project.", "{{slug}}")
+    TAKES_SITE_FILES = True
+
+    each: str = key(
+        'A glob of pages, each of which becomes an artifact. "//x" is relative to the project root.'
+    )
+    name: str = key(
+        'Unique in the project. With "//" in `each`, the default starts with "<worktree>-".', "{{slug}}"
+    )
     run: Commands = key("", ())
     service: Names = key("The service that it is lent, or a list of them.", ("none",))
     deadline: Seconds = key("Seconds allowed for each block.", 30.0)
     session: Literal["page", "block"] = key(
         "Whether blocks share state down the page, or each starts afresh, with a fresh server.", "page"
     )
-    preamble: Preamble = key("Code that runs first, by language.", Preamble())
+    only: tuple[str, ...] = key('The languages whose blocks it takes, or "doctest". Default: all.', ())
+    preamble: dict[str, str] = table(
+        "By language, code that runs first. For a compiled one, its imports and typed declarations."
+    )
     programs: tuple[str, ...] = key("What shell blocks may start: the first words of commands, as globs.", ())
     path: Paths = key("Folders to put first on PATH. A `python3` there runs the Python blocks.", ())
     files: Paths = key("Globs of the files to copy into the private working folder.", ())

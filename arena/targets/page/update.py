@@ -15,7 +15,7 @@ from arena.pages.rewrite import Draft, LineEdit, apply_edits, check_editable, re
 from arena.pages.scan import parse_draft
 from arena.result import Code, Result
 from arena.run.page.planning import split_block
-from arena.targets.page.artifacts import PageArtifact, pages_among
+from arena.targets.page.artifacts import PageArtifact, pages_among, top_of
 from arena.targets.plan import Plan
 from arena.targets.session import Session
 from arena.text import plural
@@ -70,7 +70,7 @@ def _drafts(plan: Plan, artifact: PageArtifact, verdicts: Sequence[Verdict]) -> 
             _check_input_is_kept(block, edits[block.page][block])
     for path, edits_by_block in edits.items():
         check_editable(path, plan.project.root)
-        parse = partial(parse_draft, plan.project, plan.checkouts, path, artifact.tree.root)
+        parse = partial(parse_draft, plan.project, plan.checkouts, path, top_of(plan, artifact))
         before = read_page(path)
         yield Draft(path, before, rewrite(before, edits_by_block, parse))
 

@@ -1,8 +1,9 @@
+import re
 import subprocess
 
 import pytest
 
-from arena.adopt.registry.erase import NotErasable, erase
+from arena.languages.typescript.erase import NotErasable, erase
 from tests.toolchains import need
 
 # Each leaves 42 in `answer`.
@@ -26,15 +27,21 @@ const type = { as: 42, interface: 'a: b' }; const answer = 1 < 2 && 3 > 2 ? type
 let answer = 41~type A = 1~;[1].forEach((n) => { answer += n })
 import path, { sep } from 'node:path' with {}; const answer = new Map<string, Set<1>>().size + 42
 const f = (a: number,~  b: number):~  number => a + b; const answer = f(40, 2)
+export const enum A {~B, C = 40, // remark~D, E = "e", F = D + 1 }; const answer = A[41] + A.E == "De" && A.F
+class A { a = <number>40 }; \
+class B extends A { constructor(private b: 1, readonly c = 1) { super(); this.a += this.b } }; \
+const made = new B(1); const answer = made.a + made.c
 """.splitlines()
 
 
 def test_erased_programs_run_as_their_types_say(tmp_path):
     for number, program in enumerate(PROGRAMS):
         source = program.replace("~", "\n") + "\nconsole.log(answer)\n"
-        erased = erase(source.encode())
-        assert list(map(len, erased.decode().split("\n"))) == list(map(len, source.split("\n")))
-        (tmp_path / f"{number}.mjs").write_bytes(erased)
+        erased = erase(source)
+        assert erased.count("\n") == source.count("\n")
+        if not re.search("enum|constructor", source):
+            assert list(map(len, erased.split("\n"))) == list(map(len, source.split("\n")))
+        (tmp_path / f"{number}.mjs").write_text(erased)
     (tmp_path / "all.mjs").write_text("".join(f"await import('./{n}.mjs')\n" for n in range(len(PROGRAMS))))
     done = subprocess.run([need("node"), tmp_path / "all.mjs"], capture_output=True, text=True, check=False)
     assert done.stdout.split() == ["42"] * len(PROGRAMS), done.stderr
@@ -42,8 +49,8 @@ def test_erased_programs_run_as_their_types_say(tmp_path):
 
 @pytest.mark.parametrize(
     "source",
-    ["enum A { B }", "namespace A { export const b = 1 }", "class A { constructor(private b: 1) {} }"],
+    ["namespace A { export const b = 1 }", "import a = require('a')", "@a class A {}"],
 )
 def test_syntax_that_makes_code_is_refused_with_its_line(source):
     with pytest.raises(NotErasable, match=r"^line 2: "):
-        erase(f"\n{source}".encode())
+        erase(f"\n{source}")

@@ -1,0 +1,229 @@
+"""Take a block of Go apart into its imports, its declarations and its statements."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from arena.languages.common.syntax import Splice, descendants, removal, splice, without_elisions
+from arena.run.tracing.outline import parse, text
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_FUNCTIONS = ("function_declaration", "method_declaration")
+_VALUES = ("var_declaration", "const_declaration")
+_HEADER = ("package_clause", "import_declaration")
+# What a fragment may be a part of, if it is no list of declarations and statements.
+_SURROUNDINGS = (
+    ("type _ struct {", "}"),
+    ("type _ interface {", "}"),
+    ("switch _ {", "}"),
+    ("select {", "}"),
+    ("_ = T{", "}"),
+    ("_(", ")"),
+    ("var (", ")"),
+    ("import (", ")"),
+    ("func _() {", "}}"),
+)
+
+
+class Import(NamedTuple):
+    alias: str
+    path: str
+    line: int
+
+
+class Fragment:
+    """A block or a preamble. Each text that it gives has the same lines as the original."""
+
+    def __init__(self, code: str) -> None:
+        self.is_elided = False
+        self._read(code)
+        if self.root.has_error and without_elisions(code) != code:
+            self.is_elided = True
+            self._read(without_elisions(code))
+
+    def _read(self, code: str) -> None:
+        self.code = code
+        self._source = f"{code}\n".encode()
+        self.root = parse("go", self._source).root_node
+        self._items = [node for node in self.root.named_children if node.type != "comment"]
+
+    def is_part_of_something(self) -> bool:
+        """Return whether it parses as the inside of a struct, a switch, a literal or the like."""
+        # A list of signatures may name the receiver of each, as in `result.Int() int64`.
+        without_receivers = re.sub(r"(?m)^\w+\.(?=\w+\()", "", self.code)
+        variants = (self.code, self.code.rstrip().removesuffix(",") + ",", without_receivers)
+        for before, after in _SURROUNDINGS:
+            for code in variants:
+                if not parse("go", f"{before}\n{code}\n{after}\n".encode()).root_node.has_error:
+                    return True
+        return False
+
+    @cached_property
+    def package(self) -> str:
+        """The name in its package clause, if it has one."""
+        clauses = [node for node in self._items if node.type == "package_clause"]
+        return text(clauses[0].named_children[-1]) if clauses else ""
+
+    @cached_property
+    def imports(self) -> list[Import]:
+        imports = []
+        for node in descendants(self.root, skip=_FUNCTIONS):
+            if node.type == "import_spec":
+                path = text(node.child_by_field_name("path")).strip('"`')
+                imports.append(Import(text(node.child_by_field_name("name")), path, node.start_point.row))
+        return imports
+
+    @cached_property
+    def selectors(self) -> dict[str, set[str]]:
+        """For each `x` in an `x.Y`, all such `Y`."""
+        selectors = defaultdict(set)
+        for node in descendants(self.root):
+            if node.type in ("selector_expression", "qualified_type"):
+                operand = node.children[0]
+                if operand.type in ("identifier", "package_identifier"):
+                    selectors[text(operand)].add(text(node.children[-1]))
+        return dict(selectors)
+
+    @cached_property
+    def identifiers(self) -> set[str]:
+        return {text(node) for node in descendants(self.root) if node.type == "identifier"}
+
+    @cached_property
+    def top_level_names(self) -> set[str]:
+        return {name for item in self._items for name in _bound_names(item)}
+
+    @cached_property
+    def local_names(self) -> set[str]:
+        """The names that it binds, in any scope."""
+        return {name for node in descendants(self.root) for name in _bound_names(node)}
+
+    @cached_property
+    def names_without_value(self) -> dict[str, str]:
+        """The type of each top-level variable that it declares, and never gives a value."""
+        types: dict[str, str] = {}
+        for item in self._items:
+            for spec in _specs(item):
+                if spec.type == "var_spec" and not spec.child_by_field_name("value"):
+                    types |= dict.fromkeys(_bound_names(spec), text(spec.child_by_field_name("type")))
+        for name in list(types):
+            if re.search(rf"&{name}\b|\b{name}(?:, *\w+)* *=(?!=)", self.code):
+                del types[name]
+        return types
+
+    @property
+    def has_functions(self) -> bool:
+        return any(item.type in _FUNCTIONS for item in self._items)
+
+    @property
+    def has_statements(self) -> bool:
+        """Whether it does more than declare things."""
+        return any(
+            item.type not in (*_HEADER, *_FUNCTIONS, *_VALUES, "type_declaration") for item in self._items
+        )
+
+    @property
+    def result_count(self) -> int:
+        """The most values that one of its own `return` statements gives."""
+        counts = [0]
+        for node in descendants(self.root, skip=(*_FUNCTIONS, "func_literal")):
+            if node.type == "return_statement" and node.named_children:
+                counts.append(node.named_children[0].named_child_count)
+        return max(counts)
+
+    def declarations(self, redeclared: Collection[str]) -> str:
+        """Return what belongs outside any function, without the declarations of `redeclared` names."""
+        kept = [item for item in self._hoisted if not set(_bound_names(item)) & set(redeclared)]
+        return self._only(kept)
+
+    def statements(self, *, with_declarations: bool) -> str:
+        """Return what belongs inside a function. Types, variables and constants may stand there too."""
+        kept = [item for item in self._items if item.type not in _HEADER]
+        if not with_declarations:
+            kept = [item for item in kept if item not in self._hoisted]
+        return self._only(kept)
+
+    @cached_property
+    def _hoisted(self) -> list["Node"]:
+        hoisted = []
+        is_after_statement = False
+        for item in self._items:
+            if item.type in (*_FUNCTIONS, "type_declaration") or (
+                item.type in _VALUES and not is_after_statement
+            ):
+                hoisted.append(item)
+            elif item.type not in _HEADER:
+                is_after_statement = True
+        return hoisted
+
+    def _only(self, kept: Collection["Node"]) -> str:
+        splices: list[Splice] = []
+        for node in self.root.children:
+            if node in kept:
+                splices += _uses_of_variables(node, is_local=node not in self._hoisted)
+            elif (node.is_named and node.type != "comment") or (
+                node.type == ";" and node.prev_sibling not in kept
+            ):
+                splices.append(removal(node))
+        return splice(self._source, splices).removesuffix("\n")
+
+
+def _specs(node: "Node") -> list["Node"]:
+    """Return the entries of a `var`, `const` or `type` declaration."""
+    if node.type not in (*_VALUES, "type_declaration", "var_spec_list"):
+        return []
+    specs = []
+    for child in node.named_children:
+        specs += _specs(child) if child.type == "var_spec_list" else [child]
+    return specs
+
+
+def _bound_names(node: "Node") -> list[str]:
+    """Return the names that `node` itself declares. A method's name is qualified by its receiver."""
+    if node.type == "method_declaration":
+        receiver = re.findall(r"\w+", text(node.child_by_field_name("receiver")).partition("[")[0])
+        return [f"{''.join(receiver[-1:])}.{text(node.child_by_field_name('name'))}"]
+    if node.type.endswith(("_spec", "parameter_declaration")) or node.type in (
+        "function_declaration",
+        "type_alias",
+    ):
+        names = node.children_by_field_name("name") if node.type != "import_spec" else []
+    elif any(child.type == ":=" for child in node.children):
+        left = node.child_by_field_name("left") or node.child_by_field_name("alias")
+        names = left.named_children if left else []
+    else:
+        return [name for spec in _specs(node) for name in _bound_names(spec)]
+    return [text(name) for name in names if name.is_named and text(name) != "_"]
+
+
+def _uses_of_variables(item: "Node", is_local: bool) -> Iterator[Splice]:
+    """Yield a `_ = x` for each variable, since Go refuses to build a function that does not use one."""
+    for node in descendants(item):
+        if node.type not in ("short_var_declaration", "var_declaration", "range_clause", "receive_statement"):
+            continue
+        uses = "; ".join(f"_ = {name}" for name in _bound_names(node))
+        if not uses or not node.parent:
+            continue
+        if node == item and not is_local:
+            # This form is valid both inside and outside a function.
+            yield Splice(node.end_byte, node.end_byte, "; " + uses.replace("_ = ", "var _ = "))
+        elif node.parent.type in ("statement_list", "source_file"):
+            yield Splice(node.end_byte, node.end_byte, f"; {uses}")
+        elif start := _start_of_scope(node):
+            yield Splice(start, start, f" {uses};")
+
+
+def _start_of_scope(declaration: "Node") -> int | None:
+    """Return the offset where the body starts that belongs to a declaration in a statement's header."""
+    statement = declaration.parent
+    if statement and statement.type == "for_clause":
+        statement = statement.parent
+    if not statement:
+        return None
+    if statement.type == "communication_case":
+        return next((child.end_byte for child in statement.children if child.type == ":"), None)
+    body = statement.child_by_field_name("body") or statement.child_by_field_name("consequence")
+    return body.start_byte + 1 if body else None

@@ -1,0 +1,53 @@
+"""The packages that a page's JavaScript and TypeScript can import."""
+
+import re
+from pathlib import Path
+
+from arena.disk import read_json
+
+_PACKAGE_NAME = re.compile(r"(@[\w-][\w.-]*/)?[\w-][\w.-]*")
+
+
+def workspace_members(root: Path) -> list[Path]:
+    """Return the directories of the packages that the package.json or pnpm-workspace.yaml in `root` lists."""
+    patterns = read_json(root / "package.json").get("workspaces", [])
+    if isinstance(patterns, dict):
+        patterns = patterns.get("packages", [])
+    pnpm = root / "pnpm-workspace.yaml"
+    if pnpm.is_file():
+        section = re.search(r"(?m)^packages:.*(?:\n(?:[ \t#-].*)?)*", pnpm.read_text("utf-8-sig", "replace"))
+        patterns = re.findall(r"""(?m)^\s*- +["']?([^"'\s]+)""", section[0] if section else "")
+    members = []
+    for pattern in patterns if isinstance(patterns, list) else ():
+        if isinstance(pattern, str) and re.match(r"(\./)?[\w*]", pattern) and ".." not in pattern:
+            manifests = root.glob(f"{pattern.rstrip('/')}/package.json")
+            members += sorted(
+                path.parent for path in manifests if "node_modules" not in path.relative_to(root).parts
+            )
+    return members
+
+
+def own_packages(worktree: Path, project: Path) -> dict[str, Path]:
+    """Return the directory of each package that the worktree itself holds, by its name."""
+    packages = {}
+    for directory in (worktree, *workspace_members(worktree), project):
+        name = read_json(directory / "package.json").get("name")
+        if isinstance(name, str) and _PACKAGE_NAME.fullmatch(name):
+            packages[name] = directory
+    return packages
+
+
+def link_packages(worktree: Path, directory: Path, project: Path) -> None:
+    """Let code below `directory` import the worktree's own packages, and those that it has installed.
+
+    `project` is the directory of the package.json that is nearest to the page.
+    """
+    links: dict[str, Path] = {}
+    for modules in (worktree / "node_modules", project / "node_modules"):
+        for pattern in ("[!@.]*", "@*/*"):
+            links |= {path.relative_to(modules).as_posix(): path for path in modules.glob(pattern)}
+    for name, target in (links | own_packages(worktree, project)).items():
+        link = directory / "node_modules" / name
+        if not link.is_symlink():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(target)

@@ -1,0 +1,125 @@
+"""Read a block of Rust as rustdoc reads a doctest."""
+
+import re
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from arena.languages.common.syntax import descendants, removal, splice, without_elisions
+from arena.run.tracing.outline import parse, text
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_CRATE_LEVEL = ("inner_attribute_item", "extern_crate_declaration")
+_OWN_SCOPES = ("function_item", "closure_expression", "async_block", "macro_definition")
+_NOT_STATEMENTS = ("_item", "_comment", "use_declaration", "extern_crate_declaration", "macro_definition")
+# What a fragment may be a part of, if it is no list of items and statements.
+_SURROUNDINGS = (
+    ("struct S {", "}"),
+    ("enum E {", "}"),
+    ("match x {", "}"),
+    ("x", ";"),
+    ("f(", ");"),
+    ("", "{}"),
+)
+
+
+def reveal_hidden_lines(code: str) -> str:
+    """Return `code` with the lines that a leading `#` hides from the reader."""
+    lines = []
+    for line in code.split("\n"):
+        if line.lstrip().startswith("##"):
+            lines.append(line.replace("##", "#", 1))
+        else:
+            lines.append(re.sub(r"^\s*#(?:[ \t]|$)", "", line))
+    return "\n".join(lines)
+
+
+class Doctest:
+    """A block or a preamble. Each text that it gives has the same lines as the original."""
+
+    def __init__(self, code: str) -> None:
+        code = reveal_hidden_lines(code)
+        self.is_elided = False
+        self._read(code)
+        if self.has_error and without_elisions(code) != code:
+            self.is_elided = True
+            self._read(without_elisions(code))
+
+    def _read(self, code: str) -> None:
+        self.code = code
+        # A block may end with an expression, which only the body of a function can.
+        self._source = f"fn f() {{{code}\n}}".encode()
+        root = parse("rust", self._source).root_node
+        self.has_error = root.has_error
+        self._body = root.children[0].child_by_field_name("body") or root
+
+    def is_part_of_something(self) -> bool:
+        """Return whether it parses as the inside of a struct, an enum, a match or the like."""
+        for before, after in _SURROUNDINGS:
+            if not parse("rust", f"fn f() {{ {before}\n{self.code}\n{after} }}".encode()).root_node.has_error:
+                return True
+        return False
+
+    @cached_property
+    def has_main(self) -> bool:
+        if self.has_error:
+            return re.search(r"(?m)^\s*(?:pub |async )*fn main\s*\(", self.code) is not None
+        functions = [node for node in self._body.named_children if node.type == "function_item"]
+        return any(text(function.child_by_field_name("name")) == "main" for function in functions)
+
+    @cached_property
+    def has_statements(self) -> bool:
+        return any(not node.type.endswith(_NOT_STATEMENTS) for node in self._body.named_children)
+
+    @cached_property
+    def has_loose_methods(self) -> bool:
+        """Whether it shows a method or a signature without the `impl` or the trait around it."""
+        for node in self._body.named_children:
+            parameters = node.child_by_field_name("parameters")
+            if node.type == "function_signature_item" or re.match(r"\(\s*[&'\w ]*\bself\b", text(parameters)):
+                return True
+        return False
+
+    def uses(self, node_type: str) -> bool:
+        """Return whether its own statements hold an expression of this type, such as `await_expression`."""
+        for node in descendants(self._body, skip=_OWN_SCOPES):
+            if node.type == node_type:
+                return True
+            # The arguments of a macro are only tokens.
+            if node.type == "token_tree":
+                tokens = re.sub(r'"(?:[^"\\]|\\.)*"', "", text(node))
+                if re.search(r"[\w)]\?" if node_type == "try_expression" else r"\.await\b", tokens):
+                    return True
+        return False
+
+    @cached_property
+    def declared_names(self) -> set[str]:
+        names = set()
+        for node in self._body.named_children:
+            binder = node.child_by_field_name("name") or node.child_by_field_name("pattern")
+            binder = binder or node.child_by_field_name("argument")
+            names.update(re.findall(r"\b\w+\b(?!::)", text(binder)))
+        return names - {"main", "mut", "as", "self"}
+
+    @cached_property
+    def crate_lines(self) -> list[tuple[int, str]]:
+        """The crate's attributes and `extern crate` items, each with its first line."""
+        return [(node.start_point.row, text(node)) for node in self._crate_nodes()]
+
+    @cached_property
+    def rest(self) -> str:
+        """All that is not in `crate_lines`."""
+        code = splice(self._source, map(removal, self._crate_nodes()))
+        return code.removeprefix("fn f() {").removesuffix("\n}")
+
+    def _crate_nodes(self) -> "list[Node]":
+        nodes = []
+        for node in self._body.named_children:
+            if node.type not in _CRATE_LEVEL:
+                continue
+            before = node.prev_named_sibling
+            if before and before.type == "attribute_item":
+                nodes.append(before)
+            nodes.append(node)
+        return nodes

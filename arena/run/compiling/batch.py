@@ -1,0 +1,171 @@
+"""Compile a page's blocks together, and turn the compiler's problems into one diagnostic for each block."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import attrs
+
+from arena.judge.observations import (
+    Compiled,
+    Diagnostic,
+    Rejected,
+    RunFailed,
+    Skipped,
+    Unavailable,
+    Unchecked,
+)
+from arena.run.compiling.model import (
+    BlockCode,
+    Compiler,
+    Origin,
+    Problem,
+    ProblemKind,
+    ToolchainFailed,
+    ToolchainMissing,
+    Unit,
+    Workshop,
+)
+from arena.text import listed
+
+_LONGEST_OUTPUT = 4000
+_FAULTS = (ProblemKind.SYNTAX, ProblemKind.ERROR)
+
+
+@attrs.frozen
+class CheckedBlock:
+    """What compiling found of one block."""
+
+    diagnostic: Diagnostic | Skipped | RunFailed | Unavailable
+    unit: Unit | None = None
+    command: Sequence[str] = ()
+    """What runs the block. It is empty if the block cannot run."""
+    free_names: tuple[str, ...] = ()
+
+
+def check_blocks(compiler_type: type[Compiler], workshop: Workshop) -> dict[int, CheckedBlock]:
+    """Return what the compiler makes of each block, by the block's index."""
+    checked: dict[int, CheckedBlock] = {}
+    try:
+        compiler = compiler_type(workshop)
+        _check(compiler, dict.fromkeys(workshop.blocks, ()), checked)
+        _check_in_context(compiler, workshop.blocks, checked)
+    except ToolchainMissing as missing:
+        return {block.index: CheckedBlock(Unavailable(str(missing))) for block in workshop.blocks}
+    except ToolchainFailed as failure:
+        diagnostic = RunFailed(str(failure), failure.output[-_LONGEST_OUTPUT:].strip())
+        for block in workshop.blocks:
+            checked.setdefault(block.index, CheckedBlock(diagnostic))
+    return checked
+
+
+def _check(
+    compiler: Compiler, contexts: Mapping[BlockCode, Sequence[BlockCode]], checked: dict[int, CheckedBlock]
+) -> None:
+    """Compile until every block is in `checked`.
+
+    One block's error may hide those of the others, so the rest are compiled again without it.
+    """
+    wrappings: dict[int, list[Unit]] = {}
+    for block, context in contexts.items():
+        wrapped = compiler.wrap(block, context)
+        if isinstance(wrapped, Sequence):
+            wrappings[block.index] = list(wrapped)
+        else:
+            checked[block.index] = CheckedBlock(wrapped)
+    first_tries: dict[int, CheckedBlock] = {}
+    while wrappings:
+        units = [remaining[0] for remaining in wrappings.values()]
+        for unit in units:
+            unit.write()
+        compilation = compiler.compile(units)
+        if not compilation.is_complete and not compilation.problems:
+            raise ToolchainFailed("the compiler failed, and named no block", compilation.output)
+        for unit in units:
+            index = unit.block.index
+            problems = [problem for problem in compilation.problems if problem.unit is unit]
+            if not problems and not compilation.is_complete:
+                continue
+            result = _diagnose(unit, problems, compilation.commands.get(unit, ()))
+            others = wrappings.pop(index)[1:]
+            if not any(problem.kind is ProblemKind.SYNTAX for problem in problems):
+                checked[index] = result
+            elif others:
+                first_tries.setdefault(index, result)
+                wrappings[index] = others
+            else:
+                checked[index] = first_tries.get(index, result)
+
+
+def _check_in_context(
+    compiler: Compiler, blocks: Sequence[BlockCode], checked: dict[int, CheckedBlock]
+) -> None:
+    """Check again the blocks whose free names are declared by earlier blocks. They are not run."""
+    providers: dict[str, BlockCode] = {}
+    contexts: dict[BlockCode, list[BlockCode]] = {}
+    for block in blocks:
+        result = checked[block.index]
+        context: set[BlockCode] = set()
+        for name in providers.keys() & result.free_names:
+            context.update([providers[name], *contexts.get(providers[name], ())])
+        if context:
+            contexts[block] = sorted(context, key=lambda earlier: earlier.index)
+        if result.unit and not result.unit.must_not_compile:
+            providers |= dict.fromkeys(compiler.declared_names(block), block)
+    for block in contexts:
+        del checked[block.index]
+    _check(compiler, contexts, checked)
+
+
+def _diagnose(unit: Unit, problems: Sequence[Problem], command: Sequence[str]) -> CheckedBlock:
+    """Return what the problems of one unit come to."""
+    by_origin: dict[Origin | None, list[Problem]] = {origin: [] for origin in (None, *Origin)}
+    for problem in problems:
+        origin = unit.listing.origin(problem.line)
+        by_origin[origin if origin in (Origin.PREAMBLE, Origin.CONTEXT) else None].append(problem)
+    own = by_origin[None]
+    in_preamble = [problem for problem in by_origin[Origin.PREAMBLE] if problem.kind is not ProblemKind.NOISE]
+    if in_preamble:
+        return CheckedBlock(RunFailed(f"the preamble does not compile: {_headline(in_preamble[0])}"))
+    if unit.must_not_compile:
+        return CheckedBlock(_diagnose_expected_failure(own), unit)
+
+    free_names = _names(own, ProblemKind.FREE_NAME)
+    packages = _names(own, ProblemKind.MISSING_PACKAGE)
+    faults = [problem for problem in own if problem.kind in _FAULTS]
+    if unit.is_whole and not (packages or unit.block.is_file):
+        faults = [problem for problem in own if problem.kind is not ProblemKind.NOISE]
+    if faults:
+        return CheckedBlock(_rejection(unit, faults), unit, free_names=free_names)
+    if packages:
+        return CheckedBlock(Unchecked(f"it imports {listed(packages, 5)}, which the project lacks"), unit)
+    if free_names:
+        reason = f"it uses {listed(free_names, 5)}, which the page leaves to its reader"
+        return CheckedBlock(Unchecked(reason), unit, free_names=free_names)
+    if any(problem.kind is not ProblemKind.NOISE for problem in by_origin[Origin.CONTEXT]):
+        return CheckedBlock(Unchecked("it uses names from an earlier block that does not compile"), unit)
+    if problems:
+        return CheckedBlock(Compiled(f"it cannot run by itself: {_headline(problems[0])}"), unit)
+    if unit.why_not_run:
+        return CheckedBlock(Compiled(unit.why_not_run), unit)
+    return CheckedBlock(Compiled(), unit, command)
+
+
+def _diagnose_expected_failure(problems: Sequence[Problem]) -> Diagnostic:
+    if not problems:
+        return Rejected("the page says that it does not compile, and it does")
+    return Compiled(f"it does not compile, as the page says: {_headline(problems[0])}")
+
+
+def _rejection(unit: Unit, faults: Sequence[Problem]) -> Rejected:
+    first, *others = faults
+    details = [first.message.partition("\n")[2]]
+    details += [f"also: {problem.message}" for problem in others]
+    detail = "\n".join(details).strip("\n")[:_LONGEST_OUTPUT]
+    return Rejected(_headline(first), unit.listing.nearest_block_line(first.line), detail)
+
+
+def _headline(problem: Problem) -> str:
+    return problem.message.partition("\n")[0]
+
+
+def _names(problems: Iterable[Problem], kind: ProblemKind) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(problem.name for problem in problems if problem.kind is kind))

@@ -1,0 +1,140 @@
+"""This module compiles a page's blocks inside its lend, and runs the programs that come of them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import attrs
+
+from arena.judge.findings import label
+from arena.judge.observations import Compiled, Error, Exchange, Observation, Ran, Reply, Step, Unchecked
+from arena.language import all_languages, load
+from arena.process import OUTPUT_LIMIT, Ending, Finished, run, scaled
+from arena.run.compiling.batch import CheckedBlock, check_blocks
+from arena.run.compiling.model import BlockCode, Unit, Workshop
+from arena.run.lend import Attempt
+from arena.run.page.planning import Job
+from arena.run.page.protocol import Settings
+
+Prepare = Callable[[Sequence[str], Path], tuple[list[str], dict[str, str]]]
+"""Such a function gives the argv and the environment with which a page starts a command in a directory."""
+_SECONDS_TO_COMPILE = 900
+_TAIL_OF_A_FLOOD = 2**12
+
+
+@attrs.frozen
+class PagePrograms:
+    """This starts compilers and compiled blocks, in one attempt of a page's lend."""
+
+    settings: Settings
+    attempt: Attempt
+    prepare: Prepare
+    folder: Path
+    """The page's working folder."""
+
+    def compile(self, jobs: Sequence[Job]) -> dict[int, CheckedBlock]:
+        """Compile the jobs that ask for it, in one batch for each language. Return the results by index."""
+        by_language = defaultdict(list)
+        for job in jobs:
+            if job.compiles:
+                code = self.settings.replaced(job.block.text)
+                by_language[job.language].append(
+                    BlockCode(job.index, code, job.block.options, bool(job.file))
+                )
+        checked: dict[int, CheckedBlock] = {}
+        for name, blocks in by_language.items():
+            workshop = Workshop(
+                worktree=self.settings.worktree,
+                manifest=self.settings.manifests[name],
+                directory=self.attempt.root.path / "compiled" / name,
+                cache=self.attempt.example.caches or self.attempt.root.path / "cache",
+                preamble=self.settings.preamble.get(name, ""),
+                blocks=blocks,
+                execute=self._execute,
+            )
+            workshop.directory.mkdir(parents=True)
+            checked |= check_blocks(load(all_languages()[name].compiler), workshop)
+        return checked
+
+    def run(self, checked: CheckedBlock) -> Ran:
+        """Run the program that a block was compiled to."""
+        unit = checked.unit
+        assert unit
+        finished = self._execute(checked.command, self.folder, {}, self.settings.deadline)
+        stdout = finished.stdout.decode(errors="replace")
+        stderr = _with_block_lines(finished.stderr.decode(errors="replace"), unit)
+        stderr = stderr.replace(f"{self.folder}/", "")
+        error = _find_error(finished, stderr, unit)
+        if error and error.kind == "stopped":
+            stdout = stdout[-_TAIL_OF_A_FLOOD:]
+            stderr = stderr[-_TAIL_OF_A_FLOOD:]
+        elif unit.must_panic and not error:
+            error = Error("exit", "it is marked `should_panic`, and did not panic")
+        elif unit.must_panic and finished.ending is Ending.EXITED:
+            error = None
+            stderr = ""
+        reply = Reply(stdout=stdout, stderr=stderr, error=error)
+        return Ran((Exchange(Step(code=unit.block.text), reply),))
+
+    def _execute(
+        self,
+        command: Sequence[str],
+        cwd: Path,
+        variables: Mapping[str, str],
+        seconds: float = _SECONDS_TO_COMPILE,
+    ) -> Finished:
+        argv, env = self.prepare(command, cwd)
+        env |= {"PWD": str(cwd), **variables}
+        return run(argv, cwd=cwd, env=env, keeper=self.attempt.root.keeper, deadline=scaled(seconds))
+
+
+def with_diagnostic(checked: CheckedBlock, observations: Sequence[Observation]) -> list[Observation]:
+    """Return the compiler's diagnostic on a block, followed by what was seen of its run.
+
+    A session runs even a block that is known to lack something, because later blocks may need what it
+    declares. It is no news if such a block raises.
+    """
+    diagnostic = checked.diagnostic
+    lacks_something = isinstance(diagnostic, Unchecked) or (
+        isinstance(diagnostic, Compiled) and diagnostic.reason
+    )
+    kept = []
+    for observation in observations:
+        raised = isinstance(observation, Ran) and any(step.reply.error for step in observation.exchanges)
+        if not (raised and lacks_something):
+            kept.append(observation)
+    return [diagnostic, *kept]
+
+
+def _find_error(finished: Finished, stderr: str, unit: Unit) -> Error | None:
+    if finished.ok:
+        return None
+    if finished.ending is Ending.OUTPUT_LIMIT:
+        return Error("stopped", f"printed more than {OUTPUT_LIMIT // 2**20} MiB")
+    if finished.ending is Ending.DEADLINE:
+        return Error("stopped", finished.problem)
+    error = Error("exit", finished.problem)
+    innermost = re.search(rf"{label(unit.block.index)}:(\d+)", stderr)
+    if innermost:
+        error = attrs.evolve(error, line=int(innermost[1]) - 1)
+    uncaught = re.search(unit.uncaught_error, stderr, re.MULTILINE)
+    if uncaught:
+        error = attrs.evolve(error, kind="exception", message=uncaught[1])
+    return error
+
+
+def _with_block_lines(stderr: str, unit: Unit) -> str:
+    """Replace each place in the unit's file with the label and the line of its block."""
+
+    def relabel(found: re.Match[str]) -> str:
+        origin = unit.listing.origin(int(found[1]))
+        return (
+            f"{label(unit.block.index)}:{origin + 1}"
+            if isinstance(origin, int)
+            else f"<{origin.name.lower()}>"
+        )
+
+    return re.sub(
+        rf"(?<![\w./-])[\w./-]*?\b{re.escape(unit.path.name)}:(?:line )?(\d+)(?::\d+)?", relabel, stderr
+    )
