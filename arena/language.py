@@ -7,6 +7,7 @@ and traces the language by name, and that code is imported only when it is neede
 import pkgutil
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from arena.plugins import cached, discover
@@ -69,6 +70,17 @@ def all_languages() -> Mapping[str, Language]:
     """Return every declared language by its name."""
     declared: Mapping[str, Language] = discover("arena.languages", "LANGUAGE")
     return {language.name: language for language in declared.values()}
+
+
+def nearest_manifest(language: Language, root: Path, page: Path) -> Path | None:
+    """Return the manifest beside `page` or above it, within `root`. For a page elsewhere, it is in `root`."""
+    directories = [directory for directory in page.parents if directory.is_relative_to(root)]
+    for directory in directories or [root]:
+        for pattern in language.manifests:
+            paths = sorted(directory.glob(pattern)) if "*" in pattern else [directory / pattern]
+            if paths and paths[0].is_file():
+                return paths[0]
+    return None
 
 
 def language_of_file(suffix: str, interpreter: str = "") -> Language | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from arena.engine.files import WorktreeFiles
 from arena.errors import did_you_mean
-from arena.language import Language, all_languages
+from arena.language import Language, all_languages, nearest_manifest
 from arena.pages.code import file_name_of, language_of
 from arena.pages.model import Block, BlockKind
 from arena.targets.page.spec import PageSpec
@@ -32,22 +32,12 @@ def find_manifests(
     manifests = {}
     for name in sorted({language_of(block) for block in blocks} & all_languages().keys()):
         language = all_languages()[name]
-        manifest = _nearest_manifest(language, tree.root, page)
+        manifest = nearest_manifest(language, tree.root, page)
         if name in only:
             manifest = manifest or _shallowest_manifest(language, tree)
         if manifest or name in only:
             manifests[name] = manifest
     return manifests
-
-
-def _nearest_manifest(language: Language, root: Path, page: Path) -> Path | None:
-    directories = [directory for directory in page.parents if directory.is_relative_to(root)]
-    for directory in directories or [root]:
-        for pattern in language.manifests:
-            paths = sorted(directory.glob(pattern)) if "*" in pattern else [directory / pattern]
-            if paths and paths[0].is_file():
-                return paths[0]
-    return None
 
 
 def _shallowest_manifest(language: Language, tree: WorktreeFiles) -> Path | None:

@@ -1,0 +1,69 @@
+"""TypeScript blocks are type-checked against a real package, and run with their types erased."""
+
+import pytest
+
+from tests.languages.pages import Case, check_page, configure
+from tests.toolchains import need, need_isolation
+
+TYPES = """\
+export interface Options { width: number }
+export declare class Square { constructor(options: Options); area(): number }
+export declare function find(): Square | undefined
+"""
+CODE = """\
+export class Square { constructor({ width }) { this.width = width } area() { return this.width ** 2 } }
+export const find = () => new Square({ width: 1 })
+"""
+
+
+@pytest.fixture(autouse=True)
+def _tools(site):
+    need("node")
+    need_isolation()
+    configure(site)
+
+
+def test_without_a_manifest_blocks_run_and_their_claims_are_compared(site):
+    cases = [
+        Case("matched", "enum Size { Small = 2, Large }\nconst n: number = Size.Large * 14;\nn; // 42"),
+        Case("failed", "interface A {\n  b: 1;\n}\nn as number; // 41", "not the one shown", line=4),
+        Case("failed", 'type A = 1;\n\nthrow new Error("no" as string);', "Error: no", line=3),
+        Case(
+            "matched",
+            'import { sep, PlatformPath } from "node:path";\nconst p: PlatformPath = sep;\np; // "/"',
+        ),
+    ]
+    check_page(site, "ts", cases)
+
+
+@pytest.mark.slow
+def test_blocks_are_checked_against_the_package(site):
+    need("tsc")
+    site.write("package.json", '{"name": "shapes", "type": "module", "main": "index.js"}')
+    site.write("index.d.ts", TYPES)
+    site.write("index.js", CODE)
+    configure(site, "preamble.typescript = \"declare const lent: import('shapes').Square\"")
+    cases = [
+        Case(
+            "unchecked",
+            'import { Square, find } from "shapes";\nconst own = new Square(mine);',
+            "it uses mine",
+        ),
+        Case("matched", "const square = new Square({ width: 3 });\nconsole.log(square.area());", output="9"),
+        Case("failed", "console.log(square.area());", "output differs", output="8"),
+        Case("failed", "function later() {\n  square.volume();\n}", "'volume' does not exist", line=2),
+        Case("failed", 'new Square({ width: "3" });', "not assignable"),
+        Case("failed", "square.area(2);", "Expected 0 arguments"),
+        Case("failed", 'import { Circle } from "shapes";', "no exported member 'Circle'"),
+        Case("failed", 'import "shapes";\nimport { a } from "shapes/gone";', "Cannot find module"),
+        Case("ran", 'new Square({ width: "3" }); // ❌ a type error'),
+        Case("ran", 'import fs from "node:fs";\nfind().area(); fs.existsSync(process.cwd());'),
+        Case("unchecked", "own.area();", "it uses mine"),
+        Case("unchecked", "event.detail.id;", "it uses event"),
+        Case("unchecked", 'import express from "express";', "it imports express"),
+        Case("compiled", "lent.area();", "declared with no value"),
+        Case("failed", "lent.volume();", "'volume' does not exist"),
+        Case("compiled", "namespace Shapes { export const a = square.area() }"),
+        Case("failed", "const a: = 1;", "Type expected"),
+    ]
+    check_page(site, "ts", cases)
