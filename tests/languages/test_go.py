@@ -1,4 +1,4 @@
-"""Go blocks, against a real module. The tests share a project, so that Go's standard library is built once."""
+"""Go blocks, against a real module. They share a project, so the standard library is built once."""
 
 import pytest
 

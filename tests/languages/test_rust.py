@@ -12,7 +12,9 @@ LIBRARY = """\
 pub struct Square { pub width: u32 }
 impl Square {
     pub fn area(&self) -> u32 { self.width * self.width }
-    pub fn parse(text: &str) -> Result<Square, std::num::ParseIntError> { Ok(Square { width: text.parse()? }) }
+    pub fn parse(text: &str) -> Result<Square, std::num::ParseIntError> {
+        Ok(Square { width: text.parse()? })
+    }
 }
 """
 

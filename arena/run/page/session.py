@@ -17,7 +17,7 @@ from arena.process import clock, scaled
 from arena.run.page.interpreter import Interpreter, Spawn
 from arena.run.page.late import Aftermath
 from arena.run.page.planning import Job, make_runner
-from arena.run.page.protocol import Settings, block_support
+from arena.run.page.protocol import Settings, support_of
 
 _SECONDS_TO_START = 60
 _SECONDS_TO_FINISH = 5
@@ -122,7 +122,7 @@ class PageInterpreters:
 
     def _wait_for(self, language: str, name: str) -> Reply:
         """Let the work of the named block end, or that of the whole page if the name is empty."""
-        finish = block_support()[language].finish
+        finish = support_of(language).finish
         interpreter = self._interpreters[language]
         if not (finish and interpreter.alive):
             return Reply()
