@@ -54,6 +54,8 @@ class Language(NamedTuple):
     """Its `arena.run.page.protocol.BlockSupport`: a parser, and the session in which its blocks run."""
     compiler: Reference = ""
     """Its `arena.run.compiling.model.Compiler`, which checks blocks against the library and builds them."""
+    advice: Reference = ""
+    """Its `arena.run.page.advice.Advice`, which words the cure for a missing name or module."""
     probe: Reference = ""
     """Its `arena.run.tracing.lines.Probe`, which sees the lines of a file run."""
     recipes: Reference = ""

@@ -27,6 +27,36 @@ class Severity(StrEnum):
     """Trouble with the machine, such as a missing tracer. It never fails, and is never accepted."""
 
 
+@attrs.frozen
+class Lack:
+    """Something that a block raised for lack of."""
+
+    kind: str
+    """It is "name", "module", "table" or "file"."""
+    name: str
+    language: str
+    provider: str = ""
+    """The `page:line` of the block that would have made it, if one failed or was left out."""
+
+
+@attrs.frozen(kw_only=True)
+class Symptom:
+    """Which statement of a block failed, and how."""
+
+    failure: str
+    """The exception's type, the exit status, or a word such as "mismatch"."""
+    block_line: int
+    """The statement's line, counted from 1 within the block."""
+    statement: str
+    printed: str = ""
+    """For a mismatch, a digest of the printed text."""
+    is_likely_bug: bool = False
+    """Whether it is a syntax error, an unknown member or stale output."""
+    can_update: bool = False
+    """Whether `--update` has new text to try."""
+    lack: Lack | None = None
+
+
 @attrs.frozen(kw_only=True)
 class Finding:
     """One thing that a check found, as data, so that no report has to parse a sentence."""
@@ -49,6 +79,8 @@ class Finding:
     """
     accepted: bool = False
     """Whether targets/accepted.toml lists it. The engine sets this."""
+    symptom: Symptom | None = None
+    """Only the failure of a block has one. It is judged anew in each run, and no record holds it."""
 
     def __str__(self) -> str:
         place = f"{self.page}:{self.line}" if self.line else self.page

@@ -16,6 +16,8 @@ from arena.startup import collect_rarely
 COMMANDS = {
     "run": {
         "run": "check the docs: run examples and pages, and compare quotes with what ran",
+    },
+    "accept": {
         "accept": "list today's warnings and failing blocks as known, so that only new ones fail",
     },
     "explain": {

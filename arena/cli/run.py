@@ -1,4 +1,4 @@
-"""`arena run` and `arena accept`."""
+"""`arena run`."""
 
 import argparse
 import contextlib
@@ -6,7 +6,6 @@ import io
 import os
 import re
 import sys
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,9 +16,8 @@ from arena.cli.selecting import add_selectors, positive, selected
 from arena.config.project import require_root
 from arena.engine.node import NodeId, Options, closure
 from arena.errors import ArenaError
-from arena.graph.drive import dispatch, drive
+from arena.graph.drive import drive, run_unreported
 from arena.graph.settings import JOBS
-from arena.judge.ratchet import Accepted, is_acceptable
 from arena.pages.model import Quote
 from arena.report.console import Console
 from arena.report.document import refusals_reported, to_json
@@ -29,7 +27,7 @@ from arena.result import Result
 from arena.targets.plan import Plan, load_plan
 from arena.targets.session import Session
 from arena.targets.work import artifact_of, quotes_of
-from arena.text import one_line, plural, printable
+from arena.text import printable
 
 if TYPE_CHECKING:
     from arena.ci.job import Job
@@ -82,8 +80,7 @@ class _Watched:
         # With --changed-since, the last run's selection need not be the next one's.
         if args.changed_since is None and (ids := [each for each in targets if each in self._last]):
             session, console = Session(plan, _options(args)), _console(args, shared=True)
-            with session.locked(ids, console.waiting), contextlib.closing(console):
-                dispatch(session, ids, console, _jobs(args))
+            run_unreported(session, ids, console, _jobs(args))
             self._ahead = session
 
     def whole(self, plan: Plan | None) -> Session:
@@ -233,41 +230,3 @@ def _options(args: argparse.Namespace) -> Options:
     return Options(
         force=args.force, require=args.require, strict=args.strict, no_prepare=args.no_prepare, keep=keep
     )
-
-
-def configure_accept(parser: argparse.ArgumentParser) -> None:
-    add_selectors(parser)
-    parser.add_argument("--prune", action="store_true", help="only drop the entries that no longer apply")
-    parser.add_argument("-j", "--jobs", type=positive, default=JOBS, metavar="N", help="nodes at once")
-
-
-def accept_command(args: argparse.Namespace) -> int:
-    """The exit status is that of a run with the new list."""
-    with refusals_reported():
-        session = Session(load_plan())
-        ids = selected(session.plan, args)
-    print("checking what there is to accept", file=sys.stderr, flush=True)
-    drive(session, ids, Console(io.StringIO()), jobs=args.jobs)
-    before = Counter(session.ratchet.entries)
-    stale, new = (session.stale_accepted(), []) if args.prune else ([], _unlisted(session))
-    if stale or new:
-        session.ratchet.write((before - Counter(stale) + Counter(new)).elements())
-    for entry in (*new, *stale):
-        print(one_line(f"{'dropped' if stale else 'accepted'} {entry.code}: {entry.page}: {entry.message}"))
-    change = f"dropped {len(stale)}" if args.prune else f"added {len(new)}"
-    total = plural(before.total() - len(stale) + len(new), "finding")
-    print(f"{session.plan.project.accepted_file}: {change}, {total} in all\n")
-    session, console = Session(load_plan()), Console(sys.stdout)
-    report = drive(session, ids, console, jobs=args.jobs)
-    publish(report, console)
-    return 0 if report.ok else 1
-
-
-def _unlisted(session: Session) -> list[Accepted]:
-    found = {"": session.findings, **{str(task): result.findings for task, result in session.results.items()}}
-    return [
-        Accepted.of(finding, task, session.nodes[NodeId(task)].worktree if task else "")
-        for task, findings in found.items()
-        for finding in findings
-        if is_acceptable(finding) and not finding.accepted
-    ]

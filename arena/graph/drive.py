@@ -75,6 +75,12 @@ def drive(
     return outcome.report
 
 
+def run_unreported(session: Session, selected: Sequence[NodeId], console: Console, jobs: int) -> None:
+    """Run `selected` for its results alone. No report is made, and the last one stays in place."""
+    with session.locked(selected, console.waiting), contextlib.closing(console):
+        dispatch(session, selected, console, jobs)
+
+
 def dispatch(session: Session, selected: Sequence[NodeId], console: Console, jobs: int) -> None:
     """The tasks alone, with no report. The session must be locked."""
     announcer = Announcer(session, selected, console)

@@ -125,6 +125,7 @@ def build_report(
         project=plan.project,
         scan=plan.quoted.scan if plan.has_pages else None,
         exempted=tuple(_exempted(plan)),
+        advice=dict(_advise(session)),
         strict=session.ratchet.strict,
         flags=tuple(_verdict_flags(session)),
     )
@@ -148,6 +149,25 @@ def _check_completeness(session: Session, entries: Sequence[Entry]) -> Iterator[
         yield "nothing selected could run"
     elif session.options.require and any(entry.result.status is Status.NOT_RUN for entry in entries):
         yield "something was not run, and everything is required"
+
+
+def _advise(session: Session) -> Iterator[tuple[Finding, str]]:
+    """Yield each new finding of a block that lacks something, with the set-up that would supply it."""
+    suggestions: dict[tuple[str, str, str, str], str] = {}
+    for name, result in session.results.items():
+        for finding in result.findings:
+            lack = finding.symptom.lack if finding.symptom else None
+            if lack is None or finding.accepted:
+                continue
+            from arena.targets.page.advice import suggest_setup
+            from arena.targets.page.artifacts import PageArtifact
+
+            artifact = artifact_of(session.nodes[name])
+            if isinstance(artifact, PageArtifact):
+                key = (artifact.tree.name, lack.kind, lack.name, lack.language)
+                if key not in suggestions:
+                    suggestions[key] = suggest_setup(session.plan, artifact, lack)
+                yield finding, suggestions[key]
 
 
 def _verdict_flags(session: Session) -> Iterator[str]:

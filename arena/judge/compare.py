@@ -14,7 +14,7 @@ from enum import Enum
 from arena.judge.observations import Reply, Step
 from arena.judge.reprs import normalize_brackets, without_addresses
 
-_WILDCARD = re.compile(r"\[(?:\.\.\.|…)\]|\.\.\.|…")
+WILDCARD = re.compile(r"\[(?:\.\.\.|…)\]|\.\.\.|…")
 # In a doctest, `[...]` is a list whose items are left out, and it does not stand for any other value.
 _DOCTEST_WILDCARD = re.compile(r"\.\.\.|…")
 _NUMBER = re.compile(r"(?<![\w.])[+-]?(?:\d+\.\d*|\.\d+|\d+)(?:[eE][+-]?\d+)?(?!\d)")
@@ -35,7 +35,7 @@ class Match(Enum):
 
 def says_something(shown: str) -> bool:
     """Return whether `shown` holds more than wildcards, which match anything and so are no evidence."""
-    return bool(_WILDCARD.sub("", shown).strip())
+    return bool(WILDCARD.sub("", shown).strip())
 
 
 def ends_with_wildcard(shown: str) -> bool:
@@ -69,7 +69,7 @@ def compare(shown: str, actual: str, step: Step = PLAIN_STEP) -> Match | None:
         return Match.LAYOUT
     if step.is_doctest and _shows_unprinted_blank_line(shown, actual, step):
         return None
-    has_wildcard = step.has_flag("ELLIPSIS", default=True) and _WILDCARD.search(shown)
+    has_wildcard = step.has_flag("ELLIPSIS", default=True) and WILDCARD.search(shown)
     fits = False
     for normal_shown, normal_actual in _normal_forms(shown, actual, step):
         if normal_shown == normal_actual:
@@ -196,10 +196,10 @@ def _fits(shown: str, actual: str, step: Step) -> bool:
     lines = shown.split("\n")
     pattern = ""
     for line in lines:
-        stands_alone = _WILDCARD.fullmatch(line.strip()) and (len(lines) > 1 or not step.is_doctest)
+        stands_alone = WILDCARD.fullmatch(line.strip()) and (len(lines) > 1 or not step.is_doctest)
         pattern += "..." if stands_alone else f"\n{line}\n"
     text = "".join([f"\n{line}\n" for line in actual.split("\n")])
-    first, *pieces = (_DOCTEST_WILDCARD if step.is_doctest else _WILDCARD).split(pattern)
+    first, *pieces = (_DOCTEST_WILDCARD if step.is_doctest else WILDCARD).split(pattern)
     if not pieces or not text.startswith(first):
         return False
     position = len(first)

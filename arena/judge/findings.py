@@ -10,6 +10,7 @@ import attrs
 
 from arena.judge.observations import Observation
 from arena.judge.status import judge
+from arena.judge.symptoms import describe_symptom
 from arena.judge.verdict import Verdict
 from arena.pages.model import Block
 from arena.result import BlockResult, BlockStatus, Code, Finding, Result, Severity, Status
@@ -43,20 +44,30 @@ def block_result(
     )
 
 
-def failure_finding(block: Block, verdict: Verdict, show: ShowPath) -> Finding:
-    """Return the finding for a block that failed or is blocked."""
-    first = verdict.failures[0]
-    needs_setup = first.missing is not None and first.missing.provider is None
-    details = [failure.detail for failure in verdict.failures if failure.detail]
-    return Finding(
-        severity=Severity.WARNING if verdict.status is BlockStatus.BLOCKED else Severity.ERROR,
-        code=Code.NEEDS_SETUP if needs_setup else Code.BLOCK_FAILED,
-        message=one_line(verdict.reason),
-        page=show(block.page),
-        line=block.page_line(first.line),
-        diff=printable("\n".join(details)[:_LONGEST_DETAIL]),
-        content=content_of(block),
-    )
+def failure_findings(
+    block: Block, verdict: Verdict, show: ShowPath, others: Sequence[Block] = ()
+) -> list[Finding]:
+    """Return a finding for each failure of a block. `others` are the blocks of its page's run."""
+    findings = []
+    for number, failure in enumerate(verdict.failures):
+        code, provider = Code.BLOCK_FAILED, ""
+        if failure.missing and failure.missing.provider is None:
+            code = Code.NEEDS_SETUP
+        elif failure.missing and failure.missing.provider is not None:
+            earlier = others[failure.missing.provider]
+            provider = f"{show(earlier.page)}:{earlier.line}"
+        finding = Finding(
+            severity=Severity.WARNING if verdict.status is BlockStatus.BLOCKED else Severity.ERROR,
+            code=code,
+            message=one_line(failure.message if number else verdict.reason),
+            page=show(block.page),
+            line=block.page_line(failure.line),
+            diff=printable(failure.detail[:_LONGEST_DETAIL]),
+            content=content_of(block),
+            symptom=describe_symptom(block, failure, provider),
+        )
+        findings.append(finding)
+    return findings
 
 
 def content_of(block: Block) -> str:
@@ -76,7 +87,7 @@ def with_verdicts(
         verdict = judge(block, observed)
         if verdict.failures:
             verdict = _with_page_lines(verdict, blocks, show)
-            findings.append(failure_finding(block, verdict, show))
+            findings += failure_findings(block, verdict, show, blocks)
         results.append(block_result(block, verdict, show, observed))
     result = attrs.evolve(result, blocks=tuple(results), findings=(*result.findings, *findings))
     if not result.good:

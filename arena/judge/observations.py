@@ -179,6 +179,8 @@ class Ran:
     """Why some steps of the block were not sent."""
     lines: LineHits | None = None
     missing: Missing | None = None
+    after_restart: bool = False
+    """Whether its interpreter ended earlier on the page, so that what earlier blocks made is gone."""
     late_errors: tuple[Error, ...] = ()
     """The errors of work that the block began and did not wait for, such as a thread or a timer."""
 

@@ -6,9 +6,16 @@ from collections.abc import Sequence
 import attrs
 
 from arena.judge.compare import Match, compare_streams, diff, occurs_in, says_something
-from arena.judge.observations import Claim, Error, Exchange, Ran, Reply, Step
-from arena.judge.shown_errors import compare_error, read_traceback, shows_end_of_stderr
-from arena.judge.verdict import Edit, Failure, FailureKind, Verdict, failing
+from arena.judge.mismatches import (
+    raises_as_shown,
+    shown_exception,
+    stale_claim,
+    stale_exception,
+    stale_output,
+)
+from arena.judge.observations import Error, Exchange, Ran, Reply, Step
+from arena.judge.shown_errors import compare_error, shows_end_of_stderr
+from arena.judge.verdict import Failure, FailureKind, Verdict, failing
 from arena.pages.model import Block
 from arena.result import BlockStatus
 
@@ -89,7 +96,7 @@ def _judge_exchange(block: Block, run: Ran, exchange: Exchange, tally: _Tally) -
         if claim.holds:
             tally.matches.append(Match.EXACT)
         else:
-            tally.failures.append(_stale_claim(block, claim))
+            tally.failures.append(stale_claim(block, claim))
 
 
 def _with_inner_error(exchange: Exchange) -> Reply:
@@ -109,7 +116,7 @@ def _judge_output(block: Block, step: Step, reply: Reply, tally: _Tally) -> Matc
         return None
     match = _compare_output(block, step, reply)
     if not match:
-        tally.failures.append(_stale_output(block, step, reply))
+        tally.failures.append(stale_output(block, step, reply))
     return match
 
 
@@ -130,6 +137,8 @@ def _judge_error(block: Block, step: Step, reply: Reply, error: Error, tally: _T
     match = compare_error(step, reply)
     if not match and block.fails and error.kind != "stopped":
         match = _judge_output(block, attrs.evolve(step, is_doctest=False), reply, tally)
+    elif not match and raises_as_shown(step, error):
+        tally.failures.append(stale_exception(block, step, reply, error))
     elif not match:
         tally.failures.append(_unexpected_error(step, reply, error))
     tally.expected_errors.append(first_line(error.message))
@@ -151,20 +160,26 @@ def _judge_late_error(block: Block, run: Ran, error: Error, tally: _Tally) -> No
 def _unexpected_error(step: Step, reply: Reply, error: Error) -> Failure:
     shown = "\n".join(step.shown)
     line = step.line if error.line is None else error.line
-    traceback = read_traceback(shown)
-    if traceback and error.type and re.match(rf"[\w.]*\b{re.escape(error.type)}\b", traceback.raised):
-        message = f"it raised {error.type} with another message"
-        return Failure(
-            FailureKind.MISMATCH, message, line, diff(traceback.raised, error.message), step.code, error
-        )
+    if error.type and shown_exception(step):
+        detail = diff(shown_exception(step), error.message)
+        message = first_line(error.message)
+        return Failure(FailureKind.RAISED, message, line, detail, step.code, error, replaces_shown_error=True)
     message = first_line(error.message)
     if error.kind == "exit":
         message += _explain_exit(step, reply)
     printed = reply.stdout + reply.stderr
     if step.shown and printed:
         printed = diff(shown, printed) + "\n"
-    detail = (printed + error.trace)[-_LONGEST_DETAIL:].strip("\n")
-    return Failure(FailureKind.RAISED, message, line, detail, step.code, error)
+    trace = "" if _repeats_the_message(error) else error.trace
+    detail = (printed + trace)[-_LONGEST_DETAIL:].strip("\n")
+    return Failure(FailureKind.RAISED, message, line, detail, step.code, error, printed=reply.stderr)
+
+
+def _repeats_the_message(error: Error) -> bool:
+    """Return whether a traceback has one frame and one line of message. Reports show both anyway."""
+    frames = re.findall(r'^  File "', error.trace, re.MULTILINE)
+    is_last_line = error.trace.rstrip().rpartition("\n")[2] == first_line(error.message)
+    return error.line is not None and len(frames) == 1 and is_last_line
 
 
 def _explain_exit(step: Step, reply: Reply) -> str:
@@ -193,38 +208,6 @@ def _shows_refusal(step: Step, refusals: Sequence[str]) -> bool:
         if any(sentence in server_words for sentence in sentences):
             return True
     return False
-
-
-def _stale_output(block: Block, step: Step, reply: Reply) -> Failure:
-    lines = []
-    if reply.stdout.strip():
-        lines = reply.stdout.rstrip("\n").split("\n")
-    if step.is_doctest:
-        lines = [line if line.strip() else "<BLANKLINE>" for line in lines]
-    edit = Edit(
-        start=step.shown_line,
-        end=step.shown_line + len(step.shown),
-        lines=tuple(line and step.margin + line for line in lines),
-        in_output=block.shown_output is not None,
-    )
-    is_region = block.origin is not None and block.origin.selector.by != "file"
-    detail = diff("\n".join(step.shown), reply.stdout)
-    return Failure(
-        FailureKind.MISMATCH, "output differs", step.line, detail, step.code, edit=None if is_region else edit
-    )
-
-
-def _stale_claim(block: Block, claim: Claim) -> Failure:
-    # `replace` may have moved the line or changed it.
-    line = "".join(block.text.split("\n")[claim.line : claim.line + 1])
-    before, found, after = line.rpartition(claim.shown)
-    edit = None
-    if found and claim.is_literal:
-        edit = Edit(start=claim.line, end=claim.line + 1, lines=(before + claim.actual + after,))
-    detail = diff(claim.shown, claim.actual)
-    return Failure(
-        FailureKind.MISMATCH, "its value is not the one shown", claim.line, detail, line, edit=edit
-    )
 
 
 def _errors_first(failures: Sequence[Failure]) -> list[Failure]:

@@ -70,7 +70,12 @@ class Failure:
     """The code of the step that failed."""
     error: Error | None = None
     missing: Missing | None = None
-    edit: Edit | None = None
+    printed: str = ""
+    """For a mismatch, the text that the page should show. For a program that failed, its stderr."""
+    edits: tuple[Edit, ...] = ()
+    """The edits that would make the page show that text, if any can."""
+    replaces_shown_error: bool = False
+    """Whether the page shows an exception here, and the code raised one of another type."""
 
 
 @attrs.frozen
@@ -100,7 +105,7 @@ class Verdict:
 
     @property
     def edits(self) -> tuple[Edit, ...]:
-        return tuple(failure.edit for failure in self.failures if failure.edit)
+        return tuple(edit for failure in self.failures for edit in failure.edits)
 
 
 def failing(*failures: Failure) -> Verdict:

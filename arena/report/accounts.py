@@ -3,11 +3,22 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from arena.report.causes import BlockFailure, TaskFailure
-from arena.report.excerpts import SCREEN, Limits, code_at, cut, detail_of, is_unified_diff, output_of, tail
+from arena.report.excerpts import (
+    SCREEN,
+    UNLIMITED,
+    Limits,
+    code_at,
+    cut,
+    detail_of,
+    is_unified_diff,
+    output_of,
+    tail,
+)
 from arena.report.model import Entry, Place, Report
 from arena.report.wording import (
     STATUS_WORDS,
     count_tasks,
+    describe_cause,
     describe_failure,
     describe_finding,
     describe_result,
@@ -90,22 +101,47 @@ class Narrator:
             rerun = f"quoted by {self._list_places(failure.places)}; {rerun}"
         return [heading, *(INDENT + line for line in (*lines, rerun))]
 
+    def block_failures(self, report: Report, failures: Sequence[BlockFailure]) -> Iterator[list[str]]:
+        """Yield the account of each cause. Past the limit, each gets only one line."""
+        for failure in failures[: self._limits.findings]:
+            yield self.block_failure(report, failure)
+        lines = []
+        for failure in failures[self._limits.findings :]:
+            lines.append(self._cause_heading(failure))
+            if failure.repeats and not failure.lack:
+                lines[-1] += f" (also in {plural(len(failure.repeats), 'more block')})"
+        if lines:
+            yield [*lines, self._paint("--verbose shows the details of these", "faint")]
+
     def block_failure(self, report: Report, failure: BlockFailure) -> list[str]:
-        """Return the account of a failed block: its place, its code, and the diff or traceback."""
-        lines = self.block_finding(report, failure.finding)
+        """Return the account of a cause: its first place, the code there, and the diff, traceback or cure."""
+        finding = failure.finding
+        lines = [self._cause_heading(failure), *self._code(report, finding)]
+        below: list[str] = []
+        if failure.lack is None or self._limits is UNLIMITED:
+            below += self._detail(finding)
         if failure.repeats:
-            places = self._list_places(map(Place.of, failure.repeats))
-            lines.append(f"{INDENT}the same in {plural(len(failure.repeats), 'more block')}: {places}")
-        return lines + self._blocked(failure)
+            below.append(f"also at {self._list_places(map(Place.of, failure.repeats))}")
+        if failure.blocked:
+            places = self._list_places(map(Place.of, failure.blocked))
+            below.append(f"this blocks {plural(len(failure.blocked), 'later block')}: {places}")
+        if finding in report.advice:
+            below.append(self._paint(cut(report.advice[finding], self._limits.columns), "strong"))
+        return lines + [INDENT + line for line in below]
 
     def block_finding(self, report: Report, finding: Finding) -> list[str]:
-        lines = [self._heading(finding)]
-        code = code_at(report, Place.of(finding))
+        """Return the account of one finding by itself, for a format that does not group them."""
+        below = list(self._detail(finding))
+        if finding in report.advice:
+            below.append(one_line(report.advice[finding]))
+        return [self._heading(finding), *self._code(report, finding), *(INDENT + line for line in below)]
+
+    def _code(self, report: Report, finding: Finding) -> Iterator[str]:
+        code = code_at(report, finding)
         for number, text in code:
             is_marked = number == finding.line and code[0][0] != number
             gutter = f"{'>' if is_marked else ''}{number}".rjust(len(INDENT) - 1)
-            lines.append(f"{self._paint(f'{gutter} |', 'faint')} {cut(text, self._limits.columns)}".rstrip())
-        return lines + [INDENT + line for line in self._detail(finding)]
+            yield f"{self._paint(f'{gutter} |', 'faint')} {cut(text, self._limits.columns)}".rstrip()
 
     def findings(self, findings: Iterable[Finding], heading: str = "", indent: str = "") -> Iterator[str]:
         """Yield the errors and then the warnings that are not accepted.
@@ -152,11 +188,11 @@ class Narrator:
         place = one_line(str(Place.of(finding)))
         return self._paint(place, "strong") + self._paint(text.removeprefix(place), finding.severity)
 
-    def _blocked(self, failure: BlockFailure) -> list[str]:
-        if not failure.blocked:
-            return []
-        places = self._list_places(map(Place.of, failure.blocked))
-        return [f"{INDENT}this blocks {plural(len(failure.blocked), 'later block')}: {places}"]
+    def _cause_heading(self, failure: BlockFailure) -> str:
+        if failure.lack is None:
+            return self._heading(failure.finding)
+        place = self._paint(one_line(str(Place.of(failure.finding))), "strong")
+        return f"{place}: {self._paint(cut(describe_cause(failure), self._limits.columns), Severity.WARNING)}"
 
     def _detail(self, finding: Finding) -> Iterator[str]:
         return self._behind_a_bar(detail_of(finding, self._limits), is_diff=is_unified_diff(finding.diff))

@@ -4,10 +4,13 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from arena.report.model import Entry, Place, Report
-from arena.result import Code, Finding, Severity, Status
+import attrs
 
-_BLOCK_CODES = (Code.BLOCK_FAILED,)
+from arena.report.model import Entry, Place, Report
+from arena.result import Code, Finding, Lack, Severity, Status
+
+_BLOCK_CODES = (Code.BLOCK_FAILED, Code.NEEDS_SETUP)
+_VAGUE_FAILURES = ("mismatch", "rejected", "did-not-fail", "stopped", "SyntaxError", "IndentationError")
 
 
 class TaskFailure(NamedTuple):
@@ -31,20 +34,31 @@ class TaskFailure(NamedTuple):
         return [entry for entry in self.affected if entry is not self.subject]
 
 
-class BlockFailure(NamedTuple):
+@attrs.define
+class BlockFailure:
     """One thing that is wrong with a block, with the blocks that fail for the same reason."""
 
     finding: Finding
-    entry: Entry
-    """The task that found it."""
-    repeats: tuple[Finding, ...] = ()
+    repeats: list[Finding] = attrs.field(factory=list)
     """The same failure in other blocks."""
-    blocked: tuple[Finding, ...] = ()
+    blocked: list[Finding] = attrs.field(factory=list)
     """The blocks that lack what one of these would have made."""
 
     @property
-    def findings(self) -> tuple[Finding, ...]:
-        return (self.finding, *self.repeats, *self.blocked)
+    def findings(self) -> list[Finding]:
+        return [self.finding, *self.repeats, *self.blocked]
+
+    @property
+    def lack(self) -> Lack | None:
+        return self.finding.symptom.lack if self.finding.symptom else None
+
+    @property
+    def is_likely_bug(self) -> bool:
+        return self.finding.symptom is not None and self.finding.symptom.is_likely_bug
+
+    @property
+    def can_update(self) -> bool:
+        return self.finding.symptom is not None and self.finding.symptom.can_update
 
 
 class Causes(NamedTuple):
@@ -66,10 +80,49 @@ class Causes(NamedTuple):
 
 def find_causes(report: Report) -> Causes:
     tasks = _find_task_failures(report)
-    blocks = [BlockFailure(finding, entry) for finding, entry in _block_findings(report).items()]
+    likely_bugs, other_errors, needs_setup = [], [], []
+    for cause in _group_block_failures(report):
+        if cause.is_likely_bug:
+            likely_bugs.append(cause)
+        elif cause.lack:
+            needs_setup.append(cause)
+        else:
+            other_errors.append(cause)
+    needs_setup.sort(key=lambda cause: -len(cause.findings))
     shown = {finding for failure in tasks for finding in failure.findings}
     warnings = [warning for warning in report.warnings if not (warning in shown or is_of_block(warning))]
-    return Causes(blocks, tasks, [], [], warnings)
+    return Causes(likely_bugs, tasks, other_errors, needs_setup, warnings)
+
+
+def _group_block_failures(report: Report) -> list[BlockFailure]:
+    """Return the causes of the failed blocks, in page order. A blocked block joins what blocks it."""
+    causes: dict[tuple[object, ...], BlockFailure] = {}
+    by_block: dict[str, BlockFailure] = {}
+    for finding, entry in _block_findings(report).items():
+        symptom = finding.symptom
+        lack = symptom.lack if symptom else None
+        if lack and lack.provider in by_block:
+            cause = by_block[lack.provider]
+            cause.blocked.append(finding)
+        else:
+            cause = causes.setdefault(_cause_key(finding, entry), BlockFailure(finding))
+            if cause.finding is not finding:
+                cause.repeats.append(finding)
+        block = report.block_at(Place.of(finding))
+        if block and not (symptom and symptom.failure == "mismatch"):
+            by_block[str(Place(finding.page, block.line))] = cause
+    return list(causes.values())
+
+
+def _cause_key(finding: Finding, entry: Entry) -> tuple[object, ...]:
+    """Return what two findings must share to have one cause."""
+    symptom = finding.symptom
+    if symptom and symptom.lack:
+        return entry.worktree, symptom.lack
+    # Messages such as "output differs" and "exited with status 1" do not name a cause.
+    if symptom is None or symptom.failure in _VAGUE_FAILURES or finding.message == symptom.failure:
+        return (finding,)
+    return entry.worktree, finding.message
 
 
 def is_of_block(finding: Finding) -> bool:
@@ -92,7 +145,11 @@ def _block_findings(report: Report) -> dict[Finding, Entry]:
     for entry in sorted(report.entries, key=lambda entry: not entry.runs_code):
         for finding in entry.result.findings:
             owners.setdefault(finding, entry)
-    findings = [finding for finding in report.all_findings if is_of_block(finding) and not finding.accepted]
+    findings = []
+    for finding in filter(is_of_block, report.all_findings):
+        # A program that exits non-zero fails each of its quotes, and its task's account names them.
+        if not (finding.accepted or owners[finding].result.code is Code.NONZERO_EXIT):
+            findings.append(finding)
     return {finding: owners[finding] for finding in sorted(findings, key=Place.of)}
 
 

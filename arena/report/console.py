@@ -48,6 +48,11 @@ class Console:
         self._has_printed = False
         self._width = 0
 
+    @classmethod
+    def for_progress_only(cls) -> "Console":
+        """Return a console that shows on stderr that a run is alive, and prints no result."""
+        return cls(sys.stderr, is_old=lambda entry: True)
+
     def begin(self, selected: Sequence[Entry], *, may_prompt: bool = False) -> None:
         """Prepare for the selected tasks. With `may_prompt`, a task may ask the user a question."""
         self._width = _column_width(entry.label for entry in selected if not entry.is_static_check)
@@ -115,6 +120,8 @@ class Console:
             yield narrator.block_failure(report, bug)
         for failure in causes.tasks:
             yield narrator.task_failure(failure)
+        yield from narrator.block_failures(report, causes.other_errors)
+        yield from narrator.block_failures(report, causes.needs_setup)
         yield list(narrator.findings(causes.warnings, indent=INDENT))
         if self._verbose:
             yield [f"known: {describe_finding(finding)}" for finding in report.accepted]

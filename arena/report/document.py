@@ -82,7 +82,10 @@ def _node(entry: Entry) -> dict[str, Any]:
 
 
 def _finding(finding: Finding, node: str | None) -> dict[str, Any]:
-    return {"node": node, **attrs.asdict(finding, filter=lambda field, _: field.name != "content")}
+    fields = attrs.asdict(finding, filter=lambda field, _: field.name != "content")
+    if finding.symptom is None:
+        del fields["symptom"]
+    return {"node": node, **fields}
 
 
 def _block(block: BlockResult) -> dict[str, Any]:

@@ -101,17 +101,19 @@ def detail_of(finding: Finding, limits: Limits) -> list[str]:
     return lines
 
 
-def code_at(report: Report, place: Place) -> list[tuple[int, str]]:
+def code_at(report: Report, finding: Finding) -> list[tuple[int, str]]:
     """Return the statement at a line of an inline block, with the page's line numbers.
 
     In a program, a little of the code above it comes too. Above a prompt there is only other output.
     """
-    block = report.block_at(place)
-    if block is None or block.origin or not 0 < block.text_line <= place.line:
+    if report.scan is None and finding.symptom:
+        return [(finding.line, finding.symptom.statement)]
+    block = report.block_at(Place.of(finding))
+    if block is None or block.origin or not 0 < block.text_line <= finding.line:
         return []
     lines = block.text.split("\n")
-    first = last = min(place.line - block.text_line, len(lines) - 1)
-    if block.kind not in (BlockKind.SESSION, BlockKind.TRANSCRIPT):
+    first = last = min(finding.line - block.text_line, len(lines) - 1)
+    if not (block.has_prompts or (finding.symptom and finding.symptom.lack)):
         first = max(first - _LINES_OF_CONTEXT, 0)
     while first < last and not lines[first].strip():
         first += 1

@@ -177,7 +177,9 @@ def step_summary(report: Report) -> str:
 
     accounts = [narrator.block_failure(report, bug) for bug in causes.likely_bugs]
     accounts += [narrator.task_failure(failure) for failure in causes.tasks]
-    accounts += [narrator.block_failure(report, error) for error in causes.other_errors]
+    accounts += [
+        narrator.block_failure(report, error) for error in (*causes.other_errors, *causes.needs_setup)
+    ]
     parts += _within_limit(map(_fence, accounts), "failure")
     parts += _within_limit((_fence(narrator.findings([warning])) for warning in causes.warnings), "warning")
     if report.accepted:

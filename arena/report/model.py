@@ -104,6 +104,8 @@ class Report:
     project: Project | None = None
     scan: Scan | None = None
     exempted: tuple[Exempted, ...] = ()
+    advice: Mapping[Finding, str] = attrs.field(factory=dict)
+    """What to add to the configuration, for each block that lacks something."""
     strict: bool = False
     """Whether a warning that is not accepted fails."""
     flags: tuple[str, ...] = ()

@@ -4,9 +4,17 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from arena.report.causes import Causes, TaskFailure, is_of_block, rerun_block_command, speaks_for_itself
+from arena.report.causes import (
+    BlockFailure,
+    Causes,
+    TaskFailure,
+    is_of_block,
+    rerun_block_command,
+    rerun_command,
+    speaks_for_itself,
+)
 from arena.report.model import Entry, Place, Report
-from arena.result import BlockResult, BlockStatus, Finding, Result, Severity, Status
+from arena.result import BlockResult, BlockStatus, Code, Finding, Result, Severity, Status
 from arena.text import one_line, plural
 
 STATUS_WORDS = {
@@ -57,6 +65,18 @@ def describe_finding(finding: Finding) -> str:
         parts.append(finding.code)
     parts.append(finding.message)
     return one_line(": ".join(filter(None, parts)))
+
+
+def describe_cause(failure: BlockFailure) -> str:
+    """Return what is wrong with some blocks, without a place."""
+    lack = failure.lack
+    if lack is None:
+        return failure.finding.message
+    count = 1 + len(failure.repeats)
+    need = f"{plural(count, 'block')} {'needs' if count == 1 else 'need'} the {lack.kind} {lack.name}"
+    if lack.provider:
+        return one_line(f"blocked: {need}, which the block at {lack.provider} did not get to make")
+    return one_line(f"{Code.NEEDS_SETUP}: {need}")
 
 
 def describe_time(result: Result) -> str:
@@ -134,6 +154,10 @@ def suggest_next_steps(report: Report, causes: Causes) -> list[NextStep]:
         )
     elif causes.tasks:
         steps.append(NextStep(causes.tasks[0].rerun, "reruns the first failure"))
+    stale_pages = {cause.finding.page for cause in causes.likely_bugs if cause.can_update}
+    if stale_pages:
+        words = ["--update", *stale_pages] if len(stale_pages) == 1 else ["--update"]
+        steps.append(NextStep(rerun_command(report, *words), "rewrites stale output; add --diff to preview"))
     if causes.tasks and causes.tasks[0].root.result.code:
         code = causes.tasks[0].root.result.code
         steps.append(NextStep(f"arena explain {code}", "says what that code means, and the usual fix"))

@@ -94,6 +94,8 @@ class Plan:
         self.idle_artifacts: list[Artifact] = []
         self.skipped_sections: dict[tuple[Path, int], Waiver] = {}
         """The `skip` entry of each block under a skipped heading, by the block's page and line."""
+        self.partial: set[NodeId] = set()
+        """The lends that `PAGE:LINE` has cut short, which therefore say nothing of their later blocks."""
         for tree in self.trees.values():
             self._problems += [f"{tree.build.label}: {mistake}" for mistake in check_build(tree.build)]
             self._add_artifacts(tree)

@@ -8,7 +8,7 @@ import attrs
 from arena.config.waivers import Spelling, quote_name, waivers_of
 from arena.engine.node import NodeId
 from arena.judge import drift
-from arena.judge.findings import block_result, failure_finding
+from arena.judge.findings import block_result, failure_findings
 from arena.judge.observations import Exchange, LineHits, Observation, Promised, Ran, RunFailed, from_json
 from arena.judge.status import judge
 from arena.judge.verdict import FailureKind, Verdict
@@ -18,6 +18,8 @@ from arena.result import BlockResult, Code, Finding, Result, Severity, Status
 from arena.targets.artifacts import Artifact
 from arena.targets.plan import Plan
 from arena.text import one_line, printable
+
+_LONGEST_OUTPUT = 4000
 
 
 def observe_quote(block: Block, artifact: Artifact, file: str, lend: Result, compared: Result) -> Ran:
@@ -39,7 +41,8 @@ def blame_quotes(plan: Plan, artifact: Artifact, lend: Result) -> Result:
     """Give a program's non-zero exit a finding at each of its quotes, as an inline block would have."""
     findings = list(lend.findings)
     for block in plan.quoted.blocks_of(artifact):
-        findings.append(failure_finding(block, judge(block, [RunFailed(lend.reason)]), plan.project.show))
+        verdict = judge(block, [RunFailed(lend.reason, lend.output[-_LONGEST_OUTPUT:])])
+        findings += failure_findings(block, verdict, plan.project.show)
     return attrs.evolve(lend, findings=tuple(findings))
 
 
@@ -100,7 +103,7 @@ class QuoteVerdicts:
             if is_complete or not verdict.failures:
                 self._add(block, observations, verdict)
             if is_complete and verdict.failures:
-                self._findings.append(self._finding(block, quote, verdict))
+                self._findings += self._describe_failures(block, quote, verdict)
         if is_complete and has_all_run:
             subject = quoted.drift[node]
             waivers = waivers_of(self._plan.project.builds[subject.worktree])
@@ -130,10 +133,10 @@ class QuoteVerdicts:
         reason = f"{first} (and {len(others)} more)" if others else str(first)
         return attrs.evolve(result, status=Status.FAILED, code=first.code, reason=reason)
 
-    def _finding(self, block: Block, quote: Quote, verdict: Verdict) -> Finding:
+    def _describe_failures(self, block: Block, quote: Quote, verdict: Verdict) -> list[Finding]:
         show = self._plan.project.show
         if verdict.failures[0].kind is not FailureKind.NEVER_RAN:
-            return failure_finding(block, verdict, show)
+            return failure_findings(block, verdict, show)
         name = quote_name(quote.file, quote.region)
         texts = dict(zip(quote.lines, quote.excerpt.split("\n"), strict=False))
         detail = [
@@ -148,7 +151,7 @@ class QuoteVerdicts:
             'why = "…"',
             'gate = "none"',
         ]
-        return Finding(
+        finding = Finding(
             severity=Severity.ERROR,
             code=Code.NEVER_RAN,
             message=one_line(f"it quotes {name}, but {verdict.reason}"),
@@ -157,3 +160,4 @@ class QuoteVerdicts:
             diff="\n".join(detail),
             content=f"{name}\n{quote.excerpt}",
         )
+        return [finding]

@@ -1,14 +1,13 @@
 """One run of a plan: the engine's executor, with the findings that concern the whole site."""
 
 import contextlib
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from arena.engine.executor import Executor
 from arena.engine.node import CachePolicy, Node, NodeId, Options, closure
-from arena.judge.ratchet import BLOCK_CODES, Accepted, Ratchet
-from arena.judge.waivers import find_stale
+from arena.judge.accepted import BLOCK_CODES
+from arena.judge.ratchet import Ratchet, Review
 from arena.result import BlockStatus, Finding, Severity
 from arena.targets.plan import Plan
 
@@ -42,45 +41,39 @@ class Session(Executor):
     def findings(self) -> list[Finding]:
         """Those that concern the run and not one node. An error among them fails the run."""
         notes = [Finding(severity=Severity.NOTE, message=text) for text in self.records.troubles.values()]
-        examined, needed = self._review_accepted()
-        file = self.ratchet.file
-        stale = find_stale(
-            (entry.waiver(file) for entry in examined), (entry.waiver(file) for entry in needed)
-        )
-        return [*self.ratchet.mark("", self.plan.project.warnings), *stale, *notes, *self.notes.values()]
+        about_the_list = self.ratchet.report(self.review(self.ratchet)) if self.ratchet.entries else []
+        warnings = self.ratchet.mark("", self.plan.project.warnings)
+        return [*warnings, *about_the_list, *notes, *self.notes.values()]
 
-    def checked(self) -> dict[str, Sequence[Finding]]:
-        """The findings of each task that ran far enough to find all there are. "" is the project itself."""
+    def review(self, ratchet: Ratchet) -> Review:
+        """Compare an accepted list with what this run found. The task "" is the project itself."""
         found: dict[str, Sequence[Finding]] = {"": self.plan.project.warnings}
+        checked = {""}
         for node_id, result in self.results.items():
-            if (node := self.nodes[node_id]).cache is CachePolicy.DERIVED and (
-                not all(self.results[need].good for need in node.needs)
-                or any(block.status is BlockStatus.UNOBSERVED for block in result.blocks)
-            ):
-                continue  # With all its lines watched, it might have found that one never ran.
-            is_own_failure = result.code in BLOCK_CODES or any(
-                finding.code is result.code for finding in result.findings
-            )
-            if result.good or is_own_failure:
-                found[node_id] = result.findings
-        return found
-
-    def stale_accepted(self) -> list[Accepted]:
-        """The entries of accepted.toml whose place this run checked, and did not find them there."""
-        examined, needed = self._review_accepted()
-        return list((Counter(examined) - Counter(needed)).elements())
-
-    def _review_accepted(self) -> tuple[list[Accepted], list[Accepted]]:
-        """Return the accepted entries whose task this run checked, and those that are still needed."""
-        if not self.ratchet.entries:
-            return [], []
-        found = self.checked()
-        if self._saw_every_page():
+            found[node_id] = result.findings
+            if self._found_everything(node_id):
+                checked.add(node_id)
+        if ratchet.entries and self._saw_every_page():
             absent = {name for name, tree in self.plan.trees.items() if tree.absent}
-            entries = (entry for entry in self.ratchet.entries if entry.worktree not in absent)
-            found |= {entry.task: () for entry in entries if entry.task and entry.task not in self.nodes}
-        examined = [entry for entry in self.ratchet.entries if entry.task in found]
-        return examined, list(self.ratchet.needed(found))
+            for entry in ratchet.entries:
+                if entry.task and entry.task not in self.nodes and entry.worktree not in absent:
+                    found[entry.task] = ()
+                    checked.add(entry.task)
+        return ratchet.review(found, checked)
+
+    def _found_everything(self, node_id: NodeId) -> bool:
+        """Return whether a task ran far enough to have every finding that it could have."""
+        node, result = self.nodes[node_id], self.results[node_id]
+        if node_id in self.plan.partial:
+            return False
+        if node.cache is CachePolicy.DERIVED:
+            # With all its lines watched, it might have found that one never ran.
+            is_unobserved = any(block.status is BlockStatus.UNOBSERVED for block in result.blocks)
+            if is_unobserved or not all(self.results[need].good for need in node.needs):
+                return False
+        if result.good or result.code in BLOCK_CODES:
+            return True
+        return any(finding.code is result.code for finding in result.findings)
 
     def _saw_every_page(self) -> bool:
         """Return whether this run scanned every page. Only then is an entry with no task surely stale."""

@@ -12,6 +12,7 @@ LANGUAGE = Language(
     manifests=("package.json",),
     tools=("node",),
     blocks="arena.languages.javascript.blocks:BLOCKS",
+    advice="arena.languages.javascript.advice:ADVICE",
     probe="arena.languages.javascript.probe:PROBE",
     recipes="arena.languages.javascript.recipe:RECIPES",
 )

@@ -12,6 +12,7 @@ LANGUAGE = Language(
     manifests=("pyproject.toml", "setup.py"),
     tools=("{{python}}",),
     blocks="arena.languages.python.blocks:BLOCKS",
+    advice="arena.languages.python.advice:ADVICE",
     probe="arena.languages.python.probe:PROBE",
     recipes="arena.languages.python.recipe:RECIPES",
 )

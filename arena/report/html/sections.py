@@ -18,7 +18,7 @@ from arena.report.html.pages import PagesSection
 from arena.report.html.widgets import anchor, command, fact, listing, reason, row, unfolded
 from arena.report.markup import Content, tag
 from arena.report.model import Entry, Place, Report
-from arena.report.wording import describe_failure, describe_result, describe_time, name_task
+from arena.report.wording import describe_cause, describe_failure, describe_result, describe_time, name_task
 from arena.result import BlockStatus, Finding, Status
 
 
@@ -35,6 +35,7 @@ def build_sections(report: Report) -> list[Element]:
             others.append(_task(report, entry))
     sections = [
         listing("failures", "Failures", failures),
+        listing("setup", "Needs set-up", [_block_failure(report, lack) for lack in causes.needs_setup]),
         listing("warnings", "Warnings", [_finding(report, warning) for warning in causes.warnings]),
         PagesSection(report, report.scan).build() if report.scan else None,
         listing("artifacts", "Artifacts", artifacts),
@@ -49,13 +50,15 @@ def _block_failure(report: Report, failure: BlockFailure) -> Element:
     finding, place = failure.finding, Place.of(failure.finding)
     body = [
         reason(finding.message),
+        fact("Fix", report.advice.get(finding, "")),
         fact("Where", link_places(report, map(Place.of, (finding, *failure.repeats)))),
         fact("It blocks", link_places(report, map(Place.of, failure.blocked))),
         fact("Rerun with", command(rerun_block_command(report, finding))),
-        show_code("", code_at(report, place), {place.line: "missed"}),
+        show_code("", code_at(report, finding), {place.line: "missed"}),
         show_detail(finding),
     ]
-    return row(Status.FAILED, str(place), finding.message, body)
+    state = "needs-setup" if failure.lack else "failed"
+    return row(state, str(place), describe_cause(failure).removeprefix(f"{state}: "), body)
 
 
 def _task_failure(report: Report, failure: TaskFailure) -> Element:

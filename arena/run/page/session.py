@@ -10,6 +10,7 @@ import attrs
 
 from arena.errors import describe
 from arena.judge.findings import label
+from arena.judge.mismatches import raises_as_shown
 from arena.judge.observations import Error, Exchange, Ran, Reply, Step
 from arena.judge.runs import first_line
 from arena.judge.shown_errors import compare_error
@@ -39,6 +40,7 @@ class PageInterpreters:
         self._spawn = spawn
         self._folder = folder
         self._interpreters: dict[str, Interpreter] = {}
+        self._restarted: set[str] = set()
         self._runner_for = functools.cache(lambda language: make_runner(language, settings))
         self._aftermaths: dict[str, Aftermath] = defaultdict(Aftermath)
 
@@ -53,6 +55,8 @@ class PageInterpreters:
         """
         if language in self._interpreters and self._interpreters[language].alive:
             return False
+        if language in self._interpreters:
+            self._restarted.add(language)
         runner = self._runner_for(language)
         token = os.urandom(8).hex()
         try:
@@ -94,7 +98,8 @@ class PageInterpreters:
         ended_early = len(exchanges) < len(job.steps)
         if job.block.shown_output and not exchanges[-1].reply.error:
             exchanges[-1] = self._with_late_output(job, exchanges[-1])
-        return Ran(tuple(exchanges), omission=job.omission or ("it ended early" if ended_early else ""))
+        omission = job.omission or ("it ended early" if ended_early else "")
+        return Ran(tuple(exchanges), omission=omission, after_restart=job.language in self._restarted)
 
     def finish(self) -> dict[str, Error]:
         """End the page. Return the errors that no block could be named for, by language."""
@@ -154,4 +159,4 @@ class PageInterpreters:
 def _may_go_on(job: Job, step: Step, reply: Reply) -> bool:
     if not reply.error or (job.block.fails and job.block.has_prompts):
         return True
-    return compare_error(step, reply) is not None
+    return raises_as_shown(step, reply.error) or compare_error(step, reply) is not None

@@ -1,0 +1,35 @@
+"""This module recognises the parts of printed text that are likely to differ in another run."""
+
+import re
+import time
+
+_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
+_VOLATILE = re.compile(
+    r"\b0x[0-9a-fA-F]{6,}\b"
+    r"|\b\d{4}[-/]\d\d[-/]\d\d"
+    r"|(?<!\d)\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?"
+    rf"|\b(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? +)?(?:\d\d? {_MONTH}|{_MONTH} +\d\d?\b)(?:,? \d{{4}})?"
+    r"|\b(?:date|datetime)\(\d{4}(?:, \d+)+"
+    r"|\b[12]\d{9}(?:\d{3}){0,3}(?:\.\d+)?\b"
+)
+_EPOCH = re.compile(r"\b(\d{10})(?:\d{3}){0,3}\b")
+_SECONDS_A_DAY = 86400
+_SECONDS_A_RUN = 300
+
+
+def mask_volatile(text: str) -> str:
+    """Replace dates, times of day and memory addresses. Two runs in a row do not show that a date varies."""
+    return _VOLATILE.sub("…", text)
+
+
+def shows_the_clock(text: str, now: float) -> bool:
+    """Return whether `text` holds today's date or the current time, locally or in UTC."""
+    if any(abs(int(seconds) - now) < _SECONDS_A_DAY for seconds in _EPOCH.findall(text)):
+        return True
+    spellings = set()
+    for convert in (time.localtime, time.gmtime):
+        for form in ("%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%m/%d/%y", "%d %b %Y", "%b %e ", "%Y, %-m, %-d"):
+            spellings.add(time.strftime(form, convert(now)))
+        for seconds_ago in range(0, _SECONDS_A_RUN, 60):
+            spellings.add(time.strftime("%H:%M", convert(now - seconds_ago)))
+    return any(re.search(rf"(?<![\d:]){re.escape(spelling)}", text) for spelling in spellings)
