@@ -32,7 +32,7 @@ def check_page(site, language, cases, path="README.md"):
     done = site.arena("run")
     assert done.returncode == any(case.status == "failed" for case in cases), done.stdout + done.stderr
     blocks = {block["line"]: block for block in site.report["blocks"] if block["page"] == path}
-    findings = [finding for node in site.report["nodes"] for finding in node.get("findings", ())]
+    findings = site.report["findings"]
     wrong = []
     for case, fence in zip(cases, fences, strict=True):
         block = blocks[fence]

@@ -54,7 +54,20 @@ def check_blocks(compiler_type: type[Compiler], workshop: Workshop) -> dict[int,
         diagnostic = RunFailed(str(failure), failure.output[-_LONGEST_OUTPUT:].strip())
         for block in workshop.blocks:
             checked.setdefault(block.index, CheckedBlock(diagnostic))
-    return checked
+    return _with_each_failure_once(checked)
+
+
+def _with_each_failure_once(checked: Mapping[int, CheckedBlock]) -> dict[int, CheckedBlock]:
+    """Let the first block answer for a fault of the toolchain or the preamble. The rest are unchecked."""
+    reported: set[RunFailed] = set()
+    results = dict(sorted(checked.items()))
+    for index, result in results.items():
+        if not isinstance(result.diagnostic, RunFailed):
+            continue
+        if result.diagnostic in reported:
+            results[index] = CheckedBlock(Unchecked(result.diagnostic.reason))
+        reported.add(result.diagnostic)
+    return results
 
 
 def _check(
