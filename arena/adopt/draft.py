@@ -89,8 +89,12 @@ class Draft:
 
     def pages(self, target: PageTarget) -> None:
         usual, names = target.usual_services, [self._step(step) for step in target.steps]
-        keys = {
+        if names:
+            names = list(dict.fromkeys([*self._defaults.get("prepare", ()), *names]))
+        keys: dict[str, object] = {
             "name": target.name,
+            "each": target.each,
+            "only": target.only or None,
             "exclude": target.exclude or None,
             "service": self._service(usual, target.code) if usual else None,
             "prepare": names or None,
@@ -100,6 +104,7 @@ class Draft:
             "files": target.files or None,
             "preamble": target.preamble or None,
         }
+        keys |= {key: _UNDO[key] for key in ("build", "expect") if key in self._defaults}
         others = {page: services for page, services in target.services.items() if services != usual}
         overrides = {
             edits.exactly(page): {"service": self._service(it, target.code)} for page, it in others.items()
@@ -153,15 +158,17 @@ class Draft:
     def _step(self, step: PrepareStep) -> str:
         """Return the step's name in this file, after adding it unless a step there makes the same output."""
         for name, outputs in self._outputs.items():
-            if step.output in outputs:
+            if step.output in outputs or (name == step.name and not step.output):
                 return name
+        dependencies = [self._step(dependency) for dependency in step.dependencies]
         name = edits.unique(step.name, self._outputs)
         self._outputs[name] = (step.output,)
         keys = {
             "command": edits.commands(step.commands),
             "cwd": None if step.cwd == "." else step.cwd,
             "watches": step.watches,
-            "outputs": [step.output],
+            "outputs": [step.output] if step.output else None,
+            "dependencies": dependencies or None,
             "env": step.env or None,
         }
         self.tables.append(edits.table(f"[prepare.{name}]", keys))

@@ -19,6 +19,7 @@ from arena.pages.model import Block, Scan
 from arena.pages.survey import NOT_FOR_USERS
 from arena.run.page.planning import blocks_to_run, observe_if_idle
 from arena.run.page.protocol import Settings
+from arena.targets.page.languages import is_taken
 from arena.workspace.files import list_files
 
 # The programs that a transcript uses to set the scene or to look at the result. None needs a network.
@@ -35,6 +36,9 @@ class PageTarget:
 
     name: str | None
     """The pattern for the names of its artifacts, where the default would give two of them one name."""
+    each: str | None
+    """It is given only where the worktree is not the whole project."""
+    only: Sequence[str]
     exclude: Sequence[str]
     env: Mapping[str, str]
     services: Mapping[str, Sequence[str]]
@@ -54,15 +58,21 @@ class PageTarget:
         return Counter(self.services.values()).most_common(1)[0][0]
 
 
-def page_target(project: Project, scan: Scan, *, may_install: bool) -> PageTarget | None:
-    """Return the `[[page]]` for the site's pages, or None if no block could run."""
-    root = project.root
-    is_listed = globs.matcher(tuple(pattern for pattern in project.site.pages if pattern[0] != "!"))
+def page_target(
+    project: Project, scan: Scan, *, may_install: bool, only: Sequence[str] = (), port: Path | None = None
+) -> PageTarget | None:
+    """Return the `[[page]]` for the site's pages, or None if no block could run.
+
+    `port` is the root of the worktree that the table is for, if that is not the whole project.
+    """
+    root = port or project.root
+    wanted = tuple(pattern for pattern in project.site.pages if pattern[0] != "!")
+    is_listed = globs.matcher(wanted)
     listed = {}
     for path, document in scan.documents.items():
         name = project.show(path)
         if is_listed(name):
-            listed[name] = blocks_to_run(document)
+            listed[name] = blocks_to_run([block for block in document if is_taken(block, only)])
     holders = {}
     for name, runnable in listed.items():
         if runnable:
@@ -74,7 +84,11 @@ def page_target(project: Project, scan: Scan, *, may_install: bool) -> PageTarge
     installed = _installed(root, blocks, may_install)
     programs = _programs(blocks, installed.commands)
     settings = Settings(
-        worktree=root, python="", programs=programs, deadline=0, manifests=_manifests(root, pages)
+        worktree=root,
+        python="",
+        programs=programs,
+        deadline=0,
+        manifests=_manifests(root, [project.root / name for name in pages]),
     )
     if not any(_has_work(page, settings) for page in pages.values()):
         return None
@@ -85,9 +99,17 @@ def page_target(project: Project, scan: Scan, *, may_install: bool) -> PageTarge
         # A page that does not reach its server still passes, so one server too many does no harm.
         services[name] = tuple(dict.fromkeys([*library, *services_in(_text(page))]))
     slugs = {re.sub(r"[^\w.+@]+", "-", posixpath.splitext(name)[0]) for name in listed}
+    exclude = [edits.exactly(name) for name in left_out]
+    each = None
+    if port:
+        each = "//" + (wanted[0] if len(wanted) == 1 else "{" + ",".join(wanted) + "}")
+        exclude += [pattern[1:] for pattern in project.site.pages if pattern[0] == "!"]
+    name_pattern = "{{slug}}-{{ext}}" if len(slugs) < len(listed) else None
     return PageTarget(
-        name="{{slug}}-{{ext}}" if len(slugs) < len(listed) else None,
-        exclude=[edits.exactly(name) for name in left_out],
+        name=f"{only[0]}-{name_pattern}" if port and name_pattern else name_pattern,
+        each=each,
+        only=only,
+        exclude=exclude,
         env=installed.env,
         services=services,
         code=_text(blocks),
@@ -113,12 +135,12 @@ def _is_left_out(page: str, holders: Mapping[str, set[str]]) -> bool:
     return all(file in holders.get(file, ()) for file in files) and len(files) == 1
 
 
-def _manifests(root: Path, pages: Collection[str]) -> dict[str, Path]:
+def _manifests(root: Path, pages: Collection[Path]) -> dict[str, Path]:
     """Return a manifest for each language that has one beside or above some page."""
     manifests = {}
     for language in all_languages().values():
         for page in pages:
-            manifest = nearest_manifest(language, root, root / page)
+            manifest = nearest_manifest(language, root, page)
             if manifest:
                 manifests[language.name] = manifest
                 break

@@ -16,9 +16,11 @@ from arena.config.model import BuildFile
 from arena.config.project import parse_project
 from arena.config.waivers import exemption_for
 from arena.judge.coverage import File
+from arena.language import all_languages, nearest_manifest
 from arena.languages.common.recipe import Hazard
 from arena.languages.common.source import SourceFile
 from arena.pages.survey import Survey
+from arena.targets.page.languages import languages_that_run
 from arena.targets.page.spec import PageSpec
 from arena.targets.plan import Plan
 from arena.workspace.checkout import locate
@@ -85,9 +87,11 @@ class Proposal:
             if any(isinstance(spec, PageSpec) for spec in build.artifacts):
                 return False
         scan = self.plan.quoted.scan
-        target = page_target(project, scan, may_install=self._may_install)
+        taken = self.add_pages_of_ports()
+        others = [name for name in languages_that_run() if name not in taken] if taken else []
+        target = page_target(project, scan, may_install=self._may_install, only=others)
         if target is None:
-            return False
+            return bool(taken)
         self._draft(self._build_for_pages()).pages(target)
         if target.undefined:
             names = ", ".join(target.undefined)
@@ -95,6 +99,30 @@ class Proposal:
         if scan.quotes:
             del self.plan  # The pages may run some of the quoted files.
         return True
+
+    def add_pages_of_ports(self) -> list[str]:
+        """Propose that each worktree with a manifest checks the site's blocks in that manifest's language.
+
+        Return the languages that such worktrees take.
+        """
+        plan = self.plan
+        taken: list[str] = []
+        for tree in plan.trees.values():
+            has_pages = any(isinstance(spec, PageSpec) for spec in tree.build.artifacts)
+            if tree.absent or has_pages or tree.root == self.root:
+                continue
+            only = []
+            for name in languages_that_run():
+                if name not in taken and nearest_manifest(all_languages()[name], tree.root, tree.root):
+                    only.append(name)
+            if not only:
+                continue
+            scan = plan.quoted.scan
+            target = page_target(plan.project, scan, may_install=self._may_install, only=only, port=tree.root)
+            if target:
+                self._draft(tree.build).pages(target)
+                taken += only
+        return taken
 
     def add_quoted_files(self) -> None:
         """Propose an artifact, an exemption or a `not_code` entry for each quoted file that has none."""

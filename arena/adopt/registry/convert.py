@@ -10,6 +10,7 @@ import attrs
 
 from arena.adopt import edits
 from arena.adopt.decide import Target, decide
+from arena.adopt.proposal import Proposal
 from arena.adopt.registry.commands import (
     BUILD,
     Carried,
@@ -68,10 +69,17 @@ def import_registry(file: Path, root: Path, tell: Callable[[str], None], *, pin:
     new = {}
     for each in worktrees:
         path = root / each.label
-        # A file that nobody has edited since a plain import may be pinned afterwards.
-        if not os.path.lexists(path) or (pin and each.pin and path.read_bytes() == each.local.encode()):
+        if not os.path.lexists(path):
             new[each.label] = each.pinned if pin else each.local
+        # A file that has only been added to since a plain import may be pinned afterwards.
+        elif pin and each.pin and edits.read(path).startswith(each.local):
+            new[each.label] = each.pinned + edits.read(path).removeprefix(each.local)
     plan = write(root, start | new)
+    proposal = Proposal(root, {})
+    proposal.add_pages_of_ports()
+    proposal.drafts = {slug: draft for slug, draft in proposal.drafts.items() if draft.build.label in new}
+    if proposal.drafts:
+        plan = write(root, proposal.files())
     for line in (*notes, *_site_notes(registry, root)):
         tell(line)
     faults = list(registry.faults)
@@ -84,6 +92,8 @@ def import_registry(file: Path, root: Path, tell: Callable[[str], None], *, pin:
             faults += each.faults
         else:
             tell(f"kept {each.label}: it exists")
+    for line in proposal.lines("added"):
+        tell(line)
     faults += _left_out(registry, plan.project.builds, set(plan.artifacts))
     for name, fault in faults:
         tell(f"not carried over: {name}: {fault}")

@@ -34,10 +34,12 @@ class PrepareStep:
     commands: tuple[Argv, ...]
     watches: tuple[str, ...]
     output: str
+    """What it makes. It is empty if the step only fills a cache."""
     cwd: str = "."
     env: Mapping[str, str] = attrs.field(factory=dict)
+    dependencies: tuple["PrepareStep", ...] = ()
     installs: bool = False
-    """Whether it downloads packages. A project with no configuration goes without such steps."""
+    """Whether it downloads packages or writes in the worktree. With no configuration, no such step is run."""
 
 
 @attrs.frozen(kw_only=True)

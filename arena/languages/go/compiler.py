@@ -273,7 +273,7 @@ class GoCompiler:
             output = compiled.output or compiled.problem
             if "module lookup disabled" in output:
                 raise ToolchainFailed(
-                    "a dependency is missing. Run `go mod download` in a prepare step", output
+                    "a dependency is missing. Run `go mod download`, by hand or in a prepare step", output
                 )
             return Compilation(problems=list(self._problems(output, units)), is_complete=False, output=output)
         to_run = [unit for unit in units if not unit.why_not_run]

@@ -68,6 +68,9 @@ def _install(installation: Installation) -> None:
         return
     if installation.code.get("go"):
         installation.manifest = installation.manifest or "go.mod"
+        if any(SourceFile(root, name).has(r"^(?:require|use)\b") for name in ("go.mod", "go.work")):
+            download = (("go", "mod", "download"),)
+            installation.add_step(PrepareStep("go-modules", download, ("**/go.mod",), "", installs=True))
     for main in (*root.glob("main.go"), *sorted(root.glob("cmd/*/main.go"))):
         name = posixpath.basename(module) if main.parent == root else main.parent.name
         if installation.starts(name):

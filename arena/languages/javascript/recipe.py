@@ -3,7 +3,8 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from arena.languages.common.recipe import (
@@ -17,6 +18,7 @@ from arena.languages.common.recipe import (
     step_name,
 )
 from arena.languages.common.source import SourceFile
+from arena.languages.javascript.packages import own_packages, workspace_members
 
 # By lock file, the command that installs exactly what it lists.
 _INSTALLERS = {
@@ -44,8 +46,68 @@ def imported_packages(code: str) -> list[str]:
     return packages
 
 
+def _workspace_root(package: SourceFile) -> SourceFile:
+    """Return the package.json of the workspace that lists `package`, or else `package` itself."""
+    for directory in Path(package.file).parents[1:]:
+        if package.root / package.folder in workspace_members(package.root / directory):
+            return SourceFile(package.root, (directory / "package.json").as_posix())
+    return package
+
+
+def build_steps(package: SourceFile, imported: Iterable[str]) -> tuple[PrepareStep, ...]:
+    """Return the steps that build those of the `imported` packages that the worktree holds as sources."""
+    top = package.root / _workspace_root(package).folder
+    own = {}
+    for name, directory in own_packages(top, package.root / package.folder).items():
+        own[name] = SourceFile(
+            package.root, (directory.relative_to(package.root) / "package.json").as_posix()
+        )
+    return _build_steps(own, imported)
+
+
+def _build_steps(own: Mapping[str, SourceFile], names: Iterable[str]) -> tuple[PrepareStep, ...]:
+    steps: list[PrepareStep] = []
+    for name in sorted(own.keys() & set(names)):
+        package = own[name]
+        fields = fields_of(package)
+        # Leaving the package out of `others` ends any cycle.
+        others = {other: manifest for other, manifest in own.items() if other != name}
+        needs = _build_steps(others, re.findall(r'"([^"]+)":', json.dumps(fields.get("dependencies"))))
+        product = _product(package)
+        if not product:
+            steps += needs
+            continue
+        install = node_modules(package)
+        step = PrepareStep(
+            name=step_name("build", name),
+            commands=((install.commands[0][0], "run", "build"),),
+            watches=(posixpath.join(package.folder, "**/*.{ts,tsx,mts,cts,js,mjs,cjs,json}"),),
+            output=package.sibling(product).file,
+            cwd=package.folder or ".",
+            dependencies=(install, *needs),
+            installs=True,
+        )
+        steps.append(step)
+    return tuple(steps)
+
+
+def _product(package: SourceFile) -> str:
+    """Return the directory or file that the package's `build` script makes, if importing it needs that."""
+    fields = fields_of(package)
+    entries = re.findall(
+        r'"(?:\./)?(\w[^"*]*\.[cm]?js)"', json.dumps([fields.get("exports"), fields.get("main")])
+    )
+    if not entries or not package.has(r'"build"\s*:'):
+        return ""
+    top = entries[0].partition("/")[0]
+    is_product = top in ("dist", "build", "out") or not package.sibling(entries[0]).exists
+    is_compiled = top != "src" and (package.root / package.folder / "src").is_dir()
+    return top if is_product or (is_compiled and package.sibling("tsconfig.json").exists) else ""
+
+
 def node_modules(package: SourceFile) -> PrepareStep:
     """Return the step that installs the dependencies of `package`."""
+    package = _workspace_root(package)
     command = "npm install --no-package-lock"
     directory = package.folder
     watches = [package.file]
@@ -72,8 +134,9 @@ def node_recipe(source: SourceFile) -> Recipe:
     if not package:
         return Recipe(prefix="node", run=run)
     imported = imported_packages(source.code)
-    if any(package.has(rf'"{re.escape(name)}"\s*:') for name in imported):
-        return Recipe(prefix="node", run=run, steps=(node_modules(package),), library=package.file)
+    steps = build_steps(package, imported)
+    if steps or any(package.has(rf'"{re.escape(name)}"\s*:') for name in imported):
+        return Recipe(prefix="node", run=run, steps=(node_modules(package), *steps), library=package.file)
     imports_itself = fields_of(package).get("name") in imported
     return Recipe(prefix="node", run=run, library=package.file if imports_itself else "")
 
@@ -84,6 +147,15 @@ def _imported_files(source: SourceFile, entry_point: SourceFile) -> Iterator[str
         yield source.sibling(re.sub(r"js$", "ts", path)).file
         for ending in ("", ".js", ".ts", "/index.js", "/index.ts"):
             yield source.sibling(path + ending).file
+
+
+def install_for_blocks(installation: Installation, package: SourceFile, code: str) -> None:
+    """Add the steps that let `code` import the project's packages and their dependencies."""
+    installation.manifest = installation.manifest or package.file
+    if fields_of(package).get("dependencies") or workspace_members(package.root):
+        installation.add_step(node_modules(package))
+    for step in build_steps(package, imported_packages(code)):
+        installation.add_step(step)
 
 
 def _install(installation: Installation) -> None:
@@ -98,9 +170,7 @@ def _install(installation: Installation) -> None:
     used = {command: file for command, file in programs.items() if installation.starts(command)}
     code = installation.code.get("javascript", "")
     if code or used:
-        installation.manifest = installation.manifest or package.file
-        if fields.get("dependencies"):
-            installation.add_step(node_modules(package))
+        install_for_blocks(installation, package, code)
     for command, file in used.items():
         link = f"{COMMANDS_DIRECTORY}/{command}"
         commands = (("mkdir", "-p", COMMANDS_DIRECTORY), ("ln", "-sf", f"{{{{worktree}}}}/{file}", link))

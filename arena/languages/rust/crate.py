@@ -54,7 +54,7 @@ def build_crate(workshop: Workshop, manifest: Path) -> Crate:
         _forget_if_edited(workshop.worktree, target)
         built = workshop.run(*command, cwd=manifest.parent, env={"RUSTDOC": str(recorder)})
     if not built.ok and "no library targets" not in built.output:
-        hint = ". Run `cargo fetch` in a prepare step" if "offline" in built.output else ""
+        hint = ". Run `cargo fetch`, by hand or in a prepare step" if "offline" in built.output else ""
         raise ToolchainFailed(f"cargo cannot build the project's crate{hint}", built.output or built.problem)
     if not recorder.with_suffix(".arguments").exists():
         return Crate(edition=str(read_table(manifest, "package").get("edition", "")).strip("{}"))

@@ -88,6 +88,11 @@ def _install(installation: Installation) -> None:
     manifest = SourceFile(installation.root, "Cargo.toml")
     if manifest.exists and installation.code.get("rust"):
         installation.manifest = installation.manifest or manifest.file
+        if manifest.has(r"dependencies\b|^\[workspace"):
+            # Cargo writes a lock file if there is none.
+            lock = "" if manifest.sibling("Cargo.lock").exists else "Cargo.lock"
+            fetch = (("cargo", "fetch", "--quiet"),)
+            installation.add_step(PrepareStep("crates", fetch, ("**/Cargo.toml",), lock, installs=True))
     binaries = manifest.table("bin")
     if not binaries and manifest.sibling("src/main.rs").exists:
         binaries = [manifest.table("package")]

@@ -17,16 +17,21 @@ def _recipe(source: SourceFile) -> Recipe:
     step = javascript.node_modules(package)
     program = posixpath.join("{{worktree}}", step.output, ".bin/tsx")
     return attrs.evolve(
-        recipe, run=((program, as_operand(source.file)),), steps=(step,), library=package.file
+        recipe,
+        run=((program, as_operand(source.file)),),
+        steps=(step, *recipe.steps[1:]),
+        library=package.file,
     )
 
 
 def _install(installation: Installation) -> None:
     package = SourceFile(installation.root, "package.json")
-    if installation.code.get("typescript") and package.exists:
-        installation.manifest = installation.manifest or package.file
-        if javascript.fields_of(package).get("dependencies"):
-            installation.add_step(javascript.node_modules(package))
+    code = installation.code.get("typescript")
+    if not code or not package.exists:
+        return
+    javascript.install_for_blocks(installation, package, code)
+    if package.has(r'"typescript"\s*:'):
+        installation.add_step(javascript.node_modules(package))
 
 
 RECIPES = attrs.evolve(javascript.RECIPES, for_file=_recipe, install=_install, launchers=())

@@ -48,10 +48,19 @@ def _shallowest_manifest(language: Language, tree: WorktreeFiles) -> Path | None
     return tree.root / min(found, key=lambda file: (file.count("/"), file)) if found else None
 
 
+def languages_that_run() -> list[str]:
+    """Return the names of the languages whose blocks a page can compile or run."""
+    languages = all_languages().values()
+    return [
+        language.name
+        for language in languages
+        if (language.blocks or language.compiler) and not language.is_data
+    ]
+
+
 def check_language_names(spec: PageSpec) -> Iterator[str]:
     """Yield a message for each name in `only` and `preamble` that is not a language whose blocks can run."""
-    known = [name for name, language in all_languages().items() if language.blocks or language.compiler]
-    known = [name for name in known if not all_languages()[name].is_data]
+    known = languages_that_run()
     usual_names = {alias: name for name in known for alias in all_languages()[name].aliases}
     for key, names, valid in (("only", spec.only, [*known, DOCTEST]), ("preamble", spec.preamble, known)):
         for name in names:
