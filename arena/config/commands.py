@@ -6,7 +6,7 @@ import shlex
 from arena.config.model import Argv
 
 _PIECE = re.compile(
-    r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|(?P<shell>\|\|?|&&?|>>?|[<;`\n]|\$(?:\w+|\{[^}]*\}?|[(@?]))""",
+    r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|(?P<operator>\|\|?|&&?|>>?|[<;`\n]|\$(?:\w+|\{[^}]*\}?|[(@?]))""",
     re.DOTALL,
 )
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
@@ -26,7 +26,7 @@ def split(text: str) -> Argv:
 
 
 def _for_shlex(piece: re.Match[str]) -> str:
-    if operator := piece["shell"]:
+    if operator := piece["operator"]:
         shown = "line break" if operator == "\n" else f'"{operator}"'
         raise ValueError(
             f"no shell runs, so the unquoted {shown} would not work. Use sh -c '…', or quote it."

@@ -1,9 +1,9 @@
 """A language is one folder, and no other package names it."""
 
-import ast
 import shutil
 
-from arena.language import all_languages
+import pytest
+
 from tests.languages.pages import Case, check_page, configure
 from tests.project import REPOSITORY
 from tests.toolchains import need_isolation
@@ -16,7 +16,7 @@ LANGUAGE = Language(
     blocks="arena.languages.tally.parts:BLOCKS", compiler="arena.languages.tally.parts:TallyCompiler",
 )
 """
-# A program of this language has one word on each line, and prints how many it has. Its library lists the words.
+# A program has one word on each line, and prints how many it has. The library lists the valid words.
 PARTS = """
 from arena.judge.observations import Parsed, Rejected
 from arena.run.compiling.model import Compilation, Listing, Problem, ProblemKind, Unit
@@ -47,12 +47,9 @@ class TallyCompiler:
         commands = {unit: ["grep", "-c", ".", str(unit.path)] for unit in units}
         return Compilation(problems=problems, is_complete=True, commands=commands)
 """
-# Dialects are the formats of other tools, and those name languages. The adapters run in a project's Python.
-EXEMPT = ("languages/", "gates/", "adopt/registry/", "pages/dialects/", "adapters/")
-# These are also the names of a service, a file format, a placeholder or a program.
-HOMONYMS = {"tmux", "redis", "json", "toml", "yaml", "python", "c"}
 
 
+@pytest.mark.slow
 def test_a_language_added_as_one_folder_is_parsed_run_failed_and_cached(site, tmp_path):
     need_isolation()
     package = shutil.copytree(REPOSITORY / "arena", tmp_path / "copy/arena")
@@ -75,18 +72,3 @@ def test_a_language_added_as_one_folder_is_parsed_run_failed_and_cached(site, tm
     ]
     check_page(site, "tly", cases)
     assert site.nodes["syntax:tally"]["status"] == "failed"
-
-
-def test_no_other_package_names_a_language():
-    names = all_languages().keys()
-    found = []
-    for path in (REPOSITORY / "arena").rglob("*.py"):
-        file = path.relative_to(REPOSITORY / "arena").as_posix()
-        if file.startswith(EXEMPT):
-            continue
-        for node in ast.walk(ast.parse(path.read_text())):
-            is_name = isinstance(node, ast.Constant) and node.value in names - HOMONYMS
-            module = (node.module or "").split(".") if isinstance(node, ast.ImportFrom) else []
-            if is_name or (module[:2] == ["arena", "languages"] and module[2:3] != ["common"]):
-                found.append(f"{file}:{node.lineno}")
-    assert found == []

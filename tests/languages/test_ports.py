@@ -105,7 +105,8 @@ def test_import_gives_each_port_the_blocks_of_its_language(site):
     site.write("port/package.json", '{"name": "port", "type": "module", "main": "index.js"}')
     site.write("port/index.js", "export const answer = 42\n")
     step = "({ cwd: '.', command: ['node', 'index.js'] })"
-    entry = f"slug: 'js', artifact: 'js-0', runs: ['js:index.js'], tools: [], prepare: () => [], run: () => {step}"
+    entry = "slug: 'js', artifact: 'js-0', runs: ['js:index.js'], tools: [],"
+    entry += f" prepare: () => [], run: () => {step}"
     port = json.dumps(str(site.root / "port"))
     site.write(
         "artifacts.mjs",
