@@ -234,7 +234,7 @@ def test_this_machines_paths_become_placeholders(bare, tmp_path):
         ("export const ARTIFACTS = [", "cannot load it: Unexpected end of input"),
         ("export const other = 1", "it exports no list named ARTIFACTS"),
         ("import 'no-such-package'", "install the site's packages first"),
-        ("import './enum.ts'", "enum"),
+        ("import './namespace.ts'", "namespace"),
         ("process.exit(3)", "node exited with status 3 with no answer"),
         ("export const ARTIFACTS = [], arenaWorktree = String", "ARTIFACTS is empty"),
         (
@@ -249,7 +249,7 @@ def test_this_machines_paths_become_placeholders(bare, tmp_path):
 )
 def test_a_bad_registry_is_refused_and_nothing_written(bare, source, message):
     bare.write("bad.mjs", source)
-    bare.write("enum.ts", "export enum A { B }")
+    bare.write("namespace.ts", "namespace A { export const b = 1 }")
     before = contents(bare.root)
     done = bare.arena("import", "bad.mjs")
     assert (done.returncode, contents(bare.root)) == (2, before)
