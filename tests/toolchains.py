@@ -2,7 +2,9 @@
 
 import functools
 import os
+import re
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -11,9 +13,15 @@ from arena.process import Keeper
 from arena.run.sandbox import Policy, SandboxRefused
 from arena.run.sandbox.namespaces import NamespaceSandbox
 
+IN_CI = bool(os.environ.get("CI"))
+
+
+def cannot_test(why):
+    (pytest.fail if IN_CI else pytest.skip)(why)
+
 
 def missing(what):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+    cannot_test(f"{what} is not installed")
 
 
 def need(*programs):
@@ -24,6 +32,13 @@ def need(*programs):
     return shutil.which(programs[0])
 
 
+def need_rust_coverage():
+    """Only the LLVM that rustc was built with reads its coverage profiles."""
+    said = subprocess.check_output([need("rustc"), "-vV"], text=True)
+    major = re.search(r"LLVM version: (\d+)", said)[1]
+    need(f"llvm-cov-{major}", f"llvm-profdata-{major}")
+
+
 def tmux_version(version):
     """A tmux of this version: `tmux-<version>` on PATH, as .ci/toolchains installs it."""
     return os.path.realpath(need(f"tmux-{version}"))
@@ -31,7 +46,7 @@ def tmux_version(version):
 
 def need_isolation(sandbox_class=NamespaceSandbox):
     if refusal := _isolation_refusal(sandbox_class):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(refusal)
+        cannot_test(refusal)
 
 
 @functools.cache

@@ -44,8 +44,13 @@ def scaffold(
         notes.append(f"kept {site_file}")
     else:
         found = survey(root)
-        files[site_file] = site_text(found, languages)
-        notes.append(f"wrote {site_file}: {found.summary}")
+        text = site_text(found, languages)
+        # An empty site.toml would fail the run, as configuration that has no effect.
+        if text.strip() or site_file == ARENA_FILE:
+            files[site_file] = text
+            notes.append(f"wrote {site_file}: {found.summary}")
+        else:
+            notes.append(f"did not write {site_file}: {found.summary}")
         notes += [f"left out {line}" for line in found.left_out]
     return files, notes
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from arena.cli.selecting import add_selectors, positive, selected
+from arena.config.ci import is_ci
 from arena.config.project import require_root
 from arena.engine.node import NodeId, Options, closure
 from arena.errors import ArenaError
@@ -36,7 +37,12 @@ if TYPE_CHECKING:
 def configure_run(parser: argparse.ArgumentParser) -> None:
     add_selectors(parser)
     flag = parser.add_argument
-    flag("--require", action="store_true", help="fail if anything is not-run")
+    flag(
+        "--require",
+        action=argparse.BooleanOptionalAction,
+        default=is_ci(),
+        help="fail if anything is not-run (default: on when CI is set)",
+    )
     flag("--strict", action="store_true", help="fail on a warning that is not accepted")
     flag("--force", action="store_true", help="ignore the record store and the stamps")
     flag("--no-prepare", action="store_true", help="skip prepare steps; no pass is then stored")

@@ -101,7 +101,7 @@ def config_files(root: Path) -> list[Path]:
 def _ignored_files(project: Project) -> Iterator[tuple[str, str]]:
     """Yield each file that looks like configuration and has no effect, with the reason."""
     root = project.root
-    if os.path.lexists(root / SITE_FILE) and project.site == Site():
+    if project.site == Site() and os.path.lexists(root / SITE_FILE) and not read_toml(root / SITE_FILE, []):
         yield SITE_FILE, "it declares nothing, so no page is read"
     for build in project.builds.values():
         has_site_keys = build.label == ARENA_FILE and project.site != Site()

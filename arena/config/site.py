@@ -39,6 +39,6 @@ class Site:
     asciidoc_attributes: dict[str, str] = table(
         "AsciiDoc attributes that are set outside the pages. A value's `{root}` is the project root."
     )
-    syntax: bool = key("Parse every inline block that has a parser, without running it.", False)
-    strict: bool = key("Make warnings fail, as `--strict` does.", False)
+    syntax: bool = key("Parse every inline block that has a parser, without running it.", True)
+    strict: bool = key("Make warnings fail. `--strict` overrides `false`.", True)
     cache: CacheSettings = key("The record store.", CacheSettings())

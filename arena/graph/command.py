@@ -13,6 +13,7 @@ from doit import doit_cmd
 from doit.cmd_base import DoitCmdBase
 from doit.task import Task
 
+from arena.config.ci import is_ci
 from arena.engine.node import NodeId, Options, closure
 from arena.errors import ArenaError, describe, did_you_mean, reader_gone
 from arena.graph.drive import refused_threads_explained, reported, resolve_cached
@@ -96,7 +97,7 @@ def _options(params: dict[str, Any]) -> Options:
         switches[name] = _SWITCH[value.lower()]
     return Options(
         force=switches.get("force", False) or params.get("always", False),
-        require=switches.get("require", False),
+        require=switches.get("require", is_ci()),
         strict=switches.get("strict", False),
     )
 

@@ -86,4 +86,4 @@ class ParseBlocks(Work):
         return with_verdicts(passed(cached=not new), self.blocks, observations, show)
 
 
-KIND = Kind("syntax", "parse the pages' inline blocks, where site.toml has syntax = true", _nodes)
+KIND = Kind("syntax", "parse the pages' inline blocks without running them", _nodes)

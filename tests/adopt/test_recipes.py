@@ -1,6 +1,5 @@
 """Each proposed target is run for real."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -10,7 +9,7 @@ import zipfile
 import pytest
 
 from tests.adopt.sites import ADAPTER, HELLO, lends, quoting, succeeds, written
-from tests.toolchains import need
+from tests.toolchains import cannot_test, need
 
 PYTHON = 'import subprocess\nsubprocess.run(["tmux", "new-session", "-d"], check=True)\n'
 GO = """package main
@@ -149,7 +148,7 @@ def test_an_unpacked_tmuxp_becomes_a_project_whose_examples_run(bare, tmp_path):
     need("tmux")
     download = ["download", "--quiet", "--no-deps", "--no-binary", "tmuxp", "tmuxp==1.76.0", "-d", tmp_path]
     if subprocess.run([sys.executable, "-m", "pip", *download], check=False).returncode:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("tmuxp cannot be downloaded")
+        cannot_test("tmuxp cannot be downloaded")
     with tarfile.open(tmp_path / "tmuxp-1.76.0.tar.gz") as archive:
         archive.extractall(tmp_path, filter="data")
     shutil.copytree(tmp_path / "tmuxp-1.76.0", bare.root, dirs_exist_ok=True)

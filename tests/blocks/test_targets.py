@@ -39,7 +39,7 @@ def test_a_page_is_an_artifact_whose_key_holds_its_blocks_and_not_its_prose(site
     site.write("docs/intro.md", "New prose.\n\n" + GOOD + "\n```json\n{}\n```\n")
     assert run(site) == 0
     assert not {name for name in site.uncached() if "docs-" in name}
-    assert statuses(site) == [(3, "matched"), (8, "unchecked"), (1, "matched")]
+    assert statuses(site) == [(3, "matched"), (8, "parsed"), (1, "matched")]
 
     site.replace("docs/intro.md", "6 * 7", "7 * 6")
     assert "block 1 changed" in site.arena("why", "docs-intro").stdout
@@ -99,8 +99,12 @@ def test_a_page_with_nothing_that_can_run_is_no_artifact_and_says_why(site):
     assert run(site, "--require") == 0
     assert "arena:docs-install" not in site.nodes
     first, second, _ = site.report["blocks"]
-    assert (first["status"], second["status"], second["reason"]) == ("unchecked", "skipped", "It is history.")
+    assert (first["status"], second["status"], second["reason"]) == ("parsed", "skipped", "It is history.")
     assert "sudo" in first["reason"]
+
+    (site.root / "docs/intro.md").unlink()
+    assert run(site) == 1, "a table in which nothing can run proves nothing"
+    assert "no block can be run or compiled" in site.nodes["page:docs"]["reason"]
 
 
 def test_the_keys_of_a_page(site):
@@ -229,12 +233,12 @@ def test_update_leaves_the_page_alone_on_any_error(site, text, why):
     assert [path.name for path in (site.root / "docs").iterdir()] == ["a.md"]
 
 
-def test_syntax_is_asked_for_accepted_and_remembered(site, monkeypatch):
+def test_syntax_is_on_by_default_accepted_and_remembered(site, monkeypatch):
     need("node")
     site.write("a.md", "```python\nopen('ran', 'w')\n```\n\n```json\n{\n1}\n```\n\n```js\nf()\n```\n")
-    site.write("targets/site.toml", 'pages = ["*.md"]\n')
+    site.write("targets/site.toml", 'pages = ["*.md"]\nsyntax = false\n')
     assert run(site) == 0
-    site.append("targets/site.toml", "syntax = true\n")
+    site.replace("targets/site.toml", "syntax = false", "")
     done = site.arena("run")
     assert (done.returncode, statuses(site)) == (1, [(1, "parsed"), (5, "failed"), (10, "parsed")])
     assert "a.md:7" in done.stdout

@@ -16,7 +16,7 @@ from jsonschema import Draft202012Validator
 from arena.gates.conform.kit import Verdict
 from arena.gates.conform.rpc import digest, schema
 from tests.conform.harnesses import CASES, check, fake
-from tests.toolchains import need
+from tests.toolchains import IN_CI, need
 
 PINNED = Path(__file__).with_name("pinned")
 SCHEMA, DIGEST = PINNED / "harness-protocol.schema.json", PINNED / "harness-protocol.sha256"
@@ -35,7 +35,7 @@ def test_the_schema_is_the_pinned_one():
 if BLESSING:
 
     def test_bless():
-        assert not os.environ.get("CI"), "CI checks the pin, and never moves it"
+        assert not IN_CI, "CI checks the pin, and never moves it"
         SCHEMA.write_text(json.dumps(schema(), indent=2) + "\n")
         DIGEST.write_text(digest(schema()) + "\n")
 

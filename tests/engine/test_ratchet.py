@@ -41,11 +41,10 @@ def accepted(site):
         ("targets/go/BUILD.toml", "# To do.\n"),
     ],
 )
-def test_configuration_that_has_no_effect_is_a_warning_and_fails_under_strict(site, path, text):
+def test_configuration_that_has_no_effect_fails(site, path, text):
     site.write(path, text)
-    status, said = run(site, "run", "a")
-    assert (status, f"{path}: warning: ignored-config: it " in said) == (0, True)
-    assert run(site, "run", "a", "--strict")[0] == 1
+    assert run(site, "run", "a")[0] == 1
+    assert [(found["page"], found["code"]) for found in site.report["findings"]] == [(path, "ignored-config")]
 
 
 def test_another_tool_s_namesakes_are_no_warning(site):
@@ -56,13 +55,22 @@ def test_another_tool_s_namesakes_are_no_warning(site):
 
 
 def test_strict_comes_from_a_flag_the_site_or_doit_and_judges_a_cached_pass(site):
+    site.write("targets/site.toml", "strict = false\n")
     site.write("targets/sh/a.sh", NOISY.format("x"))
     assert run(site, "run")[0] == 0
     assert run(site, "run", "--strict")[0] == site.doit("strict=1").returncode == 1
     assert (site.nodes["arena:a"]["code"], site.uncached()) == ("swallowed-error", set())
     assert run(site, "run")[0] == 0
-    site.write("targets/site.toml", "strict = true\n")
+    (site.root / "targets/site.toml").unlink()
     assert run(site, "run")[0] == 1
+
+
+def test_results_are_required_in_ci_unless_that_is_turned_off(site):
+    site.append("targets/sh/BUILD.toml", 'tools = ["no-such-tool"]\n')
+    assert run(site, "run")[0] == 0
+    site.env["CI"] = "true"
+    assert run(site, "run")[0] == site.doit().returncode == 1
+    assert run(site, "run", "--no-require")[0] == site.doit("require=0").returncode == 0
 
 
 def test_the_list_only_shrinks(site):

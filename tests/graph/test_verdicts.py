@@ -97,7 +97,7 @@ def test_an_absent_worktree_s_generator_is_not_run_under_any_of_its_names(counte
 
 
 def test_a_project_with_no_target_does_not_pass(site):
-    site.write("targets/site.toml", "")
+    site.write("targets/site.toml", "strict = true")
     assert site.doit().returncode == site.arena("run").returncode == 1
     assert site.report["problems"] == ["nothing was selected, so nothing was checked"]
     assert site.doit("coverage").returncode == 1

@@ -8,7 +8,7 @@ import pytest
 
 from arena.languages.python.probe import remove_old_bytecode
 from arena.run.tracing.watcher import unwatched_variables
-from tests.toolchains import need
+from tests.toolchains import need, need_rust_coverage
 
 PYTHON = '''
     """A docstring."""
@@ -404,6 +404,7 @@ RUST = """
 )
 def test_rust(bench, build, run):
     need("cargo", "rustc", "strace")
+    need_rust_coverage()
     bench.write("Cargo.toml", '[package]\nname = "a"\nversion = "0.1.0"\n')
     file = bench.write("src/main.rs", RUST)
     bench.check("src/main.rs", run, build)

@@ -144,7 +144,7 @@ def test_merged_shards_have_the_blocks_of_a_whole_run(site):
     whole = json.loads(site.arena("run", "--json").stdout)
     for shard in (1, 2):
         site.write(f"{shard}.json", site.arena("run", "--json", "--shard", f"{shard}/2").stdout.encode())
-        assert list(statuses(site.report).values()).count("unchecked") == 2
+        assert "unchecked" in statuses(site.report).values()
     merged = site.arena("merge", "--json", "1.json", "2.json")
     assert json.loads(merged.stdout)["blocks"] == whole["blocks"]
-    assert merged.stderr.endswith(", 1 unchecked\n")
+    assert merged.stderr.endswith(", 1 parsed\n")

@@ -27,6 +27,7 @@ def hiding(site):
     """The script that runs has a line between those that docs/a.md:3 shows."""
     small(site).write("published/a.sh", f"# region: r\n{CONTACT}echo done\n# endregion\n")
     site.write("docs/a.md", "# A\n\n" + fence("a.sh", "r"))
+    site.replace("targets/site.toml", "pages =", "strict = false\npages =")
     site.write("targets/sh/a.sh", CONTACT + "echo hidden\necho done\n")
     site.append("targets/sh/BUILD.toml", '[worktree]\nquoted_path = "//published"\n')
     return site
@@ -80,6 +81,7 @@ def test_a_merged_report_keeps_the_findings_of_its_shards(hiding):
 
 def test_a_warning_of_the_project_itself_is_told_and_under_strict_fails_the_run(site):
     small(site).write("targets/BUILD.toml", "pages = []\n")
+    site.replace("targets/site.toml", "pages =", "strict = false\npages =")
     done, _, junit, _ = everywhere(site, "coverage")
     assert (
         done.returncode,

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any, get_args
 
+from arena.config.ci import is_ci
 from arena.errors import ArenaError, did_you_mean
 from arena.gates.conform.fake import Fake, Mode
 from arena.gates.conform.kit import Limits, Program, SuiteReport, run_cases
@@ -65,7 +66,7 @@ def _suite_parser(commands: Any, suite: Suite, summary: str, timed: str) -> argp
     parser.add_argument(
         "--require",
         action=argparse.BooleanOptionalAction,
-        default=bool(os.environ.get("CI")),
+        default=is_ci(),
         help="fail if a harness failed before it reached a case (default: on when CI is set)",
     )
     parser.add_argument(

@@ -19,7 +19,7 @@ from arena.judge.observations import Observation, Unavailable, Unchecked, from_j
 from arena.judge.status import judge
 from arena.language import Language, all_languages
 from arena.pages.code import file_name_of, language_of
-from arena.result import BlockStatus, Code, Result, Status, failed, passed
+from arena.result import BlockStatus, Code, Finding, Result, Severity, Status, failed, passed
 from arena.run.page.protocol import support_of
 from arena.run.services import Example
 from arena.targets.lend import Lend, lend_node
@@ -32,19 +32,25 @@ from arena.text import plural
 if TYPE_CHECKING:
     from arena.run.page.runner import PageRun
 
+_SHOWN_REASONS = 10
+
 
 def nodes(plan: Plan) -> Iterator[Node]:
-    for artifact in pages_among([*plan.artifacts.values()]):
+    working = pages_among([*plan.artifacts.values()])
+    for artifact in working:
         watching = Watching(NodeId("lend", artifact.name), plan.project.state, artifact.spec.trace, artifact)
         doc = f"run the blocks of {artifact.values.get('file', artifact.spec.each)}"
         yield lend_node(RunPage(artifact, plan, watching), doc)
     for tree in plan.trees.values():
-        idle = [page for page in pages_among(plan.idle_artifacts) if page.tree is tree and page.blocks]
-        if idle:
+        idle = [page for page in pages_among(plan.idle_artifacts) if page.tree is tree]
+        working_tables = {page.spec.label for page in working if page.tree is tree}
+        idle_tables = [page.spec.label for page in idle if page.spec.label not in working_tables]
+        with_blocks = [page for page in idle if page.blocks]
+        if with_blocks or idle_tables:
             yield Node(
                 id=NodeId("page", tree.name),
                 doc="say why some pages have no block that can run",
-                work=ExplainIdlePages(plan, idle),
+                work=ExplainIdlePages(plan, with_blocks, tree.build.label, list(dict.fromkeys(idle_tables))),
                 inputs=Inputs(pages=tuple(page.page for page in idle if page.page)),
                 worktree=tree.name,
             )
@@ -199,9 +205,34 @@ class ExplainIdlePages(Work):
 
     plan: Plan
     idle: Sequence[PageArtifact]
+    build_file: str
+    idle_tables: Sequence[str]
+    """The `[[page]]` tables in which nothing at all can run. Each fails, since it would prove nothing."""
 
     def run(self, context: Context, results: Results) -> Result:
         blocks = [block for page in self.idle for block in page.blocks]
         observations = [[observation] for page in self.idle for observation in page.idle_observations]
         result = passed(f"nothing can run on {plural(len(self.idle), 'page')}", cached=True)
-        return with_verdicts(result, blocks, observations, self.plan.project.show)
+        result = with_verdicts(result, blocks, observations, self.plan.project.show)
+        if not self.idle_tables:
+            return result
+        reasons = [f"{block.page}:{block.line}: {block.reason}" for block in result.blocks]
+        findings = []
+        for table in self.idle_tables:
+            message = f"{table}: no block can be run or compiled, so nothing was proved"
+            findings.append(
+                Finding(
+                    severity=Severity.ERROR,
+                    code=Code.NEVER_RAN,
+                    message=message,
+                    page=self.build_file,
+                    diff="\n".join(reasons[:_SHOWN_REASONS]),
+                )
+            )
+        return attrs.evolve(
+            result,
+            status=Status.FAILED,
+            code=Code.NEVER_RAN,
+            reason=str(findings[0]),
+            findings=tuple(findings),
+        )
