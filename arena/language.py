@@ -24,6 +24,8 @@ class Prompts(NamedTuple):
     start: str
     """A regular expression for the start of a session in a block that has no such label."""
     kind: Literal["session", "transcript"] = "session"
+    labelled_start: str = "(?!)"
+    """Like `start`, for prompts that other programs have too. The block's label must name the language."""
 
 
 class Language(NamedTuple):

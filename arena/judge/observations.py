@@ -30,7 +30,7 @@ class Step:
     flags: tuple[str, ...] = ()
     """The doctest flags that apply, such as "+NUMBER" or "-ELLIPSIS". A later one overrides an earlier."""
     status_is_shown: bool = False
-    """Whether the next step shows this step's exit code."""
+    """Whether the next step reads this step's exit code."""
     claims: int = 0
     """How many values the step's comments promise."""
 
@@ -67,6 +67,8 @@ class Error:
     line: int | None = None
     """The line of the block that raised, if that is known."""
     trace: str = ""
+    stderr: str = ""
+    """For a command inside a step, the last line that it wrote to stderr."""
 
 
 @attrs.frozen(kw_only=True)

@@ -82,15 +82,17 @@ def _exchanges_to_compare(block: Block, run: Ran) -> Sequence[Exchange]:
 
 
 def _judge_exchange(block: Block, run: Ran, exchange: Exchange, tally: _Tally) -> None:
-    step, reply = exchange.step, _with_inner_error(exchange)
+    step, reply = exchange.step, exchange.reply
     shown = "\n".join(step.shown)
+    if reply.inner_error:
+        _judge_inner_error(block, step, reply, reply.inner_error, tally)
     if reply.error:
         match = _judge_error(block, step, reply, reply.error, tally)
     else:
         match = _judge_output(block, step, reply, tally)
     if match and says_something(shown):
         tally.matches.append(match)
-        if reply.error or _shows_refusal(step, run.refusals):
+        if reply.error or reply.inner_error or _shows_refusal(step, run.refusals):
             tally.shows_error = True
     for claim in reply.claims:
         if claim.holds:
@@ -99,15 +101,17 @@ def _judge_exchange(block: Block, run: Ran, exchange: Exchange, tally: _Tally) -
             tally.failures.append(stale_claim(block, claim))
 
 
-def _with_inner_error(exchange: Exchange) -> Reply:
-    """Count the failure of a command inside a step as the step's error, unless the page shows its output."""
-    step, reply = exchange.step, exchange.reply
-    if reply.error or not reply.inner_error:
-        return reply
-    shown = "\n".join(step.shown)
-    if says_something(shown) and not reply.stderr.strip() and compare_streams(shown, reply, step):
-        return reply
-    return attrs.evolve(reply, error=reply.inner_error)
+def _judge_inner_error(block: Block, step: Step, reply: Reply, error: Error, tally: _Tally) -> None:
+    """Hold a command inside a step to the same rule as the step: the page must show why it failed."""
+    if block.fails or shows_end_of_stderr(step, Reply(stderr=error.stderr)):
+        tally.expected_errors.append(error.message)
+        return
+    message = f"{error.message}: {error.stderr[:200]}" if error.stderr else error.message
+    detail = (reply.stdout + reply.stderr)[-_LONGEST_DETAIL:].strip("\n")
+    line = step.line if error.line is None else error.line
+    tally.failures.append(
+        Failure(FailureKind.RAISED, message, line, detail, step.code, error, printed=reply.stderr)
+    )
 
 
 def _judge_output(block: Block, step: Step, reply: Reply, tally: _Tally) -> Match | None:

@@ -76,6 +76,8 @@ def session_language(label: str, text: str) -> str:
             return language.name
         if name in ("", "text", language.name) and re.match(_LEADING_COMMENTS + language.prompts.start, text):
             return language.name
+        if name == language.name and re.match(_LEADING_COMMENTS + language.prompts.labelled_start, text):
+            return language.name
     return ""
 
 

@@ -4,11 +4,6 @@ import sys
 
 import pytest
 
-from arena.judge.status import judge
-from arena.run.lend import lend
-from arena.run.page.protocol import Settings
-from arena.run.page.runner import PageRun, run_page
-from arena.run.services import Example
 from tests.blocks.making import block
 from tests.toolchains import need, need_isolation
 
@@ -24,37 +19,6 @@ def sh(text, **fields):
 def js(text, **fields):
     need("node")
     return block("javascript", text, **fields)
-
-
-@pytest.fixture
-def run(tmp_path):
-    def run(*blocks, service="none", afresh=False, deadline=120, files=(), **settings):
-        keys = {"proof": "witness"} if service == "tmux" else {}
-        page = PageRun(
-            blocks=blocks,
-            settings=Settings(worktree=tmp_path, python=sys.executable, deadline=deadline, **settings),
-            example=Example(name="page", cwd=tmp_path, service=service, **keys),
-            files={name: tmp_path / name for name in files},
-            afresh=afresh,
-        )
-        result, observations = run_page(page, lambda example, runner: lend(example, runner=runner))
-        return result, list(map(judge, blocks, observations))
-
-    return run
-
-
-@pytest.fixture
-def expect(run):
-    """Run pairs of a block and its status as one page. Gives the verdicts."""
-
-    def expect(*pairs, **settings):
-        result, verdicts = run(*(block for block, _ in pairs), **settings)
-        assert result.passed, result
-        found = [(block.text, it.status.value) for (block, _), it in zip(pairs, verdicts, strict=True)]
-        assert found == [(block.text, status) for block, status in pairs], verdicts
-        return verdicts
-
-    return expect
 
 
 def test_python_blocks_share_one_namespace_and_one_event_loop(expect):
@@ -179,25 +143,6 @@ def test_a_script_fails_at_its_first_failing_command(expect):
 
 
 @pytest.mark.parametrize(
-    ("block", "status"),
-    [
-        (sh("cat nowhere | sort"), "failed"),
-        (sh("$ cat nowhere | sort\n..."), "failed"),
-        (sh("cat nowhere | sort\necho a", output="a"), "failed"),
-        (sh("cat nowhere | sort", fails=True), "ran"),
-        (sh("$ echo a | grep b | wc -l\n0"), "matched"),
-        (sh("yes | head -1"), "ran"),
-        (sh(f"{sys.executable} -c 'while 1: print(1)' | head -1"), "ran"),
-        (sh("set -u; IFS=:\nif false | false; then :; fi\nfalse | true || :"), "ran"),
-    ],
-)
-def test_a_command_that_fails_inside_a_pipeline_is_not_hidden(expect, block, status):
-    [verdict] = expect((block, status), programs=("*",))
-    assert not verdict.edits
-    assert ("of its pipeline exited with status 1: " in verdict.reason) == (status == "failed")
-
-
-@pytest.mark.parametrize(
     ("code", "why"),
     [
         ("sudo true", "sudo"),
@@ -302,7 +247,7 @@ def test_a_traceback_that_a_block_went_on_past_is_a_warning(run, code, warnings)
         (py, "import signal, time\nsignal.signal(2, signal.SIG_IGN)\ntime.sleep(999)", "x"),
         (py, "while True: print('a' * 2**20)", "x"),
         (py, "import os; os._exit(3)", "x"),
-        (sh, "sleep 999", "test $x"),
+        (sh, "sleep 999", ": ${x:?}"),
         (js, "await new Promise(() => {})", "x"),
     ],
 )

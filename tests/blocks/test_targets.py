@@ -145,9 +145,7 @@ def test_a_traced_block_that_hangs_fails(site):
 def test_an_audit_tells_an_accepted_block_from_an_undeclared_input(site):
     site.write(".gitignore", "n.txt\n")
     site.write("n.txt", "")
-    declare(
-        site, 'trace = false\nenv.N = "{{worktree}}/n.txt"', a=STALE, b=STALE + "```sh\ntest -f $N\n```\n"
-    )
+    declare(site, 'trace = false\nenv.N = "{{worktree}}/n.txt"', a=STALE, b=STALE + "```sh\n: < $N\n```\n")
     site.arena("accept")
     assert run(site, "--audit") == 1
     assert [site.nodes[f"arena:docs-{name}"]["code"] for name in "ab"] == ["block-failed", "undeclared-input"]

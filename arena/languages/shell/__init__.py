@@ -2,6 +2,16 @@
 
 from arena.language import Language, Prompts
 
+VIRTUALENV = r"(?:\([\w.-]+\) ?)?"
+"""An active virtual environment puts this before the prompt."""
+NAMED_PROMPT = (
+    r"[\w.-]+@[\w.-]+(?:: ?[~/][^\s$#]* ?| [~/\w][^\s$#]* )?[$#]"  # Debian, Gentoo
+    r"|\[[\w.-]+@[\w.-]+[ :][^\]]*\] ?[$#%]"  # Fedora
+    r"|[\w.-]+@[\w.-]+ \S+ %|[\w.-]+:\S+ [a-z]\w*\$"  # macOS, with zsh and with bash
+    r"|(?:ba)?sh-[\d.]+[$#]|~(?:/[^\s$]*)? ?\$"
+)
+"""These are the usual prompts that name a user, a host or a directory."""
+
 LANGUAGE = Language(
     name="shell",
     title="shell",
@@ -11,7 +21,8 @@ LANGUAGE = Language(
     comment="#(?![{(])",
     prompts=Prompts(
         labels=("console", "shell-session", "shellsession", "sh-session", "bash-session", "terminal"),
-        start=r"(?:\([\w.-]+\) )?\$ ",
+        start=rf"{VIRTUALENV}(?:\$|\u276f|{NAMED_PROMPT}) ",
+        labelled_start=rf"{VIRTUALENV}[%>] ",
         kind="transcript",
     ),
     tools=("bash",),

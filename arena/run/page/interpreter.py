@@ -1,6 +1,7 @@
 """A worker process that takes one step at a time, and keeps its state between them."""
 
 import contextlib
+import errno
 import json
 import os
 import re
@@ -12,19 +13,25 @@ from typing import Any
 
 from arena.judge.observations import Claim, Compiled, Error, Late, LineHits, Reply, Unchecked
 from arena.process import OUTPUT_LIMIT, Child, missed_deadline
+from arena.run.page.terminal import as_displayed, open_terminal, type_end_of_input
 
 # Starts a command with these descriptors as its standard input, output and error.
 Spawn = Callable[[Sequence[str], int, int, int], Child]
 _GRACE = 2.0
 """Seconds in which an interrupted step may end before its interpreter is killed."""
 _TAIL_OF_A_FLOOD = 2**12
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
 class Interpreter:
-    def __init__(self, spawn: Spawn, command: Sequence[str], token: str) -> None:
-        """Raises OSError."""
+    def __init__(self, spawn: Spawn, command: Sequence[str], token: str, *, terminal: bool = False) -> None:
+        """Start the worker. With `terminal`, its stdout and its stderr are one each. Raises OSError."""
+        self._on_terminal = terminal
         self._marker = f"\n{token} ".encode()
-        (their_in, self._in), (self._out, their_out), (self._err, their_err) = os.pipe(), os.pipe(), os.pipe()
+        open_stream = open_terminal if terminal else os.pipe
+        their_in, self._in = os.pipe()
+        self._out, their_out = open_stream()
+        self._err, their_err = open_stream()
         self._streams = {self._out: bytearray(), self._err: bytearray()}
         self._reply_at = -1
         self.alive = True
@@ -48,6 +55,8 @@ class Interpreter:
 
     def ask(self, request: bytes, until: float, allowed: float) -> Reply:
         """`until` is the monotonic time when `allowed` seconds are up. Afterwards it may not be `alive`."""
+        if self._on_terminal:
+            type_end_of_input(self._out)
         self._wait(request, until)
         stopped = ""
         if self._size() > OUTPUT_LIMIT:
@@ -70,19 +79,23 @@ class Interpreter:
         if stopped:
             stdout, stderr = stdout[-_TAIL_OF_A_FLOOD:], stderr[-_TAIL_OF_A_FLOOD:]
         return Reply(
-            stdout=_as_at_a_prompt(stdout.decode(errors="replace")),
-            stderr=_as_at_a_prompt(stderr.decode(errors="replace")),
+            stdout=self._decode(stdout),
+            stderr=self._decode(stderr),
             error=_read_error(fields, stopped),
-            inner_error=_pipe_error(fields.get("pipe", ()), stderr),
             claims=tuple(Claim(**claim) for claim in fields.get("claims", ())),
             ended_early=fields.get("ended_early", False),
             late=tuple(_read_late(report) for report in fields.get("late", ())),
         )
 
+    def _decode(self, output: bytes | bytearray) -> str:
+        text = _COLOUR.sub("", output.decode(errors="replace")).replace("\r\n", "\n")
+        return as_displayed(text) if self._on_terminal else text
+
     def _wait(self, request: bytes, until: float) -> None:
         """Send and read until it has answered, exited, printed too much or run out of time."""
         done = False
-        with selectors.DefaultSelector() as selector:
+        # Unlike epoll, poll makes a terminal hand over what it has yet to deliver.
+        with selectors.PollSelector() as selector:
             for fd in (*self._streams, self._child.fileno()):
                 selector.register(fd, selectors.EVENT_READ)
             selector.register(self._in, selectors.EVENT_WRITE)
@@ -108,7 +121,12 @@ class Interpreter:
         return b""
 
     def _read(self, fd: int) -> bool:
-        stream, chunk = self._streams[fd], os.read(fd, 2**16)
+        stream = self._streams[fd]
+        try:
+            chunk = os.read(fd, 2**16)
+        except OSError as error:
+            # A terminal has no end of file: it fails once its other side is closed.
+            return error.errno != errno.EIO
         searched = max(len(stream) - len(self._marker), 0)
         stream += chunk
         if fd == self._out and self._reply_at < 0:
@@ -157,17 +175,3 @@ def _ending(status: int) -> str:
     if status < 0:
         return f"was killed by signal {-status} ({signal.strsignal(-status)})"
     return f"exited with status {status}" if status else ""
-
-
-def _pipe_error(statuses: Sequence[int], output: bytes) -> Error | None:
-    """A writer whose reader has stopped early, as `head` does, has not failed."""
-    failed = [status for status in statuses[:-1] if status not in (0, 128 + signal.SIGPIPE)]
-    if not failed or statuses[-1] or re.search(rb"(?i)broken ?pipe|EPIPE", output):
-        return None
-    return Error("exit", f"a command of its pipeline {_ending(failed[0])}")
-
-
-def _as_at_a_prompt(output: str) -> str:
-    """Without colours, and without the line numbers that bash gives only when it is not interactive."""
-    output = re.sub(r"\x1b\[[0-9;]*[mK]", "", output).replace("\r\n", "\n")
-    return re.sub(r"^bash: (?:eval: )?line \d+: ", "bash: ", output, flags=re.MULTILINE)

@@ -26,7 +26,6 @@ from arena.run.page.protocol import BlockRunner, NotRunnable, Settings, support_
 # `key = value` or `some-name` in a block with no language may parse, and is no program.
 _LOOKS_LIKE_CODE = re.compile(r"^\s*(import|from|def|class) |\w\(", re.MULTILINE)
 _SHOWS_SYNTAX_ERROR = re.compile(r"(syntax|indentation) ?error", re.IGNORECASE)
-_PROMPT = re.compile(r"^[ \t]*(>>>|(\([\w.-]+\) )?\$) ", re.MULTILINE)
 _SKIP_FLAG = "doctest: +SKIP"
 
 
@@ -64,7 +63,7 @@ def _is_runnable(block: Block) -> bool:
     if block.origin or not language or not (language.compiler or support_of(language.name).runner):
         return False
     if block.has_prompts:
-        return bool(_PROMPT.search(block.text))
+        return True
     return not block.guessed or bool(_LOOKS_LIKE_CODE.search(block.text))
 
 
@@ -98,7 +97,7 @@ def _combine(block: Block, steps: Sequence[Step], by_code: dict[str, Diagnostic]
     if block.skip:
         return Skipped(block.skip)
     if not steps:
-        return Unchecked("it has no prompt" if block.has_prompts else "it has no code")
+        return Unchecked(_why_no_steps(block))
     output = block.shown_output.text if block.shown_output else ""
     for step in steps:
         diagnostic = by_code[step.code]
@@ -110,6 +109,15 @@ def _combine(block: Block, steps: Sequence[Step], by_code: dict[str, Diagnostic]
         if isinstance(diagnostic, Unchecked):
             return diagnostic
     return Parsed(is_fragment=Parsed(is_fragment=True) in diagnostics)
+
+
+def _why_no_steps(block: Block) -> str:
+    if not block.has_prompts:
+        return "it has no code"
+    sign = re.match(r"\s*([#>]) ", block.text)
+    if sign:
+        return f"it is not clear that its `{sign[1]}` is a prompt"
+    return "it has no prompt"
 
 
 def make_runner(language: str, settings: Settings) -> BlockRunner:
@@ -166,7 +174,7 @@ def _plan_code(index: int, block: Block, runner: BlockRunner, compiles: bool) ->
             return Job(index, block, compiles=True)
         return refusal.observation
     if not steps:
-        return Unchecked("it has no code")
+        return Unchecked(_why_no_steps(block))
     wanted = [step for step in steps if not step.has_flag("SKIP")]
     if not wanted:
         return Skipped(_SKIP_FLAG)

@@ -82,6 +82,10 @@ class BlockSupport:
     The empty name means that the page has ended. The worker then waits for the work of every block, and
     reports all that it has left to report. It does not wait for a server, which is ended with the worker.
     """
+    read_reply: Callable[[Step, Reply], Reply] = lambda step, reply: reply
+    """Complete the reply to a step, from whatever else this language's worker has printed."""
+    tries_terminal: bool = False
+    """Whether a page whose output differs through a pipe is tried again, with the worker on a terminal."""
     find_missing: Callable[[Reply], Missing | None] = lambda reply: None
     """Return the name or the module that a step raised for lack of."""
     defined_names: Callable[[str], Set[str]] = lambda code: frozenset()

@@ -10,7 +10,8 @@ import attrs
 
 from arena.judge.observations import Exchange, Observation, Ran, RunFailed, Unchecked, UsedAsFile
 from arena.judge.status import judge
-from arena.judge.verdict import Verdict
+from arena.judge.verdict import FailureKind, Verdict
+from arena.pages.code import language_of
 from arena.pages.model import Block
 from arena.process import Child, Ending
 from arena.result import BlockStatus, Code, Result, Status, passed
@@ -54,12 +55,45 @@ class PageRun:
     """The files to copy into the working folder, by their names there."""
     afresh: bool = False
     """Whether each block gets a lend of its own."""
+    on_terminal: bool = False
+    """Whether the languages that can use a terminal get one."""
 
 
 def run_page(
     page: PageRun, lend: Callable[[Example, Runner], Result]
 ) -> tuple[Result, list[list[Observation]]]:
-    """Run a page. Return the result of its lends, which judges no block, and what was seen of each block."""
+    """Run a page. Return the result of its lends, which judges no block, and what was seen of each block.
+
+    People paste what a terminal showed them. So a page whose transcript differs through a pipe is tried again
+    on a terminal, and that try counts if it mends some block and breaks none.
+    """
+    result, observations = _try_page(page, lend)
+    failed = _find_failed(page.blocks, observations)
+    if not any(_may_need_terminal(page.blocks[index], verdict) for index, verdict in failed.items()):
+        return result, observations
+    second_result, second_observations = _try_page(attrs.evolve(page, on_terminal=True), lend)
+    is_better = _find_failed(page.blocks, second_observations).keys() < failed.keys()
+    if is_better and second_result.passed:
+        return second_result, second_observations
+    return result, observations
+
+
+def _find_failed(blocks: Sequence[Block], observations: Sequence[list[Observation]]) -> dict[int, Verdict]:
+    verdicts = enumerate(map(judge, blocks, observations))
+    return {index: verdict for index, verdict in verdicts if verdict.failures}
+
+
+def _may_need_terminal(block: Block, verdict: Verdict) -> bool:
+    shows_output = block.has_prompts or block.shown_output is not None
+    if not (shows_output and support_of(language_of(block)).tries_terminal) or verdict.was_stopped:
+        return False
+    first = verdict.failures[0]
+    return first.kind in (FailureKind.MISMATCH, FailureKind.RAISED) and not first.missing
+
+
+def _try_page(
+    page: PageRun, lend: Callable[[Example, Runner], Result]
+) -> tuple[Result, list[list[Observation]]]:
     runner = _PageRunner(page)
     results = []
     for jobs in _jobs_of_each_lend(runner.all_jobs, page.afresh):
@@ -318,7 +352,8 @@ class _PageRunner(Runner):
 
         settings = self.page.settings
         programs = PagePrograms(settings, attempt, prepare, folder)
-        return PageInterpreters(settings, spawn, folder), PageFiles(settings, folder, home), programs
+        interpreters = PageInterpreters(settings, spawn, folder, on_terminal=self.page.on_terminal)
+        return interpreters, PageFiles(settings, folder, home), programs
 
 
 class _ServerLogs:

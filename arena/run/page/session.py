@@ -35,7 +35,8 @@ class PreambleFailed(Exception):
 class PageInterpreters:
     """A page has one interpreter for each language. It starts when a block needs it, and again if it ends."""
 
-    def __init__(self, settings: Settings, spawn: Spawn, folder: Path) -> None:
+    def __init__(self, settings: Settings, spawn: Spawn, folder: Path, *, on_terminal: bool = False) -> None:
+        self._on_terminal = on_terminal
         self._settings = settings
         self._spawn = spawn
         self._folder = folder
@@ -59,16 +60,19 @@ class PageInterpreters:
             self._restarted.add(language)
         runner = self._runner_for(language)
         token = os.urandom(8).hex()
+        support = support_of(language)
+        terminal = self._on_terminal and support.tries_terminal
         try:
-            interpreter = Interpreter(self._spawn, runner.command(token), token)
+            interpreter = Interpreter(self._spawn, runner.command(token), token, terminal=terminal)
         except OSError as error:
             reply = Reply(error=Error("exit", f"could not start {describe(error)}"))
             raise PreambleFailed(language, reply) from None
         self._interpreters[language] = interpreter
         # Even an empty one shows that the interpreter works, and keeps its start out of a block's deadline.
-        request = runner.request(Step(code=self._settings.preamble.get(language, "")), "<preamble>")
+        preamble = Step(code=self._settings.preamble.get(language, ""))
         allowed = scaled(max(self._settings.deadline, _SECONDS_TO_START))
-        reply = interpreter.ask(request, clock.now() + allowed, allowed)
+        reply = interpreter.ask(runner.request(preamble, "<preamble>"), clock.now() + allowed, allowed)
+        reply = support.read_reply(preamble, reply)
         if reply.error or not interpreter.alive:
             raise PreambleFailed(language, reply)
         return True
@@ -84,12 +88,8 @@ class PageInterpreters:
         exchanges = []
         for step in job.steps:
             reply = interpreter.ask(runner.request(step, label(job.index)), until, allowed)
-            reply = self._take_late_reports(reply)
+            reply = support_of(job.language).read_reply(step, self._take_late_reports(reply))
             was_stopped = reply.error is not None and reply.error.kind == "stopped"
-            if step.status_is_shown and interpreter.alive and not was_stopped:
-                reply = attrs.evolve(reply, error=None, inner_error=None)
-            if "||" in step.code:
-                reply = attrs.evolve(reply, inner_error=None)
             if reply.error:
                 reply = attrs.evolve(reply, error=self._place(reply.error, label(job.index)))
             exchanges.append(Exchange(step, reply))
