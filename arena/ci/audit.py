@@ -119,8 +119,9 @@ def _record(session: Session, artifact: Artifact, in_copy: Result, depth: str) -
 def _fails_only_known_blocks(in_copy: Result, here: Result) -> bool:
     """The copy has no list of accepted findings."""
     known = {finding.content for finding in here.findings if finding.accepted}
-    failing = {finding.content for finding in in_copy.findings if finding.code is Code.BLOCK_FAILED}
-    return in_copy.code is Code.BLOCK_FAILED and failing <= known
+    codes = (Code.BLOCK_FAILED, Code.NEEDS_SETUP)
+    failing = {finding.content for finding in in_copy.findings if finding.code in codes}
+    return in_copy.code in codes and failing <= known
 
 
 def _undeclared(session: Session, name: NodeId, in_copy: Result) -> Result:
