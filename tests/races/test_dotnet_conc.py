@@ -19,7 +19,7 @@ LIBRARY = """
             }
         }
 
-        public void Idle() { Task.Run(() => 1); }
+        public void Idle() { _ = Task.Run(() => 1); }
     }
 """
 TESTS = """

@@ -8,7 +8,7 @@ import sys
 import attrs
 import pytest
 
-from arena.gates.races import lanes, missing_programs, run_target
+from arena.gates.races import missing_programs, run_target
 from arena.gates.races.lanes import py_async
 from arena.gates.races.table import Race
 from arena.result import Code
@@ -49,18 +49,11 @@ def test_without_a_toolchain_nothing_validates_and_nothing_is_judged(project):
     options = {"env": {"PATH": str(project.root)}, "prove": True}
     finished = project.arena("--validate", "--json", **options)
     assert finished.returncode == 1
-    assert {entry["lane"]: entry["ok"] for entry in json.loads(finished.stdout)["lanes"]} == dict.fromkeys(
-        ("cpp-tsan", "go-race", "py-async"), False
-    )
+    assert json.loads(finished.stdout) == {"schema": 1, "ok": False, "lanes": []}
     assert "ts-async: not validated: not found on PATH: node, npm" in finished.stderr
     assert project.arena("--validate", "ts-async", **options).returncode == 1
     project.write({"work.py": WORK, "a.go": "package a", "a.cpp": "", "a.cs": ""})
-    assert [entry["verdict"] for entry in project.gate(**options)["lanes"]] == [
-        "error",
-        "unread",
-        "error",
-        "error",
-    ]
+    assert [entry["verdict"] for entry in project.gate(**options)["lanes"]] == ["error"] * 4
     assert missing_programs("cpp-tsan", options["env"]) == ["g++ or clang++", "gcov or llvm-cov"]
 
 
@@ -96,15 +89,6 @@ def test_a_lane_that_answers_without_its_toolchain_gives_no_pass(project, quick_
     monkeypatch.setattr(py_async, "_python", lambda job: sys.executable)
     reason = "quarantined: with nothing on PATH it calls its fixture planted defect"
     assert target(project, SOUND).reason == reason
-
-
-def test_an_optional_lane_that_cannot_prove_itself_has_read_nothing(project, quick_lane, monkeypatch):
-    monkeypatch.setattr(py_async, "LANE", attrs.evolve(py_async.LANE, unasked=lanes.Unasked.OPTIONAL))
-    shutil.rmtree(quick_lane / "planted")
-    project.write(SOUND)
-    answer = project.gate(prove=True)
-    assert (answer["verdict"], answer["lanes"][0]["verdict"]) == ("insufficient", "unread")
-    assert {each["file"] for each in answer["unread"]} == set(SOUND)
 
 
 def test_a_python_wrapped_so_that_it_reports_nothing_is_dead(project, quick_lane):
@@ -150,25 +134,39 @@ def test_a_change_that_no_lane_reads_passes_and_says_so_but_an_empty_folder_does
 def test_a_change_in_a_language_that_nothing_examined_is_named_and_never_clean(project):
     need("git")
     project.commit(SOUND)
-    project.write({"a.swift": "", "b.rs": ""})
+    project.write({"a.java": "", "b.rs": ""})
     finished = project.arena("--since=HEAD")
     assert (finished.returncode, *finished.stdout.splitlines()) == (
         0,
         "unread (rust-loom runs only with --lane): b.rs",
-        "unread (no lane reads it): a.swift",
+        "unread (no lane reads it): a.java",
         "unread: nothing was examined, and 2 touched files went unread",
     )
     answer = project.gate()
     assert (answer["verdict"], len(answer["unread"])) == ("clean", 2)
+    assert project.gate("--since=HEAD", env={"CI": "true"})["verdict"] == "unread"
+    assert project.gate("--since=HEAD", "--require")["verdict"] == "insufficient"
+    finished = project.arena("--require", "--lint-only")
+    assert (finished.returncode, finished.stdout.splitlines()[-1]) == (
+        1,
+        "insufficient: 2 touched files went unread",
+    )
+
+
+def test_a_lint_finding_in_a_test_is_advice(project):
+    project.write({"test_work.py": WORK})
+    finished = project.arena("--lint-only")
+    assert finished.returncode == 0
+    assert "advice: test_work.py:4: sleep-in-coroutine" in finished.stdout
 
 
 def test_lint_only_runs_nothing_and_never_says_clean(project):
-    project.write(SOUND | {"conftest.py": "open('ran', 'w')", "a.ts": ""})
+    project.write(SOUND | {"conftest.py": "open('ran', 'w')", "a.rs": ""})
     finished = project.arena("--lint-only")
     assert (finished.returncode, *finished.stdout.splitlines()) == (
         0,
         "py-async: linted: 3 files; nothing was run",
-        "unread (ts-async has no lint rules): a.ts",
+        "unread (rust-loom has no lint rules): a.rs",
     )
     project.write({"work.py": WORK})
     assert found(project.gate("--lint-only")) == [("sleep-in-coroutine", "work.py:4")]

@@ -176,6 +176,95 @@ CPP = """
     }
 """
 
+GO_TICKERS = """
+    package sample
+
+    import (
+        "context"
+        clock "time"
+    )
+
+    type poller struct{ forgotten, stopped, Exported *clock.Ticker }
+
+    func (p *poller) start(ctx context.Context) *clock.Ticker {
+        p.forgotten = clock.NewTicker(clock.Second) // HIT unstopped-ticker
+        p.stopped = clock.NewTicker(clock.Second)
+        p.Exported = clock.NewTicker(clock.Second)
+        returned := clock.NewTicker(clock.Second)
+        once := clock.NewTimer(clock.Second)
+        go func() {
+            for range p.stopped.C { // HIT endless-ticker-loop
+            }
+        }()
+        go func() {
+            for { // HIT endless-ticker-loop
+                select {
+                case <-once.C:
+                    once.Reset(clock.Second)
+                case <-ctx.Done():
+                    break
+                }
+            }
+        }()
+        for range clock.Tick(clock.Second) {
+            if ctx.Err() != nil {
+                break
+            }
+        }
+        for {
+            select {
+            case <-p.forgotten.C:
+            case <-ctx.Done():
+                return returned
+            }
+        }
+    }
+
+    func (p *poller) stop() { p.stopped.Stop() }
+"""
+
+CSHARP = """
+    class Sample
+    {
+        async void Fire() => await Save(); // HIT async-void
+        async void OnClick(object sender, EventArgs e) => await Save();
+        async void Guarded() { try { await Save(); } catch (IOException) { } }
+        async Task Save() => await Task.Yield();
+        Task Done() => Task.CompletedTask;
+
+        async Task Run(Task<int> finished, SemaphoreSlim gate)
+        {
+            Save(); // HIT dropped-task
+            Task.Run(() => Work()); // HIT dropped-task
+            Task.Run(() => { try { Work(); } catch (IOException) { } });
+            _ = Save();
+            Done();
+            await Save();
+            var text = File.ReadAllTextAsync("a").Result; // HIT blocking-wait
+            this.Save().Wait(); // HIT blocking-wait
+            client.SendAsync().GetAwaiter().GetResult(); // HIT blocking-wait
+            var known = finished.Result;
+            gate.Wait();
+            Action synchronous = () => Save().Wait();
+        }
+    }
+"""
+
+TYPESCRIPT = """
+    setInterval(report, 1000);
+    (async () => { setInterval(report, 1000); })();
+    export function poll(this: Poller) {
+        setInterval(report, 1000); // HIT uncleared-interval
+        const lost = window.setInterval(report, 1000); // HIT uncleared-interval
+        const timer = setInterval(report, 1000);
+        const shorthand = setInterval(report, 1000);
+        this.timer = setInterval(report, 1000);
+        setInterval(report, 1000).unref();
+        chart.setInterval(5);
+        return { stop: () => clearInterval(timer), shorthand };
+    }
+"""
+
 
 def lint(project, lane, name, text):
     (file := project.root / name).write_bytes(text.encode())
@@ -192,8 +281,14 @@ def lint(project, lane, name, text):
 @pytest.mark.parametrize("windows", [False, True])
 @pytest.mark.parametrize(
     ("lane", "name", "text"),
-    [("go-race", "a.go", GO), ("py-async", "a.py", PYTHON), ("cpp-tsan", "a.cpp", CPP)],
-    ids=["go", "python", "cpp"],
+    [
+        pytest.param("go-race", "a.go", GO, id="go"),
+        pytest.param("go-race", "a.go", GO_TICKERS, id="go-tickers"),
+        pytest.param("py-async", "a.py", PYTHON, id="python"),
+        pytest.param("cpp-tsan", "a.cpp", CPP, id="cpp"),
+        pytest.param("dotnet-conc", "a.cs", CSHARP, id="csharp"),
+        pytest.param("ts-async", "a.ts", TYPESCRIPT, id="typescript"),
+    ],
 )
 def test_the_rules_flag_the_marked_lines_and_no_others(project, lane, name, text, windows):
     if lane == "go-race":

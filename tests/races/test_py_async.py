@@ -147,6 +147,25 @@ def test_a_defect_that_python_lets_pass_is_found_at_its_lines(py, case):
     assert answer["verdict"] == "defect"
 
 
+def test_a_warning_that_a_test_expects_is_no_defect_and_another_is_one(py):
+    test = """
+        import asyncio, unittest, pytest, work
+
+        def test_it():
+            asyncio.run(work.main())
+            with pytest.warns(RuntimeWarning, match="never awaited"):
+                work.main()
+            with unittest.TestCase().assertWarns(RuntimeWarning):
+                work.main()
+            with pytest.warns(RuntimeWarning, match="'main'"):
+                work.main()
+                asyncio.sleep(0)
+            work.main()
+    """
+    answer = py(GATHERS, {"test_work.py": test})
+    assert found(answer) == [("never-awaited", "test_work.py:11"), ("never-awaited", "test_work.py:12")]
+
+
 def test_a_future_with_no_stack_of_its_own_is_placed_where_its_loop_ran(py):
     answer = py("async def main():\n    asyncio.Future().set_exception(KeyError())\n")
     assert found(answer) == [("lost-exception", "test_work.py:7")]

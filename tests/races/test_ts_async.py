@@ -42,7 +42,9 @@ def test_the_lane_validates(ts, project):
 def test_a_leak_that_would_hang_node_is_found_at_its_typescript_line(ts, project):
     need("tsc")
     answer = project.examine("ts-async", TYPED)
-    assert found(answer) == [marked("poll.ts", TYPED["poll.ts"], "leaked-handle")]
+    assert found(answer) == [
+        marked("poll.ts", TYPED["poll.ts"], kind) for kind in ("leaked-handle", "uncleared-interval")
+    ]
     assert (answer["verdict"], answer["unexercised"]) == ("defect", [])
     assert {file.name for file in project.root.iterdir()} == set(TYPED)
 
@@ -93,12 +95,14 @@ def test_a_process_that_lost_the_probe_exercises_nothing(ts, project):
     assert project.examine("ts-async", files, commands=(command,))["verdict"] == "insufficient"
 
 
-def test_unasked_it_fails_only_with_a_defect_and_names_what_it_could_not_examine(ts, project):
+def test_touched_javascript_must_pass_though_no_lane_is_named(ts, project):
     need("git")
-    project.commit({"package.json": '{"scripts": {"test": "node a.test.ts"}}'})
-    project.write({"a.test.ts": HEAD + 'test("it", () => assert.fail());'})
-    answer = project.gate("--since=HEAD")
-    assert (answer["verdict"], [each["file"] for each in answer["unread"]]) == ("unread", ["a.test.ts"])
-    assert project.gate("--since=HEAD", "--lane=ts-async")["verdict"] == "error"
-    project.write({"a.test.ts": HEAD + "Promise.reject(new Error());"})
-    assert project.gate("--since=HEAD")["verdict"] == "defect"
+    project.commit({"README.md": ""})
+    project.write({"vendored.min.js": "function f() { g(); }"})
+    for code, verdict in [
+        ('test("it", () => assert.ok(1));', "clean"),
+        ('test("it", () => assert.fail());', "error"),
+        ("Promise.reject(new Error());", "defect"),
+    ]:
+        project.write({"a.test.js": HEAD + code})
+        assert project.gate("--since=HEAD")["verdict"] == verdict

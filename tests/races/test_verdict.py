@@ -61,18 +61,6 @@ def test_no_evidence_is_no_pass(outcome, reason):
     assert (model.decide(outcome), report.reason(outcome, FILE.parent)) == (Verdict.INSUFFICIENT, reason)
 
 
-def test_an_optional_lane_fails_only_with_a_defect_and_a_timeout_is_none():
-    def verdict(*defects):
-        execution = Execution(defects=defects, error=LaneError("timed out"))
-        return model.decide(Outcome(lane="x", execution=execution, optional=True))
-
-    assert [verdict(), verdict(attrs.evolve(RACE, kind="hang")), verdict(RACE)] == [
-        "unread",
-        "unread",
-        "defect",
-    ]
-
-
 def test_the_worst_lane_decides():
     assert model.worst([Verdict.CLEAN, Verdict.DEFECT, Verdict.INSUFFICIENT]) is Verdict.DEFECT
     assert model.worst([Verdict.DEFECT, Verdict.ERROR, Verdict.LANE_DEAD]) is Verdict.ERROR

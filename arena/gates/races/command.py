@@ -23,6 +23,7 @@ def configure_races(parser: argparse.ArgumentParser) -> None:
     add("--programs", action="store_true", help="also run touched programs that are no tests")
     add("--lend", action="store_true", help="lend a tmux server to each run")
     add("--lint-only", action="store_true", help="apply the lint rules, and build and run nothing")
+    add("--require", action="store_true", help="fail if a touched source file is unread")
     add("--repetitions", type=_count, metavar="N", help="runs at each count of CPUs")
     add("--cpus", type=_counts, metavar="N,…", help="the counts of CPUs to run at (default: 2,8)")
     add("--deadline", type=_seconds, metavar="SECONDS", help="for each lane (default: 600)")
@@ -40,6 +41,7 @@ def races_command(args: argparse.Namespace) -> int:
         programs=args.programs,
         lend=args.lend,
         lint_only=args.lint_only,
+        require=args.require,
         repetitions=args.repetitions,
         cpus=args.cpus,
         deadline=args.deadline,
@@ -63,7 +65,7 @@ def _gate(options: gate.Options, as_json: bool) -> int:
         print(json.dumps(summary, indent=2))
     else:
         print(report.unread_text(run.unread, options.base), end="")
-        if all(entry["verdict"] == Verdict.UNREAD for entry in summary["lanes"]):
+        if all(entry["verdict"] != summary["verdict"] for entry in summary["lanes"]):
             print(report.plain(f"{summary['verdict']}: {summary['reason']}"))
         elif len(run.outcomes) > 1:
             print(f"verdict: {summary['verdict']}")
@@ -73,7 +75,8 @@ def _gate(options: gate.Options, as_json: bool) -> int:
 def _validate(options: gate.Options, as_json: bool) -> int:
     entries = []
     for lane in map(lanes.load, options.lane_names or LANES):
-        if not options.lane_names and (why := _why_not_validated(lane)):
+        why = "" if options.lane_names else _why_not_validated(lane)
+        if why:
             print(f"{lane.name}: not validated: {why}", file=sys.stderr if as_json else sys.stdout)
             continue
         with runner.private_folder() as shared:
@@ -81,17 +84,17 @@ def _validate(options: gate.Options, as_json: bool) -> int:
         entries.append(report.validation_json(lane.name, checks))
         if not as_json:
             print(report.validation_text(lane.name, checks), end="", flush=True)
-    ok = all(entry["ok"] for entry in entries)
+    ok = bool(entries) and all(entry["ok"] for entry in entries)
     if as_json:
         print(json.dumps({"schema": 1, "ok": ok, "lanes": entries}, indent=2))
     return 0 if ok else 1
 
 
 def _why_not_validated(lane: lanes.AnyLane) -> str:
-    """A bare `--validate` does not fail for a lane that a bare run would not need."""
-    if lane.unasked is lanes.Unasked.OFF:
+    """Return why a bare `--validate` leaves `lane` out. Few machines have the toolchains of all lanes."""
+    if not lane.is_default:
         return "it runs only when it is named"
-    missing = missing_programs(lane.name) if lane.unasked is lanes.Unasked.OPTIONAL else []
+    missing = missing_programs(lane.name)
     return f"not found on PATH: {', '.join(missing)}" if missing else ""
 
 

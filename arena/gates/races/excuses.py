@@ -5,13 +5,14 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from arena.gates.races.model import Defect, Excuse, Execution, Frame, Gap, Source, Touched, distinct
+from arena.gates.races.model import Defect, Excuse, Execution, Frame, Function, Gap, Source, Touched, distinct
 
 _MARKER = b"concurrency-ok:"
 _EXCUSE = re.compile(r"(?<![\w-])concurrency-ok:[^\w\n]*?(?P<reason>[`'\"(]?\w.*?)\s*(?:\*/\s*)?$", re.M)
 _STARTS_A_COMMENT = (b"#", b"//", b"/*", b"*")
 # A data race is undefined behaviour, which no test has on purpose.
 _INEXCUSABLE = ("data-race",)
+_UNEXERCISED = "unexercised"
 
 
 class Excuses:
@@ -54,22 +55,53 @@ class Excuses:
         return lifted
 
     def gaps(self, touched: Touched, execution: Execution, why: str = "") -> Iterator[Gap]:
-        """Some function of a changed file must run; so must each that was edited, or is new and spawns."""
+        """Yield the touched code that had to run and did not. `why` says why the whole file may not have.
+
+        Some function of a changed file must run. So must each function that was edited, or is new and spawns,
+        and each touched spawn.
+        """
         if not touched.is_changed:
             return
-        file, functions = touched.path, self._sources[touched.path].functions
+        file = touched.path
+        functions = self._sources[file].functions
         missed = [function for function in functions if (file, function.first) not in execution.entered]
-        owed = [function for function in missed if not self._use(file, function.first, "unexercised")]
+        owed = [function for function in missed if not self._use(file, function.first, _UNEXERCISED)]
         if owed and len(missed) == len(functions):
             yield Gap(file=file, why=why)
             return
+
         for function in owed:
-            if touched.edits(function) or (touched.ranges is None and function.spawns):
+            if touched.edits(function) or (touched.is_whole and function.spawns):
                 yield Gap(file=file, function=function)
-        for gap in (gap for gap in execution.gaps if gap.file == file):
-            about = [gap.function] if gap.function else functions
-            unexcused = [each for each in about if not self._use(file, each.first, "unexercised")]
-            if any(touched.ranges is None or touched.edits(each) for each in unexcused):
+        yield from self._missed_spawns(touched, execution, missed)
+        yield from self._blind_spots(touched, execution)
+
+    def _missed_spawns(
+        self, touched: Touched, execution: Execution, missed: Sequence[Function]
+    ) -> Iterator[Gap]:
+        """Yield the touched spawns that never ran, but not those in `missed`, which are accounted for."""
+        file = touched.path
+        source = self._sources[file]
+        for spawn in source.spawns:
+            if any((file, line) in execution.lines_run for line in spawn.lines):
+                continue
+            function = next((function for function in source.functions if function.holds(spawn.first)), None)
+            if function in missed or self._use(file, spawn.first, _UNEXERCISED):
+                continue
+            if function and self._use(file, function.first, _UNEXERCISED):
+                continue
+            if touched.is_whole or touched.edits(spawn):
+                yield Gap(file=file, function=function, spawn=spawn)
+
+    def _blind_spots(self, touched: Touched, execution: Execution) -> Iterator[Gap]:
+        """Yield the touched code that ran, but that the detector says it cannot see into."""
+        file = touched.path
+        for gap in execution.gaps:
+            if gap.file != file:
+                continue
+            functions = [gap.function] if gap.function else self._sources[file].functions
+            owed = [function for function in functions if not self._use(file, function.first, _UNEXERCISED)]
+            if any(touched.is_whole or touched.edits(function) for function in owed):
                 yield gap
 
     def used(self) -> list[Excuse]:

@@ -12,7 +12,7 @@ from arena.config import globs
 from arena.errors import ArenaError
 from arena.gates.races import LANES, lanes, report, touched
 from arena.gates.races.job import Request
-from arena.gates.races.lanes import AnyLane, Unasked
+from arena.gates.races.lanes import AnyLane
 from arena.gates.races.model import Budget, Outcome, Touched, Verdict, decide, worst
 from arena.gates.races.runner import run_lane
 from arena.gates.races.table import Race
@@ -23,7 +23,7 @@ from arena.workspace.checkout import repository_of
 # Languages with threads or tasks that no lane reads. A touched file in one of them is named as unread.
 _OTHER_SOURCES = (
     *(".swift", ".m", ".mm", ".java", ".kt", ".scala", ".groovy", ".clj", ".fs", ".vb", ".dart", ".rb"),
-    *(".js", ".jsx", ".mjs", ".cjs", ".vue", ".svelte", ".pyx", ".zig", ".nim", ".cu", ".cppm", ".ixx"),
+    *(".vue", ".svelte", ".pyx", ".zig", ".nim", ".cu", ".cppm", ".ixx"),
     *(".ex", ".exs", ".erl", ".hs", ".ml", ".jl", ".lua", ".php", ".pl", ".sh", ".bash"),
 )
 
@@ -40,6 +40,8 @@ class Options:
     programs: bool = False
     lend: bool = False
     lint_only: bool = False
+    require: bool = False
+    """Whether a touched source file that no lane examined fails the run."""
     repetitions: int | None = None
     cpus: tuple[int, ...] | None = None
     deadline: float | None = None
@@ -80,35 +82,30 @@ class Gate:
         """The touched source files that were not examined, each with why."""
         self._seed = _seed()
         self._shares: list[tuple[AnyLane, tuple[Touched, ...]]] = []
-        every = [lanes.load(name) for name in dict.fromkeys([*options.lane_names, *LANES])]
-        files = _touched(options, every)
-        shares = [
-            (lane, tuple(each for each in files if each.path.suffix in lane.suffixes)) for lane in every
-        ]
-        present = [lane for lane, share in shares if share]
-        for lane, share in shares:
-            if why := self._why_not(lane, present):
-                self.unread |= {each.path: why for each in share if each.is_changed}
+        all_lanes = [lanes.load(name) for name in dict.fromkeys([*options.lane_names, *LANES])]
+        files = _touched(options, all_lanes)
+        for lane in all_lanes:
+            share = tuple(file for file in files if file.path.suffix in lane.suffixes)
+            why_skipped = self._why_skipped(lane)
+            if why_skipped:
+                self.unread |= {file.path: why_skipped for file in share if file.is_changed}
             elif share:
                 self._shares.append((lane, share))
-        self.unread |= {each.path: "no lane reads it" for each in files if each.path.suffix in _OTHER_SOURCES}
+        self.unread |= {file.path: "no lane reads it" for file in files if file.path.suffix in _OTHER_SOURCES}
         if options.command and len(self._shares) > 1:
             names = ", ".join(lane.name for lane, _ in self._shares)
             raise ArenaError(
                 f"--command: the touched files belong to several lanes ({names}). Choose one with --lane."
             )
 
-    def _why_not(self, lane: AnyLane, present: Sequence[AnyLane]) -> str:
-        """Why `lane` is not to run, or nothing. `present` are the lanes that have touched files."""
+    def _why_skipped(self, lane: AnyLane) -> str:
+        """Return why `lane` is not to run, or "" if it is."""
         options = self.options
         if options.lint_only and not lane.has_lint_rules:
             return f"{lane.name} has no lint rules"
         if options.lane_names:
             return "" if lane.name in options.lane_names else f"--lane leaves out {lane.name}"
-        if lane.unasked is Unasked.OFF:
-            return f"{lane.name} runs only with --lane"
-        taken = options.command and any(other.unasked is Unasked.REQUIRED for other in present)
-        return "--command is for another lane" if taken and lane.unasked is Unasked.OPTIONAL else ""
+        return "" if lane.is_default else f"{lane.name} runs only with --lane"
 
     def run(self) -> Iterator[Outcome]:
         options = self.options
@@ -125,27 +122,34 @@ class Gate:
                 seed=self._seed,
                 lint_only=options.lint_only,
             )
-            optional = lane.unasked is Unasked.OPTIONAL and not options.lane_names
-            self.outcomes.append(outcome := run_lane(lane, request, optional=optional))
-            self.unread |= report.unexamined(outcome)
+            outcome = run_lane(lane, request)
+            self.outcomes.append(outcome)
             yield outcome
 
+    def conclude(self) -> tuple[Verdict, str]:
+        """Return the verdict of the whole run, and its reason."""
+        options = self.options
+        unread = f"{plural(len(self.unread), 'touched file')} went unread"
+        if self.outcomes:
+            verdict = worst(map(decide, self.outcomes))
+            if options.require and self.unread and not verdict.fails:
+                return Verdict.INSUFFICIENT, unread
+            outcome = next(outcome for outcome in self.outcomes if decide(outcome) is verdict)
+            return verdict, f"{outcome.lane}: {report.reason(outcome, options.base)}"
+        if self.unread:
+            fails = options.require or options.since is None
+            return Verdict.INSUFFICIENT if fails else Verdict.UNREAD, f"nothing was examined, and {unread}"
+        if options.since is None:
+            return Verdict.INSUFFICIENT, f"{options.path} holds no file that a lane reads"
+        verdict = Verdict.LINTED if options.lint_only else Verdict.CLEAN
+        return verdict, f"no file that a lane reads has changed since {options.since}"
+
     def summary(self) -> dict[str, Any]:
-        """The answer of `--json`."""
-        options, base = self.options, self.options.base
+        """Return the answer of `--json`."""
+        options = self.options
+        base = options.base
         entries = [report.as_json(outcome, base, options.again(outcome.lane)) for outcome in self.outcomes]
-        verdict = worst([Verdict.UNREAD, *map(decide, self.outcomes)])
-        nothing = f"nothing was examined, and {plural(len(self.unread), 'touched file')} went unread"
-        if verdict is not Verdict.UNREAD:
-            reason = next(f"{e['lane']}: {e['reason']}" for e in entries if e["verdict"] == verdict)
-        elif options.since is None:
-            verdict = Verdict.INSUFFICIENT
-            reason = nothing if self.unread else f"{options.path} holds no file that a lane reads"
-        elif self.unread:
-            reason = nothing
-        else:
-            verdict = Verdict.LINTED if options.lint_only else Verdict.CLEAN
-            reason = f"no file that a lane reads has changed since {options.since}"
+        verdict, reason = self.conclude()
         return {
             "schema": 1,
             "verdict": verdict.value,

@@ -15,7 +15,7 @@ _LIBRARY_FOLDERS = frozenset({"vendor", "node_modules", "site-packages"})
 
 
 class Verdict(StrEnum):
-    """In order of precedence. docs/races.md gives the meanings."""
+    """The verdicts, in order of precedence. docs/races.md gives the meanings."""
 
     ERROR = "error"
     LANE_DEAD = "lane-dead"
@@ -58,6 +58,18 @@ class Function:
 
 
 @attrs.frozen
+class Spawn:
+    """The lines of one expression that starts a goroutine, a thread or a task, with its arguments."""
+
+    first: int
+    last: int
+
+    @property
+    def lines(self) -> range:
+        return range(self.first, self.last + 1)
+
+
+@attrs.frozen
 class Touched:
     """A file and what changed in it. With no ranges and no cuts, it only stands near a deleted file."""
 
@@ -68,16 +80,20 @@ class Touched:
     """The lines after which something was deleted."""
 
     @property
+    def is_whole(self) -> bool:
+        return self.ranges is None
+
+    @property
     def is_changed(self) -> bool:
         return self.ranges != () or bool(self.cuts)
 
     def holds(self, line: int) -> bool:
         return self.ranges is None or any(first <= line <= last for first, last in self.ranges)
 
-    def edits(self, function: Function) -> bool:
-        """Whether a change lies inside `function`. False for a file that is touched as a whole."""
-        written = any(first <= function.last and function.first <= last for first, last in self.ranges or ())
-        return written or any(function.first <= cut < function.last for cut in self.cuts)
+    def edits(self, code: Function | Spawn) -> bool:
+        """Return whether a change lies inside `code`. That is false for a file that is touched as a whole."""
+        written = any(first <= code.last and code.first <= last for first, last in self.ranges or ())
+        return written or any(code.first <= cut < code.last for cut in self.cuts)
 
 
 def is_own(file: Path, project: Path) -> bool:
@@ -145,6 +161,7 @@ class Source:
     findings: tuple[Defect, ...] = ()
     comments: Mapping[int, str] = attrs.field(factory=dict)
     """By line."""
+    spawns: tuple[Spawn, ...] = ()
 
 
 def entered_at(
@@ -192,11 +209,17 @@ class Plan:
 
 @attrs.frozen(kw_only=True)
 class Gap:
-    """Touched code that the detector did not see: a function, or with no `function` a whole file."""
+    """Touched code that the detector did not see: a spawn, a function, or with neither a whole file."""
 
     file: Path
     function: Function | None = None
+    spawn: Spawn | None = None
     why: str = ""
+
+    @property
+    def line(self) -> int | None:
+        code = self.spawn or self.function
+        return code.first if code else None
 
 
 @attrs.frozen(kw_only=True)
@@ -206,6 +229,8 @@ class Execution:
     defects: tuple[Defect, ...] = ()
     entered: frozenset[tuple[Path, int]] = frozenset()
     """The file and first line of each function that ran under it."""
+    lines_run: frozenset[tuple[Path, int]] = frozenset()
+    """Lines that ran under it. A lane may leave out those that are in no `Spawn`."""
     gaps: tuple[Gap, ...] = ()
     """Code that ran, but that it cannot see into."""
     parallelism: int = 0
@@ -231,6 +256,7 @@ class Execution:
         return Execution(
             defects=self.defects + other.defects,
             entered=self.entered | other.entered,
+            lines_run=self.lines_run | other.lines_run,
             gaps=self.gaps + other.gaps,
             parallelism=max(self.parallelism, other.parallelism),
             runs=self.runs + other.runs,
@@ -270,8 +296,8 @@ class Outcome:
     lent: bool = False
     needs_parallelism: bool = True
     lint_only: bool = False
-    optional: bool = False
-    """Whether the lane ran unasked, so that only a defect fails."""
+    advice: tuple[Defect, ...] = ()
+    """The lint findings in tests, which often break a rule on purpose. They fail nothing."""
     dead: str = ""
     """Why the lane has not proved itself. Empty if it has."""
     seconds: float = 0.0
@@ -279,12 +305,6 @@ class Outcome:
 
 def decide(outcome: Outcome) -> Verdict:
     execution = outcome.execution
-    if outcome.optional:
-        # A hang is only what a timeout left, and slow tests leave one too.
-        if any(defect.kind != "hang" for defect in execution.defects):
-            return Verdict.DEFECT
-        verdict = decide(attrs.evolve(outcome, optional=False))
-        return Verdict.UNREAD if verdict.fails else verdict
     if execution.error:
         return Verdict.ERROR
     if outcome.dead:

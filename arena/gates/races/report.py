@@ -70,12 +70,13 @@ def as_json(outcome: Outcome, base: Path, again: str = "") -> dict[str, Any]:
         "verdict": decide(outcome).value,
         "reason": reason(outcome, base),
         "defects": [_defect_json(defect, outcome.lane, base, again) for defect in execution.defects],
+        "advice": [_defect_json(finding, outcome.lane, base, again) for finding in outcome.advice],
         "files": [shown(file, base) for file in outcome.files],
         "unexercised": [
             {
                 "file": shown(gap.file, base),
                 "function": gap.function and gap.function.name,
-                "line": gap.function and gap.function.first,
+                "line": gap.line,
             }
             for gap in outcome.gaps
         ],
@@ -114,16 +115,15 @@ def findings(outcome: Outcome, unread: Mapping[Path, str], base: Path) -> Iterat
         yield Finding(
             severity=Severity.WARNING, code=Code.UNREAD_SOURCE, message=why, page=page, content=outcome.lane
         )
+    for finding in outcome.advice:
+        place = finding.accesses[0]
+        yield Finding(
+            severity=Severity.NOTE,
+            message=f"{finding.kind}: {finding.message}",
+            page=shown(place.file or base, base),
+            line=place.line,
+        )
     yield from (Finding(severity=Severity.NOTE, message=note) for note in sorted(outcome.execution.notes))
-
-
-def unexamined(outcome: Outcome) -> dict[Path, str]:
-    """The files that a lane which nobody asked for could not examine, each with why."""
-    if not outcome.optional or decide(attrs.evolve(outcome, optional=False)) is Verdict.CLEAN:
-        return {}
-    partly = not outcome.dead and not outcome.execution.error and outcome.execution.runs
-    files = [gap.file for gap in outcome.gaps] if partly else outcome.files
-    return dict.fromkeys(files, f"{outcome.lane} could not examine it")
 
 
 def unread_text(unread: Mapping[Path, str], base: Path) -> str:
@@ -170,6 +170,8 @@ def _details(outcome: Outcome, base: Path, again: str) -> Iterator[str]:
             yield f"    seed {defect.seed}; try it again with: {replay}"
     if len(outcome.gaps) > 1 or outcome.execution.defects or outcome.dead:
         yield from (f"  {_gap(gap, base)}" for gap in outcome.gaps)
+    for finding in outcome.advice:
+        yield f"  advice: {_place(finding.accesses[0], base)}: {finding.kind}: {finding.message}"
     for excuse in outcome.excuses:
         place = f"{shown(excuse.file, base)}:{excuse.line}"
         if excuse.covers:
@@ -205,6 +207,8 @@ def _replay(defect: Defect, again: str) -> str | None:
 
 
 def _gap(gap: Gap, base: Path) -> str:
+    if gap.spawn:
+        return f"{shown(gap.file, base)}:{gap.line}: this starts a thread or a task, and never ran"
     if gap.function:
         return f"{shown(gap.file, base)}:{gap.function.first}: {gap.function.name} {gap.why or 'never ran'}"
     return f"{shown(gap.file, base)}: {gap.why or 'none of its functions ran'}"

@@ -18,42 +18,54 @@ from arena.gates.races import absent_programs
 from arena.gates.races.excuses import Excuses
 from arena.gates.races.job import Job, Request
 from arena.gates.races.lanes import AnyLane
-from arena.gates.races.model import Budget, Execution, LaneError, Outcome, Source, Touched, Verdict, decide
+from arena.gates.races.model import (
+    Budget,
+    Defect,
+    Excuse,
+    Execution,
+    Gap,
+    LaneError,
+    Outcome,
+    Source,
+    Touched,
+    Verdict,
+    decide,
+)
 from arena.gates.races.report import Check, reason
 from arena.process import Keeper, clock
 
 _MARK = re.compile(r"planted: ([a-z-]+)")
 
 
-def run_lane(lane: AnyLane, request: Request, *, optional: bool = False) -> Outcome:
+def run_lane(lane: AnyLane, request: Request) -> Outcome:
     started = clock.now()
     with private_folder() as shared:
-        outcome = _proven(lane, request, shared, optional)
-    return attrs.evolve(outcome, optional=optional, seconds=clock.now() - started)
+        if request.lint_only:
+            outcome = examine(lane, request, shared)
+        else:
+            outcome = _examine_and_validate(lane, request, shared)
+    return attrs.evolve(outcome, seconds=clock.now() - started)
 
 
-def _proven(lane: AnyLane, request: Request, shared: Path, optional: bool) -> Outcome:
-    if request.lint_only:
-        return examine(lane, request, shared)
-    # The planted defects are certain, so one run shows them.
-    brief = Validation(lane, request.env, attrs.evolve(lane.budget, repetitions=1, cpus=(2,)), shared)
-    # Two repetitions, since a lane may need a second to tell a defect from a busy machine.
-    twice = attrs.evolve(brief, budget=attrs.evolve(brief.budget, repetitions=2))
-    checks = [twice.twin_is_clean, twice.absence_is_noticed]
-    if optional:
-        # Unless it is about to pass, its verdict does not depend on the proof.
-        outcome = examine(lane, request, shared)
-        checks.insert(0, brief.planted_is_caught)
-    # This goes first and has a deadline of its own, so a cold toolchain warms up outside the user's.
-    elif (live := brief.planted_is_caught()).error:
-        return Outcome(lane=lane.name, files=request.files, execution=Execution(error=live.error))
-    else:
-        outcome = attrs.evolve(examine(lane, request, shared), dead=live.problem)
+def _examine_and_validate(lane: AnyLane, request: Request, shared: Path) -> Outcome:
+    # The planted defects are certain, so one run shows them. They go first and have a deadline of their own,
+    # so a cold toolchain warms up outside the user's.
+    once = attrs.evolve(lane.budget, repetitions=1, cpus=(2,))
+    planted = Validation(lane, request.env, once, shared).planted_is_caught()
+    if planted.error:
+        return Outcome(lane=lane.name, files=request.files, execution=Execution(error=planted.error))
+    outcome = attrs.evolve(examine(lane, request, shared), dead=planted.problem)
+    if decide(outcome) is not Verdict.CLEAN:
+        return outcome
+
     # Quarantine keeps no record that could go stale: a pass is given only by a lane that validates now.
-    for remaining in checks:
-        if decide(outcome) is Verdict.CLEAN and (check := remaining()).problem:
+    # A lane may need a second repetition to tell a defect from a busy machine.
+    validation = Validation(lane, request.env, attrs.evolve(once, repetitions=2), shared)
+    for make_check in (validation.twin_is_clean, validation.absence_is_noticed):
+        check = make_check()
+        if check.problem:
             execution = outcome.execution + Execution(error=check.error)
-            outcome = attrs.evolve(outcome, execution=execution, dead=f"quarantined: {check.problem}")
+            return attrs.evolve(outcome, execution=execution, dead=f"quarantined: {check.problem}")
     return outcome
 
 
@@ -79,13 +91,23 @@ def _examine(lane: AnyLane, job: Job) -> Outcome:
 
     sources = lane.parse(job)
     excuses = Excuses(sources, is_test, parse)
-    execution = Execution(defects=tuple(found for each in job.touched for found in excuses.findings(each)))
-    gaps, stale = [], []
+    findings: list[Defect] = []
+    advice: list[Defect] = []
+    for touched in job.touched:
+        if is_test(touched.path):
+            advice += excuses.findings(touched)
+        else:
+            findings += excuses.findings(touched)
+
+    execution = Execution(defects=tuple(findings))
+    gaps: list[Gap] = []
+    stale: list[Excuse] = []
     if not job.lint_only:
         plan = lane.plan(job, sources)
         execution = lane.detect(attrs.evolve(job, is_excused=excuses.lifts), sources, plan) + execution
-        for touched in () if execution.error else job.touched:
-            gaps += list(excuses.gaps(touched, execution, plan.unreached.get(touched.path, "")))
+        if not execution.error:
+            for touched in job.touched:
+                gaps += excuses.gaps(touched, execution, plan.unreached.get(touched.path, ""))
         # A defect may have cut a run short, before the test that needs an excuse.
         if execution.runs and not execution.error and all(found.lint for found in execution.defects):
             stale += list(excuses.stale(job.touched, execution))
@@ -94,6 +116,7 @@ def _examine(lane: AnyLane, job: Job) -> Outcome:
         files=job.files,
         execution=execution,
         gaps=tuple(gaps),
+        advice=tuple(advice),
         excused=excuses.count,
         excuses=(*excuses.used(), *stale),
         lent=job.lend is not None,

@@ -154,6 +154,7 @@ def read_journals(job: Job, sources: Mapping[Path, Source], folder: Path, output
 
         watched                     the probe is on; may have `parallelism` and `can_perturb`
         entered  lines              `[file, line]` for each function that ran
+        ran      lines              `[file, line]` for a line of each spawn that ran
         defect   kind, message, accesses (each `[what, stack]`), and perhaps `silent`
         stuck    as a defect        what waits now; it replaces the last such record of its process
         failed   stack              a test failed
@@ -177,7 +178,9 @@ def read_journals(job: Job, sources: Mapping[Path, Source], folder: Path, output
                     parallelism, can_perturb = record.get("parallelism", 1), record.get("can_perturb", False)
                     total += Execution(runs=1, parallelism=parallelism, can_perturb=can_perturb)
                 case "entered":
-                    lines += [(Path(os.path.realpath(file)), line) for file, line in record["lines"]]
+                    lines += _real_lines(record["lines"])
+                case "ran":
+                    total += Execution(lines_run=frozenset(_real_lines(record["lines"])))
                 case "failed" if place := access("fails", record["stack"]):
                     total += Execution(failures=(place,))
                 case "failed":
@@ -198,6 +201,10 @@ def read_journals(job: Job, sources: Mapping[Path, Source], folder: Path, output
                         stuck = [defect] if places else []
         total += Execution(defects=tuple(defects), stuck=tuple(stuck), entered=entered_at(sources, lines))
     return attrs.evolve(total, runs=min(total.runs, 1))
+
+
+def _real_lines(lines: list[tuple[str, int]]) -> list[tuple[Path, int]]:
+    return [(Path(os.path.realpath(file)), line) for file, line in lines]
 
 
 def frame_at(file: str, line: int | str, function: str = "") -> Frame:

@@ -1,48 +1,110 @@
-"""A file's functions and comments by tree-sitter, for a lane that has no parser of its own."""
+"""Read a file's functions, comments and spawns with tree-sitter, for a lane with no parser of its own."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from arena.gates.races.model import Function, Source
+import attrs
+
+from arena.gates.races.model import Access, Defect, Function, Source, Spawn
 from arena.run.tracing import outline
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
 _BLOCKS = ("block", "statement_block")
+_COMMENTS = ("comment", "line_comment", "block_comment")
+_CALLS = ("call_expression", "new_expression", "invocation_expression", "object_creation_expression")
 
 
-def read(file: Path, language: str, *, functions: str, spawns: str) -> Source:
-    """`functions` matches the types of the grammar's nodes, and `spawns` the text that starts a task.
+@attrs.frozen(kw_only=True)
+class Syntax:
+    """What a lane looks for in a tree-sitter grammar."""
 
-    What the grammar cannot parse is left to the compiler to refuse.
-    """
-    found, comments, end_of_last = [], dict[int, str](), 0
-    for node in _nodes(outline.parse(language, file.read_bytes()).root_node):
-        first = node.start_point[0] + 1
-        if node.type in ("comment", "line_comment", "block_comment"):
-            for number, line in enumerate(outline.text(node).splitlines(), first):
-                comments[number] = f"{comments.get(number, '')}{line}\n"
-        elif node.start_byte >= end_of_last and re.fullmatch(functions, node.type) and _has_code(node):
-            name = outline.name(node) or outline.name(node.parent) or "a function"
-            starts = re.search(spawns, outline.text(node)) is not None
-            found.append(Function(name, first, node.end_point[0] + 1, starts))
-            end_of_last = node.end_byte
-    return Source(tuple(found), (), comments)
+    grammar: str
+    functions: str
+    """A pattern for the types of the nodes that are functions."""
+    spawners: str
+    """A pattern for the end of a callee that starts a thread or a task, such as `Task.Run`."""
+    is_observable: "Callable[[Node], bool]" = lambda call: True
+    """Whether the lane's probe can tell that this call of a spawner ran."""
+    lint: "Callable[[Path, Node], Iterable[Defect]]" = lambda file, root: ()
+
+    def read(self, file: Path) -> Source:
+        """Parse `file`. What the grammar cannot parse is left to the compiler to refuse."""
+        root = outline.parse(self.grammar, file.read_bytes()).root_node
+        functions = []
+        spawns = []
+        comments: dict[int, str] = {}
+        end_of_last_function = 0
+        for node in walk(root):
+            if node.type in _COMMENTS:
+                for number, line in enumerate(outline.text(node).splitlines(), first_line(node)):
+                    comments[number] = f"{comments.get(number, '')}{line}\n"
+            elif node.type in _CALLS and self._is_spawn(node):
+                spawns.append(Spawn(first_line(node), last_line(node)))
+            elif node.start_byte >= end_of_last_function and self._is_function(node):
+                functions.append(self._describe_function(node))
+                end_of_last_function = node.end_byte
+        return Source(tuple(functions), tuple(self.lint(file, root)), comments, tuple(spawns))
+
+    def _is_spawn(self, call: "Node") -> bool:
+        return re.search(rf"\b({self.spawners})(<.*>)?$", callee(call)) is not None and self.is_observable(
+            call
+        )
+
+    def _is_function(self, node: "Node") -> bool:
+        return re.fullmatch(self.functions, node.type) is not None and _has_code(node)
+
+    def _describe_function(self, node: "Node") -> Function:
+        name = outline.name(node) or outline.name(node.parent) or "a function"
+        # The text, and not the tree, since a macro's arguments are not parsed.
+        spawns = re.search(rf"\b({self.spawners})\s*[(<]", outline.text(node)) is not None
+        return Function(name, first_line(node), last_line(node), spawns)
 
 
-def _nodes(root: "Node") -> Iterator["Node"]:
+def walk(root: "Node") -> Iterator["Node"]:
+    """Yield `root` and the named nodes below it, in the order of the text."""
     pending = [root]
     while pending:
-        yield (node := pending.pop())
+        node = pending.pop()
+        yield node
         pending += reversed(node.named_children)
+
+
+def ancestors(node: "Node") -> Iterator["Node"]:
+    """Yield the nodes around `node`, innermost first."""
+    parent = node.parent
+    while parent:
+        yield parent
+        parent = parent.parent
+
+
+def callee(call: "Node") -> str:
+    """Return the end of a call's text before its arguments, such as `new Thread` or `Task.Run`."""
+    arguments = call.child_by_field_name("arguments")
+    if not arguments:
+        return ""
+    before = (call.text or b"")[: arguments.start_byte - call.start_byte]
+    return before[-200:].decode(errors="replace").strip()
+
+
+def first_line(node: "Node") -> int:
+    return node.start_point[0] + 1
+
+
+def last_line(node: "Node") -> int:
+    return node.end_point[0] + 1
+
+
+def lint_finding(kind: str, message: str, what: str, file: Path, node: "Node") -> Defect:
+    return Defect(kind, message, (Access(what, file, first_line(node)),), lint=True)
 
 
 def _has_code(function: "Node") -> bool:
     body = function.child_by_field_name("body")
     if body and body.type in _BLOCKS:
-        return any("comment" not in child.type for child in body.named_children)
+        return any(child.type not in _COMMENTS for child in body.named_children)
     # C# has these two without a `body`: `int Size => 1;` and a program's top-level statements.
     return body is not None or function.type in ("arrow_expression_clause", "global_statement")

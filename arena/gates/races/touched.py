@@ -77,7 +77,8 @@ def neighbours(deleted: Iterable[Path], files: Sequence[Path]) -> set[Path]:
 
 def _is_foreign(path: Path) -> bool:
     generated = any(os.path.exists(path / marker) for marker in _GENERATED_MARKERS)
-    return generated or path.name in _FOREIGN or path.name.startswith(".") or path.is_symlink()
+    is_named_foreign = path.name in _FOREIGN or path.name.startswith(".") or path.name.endswith(".min.js")
+    return generated or is_named_foreign or path.is_symlink()
 
 
 def _fork_point(ref: str, folder: Path) -> str:

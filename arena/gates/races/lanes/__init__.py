@@ -1,7 +1,6 @@
 """What a lane is. Each folder here is one: it has a `LANE`, its probe, and `fixtures/`."""
 
 from collections.abc import Callable, Mapping
-from enum import Enum, auto
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -14,15 +13,6 @@ from arena.gates.races.model import Budget, Execution, Plan, Source
 
 # A lane may keep more of its parse than the runner reads.
 S = TypeVar("S", bound=Source)
-
-
-class Unasked(Enum):
-    """What a lane does when neither `--lane` nor a `[[race]]` table names it."""
-
-    REQUIRED = auto()
-    OPTIONAL = auto()
-    """It runs, but only a defect fails. What it could not examine is reported as unread."""
-    OFF = auto()
 
 
 @attrs.frozen(kw_only=True)
@@ -45,7 +35,8 @@ class Lane(Generic[S]):
     has_lint_rules: bool = False
     needs_parallelism: bool = False
     """Whether it can find nothing unless two things run at once."""
-    unasked: Unasked = Unasked.OPTIONAL
+    is_default: bool = True
+    """Whether it runs, and must pass, when neither `--lane` nor a `[[race]]` table names it."""
 
     @property
     def name(self) -> str:

@@ -1,6 +1,7 @@
 """cpp-tsan: ThreadSanitizer under g++ or clang, for data races and lock-order inversions."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,12 +9,14 @@ import attrs
 
 from arena.gates.races import find_program, tsan
 from arena.gates.races.job import Job
-from arena.gates.races.lanes import Lane, Unasked
+from arena.gates.races.lanes import Lane
 from arena.gates.races.lanes.cpp_tsan import build, syntax
 from arena.gates.races.model import Budget, Execution, LaneError, Plan, Source, Step, entered_at
 from arena.gates.races.stress import stress
 from arena.languages.c import probe as c
 from arena.run.tracing.lines import Unobservable
+
+_TEST_PATH = re.compile(r"(?<![a-z])(unit)?test|Test|TEST")
 
 
 def parse(job: Job) -> Mapping[Path, Source]:
@@ -65,8 +68,8 @@ def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
         )
     except Unobservable as trouble:
         raise LaneError(str(trouble)) from None
-    lines = ((file, line) for file, by_line in counts.items() for line in +by_line)
-    return attrs.evolve(execution, entered=entered_at(sources, lines))
+    lines = frozenset((file, line) for file, by_line in counts.items() for line in +by_line)
+    return attrs.evolve(execution, entered=entered_at(sources, lines), lines_run=lines)
 
 
 LANE = Lane(
@@ -77,8 +80,7 @@ LANE = Lane(
     parse=parse,
     plan=plan,
     detect=detect,
-    is_test=lambda file: "test" in str(file).lower(),
+    is_test=lambda file: _TEST_PATH.search(file.as_posix()) is not None,
     has_lint_rules=True,
     needs_parallelism=True,
-    unasked=Unasked.REQUIRED,
 )

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from arena.gates.races.model import Access, Defect, Function, Source
+from arena.gates.races.model import Access, Defect, Function, Source, Spawn
 
 _NOT_CODE = re.compile(
     r"""(?P<comment>//(?:\\\r?\n|[^\n])*|/\*.*?\*/)
@@ -31,6 +31,11 @@ _SPAWNS = re.compile(
     r"|(?<![\w.>])(?:j?thread(?:\s+\w+)?|async)\s*[({]"
     # A pool names its threads' type only where it is declared, often in another file.
     r"|(?i:thread|worker)\w*(?:\.|->)emplace_back\b"
+)
+# Of those, the calls. A mere mention of the type may be on a line that has no code.
+_SPAWN_CALL = re.compile(
+    r"(?:\bstd::|(?<![\w.>:]))(?:j?thread(?:\s+\w+)?|async)\s*[({]"
+    r"|\b(?:pthread|thrd)_create\s*\(|(?i:thread|worker)\w*(?:\.|->)emplace_back\s*\("
 )
 # `shared_lock(fd)`, with no namespace or template argument, calls a function of the project's.
 _UNNAMED_LOCK = re.compile(
@@ -65,7 +70,12 @@ def read(file: Path) -> Source:
         for _, _, brace, end in bodies
         for lock in _UNNAMED_LOCK.finditer(code, brace, end)
     )
-    return Source(functions, findings, comments)
+    spawns = []
+    for _, _, brace, end in bodies:
+        for call in _SPAWN_CALL.finditer(code, brace, end):
+            closing = _after_closing_bracket(code, call.end() - 1) - 1
+            spawns.append(Spawn(_line(code, call.start()), _line(code, closing)))
+    return Source(functions, findings, comments, tuple(spawns))
 
 
 def _bodies(code: str) -> Iterator[tuple[str, int, int, int]]:
@@ -77,7 +87,7 @@ def _bodies(code: str) -> Iterator[tuple[str, int, int, int]]:
         declaration = _TEMPLATE.sub(lambda template: " " * len(template[0]), code[head:at])
         name = _NAME.search(declaration)
         if found[0] == "{" and name and not _TYPE_OR_SCOPE.search(declaration):
-            position = _after_closing_brace(code, at)
+            position = _after_closing_bracket(code, at)
             # A default argument or a member's initialiser, such as `count{0}`: the body is still to come.
             in_arguments = declaration.count("(") > declaration.count(")")
             if in_arguments or re.search(r"\)[^:]*:(?!:).*[\w>]\s*$", declaration.replace("::", "__"), re.S):
@@ -87,12 +97,13 @@ def _bodies(code: str) -> Iterator[tuple[str, int, int, int]]:
         head = position
 
 
-def _after_closing_brace(code: str, opening: int) -> int:
+def _after_closing_bracket(code: str, opening: int) -> int:
     depth = 0
-    for brace in re.compile(r"[{}]").finditer(code, opening):
-        depth += 1 if brace[0] == "{" else -1
+    brackets = r"[{}]" if code[opening] == "{" else r"[()]"
+    for bracket in re.compile(brackets).finditer(code, opening):
+        depth += 1 if bracket[0] == code[opening] else -1
         if not depth:
-            return brace.end()
+            return bracket.end()
     return len(code)
 
 

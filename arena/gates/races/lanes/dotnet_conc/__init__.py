@@ -5,19 +5,25 @@ import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from arena.gates.races import syntax
 from arena.gates.races.job import Job
 from arena.gates.races.lanes import Lane
+from arena.gates.races.lanes.dotnet_conc.lint import lint
 from arena.gates.races.model import Budget, Execution, Plan, Source, Step
 from arena.gates.races.stress import read_journals, stress
+from arena.gates.races.syntax import Syntax, callee, walk
 from arena.gates.races.touched import files_below
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
 
 _FUNCTIONS = (
     r"(method|constructor|destructor|accessor|(conversion_)?operator)_declaration"
     r"|local_function_statement|lambda_expression|arrow_expression_clause|global_statement"
 )
-_SPAWNS = r"\b(Task\.Run|StartNew|ContinueWith|QueueUserWorkItem|new Thread|Parallel\.\w+)\s*[(<]"
+_SPAWNERS = r"Task\.Run|StartNew|ContinueWith|QueueUserWorkItem|new Thread|Parallel\.\w+"
+_SCHEDULES_A_TASK = re.compile(r"\b(Task\.Run|StartNew)(<.*>)?$")
 _QUIET = {"DOTNET_CLI_TELEMETRY_OPTOUT": "1", "DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE": "1"}
 # Lines need portable symbols with real paths. Without optimisation no method is inlined, so each is compiled.
 _BUILD = (
@@ -26,8 +32,21 @@ _BUILD = (
 )
 
 
+def _is_observable(spawn: "Node") -> bool:
+    """The probe sees a spawn by the task that it schedules, or by its lambda being compiled."""
+    if _SCHEDULES_A_TASK.search(callee(spawn)):
+        return True
+    arguments = spawn.child_by_field_name("arguments")
+    return arguments is not None and any(node.type == "lambda_expression" for node in walk(arguments))
+
+
+_SYNTAX = Syntax(
+    grammar="c_sharp", functions=_FUNCTIONS, spawners=_SPAWNERS, is_observable=_is_observable, lint=lint
+)
+
+
 def parse(job: Job) -> Mapping[Path, Source]:
-    return {file: syntax.read(file, "c_sharp", functions=_FUNCTIONS, spawns=_SPAWNS) for file in job.files}
+    return {file: _SYNTAX.read(file) for file in job.files}
 
 
 def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
@@ -37,6 +56,8 @@ def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
         return Plan(unreached=dict.fromkeys(job.files, why))
     hooks = os.pathsep.join(filter(None, (str(_hook(job)), job.env.get("DOTNET_STARTUP_HOOKS"))))
     env = {**_QUIET, "DOTNET_STARTUP_HOOKS": hooks, "ARENA_RACE_TOP": str(job.top)}
+    # A stack for each task is slow, so the probe takes them only if there are spawns to find.
+    env["ARENA_RACE_TASK_STACKS"] = "1" if any(source.spawns for source in sources.values()) else ""
     return Plan(runs=runs, env=env)
 
 
@@ -99,4 +120,5 @@ LANE = Lane(
     plan=plan,
     detect=detect,
     is_test=_is_test,
+    has_lint_rules=True,
 )

@@ -9,7 +9,7 @@ import attrs
 
 from arena.gates.races import C_COMPILERS, find_program, tsan
 from arena.gates.races.job import Job
-from arena.gates.races.lanes import Lane, Unasked
+from arena.gates.races.lanes import Lane
 from arena.gates.races.lanes.go_race import probe
 from arena.gates.races.lanes.go_race.probe import GoSource
 from arena.gates.races.model import Budget, Execution, LaneError, Plan, Step
@@ -223,5 +223,4 @@ LANE = Lane(
     is_test=lambda file: file.name.endswith("_test.go"),
     has_lint_rules=True,
     needs_parallelism=True,
-    unasked=Unasked.REQUIRED,
 )

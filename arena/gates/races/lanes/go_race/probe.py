@@ -16,7 +16,7 @@ from typing import Any
 import attrs
 
 from arena.gates.races.job import Job
-from arena.gates.races.model import Access, Defect, Execution, Frame, Function, LaneError, Source, Step
+from arena.gates.races.model import Access, Defect, Execution, Frame, Function, LaneError, Source, Spawn, Step
 from arena.gates.races.stress import frame_at
 from arena.gates.races.tsan import LOG_NAME
 from arena.process import scaled
@@ -51,6 +51,8 @@ class GoSource(Source):
     """The offset just inside each function."""
     sites: tuple[int, ...] = ()
     """The offsets at which another goroutine might matter."""
+    spawn_offsets: tuple[int, ...] = ()
+    """The offset of the statement that holds each spawn."""
     main: int = 0
     """The offset just inside a program's main function, if the file has one."""
 
@@ -59,7 +61,7 @@ def inspect(job: Job) -> dict[Path, GoSource]:
     """The touched files, and the others of their folders that parse."""
     exchange = job.scratch / "inspect.json"
     exchange.write_text(json.dumps([str(file) for file in job.files]))
-    argv = ("go", "run", "main.go", "lint.go", str(exchange))
+    argv = ("go", "run", "main.go", "lint.go", "tickers.go", str(exchange))
     job.check(Step("the Go inspector", argv, _HERE / "inspect"), _PLAIN_BUILD)
     try:
         reports = {Path(name): report for name, report in json.loads(exchange.read_bytes()).items()}
@@ -82,6 +84,8 @@ def _source(file: Path, report: dict[str, Any]) -> GoSource:
             for f in report["findings"]
         ),
         comments={int(line): text for line, text in report["comments"].items()},
+        spawns=tuple(Spawn(spawn["first"], spawn["last"]) for spawn in report["spawns"]),
+        spawn_offsets=tuple(spawn["statement"] for spawn in report["spawns"]),
         clause=report["clause"],
         bodies=tuple(function["body"] for function in functions),
         sites=tuple(report["sites"]),
@@ -114,7 +118,13 @@ class Overlay:
 
 
 def _instrumented(code: bytes, source: GoSource, number: int) -> bytes:
-    ending = _template("recorder", FILE=number, FUNCTIONS=len(source.bodies), SITES=len(source.sites) + 1)
+    ending = _template(
+        "recorder",
+        FILE=number,
+        FUNCTIONS=len(source.bodies),
+        SITES=len(source.sites) + 1,
+        SPAWNS=len(source.spawns) + 1,
+    )
     insertions = [
         (source.clause, _imports({*_RECORDER_IMPORTS, *(_WATCHER_IMPORTS if source.main else ())})),
         *(
@@ -123,6 +133,7 @@ def _instrumented(code: bytes, source: GoSource, number: int) -> bytes:
         ),
         *([(source.main, "defer _@watch()();")] if source.main else []),
         *((offset, f"_@yield({index});") for index, offset in enumerate(source.sites)),
+        *((offset, f"_@spawn({index});") for index, offset in enumerate(source.spawn_offsets)),
         (len(code), f"\n{ending}{_template('watcher') if source.main else ''}"),
     ]
     pieces = []
@@ -146,12 +157,25 @@ def _template(name: str, **values: int) -> str:
 
 def read_marks(sources: Mapping[Path, GoSource], folder: Path) -> Execution:
     files = list(sources)
-    marks = [[int(field) for field in mark.name.split("-")[1:]] for mark in folder.glob("entered-*")]
+    entered = set()
+    parallelism = 0
+    for mark in folder.glob("entered-*"):
+        file_number, function_number, cpus = map(int, mark.name.split("-")[1:])
+        file = files[file_number]
+        entered.add((file, sources[file].functions[function_number].first))
+        parallelism = max(parallelism, cpus)
+
+    lines_run = set()
+    for mark in folder.glob("spawned-*"):
+        file_number, spawn_number = map(int, mark.name.split("-")[1:])
+        file = files[file_number]
+        lines_run.add((file, sources[file].spawns[spawn_number].first))
     return Execution(
-        entered=frozenset((files[file], sources[files[file]].functions[at].first) for file, at, _ in marks),
-        parallelism=max((cpus for _, _, cpus in marks), default=0),
-        runs=1 if marks else 0,
-        can_perturb=bool(marks),
+        entered=frozenset(entered),
+        lines_run=frozenset(lines_run),
+        parallelism=parallelism,
+        runs=1 if entered else 0,
+        can_perturb=bool(entered),
     )
 
 

@@ -13,7 +13,7 @@ import attrs
 
 from arena.gates.races import find_program
 from arena.gates.races.job import Job
-from arena.gates.races.lanes import Lane, Unasked
+from arena.gates.races.lanes import Lane
 from arena.gates.races.lanes.py_async import syntax
 from arena.gates.races.model import Budget, Defect, Execution, LaneError, Plan, Source, Step
 from arena.gates.races.stress import read_journals, stress
@@ -90,6 +90,10 @@ def _python(job: Job) -> str:
     raise LaneError(f"{python} has no pytest: install it, or activate the project's environment")
 
 
+def _spawn_lines(source: Source) -> list[int]:
+    return sorted({line for spawn in source.spawns for line in spawn.lines})
+
+
 def _environment(job: Job, sources: Mapping[Path, Source], bystanders: set[Path]) -> dict[str, str]:
     """Whatever Python starts in this environment loads the probe."""
     site = job.scratch / "site"
@@ -98,6 +102,7 @@ def _environment(job: Job, sources: Mapping[Path, Source], bystanders: set[Path]
     settings = {
         "top": str(job.top),
         "touched": {str(file): [(f.first, f.name) for f in sources[file].functions] for file in job.files},
+        "spawns": {str(file): _spawn_lines(sources[file]) for file in job.files},
         "bystanders": list(map(str, bystanders)),
         "scale": scaled(1),
     }
@@ -120,5 +125,4 @@ LANE = Lane(
     is_test=lambda file: syntax.is_test(file) or file.name == "conftest.py" or "tests" in file.parts,
     has_lint_rules=True,
     needs_parallelism=True,
-    unasked=Unasked.REQUIRED,
 )

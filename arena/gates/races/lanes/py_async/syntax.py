@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
-from arena.gates.races.model import Access, Defect, Function, Source
+from arena.gates.races.model import Access, Defect, Function, Source, Spawn
 
 MODULE = "<module>"
 
@@ -38,7 +38,8 @@ def read(file: Path) -> Source:
     with tokenize.open(file) as stream:
         tokens = list(tokenize.generate_tokens(io.StringIO(stream.read()).readline))
     comments = {token.start[0]: token.string for token in tokens if token.type == tokenize.COMMENT}
-    return Source(functions, tuple(_findings(file, tree, {}, in_coroutine=False)), comments)
+    findings = tuple(_findings(file, tree, {}, in_coroutine=False))
+    return Source(functions, findings, comments, _find_spawns(tree))
 
 
 def _functions(node: ast.AST) -> Iterator[Function]:
@@ -59,9 +60,38 @@ def _is_stub(statement: ast.stmt) -> bool:
     )
 
 
-def _spawns(node: ast.AST) -> bool:
-    called = (each.func for each in ast.walk(node) if isinstance(each, ast.Call))
-    return any(getattr(name, "attr", getattr(name, "id", "")) in _SPAWNERS for name in called)
+def _called_name(node: ast.AST | None) -> str:
+    """Return the last part of the name that `node` calls, or "" if it is no such call."""
+    if not isinstance(node, ast.Call):
+        return ""
+    return getattr(node.func, "attr", getattr(node.func, "id", ""))
+
+
+def _spawns(function: ast.AST) -> bool:
+    return any(_called_name(node) in _SPAWNERS for node in ast.walk(function))
+
+
+def _find_spawns(tree: ast.Module) -> tuple[Spawn, ...]:
+    """Find the spawns that the probe can see, which it does by the Python function that each calls."""
+    nodes = list(ast.walk(tree))
+    thread_starts = set()
+    for node in nodes:
+        if isinstance(node, ast.Assign) and _called_name(node.value) in ("Thread", "Timer"):
+            thread_starts.add(f"{ast.unparse(node.targets[0])}.start()")
+
+    spawns = set()
+    for node in nodes:
+        name = _called_name(node)
+        if isinstance(node, ast.Await):
+            is_spawn = _called_name(node.value) == "to_thread"
+        elif name == "start":
+            is_spawn = ast.unparse(node) in thread_starts
+        else:
+            # `to_thread` runs only once it is awaited, and `start_new_thread` is written in C.
+            is_spawn = name in _SPAWNERS and name not in ("to_thread", "start_new_thread")
+        if is_spawn and isinstance(node, ast.expr):
+            spawns.add(Spawn(node.lineno, node.end_lineno or node.lineno))
+    return tuple(sorted(spawns, key=lambda spawn: (spawn.first, spawn.last)))
 
 
 def _runs_a_loop(tree: ast.Module) -> bool:

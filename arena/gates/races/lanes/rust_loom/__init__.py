@@ -9,9 +9,8 @@ from pathlib import Path
 
 import attrs
 
-from arena.gates.races import syntax
 from arena.gates.races.job import Job
-from arena.gates.races.lanes import Lane, Unasked
+from arena.gates.races.lanes import Lane
 from arena.gates.races.model import (
     Access,
     Budget,
@@ -25,6 +24,7 @@ from arena.gates.races.model import (
     entered_at,
 )
 from arena.gates.races.stress import frame_at, stress
+from arena.gates.races.syntax import Syntax
 from arena.gates.races.touched import files_below
 from arena.languages.rust import probe as rust
 from arena.run.tracing.lines import Unobservable, Watch
@@ -34,6 +34,7 @@ _WRAPPER = """#!/bin/sh
 case "$*" in *--emit=*) ;; *) exec "$@" ;; esac
 exec "$@" -Cinstrument-coverage -Copt-level=0 -Cdebuginfo=2 --emit=llvm-ir={folder}/$$.ll
 """
+_SYNTAX = Syntax(grammar="rust", functions="function_item", spawners="spawn")
 _HAS_MODEL = re.compile(rb"\bmodel\s*(\(|::)")
 
 _PANIC = re.compile(
@@ -60,9 +61,7 @@ _STANDARD = re.compile(
 
 
 def parse(job: Job) -> Mapping[Path, Source]:
-    return {
-        file: syntax.read(file, "rust", functions="function_item", spawns=r"\bspawn\(") for file in job.files
-    }
+    return {file: _SYNTAX.read(file) for file in job.files}
 
 
 def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
@@ -128,7 +127,8 @@ def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
     if execution.error or execution.defects:
         # A model that aborted left no coverage, so nothing can be said of what ran.
         everything = frozenset((file, each.first) for file in sources for each in sources[file].functions)
-        return attrs.evolve(execution, entered=everything)
+        spawns = frozenset((file, spawn.first) for file in sources for spawn in sources[file].spawns)
+        return attrs.evolve(execution, entered=everything, lines_run=spawns)
     watch = _watch(job)
     built = job.scratch.joinpath("rustc-wrapper").stat().st_mtime
     programs = (file for file in _target(job).glob("**/deps/*") if not file.suffix)
@@ -137,8 +137,11 @@ def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
         lines = rust.PROBE.read(watch)
     except Unobservable as trouble:
         return execution + Execution(error=LaneError(f"coverage cannot be read: {trouble}"))
-    entered = entered_at(sources, ((file, line) for file in lines for line in lines[file].executed))
-    return execution + Execution(entered=entered, gaps=tuple(_unseen(job, sources, entered)))
+    lines_run = frozenset((file, line) for file in lines for line in lines[file].executed)
+    entered = entered_at(sources, lines_run)
+    return execution + Execution(
+        entered=entered, lines_run=lines_run, gaps=tuple(_unseen(job, sources, entered))
+    )
 
 
 def _target(job: Job) -> Path:
@@ -245,5 +248,5 @@ LANE = Lane(
     detect=detect,
     # A model that fails on purpose says so with `#[should_panic]`.
     is_test=lambda _: False,
-    unasked=Unasked.OFF,
+    is_default=False,
 )

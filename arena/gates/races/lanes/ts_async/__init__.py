@@ -1,4 +1,4 @@
-"""ts-async: leaked handles, unhandled rejections and unlucky orders of I/O in TypeScript under Node."""
+"""ts-async: leaked handles, unhandled rejections and unlucky orders of I/O in code that runs under Node."""
 
 import json
 import os
@@ -9,19 +9,24 @@ from pathlib import Path
 
 import attrs
 
-from arena.gates.races import find_program, syntax
+from arena.gates.races import find_program
 from arena.gates.races.job import Job
 from arena.gates.races.lanes import Lane
+from arena.gates.races.lanes.ts_async.lint import FUNCTIONS, lint
 from arena.gates.races.model import Access, Budget, Execution, LaneError, Plan, Source, Step
 from arena.gates.races.stress import frame_at, read_journals, stress
+from arena.gates.races.syntax import Syntax
 from arena.gates.races.touched import files_below
 from arena.languages.javascript import probe as node
 from arena.process import scaled
 from arena.run.tracing.lines import Watch
 
 _COMPILED = {".ts": ".js", ".tsx": ".js", ".mts": ".mjs", ".cts": ".cjs"}
-_FUNCTIONS = r"(generator_|arrow_)?function(_declaration|_expression)?|method_definition"
-_SPAWNS = r"\b(setInterval|setTimeout|createServer|new Worker|Promise\.(all|allSettled|any|race))\s*[(<]"
+_JAVASCRIPT = (".js", ".mjs", ".cjs")
+_SPAWNERS = r"setInterval|setTimeout|createServer|new Worker|Promise\.(all|allSettled|any|race)"
+_TYPESCRIPT = Syntax(grammar="typescript/typescript", functions=FUNCTIONS, spawners=_SPAWNERS, lint=lint)
+# JavaScript may hold JSX too, and has none of the casts that the two grammars read differently.
+_WITH_JSX = attrs.evolve(_TYPESCRIPT, grammar="typescript/tsx")
 _TEST = re.compile(r"(^|/)(tests?|__tests__)/|(^|[/._-])(test|spec)\.\w+$")
 # Whatever the project's own build emits, this one emits JavaScript and maps, and only into its own folder.
 _TSC_OPTIONS = (
@@ -37,8 +42,8 @@ _PRINTED_FRAME = re.compile(
 def parse(job: Job) -> Mapping[Path, Source]:
     sources = {}
     for file in job.files:
-        grammar = "typescript/tsx" if file.suffix == ".tsx" else "typescript/typescript"
-        sources[file] = syntax.read(file, grammar, functions=_FUNCTIONS, spawns=_SPAWNS)
+        syntax = _TYPESCRIPT if file.suffix.endswith("ts") else _WITH_JSX
+        sources[file] = syntax.read(file)
     return sources
 
 
@@ -60,10 +65,11 @@ def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
     for number, (project, files) in enumerate(projects.items()):
         if _has_test_script(project):
             runs.append(Step("npm test", ("npm", "test"), project))
-        elif steps := list(_compiled(job, project, job.scratch / f"out-{number}")):
-            runs += steps
-        else:
-            unreached |= dict.fromkeys(files, "no test script, and no test in a tsconfig.json, reaches it")
+            continue
+        steps = [*_compiled(job, project, job.scratch / f"out-{number}"), *_uncompiled(job, project)]
+        runs += steps
+        if not steps:
+            unreached |= dict.fromkeys(files, "no test script and no test file reaches it")
     return Plan(runs=tuple(runs), env=env, unreached=unreached)
 
 
@@ -76,6 +82,17 @@ def _has_test_script(folder: Path) -> bool:
         raise LaneError(f"does not parse: {manifest}: {error}") from None
     # `npm init` writes a script that only fails.
     return bool(script) and "no test specified" not in str(script)
+
+
+def _uncompiled(job: Job, project: Path) -> Iterator[Step]:
+    """Yield the JavaScript tests and touched programs of a project that has no test script."""
+    files = files_below(project, _JAVASCRIPT)
+    tests = [file for file in files if _is_test(file.relative_to(project))]
+    if tests:
+        yield Step("node --test", ("node", "--test", *map(str, tests)), project)
+    for file in files:
+        if file in job.program_files and file not in tests:
+            yield Step(f"the program {file.name}", ("node", str(file)), project)
 
 
 def _compiled(job: Job, project: Path, out: Path) -> Iterator[Step]:
@@ -110,13 +127,11 @@ def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
         return node.PROBE.arm(_watch(job, folder / "coverage"))
 
     def read(folder: Path, output: str) -> Execution:
-        entered = frozenset(_entered(job, sources, folder))
-        seen = read_journals(job, sources, folder, output)
+        coverage = _read_coverage(job, sources, folder)
+        seen = read_journals(job, sources, folder, output) + coverage
         # npm and tsc load the probe too, so only touched code shows that this was a run of tests.
-        ran = bool(entered) or not any(source.functions for source in sources.values())
-        return attrs.evolve(
-            seen, entered=entered, runs=seen.runs * ran, failures=tuple(_failures(job, output))
-        )
+        ran = bool(seen.entered) or not any(source.functions for source in sources.values())
+        return attrs.evolve(seen, runs=seen.runs if ran else 0, failures=tuple(_failures(job, output)))
 
     return stress(job, plan, read, arm)
 
@@ -125,11 +140,15 @@ def _watch(job: Job, folder: Path) -> Watch:
     return Watch(files=job.files, folder=folder, products=job.scratch, cwd=job.root, env=job.env)
 
 
-def _entered(job: Job, sources: Mapping[Path, Source], folder: Path) -> Iterator[tuple[Path, int]]:
+def _read_coverage(job: Job, sources: Mapping[Path, Source], folder: Path) -> Execution:
+    """Return the functions and spawns that ran, by the coverage that one run left in `folder`."""
     for report in folder.glob("coverage/coverage-*.json"):
         # Node passes its coverage on to every child, even one whose NODE_OPTIONS lost the probe.
         if not (folder / f"journal.{report.name.split('-')[1]}").exists():
             report.unlink()
+
+    entered = set()
+    spawned = set()
     for file, lines in node.PROBE.read(_watch(job, folder / "coverage")).items():
         statements = lines.executed | lines.missed | lines.unknown
         for function in sources[file].functions:
@@ -137,8 +156,12 @@ def _entered(job: Job, sources: Mapping[Path, Source], folder: Path) -> Iterator
             # evidence only for a function that has no other.
             inside = statements.intersection(range(function.first + 1, function.last + 1))
             if lines.executed & (inside or {function.first}):
-                yield file, function.first
+                entered.add((file, function.first))
+        for spawn in sources[file].spawns:
+            if spawn.first not in lines.missed:
+                spawned.add((file, spawn.first))
     shutil.rmtree(folder / "coverage", ignore_errors=True)
+    return Execution(entered=frozenset(entered), lines_run=frozenset(spawned))
 
 
 def _failures(job: Job, output: str) -> Iterator[Access]:
@@ -160,11 +183,12 @@ def _is_test(file: Path) -> bool:
 
 LANE = Lane(
     folder=Path(__file__).parent,
-    suffixes=tuple(_COMPILED),
+    suffixes=(*_COMPILED, *_JAVASCRIPT, ".jsx"),
     programs=(("node",), ("npm",)),
     budget=Budget(repetitions=5, cpus=(2,)),
     parse=parse,
     plan=plan,
     detect=detect,
     is_test=_is_test,
+    has_lint_rules=True,
 )

@@ -19,11 +19,12 @@ type finding struct {
 
 type linter struct {
 	*types.Info
-	findings []finding
+	stoppable map[types.Object]bool
+	findings  []finding
 }
 
-func lint(file *ast.File, info *types.Info) []finding {
-	l := &linter{info, []finding{}}
+func lint(file *ast.File, info *types.Info, stoppable map[types.Object]bool) []finding {
+	l := &linter{info, stoppable, []finding{}}
 	for _, declaration := range file.Decls {
 		ast.Inspect(declaration, func(node ast.Node) bool {
 			switch node := node.(type) {
@@ -35,6 +36,12 @@ func lint(file *ast.File, info *types.Info) []finding {
 				l.doubleClose(node.Body, declaration)
 			case *ast.CommClause:
 				l.doubleClose(node.Body, declaration)
+			case *ast.AssignStmt:
+				l.unstoppedTicker(node.Lhs[0], node.Rhs[0])
+			case *ast.KeyValueExpr:
+				l.unstoppedTicker(node.Key, node.Value)
+			case *ast.ForStmt, *ast.RangeStmt:
+				l.endlessLoop(node.(ast.Stmt))
 			}
 			return true
 		})

@@ -25,12 +25,19 @@ type function struct {
 	Body   int    `json:"body"` // the offset just inside its brace
 }
 
+type spawn struct {
+	First     int `json:"first"`
+	Last      int `json:"last"`
+	Statement int `json:"statement"` // the offset of the statement that holds it
+}
+
 type report struct {
 	Error     string         `json:"error"`
 	Clause    int            `json:"clause"` // the offset at which the package clause ends
 	Main      int            `json:"main"`   // the offset just inside a program's main function, or 0
 	Sites     []int          `json:"sites"`  // the offsets at which to perturb the schedule
 	Functions []function     `json:"functions"`
+	Spawns    []spawn        `json:"spawns"`
 	Findings  []finding      `json:"findings"`
 	Comments  map[int]string `json:"comments"`
 }
@@ -86,6 +93,7 @@ func inspectFolder(folder string, reports map[string]*report) error {
 	idle := neverRun(packages)
 	for name, files := range packages {
 		info := resolve(name, files)
+		stopped := stoppable(files, info)
 		for _, file := range files {
 			path := fset.File(file.Package).Name()
 			reports[path] = &report{
@@ -93,7 +101,8 @@ func inspectFolder(folder string, reports map[string]*report) error {
 				Functions: functions(file, idle),
 				Main:      mainBody(file),
 				Sites:     sites(file),
-				Findings:  lint(file, info),
+				Findings:  lint(file, info, stopped),
+				Spawns:    spawnStatements(file, idle),
 				Comments:  comments(file),
 			}
 		}
@@ -101,26 +110,37 @@ func inspectFolder(folder string, reports map[string]*report) error {
 	return err
 }
 
-// resolve types what it can without building anything: the rules need only names and sync.WaitGroup.
+// resolve types what it can without building anything: the rules need only names and `outlines`.
 func resolve(name string, files []*ast.File) *types.Info {
-	info := &types.Info{Uses: map[*ast.Ident]types.Object{}}
-	config := types.Config{Importer: onlySync{}, Error: func(error) {}}
+	info := &types.Info{Uses: map[*ast.Ident]types.Object{}, Defs: map[*ast.Ident]types.Object{}}
+	config := types.Config{Importer: outlineImporter{}, Error: func(error) {}}
 	config.Check(name, fset, files, info)
 	return info
 }
 
-type onlySync struct{}
-
-func (onlySync) Import(path string) (*types.Package, error) {
-	if path != "sync" {
-		return nil, errors.New("not needed")
-	}
-	const outline = `package sync
+var outlines = map[string]string{
+	"sync": `package sync
 		type WaitGroup struct{}
 		func (*WaitGroup) Add(int) {}
 		func (*WaitGroup) Done() {}
 		func (*WaitGroup) Go(func()) {}
-		func (*WaitGroup) Wait() {}`
+		func (*WaitGroup) Wait() {}`,
+	"time": `package time
+		type Duration int64
+		type Ticker struct{ C <-chan int }
+		type Timer struct{ C <-chan int }
+		func NewTicker(Duration) *Ticker { return nil }
+		func NewTimer(Duration) *Timer { return nil }
+		func Tick(Duration) <-chan int { return nil }`,
+}
+
+type outlineImporter struct{}
+
+func (outlineImporter) Import(path string) (*types.Package, error) {
+	outline, ok := outlines[path]
+	if !ok {
+		return nil, errors.New("not needed")
+	}
 	file, err := parser.ParseFile(fset, "", outline, 0)
 	if err != nil {
 		return nil, err
@@ -307,15 +327,60 @@ func synchronises(statement ast.Stmt) (found bool) {
 
 func spawns(body *ast.BlockStmt) (found bool) {
 	ast.Inspect(body, func(node ast.Node) bool {
-		switch node := node.(type) {
-		case *ast.GoStmt:
-			found = true
-		case *ast.SelectorExpr: // WaitGroup.Go, errgroup.Group.Go, time.AfterFunc
-			found = found || node.Sel.Name == "Go" || node.Sel.Name == "AfterFunc"
-		}
+		found = found || isSpawn(node)
 		return !found
 	})
 	return found
+}
+
+// isSpawn knows a go statement, WaitGroup.Go, errgroup.Group.Go and time.AfterFunc.
+func isSpawn(node ast.Node) bool {
+	if call, ok := node.(*ast.CallExpr); ok {
+		method, ok := call.Fun.(*ast.SelectorExpr)
+		return ok && (method.Sel.Name == "Go" || method.Sel.Name == "AfterFunc")
+	}
+	_, ok := node.(*ast.GoStmt)
+	return ok
+}
+
+// spawnStatements lists each spawn with the innermost statement of a block that holds it.
+func spawnStatements(file *ast.File, idle map[ast.Node]bool) []spawn {
+	found := []spawn{}
+	var path []ast.Node
+	ast.Inspect(file, func(node ast.Node) bool {
+		if node == nil {
+			path = path[:len(path)-1]
+			return true
+		}
+		if idle[node] {
+			return false
+		}
+		path = append(path, node)
+		for depth := len(path) - 1; depth > 0 && isSpawn(node); depth-- {
+			if isInBlock(path[depth], path[depth-1]) {
+				found = append(found, spawn{at(node.Pos()).Line, at(node.End()).Line, at(path[depth].Pos()).Offset})
+				break
+			}
+		}
+		return true
+	})
+	return found
+}
+
+// isInBlock says whether another statement can be written just before node.
+func isInBlock(node, parent ast.Node) bool {
+	switch node.(type) {
+	case *ast.CaseClause, *ast.CommClause:
+		return false
+	}
+	switch parent := parent.(type) {
+	case *ast.CaseClause:
+		return node.Pos() > parent.Colon
+	case *ast.CommClause:
+		return node.Pos() > parent.Colon
+	}
+	_, ok := parent.(*ast.BlockStmt)
+	return ok
 }
 
 func comments(file *ast.File) map[int]string {

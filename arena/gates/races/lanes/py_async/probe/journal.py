@@ -26,6 +26,7 @@ with open(os.path.join(HERE, "settings.json"), encoding="utf-8") as _file:
 _FOLDER = os.environ["ARENA_RACE_RUN"]
 _TOUCHED = frozenset(SETTINGS["touched"])
 _FUNCTIONS = frozenset((file, *function) for file in _TOUCHED for function in SETTINGS["touched"][file])
+_unseen_spawn_lines = {file: set(lines) for file, lines in SETTINGS["spawns"].items()}
 
 # Where the running test is defined, if any. It ends each stack, since a task's own does not reach it.
 test: Stack = []
@@ -147,8 +148,21 @@ window = _Window()
 
 
 def on_event(frame: FrameType, event: str, _: object) -> None:
-    if event == "call" and (path := touched_path(frame.f_code.co_filename)):
+    if event != "call":
+        return
+    path = touched_path(frame.f_code.co_filename)
+    if path:
         window.enter((path, frame.f_code.co_firstlineno, frame.f_code.co_name))
+    if frame.f_back:
+        _note_call_from(frame.f_back)
+
+
+def _note_call_from(caller: FrameType) -> None:
+    """Record a spawn by the call that it makes. Line events would displace coverage.py's tracer."""
+    path = touched_path(caller.f_code.co_filename)
+    if path and caller.f_lineno in _unseen_spawn_lines[path]:
+        _unseen_spawn_lines[path].discard(caller.f_lineno)
+        record("ran", lines=[(path, caller.f_lineno)])
 
 
 def trace_calls(*, shared: bool = False) -> None:

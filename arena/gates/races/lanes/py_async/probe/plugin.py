@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
-from collections.abc import Generator
+import unittest
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,28 @@ _status: int | None = None
 schedule.end()
 journal.window.is_open = False
 watchdog.may_wait_for_ever = False
+
+
+def _follow_expectations(context_class: type, category_attribute: str, pattern_attribute: str) -> None:
+    """Keep `tasks.expected_warnings` in step with the open contexts of a class that expects a warning."""
+
+    @journal.wrap(context_class, "__enter__")
+    def enter(original: Callable[..., Any], context: Any) -> Any:
+        category = getattr(context, category_attribute)
+        pattern = getattr(context, pattern_attribute) or ""
+        tasks.expected_warnings.append(
+            lambda warning: isinstance(warning, category) and re.search(pattern, str(warning)) is not None
+        )
+        return original(context)
+
+    @journal.wrap(context_class, "__exit__")
+    def leave(original: Callable[..., Any], *arguments: Any) -> Any:
+        tasks.expected_warnings.pop()
+        return original(*arguments)
+
+
+_follow_expectations(type(pytest.warns(RuntimeWarning)), "expected_warning", "match_expr")
+_follow_expectations(type(unittest.TestCase().assertWarns(Warning)), "expected", "expected_regex")
 
 
 def pytest_configure(config: Any) -> None:

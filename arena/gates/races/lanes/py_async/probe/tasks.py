@@ -50,6 +50,8 @@ class _Turn:
 
 
 _turns: dict[int, _Turn] = {}
+# For each open `pytest.warns` or `assertWarns`, whether it expects a given warning.
+expected_warnings: list[Callable[[Warning], bool]] = []
 
 
 def watch() -> None:
@@ -108,7 +110,9 @@ def _awaits(coroutine: Any) -> Iterator[Site]:
 
 
 def _on_unawaited(original: Callable[..., None], coroutine: CoroutineType[Any, Any, Any]) -> None:
-    _report_unawaited(coroutine)
+    warning = RuntimeWarning(f"coroutine '{coroutine.__qualname__}' was never awaited")
+    if not any(expects(warning) for expects in expected_warnings):
+        _report_unawaited(coroutine)
     original(coroutine)
 
 
