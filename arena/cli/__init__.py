@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -105,7 +106,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
-    named_paths = NAMED_PATHS.set(getattr(args, "selectors", ()))
+    selectors = getattr(args, "selectors", ())
+    named_paths = NAMED_PATHS.set([re.sub(r"(:[0-9]+)+:?$", "", selector) for selector in selectors])
     try:
         status: int = args.command_main(args)
         sys.stdout.flush()

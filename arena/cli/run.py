@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import io
 import os
 import re
 import sys
@@ -15,11 +14,10 @@ import attrs
 from arena.cli.selecting import add_selectors, positive, selected
 from arena.config.ci import is_ci
 from arena.config.project import require_root
-from arena.engine.node import NodeId, Options, closure
+from arena.engine.node import NodeId, Options
 from arena.errors import ArenaError
 from arena.graph.drive import drive, run_unreported
 from arena.graph.settings import JOBS
-from arena.pages.model import Quote
 from arena.report.console import Console
 from arena.report.document import refusals_reported, to_json
 from arena.report.model import Entry, Report
@@ -27,8 +25,6 @@ from arena.report.publish import never_stale, publish
 from arena.result import Result
 from arena.targets.plan import Plan, load_plan
 from arena.targets.session import Session
-from arena.targets.work import artifact_of, quotes_of
-from arena.text import printable
 
 if TYPE_CHECKING:
     from arena.ci.job import Job
@@ -52,6 +48,7 @@ def configure_run(parser: argparse.ArgumentParser) -> None:
     flag("--rounds", type=positive, metavar="N", help="with --against: alternate the two trees N times")
     flag("--audit", action="store_true", help="rerun each pass in a copy that holds only its keyed inputs")
     flag("--update", action="store_true", help="rewrite stale output and pasted quotes, and then run")
+    flag("--diff", action="store_true", help="with --update: print the changes, and write nothing")
     flag("--keep", action="store_true", help="hold the server of a failed lend, and say how to attach")
     flag(
         "-j", "--jobs", type=positive, default=JOBS, metavar="N", help="nodes at once (default: %(default)s)"
@@ -66,6 +63,14 @@ def configure_run(parser: argparse.ArgumentParser) -> None:
 def run_command(args: argparse.Namespace) -> int:
     if args.rounds and args.against is None:
         raise ArenaError("--rounds needs --against REF.")
+    if args.diff:
+        if not args.update or args.watch or args.json or args.junit or args.html:
+            raise ArenaError(
+                "--diff needs --update, and makes no report: it takes no --watch, --json, --junit or --html."
+            )
+        from arena.cli.update import print_diff, update_pages
+
+        return print_diff(update_pages(args, _options(args)))
     if args.watch:
         from arena.graph.watch import watch
 
@@ -111,44 +116,6 @@ def _jobs(args: argparse.Namespace) -> int:
     return 1 if args.keep else int(args.jobs)
 
 
-def _update(args: argparse.Namespace) -> None:
-    """Run the pages quietly and rewrite them, so that the run that is reported judges the new text."""
-    from arena.targets.page.artifacts import PageArtifact
-    from arena.targets.page.update import update_pages
-
-    _update_quotes(args)
-    session = Session(load_plan(), _options(args))
-    nodes = session.plan.nodes
-    names = [
-        name for name in selected(session.plan, args) if isinstance(artifact_of(nodes[name]), PageArtifact)
-    ]
-    if names:
-        drive(session, names, Console(io.StringIO()), jobs=args.jobs)
-    for message in update_pages(session):
-        print(message, file=sys.stderr)
-
-
-def _update_quotes(args: argparse.Namespace) -> None:
-    """Refresh the pasted copies and line numbers of the pages whose quotes the selection checks."""
-    from arena.pages.update import PageWriter, update_quotes
-
-    plan = load_plan()
-    if not plan.has_pages:
-        return
-    pages: set[Path] = set()
-    for name in closure(plan.nodes, selected(plan, args)):
-        node = plan.nodes[name]
-        pages.update(node.inputs.pages, (quote.page for quote in quotes_of(node)))
-    is_whole_site = not (args.selectors or args.tag or args.exclude)
-    named = [Path(selector).resolve() for selector in args.selectors]
-
-    def is_wanted(quote: Quote) -> bool:
-        return is_whole_site or quote.page in pages or any(map(quote.page.is_relative_to, named))
-
-    writer = PageWriter(plan.project.root, lambda message: print(printable(message), file=sys.stderr))
-    update_quotes(plan.quoted.scan, lambda: load_plan().quoted.scan, writer, is_wanted)
-
-
 def _once(
     args: argparse.Namespace,
     plan: Plan | None = None,
@@ -159,11 +126,16 @@ def _once(
     with never_stale(junit=args.junit, html=args.html):
         with refusals_reported():
             if args.update:
-                _update(args)
-            session = Session(plan if plan and not args.update else load_plan(), _options(args))
+                from arena.cli.update import update_pages
+
+                update = update_pages(args, _options(args))
+                plan = None
+                earlier = None if update.drafts else update.session
+            plan = plan or load_plan()
+            names = selected(plan, args)
+            session = Session(plan, _options(args))
             if earlier:
                 session.reuse_results(earlier)
-            names = selected(session.plan, args)
             job = _job(session, names, args)
         report = _drive_job(session, job, console, jobs) if job else drive(session, names, console, jobs=jobs)
     try:

@@ -1,6 +1,7 @@
 """The arguments with which several commands choose what they speak of."""
 
 import argparse
+import re
 
 from arena.engine.node import NodeId
 from arena.targets.plan import Plan
@@ -12,7 +13,7 @@ def add_selectors(parser: argparse.ArgumentParser, *, required: bool = False) ->
         "selectors",
         nargs="+" if required else "*",
         metavar="SELECTOR",
-        help="a name or glob (go-*), an address (targets/go::), a task name, a source file or a page",
+        help="a name or glob (go-*), an address (targets/go::), a task, a source file, a page or PAGE:LINE",
     )
     parser.add_argument("--tag", action="append", default=[], help="only artifacts with this tag; repeatable")
     parser.add_argument(
@@ -21,7 +22,13 @@ def add_selectors(parser: argparse.ArgumentParser, *, required: bool = False) ->
 
 
 def selected(plan: Plan, args: argparse.Namespace) -> list[NodeId]:
-    return select(plan, args.selectors, tags=args.tag, exclude=args.exclude)
+    """Return the tasks that the arguments select. `PAGE:LINE` changes the plan, so a session comes after."""
+    selectors = args.selectors
+    if any(re.search(r":[0-9]+:?$", selector) for selector in selectors):
+        from arena.targets.page.partial import cut_pages_short
+
+        selectors = cut_pages_short(plan, selectors)
+    return select(plan, selectors, tags=args.tag, exclude=args.exclude)
 
 
 def positive(text: str) -> int:

@@ -45,9 +45,12 @@ def refresh(
     def render(hunks: Sequence[_Hunk]) -> list[str]:
         return _apply(hunks, shown, from_stderr)
 
+    def is_enough(hunks: Sequence[_Hunk]) -> object:
+        return holds("\n".join(render(hunks)))
+
     for hunks in _propose(from_stdout, printed):
-        if holds("\n".join(render(hunks))):
-            return render(_without_needless(hunks, lambda fewer: holds("\n".join(render(fewer)))))
+        if is_enough(hunks):
+            return render(_without_needless(hunks, from_stdout, is_enough))
     return None
 
 
@@ -95,12 +98,20 @@ def _apply(hunks: Sequence[_Hunk], shown: Sequence[str], from_stderr: dict[int, 
     return [*added_first, *itertools.chain.from_iterable(slots)]
 
 
-def _without_needless(hunks: list[_Hunk], holds: Callable[[list[_Hunk]], object]) -> list[_Hunk]:
-    """Drop each hunk that changes only what the comparison forgives."""
-    for hunk in hunks[:_MOST_HUNKS_TRIED]:
-        fewer = [other for other in hunks if other is not hunk]
-        if holds(fewer):
-            hunks = fewer
+def _without_needless(
+    hunks: list[_Hunk], shown: list[str], holds: Callable[[list[_Hunk]], object]
+) -> list[_Hunk]:
+    """Drop what the comparison forgives: whole hunks, and added lines that a wildcard next to them covers."""
+    hunks = list(hunks)
+    for index, (start, end, lines) in enumerate(hunks[:_MOST_HUNKS_TRIED]):
+        versions = [shown[start:end]]
+        if len(lines) > end - start > 0:
+            versions += [lines[start - end :], lines[: end - start]]
+        for version in versions:
+            smaller = [*hunks[:index], _Hunk(start, end, version), *hunks[index + 1 :]]
+            if holds(smaller):
+                hunks = smaller
+                break
     return hunks
 
 

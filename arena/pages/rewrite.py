@@ -34,7 +34,9 @@ class EscapesBlock(Broken):
     """The new lines would end their block, or change how the rest of the page is read."""
 
     def __init__(self, block: Block) -> None:
-        super().__init__(f"the new text would not stay inside the block on line {block.line}")
+        super().__init__(
+            f"the new text would not stay inside the block on line {block.line}, or would change its kind"
+        )
         self.block = block
 
 
@@ -131,7 +133,7 @@ def _check_blocks(
         if (old.line, old.text) in edited:
             last_edited = edited[old.line, old.text]
             expected = apply_edits(old.text, edits[last_edited])
-        if new.text.split() != expected.split():
+        if new.text.split() != expected.split() or (new.language, new.follows) != (old.language, old.follows):
             raise EscapesBlock(last_edited)
     if len(before) != len(after):
         raise EscapesBlock(last_edited)

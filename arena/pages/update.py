@@ -22,7 +22,7 @@ class PageWriter:
         self.dry_run = dry_run
         self.drafts: list[Draft] = []
         """The drafts that were written, or that would have been."""
-        self._say = say
+        self.say = say
 
     def write(self, draft: Draft, change: str) -> bool:
         """Return whether the draft was taken. `change` says what is updated, as in "2 pasted quotes"."""
@@ -38,14 +38,14 @@ class PageWriter:
             return False
         self.drafts.append(draft)
         verb = "would update" if self.dry_run else "updated"
-        self._say(f"{os.path.relpath(draft.path)}: {verb} {change}")
+        self.say(f"{os.path.relpath(draft.path)}: {verb} {change}")
         return True
 
     def leave_alone(self, page: Path, reason: str, line: int = 0) -> None:
         place = os.path.relpath(page)
         if line:
             place += f":{line}"
-        self._say(f"{place}: left alone: {reason}")
+        self.say(f"{place}: left alone: {reason}")
 
 
 def update_quotes(

@@ -136,7 +136,7 @@ def rerun_command(report: Report, *words: str) -> str:
 
 
 def rerun_block_command(report: Report, finding: Finding) -> str:
-    return rerun_command(report, finding.page)
+    return rerun_command(report, str(Place.of(finding)))
 
 
 def _block_findings(report: Report) -> dict[Finding, Entry]:

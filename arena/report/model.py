@@ -72,7 +72,7 @@ class Entry(NamedTuple):
     @property
     def label(self) -> str:
         """Return what the reader knows it by."""
-        if self.is_verdict and self.page:
+        if self.page and (self.is_verdict or (self.runs_code and self.selected)):
             return self.page
         return self.selector
 

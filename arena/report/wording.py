@@ -95,12 +95,12 @@ def summarize(report: Report) -> str:
 def summarize_tasks(report: Report) -> str:
     pages, artifacts, others = [], [], []
     for entry in report.selected:
-        if not entry.is_verdict:
-            others.append(entry)
-        elif entry.page:
+        if entry.page and not entry.is_setup:
             pages.append(entry)
-        else:
+        elif entry.is_verdict:
             artifacts.append(entry)
+        else:
+            others.append(entry)
     if pages or artifacts:
         others = list(filter(speaks_for_itself, others))
 

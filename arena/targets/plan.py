@@ -109,6 +109,12 @@ class Plan:
     def keys(self) -> Keys:
         return self.workspace.keys
 
+    def replace_artifact(self, artifact: Artifact) -> None:
+        """Put `artifact` in place of the one with its name. Call this before a session is made."""
+        self.artifacts[artifact.name] = artifact
+        for cached in ("working_nodes", "nodes", "targets"):
+            self.__dict__.pop(cached, None)
+
     def refresh(self, targets: Iterable[NodeId]) -> None:
         """Read the files and pages of `targets` again, after only the content of their examples changed.
 

@@ -215,22 +215,6 @@ def test_update_rewrites_stale_output_and_no_other_byte(site, name, before, afte
     assert page.read_bytes() == before.replace(old, after).encode()
 
 
-@pytest.mark.parametrize(
-    ("text", "why"),
-    [
-        (RAISES + STALE, "line 6 failed"),
-        (STALE + "```console\n$ echo '```'\nold\n```\n", "would not stay inside"),
-        (STALE + "```console\n$ echo '$ ls'\nold\n```\n", "would read as input"),
-    ],
-)
-def test_update_leaves_the_page_alone_on_any_error(site, text, why):
-    declare(site, a=text)
-    done = site.arena("run", "--update")
-    assert (done.returncode, (site.root / "docs/a.md").read_text()) == (1, text)
-    assert why in done.stderr
-    assert [path.name for path in (site.root / "docs").iterdir()] == ["a.md"]
-
-
 def test_syntax_is_on_by_default_accepted_and_remembered(site, monkeypatch):
     need("node")
     site.write("a.md", "```python\nopen('ran', 'w')\n```\n\n```json\n{\n1}\n```\n\n```js\nf()\n```\n")

@@ -63,3 +63,31 @@ def test_a_silent_log_names_what_is_running(monkeypatch):
     monkeypatch.setattr(LogProgress, "SECONDS_OF_SILENCE", 0)
     wait_until(lambda: "still running: prepare:docs/install (" in stream.getvalue())
     progress.end()
+
+
+def test_likely_bugs_come_first_and_whole_and_each_missing_thing_is_told_once(site):
+    def python(*lines):
+        return "".join(f"```python\n{line}\n```\n\n" for line in lines)
+
+    typos = python(*(f"import json; json.dumbs{number}" for number in range(30)))
+    lacking = python(*["conn.send(1)"] * 12, "rows = conn.fetch()", "print(rows)", "os.sep", "Queue()")
+    errors = python(*(f"raise KeyError({number})" for number in range(12)))
+    changed = "```pycon\n>>> 1 / 0\nTraceback (most recent call last):\nKeyError: 'shown'\n```\n"
+    declare(site, a=lacking + errors, b=python("from queue import Queue") + typos + changed)
+    printed = site.arena("run", "--html", ".arena/report.html").stdout
+    headings = re.findall(r"^[ab]\.md:\d+: (.*)", printed, re.M)
+    assert [heading.split(":")[0] for heading in headings] == [
+        *["AttributeError"] * 30,
+        "ZeroDivisionError",
+        *["KeyError"] * 12,
+        *["needs-setup"] * 3,
+    ]
+    assert "     | -KeyError: 'shown'\n     | +ZeroDivisionError: division by zero\n" in printed
+    assert headings[-3] == "needs-setup: 13 blocks need the name conn"
+    assert "     this blocks 1 later block: a.md:54\n" in printed
+    advice = re.findall(r"add to \[\[page\]\] in targets/docs/BUILD.toml: preamble.python = (.*)", printed)
+    assert advice == ['"conn = ..."', '"import os"', '"from queue import Queue"']
+    assert "| raise KeyError(11)" not in printed
+    assert "| raise KeyError(11)" in site.arena("run", "--verbose").stdout
+    html = (site.root / ".arena/report.html").read_text()
+    assert html.index("dumbs29") < html.index("KeyError: 11") < html.index("13 blocks need the name conn")

@@ -1,0 +1,54 @@
+"""This module screens the text that `--update` would write, for what must never go into a page."""
+
+import re
+import sys
+import time
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+
+from arena.judge.volatile import shows_the_clock
+from arena.text import one_line, plural
+
+MOST_LINES = 100
+MOST_CHARACTERS = 10_000
+# These are a lend's private directory, and the file name that a block has while it runs.
+_PRIVATE_NAMES = r"/arena-[0-9a-f]{8}\b|<block \d+>"
+_ERROR = re.compile(
+    r"Traceback \(most recent call last\)|^\s*(\w+\.)*\w*(Error|Exception)(:|$)"
+    r"|^\s*\(?(?i:error|fatal|panic)[:)]"
+    r"|(?i:command not found|no such file or directory|permission denied|connection refused)",
+    re.MULTILINE,
+)
+# These change the direction of text, or stand for bytes that were not UTF-8.
+_MISLEADING = re.compile("[\u202a-\u202e\u2066-\u2069\ufeff\ufffd]")
+
+
+def find_objection(old: str, new_lines: Sequence[str], private_directories: Sequence[Path]) -> str:
+    """Return why `new_lines` must not be written into a block that has the text `old`, or ""."""
+    new = "\n".join(new_lines)
+    if len(new_lines) > max(MOST_LINES, 2 * old.count("\n")) or len(new) > max(MOST_CHARACTERS, 2 * len(old)):
+        size = f"{plural(len(new_lines), 'line')}, {len(new):,} characters"
+        return f"the new output is too long ({size}). Show a part of it, and ... for the rest"
+    for character in "".join(new_lines):
+        is_control = unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") and character != "\t"
+        if is_control or _MISLEADING.match(character):
+            return f"the new output has the control character {character!a}"
+    private = _find_private_path(new, private_directories)
+    if private and private not in old:
+        return f"the new output has a private path ({one_line(private)}). Show it as ..."
+    if _ERROR.search(new) and not _ERROR.search(old):
+        return "the new output is an error that the page did not show"
+    if shows_the_clock(new, time.time()) and not shows_the_clock(old, time.time()):
+        return "the new output has today's date or time. Show it as ..."
+    return ""
+
+
+def _find_private_path(text: str, directories: Sequence[Path]) -> str:
+    patterns = [_PRIVATE_NAMES]
+    for directory in (*directories, Path.home(), Path(sys.prefix)):
+        # A system's own Python is in /usr, which is the same on a reader's machine.
+        if directory not in (Path("/"), Path("/usr"), Path("/usr/local")):
+            patterns.append(rf"(?<![\w.-]){re.escape(str(directory))}(?![\w-])")
+    found = re.search("|".join(patterns), text)
+    return found[0] if found else ""
