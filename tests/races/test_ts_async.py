@@ -106,3 +106,24 @@ def test_touched_javascript_must_pass_though_no_lane_is_named(ts, project):
     ]:
         project.write({"a.test.js": HEAD + code})
         assert project.gate("--since=HEAD")["verdict"] == verdict
+
+
+# As Vitest does: it wraps code that has an inline source map, and its worker is ended by a signal.
+VM_RUNNER = """
+    const file = require("node:path").resolve("work.js");
+    const map = { version: 3, sources: ["work.js"], mappings: "AAAA;EACE;AACF;AACA;EACE;AACF" };
+    const comment = `//# sourceMappingURL=data:application/json;base64,${btoa(JSON.stringify(map))}`;
+    const wrapper = "((unusedParameter) => {";
+    const code = `${wrapper}${require("node:fs").readFileSync(file)}return used;\\n${comment}\\n})`;
+    require("node:vm").runInThisContext(code, { filename: file, columnOffset: -wrapper.length })()();
+    setTimeout(() => {}, 30_000);
+    process.kill(process.pid, "SIGTERM");
+"""
+
+
+def test_code_that_a_runner_compiles_and_runs_in_a_vm_is_seen(ts, project):
+    work = "function used() {\n  Math.abs(1);\n}\nfunction idle() {\n  setTimeout(used);\n}\n"
+    command = ("sh", "-c", "node runner.cjs; test $? = 143")
+    files = {"work.js": work, "runner.cjs": VM_RUNNER}
+    answer = project.examine("ts-async", files, touched=["work.js"], commands=(command,))
+    assert [gap["function"] for gap in answer["unexercised"]] == ["idle"], answer

@@ -1,5 +1,6 @@
 """ts-async: leaked handles, unhandled rejections and unlucky orders of I/O in code that runs under Node."""
 
+import contextlib
 import json
 import os
 import re
@@ -143,9 +144,12 @@ def _watch(job: Job, folder: Path) -> Watch:
 def _read_coverage(job: Job, sources: Mapping[Path, Source], folder: Path) -> Execution:
     """Return the functions and spawns that ran, by the coverage that one run left in `folder`."""
     for report in folder.glob("coverage/coverage-*.json"):
-        # Node passes its coverage on to every child, even one whose NODE_OPTIONS lost the probe.
-        if not (folder / f"journal.{report.name.split('-')[1]}").exists():
+        pid = report.name.split("-")[1]
+        if not (folder / f"journal.{pid}").exists():
+            # Node passes its coverage on to every child, even one whose NODE_OPTIONS lost the probe.
             report.unlink()
+        elif (folder / f"source-maps.{pid}").exists():
+            _add_source_maps(report, folder / f"source-maps.{pid}")
 
     entered = set()
     spawned = set()
@@ -162,6 +166,16 @@ def _read_coverage(job: Job, sources: Mapping[Path, Source], folder: Path) -> Ex
                 spawned.add((file, spawn.first))
     shutil.rmtree(folder / "coverage", ignore_errors=True)
     return Execution(entered=frozenset(entered), lines_run=frozenset(spawned))
+
+
+def _add_source_maps(report: Path, source_maps: Path) -> None:
+    """Put the source maps of a test runner's own modules into Node's coverage report."""
+    # A process may have been killed while it wrote either file.
+    with contextlib.suppress(ValueError):
+        coverage = json.loads(report.read_bytes())
+        for line in source_maps.read_bytes().splitlines():
+            coverage.setdefault("source-map-cache", {}).update(json.loads(line))
+        report.write_text(json.dumps(coverage))
 
 
 def _failures(job: Job, output: str) -> Iterator[Access]:
