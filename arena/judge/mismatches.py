@@ -86,6 +86,11 @@ def stale_claim(block: Block, claim: Claim) -> Failure:
     fresh = refresh(stale, claim.actual, "", lambda text: compare(text, claim.actual))
     printed = "\n".join(fresh) if fresh else claim.actual
     lines = block.text.split("\n")
+    edits: tuple[Edit, ...] = ()
+    if fresh and claim.rewritten:
+        edits = _edit_claim_lines(lines, claim, fresh)
+    elif fresh and claim.is_literal:
+        edits = _edit_comments(lines, claim.line, stale, fresh)
     return Failure(
         FailureKind.MISMATCH,
         "its value is not the one shown",
@@ -93,7 +98,7 @@ def stale_claim(block: Block, claim: Claim) -> Failure:
         diff(claim.shown, printed),
         "".join(lines[claim.line : claim.line + 1]),
         printed=printed,
-        edits=_edit_comments(lines, claim.line, stale, fresh) if fresh and claim.is_literal else (),
+        edits=edits,
     )
 
 
@@ -111,6 +116,20 @@ def _edit_shown_lines(block: Block, step: Step, stale: Sequence[str], fresh: Seq
         in_output = block.shown_output is not None
         offset = 0 if in_output else step.shown_line
         yield Edit(start=offset + start, end=offset + end, lines=tuple(lines), in_output=in_output)
+
+
+def _edit_claim_lines(lines: Sequence[str], claim: Claim, fresh: Sequence[str]) -> tuple[Edit, ...]:
+    """Return the edit of a claim that has lines of its own. It keeps their form if their number stays."""
+    stale = claim.shown.split("\n")
+    old_lines = lines[claim.line : claim.line + claim.line_count]
+    # `replace` may have moved the lines, or changed them.
+    if not all(any(text.strip() in line for line in old_lines) for text in stale):
+        return ()
+    if len(fresh) == len(stale) == claim.line_count:
+        return _edit_comments(lines, claim.line, stale, fresh)
+    indentation = old_lines[0][: len(old_lines[0]) - len(old_lines[0].lstrip())]
+    new_lines = tuple(line and indentation + line for line in claim.rewritten)
+    return (Edit(start=claim.line, end=claim.line + claim.line_count, lines=new_lines),)
 
 
 def _edit_comments(

@@ -4,6 +4,7 @@ Records store observations, so an observation holds no page and no page line. Li
 block, which keeps a stored run true when the prose around the block is edited.
 """
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import attrs
@@ -33,6 +34,8 @@ class Step:
     """Whether the next step reads this step's exit code."""
     claims: int = 0
     """How many values the step's comments promise."""
+    file: str = ""
+    """The file that the step's code has also become, if its block has a title."""
 
     def has_flag(self, name: str, default: bool = False) -> bool:
         """Return whether the doctest flag `name` is on."""
@@ -42,6 +45,10 @@ class Step:
         return default
 
 
+def _as_strings(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(texts)
+
+
 @attrs.frozen(kw_only=True)
 class Claim:
     """A claim is a value that a comment promises, together with the value that the code had there."""
@@ -49,9 +56,17 @@ class Claim:
     line: int
     shown: str
     actual: str
-    holds: bool
+    holds: bool | None
+    """The language's own answer. If it has none, the judge compares the texts."""
     is_literal: bool
     """Whether `actual` could be written in place of `shown` and still be read as a claim."""
+    alternatives: tuple[str, ...] = attrs.field(default=(), converter=_as_strings)
+    """Other texts that the claim may speak of, such as a value's `str` beside its `repr`."""
+    was_reached: bool = True
+    line_count: int = 0
+    """How many whole lines of the block `rewritten` would replace."""
+    rewritten: tuple[str, ...] = attrs.field(default=(), converter=_as_strings)
+    """The lines, without indentation, that would make the claim true."""
 
 
 @attrs.frozen

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from arena.judge.compare import Match, compare_streams, diff, occurs_in, says_something
+from arena.judge.compare import Match, compare, compare_streams, diff, occurs_in, says_something
 from arena.judge.mismatches import (
     raises_as_shown,
     shown_exception,
@@ -13,7 +13,7 @@ from arena.judge.mismatches import (
     stale_exception,
     stale_output,
 )
-from arena.judge.observations import Error, Exchange, Ran, Reply, Step
+from arena.judge.observations import Claim, Error, Exchange, Ran, Reply, Step
 from arena.judge.shown_errors import compare_error, shows_end_of_stderr
 from arena.judge.verdict import Failure, FailureKind, Verdict, failing
 from arena.pages.model import Block
@@ -95,10 +95,19 @@ def _judge_exchange(block: Block, run: Ran, exchange: Exchange, tally: _Tally) -
         if reply.error or reply.inner_error or _shows_refusal(step, run.refusals):
             tally.shows_error = True
     for claim in reply.claims:
-        if claim.holds:
-            tally.matches.append(Match.EXACT)
-        else:
-            tally.failures.append(stale_claim(block, claim))
+        if claim.was_reached:
+            _judge_claim(block, claim, tally)
+
+
+def _judge_claim(block: Block, claim: Claim, tally: _Tally) -> None:
+    match = Match.EXACT if claim.holds else None
+    if claim.holds is None:
+        for actual in (claim.actual, *claim.alternatives):
+            match = match or compare(claim.shown, actual)
+    if not match:
+        tally.failures.append(stale_claim(block, claim))
+    elif says_something(claim.shown):
+        tally.matches.append(match)
 
 
 def _judge_inner_error(block: Block, step: Step, reply: Reply, error: Error, tally: _Tally) -> None:
@@ -153,7 +162,7 @@ def _judge_late_error(block: Block, run: Ran, error: Error, tally: _Tally) -> No
     """Judge an error of work that the block began. The page expects it if it shows the error's message."""
     message = first_line(error.message)
     shown = [line for exchange in _exchanges_to_compare(block, run) for line in exchange.step.shown]
-    is_shown = bool(error.type) and any(line.strip().endswith(message) for line in shown)
+    is_shown = bool(error.type) and any(message in line for line in shown)
     if error.kind != "stopped" and (block.fails or is_shown):
         tally.expected_errors.append(message)
     else:
@@ -239,6 +248,8 @@ def _find_omission(run: Ran) -> str:
     for exchange in run.exchanges:
         if exchange.reply.ended_early:
             return "it ended early"
-        if len(exchange.reply.claims) < exchange.step.claims and not exchange.reply.error:
+        claims = exchange.reply.claims
+        reached = [claim for claim in claims if claim.was_reached]
+        if len(reached) < max(len(claims), exchange.step.claims) and not exchange.reply.error:
             return "it shows the value of a line that did not run"
     return ""

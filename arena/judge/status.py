@@ -29,6 +29,7 @@ from arena.text import listed
 
 T = TypeVar("T")
 FRAGMENT = "it is a fragment"
+ONLY_DEFINES = "it only defines things, and nothing calls them"
 _NOT_CODE = (BlockKind.OUTPUT, BlockKind.PROSE, BlockKind.PICTURE)
 
 
@@ -134,13 +135,14 @@ def _judge_runs(block: Block, observations: Sequence[Observation], not_reached: 
     promises = _only(Promised, observations)
     needs_all = any(promise.all_lines for promise in promises)
     falls_short = bool(lines.missed) and (needs_all or not lines.executed)
+    only_defines = not (block.origin or lines.executed or any(run.omission for run in runs))
     if promises and falls_short:
         verdict = _judge_broken_promise(lines, not_reached)
     elif block.origin and lines.missed and not lines.executed:
         return Verdict(
             BlockStatus.UNOBSERVED, "its lines did not run here, and another artifact may run them"
         )
-    elif verdict.status is BlockStatus.RAN:
+    elif verdict.status is BlockStatus.RAN or (verdict.status is BlockStatus.PARTLY_RAN and only_defines):
         verdict = _judge_lines(block, verdict, lines, observations)
     return attrs.evolve(verdict, executed=lines.executed, missed=lines.missed)
 
@@ -185,7 +187,9 @@ def _judge_lines(
         return Verdict(BlockStatus.PARTLY_RAN, lines.reason if lines.unknown else verdict.reason)
     if lines.executed:
         return verdict
-    if not lines.missed:
+    if (block.origin and not lines.missed) or block.fails:
         return Verdict(BlockStatus.RAN, verdict.reason or "it holds nothing more to execute")
+    for doubt in _only(Unchecked, observations):
+        return Verdict(BlockStatus.UNCHECKED, doubt.reason)
     status = BlockStatus.COMPILED if _only(Compiled, observations) else BlockStatus.PARSED
-    return Verdict(status, "it only defines things, and nothing calls them")
+    return Verdict(status, ONLY_DEFINES)

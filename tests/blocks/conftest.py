@@ -14,10 +14,11 @@ from arena.run.services import Example
 @pytest.fixture
 def run(tmp_path):
     def run(*blocks, service="none", afresh=False, deadline=120, files=(), **settings):
+        settings.setdefault("python", sys.executable)
         keys = {"proof": "witness"} if service == "tmux" else {}
         page = PageRun(
             blocks=blocks,
-            settings=Settings(worktree=tmp_path, python=sys.executable, deadline=deadline, **settings),
+            settings=Settings(worktree=tmp_path, deadline=deadline, **settings),
             example=Example(name="page", cwd=tmp_path, service=service, **keys),
             files={name: tmp_path / name for name in files},
             afresh=afresh,

@@ -47,7 +47,7 @@ def test_python_blocks_share_one_namespace_and_one_event_loop(expect):
         (py(">>> 1 / 0  # doctest: +SKIP\n>>> 1\n1"), "partly-ran"),
         (py("import sys\nsys.exit()\n1 / 0"), "partly-ran"),
         (py(">>> print('careful', file=sys.stderr) or 1\ncareful\n1"), "matched"),
-        (py(">>> from __future__ import annotations\n>>> def f(a: Later): pass"), "ran"),
+        (py(">>> from __future__ import annotations\n>>> def f(a: Later): pass"), "compiled"),
         (py("input()", fails=True), "ran"),
         (py(">>> open(__file__)\nFileNotFoundError: [Errno 2] ...: 'page.py'"), "matched"),
         preamble={"python": "greeting = 'hi'"},

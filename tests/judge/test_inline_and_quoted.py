@@ -4,7 +4,12 @@ import itertools
 
 import pytest
 
-PROGRAMS = {"sound": "print(6 * 7)\n", "raising": "print(6 * 7)\nraise ValueError('low')\n"}
+PROGRAMS = {
+    "sound": "print(6 * 7)\n",
+    "raising": "print(6 * 7)\nraise ValueError('low')\n",
+    "branching": "if 6 * 7 == 42:\n    print(42)\nelse:\n    print(41)\n",
+    "raising midway": "print(6 * 7)\nraise ValueError('low')\nprint('unreached')\n",
+}
 COMMENTS = {"plain": "", "fails": "<!-- arena: fails -->\n", "skip": "<!-- arena: skip it is slow -->\n"}
 OUTPUTS = {
     "silent": None,
@@ -19,6 +24,9 @@ EXPECTED = {
     ("raising", "plain"): ["failed", "failed", "failed", "matched"],
     ("raising", "fails"): ["ran", "matched", "failed", "matched"],
     ("raising", "skip"): ["skipped"] * 4,
+    ("branching", "plain"): ["partly-ran", "matched", "failed", "failed"],
+    ("raising midway", "plain"): ["failed", "failed", "failed", "matched"],
+    ("raising midway", "fails"): ["partly-ran", "matched", "failed", "matched"],
 }
 BUILD = """
     [worktree]
@@ -42,7 +50,7 @@ BUILD = """
 
 def write_pages(site):
     """Write every case once inline and once quoted, and return the status that each should get."""
-    cases = [(*case, "Cases") for case in itertools.product(PROGRAMS, COMMENTS, OUTPUTS)]
+    cases = [(*case, output, "Cases") for case, output in itertools.product(EXPECTED, OUTPUTS)]
     cases.append(("sound", "plain", "stale", "Left out"))
     inline, quoted, expected = "", "", []
     for number, (program, comment, output, heading) in enumerate(cases):

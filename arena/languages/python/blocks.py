@@ -7,7 +7,7 @@ import sys
 import textwrap
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import attrs
@@ -149,7 +149,7 @@ class _Runner:
     settings: Settings
 
     def command(self, token: str) -> Sequence[str]:
-        return [self.settings.python, "-u", "-B", str(Path(__file__).with_name("worker.py")), token]
+        return [self.settings.python, "-u", "-B", str(Path(__file__).with_name("worker") / "start.py"), token]
 
     def steps(self, block: Block) -> list[Step]:
         steps = _split(block.text) if block.has_prompts else [Step(code=block.text)]
@@ -163,7 +163,12 @@ class _Runner:
 
     def request(self, step: Step, name: str) -> bytes:
         request = {"name": name, "code": "\n" * step.line + step.code, "echo": step.echo}
-        return json.dumps(request).encode() + b"\n"
+        shows_exit = any(line.startswith("SystemExit") for line in step.shown)
+        return _encode({**request, "file": step.file, "shows_exit": shows_exit})
+
+
+def _encode(request: Mapping[str, object]) -> bytes:
+    return json.dumps(request).encode() + b"\n"
 
 
 def _is_fragment(code: str) -> bool:
@@ -183,6 +188,7 @@ BLOCKS = BlockSupport(
     parse=lambda texts: [_parse(text) for text in texts],
     split=_split,
     runner=_Runner,
+    finish=lambda name, seconds: _encode({"finish": name, "seconds": seconds}),
     find_missing=_find_missing,
     defined_names=_defined_names,
 )

@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from arena.judge.observations import Claim, Compiled, Error, Late, LineHits, Reply, Unchecked
+from arena.judge.status import ONLY_DEFINES
 from arena.process import OUTPUT_LIMIT, Child, missed_deadline
 from arena.run.page.terminal import as_displayed, open_terminal, type_end_of_input
 
@@ -161,7 +162,7 @@ def _read_late(fields: Mapping[str, Any]) -> Late:
     if fields.get("unchecked"):
         diagnostic = Unchecked(fields["unchecked"])
     elif fields.get("compiled"):
-        diagnostic = Compiled()
+        diagnostic = Compiled(ONLY_DEFINES)
     return Late(
         block=fields["block"],
         error=_read_error(fields, stopped=""),

@@ -1,0 +1,227 @@
+"""This module checks the imports and module attributes of code that did not run against the real library."""
+
+from __future__ import annotations
+
+import ast
+import importlib
+import re
+import types
+
+from .marks import FUNCTIONS, bodies_of, is_type_checking
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+    Modules = dict[str, types.ModuleType]
+
+# These names show that the code asks where it runs, or what is there.
+_PLATFORM_TEST = (
+    r"platform|version_info|__version__|hasattr|getattr|find_spec|which|importorskip|skipif|skipUnless"
+    r"|(?i:(is_|on_)?(win(32|dows)?|mac(os)?|darwin|linux|posix|pypy)|py\d+\w*)"
+)
+_CATCHING_CONTEXTS = ("suppress", "raises", "assertRaises")
+
+
+def modules_in(namespace: Mapping[str, object]) -> Modules:
+    """Return the names that stand for a library's module."""
+    modules = {}
+    for name, value in list(namespace.items()):
+        if issubclass(type(value), types.ModuleType):
+            modules[name] = value
+    return modules  # type: ignore[return-value]
+
+
+def assigned_attributes(statements: Iterable[ast.stmt]) -> set[str]:
+    """Return the attributes that some code sets, and that a module may therefore gain."""
+    names = set()
+    for statement in statements:
+        for node in ast.walk(statement):
+            if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+                names.add(node.attr)
+    return names
+
+
+class LibraryCheck:
+    """This is the check of one block."""
+
+    def __init__(self, was_missed: Callable[[ast.stmt], bool]) -> None:
+        self._was_missed = was_missed
+        self.errors: list[tuple[int, Exception]] = []
+        """What does not resolve, each with its line."""
+        self.doubt = ""
+        """Why some import could not be tried."""
+
+    def check(self, body: Sequence[ast.stmt], modules: Modules, is_missed: bool = False) -> None:
+        """Check the statements of `body` that did not run. `modules` gains those that they import."""
+        for statement in body:
+            if _owes_nothing(statement):
+                for name in _bound_names(statement):
+                    modules.pop(name, None)
+                if _is_guard(statement):
+                    return
+                continue
+            missed = is_missed or self._was_missed(statement)
+            self._check_header(statement, modules, missed)
+            inner_modules = modules
+            if isinstance(statement, FUNCTIONS):
+                local = _bound_names(statement)
+                inner_modules = {name: modules[name] for name in modules if name not in local}
+            for inner in bodies_of(statement):
+                # An import outside a function has no mark. It was missed if its neighbours were.
+                marked = [other for other in inner if self._was_missed(other)]
+                starts_missed = bool(marked) and all(map(_is_import, inner[: inner.index(marked[0])]))
+                self.check(inner, inner_modules, missed or starts_missed)
+
+    def _check_header(self, statement: ast.stmt, modules: Modules, is_missed: bool) -> None:
+        if is_missed and isinstance(statement, ast.Import):
+            self._check_import(statement, modules)
+        elif is_missed and isinstance(statement, ast.ImportFrom):
+            self._check_import_from(statement, modules)
+        for expression in _expressions_of(statement):
+            nodes = list(ast.walk(expression))
+            # A lambda's body has no mark.
+            if is_missed or any(isinstance(node, ast.Lambda) for node in nodes):
+                self._check_attributes(nodes, modules, _bound_names(expression))
+            if is_missed:
+                for name in _bound_names(expression):
+                    modules.pop(name, None)
+
+    def _check_import(self, statement: ast.Import, modules: Modules) -> None:
+        for alias in statement.names:
+            bound = alias.asname or alias.name.partition(".")[0]
+            modules.pop(bound, None)
+            module = self._import(alias.name, statement.lineno)
+            if module:
+                modules[bound] = module if alias.asname else importlib.import_module(bound)
+
+    def _check_import_from(self, statement: ast.ImportFrom, modules: Modules) -> None:
+        for alias in statement.names:
+            modules.pop(alias.asname or alias.name, None)
+        if statement.level or not statement.module:
+            self.doubt = "it has a relative import"
+            return
+        module = self._import(statement.module, statement.lineno)
+        for alias in statement.names:
+            if not module or alias.name == "*":
+                continue
+            try:
+                member = self._member_of(module, alias.name)
+            except AttributeError:
+                error = ImportError(f"cannot import name {alias.name!r} from {statement.module!r}")
+                self.errors.append((statement.lineno, error))
+                continue
+            modules.update(modules_in({alias.asname or alias.name: member}))
+
+    def _import(self, name: str, line: int) -> types.ModuleType | None:
+        try:
+            return importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            absent = error.name or ""
+            if "." in absent and f"{name}.".startswith(f"{absent}."):
+                self.errors.append((line, error))
+            else:
+                self.doubt = f"it imports {absent or name}, which is not installed"
+        except (Exception, SystemExit) as error:
+            self.doubt = f"it imports {name}, which raised {type(error).__name__}"
+        return None
+
+    def _check_attributes(self, nodes: Sequence[ast.AST], modules: Modules, shadowed: set[str]) -> None:
+        values: dict[int, object] = {}
+        # `ast.walk` gives a node before its parts.
+        for node in reversed(nodes):
+            if isinstance(node, ast.Name) and node.id not in shadowed:
+                values[id(node)] = modules.get(node.id)
+            elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
+                owner = values.get(id(node.value))
+                if not issubclass(type(owner), types.ModuleType):
+                    continue
+                try:
+                    values[id(node)] = self._member_of(owner, node.attr)  # type: ignore[arg-type]
+                except AttributeError as error:
+                    error.name = node.attr
+                    self.errors.append((node.lineno, error))
+
+    def _member_of(self, module: types.ModuleType, name: str) -> object:
+        """Return a module's attribute or submodule, or None if it cannot load. Raises AttributeError."""
+        submodule = f"{module.__name__}.{name}"
+        try:
+            try:
+                return getattr(module, name)
+            except AttributeError:
+                if not hasattr(module, "__path__") or not _exists(submodule):
+                    raise
+            return importlib.import_module(submodule)
+        except AttributeError:
+            raise
+        except (Exception, SystemExit) as error:
+            self.doubt = f"it uses {submodule}, which raised {type(error).__name__}"
+            return None
+
+
+def _exists(module: str) -> bool:
+    from importlib.util import find_spec
+
+    return find_spec(module) is not None
+
+
+def _is_import(statement: ast.stmt) -> bool:
+    return isinstance(statement, (ast.Import, ast.ImportFrom))
+
+
+def _expressions_of(statement: ast.stmt) -> Iterator[ast.AST]:
+    """Yield what a statement evaluates itself, without annotations and the statements in it."""
+    for field, value in ast.iter_fields(statement):
+        if field in ("body", "orelse", "finalbody", "handlers", "cases", "annotation", "returns", "args"):
+            continue
+        for node in value if isinstance(value, list) else [value]:
+            if isinstance(node, (ast.expr, ast.withitem, ast.keyword)):
+                yield node
+
+
+def _words_in(statement: ast.stmt) -> set[str]:
+    words = set()
+    for expression in _expressions_of(statement):
+        for node in ast.walk(expression):
+            if isinstance(node, ast.Name):
+                words.add(node.id)
+            elif isinstance(node, ast.Attribute):
+                is_os_name = (getattr(node.value, "id", ""), node.attr) == ("os", "name")
+                words.add("platform" if is_os_name else node.attr)
+    return words
+
+
+def _owes_nothing(statement: ast.stmt) -> bool:
+    """Return whether a statement is ready for a library that lacks what it uses."""
+    if type(statement).__name__ in ("Try", "TryStar") or is_type_checking(statement):
+        return True
+    if isinstance(statement, (ast.With, ast.AsyncWith)):
+        return not _words_in(statement).isdisjoint(_CATCHING_CONTEXTS)
+    is_choice = isinstance(statement, (ast.If, ast.Assert, *FUNCTIONS)) or type(statement).__name__ == "Match"
+    for expression in _expressions_of(statement):
+        is_choice = is_choice or any(
+            isinstance(node, (ast.IfExp, ast.BoolOp)) for node in ast.walk(expression)
+        )
+    return is_choice and any(re.fullmatch(_PLATFORM_TEST, word) for word in _words_in(statement))
+
+
+def _is_guard(statement: ast.stmt) -> bool:
+    """Return whether a platform test decides if the statements after it run."""
+    if isinstance(statement, ast.If):
+        return isinstance(statement.body[-1], (ast.Return, ast.Raise, ast.Continue))
+    return isinstance(statement, ast.Assert)
+
+
+def _bound_names(root: ast.AST) -> set[str]:
+    """Return the names that anything below `root` binds."""
+    names = set()
+    for node in ast.walk(root):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.add(node.id)
+        elif isinstance(node, ast.arg):
+            names.add(node.arg)
+        elif isinstance(node, ast.alias):
+            names.add(node.asname or node.name.partition(".")[0])
+        elif node is not root and isinstance(getattr(node, "name", None), str):
+            names.add(node.name)  # type: ignore[attr-defined]
+    return names

@@ -1,0 +1,47 @@
+"""This module notices the failures of test runners that a block calls, which only print or return them."""
+
+from __future__ import annotations
+
+from .patching import wrap
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from .page import Page
+    from .patching import ImportWatcher
+
+
+def watch_test_runners(page: Page, imports: ImportWatcher) -> None:
+    """Charge each failed run to its block. The message is in the runner's words, so a page can show it."""
+
+    def run_unittest(run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        result = run(*args, **kwargs)
+        if page.is_caller("unittest") and (result.failures or result.errors):
+            counts = {"failures": len(result.failures), "errors": len(result.errors)}
+            summary = ", ".join(f"{name}={count}" for name, count in counts.items() if count)
+            _, trace = [*result.failures, *result.errors][0]
+            page.charge_message(page.find_origin(), f"FAILED ({summary})", trace)
+        return result
+
+    def run_doctest(run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        result = run(*args, **kwargs)
+        if page.is_caller() and result.failed:
+            detail = f"{result.failed} of its {result.attempted} doctest examples failed."
+            page.charge_message(page.find_origin(), "***Test Failed***", detail)
+        return result
+
+    def run_pytest(run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        exit_code = run(*args, **kwargs)
+        if page.is_caller() and exit_code == 1:
+            page.charge_message(page.find_origin(), "pytest.main() found failing tests", "")
+        return exit_code
+
+    def watch_doctest(module: Any) -> None:
+        wrap(module, "testmod", run_doctest)
+        wrap(module, "testfile", run_doctest)
+
+    imports.on_import("unittest.runner", lambda module: wrap(module.TextTestRunner, "run", run_unittest))
+    imports.on_import("doctest", watch_doctest)
+    imports.on_import("pytest", lambda module: wrap(module, "main", run_pytest))
