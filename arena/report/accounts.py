@@ -102,7 +102,7 @@ class Narrator:
         return [heading, *(INDENT + line for line in (*lines, rerun))]
 
     def block_failures(self, report: Report, failures: Sequence[BlockFailure]) -> Iterator[list[str]]:
-        """Yield the account of each cause. Past the limit, each gets only one line."""
+        """Yield the account of each cause. Past the limit, each gets only its heading and its cure."""
         for failure in failures[: self._limits.findings]:
             yield self.block_failure(report, failure)
         lines = []
@@ -110,6 +110,8 @@ class Narrator:
             lines.append(self._cause_heading(failure))
             if failure.repeats and not failure.lack:
                 lines[-1] += f" (also in {plural(len(failure.repeats), 'more block')})"
+            if failure.finding in report.advice:
+                lines.append(INDENT + cut(report.advice[failure.finding], self._limits.columns))
         if lines:
             yield [*lines, self._paint("--verbose shows the details of these", "faint")]
 

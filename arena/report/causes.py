@@ -89,9 +89,23 @@ def find_causes(report: Report) -> Causes:
         else:
             other_errors.append(cause)
     needs_setup.sort(key=lambda cause: -len(cause.findings))
+    return Causes(likely_bugs, tasks, other_errors, needs_setup, _remaining_warnings(report, tasks))
+
+
+def _remaining_warnings(report: Report, tasks: Sequence[TaskFailure]) -> list[Finding]:
+    """Return the warnings that no failure shows. One with no place is put at its page or its artifact."""
     shown = {finding for failure in tasks for finding in failure.findings}
-    warnings = [warning for warning in report.warnings if not (warning in shown or is_of_block(warning))]
-    return Causes(likely_bugs, tasks, other_errors, needs_setup, warnings)
+    owners: dict[Finding, list[str]] = {}
+    for entry in report.entries:
+        for finding in entry.result.findings:
+            if not finding.page:
+                owners.setdefault(finding, []).append(entry.page or entry.artifact or entry.label)
+    warnings = []
+    for warning in report.warnings:
+        if warning not in shown and not is_of_block(warning):
+            places = dict.fromkeys(owners.get(warning, [warning.page]))
+            warnings += [attrs.evolve(warning, page=place) for place in places]
+    return warnings
 
 
 def _group_block_failures(report: Report) -> list[BlockFailure]:
@@ -101,8 +115,12 @@ def _group_block_failures(report: Report) -> list[BlockFailure]:
     for finding, entry in _block_findings(report).items():
         symptom = finding.symptom
         lack = symptom.lack if symptom else None
-        if lack and lack.provider in by_block:
-            cause = by_block[lack.provider]
+        cause = None
+        if lack and lack.provider:
+            # If its provider was only left out, the set-up that other blocks need would unblock it too.
+            same_lack = (entry.worktree, attrs.evolve(lack, provider=""))
+            cause = by_block.get(lack.provider) or causes.get(same_lack)
+        if cause:
             cause.blocked.append(finding)
         else:
             cause = causes.setdefault(_cause_key(finding, entry), BlockFailure(finding))

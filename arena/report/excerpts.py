@@ -1,5 +1,6 @@
 """Choose the part of a long text that a report shows. The task's log has all of it."""
 
+import re
 import sys
 from typing import NamedTuple
 
@@ -21,6 +22,9 @@ _READ_FROM_THE_START = frozenset(
         Code.UNKNOWN_REASON,
     }
 )
+# Pages have relative paths in a traceback.
+_LIBRARY_FRAME = '  File "/'
+_LIBRARY_FRAMES = re.compile(rf'(?:^{_LIBRARY_FRAME}.*\n(?:    .*\n)*+(?=  File "))+', re.MULTILINE)
 _LINES_OF_CONTEXT = 2
 _LINES_OF_A_STATEMENT = 8
 
@@ -92,13 +96,23 @@ def is_unified_diff(text: str) -> bool:
 def detail_of(finding: Finding, limits: Limits) -> list[str]:
     """Return the start of a finding's diff, or the end of its traceback."""
     if not is_unified_diff(finding.diff):
-        return tail(finding.diff, 2 * limits.lines, limits.columns)
+        text = _fold_library_frames(finding.diff) if limits is SCREEN else finding.diff
+        return tail(text, 2 * limits.lines, limits.columns)
     lines = head(finding.diff, 2 * limits.lines, limits.columns)
     hunks = [line for line in lines if line.startswith("@@ ")]
     # The numbers of a lone hunk count within the block, and would only be mistaken for the page's.
     if len(hunks) == 1:
         lines.remove(hunks[0])
     return lines
+
+
+def _fold_library_frames(text: str) -> str:
+    """Replace each run of frames outside the pages with one line. The frame that raised always stays."""
+
+    def fold(run: re.Match[str]) -> str:
+        return f"  … {plural(run[0].count(_LIBRARY_FRAME), 'frame')} outside the page\n"
+
+    return _LIBRARY_FRAMES.sub(fold, text)
 
 
 def code_at(report: Report, finding: Finding) -> list[tuple[int, str]]:

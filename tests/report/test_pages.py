@@ -65,6 +65,16 @@ def test_a_silent_log_names_what_is_running(monkeypatch):
     progress.end()
 
 
+def test_a_traceback_is_folded_and_a_warning_names_its_page(site):
+    swallows = "import traceback\ntry: 1 / 0\nexcept Exception: traceback.print_exc()"
+    declare(site, a="```python\nimport json\njson.loads('{')\n```\n", b=f"```python\n{swallows}\n```\n")
+    site.append("targets/site.toml", "strict = false\n")
+    printed = site.arena("run").stdout
+    assert re.search(r'"a.md", line 3(.*\n)+.*… 2 frames outside the page\n.*decoder.py', printed)
+    assert "\nb.md: warning: swallowed-error: " in printed
+    assert "outside the page" not in site.arena("run", "-v").stdout
+
+
 def test_likely_bugs_come_first_and_whole_and_each_missing_thing_is_told_once(site):
     def python(*lines):
         return "".join(f"```python\n{line}\n```\n\n" for line in lines)
