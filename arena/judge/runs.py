@@ -199,7 +199,8 @@ def _explain_exit(step: Step, reply: Reply) -> str:
     """Return what to add to an exit code, which says little by itself."""
     shown = "\n".join(step.shown)
     said = reply.stderr.strip() or reply.stdout.strip()
-    last_line = said.rpartition("\n")[2].strip()[:200]
+    # A line of only carets points at the line above it, and says nothing by itself.
+    last_line = said.rstrip("^~ \n").rpartition("\n")[2].strip()[:200]
     explanation = f": {last_line}" if last_line else ""
     if not says_something(shown) or not compare_streams(shown, reply, step):
         return explanation

@@ -5,7 +5,7 @@ import re
 from arena.judge.accepted import digest_content
 from arena.judge.shown_errors import read_traceback
 from arena.judge.verdict import Failure, FailureKind
-from arena.judge.volatile import mask_volatile
+from arena.judge.volatile import as_a_reader_sees, mask_volatile
 from arena.pages.code import language_of
 from arena.pages.model import Block
 from arena.result import Lack, Symptom
@@ -23,7 +23,9 @@ def describe_symptom(block: Block, failure: Failure, provider: str = "") -> Symp
     """`provider` is the place of the block that would have made what this one lacks."""
     lack = None
     if failure.missing:
-        lack = Lack(failure.missing.kind, failure.missing.name, language_of(block), provider)
+        lack = Lack(
+            failure.missing.kind, as_a_reader_sees(failure.missing.name), language_of(block), provider
+        )
     printed = ""
     if failure.kind is FailureKind.MISMATCH:
         printed = digest_content(mask_volatile(failure.printed.strip()))

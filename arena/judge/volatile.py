@@ -12,6 +12,8 @@ _VOLATILE = re.compile(
     r"|\b(?:date|datetime)\(\d{4}(?:, \d+)+"
     r"|\b[12]\d{9}(?:\d{3}){0,3}(?:\.\d+)?\b"
 )
+PRIVATE_DIRECTORY = re.compile(r"(?:/[\w.-]+){0,8}/arena-[0-9a-f]{8}\b(?:/page/(home|work)/)?")
+"""This matches the directory of a lend, which has another name in each run."""
 _EPOCH = re.compile(r"\b(\d{10})(?:\d{3}){0,3}\b")
 _SECONDS_A_DAY = 86400
 _SECONDS_A_RUN = 300
@@ -19,7 +21,14 @@ _SECONDS_A_RUN = 300
 
 def mask_volatile(text: str) -> str:
     """Replace dates, times of day and memory addresses. Two runs in a row do not show that a date varies."""
-    return _VOLATILE.sub("…", text)
+    return _VOLATILE.sub("…", as_a_reader_sees(text))
+
+
+def as_a_reader_sees(text: str) -> str:
+    """Write the paths in a page's private directories as a reader would: from `~/`, or relative."""
+    if "/arena-" not in text:
+        return text
+    return PRIVATE_DIRECTORY.sub(lambda found: {"home": "~/", "work": ""}.get(found[1], "…"), text)
 
 
 def shows_the_clock(text: str, now: float) -> bool:

@@ -10,7 +10,7 @@ from arena.report.model import Entry, Place, Report
 from arena.result import Code, Finding, Lack, Severity, Status
 
 _BLOCK_CODES = (Code.BLOCK_FAILED, Code.NEEDS_SETUP)
-_VAGUE_FAILURES = ("mismatch", "rejected", "did-not-fail", "stopped", "SyntaxError", "IndentationError")
+_SYNTAX_ERRORS = ("SyntaxError", "IndentationError")
 
 
 class TaskFailure(NamedTuple):
@@ -137,10 +137,11 @@ def _cause_key(finding: Finding, entry: Entry) -> tuple[object, ...]:
     symptom = finding.symptom
     if symptom and symptom.lack:
         return entry.worktree, symptom.lack
-    # Messages such as "output differs" and "exited with status 1" do not name a cause.
-    if symptom is None or symptom.failure in _VAGUE_FAILURES or finding.message == symptom.failure:
-        return (finding,)
-    return entry.worktree, finding.message
+    # Only an exception's message names a cause. "output differs" and "exited with status 1" do not.
+    first_word = finding.message.partition(" ")[0]
+    if symptom and first_word.endswith(f"{symptom.failure}:") and symptom.failure not in _SYNTAX_ERRORS:
+        return entry.worktree, finding.message
+    return (finding,)
 
 
 def is_of_block(finding: Finding) -> bool:

@@ -7,13 +7,13 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-from arena.judge.volatile import shows_the_clock
+from arena.judge.volatile import PRIVATE_DIRECTORY, shows_the_clock
 from arena.text import one_line, plural
 
 MOST_LINES = 100
 MOST_CHARACTERS = 10_000
-# These are a lend's private directory, and the file name that a block has while it runs.
-_PRIVATE_NAMES = r"/arena-[0-9a-f]{8}\b|<block \d+>"
+# This is the file name that a block has while it runs.
+_BLOCK_LABEL = r"<block \d+>"
 _ERROR = re.compile(
     r"Traceback \(most recent call last\)|^\s*(\w+\.)*\w*(Error|Exception)(:|$)"
     r"|^\s*\(?(?i:error|fatal|panic)[:)]"
@@ -45,7 +45,7 @@ def find_objection(old: str, new_lines: Sequence[str], private_directories: Sequ
 
 
 def _find_private_path(text: str, directories: Sequence[Path]) -> str:
-    patterns = [_PRIVATE_NAMES]
+    patterns = [PRIVATE_DIRECTORY.pattern, _BLOCK_LABEL]
     for directory in (*directories, Path.home(), Path(sys.prefix)):
         # A system's own Python is in /usr, which is the same on a reader's machine.
         if directory not in (Path("/"), Path("/usr"), Path("/usr/local")):

@@ -24,8 +24,7 @@ from arena.result import BlockStatus, Finding, Status
 
 def build_sections(report: Report) -> list[Element]:
     causes = find_causes(report)
-    failures = [_block_failure(report, bug) for bug in causes.likely_bugs]
-    failures += [_task_failure(report, failure) for failure in causes.tasks]
+    failures = [_task_failure(report, failure) for failure in causes.tasks]
     failures += [_block_failure(report, error) for error in causes.other_errors]
     artifacts, others = [], []
     for entry in report.entries:
@@ -34,6 +33,7 @@ def build_sections(report: Report) -> list[Element]:
         elif entry.selected or (entry.is_setup and not entry.artifact):
             others.append(_task(report, entry))
     sections = [
+        listing("bugs", "Likely bugs", [_block_failure(report, bug) for bug in causes.likely_bugs]),
         listing("failures", "Failures", failures),
         listing("setup", "Needs set-up", [_block_failure(report, lack) for lack in causes.needs_setup]),
         listing("warnings", "Warnings", [_finding(report, warning) for warning in causes.warnings]),
@@ -48,17 +48,18 @@ def build_sections(report: Report) -> list[Element]:
 
 def _block_failure(report: Report, failure: BlockFailure) -> Element:
     finding, place = failure.finding, Place.of(failure.finding)
+    state = "needs-setup" if failure.lack else "failed"
+    cause = describe_cause(failure).removeprefix(f"{state}: ")
     body = [
-        reason(finding.message),
+        reason(cause),
         fact("Fix", report.advice.get(finding, "")),
+        show_code("", code_at(report, finding), {place.line: "missed"}),
+        show_detail(finding),
         fact("Where", link_places(report, map(Place.of, (finding, *failure.repeats)))),
         fact("It blocks", link_places(report, map(Place.of, failure.blocked))),
         fact("Rerun with", command(rerun_block_command(report, finding))),
-        show_code("", code_at(report, finding), {place.line: "missed"}),
-        show_detail(finding),
     ]
-    state = "needs-setup" if failure.lack else "failed"
-    return row(state, str(place), describe_cause(failure).removeprefix(f"{state}: "), body)
+    return row(state, str(place), cause, body)
 
 
 def _task_failure(report: Report, failure: TaskFailure) -> Element:
