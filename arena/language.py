@@ -60,6 +60,8 @@ class Language(NamedTuple):
     """Its `arena.run.page.advice.Advice`, which words the cure for a missing name or module."""
     probe: Reference = ""
     """Its `arena.run.tracing.lines.Probe`, which sees the lines of a file run."""
+    habits: Reference = ""
+    """Its `arena.run.tracing.habits.Habits`, which say what a trace of its tools means."""
     recipes: Reference = ""
     """Its `arena.languages.common.recipe.Recipes`, from which `init` and `tailor` write targets."""
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import attrs
 
+from arena.access import Accesses
 from arena.codes import Code as Code
 
 K = TypeVar("K")
@@ -147,8 +148,8 @@ class Result:
     blocks: tuple[BlockResult, ...] = ()
     observed: Mapping[str, Any] = attrs.field(factory=dict)
     """JSON for the nodes that judge this one, such as the lines that ran. It is stored, and not reported."""
-    reads: Mapping[str, Literal["content", "existence"]] | None = None
-    """The absolute paths that its commands opened, or only looked for. None if they were not watched."""
+    reads: Accesses | None = None
+    """What its commands did to files. None if they were not traced."""
 
     @property
     def good(self) -> bool:

@@ -127,8 +127,10 @@ def _fails_only_known_blocks(in_copy: Result, here: Result) -> bool:
 def _undeclared(session: Session, name: NodeId, in_copy: Result) -> Result:
     if in_copy.code in (Code.ERROR, Code.INTERRUPTED):
         return attrs.evolve(in_copy, reason=f"it could not be audited: {in_copy.reason}")
-    found = (read for read, state in session.reads_of(name).items() if state != ABSENT)
-    likely = sorted(session.plan.project.show(Path(path)) for path in session.freshness.reads.paths(found))
+    found = [question for question, answer in session.reads_of(name).items() if answer != ABSENT]
+    keyed = input_paths(session.plan, session.nodes[name])
+    unkeyed = set(session.freshness.answers.project_files(found)) - keyed
+    likely = sorted(session.plan.project.show(Path(path)) for path in unkeyed)
     reads = f"It reads {listed(likely, _SHOWN)}" if likely else "Find what else it reads"
     reason = (
         f"it passes here, and not in a copy of its keyed inputs ({in_copy.code}: {in_copy.reason})."

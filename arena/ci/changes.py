@@ -17,8 +17,13 @@ from arena.ci.scratch import scratch_folder, why
 from arena.config.project import LOCK_FILE, find_root
 from arena.disk import read_json
 from arena.engine.files import FileSet, WorktreeFiles
+from arena.engine.freshness import reads_of_record
 from arena.engine.keys import Key
+from arena.engine.locations import is_in_project
 from arena.engine.node import CachePolicy, Node, NodeId, closure
+from arena.engine.reads import WHOLE_WORKTREE, Answers, Ask, Question, Reads
+from arena.engine.state import Stamps
+from arena.engine.stores.records import Record
 from arena.errors import ArenaError
 from arena.pages import moved
 from arena.pages.model import Quote
@@ -105,13 +110,24 @@ class _Difference:
         top = self._base.top if plan is self.now else self._folder
         return path.is_relative_to(top) and not path.is_relative_to(plan.project.state)
 
-    def _compare_file(self, path: Path) -> bool:
+    def is_exported(self, path: Path) -> bool:
+        """Return whether the export shows what the commit had at `path`."""
+        return self._separate_checkout(path) is None and not self._leaves(path)
+
+    def _separate_checkout(self, path: Path) -> tuple[WorktreeFiles, Role] | None:
+        """Return the checkout that holds `path`, if that is no part of the repository's commits."""
         for tree in self.now.trees.values():
             for role in ROLES:
                 checkout = _checkout(tree, role)
                 is_apart = checkout.pin or checkout.override or not path.is_relative_to(self._base.top)
                 if is_apart and path.is_relative_to(checkout.path):
-                    return self.of_checkout(tree, role)
+                    return tree, role
+        return None
+
+    def _compare_file(self, path: Path) -> bool:
+        separate = self._separate_checkout(path)
+        if separate:
+            return self.of_checkout(*separate)
         if self._leaves(path):
             return self._doubt(self.now.project.show(path), "it lies outside the repository")
         try:
@@ -190,6 +206,7 @@ class _Comparison:
         self._now, self._then = now, then = difference.now, difference.then
         self._keys_now, self._keys_then = PortableKeys(now), PortableKeys(then)
         self._nodes_then = then.nodes
+        self._answers_then = Answers(then.workspace, Stamps(then.project.state / "stamps"))
         self.unrecorded: list[NodeId] = []
         """The nodes that count as unchanged by their declared inputs alone."""
         self._own_inputs_differ = cache(self._compare_inputs)
@@ -238,7 +255,13 @@ class _Comparison:
         if not node.worktree or node.cache is CachePolicy.DERIVED:
             return False
         if not quotes_of(node):
-            return self._key_differs(node, before) or self._read_a_changed_file(node)
+            record = self._record_of(node)
+            is_traced = record is not None and not any(
+                name.startswith(WHOLE_WORKTREE) for name in reads_of_record(record)
+            )
+            if self._key_differs(node, before, is_traced):
+                return True
+            return record is not None and self._read_a_changed_file(reads_of_record(record))
         # What a quote shows may come from a checkout that the export lacks, so compare its sources instead.
         files = [self._now.trees[node.worktree].build.path]
         files += [each.tree.root / path for each in inputs.files for path in each.paths]
@@ -254,7 +277,7 @@ class _Comparison:
         )
         return now != then
 
-    def _key_differs(self, node: Node, before: Node | None) -> bool:
+    def _key_differs(self, node: Node, before: Node | None, is_traced: bool) -> bool:
         plan, difference = self._now, self._difference
         tree = plan.trees[node.worktree]
         names = (
@@ -268,27 +291,48 @@ class _Comparison:
         if any(map(difference.of_file, scripts_of(plan, node))):
             return True
         try:
-            now = self._keys_now.of(node)
+            now = self._keys_now.of(node, is_traced=is_traced)
             if difference.cannot_compare(now):
                 return True
             # The export has no pinned checkout, and so none of the artifacts that are generated there.
             if is_fetched(tree):
                 return now.digest != self._keys_then.whole(tree.name).digest
-            return before is None or now.digest != self._keys_then.of(before).digest
+            return before is None or now.digest != self._keys_then.of(before, is_traced=is_traced).digest
         except (KeyError, ArenaError, OSError):
             return True  # Running it will tell what is wrong.
 
-    def _read_a_changed_file(self, node: Node) -> bool:
-        """Going by its record, if the store has one: no BUILD file tells what else a node reads."""
+    def _record_of(self, node: Node) -> Record | None:
+        """Return the record that tells what a node reads, if the store has one."""
         if not node.runs_code or node.cache is not CachePolicy.SHARED or self._now.keys.cannot_run(node):
-            return False
-        freshness = self._session.freshness
-        if (record := freshness.stored(node.id)) is None:
+            return None
+        record = self._session.freshness.stored(node.id)
+        if record is None:
             self.unrecorded.append(node.id)
-            return False
-        # A record that no longer holds does not tell what it would read now.
-        paths = map(Path, freshness.reads.paths(record.reads))
-        return any(freshness.reads.changes(record.reads)) or any(map(self._difference.of_file, paths))
+        return record
+
+    def _read_a_changed_file(self, reads: Reads) -> bool:
+        answers = self._session.freshness.answers
+        # A record that no longer holds does not tell what the node would read now.
+        if not answers.hold(reads):
+            return True
+        for question in map(Question.parse, reads):
+            is_about_files = question.kind in (Ask.CONTENT, Ask.SIZE, Ask.TYPE, Ask.LISTING, Ask.MODULES)
+            if (
+                is_about_files
+                and is_in_project(question.subject)
+                and self._answer_differs(question, reads[str(question)])
+            ):
+                return True
+        return False
+
+    def _answer_differs(self, question: Question, today: str) -> bool:
+        """Return whether the commit may answer a question about the project's files otherwise."""
+        path = self._session.freshness.answers.locations.path_of(question.subject)
+        if path is None:
+            return True
+        if not self._difference.is_exported(Path(path)):
+            return self._difference.of_file(Path(path))
+        return self._answers_then.of(str(question)) != today
 
     def _lost_a_quote(self, node: Node) -> bool:
         artifact = artifact_of(node)

@@ -35,13 +35,14 @@ class PortableKeys:
         # A set, since a generator that is not checked out stands for any number of artifacts.
         return Key(groups={key.digest: key for key in keys}.values())
 
-    def of(self, node: Node) -> Key:
-        """For its own inputs, without those of what it needs."""
+    def of(self, node: Node, *, is_traced: bool = False) -> Key:
+        """Return the key of a node's own inputs. `is_traced` leaves out those that it only might read."""
         if node.worktree and _is_opaque(self._plan.trees[node.worktree]):
             return self.whole(node.worktree)
         inputs = node.inputs
         opaque = reach(self._plan, (files.tree.name for files in inputs.files if _is_opaque(files.tree)))
-        visible = (self._plan.keys.of_files(files) for files in inputs.files if files.tree.name not in opaque)
+        file_sets = inputs.keyed_files if is_traced else inputs.files
+        visible = (self._plan.keys.of_files(files) for files in file_sets if files.tree.name not in opaque)
         parts = {**inputs.texts, **variable_parts(inputs.variables)}
         return Key(parts, [*visible, *map(self._worktree, opaque)])
 

@@ -26,6 +26,8 @@ Names = NewType("Names", tuple[str, ...])
 Paths = NewType("Paths", tuple[str, ...])
 Pattern = NewType("Pattern", str)
 Seconds = NewType("Seconds", float)
+Duration = NewType("Duration", float)
+"""Seconds, which TOML may also give with a unit, as "7d"."""
 Setting = NewType("Setting", tuple[str, ...])
 Size = NewType("Size", tuple[int, int])
 Overrides = NewType("Overrides", dict[str, dict[str, Any]])

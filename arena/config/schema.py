@@ -10,6 +10,7 @@ from arena.config.model import (
     NAME_RULE,
     ArtifactSpec,
     Commands,
+    Duration,
     Name,
     Names,
     Overrides,
@@ -25,6 +26,7 @@ from arena.config.model import (
 )
 from arena.config.parse import all_tables
 from arena.config.site import Site
+from arena.config.values import DURATION
 from arena.decoding import Schema, Schemas, required_keys
 
 DEFAULTS_HELP = (
@@ -55,6 +57,10 @@ FORMS: dict[Any, tuple[str, Schema]] = {
     Names: ("name or names", {"anyOf": [_NAME, {"type": "array", "minItems": 1, "items": _NAME}]}),
     Paths: ("paths", {"anyOf": [_PATH, {"type": "array", "items": _PATH}]}),
     Pattern: ("regular expression", _STRING),
+    Duration: (
+        "seconds, or a time with a unit",
+        {"anyOf": [{"type": "number", "minimum": 0}, {"type": "string", "pattern": f"^{DURATION}$"}]},
+    ),
     Seconds: ("positive number", {"type": "number", "exclusiveMinimum": 0}),
     Setting: ("value", {"type": ["string", "number", "boolean", "array"], "items": _STRING}),
     Size: (

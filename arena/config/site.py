@@ -2,7 +2,7 @@
 
 import attrs
 
-from arena.config.model import Paths, key, table
+from arena.config.model import Duration, Paths, key, table
 
 
 @attrs.frozen(kw_only=True)
@@ -11,6 +11,10 @@ class CacheSettings:
 
     path: str = key("Its folder, relative to the project root. ARENA_CACHE overrides it.", ".arena/cache")
     url: str | None = key("A shared store behind that folder: `s3://bucket/prefix` or `https://…`.", None)
+    max_age: Duration = key(
+        'How long a pass that depends on a prepare step is trusted, as "12h" or "30d". The step then reruns.',
+        Duration(7 * 86400.0),
+    )
 
 
 @attrs.frozen(kw_only=True)

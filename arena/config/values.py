@@ -13,6 +13,7 @@ from arena.config.model import (
     NAME,
     NAME_RULE,
     Commands,
+    Duration,
     Name,
     Names,
     Overrides,
@@ -24,6 +25,9 @@ from arena.config.model import (
     declared_keys,
 )
 from arena.decoding import Decoder, Mismatch, each, numbered
+
+DURATION = r"([0-9]{1,12}(\.[0-9]+)?) ?([smhd])"
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def _string(value: object) -> str:
@@ -48,6 +52,15 @@ def _seconds(value: Any) -> float:
     if type(value) not in (int, float) or not 0 < value <= sys.float_info.max:
         raise expected("a positive number of seconds", value)
     return float(value)
+
+
+def _duration(value: Any) -> float:
+    if type(value) in (int, float) and 0 <= value <= sys.float_info.max:
+        return float(value)
+    written = re.fullmatch(DURATION, value) if isinstance(value, str) else None
+    if not written:
+        raise expected('a number of seconds, or a time such as "90s", "30m", "12h" or "7d"', value)
+    return float(written[1]) * _UNIT_SECONDS[written[3]]
 
 
 def _name(value: object) -> str:
@@ -166,6 +179,7 @@ _SCALARS: dict[Any, Callable[[Any], object]] = {
     Paths: _paths,
     Pattern: _pattern,
     Seconds: _seconds,
+    Duration: _duration,
     Setting: _setting,
     Size: _size,
 }

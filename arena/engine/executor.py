@@ -10,10 +10,21 @@ import attrs
 
 from arena.config.project import STATE
 from arena.disk import claimed, remove_tree
-from arena.engine.freshness import Freshness, as_failure
+from arena.engine.files import FileSet
+from arena.engine.freshness import Freshness, as_failure, reads_of_record
 from arena.engine.keys import OWN_SOURCE, Key
 from arena.engine.node import Acceptance, CachePolicy, Context, Node, NodeId, Options, closure
-from arena.engine.reads import changed_meanwhile, joined
+from arena.engine.reads import (
+    LOST_TRACE,
+    UNKNOWN,
+    WHOLE_WORKTREE,
+    Answers,
+    Ask,
+    Question,
+    Reads,
+    find_unsettled,
+    merge_reads,
+)
 from arena.engine.state import History, write_log
 from arena.engine.stores.folder import FolderStore
 from arena.engine.stores.records import Record, Records
@@ -60,7 +71,7 @@ class Executor:
         """What the run has to say that concerns no one node, by subject."""
         self._log_folder = f"{STATE}/{logs}"
         self._passes: dict[str, Key] = {}
-        self._reads: dict[NodeId, Mapping[str, str]] = {}
+        self._reads: dict[NodeId, Reads] = {}
         self._building = {name: threading.Lock() for name in workspace.trees}
         self._executing: dict[NodeId, threading.Event] = {}
         self._interrupted = False
@@ -83,11 +94,14 @@ class Executor:
             held.callback(self._save)
             if starting:
                 held.enter_context(self._owning_processes())
+            if self.options.force:
+                for node_id in closure(self.nodes, [node.id for node in work], setup=True):
+                    self.nodes[node_id].work.start_clean()
             yield starting - {""}
 
     def reuse_results(self, earlier: "Executor") -> None:
         """Adopt the results that `earlier` has just got, where the key is the same here, and all it read."""
-        if any(any(self.freshness.reads.changes(earlier.reads_of(each))) for each in earlier.results):
+        if not all(self.freshness.answers.hold(earlier.reads_of(node_id)) for node_id in earlier.results):
             return
         for node_id, result in earlier.results.items():
             if (node := self.nodes.get(node_id)) and node.cache in (CachePolicy.SHARED, CachePolicy.LOCAL):
@@ -97,19 +111,19 @@ class Executor:
                     self._reads[node_id] = earlier.reads_of(node_id)
         self.notes |= earlier.notes
 
-    def reads_of(self, node_id: NodeId) -> Mapping[str, str]:
+    def reads_of(self, node_id: NodeId) -> Reads:
         """What a node was seen to read beyond its inputs, in this run or else in a stored one."""
         if node_id in self._reads:
             return self._reads[node_id]
         if self.nodes[node_id].cache is CachePolicy.LOCAL:
             return self.stamps.reads(node_id)
         record = self.freshness.stored(node_id)
-        return record.reads if record else {}
+        return reads_of_record(record) if record else {}
 
     def read_paths(self) -> set[str]:
-        return set(
-            self.freshness.reads.paths({name for each in self.results for name in self.reads_of(each)})
-        )
+        """Return the project's files that the nodes with a result were seen to read."""
+        questions = {question for node_id in self.results for question in self.reads_of(node_id)}
+        return set(self.freshness.answers.project_files(questions))
 
     def resolve_all_from_cache(self, selected: Iterable[NodeId]) -> Iterator[NodeId]:
         """Yields each node, among `selected` and what they need, that takes no work to give its result."""
@@ -157,8 +171,7 @@ class Executor:
         try:
             if self._interrupted:
                 return failed(Code.INTERRUPTED, "the run was interrupted")
-            started = time.time_ns()
-            result = self._remember(node, key, _inherited(before) or self._act(node, before), started)
+            result = self._obtain(node, key, before)
         except Exception as error:
             result = as_failure(error)
         finally:
@@ -229,52 +242,125 @@ class Executor:
             options=self.options,
             acceptance=self._acceptance,
             earlier=tuple(self.results[need] for need in waited_for if need in self.results),
-            is_project_path=self.freshness.reads.is_project_path,
+            is_project_path=self.freshness.answers.locations.is_project_path,
         )
         try:
             return node.work.run(context, before)
         except Exception as error:
             return as_failure(error)
 
-    def _act(self, node: Node, before: Mapping[NodeId, Result]) -> Result:
-        """A worktree builds one thing at a time, since its builds share caches and lock files."""
+    def _obtain(self, node: Node, key: Key, before: Mapping[NodeId, Result]) -> Result:
+        """Return the result of a node that had no hit, now that its set-up has run."""
+        failure = _failure_from_setup(before)
+        if failure:
+            return self._remember(node, key, failure, started=None)
         is_local = node.cache is CachePolicy.LOCAL
+        if node.setup and node.cache is CachePolicy.SHARED:
+            reused = self._reuse_for_same_products(node, key)
+            if reused:
+                return reused
+        # A worktree builds one thing at a time, since its builds share caches and lock files.
         with self._building[node.worktree] if is_local and node.worktree else contextlib.nullcontext():
             if is_local:
                 self.stamps.remove(node.id)
-            started = time.monotonic()
+            started = time.time_ns()
             result = self._attempt(node, before)
-            return result if result.seconds else attrs.evolve(result, seconds=time.monotonic() - started)
+            if not result.seconds:
+                result = attrs.evolve(result, seconds=(time.time_ns() - started) / 10**9)
+            return self._remember(node, key, result, started)
 
-    def _remember(self, node: Node, key: Key, result: Result, started: int) -> Result:
-        """Store a pass or stamp it, unless something speaks against that. A failure evicts the old pass."""
+    def _reuse_for_same_products(self, node: Node, key: Key) -> Result | None:
+        """Return a stored pass if the set-up has made again exactly what that pass's run read of it."""
+        if self.options.force or self.options.no_prepare or self._interrupted:
+            return None
+        record = self.freshness.find_same_products(node.id)
+        if record is None:
+            return None
+        self._store(node, key, record)
+        return record.result
+
+    def _remember(self, node: Node, key: Key, result: Result, started: int | None) -> Result:
+        """Store a pass or stamp it, unless something speaks against that. A failure evicts the old pass.
+
+        `started` is when its work began, in nanoseconds, or None if it never did.
+        """
         if self._interrupted or node.cache is CachePolicy.NEVER or result.code is Code.INTERRUPTED:
             return result
-        # A hit skips the set-up too, so what that read must be the same as well.
-        steps = closure(self.nodes, node.setup) if node.cache is CachePolicy.SHARED else ()
-        own = self.freshness.reads.capture(node, result.reads, started) if result.reads else {}
-        reads = self._reads[node.id] = joined([own, *map(self.reads_of, steps)])
+        reads: Reads = {}
+        products = None
         status = self._acceptance.accept(node.id, node.work.present(result)).status
-        if not (kept := attrs.evolve(result, status=status)).good:
-            if status is Status.FAILED and node.cache is CachePolicy.SHARED:
-                self.records.evict(key.digest)
+        kept = attrs.evolve(result, status=status)
+        if started and (result.reads is not None or (kept.good and node.inputs.presumed)):
+            from arena.engine.capture import capture
+
+            reads, products = capture(self.workspace, self.stamps, node, result.reads, started)
+        self._reads[node.id] = reads
+        if not kept.good:
+            if node.cache is CachePolicy.SHARED:
+                self._reads[node.id] = merge_reads([reads, self._setup_reads(node)])
+                if status is Status.FAILED and self.freshness.has_contradicting_record(node.id):
+                    self.records.evict(key.digest)
             return result
         if self.options.no_prepare:
-            return _noted(result, "not stored, since prepare steps were skipped")
-        changed = self.workspace.keys.changed_input(node) or changed_meanwhile(reads)
-        if changed:
-            cure = " If a command makes it, list it in a prepare step's `outputs` or in .gitignore"
-            told = f"{changed} changed during the run, so no pass that depends on it was stored."
-            self.note(changed, told + (" Start the arena again" if changed == OWN_SOURCE else cure))
-            return _noted(result, f"not stored, since {changed} changed during the run")
+            return _append_reason(result, "not stored, since prepare steps were skipped")
         if node.cache is CachePolicy.SHARED:
-            self.records.put(key.digest, node.id, Record(kept, self.workspace.keys.siblings(node), reads))
-            self._passes[node.id] = key
+            steps = [self.nodes[step] for step in closure(self.nodes, node.setup)]
+            is_comparable = bool(steps) and all(step.work.has_traced_products() for step in steps)
+            products = products if is_comparable else None
+            obstacle = self._store(node, key, Record(kept, reads=reads, products=products))
         else:
-            self.stamps.write(
-                node.id, key.digest, node.needs, node.work.list_outputs(), reads, result.observed
-            )
+            obstacle = self._why_not_stored(node, reads)
+            if not obstacle:
+                outputs = node.work.list_outputs()
+                self.stamps.write(node.id, key.digest, node.needs, outputs, reads, result.observed)
+        if obstacle:
+            return _append_reason(result, f"not stored, since {obstacle}")
         return result
+
+    def _store(self, node: Node, key: Key, record: Record) -> str | None:
+        """Store `record` with what today's set-up rests on, or else say why it cannot be stored."""
+        steps = [step for step in closure(self.nodes, node.setup) if self.nodes[step].inputs.expires]
+        times = [self.stamps.written_at(step) or time.time() for step in steps]
+        record = record._replace(setup_reads=self._setup_reads(node), prepared_at=min(times, default=None))
+        reads = self._reads[node.id] = reads_of_record(record)
+        obstacle = self._why_not_stored(node, reads)
+        if obstacle:
+            return obstacle
+        self.records.put(key.digest, node.id, record)
+        self._passes[node.id] = key
+        for question in reads:
+            if question.startswith(WHOLE_WORKTREE):
+                # With these parts `arena why` can name the file that differs.
+                answers = Answers(self.workspace, self.stamps)
+                self._passes[f"{node.id} {question}"] = answers.key_of_files(Question.parse(question))
+        return None
+
+    def _setup_reads(self, node: Node) -> Reads:
+        """A hit skips the set-up too, so what that read must be the same as well."""
+        reads = merge_reads(map(self.reads_of, closure(self.nodes, node.setup)))
+        if node.inputs.watched:
+            question = str(Question(Ask.WATCHED, node.inputs.watched))
+            reads[question] = self.freshness.answers.of(question)
+            everything = FileSet(self.workspace.trees[node.inputs.watched], "everything")
+            changed = everything.tree.changed_file(everything)
+            if changed:
+                reads[str(Question(Ask.CONTENT, f"{node.inputs.watched}:{changed}"))] = UNKNOWN
+        return reads
+
+    def _why_not_stored(self, node: Node, reads: Reads) -> str | None:
+        """Say why a pass cannot be vouched for, and add a note about it to the run."""
+        changed = self.workspace.keys.changed_input(node) or find_unsettled(reads)
+        if not changed:
+            return None
+        if changed == LOST_TRACE:
+            self.note(node.id, f"some of the trace of {node.id} was lost, so its pass was not stored")
+            return "its trace is incomplete"
+        cure = "If a command makes it, list it in a prepare step's `outputs`"
+        if changed == OWN_SOURCE:
+            cure = "Start the arena again"
+        obstacle = f"{changed} changed during the run"
+        self.note(changed, f"{obstacle}, so no pass that depends on it was stored. {cure}")
+        return obstacle
 
     def _judged(self, node: Node, result: Result) -> Result:
         result = node.work.present(result)
@@ -296,7 +382,7 @@ class Executor:
         return result
 
 
-def _inherited(before: Mapping[NodeId, Result]) -> Result | None:
+def _failure_from_setup(before: Mapping[NodeId, Result]) -> Result | None:
     """The result of a node whose set-up did not pass, with the first cause and its output."""
     if not before or (cause := before[name := worst(before)]).good:
         return None
@@ -305,5 +391,5 @@ def _inherited(before: Mapping[NodeId, Result]) -> Result | None:
     return attrs.evolve(cause, reason=reason, seconds=0.0, facts=facts, findings=())
 
 
-def _noted(result: Result, note: str) -> Result:
+def _append_reason(result: Result, note: str) -> Result:
     return attrs.evolve(result, reason=f"{result.reason}; {note}" if result.reason else note)

@@ -1,5 +1,6 @@
 """One worktree's files, and which of them are inputs at all."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Iterable, Mapping
@@ -100,6 +101,8 @@ class WorktreeFiles:
     def changed_file(self, wanted: FileSet) -> str | None:
         """A file of the set that has come, gone or changed since it was hashed."""
         before = self.resolve(wanted)
+        if wanted == FileSet(self, paths=wanted.paths):
+            return min((file for file in before if self.digests.changed(self.locate(file))), default=None)
         same_listing = self.files(now=True) is self.files() and self.here_files(now=True) == self.here_files()
         is_same = same_listing and wanted == FileSet(self, wanted.part)
         changed = () if is_same else before ^ self._resolve(wanted, now=True)
@@ -132,6 +135,30 @@ class WorktreeFiles:
     def files(self, *, now: bool = False) -> list[str]:
         """Every file, pages too, but for the arena's own and declared outputs. `now` lists them again."""
         return self._without(self.listing, "", now, self._outputs)
+
+    def is_listed(self, path: str) -> bool:
+        """Return whether `path` was among its files when this run first listed them."""
+        return path in self._listed
+
+    def ignored(self) -> list[str]:
+        """Return the ignored files that are not in an ignored directory, as they are now."""
+        listed = {*self.listing.files}
+        directories = {""}
+        for file in listed:
+            while (file := os.path.dirname(file)) not in directories:
+                directories.add(file)
+        found = []
+        for directory in directories:
+            with contextlib.suppress(OSError), os.scandir(self.root / directory) as entries:
+                for entry in entries:
+                    file = os.path.join(directory, entry.name)
+                    if file not in listed and entry.is_file() and not NEVER_LISTED.fullmatch(entry.name):
+                        found.append(file)
+        return sorted(file for file in found if not self.is_output(file))
+
+    @cached_property
+    def _listed(self) -> frozenset[str]:
+        return frozenset(self.listing.files)
 
     def here_files(self, *, now: bool = False) -> list[str]:
         if self._here_listing is None or self.here.is_relative_to(self.root):
@@ -185,7 +212,9 @@ class WorktreeFiles:
     def pages(self, *, now: bool = False) -> set[str]:
         """Those of its files that this worktree or site.toml lists as pages, or whose blocks it runs."""
         files = [] if self.absent else self.files(now=now)
-        found = _pages_among(self.build.worktree.pages, files, self._page_suffixes) | self.run_pages
+        found = _pages_among(self.build.worktree.pages, files, self._page_suffixes)
+        # A module whose docstrings run is still a source.
+        found.update(page for page in self.run_pages if _is_prose(page, self._page_suffixes))
         for folder, label, paths in ((self.root, "", files), (self.here, HERE, self.here_files(now=now))):
             shown = self._project.show(folder) if paths and self._project.site.pages else ".."
             # A site's `**/*.md` does not speak of checkouts outside the project or under .arena/.
@@ -224,6 +253,10 @@ class WorktreeFiles:
         root, snapshot = self._project.root, self._project.site.quoted_snapshot
         files = [*config_files(root), self.here / "BUILD.toml"]
         return [*files, (root / snapshot).resolve()] if snapshot else files
+
+
+def _is_prose(path: str, suffixes: tuple[str, ...]) -> bool:
+    return path.endswith(suffixes) or os.path.splitext(path)[1] in ("", ".txt")
 
 
 def _pages_among(patterns: tuple[str, ...], paths: Iterable[str], suffixes: tuple[str, ...]) -> set[str]:

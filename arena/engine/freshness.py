@@ -1,11 +1,12 @@
 """Whether each node would run, and why. Asking writes nothing."""
 
 import threading
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Iterable, Iterator, Mapping
 
 from arena.engine.keys import Key, differences
 from arena.engine.node import Acceptance, CachePolicy, Node, NodeId
-from arena.engine.reads import Reads
+from arena.engine.reads import WHOLE_WORKTREE, Answers, Question, merge_reads
 from arena.engine.state import History, Stamps
 from arena.engine.stores.records import Record, Records
 from arena.engine.workspace import Workspace
@@ -27,16 +28,17 @@ class Freshness:
         history: History,
         acceptance: Acceptance,
     ) -> None:
-        self.reads = Reads(workspace)
         self.stamps = Stamps(workspace.project.state / "stamps")
+        self.answers = Answers(workspace, self.stamps)
+        """The files and programs as this run first saw them."""
         self._workspace = workspace
         self._nodes = nodes
         self._records = records
         self._history = history
         self._acceptance = acceptance
         self._keys: dict[NodeId, Key | Result] = {}
-        self._stored: dict[NodeId, Record | None] = {}
-        self._hits: dict[NodeId, Result] = {}
+        self._hits: dict[NodeId, Record | None] = {}
+        self._oldest_trusted = time.time() - workspace.project.site.cache.max_age
 
     def look_up(self, ids: Iterable[NodeId]) -> None:
         """Key these nodes and fetch their records, all at once."""
@@ -71,21 +73,40 @@ class Freshness:
             self._keys.setdefault(node_id, key)
         return self._keys[node_id]
 
-    def stored(self, node_id: NodeId) -> Record | None:
-        """The record under its key, whether or not that still holds."""
-        if node_id not in self._stored:
+    def holding_record(self, node_id: NodeId) -> Record | None:
+        """Return the record under its key that counts today."""
+        if node_id not in self._hits:
             self._fetch([node_id])
-        return self._stored.get(node_id)
+        return self._hits.get(node_id)
 
     def hit(self, node_id: NodeId) -> Result | None:
-        """Its stored pass, if that holds."""
-        if (
-            node_id not in self._hits
-            and (record := self.stored(node_id))
-            and not self._flaws(node_id, record)
-        ):
-            self._hits[node_id] = record.result
-        return self._hits.get(node_id)
+        """Return its stored pass, if one holds."""
+        record = self.holding_record(node_id)
+        return record.result if record else None
+
+    def stored(self, node_id: NodeId) -> Record | None:
+        """Return the record that holds, or else the one under its key that was used last."""
+        return self.holding_record(node_id) or next(self._candidates(node_id), None)
+
+    def has_contradicting_record(self, node_id: NodeId) -> bool:
+        """Return whether a record may say that the node passes on the files as they are."""
+        answers = Answers(self._workspace, self.stamps)
+        if self.holding_record(node_id) or not self._records.is_complete:
+            return True
+        return any(answers.hold(reads_of_record(record)) for record in self._candidates(node_id))
+
+    def find_same_products(self, node_id: NodeId) -> Record | None:
+        """Return a record whose run read nothing that differs today, now that its set-up has run again."""
+        answers = Answers(self._workspace, self.stamps)
+        for record in self._candidates(node_id):
+            if record.products is None or self._why_untrusted(node_id, record):
+                continue
+            if answers.hold(record.reads) and answers.hold(record.products):
+                return record
+        return None
+
+    def has_expired(self, prepared_at: float | None) -> bool:
+        return prepared_at is not None and prepared_at < self._oldest_trusted
 
     def is_fresh(self, node_id: NodeId) -> bool:
         if self._nodes[node_id].cache is CachePolicy.SHARED:
@@ -110,36 +131,74 @@ class Freshness:
         stale = self.stamps.why_stale(node.id, key.digest, node.needs)
         if not stale:
             stale = node.work.why_outdated(self.stamps.result(node.id))
-        return stale or next(self.reads.changes(self.stamps.reads(node.id)), "")
+        if not stale and node.inputs.expires and self.has_expired(self.stamps.written_at(node.id)):
+            stale = "it last ran longer ago than [cache] max_age"
+        return stale or next(self.answers.describe_changes(self.stamps.reads(node.id)), "")
 
     def changes(self, node_id: NodeId) -> list[str] | None:
         """What differs from its last pass, or None if it has had none here."""
-        if (record := self.stored(node_id)) and (flaws := self._flaws(node_id, record)):
+        record = self.stored(node_id)
+        flaws = self._flaws(node_id, record) if record else []
+        if flaws:
             return flaws
-        before, key = self._history.last_pass(node_id), self.key(node_id)
-        return None if before is None or isinstance(key, Result) else differences(before, key.all_parts())
+        before = self._history.last_pass(node_id)
+        key = self.key(node_id)
+        if before is None or isinstance(key, Result):
+            return None
+        return differences(before, key.all_parts())
 
     def _fetch(self, ids: Iterable[NodeId]) -> None:
-        shared = (node_id for node_id in ids if self._nodes[node_id].cache is CachePolicy.SHARED)
-        wanted = {key.digest: node_id for node_id in shared if isinstance(key := self.key(node_id), Key)}
-        found = self._records.get_many(wanted) if wanted else {}
-        self._stored.update({node_id: found.get(key) for key, node_id in wanted.items()})
+        wanted: dict[str, NodeId] = {}
+        for node_id in ids:
+            key = self.key(node_id) if self._nodes[node_id].cache is CachePolicy.SHARED else None
+            if isinstance(key, Key):
+                wanted[key.digest] = node_id
+
+        def holds(digest: str, record: Record) -> bool:
+            if self._why_untrusted(wanted[digest], record):
+                return False
+            return self.answers.hold(record.reads) and self.answers.hold(record.setup_reads)
+
+        found = self._records.find_many(wanted, holds) if wanted else {}
+        for digest, node_id in wanted.items():
+            self._hits[node_id] = found.get(digest)
+
+    def _candidates(self, node_id: NodeId) -> Iterator[Record]:
+        self.holding_record(node_id)
+        key = self.key(node_id)
+        if isinstance(key, Key):
+            yield from self._records.candidates(key.digest, node_id)
+
+    def _why_untrusted(self, node_id: NodeId, record: Record) -> str:
+        """Say why a record does not count, whatever its reads are."""
+        work = self._nodes[node_id].work
+        result = record.result
+        if self.has_expired(record.prepared_at):
+            return "its prepare steps ran longer ago than [cache] max_age"
+        if result.status is Status.KNOWN and not self._acceptance.accept(node_id, work.present(result)).good:
+            return "a failure that it had is no longer accepted"
+        return work.why_outdated(result)
 
     def _flaws(self, node_id: NodeId, record: Record) -> list[str]:
-        """Why a record under the right key does not count."""
-        node = self._nodes[node_id]
-        if not record.siblings <= self._workspace.keys.siblings(node):
-            return ["a file is gone that a prepare step without `watches` may have read"]
-        result = record.result
-        outdated = node.work.why_outdated(result)
-        if outdated:
-            return [outdated]
-        if (
-            result.status is Status.KNOWN
-            and not self._acceptance.accept(node_id, node.work.present(result)).good
-        ):
-            return ["a failure that it had is no longer accepted"]
-        return list(self.reads.changes(record.reads))
+        """Return the reasons why a record under the right key does not count."""
+        untrusted = self._why_untrusted(node_id, record)
+        if untrusted:
+            return [untrusted]
+        flaws: list[str] = []
+        for reads in (record.reads, record.setup_reads):
+            for question in self.answers.changed(reads):
+                named = self._name_changed_files(question, reads[question])
+                flaws += named or self.answers.describe_changes({question: reads[question]})
+        return list(dict.fromkeys(flaws))
+
+    def _name_changed_files(self, question: str, before: str) -> list[str]:
+        """Return the files that differ behind a question about a whole worktree, if the history has them."""
+        if not question.startswith(WHOLE_WORKTREE):
+            return []
+        parts = self._history.parts_of(before.removeprefix("sha256:"))
+        if parts is None:
+            return []
+        return differences(parts, self.answers.key_of_files(Question.parse(question)).all_parts())
 
     def _why_missed(self, node_id: NodeId) -> str:
         changes = self.changes(node_id)
@@ -149,6 +208,11 @@ class Freshness:
             return "nothing changed since its last pass, but the record is gone: it failed or was forgotten"
         more = len(changes) - _SHOWN_DIFFERENCES
         return "; ".join(changes[:_SHOWN_DIFFERENCES]) + (f"; and {more} more" if more > 0 else "")
+
+
+def reads_of_record(record: Record) -> dict[str, str]:
+    """Return what a record's run and its set-up read."""
+    return merge_reads([record.reads, record.setup_reads])
 
 
 def as_failure(error: Exception) -> Result:

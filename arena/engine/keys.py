@@ -17,14 +17,13 @@ from arena.memo import ABSENT, Memo, changed_at, signature
 from arena.result import Code, Result, not_run
 from arena.text import digest
 from arena.workspace.files import NEVER_LISTED, Digests
+from arena.workspace.tools import python_version
 
 if TYPE_CHECKING:
     from pathlib import Path
 
 PLATFORM = "macos" if sys.platform == "darwin" else sys.platform.rstrip("0123456789")
 OWN_SOURCE = "the arena's source"
-# Each record lists its siblings. Above this many they share one mark, so adding a sibling is a miss too.
-_MOST_SIBLINGS = 500
 _is_left_out = functools.cache(NEVER_LISTED.fullmatch)
 
 
@@ -134,7 +133,6 @@ class Keys:
         self.of_files = functools.cache(_key_files)
         self._of_tools = functools.cache(self._key_tools)
         self._missing = functools.cache(toolbox.missing)
-        self._marks = functools.cache(_mark_siblings)
 
     def cannot_run(self, node: Node) -> Result | None:
         """The result of a node that must not start here."""
@@ -154,36 +152,44 @@ class Keys:
     def of(self, node: Node) -> Key:
         inputs = node.inputs
         parts = {**inputs.texts, **variable_parts(inputs.variables)}
-        groups = [*map(self.of_files, inputs.files)]
+        groups = [*map(self.of_files, inputs.keyed_files)]
         if inputs.tools:
             groups.append(self._of_tools(self._trees[node.worktree], inputs.tools))
+        if not inputs.presumed and any(tool.word == PYTHON for tool in inputs.tools):
+            groups.append(self._distributions)
         if inputs.arena:
             groups.append(self.code.key)
         if node.cache is CachePolicy.LOCAL and node.worktree:
             parts |= _places(self._trees[node.worktree])
         return Key({"node": node.id, **parts}, groups)
 
-    def siblings(self, node: Node) -> frozenset[str]:
-        """A short mark for each of the node's siblings, as its record lists them."""
-        return self._marks(node.inputs.siblings) if node.inputs.siblings else frozenset()
+    def of_recipe(self, node: Node) -> Key:
+        """Return the part of a node's key that is no file: its recipe, its variables and its tools."""
+        inputs = node.inputs
+        tools = self._of_tools(self._trees[node.worktree], inputs.tools)
+        return Key({**inputs.texts, **variable_parts(inputs.variables)}, [tools])
 
     def changed_input(self, node: Node) -> str | None:
         """An input that has changed on disk since `node` was keyed."""
-        for files in node.inputs.files:
+        for files in node.inputs.keyed_files:
             if file := files.tree.changed_file(files):
                 return f"{files.tree.name}:{file}"
-        if node.inputs.tools and (
-            tool := self.toolbox.changed(self._trees[node.worktree], node.inputs.tools)
-        ):
-            return tool
+        tools = node.inputs.tools
+        if node.inputs.presumed:
+            tools = tuple(tool for tool in tools if tool.word != PYTHON)
+        changed_tool = self.toolbox.changed(self._trees[node.worktree], tools) if tools else None
+        if changed_tool:
+            return changed_tool
         return OWN_SOURCE if node.inputs.arena and self.code.is_replaced() else None
 
     def _key_tools(self, tree: WorktreeFiles, tools: tuple[Tool, ...]) -> Key:
-        uses_python = any(tool.word == PYTHON for tool in tools)
-        return Key(self.toolbox.versions(tree, tools), [self._python] if uses_python else [])
+        versions = self.toolbox.versions(tree, tools)
+        if any(tool.word == PYTHON for tool in tools):
+            versions[f"tool {PYTHON}"] = python_version()
+        return Key(versions)
 
     @functools.cached_property
-    def _python(self) -> Key:
+    def _distributions(self) -> Key:
         return Key(self.toolbox.python)
 
 
@@ -198,12 +204,6 @@ def variable_parts(names: Iterable[str]) -> dict[str, str]:
 def _key_files(files: FileSet) -> Key:
     tree = files.tree
     return Key({f"file {tree.name}:{file}": tree.digests.of(tree.locate(file)) for file in files.files})
-
-
-def _mark_siblings(siblings: FileSet) -> frozenset[str]:
-    files = sorted(siblings.files)
-    marked = files if len(files) <= _MOST_SIBLINGS else ["\0".join(files)]
-    return frozenset(digest(name)[:12] for name in marked)
 
 
 def _places(tree: WorktreeFiles) -> dict[str, str]:

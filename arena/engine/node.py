@@ -60,14 +60,25 @@ class Inputs(NamedTuple):
     """The names of the caller's variables whose values are keyed."""
     platforms: tuple[str, ...] = ()
     """Where it can run. Empty means anywhere."""
-    siblings: FileSet | None = None
-    """Files that are not hashed: a stored pass holds until one of them is gone."""
+    presumed: frozenset[FileSet] = frozenset()
+    """Those of `files` that it only might read. Its key leaves them out, and its trace says which count."""
+    watched: str = ""
+    """The worktree of which its set-up may read any file, since a prepare step has no `watches`."""
+    expires: bool = False
+    """Whether it may download, so that what rests on it is trusted only for `[cache] max_age`."""
     pages: tuple[Path, ...] = ()
     """The pages whose blocks it checks. Their prose is not keyed, so the blocks belong in `texts`."""
     site: bool = False
     """Whether it looks at every page and target of the project."""
     arena: bool = True
     """Whether a new version of the arena reruns it."""
+
+    @property
+    def keyed_files(self) -> tuple[FileSet, ...]:
+        """Those of `files` that its key holds."""
+        if not self.presumed:
+            return self.files
+        return tuple(files for files in self.files if files not in self.presumed)
 
 
 class Options(NamedTuple):
@@ -102,7 +113,7 @@ class Context(NamedTuple):
     earlier: tuple[Result, ...]
     """The results of every node that this one waited for, directly or not."""
     is_project_path: Callable[[str], bool]
-    """Tells whether a traced read of this absolute path could belong in the node's record."""
+    """Tells whether a traced read of this absolute path is of one of the project's files."""
 
 
 class Work:
@@ -129,6 +140,13 @@ class Work:
     def why_outdated(self, result: Result) -> str:
         """Say why a stored result no longer counts, as when this machine can trace more than that one did."""
         return ""
+
+    def has_traced_products(self) -> bool:
+        """Return whether the trace of a later node shows all that it takes from this LOCAL node."""
+        return True
+
+    def start_clean(self) -> None:
+        """Remove what earlier runs of a LOCAL node left for it to reuse. A forced run calls this first."""
 
     def list_outputs(self) -> Mapping[str, str] | None:
         """Return what a LOCAL node's stamp vouches for (see `Stamps.write`), or None if nothing can."""

@@ -1,167 +1,308 @@
-"""The files that a node was seen to read beyond its inputs. Its record holds them, and a hit checks them."""
+"""Reads: questions about files and programs that a run asked, with the answers that it got.
 
-import contextlib
+A record holds its reads, and counts only while every question still has the same answer. A question is
+`<kind> <subject>`, and for some kinds a line of arguments. `arena.engine.locations` names the paths.
+"""
+
+import json
 import os
-import sys
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
-from pathlib import Path
+import re
+import stat
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from enum import StrEnum
+from typing import NamedTuple
 
-from arena.engine.files import PACKAGE, WorktreeFiles
-from arena.engine.node import Node
+from arena.engine.files import FileSet
+from arena.engine.keys import Key
+from arena.engine.locations import Locations, is_in_project
+from arena.engine.state import Stamps
+from arena.engine.tools import PYTHON
 from arena.engine.workspace import Workspace
-from arena.memo import ABSENT, changed_at, signature
-from arena.workspace.checkout import repository_of
+from arena.errors import ArenaError
+from arena.memo import ABSENT
+from arena.text import digest
 from arena.workspace.files import NEVER_LISTED, Digests
+from arena.workspace.packages import SiteDirectory
+from arena.workspace.tools import is_known_tool, is_native, python_parts, python_version
 
-_EXISTS = "exists"
-# For a file that changed while the node ran. No file is ever in this state.
-_UNKNOWN = "unknown"
-# Marks a path from the project root, as it does in BUILD.toml.
-_FROM_ROOT = "//"
+Reads = Mapping[str, str]
+"""The answer to each question."""
+
+UNKNOWN = "unknown"
+"""The answer for what changed while the node ran. No question ever has it again."""
+
+LOST_TRACE = "its trace"
+"""The subject of the read that stands for an incomplete trace."""
+
+_TOOLS_OWN = re.compile(r"node_modules|.*\.egg-info")
+# A directory of one of these names is a tool's own only if it holds one of the marks.
+_MAYBE_TOOLS_OWN = re.compile(r"\.?venv|env|target")
+_TOOL_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")
 
 
-class Reads:
-    """A read has a name that means the same file on every machine, and a state.
+class Ask(StrEnum):
+    """The kinds of question."""
 
-    The name is `<worktree>:<path>` or `//<path>`. The state is a digest, "exists" or "absent".
-    What lies beside a worktree depends on where that is, so `<worktree>:` may be there too, with its place.
-    """
+    CONTENT = "content"
+    """A file's digest, execute bit and link target."""
+    PRODUCT = "product"
+    """The same, for a file that the set-up made. It may also be absent, as it is in a fresh clone."""
+    SIZE = "size"
+    TYPE = "type"
+    LISTING = "listing"
+    """The names in a directory, without those in the arguments."""
+    MODULES = "modules"
+    """The names in a directory from which one of the modules in the arguments could be imported."""
+    PACKAGE = "package"
+    """What is installed as `<site-packages>/<distribution>`."""
+    PROGRAM = "program"
+    """A program's version or content, by its path or as PATH finds it. The argument is a worktree."""
+    ON_PATH = "on-path"
+    """Whether PATH has a program."""
+    PLACE = "place"
+    """Where a worktree is, which decides what lies beside it."""
+    WATCHED = "watched"
+    """Every file of a worktree, as a prepare step without `watches` may read them."""
+    UNTRACED = "untraced"
+    """What an untraced run may have read of a worktree: its shared files, and the ignored ones among them."""
+    DISTRIBUTIONS = "distributions"
+    """What is installed for `{{python}}`, of which an untraced run may have imported anything."""
 
-    def __init__(self, workspace: Workspace) -> None:
+
+WHOLE_WORKTREE = (Ask.WATCHED, Ask.UNTRACED)
+
+
+class Question(NamedTuple):
+    kind: str
+    subject: str
+    arguments: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        if self.arguments or "\n" in self.subject:
+            return f"{self.kind} {self.subject}\n{json.dumps(self.arguments)}"
+        return f"{self.kind} {self.subject}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Question":
+        """Raises ValueError or TypeError for a text that no arena wrote."""
+        kind, _, rest = text.partition(" ")
+        if "\n" not in rest:
+            return cls(kind, rest)
+        subject, _, arguments = rest.rpartition("\n")
+        return cls(kind, subject, tuple(map(str, json.loads(arguments))))
+
+
+class Answers:
+    """Answers each question once. Make a new one to look again."""
+
+    def __init__(self, workspace: Workspace, stamps: Stamps) -> None:
+        self.locations = Locations(workspace)
         self._workspace = workspace
+        self._stamps = stamps
         self._digests = Digests(lambda: workspace.memo("reads"))
-        present = (tree for tree in workspace.trees.values() if not tree.absent)
-        self._deepest_first = sorted(present, key=lambda tree: -len(tree.root.parts))
+        self._answers: dict[str, str] = {}
+        self._sites: dict[str, SiteDirectory] = {}
+        self._leftovers: set[str] | None = None
 
-    def is_project_path(self, path: str) -> bool:
-        """A quick first test, for the thousands of paths that a trace has."""
-        roots, products, pinned = self._prefixes
-        return path.startswith(roots) and (not path.startswith(products) or path.startswith(pinned))
-
-    def capture(self, node: Node, seen: Mapping[str, str], started: int) -> dict[str, str]:
-        """The names and states of the project's files among `seen`, the `Result.reads` of a run."""
-        keyed = {path for files in node.inputs.files for path in files.located}
-        named = ((self._name(node, Path(path)), path, how) for path, how in seen.items() if path not in keyed)
-        # git keeps no empty folder and no ignored one, so whether a folder exists differs between clones.
-        # A link to a folder counts if the run resolved it, and so read what is below it by another name.
-        files = (
-            (name, path, how)
-            for name, path, how in named
-            if name and (not os.path.isdir(path) or (how == "content" and os.path.islink(path)))
-        )
-        states = {name: self._state_as_read(path, how, started) for name, path, how in files}
-        holders = {"" if name.startswith(_FROM_ROOT) else name.partition(":")[0] for name in states}
-        if holders - {node.worktree}:
-            states |= {f"{name}:": self._place(name) for name in (holders | {node.worktree}) - {""}}
-        return dict(sorted(states.items()))
-
-    def changes(self, reads: Mapping[str, str]) -> Iterator[str]:
-        """A line for each of `reads` that is no longer in its state."""
-        for name, before in reads.items():
-            if _is_place(name):
-                if self._place(name[:-1]) != before:
-                    yield f"worktree {name[:-1]} is no longer at {before}, so it may read other files"
-                continue
+    def of(self, question: str) -> str:
+        if question not in self._answers:
             try:
-                now = self._state(self._path(name), before not in (_EXISTS, ABSENT))
-            except (KeyError, OSError):
-                now = ABSENT
-            if now != before:
-                how = "was added" if before == ABSENT else "was removed" if now == ABSENT else "changed"
-                yield f"file {name}, which it {'looked for' if before == ABSENT else 'read'}, {how}"
+                answer = self._answer(Question.parse(question))
+            except (OSError, ArenaError, LookupError, ValueError, TypeError):
+                answer = "unreadable"
+            self._answers[question] = answer
+        return self._answers[question]
 
-    def paths(self, names: Iterable[str]) -> Iterator[str]:
-        """Of the files among them, but for those of a worktree that the project no longer has."""
+    def hold(self, reads: Reads) -> bool:
+        """Return whether every question still has its answer."""
+        return not any(self.changed(reads))
+
+    def changed(self, reads: Reads) -> Iterator[str]:
+        """Yield each question that has another answer now."""
+        for question, before in reads.items():
+            now = self.of(question)
+            if now != before and not (now == ABSENT and question.startswith(Ask.PRODUCT)):
+                yield question
+
+    def describe_changes(self, reads: Reads) -> Iterator[str]:
+        """Yield a line for each question that has another answer now."""
+        for question in self.changed(reads):
+            yield _describe(question, reads[question], self.of(question))
+
+    def project_files(self, reads: Iterable[str]) -> Iterator[str]:
+        """Yield the path of each file of the project that a question is about."""
+        for question in reads:
+            kind, _, name = question.partition(" ")
+            if kind in (Ask.CONTENT, Ask.PRODUCT, Ask.SIZE, Ask.TYPE) and is_in_project(name):
+                path = self.locations.path_of(name.removesuffix("\n[]"))
+                if path and (os.path.islink(path) or not os.path.isdir(path)):
+                    yield path
+
+    def site_directory(self, path: str) -> SiteDirectory:
+        if path not in self._sites:
+            self._sites[path] = SiteDirectory(path, self._workspace.memo("packages"))
+        return self._sites[path]
+
+    def list_names(self, question: Question, directory: str) -> list[str]:
+        """Return the names in `directory` that count for a LISTING or a MODULES question."""
+        names = sorted(os.listdir(directory))
+        arguments = set(question.arguments)
+        if question.kind == Ask.MODULES:
+            # A .pth file can put any module on the import path.
+            wanted = [name for name in names if name.partition(".")[0] in arguments or name.endswith(".pth")]
+            return [name for name in wanted if not _is_tools_own(directory, name)]
+        if self._leftovers is None:
+            self._leftovers = {
+                path for tree in self._workspace.trees for path in self._stamps.leftovers(tree)
+            }
+        counted = []
         for name in names:
-            with contextlib.suppress(KeyError):
-                yield from () if _is_place(name) else [self._path(name)]
+            is_made = name in arguments or os.path.join(directory, name) in self._leftovers
+            if not is_made and not _is_tools_own(directory, name):
+                counted.append(name)
+        return counted
 
-    def _path(self, name: str) -> str:
-        if name.startswith(_FROM_ROOT):
-            return os.path.normpath(self._workspace.project.root / name.removeprefix(_FROM_ROOT))
-        worktree, _, file = name.partition(":")
-        return self._workspace.trees[worktree].locate(file)
+    def key_of_files(self, question: Question) -> Key:
+        """Return the parts behind the answer to a WATCHED or an UNTRACED question."""
+        tree = self._workspace.trees[question.subject]
+        if question.kind == Ask.WATCHED:
+            return self._workspace.keys.of_files(FileSet(tree, "everything"))
+        ignored = {f"file {tree.name}:{file}": self._digests.of(tree.locate(file)) for file in tree.ignored()}
+        return Key(ignored, [self._workspace.keys.of_files(FileSet(tree, "shared"))])
 
-    def _place(self, worktree: str) -> str:
-        tree = self._workspace.trees.get(worktree)
-        return self._workspace.project.show(tree.root) if tree else ABSENT
-
-    def _state_as_read(self, path: str, how: str, started: int) -> str:
-        """A digest is taken once in a run, perhaps before an edit. A file that was read may also be gone."""
-        state = self._state(path, how == "content")
-        signed = ABSENT if os.path.isdir(path) else signature(path)
-        if signed != ABSENT and changed_at(signed) >= started:
-            return _UNKNOWN
-        is_unsure = how == "content" and (not os.path.lexists(path) or self._digests.changed(path))
-        return _UNKNOWN if is_unsure else state
-
-    def _state(self, path: str, content: bool) -> str:
-        """A link that leads nowhere both exists and does not, so it always has a digest."""
-        if not content and os.path.exists(path):
-            return _EXISTS
-        return self._digests.of(path) if content or os.path.islink(path) else ABSENT
-
-    def _name(self, node: Node, path: Path) -> str | None:
-        """None for a file that is not the project's, or that a run makes."""
-        project, own = self._workspace.project, self._workspace.trees.get(node.worktree)
-        holders = [tree for tree in self._deepest_first if _holds(tree, path, project.state)]
-        if any(tree.is_output(path.relative_to(tree.root).as_posix()) for tree in holders):
-            return None
-        if holders:
-            tree = own if own in holders else holders[0]
-            relative = path.relative_to(tree.root)
-            name = f"{tree.name}:{relative.as_posix()}"
-        elif path.is_relative_to(self.repository) and not path.is_relative_to(project.state):
-            relative = path.relative_to(self.repository)
-            name = _FROM_ROOT + project.show(path)
+    def _answer(self, question: Question) -> str:
+        kind, subject, _ = question
+        if kind in WHOLE_WORKTREE:
+            return f"sha256:{self.key_of_files(question).digest}"
+        if kind == Ask.DISTRIBUTIONS:
+            return f"sha256:{Key(python_parts()).digest}"
+        if kind == Ask.PLACE:
+            tree = self._workspace.trees.get(subject)
+            return self._workspace.project.show(tree.root) if tree else ABSENT
+        if kind == Ask.ON_PATH:
+            return "found" if self.locations.find_program(subject) else ABSENT
+        if kind == Ask.PROGRAM and "/" not in subject:
+            path = self.locations.find_program(subject)
         else:
-            return None
-        is_tool = any(path.is_relative_to(folder) for folder in self._tool_folders)
-        return None if is_tool or any(map(NEVER_LISTED.fullmatch, relative.parts)) else name
+            path = self.locations.path_of(subject)
+        if path is None:
+            return ABSENT
+        answerers: dict[str, Callable[[Question, str], str]] = {
+            Ask.CONTENT: self._content,
+            Ask.PRODUCT: self._content,
+            Ask.SIZE: self._stat,
+            Ask.TYPE: self._stat,
+            Ask.LISTING: self._listing,
+            Ask.MODULES: self._listing,
+            Ask.PACKAGE: self._package,
+            Ask.PROGRAM: self._program,
+        }
+        return answerers[kind](question, path)
 
-    @cached_property
-    def _prefixes(self) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
-        """Of what may be kept; of what may not; and of the worktrees among the latter."""
-        state, roots = self._workspace.project.state, [tree.root for tree in self._deepest_first]
-        pinned = [root for root in roots if root.is_relative_to(state)]
-        groups = ([self.repository, *roots], [state, *self._tool_folders], pinned)
-        first, second, third = (tuple(os.path.join(folder, "") for folder in group) for group in groups)
-        return first, second, third
+    def _content(self, question: Question, path: str) -> str:
+        # Outside the project, a link's text says where this machine keeps the file.
+        return self._digests.of(path if is_in_project(question.subject) else os.path.realpath(path))
 
-    @cached_property
-    def repository(self) -> Path:
-        root = self._workspace.project.root
-        return repository_of(root) or root
+    def _stat(self, question: Question, path: str) -> str:
+        link = f" -> {os.readlink(path)}" if os.path.islink(path) else ""
+        try:
+            found = os.stat(path)
+        except OSError:
+            return ABSENT + link
+        if stat.S_ISDIR(found.st_mode):
+            return f"directory{link}"
+        kind = "executable" if found.st_mode & stat.S_IXUSR else "file"
+        size = f" of {found.st_size} bytes" if question.kind == Ask.SIZE else ""
+        return kind + size + link
 
-    @cached_property
-    def _tool_folders(self) -> list[Path]:
-        """The arena and its virtual environment may lie in the repository. Keys hold their versions."""
-        folders = {Path(os.path.realpath(folder)) for folder in (sys.prefix, PACKAGE)} | {Path(sys.prefix)}
-        return [folder for folder in folders if not self._workspace.project.root.is_relative_to(folder)]
+    def _listing(self, question: Question, path: str) -> str:
+        if not os.path.isdir(path):
+            return ABSENT
+        names = self.list_names(question, path)
+        # A listing also tells which entries are directories.
+        marked = [f"{name}/" if os.path.isdir(os.path.join(path, name)) else name for name in names]
+        return f"sha256:{digest(ascii(marked))[:32]}"
+
+    def _package(self, question: Question, path: str) -> str:
+        directory, name = os.path.split(path)
+        site = self.site_directory(directory)
+        source = site.editable_source(name)
+        if source is None:
+            return site.fingerprint(name)
+        # Its RECORD holds the path of this checkout. Its sources are reads of their own.
+        installed = os.path.basename(os.path.dirname(site.records_of(name)[0])).removesuffix(".dist-info")
+        return f"{installed}, editable, from {self.locations.name_of(os.path.realpath(source))}"
+
+    def _program(self, question: Question, path: str) -> str:
+        if question.subject == PYTHON:
+            return python_version()
+        real_path = os.path.realpath(path)
+        if not os.path.isfile(real_path):
+            return ABSENT
+        facts = []
+        is_known = is_known_tool(os.path.basename(path))
+        if is_known:
+            tree = self._workspace.trees[question.arguments[0]]
+            facts.append(self._workspace.keys.toolbox.ask_version(tree, path))
+        if not is_native(real_path):
+            facts.append(_digest_script(real_path))
+        elif not is_known:
+            facts.append(self._digests.of(real_path))
+        return ", ".join(facts)
 
 
-def joined(several: Iterable[Mapping[str, str]]) -> dict[str, str]:
-    """The reads of nodes that ran one after another. A digest says more than that the file exists."""
-    states: dict[str, str] = {}
-    for name, state in (read for reads in several for read in reads.items()):
-        both = {states.get(name, state), state}
-        if len(both) > 1 and ABSENT not in both:
-            both.discard(_EXISTS)
-        states[name] = both.pop() if len(both) == 1 else _UNKNOWN
-    return states
+def merge_reads(several: Iterable[Reads]) -> dict[str, str]:
+    """Return the reads of nodes that ran one after another. Two answers to one question are no answer."""
+    merged: dict[str, str] = {}
+    for reads in several:
+        for question, answer in reads.items():
+            if merged.setdefault(question, answer) != answer:
+                merged[question] = UNKNOWN
+    return merged
 
 
-def changed_meanwhile(reads: Mapping[str, str]) -> str | None:
-    """One of `reads` whose state may not be what was read."""
-    return next((name for name, state in reads.items() if state == _UNKNOWN), None)
+def find_unsettled(reads: Reads) -> str | None:
+    """Return the subject of a read that changed while its node ran."""
+    for question, answer in reads.items():
+        if answer == UNKNOWN:
+            return Question.parse(question).subject
+    return None
 
 
-def _is_place(name: str) -> bool:
-    return name.partition(":")[1:] == (":", "") and not name.startswith(_FROM_ROOT)
+def _is_tools_own(directory: str, name: str) -> bool:
+    if NEVER_LISTED.fullmatch(name) or _TOOLS_OWN.fullmatch(name):
+        return True
+    if not _MAYBE_TOOLS_OWN.fullmatch(name):
+        return False
+    return any(os.path.exists(os.path.join(directory, name, mark)) for mark in _TOOL_MARKS)
 
 
-def _holds(tree: WorktreeFiles, path: Path, state: Path) -> bool:
-    """A worktree at the project root does not hold `.arena/`, nor the pinned worktrees in it."""
-    is_product = path.is_relative_to(state) and not tree.root.is_relative_to(state)
-    return path.is_relative_to(tree.root) and not is_product
+def _digest_script(path: str) -> str:
+    """An installer writes the path of its environment into a script's first line, so that is left out."""
+    with open(path, "rb") as file:
+        text = os.fsdecode(file.read())
+    return "sha256:" + digest(text.replace(f"#!{os.path.dirname(path)}/", "#!", 1))
+
+
+def _describe(question: str, before: str, now: str) -> str:
+    kind, _, subject = question.partition("\n")[0].partition(" ")
+    how = "changed"
+    if before == ABSENT:
+        how = "was added"
+    elif now == ABSENT:
+        how = "was removed"
+    elif "sha256:" not in before + now:
+        how = f"changed: {before} -> {now}"
+    sentences: dict[str, str] = {
+        Ask.LISTING: f"the names in {subject}, which it listed, changed",
+        Ask.MODULES: f"a module that it imports, or tried to, was added to or removed from {subject}",
+        Ask.PACKAGE: f"package {subject.rpartition('/')[2]}, which it imported, {how}",
+        Ask.PROGRAM: f"program {subject}, which it ran, {how}",
+        Ask.ON_PATH: f"program {subject}, which it looked for, {how}",
+        Ask.PLACE: f"worktree {subject} is no longer at {before}, so it may read other files",
+        Ask.WATCHED: f"a file of worktree {subject} changed, which a prepare step may read",
+        Ask.UNTRACED: f"a file of worktree {subject} changed, and its reads were not traced",
+        Ask.DISTRIBUTIONS: f"the packages of {PYTHON} changed, and its reads were not traced",
+    }
+    verb = "read" if kind in (Ask.CONTENT, Ask.PRODUCT) else "looked for"
+    return sentences.get(kind, f"file {subject}, which it {verb}, {how}")

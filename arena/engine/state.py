@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -51,7 +52,7 @@ class Stamps:
 
         Without `outputs` the stamp never holds, and only passes on what the node read.
         """
-        stamp = {"key": key, "serial": os.urandom(8).hex(), "after": self._serials(after)}
+        stamp = {"key": key, "serial": os.urandom(8).hex(), "after": self._serials(after), "at": time.time()}
         write_json(self._path(node), {**stamp, "outputs": outputs, "reads": reads, "observed": observed})
 
     def result(self, node: str) -> Result:
@@ -60,9 +61,23 @@ class Stamps:
         return Result(Status.PASSED, reason="its stamp holds", cached=True, observed=observed)
 
     def reads(self, node: str) -> dict[str, str]:
-        """What `node` was seen to read beyond its inputs, in the form of `Reads.capture`."""
+        """Return what `node` was seen to read beyond its key."""
         reads = read_json(self._path(node)).get("reads")
         return reads if isinstance(reads, dict) else {}
+
+    def written_at(self, node: str) -> float | None:
+        """Return when `node` last finished here, in seconds since the epoch."""
+        written_at = read_json(self._path(node)).get("at")
+        return written_at if isinstance(written_at, float) else None
+
+    def leftovers_file(self, worktree: str) -> Path:
+        """Return the file whose `products` are the paths that a worktree's builds left for later ones."""
+        return self._path(f"leftovers:{worktree}")
+
+    def leftovers(self, worktree: str) -> list[str]:
+        """Return the paths that a worktree's builds were seen to create."""
+        products = read_json(self.leftovers_file(worktree)).get("products", {})
+        return [path for path, (_, was_created) in products.items() if was_created]
 
     def remove(self, node: str) -> None:
         self._path(node).unlink(missing_ok=True)
@@ -94,9 +109,13 @@ class History:
 
     def last_pass(self, node: str) -> dict[str, str] | None:
         """The parts of the key under which `node` last passed here, if they are known."""
+        return self.parts_of(str(read_json(self._last).get(node)))
+
+    def parts_of(self, key: str) -> dict[str, str] | None:
+        """Return the parts behind the digest of a key that was recorded, if they are still known."""
         keys = read_json(self._keys)
         try:
-            used = _reachable(keys, [read_json(self._last)[node]])
+            used = _reachable(keys, [key])
             return {name: str(value) for digest in used for name, value in keys[digest]["parts"].items()}
         except (KeyError, TypeError, AttributeError):
             return None

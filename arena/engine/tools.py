@@ -113,6 +113,10 @@ class Toolbox:
                 found.setdefault(f"tool {tool.word}", {})[self._version(tree, tool, path)] = None
         return {name: " and ".join(versions) for name, versions in found.items()}
 
+    def ask_version(self, tree: WorktreeFiles, path: str) -> str:
+        """Return the version that the program at `path` tells in a worktree."""
+        return self._tools.version(path, tree.root, {})
+
     @cached_property
     def python(self) -> dict[str, str]:
         """The parts of a key for `{{python}}` and what is installed in it."""

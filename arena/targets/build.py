@@ -1,9 +1,11 @@
 """`build:<artifact>`: build an example into its own folder."""
 
 import os
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -16,6 +18,9 @@ from arena.targets.plan import Kind, Plan
 from arena.targets.prepare import step_ids
 from arena.targets.watching import Watching
 from arena.targets.work import ArtifactWork
+
+if TYPE_CHECKING:
+    from arena.targets.leftovers import Leftovers
 
 
 def setup_ids(artifact: Artifact) -> tuple[NodeId, ...]:
@@ -50,6 +55,24 @@ class Build(ArtifactWork):
     watching: Watching
 
     def run(self, context: Context, results: Results) -> Result:
+        """Build, and if that reused a stale product, remove first such products and then all, and repeat."""
+        from arena.targets.leftovers import Leftovers
+
+        leftovers = Leftovers(self.plan, self.artifact.tree)
+        result = self._attempt(context, leftovers)
+        if leftovers.stale and leftovers.remove_stale():
+            result = self._attempt(context, leftovers)
+            if (leftovers.stale or not result.passed) and leftovers.remove_all():
+                result = self._attempt(context, leftovers)
+        return leftovers.judge(result)
+
+    def start_clean(self) -> None:
+        from arena.targets.leftovers import Leftovers
+
+        Leftovers(self.plan, self.artifact.tree).remove_all()
+
+    def _attempt(self, context: Context, leftovers: "Leftovers") -> Result:
+        started = time.time_ns()
         spec = self.artifact.spec
         return self.watching.set_up(
             context,
@@ -60,6 +83,7 @@ class Build(ArtifactWork):
             deadline=spec.build_deadline,
             failure=Code.BUILD_FAILED,
             before=partial(empty_build_folder, self.plan, self.artifact),
+            on_trace=lambda trace: leftovers.record(context, trace, started),
         )
 
     def why_outdated(self, result: Result) -> str:
@@ -68,7 +92,14 @@ class Build(ArtifactWork):
         return self.watching.outdated(result)
 
     def list_outputs(self) -> dict[str, str] | None:
-        return _outputs(self.plan.build_folder(self.artifact))
+        from arena.targets.leftovers import removal_marker
+
+        outputs = _outputs(self.plan.build_folder(self.artifact))
+        # Its program may need what it left outside its own folder.
+        marker = removal_marker(self.plan, self.artifact.tree)
+        if outputs and marker.exists():
+            outputs[str(marker)] = signature(marker)
+        return outputs
 
 
 def empty_build_folder(plan: Plan, artifact: Artifact) -> None:

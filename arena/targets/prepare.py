@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
 
@@ -77,6 +78,7 @@ def _inputs(plan: Plan, tree: WorktreeFiles, name: str, users: list[Inputs]) -> 
         files=tuple(dict.fromkeys(files)),
         tools=(*own.tools, *optional),
         variables=tuple(dict.fromkeys(variable for inputs in users for variable in inputs.variables)),
+        expires=True,
         arena=False,
     )
 
@@ -141,22 +143,26 @@ def _on_lock(plan: Plan, stamps: Stamps, worktrees: Set[str]) -> Iterator[Findin
 
 
 def _discard_leftovers(plan: Plan, stamps: Stamps, tree: WorktreeFiles) -> None:
-    """Empty `{{shared}}` once a recipe or a watched file that it was made from is gone.
+    """Empty `{{shared}}` once a recipe or a watched file that it was made from is gone, or it is too old.
 
     A step that reruns replaces its products, but would leave those that it no longer makes.
     """
     now, spared = set(), set()
+    has_expired = False
     for name, step in tree.build.prepare.items():
         [node_id] = step_ids(tree, [name])
         now.add(f"{node_id} {Key(recipe_texts('', step)).digest}")
         if not _uses_shared(step):
             spared.add(node_id)
+        elif time.time() - (stamps.written_at(node_id) or time.time()) > plan.project.site.cache.max_age:
+            # An installer that finds its packages in place downloads nothing.
+            has_expired = True
         # Files that cannot be listed fail the step's own key, and nothing else.
         with contextlib.suppress(ArenaError, OSError):
             for files in plan.nodes[node_id].inputs.files:
                 now.update(f"file {files.tree.name}:{file}" for file in files.files)
     before, folder = stamps.origins(tree.name), Path(tree.placeholders["shared"])
-    if before is None or not before <= now or not folder.is_dir():
+    if before is None or not before <= now or not folder.is_dir() or has_expired:
         former_steps = {origin.split()[0] for origin in before or () if not origin.startswith("file ")}
         local = {node.id for node in plan.nodes.values() if node.worktree == tree.name and node.folder}
         for stamped in (former_steps | local) - spared:

@@ -20,13 +20,15 @@ _KEYED_FOR_A_BUILD = frozenset({"name", "build", "build_cwd", "env", "prepare"})
 def merged(first: Inputs, *others: Inputs) -> Inputs:
     """What a node depends on if it depends on all of these."""
     each = (first, *others)
+    keyed = {files for inputs in each for files in inputs.keyed_files}
     return Inputs(
         texts={name: text for inputs in each for name, text in inputs.texts.items()},
         files=tuple(dict.fromkeys([files for inputs in each for files in inputs.files])),
         tools=tuple(dict.fromkeys([tool for inputs in each for tool in inputs.tools])),
         variables=tuple(dict.fromkeys([name for inputs in each for name in inputs.variables])),
         platforms=next((inputs.platforms for inputs in each if inputs.platforms), ()),
-        siblings=next((inputs.siblings for inputs in each if inputs.siblings), None),
+        presumed=frozenset(files for inputs in each for files in inputs.presumed if files not in keyed),
+        watched=next((inputs.watched for inputs in each if inputs.watched), ""),
         pages=tuple(page for inputs in each for page in inputs.pages),
         site=any(inputs.site for inputs in each),
     )
@@ -80,7 +82,8 @@ class Recipes:
             texts |= recipe_texts(f"prepare step {name}", step)
             tools += tools_of((), step.command, step.env, step.cwd)
             files += [FileSet(tree, globs=step.watches)] if step.watches else []
-        return Inputs(texts, tuple(files), tuple(tools))
+        watches_all = any(tree.build.prepare[name].watches is None for name in with_dependencies(tree, steps))
+        return Inputs(texts, tuple(files), tuple(tools), watched=tree.name if watches_all else "")
 
     def build(self, artifact: Artifact) -> Inputs:
         common = self._common(artifact)
@@ -112,18 +115,14 @@ class Recipes:
             declared = (*tree.build.worktree.tools, *each.tools)
             tools += tools_of(declared, each.build, each.env, fill(each.build_cwd, artifact.values))
             tools += self.steps(tree, each.prepare).tools
-        # A step without `watches` may read any example. An edited or added one reruns the step through its
-        # own artifact, but a deleted one has no artifact left to do so.
-        reads_all = any(
-            tree.build.prepare[step].watches is None for step in with_dependencies(tree, spec.prepare)
-        )
         return Inputs(
             texts={**steps.texts, "match": artifact.values.get("file", "")},
             files=tuple(dict.fromkeys([*files, *steps.files])),
             tools=tuple(dict.fromkeys(tools)),
             variables=spec.env_inputs,
             platforms=spec.platforms,
-            siblings=FileSet(tree, "examples") if reads_all else None,
+            presumed=frozenset(file_set for file_set in files if spec.trace and file_set.part == "shared"),
+            watched=steps.watched,
         )
 
 

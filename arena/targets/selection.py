@@ -8,11 +8,14 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from arena.engine.files import FileSet
+from arena.engine.freshness import reads_of_record
 from arena.engine.node import CachePolicy, Node, NodeId, closure
+from arena.engine.reads import WHOLE_WORKTREE
 from arena.engine.tools import scripts_beside
 from arena.errors import ArenaError, did_you_mean
 from arena.targets.artifacts import Address, Artifact, parse_address
 from arena.targets.plan import Plan
+from arena.targets.session import Session
 from arena.targets.work import artifact_of, quotes_of
 
 _WILDCARD = re.compile(r"[*?\[]")
@@ -99,7 +102,7 @@ def stand_ins(plan: Plan, pattern: str) -> list[Node]:
 
 
 def input_paths(plan: Plan, node: Node) -> set[str]:
-    """The absolute path of each file that `node`'s key holds."""
+    """The absolute path of each file that `node` declares or might read."""
     paths = {path for files in node.inputs.files if not files.tree.absent for path in files.located}
     return paths.union(map(str, scripts_of(plan, node)))
 
@@ -110,7 +113,14 @@ def scripts_of(plan: Plan, node: Node) -> set[Path]:
 
 
 def dependents(plan: Plan, paths: Sequence[Path]) -> list[Node]:
-    """The targets of a bare run with one of these files, or a file in one of these folders, as an input."""
+    """Return the targets of a bare run that depend on one of these files, or a file in one of these folders.
+
+    A record that holds says which files its node reads. Without one, every file that it might read counts.
+    """
+    freshness = Session(plan).freshness
+    targets = [target for target in plan.targets if target.default]
+    below = [plan.nodes[node_id] for node_id in closure(plan.nodes, [target.id for target in targets])]
+    freshness.look_up(node.id for node in below if node.inputs.presumed)
     wanted = {
         tree: {file for path in paths if (file := tree.path_of(path)) is not None}
         for tree in plan.trees.values()
@@ -127,15 +137,22 @@ def dependents(plan: Plan, paths: Sequence[Path]) -> list[Node]:
         artifact = artifact_of(node)
         if artifact and artifact.tree.absent:
             return any(map(artifact.might_run, wanted[artifact.tree]))
-        scripts = scripts_of(plan, node)
-        return any(map(holds, node.inputs.files)) or any(
-            it.is_relative_to(at) for it in scripts for at in paths
-        )
+        further_files = scripts_of(plan, node)
+        file_sets = node.inputs.files
+        record = freshness.stored(node.id) if node.inputs.presumed else None
+        if record:
+            questions = reads_of_record(record)
+            further_files.update(map(Path, freshness.answers.project_files(questions)))
+            if freshness.hit(node.id) and not any(name.startswith(WHOLE_WORKTREE) for name in questions):
+                file_sets = node.inputs.keyed_files
+        if any(map(holds, file_sets)):
+            return True
+        return any(file.is_relative_to(path) for file in further_files for path in paths)
 
     return [
         target
-        for target in plan.targets
-        if target.default and any(reads(plan.nodes[each]) for each in closure(plan.nodes, [target.id]))
+        for target in targets
+        if any(reads(plan.nodes[each]) for each in closure(plan.nodes, [target.id]))
     ]
 
 

@@ -45,7 +45,8 @@ def lend_inputs(plan: Plan, artifact: Artifact) -> Inputs:
     declared = [
         _inputs(plan, artifact.tree, spec) for spec in specs if spec in artifact.tree.build.of(ServiceSpec)
     ]
-    return merged(own, *declared) if declared else own
+    inputs = merged(own, *declared) if declared else own
+    return inputs if artifact.spec.trace else inputs._replace(presumed=frozenset())
 
 
 def service_ids(artifact: Artifact) -> list[NodeId]:
@@ -116,12 +117,14 @@ def _inputs(plan: Plan, tree: WorktreeFiles, spec: ServiceSpec) -> Inputs:
     words = (word.removeprefix("{{worktree}}/") for argv in commands for word in argv)
     paths = (os.path.normpath(os.path.join(spec.cwd, word)) for word in words)
     mentioned = tuple(path for path in paths if not leaves(path) and os.path.isfile(tree.root / path))
-    files = FileSet(tree, "shared", paths=mentioned, disk_globs=spec.inputs)
-    # A setting with a placeholder names a file of the worktree, such as a module.
-    reads_files = commands or spec.inputs or any(map(used, spec.settings.values()))
+    shared = FileSet(tree, "shared")
+    # A setting with a placeholder names a file of the worktree, such as a module. No trace shows that read.
+    server_reads_files = any(map(used, spec.settings.values()))
+    reads_files = commands or spec.inputs or server_reads_files
     own = Inputs(
         texts=recipe_texts(f"service {spec.name}", spec),
-        files=(files,) if reads_files else (),
+        files=(FileSet(tree, paths=mentioned, disk_globs=spec.inputs), shared) if reads_files else (),
+        presumed=frozenset([shared] if reads_files and not server_reads_files else []),
         tools=(*service_tools([service]), *tools_of((), commands, spec.env, spec.cwd)),
     )
     return merged(own, plan.recipes.steps(tree, spec.prepare))
@@ -158,6 +161,10 @@ class MakeTemplate(Work):
 
     def why_outdated(self, result: Result) -> str:
         return self.watching.outdated(result)
+
+    def has_traced_products(self) -> bool:
+        """A database reads its template where no tracer looks, so only an empty one is always the same."""
+        return not self.spec.setup
 
     def list_outputs(self) -> dict[str, str]:
         return _outputs(_template(self.plan, self.tree, self.spec))

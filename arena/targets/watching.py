@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from arena.config.model import Argv
 from arena.disk import file_name
-from arena.engine.files import FileSet
 from arena.engine.node import Context, NodeId
 from arena.result import Code, Result
 from arena.targets.artifacts import Artifact
@@ -18,6 +17,7 @@ from arena.text import listed
 
 if TYPE_CHECKING:
     from arena.run.tracing.scope import Scope
+    from arena.run.tracing.trace import Trace
     from arena.run.tracing.watcher import Watcher
 
 
@@ -70,13 +70,14 @@ class Watching(NamedTuple):
             lines=self.lines,
             earlier=context.earlier,
             concerns=context.is_project_path,
-            is_example=self._is_example,
+            is_other_example=self._is_other_example,
         )
 
-    def _is_example(self, path: str) -> bool:
+    def _is_other_example(self, path: str) -> bool:
         if not self.artifact:
             return False
-        return self.artifact.tree.path_of(Path(path)) in FileSet(self.artifact.tree, "examples").files
+        file = path.removeprefix(f"{self.artifact.tree.root}/")
+        return file in self.artifact.tree.run_files and file not in self.artifact.spec.runs
 
     def set_up(
         self,
@@ -89,6 +90,7 @@ class Watching(NamedTuple):
         deadline: float,
         failure: Code,
         before: Callable[[], None] = lambda: None,
+        on_trace: Callable[["Trace"], None] = lambda trace: None,
     ) -> Result:
         """As `run_in_turn`, watched. They are repeated if watching broke them; `before` precedes each try."""
         from arena.run.tracing.scope import set_up
@@ -103,4 +105,4 @@ class Watching(NamedTuple):
         watcher = scope.watcher(
             fill_folder(cwd, values), fill_env(env, values), building=True, writes_only=not self.artifact
         )
-        return set_up(run, scope, watcher, scope.products / "observe" / file_name(self.node))
+        return set_up(run, scope, watcher, scope.products / "observe" / file_name(self.node), on_trace)

@@ -23,6 +23,10 @@ _SELF_CONTAINED = re.compile(
     r"([\w.]+-linux-\w+-)?(tmux|(ba|da|z|k)?sh|busybox|node|python|perl|ruby|javac?|jar|cc|gcc|g\+\+|c\+\+"
     r"|clang(\+\+)?|cmake|ninja|make|git|cat|cp|echo|env|false|mkdir|sleep|touch|true)[-\d.]*"
 )
+_KNOWN_TOOL = re.compile(
+    r"([\w.]+-linux-\w+-)?(tmux|bash|zsh|node|python|perl|ruby|javac?|jar|cc|gcc|g\+\+|c\+\+|clang(\+\+)?"
+    r"|cmake|ninja|g?make|git|go|cargo|rustc|dotnet|swiftc?|deno|bun)[-\d.]*"
+)
 _VERSION_ARGUMENT = {"go": "version", "tmux": "-V", "java": "-version", "javac": "-version", "zig": "version"}
 _DOTTED = re.compile(r"\d\.\d")
 _ABSOLUTE_PATH = re.compile(r"(?<![\w.])/[^\s'\"(),:]+")
@@ -81,9 +85,17 @@ def away_from_tmux(keeper: "Keeper", env: Mapping[str, str]) -> dict[str, str]:
     return scrubbed(keeper.make_folder(Path(tempfile.gettempdir()))) | dict(env)
 
 
+def is_known_tool(name: str) -> bool:
+    """Return whether a program of this name is a toolchain, for all of which its version stands."""
+    return bool(_KNOWN_TOOL.fullmatch(name))
+
+
 def _is_self_contained(real: str) -> bool:
-    if not _SELF_CONTAINED.fullmatch(os.path.basename(real)):
-        return False
+    return bool(_SELF_CONTAINED.fullmatch(os.path.basename(real))) and is_native(real)
+
+
+def is_native(real: str) -> bool:
+    """Return whether a file is a compiled program, and not a script."""
     try:
         with open(real, "rb") as file:
             return file.read(4) == b"\x7fELF"
@@ -91,9 +103,14 @@ def _is_self_contained(real: str) -> bool:
         return False
 
 
+def python_version() -> str:
+    """Return the version of this interpreter, which is `{{python}}`."""
+    return f"{sys.implementation.name} {sys.version.split()[0]}"
+
+
 def python_parts() -> dict[str, str]:
     """This interpreter, which is `{{python}}`, and the distributions installed for it."""
-    parts = {"tool {{python}}": f"{sys.implementation.name} {sys.version.split()[0]}"}
+    parts = {"tool {{python}}": python_version()}
     folders = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *site.getsitepackages()]
     if site.ENABLE_USER_SITE:
         folders.append(site.getusersitepackages())

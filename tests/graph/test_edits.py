@@ -50,11 +50,18 @@ def test_a_library_reruns_its_dependents(warm):
     assert warm.passes() == ran("d")
 
 
-@pytest.mark.parametrize("path", ["targets/sh/lib.sh", "targets/sh/new.txt"])
-def test_a_shared_file_reruns_the_worktree(warm, path):
-    with open(warm.root / path, "a") as file:
-        file.write("# edited\n")
-    assert warm.passes() == ran(*NAMES)
+def test_a_shared_file_reruns_only_what_read_it(warm):
+    warm.write("targets/sh/LICENSE", "unread\n")
+    assert warm.passes() == []
+    warm.append("targets/sh/lib.sh", "# edited\n")
+    assert warm.passes() == ran(*NAMES, build=False)
+
+
+def test_with_trace_false_any_shared_file_reruns(counted):
+    counted.append(BUILD, "trace = false\n")
+    counted.passes("sh-a")
+    counted.write("targets/sh/LICENSE", "unread\n")
+    assert counted.passes("sh-a") == ran("a")
 
 
 def test_a_watched_file_or_a_prepare_recipe_reruns_the_step_once_and_the_worktree(warm):

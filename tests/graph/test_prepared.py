@@ -1,6 +1,7 @@
 """A lend that must run never gets what a prepare step or a build made from other inputs."""
 
 import shutil
+import time
 
 import pytest
 
@@ -144,7 +145,8 @@ def test_a_step_that_has_nothing_in_the_shared_folder_is_spared_when_that_is_emp
     declare(counted, "echo true", f'dependencies = ["fetch"]\n{step}')
     assert "fetch" in counted.passes()
     (counted.root / "targets/sh/extra/data.txt").unlink()
-    assert counted.passes() == ["lend a"]
+    assert counted.passes() == []
+    assert counted.uncached() == {"prepare:sh/make"}
     counted.replace(BUILD, "echo true", "echo :")
     assert counted.passes() == ["lend a"]
 
@@ -183,23 +185,35 @@ def reads_all(counted):
 @pytest.mark.parametrize("path", [example("a"), "targets/sh/extra/x"])
 def test_no_pass_outlives_a_file_that_its_step_read(reads_all, path):
     (reads_all.root / path).unlink()
-    assert "a file is gone" in reads_all.arena("why", "sh-b").stdout
+    assert f"{path.removeprefix('targets/sh/')} was removed" in reads_all.arena("why", "sh-b").stdout
     assert reads_all.arena("run", "sh-b").returncode == 1
     assert reads_all.nodes["lend:sh-b"]["code"] == "prepare-failed"
 
 
-def test_a_new_example_costs_itself_and_the_step_and_a_deleted_one_is_paid_for_once(reads_all):
+def test_after_a_step_that_may_read_anything_only_those_rerun_whose_products_differ(reads_all):
     reads_all.write(example("e"), "true\n")
-    assert reads_all.passes() == ran("e", prepare=True)
+    assert [line for line in reads_all.passes() if "build" not in line] == ["lend e", "prepare"]
     (reads_all.root / example("c")).unlink()
-    assert reads_all.passes() == ran("a", "b", "d", "e", prepare=True)
+    assert [line for line in reads_all.passes() if "build" not in line] == ["prepare"]
     assert reads_all.passes() == []
 
 
-def test_a_deletion_among_very_many_files_is_seen_too(reads_all):
-    for number in range(501):
-        reads_all.write(f"targets/sh/extra/{number}", "")
-    reads_all.passes("sh-b")
-    assert reads_all.passes("sh-b") == []
-    (reads_all.root / "targets/sh/extra/x").unlink()
+def test_an_example_that_breaks_a_step_without_watches_fails_the_others_too(reads_all):
+    reads_all.replace(BUILD, '["ls", ', '["sh", "-n", ')
+    reads_all.passes()
+    reads_all.write(example("a"), "if\n")
     assert reads_all.arena("run", "sh-b").returncode == 1
+
+
+def test_a_pass_expires_with_its_prepare_step(counted, monkeypatch):
+    counted.write("targets/site.toml", '[cache]\nmax_age = "2h"\n')
+    counted.passes("sh-a")
+    kept = counted.write(".arena/shared/sh/downloaded", "")
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now + 3600)
+    assert counted.passes("sh-a", "sh-b") == ran("b")
+    monkeypatch.setattr(time, "time", lambda: now + 7300)
+    assert "max_age" in counted.arena("why", "sh-b").stdout
+    assert counted.passes("sh-b") == ran("b", prepare=True)
+    assert not kept.exists()
+    assert counted.passes("sh-b") == []

@@ -14,6 +14,13 @@ from tests.project import wait_until
 from tests.toolchains import need, tmux_version
 
 
+@pytest.fixture
+def untraced(counted):
+    """Every shared file of this worktree is in each key."""
+    counted.append(BUILD, "trace = false\n")
+    return counted
+
+
 def settle():
     """Let every file become old enough to be remembered by its stat, which is the path under test."""
     time.sleep(0.1)
@@ -31,24 +38,24 @@ def test_an_edit_that_keeps_size_and_mtime_is_seen(counted):
 
 
 @pytest.mark.parametrize("edit", ["kept", "undone", "new file"])
-def test_a_pass_is_not_stored_when_an_input_changed_during_the_run(counted, edit):
-    counted.write(example("a"), gate(counted, "lend"))
+def test_a_pass_is_not_stored_when_an_input_changed_during_the_run(untraced, edit):
+    untraced.write(example("a"), gate(untraced, "lend"))
     settle()
-    with counted.start("arena", "run", "sh-a") as running:
-        wait_until((counted.root / "lend.reached").exists)
-        changed = counted.write(
+    with untraced.start("arena", "run", "sh-a") as running:
+        wait_until((untraced.root / "lend.reached").exists)
+        changed = untraced.write(
             "targets/sh/new.txt" if edit == "new file" else "targets/sh/deps.txt", "two\n"
         )
         if edit == "undone":
             changed.write_text("one\n")
-        counted.write("lend.go", "")
+        untraced.write("lend.go", "")
         _, stderr = running.communicate()
     assert running.returncode == 0
     assert f"sh:{changed.name} changed during the run" in stderr
-    assert f"sh:{changed.name} changed during the run" in counted.nodes["lend:sh-a"]["reason"]
-    counted.executed()
+    assert f"sh:{changed.name} changed during the run" in untraced.nodes["lend:sh-a"]["reason"]
+    untraced.executed()
     changed.unlink() if edit == "new file" else changed.write_text("one\n")
-    assert "lend a" in counted.passes("sh-a")
+    assert "lend a" in untraced.passes("sh-a")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
@@ -112,15 +119,15 @@ def test_another_tmux_is_another_key(counted):
         assert "lend a" in counted.passes("sh-a")
 
 
-def test_a_new_distribution_for_the_python_placeholder_is_seen(counted):
-    counted.append(BUILD, 'env = { PYTHON = "{{python}}" }\n')
-    counted.env["PYTHONPATH"] = os.pathsep.join(
-        [f"{counted.root}/packages", os.environ.get("PYTHONPATH", "")]
+def test_a_new_distribution_for_the_python_placeholder_is_seen(untraced):
+    untraced.append(BUILD, 'env = { PYTHON = "{{python}}" }\n')
+    untraced.env["PYTHONPATH"] = os.pathsep.join(
+        [f"{untraced.root}/packages", os.environ.get("PYTHONPATH", "")]
     )
     for version in ("1.0", "1.1"):
-        shutil.rmtree(counted.root / "packages", ignore_errors=True)
-        counted.write(f"packages/thing-{version}.dist-info/METADATA", f"Name: thing\nVersion: {version}\n")
-        assert "lend a" in counted.passes("sh-a")
+        shutil.rmtree(untraced.root / "packages", ignore_errors=True)
+        untraced.write(f"packages/thing-{version}.dist-info/METADATA", f"Name: thing\nVersion: {version}\n")
+        assert "lend a" in untraced.passes("sh-a")
 
 
 def test_an_edit_to_the_arena_itself_is_seen(counted):
@@ -144,28 +151,28 @@ def test_a_library_of_another_worktree_is_seen_through_a_dependency_s_dependency
     assert counted.passes() == ran("c", "d", prepare=True)
 
 
-def test_a_helper_beside_the_build_file_is_keyed_when_the_worktree_is_elsewhere(counted):
-    (counted.root / "ports").mkdir()
-    (counted.root / "targets/sh").rename(counted.root / "ports/sh")
-    counted.write(
-        BUILD, b'[worktree]\npath = "//ports/sh"\n' + (counted.root / "ports/sh/BUILD.toml").read_bytes()
+def test_a_helper_beside_the_build_file_is_keyed_when_the_worktree_is_elsewhere(untraced):
+    (untraced.root / "ports").mkdir()
+    (untraced.root / "targets/sh").rename(untraced.root / "ports/sh")
+    untraced.write(
+        BUILD, b'[worktree]\npath = "//ports/sh"\n' + (untraced.root / "ports/sh/BUILD.toml").read_bytes()
     )
-    counted.write("targets/sh/helper.sh", "one")
-    counted.passes()
-    counted.write("targets/sh/helper.sh", "two")
-    assert counted.passes() == ran(*NAMES)
+    untraced.write("targets/sh/helper.sh", "one")
+    untraced.passes()
+    untraced.write("targets/sh/helper.sh", "two")
+    assert untraced.passes() == ran(*NAMES)
 
 
-def test_a_file_behind_a_link_that_leaves_the_worktree_is_keyed(counted):
-    counted.write("outside/folder/x", "one")
-    counted.write("outside/file", "one")
-    (counted.root / "targets/sh/folder").symlink_to("../../outside/folder")
-    (counted.root / "targets/sh/file").symlink_to("../../outside/file")
+def test_a_file_behind_a_link_that_leaves_the_worktree_is_keyed(untraced):
+    untraced.write("outside/folder/x", "one")
+    untraced.write("outside/file", "one")
+    (untraced.root / "targets/sh/folder").symlink_to("../../outside/folder")
+    (untraced.root / "targets/sh/file").symlink_to("../../outside/file")
     settle()
-    counted.passes("sh-a")
+    untraced.passes("sh-a")
     for path in ("outside/folder/x", "outside/folder/new", "outside/file"):
-        counted.write(path, "two")
-        assert counted.passes("sh-a") == ran("a")
+        untraced.write(path, "two")
+        assert untraced.passes("sh-a") == ran("a")
 
 
 def test_a_file_behind_a_link_in_a_declared_folder_is_keyed(counted):
@@ -207,30 +214,30 @@ def test_a_script_of_the_project_on_a_recipe_s_own_path_is_keyed(counted, folder
     assert counted.passes("sh-a") == []
 
 
-def test_a_distribution_that_changed_during_the_run_stores_no_pass(counted):
-    counted.append(BUILD, 'env = { PYTHON = "{{python}}" }\n')
-    counted.env["PYTHONPATH"] = str(counted.write("packages/x", "").parent)
-    counted.write(example("a"), f"mkdir -p {counted.root}/packages/thing-1.0.dist-info\n")
-    counted.passes("sh-a")
-    assert "distribution thing changed during the run" in counted.nodes["lend:sh-a"]["reason"]
+def test_a_distribution_that_changed_during_the_run_stores_no_pass(untraced):
+    untraced.append(BUILD, 'env = { PYTHON = "{{python}}" }\n')
+    untraced.env["PYTHONPATH"] = str(untraced.write("packages/x", "").parent)
+    untraced.write(example("a"), f"mkdir -p {untraced.root}/packages/thing-1.0.dist-info\n")
+    untraced.passes("sh-a")
+    assert "distribution thing changed during the run" in untraced.nodes["lend:sh-a"]["reason"]
 
 
 @pytest.mark.parametrize("glob", ["**", "*.{md,sh}"])
-def test_a_glob_of_pages_does_not_hide_code_from_the_key(counted, glob):
-    counted.write("targets/site.toml", f'pages = ["targets/sh/docs/{glob}", "targets/sh/*.txt"]\n')
+def test_a_glob_of_pages_does_not_hide_code_from_the_key(untraced, glob):
+    untraced.write("targets/site.toml", f'pages = ["targets/sh/docs/{glob}", "targets/sh/*.txt"]\n')
     for path in ("docs/helper.sh", "docs/page.md", "index.txt"):
-        counted.write(f"targets/sh/{path}", "one\n")
-    counted.passes("sh-a")
+        untraced.write(f"targets/sh/{path}", "one\n")
+    untraced.passes("sh-a")
     for page in ("docs/page.md", "index.txt"):
-        counted.write(f"targets/sh/{page}", "two\n")
-    assert counted.passes("sh-a") == []
-    counted.write("targets/sh/docs/helper.sh", "two\n")
-    assert counted.passes("sh-a") == ran("a")
+        untraced.write(f"targets/sh/{page}", "two\n")
+    assert untraced.passes("sh-a") == []
+    untraced.write("targets/sh/docs/helper.sh", "two\n")
+    assert untraced.passes("sh-a") == ran("a")
 
 
-def test_a_folder_that_another_worktree_quotes_stays_in_the_key(counted):
-    counted.write("targets/released/BUILD.toml", '[worktree]\nquoted_path = "//targets/sh/src"\n')
+def test_a_folder_that_another_worktree_quotes_stays_in_the_key(untraced):
+    untraced.write("targets/released/BUILD.toml", '[worktree]\nquoted_path = "//targets/sh/src"\n')
     for text in ("one", "two"):
-        counted.write("targets/sh/src/code.sh", text)
-        assert "lend a" in counted.passes("sh-a")
-    assert counted.passes("sh-a") == []
+        untraced.write("targets/sh/src/code.sh", text)
+        assert "lend a" in untraced.passes("sh-a")
+    assert untraced.passes("sh-a") == []

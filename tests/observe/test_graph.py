@@ -187,7 +187,7 @@ def reader(site):
         . ../outside.env
         [ ! -e absent.env ]
         tmux new-session -d '. ./pane.env; tmux wait-for -S read; cat' \\; wait-for read
-        echo >>ran.out
+        echo >ran.out
         cat made/a built.out ran.out
         """,
     )
@@ -204,7 +204,9 @@ def test_what_a_build_a_run_or_a_pane_read_invalidates_the_pass(reader):
         assert lent(reader) == []
         reader.append(name, "true\n")
         assert os.path.basename(name) in reader.arena("why", "a").stdout
-        assert lent(reader) == ["a"]
+        # The build makes the same program again, so the example need not run.
+        assert lent(reader) == ([] if "build" in name else ["a"])
+        assert ("build:a" in reader.uncached()) == ("build" in name)
     reader.write("project/absent.env", "")
     fails(reader, code="nonzero-exit")
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from arena.run.tracing.reads import why_untraceable
+from arena.run.tracing.reads import find_accesses, why_untraceable
 from tests.toolchains import need
 
 
@@ -17,17 +17,20 @@ def reads(bench):
     def run(script, **options):
         bench.write(".arena/script", script)
         bench.trace = bench.watch("sh .arena/script", **options).trace
-        inside = {os.path.relpath(path, bench.root): how for path, how in bench.trace.reads().items()}
+        bench.accesses = find_accesses(bench.trace)
+        files = bench.accesses.files
+        inside = {os.path.relpath(path, bench.root): files[path].name.lower() for path in files}
         return {path: how for path, how in inside.items() if not path.startswith(".")}
 
     return run
 
 
-def test_an_open_is_content_a_look_is_existence_and_a_listing_is_nothing(bench, reads):
+def test_an_open_a_stat_a_miss_and_a_listing_are_told_apart(bench, reads):
     for name in ("opened", "looked", "folder/listed"):
         bench.write(name, "")
     seen = reads("cat opened absent; test -e looked; ls -U folder")
-    assert seen == {"opened": "content", "absent": "existence", "looked": "existence", "folder": "existence"}
+    assert seen == {"opened": "content", "absent": "absent", "looked": "size", "folder": "size"}
+    assert bench.accesses.listings == {f"{bench.root}/folder"}
 
 
 @pytest.mark.parametrize("name", ["é> x", 'a"b\\n', "two\nlines", "\udcff", "a) = 0"])
@@ -41,7 +44,7 @@ def test_a_link_gives_both_names_and_dots_follow_it(bench, reads):
     bench.write("deep/beside", "")
     (bench.root / "link").symlink_to("deep/real")
     seen = reads("cat link/file; test -e link/../beside")
-    assert seen == {"link/file": "content", "deep/real/file": "content", "deep/beside": "existence"}
+    assert seen == {"link/file": "content", "deep/real/file": "content", "deep/beside": "size"}
 
 
 def test_a_relative_program_is_found_from_where_its_parent_was(bench, reads):
@@ -49,18 +52,17 @@ def test_a_relative_program_is_found_from_where_its_parent_was(bench, reads):
     assert reads("cd tools; ./run; :")["tools/run"] == "content"
 
 
-def test_what_the_commands_wrote_is_no_read(bench, reads):
+def test_what_the_commands_read_counts_only_until_they_replace_it(bench, reads):
     bench.write("kept/input", "")
     bench.write("old", "")
     seen = reads(
         "cat old; echo >old; mkdir -p kept new/deep; echo >t; mv t new/t; cat new/t new/deep/x kept/input; :"
     )
-    assert seen == {"kept/input": "content"}
+    assert [path for path in seen if seen[path] == "content"] == ["old", "kept/input"]
     assert [path for path in bench.trace.products() if path.startswith(str(bench.root))] == [
         f"{bench.root}/new",
         f"{bench.root}/old",
     ]
-    assert f"{bench.root}/kept/input" not in bench.trace.reads([f"{bench.root}/kept"])
 
 
 def test_a_file_that_is_opened_for_writing_and_left_alone_is_read(bench, reads):
@@ -68,7 +70,9 @@ def test_a_file_that_is_opened_for_writing_and_left_alone_is_read(bench, reads):
     # The clock of a file system is coarse: wait for its next tick.
     while bench.write(".arena/tick", "x").stat().st_ctime_ns <= file.stat().st_ctime_ns:
         pass
-    assert reads("cat <>fixture.db; echo x 1<>changed") == {"fixture.db": "content"}
+    assert reads("cat <>fixture.db; echo x 1<>changed") == {"fixture.db": "content", "changed": "content"}
+    assert f"{bench.root}/changed" in bench.accesses.written
+    assert str(file) not in bench.accesses.written
 
 
 def test_cached_bytecode_stands_for_its_source(bench, reads):

@@ -149,7 +149,7 @@ def test_the_reports_of_released_shards_merge(tmp_path):
 def test_a_released_record_opens_whole(path):
     then = json.loads(path.read_text())
     # A key holds the arena's source, so no run asks for these, and no command can show that they open.
-    result, siblings, _ = records.decode(path.read_bytes(), path.stem, then["node"])
+    result, siblings, *_ = records.decode(path.read_bytes(), path.stem, then["node"])
     for field in ("status", "code", "reason", "seconds", "output", "panes", "facts"):
         assert getattr(result, field) == then[field]
     assert (list(result.commands), sorted(siblings)) == (then["commands"], then["siblings"])

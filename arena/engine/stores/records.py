@@ -1,4 +1,4 @@
-"""Records: one pass, under one key, as JSON with a checksum. `Records` keeps them in stores."""
+"""Records: one pass as a line of JSON with a checksum. `Records` keeps several under each key, in stores."""
 
 import contextlib
 import hmac
@@ -6,7 +6,7 @@ import json
 import os
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from arena.disk import write_atomically
-from arena.engine.stores import SECRET, TOKEN, Store
+from arena.engine.stores import SECRET, SIZE_LIMIT, TOKEN, Store
 from arena.engine.stores.folder import FolderStore
 from arena.result import BlockResult, BlockStatus, Code, Finding, Result, Severity, Status
 from arena.text import digest
@@ -22,19 +22,29 @@ from arena.text import digest
 SCHEMA = 1
 # Seconds that the end of a run waits for its passes to reach the shared store.
 _LAST_UPLOADS = 3
+# A key keeps this many records, as for several branches. Those that were used last stay.
+_RECORDS_PER_KEY = 16
+# In a revocation, this says that the local records have been replaced since.
+_ONLY_SHARED = b"shared"
 _TEXT_LIMIT = 4000
 _LIST_LIMIT = 200
 _PANE_LIMIT = 24
 
 
 class Record(NamedTuple):
-    """A pass, and what must hold beside its key for it to count again."""
+    """A pass, and what must hold beside its key for it to count again. See `arena.engine.reads`."""
 
     result: Result
     siblings: frozenset[str] = frozenset()
-    """Marks of files that must all still be there."""
+    """Only records of release 0.1.0 have these: marks of files that had to be there."""
     reads: Mapping[str, str] = MappingProxyType({})
-    """The files beyond its key that it was seen to read, each with the state that it must still have."""
+    """What the run was seen to read beyond its key."""
+    setup_reads: Mapping[str, str] = MappingProxyType({})
+    """The same for its build and its other set-up."""
+    products: Mapping[str, str] | None = None
+    """What the run read of its set-up's products. If a new set-up makes the same, the pass still holds."""
+    prepared_at: float | None = None
+    """When the oldest of its prepare steps ran, in seconds since the epoch."""
 
 
 def encode(key: str, node: str, record: Record, secret: str = "") -> bytes:
@@ -56,14 +66,17 @@ def encode(key: str, node: str, record: Record, secret: str = "") -> bytes:
         "commands": commands,
         "panes": {pane: text[-_TEXT_LIMIT:] for pane, text in list(result.panes.items())[:_PANE_LIMIT]},
         "facts": dict(result.facts),
-        "siblings": sorted(record.siblings),
     }
     optional = {
         "findings": [attrs.asdict(finding) for finding in result.findings],
         "blocks": [attrs.asdict(block) for block in result.blocks],
         "observed": dict(result.observed),
         "reads": dict(record.reads),
+        "setup_reads": dict(record.setup_reads),
+        "prepared_at": record.prepared_at,
     }
+    if record.products is not None:
+        fields["products"] = dict(record.products)
     fields |= {name: value for name, value in optional.items() if value}
     text = json.dumps(fields | {"signature": _signature(fields, secret)} if secret else fields)
     return f'{text[:-1]}, "checksum": "{digest(text)[:16]}"}}\n'.encode()
@@ -94,10 +107,21 @@ def decode(data: bytes, key: str, node: str, secret: str = "") -> Record | None:
             blocks=tuple(map(_block, fields.get("blocks", ()))),
             observed=dict(fields.get("observed", {})),
         )
-        reads = {name: str(state) for name, state in fields.get("reads", {}).items()}
-        return Record(result, frozenset(fields.get("siblings", ())), reads) if result.good else None
+        record = Record(
+            result,
+            siblings=frozenset(fields.get("siblings", ())),
+            reads=_reads(fields.get("reads", {})),
+            setup_reads=_reads(fields.get("setup_reads", {})),
+            products=_reads(fields["products"]) if "products" in fields else None,
+            prepared_at=float(fields["prepared_at"]) if "prepared_at" in fields else None,
+        )
+        return record if result.good else None
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return None
+
+
+def _reads(stored: dict[str, Any]) -> dict[str, str]:
+    return {question: str(answer) for question, answer in stored.items()}
 
 
 def _signature(fields: dict[str, Any], secret: str) -> str:
@@ -114,6 +138,17 @@ def _block(fields: dict[str, Any]) -> BlockResult:
     lines = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
     fields.update(lines, status=BlockStatus(fields["status"]))
     return BlockResult(**fields)
+
+
+class _Line:
+    """One stored record. It is decoded only if a look-up gets as far as it."""
+
+    __slots__ = ("data", "record", "store")
+
+    def __init__(self, data: bytes, store: Store, record: Record | None = None) -> None:
+        self.data = data
+        self.store = store
+        self.record = record
 
 
 class Records:
@@ -134,7 +169,12 @@ class Records:
         self._secret = os.environ.get(SECRET, "")
         self._revoked = revoked
         self._any_revoked = os.path.isdir(revoked)
-        self._not_shared: set[str] = set()
+        self._lines: dict[str, list[_Line]] = {}
+        """What is known to be under each key, the most recently used first."""
+        self._in_shared: dict[str, bool] = {}
+        """For each key that the shared store was asked about, whether it has any record."""
+        self._used: dict[str, tuple[str, _Line]] = {}
+        """The hits that are not yet first in the local store, each with its node."""
         self._is_down = False
         self._uploads: list[threading.Thread] = []
 
@@ -148,31 +188,49 @@ class Records:
         finally:
             os.environ.update(hidden)
 
-    def get_many(self, nodes: Mapping[str, str]) -> dict[str, Record]:
-        """The records, by key, of `nodes`, which gives the node of each key."""
-        keys = [key for key in nodes if not (self._any_revoked and (self._revoked / key).exists())]
-        found = {key: record for key, _, record in self._read(self.local, keys, nodes)}
-        missing = [key for key in keys if key not in found and key not in self._not_shared]
+    def find_many(self, nodes: Mapping[str, str], holds: Callable[[str, Record], bool]) -> dict[str, Record]:
+        """Return, by key, the first record that `holds(key, record)`. `nodes` gives the node of each key.
+
+        The shared store is asked once, and only for the keys that have no such record here.
+        """
+        revocations = self._revocations(nodes)
+        for key in nodes:
+            self._lines[key] = [line for line in self._lines.get(key, ()) if line.store is not self.local]
+        self._load(self.local, [key for key in nodes if revocations.get(key) != b""])
+        found = self._first_holding(nodes, holds)
+        missing = [key for key in nodes if key not in found and key not in revocations]
+        missing = [key for key in missing if key not in self._in_shared]
         if self._shared and missing and not self._is_down:
-            for key, data, found[key] in self._read(self._shared, missing, nodes):
-                with self._noting(self.local, "cannot store passes"):
-                    self.local.put(key, data)
-            self._not_shared.update(key for key in missing if key not in found)
+            loaded = self._load(self._shared, missing)
+            self._in_shared.update({key: key in loaded for key in missing})
+            found |= self._first_holding({key: nodes[key] for key in loaded}, holds)
         return found
 
+    def candidates(self, key: str, node: str) -> Iterator[Record]:
+        """Yield each record that `find_many` has fetched for `key`, the most recently used first."""
+        for line in self._valid_lines(key, node):
+            assert line.record
+            yield line.record
+
     def put(self, key: str, node: str, record: Record) -> None:
-        data = encode(key, node, record, self._secret)
-        with self._noting(self.local, "cannot store passes"):
-            self.local.put(key, data)
-            (self._revoked / key).unlink(missing_ok=True)
+        """Add a record to those under `key`. It replaces one that has the same reads."""
+        lines = [_Line(encode(key, node, record, self._secret).rstrip(), self.local, record)]
+        for line in self._valid_lines(key, node):
+            assert line.record
+            if (line.record.reads, line.record.setup_reads) != (record.reads, record.setup_reads):
+                lines.append(line)
+        data = self._keep(key, lines)
         if self._shared and self._may_share and not self._is_down:
-            self._not_shared.discard(key)
+            self._in_shared[key] = True
             upload = threading.Thread(target=self._upload, args=(self._shared, key, data), daemon=True)
             upload.start()
             self._uploads.append(upload)
 
     def evict(self, key: str) -> None:
-        is_shared = self._shared is not None and key not in self._not_shared
+        """Remove every record under `key`, or else mark them as revoked in this checkout."""
+        self._lines[key] = []
+        self._used.pop(key, None)
+        is_shared = self._shared is not None and self._in_shared.get(key, True)
         try:
             self.local.delete(key)
             if self._shared and is_shared and self._may_share and not self._is_down:
@@ -185,7 +243,16 @@ class Records:
             write_atomically(self._revoked / key, b"")
             self._any_revoked = True
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether every look-up was answered, so that no record can have been overlooked."""
+        return not self._is_down
+
     def finish(self) -> None:
+        """Keep the records that were used where the next run finds them first, and wait for uploads."""
+        for key, (node, used) in list(self._used.items()):
+            others = [line for line in self._valid_lines(key, node) if line.data != used.data]
+            self._keep(key, [used, *others])
         self.local.mark_used()
         until = time.monotonic() + _LAST_UPLOADS
         for upload in self._uploads:
@@ -199,19 +266,68 @@ class Records:
     def _upload(self, store: Store, key: str, data: bytes) -> None:
         with self._noting(store, "cannot store passes"):
             store.put(key, data)
+            (self._revoked / key).unlink(missing_ok=True)
 
-    def _read(
-        self, store: Store, keys: list[str], nodes: Mapping[str, str]
-    ) -> list[tuple[str, bytes, Record]]:
-        found = []
+    def _revocations(self, keys: Mapping[str, str]) -> dict[str, bytes]:
+        found = {}
+        for key in keys if self._any_revoked else ():
+            with contextlib.suppress(OSError):
+                found[key] = (self._revoked / key).read_bytes()
+        return found
+
+    def _load(self, store: Store, keys: Sequence[str]) -> set[str]:
+        """Add what `store` has under `keys` to the known lines, and return the keys that it has."""
+        loaded = set()
         with self._noting(store, "cannot read passes"):
             for key, data in store.get_many(keys):
-                if record := decode(data, key, nodes[key], self._secret):
-                    found.append((key, data, record))
-                else:
-                    what = f"corrupt, or not signed with {SECRET}" if self._secret else "corrupt or foreign"
-                    self.note(store, f"{key}.json is {what}, and counts as a miss")
+                loaded.add(key)
+                lines = self._lines[key]
+                known = {line.data for line in lines}
+                texts = data.rstrip(b"\n").split(b"\n", _RECORDS_PER_KEY)[:_RECORDS_PER_KEY]
+                lines += [_Line(text, store) for text in texts if text not in known]
+        return loaded
+
+    def _first_holding(
+        self, nodes: Mapping[str, str], holds: Callable[[str, Record], bool]
+    ) -> dict[str, Record]:
+        found = {}
+        for key, node in nodes.items():
+            for position, line in enumerate(self._valid_lines(key, node)):
+                assert line.record
+                if holds(key, line.record):
+                    found[key] = line.record
+                    if position or line.store is not self.local:
+                        self._used[key] = (node, line)
+                    break
         return found
+
+    def _valid_lines(self, key: str, node: str) -> Iterator[_Line]:
+        for line in self._lines.get(key, ()):
+            line.record = line.record or decode(line.data, key, node, self._secret)
+            if line.record:
+                yield line
+            else:
+                what = f"corrupt, or not signed with {SECRET}" if self._secret else "corrupt or foreign"
+                self.note(line.store, f"{key}.json is {what}, and counts as a miss")
+
+    def _keep(self, key: str, lines: Sequence[_Line]) -> bytes:
+        """Write as many of `lines` as fit to the local store, and return what was written."""
+        kept: list[_Line] = []
+        size = 0
+        for line in lines[:_RECORDS_PER_KEY]:
+            size += len(line.data) + 1
+            if kept and size > SIZE_LIMIT // 4:
+                break
+            kept.append(_Line(line.data, self.local, line.record))
+        self._lines[key] = kept
+        self._used.pop(key, None)
+        data = b"".join(line.data + b"\n" for line in kept)
+        with self._noting(self.local, "cannot store passes"):
+            self.local.put(key, data)
+            if self._any_revoked and (self._revoked / key).exists():
+                # The shared store may still have the pass that failed here, beside the new one.
+                write_atomically(self._revoked / key, _ONLY_SHARED)
+        return data
 
     @contextlib.contextmanager
     def _noting(self, store: Store, trouble: str) -> Iterator[None]:

@@ -12,5 +12,6 @@ LANGUAGE = Language(
     tools=("go",),
     compiler="arena.languages.go.compiler:GoCompiler",
     probe="arena.languages.go.probe:PROBE",
+    habits="arena.languages.go.habits:HABITS",
     recipes="arena.languages.go.recipe:RECIPES",
 )

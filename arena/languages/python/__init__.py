@@ -14,5 +14,6 @@ LANGUAGE = Language(
     blocks="arena.languages.python.blocks:BLOCKS",
     advice="arena.languages.python.advice:ADVICE",
     probe="arena.languages.python.probe:PROBE",
+    habits="arena.languages.python.habits:HABITS",
     recipes="arena.languages.python.recipe:RECIPES",
 )

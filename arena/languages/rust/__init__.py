@@ -12,5 +12,6 @@ LANGUAGE = Language(
     tools=("rustc", "cargo"),
     compiler="arena.languages.rust.compiler:RustCompiler",
     probe="arena.languages.rust.probe:PROBE",
+    habits="arena.languages.rust.habits:HABITS",
     recipes="arena.languages.rust.recipe:RECIPES",
 )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import attrs
 
+from arena.access import merge_accesses
 from arena.judge.observations import Exchange, Observation, Ran, RunFailed, Unchecked, UsedAsFile
 from arena.judge.status import judge
 from arena.judge.verdict import FailureKind, Verdict
@@ -191,8 +192,6 @@ class _PageRunner(Runner):
         last = results[-1] if results else passed()
         if not last.passed:
             return last
-        # "content" sorts before "existence", and is kept.
-        reads = sorted((read for result in results for read in (result.reads or {}).items()), reverse=True)
         proved = "contact" if self._proved else "exit"
         whole = attrs.evolve(
             last,
@@ -201,7 +200,7 @@ class _PageRunner(Runner):
             commands=tuple(command for result in results for command in result.commands),
             findings=tuple(dict.fromkeys(finding for result in results for finding in result.findings)),
             facts={**last.facts, "proved": "expect" if self.page.example.expect else proved},
-            reads=dict(reads),
+            reads=merge_accesses([result.reads for result in results]),
         )
         for service, fault in self._fails_open.items():
             if service not in self._proved:

@@ -1,19 +1,22 @@
-"""Learn from strace which files a command and its descendants read and wrote."""
+"""Runs commands under strace, and says which files they and their descendants depend on."""
 
-import codecs
+import contextlib
+import fcntl
 import functools
 import os
-import re
 import shutil
 import stat
 import subprocess
-from collections.abc import Callable, Collection, Iterable, Sequence
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-import attrs
-
-Read = Literal["content", "existence"]
+from arena.access import Access, Accesses, Program, is_within
+from arena.language import all_languages
+from arena.run.tracing.habits import known_habits
+from arena.run.tracing.trace import LogParser, Trace, source_of_bytecode
 
 _OPTIONS = (
     # The tracer becomes a grandchild, so the command keeps its pid and status, and nothing waits for daemons.
@@ -21,6 +24,8 @@ _OPTIONS = (
     "--follow-forks",
     "--seccomp-bpf",
     "-qq",
+    # Times put the calls of different commands in order.
+    "-ttt",
     "--decode-fds=path",
     "--signal=none",
     # Each call is printed whole when it ends, never split by another process's.
@@ -30,282 +35,204 @@ _OPTIONS = (
 )
 # A `?` lets a call be absent on this architecture.
 _ALWAYS = "fchdir,clone,?clone3,?fork,?vfork,ptrace,io_uring_setup"
+_READING = "%file,?getdents,getdents64"
 _WRITING = "/^(open|creat|mkdir|mknod|rename|link|symlink|unlink|rmdir|truncate|chdir|execve)"
-
-_PATH = r'(?:(\w+)<([^>]*)>, )?"([^"\\\n]*(?:\\.[^"\\\n]*)*)"'
-# The groups are the fields of `_Call`. An empty path stands for a descriptor, whose opening has been seen.
-_CALL = re.compile(
-    rf'^(\d+) +(\w+)\((?!\d+<[^>]*>, "")(?:{_PATH})?(.*)\) += (-?\d+)(?:<(.*)>| (E\w+) .*)?$', re.MULTILINE
-)
-_FORKS = frozenset({"clone", "clone3", "fork", "vfork"})
-_CHANGES = re.compile(r"creat|mkdir|mknod|unlink|rmdir|truncate")
-_LOOKS = re.compile(r"(?:newf|l|f)?stat(?!fs)|f?access|readlink")
-# These judge a source by its time, and open it only if that is new.
-_BUILD_TOOLS = ("cargo", "make", "gmake", "ninja")
-_BYTECODE = re.compile(r"(.*)/__pycache__/([^/.]*)[^/]*")
-
-
-@attrs.define(eq=False)
-class Process:
-    """One program that was executed, with its threads and the copies that it forked."""
-
-    program: str
-    opened: set[str] = attrs.field(factory=set)
-    wrote: set[str] = attrs.field(factory=set)
-
-
-@attrs.define
-class Trace:
-    """What traced commands did. Paths are absolute."""
-
-    processes: list[Process] = attrs.field(factory=list)
-    found: dict[str, Read] = attrs.field(factory=dict)
-    """Each path that was there before the commands wrote it, and what they learnt of it."""
-    compared: set[str] = attrs.field(factory=set)
-    """What a build tool looked at. A product that it then left alone still has that file's content in it."""
-    missing: set[str] = attrs.field(factory=set)
-    wrote: set[str] = attrs.field(factory=set)
-    """What was made, changed or removed. A folder stands for all that is below it."""
-    ensured: set[str] = attrs.field(factory=set)
-    """Folders that were there, and would otherwise have been made."""
-    hindered: bool = False
-    """Whether a command tried something that does not work under a tracer."""
-
-    def opened(self) -> set[str]:
-        """Python opens a module's bytecode in place of its source, which it only stats. That counts too."""
-        paths = {path for path, how in self.found.items() if how == "content"}
-        modules = filter(None, (_BYTECODE.fullmatch(path) for path in paths if path.endswith(".pyc")))
-        return paths | {f"{module[1]}/{module[2]}.py" for module in modules}
-
-    def reads(
-        self,
-        made_earlier: Collection[str] = (),
-        concerns: Callable[[str], bool] = bool,
-        is_example: Callable[[str], bool] = lambda path: False,
-    ) -> dict[str, Read]:
-        """What the commands depend on: not what they wrote, nor what is in or below `made_earlier`.
-
-        A build tool looks at every example, whichever one it builds, so that is no read of their content.
-        """
-        sources = (path for path in filter(concerns, self.compared) if not is_example(path))
-        written, opened = self.wrote.union(made_earlier), self.opened().union(sources)
-        return {
-            path: "content" if path in opened else "existence"
-            for path in filter(concerns, (opened | self.found.keys() | self.missing) - self.ensured)
-            if "/__pycache__" not in path and not is_within(path, written)
-        }
-
-    def products(self) -> list[str]:
-        """What the commands wrote and left, without what is below a folder that they made."""
-        outermost = (path for path in self.wrote if not is_within(os.path.dirname(path), self.wrote))
-        return sorted(filter(os.path.lexists, outermost))
-
-
-def is_within(path: str, paths: Collection[str]) -> bool:
-    """Whether `path`, or a folder above it, is one of `paths`."""
-    while path:
-        if path in paths:
-            return True
-        path = path.rpartition("/")[0]
-    return False
+_PIPE_SIZE = 2**20
+# Seconds between two reads of the logs. Waking for each line would cost more than parsing it.
+_POLL_INTERVAL = 0.02
+# What a build takes from outside the project, apart from the sources of the known languages.
+_LIBRARY_SUFFIXES = (".h", ".hpp", ".inc", ".a", ".so", ".jar", ".mk", ".cmake")
 
 
 def why_untraceable() -> str:
-    """Why this machine cannot trace, or nothing if it can."""
-    return _refusal(strace) if (strace := shutil.which("strace")) else "strace is not installed"
+    """Return why this machine cannot trace, or nothing if it can."""
+    strace = shutil.which("strace")
+    return _try_strace(strace) if strace else "strace is not installed"
 
 
 @functools.cache
-def _refusal(strace: str) -> str:
+def _try_strace(strace: str) -> str:
     argv = [strace, *_OPTIONS[1:], f"--trace={_ALWAYS}", "--output=/dev/null", "/bin/sh", "-c", ":"]
     try:
         trial = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60)
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"strace does not work here: {error}"
-    said = trial.stderr.strip().partition("\n")[0].removeprefix(f"{strace}: ")
-    return f"strace does not work here: {said}" if trial.returncode else ""
+    complaint = trial.stderr.strip().partition("\n")[0].removeprefix(f"{strace}: ")
+    return f"strace does not work here: {complaint}" if trial.returncode else ""
+
+
+class _Log(NamedTuple):
+    descriptor: int
+    parser: LogParser
 
 
 class Tracer:
-    """Traces any number of commands, with a log for each in `folder`.
+    """Traces any number of commands. Each writes its log into a named pipe in `folder`.
 
-    Never end a tracer before its commands: their filter outlives it, and their file calls would all fail.
+    A pipe takes no disk space, so a full disk cannot cut a trace short. Never end a tracer before its
+    commands: their filter outlives it, and their file calls would all fail.
     """
 
-    def __init__(self, folder: Path, *, writes_only: bool = False) -> None:
+    def __init__(self, folder: Path, *, writes_only: bool = False, is_build: bool = False) -> None:
+        self.copies: Mapping[str, str] = {}
+        """Private copies that the commands see in place of a directory, each with that directory."""
         self._folder = folder
-        self._calls = f"{_WRITING if writes_only else '%file'},{_ALWAYS}"
+        self._writes_only = writes_only
+        self._is_build = is_build
         self._started = folder.stat().st_ctime_ns
-        self._logs: dict[Path, Path] = {}
+        self._trace = Trace()
+        self._logs: list[_Log] = []
+        self._lock = threading.Lock()
+        self._is_parsing = True
 
-    def wrap(self, argv: Sequence[str], cwd: Path) -> tuple[str, ...]:
-        """The command that runs `argv` traced. It must start in `cwd`."""
-        log = self._folder / f"strace-{len(self._logs)}"
-        self._logs[log] = cwd
+    def wrap(self, argv: Sequence[str], cwd: Path, env: dict[str, str]) -> tuple[str, ...]:
+        """Return the command that runs `argv` traced. It must start in `cwd` with `env`, which is edited."""
+        if not self._writes_only:
+            known_habits().steady(os.path.basename(argv[0]), env, is_build=self._is_build)
+        parser = LogParser(self._trace, argv[0], os.path.realpath(cwd), self._started, self.copies)
+        with self._lock:
+            pipe = self._folder / f"strace-{os.urandom(4).hex()}"
+            os.mkfifo(pipe)
+            descriptor = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+            # With a smaller pipe the commands only wait more often.
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
+            self._logs.append(_Log(descriptor, parser))
+            if len(self._logs) == 1:
+                threading.Thread(target=self._follow, daemon=True).start()
         strace = shutil.which("strace") or "strace"
-        return (strace, *_OPTIONS, f"--trace={self._calls}", f"--output={log}", "--", *argv)
+        calls = _WRITING if self._writes_only else _READING
+        return (strace, *_OPTIONS, f"--trace={calls},{_ALWAYS}", f"--output={pipe}", "--", *argv)
 
     def read(self) -> Trace:
-        trace = Trace()
-        for log, cwd in self._logs.items():
-            calls = list(map(_Call._make, _CALL.findall(log.read_text("latin-1") if log.exists() else "")))
-            # A program that cannot be executed is reported in strace's words, or not at all.
-            trace.hindered |= not calls or bool(calls[0].error)
-            _Replay(trace, os.path.realpath(cwd), self._started).play(calls)
-        trace.hindered |= any(_is_privileged(process.program) for process in trace.processes)
-        return trace
+        """Return all that the commands have done so far. What their daemons do later is discarded."""
+        with self._lock:
+            for log in self._logs if self._is_parsing else ():
+                size = self._drain(log)
+                log.parser.finish(has_ended=size is None)
+            self._is_parsing = False
+        self._trace.hindered |= any(_is_privileged(process.program) for process in self._trace.processes)
+        return self._trace
+
+    def close(self) -> None:
+        """Stop parsing. Each pipe is closed once its tracer has ended."""
+        self._is_parsing = False
+
+    def _follow(self) -> None:
+        while True:
+            with self._lock:
+                sizes = [self._drain(log) for log in self._logs]
+                if not self._is_parsing and all(size is None for size in sizes):
+                    while self._logs:
+                        os.close(self._logs.pop().descriptor)
+                    return
+            time.sleep(0 if any(size and size >= 2**15 for size in sizes) else _POLL_INTERVAL)
+
+    def _drain(self, log: _Log) -> int | None:
+        """Empty a pipe once. Return how many bytes it held, or None if no tracer has it open."""
+        size = 0
+        try:
+            data = os.read(log.descriptor, _PIPE_SIZE)
+            size = len(data)
+            if size and self._is_parsing:
+                log.parser.feed(data.decode("latin-1"))
+        except BlockingIOError:
+            return 0
+        except Exception:
+            # The pipe must still be emptied, or the commands would wait for ever.
+            self._trace.is_incomplete = True
+        return size or None
 
 
 def _is_privileged(program: str) -> bool:
-    """Whether it is a set-user-ID program, such as sudo, which gains nothing when it is traced."""
+    """Return whether it is a set-user-ID program, such as sudo, which gains nothing when it is traced."""
     try:
         return os.geteuid() != 0 and bool(os.stat(program).st_mode & stat.S_ISUID)
     except OSError:
         return False
 
 
-class _Call(NamedTuple):
-    """One line of a log, in strace's spelling. What the line lacks is empty."""
+def find_accesses(
+    trace: Trace,
+    *,
+    is_build: bool = False,
+    made_earlier: Collection[str] = (),
+    is_other_example: Callable[[str], bool] = lambda path: False,
+) -> Accesses:
+    """Return what the traced commands depend on.
 
-    pid: str
-    name: str
-    descriptor: str
-    """Of the folder that `path` starts from: a number, or AT_FDCWD."""
-    folder: str
-    path: str
-    rest: str
-    """The other arguments."""
-    result: str
-    target: str
-    """The real path of the descriptor that it returned."""
-    error: str
+    Any program in a build may judge a source by its modification time, so its stats count as reads of the
+    content. That does not hold for other examples, all of which a build tool stats whichever one it builds.
+    """
+    habits = known_habits()
+    opened = trace.opened()
+    source_suffixes = _source_suffixes()
+    files: dict[str, Access] = {}
+    deliberate = set()
+    for path, access, by_tool in trace.early_looks():
+        if "/__pycache__" in path:
+            path = (access is Access.CONTENT and source_of_bytecode(path)) or ""
+        if not path or path in trace.ensured:
+            continue
+        if is_build and access is Access.SIZE:
+            access, by_tool = Access.CONTENT, True
+        if by_tool and access is Access.CONTENT and path not in opened and is_other_example(path):
+            access = Access.TYPE
+        files[path] = max(access, files.get(path, access))
+        is_deliberate = path.endswith(source_suffixes) if is_build else not by_tool
+        if is_deliberate and not habits.caches.search(path):
+            deliberate.add(path)
+    listings = {directory for process in trace.processes for directory in process.listed}
+    return Accesses(
+        files=files,
+        listings=frozenset(listings),
+        imports={directory: frozenset(modules) for directory, modules in trace.imports.items()},
+        programs=frozenset(_programs_of(trace)),
+        incidental=frozenset(files.keys() - deliberate),
+        written=frozenset(trace.wrote),
+        made_earlier=frozenset(made_earlier),
+        has_blind_spot=_hides_reads(trace),
+        is_incomplete=trace.is_incomplete,
+    )
 
 
-def _unescaped(text: str) -> str:
-    """strace prints each unusual byte of a name as C would."""
-    return os.fsdecode(codecs.decode(text, "unicode_escape").encode("latin-1")) if "\\" in text else text
-
-
-@attrs.define
-class _Task:
-    """What the kernel keeps for a process, and its threads share."""
-
-    cwd: str
-    process: Process
-
-
-class _Replay:
-    """Adds the calls of one log to a trace."""
-
-    def __init__(self, trace: Trace, cwd: str, started: int) -> None:
-        self._trace = trace
-        self._started = started
-        self._first = _Task(cwd, Process(""))
-        self._tasks: dict[str, _Task] = {}
-        self._forks: dict[str, _Call] = {}
-
-    def play(self, calls: Sequence[_Call]) -> None:
-        # A child's first calls may be printed before the call that made it.
-        self._forks = {call.result: call for call in calls if call.name in _FORKS}
-        looks = {name for name in {call.name for call in calls} if _LOOKS.match(name)}
-        looked = set()
-        for call in calls:
-            task = self._tasks.get(call.pid) or self._task(call.pid)
-            if call.name in looks:
-                # Most calls are these, and most of them are repeats.
-                place = (task.process.program, call.name, call.folder or task.cwd, call.path)
-                if place not in looked:
-                    looked.add(place)
-                    self._look(call, path := self._path(task, call.descriptor, call.folder, call.path))
-                    if not call.error and os.path.basename(task.process.program) in _BUILD_TOOLS:
-                        self._trace.compared.add(path)
-            elif call.name in _FORKS:
-                self._task(call.result)
-                # LeakSanitizer starts such a thread. It inherits the filter, with no tracer to answer.
-                self._trace.hindered |= "CLONE_UNTRACED" in call.rest
-            elif call.name == "ptrace":
-                self._trace.hindered = True
-            elif call.name == "io_uring_setup":
-                # Node always asks for it, and does without.
-                self._trace.hindered |= not os.path.basename(task.process.program).startswith("node")
-            elif call.name == "fchdir":
-                task.cwd = _unescaped(call.rest.partition("<")[2][:-1]) or task.cwd
-            elif call.path:
-                self._file_call(call, task, self._path(task, call.descriptor, call.folder, call.path))
-
-    def _task(self, pid: str) -> _Task:
-        if pid not in self._tasks:
-            fork = self._forks.pop(pid, None)
-            parent = self._task(fork.pid) if fork else self._first
-            self._tasks[pid] = parent if fork and "CLONE_FS" in fork.rest else attrs.evolve(parent)
-        return self._tasks[pid]
-
-    def _path(self, task: _Task, descriptor: str, folder: str, path: str) -> str:
-        if descriptor == "AT_FDCWD":
-            task.cwd = _unescaped(folder)
-        path = os.path.join(_unescaped(folder) or task.cwd, _unescaped(path))
-        if "/.." in path:
-            # After a link to a folder, `..` is the parent of its target.
-            above, _, below = path.rpartition("/..")
-            path = f"{os.path.realpath(above)}/..{below}"
-        return os.path.normpath(path)
-
-    def _look(self, call: _Call, path: str) -> None:
-        if call.error in ("ENOENT", "ENOTDIR"):
-            self._trace.missing.add(path)
-        else:
-            self._found(
-                path, "content" if call.name.startswith("readlink") and not call.error else "existence"
-            )
-
-    def _file_call(self, call: _Call, task: _Task, path: str) -> None:
-        name = call.name
-        if call.error == "EEXIST" and name.startswith("mkdir"):
-            self._trace.ensured.add(path)
-        elif call.error:
-            self._look(call, path)
-        elif name.startswith("open"):
-            self._open(call.rest, task.process, {path, _unescaped(call.target) or path})
-        elif name == "chdir":
-            task.cwd = os.path.realpath(path)
-            self._found(path, "existence" if path == task.cwd else "content")
-        elif name.startswith("execve"):
-            task.process = Process(os.path.realpath(path))
-            self._trace.processes.append(task.process)
-            self._found(path, "content")
-            self._found(task.process.program, "content")
-        elif name.startswith(("rename", "link", "symlink")) and (second := re.search(_PATH, call.rest)):
-            if name.startswith("link"):
-                self._found(path, "content")
-            made = self._path(task, *second.groups(""))
-            self._wrote(task.process, [path, made] if name.startswith("rename") else [made])
-        elif _CHANGES.match(name):
-            self._wrote(task.process, [path])
-
-    def _open(self, flags: str, process: Process, names: set[str]) -> None:
-        if "O_DIRECTORY" in flags or "O_PATH" in flags or "O_TMPFILE" in flags:
-            for path in names:
-                self._found(path, "existence")
-            return
-        if "O_WRONLY" not in flags and "O_TRUNC" not in flags:
-            process.opened |= names
-            for path in names:
-                self._found(path, "content")
-        may_write = "O_RDONLY" not in flags or "O_CREAT" in flags
-        # A database opens its file for writing even where it only reads.
-        if "O_WRONLY" in flags or (may_write and self._changed(names)):
-            self._wrote(process, names)
-
-    def _changed(self, names: set[str]) -> bool:
-        try:
-            return os.stat(min(names)).st_ctime_ns >= self._started
-        except OSError:
+def _hides_reads(trace: Trace) -> bool:
+    """Return whether the commands renamed a directory that they had found, and so read it by other names."""
+    if not trace.moved:
+        return False
+    found = trace.found
+    for path, origin in trace.moved.items():
+        if origin in found and (os.path.isdir(origin) or os.path.isdir(path)):
             return True
+    return False
 
-    def _found(self, path: str, how: Read) -> None:
-        if path not in self._trace.wrote and self._trace.found.get(path) != "content":
-            self._trace.found[path] = how
 
-    def _wrote(self, process: Process, paths: Iterable[str]) -> None:
-        process.wrote.update(paths)
-        self._trace.wrote.update(paths)
+def _programs_of(trace: Trace) -> set[Program]:
+    """Return the programs that the commands did not make, with the interpreters that their scripts name."""
+    caches = known_habits().caches
+    programs = set()
+    for program in trace.programs:
+        if is_within(program.real_path, trace.replaced):
+            continue
+        if program.was_searched or not caches.search(program.real_path):
+            programs.add(program)
+        interpreter = _interpreter_path(program.real_path)
+        if interpreter:
+            programs.add(Program(interpreter, os.path.realpath(interpreter), was_searched=False))
+    return programs
+
+
+def _interpreter_path(script: str) -> str:
+    """Return the program in a script's `#!` line. The kernel starts it with no call that strace sees."""
+    try:
+        with open(script, "rb") as file:
+            line = file.readline(256)
+    except OSError:
+        return ""
+    words = line[2:].split() if line.startswith(b"#!") else []
+    return os.fsdecode(words[0]) if words and words[0].startswith(b"/") else ""
+
+
+def _source_suffixes() -> tuple[str, ...]:
+    code = [language for language in all_languages().values() if not language.is_data]
+    return (*_LIBRARY_SUFFIXES, *(suffix for language in code for suffix in language.suffixes))

@@ -4,6 +4,7 @@ Each result's `observed` has `asked` and `lacking`, for `Watching.outdated`. A s
 `opened` and perhaps `unaltered`. A lend adds `unopened`, and `lines` where they were asked for.
 """
 
+import contextlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -11,12 +12,14 @@ from typing import Any
 
 import attrs
 
+from arena.access import Accesses
 from arena.disk import remove_tree
 from arena.result import Code, Finding, Result, Severity, Status
 from arena.run.lend import Runner, lend
 from arena.run.services import Example
 from arena.run.tracing.lines import Env, Lines
-from arena.run.tracing.reads import why_untraceable
+from arena.run.tracing.reads import find_accesses, why_untraceable
+from arena.run.tracing.trace import Trace
 from arena.run.tracing.watcher import Watcher, probes_for, unwatched_variables
 from arena.text import listed
 
@@ -42,8 +45,8 @@ class Scope:
     """Those of the prepare steps and the build that came before."""
     concerns: Callable[[str], bool] = lambda path: True
     """Whether a path that was read or written may be the project's."""
-    is_example: Callable[[str], bool] = lambda path: False
-    """Whether a path is an example or a library of the artifact's worktree."""
+    is_other_example: Callable[[str], bool] = lambda path: False
+    """Whether a path is a file that only other artifacts run."""
 
     def watcher(self, cwd: Path, env: Env, **options: bool) -> Watcher:
         files = tuple(self.files.values()) if self.lines else ()
@@ -53,15 +56,27 @@ class Scope:
         return [value for result in self.earlier for value in result.observed.get(key, ())]
 
 
-def set_up(run: Callable[[Watcher], Result], scope: Scope, watcher: Watcher, folder: Path) -> Result:
-    """A prepare step or a build. `run` is given the watcher for its commands, and may be called twice."""
+def set_up(
+    run: Callable[[Watcher], Result],
+    scope: Scope,
+    watcher: Watcher,
+    folder: Path,
+    on_trace: Callable[[Trace], None] = lambda trace: None,
+) -> Result:
+    """Run a prepare step or a build. `run` is given the watcher for its commands, and may be called twice.
+
+    `on_trace` is given the trace of each such attempt.
+    """
     observed: dict[str, Any] = {}
 
     def attempt(watcher: Watcher) -> Result:
         remove_tree(folder)
         watcher.start(folder)
-        result = run(watcher)
-        watcher.collect()
+        with contextlib.closing(watcher):
+            result = run(watcher)
+            watcher.collect()
+        if watcher.trace:
+            on_trace(watcher.trace)
         return result
 
     result = attempt(watcher)
@@ -104,9 +119,12 @@ def watched_lend(
         if keep and not _second_watcher(first, result):
             keep(how, result)
 
-    result = lend(example, keep=keep and keep_unless_repeated, observer=first, runner=runner and runner())
-    if watcher := _second_watcher(first, result):
-        result = lend(example, keep=keep, observer=watcher, runner=runner and runner())
+    with contextlib.closing(first):
+        result = lend(example, keep=keep and keep_unless_repeated, observer=first, runner=runner and runner())
+    watcher = _second_watcher(first, result)
+    if watcher:
+        with contextlib.closing(watcher):
+            result = lend(example, keep=keep, observer=watcher, runner=runner and runner())
     watcher = watcher or first
     if result.status is Status.NOT_RUN:
         return result
@@ -140,7 +158,8 @@ def _run_further(
     """
     further = attrs.evolve(watcher, files=scripts, is_further_run=True)
     hasty = attrs.evolve(example, deadline=min(example.deadline, 10 + 5 * seconds))
-    result = lend(hasty, observer=further, runner=_WithoutControl())
+    with contextlib.closing(further):
+        result = lend(hasty, observer=further, runner=_WithoutControl())
     watcher.lacking |= further.lacking
     if not result.passed:
         why = f"its lines come from a further run under {stand_in}, which failed: {result.reason}"
@@ -200,16 +219,28 @@ def _as_json(lines: Lines) -> dict[str, Any]:
     return {name: sorted(value) if isinstance(value, frozenset) else value for name, value in fields.items()}
 
 
+def _accesses(trace: Trace, scope: Scope, *, is_build: bool) -> Accesses:
+    made_earlier = scope.from_earlier("wrote")
+    accesses = find_accesses(
+        trace, is_build=is_build, made_earlier=made_earlier, is_other_example=scope.is_other_example
+    )
+    # A build that never looks at its example may have handed the work to a daemon that was already running.
+    if is_build and scope.files and accesses.files.keys().isdisjoint(map(str, scope.files.values())):
+        return accesses._replace(has_blind_spot=True)
+    return accesses
+
+
 def _with_reads(result: Result, scope: Scope, watcher: Watcher, observed: dict[str, Any]) -> Result:
     lacking, notes, reads = set(watcher.lacking), [], None
     if lacking:
         notes += [f"lines were not watched: {why}" for why in dict.fromkeys(watcher.lacking.values())]
     if watcher.trace:
-        seen = watcher.trace.reads(scope.from_earlier("wrote"), scope.concerns, scope.is_example)
-        reads = None if watcher.writes_only else seen
+        reads = None if watcher.writes_only else _accesses(watcher.trace, scope, is_build=watcher.building)
     elif scope.trace and (why := why_untraceable()):
         lacking.add("strace")
-        notes.append(f"reads were not checked, so a file that nothing declares can leave a stale pass: {why}")
+        notes.append(
+            f"reads were not checked, so any edit reruns, and one outside the worktree may not: {why}"
+        )
     elif scope.trace and not watcher.traces:
         notes.append("reads were not checked: it does not work under a tracer, and was repeated without one")
     asked = {"trace": scope.trace, "lines": list(scope.files) if scope.lines else []}

@@ -12,7 +12,8 @@ from arena.process.keeper import find_program
 from arena.run.services.lease import Observer, Root
 from arena.run.tracing import lcov
 from arena.run.tracing.lines import Env, Lines, Probe, StandIn, Unobservable, Watch, interpreter
-from arena.run.tracing.reads import Process, Trace, Tracer, why_untraceable
+from arena.run.tracing.reads import Tracer, why_untraceable
+from arena.run.tracing.trace import Process, Trace
 
 
 def probes_for(file: Path) -> list[Probe]:
@@ -68,7 +69,7 @@ class Watcher(Observer):
         folder.mkdir(parents=True)
         self._folder = folder = folder.resolve()
         if self.traces and not why_untraceable():
-            self._tracer = Tracer(folder, writes_only=self.writes_only)
+            self._tracer = Tracer(folder, writes_only=self.writes_only, is_build=self.building)
         claimed: dict[Probe, list[Path]] = {}
         for file in self.files:
             for probe in probes_for(file):
@@ -105,7 +106,7 @@ class Watcher(Observer):
             if self.is_further_run and probe.stand_in:
                 argv[:] = probe.stand_in.redirect(argv, program)
         if self._tracer:
-            argv[:] = self._tracer.wrap(argv, self.cwd)
+            argv[:] = self._tracer.wrap(argv, self.cwd, env)
 
     def collect(self) -> None:
         self.trace = self._tracer.read() if self._tracer else None
@@ -127,6 +128,11 @@ class Watcher(Observer):
                 elif file not in self.lines:
                     self.lines[file] = _doubted(found[file], file, probe, watch, mute)
         self.silent = {file: why for file, why in self.silent.items() if file not in self.lines}
+
+    def close(self) -> None:
+        """Let go of the tracer's pipes, whether or not anything was collected."""
+        if self._tracer:
+            self._tracer.close()
 
     def further_runs(self) -> list[tuple[StandIn, tuple[Path, ...]]]:
         """Return each stand-in that is needed, with its files.
@@ -162,6 +168,8 @@ class Watcher(Observer):
     def command(self, root: Root, argv: list[str], env: dict[str, str]) -> None:
         if not self._folder:
             self.start(root.path / "observed")
+        if self._tracer:
+            self._tracer.copies = getattr(root, "copies", {})
         self.edit(argv, env)
 
 

@@ -13,7 +13,7 @@ class Kept(Records):
         super().put(key, node, Record(result))
 
     def get(self, key, node):
-        record = self.get_many({key: node}).get(key)
+        record = self.find_many({key: node}, lambda key, record: True).get(key)
         return record and record.result
 
     @property

@@ -30,6 +30,10 @@ run = "sh {{file}}"
 """
 
 
+def any_record(key, record):
+    return True
+
+
 @pytest.fixture(autouse=True)
 def project(site):
     site.write("targets/sh/BUILD.toml", TARGETS)
@@ -150,7 +154,7 @@ def test_eight_writers_lose_and_tear_nothing(served, tmp_path, monkeypatch):
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(write, range(8)))
-    found = records("reader").get_many(nodes | {digest(""): "both"})
+    found = records("reader").find_many(nodes | {digest(""): "both"}, any_record)
     assert found.keys() == {*nodes, digest("")}
     assert all(len({*record.result.reason}) == 1 for record in found.values())
 
@@ -337,7 +341,7 @@ def bucket_records(folder):
 def test_passes_are_shared_despite_403_for_a_miss_chunked_replies_and_transient_errors(s3, tmp_path):
     first, second, *_ = NODES
     writer = bucket_records(tmp_path / "writer")
-    assert writer.get_many(NODES) == {}
+    assert writer.find_many(NODES, any_record) == {}
     s3.script = {first: iter([(503, s3_error("SlowDown"))] * 2), second: iter(["hang up"])}
     for key, node in NODES.items():
         writer.put(key, node, Record(passed()))
@@ -345,7 +349,7 @@ def test_passes_are_shared_despite_403_for_a_miss_chunked_replies_and_transient_
 
     s3.script = {first: iter([(500, s3_error("InternalError")), (429, b"")]), second: iter(["hang up"])}
     reader = bucket_records(tmp_path / "reader")
-    assert reader.get_many(NODES).keys() == NODES.keys()
+    assert reader.find_many(NODES, any_record).keys() == NODES.keys()
     assert writer.troubles == reader.troubles == {}
 
 
@@ -368,17 +372,17 @@ def test_a_lasting_error_is_named_and_the_other_hits_are_kept(s3, tmp_path, answ
     failing, *others = NODES
     s3.script = {failing: itertools.repeat(answer)}
     records = bucket_records(tmp_path)
-    assert records.get_many(NODES).keys() == set(others)
+    assert records.find_many(NODES, any_record).keys() == set(others)
     [trouble] = records.troubles.values()
     assert told in trouble
 
 
 def test_a_request_without_keys_carries_no_signature(s3, tmp_path, monkeypatch):
-    bucket_records(tmp_path).get_many(NODES)
+    bucket_records(tmp_path).find_many(NODES, any_record)
     assert all("Credential=test-key-id/" in signature for signature in s3.signatures)
     s3.signatures.clear()
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "")
-    bucket_records(tmp_path).get_many(NODES)
+    bucket_records(tmp_path).find_many(NODES, any_record)
     assert s3.signatures == [None] * len(NODES)
 
 

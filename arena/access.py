@@ -1,0 +1,81 @@
+"""What traced commands did to files: the tracer's account, from which the engine makes a record's reads."""
+
+from collections.abc import Collection, Mapping, Sequence
+from enum import IntEnum
+from types import MappingProxyType
+from typing import NamedTuple
+
+
+class Access(IntEnum):
+    """How much the commands learnt of a path. Each level includes those before it."""
+
+    ABSENT = 0
+    TYPE = 1
+    SIZE = 2
+    CONTENT = 3
+
+
+class Program(NamedTuple):
+    """A program that was executed."""
+
+    path: str
+    real_path: str
+    was_searched: bool
+    """Whether a search of PATH may have found it."""
+
+
+class Accesses(NamedTuple):
+    """All paths are absolute. What the commands read of a path after they had replaced it is left out."""
+
+    files: Mapping[str, Access] = MappingProxyType({})
+    listings: frozenset[str] = frozenset()
+    """The directories whose entries were listed."""
+    imports: Mapping[str, frozenset[str]] = MappingProxyType({})
+    """The directories that were listed only to import from them, each with the modules that were sought."""
+    programs: frozenset[Program] = frozenset()
+    incidental: frozenset[str] = frozenset()
+    """Those of `files` that only a tool looked at, for its own purposes. They count only among sources."""
+    written: frozenset[str] = frozenset()
+    """What the commands made, changed or removed. A directory stands for all that is below it."""
+    made_earlier: frozenset[str] = frozenset()
+    """The same, for the prepare steps and the build that came before them."""
+    has_blind_spot: bool = False
+    """Whether files were read where the tracer could not see, so that any of the worktree's may count."""
+    is_incomplete: bool = False
+    """Whether some of the trace was lost, so that nothing may be stored."""
+
+
+def merge_accesses(several: Sequence[Accesses | None]) -> Accesses | None:
+    """Return the accesses of several runs together, or None if any of those runs was not traced."""
+    traced = [accesses for accesses in several if accesses is not None]
+    if not traced or len(traced) < len(several):
+        return None
+    files: dict[str, Access] = {}
+    imports: dict[str, frozenset[str]] = {}
+    deliberate: set[str] = set()
+    for accesses in traced:
+        for path, access in accesses.files.items():
+            files[path] = max(access, files.get(path, access))
+        for directory, modules in accesses.imports.items():
+            imports[directory] = modules.union(imports.get(directory, ()))
+        deliberate.update(accesses.files.keys() - accesses.incidental)
+    return Accesses(
+        files=files,
+        listings=frozenset().union(*(accesses.listings for accesses in traced)),
+        imports=imports,
+        programs=frozenset().union(*(accesses.programs for accesses in traced)),
+        incidental=frozenset(files.keys() - deliberate),
+        written=frozenset().union(*(accesses.written for accesses in traced)),
+        made_earlier=frozenset().union(*(accesses.made_earlier for accesses in traced)),
+        has_blind_spot=any(accesses.has_blind_spot for accesses in traced),
+        is_incomplete=any(accesses.is_incomplete for accesses in traced),
+    )
+
+
+def is_within(path: str, paths: Collection[str]) -> bool:
+    """Return whether `path`, or a directory above it, is one of `paths`."""
+    while path:
+        if path in paths:
+            return True
+        path = path.rpartition("/")[0]
+    return False

@@ -1,0 +1,389 @@
+"""Turns what a node was seen to touch into the reads that its record or stamp keeps."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from arena.access import Access, Accesses, Program, is_within
+from arena.engine.locations import is_below, is_in_project, search_path, worktree_of
+from arena.engine.node import CachePolicy, Node
+from arena.engine.reads import LOST_TRACE, UNKNOWN, Answers, Ask, Question
+from arena.engine.state import Stamps
+from arena.engine.tools import PYTHON
+from arena.engine.workspace import Workspace
+from arena.workspace.files import NEVER_LISTED
+from arena.workspace.packages import site_directory_of
+from arena.workspace.tools import is_known_tool, is_native
+
+# What differs here between like machines must not keep them from sharing a store.
+_SYSTEM = re.compile(
+    r"/(usr(?!/local/|/src/)|lib(32|64)?|s?bin|etc|proc|sys|dev|run|var/(cache|run|lib/(dpkg|sss))|nix/store)/"
+)
+# Tools look into these whether or not they exist, and a fresh clone has none of them.
+_TOOL_DIRECTORIES = re.compile(r"[:/](\.?venv|target|[^/]*\.egg-info)(/|$)")
+_SHARED_CACHE = re.compile(r"/shared/[^/]+/cache(/|$)")
+_ASK_FOR = {
+    Access.ABSENT: Ask.TYPE,
+    Access.TYPE: Ask.TYPE,
+    Access.SIZE: Ask.SIZE,
+    Access.CONTENT: Ask.CONTENT,
+}
+
+
+class Captured(NamedTuple):
+    reads: dict[str, str]
+    products: dict[str, str] | None
+    """Its reads of what its set-up made, or None if they are not known."""
+
+
+def capture(
+    workspace: Workspace, stamps: Stamps, node: Node, accesses: Accesses | None, started: int
+) -> Captured:
+    """Return the reads of a node that has just run. `started` is when it did, in nanoseconds."""
+    answers = Answers(workspace, stamps)
+    if accesses is None:
+        return Captured(_presume_reads(workspace, answers, node, started), None)
+    if accesses.is_incomplete:
+        return Captured({str(Question(Ask.CONTENT, LOST_TRACE)): UNKNOWN}, None)
+    captured = _Capture(workspace, answers, node, accesses, started).run()
+    if accesses.has_blind_spot:
+        return Captured(captured.reads | _presume_reads(workspace, answers, node, started), None)
+    return captured
+
+
+def _presume_reads(workspace: Workspace, answers: Answers, node: Node, started: int) -> dict[str, str]:
+    """An untraced run may have read any of the files that its key leaves to the trace."""
+    reads = {}
+    for files in node.inputs.presumed:
+        question = str(Question(Ask.UNTRACED, files.tree.name))
+        reads[question] = answers.of(question)
+        changed = files.tree.changed_file(files)
+        for file in files.files:
+            if _changed_since(files.tree.locate(file), started):
+                changed = file
+        if changed:
+            reads[str(Question(Ask.CONTENT, f"{files.tree.name}:{changed}"))] = UNKNOWN
+    if node.inputs.presumed and any(tool.word == PYTHON for tool in node.inputs.tools):
+        question = str(Question(Ask.DISTRIBUTIONS, PYTHON))
+        reads[question] = answers.of(question)
+    return reads
+
+
+class _Capture:
+    """Sorts the accesses of one run: the project's files, the set-up's products, and what lies outside."""
+
+    def __init__(
+        self, workspace: Workspace, answers: Answers, node: Node, accesses: Accesses, started: int
+    ) -> None:
+        self._workspace = workspace
+        self._answers = answers
+        self._locations = answers.locations
+        self._node = node
+        self._accesses = accesses
+        self._started = started
+        self._reads: dict[str, str] = {}
+        self._products: dict[str, str] = {}
+        self._keyed = {path for files in node.inputs.keyed_files for path in files.located}
+        self._search_path = set(search_path())
+        self._environments: dict[str, str] = {}
+        """The installations that files outside are named after, by the program that leads to each."""
+        self._tool_roots: set[str] = set()
+        """The installations of known tools, for which their versions stand."""
+        self._seen_packages: set[tuple[str, str]] = set()
+        self._wants_products = node.cache is CachePolicy.SHARED and bool(node.setup)
+
+    def run(self) -> Captured:
+        self._add_programs()
+        for path, access in self._accesses.files.items():
+            if not self._add_package(path, access):
+                self._add_file(path, access)
+        for directory in self._accesses.listings:
+            self._add_listing(Ask.LISTING, directory, self._made_in(directory))
+        for directory, modules in self._accesses.imports.items():
+            self._add_listing(Ask.MODULES, directory, modules)
+        self._add_places()
+        return Captured(dict(sorted(self._reads.items())), self._products if self._wants_products else None)
+
+    def _add_programs(self) -> None:
+        by_name: dict[str, Program] = {}
+        by_path = []
+        for program in sorted(self._accesses.programs):
+            name = os.path.basename(program.path)
+            if program.path == sys.executable and not program.was_searched:
+                name = PYTHON
+            found = self._locations.find_program(name) if program.was_searched or name == PYTHON else None
+            if found and os.path.realpath(found) == program.real_path:
+                by_name[name] = program
+            else:
+                by_path.append(program)
+            self._note_tool_root(program)
+        for name, program in by_name.items():
+            self._ask(self._reads, Question(Ask.PROGRAM, name, (self._node.worktree,)), program.real_path)
+        self._choose_environments(by_name)
+        # The version of a shim stands for the toolchain behind it.
+        behind_shims = set()
+        for program in by_path:
+            if os.path.basename(program.path) in by_name:
+                behind_shims.add(os.path.dirname(program.path))
+        for program in by_path:
+            is_known = is_known_tool(os.path.basename(program.path))
+            if not (is_known and os.path.dirname(program.path) in behind_shims):
+                self._add_program_by_path(program)
+
+    def _note_tool_root(self, program: Program) -> None:
+        name = os.path.basename(program.path)
+        if not is_known_tool(name) or not is_native(program.real_path):
+            return
+        directory = os.path.dirname(program.real_path)
+        if os.path.basename(directory) == "bin":
+            directory = os.path.dirname(directory)
+        elif name not in os.path.basename(directory):
+            return
+        if directory != "/usr" and not self._holds_more_than_tools(directory):
+            self._tool_roots.add(directory)
+
+    def _holds_more_than_tools(self, directory: str) -> bool:
+        """Return whether the home directory, the project or a worktree lies in `directory`."""
+        roots = [str(tree.root) for tree in self._workspace.trees.values()]
+        return any(
+            is_below(path, directory) for path in (self._locations.home, self._locations.state, *roots)
+        )
+
+    def _choose_environments(self, programs: Iterable[str]) -> None:
+        """Name each `site-packages` after an interpreter, so that it is looked up again in today's PATH."""
+        sites = {site_directory_of(path) for path in self._accesses.files} - {None}
+        interpreters = [name for name in programs if name == PYTHON or name.startswith("python")]
+        scripts = [name for name in programs if not is_native(self._locations.find_program(name) or "")]
+        for name in (*sorted(interpreters), *scripts, PYTHON):
+            directory = self._locations.installation_of(name)
+            if not directory or directory in self._environments.values():
+                continue
+            if self._holds_more_than_tools(directory):
+                continue
+            if any(site and is_below(site, directory) for site in sites):
+                self._environments[name] = directory
+
+    def _add_program_by_path(self, program: Program) -> None:
+        is_ours = self._locations.is_project_path(program.path) or is_below(
+            program.path, self._locations.state
+        )
+        # The project's own programs are reads like its other files, and a lend's links are gone by now.
+        path = program.real_path if is_ours or not os.path.lexists(program.path) else program.path
+        if self._locations.is_project_path(path) or is_below(path, self._locations.state):
+            return
+        if not os.path.lexists(path):
+            return
+        if self._is_installed(path) and not os.path.dirname(path).endswith("bin"):
+            return
+        name = self._locations.name_of(path, installations=self._environments)
+        self._ask(self._reads, Question(Ask.PROGRAM, name, (self._node.worktree,)), path)
+
+    def _add_package(self, path: str, access: Access) -> bool:
+        """Return whether `path` belongs to an installed distribution, which then stands for it."""
+        directory = site_directory_of(path)
+        if not directory:
+            return False
+        if access is not Access.CONTENT or os.path.isdir(path):
+            return True
+        site = self._answers.site_directory(directory)
+        owners = site.owners_of(path)
+        for owner in owners:
+            if (directory, owner) not in self._seen_packages:
+                self._seen_packages.add((directory, owner))
+                reads = self._products if self._is_product(path) else self._reads
+                question = Question(Ask.PACKAGE, f"{self._name_of(directory)}/{owner}")
+                self._ask(reads, question, *site.records_of(owner))
+        return bool(owners)
+
+    def _add_file(self, path: str, access: Access) -> None:
+        if path in self._keyed:
+            return
+        if self._is_product(path):
+            if is_within(path, self._accesses.written):
+                # What the run found there can no longer be told.
+                self._wants_products &= access is Access.ABSENT
+            elif self._wants_products:
+                self._ask(self._products, Question(_ASK_FOR[access], self._name_of(path)))
+            if path in self._accesses.made_earlier and access is Access.CONTENT and os.path.isfile(path):
+                # Someone may edit what the set-up left in a worktree.
+                self._ask(self._reads, Question(Ask.PRODUCT, self._name_of(path)))
+        elif self._is_project_path(path):
+            self._add_project_file(path, access)
+        elif not is_below(path, self._locations.state):
+            self._add_outside_file(path, access)
+
+    def _add_project_file(self, path: str, access: Access) -> None:
+        name = self._name_of(path)
+        if _is_never_listed(name) or (path in self._accesses.incidental and _TOOL_DIRECTORIES.search(name)):
+            return
+        if os.path.isdir(path) and not (access is Access.CONTENT and os.path.islink(path)):
+            access = min(access, Access.TYPE)
+        question = str(Question(_ASK_FOR[access], name))
+        answer = self._answers.of(question)
+        exists = os.path.lexists(path)
+        is_as_seen = os.path.exists(path) == (access is not Access.ABSENT)
+        if not is_within(path, self._accesses.written):
+            has_changed = not is_as_seen and _changed_since(_nearest_existing(path), self._started)
+        elif exists and not is_as_seen:
+            return  # The run made it, and no sandbox undid that.
+        elif self._node.cache is CachePolicy.LOCAL and exists:
+            # A build that updates a file, such as a lock file, holds for the file as it left it.
+            self._reads[question] = answer
+            return
+        else:
+            has_changed = not exists and self._is_listed(path)
+        if access >= Access.SIZE and os.path.isfile(path) and _changed_since(path, self._started):
+            has_changed = True
+        self._reads[question] = UNKNOWN if has_changed else answer
+
+    def _add_outside_file(self, path: str, access: Access) -> None:
+        directory, base = os.path.split(path)
+        is_on_path = directory in self._search_path
+        # A name with a suffix that is not found there is an interpreter's look for its settings.
+        if is_on_path and ("." not in base or access is not Access.ABSENT):
+            self._add_search(base)
+        if access is Access.ABSENT and not is_on_path:
+            was_executed = any(base == os.path.basename(program.path) for program in self._accesses.programs)
+            # The recipe's own PATH has this directory, where a new program would hide the one that ran.
+            if was_executed and not self._is_installed(path) and os.path.isdir(directory):
+                self._ask(self._reads, Question(Ask.TYPE, self._name_of(path)), path)
+            return
+        if access is not Access.CONTENT or path in self._accesses.incidental:
+            return
+        is_library = "/node_modules/" in path or site_directory_of(path)
+        if not is_library and self._is_installed(path):
+            return
+        environments = {*self._environments.values(), *self._locations.own_directories} - {"/usr"}
+        if not is_library and is_within(path, environments):
+            return
+        is_program = any(path in (program.path, program.real_path) for program in self._accesses.programs)
+        if is_program or os.path.isdir(path):
+            return
+        if os.path.isfile(path):
+            self._ask(self._reads, Question(Ask.CONTENT, self._name_of(path)), path)
+
+    def _add_search(self, program: str) -> None:
+        if str(Question(Ask.PROGRAM, program, (self._node.worktree,))) in self._reads:
+            return
+        self._ask(self._reads, Question(Ask.ON_PATH, program))
+
+    def _add_listing(self, kind: Ask, directory: str, arguments: Iterable[str]) -> None:
+        if not os.path.isdir(directory):
+            return
+        name = self._name_of(directory)
+        question = Question(kind, name, tuple(sorted(arguments)))
+        site = site_directory_of(directory)
+        if self._is_product(directory):
+            if self._wants_products and site in (None, directory):
+                self._ask(self._products, question)
+            return
+        if site and site != directory:
+            return
+        if not site and self._is_project_path(directory):
+            is_incidental = directory in self._accesses.incidental and _TOOL_DIRECTORIES.search(name)
+            if is_incidental or _is_never_listed(name):
+                return
+            was_there = self._accesses.files.get(directory, Access.ABSENT) is not Access.ABSENT
+            if is_within(directory, self._accesses.written) and not was_there:
+                return
+        elif not site:
+            is_ours = is_within(directory, [self._locations.state, *self._locations.own_directories])
+            if kind is Ask.LISTING or is_ours or self._is_installed(directory):
+                return
+        self._ask(self._reads, question)
+        if _changed_since(directory, self._started) and self._has_other_names(question, directory):
+            self._reads[str(question)] = UNKNOWN
+
+    def _has_other_names(self, question: Question, directory: str) -> bool:
+        """Return whether a name that counts has come or gone since the node started."""
+        names = self._answers.list_names(question, directory)
+        for name in names:
+            path = os.path.join(directory, name)
+            is_new = not os.path.isdir(path) and _changed_since(path, self._started)
+            if is_new and path not in self._accesses.written:
+                return True
+        tree = self._locations.tree_of(directory)
+        if tree is None or question.kind == Ask.MODULES:
+            return False
+        listed = (tree.locate(file) for file in tree.files())
+        return any(os.path.dirname(path) == directory and not os.path.lexists(path) for path in listed)
+
+    def _made_in(self, directory: str) -> set[str]:
+        """Return the names in `directory` that the node or its set-up made, and that a fresh clone lacks."""
+        names = set()
+        for name in os.listdir(directory) if os.path.isdir(directory) else ():
+            path = os.path.join(directory, name)
+            if path in self._accesses.written:
+                # Under a sandbox, what is still there was there before.
+                is_made = _changed_since(path, self._started) and not self._is_listed(path)
+            else:
+                is_made = self._is_product(path) and not self._is_product(directory)
+            if is_made:
+                names.add(name)
+        return names
+
+    def _add_places(self) -> None:
+        """What lies beside a worktree depends on where that worktree is."""
+        holders = set()
+        for question in map(Question.parse, self._reads):
+            if question.kind not in (Ask.PROGRAM, Ask.ON_PATH) and is_in_project(question.subject):
+                holders.add(worktree_of(question.subject))
+        if holders - {self._node.worktree}:
+            for worktree in (holders | {self._node.worktree}) - {""}:
+                self._ask(self._reads, Question(Ask.PLACE, worktree))
+
+    def _ask(self, reads: dict[str, str], question: Question, *sources: str) -> None:
+        """Record today's answer, unless one of the files behind it has changed since the node started."""
+        text = str(question)
+        reads[text] = self._answers.of(text)
+        if any(_changed_since(source, self._started) for source in sources):
+            reads[text] = UNKNOWN
+
+    def _name_of(self, path: str) -> str:
+        return self._locations.name_of(path, self._node.worktree, self._environments)
+
+    def _is_project_path(self, path: str) -> bool:
+        """A virtual environment in the repository counts as it would anywhere else."""
+        return self._locations.is_project_path(path) and not is_within(path, self._environments.values())
+
+    def _is_product(self, path: str) -> bool:
+        """Return whether the set-up made `path`. A file that a worktree lists is a source all the same."""
+        state = self._locations.state
+        if path.startswith((f"{state}/build/", f"{state}/shared/")):
+            return not _SHARED_CACHE.match(path, len(state))
+        if not self._locations.is_project_path(path):
+            return False
+        tree = self._locations.tree_of(path, self._node.worktree)
+        if tree and tree.is_output(path[len(str(tree.root)) + 1 :]):
+            return True
+        if path in self._accesses.made_earlier and os.path.isfile(path):
+            return True
+        return is_within(path, self._accesses.made_earlier) and not self._is_listed(path)
+
+    def _is_installed(self, path: str) -> bool:
+        """Return whether `path` belongs to the system, or to a tool for which its version stands."""
+        return bool(_SYSTEM.match(path)) or is_within(path, self._tool_roots)
+
+    def _is_listed(self, path: str) -> bool:
+        tree = self._locations.tree_of(path, self._node.worktree)
+        return tree is not None and tree.is_listed(path[len(str(tree.root)) + 1 :])
+
+
+def _is_never_listed(name: str) -> bool:
+    below = name.removeprefix("//") if name.startswith("//") else name.partition(":")[2]
+    return any(map(NEVER_LISTED.fullmatch, below.split("/")))
+
+
+def _nearest_existing(path: str) -> str:
+    while not os.path.exists(path):
+        path = os.path.dirname(path)
+    return path
+
+
+def _changed_since(path: str, started: int) -> bool:
+    try:
+        return os.stat(path).st_ctime_ns >= started
+    except OSError:
+        return False

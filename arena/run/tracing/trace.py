@@ -1,0 +1,375 @@
+"""A trace: what commands did to files, gathered from strace's lines as they arrive."""
+
+import codecs
+import math
+import os
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import attrs
+
+from arena.access import Access, Program, is_within
+from arena.run.tracing.habits import known_habits
+
+_PATH = r'(?:(\w+)<([^>]*)>, )?"([^"\\\n]*(?:\\.[^"\\\n]*)*)"'
+# The groups are the fields of `_Call`. An empty path stands for a descriptor, whose opening has been seen.
+_CALL = re.compile(
+    rf'^(\d+) +([\d.]+) (\w+)\((?!\d+<[^>]*>, "")(?:{_PATH})?(.*)\) += (-?\d+)(?:<(.*)>| (E\w+) .*)?$',
+    re.MULTILINE,
+)
+_FORKS = frozenset({"clone", "clone3", "fork", "vfork"})
+_LOOKS = re.compile(r"(?:newf|l|f)?stat(?!fs)|f?access|readlink")
+_BYTECODE = re.compile(r"(.*)/__pycache__/([^/.]*)[^/]*")
+# An interpreter tells the tracer about its imports by looking for `<directory>/.arena-<event>/<modules>`.
+_IMPORT_MARK = re.compile(r"(.*)/\.arena-(listing|import|imported)/(.*)")
+# A child's first calls may be printed before the call that made it. This many wait for that call.
+_MOST_WAITING = 1000
+
+
+@attrs.define(eq=False)
+class Process:
+    """One program that was executed, with its threads and the copies that it forked."""
+
+    program: str
+    parent: "Process | None" = None
+    opened: dict[str, None] = attrs.field(factory=dict)
+    """The files that it read, in the order in which it opened them."""
+    wrote: set[str] = attrs.field(factory=set)
+    listed: set[str] = attrs.field(factory=set)
+    browses: bool = False
+    trusts_times: bool = False
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.program)
+
+
+class Look(NamedTuple):
+    """One way in which a path was read."""
+
+    path: str
+    access: Access
+    by_tool: bool = False
+    """Whether a tool only stat'ed the path, for its own purposes."""
+
+
+@attrs.define
+class Trace:
+    """What traced commands did. Paths are absolute, and times are in seconds since the epoch."""
+
+    processes: list[Process] = attrs.field(factory=list)
+    programs: set[Program] = attrs.field(factory=set)
+    looks: dict[Look, float] = attrs.field(factory=dict)
+    """When each look first happened."""
+    imports: dict[str, set[str]] = attrs.field(factory=dict)
+    replaced: dict[str, float] = attrs.field(factory=dict)
+    """When each path was first made, overwritten or removed. A directory stands for all that is below it."""
+    modified: set[str] = attrs.field(factory=set)
+    """Files that were written without being emptied, so that their earlier content may still count."""
+    moved: dict[str, str] = attrs.field(factory=dict)
+    """The origin of each path that a rename or a hard link made."""
+    ensured: set[str] = attrs.field(factory=set)
+    """Directories that were there, and would otherwise have been made."""
+    hindered: bool = False
+    """Whether a command tried something that does not work under a tracer."""
+    is_incomplete: bool = False
+    """Whether some of the trace was lost."""
+
+    @property
+    def wrote(self) -> set[str]:
+        return self.modified.union(self.replaced)
+
+    @property
+    def found(self) -> dict[str, Access]:
+        """Each path that was there before the commands replaced it, and what they learnt of it."""
+        found: dict[str, Access] = {}
+        for look in self.early_looks():
+            if look.access > found.get(look.path, Access.ABSENT):
+                found[look.path] = look.access
+        return found
+
+    def early_looks(self) -> list[Look]:
+        """Return the looks that saw a path as the commands had found it."""
+        if not self.replaced:
+            return list(self.looks)
+        return [look for look, time in self.looks.items() if time <= self._replaced_at(look.path)]
+
+    def opened(self) -> set[str]:
+        """Return the files that a process opened. Cached bytecode stands for its source too."""
+        paths = {path for process in self.processes for path in process.opened}
+        paths.update(program.real_path for program in self.programs)
+        paths.update(filter(None, [source_of_bytecode(path) for path in paths]))
+        return paths
+
+    def products(self) -> list[str]:
+        """Return what the commands made and left, without what is below a directory that they made."""
+        outermost = [path for path in self.replaced if not is_within(os.path.dirname(path), self.replaced)]
+        return sorted(filter(os.path.lexists, outermost))
+
+    def _replaced_at(self, path: str) -> float:
+        time = math.inf
+        while path:
+            time = min(time, self.replaced.get(path, time))
+            path = path.rpartition("/")[0]
+        return time
+
+
+def source_of_bytecode(path: str) -> str | None:
+    """Return the source that an interpreter only stat'ed, because it opened `path` in its place."""
+    module = _BYTECODE.fullmatch(path) if path.endswith(".pyc") else None
+    return f"{module[1]}/{module[2]}.py" if module else None
+
+
+class _Call(NamedTuple):
+    """One line of a log, in strace's spelling. What the line lacks is empty."""
+
+    pid: str
+    time: str
+    name: str
+    descriptor: str
+    """Of the directory that `path` starts from: a number, or AT_FDCWD."""
+    directory: str
+    path: str
+    rest: str
+    """The other arguments."""
+    result: str
+    target: str
+    """The real path of the descriptor that it returned."""
+    error: str
+
+
+@attrs.define
+class _Task:
+    """What the kernel keeps for a process, and its threads share."""
+
+    cwd: str
+    process: Process
+
+
+class LogParser:
+    """Adds the calls of one command to a trace. Repeating a call takes no more memory."""
+
+    def __init__(self, trace: Trace, argv0: str, cwd: str, started: int, copies: Mapping[str, str]) -> None:
+        """`copies` maps each directory that is a private copy to the directory that it stands for."""
+        self._trace = trace
+        self._argv0 = argv0
+        self._started = started
+        self._copies = copies
+        self._habits = known_habits()
+        self._first = _Task(cwd, Process(""))
+        self._tasks: dict[str, _Task] = {}
+        self._waiting: dict[str, list[_Call]] = {}
+        self._repeated: set[tuple[object, ...]] = set()
+        self._import_listings: dict[str, str] = {}
+        self._unfinished = ""
+
+    def feed(self, text: str) -> None:
+        """Take the next piece of the log, which may end within a line."""
+        lines, _, self._unfinished = (self._unfinished + text).rpartition("\n")
+        for fields in _CALL.findall(lines):
+            call = _Call._make(fields)
+            if not self._tasks:
+                self._tasks[call.pid] = self._first
+                # A program that cannot be executed is reported in strace's words, or not at all.
+                self._trace.hindered |= bool(call.error)
+            if call.pid in self._tasks:
+                self._apply(call, self._tasks[call.pid])
+                continue
+            waiting = self._waiting.setdefault(call.pid, [])
+            waiting.append(call)
+            if len(waiting) >= _MOST_WAITING:
+                self._adopt(call.pid, attrs.evolve(self._first))
+
+    def finish(self, *, has_ended: bool) -> None:
+        """Take the calls that still wait. `has_ended` says that the tracer has closed the log."""
+        while self._waiting:
+            self._adopt(next(iter(self._waiting)), attrs.evolve(self._first))
+        self._trace.hindered |= not self._tasks
+        self._trace.is_incomplete |= not self._tasks or (has_ended and bool(self._unfinished))
+
+    def _adopt(self, pid: str, task: _Task) -> None:
+        self._tasks[pid] = task
+        for call in self._waiting.pop(pid, ()):
+            self._apply(call, task)
+
+    def _apply(self, call: _Call, task: _Task) -> None:
+        if _LOOKS.match(call.name):
+            # Most calls are these, and most of them are repeats.
+            where = call.directory or task.cwd
+            question = (task.process.program, task.process.browses, call.name, where, call.path)
+            if "/.arena-" in call.path:
+                self._note_import(call, task)
+            elif question not in self._repeated:
+                self._repeated.add(question)
+                self._stat(call, task)
+        elif call.name in _FORKS:
+            self._adopt(call.result, task if "CLONE_FS" in call.rest else attrs.evolve(task))
+            # LeakSanitizer starts such a thread. It inherits the filter, with no tracer to answer.
+            self._trace.hindered |= "CLONE_UNTRACED" in call.rest
+        elif call.name.startswith("getdents"):
+            self._list(call, task)
+        elif call.name == "ptrace":
+            self._trace.hindered = True
+        elif call.name == "io_uring_setup":
+            # libuv always asks for it, and does without.
+            self._trace.hindered |= not task.process.name.startswith("node")
+        elif call.name == "fchdir":
+            task.cwd = _descriptor_path(call) or task.cwd
+        elif call.path:
+            self._file_call(call, task, self._resolve(task, call.descriptor, call.directory, call.path))
+
+    def _resolve(self, task: _Task, descriptor: str, directory: str, path: str) -> str:
+        if descriptor == "AT_FDCWD":
+            task.cwd = _unescape(directory)
+        path = os.path.join(_unescape(directory) or task.cwd, _unescape(path))
+        if "/.." in path:
+            # After a link to a directory, `..` is the parent of its target.
+            above, _, below = path.rpartition("/..")
+            path = f"{os.path.realpath(above)}/..{below}"
+        return self._original(os.path.normpath(path))
+
+    def _original(self, path: str) -> str:
+        for copy, original in self._copies.items():
+            if path == copy or path.startswith(f"{copy}/"):
+                return original + path.removeprefix(copy)
+        # normpath keeps two leading slashes.
+        return path[1:] if path.startswith("//") else path
+
+    def _stat(self, call: _Call, task: _Task) -> None:
+        path = self._resolve(task, call.descriptor, call.directory, call.path)
+        process = task.process
+        is_tool = process.browses or process.trusts_times
+        if call.error in ("ENOENT", "ENOTDIR"):
+            self._look(call, path, Access.ABSENT, by_tool=is_tool)
+        elif call.name.startswith("readlink") and not call.error:
+            self._look(call, path, Access.CONTENT)
+        elif call.error or "stat" not in call.name:
+            self._look(call, path, Access.TYPE, by_tool=is_tool)
+        elif process.trusts_times or (process.browses and self._habits.indexed.search(path)):
+            self._look(call, path, Access.CONTENT, by_tool=True)
+        elif process.browses:
+            self._look(call, path, Access.TYPE, by_tool=True)
+        else:
+            self._look(call, path, Access.SIZE)
+
+    def _note_import(self, call: _Call, task: _Task) -> None:
+        mark = _IMPORT_MARK.fullmatch(call.path)
+        if not mark:
+            self._stat(call, task)
+            return
+        directory = self._resolve(task, call.descriptor, call.directory, mark[1] or "/")
+        if mark[2] == "listing":
+            self._import_listings[call.pid] = os.path.realpath(directory)
+            return
+        if mark[2] == "imported":
+            # The interpreter had listed it before it could say why.
+            task.process.listed.discard(os.path.realpath(directory))
+        self._trace.imports.setdefault(directory, set()).update(_unescape(mark[3]).split(","))
+
+    def _list(self, call: _Call, task: _Task) -> None:
+        directory = self._original(_descriptor_path(call))
+        if self._import_listings.get(call.pid) != directory:
+            task.process.listed.add(directory)
+        elif call.result == "0":
+            del self._import_listings[call.pid]
+
+    def _file_call(self, call: _Call, task: _Task, path: str) -> None:
+        name = call.name
+        if call.error == "EEXIST" and name.startswith("mkdir"):
+            self._trace.ensured.add(path)
+        elif call.error in ("ENOENT", "ENOTDIR"):
+            self._look(call, path, Access.ABSENT, by_tool=task.process.browses or task.process.trusts_times)
+        elif call.error:
+            self._look(call, path, Access.TYPE)
+        elif name.startswith("open"):
+            self._open(call, task.process, {path, self._original(_unescape(call.target)) or path})
+        elif name == "chdir":
+            task.cwd = os.path.realpath(path)
+            self._look(call, path, Access.TYPE if path == task.cwd else Access.CONTENT)
+        elif name.startswith("execve"):
+            self._execute(call, task, path)
+        elif name.startswith(("rename", "link", "symlink")):
+            self._link(call, task, path)
+        elif name.startswith(("unlink", "rmdir")):
+            self._look(call, path, Access.TYPE)
+            self._replace(call, task.process, path)
+        elif name.startswith(("creat", "mkdir", "mknod")):
+            self._replace(call, task.process, path)
+        elif name.startswith("truncate"):
+            self._trace.modified.add(path)
+            task.process.wrote.add(path)
+
+    def _open(self, call: _Call, process: Process, names: set[str]) -> None:
+        flags = call.rest
+        for path in names:
+            if "O_DIRECTORY" in flags or "O_PATH" in flags or "O_TMPFILE" in flags:
+                self._look(call, path, Access.TYPE, by_tool=process.browses or process.trusts_times)
+                continue
+            is_new = "O_CREAT" in flags and ("O_EXCL" in flags or self._was_absent(path))
+            if "O_TRUNC" in flags or is_new:
+                self._replace(call, process, path)
+                continue
+            if "O_WRONLY" not in flags:
+                process.opened[path] = None
+                process.browses = process.browses or bool(self._habits.browses_after.search(path))
+                self._look(call, path, Access.CONTENT)
+            may_write = "O_RDONLY" not in flags or "O_CREAT" in flags
+            # A database opens its file for writing even where it only reads.
+            if "O_WRONLY" in flags or (may_write and self._may_have_changed(path)):
+                self._trace.modified.add(path)
+                process.wrote.add(path)
+
+    def _execute(self, call: _Call, task: _Task, path: str) -> None:
+        real_path = os.path.realpath(path)
+        is_first = not task.process.program
+        task.process = process = Process(real_path, parent=None if is_first else task.process)
+        process.browses = bool(self._habits.browses.fullmatch(process.name))
+        process.trusts_times = bool(self._habits.trusts_times.fullmatch(process.name))
+        self._trace.processes.append(process)
+        self._trace.programs.add(Program(path, real_path, was_searched=not (is_first and "/" in self._argv0)))
+        self._look(call, path, Access.CONTENT)
+        self._look(call, real_path, Access.CONTENT)
+
+    def _link(self, call: _Call, task: _Task, origin: str) -> None:
+        second = re.search(_PATH, call.rest)
+        if not second:
+            return
+        made = self._resolve(task, *second.groups(""))
+        if not call.name.startswith("symlink"):
+            self._look(call, origin, Access.CONTENT)
+            task.process.opened[origin] = None
+            self._trace.moved[made] = origin
+        if call.name.startswith("rename"):
+            self._replace(call, task.process, origin)
+        self._replace(call, task.process, made)
+
+    def _was_absent(self, path: str) -> bool:
+        looks = self._trace.looks
+        return Look(path, Access.ABSENT) in looks or Look(path, Access.ABSENT, by_tool=True) in looks
+
+    def _may_have_changed(self, path: str) -> bool:
+        try:
+            return os.stat(path).st_ctime_ns >= self._started
+        except OSError:
+            return True
+
+    def _look(self, call: _Call, path: str, access: Access, *, by_tool: bool = False) -> None:
+        look = Look(path, access, by_tool)
+        time = float(call.time)
+        if time < self._trace.looks.get(look, math.inf):
+            self._trace.looks[look] = time
+
+    def _replace(self, call: _Call, process: Process, path: str) -> None:
+        process.wrote.add(path)
+        self._trace.replaced[path] = min(float(call.time), self._trace.replaced.get(path, math.inf))
+
+
+def _descriptor_path(call: _Call) -> str:
+    """Return the path of the descriptor that is a call's first argument."""
+    return _unescape(call.rest.partition("<")[2].partition(">")[0])
+
+
+def _unescape(text: str) -> str:
+    """strace prints each unusual byte of a name as C would."""
+    return os.fsdecode(codecs.decode(text, "unicode_escape").encode("latin-1")) if "\\" in text else text
