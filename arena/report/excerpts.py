@@ -127,13 +127,20 @@ def code_at(report: Report, finding: Finding) -> list[tuple[int, str]]:
         return []
     lines = block.text.split("\n")
     first = last = min(finding.line - block.text_line, len(lines) - 1)
-    if not (block.has_prompts or (finding.symptom and finding.symptom.lack)):
+
+    def continues(index: int) -> bool:
+        if block.kind is BlockKind.SESSION:
+            return lines[index].lstrip().startswith("... ")
+        return lines[index - 1].endswith("\\")
+
+    if first > 0 and continues(first):
+        while first > 0 and continues(first) and last - first < _LINES_OF_A_STATEMENT:
+            first -= 1
+    elif block.has_prompts:
+        while last + 1 < len(lines) and continues(last + 1) and last - first < _LINES_OF_A_STATEMENT:
+            last += 1
+    elif not (finding.symptom and finding.symptom.lack):
         first = max(first - _LINES_OF_CONTEXT, 0)
-    while first < last and not lines[first].strip():
-        first += 1
-    while last + 1 < min(len(lines), first + _LINES_OF_A_STATEMENT):
-        is_continued = block.kind is BlockKind.SESSION and lines[last + 1].lstrip().startswith("... ")
-        if not (is_continued or lines[last].endswith("\\")):
-            break
-        last += 1
+        while first < last and not lines[first].strip():
+            first += 1
     return list(enumerate(lines[first : last + 1], block.text_line + first))

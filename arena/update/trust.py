@@ -9,6 +9,7 @@ from arena.judge.verdict import Verdict
 from arena.pages.code import file_name_of, language_of
 from arena.pages.model import Block
 from arena.result import BlockStatus
+from arena.run.page.advice import advice_for
 from arena.run.page.planning import split_block
 from arena.run.page.protocol import support_of
 
@@ -119,6 +120,8 @@ def _variables_behind(outcome: Outcome, earlier: Sequence[Outcome], preamble: st
     known = set().union(*definitions.values())
 
     def variables_in(code: str) -> set[str]:
+        # An import line names a package, and uses no variable.
+        code = re.sub(rf"(?m)^(?:{advice_for(language).import_line}).*", "", code)
         variables = known.intersection(_IDENTIFIER.findall(code))
         if _EVERYTHING in known:
             variables.update(_RECEIVER.findall(code))

@@ -18,6 +18,8 @@ from arena.targets.plan import Plan
 def suggest_setup(plan: Plan, artifact: PageArtifact, lack: Lack) -> str:
     """Return one sentence that says what to add, and where. It ends with the text to copy."""
     file = artifact.tree.build.label
+    if plan.project.is_inferred:
+        file += " (which `arena init` writes)"
     if lack.kind == "name":
         code = _definition_of(plan, lack)
         if settings_of(artifact).preamble.get(lack.language):
