@@ -64,6 +64,8 @@ def test_blocks_are_checked_against_the_package(site):
         Case("compiled", "lent.area();", "declared with no value"),
         Case("failed", "lent.volume();", "'volume' does not exist"),
         Case("compiled", "namespace Shapes { export const a = square.area() }"),
+        Case("compiled", "const made = {} as Square;\nmade.area();", "declared with no value"),
+        Case("compiled", "const a = square.area();\n// or\nconst a = 9;", "redeclare"),
         Case("failed", "const a: = 1;", "Type expected"),
     ]
     check_page(site, "ts", cases)

@@ -18,8 +18,9 @@ from arena.languages.javascript import blocks as javascript
 from arena.languages.typescript.erase import GRAMMAR, NotErasable, erase, with_lenient_imports
 from arena.pages.model import Block
 from arena.run.page.protocol import NotRunnable, syntax_error
-from arena.run.tracing.outline import parse
+from arena.run.tracing.outline import parse, text
 
+_PLACEHOLDER = re.compile(r"\.\.\.(?=\s*[,;>)}\]])")
 _FUNCTIONS = (
     *("function_declaration", "function_expression", "arrow_function", "method_definition"),
     *("generator_function_declaration", "generator_function"),
@@ -59,6 +60,9 @@ class TypeScriptRunner(javascript.NodeRunner):
         root = parse(GRAMMAR, code.encode()).root_node
         if root.has_error:
             raise _refusal(code)
+        # tree-sitter takes a statement that starts with a brace for an object, and TypeScript does not.
+        if any(node.type == "expression_statement" and text(node)[0] == "{" for node in root.named_children):
+            raise NotRunnable("it shows a value")
         if any(node.type == "return_statement" for node in descendants(root, skip=_FUNCTIONS)):
             raise NotRunnable(FRAGMENT, can_compile=True)
         try:
@@ -79,6 +83,8 @@ def _refusal(code: str) -> NotRunnable:
         return NotRunnable("it has JSX", can_compile=True)
     if javascript.diagnose([code], _doubts) == [Parsed(is_fragment=True)]:
         return NotRunnable(FRAGMENT)
+    if "..." in code and not _doubts([_PLACEHOLDER.sub("_", code)])[0]:
+        return NotRunnable("it leaves parts out")
     if not shutil.which("tsc"):
         return NotRunnable("it does not seem to parse", can_compile=True)
     [diagnostic] = javascript.diagnose([code], _errors)

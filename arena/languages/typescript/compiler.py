@@ -48,6 +48,8 @@ _UNKNOWN_MEMBER = {2305, 2339, 2353, 2551, 2561, 2614, 2694, 2724, 1192}
 _WRONG_TYPE = {2322, 2344, 2345, 2348, 2349, 2351, 2559, 2739, 2740, 2741, 2769, 2820}
 _WRONG_COUNT = {2314, 2554, 2555, 2558, 2575, 2707}
 _UNKNOWN_NAME = {2304, 2503, 2552, 2580, 2581, 2582, 2591, 2592, 2593, 2867, 2868, 18004}
+_DECLARED_TWICE = {2300, 2451}
+"""A block often shows two ways to write one thing."""
 _UNKNOWN_MODULE = 2307
 _UNUSED = 6133
 _NOT_INSTALLED = 69
@@ -71,6 +73,8 @@ class TypeScriptCompiler:
         self._providers: dict[str, _Provider] = {}
         self._borrowed: dict[Unit, dict[int, tuple[str, _Provider | None]]] = {}
         """For each unit, the name that each of its first lines imports, and where from."""
+        self._placeholders: dict[Unit, list[str]] = {}
+        """For each unit, the names that it declares with no value."""
         self._preamble = workshop.directory / _PREAMBLE
         self._preamble.write_text(f"{workshop.preamble}\n{self._export(workshop.preamble, self._preamble)}\n")
         (workshop.directory / "unknown.ts").write_text("export declare const unknown: any\n")
@@ -93,11 +97,13 @@ class TypeScriptCompiler:
                 listing.add(f'import {{ unknown as {name} }} from "./unknown.ts";')
             borrowed[line] = (name, provider)
         listing.add_block(re.sub(r"\A#!", "//", block.text))
+        placeholders = [name for name, kind in _declarations(root).items() if kind == "declare"]
         unit = Unit(
             block=block, listing=listing, path=self._workshop.directory / f"block{block.index}.{suffix}"
         )
         listing.add(self._export(block.text, unit.path))
         self._borrowed[unit] = borrowed
+        self._placeholders[unit] = placeholders
         return [unit]
 
     def _export(self, code: str, path: Path) -> str:
@@ -136,6 +142,8 @@ class TypeScriptCompiler:
         return errors
 
     def _own_problems(self, unit: Unit, errors: Sequence[Mapping[str, Any]]) -> Iterator[Problem]:
+        for name in self._placeholders[unit]:
+            yield Problem(unit, 0, ProblemKind.NOISE, f"it uses {name}, declared with no value")
         lines = unit.listing.text.split("\n")
         for error in errors:
             classified = self._classify(error)
@@ -151,6 +159,8 @@ class TypeScriptCompiler:
         quoted = "".join(re.findall(r"'([^']+)'", error["message"])[:1])
         if error["is_syntax"]:
             return ProblemKind.SYNTAX, ""
+        if code in _DECLARED_TWICE:
+            return ProblemKind.NOISE, ""
         if code in _UNKNOWN_NAME:
             # Node's own types need not be installed.
             is_in_node = quoted in _NODE_GLOBALS or (_NODE_MODULES.fullmatch(quoted) and code == 2591)
@@ -189,11 +199,23 @@ def _parse(code: str, dialect: str) -> "Node":
 
 def _declarations(root: "Node") -> dict[str, str]:
     """Return the `_Provider.kind` of each name that a module declares at its top level."""
-    kinds = {"import_statement": "import", "ambient_declaration": "declare"}
     declared: dict[str, str] = {}
     for statement in root.named_children:
-        declared |= dict.fromkeys(declared_names(statement), kinds.get(statement.type, ""))
+        kind = ""
+        if statement.type == "import_statement":
+            kind = "import"
+        elif statement.type == "ambient_declaration" or _is_placeholder(text(statement), text(root)):
+            kind = "declare"
+        declared |= dict.fromkeys(declared_names(statement), kind)
     return declared
+
+
+def _is_placeholder(statement: str, code: str) -> bool:
+    """Return whether a statement only gives a variable its type, as `let a: A` or `const a = {} as A` do."""
+    bare = re.fullmatch(r"(?:let|var) (\w+)!?: [^=]+", statement)
+    if bare:
+        return not re.search(rf"\b{bare[1]} *=(?!=)", code)
+    return re.match(r"(?:const|let|var) \w+ = (?:\{\}|null|undefined) as ", statement) is not None
 
 
 def _is_deliberate(lines: Sequence[str], number: int) -> bool:
