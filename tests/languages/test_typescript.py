@@ -45,7 +45,7 @@ def test_blocks_are_checked_against_the_package(site):
     configure(site, "preamble.typescript = \"declare const lent: import('shapes').Square\"")
     cases = [
         Case(
-            "unchecked",
+            "parsed",
             'import { Square, find } from "shapes";\nconst own = new Square(mine);',
             "it uses mine",
         ),
@@ -58,9 +58,9 @@ def test_blocks_are_checked_against_the_package(site):
         Case("failed", 'import "shapes";\nimport { a } from "shapes/gone";', "Cannot find module"),
         Case("ran", 'new Square({ width: "3" }); // ❌ a type error'),
         Case("ran", 'import fs from "node:fs";\nfind().area(); fs.existsSync(process.cwd());'),
-        Case("unchecked", "own.area();", "it uses mine"),
-        Case("unchecked", "event.detail.id;", "it uses event"),
-        Case("unchecked", 'import express from "express";', "it imports express"),
+        Case("parsed", "own.area();", "it uses mine"),
+        Case("parsed", "event.detail.id;", "it uses event"),
+        Case("parsed", 'import express from "express";', "it imports express"),
         Case("compiled", "lent.area();", "declared with no value"),
         Case("failed", "lent.volume();", "'volume' does not exist"),
         Case("compiled", "namespace Shapes { export const a = square.area() }"),

@@ -30,9 +30,9 @@ _FUNCTIONS = (
 def _errors(texts: Sequence[str]) -> list[Rejected | None]:
     errors: list[Rejected | None] = [None] * len(texts)
     with tempfile.TemporaryDirectory(prefix="arena-") as folder:
-        for number, text in enumerate(texts):
-            suffix = "tsx" if re.search(r"</\w*>|/>", text) else "ts"
-            Path(folder, f"{number}.{suffix}").write_bytes(text.encode())
+        for number, code in enumerate(texts):
+            suffix = "tsx" if re.search(r"</\w*>|/>", code) else "ts"
+            Path(folder, f"{number}.{suffix}").write_bytes(code.encode())
         options = '"noLib": true, "noResolve": true, "types": [], "jsx": "preserve", "target": "esnext"'
         Path(folder, "tsconfig.json").write_text(f'{{"compilerOptions": {{{options}}}}}')
         # With this flag, tsc stops after it has parsed the files.
@@ -50,7 +50,7 @@ def _errors(texts: Sequence[str]) -> list[Rejected | None]:
 
 def _doubts(texts: Sequence[str]) -> list[Rejected | None]:
     """Ask tree-sitter, which is quick, and too forgiving to be believed when it finds nothing."""
-    has_errors = [parse(GRAMMAR, text.encode()).root_node.has_error for text in texts]
+    has_errors = [parse(GRAMMAR, code.encode()).root_node.has_error for code in texts]
     return [Rejected("tree-sitter cannot parse it") if has_error else None for has_error in has_errors]
 
 
