@@ -14,16 +14,20 @@ import attrs
 from arena.errors import ArenaError
 from arena.judge.observations import Diagnostic, Missing, Parsed, Rejected, Reply, Step, Unchecked
 from arena.judge.status import FRAGMENT
-from arena.languages._reading import parse_tree, text_of, walk
+from arena.languages._reading import walk
+from arena.languages.javascript.claims import count_promises, find_claims
+from arena.languages.javascript.instrument import make_request
 from arena.languages.javascript.names import declared_names
 from arena.languages.javascript.packages import link_packages
+from arena.languages.javascript.statements import FUNCTIONS, javascript_tree
 from arena.pages.model import Block
 from arena.run.page.protocol import BlockSupport, NotRunnable, Settings, syntax_error
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_NODE = ("node", "--no-warnings", "--experimental-vm-modules", str(Path(__file__).with_name("worker.mjs")))
+_HERE = Path(__file__).parent
+_PARSER = ("node", "--no-warnings", "--experimental-vm-modules", str(_HERE / "parser.mjs"))
 _ELISION = re.compile(r"(?:\.\.\.|…)(?=[ \t]*(?:[,;)}\]]|//|$))[,;]?", re.MULTILINE)
 # What a fragment may stand in: an object, a class, a function, a switch, or a chain of calls.
 _SURROUNDINGS = (
@@ -37,14 +41,6 @@ _SURROUNDINGS = (
     ("", "{}"),
     ("interface _ {", "}"),
 )
-_LITERALS = ("number", "string", "true", "false", "null", "undefined", "array", "object", "pair")
-_PARTS_OF_LITERALS = ("string_fragment", "escape_sequence", "property_identifier")
-_DECLARATIONS = ("lexical_declaration", "variable_declaration")
-
-
-def _tree(code: str) -> "Node":
-    """This grammar holds JavaScript, JSX and TypeScript."""
-    return parse_tree("tree_sitter_typescript", "language_tsx", code)
 
 
 def diagnose(
@@ -61,7 +57,7 @@ def diagnose(
             diagnostics.append(Parsed())
         elif not all([next(retried) for _ in _SURROUNDINGS]):  # noqa: C419 (it takes all of its answers)
             diagnostics.append(Parsed(is_fragment=True))
-        elif not _tree(text).has_error:
+        elif not javascript_tree(text).has_error:
             diagnostics.append(
                 Unchecked(f"its syntax is newer than the parser's, or an extension: {error.message}")
             )
@@ -72,7 +68,7 @@ def diagnose(
 
 def _errors(texts: Sequence[str]) -> list[Rejected | None]:
     env = {name: value for name, value in os.environ.items() if name != "NODE_OPTIONS"}
-    done = subprocess.run([*_NODE, "--parse"], input=json.dumps(texts).encode(), capture_output=True, env=env)
+    done = subprocess.run(_PARSER, input=json.dumps(texts).encode(), capture_output=True, env=env)
     if done.returncode:
         raise ArenaError(f"node could not parse the JavaScript blocks: {done.stderr.decode().strip()[:200]}")
     return [
@@ -82,75 +78,16 @@ def _errors(texts: Sequence[str]) -> list[Rejected | None]:
 
 
 def _first_fault(text: str) -> int:
-    """Its line, from 1."""
-    return next((it.start_point.row for it in walk(_tree(text)) if it.is_error or it.is_missing), 0) + 1
-
-
-def _is_literal(text: str) -> bool:
-    root = _tree(f"({text}\n)")
-    return not root.has_error and all(
-        node.type in (*_LITERALS, *_PARTS_OF_LITERALS)
-        or text_of(node) in ("NaN", "Infinity")
-        or (node.type == "unary_expression" and text_of(node)[0] == "-")
-        for node in list(walk(root))[3:]
-        if node.is_named
-    )
-
-
-def _claim(statement: "Node") -> tuple["Node", int, str] | None:
-    """The expression of a statement that a comment follows, and that comment's line and literal."""
-    if statement.type not in ("expression_statement", *_DECLARATIONS):
-        return None
-    last = statement.children[-1]
-    comment = last if last.type == "comment" else statement.next_sibling
-    if not comment or not (found := re.fullmatch(r"//\s*(=>|->|→)?\s*(\S.*?);?\s*", text_of(comment))):
-        return None
-    parts = [part for part in statement.named_children if part.type != "comment"]
-    lines_later = comment.start_point.row - parts[-1].end_point.row
-    # Without the arrow, a comment on the next line or after a declaration may be any remark.
-    if lines_later > bool(found[1]) or (statement.type in _DECLARATIONS and not found[1]):
-        return None
-    value = parts[-1].child_by_field_name("value") if statement.type in _DECLARATIONS else parts[0]
-    # An array or an object may go on in the comments below.
-    literal, below = found[2], statement.next_sibling if comment == last else comment.next_sibling
-    while literal[0] in "[{" and _is_open(literal) and below and text_of(below).startswith("//"):
-        literal, below = f"{literal} {text_of(below)[2:].strip().removesuffix(';')}", below.next_sibling
-    return (value, comment.start_point.row, literal) if value and _is_literal(literal) else None
-
-
-def _is_open(literal: str) -> bool:
-    return sum(map(literal.count, "[{")) > sum(map(literal.count, "]}"))
-
-
-def _module(code: str) -> str:
-    """`code` with calls to the worker added, and no line moved."""
-    root, source = _tree(code), code.encode()
-    insertions: list[tuple[int, str]] = []
-    for node in walk(root):
-        if claim := _claim(node):
-            value, line, literal = claim
-            facts = f"{line}, {json.dumps(literal)}, {literal}"
-            callee = value.child_by_field_name("function")
-            if callee and re.fullmatch(r"console\.(log|info)", text_of(callee)):
-                insertions.append((callee.start_byte, f"__arena.claimPrinted({facts})."))
-            else:
-                insertions += [(value.start_byte, f"__arena.claim({facts}, ("), (value.end_byte, "))")]
-        elif node.type == "expression_statement" and node.parent == root:
-            value = node.named_children[0]
-            insertions += [(value.start_byte, "__arena.watch(("), (value.end_byte, "))")]
-    for position, text in sorted(insertions, key=lambda insertion: insertion[0])[::-1]:
-        source = source[:position] + text.encode() + source[position:]
-    names = dict.fromkeys(name for node in root.named_children for name in declared_names(node))
-    shared = ", ".join(
-        f"get {name}() {{ return {name} }}, set {name}(__v) {{ {name} = __v }}" for name in names
-    )
-    return f"__arena.share({{{shared}}});" + re.sub(r"\A#!", "//", source.decode())
+    """Return the line of the first thing that the grammar cannot read, counted from 1."""
+    for node in walk(javascript_tree(text)):
+        if node.is_error or node.is_missing:
+            return node.start_point.row + 1
+    return 1
 
 
 def make_step(code: str) -> Step:
-    """Return the step that runs a whole block. The worker keeps one claim for each line."""
-    claims = filter(None, map(_claim, walk(_tree(code))))
-    return Step(code=code, claims=len({line for _, line, _ in claims}))
+    """Return the step that runs a whole block."""
+    return Step(code=code, claims=count_promises(find_claims(javascript_tree(code))))
 
 
 @attrs.frozen
@@ -158,19 +95,35 @@ class NodeRunner:
     settings: Settings
 
     def command(self, token: str) -> Sequence[str]:
-        return [*_NODE, token]
+        reporter = f"--test-reporter={(_HERE / 'worker/reporter.mjs').as_uri()}"
+        node = ["node", "--no-warnings", reporter, str(_HERE / "worker/main.mjs"), token]
+        return ["/bin/sh", "-c", 'exec "$@" 3<&0 </dev/null', "sh", *node]
 
     def steps(self, block: Block) -> list[Step]:
         code = self.settings.replaced(block.text)
         # Starting node only to parse is slow, so it is asked only about what the grammar doubts.
-        nodes = [] if (root := _tree(code)).has_error else list(walk(root))
-        doubted = not nodes or any(re.match("jsx_|type_annotation|return_statement", n.type) for n in nodes)
-        if doubted and (parsed := diagnose([code], _errors)[0]) != Parsed():
-            raise NotRunnable(parsed if isinstance(parsed, Rejected | Unchecked) else FRAGMENT)
+        root = javascript_tree(code)
+        if root.has_error or any(_is_doubtful(node) for node in walk(root)):
+            [diagnostic] = diagnose([code], _errors)
+            if diagnostic != Parsed():
+                raise NotRunnable(diagnostic if isinstance(diagnostic, Rejected | Unchecked) else FRAGMENT)
         return [make_step(code)]
 
     def request(self, step: Step, name: str) -> bytes:
-        return json.dumps({"name": name, "code": _module(step.code)}).encode() + b"\n"
+        return json.dumps(make_request(step.code, name)).encode() + b"\n"
+
+
+def _is_doubtful(node: "Node") -> bool:
+    """Return whether the grammar takes a node that node may refuse: JSX, a type, or a stray `return`."""
+    if node.type != "return_statement":
+        return node.type.startswith("jsx_") or node.type == "type_annotation"
+    while node.parent and not FUNCTIONS.fullmatch(node.type):
+        node = node.parent
+    return not node.parent
+
+
+def _finish(name: str, seconds: float) -> bytes:
+    return json.dumps({"finish": name, "seconds": seconds}).encode() + b"\n"
 
 
 def _find_missing(reply: Reply) -> Missing | None:
@@ -183,7 +136,7 @@ def _find_missing(reply: Reply) -> Missing | None:
 
 
 def _defined_names(code: str) -> set[str]:
-    return {name for node in _tree(code).named_children for name in declared_names(node)}
+    return {name for node in javascript_tree(code).named_children for name in declared_names(node)}
 
 
 def _set_up(settings: Settings, folder: Path) -> None:
@@ -194,6 +147,7 @@ def _set_up(settings: Settings, folder: Path) -> None:
 BLOCKS = BlockSupport(
     parse=functools.partial(diagnose, errors_of=_errors),
     runner=NodeRunner,
+    finish=_finish,
     find_missing=_find_missing,
     defined_names=_defined_names,
     set_up=_set_up,

@@ -2,15 +2,15 @@
 
 import itertools
 import json
-import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
+from arena.languages.javascript.statements import role
 from arena.run.tracing.lines import Env, Lines, Probe, Ran, Watch, after_exceptions, after_exits, lines_of
-from arena.run.tracing.outline import Grammar, Outline, Role, Statement, outline, text
+from arena.run.tracing.outline import Grammar, Outline, Statement, outline, text
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -18,28 +18,7 @@ if TYPE_CHECKING:
 # A line and a column, which count from 0. V8 and source maps count columns in UTF-16 units.
 Position = tuple[int, int]
 
-_FUNCTIONS = re.compile(r"(generator_|arrow_)?function(_declaration|_expression)?|method_definition")
-_INERT = re.compile(r"(ambient|interface|type_alias|enum)_declaration|(import|empty)_statement")
-_NOT_STATEMENTS = ("export_statement", "try_statement", "labeled_statement", "do_statement")
-_LOADS = re.compile(r"""["']use |module\.exports\b|exports\.|(const|let|var) [^=]*= *require\(""")
 _BASE64 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
-
-
-def _role(node: "Node", parent: "Node", in_function: bool) -> Role | None:
-    if _FUNCTIONS.fullmatch(node.type):
-        return Role.FUNCTION
-    if node.type in ("statement_block", "switch_body", "class_body"):
-        return Role.BLOCK
-    if _INERT.fullmatch(node.type):
-        return Role.INERT
-    if node.type in ("lexical_declaration", "variable_declaration"):
-        value = node.named_children[-1].child_by_field_name("value")
-        if not value or _FUNCTIONS.fullmatch(value.type) or parent.type.startswith("for_"):
-            return None
-    elif not node.type.endswith("_statement") or node.type in _NOT_STATEMENTS:
-        is_body = parent.type == "arrow_function" and node == parent.child_by_field_name("body")
-        return Role.STATEMENT if is_body else None
-    return None if not in_function and _LOADS.match(text(node)) else Role.STATEMENT
 
 
 def _arm(watch: Watch) -> Env:
@@ -48,8 +27,7 @@ def _arm(watch: Watch) -> Env:
 
 def _read(watch: Watch) -> dict[Path, Lines]:
     outlines = {
-        file: outline(Grammar(language=_language(file), role=_role), file.read_bytes())
-        for file in watch.files
+        file: outline(Grammar(language=_language(file), role=role), file.read_bytes()) for file in watch.files
     }
     ran: dict[Path, Ran] = {}
     for report in watch.folder.glob("coverage-*.json"):
