@@ -49,6 +49,8 @@ class Language(NamedTuple):
     """Globs for the names of the files that describe a package in this language."""
     tools: tuple[str, ...] = ()
     """The programs without which its blocks cannot be checked or run."""
+    services: tuple[str, ...] = ()
+    """If its blocks are sent to a server, the kinds of service of which one must be lent."""
 
     environment: Reference = ""
     """The environment variables that its toolchain needs."""

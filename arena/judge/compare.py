@@ -13,6 +13,7 @@ from enum import Enum
 
 from arena.judge.observations import Reply, Step
 from arena.judge.reprs import normalize_brackets, without_addresses
+from arena.judge.tables import as_cells
 
 WILDCARD = re.compile(r"\[(?:\.\.\.|…)\]|\.\.\.|…")
 # In a doctest, `[...]` is a list whose items are left out, and it does not stand for any other value.
@@ -117,6 +118,8 @@ def _normal_forms(shown: str, actual: str, step: Step) -> Iterator[tuple[str, st
     """Yield the two texts in ever more forgiving forms. A wildcard may fit in one form and not in another."""
     shown, actual = _trim(shown, step), _trim(actual, step)
     yield shown, actual
+    if step.is_table:
+        yield as_cells(shown, actual)
     if "\t" in shown or "\t" in actual:
         for width in (8, 4, 2):
             yield _without_tabs(shown, width), _without_tabs(actual, width)

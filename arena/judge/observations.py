@@ -28,6 +28,8 @@ class Step:
     """Whether the step is typed at a prompt, which prints the value of an expression."""
     is_doctest: bool = False
     """Whether doctest's rules apply, under which a step that shows no output must print none."""
+    is_table: bool = False
+    """Whether the step prints tables, which are compared by cell."""
     flags: tuple[str, ...] = ()
     """The doctest flags that apply, such as "+NUMBER" or "-ELLIPSIS". A later one overrides an earlier."""
     status_is_shown: bool = False
@@ -96,6 +98,8 @@ class Reply:
     inner_error: Error | None = None
     """The failure of a command inside the step, which the step's own exit code hides."""
     claims: tuple[Claim, ...] = ()
+    unanswered: str = ""
+    """Why the step was given up before it could print what the page shows."""
     ended_early: bool = False
     """Whether the code exited with status 0 before its last statement."""
     late: "tuple[Late, ...]" = ()

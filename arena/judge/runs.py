@@ -83,6 +83,8 @@ def _exchanges_to_compare(block: Block, run: Ran) -> Sequence[Exchange]:
 
 def _judge_exchange(block: Block, run: Ran, exchange: Exchange, tally: _Tally) -> None:
     step, reply = exchange.step, exchange.reply
+    if reply.unanswered:
+        return
     shown = "\n".join(step.shown)
     if reply.inner_error:
         _judge_inner_error(block, step, reply, reply.inner_error, tally)
@@ -247,6 +249,8 @@ def _find_omission(run: Ran) -> str:
     if run.omission:
         return run.omission
     for exchange in run.exchanges:
+        if exchange.reply.unanswered:
+            return exchange.reply.unanswered
         if exchange.reply.ended_early:
             return "it ended early"
         claims = exchange.reply.claims

@@ -102,7 +102,10 @@ def _compare_exception(shown: str, step: Step, reply: Reply, error: Error) -> Ma
     if step.has_flag("IGNORE_EXCEPTION_DETAIL") and _type_of(message) == error.type:
         return Match.WILDCARD
     if not traceback:
-        return compare(shown, reply.stdout + error.message, step)
+        # A database client prints further lines about its error, of which the page may show any.
+        is_shown = any(compare(line, error.message, step) for line in step.shown if error.type in line)
+        match = compare_streams(shown, reply, step) if is_shown else None
+        return match or compare(shown, reply.stdout + error.message, step)
     if traceback.before.strip() and not compare_streams(traceback.before.rstrip(), reply, step):
         return None
     if len(traceback.messages) > 1 and not _shows_whole_chain(traceback, step, error):

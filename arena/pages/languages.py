@@ -3,18 +3,18 @@
 import re
 from typing import NamedTuple
 
-from arena.language import all_languages
+from arena.language import Language, all_languages
 from arena.pages.model import BlockKind
 from arena.plugins import cached
 
 # The labels that have no folder in arena/languages/. Each entry has a usual name, and then its other names.
 _OTHER_LABELS = {
     BlockKind.PROGRAM: (
-        "jsx, tsx, kotlin kt kts, ruby rb, php, perl, lua, r, julia jl, scala, sql, fish, powershell ps1 pwsh"
+        "jsx, tsx, kotlin kt kts, ruby rb, php, perl, lua, r, julia jl, scala, fish, powershell ps1 pwsh"
     ),
     BlockKind.OUTPUT: "text txt none plain plaintext output out stdout stderr log ansi pytb py3tb diff patch",
     BlockKind.CONFIG: (
-        "jsonc, json5, jsonl ndjson, yaml yml, ini cfg dosini, conf config, xml, properties, "
+        "jsonc, json5, jsonl ndjson, ini cfg dosini, conf config, xml, properties, "
         "env dotenv, hcl, nginx, csv, gitignore, editorconfig"
     ),
     BlockKind.PROSE: "markdown md, mdx, rst rest restructuredtext, asciidoc adoc, math latex tex",
@@ -69,16 +69,31 @@ def announces_output(prose: str) -> bool:
 def session_language(label: str, text: str) -> str:
     """Return the language whose interactive session a block shows, or nothing if it shows none."""
     name = canonical(label)
+    labelled = _language_with_prompts(label)
+    # Pages give the labels of a terminal to the session of any program that runs in one.
+    is_terminal = bool(labelled and labelled.prompts and labelled.prompts.kind == "transcript")
     for language in all_languages().values():
-        if not language.prompts:
+        prompts = language.prompts
+        if not prompts:
             continue
-        if label in language.prompts.labels:
+        may_be_session = name in ("", "text", language.name) or (is_terminal and bool(language.services))
+        if may_be_session and re.match(_LEADING_COMMENTS + prompts.start, text):
             return language.name
-        if name in ("", "text", language.name) and re.match(_LEADING_COMMENTS + language.prompts.start, text):
-            return language.name
-        if name == language.name and re.match(_LEADING_COMMENTS + language.prompts.labelled_start, text):
-            return language.name
+    if not (labelled and labelled.prompts):
+        return ""
+    if label in labelled.prompts.labels or re.match(
+        _LEADING_COMMENTS + labelled.prompts.labelled_start, text
+    ):
+        return labelled.name
     return ""
+
+
+def _language_with_prompts(label: str) -> Language | None:
+    """Return the language that `label` names, or whose sessions it names, if that language has prompts."""
+    for language in all_languages().values():
+        if language.prompts and (label in language.prompts.labels or canonical(label) == language.name):
+            return language
+    return None
 
 
 def kind_of(label: str, text: str, introduction: str = "") -> BlockKind:

@@ -84,6 +84,7 @@ class Interpreter:
             stderr=self._decode(stderr),
             error=_read_error(fields, stopped),
             claims=tuple(Claim(**claim) for claim in fields.get("claims", ())),
+            unanswered=fields.get("unanswered", ""),
             ended_early=fields.get("ended_early", False),
             late=tuple(_read_late(report) for report in fields.get("late", ())),
         )

@@ -7,14 +7,15 @@ from typing import cast
 
 import attrs
 
-from arena.config.model import Paths
+from arena.config.model import Paths, ServiceSpec
 from arena.config.placeholders import unknown
 from arena.config.waivers import Spelling, Waiver, exemption_for
 from arena.engine.files import SITE
 from arena.errors import did_you_mean
 from arena.judge.observations import Observation, from_json, to_json
 from arena.judge.waivers import find_stale
-from arena.pages.code import file_name_of, fingerprint
+from arena.language import all_languages
+from arena.pages.code import file_name_of, fingerprint, language_of
 from arena.pages.model import Block, Scan
 from arena.pages.scan import scan_pages
 from arena.run.page.planning import blocks_to_run, observe_if_idle
@@ -71,7 +72,9 @@ def resolve(plan: Plan, matches: Sequence[Artifact]) -> Iterator[Artifact]:
         all_blocks = scan.documents.get(page, ())
         taken = [block for block in all_blocks if is_taken(block, spec.only)]
         _note_skipped_sections(plan, artifact, taken)
-        blocks = [_with_waiver(artifact, block) for block in blocks_to_run(taken)]
+        blocks = [
+            _with_waiver(artifact, block) for block in blocks_to_run(taken) if _is_served(artifact, block)
+        ]
         runs = _quoted_files_run(artifact, blocks)
         artifact = attrs.evolve(
             artifact,
@@ -110,6 +113,15 @@ def top_of(plan: Plan, artifact: Artifact) -> Path:
 
 def scan_of(plan: Plan, top: Path, pages: Sequence[str]) -> Scan:
     return scan_pages(plan.project, plan.checkouts, plan.memo("pages"), dict.fromkeys(pages, top))
+
+
+def _is_served(artifact: PageArtifact, block: Block) -> bool:
+    """Return whether the page is lent the server that the block is sent to, if it needs one."""
+    language = all_languages().get(language_of(block))
+    if not (language and language.services) or file_name_of(block):
+        return True
+    declared = {str(spec.name): spec.kind for spec in artifact.tree.build.of(ServiceSpec)}
+    return any((declared.get(name) or name) in language.services for name in artifact.spec.service)
 
 
 def _section_waiver(artifact: PageArtifact, block: Block) -> Waiver | None:

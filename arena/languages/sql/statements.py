@@ -1,0 +1,80 @@
+"""This module splits SQL into statements, by the rules that psql's own scanner follows."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_TOKEN = re.compile(
+    r"(?P<comment>--[^\n]*|/\*.*?\*/)"
+    r"""|(?P<quoted>[eE]'(?:[^'\\]|\\.|'')*+'|'[^']*+'|"[^"]*+"|(?P<tag>\$(?:[A-Za-z_]\w*)?\$).*?(?P=tag))"""
+    r"|(?P<meta>\\[^\n]*)"
+    r"""|(?P<unclosed>['"]|/\*|\$(?:[A-Za-z_]\w*)?\$)"""
+    r"|(?P<word>\w[\w$]*)|(?P<space>\s+)|(?P<mark>.)",
+    re.DOTALL,
+)
+_READS_DATA = re.compile(r"\\?copy\b.*\bfrom\s+stdin\b", re.IGNORECASE | re.DOTALL)
+_END_OF_DATA = re.compile(r"^\\\.[ \t]*$", re.MULTILINE)
+_DEFINES_ROUTINE = re.compile(r"create\s+(or\s+replace\s+)?(function|procedure)\b", re.IGNORECASE)
+
+
+class Statement(NamedTuple):
+    """This is one SQL statement or one of psql's backslash commands."""
+
+    text: str
+    line: int
+    """The line where it starts, counted from 0."""
+    bare: str
+    """The text without comments, and with each quoted part emptied."""
+    is_ended: bool = True
+    """Whether a semicolon or a backslash command ends it."""
+    lacks: str = ""
+    """What it opens and never closes."""
+
+
+def split_statements(script: str) -> Iterator[Statement]:
+    position = line = 0
+    while position < len(script):
+        token = _TOKEN.match(script, position)
+        assert token
+        if token["comment"] or token["space"] or token[0] == ";":
+            consumed = token[0]
+        else:
+            statement = _read_statement(script, position, line)
+            yield statement
+            consumed = statement.text
+        position += len(consumed)
+        line += consumed.count("\n")
+
+
+def _read_statement(script: str, start: int, line: int) -> Statement:
+    bare: list[str] = []
+    parentheses = bodies = 0
+    defines_routine = _DEFINES_ROUTINE.match(script, start)
+    for token in _TOKEN.finditer(script, start):
+        if token["unclosed"]:
+            return Statement(script[start:], line, "".join(bare), False, f"the end of {token[0]}")
+        bare.append(_bare_text(token))
+        parentheses += (token[0] == "(") - (token[0] == ")")
+        if defines_routine and token["word"]:
+            # The semicolons inside BEGIN ATOMIC … END do not end the definition.
+            bodies += (token[0].lower() in ("begin", "case")) - (token[0].lower() == "end")
+        if token["meta"] or (token[0] == ";" and parentheses <= 0 and bodies <= 0):
+            return _with_data(script, start, Statement(script[start : token.end()], line, "".join(bare)))
+    lacks = "a closing parenthesis" if parentheses > 0 else "END" * (bodies > 0)
+    return Statement(script[start:], line, "".join(bare), False, lacks)
+
+
+def _bare_text(token: re.Match[str]) -> str:
+    if token["comment"]:
+        return " "
+    return "''" if token["quoted"] else token[0]
+
+
+def _with_data(script: str, start: int, statement: Statement) -> Statement:
+    """Add to `COPY … FROM STDIN` the rows that follow it."""
+    if not _READS_DATA.match(statement.bare):
+        return statement
+    end = _END_OF_DATA.search(script, start + len(statement.text))
+    if not end:
+        return statement._replace(lacks="its data")
+    return statement._replace(text=script[start : end.end()])
