@@ -16,9 +16,10 @@ class Code(StrEnum):
     Fix: end whatever waits, or raise `deadline`. `ARENA_DEADLINE_SCALE=3` triples all deadlines.
     """
     OUTPUT_LIMIT = "output-limit"
-    """The example printed more than 8 MiB.
+    """The example printed more than 8 MiB, or filled its 1 GiB of scratch space.
 
-    Fix: print less, or exempt an example that never ends as `unbounded-stream`.
+    Fix: print less, or exempt an example that never ends as `unbounded-stream`. `ARENA_SCRATCH_MIB` sets the
+    scratch space.
     """
     SERVER_REPLACED = "server-replaced"
     """Another process answers on the lent socket, or the server's challenge was changed.
@@ -355,10 +356,10 @@ class Code(StrEnum):
     Fix: install the program that the reason names.
     """
     NO_ISOLATION = "no-isolation"
-    """This machine cannot isolate the example, so it is `not-run`.
+    """No sandbox works on this machine, or a service's port is in use where the sandbox has no own network.
 
-    Fix: the reason has the cure. `isolate = false` is none for a service with a port, since the example would
-    reach your own server.
+    Fix: the reason has the cure. `--no-isolate` runs examples with your own rights. A service with a port
+    needs a sandbox even then, since the example could reach your own server.
     """
     OTHER_PLATFORM = "other-platform"
     """The artifact's `platforms` do not include this machine's, so it is `not-run`.

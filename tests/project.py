@@ -17,6 +17,7 @@ from pathlib import Path
 import pytest
 
 from arena.cli import main
+from tests import outbox
 
 REPOSITORY = Path(__file__).parents[1]
 
@@ -29,7 +30,8 @@ class Site:
         self.env = {}
         self.write("dodo.py", (REPOSITORY / "dodo.py").read_text())
         # The further run of an sh script, which only gathers its lines, has xtrace on and is not counted.
-        self.write("count.sh", 'case $- in *x*) ;; *) echo "$*" >> "$(dirname "$0")/executed.log" ;; esac\n')
+        count = outbox.append_command('$(cd "${0%count.sh}." && pwd)/executed.log', "$*")
+        self.write("count.sh", f"case $- in *x*) ;; *) {count} ;; esac\n")
 
     def write(self, path, text, mode=None):
         file = self.root / path
@@ -81,6 +83,7 @@ class Site:
 
     def executed(self):
         """What was counted since the last call, sorted."""
+        outbox.deliver()
         log = self.root / "executed.log"
         lines = log.read_text().splitlines() if log.exists() else []
         log.unlink(missing_ok=True)

@@ -109,7 +109,7 @@ def _record(session: Session, artifact: Artifact, in_copy: Result, depth: str) -
         return
     session.forget(name)
     # The pass may have come from the store, and be stale for this very reason.
-    options = Options(no_prepare=session.options.no_prepare)
+    options = Options(no_prepare=session.options.no_prepare, no_isolate=session.options.no_isolate)
     again = run_aside(afresh(session.plan), [name], options)
     result = _undeclared(again, name, in_copy) if again.results[name].good else again.results[name]
     session.results[name] = _with_facts(result, audit="failed")

@@ -129,7 +129,9 @@ def against(
 def _alternate(
     session: Session, names: list[NodeId], revision: Revision, rounds: int | None, jobs: int
 ) -> list[Turn]:
-    options = Options(require=session.options.require, strict=session.options.strict)
+    options = Options(
+        require=session.options.require, strict=session.options.strict, no_isolate=session.options.no_isolate
+    )
     turns = []
     with scratch_folder() as folder:
         there, unrunnable = _baseline(session, names, revision, folder)

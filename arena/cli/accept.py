@@ -30,6 +30,7 @@ def configure_accept(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="accept nothing new: drop the entries that no longer apply, and complete those of release 0.1",
     )
+    parser.add_argument("--no-isolate", action="store_true", help="as for arena run")
     parser.add_argument("-j", "--jobs", type=positive, default=JOBS, metavar="N", help="tasks at once")
 
 
@@ -77,7 +78,7 @@ def accept_command(args: argparse.Namespace) -> int:
 def _start(args: argparse.Namespace) -> tuple[Session, list[NodeId]]:
     plan = load_plan()
     names = selected(plan, args)
-    return Session(plan), names
+    return Session(plan, Options(no_isolate=args.no_isolate)), names
 
 
 def _findings_to_list(review: Review, prune: bool) -> list[tuple[str, Finding]]:
@@ -100,7 +101,7 @@ def _find_varying(args: argparse.Namespace, entries: Sequence[Accepted]) -> set[
     tasks = sorted({NodeId(entry.task) for entry in mismatches})
     plan = load_plan()
     selected(plan, args)  # This cuts the same pages short as in the first run.
-    second = run_aside(plan, tasks, Options(), jobs=args.jobs)
+    second = run_aside(plan, tasks, Options(no_isolate=args.no_isolate), jobs=args.jobs)
     findings = [(task, finding) for task in tasks for finding in second.results[task].findings]
     if_same = set(_entries_for(second, findings))
     seen_again = {attrs.evolve(entry, printed="") for entry in if_same}

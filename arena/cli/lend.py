@@ -73,6 +73,7 @@ def lend_command(args: argparse.Namespace) -> int:
         cwd=Path.cwd(),
         service=args.service or "tmux",
         isolate=args.isolate,
+        keep_home=args.keep_home,
         expect=tuple(expect),
         tolerates=tuple(args.tolerates),
         options={
@@ -81,7 +82,6 @@ def lend_command(args: argparse.Namespace) -> int:
             "size": args.size,
             "stops_server": args.stops_server,
             "own_servers": args.own_servers,
-            "keep_home": args.keep_home,
         },
         deadline=args.deadline,
     )

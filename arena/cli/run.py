@@ -42,6 +42,7 @@ def configure_run(parser: argparse.ArgumentParser) -> None:
     flag("--strict", action="store_true", help="fail on a warning that is not accepted")
     flag("--force", action="store_true", help="ignore the record store and the stamps")
     flag("--no-prepare", action="store_true", help="skip prepare steps; no pass is then stored")
+    flag("--no-isolate", action="store_true", help="run examples with your own rights, in no sandbox")
     flag("--changed-since", metavar="REF", help="only what differs from the merge base of REF and HEAD")
     flag("--shard", type=_shard, metavar="K/N", help="only the Kth of N parts; arena merge joins the reports")
     flag("--against", metavar="REF", help="rerun each failure at REF, and say whose it is")
@@ -206,5 +207,10 @@ def _options(args: argparse.Namespace) -> Options:
 
         keep = hold_until_dismissed
     return Options(
-        force=args.force, require=args.require, strict=args.strict, no_prepare=args.no_prepare, keep=keep
+        force=args.force,
+        require=args.require,
+        strict=args.strict,
+        no_prepare=args.no_prepare,
+        no_isolate=args.no_isolate,
+        keep=keep,
     )

@@ -223,13 +223,15 @@ class ArtifactSpec(Extensible):
     cwd: str = key("Where `run` starts.", ".")
     build_cwd: str = key("Where `build` starts.", ".")
     env: dict[str, str] = table("Variables to set for `build` and `run`.")
-    env_inputs: tuple[str, ...] = key("Variables of the caller whose values belong in the key.", ())
+    env_inputs: tuple[str, ...] = key("Variables of the caller to pass on. Their values are keyed.", ())
+    secrets: tuple[str, ...] = key(
+        "Variables of the caller to pass on, unkeyed, and to mask in all output.", ()
+    )
+    keep_home: bool = key("Give it the caller's HOME in place of a private one.", False)
     deadline: Seconds = key("Seconds allowed for the run.", 180.0)
     build_deadline: Seconds = key("Seconds allowed for the build.", 1800.0)
     service: Names = key('The service that it is lent, or a list of them. "none" needs no server.', ("tmux",))
-    isolate: bool | None = key(
-        "No network, and read-only files. Default: with a service that has a port.", None
-    )
+    isolate: bool = key("Whether it runs with no network, and cannot change your files.", True)
     expect: tuple[Expectation, ...] = key("What must hold after the run.", ())
     tolerates: tuple[Pattern, ...] = key("Regular expressions for errors to let pass.", ())
     lines: Literal["some", "all", "off"] = key("How much of each quote must be seen to run.", "some")

@@ -88,6 +88,7 @@ class Options(NamedTuple):
     require: bool = False
     strict: bool = False
     no_prepare: bool = False
+    no_isolate: bool = False
     keep: Callable[[str, Result], None] | None = None
     """Called with a failed lend's result, and how to connect, while its server still runs."""
     since: str | None = None

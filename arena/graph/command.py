@@ -29,7 +29,7 @@ from arena.targets.session import Session
 
 T = TypeVar("T")
 
-_VARIABLES = ("force", "require", "strict")
+_VARIABLES = ("force", "require", "strict", "isolate")
 _SWITCH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
@@ -98,6 +98,7 @@ def _options(params: dict[str, Any]) -> Options:
     return Options(
         force=switches.get("force", False) or params.get("always", False),
         require=switches.get("require", is_ci()),
+        no_isolate=not switches.get("isolate", True),
         strict=switches.get("strict", False),
     )
 

@@ -171,7 +171,7 @@ def _advise(session: Session) -> Iterator[tuple[Finding, str]]:
 
 
 def _verdict_flags(session: Session) -> Iterator[str]:
-    for name in ("require", "strict", "no_prepare"):
+    for name in ("require", "strict", "no_prepare", "no_isolate"):
         if getattr(session.options, name):
             yield f"--{name.replace('_', '-')}"
 

@@ -1,38 +1,96 @@
-"""Put one lend in a sandbox, and explain the failures that the sandbox caused."""
+"""Give one lend its environment and its sandbox, and explain the failures that these caused."""
 
 import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from arena.disk import remove_tree
 from arena.result import Code, Finding, Severity
+from arena.run import environment
 from arena.run.sandbox import Policy, Sandbox, SandboxRefused, scratch_limit
 from arena.run.services import CannotLend, Example, Service
-from arena.run.services.lease import Fault, Root
+from arena.run.services.lease import Evidence, Fault, Root
 
-# Where toolchains write by default is read-only under isolation.
-_CACHES = {
-    "XDG_CACHE_HOME": "",
-    "GOCACHE": "go-build",
-    "CARGO_TARGET_DIR": "cargo",
-    "npm_config_cache": "npm",
-}
+NEEDS_COPY = "needs_copy"
+"""The key of `Result.observed` which says that the example should be run again with `runs_in_copy`."""
+
 # These are the words in which programs report what a sandbox has denied them.
 _DENIED = re.compile("(?i)read-only file system|network is unreachable|failure in name resolution|EAI_AGAIN")
 _DENIED_BY_LANDLOCK = re.compile("(?i)permission denied|EACCES|protocol not supported")
+_WRITE_REFUSED = re.compile(
+    "(?i)read-?only (file system|database)|permission denied|EACCES|EROFS|unable to open"
+)
+# An overlay cannot rename a folder, nor change another user's file, nor on old kernels remove a folder.
+_OVERLAY_FAILED = re.compile("(?i)cross-device link|EXDEV|value too large for|EOVERFLOW|input/output error")
 _FULL = re.compile("(?i)no space left on device")
 
 
-def is_isolated(example: Example, services: Sequence[Service]) -> bool:
-    return bool(example.isolate) or any(service.port for service in services)
+def set_up(example: Example, services: Sequence[Service], root: Root) -> Example:
+    """Ready a new root for `example`, and return the example as it is to run there. Raises CannotLend."""
+    (root.path / "tmp").mkdir(0o700)
+    if example.base_env is not None:
+        root.base_env = {"TMPDIR": str(root.path / "tmp"), **example.base_env}
+        if "HOME" not in root.base_env:
+            environment.make_private_home(root.path / "home")
+            root.base_env = {"HOME": str(root.path / "home"), **root.base_env}
+    is_isolated = example.isolate or any(service.port for service in services)
+    if is_isolated or example.base_env is not None:
+        caches = example.caches or root.path / "cache"
+        caches.mkdir(parents=True, exist_ok=True)
+        variables = environment.cache_variables(caches, move_outputs=example.worktree is None)
+        # A variable that the target asks for by name wins.
+        root.variables |= {
+            name: value for name, value in variables.items() if name not in (example.base_env or ())
+        }
+        if is_isolated:
+            root.sandbox = _confine(example, services, root, caches)
+            root.resets.append(root.sandbox.reset)
+    if example.hidden and not root.sandbox.has_own_view:
+        root.variables |= environment.variables_against_stale_files()
+    if example.runs_in_copy and example.worktree:
+        from arena.run.worktree_copy import WorktreeCopy
+
+        copy = WorktreeCopy(example.worktree, root.keeper.make_folder(root.path.parent), example.hidden)
+        root.copies |= copy.originals
+        root.resets.append(copy.restore)
+        return copy.relocate(example)
+    return example
 
 
-def isolate(example: Example, services: Sequence[Service], root: Root) -> Sandbox:
-    """Confine the root's keeper, and point toolchains at caches that they can write. Raises CannotLend."""
+def remember_private_files(root: Root) -> None:
+    """Have a reset remove whatever appears from now on in the private HOME and TMPDIR."""
+    if root.base_env is None:
+        return
+    tops = [root.path / "home", root.path / "tmp"]
+    kept = {path for top in tops for path in top.rglob("*")}
+
+    def remove_new_files() -> None:
+        folders = [top for top in tops if top.is_dir() and not top.is_symlink()]
+        for folder in folders:
+            for path in folder.iterdir():
+                if path not in kept:
+                    remove_tree(path)
+                elif path.is_dir() and not path.is_symlink():
+                    folders.append(path)
+
+    root.resets.append(remove_new_files)
+
+
+def needs_copy(example: Example, sandbox: Sandbox, output: str, evidence: Sequence[Evidence]) -> bool:
+    """Return whether a run seems to have been refused a write that a real copy of its worktree would take."""
+    if example.runs_in_copy or not (example.worktree and example.commands):
+        return False
+    if sandbox.is_worktree_writable and not sandbox.has_own_view:
+        return False
+    signs = _OVERLAY_FAILED if sandbox.is_worktree_writable else _WRITE_REFUSED
+    screens = [screen for account in evidence for screen in account.panes.values()]
+    return any(map(signs.search, (output, *screens)))
+
+
+def _confine(example: Example, services: Sequence[Service], root: Root, caches: Path) -> Sandbox:
     from arena.run.sandbox.choice import confine
 
-    caches = example.caches or root.path / "cache"
-    caches.mkdir(parents=True, exist_ok=True)
     policy = Policy(
         readable=_needed_paths(example, services, root.environment(example.env)),
         writable=[caches, *example.writable],
@@ -42,14 +100,12 @@ def isolate(example: Example, services: Sequence[Service], root: Root) -> Sandbo
         own_pids=not any(service.shares_pids for service in services),
     )
     try:
-        sandbox = confine(root.keeper, policy, root.path.parent)
+        return confine(root.keeper, policy, root.path.parent)
     except SandboxRefused as refusal:
         reason = str(refusal)
         if not policy.ports:
             reason += ". To run with your own rights, use --no-isolate (isolate=0 for doit)"
         raise CannotLend(reason, Code.NO_ISOLATION) from None
-    root.variables |= {name: str(caches / folder) for name, folder in _CACHES.items()}
-    return sandbox
 
 
 def _needed_paths(example: Example, services: Sequence[Service], env: Mapping[str, str]) -> list[Path]:
@@ -58,7 +114,8 @@ def _needed_paths(example: Example, services: Sequence[Service], env: Mapping[st
 
     mentioned = []
     for name, value in env.items():
-        if name.endswith(("PATH", "HOME", "ROOT", "_DIR", "BASE", "CACHE")):
+        # All that a fixed environment holds was asked for. Of the caller's, only locations count.
+        if example.base_env is not None or name.endswith(("PATH", "HOME", "ROOT")):
             mentioned += value.split(os.pathsep)
     programs = []
     for argv in example.commands:

@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import attrs
 
@@ -26,6 +27,7 @@ from arena.process import (
 from arena.result import Code, Result, failed, passed
 from arena.run import isolation
 from arena.run.retry_limit import describe_stop, limit_retries
+from arena.run.secrets import Masker
 from arena.run.services import CannotLend, Example, Service, clashes, named
 from arena.run.services.lease import (
     ELSEWHERE,
@@ -61,6 +63,8 @@ class Attempt:
     """In a control, the service that is withheld."""
     stop_servers: Callable[[], None] = lambda: None
     """Ends the leases early, and frees their ports."""
+    requested: Example | None = None
+    """The example as it was asked for, before any move to a copy of its worktree."""
 
     def observed(self, argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
         """The argv and the environment with which to start a command, under `root.keeper`."""
@@ -125,6 +129,7 @@ def lend(
             raise CannotLend("; ".join(problems))
         with running(example, observer) as real:
             result = attrs.evolve(_judge(real, runner or Runner()), seconds=clock.now() - started)
+            result = Masker(example.secrets).mask_result(result)
             if keep and not result.passed and (how := _how_to_connect(real)):
                 keep(how, result)
                 held = clock.now() - started - result.seconds
@@ -169,20 +174,19 @@ def running(example: Example, observer: Observer | None = None, prefix: str = "a
     with Keeper() as keeper, contextlib.ExitStack() as stack:
         try:
             root = Root(keeper.make_folder(parent_folder(), prefix), keeper, observer or Observer())
-            (root.path / "tmp").mkdir(0o700)
-            if isolation.is_isolated(example, services):
-                root.sandbox = isolation.isolate(example, services, root)
-                stack.callback(root.sandbox.close)
+            stack.callback(lambda: root.sandbox.close())
+            placed = isolation.set_up(example, services, root)
             leases = {}
             # Those with a port come first, so that tmux's panes get their variables.
             for service in sorted(services, key=lambda each: not each.port):
-                leases[service.name] = lease = stack.enter_context(service.start(example, root))
+                leases[service.name] = lease = stack.enter_context(service.start(placed, root))
                 root.variables |= lease.env
+            isolation.remember_private_files(root)
         except OSError as error:
             problem = f"cannot set up a server in {parent_folder()}: {error.strerror}; {ELSEWHERE}"
             raise CannotLend(problem) from None
-        env = root.environment(example.env)
-        yield Attempt(example, root, env, leases, stop_servers=stack.close)
+        env = root.environment(placed.env)
+        yield Attempt(placed, root, env, leases, stop_servers=stack.close, requested=example)
 
 
 def save_template(
@@ -230,12 +234,14 @@ def _judge(real: Attempt, runner: Runner) -> Result:
         return text
 
     findings = [finding for account in evidence for finding in account.findings]
-    shown = {
+    shown: dict[str, Any] = {
         "output": redact(output),
         "commands": tuple(redact(command) for each in evidence for command in each.commands),
         "panes": {name: redact(text) for each in evidence for name, text in each.panes.items()},
         "findings": (*findings, *isolation.weakness_notes(sandbox)),
     }
+    if isolation.needs_copy(real.example, sandbox, output, evidence):
+        shown["observed"] = {isolation.NEEDS_COPY: True}
     facts: dict[str, object] = {"sandbox": sandbox.name}
     if faults:
         fault = summarise(faults)
@@ -294,12 +300,13 @@ def _control(
     if not alone and not real.root.sandbox.has_own_network:
         real.stop_servers()
     # The other servers start afresh: what the real run left in them could make this one fail by itself.
-    with contextlib.nullcontext(real) if alone else running(real.example) as lent:
+    with contextlib.nullcontext(real) if alone else running(real.requested or real.example) as lent:
         if (withheld := lent.leases[service].withheld()) is None:
             return [], "", False
         lent.root.keeper.sweep(spare=[server.pid for server in lent.root.servers])
         if alone:
-            lent.root.sandbox.reset()
+            for reset in lent.root.resets:
+                reset()
         with withheld as control, limit_retries(lent.root, control.count_refusals, real_seconds) as stopped:
             changed = {**lent.env, **control.env}
             env = {name: value for name, value in changed.items() if value is not None}

@@ -10,6 +10,7 @@ from arena.pages.model import Block
 from arena.process import Ending
 from arena.result import Code
 from arena.run.lend import Attempt, Runner
+from arena.run.secrets import Masker
 from arena.run.services.lease import Fault, Run
 
 _EVIDENCE = "LIBTMUX_ARENA_EVIDENCE="
@@ -27,6 +28,7 @@ class QuotedProgram(Runner):
         run = super().run(attempt)
         if attempt.withheld:
             return run
+        masker = Masker(attempt.example.secrets)
         has_exited = run.ending is Ending.EXITED
         error = Error("exit", run.fault.reason) if run.fault and has_exited else None
         lines = run.stdout.decode(errors="replace").replace("\r\n", "\n").splitlines(keepends=True)
@@ -35,7 +37,7 @@ class QuotedProgram(Runner):
         if not any(block.shown_output for block in self._blocks):
             # Records are shared, so they keep only output that a page shows.
             reply = Reply(error=error)
-        self.observation = Ran((Exchange(Step(code=""), reply),))
+        self.observation = Ran((Exchange(Step(code=""), masker.mask(reply)),))
         if error and self._is_expected(self.observation):
             # Without stderr, the lend does not warn of the traceback that the page expects.
             return attrs.evolve(run, fault=None, stderr=b"")

@@ -13,7 +13,9 @@ from arena.disk import remove_tree
 from arena.engine.node import CachePolicy, Context, Node, NodeId, Results
 from arena.memo import signature
 from arena.result import Code, Result
+from arena.run import environment
 from arena.targets.artifacts import Artifact
+from arena.targets.hermetic import against_stale_files
 from arena.targets.plan import Kind, Plan
 from arena.targets.prepare import step_ids
 from arena.targets.watching import Watching
@@ -74,6 +76,7 @@ class Build(ArtifactWork):
     def _attempt(self, context: Context, leftovers: "Leftovers") -> Result:
         started = time.time_ns()
         spec = self.artifact.spec
+        base_env = environment.for_build((*spec.env_inputs, *spec.secrets))
         return self.watching.set_up(
             context,
             spec.build,
@@ -82,6 +85,7 @@ class Build(ArtifactWork):
             env=spec.env,
             deadline=spec.build_deadline,
             failure=Code.BUILD_FAILED,
+            base_env=base_env | against_stale_files(self.plan, self.artifact.tree),
             before=partial(empty_build_folder, self.plan, self.artifact),
             on_trace=lambda trace: leftovers.record(context, trace, started),
         )

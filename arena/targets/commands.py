@@ -33,6 +33,7 @@ def run_in_turn(
     env: Mapping[str, str],
     deadline: float,
     failure: Code,
+    base_env: Mapping[str, str] = os.environ,
     edit: Callable[[list[str], dict[str, str]], None] = lambda argv, env: None,
 ) -> Result:
     """Stop at the first that fails. Nothing that they start outlives the last.
@@ -44,7 +45,7 @@ def run_in_turn(
     folder = fill_folder(cwd, values)
     output, allowed = "", scaled(deadline)
     with Keeper() as keeper:
-        environment = away_from_tmux(keeper, {"PWD": str(folder), **fill_env(env, values)})
+        environment = away_from_tmux(keeper, {"PWD": str(folder), **fill_env(env, values)}, base_env)
         for argv, written in zip(fill_commands(commands, values), commands, strict=True):
             edit(words := list(argv), variables := dict(environment))
             finished = run(words, cwd=folder, env=variables, keeper=keeper, deadline=allowed, keep_tail=True)

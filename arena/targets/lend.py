@@ -1,6 +1,6 @@
 """`lend:<artifact>`: run an example against a lent server, then the withheld control."""
 
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -9,19 +9,18 @@ from arena.config.model import Expectation, keys_of
 from arena.config.placeholders import fill
 from arena.config.waivers import exemption_for
 from arena.engine.node import CachePolicy, Context, Inputs, Node, NodeId, Results
-from arena.engine.state import Stamps
 from arena.pages.model import Block
-from arena.result import Code, Finding, Result, failed
+from arena.result import Code, Result, failed
 from arena.run.services import Example
 from arena.targets.artifacts import Artifact
 from arena.targets.build import empty_build_folder, setup_ids
 from arena.targets.commands import fill_commands, fill_env, fill_folder
+from arena.targets.hermetic import make_hermetic
 from arena.targets.plan import Kind, Plan
-from arena.targets.service import folders_of, lend_inputs, service_ids, services_of
+from arena.targets.service import lend_inputs, service_ids, services_of
 from arena.targets.watching import Watching
 from arena.targets.work import ArtifactWork
 from arena.text import digest
-from arena.workspace.checkout import repository_of
 
 
 def _nodes(plan: Plan) -> Iterator[Node]:
@@ -71,12 +70,14 @@ def example_of(plan: Plan, artifact: Artifact) -> Example:
         env=fill_env(spec.env, values),
         service=services_of(plan, artifact),
         isolate=spec.isolate,
+        keep_home=spec.keep_home,
+        secrets=spec.secrets,
         expect=tuple(_filled(entry, values) for entry in spec.expect),
         tolerates=spec.tolerates,
         deadline=spec.deadline,
         options=spec.options,
     )
-    return folders_of(plan, artifact.tree, example, plan.build_folder(artifact))
+    return make_hermetic(plan, artifact.tree, example, plan.build_folder(artifact), spec)
 
 
 @attrs.frozen(eq=False)
@@ -93,13 +94,22 @@ class Lend(ArtifactWork):
         raise NotImplementedError
 
     def run(self, context: Context, results: Results) -> Result:
+        from arena.run.isolation import NEEDS_COPY
+
         # Ask again, since a prepare step or a build may have made a link to an exempt file.
         refused = self.refuse()
         if refused:
             return refused
         if not self.artifact.spec.build:
             empty_build_folder(self.plan, self.artifact)
-        return self.lend(example_of(self.plan, self.artifact), context)
+        example = example_of(self.plan, self.artifact)
+        if context.options.no_isolate:
+            # A service that has a port still gets a sandbox.
+            example = attrs.evolve(example, isolate=None)
+        result = self.lend(example, context)
+        if result.observed.get(NEEDS_COPY):
+            return self.lend(attrs.evolve(example, runs_in_copy=True), context)
+        return result
 
     def refuse(self) -> Result | None:
         return refusal(self.plan, self.artifact)
@@ -156,16 +166,4 @@ def _filled(entry: Expectation, values: Mapping[str, str]) -> Expectation:
     return Expectation(**keys)
 
 
-def _on_lock(plan: Plan, stamps: Stamps, worktrees: Set[str]) -> Iterable[Finding]:
-    from arena.languages.python.probe import remove_old_bytecode
-
-    repository = repository_of(plan.project.root) or plan.project.root
-    remove_old_bytecode(repository)
-    for worktree in worktrees:
-        root = plan.trees[worktree].root
-        if root.is_relative_to(plan.project.state) or not root.is_relative_to(repository):
-            remove_old_bytecode(root)
-    return ()
-
-
-KIND = Kind("lend", "run each artifact against a private server, with proof", _nodes, on_lock=_on_lock)
+KIND = Kind("lend", "run each artifact against a private server, with proof", _nodes)

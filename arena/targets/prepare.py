@@ -21,6 +21,7 @@ from arena.errors import ArenaError
 from arena.result import Code, Finding, Result, Severity, failed
 from arena.targets.artifacts import variants
 from arena.targets.checks import texts
+from arena.targets.hermetic import against_stale_files
 from arena.targets.plan import Kind, Plan
 from arena.targets.recipes import recipe_texts
 from arena.targets.watching import Watching
@@ -53,7 +54,7 @@ def _node(plan: Plan, node_id: NodeId, tree: WorktreeFiles, name: str) -> Node:
     return Node(
         id=node_id,
         doc=f"set up worktree {tree.name}",
-        work=RunStep(tree, name, watching),
+        work=RunStep(plan, tree, name, watching),
         cache=CachePolicy.LOCAL,
         needs=step_ids(tree, tree.build.prepare[name].dependencies),
         worktree=tree.name,
@@ -87,6 +88,7 @@ def _inputs(plan: Plan, tree: WorktreeFiles, name: str, users: list[Inputs]) -> 
 class RunStep(Work):
     """Runs the commands of one prepare step."""
 
+    plan: Plan
     tree: WorktreeFiles
     name: str
     watching: Watching
@@ -109,6 +111,7 @@ class RunStep(Work):
             env=step.env,
             deadline=step.deadline,
             failure=Code.PREPARE_FAILED,
+            base_env={**os.environ, **against_stale_files(self.plan, tree)},
         )
         if result.passed and (
             missing := [output for output in step.outputs if not _made(tree, name, output)]

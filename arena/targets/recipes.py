@@ -10,11 +10,12 @@ from arena.engine.files import FileSet, WorktreeFiles
 from arena.engine.node import Inputs
 from arena.engine.tools import Tool, tools_of
 from arena.plugins import cached
+from arena.run.environment import keyed_build_variables
 from arena.targets.artifacts import Artifact, Dependencies, variants
 
 # These decide what is selected or generated, or how a stored run is judged. They have no say in the run.
 _UNKEYED = frozenset({"each", "exclude", "overrides", "tags", "platforms", "lines"})
-_KEYED_FOR_A_BUILD = frozenset({"name", "build", "build_cwd", "env", "prepare"})
+_KEYED_FOR_A_BUILD = frozenset({"name", "build", "build_cwd", "env", "secrets", "prepare"})
 
 
 def merged(first: Inputs, *others: Inputs) -> Inputs:
@@ -70,6 +71,7 @@ def with_dependencies(tree: WorktreeFiles, steps: Iterable[str]) -> list[str]:
 class Recipes:
     def __init__(self, dependencies: Dependencies) -> None:
         self._dependencies = dependencies
+        self._build_variables = functools.cache(keyed_build_variables)
         self.steps = functools.cache(self._steps)
         self._common = functools.cache(self._common_to_build_and_run)
 
@@ -119,7 +121,7 @@ class Recipes:
             texts={**steps.texts, "match": artifact.values.get("file", "")},
             files=tuple(dict.fromkeys([*files, *steps.files])),
             tools=tuple(dict.fromkeys(tools)),
-            variables=spec.env_inputs,
+            variables=(*spec.env_inputs, *(self._build_variables() if spec.build else ())),
             platforms=spec.platforms,
             presumed=frozenset(file_set for file_set in files if spec.trace and file_set.part == "shared"),
             watched=steps.watched,

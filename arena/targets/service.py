@@ -24,6 +24,7 @@ from arena.run.services import CannotLend, Example, Service, clashes, named
 from arena.targets.artifacts import Artifact, leaves
 from arena.targets.checks import check_target
 from arena.targets.commands import fill_commands, fill_env, fill_folder
+from arena.targets.hermetic import make_hermetic
 from arena.targets.plan import Kind, Plan
 from arena.targets.prepare import step_ids
 from arena.targets.recipes import merged, recipe_texts
@@ -60,13 +61,6 @@ def services_of(plan: Plan, artifact: Artifact) -> tuple[Service, ...]:
     """Its services, ready to lend once `service_ids` have passed."""
     tree = artifact.tree
     return tuple(_service(_filled(tree, spec), _template(plan, tree, spec)) for spec in _specs(artifact))
-
-
-def folders_of(plan: Plan, tree: WorktreeFiles, example: Example, *writable: Path) -> Example:
-    """`example`, with what it may read and write if it is isolated."""
-    shared = Path(tree.placeholders["shared"])
-    readable = (plan.project.root, plan.project.state, *(each.root for each in plan.trees.values()))
-    return attrs.evolve(example, readable=readable, writable=(shared, *writable), caches=shared / "cache")
 
 
 def _specs(artifact: Artifact) -> list[ServiceSpec]:
@@ -179,7 +173,7 @@ class MakeTemplate(Work):
         spec = _filled(tree, self.spec)
         scope = self.watching.scope(context)
         template, traces = _template(plan, tree, spec), scope.products / "observe" / file_name(context.node)
-        example = folders_of(plan, tree, Example(name=spec.name, cwd=tree.root), traces)
+        example = make_hermetic(plan, tree, Example(name=spec.name, cwd=tree.root), traces)
 
         def make(watcher: Watcher) -> Result:
             remove_tree(template)

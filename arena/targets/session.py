@@ -1,14 +1,17 @@
 """One run of a plan: the engine's executor, with the findings that concern the whole site."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from arena.engine.executor import Executor
 from arena.engine.node import CachePolicy, Node, NodeId, Options, closure
 from arena.judge.accepted import BLOCK_CODES
 from arena.judge.ratchet import Ratchet, Review
-from arena.result import BlockStatus, Finding, Severity
+from arena.result import BlockStatus, Finding, Result, Severity
+from arena.run.secrets import Masker
+from arena.targets.lend import Lend
 from arena.targets.plan import Plan
 
 
@@ -20,6 +23,8 @@ class Session(Executor):
     ) -> None:
         options = options or Options()
         nodes = _without_preparing(plan) if options.no_prepare else plan.nodes
+        if options.no_isolate:
+            nodes = {node.id: _without_isolation(node) for node in nodes.values()}
         self.plan = plan
         self.ratchet = Ratchet(plan.project, strict=options.strict)
         super().__init__(plan.workspace, nodes, options, self.ratchet, scratch=scratch, logs=logs)
@@ -82,6 +87,14 @@ class Session(Executor):
         looked = any(self.nodes[node_id].inputs.site for node_id in self.results)
         return looked and all(unread.kind == "unmatched" for unread in self.plan.quoted.scan.unread)
 
+    def _attempt(self, node: Node, before: Mapping[NodeId, Result]) -> Result:
+        """Mask every secret of the project, since prepare steps and gates get all the caller's variables."""
+        return self._masker.mask_result(super()._attempt(node, before))
+
+    @functools.cached_property
+    def _masker(self) -> Masker:
+        return Masker({name for artifact in self.plan.artifacts.values() for name in artifact.spec.secrets})
+
     def _note_refused_pages(self, ids: Iterable[NodeId]) -> None:
         """Add a note for each unreadable page, unless the coverage task will report it as an error."""
         if self.plan.has_pages and not any(
@@ -90,6 +103,13 @@ class Session(Executor):
             for unread in self.plan.quoted.scan.unread:
                 if unread.kind == "refused":
                     self.note(unread.pages, f"{unread}. Its quotes were not checked")
+
+
+def _without_isolation(node: Node) -> Node:
+    """Key a lend apart, so that a pass which had the network never counts for an isolated run."""
+    if not isinstance(node.work, Lend):
+        return node
+    return node._replace(inputs=node.inputs._replace(texts={**node.inputs.texts, "isolation": "off"}))
 
 
 def _without_preparing(plan: Plan) -> dict[NodeId, Node]:

@@ -89,6 +89,7 @@ class Watching(NamedTuple):
         env: Mapping[str, str],
         deadline: float,
         failure: Code,
+        base_env: Mapping[str, str],
         before: Callable[[], None] = lambda: None,
         on_trace: Callable[["Trace"], None] = lambda trace: None,
     ) -> Result:
@@ -98,11 +99,19 @@ class Watching(NamedTuple):
         def run(watcher: "Watcher") -> Result:
             before()
             return run_in_turn(
-                commands, values, cwd=cwd, env=env, deadline=deadline, failure=failure, edit=watcher.edit
+                commands,
+                values,
+                cwd=cwd,
+                env=env,
+                deadline=deadline,
+                failure=failure,
+                base_env=base_env,
+                edit=watcher.edit,
             )
 
         scope = self.scope(context)
         watcher = scope.watcher(
             fill_folder(cwd, values), fill_env(env, values), building=True, writes_only=not self.artifact
         )
+        watcher.base_env = base_env
         return set_up(run, scope, watcher, scope.products / "observe" / file_name(self.node), on_trace)

@@ -76,13 +76,15 @@ class Tools:
         return f"{self.digests.of(os.path.realpath(program))}, says {said}", True
 
 
-def away_from_tmux(keeper: "Keeper", env: Mapping[str, str]) -> dict[str, str]:
-    """The caller's environment and `env`, for a command that gets no server and must not find the user's."""
+def away_from_tmux(
+    keeper: "Keeper", env: Mapping[str, str], base: Mapping[str, str] = os.environ
+) -> dict[str, str]:
+    """Return `base` and `env`, for a command that gets no server and must not find the user's."""
     import tempfile
 
     from arena.process import scrubbed
 
-    return scrubbed(keeper.make_folder(Path(tempfile.gettempdir()))) | dict(env)
+    return scrubbed(keeper.make_folder(Path(tempfile.gettempdir())), base) | dict(env)
 
 
 def is_known_tool(name: str) -> bool:

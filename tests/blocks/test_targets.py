@@ -86,7 +86,8 @@ def test_a_fault_of_the_lend_cannot_be_accepted(site):
 def test_a_page_is_isolated_unless_it_says_otherwise(site):
     block = f"```sh\necho > {site.root}/docs/mark.md\n```\n"
     declare(site, a=block)
-    assert run(site) == 1
+    run(site)
+    assert site.nodes["lend:docs-a"]["sandbox"] == "namespaces"
     assert not (site.root / "docs/mark.md").exists()
     declare(site, "isolate = false", a=block)
     assert run(site) == 0

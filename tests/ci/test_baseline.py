@@ -4,6 +4,7 @@ import pytest
 
 from arena.ci.baseline import label
 from arena.result import Code, failed, not_run, passed
+from tests import outbox
 from tests.ci.projects import EXAMPLE, commit_all, counting, fails, generator, local, pinned, quote, succeeds
 from tests.project import wait_until
 from tests.workspace.pinned import commit, git, make_tar
@@ -105,7 +106,7 @@ def test_rounds_alternate_and_a_lucky_pass_is_not_kept(site):
         "sh",
         "a",
         head=f"[prepare.setup]\ncommand = {counting(log, 'prepare')}\n",
-        more='prepare = ["setup"]',
+        more='prepare = ["setup"]\nisolate = false',
     )
     site.append("targets/sh/examples/a.sh", f"echo there >> {log}\n")
     commit_all(site.root)
@@ -244,7 +245,9 @@ def test_an_ignored_input_is_not_copied_through_a_link_of_the_baseline(site, tmp
 
 def test_an_interrupt_at_the_baseline_leaves_a_report_that_says_so(site):
     local(site, "sh", "a")
-    site.append("targets/sh/examples/a.sh", f"touch {site.root}/reached; sleep 600\n")
+    site.append(
+        "targets/sh/examples/a.sh", outbox.append_command(site.root / "reached", "") + "; sleep 600\n"
+    )
     commit_all(site.root)
     site.write("targets/sh/examples/a.sh", f"{EXAMPLE}false\n")
     with site.start("arena", "run", "--against", "HEAD") as process:

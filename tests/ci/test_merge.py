@@ -6,6 +6,7 @@ import pytest
 
 from arena.ci.merge import merge, read_reports
 from arena.errors import ArenaError
+from tests import outbox
 from tests.ci.projects import commit_all, fails, local, pinned, succeeds
 from tests.project import Site, wait_until
 
@@ -139,7 +140,9 @@ def test_shards_in_which_nothing_changed_pass(merged, same_commit):
 
 def test_an_interrupted_shard_fails(merged, site):
     local(site, "sh", "a")
-    site.append("targets/sh/examples/a.sh", f"touch {site.root}/reached; sleep 600\n")
+    site.append(
+        "targets/sh/examples/a.sh", outbox.append_command(site.root / "reached", "") + "; sleep 600\n"
+    )
     with site.start("arena", "run", "--shard", "1/1") as process:
         wait_until((site.root / "reached").exists)
         process.terminate()

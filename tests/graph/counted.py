@@ -2,6 +2,7 @@
 
 import os
 
+from tests import outbox
 from tests.toolchains import need
 
 NAMES = ("a", "b", "c", "d")
@@ -61,7 +62,8 @@ def gate(site, name):
     """Shell lines that say `name` was reached, then wait until the test writes `<name>.go`."""
     # A listing, since a file that it looked for would count as an input that changed during the run.
     opened = f"ls -U {site.root} | grep -qx {name}.go"
-    return f"touch {site.root}/{name}.reached; until {opened}; do sleep 0.02; done\n"
+    reached = outbox.append_command(site.root / f"{name}.reached", "")
+    return f"{reached}; until {opened}; do sleep 0.02; done\n"
 
 
 def install(site, name, text):

@@ -60,8 +60,9 @@ def test_forget_reruns_what_it_names(counted):
 
 def test_a_failed_forced_rerun_removes_the_old_pass(counted):
     counted.write(example("a"), 'test -z "$BREAK"\n')
+    counted.append(BUILD, 'secrets = ["BREAK"]\n')
     counted.passes("sh-a")
-    counted.env["BREAK"] = "1"
+    counted.env["BREAK"] = "broken"
     assert counted.doit("arena:sh-a", "force=1").returncode == 1
     assert counted.doit("arena:sh-a").returncode == 1
 

@@ -143,12 +143,12 @@ OVERLAPS = {
 
 def overlapping(site, overlap, body=COPY):
     path, runs, other, fence = OVERLAPS[overlap]
-    site.env["COUNT"] = str(site.root / "count.sh")
     site.write("targets/site.toml", 'pages = ["*.md"]\n')
     site.write("page.md", f"```{fence}\n{body}```\n")
     site.write("src/in/a.sh", COPY)
     site.write("targets/other/BUILD.toml", f'[worktree]\npath = "//{other}"\n')
     artifact = f'[[artifact]]\nname = "x"\nproof = "witness"\nrun = "sh {runs}"\nruns = "{runs}"\n'
+    artifact += f'env.COUNT = "{site.root}/count.sh"\n'
     site.write("targets/own/BUILD.toml", f'[worktree]\npath = "//{path}"\n{artifact}')
 
 

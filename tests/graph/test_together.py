@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import outbox
 from tests.graph.counted import BUILD, NAMES, declare, example, gate, ran
 from tests.project import wait_until
 
@@ -48,7 +49,7 @@ def test_two_arenas_in_one_checkout_share_the_work_and_both_end_right(counted):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_leaves_no_process_no_root_and_no_passing_report(counted, roots, command, number):
     counted.passes("sh-b")
-    record = f"tmux display -p '#{{pid}}' > {counted.root}/pids; echo $$ >> {counted.root}/pids\n"
+    record = outbox.append_command(counted.root / "pids", "$(tmux display -p '#{pid}') $$") + "\n"
     counted.write(example("a"), record + gate(counted, "lend"))
     with counted.start(*command) as running:
         wait_until((counted.root / "lend.reached").exists)
@@ -105,7 +106,7 @@ def test_damaged_local_state_costs_only_time(counted):
 
 def test_after_an_interrupted_run_the_same_process_lends_again(site):
     declare(site).write(example("a"), f"kill -INT {os.getpid()}; sleep 600\n")
-    assert site.arena("run", "sh-a").returncode == 130
+    assert site.arena("run", "--no-isolate", "sh-a").returncode == 130
     site.write(example("a"), "true\n")
     site.executed()
     assert site.passes("sh-a") == ran("a")

@@ -162,7 +162,8 @@ def test_arena_run_works_from_any_folder_and_prints_the_report_that_it_saved(cou
 
 
 def test_lends_overlap_while_one_worktree_builds_one_thing_at_a_time(counted):
-    meet = 'touch ../../here.$2; until [ "$(ls ../../here.* | wc -l)" -eq 4 ]; do sleep 0.02; done\n'
+    meet = 'touch $SHARED/here.$2; until [ "$(ls $SHARED/here.* | wc -l)" -eq 4 ]; do sleep 0.02; done\n'
+    counted.append(BUILD, 'env = { SHARED = "{{shared}}" }\n')
     counted.append("targets/sh/lib.sh", meet)
     alone = '["sh", "-c", "mkdir ../../building && sleep 0.1 && rmdir ../../building"], ["cp", "{{file}}"'
     counted.replace(BUILD, '["cp", "{{file}}"', alone)

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from arena.graph.survey import Survey
+from tests import outbox
 from tests.project import wait_until
 from tests.report.showcase import CONTACT, COUNTED, fence, gated, small
 from tests.toolchains import need
@@ -185,6 +186,7 @@ def test_an_example_that_writes_into_its_worktree_does_not_run_for_ever(site, wa
 
 def test_a_page_gets_ten_runs_before_it_is_taken_for_the_runs_own(site, watch):
     site.write("targets/sh/a.sh", "echo more >> ../../docs/a.md; exit 1\n")
+    site.append("targets/sh/BUILD.toml", "isolate = false\n")
     assert watch("sh-a").until_idle().count("1 artifact: 1 failed") == 10
 
 
@@ -212,7 +214,9 @@ def test_ctrl_c_exits_130_and_leaves_nothing(site, watch, when):
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         site.env = {"TMPDIR": folder}
         go = gated(site, "a")
-        site.replace("targets/sh/a.sh", COUNTED, f"echo $$ > ../../pid\n{COUNTED}")
+        site.replace(
+            "targets/sh/a.sh", COUNTED, outbox.append_command(site.root / "pid", "$$") + f"\n{COUNTED}"
+        )
         watching = watch("sh-a")
         wait_until(site.executed)
         assert os.listdir(folder)

@@ -16,6 +16,7 @@ from arena.targets.artifacts import GENERATOR_PLACEHOLDERS, Artifact
 from arena.targets.build import setup_ids
 from arena.targets.checks import check_target
 from arena.targets.commands import fill_commands, fill_env, fill_folder
+from arena.targets.hermetic import against_stale_files
 from arena.targets.lend import refusal
 from arena.targets.plan import Kind, Plan
 from arena.targets.prepare import step_ids
@@ -109,7 +110,9 @@ def _run(
         suite.suite,
         fill_commands(suite.command, values)[0],
         cwd=fill_folder(suite.cwd, values),
-        env=idle | fill_env({**artifact.spec.env, **suite.env} if artifact else suite.env, values),
+        env=idle
+        | against_stale_files(plan, tree)
+        | fill_env({**artifact.spec.env, **suite.env} if artifact else suite.env, values),
         artifact=artifact.name if artifact else None,
         sources=artifact.spec.sources if artifact else (),
         require=require,

@@ -9,4 +9,5 @@ LANGUAGE = Language(
     suffixes=(".c", ".h"),
     comment="//",
     probe="arena.languages.c.probe:PROBE",
+    environment="arena.languages.c.environment:ENVIRONMENT",
 )

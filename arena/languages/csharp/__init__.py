@@ -8,4 +8,5 @@ LANGUAGE = Language(
     aliases=("cs", "c#"),
     suffixes=(".cs",),
     comment="//",
+    environment="arena.languages.csharp.environment:ENVIRONMENT",
 )

@@ -14,4 +14,5 @@ LANGUAGE = Language(
     probe="arena.languages.go.probe:PROBE",
     habits="arena.languages.go.habits:HABITS",
     recipes="arena.languages.go.recipe:RECIPES",
+    environment="arena.languages.go.environment:ENVIRONMENT",
 )

@@ -7,4 +7,5 @@ LANGUAGE = Language(
     title="Java",
     suffixes=(".java",),
     comment="//",
+    environment="arena.languages.java.environment:ENVIRONMENT",
 )

@@ -15,4 +15,5 @@ LANGUAGE = Language(
     advice="arena.languages.javascript.advice:ADVICE",
     probe="arena.languages.javascript.probe:PROBE",
     recipes="arena.languages.javascript.recipe:RECIPES",
+    environment="arena.languages.javascript.environment:ENVIRONMENT",
 )

@@ -16,4 +16,5 @@ LANGUAGE = Language(
     probe="arena.languages.python.probe:PROBE",
     habits="arena.languages.python.habits:HABITS",
     recipes="arena.languages.python.recipe:RECIPES",
+    environment="arena.languages.python.environment:ENVIRONMENT",
 )

@@ -78,23 +78,3 @@ PROBE = Probe(
     read=_read,
     silence="no watched Python ran it; -I, -E, -S or a command that sets PYTHONPATH switches the probe off",
 )
-
-
-def remove_old_bytecode(top: Path) -> None:
-    """Delete each cached module below `top` that is older than the last change to its source.
-
-    Python trusts a source's size and modification time, which a checkout or an archive can leave as they
-    were. The time of the last change to its inode cannot be set. Installed packages are left alone.
-    """
-    for folder, folders, files in os.walk(top):
-        if "pyvenv.cfg" in files or "conda-meta" in folders:
-            folders.clear()
-        folders[:] = [each for each in folders if each not in (".git", ".arena", "node_modules")]
-        for file in files if folder.endswith("/__pycache__") else ():
-            bytecode = Path(folder, file)
-            source = bytecode.parents[1] / f"{file.partition('.')[0]}.py"
-            try:
-                if source.stat().st_ctime_ns >= bytecode.stat().st_mtime_ns:
-                    bytecode.unlink()
-            except OSError:
-                continue

@@ -14,4 +14,5 @@ LANGUAGE = Language(
     probe="arena.languages.rust.probe:PROBE",
     habits="arena.languages.rust.habits:HABITS",
     recipes="arena.languages.rust.recipe:RECIPES",
+    environment="arena.languages.rust.environment:ENVIRONMENT",
 )

@@ -29,4 +29,5 @@ LANGUAGE = Language(
     blocks="arena.languages.shell.blocks:BLOCKS",
     probe="arena.languages.shell.probe:PROBE",
     recipes="arena.languages.shell.recipe:RECIPES",
+    environment="arena.languages.shell.environment:ENVIRONMENT",
 )

@@ -2,4 +2,10 @@
 
 from arena.language import Language
 
-LANGUAGE = Language(name="swift", title="Swift", suffixes=(".swift",), comment="//")
+LANGUAGE = Language(
+    name="swift",
+    title="Swift",
+    suffixes=(".swift",),
+    comment="//",
+    environment="arena.languages.swift.environment:ENVIRONMENT",
+)

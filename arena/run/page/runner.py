@@ -24,6 +24,7 @@ from arena.run.page.planning import Job, plan
 from arena.run.page.programs import PagePrograms, with_diagnostic
 from arena.run.page.protocol import Settings, support_of
 from arena.run.page.session import PageInterpreters, PreambleFailed
+from arena.run.secrets import Masker
 from arena.run.services import Example
 from arena.run.services.lease import Evidence, Fault, Run
 
@@ -135,6 +136,7 @@ class _PageRunner(Runner):
 
     def __init__(self, page: PageRun) -> None:
         self.page = page
+        self._mask = Masker(page.example.secrets).mask
         self.all_jobs: list[Job] = []
         self.jobs: Sequence[Job] = ()
         self.observations: list[list[Observation]] = []
@@ -175,7 +177,7 @@ class _PageRunner(Runner):
         for index, observations in enumerate(self.observations):
             checked = self._compiled.get(index)
             combined.append(with_diagnostic(checked, observations) if checked else observations)
-        return combined
+        return self._mask(combined)
 
     def needs_control(self, service: str) -> bool:
         return service in self._reached - self._proved
@@ -235,7 +237,7 @@ class _PageRunner(Runner):
             refusals, contacted = servers.take_news()
             self._charged.update(refusals)
             run = attrs.evolve(run, refusals=tuple(fault.reason for fault in refusals))
-            run, verdict = self._record(job, run)
+            run, verdict = self._record(job, self._mask(run))
             runs.append((job, run))
             stdout += "".join(exchange.reply.stdout for exchange in run.exchanges)
             if verdict.status is BlockStatus.RAN and not job.block.fails:
@@ -303,7 +305,7 @@ class _PageRunner(Runner):
                     interpreters.start(job.language)
             run = interpreters.run(job) if job.steps else programs.run(self._compiled[job.index])
             runs.append((job, run))
-            verdict = judge(job.block, [run])
+            verdict = judge(job.block, [self._mask(run)])
             # A block that is marked `fails` may yet fail late.
             if self.verdicts[job.index].passes and verdict.failures and not job.block.fails:
                 return self._end_control(verdict)
@@ -338,7 +340,7 @@ class _PageRunner(Runner):
                 # A tracer must see the folder being entered, to know what relative paths mean.
                 ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(cwd), *command]
             )
-            own = attempt.example.env
+            own = {*attempt.example.env, *(attempt.example.base_env or ())}
             env = {name: value for name, value in env.items() if name in own or not _UNSET.fullmatch(name)}
             env |= {name: value for name, value in private.items() if name not in own}
             return argv, env

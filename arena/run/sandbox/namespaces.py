@@ -31,7 +31,9 @@ class NamespaceSandbox(Sandbox):
         worktree = None
         if policy.worktree:
             worktree = os.path.abspath(policy.worktree)
-            readable = [*_neighbourhoods(policy.worktree, temporary), *readable]
+            # In an audit or a baseline, the worktree is a copy of one in the working directory.
+            for project in (policy.worktree, Path.cwd()):
+                readable = [*_neighbourhoods(project, temporary), *readable]
         try:
             _map_ids(keeper.confine("arena.run.sandbox.in_keeper.namespaces:Namespaces", policy.own_pids))
             self.is_worktree_writable = keeper.ask_confinement(
@@ -97,9 +99,9 @@ def _temporary_folders() -> list[str]:
     return [*_TEMPORARY, *filter(os.path.isabs, chosen)]
 
 
-def _neighbourhoods(worktree: Path, temporary: Iterable[str]) -> list[Path]:
-    """Return the entries of temporary folders that hold `worktree`, since it may refer to its neighbours."""
-    real = worktree.resolve()
+def _neighbourhoods(project: Path, temporary: Iterable[str]) -> list[Path]:
+    """Return the entries of temporary folders that hold `project`, since it may refer to its neighbours."""
+    real = project.resolve()
     tops = {Path(folder).resolve() for folder in temporary}
     return [folder for folder in reversed([real, *real.parents]) if folder.parent in tops]
 

@@ -54,6 +54,12 @@ class Example(Extensible):
     """They run in turn on one lend, and share the deadline."""
     cwd: Path
     env: Mapping[str, str] = attrs.field(factory=dict)
+    base_env: Mapping[str, str] | None = None
+    """What `env` adds to, in place of the caller's environment. If it lacks HOME, that is private."""
+    secrets: tuple[str, ...] = ()
+    """The variables of the caller whose values must not appear in its result."""
+    keep_home: bool = False
+    """Whether a service must leave HOME as it is."""
     service: "tuple[str | Service, ...]" = attrs.field(default=("tmux",), converter=_one_or_many)
     """Each is the name of an installed service, or a `Service` that the caller has configured."""
     expect: tuple[Expectation, ...] = ()
@@ -68,10 +74,12 @@ class Example(Extensible):
     """When isolated: the folders that it may write, beside the temporary ones."""
     worktree: Path | None = None
     """When isolated: a folder that it may change as it likes, since the changes vanish with the lend."""
+    runs_in_copy: bool = False
+    """When isolated: whether it gets a real copy of `worktree`, at another path."""
     hidden: tuple[Path, ...] = ()
-    """When isolated: files that must read as empty."""
+    """Cached files that are stale, which it must not use."""
     caches: Path | None = None
-    """When isolated: a writable folder in which compilers' caches outlast the lend."""
+    """When isolated or given a `base_env`: a folder in which compilers' caches outlast the lend."""
     options: dict[str, Any] = attrs.field(factory=dict)
 
 

@@ -11,6 +11,7 @@ import attrs
 
 from arena.process import Child, Ending, Keeper, scrubbed
 from arena.result import Code, Finding
+from arena.run.environment import with_startup_folders
 from arena.run.sandbox import Sandbox
 from arena.run.sandbox.none import NoSandbox
 
@@ -76,6 +77,12 @@ class Root:
     keeper: Keeper
     observer: Observer = attrs.field(factory=Observer)
     sandbox: Sandbox = attrs.field(factory=NoSandbox)
+    base_env: Mapping[str, str] | None = None
+    """What its processes' environments start from. None means the caller's."""
+    copies: dict[str, str] = attrs.field(factory=dict)
+    """The folders that the example uses in place of others, each with the path of its original."""
+    resets: list[Callable[[], None]] = attrs.field(factory=list)
+    """Each undoes some of what the real run has written, so that the control starts as that did."""
     servers: list[Child] = attrs.field(factory=list)
     variables: dict[str, str | None] = attrs.field(factory=dict)
     """What leads to the servers that have started so far, and to the caches. None unsets a variable."""
@@ -93,13 +100,15 @@ class Root:
         return link
 
     def environment(self, *changes: Mapping[str, str | None]) -> dict[str, str]:
-        """The caller's environment with `variables`, and then with each of `changes` in turn."""
-        merged: dict[str, str | None] = {**scrubbed(self.path / "tmp"), **self.variables}
-        for each in changes:
-            merged.update(each)
+        """Return the base environment with `variables`, and then with each of `changes` in turn."""
+        base = os.environ if self.base_env is None else self.base_env
+        merged: dict[str, str | None] = {**scrubbed(self.path / "tmp", base), **self.variables}
+        for change in changes:
+            merged.update(change)
         if self._links:
             merged["PATH"] = f"{self._links}{os.pathsep}{merged.get('PATH') or os.defpath}"
-        return {name: value for name, value in merged.items() if value is not None}
+        env = {name: value for name, value in merged.items() if value is not None}
+        return env if self.base_env is None else with_startup_folders(env)
 
     def observed(self, argv: Sequence[str], env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
         """The argv and the environment with which to start a command so that the observer sees it."""

@@ -48,7 +48,7 @@ class Scope:
     is_other_example: Callable[[str], bool] = lambda path: False
     """Whether a path is a file that only other artifacts run."""
 
-    def watcher(self, cwd: Path, env: Env, **options: bool) -> Watcher:
+    def watcher(self, cwd: Path, env: Env, **options: Any) -> Watcher:
         files = tuple(self.files.values()) if self.lines else ()
         return Watcher(products=self.products, cwd=cwd, env=env, files=files, traces=self.trace, **options)
 
@@ -109,11 +109,11 @@ def watched_lend(
 ) -> Result:
     """As `lend`. It is repeated unwatched if it failed by being watched, so `runner` makes a new one."""
     variables = unwatched_variables(scope.files.values())
-    if "PYTHONPYCACHEPREFIX" in os.environ:
-        # Bytecode that is kept there could be old, and would hide which sources were read.
-        variables["PYTHONPYCACHEPREFIX"] = ""
     example = attrs.evolve(example, env=variables | dict(example.env))
     first = scope.watcher(example.cwd, example.env)
+    if example.base_env is not None:
+        # The probes ask toolchains outside the sandbox, where the private HOME does not exist yet.
+        first.base_env = {"HOME": os.path.expanduser("~"), **example.base_env}
 
     def keep_unless_repeated(how: str, result: Result) -> None:
         if keep and not _second_watcher(first, result):

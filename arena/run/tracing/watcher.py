@@ -38,7 +38,8 @@ class Watcher(Observer):
     """The arena's own folder."""
     cwd: Path
     env: Env
-    """What the commands add to the caller's environment."""
+    """What the commands add to `base_env`."""
+    base_env: Env = os.environ
     files: tuple[Path, ...] = ()
     """The real paths of the files whose lines are wanted."""
     traces: bool = True
@@ -75,7 +76,7 @@ class Watcher(Observer):
             for probe in probes_for(file):
                 if probe.compiled or not self.building:
                     claimed.setdefault(probe, []).append(file)
-        env = {**os.environ, **self.env}
+        env = {**self.base_env, **self.env}
         for probe, files in claimed.items():
             watch = Watch(
                 files=tuple(files),

@@ -178,7 +178,6 @@ class RunPage(Lend):
             example=attrs.evolve(
                 example,
                 env={**example.env, "PATH": search_path},
-                isolate=example.isolate is not False,
             ),
             files={file: Path(tree.locate(file)) for file in tree.declared(spec.files)},
             afresh=spec.session == "block",

@@ -20,11 +20,10 @@ class Skip:
 class PageSpec(ArtifactSpec):
     """`[[page]]`: run the blocks of some pages.
 
-    It takes these keys, and those of `[[artifact]]` but `run`, `cwd`, `proof`, `sources`, `keep_home`
-    and `lines`.
+    It takes these keys, and those of `[[artifact]]` but `run`, `cwd`, `proof`, `sources` and `lines`.
     """
 
-    LACKS = ("run", "cwd", "proof", "sources", "keep_home", "lines")
+    LACKS = ("run", "cwd", "proof", "sources", "lines")
 
     TAKES_SITE_FILES = True
 

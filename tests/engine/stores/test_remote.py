@@ -17,6 +17,7 @@ from arena.engine.stores.folder import FolderStore
 from arena.engine.stores.records import Record, Records, encode
 from arena.result import passed
 from arena.text import digest
+from tests import outbox
 from tests.project import wait_until
 from tests.toolchains import need
 
@@ -27,6 +28,7 @@ each = "*.sh"
 name = "{{stem}}"
 service = "none"
 run = "sh {{file}}"
+secrets = ["BROKEN"]
 """
 
 
@@ -37,14 +39,13 @@ def any_record(key, record):
 @pytest.fixture(autouse=True)
 def project(site):
     site.write("targets/sh/BUILD.toml", TARGETS)
-    site.env["EXECUTED"] = str(site.root / "executed.log")
     for name in "ab":
-        site.write(f"targets/sh/{name}.sh", f'echo {name} >> "$EXECUTED"\n[ -z "${{BROKEN-}}" ]\n')
+        site.write(f"targets/sh/{name}.sh", f'sh ../../count.sh {name}\n[ -z "${{BROKEN-}}" ]\n')
 
 
 def clone(site, name, **env):
     other = site.copy(site.root.with_name(name))
-    other.env |= {"EXECUTED": str(other.root / "executed.log"), **env}
+    other.env |= env
     return other
 
 
@@ -184,7 +185,7 @@ def test_a_reader_uses_passes_and_changes_none(site, server, store, tmp_path):
     reader = clone(site, "reader", ARENA_CACHE_MODE="read")
     reader.append("targets/sh/b.sh", "# edited\n")
     assert (reader.passes(), reader.passes()) == (["b"], [])
-    reader.env["BROKEN"] = "1"
+    reader.env["BROKEN"] = "broken"
     assert reader.arena("run", "--force", "a").returncode == 1
     # The shared pass stays for the others, but no longer counts where it was seen to fail.
     assert reader.arena("run", "a").returncode == 1
@@ -233,7 +234,7 @@ def test_with_a_secret_a_forged_record_is_a_miss(site, server, forgery):
 def test_no_secret_reaches_a_command_a_log_or_a_report(site, served):
     secrets = {"ARENA_CACHE_TOKEN": "test-token", "ARENA_CACHE_SECRET": "test-signing-secret"}
     site.env |= served | secrets | {"ORDINARY": "test-ordinary"}
-    site.append("targets/sh/BUILD.toml", 'build = "env"\n')
+    site.append("targets/sh/BUILD.toml", 'prepare = ["p"]\nbuild = "env"\n[prepare.p]\ncommand = "env"\n')
     site.write("targets/sh/a.sh", "env; false\n")
     done = site.arena("run", "--html", ".arena/report.html")
     files = (path for path in (site.root / ".arena").rglob("*") if path.is_file())
@@ -244,12 +245,13 @@ def test_no_secret_reaches_a_command_a_log_or_a_report(site, served):
 def test_an_audit_gets_no_secret_and_takes_a_new_pass_back_from_the_store(site, served):
     site.env |= served
     site.write("undeclared.txt", "")
-    site.write(
-        "targets/sh/a.sh", 'echo "key=$AWS_SECRET_ACCESS_KEY" >> "$EXECUTED"; cat ../../undeclared.txt'
-    )
+    site.append("targets/sh/BUILD.toml", 'env_inputs = ["AWS_SECRET_ACCESS_KEY"]\n')
+    count = outbox.append_command(site.root / "executed.log", "key=$AWS_SECRET_ACCESS_KEY")
+    site.write("targets/sh/a.sh", f"{count}; cat ../../undeclared.txt")
     assert site.arena("run", "a", "--audit").returncode == 1
     assert set(site.executed()) == {"key="}
-    assert clone(site, "other").passes("a") == ["key="]
+    clone(site, "other").passes("a")
+    assert site.executed() == ["key="]
 
 
 @pytest.mark.parametrize(

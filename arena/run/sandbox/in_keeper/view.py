@@ -164,7 +164,7 @@ class View:
                 # The folder holds a mount, or already lies two overlays deep.
                 self._mounts[path] = Mount.READ_ONLY
                 self.bind(path, path, writable=False)
-        elif mount is Mount.WRITABLE or self._mount_around(path) is not Mount.COPY_ON_WRITE:
+        elif mount is Mount.WRITABLE or self._mount_around(path) in (Mount.EMPTY, None):
             self.bind(path, path, writable=mount is Mount.WRITABLE)
 
     def _mount_around(self, path: str) -> Mount | None:

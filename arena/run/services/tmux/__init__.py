@@ -47,7 +47,6 @@ class Options:
     size: Size | None = key('tmux: the size of new windows, as "120x40" or [120, 40].', None)
     stops_server: bool = key("Witnessed tmux: the example ends by stopping the server.", False)
     own_servers: bool = key("tmux: the example may start servers of its own, with -S or -L.", False)
-    keep_home: bool = key("Witnessed tmux: keep the caller's HOME in place of the private one.", False)
 
     @property
     def witnessed(self) -> bool:

@@ -164,7 +164,9 @@ def lent_server(
 
     `env` adds to the contract's environment. `prefix` starts the root's name.
     """
-    options = {"proof": proof, "size": size, "keep_home": keep_home}
-    example = Example(name=name, cwd=cwd or parent_folder(), env=env or {}, options=options)
+    options = {"proof": proof, "size": size}
+    example = Example(
+        name=name, cwd=cwd or parent_folder(), env=env or {}, keep_home=keep_home, options=options
+    )
     with running(example, prefix=prefix) as attempt:
         yield cast(TmuxLease, attempt.leases["tmux"]).loan

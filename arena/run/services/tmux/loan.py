@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shlex
 import signal
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -132,7 +133,8 @@ def start_loan(example: Example, root: Root) -> tuple[Loan, dict[str, str | None
         folder.mkdir(0o700)
         default_socket(folder).parent.mkdir(0o700)
     _write_private(config := root.path / "empty.conf", "")
-    home = _make_home(root.path / "home")
+    prompt = root.environment(example.env).get("PS1") if root.base_env else None
+    home = _make_home(root.path / "home", prompt)
     variables: dict[str, str | None] = {"TMUX_TMPDIR": str(root.path / LENT)}
     # Panes see the example's `env`, as they would on a server that it had started.
     temporary = dict.fromkeys(("TMPDIR", "XDG_RUNTIME_DIR"), str(root.path / "tmp"))
@@ -142,7 +144,7 @@ def start_loan(example: Example, root: Root) -> tuple[Loan, dict[str, str | None
     if not options.witnessed:
         values = (str(root.path / "descriptor.json"), example.name, str(socket), named_tmux)
         variables |= dict(zip(ADAPTER_VARIABLES, values, strict=True))
-    elif not options.keep_home:
+    elif not example.keep_home:
         variables |= home
     try:
         server = start(root, tmux, socket, config, cwd=example.cwd, env=server_env)
@@ -178,12 +180,15 @@ def _require_usable(root: Path, socket: Path) -> None:
         raise CannotLend(f'{root.parent}: tmux misreads a socket path with ","; {ELSEWHERE}')
 
 
-def _make_home(home: Path) -> dict[str, str | None]:
+def _make_home(home: Path, prompt: str | None) -> dict[str, str | None]:
     """Create a private HOME, and give the variables that lead to it."""
     folders = {"HOME": home} | {name: home / path for name, path in _XDG_FOLDERS.items()}
     for folder in folders.values():
-        folder.mkdir(0o700, parents=True)
+        folder.mkdir(0o700, parents=True, exist_ok=True)
     for name, text in shell_files(home.parent).items():
+        if name == ".bashrc" and prompt is not None:
+            # The system's own bashrc replaces the variable with a prompt that names the user and the host.
+            text += f"PS1={shlex.quote(prompt)}\n"
         _write_private(home / name, text)
     paths = folders | {"ENV": home / ".shrc"}
     return dict.fromkeys(_SHELL_VARIABLES) | {name: str(path) for name, path in paths.items()}

@@ -1,0 +1,17 @@
+"""What the Go toolchain needs from the environment."""
+
+from arena.toolchain import Toolchain
+
+ENVIRONMENT = Toolchain(
+    locations=("GOROOT", "GOTOOLCHAIN", "GOMODCACHE", "GOENV_VERSION"),
+    defaults={"GOPATH": "~/go", "GOENV": "{config}/go/env", "GOENV_ROOT": "~/.goenv"},
+    caches={"GOCACHE": "go-build"},
+    build_settings=(
+        *("GOPROXY", "GONOPROXY", "GOPRIVATE", "GOSUMDB", "GONOSUMDB", "GOINSECURE", "GOAUTH", "GOVCS"),
+        *("GOCACHE", "GOCACHEPROG", "GOTMPDIR"),
+    ),
+    build_inputs=(
+        *("GOFLAGS", "GOEXPERIMENT", "GOWORK", "GO111MODULE", "GOFIPS140", "CGO_*"),
+        *("GOOS", "GOARCH", "GOAMD64", "GOARM", "GOARM64"),
+    ),
+)

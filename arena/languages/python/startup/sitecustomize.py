@@ -1,0 +1,91 @@
+"""First on every example's PYTHONPATH, this keeps bytecode in ARENA_BYTECODE, validated by content.
+
+Python's own cache trusts a source's size and time, and cannot be written from a sandbox. This file runs in
+the example's Python, which may be as old as 3.8, and imports only what that has already loaded.
+"""
+
+from __future__ import annotations
+
+import _imp
+import marshal
+import os
+import sys
+from _frozen_importlib_external import MAGIC_NUMBER, SourceFileLoader
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+    from typing import Any
+
+_HERE = os.path.dirname(__file__)
+_CACHE = os.environ.get("ARENA_BYTECODE")
+_STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
+# A module that the run itself has made has another path each time.
+_PRIVATE = os.path.join(os.path.dirname(os.environ.get("TMPDIR", "/tmp/")), "")
+
+_get_code = SourceFileLoader.get_code
+_source_to_code = SourceFileLoader.source_to_code
+
+
+def _is_installed(path: str) -> bool:
+    return path.startswith(_STANDARD_LIBRARY) or "/site-packages/" in path or "/dist-packages/" in path
+
+
+def get_code(self: SourceFileLoader, fullname: str) -> CodeType | None:
+    """Read a project's module from its source, whatever lies in `__pycache__`."""
+    path = self.get_filename(fullname)
+    if _is_installed(path):
+        return _get_code(self, fullname)
+    return self.source_to_code(self.get_data(path), path)
+
+
+def source_to_code(self: SourceFileLoader, data: Any, path: Any, *more: Any, **options: Any) -> CodeType:
+    """Compile a module, unless the cache holds the code of exactly this text at this path."""
+    is_cacheable = type(data) is bytes and type(path) is str and not options
+    if not (_CACHE and is_cacheable) or path.startswith(_PRIVATE):
+        return _source_to_code(self, data, path, *more, **options)
+    identity = os.fsencode(f"{sys.version} {sys.flags.optimize} {path}\0") + MAGIC_NUMBER
+    entry = os.path.join(_CACHE, _imp.source_hash(0, identity).hex())
+    header = b"%s%d\0%s" % (identity, len(data), data)
+    code = _load(entry, header)
+    if code is None:
+        code = _source_to_code(self, data, path, *more)
+        _store(entry, header + marshal.dumps(code))
+    return code
+
+
+def _load(entry: str, header: bytes) -> CodeType | None:
+    try:
+        with open(entry, "rb", buffering=0) as file:
+            content = file.read()
+        return marshal.loads(content[len(header) :]) if content.startswith(header) else None
+    except (OSError, EOFError, ValueError):
+        return None
+
+
+def _store(entry: str, content: bytes) -> None:
+    partial = f"{entry}.{os.urandom(8).hex()}"
+    try:
+        os.makedirs(os.path.dirname(entry), exist_ok=True)
+        with open(partial, "wb") as file:
+            file.write(content)
+        os.replace(partial, entry)
+    except OSError:
+        pass
+
+
+def _import_hidden_sitecustomize() -> None:
+    sys.path[:] = [folder for folder in sys.path if folder != _HERE]
+    this = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, this)
+
+
+SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
+SourceFileLoader.source_to_code = source_to_code  # type: ignore[method-assign, assignment]
+_import_hidden_sitecustomize()

@@ -1,0 +1,18 @@
+"""What other programs on PATH need from the environment: version managers, and their languages."""
+
+from arena.toolchain import Toolchain
+
+ENVIRONMENT = Toolchain(
+    locations=(
+        *("ASDF_*", "MISE_*_DIR", "MISE_*_VERSION", "CONDA_PREFIX", "HOMEBREW_PREFIX", "LOCALE_ARCHIVE"),
+        *("RBENV_VERSION", "GEM_HOME", "GEM_PATH"),
+    ),
+    defaults={
+        "ASDF_DATA_DIR": "~/.asdf",
+        "MISE_DATA_DIR": "{data}/mise",
+        "MISE_CONFIG_DIR": "{config}/mise",
+        "MISE_STATE_DIR": "~/.local/state/mise",
+        "RBENV_ROOT": "~/.rbenv",
+    },
+    home_files=(".tool-versions",),
+)

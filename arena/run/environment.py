@@ -1,0 +1,132 @@
+"""The fixed environment of examples and builds, so that no variable of the caller changes a result unseen."""
+
+import contextlib
+import fnmatch
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from arena.plugins import cached
+from arena.toolchain import all_toolchains
+
+_FIXED = {
+    "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
+    "TZ": "UTC",
+    "PS1": "$ ",
+    "TERM": "xterm",
+}
+_LOCATIONS = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH")
+_BUILD_SETTINGS = (
+    *("HOME", "USER", "LOGNAME", "TMPDIR", "XDG_*_HOME"),
+    *("*_PROXY", "*_proxy", "NETRC", "SSH_AUTH_SOCK", "GIT_SSH*", "GIT_SSL_*", "GIT_ASKPASS", "GIT_CONFIG_*"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "*_CA_BUNDLE", "NIX_SSL_CERT_FILE"),
+)
+_BUILD_INPUTS = ("SOURCE_DATE_EPOCH",)
+_XDG_DEFAULTS = {"data": "~/.local/share", "config": "~/.config", "cache": "~/.cache"}
+
+
+def for_example(passed: Iterable[str], *, keep_home: bool = False) -> dict[str, str]:
+    """Return what an example's environment starts from. `passed` names further variables of the caller."""
+    env = _default_locations() | _common()
+    if keep_home:
+        env |= _from_caller(("HOME", "XDG_*_HOME"))
+    return env | {name: os.environ[name] for name in passed if name in os.environ}
+
+
+def for_build(passed: Iterable[str]) -> dict[str, str]:
+    """Return what a build's environment starts from. It keeps the caller's HOME and way to the network."""
+    patterns = [*_BUILD_SETTINGS]
+    for toolchain in all_toolchains():
+        patterns += toolchain.build_settings
+    env = _common() | _from_caller(tuple(patterns))
+    return env | {
+        name: os.environ[name] for name in (*keyed_build_variables(), *passed) if name in os.environ
+    }
+
+
+def keyed_build_variables() -> tuple[str, ...]:
+    """Return the names of those variables of the caller that are set and may change a build's product."""
+    patterns = [*_BUILD_INPUTS]
+    for toolchain in all_toolchains():
+        patterns += toolchain.build_inputs
+    return tuple(sorted(_from_caller(tuple(patterns))))
+
+
+def cache_variables(caches: Path, *, move_outputs: bool) -> dict[str, str]:
+    """Return the variables that point each toolchain at its own folder in `caches`."""
+    folders = {"XDG_CACHE_HOME": ""}
+    for toolchain in all_toolchains():
+        folders |= toolchain.caches
+        if move_outputs:
+            folders |= toolchain.outputs
+    return {name: str(caches / folder) for name, folder in folders.items()}
+
+
+def with_startup_folders(env: Mapping[str, str]) -> dict[str, str]:
+    """Return `env` with the arena's own folders first in the toolchains' search paths."""
+    result = dict(env)
+    for toolchain in all_toolchains():
+        for name, folder in toolchain.startup.items():
+            result[name] = os.pathsep.join(filter(None, (folder, env.get(name))))
+    return result
+
+
+def make_private_home(home: Path) -> None:
+    home.mkdir(0o700)
+    for toolchain in all_toolchains():
+        for name in toolchain.home_files:
+            with contextlib.suppress(OSError):
+                shutil.copyfile(os.path.expanduser(f"~/{name}"), home / name)
+
+
+def find_stale_files(top: Path) -> list[Path]:
+    """Return the cached files below `top` that a toolchain would run in place of changed sources."""
+    found: list[Path] = []
+    for toolchain in all_toolchains():
+        if toolchain.find_stale_files:
+            found += toolchain.find_stale_files(top)
+    return found
+
+
+def variables_against_stale_files() -> dict[str, str]:
+    variables: dict[str, str] = {}
+    for toolchain in all_toolchains():
+        variables |= toolchain.ignore_stale_files
+    return variables
+
+
+def _common() -> dict[str, str]:
+    env = {"SHELL": shutil.which("bash") or "/bin/sh", **_FIXED}
+    patterns = [*_LOCATIONS]
+    for toolchain in all_toolchains():
+        env |= toolchain.fixed
+        patterns += toolchain.locations
+        patterns += toolchain.defaults
+    return env | _from_caller(tuple(patterns))
+
+
+def _default_locations() -> dict[str, str]:
+    """Return the variables that lead to what toolchains have installed in the caller's HOME."""
+    bases = {}
+    for name, default in _XDG_DEFAULTS.items():
+        bases[name] = os.environ.get(f"XDG_{name.upper()}_HOME") or default
+    locations = {}
+    for toolchain in all_toolchains():
+        for name, template in toolchain.defaults.items():
+            path = os.path.expanduser(template.format_map(bases))
+            if os.path.exists(path):
+                locations[name] = path
+    return locations
+
+
+def _from_caller(patterns: tuple[str, ...]) -> dict[str, str]:
+    matches = _compile(patterns).match
+    return {name: os.environ[name] for name in os.environ if matches(name)}
+
+
+@cached
+def _compile(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, patterns)))

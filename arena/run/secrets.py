@@ -1,0 +1,91 @@
+"""Mask the values of `secrets` in whatever a run stores or shows."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from enum import Enum
+from typing import Any, TypeVar, cast
+from urllib.parse import quote
+
+import attrs
+
+from arena.result import Result
+
+T = TypeVar("T")
+
+MASK = "***"
+# A shorter piece of a secret gives little away, and would often match ordinary text.
+_SHORTEST_PIECE = 8
+
+
+class Masker:
+    """Replaces each secret with `***`, also where it is quoted, or cut off at the end of a line or a text."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        """`names` are variables of the caller."""
+        values = [os.environ.get(name, "").strip() for name in names]
+        spellings = {spelling for value in values if value for spelling in _spellings(value)}
+        self._spellings = sorted(spellings, key=len, reverse=True)
+
+    def __bool__(self) -> bool:
+        return bool(self._spellings)
+
+    def mask_result(self, result: Result) -> Result:
+        """Mask the texts that come from a program. Paths and digests stay, since later runs compare them."""
+        if not self:
+            return result
+        findings = []
+        for finding in result.findings:
+            texts = {"message": finding.message, "diff": finding.diff, "content": finding.content}
+            findings.append(attrs.evolve(finding, **self._mask(texts)))
+        texts = {name: getattr(result, name) for name in ("reason", "output", "commands", "panes", "facts")}
+        return attrs.evolve(result, findings=tuple(findings), **self._mask(texts))
+
+    def mask(self, value: T) -> T:
+        """Return `value` with every text in it masked. It may be JSON, a tuple or an attrs instance."""
+        return cast(T, self._mask(value)) if self else value
+
+    def _mask(self, value: Any) -> Any:
+        if isinstance(value, Enum):
+            return value
+        if isinstance(value, str):
+            return self._mask_text(value)
+        if isinstance(value, dict):
+            return {key: self._mask(item) for key, item in value.items()}
+        if type(value) in (list, tuple):
+            return type(value)(map(self._mask, value))
+        if attrs.has(type(value)):
+            return attrs.evolve(value, **self._mask(attrs.asdict(value, recurse=False)))
+        return value
+
+    def _mask_text(self, text: str) -> str:
+        for spelling in self._spellings:
+            text = text.replace(spelling, MASK)
+        for spelling in self._spellings:
+            if len(spelling) > _SHORTEST_PIECE:
+                text = _mask_cut_copies(text, spelling)
+        return text
+
+
+def _spellings(value: str) -> Iterator[str]:
+    yield value
+    yield repr(value)[1:-1]
+    yield json.dumps(value)[1:-1]
+    yield quote(os.fsencode(value), safe="")
+    yield shlex.quote(value).removeprefix("'").removesuffix("'")
+    for line in value.splitlines():
+        if len(line.strip()) >= _SHORTEST_PIECE:
+            yield line.strip()
+
+
+def _mask_cut_copies(text: str, secret: str) -> str:
+    """Mask the start of `secret` where a limit on length has cut it, and its end at the start of a line."""
+    for piece in re.findall(f"(?=({re.escape(secret[:_SHORTEST_PIECE])}[^\n…]{{0,{len(secret)}}}))", text):
+        if secret.startswith(piece):
+            text = re.sub(f"{re.escape(piece)}(?=…|$)", MASK, text, flags=re.MULTILINE)
+    for piece in re.findall(f"(?m)^.{{0,{len(secret)}}}?{re.escape(secret[-_SHORTEST_PIECE:])}", text):
+        if secret.endswith(piece):
+            text = re.sub(f"^{re.escape(piece)}", MASK, text, flags=re.MULTILINE)
+    return text
