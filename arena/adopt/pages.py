@@ -15,11 +15,14 @@ from arena.config.project import Project
 from arena.language import all_languages, language_of_file, nearest_manifest
 from arena.languages.common.recipe import Installation, PrepareStep, all_recipes, starts_command
 from arena.pages.code import file_name_of, language_of
-from arena.pages.model import Block, Scan
+from arena.pages.model import MODULE_SUFFIX, Block, Scan
+from arena.pages.page import folders_up
+from arena.pages.sources import Sources
 from arena.pages.survey import NOT_FOR_USERS
+from arena.pages.testers import find_tester
 from arena.run.page.planning import blocks_to_run, observe_if_idle
 from arena.run.page.protocol import Settings
-from arena.targets.page.languages import is_taken
+from arena.targets.page.languages import DOCTEST, is_taken
 from arena.workspace.files import list_files
 
 # The programs that a transcript uses to set the scene or to look at the result. None needs a network.
@@ -73,6 +76,9 @@ def page_target(
         name = project.show(path)
         if is_listed(name):
             listed[name] = blocks_to_run([block for block in document if is_taken(block, only)])
+    if not only and _is_left_to_sphinx(project.root, listed):
+        only = [DOCTEST]
+        listed = {name: [block for block in listed[name] if is_taken(block, only)] for name in listed}
     holders = {}
     for name, runnable in listed.items():
         if runnable:
@@ -120,6 +126,19 @@ def page_target(
         preamble={language: code for language, code in installed.preamble.items() if code},
         undefined=installed.undefined,
     )
+
+
+def _is_left_to_sphinx(root: Path, pages: Mapping[str, Sequence[Block]]) -> bool:
+    """Return whether the pages have doctest directives, and no other tester runs their plain blocks.
+
+    The authors of such pages have chosen what is meant to run, and the rest is often a sketch.
+    """
+    sources = Sources(root, (), None)
+    for name, blocks in pages.items():
+        if any(block.testing.groups for block in blocks) and not name.endswith(MODULE_SUFFIX):
+            folders = folders_up((root / name).parent, root)
+            return not find_tester(sources, folders, is_module=False).runs_plain_blocks
+    return False
 
 
 def _is_left_out(page: str, holders: Mapping[str, set[str]]) -> bool:

@@ -1,7 +1,5 @@
 """What to add to a project's configuration so that its pages and quoted files run. Nothing is written."""
 
-import os
-import shutil
 import tomllib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,7 +22,7 @@ from arena.targets.page.languages import languages_that_run
 from arena.targets.page.spec import PageSpec
 from arena.targets.plan import Plan
 from arena.workspace.checkout import locate
-from arena.workspace.git import git
+from arena.workspace.files import is_ignored, list_files
 
 _NEW_WORKTREE = "examples"
 
@@ -145,6 +143,9 @@ class Proposal:
             match self._decide(file):
                 case NotCode():
                     self.not_code.append(self._not_code_entry(file))
+                case ByHand(why) if not self._may_install:
+                    # With no configuration there is nowhere to settle it, so its quotes show as skipped.
+                    self._draft(build).exempt(file.file, Hazard("no-recipe", why))
                 case ByHand(why):
                     by_hand[_advice(file, build, why)].append(file.key)
                 case Hazard() as hazard:
@@ -189,14 +190,11 @@ class Proposal:
         for path, file in sorted(shown.items()):
             if path.is_relative_to(self.root) and not any(map(path.is_relative_to, checkouts)):
                 own[file.file] = file
-        if not own or not shutil.which("git"):
+        if not own:
             return {}
-        site_file = plan.project.site_file
-        arguments = ("-c", "core.quotePath=false", "check-ignore", "--", site_file, *own)
-        ignored = os.fsdecode(git(*arguments, cwd=self.root, check=False).stdout).splitlines()
-        if site_file in ignored:
-            return {}  # Another repository ignores the whole project.
-        return {own[name].key: own[name] for name in ignored if name in own}
+        listed = set(list_files(self.root, self.root)[0])
+        ignored = [name for name in own if name not in listed and is_ignored(self.root, name)]
+        return {own[name].key: own[name] for name in ignored}
 
     def _build_for_pages(self) -> BuildFile:
         """Return a file whose worktree is the whole project, at best one with no `[defaults]` to inherit."""

@@ -68,7 +68,7 @@ def init(root: Path) -> list[str]:
     lines += proposal.lines("added")
     scan = proposal.plan.quoted.scan
     if scan.blocks:
-        quoted = len(scan.quotes)
+        quoted = sum(block.origin is not None for block in scan.blocks)
         inline = len(scan.blocks) - quoted
         lines.append(f"{plural(len(scan.blocks), 'block')}: {quoted} quoted from files, {inline} inline")
     accept = ". If blocks fail that you cannot mend today: arena accept" if runs_pages else ""

@@ -41,7 +41,7 @@ _EFFECTS: dict[Spelling, Effect] = {
 REASONS = (
     *("needs-client", "needs-terminal", "serves-stdio", "unbounded-stream", "test-context", "ambient"),
     *("destructive", "no-tmux", "invalid-by-design", "config", "historical", "pseudo", "platform:<name>"),
-    *("needs-network", "generated", Spelling.NOT_REACHED.value),
+    *("needs-network", "generated", "no-recipe", Spelling.NOT_REACHED.value),
 )
 
 

@@ -41,7 +41,12 @@ def with_shown_outputs(blocks: Sequence[Block]) -> list[Block]:
     for index in range(1, len(blocks)):
         program, output = blocks[index - 1], blocks[index]
         if output.follows and not program.has_prompts:
-            paired[index - 1] = program._replace(shown_output=output)
+            # Sphinx puts the flags and conditions of a program on the directive that shows its output.
+            testing = program.testing._replace(
+                flags=program.testing.flags + output.testing.flags,
+                skip_if=program.testing.skip_if + output.testing.skip_if,
+            )
+            paired[index - 1] = program._replace(shown_output=output, testing=testing)
     return paired
 
 

@@ -36,10 +36,26 @@ class Object(NamedTuple):
 
     @property
     def lines(self) -> Lines:
-        if self.docstring is None:
-            return []
-        first, *rest = str(self.docstring.value).expandtabs().split("\n")
-        return list(enumerate([first.strip(), *dedent(rest)], self.docstring.lineno))
+        return docstring_lines(self.docstring) if self.docstring else []
+
+
+def docstring_lines(docstring: ast.Constant) -> Lines:
+    """Return the lines of a docstring without their common indentation, numbered as in the file."""
+    first, *rest = str(docstring.value).expandtabs().split("\n")
+    return list(enumerate([first.strip(), *dedent(rest)], docstring.lineno))
+
+
+def module_name(sources: Sources, path: Path) -> str:
+    """Return the dotted name by which the module at `path` is imported."""
+    names = [] if path.stem == "__init__" else [path.stem]
+    in_src = next((folder for folder in path.parents[:4] if folder.name == "src"), None)
+    for folder in path.parents:
+        # Below src, a folder with no __init__.py is a namespace package.
+        is_package = sources.exists(folder / "__init__.py") or (in_src and in_src in folder.parents)
+        if not is_package or not folder.name.isidentifier():
+            break
+        names.insert(0, folder.name)
+    return ".".join(names)
 
 
 class Members(NamedTuple):

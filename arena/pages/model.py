@@ -11,6 +11,8 @@ from arena.result import Finding
 MARKDOWN_SUFFIXES = (".md", ".mdx", ".markdown", ".myst")
 RST_SUFFIXES = (".rst", ".rest")
 ASCIIDOC_SUFFIXES = (".adoc", ".asciidoc", ".asc")
+MODULE_SUFFIX = ".py"
+"""A module whose docstrings hold doctests can be listed as a page. It remains a source file too."""
 # For rules of thumb that must work without a scan. `Scan.suffixes` has those of every dialect.
 PAGE_SUFFIXES = MARKDOWN_SUFFIXES + RST_SUFFIXES + ASCIIDOC_SUFFIXES
 
@@ -57,6 +59,8 @@ class Quote(NamedTuple):
     """The file is absent because the site's build has yet to make it."""
     lines: tuple[int, ...] = ()
     """The number in the file, from 1, of each line of `excerpt`."""
+    is_copy: bool = False
+    """Whether it is the source of a block that stays inline. It is then `not_code`: it only has to match."""
 
     @property
     def is_excerpt(self) -> bool:
@@ -83,6 +87,39 @@ class BlockKind(StrEnum):
     CONFIG = "config"
     PROSE = "prose"
     PICTURE = "picture"
+
+
+class Condition(NamedTuple):
+    """A Python expression under which a block is skipped."""
+
+    expression: str
+    why: str
+
+
+class Testing(NamedTuple):
+    """How a block is to be run, by the markers of its page and the conventions of the project's tester."""
+
+    by_doctest: bool = False
+    """Whether doctest or Sphinx would run it."""
+    phase: Literal["setup", "test", "cleanup"] = "test"
+    groups: tuple[str, ...] = ()
+    """Its Sphinx groups, where "" is the default one and "*" is all. It runs once in each."""
+    namespace: str = ""
+    """The Python blocks of a page that have the same text here share their names."""
+    continues: bool = False
+    """Whether it takes the namespace of the Python block before it."""
+    module: str = ""
+    """The module whose docstring holds it. Its namespace starts with that module's globals."""
+    module_name: str = ""
+    """Its `__name__`. It is empty throughout a page that needs only one plain namespace."""
+    global_setup: str = ""
+    """The code that each namespace starts with."""
+    global_cleanup: str = ""
+    flags: tuple[str, ...] = ()
+    """The doctest flags that its steps start with, such as "+NUMBER"."""
+    skip_if: tuple[Condition, ...] = ()
+    skip_first_step: str = ""
+    """Why the first prompt of a session is left out."""
 
 
 class Block(NamedTuple):
@@ -119,6 +156,9 @@ class Block(NamedTuple):
     """The block that the page presents as this block's output."""
     options: tuple[str, ...] = ()
     """The bare words of its fence besides the language, such as `no_run`."""
+    may_be_output: bool = False
+    """Whether it could be the output of the program before it, although the page does not say so."""
+    testing: Testing = Testing()
 
     @property
     def has_prompts(self) -> bool:
@@ -166,6 +206,7 @@ class Scan(NamedTuple):
     """What messages give paths relative to."""
     pages: tuple[Path, ...] = ()
     quotes: tuple[Quote, ...] = ()
+    """Those of `blocks`, and the sources of the inline blocks that are marked as copies."""
     unread: tuple[Unread, ...] = ()
     blocks: tuple[Block, ...] = ()
     """Each block once, however many pages include the part that holds it."""

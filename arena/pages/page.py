@@ -13,18 +13,20 @@ import attrs
 
 from arena.config.site import Site
 from arena.pages import languages
+from arena.pages.code import language_of
 from arena.pages.generators import Unreadable
-from arena.pages.model import Block, BlockKind, Broken, Quote, Selector
+from arena.pages.markers import BadMarker, Marker, Steering, read_comment, read_invisible_block
+from arena.pages.model import MODULE_SUFFIX, Block, BlockKind, Broken, Quote, Selector, Testing
+from arena.pages.output import mark_output
 from arena.pages.regions import Lines, Markers, Source
 from arena.pages.sources import LIMIT, MISSING, Absent, Location, Sources, is_within
+from arena.pages.testers import Tester, apply_conventions, find_tester
 from arena.result import Code, Finding, Severity
 
 T = TypeVar("T")
 MAX_DEPTH = 32
 # Pages that include each other twice over grow exponentially. Each inclusion costs at least this many bytes.
 _INCLUSION_COST = 2048
-_PROSE = re.compile(r"[^\w<\[]*+\w")
-_STEERING = re.compile(r"arena:(?:\s+|(?=skip|fail))(\S+)\s*(.*)", re.DOTALL)
 
 
 class Dialect(NamedTuple):
@@ -49,6 +51,8 @@ class Dialect(NamedTuple):
     """Whether a page with a suffix that no dialect has, such as index.txt, is in this markup."""
     quotes: bool = True
     """False for a markup with no quotes of its own, which `dialects` in site.toml cannot name."""
+    is_source: bool = False
+    """Whether its files are source code, which is a page only where a glob names it."""
     default: bool = False
     """Whether it is read in a project that does not set `dialects`."""
 
@@ -81,13 +85,21 @@ class _Code(NamedTuple):
     block: Block
     written: Mapping[int, str]
 
-    def follows(self, before: "_Code | None") -> bool:
-        """Whether it is output, with no prose between it and `before` but a line that announces it."""
-        if before is None or before.written is not self.written or self.block.kind is not BlockKind.OUTPUT:
-            return False
-        between = (self.written.get(line, "") for line in range(before.block.text_end, self.block.line))
-        prose = [text for text in between if _PROSE.match(text)]
-        return len(prose) < 2 and all(map(languages.announces_output, prose))
+    def after(self, before: "_Code | None") -> Block:
+        """Return the block, marked as the output of the code before it where the page presents it so."""
+        if before is None or before.written is not self.written:
+            return self.block._replace(follows=False)
+        between = [self.written.get(line, "") for line in range(before.block.text_end, self.block.line)]
+        return mark_output(self.block, before.block, between)
+
+
+class _QuoteLine(NamedTuple):
+    """A directive that quotes a file. It may turn out to lie in a code block."""
+
+    block: Block
+    written: Mapping[int, str]
+    end: int
+    """The line after the directive's last."""
 
 
 class _Heading(NamedTuple):
@@ -95,12 +107,16 @@ class _Heading(NamedTuple):
     text: str
 
 
-class _Steering(NamedTuple):
-    skip: str
-    unused: Finding
+class _PlacedMarker(NamedTuple):
+    marker: Marker
+    warning: Finding
+    """The warning to give if the marker turns out to steer nothing."""
 
 
-@attrs.define
+_Entry = _Heading | _PlacedMarker | _Code | _QuoteLine
+
+
+@attrs.define(slots=False)
 class Document:
     """A page that is rendered, and all that its dialects have found in it and in its parts."""
 
@@ -133,29 +149,51 @@ class Document:
     """For each file, the lines inside code blocks and comments."""
     used: set[str] = attrs.field(factory=set)
     """The dialects of its directives."""
+    copies: list[Quote] = attrs.field(factory=list)
+    """The sources of the inline blocks that are marked as copies."""
     heading_styles: list[str] = attrs.field(factory=list)
-    entries: list[tuple[tuple[int, ...], _Heading | _Steering | _Code | Block]] = attrs.field(factory=list)
+    entries: list[tuple[tuple[int, ...], _Entry]] = attrs.field(factory=list)
     """Each with its position: the lines of the directives that lead to its file, and then its own line."""
 
-    def blocks(self) -> Iterator[Block]:
-        """In the order in which they are rendered, each with its headings and its steering comment."""
+    @functools.cached_property
+    def tester(self) -> Tester:
+        folders = folders_up(self.path.parent, self.top)
+        return find_tester(self.sources, folders, is_module=self.path.suffix == MODULE_SUFFIX)
+
+    def blocks(self) -> list[Block]:
+        """Return the blocks in the order in which they are rendered, with their headings and markers."""
+        blocks = []
         headings: list[_Heading] = []
-        steering: list[_Steering] = []
+        steering = Steering()
+        unused: list[Finding] = []
         for entry in self._grouped():
-            if isinstance(entry, _Steering):
-                steering.append(entry)
-                continue
-            if isinstance(entry, _Heading):
+            if isinstance(entry, _PlacedMarker):
+                self._add_marker(steering, entry, unused)
+            elif isinstance(entry, _Heading):
                 headings = [*(outer for outer in headings if outer.level < entry.level), entry]
-                self.warnings += [comment.unused for comment in steering]
+                steering.end_section()
+                self.warnings += unused
+                unused.clear()
             else:
-                skip = next((comment.skip for comment in steering if comment.skip), "")
-                fails = any(not comment.skip for comment in steering)
                 above = tuple(heading.text for heading in headings)
-                yield from (block._replace(headings=above, skip=skip, fails=fails) for block in entry)
-            steering = []
-        self.warnings += [comment.unused for comment in steering]
+                blocks += [block._replace(headings=above) for block in steering.apply(entry)]
+                unused.clear()
+        self.warnings += unused
         self.warnings += [warning for path in self.suspects for warning in self.doubts(path)]
+        if self.path.suffix == MODULE_SUFFIX:
+            # No tester runs the `::` literals of a docstring, which are mostly sketches.
+            blocks = [block for block in blocks if block.has_prompts or not block.guessed]
+        if not self.quotes_only and any(language_of(block) == "python" for block in blocks):
+            return apply_conventions(blocks, self.tester)
+        return blocks
+
+    def _add_marker(self, steering: Steering, placed: _PlacedMarker, unused: list[Finding]) -> None:
+        try:
+            steering.add(placed.marker)
+        except BadMarker as error:
+            self.warnings.append(attrs.evolve(placed.warning, message=_steers_nothing(error)))
+        if placed.marker.action in ("skip", "fails"):
+            unused.append(placed.warning)
 
     def doubts(self, path: Path) -> Iterator[Finding]:
         """The warnings for the suspect lines of a file that nothing has explained yet."""
@@ -163,27 +201,40 @@ class Document:
             if (path, line) not in self.directives and (in_code or line not in self.verbatim[path]):
                 yield warning
 
-    def _grouped(self) -> Iterator[_Heading | _Steering | list[Block]]:
-        """The entries in order, with each code block and the quotes in it as one list."""
-        entries = sorted(self.entries, key=lambda entry: (entry[0], isinstance(entry[1], Block)))
-        index, before = 0, None
+    def _grouped(self) -> Iterator[_Heading | _PlacedMarker | list[Block]]:
+        """Yield the entries in order, with each code block and the quotes in it as one list."""
+        entries = sorted(self.entries, key=lambda entry: (entry[0], isinstance(entry[1], _QuoteLine)))
+        index = 0
+        before: _Code | None = None
         while index < len(entries):
             position, entry = entries[index]
             index += 1
             if isinstance(entry, _Code):
-                start, end = index, (*position[:-1], entry.block.text_end)
+                start = index
+                end = (*position[:-1], entry.block.text_end)
                 while index < len(entries) and entries[index][0] < end:
                     index += 1
-                quotes = [inner for _, inner in entries[start:index] if isinstance(inner, Block)]
+                quotes = [inner.block for _, inner in entries[start:index] if isinstance(inner, _QuoteLine)]
                 if len(quotes) < index - start:
                     index = start  # It is no code after all: it includes a part of the page.
-                elif quotes:
-                    yield _with_quotes(entry.block, quotes, self.directives)
-                else:
-                    yield [entry.block._replace(follows=True) if entry.follows(before) else entry.block]
-                before = entry
+                    continue
+                blocks = (
+                    _with_quotes(entry.block, quotes, self.directives) if quotes else [entry.after(before)]
+                )
+                yield blocks
+                before = _Code(blocks[-1]._replace(text_end=entry.block.text_end), entry.written)
+            elif isinstance(entry, _QuoteLine):
+                block = _as_quote(entry.block)
+                yield [block]
+                before = _Code(block._replace(text_end=entry.end), entry.written)
             else:
-                yield [_as_quote(entry)] if isinstance(entry, Block) else entry
+                if isinstance(entry, _Heading):
+                    before = None
+                yield entry
+
+
+def _steers_nothing(error: BadMarker) -> str:
+    return f"this marker steers nothing: expected {error}"
 
 
 def _as_quote(block: Block, language: str = "", title: str = "") -> Block:
@@ -222,6 +273,8 @@ class Page:
     depth: int = 0
     editable: bool = True
     """False where `written` is not what the file has, as in a docstring."""
+    testing: Testing = Testing()
+    """What its blocks start with, such as the module of a docstring."""
     _derived: dict[object, Any] = attrs.field(factory=dict, init=False)
 
     @property
@@ -299,19 +352,31 @@ class Page:
         self._add(line, _Heading(level, text))
 
     def comment(self, line: int, text: str) -> None:
-        """A comment, without its delimiters. `arena: skip <why>` and `arena: fails` steer the next block."""
+        """Report a comment, without its delimiters. It may steer the blocks after it, or hide one."""
         self.document.verbatim[self.path].update(range(line + 1, line + 1 + text.count("\n")))
-        if not (found := _STEERING.match(text.strip())):
-            return
-        verb, why = found[1], " ".join(found[2].split())
-        if verb == "fails" or (verb == "skip" and why):
-            unused = self._warning(
-                line, Code.BAD_STEERING, f'no code block follows "arena: {verb}" in its section'
-            )
-            self._add(line, _Steering(why if verb == "skip" else "", unused))
-        else:
-            message = 'this comment steers nothing: expected "arena: skip <why>" or "arena: fails"'
-            self.warn(line, message, Code.BAD_STEERING)
+        with self.reading_markers(line):
+            invisible = read_invisible_block(text)
+            if invisible:
+                language, lines = invisible
+                first_line = line + text.rstrip("-").rstrip().count("\n") + 1 - len(lines)
+                attrs.evolve(self, editable=False).code(line, language, list(enumerate(lines, first_line)))
+                return
+            marker = read_comment(text)
+            if marker:
+                self.mark(line, marker)
+
+    def mark(self, line: int, marker: Marker) -> None:
+        """Report a marker. One that belongs to a fence must be reported before that fence's code."""
+        message = f'no code block follows "arena: {marker.action}" in its section'
+        self._add(line, _PlacedMarker(marker, self._warning(line, Code.BAD_STEERING, message)))
+
+    @contextlib.contextmanager
+    def reading_markers(self, line: int) -> Iterator[None]:
+        """Turn a BadMarker into a warning at `line`."""
+        try:
+            yield
+        except BadMarker as error:
+            self.warn(line, _steers_nothing(error), Code.BAD_STEERING)
 
     def code(
         self,
@@ -323,6 +388,8 @@ class Page:
         margin: str | None = None,
         guessed: bool = False,
         options: tuple[str, ...] = (),
+        testing: Testing | None = None,
+        is_output: bool = False,
     ) -> None:
         """A code block whose text is in the page. `margin` is needed only if `body` is blank."""
         text = "\n".join([text for _, text in body])
@@ -331,8 +398,11 @@ class Page:
         kind = languages.kind_of(language, text, f"{introduction} {title}")
         margin = None if not self.editable else self._margin(body) if text.strip() else margin
         block = Block(self.path, line, language, kind, text, start, start + len(body), margin, title)
+        block = block._replace(
+            options=options, guessed=guessed, follows=is_output, testing=testing or self.testing
+        )
         self.document.verbatim[self.path].update(range(start, block.text_end))
-        self._add(line, _Code(block._replace(options=options, guessed=guessed), self.written))
+        self._add(line, _Code(block, self.written))
 
     def _margin(self, body: Lines) -> str | None:
         line, text = next((line, text.rstrip()) for line, text in body if text.strip())
@@ -360,6 +430,21 @@ class Page:
         text = "\n".join(shown).rstrip("\n")
         self._add_quote(directive, None, text=text, excerpt=excerpt, pasted=pasted, lines=numbers)
         return shown
+
+    def copy(self, directive: Directive, show: Callable[[Lines], list[str]], pasted: str) -> None:
+        """Report that an inline block, whose text is `pasted`, is a copy of a part of a file."""
+        try:
+            lines = self._lines(directive)
+        except (Absent, Broken) as error:
+            quote = self._make_quote(directive, error, pasted=pasted)
+        else:
+            excerpt = "\n".join(text for _, text in lines)
+            numbers = tuple(number for number, _ in lines)
+            text = "\n".join(show(lines))
+            quote = self._make_quote(
+                directive, None, text=text, excerpt=excerpt, pasted=pasted, lines=numbers
+            )
+        self.document.copies.append(quote._replace(is_copy=True))
 
     def include(self, directive: Directive) -> "Page":
         """A part of this page that is in another file, for the caller to `read`. Empty if it is broken."""
@@ -407,7 +492,7 @@ class Page:
             self.document.warnings += [] if quiet else [warning]
 
     def _warning(self, line: int, code: Code, message: str) -> Finding:
-        page, content = os.path.relpath(self.path, self.sources.root), self.written[line].strip()
+        page, content = os.path.relpath(self.path, self.sources.root), self.written.get(line, "").strip()
         return Finding(
             severity=Severity.WARNING, code=code, message=message, page=page, line=line, content=content
         )
@@ -438,30 +523,40 @@ class Page:
             raise Broken("has nothing in the lines that are asked for")
         return lines
 
-    def _add_quote(self, directive: Directive, error: Exception | None, **outcome: Any) -> None:
-        at, line = self._locate(directive), directive.line
+    def _make_quote(self, directive: Directive, error: Exception | None, **outcome: Any) -> Quote:
+        location = self._locate(directive)
         quote = Quote(
-            self.path,
-            line,
-            Path(at.path),
-            at.worktree,
-            at.file,
-            directive.region,
-            directive.selector,
+            page=self.path,
+            line=directive.line,
+            path=Path(location.path),
+            worktree=location.worktree,
+            file=location.file,
+            region=directive.region,
+            selector=directive.selector,
             **outcome,
         )
         if isinstance(error, Absent):
-            quote = quote._replace(absent=str(error))
-        elif error:
+            return quote._replace(absent=str(error))
+        if error:
             hint = f". {directive.hint}" if directive.hint and str(error) == MISSING else ""
-            quote = quote._replace(error=directive.fault or f"{quote.key} {error}{hint}")
-        language, text = directive.language.lower(), quote.text or ""
-        self._add(
-            line,
-            Block(self.path, line, language, BlockKind.PROGRAM, text, title=directive.title, origin=quote),
-        )
+            return quote._replace(error=directive.fault or f"{quote.key} {error}{hint}")
+        return quote
 
-    def _add(self, line: int, entry: _Heading | _Steering | _Code | Block) -> None:
+    def _add_quote(self, directive: Directive, error: Exception | None, **outcome: Any) -> None:
+        quote = self._make_quote(directive, error, **outcome)
+        block = Block(
+            page=self.path,
+            line=directive.line,
+            language=directive.language.lower(),
+            kind=BlockKind.PROGRAM,
+            text=quote.text or "",
+            title=directive.title,
+            origin=quote,
+        )
+        end = max(directive.line, directive.last_line) + 1
+        self._add(directive.line, _QuoteLine(block, self.written, end))
+
+    def _add(self, line: int, entry: _Entry) -> None:
         self.document.entries.append(((*self.position, line), entry))
 
 

@@ -20,7 +20,18 @@ from arena.config.waivers import exemption_for
 from arena.errors import ArenaError
 from arena.memo import Memo, is_settled, signature
 from arena.pages.code import with_shown_outputs
-from arena.pages.model import Block, BlockKind, Broken, Quote, Scan, Selector, Unread, file_key
+from arena.pages.model import (
+    Block,
+    BlockKind,
+    Broken,
+    Condition,
+    Quote,
+    Scan,
+    Selector,
+    Testing,
+    Unread,
+    file_key,
+)
 from arena.pages.sources import MISSING, Sources, folders_of, is_within
 from arena.result import Code, Finding, Severity
 from arena.text import digest
@@ -42,6 +53,8 @@ class Record(TypedDict):
     """The signature of each other file that it led to."""
     blocks: list[dict[str, Any]]
     """The fields of each `Block` that differ from their defaults."""
+    copies: NotRequired[list[dict[str, Any]]]
+    """The sources of inline blocks that are marked as copies, each saved as the origin of a block."""
     warnings: NotRequired[list[dict[str, Any]]]
     includes: NotRequired[list[str]]
     excerpts: NotRequired[list[str]]
@@ -220,6 +233,7 @@ class _Scanner:
         blocks = (block for block in document.blocks() if block.origin or not self._quotes_only)
         record["blocks"] = [_block_fields(block, page) for block in blocks]
         optional = {
+            "copies": [_block_fields(_holder_of(copy), page) for copy in document.copies],
             "warnings": [attrs.asdict(warning) for warning in document.warnings],
             "dialects": sorted(document.used),
             "includes": sorted(document.includes),
@@ -246,6 +260,9 @@ class _Scanner:
         blocks = [block for found in documents.values() for block in found]
         if any(block.page is not path for path, found in documents.items() for block in found):
             blocks = _unique(blocks)  # Several pages may include one part.
+        quotes = [block.origin for block in blocks]
+        for page, record in records.items():
+            quotes += [self._block(fields, self._path(page)).origin for fields in record.get("copies", ())]
         warnings = (
             attrs.evolve(Finding(**fields), severity=Severity.WARNING, code=Code(fields["code"]))
             for record in records.values()
@@ -254,7 +271,7 @@ class _Scanner:
         return Scan(
             self._project.root,
             pages=tuple(documents),
-            quotes=tuple(block.origin for block in blocks if block.origin),
+            quotes=tuple(dict.fromkeys(filter(None, quotes))),
             unread=tuple(
                 Unread(self._project.show(Path(page)), "refused", record["refused"])
                 for page, record in records.items()
@@ -307,6 +324,8 @@ class _Scanner:
             options=tuple(saved.get("options", ())),
         )
         fields["page"] = self._path(saved["page"]) if "page" in saved else document
+        if "testing" in saved:
+            fields["testing"] = _restore_testing(saved["testing"])
         if "origin" in saved:
             fields["origin"] = self._quote(fields)
         return Block(**fields)
@@ -320,6 +339,7 @@ class _Scanner:
             selector=Selector(**selector | {"options": tuple(selector["options"].items())}),
             lines=tuple(saved.get("lines", ())),
             not_code="excerpt" in selector["options"]
+            or "is_copy" in saved
             or self._is_not_code(path, saved["worktree"], saved["file"]),
         )
         quote = Quote(**fields)
@@ -344,7 +364,17 @@ def _unique(blocks: list[Block]) -> list[Block]:
     return list(first.values())
 
 
-def _fields(value: Block | Quote | Selector) -> dict[str, Any]:
+def _holder_of(copy: Quote) -> Block:
+    return Block(copy.page, copy.line, "", BlockKind.PROGRAM, copy.text or "", origin=copy)
+
+
+def _restore_testing(saved: dict[str, Any]) -> Testing:
+    testing = Testing(**saved)
+    skip_if = tuple(Condition(*condition) for condition in testing.skip_if)
+    return testing._replace(groups=tuple(testing.groups), flags=tuple(testing.flags), skip_if=skip_if)
+
+
+def _fields(value: Block | Quote | Selector | Testing) -> dict[str, Any]:
     defaults = value._field_defaults
     return {name: it for name, it in zip(value._fields, value, strict=True) if defaults.get(name, ...) != it}
 
@@ -354,6 +384,8 @@ def _block_fields(block: Block, page: str) -> dict[str, Any]:
     fields = _fields(block._replace(origin=None)) | {"page": str(block.page)}
     if fields["page"] == page:
         del fields["page"]
+    if "testing" in fields:
+        fields["testing"] = _fields(block.testing)
     if quote := block.origin:
         selector = _fields(quote.selector._replace(options=())) | {"options": dict(quote.selector.options)}
         origin = _fields(quote) | {"path": str(quote.path), "selector": selector}

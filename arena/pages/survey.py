@@ -13,14 +13,14 @@ from arena.config import globs
 from arena.config.project import Project
 from arena.config.site import Site
 from arena.language import all_languages
-from arena.memo import Memo
+from arena.memo import Memo, signature
 from arena.pages import generators
 from arena.pages.dialects import dialects, page_suffixes
 from arena.pages.docstrings import quoting_lines
 from arena.pages.generators import Unreadable
-from arena.pages.model import Scan
+from arena.pages.model import MODULE_SUFFIX, Broken, Scan
 from arena.pages.scan import SKIPPED_FOLDERS, Listing, scan_pages
-from arena.pages.sources import MISSING, Sources
+from arena.pages.sources import MISSING, Sources, read_bytes
 from arena.text import listed, plural
 from arena.workspace.files import list_files
 
@@ -30,8 +30,13 @@ _HIDDEN = re.compile(rf"(?:^|/)(?:{_NEVER})/")
 # Outside a site, what lies in these belongs to someone else, or to a test, and may be broken on purpose.
 _FOREIGN = re.compile(rf"(?:^|/)(?:{_NEVER}|vendor|third_party|tests?|__tests__|testdata|fixtures)/")
 _SAMPLES = re.compile(r"(?:^|/)(?:examples?|samples?|templates?|bench\w*|playground|integration)/")
+_NOT_A_MODULE = re.compile(
+    r"(?:^|/)(?:(?:__main__|setup|conftest|noxfile|test_\w+)\.py$|(?:docs?|examples?|scripts|_vendor)/)"
+)
+_PROMPT = re.compile(rb"""(?m)^[ \t]*(?:r?["']{3})?>>> """)
 NOT_FOR_USERS = re.compile(
-    r"(?i)(?:.*/)?(?:change(?:s|[-_]?logs?)|history|news|release[-_]?notes|releasing|migration|contributing)[./].*"
+    r"(?i)(?:.*/)?(?:change(?:s|[-_]?logs?)|history|news|versions|whats[-_]?new"
+    r"|release[-_]?notes|releasing|migration|contributing)[./].*"
 )
 """The pages whose blocks are of earlier releases, or for a developer with a clone of the repository."""
 _FENCES = {"native", "code_import"}
@@ -187,7 +192,10 @@ def survey(root: Path, named_paths: Sequence[Path] = (), memo: Memo | None = Non
     candidates = {str(root / page): root for page in (*folders, *others)}
     scan = scan_pages(Project(root, Site(), {}), {}, memo, candidates, all_dialects=True)
     folders |= _other_pages(scan, others, site_folders, _package_folders(files))
-    for page in list(folders):
+    if not folders:
+        folders = {page: "" for page in others if "/" not in page}
+    folders |= _modules_with_doctests(root, files, memo)
+    for page in [page for page in folders if root / page in scan.documents]:
         why = _why_left_out(scan, page, folders)
         if why:
             left_out[page] = why
@@ -209,6 +217,38 @@ def survey(root: Path, named_paths: Sequence[Path] = (), memo: Memo | None = Non
     }
     keys = {name: value for name, value in keys.items() if value is not None}
     return Survey(keys, tuple(sorted(folders)), tuple(names), tuple(notes), bool(extra_pages))
+
+
+def _modules_with_doctests(root: Path, files: Sequence[str], memo: Memo | None) -> dict[str, str]:
+    """Return the modules of the project's packages that contain `>>>`, each with its package's folder."""
+    present = set(files)
+    projects = {"", *_package_folders(files)}
+    homes = {posixpath.join(folder, home).rstrip("/") for folder in projects for home in ("", "src", "lib")}
+    modules = {}
+    for file in files:
+        if not file.endswith(MODULE_SUFFIX) or _is_no_module(file):
+            continue
+        folder = posixpath.dirname(file)
+        package = ""
+        while folder not in homes and f"{folder}/__init__.py" in present:
+            package = folder
+            folder = posixpath.dirname(folder)
+        if folder in homes and _has_prompt(root / file, memo):
+            modules[file] = package
+    return modules
+
+
+def _has_prompt(path: Path, memo: Memo | None) -> bool:
+    signed = signature(path)
+    found = memo.get_signed(f"prompt:{path}", signed) if memo else None
+    if found is None:
+        try:
+            found = bool(_PROMPT.search(read_bytes(path)))
+        except Broken:
+            found = False
+        if memo:
+            memo.put_signed(f"prompt:{path}", signed, found)
+    return bool(found)
 
 
 def _why_left_out(scan: Scan, page: str, pages: Collection[str]) -> str:
@@ -267,9 +307,12 @@ def _dialects(scan: Scan, pages: Iterable[str], sites: Sequence[str], notes: lis
     sources = Sources(scan.root, (), None)
     if "autodoc" in used and not any(quoting_lines(sources, package) for package in scan.packages):
         used.remove("autodoc")
-        count = sum(block.page.suffix == ".py" for block in scan.blocks)
-        found = f"{plural(count, 'code block')} in docstrings" if count else "the docstrings that pages show"
-        notes.append(f'{found}: to read them, add "autodoc" to dialects')
+        count = sum(block.page.suffix == ".py" and not block.has_prompts for block in scan.blocks)
+        if count:
+            found = plural(count, "code block")
+            notes.append(f'{found} in docstrings, with no >>>: to read them, add "autodoc" to dialects')
+        elif not any(page.endswith(MODULE_SUFFIX) for page in pages):
+            notes.append('the docstrings that pages show: to read them, add "autodoc" to dialects')
     if "Hugo" in sites and _file_is_a_title(scan):
         notes.append('fences with file=, which seems to be a title: if it is not, add "native" to dialects')
         return sorted((used | defaults) - _FENCES)
@@ -365,12 +408,12 @@ def _is_quoting(scan: Scan, page: str, has_sites: bool) -> bool:
 
 def _patterns(root: Path, folders: dict[str, str]) -> list[str]:
     """Globs, so that later pages count too, and then a `!` for whatever else lies in their way."""
-    found = {
-        page
-        if not folder or globs.is_glob(folder)
-        else posixpath.normpath(f"{folder}/**/*{posixpath.splitext(page)[1]}")
-        for page, folder in folders.items()
-    }
+    found = set()
+    for page, folder in folders.items():
+        if not folder or globs.is_glob(folder):
+            found.add(page)
+        else:
+            found.add(posixpath.normpath(f"{folder}/**/*{posixpath.splitext(page)[1]}"))
     wide = {pattern for pattern in found if pattern not in folders}
     kept = [one for one in found if not globs.matcher(tuple(sorted(wide - {one})), folders=False)(one)]
     kept.sort(key=lambda pattern: (pattern.count("/"), pattern))
@@ -379,12 +422,19 @@ def _patterns(root: Path, folders: dict[str, str]) -> list[str]:
     suffixes = page_suffixes()
     beside = (path for path in listing.beside if path.lower().endswith(suffixes))
     reached = {os.path.relpath(path, root) for path in (*listing.pages, *beside)}
-    needed = {str(folder) for page in folders for folder in Path(page).parents}
+    # A module with no doctest may get one later.
+    modules = {path for path in reached if path.endswith(MODULE_SUFFIX) and not _is_no_module(path)}
+    reached -= modules
+    needed = {str(folder) for page in (*folders, *modules) for folder in Path(page).parents}
     outermost = {
         next(str(path) for path in [*reversed(Path(page).parents), page] if str(path) not in needed)
         for page in reached.difference(folders)
     }
     return [*kept, *(f"!{path}" for path in sorted(outermost))]
+
+
+def _is_no_module(file: str) -> bool:
+    return bool(_FOREIGN.search(file) or _NOT_A_MODULE.search(file))
 
 
 def _summary(left_out: dict[str, str]) -> Iterator[str]:

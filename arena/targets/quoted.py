@@ -167,7 +167,10 @@ class Quoted:
             return block._replace(origin=quote._replace(not_code=False)) if is_run else block
 
         blocks = tuple(map(as_code, scan.blocks))
-        return scan._replace(blocks=blocks, quotes=tuple(block.origin for block in blocks if block.origin))
+        copies = [quote for quote in scan.quotes if quote.is_copy]
+        return scan._replace(
+            blocks=blocks, quotes=(*(block.origin for block in blocks if block.origin), *copies)
+        )
 
 
 def _by_quote(scan: Scan) -> dict[tuple[Path, int, Path], Block]:

@@ -215,6 +215,19 @@ def list_files(root: Path, project_root: Path, memo: Memo | None = None) -> tupl
     return sorted(files), signed
 
 
+def is_ignored(root: Path, file: str) -> bool:
+    """Return whether a .gitignore matches `file`, which is relative to `root` and need not exist."""
+    rules = _inherited_rules(root, repository_of(root) or root, {})
+    path = str(root)
+    names = file.split("/")
+    for depth, name in enumerate(names, 1):
+        rules += _read_rules(path, {})
+        path = os.path.join(path, name)
+        if _is_ignored(rules, path, is_folder=depth < len(names)):
+            return True
+    return False
+
+
 def _tracked(repository: Path | None, signed: dict[str, str], memo: Memo | None) -> set[str]:
     """The absolute path of each file that git tracks, and of each folder above one."""
     if repository is None:

@@ -68,8 +68,10 @@ def test_dialects_are_listed_once_a_page_needs_more_than_the_default_ones(folder
     assert survey(folder.path).keys["dialects"] == ["code_import", "native", "vitepress"]
 
 
-def test_docstrings_are_read_if_they_quote_and_else_mentioned(folder):
+def test_docstrings_are_read_if_they_have_doctests_or_quote_and_else_mentioned(folder):
     folder.write({"docs/conf.py": "", "docs/index.rst": ".. automodule:: a", "a.py": '""">>> 1"""'})
+    assert "a.py" in survey(folder.path).pages
+    folder.write({"a.py": '"""\n.. code-block:: python\n\n   go()\n"""'})
     assert survey(folder.path).left_out[0].startswith("1 code block in docstrings")
     folder.write({"a.py": '""".. literalinclude:: n.py"""'})
     assert survey(folder.path).keys["dialects"] == ["autodoc", "native", "sphinx"]

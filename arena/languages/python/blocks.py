@@ -15,6 +15,7 @@ import attrs
 from arena.judge.observations import Diagnostic, Missing, Parsed, Reply, Step, Unchecked
 from arena.judge.status import FRAGMENT
 from arena.languages._reading import split_at_prompts
+from arena.languages.python.namespaces import enter_namespace, print_condition
 from arena.pages.model import Block
 from arena.run.page.protocol import BlockSupport, NotRunnable, Settings, syntax_error
 
@@ -189,6 +190,8 @@ BLOCKS = BlockSupport(
     split=_split,
     runner=_Runner,
     finish=lambda name, seconds: _encode({"finish": name, "seconds": seconds}),
+    enter_namespace=enter_namespace,
+    print_condition=print_condition,
     find_missing=_find_missing,
     defined_names=_defined_names,
 )

@@ -117,10 +117,11 @@ class PythonProject:
 
     @property
     def modules(self) -> list[str]:
-        """The top-level module of its own name, or else its packages, or else its lone modules."""
+        """The module of its own name and those beside it in src, or else its packages or lone modules."""
         if self.home_of(name := re.sub(r"\W", "_", self.name.lower())) is not None:
-            return [name]
-        top = self.root / self.folder
+            others = sorted(path.parent.name for path in self._top.glob("src/*/__init__.py"))
+            return list(dict.fromkeys([name, *filter(str.isidentifier, others)]))
+        top = self._top
         found = {path.parent.name for path in top.glob("*/__init__.py")}
         found.update(path.parent.name for path in top.glob("src/*/__init__.py"))
         if not found:
@@ -186,6 +187,10 @@ class PythonProject:
             installs.append(("-c", _INSTALL_DEPENDENCIES, self.manifest))
         step = venv_step(name, *installs, watches=watches)
         return attrs.evolve(step, commands=(*export, *step.commands))
+
+    @property
+    def _top(self) -> Path:
+        return self.root / self.folder
 
     @property
     def _source(self) -> str:

@@ -31,7 +31,9 @@ def quoting_dialects() -> tuple[str, ...]:
 
 
 def page_suffixes() -> tuple[str, ...]:
-    return tuple(dict.fromkeys(suffix for dialect in dialects().values() for suffix in dialect.suffixes))
+    """Return the suffixes that make a file a page, wherever it is."""
+    markups = (dialect for dialect in dialects().values() if not dialect.is_source)
+    return tuple(dict.fromkeys(suffix for dialect in markups for suffix in dialect.suffixes))
 
 
 class Reader:
@@ -44,7 +46,9 @@ class Reader:
                 raise ArenaError(
                     f'{project.site_file}: dialects: unknown dialect "{name}".{did_you_mean(name, known)}'
                 )
-        self._site, self._sources, self._suffixes = site, sources, page_suffixes()
+        self._site = site
+        self._sources = sources
+        self._suffixes = {suffix for dialect in dialects().values() for suffix in dialect.suffixes}
         self._quotes_only = quotes_only
         self._listed = site.dialects or [
             name for name, dialect in dialects().items() if dialect.default or all_dialects

@@ -15,6 +15,8 @@ _CONTAINER_EDGE = re.compile(
     r":{3,}|/{3,}(?: |$)|\+\+\+|%|\([^\s()]+\)=$"
     # A link's definition, and VitePress's table of contents and components, end with their line too.
     r"|\[(?!\^)[^\]]++\]: *\S|\[\[toc\]\]|<[A-Z][^<>]*(?:/>|></\w+>)\s*$"
+    # Leanpub puts the attributes of an indented block on the line right above it.
+    r"|\{[\w-]++ ?[=:][^{}]*+\}\s*$"
 )
 _MKDOCSTRINGS = re.compile(r"::: ?[\w.]++\s*+(?<=[ \t])(?:options|handler):")
 _HANGING = re.compile(r":[ \t]+|\[\^[^\]\s]+\]:[ \t]*")
@@ -203,7 +205,7 @@ _RULES: dict[str, tuple[Rule, ...]] = {
     ":": (_colon_fence, _mkdocstrings, _container_edge, _hanging_container),
     "[": (_container_edge, _hanging_container),
     "<": (_container_edge, _snippet),
-    **dict.fromkeys("/+%(", (_container_edge,)),
+    **dict.fromkeys("/+%({", (_container_edge,)),
     **dict.fromkeys("!?=", (_indented_container,)),
 }
 _USUAL_RULES: dict[str, Rule] = {"`": fence, "#": heading}

@@ -12,10 +12,11 @@ import attrs
 
 from arena.pages import generators
 from arena.pages.dialects.embeds import mkdocs_of, place_of
-from arena.pages.docstrings import Members, Object, Package, quoting_lines
-from arena.pages.model import MARKDOWN_SUFFIXES, RST_SUFFIXES, Broken, Selector
+from arena.pages.docstrings import Members, Object, Package, module_name, quoting_lines
+from arena.pages.model import MARKDOWN_SUFFIXES, RST_SUFFIXES, Broken, Selector, Testing
 from arena.pages.page import Dialect, Directive, Page
 from arena.pages.regions import Lines, dedent, indentation
+from arena.text import digest
 
 _SPHINX = re.compile(
     r"\s*+(?:\.\. |[`:]{3,}\{)(?:py:)?((?:current)?module|auto(?:module|modapi|summary|class|exception"
@@ -205,7 +206,11 @@ def _read_docstring(page: Page, request: _Request, shown: Object) -> None:
     part = page.enter(Directive(request.line, shown.path, Selector("autodoc")), lines)
     home = page.document.path
     document = attrs.evolve(page.document, path=home.parent / request.stubs / home.name)
-    part = attrs.evolve(part, document=document, suffix=request.suffix, editable=False)
+    module = module_name(page.sources, shown.path)
+    testing = Testing(
+        namespace=f"{module}:{digest(str(shown.docstring and shown.docstring.value))[:8]}", module=module
+    )
+    part = attrs.evolve(part, document=document, suffix=request.suffix, editable=False, testing=testing)
     part.read()
     if request.suffix == ".mdx" and ">>>" in part.text:
         # mkdocstrings shows a session in "Examples:" as code, although it has no fence.

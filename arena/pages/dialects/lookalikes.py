@@ -19,10 +19,12 @@ _SLIP = "this looks like a quote with a slip in it, and is not read. Expected: {
 _OTHER_TOOLS = re.compile(
     r"\[embedmd\]:#|@\[code[^\]]*+\]\(|\[!(?:code(?:-\w++)?|INCLUDE) ?\[|:::code [^:]*?source=|@@snip\b"
     r"|^\s*+(?:!(?i:include)|@include|@import|#include) ++[\"'(]?[\w./-]+\.\w++[\"')]?\s*+$|<include[ >]"
-    r"|<!--\s*+(?:SNIPSTART\b|snippet: |MARKDOWN-AUTO-DOCS:START \(CODE|\$MDX file="
+    r"|<!--\s*+(?:SNIPSTART\b|MARKDOWN-AUTO-DOCS:START \(CODE|\$MDX file="
     r"|/?codeinclude\s++-->"
     r"|(?i:include|code|embed)[: ]\s*+[\w./-]+\.\w++\s*+-->|AUTO-GENERATED-CONTENT:START \((?:CODE|FILE))"
 )
+_SNIPPET = re.compile(r"<!--\s*+snippet: ")
+_END_SNIPPET = re.compile(r"<!--\s*+endsnippet", re.IGNORECASE)
 # A call in braces, as in Jinja, Liquid, Hugo or mdBook: its name, and its arguments on that line.
 _TEMPLATE = re.compile(r"(?<![$\\])\{[{%*!](?![<%]/\*)[<%>#-]?\s*+([\w.:/-]++)([^{}]{0,500}+)(?:\}|$)")
 _LABEL = re.compile(
@@ -150,7 +152,9 @@ def _in_prose(page: Page, text: str) -> str:
     if (fence := _ONE_LINE_FENCE.fullmatch(text)) and _names_source(fence[1]):
         return _OTHER_TOOL
     text = _INLINE_CODE.sub(lambda found: "](" if found[0][0] == "]" else "", text)
-    if _OTHER_TOOLS.search(text):
+    # Without its closing comment, `<!-- snippet: … -->` only steers the project's own tests.
+    includes_snippet = _SNIPPET.search(text) and _END_SNIPPET.search(page.text)
+    if includes_snippet or _OTHER_TOOLS.search(text):
         return _OTHER_TOOL
     for name, written in _TEMPLATE.findall(text):
         # A shortcode with a closing tag has its content in the page.

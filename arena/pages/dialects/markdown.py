@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from arena.pages import languages
+from arena.pages import languages, markers
 from arena.pages.dialects._book import language_in_book
 from arena.pages.dialects.sphinx import VERBATIM
 from arena.pages.model import MARKDOWN_SUFFIXES, Broken
@@ -27,7 +27,7 @@ _LANGUAGE = re.compile(r"[\w#+-]*+(?!=)")
 _ATTRIBUTE = re.compile(r"""([\w.:-]+)(?:[ \t]*=[ \t]*(?:\{?"([^"]*)"|\{?'([^']*)'|([^\s,}]*)))?|"[^"]*\"""")
 _BRACKETED_TITLE = re.compile(r" \[([^\]]+)\]$")
 _DIRECTIVE = re.compile(r"\{([A-Za-z][\w:.-]*)\}(?:\s+(.*))?$")
-_COMMENT = re.compile(r"<!--((?s:.*?))(?:-->|\Z)|\{/\*((?s:.*?))(?:\*/|\Z)|\A%(.*)")
+_COMMENT = re.compile(r"<!--((?s:.*?))(?:-->|\Z)|\{/\*((?s:.*?))(?:\*/|\Z)")
 _HEADING_ID = re.compile(r" \{ ?#[^{}]*\}$")
 
 
@@ -154,25 +154,63 @@ def split_options(body: Sequence[str]) -> tuple[list[str], int]:
 
 
 def _read(page: Page) -> None:
+    remarks: list[Element] = []
     for element in elements(page):
         line = page.lines[element.start][0]
+        if remarks and not _continues_remark(remarks, element):
+            _read_remarks(page, remarks)
+            remarks = []
         if element.kind == "heading":
             page.heading(line, int(element.info), _HEADING_ID.sub("", element.text))
         elif element.kind == "code":
             page.code(line, "", body_of(page, element))
-        elif element.kind in ("html", "comment", "remark") and "arena:" in element.text:
-            for comment in _COMMENT.finditer(element.text):
-                page.comment(line, comment[1] or comment[2] or comment[3] or "")
+        elif element.kind == "remark":
+            remarks.append(element)
+        elif element.kind in ("html", "comment"):
+            _read_comments(page, line, element.text)
         elif element.kind == "fence" and not directive_of(element.info):
-            language = language_in_book(page, language_of(element.info))
-            page.code(
-                line,
-                language,
-                body_of(page, element),
-                title=title_of(element.info),
-                margin=margin_of(page.written[line]),
-                options=_options_of(element.info, language),
-            )
+            _read_fence(page, line, element)
+    if remarks:
+        _read_remarks(page, remarks)
+
+
+def _continues_remark(remarks: Sequence[Element], element: Element) -> bool:
+    """Return whether `element` is a further `%` line of an invisible block. Other remarks take one line."""
+    return element.kind == "remark" and element.start == remarks[-1].end and "code" in remarks[0].text
+
+
+def _read_remarks(page: Page, remarks: Sequence[Element]) -> None:
+    page.comment(page.lines[remarks[0].start][0], "\n".join(remark.text[1:] for remark in remarks))
+
+
+def _read_comments(page: Page, line: int, html: str) -> None:
+    position = 0
+    for comment in _COMMENT.finditer(html):
+        line += html.count("\n", position, comment.start())
+        position = comment.start()
+        page.comment(line, comment[1] or comment[2] or "")
+
+
+def _read_fence(page: Page, line: int, fence: Element) -> None:
+    language = language_in_book(page, language_of(fence.info))
+    options = _options_of(fence.info, language)
+    testing = page.testing
+    if languages.canonical(language) == "python" and fence.info != language:
+        attributes = dict(attributes_of(fence.info))
+        with page.reading_markers(line):
+            for marker in markers.read_fence(options, attributes):
+                page.mark(line, marker)
+        if "group" in attributes and page.document.tester.name == "pytest-examples":
+            testing = testing._replace(namespace=f"group {attributes['group']}")
+    page.code(
+        line,
+        language,
+        body_of(page, fence),
+        title=title_of(fence.info),
+        margin=margin_of(page.written[line]),
+        options=options,
+        testing=testing,
+    )
 
 
 def _options_of(info: str, language: str) -> tuple[str, ...]:
@@ -183,4 +221,4 @@ def _options_of(info: str, language: str) -> tuple[str, ...]:
     return tuple(word for word in words if word.lower() != language)
 
 
-DIALECT = Dialect(suffixes=MARKDOWN_SUFFIXES, signs=("arena:",), inline=True, read=_read, quotes=False)
+DIALECT = Dialect(suffixes=MARKDOWN_SUFFIXES, signs=("(?i:arena):",), inline=True, read=_read, quotes=False)

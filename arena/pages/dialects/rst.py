@@ -83,7 +83,8 @@ class _Reader:
         column = start = _column(text)
         if text.startswith(">>> ", start):
             end = next((row for row in range(index, len(texts)) if not texts[row]), len(texts))
-            self.page.code(self._line(index), "pycon", self._dedented(index, end))
+            testing = self.page.testing._replace(by_doctest=True)
+            self.page.code(self._line(index), "pycon", self._dedented(index, end), testing=testing)
             return end, None
         while item := _ITEM.match(text, start):
             # The body of a field or a footnote hangs at whatever indentation its next lines have.

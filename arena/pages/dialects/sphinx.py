@@ -6,9 +6,10 @@ import re
 import tokenize
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from arena.errors import did_you_mean
+from arena.pages.markers import BadMarker, Marker, unless_python_is
 from arena.pages.model import RST_SUFFIXES, Broken, Selector
 from arena.pages.page import Dialect, Directive, Page
 from arena.pages.regions import (
@@ -35,6 +36,13 @@ _CODE: dict[str, str | None] = {
     "uml": "uml",
 }
 # The directives whose content is not markup.
+_TEST_DIRECTIVES: dict[str, Literal["setup", "test", "cleanup"]] = {
+    "testsetup": "setup",
+    "doctest": "test",
+    "testcode": "test",
+    "testoutput": "test",
+    "testcleanup": "cleanup",
+}
 VERBATIM = (*_CODE, "raw", "math", "toctree", "productionlist")
 _LOOKS_LIKE_PYTHON = re.compile(
     r"(?:\s*+#.*\n)*+\s*+(?:(?:import|def|class|async|await) \w|from [\w.]+ import |@\w|[\w.]+(?: = |\()"
@@ -89,12 +97,40 @@ def read(page: Page, call: Call, highlight: str = "") -> None:
         _literalinclude(page, call)
     elif call.name == "include":
         _include(page, call)
+    elif call.name in _TEST_DIRECTIVES:
+        _read_test(page, call)
     elif call.name in _CODE and (content := trimmed(call.content)):
         named = _CODE[call.name] or call.argument.partition(" ")[0].lower()
         title = call.options.get("caption", "").strip("`")
         page.code(
             call.line, named or default_language(content, highlight), content, title=title, guessed=not named
         )
+
+
+def _read_test(page: Page, call: Call) -> None:
+    """Read a directive of sphinx.ext.doctest."""
+    content = trimmed(call.content)
+    if not content:
+        return
+    groups = [name.strip() for name in call.argument.split(",")]
+    testing = page.testing._replace(
+        by_doctest=True,
+        phase=_TEST_DIRECTIVES[call.name],
+        groups=tuple("" if name == "default" else name for name in groups),
+    )
+    with page.reading_markers(call.line):
+        if "skipif" in call.options:
+            condition = call.options["skipif"].strip()
+            page.mark(call.line, Marker("skip", f"skipif: {condition}", condition))
+        if "pyversion" in call.options:
+            version = call.options["pyversion"]
+            page.mark(call.line, Marker("skip", f"it needs Python {version}", unless_python_is(version)))
+        flags = tuple(call.options.get("options", "").replace(",", " ").split())
+        if not all(re.fullmatch(r"[+-][A-Z_0-9]+", flag) for flag in flags):
+            raise BadMarker("doctest flags, as in :options: +ELLIPSIS, -NORMALIZE_WHITESPACE")
+        testing = testing._replace(flags=flags)
+    language = _CODE[call.name] or ""
+    page.code(call.line, language, content, testing=testing, is_output=call.name == "testoutput")
 
 
 def default_language(code: Lines, highlight: str) -> str:

@@ -37,9 +37,15 @@ def find_missing(block: Block, run: Ran, unfinished: Sequence[Unfinished]) -> Mi
     if missing is None:
         return None
     for earlier in unfinished:
+        if missing.kind == "name" and not _share_names(earlier.block, block):
+            continue
         if _would_make(earlier, missing, language_of(block)):
             return attrs.evolve(missing, provider=earlier.position, provider_failed=earlier.has_failed)
     return missing
+
+
+def _share_names(one: Block, other: Block) -> bool:
+    return one.testing.namespace == other.testing.namespace
 
 
 def _read_error(block: Block, run: Ran) -> Missing | None:

@@ -175,12 +175,14 @@ def _plan_code(index: int, block: Block, runner: BlockRunner, compiles: bool) ->
         return refusal.observation
     if not steps:
         return Unchecked(_why_no_steps(block))
-    wanted = [step for step in steps if not step.has_flag("SKIP")]
+    testing = block.testing
+    steps = [attrs.evolve(step, flags=testing.flags + step.flags) for step in steps]
+    candidates = steps[1:] if testing.skip_first_step else steps
+    wanted = [step for step in candidates if not step.has_flag("SKIP")]
+    omission = (testing.skip_first_step or _SKIP_FLAG) if len(wanted) < len(steps) else ""
     if not wanted:
-        return Skipped(_SKIP_FLAG)
-    return Job(
-        index, block, wanted, omission=_SKIP_FLAG if len(wanted) < len(steps) else "", compiles=compiles
-    )
+        return Skipped(omission)
+    return Job(index, block, wanted, omission=omission, compiles=compiles)
 
 
 def observe_if_idle(blocks: Sequence[Block], settings: Settings) -> list[Observation] | None:

@@ -11,7 +11,7 @@ import attrs
 
 from arena.judge.observations import Diagnostic, Missing, Rejected, Reply, Step, Unchecked
 from arena.language import all_languages, load
-from arena.pages.model import Block
+from arena.pages.model import Block, Testing
 
 
 @attrs.frozen(kw_only=True)
@@ -90,6 +90,10 @@ class BlockSupport:
     """Return the name or the module that a step raised for lack of."""
     defined_names: Callable[[str], Set[str]] = lambda code: frozenset()
     """Return the names that some code binds for later blocks. "*" stands for any name."""
+    enter_namespace: Callable[[Testing], str] | None = None
+    """Return the code that makes a block's namespace the current one."""
+    print_condition: Callable[[str], str] | None = None
+    """Return the code that prints "True" if a marker's condition holds. One language offers this for all."""
     set_up: Callable[[Settings, Path], None] = lambda settings, folder: None
     """Let code below a page's private folder find the worktree's packages."""
 

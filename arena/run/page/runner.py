@@ -19,7 +19,9 @@ from arena.result import BlockStatus, Code, Result, Status, passed
 from arena.run.compiling.batch import CheckedBlock
 from arena.run.lend import Attempt, Runner
 from arena.run.page.files import PageFiles
+from arena.run.page.groups import in_run_order
 from arena.run.page.missing import Unfinished, find_missing
+from arena.run.page.namespaces import get_ready
 from arena.run.page.planning import Job, plan
 from arena.run.page.programs import PagePrograms, with_diagnostic
 from arena.run.page.protocol import Settings, support_of
@@ -98,7 +100,7 @@ def _try_page(
 ) -> tuple[Result, list[list[Observation]]]:
     runner = _PageRunner(page)
     results = []
-    for jobs in _jobs_of_each_lend(runner.all_jobs, page.afresh):
+    for jobs in _jobs_of_each_lend(in_run_order(runner.all_jobs), page.afresh):
         runner.jobs = jobs
         result = lend(page.example, runner)
         last = jobs[-1].index
@@ -114,7 +116,7 @@ def _try_page(
 
 
 def _jobs_of_each_lend(jobs: Sequence[Job], afresh: bool) -> list[Sequence[Job]]:
-    """Group the jobs by lend. A block that starts afresh still has the files above it."""
+    """Group the jobs by lend. A block that starts afresh still has the files and set-up above it."""
     if all(job.file and not job.compiles for job in jobs):
         return []
     if not afresh:
@@ -122,9 +124,10 @@ def _jobs_of_each_lend(jobs: Sequence[Job], afresh: bool) -> list[Sequence[Job]]
     groups: list[Sequence[Job]] = []
     files: list[Job] = []
     for job in jobs:
+        is_setup = job.block.testing.phase == "setup"
         if job.compiles or not job.file:
             groups.append([*files, job])
-        if job.file:
+        if job.file or is_setup:
             files.append(attrs.evolve(job, compiles=False))
     return groups
 
@@ -231,8 +234,14 @@ class _PageRunner(Runner):
             try:
                 if job.steps and interpreters.start(job.language):
                     servers.take_news()
+                obstacle = get_ready(interpreters, job)
             except PreambleFailed as error:
                 return Run(output=error.output, fault=Fault(Code.PREPARE_FAILED, str(error)))
+            if obstacle:
+                self.observations[job.index] = [obstacle]
+                self.verdicts[job.index] = judge(job.block, [obstacle])
+                self._raised.append(Unfinished(job.index, job.block, isinstance(obstacle, RunFailed)))
+                continue
             run = interpreters.run(job) if job.steps else programs.run(self._compiled[job.index])
             refusals, contacted = servers.take_news()
             self._charged.update(refusals)
@@ -303,6 +312,8 @@ class _PageRunner(Runner):
             with contextlib.suppress(PreambleFailed):
                 if job.steps:
                     interpreters.start(job.language)
+                if get_ready(interpreters, job):
+                    continue
             run = interpreters.run(job) if job.steps else programs.run(self._compiled[job.index])
             runs.append((job, run))
             verdict = judge(job.block, [self._mask(run)])
@@ -385,11 +396,13 @@ def _finish(
     for language, error in interpreters.finish().items():
         if language in last_jobs:
             interpreters.aftermath_of(last_jobs[language]).errors.append(error)
-    observed = []
+    # A block runs once in each of its groups, and must pass in all.
+    observed: dict[int, tuple[Job, list[Observation]]] = {}
     for job, run in runs:
         kept = _without_uncompared_output(job.block, run)
-        observed.append((job, interpreters.aftermath_of(job).complete(kept)))
-    return observed
+        _, observations = observed.setdefault(job.index, (job, []))
+        observations += interpreters.aftermath_of(job).complete(kept)
+    return list(observed.values())
 
 
 def _without_uncompared_output(block: Block, run: Ran) -> Ran:

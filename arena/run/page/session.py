@@ -101,6 +101,14 @@ class PageInterpreters:
         omission = job.omission or ("it ended early" if ended_early else "")
         return Ran(tuple(exchanges), omission=omission, after_restart=job.language in self._restarted)
 
+    def ask(self, language: str, code: str) -> Reply:
+        """Run some of the arena's own code. Raises PreambleFailed if it has to start the interpreter."""
+        self.start(language)
+        request = self._runner_for(language).request(Step(code=code), "<preamble>")
+        allowed = scaled(self._settings.deadline)
+        reply = self._interpreters[language].ask(request, clock.now() + allowed, allowed)
+        return self._take_late_reports(reply)
+
     def finish(self) -> dict[str, Error]:
         """End the page. Return the errors that no block could be named for, by language."""
         errors = {}

@@ -13,14 +13,14 @@ from arena.pages.model import Block, BlockKind
 from arena.targets.page.spec import PageSpec
 
 DOCTEST = "doctest"
-"""In `only`, this word stands for the blocks that doctest would run."""
+"""In `only`, this word stands for the blocks that doctest or Sphinx would run."""
 
 
 def is_taken(block: Block, only: Collection[str]) -> bool:
     """Return whether `only` lets a page take `block`. Any language may read a data file."""
     if not only or language_of(block) in only:
         return True
-    if DOCTEST in only and block.kind is BlockKind.SESSION:
+    if DOCTEST in only and block.testing.by_doctest:
         return True
     return bool(file_name_of(block)) and block.kind is not BlockKind.PROGRAM
 

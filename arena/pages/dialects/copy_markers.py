@@ -1,0 +1,130 @@
+"""The comments with which libtmux's ports tie a block of a README to the source that it was copied from.
+
+Such a block stays an inline block. Its source need not be run by an artifact, but the copy must be fresh.
+
+- Go: `<!-- docs:NAME -->` names the lines between `// docs:NAME` and `// docs:end` in some Go file.
+- .NET: `<!-- snippet: NAME -->` names a `#region NAME` in some C# file. `usings: A, B` puts those above it.
+- TypeScript: after `<!-- runs: PATH -->`, each line of code must occur in that file, in the same order.
+"""
+
+import contextlib
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from arena.pages.dialects import markdown
+from arena.pages.dialects.markdown import Element
+from arena.pages.model import MARKDOWN_SUFFIXES, Broken, Selector
+from arena.pages.page import Dialect, Directive, Page
+from arena.pages.regions import Lines, Marker, Markers, Source, dedent, slice_region, trimmed
+from arena.pages.sources import Sources, read_bytes
+from arena.workspace.files import list_files
+
+_RUNS = re.compile(r"<!--\s*runs:\s*(\S+\.\w+)\s*-->")
+_DOCS = re.compile(r"<!-- docs:(?!end )([a-z0-9-]+) -->")
+_SNIPPET = re.compile(r"<!-- snippet: ([\w.-]+)(?: +usings:([\w., ]+))? *-->")
+_CLOSERS = {".go": "<!-- docs:end -->", ".cs": "<!-- endsnippet -->"}
+_REGION_EDGES = {
+    ".go": re.compile(r"\s*// docs:(?:end|([a-z0-9-]+))\s*"),
+    ".cs": re.compile(r"\s*#(?:endregion\b.*|region[ \t]+(.*?)\s*)"),
+}
+
+
+def _find_markers(suffix: str, lines: Sequence[str]) -> list[Marker]:
+    markers = []
+    for number, line in enumerate(lines):
+        edge = _REGION_EDGES[suffix].fullmatch(line)
+        if edge:
+            markers.append(Marker(number, edge[1] or "", opens=bool(edge[1])))
+    return markers
+
+
+_MARKERS = {
+    ".go": Markers(functools.partial(_find_markers, ".go"), "error", "// docs:{}"),
+    ".cs": Markers(functools.partial(_find_markers, ".cs"), "error", "#region {}"),
+}
+
+
+def _read(page: Page) -> None:
+    elements = markdown.elements(page)
+    for index, comment in enumerate(elements[:-1]):
+        fence = elements[index + 1]
+        is_adjacent = not any(text.strip() for _, text in page.lines[comment.end : fence.start])
+        if comment.kind not in ("html", "comment") or fence.kind != "fence" or not is_adjacent:
+            continue
+        after = elements[index + 2].text.strip() if elements[index + 2 :] else ""
+        if _read_copy(page, comment.text.strip(), fence, after):
+            page.document.directives.add((page.path, page.lines[comment.start][0]))
+
+
+def _read_copy(page: Page, comment: str, fence: Element, after: str) -> bool:
+    """Report the copy that a fence holds, and return whether `comment` marks it as one."""
+    line = page.lines[fence.start][0]
+    runs = _RUNS.fullmatch(comment)
+    if runs:
+        selector = Selector("copy_markers", "markers", (("shown", fence.text),))
+        page.copy(Directive(line, page.document.top / runs[1], selector), lambda _: fence.body, fence.text)
+        return True
+
+    docs = _DOCS.fullmatch(comment)
+    snippet = _SNIPPET.fullmatch(comment)
+    if docs and after.startswith(_CLOSERS[".go"]):
+        _copy_region(page, line, fence, ".go", docs[1], [])
+        return True
+    if snippet and after.startswith(_CLOSERS[".cs"]):
+        usings = [f"using {name};" for name in re.findall(r"[\w.]+", snippet[2] or "")]
+        _copy_region(page, line, fence, ".cs", snippet[1], [*usings, ""] if usings else [])
+        return True
+    return False
+
+
+def _copy_region(page: Page, line: int, fence: Element, suffix: str, name: str, head: list[str]) -> None:
+    regions, signatures = _regions(page.sources, page.document.top, suffix)
+    page.sources.seen.update(signatures)
+    paths = regions.get(name, [])
+    fault = ""
+    if len(paths) != 1:
+        marker = _MARKERS[suffix].form.format(name)
+        fault = f'expected one {suffix} file with "{marker}", found {len(paths)}'
+    selector = Selector("copy_markers", "markers", (("region", name), ("suffix", suffix)))
+    directive = Directive(line, paths[0] if paths else page.path, selector, name, fault)
+    page.copy(directive, lambda lines: head + dedent([text for _, text in lines]), fence.text)
+
+
+@functools.lru_cache(maxsize=4)
+def _regions(sources: Sources, top: Path, suffix: str) -> tuple[dict[str, list[Path]], dict[str, str]]:
+    """Return the files that mark each region, and the signatures of all that was read to find them."""
+    files, signatures = list_files(top, top)
+    regions: dict[str, list[Path]] = {}
+    sign = _MARKERS[suffix].form.format("").encode()
+    for file in files:
+        path = top / file
+        if not file.endswith(suffix) or "/testdata/" in f"/{file}" or not sources.exists(path):
+            continue
+        signatures[str(path)] = sources.seen[str(path)]
+        with contextlib.suppress(Broken):
+            data = read_bytes(path)
+            lines = data.decode(errors="replace").splitlines() if sign in data else []
+            for marker in _find_markers(suffix, lines):
+                if marker.opens:
+                    regions.setdefault(marker.name, []).append(path)
+    return regions, signatures
+
+
+def _select(source: Source, options: Mapping[str, str]) -> Lines:
+    if "region" in options:
+        return trimmed(source.take(slice_region(source, options["region"], _MARKERS[options["suffix"]])))
+    remaining = iter(source.whole())
+    taken = []
+    for shown in map(str.strip, options["shown"].split("\n")):
+        if shown and not shown.startswith(("//", "*", "/*")):
+            match = next((line for line in remaining if line[1].strip() == shown), None)
+            if match is None:
+                raise Broken(f"does not have this line of the block, after those before it: {shown}")
+            taken.append(match)
+    return taken
+
+
+_SIGNS = (r"<!--\s*(?:docs|runs|snippet):",)
+DIALECT = Dialect(suffixes=MARKDOWN_SUFFIXES, signs=_SIGNS, read=_read, select=_select, quotes=False)

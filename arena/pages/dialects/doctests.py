@@ -1,0 +1,95 @@
+"""A Python module as a page: the `>>>` sessions in its docstrings, which doctest would run."""
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import attrs
+
+from arena.pages import generators
+from arena.pages.docstrings import docstring_lines, module_name
+from arena.pages.model import MODULE_SUFFIX, Broken, Condition
+from arena.pages.page import Dialect, Page
+from arena.pages.regions import Lines, dedent
+
+_SPHINX_DIRECTIVE = re.compile(r"^\s*\.\. (?:doctest|test(?:setup|code|cleanup))::", re.MULTILINE)
+_Definition = ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+
+
+class _Docstring(NamedTuple):
+    name: str
+    """The dotted name of its object within the module."""
+    node: ast.Constant
+    conditional_name: str
+    """The top-level name that must exist, if the object is defined under an `if` or a `try`."""
+
+
+def _read(page: Page) -> None:
+    # Importing __main__.py would start the program.
+    if ">>>" not in page.text or page.path.name == "__main__.py":
+        return
+    try:
+        tree = generators.python_tree([text for _, text in page.lines])
+    except (SyntaxError, ValueError) as error:
+        raise Broken(f"cannot be parsed as Python: {error}") from None
+    module = module_name(page.sources, page.path)
+    for docstring in _docstrings(tree, "", ""):
+        lines = docstring_lines(docstring.node)
+        testing = page.testing._replace(namespace=f"{module}:{docstring.name}", module=module)
+        name = docstring.conditional_name
+        if name:
+            condition = Condition(f"{name!r} not in globals()", f"{name} is not defined here")
+            testing = testing._replace(skip_if=(condition,))
+        # An escape, or quote marks on the last line, make the docstring differ from the file.
+        is_as_written = all(page.written.get(line, "").strip() == text.strip() for line, text in lines[1:-1])
+        is_as_written = is_as_written and not lines[-1][1].strip()
+        written = page.written if is_as_written else dict(lines)
+        _read_docstring(
+            attrs.evolve(page, lines=lines, written=written, editable=is_as_written, testing=testing)
+        )
+
+
+def _read_docstring(page: Page) -> None:
+    if page.document.tester.reads_docstrings or _SPHINX_DIRECTIVE.search(page.text):
+        page.nested(page.lines, ".rst").read()
+        return
+    testing = page.testing._replace(by_doctest=True)
+    for session in _sessions(page.lines):
+        texts = dedent([text for _, text in session])
+        numbers = [number for number, _ in session]
+        page.code(numbers[0], "pycon", list(zip(numbers, texts, strict=True)), testing=testing)
+
+
+def _sessions(lines: Lines) -> Iterator[Lines]:
+    """Yield each run of lines from a prompt to a blank line, or to the end of a Markdown fence."""
+    session: Lines = []
+    for number, text in [*lines, (0, "")]:
+        stripped = text.strip()
+        if session and (not stripped or stripped.startswith("```")):
+            yield session
+            session = []
+        elif session or stripped.startswith(">>>"):
+            session.append((number, text))
+
+
+def _docstrings(node: ast.AST, name: str, conditional_name: str) -> Iterator[_Docstring]:
+    """Yield the docstrings of a module or a definition. Like doctest, this does not look inside functions."""
+    match getattr(node, "body", None):
+        case [ast.Expr(ast.Constant(str()) as docstring), *_]:
+            yield _Docstring(name, docstring, conditional_name)
+    if isinstance(node, ast.Module | ast.ClassDef):
+        for definition, is_conditional in _definitions(node, is_conditional=False):
+            needed = definition.name if is_conditional and not name else conditional_name
+            yield from _docstrings(definition, f"{name}.{definition.name}".lstrip("."), needed)
+
+
+def _definitions(node: ast.AST, *, is_conditional: bool) -> Iterator[tuple[_Definition, bool]]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, _Definition):
+            yield child, is_conditional
+        elif isinstance(child, ast.If | ast.Try | ast.ExceptHandler | ast.With):
+            yield from _definitions(child, is_conditional=True)
+
+
+DIALECT = Dialect(suffixes=(MODULE_SUFFIX,), signs=(), inline=True, read=_read, quotes=False, is_source=True)

@@ -1,0 +1,190 @@
+"""The doc tester that a project already uses, and what its conventions mean for each Python block.
+
+The tester is found by reading the project's configuration. None of the project's code is run.
+"""
+
+import ast
+import contextlib
+import re
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from arena.pages import generators
+from arena.pages.code import language_of
+from arena.pages.model import Block, BlockKind
+from arena.pages.sources import Sources
+
+T = TypeVar("T")
+_SETTINGS_FILES = (
+    *("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg", "setup.py", "conftest.py"),
+    *("requirements-dev.txt", "requirements-test.txt"),
+)
+_USUAL_SPHINX_FOLDERS = ("docs", "doc", "docs/source", "doc/source")
+_FLAG = re.compile(
+    r"\b(?:ELLIPSIS|NORMALIZE_WHITESPACE|IGNORE_EXCEPTION_DETAIL|DONT_ACCEPT_(?:TRUE_FOR_1|BLANKLINE)"
+    r"|NUMBER|FLOAT_CMP)\b"
+)
+_PYTEST_FLAGS = re.compile(r"""^\s*doctest_optionflags\s*=((?:[\s"',\[\]]|[A-Z_0-9]+\b)*+)""", re.MULTILINE)
+# In the order in which they are believed, where a project names several.
+_SIGNS = {
+    "sybil": re.compile(r"\bSybil\("),
+    "pytest-examples": re.compile(r"\bpytest[-_]examples\b"),
+    "pytest-markdown-docs": re.compile(r"(?:pytest-|--)markdown-docs\b"),
+    "pytest": re.compile(r"--doctest-(?:glob|docutils|rst)|\bdoctest_(?:rst|docutils)\b"),
+}
+
+
+class Tester(NamedTuple):
+    name: str = ""
+    """The tester of pages: a key of `_SIGNS`, "sphinx", or nothing. "pytest" runs whole pages as doctests."""
+    flags: tuple[str, ...] = ()
+    """The doctest flags that it sets for pages."""
+    docstring_flags: tuple[str, ...] = ()
+    reads_docstrings: bool = False
+    """Whether Sybil is given the modules too."""
+    global_setup: str = ""
+    global_cleanup: str = ""
+
+    @property
+    def runs_plain_blocks(self) -> bool:
+        """Whether it runs Python programs that no directive marks as tests."""
+        return self.name in ("sybil", "pytest-examples", "pytest-markdown-docs")
+
+
+class _Settings(NamedTuple):
+    """What one file of settings says of doc tests."""
+
+    testers: frozenset[str]
+    flags: tuple[str, ...]
+    names_modules: bool
+
+
+def find_tester(sources: Sources, folders: Sequence[Path], *, is_module: bool) -> Tester:
+    """Return the tester for a page. `folders` are the page's own and those above it, nearest first."""
+    found = list(_read_all(sources, folders, _SETTINGS_FILES, _read_settings))
+    pytest_flags = next((file.flags for file in found if file.flags and "sybil" not in file.testers), ())
+    for name in _SIGNS:
+        naming = next((file for file in found if name in file.testers), None)
+        if naming and name == "sybil":
+            docstring_flags = naming.flags if naming.names_modules else pytest_flags
+            return Tester(name, naming.flags, docstring_flags, naming.names_modules)
+        if naming:
+            return Tester(name, pytest_flags, pytest_flags)
+
+    if is_module:
+        folders = [folders[-1] / name for name in _USUAL_SPHINX_FOLDERS]
+    sphinx = next(filter(None, _read_all(sources, folders, ["conf.py"], _read_sphinx)), None)
+    if sphinx:
+        return sphinx._replace(docstring_flags=pytest_flags + sphinx.flags)
+    return Tester("", pytest_flags, pytest_flags)
+
+
+def _read_all(
+    sources: Sources, folders: Sequence[Path], names: Sequence[str], parser: Callable[[Sequence[str]], T]
+) -> Iterator[T]:
+    for folder in folders:
+        for name in names:
+            if sources.exists(f"{folder}/{name}"):
+                # The file's own tool says what is wrong with it.
+                with contextlib.suppress(generators.Unreadable):
+                    yield generators.parsed(sources, folder / name, parser)
+
+
+def _read_settings(lines: Sequence[str]) -> _Settings:
+    text = "\n".join(line.partition("#")[0] for line in lines)
+    testers = frozenset(name for name, sign in _SIGNS.items() if sign.search(text))
+    flags_text = text if "sybil" in testers else " ".join(_PYTEST_FLAGS.findall(text))
+    return _Settings(testers, _flags_in(flags_text), bool(re.search(r"""\*\.py["']""", text)))
+
+
+def _flags_in(text: str) -> tuple[str, ...]:
+    return tuple(f"+{flag}" for flag in dict.fromkeys(_FLAG.findall(text)))
+
+
+def _read_sphinx(lines: Sequence[str]) -> Tester | None:
+    """Return the settings of Sphinx's doctest extension in a conf.py, or None if it is not enabled."""
+    if not any("sphinx.ext.doctest" in line.partition("#")[0] for line in lines):
+        return None
+    values = {}
+    for node in ast.walk(generators.python_tree(lines)):
+        match node:
+            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
+                values[name] = value
+    flags = values.get("doctest_default_flags")
+    return Tester(
+        "sphinx",
+        flags=_flags_in(ast.unparse(flags)) if flags else (),
+        global_setup=_code_in(values.get("doctest_global_setup")),
+        global_cleanup=_code_in(values.get("doctest_global_cleanup")),
+    )
+
+
+def _code_in(value: ast.expr | None) -> str:
+    """Return the code in a string, which may be wrapped in a call such as `dedent`."""
+    match value:
+        case ast.Constant(str() as code) | ast.Call(args=[ast.Constant(str() as code)]):
+            return textwrap.dedent(code)
+    return ""
+
+
+def apply_conventions(blocks: Sequence[Block], tester: Tester) -> list[Block]:
+    """Return a page's blocks, each Python block with the namespace and the flags that `tester` gives it."""
+    result = []
+    namespace = ""
+    for number, block in enumerate(blocks):
+        if language_of(block) == "python":
+            if not block.testing.continues:
+                namespace = _namespace(block, tester, number)
+            block = _with_conventions(block, tester, namespace)
+        result.append(block)
+    if any(map(_needs_namespace, result)):
+        return [_with_module_name(block) for block in result]
+    return result
+
+
+def _needs_namespace(block: Block) -> bool:
+    testing = block.testing
+    return bool(testing.namespace or testing.module_name or testing.global_setup or any(testing.groups))
+
+
+def _with_module_name(block: Block) -> Block:
+    if block.testing.module_name or language_of(block) != "python":
+        return block
+    return block._replace(testing=block.testing._replace(module_name="__main__"))
+
+
+def _namespace(block: Block, tester: Tester, number: int) -> str:
+    testing = block.testing
+    if testing.module:
+        # Sybil gives all the docstrings of a module one namespace.
+        return re.sub(r":\S*", "", testing.namespace) if tester.reads_docstrings else testing.namespace
+    isolates = tester.name in ("pytest-examples", "pytest-markdown-docs")
+    if isolates and not block.has_prompts and not testing.namespace and not testing.by_doctest:
+        return f"block {number}"
+    return testing.namespace
+
+
+def _with_conventions(block: Block, tester: Tester, namespace: str) -> Block:
+    testing = block.testing
+    is_session = block.kind is BlockKind.SESSION
+    # Sphinx leaves a session alone if it is in a code block.
+    by_doctest = testing.by_doctest or (is_session and tester.name != "sphinx")
+    flags = tester.docstring_flags if testing.module else tester.flags
+    if by_doctest or is_session:
+        testing = testing._replace(flags=flags + testing.flags)
+
+    module_name = testing.module
+    if not module_name and tester.name == "sybil":
+        module_name = "__test__" if is_session else "builtins"
+    elif not module_name and tester.name == "sphinx" and by_doctest:
+        module_name = "builtins"
+    testing = testing._replace(
+        by_doctest=by_doctest,
+        namespace=namespace,
+        module_name=module_name,
+        global_setup=tester.global_setup,
+        global_cleanup=tester.global_cleanup,
+    )
+    return block._replace(testing=testing)
