@@ -17,15 +17,18 @@ _SERVICES = {
         "postgres|psycopg|asyncpg|pg8000|pgx",
         r"\b(?:psycopg\w*|asyncpg|pg8000|(?:tokio_)?postgres::|jackc/pgx|lib/pq)"
         r"""|\b(?:psql|pg_dump|createdb)(?:[ \t]+[-<"'$\w]|(?m:$))|[\[(]["']psql["']"""
-        r"""|\bpostgres(?:ql)?(?:\+\w+)?://|\b(?:from|require)\W+(?:pg|pg-promise|postgres)["']""",
+        r"""|\b(?:from|require)\W+(?:pg|pg-promise|postgres)["']""",
     ),
     "redis": (
         "redis|valkey",
         r"\b(?:import|from|require)\W+(?:a?io)?(?:redis|valkey)\b"
-        r"|\b(?:redis|valkey)(?:-cli\b|s?://|::)|\bgo-redis\b",
+        r"|\b(?:redis|valkey)(?:-cli\b|::)|\bgo-redis\b",
     ),
 }
 _ADDRESS = r"postgres(?:ql)?(?:\+\w+)?://"
+_ADDRESSES = {"postgres": _ADDRESS, "redis": r"\b(?:redis|valkey)s?://"}
+# An address alone may be the value of a setting, which nothing connects to.
+_CONNECTS = re.compile(r"(?i)(?:connect|engine|pool|client|from_url|\.open|dial)\w*\(")
 # What comes before the name of a database or a role: in an address, a call, a connection string or psql.
 _BEFORE_NAME = {
     "databases": rf"{_ADDRESS}[\w.:@-]*/|"
@@ -37,7 +40,13 @@ _MOST_FILES_READ = 300
 
 
 def services_in(code: str) -> list[str]:
-    return [name for name, (_, sign) in _SERVICES.items() if re.search(sign, code)]
+    """Return the services that `code` uses."""
+    used = []
+    for name, (_, sign) in _SERVICES.items():
+        has_address = name in _ADDRESSES and re.search(_ADDRESSES[name], code)
+        if re.search(sign, code) or (has_address and _CONNECTS.search(code)):
+            used.append(name)
+    return used
 
 
 def postgres_names(code: str) -> dict[str, list[str]]:

@@ -15,11 +15,9 @@ from arena.config.project import Project
 from arena.language import all_languages, language_of_file, nearest_manifest
 from arena.languages.common.recipe import Installation, PrepareStep, all_recipes, starts_command
 from arena.pages.code import file_name_of, language_of
-from arena.pages.model import MODULE_SUFFIX, Block, Scan
-from arena.pages.page import folders_up
-from arena.pages.sources import Sources
+from arena.pages.model import Block, Scan
 from arena.pages.survey import NOT_FOR_USERS
-from arena.pages.testers import find_tester
+from arena.pages.testers import PLAIN_BLOCK_TESTERS
 from arena.run.page.planning import blocks_to_run, observe_if_idle
 from arena.run.page.protocol import Settings
 from arena.targets.page.languages import DOCTEST, is_taken
@@ -76,7 +74,7 @@ def page_target(
         name = project.show(path)
         if is_listed(name):
             listed[name] = blocks_to_run([block for block in document if is_taken(block, only)])
-    if not only and _is_left_to_sphinx(project.root, listed):
+    if not only and _is_left_to_sphinx(listed):
         only = [DOCTEST]
         listed = {name: [block for block in listed[name] if is_taken(block, only)] for name in listed}
     holders = {}
@@ -102,8 +100,9 @@ def page_target(
     library = library_services(root, installed.manifest) if installed.manifest else []
     services = {}
     for name, page in pages.items():
+        code = _text([block for block in page if not block.skip])
         # A page that does not reach its server still passes, so one server too many does no harm.
-        services[name] = tuple(dict.fromkeys([*library, *services_in(_text(page))]))
+        services[name] = tuple(dict.fromkeys([*library, *services_in(code)]))
     slugs = {re.sub(r"[^\w.+@]+", "-", posixpath.splitext(name)[0]) for name in listed}
     exclude = [edits.exactly(name) for name in left_out]
     each = None
@@ -128,16 +127,16 @@ def page_target(
     )
 
 
-def _is_left_to_sphinx(root: Path, pages: Mapping[str, Sequence[Block]]) -> bool:
+def _is_left_to_sphinx(pages: Mapping[str, Sequence[Block]]) -> bool:
     """Return whether the pages have doctest directives, and no other tester runs their plain blocks.
 
     The authors of such pages have chosen what is meant to run, and the rest is often a sketch.
     """
-    sources = Sources(root, (), None)
-    for name, blocks in pages.items():
-        if any(block.testing.groups for block in blocks) and not name.endswith(MODULE_SUFFIX):
-            folders = folders_up((root / name).parent, root)
-            return not find_tester(sources, folders, is_module=False).runs_plain_blocks
+    for blocks in pages.values():
+        for block in blocks:
+            testing = block.testing
+            if testing.groups and not testing.module and testing.tester not in PLAIN_BLOCK_TESTERS:
+                return True
     return False
 
 
@@ -190,6 +189,7 @@ def _installed(root: Path, blocks: Sequence[Block], may_install: bool) -> Instal
     """Return what each language has to install so that the blocks can run."""
     code = {language: _text(blocks, language) for language in {language_of(block) for block in blocks}}
     installation = Installation(root, code, commands_text=_text(blocks, "shell"), may_install=may_install)
+    installation.has_tester = any(block.testing.tester for block in blocks)
     for recipes in all_recipes().values():
         known = len(installation.steps)
         recipes.install(installation)

@@ -29,7 +29,7 @@ _NEW_WORKTREE = "examples"
 
 def site_text(found: Survey, languages: Mapping[str, str] | None = None) -> str:
     """Return the keys of site.toml for the pages that a survey found, as TOML."""
-    keys = found.keys | {"languages": languages or None, "strict": True, "syntax": True}
+    keys = found.keys | {"languages": languages or None}
     return edits.table("", keys, "The pages to check. `arena blocks` lists what is on them.")
 
 

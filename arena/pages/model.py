@@ -99,6 +99,8 @@ class Condition(NamedTuple):
 class Testing(NamedTuple):
     """How a block is to be run, by the markers of its page and the conventions of the project's tester."""
 
+    tester: str = ""
+    """The doc tester that the project's configuration names, such as "sybil"."""
     by_doctest: bool = False
     """Whether doctest or Sphinx would run it."""
     phase: Literal["setup", "test", "cleanup"] = "test"

@@ -17,6 +17,8 @@ from arena.pages.model import Block, BlockKind
 from arena.pages.sources import Sources
 
 T = TypeVar("T")
+PLAIN_BLOCK_TESTERS = ("sybil", "pytest-examples", "pytest-markdown-docs")
+"""The testers that run the Python programs which no directive marks as tests."""
 _SETTINGS_FILES = (
     *("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg", "setup.py", "conftest.py"),
     *("requirements-dev.txt", "requirements-test.txt"),
@@ -46,11 +48,6 @@ class Tester(NamedTuple):
     """Whether Sybil is given the modules too."""
     global_setup: str = ""
     global_cleanup: str = ""
-
-    @property
-    def runs_plain_blocks(self) -> bool:
-        """Whether it runs Python programs that no directive marks as tests."""
-        return self.name in ("sybil", "pytest-examples", "pytest-markdown-docs")
 
 
 class _Settings(NamedTuple):
@@ -180,11 +177,16 @@ def _with_conventions(block: Block, tester: Tester, namespace: str) -> Block:
         module_name = "__test__" if is_session else "builtins"
     elif not module_name and tester.name == "sphinx" and by_doctest:
         module_name = "builtins"
+    global_setup = tester.global_setup
+    if testing.module and tester.name == "sphinx":
+        # Sphinx runs a docstring after the page that shows it has imported the package.
+        global_setup += f"\nimport {testing.module.partition('.')[0]}"
     testing = testing._replace(
+        tester=tester.name,
         by_doctest=by_doctest,
         namespace=namespace,
         module_name=module_name,
-        global_setup=tester.global_setup,
+        global_setup=global_setup,
         global_cleanup=tester.global_cleanup,
     )
     return block._replace(testing=testing)

@@ -76,6 +76,8 @@ class Installation:
     """The text of the blocks that start commands."""
     may_install: bool = True
     """False with no configuration, where pages use what the user has installed."""
+    has_tester: bool = False
+    """Whether the project tests its pages already. They then take for granted only what that tester gives."""
     manifest: str = ""
     env: dict[str, str] = attrs.field(factory=dict)
     steps: list[PrepareStep] = attrs.field(factory=list)

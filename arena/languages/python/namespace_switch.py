@@ -46,3 +46,6 @@ def _rename(module_name: str) -> None:
     main.__name__ = module_name
     # dataclasses and pickle look up the module of a class by its name.
     sys.modules.setdefault(module_name, main)
+    if module_name == "builtins":
+        # Sphinx and Sybil set no `__name__`, so that of the builtins shows through.
+        del main.__name__

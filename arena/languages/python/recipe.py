@@ -175,10 +175,12 @@ def _install(installation: Installation) -> None:
     if not (installation.may_install and project.is_package):
         installation.env |= _import_path(projects)
     if project.is_package:
-        installation.preamble["python"], installation.undefined = _preamble(project, code)
+        installation.preamble["python"], installation.undefined = _preamble(
+            project, code, installation.has_tester
+        )
 
 
-def _preamble(project: PythonProject, code: str) -> tuple[str, list[str]]:
+def _preamble(project: PythonProject, code: str, has_tester: bool) -> tuple[str, list[str]]:
     """Return the code for what pages take for granted, and the names that are still left to define.
 
     Pages take for granted the package itself, and what conftest.py puts in pytest's `doctest_namespace`.
@@ -192,7 +194,8 @@ def _preamble(project: PythonProject, code: str) -> tuple[str, list[str]]:
         init = SourceFile(project.root, posixpath.join(project.home_of(module) or "", module, "__init__.py"))
         public = init.code.partition("__all__")[2]
         exported = [name for name in undefined if re.search(rf"""["']{name}["']""", public)]
-        if module in used:
+        is_used = re.search(rf"(?<!from )(?<!import )(?<![\w./-]){module}\.\w", code)
+        if module in undefined or (is_used and not has_tester):
             lines.append(f"import {module}")
         if exported:
             lines.append(f"from {module} import {', '.join(exported)}")
