@@ -136,6 +136,9 @@ def _judge_output(block: Block, step: Step, reply: Reply, tally: _Tally) -> Matc
 
 
 def _compare_output(block: Block, step: Step, reply: Reply) -> Match | None:
+    shows_blank_line = step.is_doctest and step.shown == ("",) and not step.has_flag("NORMALIZE_WHITESPACE")
+    if shows_blank_line and not (reply.stdout or reply.stderr):
+        return None
     shown = "\n".join(step.shown)
     match = compare_streams(shown, reply, step)
     if not match and step.remarks:

@@ -128,7 +128,7 @@ TRUE_CLAIMS = [
     "for n in 41, 42:\n    print(n)\n    #> 41\n    #> 42",
     "for n in 41, 42:\n    print(n)\n#> 41\n#> 42",
     "for n in 41, 42:\n    print(n)  # 42",
-    "for text in 'a', 'b\\n\\n42':\n    print(text)\n    #> a\n    '''\n    b\n\n    42\n    '''",
+    "for text in 'a', 'b\\n\\n42':\n    print(text)\n    #> a\n    #> b\n    #>\n    #> 42",
     "print(41)\nprint(6 * 7)\n#> 41\n#> 42",
     "def show():\n    print(6 * 7)\nshow()\n#> 42",
     "async def show():\n    print(await asyncio.sleep(0, 6 * 7))\n    #> 42\nasyncio.run(show())",
@@ -156,6 +156,7 @@ REMARKS = [
     "len('a')  # -> int",
     "print('#> 2')\ntext = '''\n#> 2\n'''",
     "print(1)\n\n# 2",
+    "if 1:\n    print(1)\n'''\n2\n'''",
 ]
 
 
@@ -223,6 +224,8 @@ def test_code_that_does_not_run_must_still_fit_the_library(expect):
         (py("def shadows(json):\n    json.nothing()\n    return [os.nothing for os in json]"), "compiled"),
         (function("sys.pears = 1\nreturn sys.pears, json.loads(value).anything"), "compiled"),
         (py("import shlex\nclass Basket:\n    size: int = 3"), "compiled"),
+        (py("from datetime import datetime\nread = lambda text: datetime.fromisoformat(text)"), "ran"),
+        (py("from time import time\nnow = lambda: time.__call__()\nimport datetime, time"), "ran"),
         (py("json = {}"), "ran"),
         (function("return json.items()"), "compiled"),
         preamble=PREAMBLE,

@@ -21,6 +21,8 @@ from arena.run.page.protocol import BlockSupport, NotRunnable, Settings, syntax_
 
 _PROMPT = re.compile(r"(?P<margin>\s*)>>>(?: (?P<code>.*))?")
 _CONTINUATION = re.compile(r"\s*(\.\.\.|>>>)(?: |$)(.*)")
+# The worker looks for claims only in code with a sign of one.
+_MAY_CLAIM = re.compile(r"#|\"{3}|'{3}")
 # Syntax that a later Python added, as it looks on the line where an earlier one gives up.
 _NEWER = {
     (3, 12): r"""^\s*(type \w+(\[.*\])? *=|(async +)?def \w+\[|class \w+\[)|\b[rR]?[fF][rR]?["'].*\{""",
@@ -165,7 +167,8 @@ class _Runner:
     def request(self, step: Step, name: str) -> bytes:
         request = {"name": name, "code": "\n" * step.line + step.code, "echo": step.echo}
         shows_exit = any(line.startswith("SystemExit") for line in step.shown)
-        return _encode({**request, "file": step.file, "shows_exit": shows_exit})
+        has_claims = not (step.echo or step.has_flag("IGNORE_OUTPUT")) and bool(_MAY_CLAIM.search(step.code))
+        return _encode({**request, "file": step.file, "shows_exit": shows_exit, "has_claims": has_claims})
 
 
 def _encode(request: Mapping[str, object]) -> bytes:

@@ -52,16 +52,13 @@ def is_literal(text: str) -> bool:
 
 def write_lines(marker: str, outputs: Sequence[str], after_print: bool) -> list[str]:
     """Return the lines, without indentation, that would claim `outputs` below their statement."""
-    lines = []
-    for output in outputs:
-        parts = [part.rstrip() for part in output.split("\n")]
-        quotes = [quote for quote in _QUOTES if quote not in output]
-        fits_in_string = quotes and not re.search(r"\\[xuUN]", output)
-        if len(parts) > 1 and marker == OUTPUT and after_print and fits_in_string:
-            lines += [quotes[0], *parts, quotes[0]]
-        else:
-            lines += [f"{marker}{part}".rstrip() for part in parts]
-    return lines
+    text = "\n".join(outputs)
+    lines = [line.rstrip() for line in text.split("\n")]
+    quotes = [quote for quote in _QUOTES if quote not in text]
+    fits_in_string = quotes and not re.search(r"\\[xuUN]", text)
+    if len(outputs) == 1 < len(lines) and marker == OUTPUT and after_print and fits_in_string:
+        return [quotes[0], *lines, quotes[0]]
+    return [f"{marker}{line}".rstrip() for line in lines]
 
 
 def find_claims(statements: list[ast.stmt], lines: Sequence[str]) -> list[ClaimComment]:
@@ -128,23 +125,22 @@ class _Finder:
         return self._comments.get(number, "") if is_alone else ""
 
     def _read_output_below(self, statement: ast.stmt, start: int) -> ClaimComment | None:
-        """Read `#>` lines and triple-quoted strings, of which a statement that runs twice may have both."""
+        """Read the `#>` lines below a statement, or a triple-quoted string that lines up with a `print`."""
         shown = []
-        end = start
-        while end < len(self._lines):
-            text = _output_in(self._comment_line(end), statement)
-            closing = self._closing_quote(end) if is_print(statement) else None
-            if text is not None:
-                shown.append(text)
-                end += 1
-            elif closing:
-                margin = " " * _indentation(self._lines[end])
-                for line in self._lines[end + 1 : closing]:
-                    shown.append(line[len(margin) :].rstrip() if line.startswith(margin) else line.strip())
-                end = closing + 1
-            else:
+        for number in range(start, len(self._lines)):
+            text = _output_in(self._comment_line(number), statement)
+            if text is None:
                 break
-        return ClaimComment(statement, OUTPUT, "\n".join(shown), start, end - start) if end > start else None
+            shown.append(text)
+        if shown:
+            return ClaimComment(statement, OUTPUT, "\n".join(shown), start, len(shown))
+        closing = self._closing_quote(start) if is_print(statement) and start < len(self._lines) else None
+        if not closing or _indentation(self._lines[start]) != statement.col_offset:
+            return None
+        margin = self._lines[start][: statement.col_offset]
+        for line in self._lines[start + 1 : closing]:
+            shown.append(line[len(margin) :].rstrip() if line.startswith(margin) else line.strip())
+        return ClaimComment(statement, OUTPUT, "\n".join(shown), start, closing + 1 - start)
 
     def _closing_quote(self, start: int) -> int | None:
         quote = self._lines[start].strip()

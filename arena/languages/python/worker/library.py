@@ -42,6 +42,18 @@ def assigned_attributes(statements: Iterable[ast.stmt]) -> set[str]:
     return names
 
 
+def rebound_names(statements: Iterable[ast.stmt]) -> set[str]:
+    """Return the names that a block first binds to something else, and then imports as a module."""
+    others: set[str] = set()
+    rebound: set[str] = set()
+    for statement in statements:
+        if isinstance(statement, ast.Import):
+            rebound |= others & _bound_names(statement)
+        elif not isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
+            others |= _bound_names(statement)
+    return rebound
+
+
 class LibraryCheck:
     """This is the check of one block."""
 

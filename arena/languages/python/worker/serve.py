@@ -16,7 +16,7 @@ from time import monotonic
 
 from .background import Background
 from .coroutines import Coroutines
-from .library import LibraryCheck, assigned_attributes, modules_in
+from .library import LibraryCheck, assigned_attributes, modules_in, rebound_names
 from .marks import LineProbe, key_of, pair_twins, remove_marks, with_constants
 from .page import Origin, Page, PageBlock
 from .patching import ImportWatcher, wrap
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 _COROUTINE = 0x80  # This is inspect.CO_COROUTINE, and inspect is slow to import.
 # Such code reads the bytecode of functions, and would be misled by marks.
 _READS_BYTECODE = r"\b(?:numba|dis|marshal|__code__|torch\.compile)\b"
-_MAY_CLAIM = r"# ?=?>|print\("
 
 
 class _Watched:
@@ -44,8 +43,8 @@ class _Watched:
         self.block = block
         self.probe = LineProbe(block.lines)
         self.recorders: list[ClaimRecorder] = []
-        self.modules: dict[str, ModuleType] = {}
-        """The names that stood for modules when the block ended."""
+        self.modules: dict[str, ModuleType | None] = {}
+        """Each name that was bound when the block ended, with its module if it stood for one."""
 
 
 class Worker:
@@ -83,7 +82,7 @@ class Worker:
         importlib.invalidate_caches()
         statements = _parse(source, block.filename).body
         block.statements += statements
-        code = self._compile(block, source, is_session)
+        code = self._compile(block, source, is_session, has_claims=request.get("has_claims", False))
         try:
             with self._as_script(block, request.get("file", "")):
                 result = eval(code, vars(self._page.module))
@@ -98,7 +97,8 @@ class Worker:
             if is_session:
                 self._coroutines.excuse(getattr(builtins, "_", None))
             if block.is_shown:
-                self._watched[block.name].modules = modules_in(vars(self._page.module))
+                namespace = vars(self._page.module)
+                self._watched[block.name].modules = {**dict.fromkeys(namespace), **modules_in(namespace)}
         return {}
 
     def _enter(self, request: Fields) -> PageBlock:
@@ -137,7 +137,7 @@ class Worker:
                 with contextlib.suppress(OSError):
                     os.unlink(block.filename)
 
-    def _compile(self, block: PageBlock, source: str, is_session: bool) -> CodeType:
+    def _compile(self, block: PageBlock, source: str, is_session: bool, has_claims: bool) -> CodeType:
         # An earlier block's `from __future__ import annotations` still holds, as at a prompt.
         flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         if vars(self._page.module).get("annotations") is __future__.annotations:
@@ -156,7 +156,7 @@ class Worker:
         watched = self._watched[block.name]
         watched.probe.mark(tree.body, self._marks_functions)
         constants = dict(watched.probe.constants)
-        if not is_session and re.search(_MAY_CLAIM, source):
+        if has_claims:
             constants.update(self._add_recorders(watched, tree))
         code = with_constants(compile_tree(tree), constants)
         self._marked.append((code, lambda: compile_tree(_parse(source, block.filename))))
@@ -228,7 +228,10 @@ class Worker:
         if block.has_raised:
             return {"block": block.name}
         check = LibraryCheck(watched.probe.was_missed)
-        check.check(block.statements, {**modules_in(vars(self._page.module)), **watched.modules})
+        modules = modules_in({**vars(self._page.module), **watched.modules})
+        for name in rebound_names(block.statements):
+            modules.pop(name, None)
+        check.check(block.statements, modules)
         assigned: set[str] = set()
         if check.errors:
             for other in self._page.blocks.values():
