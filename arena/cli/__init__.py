@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import re
 import signal
@@ -13,7 +14,8 @@ from arena.config.project import NAMED_PATHS
 from arena.errors import ArenaError, describe, reader_gone
 from arena.startup import collect_rarely
 
-# Each module, with its commands.
+_LINE_SUFFIX = re.compile(r"(:[0-9]+)+:?$")
+# The summary of each command, by the module that implements it.
 COMMANDS = {
     "run": {
         "run": "check the docs: run examples and pages, and compare quotes with what ran",
@@ -77,12 +79,8 @@ def _is_path(word: str) -> bool:
     return os.path.exists(word) or "/" in word or "." in word
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    if argv is None:
-        collect_rarely()
-    arguments = [*(sys.argv[1:] if argv is None else argv)]
-    if arguments and _is_path(arguments[0]):
-        arguments.insert(0, "run")
+def _build_parser(first_argument: str) -> argparse.ArgumentParser:
+    """Return the parser. Only the chosen command is imported, since every run pays for start-up."""
     parser = argparse.ArgumentParser(
         prog="arena",
         description="Run the code that documentation shows, against private servers, with proof. "
@@ -91,23 +89,41 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"arena {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for module_name, summaries in _commands_by_module(arguments[0] if arguments else "").items():
+    for module_name, summaries in _commands_by_module(first_argument).items():
         for name, summary in summaries.items():
-            command = commands.add_parser(
-                name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
-            )
-            # Only the chosen command is imported: start-up time is paid on every save.
-            if arguments[:1] == [name]:
+            description = f"{summary[0].upper()}{summary[1:]}."
+            command = commands.add_parser(name, help=summary, description=description)
+            if name == first_argument:
                 module = importlib.import_module(module_name)
                 getattr(module, f"configure_{name}")(command)
                 command.set_defaults(command_main=getattr(module, f"{name}_command"))
-    args = parser.parse_args(arguments)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command in `argv`, or else the process's own, and return its exit status."""
+    if argv is None:
+        collect_rarely()
+        argv = sys.argv[1:]
+    arguments = list(argv)
+    if arguments and _is_path(arguments[0]):
+        arguments.insert(0, "run")
+    args = _build_parser(arguments[0] if arguments else "").parse_args(arguments)
+
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
-        if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(errors="backslashreplace")
-    selectors = getattr(args, "selectors", ())
-    named_paths = NAMED_PATHS.set([re.sub(r"(:[0-9]+)+:?$", "", selector) for selector in selectors])
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    paths = [_LINE_SUFFIX.sub("", selector) for selector in getattr(args, "selectors", ())]
+    token = NAMED_PATHS.set(paths)
+    try:
+        return _run_command(args)
+    finally:
+        NAMED_PATHS.reset(token)
+
+
+def _run_command(args: argparse.Namespace) -> int:
+    """Run the chosen command, and turn each error that a user can cause into a message and an exit status."""
     try:
         status: int = args.command_main(args)
         sys.stdout.flush()
@@ -130,5 +146,3 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         print(f"arena: {error}", file=sys.stderr)
         return 1
-    finally:
-        NAMED_PATHS.reset(named_paths)

@@ -42,7 +42,7 @@ def configure_matrix(parser: argparse.ArgumentParser) -> None:
 
 
 def matrix_command(args: argparse.Namespace) -> int:
-    # One line, as $GITHUB_OUTPUT takes it.
+    # $GITHUB_OUTPUT takes a value on one line.
     print(json.dumps(matrix(load_plan(), args.shards)))
     return 0
 
@@ -71,7 +71,7 @@ def merge_command(args: argparse.Namespace) -> int:
 
 
 def _write(path: Path, report: Report) -> None:
-    """In place, so that it may be a link or /dev/stdout."""
+    """Write the report in place, so that `path` may be a link or /dev/stdout."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(to_json(report))
 
@@ -82,13 +82,13 @@ def configure_cache(parser: argparse.ArgumentParser) -> None:
     prune = actions.add_parser("prune", help=summary, description=summary)
     prune.add_argument(
         "--max-size",
-        type=_amount(_BYTES, "100M"),
+        type=_amount_parser(_BYTES, "100M"),
         default="100M",
         help="keep this much (default: %(default)s)",
     )
     prune.add_argument(
         "--max-age",
-        type=_amount(_SECONDS, "30d"),
+        type=_amount_parser(_SECONDS, "30d"),
         default="30d",
         help="keep this long (default: %(default)s)",
     )
@@ -104,7 +104,9 @@ def cache_command(args: argparse.Namespace) -> int:
     return 0
 
 
-def _amount(units: Mapping[str, int], example: str) -> Callable[[str], float]:
+def _amount_parser(units: Mapping[str, int], example: str) -> Callable[[str], float]:
+    """Return a function that parses a number with one of `units` after it."""
+
     def parse(text: str) -> float:
         found = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([a-z]??)(?:i?b)?", text.lower())
         if not found or found[2] not in units:

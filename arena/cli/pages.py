@@ -6,12 +6,12 @@ import json
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from arena.judge.drift import compare_pasted
 from arena.pages.compare import is_stale
-from arena.pages.model import Block, Scan
+from arena.pages.model import Block, Quote, Scan
 from arena.pages.moved import warnings
 from arena.pages.scan import scan_named
 from arena.result import Finding
@@ -35,82 +35,105 @@ def configure_quotes(parser: argparse.ArgumentParser) -> None:
 
 
 def quotes_command(args: argparse.Namespace) -> int:
-    read = functools.partial(scan_named, args.pages, args.root, quotes_only=True)
-    scan = read()
+    rescan = functools.partial(scan_named, args.pages, args.root, quotes_only=True)
+    scan = rescan()
     if args.update:
         from arena.pages.update import PageWriter, update_quotes
 
-        scan = update_quotes(scan, read, PageWriter(scan.root, _say))
+        scan = update_quotes(scan, rescan, PageWriter(scan.root, _say))
     if args.json:
-        _print_json(scan)
+        cwd = os.getcwd()
+        print(json.dumps([_describe_quote(quote, cwd) for quote in scan.quotes]))
     elif not args.update:
         _print_quotes(scan)
     moved = warnings(scan)
-    _warn(scan, moved)
-    return _conclude(scan, updated=args.update) or int(args.update and bool(moved))
+    _print_warnings(scan, moved)
+    faults = _print_faults(scan, after_update=args.update)
+    _print_totals(scan, plural(len(scan.quotes), "quote"), f"; {faults} at fault" if faults else "")
+    if _has_bad_input(scan):
+        return 2
+    return 1 if faults or (args.update and moved) else 0
 
 
 def _say(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def _warn(scan: Scan, more: Sequence[Finding] = ()) -> None:
-    relative = _from_here()
+def _print_warnings(scan: Scan, more: Sequence[Finding] = ()) -> None:
+    cwd = os.getcwd()
     for warning in (*scan.warnings, *more):
         line = f":{warning.line}" if warning.line else ""
-        _say(f"{relative(scan.root / warning.page)}{line}: warning: {warning.message}")
+        _say(f"{_relative(scan.root / warning.page, cwd)}{line}: warning: {warning.message}")
 
 
-def _from_here() -> Callable[[Path], str]:
-    """`os.path.relpath`, which is slow beside the rest of a remembered scan, for the usual case."""
-    here = os.path.join(os.getcwd(), "")
-    return lambda path: (
-        name[len(here) :] if (name := os.path.normpath(path)).startswith(here) else os.path.relpath(name)
-    )
+def _relative(path: Path, cwd: str) -> str:
+    """Return `path` relative to `cwd`. `os.path.relpath` alone would take longer than a remembered scan."""
+    name = os.path.normpath(path)
+    if name.startswith(f"{cwd}/"):
+        return name[len(cwd) + 1 :]
+    return os.path.relpath(name, cwd)
 
 
-def _print_json(scan: Scan) -> None:
-    relative = _from_here()
-    entries = []
-    for quote in scan.quotes:
-        entry: dict[str, object] = {"page": relative(quote.page), "line": quote.line}
-        entry |= {"path": relative(quote.path), "region": quote.region}
-        if quote.text is None:
-            entry |= {"error": quote.error} if quote.error else {"error": quote.absent, "absent": True}
-        else:
-            entry |= {"text": quote.text, "pasted": quote.pasted} if is_stale(quote) else {"text": quote.text}
-        entries.append(entry)
-    print(json.dumps(entries))
+def _describe_quote(quote: Quote, cwd: str) -> dict[str, object]:
+    fields: dict[str, object] = {
+        "page": _relative(quote.page, cwd),
+        "line": quote.line,
+        "path": _relative(quote.path, cwd),
+        "region": quote.region,
+    }
+    if quote.text is not None:
+        fields["text"] = quote.text
+        if is_stale(quote):
+            fields["pasted"] = quote.pasted
+    elif quote.error:
+        fields["error"] = quote.error
+    else:
+        fields.update(error=quote.absent, absent=True)
+    return fields
 
 
 def _print_quotes(scan: Scan) -> None:
-    relative = _from_here()
+    cwd = os.getcwd()
     for quote in scan.quotes:
-        if quote.text is not None:
-            region = "" if quote.region is None else f"#{quote.region}"
-            body = "".join(f"    {line}".rstrip() + "\n" for line in quote.text.split("\n"))
-            print(printable(f"{relative(quote.page)}:{quote.line}: {relative(quote.path)}{region}\n{body}"))
+        if quote.text is None:
+            continue
+        source = _relative(quote.path, cwd)
+        if quote.region is not None:
+            source += f"#{quote.region}"
+        body = "".join(f"    {line}".rstrip() + "\n" for line in quote.text.split("\n"))
+        print(printable(f"{_relative(quote.page, cwd)}:{quote.line}: {source}\n{body}"))
 
 
-def _conclude(scan: Scan, *, updated: bool) -> int:
-    """Say what is wrong; return the exit status. Until an update, a stale copy is drift's to fail."""
+def _print_faults(scan: Scan, *, after_update: bool) -> int:
+    """Print what is wrong with each quote, and return how many of them fail this command.
+
+    A stale copy fails it only after an update. Before that, failing for it is the drift task's job.
+    """
     faults = 0
     for quote in scan.quotes:
-        stale = compare_pasted(quote).how if is_stale(quote) else ""
-        if fault := quote.error or stale or (quote.absent and f"{quote.key} cannot be shown: {quote.absent}"):
-            _say(f"{os.path.relpath(quote.page)}:{quote.line}: {fault}")
-            faults += updated if stale else not quote.generated
-    status = _sum_up(scan, plural(len(scan.quotes), "quote"), f"; {faults} at fault" if faults else "")
-    return status or int(faults > 0)
+        if is_stale(quote):
+            message, counts = compare_pasted(quote).how, after_update
+        elif quote.error:
+            message, counts = quote.error, True
+        elif quote.absent:
+            message, counts = f"{quote.key} cannot be shown: {quote.absent}", not quote.generated
+        else:
+            continue
+        _say(f"{os.path.relpath(quote.page)}:{quote.line}: {message}")
+        faults += counts
+    return faults
 
 
-def _sum_up(scan: Scan, found: str, details: str) -> int:
-    """Say which pages were not read, and what the others hold. Returns 2 for bad input, or else 0."""
+def _print_totals(scan: Scan, found: str, details: str) -> None:
+    """Print which pages were not read, and then what was `found` in the others."""
     for unread in scan.unread:
         _say(str(unread))
-    read = len(scan.pages) - sum(unread.kind == "refused" for unread in scan.unread)
-    _say(f"{found} in {plural(read, 'page')}{details}")
-    return 2 if any(unread.is_bad_input(scan) for unread in scan.unread) else 0
+    pages_read = len(scan.pages) - sum(unread.kind == "refused" for unread in scan.unread)
+    _say(f"{found} in {plural(pages_read, 'page')}{details}")
+
+
+def _has_bad_input(scan: Scan) -> bool:
+    return any(unread.is_bad_input(scan) for unread in scan.unread)
 
 
 def configure_blocks(parser: argparse.ArgumentParser) -> None:
@@ -123,30 +146,39 @@ def configure_blocks(parser: argparse.ArgumentParser) -> None:
 def blocks_command(args: argparse.Namespace) -> int:
     scan = scan_named(args.pages)
     if args.json:
-        print(json.dumps([_entry(block) for block in scan.blocks]))
+        print(json.dumps([_describe_block(block) for block in scan.blocks]))
     else:
         for block in scan.blocks:
-            print(one_line(_summary(block)))
-    _warn(scan)
-    kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(b.kind for b in scan.blocks).most_common())
-    return _sum_up(scan, plural(len(scan.blocks), "block"), kinds and f": {kinds}")
+            print(one_line(_summarize_block(block)))
+    _print_warnings(scan)
+    counts = Counter(block.kind for block in scan.blocks)
+    kinds = ", ".join(f"{count} {kind}" for kind, count in counts.most_common())
+    _print_totals(scan, plural(len(scan.blocks), "block"), f": {kinds}" if kinds else "")
+    return 2 if _has_bad_input(scan) else 0
 
 
-def _marks(block: Block) -> dict[str, object]:
-    path = block.origin and os.path.relpath(block.origin.path)
-    marks = {"path": path, "title": block.title, "skip": block.skip, "fails": block.fails}
-    return {name: value for name, value in marks.items() if value}
+def _optional_fields(block: Block) -> dict[str, object]:
+    """Return the fields that most blocks lack, if this one has them."""
+    path = os.path.relpath(block.origin.path) if block.origin else ""
+    fields = {"path": path, "title": block.title, "skip": block.skip, "fails": block.fails}
+    return {name: value for name, value in fields.items() if value}
 
 
-def _entry(block: Block) -> dict[str, object]:
-    place = {"page": os.path.relpath(block.page), "line": block.line, "headings": block.headings}
-    return place | {"language": block.language, "kind": block.kind, "text": block.text} | _marks(block)
+def _describe_block(block: Block) -> dict[str, object]:
+    return {
+        "page": os.path.relpath(block.page),
+        "line": block.line,
+        "headings": block.headings,
+        "language": block.language,
+        "kind": block.kind,
+        "text": block.text,
+        **_optional_fields(block),
+    }
 
 
-def _summary(block: Block) -> str:
-    marks = "".join(
-        f" [{name}{'' if value is True else f': {value}'}]" for name, value in _marks(block).items()
-    )
-    first = block.text.strip().partition("\n")[0][:60]
-    what = f"{block.language} {block.kind}".lstrip()
-    return f"{os.path.relpath(block.page)}:{block.line}: {what}{marks}: {first}"
+def _summarize_block(block: Block) -> str:
+    description = f"{block.language} {block.kind}".lstrip()
+    for name, value in _optional_fields(block).items():
+        description += f" [{name}]" if value is True else f" [{name}: {value}]"
+    first_line = block.text.strip().partition("\n")[0][:60]
+    return f"{os.path.relpath(block.page)}:{block.line}: {description}: {first_line}"

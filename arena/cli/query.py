@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import attrs
 from arena.cli.selecting import add_selectors, selected
 from arena.config.model import declared_keys, keys_of
 from arena.config.placeholders import fill
-from arena.engine.node import CachePolicy, Options, closure
+from arena.engine.node import CachePolicy, Node, closure
 from arena.errors import ArenaError
 from arena.graph.boxes import build_boxes
 from arena.report.diagram import to_dot, to_mermaid
@@ -22,7 +23,8 @@ from arena.targets.session import Session
 from arena.targets.work import artifact_of
 from arena.text import printable
 
-_SAID_BY_THE_GENERATOR = ("each", "exclude", "overrides")
+# These keys say how artifacts are generated, and nothing about any one of them.
+_GENERATOR_KEYS = ("each", "exclude", "overrides")
 _FORMATS = {"mermaid": to_mermaid, "dot": to_dot}
 
 
@@ -41,24 +43,28 @@ def list_command(args: argparse.Namespace) -> int:
     plan = load_plan()
     artifacts = artifacts_in(plan, selected(plan, args))
     if args.dependents:
-        if missing := [f"{path}: no such file." for path in args.dependents if not os.path.lexists(path)]:
-            raise ArenaError(*missing)
-        affected = {
-            artifact_of(node)
-            for node in dependents(plan, [Path(os.path.realpath(path)) for path in args.dependents])
-        }
+        affected = _artifacts_that_read(plan, args.dependents)
         artifacts = [artifact for artifact in artifacts if artifact in affected]
     if args.json:
-        print(json.dumps([_summary(artifact) for artifact in artifacts], indent=2))
+        print(json.dumps([_summarize(artifact) for artifact in artifacts], indent=2))
         return 0
     width = max((len(artifact.address) for artifact in artifacts), default=0)
     for artifact in artifacts:
-        files = " ".join(artifact.spec.runs) or artifact.values.get("file", "")
-        what = f"({artifact.tree.absent})" if artifact.tree.absent else files
         spec = artifact.spec
-        lent = spec.proof if spec.service == ("tmux",) else "+".join(spec.service)
-        print(printable(f"{artifact.address:{width}}  {lent}  {what}".rstrip()))
+        service = spec.proof if spec.service == ("tmux",) else "+".join(spec.service)
+        files = " ".join(spec.runs) or artifact.values.get("file", "")
+        if artifact.tree.absent:
+            files = f"({artifact.tree.absent})"
+        print(printable(f"{artifact.address:{width}}  {service}  {files}".rstrip()))
     return 0
+
+
+def _artifacts_that_read(plan: Plan, paths: Sequence[str]) -> set[Artifact | None]:
+    problems = [f"{path}: no such file." for path in paths if not os.path.lexists(path)]
+    if problems:
+        raise ArenaError(*problems)
+    real_paths = [Path(os.path.realpath(path)) for path in paths]
+    return {artifact_of(node) for node in dependents(plan, real_paths)}
 
 
 def configure_peek(parser: argparse.ArgumentParser) -> None:
@@ -71,11 +77,11 @@ def peek_command(args: argparse.Namespace) -> int:
     artifacts = artifacts_in(plan, selected(plan, args))
     if not artifacts:
         raise ArenaError(f"no artifact is selected by {' '.join(args.selectors)}.")
-    print(json.dumps([_details(plan, artifact) for artifact in artifacts], indent=2))
+    print(json.dumps([_describe(plan, artifact) for artifact in artifacts], indent=2))
     return 0
 
 
-def _summary(artifact: Artifact) -> dict[str, Any]:
+def _summarize(artifact: Artifact) -> dict[str, Any]:
     spec = artifact.spec
     return {
         "name": spec.name,
@@ -89,36 +95,53 @@ def _summary(artifact: Artifact) -> dict[str, Any]:
     }
 
 
-def _details(plan: Plan, artifact: Artifact) -> dict[str, Any]:
-    """Its recipe, with its own placeholders filled in, and unless it cannot run here its inputs and key."""
-    spec = artifact.spec
-    recipe = {
-        key: getattr(spec, key) for key in declared_keys(type(spec)) if key not in _SAID_BY_THE_GENERATOR
-    }
-    recipe["expect"] = [{key: text for key, text in keys_of(entry).items() if text} for entry in spec.expect]
-    described: dict[str, Any] = _summary(artifact) | _filled(recipe, artifact)
+def _describe(plan: Plan, artifact: Artifact) -> dict[str, Any]:
+    """Return an artifact's recipe with its placeholders filled in, and its inputs, tools and cache key."""
+    fields: dict[str, Any] = _summarize(artifact) | _fill_placeholders(_recipe_of(artifact), artifact)
     node = next(node for node in plan.nodes.values() if artifact_of(node) is artifact and node.runs_code)
-    blocker = plan.keys.cannot_run(node)
-    if not (own := artifact.tree).absent:
-        sets = (files for files in node.inputs.files if not files.tree.absent)
-        names = {file if it.tree is own else f"{it.tree.name}:{file}" for it in sets for file in it.files}
-        described["inputs"] = sorted(names)
-    key = None if blocker else plan.keys.of(node)
-    parts = key.all_parts() if key else {}
-    tools = {
-        name.removeprefix("tool "): version for name, version in parts.items() if name.startswith("tool ")
-    }
-    return described | {"versions": tools, "not_run": blocker and blocker.reason, "key": key and key.digest}
+    if not artifact.tree.absent:
+        fields["inputs"] = _list_inputs(node, artifact)
+    obstacle = plan.keys.cannot_run(node)
+    if obstacle:
+        return fields | {"versions": {}, "not_run": obstacle.reason, "key": None}
+    key = plan.keys.of(node)
+    versions = {}
+    for name, version in key.all_parts().items():
+        if name.startswith("tool "):
+            versions[name.removeprefix("tool ")] = version
+    return fields | {"versions": versions, "not_run": None, "key": key.digest}
 
 
-def _filled(value: Any, artifact: Artifact) -> Any:
+def _recipe_of(artifact: Artifact) -> dict[str, Any]:
+    spec = artifact.spec
+    recipe = {key: getattr(spec, key) for key in declared_keys(type(spec)) if key not in _GENERATOR_KEYS}
+    recipe["expect"] = []
+    for expectation in spec.expect:
+        recipe["expect"].append({key: text for key, text in keys_of(expectation).items() if text})
+    return recipe
+
+
+def _list_inputs(node: Node, artifact: Artifact) -> list[str]:
+    """Return the files in a node's key. One of another worktree has that worktree's name before it."""
+    names: set[str] = set()
+    for file_set in node.inputs.files:
+        if not file_set.tree.absent:
+            prefix = "" if file_set.tree is artifact.tree else f"{file_set.tree.name}:"
+            names.update(prefix + file for file in file_set.files)
+    return sorted(names)
+
+
+def _fill_placeholders(value: Any, artifact: Artifact) -> Any:
+    """Return `value` as JSON data, with the artifact's own placeholders filled in each string."""
     if isinstance(value, str):
         return fill(value, artifact.values)
     if attrs.has(type(value)):
         value = attrs.asdict(value)
     if isinstance(value, dict):
-        return {key: _filled(item, artifact) for key, item in value.items()}
-    return [_filled(item, artifact) for item in value] if isinstance(value, list | tuple) else value
+        return {key: _fill_placeholders(item, artifact) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_fill_placeholders(item, artifact) for item in value]
+    return value
 
 
 def configure_why(parser: argparse.ArgumentParser) -> None:
@@ -126,9 +149,11 @@ def configure_why(parser: argparse.ArgumentParser) -> None:
 
 
 def why_command(args: argparse.Namespace) -> int:
-    session = Session(load_plan(), Options())
+    plan = load_plan()
+    names = selected(plan, args)
+    session = Session(plan)
     freshness = session.freshness
-    for name in closure(session.nodes, selected(session.plan, args)):
+    for name in closure(session.nodes, names):
         if session.nodes[name].cache is CachePolicy.DERIVED:
             continue
         if freshness.is_fresh(name):
@@ -146,6 +171,8 @@ def configure_graph(parser: argparse.ArgumentParser) -> None:
 
 
 def graph_command(args: argparse.Namespace) -> int:
-    session = Session(load_plan(), Options())
-    print(*_FORMATS[args.format](build_boxes(session, selected(session.plan, args))), sep="\n")
+    plan = load_plan()
+    names = selected(plan, args)
+    draw = _FORMATS[args.format]
+    print("\n".join(draw(build_boxes(Session(plan), names))))
     return 0

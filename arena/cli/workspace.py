@@ -8,7 +8,7 @@ from arena.errors import ArenaError
 from arena.workspace.sync import check_lock, known_worktrees, lock, pinned_builds, sync, tell, tell_waiting
 from arena.workspace.touch import touch_changed
 
-_NOTHING = "no git or archive worktree: nothing to pin"
+_NOTHING_TO_PIN = "no git or archive worktree: nothing to pin"
 
 
 def configure_lock(parser: argparse.ArgumentParser) -> None:
@@ -30,9 +30,11 @@ def configure_lock(parser: argparse.ArgumentParser) -> None:
 def lock_command(args: argparse.Namespace) -> int:
     project = load_project()
     if args.check:
-        return tell(check_lock(project), _NOTHING)
-    upgrade = [] if args.upgrade is None else known_worktrees(project, args.upgrade or pinned_builds(project))
-    return tell(lock(project, upgrade, tell_waiting), _NOTHING)
+        return tell(check_lock(project), _NOTHING_TO_PIN)
+    upgrade = []
+    if args.upgrade is not None:
+        upgrade = known_worktrees(project, args.upgrade or pinned_builds(project))
+    return tell(lock(project, upgrade, tell_waiting), _NOTHING_TO_PIN)
 
 
 def configure_sync(parser: argparse.ArgumentParser) -> None:

@@ -10,13 +10,15 @@ from arena.text import one_line
 
 
 class Mark(StrEnum):
+    """What the next run would do with a node. docs/reports.md gives the meanings."""
+
     FRESH = "fresh"
     STALE = "stale"
     NOT_RUN = "not-run"
     UNNEEDED = "unneeded"
 
 
-# Fill and outline. The label says it in words too.
+# The fill and the outline of each mark. A label names the mark too, so colour is not needed to read it.
 _COLOURS = {
     Mark.FRESH: ("#e6f4ea", "#2d7a46"),
     Mark.STALE: ("#ffe2b8", "#b45309"),
@@ -27,69 +29,76 @@ _COLOURS = {
 
 @attrs.frozen
 class Box:
+    """One node, as it is drawn."""
+
     name: str
     worktree: str
     mark: Mark
     why: str
+    """The reason why it is stale, if it is."""
     needs: tuple[str, ...]
     setup: tuple[str, ...]
 
 
-def to_mermaid(drawn: Sequence[Box]) -> Iterator[str]:
-    ids = {box.name: f"n{number}" for number, box in enumerate(drawn)}
+def to_mermaid(boxes: Sequence[Box]) -> Iterator[str]:
+    ids = {box.name: f"n{number}" for number, box in enumerate(boxes)}
     yield "flowchart LR"
-    for number, (worktree, members) in enumerate(_by_worktree(drawn).items()):
-        lines = [
-            f'{ids[box.name]}["{_mermaid_text(box.name)}<br>{box.mark}"]:::{box.mark.name.lower()}'
-            for box in members
-        ]
+    for number, (worktree, members) in enumerate(_group_by_worktree(boxes).items()):
+        indent = "    " if worktree else "  "
         if worktree:
-            lines = [
-                f'subgraph w{number}["{_mermaid_text(worktree)}"]',
-                *(f"  {line}" for line in lines),
-                "end",
-            ]
-        yield from (f"  {line}" for line in lines)
-    for box in drawn:
-        yield from (f"  {ids[need]} --> {ids[box.name]}" for need in box.needs)
-        yield from (f"  {ids[step]} -.-> {ids[box.name]}" for step in box.setup)
+            yield f'  subgraph w{number}["{_mermaid_text(worktree)}"]'
+        for box in members:
+            label = f"{_mermaid_text(box.name)}<br>{box.mark}"
+            yield f'{indent}{ids[box.name]}["{label}"]:::{box.mark.name.lower()}'
+        if worktree:
+            yield "  end"
+    for box in boxes:
+        for need in box.needs:
+            yield f"  {ids[need]} --> {ids[box.name]}"
+        for step in box.setup:
+            yield f"  {ids[step]} -.-> {ids[box.name]}"
     for mark, (fill, outline) in _COLOURS.items():
-        if any(box.mark is mark for box in drawn):
+        if any(box.mark is mark for box in boxes):
             yield f"  classDef {mark.name.lower()} fill:{fill},stroke:{outline},color:#111"
 
 
-def to_dot(drawn: Sequence[Box]) -> Iterator[str]:
+def to_dot(boxes: Sequence[Box]) -> Iterator[str]:
     yield "digraph arena {"
     yield "  rankdir=LR; fontname=Helvetica;"
     yield '  node [shape=box, style="rounded,filled", fontname=Helvetica, margin="0.2,0.08"];'
-    for number, (worktree, members) in enumerate(_by_worktree(drawn).items()):
-        lines = list(map(_dot_node, members))
+    for number, (worktree, members) in enumerate(_group_by_worktree(boxes).items()):
+        indent = "    " if worktree else "  "
         if worktree:
-            lines = [f'label="{_dot_text(worktree)}";', *lines]
-            lines = [f"subgraph cluster_{number} {{", *(f"  {line}" for line in lines), "}"]
-        yield from (f"  {line}" for line in lines)
-    for box in drawn:
-        head = _dot_text(box.name)
-        yield from (f'  "{_dot_text(need)}" -> "{head}";' for need in box.needs)
-        yield from (f'  "{_dot_text(step)}" -> "{head}" [style=dashed];' for step in box.setup)
+            yield f"  subgraph cluster_{number} {{"
+            yield f'    label="{_dot_text(worktree)}";'
+        for box in members:
+            yield indent + _dot_node(box)
+        if worktree:
+            yield "  }"
+    for box in boxes:
+        for need in box.needs:
+            yield f'  "{_dot_text(need)}" -> "{_dot_text(box.name)}";'
+        for step in box.setup:
+            yield f'  "{_dot_text(step)}" -> "{_dot_text(box.name)}" [style=dashed];'
     yield "}"
 
 
 def _dot_node(box: Box) -> str:
-    name, (fill, outline) = _dot_text(box.name), _COLOURS[box.mark]
+    name = _dot_text(box.name)
+    fill, outline = _COLOURS[box.mark]
     tooltip = f', tooltip="{_dot_text(box.why)}"' if box.why else ""
     return f'"{name}" [label="{name}\\n{box.mark}", fillcolor="{fill}", color="{outline}"{tooltip}];'
 
 
-def _by_worktree(drawn: Sequence[Box]) -> dict[str, list[Box]]:
+def _group_by_worktree(boxes: Sequence[Box]) -> dict[str, list[Box]]:
     groups: dict[str, list[Box]] = {}
-    for box in drawn:
+    for box in boxes:
         groups.setdefault(box.worktree, []).append(box)
     return groups
 
 
 def _mermaid_text(text: str) -> str:
-    """A label is read as HTML and as Markdown, so all but plain characters become entities."""
+    """Turn all but plain characters into entities, since Mermaid reads a label as HTML and as Markdown."""
     return re.sub(r"[^\w :/.+-]|(?<![^\W_])_|_(?![^\W_])", lambda mark: f"#{ord(mark[0])};", one_line(text))
 
 

@@ -19,29 +19,32 @@ REPORT_FILE = "report.json"
 
 
 def to_json(report: Report) -> str:
-    """One finding, block or node a line, so that a diff or a grep of it reads well."""
-    troubles = [found for found in report.findings if found.severity is Severity.NOTE]
+    """Return the JSON, with each finding, block and node on a line of its own, for diff and grep."""
+    troubles = [finding for finding in report.findings if finding.severity is Severity.NOTE]
     head = {
         "schema": SCHEMA,
         "ok": report.ok,
         "seconds": round(report.seconds, 3),
         "problems": report.problems,
         "notes": [*report.notes, *map(str, report.troubles)],
-        # Scripts have always found trouble with the store here.
+        # Schema 1 lists trouble with the store here too.
         "warnings": [*map(str, (*troubles, *report.warnings))],
         **report.facts,
     }
-    owners = [(None, report.findings), *((entry.name, entry.result.findings) for entry in report.entries)]
-    lists: dict[str, Iterable[Mapping[str, Any]]] = {
-        "findings": (_finding(found, node) for node, findings in owners for found in findings),
-        **({} if report.blocks is None else {"blocks": map(_block, report.blocks)}),
-        "nodes": map(_node, report.entries),
-    }
-    text = json.dumps(head)[:-1]
-    for name, items in lists.items():
-        text += f', "{name}": [' + ",".join(f"\n  {json.dumps(item)}" for item in items) + "]"
-    # The same value, spelt so that a GitHub runner finds no command in it when it is printed.
+    findings = [_describe_finding(finding, None) for finding in report.findings]
+    for entry in report.entries:
+        findings += [_describe_finding(finding, entry.name) for finding in entry.result.findings]
+    text = json.dumps(head).removesuffix("}") + _format_list("findings", findings)
+    if report.blocks is not None:
+        text += _format_list("blocks", map(_describe_block, report.blocks))
+    text += _format_list("nodes", map(_describe_node, report.entries))
+    # A GitHub runner would obey `##[` when the report is printed. The escape has the same value in JSON.
     return f"{text}}}\n".replace("##[", "#\\u0023[")
+
+
+def _format_list(name: str, items: Iterable[Mapping[str, Any]]) -> str:
+    lines = ",".join(f"\n  {json.dumps(item)}" for item in items)
+    return f', "{name}": [{lines}]'
 
 
 def save_report(report: Report, state: Path) -> None:
@@ -50,7 +53,7 @@ def save_report(report: Report, state: Path) -> None:
 
 @contextlib.contextmanager
 def refusals_reported() -> Iterator[None]:
-    """A run that bad input stops before it starts must not leave the last run's report in place."""
+    """Write a failed report if bad input stops a run, so that the last run's report does not stay."""
     try:
         yield
     except ArenaError as error:
@@ -61,7 +64,7 @@ def refusals_reported() -> Iterator[None]:
         raise
 
 
-def _node(entry: Entry) -> dict[str, Any]:
+def _describe_node(entry: Entry) -> dict[str, Any]:
     result = entry.result
     fields: dict[str, Any] = {
         "name": entry.name,
@@ -81,14 +84,14 @@ def _node(entry: Entry) -> dict[str, Any]:
     return fields | {name: value for name, value in result.facts.items() if name not in fields}
 
 
-def _finding(finding: Finding, node: str | None) -> dict[str, Any]:
+def _describe_finding(finding: Finding, node: str | None) -> dict[str, Any]:
     fields = attrs.asdict(finding, filter=lambda field, _: field.name != "content")
     if finding.symptom is None:
         del fields["symptom"]
     return {"node": node, **fields}
 
 
-def _block(block: BlockResult) -> dict[str, Any]:
+def _describe_block(block: BlockResult) -> dict[str, Any]:
     fields = {"page": block.page, "line": block.line, "language": block.language, "status": block.status}
     optional = {"path": block.path, "reason": block.reason, "missed": block.missed}
     return fields | {name: value for name, value in optional.items() if value}

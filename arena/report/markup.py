@@ -10,12 +10,14 @@ Content: TypeAlias = "str | Element | Iterable[Content] | None"
 
 
 def tag(name: str, /, *content: Content, **attributes: str | int | None) -> Element:
-    """`class_` is `class`, and `data_state` is `data-state`. None is left out.
+    """Return an element. Write `class_` for the attribute `class`, and `data_state` for `data-state`.
 
-    Characters that XML forbids are among those that `printable` spells out.
+    None is left out, and `printable` spells out every character that XML forbids.
     """
-    named = {key.rstrip("_").replace("_", "-"): value for key, value in attributes.items()}
-    element = Element(name, {key: printable(str(value)) for key, value in named.items() if value is not None})
+    element = Element(name)
+    for key, value in attributes.items():
+        if value is not None:
+            element.set(key.rstrip("_").replace("_", "-"), printable(str(value)))
     _append(element, content)
     return element
 
