@@ -118,3 +118,14 @@ def test_each_statement_is_marked_when_it_runs(expect):
         (js(caught), "partly-ran"),
     )
     assert (verdicts[3].missed, verdicts[4].executed, verdicts[4].missed) == ((), (1, 4), (2,))
+
+
+def test_names_come_and_go_as_they_would_in_one_script(expect):
+    expect(
+        (js("total = 0\nfor (n of [1, 2]) total += n\ntotal // 3"), "matched"),
+        (js("'use strict'\nundeclared = 1"), "failed"),
+        (js("const early = 1\nvar tool = require('absent')\nconst late = 2"), "failed"),
+        (js("early + total // 4"), "matched"),
+        (js("tool()"), "blocked"),
+        (js("late"), "blocked"),
+    )

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 _HOLD_STATEMENTS = ("program", "statement_block", "switch_case", "switch_default")
+_ASSIGNMENTS = ("assignment_expression", "for_in_statement")
 _NAMES_OWN_FILE = re.compile(r"__filename|import\.meta\.(url|filename)|argv\[1\]")
 
 
@@ -52,9 +53,22 @@ def make_request(code: str, name: str) -> dict[str, Any]:
         "extension": "mjs" if is_module or "import.meta" in code else "cjs",
         "source": code if _NAMES_OWN_FILE.search(code) else None,
         "lines": None if root.has_error else lines,
+        "globals": [] if is_module else _assigned_names(root),
         "lastStatement": last_top_level,
         "handles": re.findall(r"\b(?:uncaughtException|unhandledRejection)\b", code),
     }
+
+
+def _assigned_names(root: "Node") -> list[str]:
+    """Return the names that code assigns to. A script need not declare them, and a module must."""
+    if root.named_children and "use strict" in text_of(root.named_children[0]):
+        return []
+    names = []
+    for node in walk(root):
+        target = node.child_by_field_name("left") if node.type in _ASSIGNMENTS else None
+        if target and target.type == "identifier" and not node.child_by_field_name("kind"):
+            names.append(text_of(target))
+    return names
 
 
 def _accessors(root: "Node") -> str:

@@ -14,7 +14,7 @@ import * as claims from "./claims.mjs";
 import { cancelTimers, countOperations, origin, settle } from "./pending.mjs";
 
 // A block may give any of these names to something of its own.
-const { Error, Map, Number, Object, Promise, Set, String } = globalThis;
+const { Error, Map, Number, Object, Promise, ReferenceError, Set, String } = globalThis;
 const OWN_FOLDER = new URL(".", import.meta.url).href;
 const { stringify, parse } = JSON;
 const write = process.stdout.write.bind(process.stdout);
@@ -30,6 +30,7 @@ class Block {
   claims = new Map();
   marks = new Set();
   promises = [];
+  hidden = new Map(); // For each name that the block declares, this is what the name meant before.
   failure = null;
   hasStopped = false;
   hasExited = false;
@@ -112,6 +113,7 @@ function exit(code) {
 // `instrument.py` adds calls of these to each block.
 const helpers = {
   enter(meta, accessors) {
+    for (const name of Object.keys(accessors)) current.hidden.set(name, Object.getOwnPropertyDescriptor(globalThis, name));
     Object.defineProperties(globalThis, Object.getOwnPropertyDescriptors(accessors));
     Object.assign(meta, { main: true, url: pathToFileURL(current.file).href, filename: current.file });
     fs.rmSync(current.module);
@@ -185,14 +187,43 @@ function takeExitCode(owners) {
   return status;
 }
 
+// Let a name be assigned without a declaration. Until it is, reading it fails as it would in a script.
+function allowGlobal(name) {
+  if (name in globalThis) return;
+  Object.defineProperty(globalThis, name, {
+    configurable: true,
+    get() {
+      throw new ReferenceError(`${name} is not defined`);
+    },
+    set(value) {
+      Object.defineProperty(globalThis, name, { value, writable: true, configurable: true });
+    },
+  });
+}
+
+// Take back the names that a block did not get far enough to give a value.
+function withdrawNames(block) {
+  for (const [name, before] of block.hidden) {
+    try {
+      if (globalThis[name] !== undefined) continue;
+    } catch {
+      // Its `let` or `const` was not reached.
+    }
+    if (before) Object.defineProperty(globalThis, name, before);
+    else delete globalThis[name];
+  }
+}
+
 async function run(request) {
   const block = (current = new Block(request));
   blocks.set(block.name, block);
   if (request.source !== null) fs.writeFileSync(block.file, request.source);
+  request.globals.forEach(allowGlobal);
   process.argv[1] = globalThis.__filename = block.file;
   evaluate(block, request.code).then(block.end, (error) => block.stop(error === EXITED ? null : describeFailure(error)));
   await block.ended;
   fs.rmSync(block.module, { force: true });
+  if (block.hasStopped) withdrawNames(block);
   const endedEarly = block.hasExited && block.lastStatement !== null && !block.marks.has(block.lastStatement);
   const status = takeExitCode([block]);
   return { status, ...block.takeFailure(), claims: [...block.claims.values()], ended_early: endedEarly };
