@@ -47,7 +47,7 @@ def audit(report: Report, session: Session, progress: Callable[[str], None]) -> 
     for (worktree, _), group in groups.items():
         progress(f"auditing {plural(len(group), 'artifact')} of worktree {worktree}")
         lenient = []
-        for artifact, result, is_strict in _in_copies(plan, group):
+        for artifact, result, is_strict in _in_copies(plan, group, session.options.no_isolate):
             _record(session, artifact, result, "passed" if is_strict else "partial")
             lenient += [artifact.name] if result.passed and not is_strict else []
         if lenient:
@@ -61,7 +61,9 @@ def audit(report: Report, session: Session, progress: Callable[[str], None]) -> 
     return attrs.evolve(report, entries=entries, notes=(*report.notes, *notes))
 
 
-def _in_copies(plan: Plan, group: list[Artifact]) -> Iterator[tuple[Artifact, Result, bool]]:
+def _in_copies(
+    plan: Plan, group: list[Artifact], no_isolate: bool
+) -> Iterator[tuple[Artifact, Result, bool]]:
     """Each artifact's result, and whether its prepare steps saw only keyed files too."""
     tree, steps = group[0].tree, group[0].spec.prepare
     keyed = {artifact: _keyed(plan, artifact) for artifact in group}
@@ -69,14 +71,14 @@ def _in_copies(plan: Plan, group: list[Artifact]) -> Iterator[tuple[Artifact, Re
     watches_all = any(tree.build.prepare[step].watches is None for step in with_dependencies(tree, steps))
     results: dict[Artifact, Result] = {}
     if group[1:] and not watches_all:
-        results = _in_one_copy(plan, keyed, set.intersection(*keyed.values()))
+        results = _in_one_copy(plan, keyed, set.intersection(*keyed.values()), no_isolate)
     for artifact, files in keyed.items():
         if artifact not in results or not results[artifact].passed:
-            results |= _in_one_copy(plan, {artifact: files}, files)
+            results |= _in_one_copy(plan, {artifact: files}, files, no_isolate)
     unprepared = {a: keyed[a] for a in group if results[a].code is Code.PREPARE_FAILED}
     if unprepared and (more := _also_seen_by_steps(tree, watches_all)):
         known = (set.union if watches_all else set.intersection)(*unprepared.values())
-        results |= _in_one_copy(plan, unprepared, known | more)
+        results |= _in_one_copy(plan, unprepared, known | more, no_isolate)
     return ((artifact, results[artifact], artifact not in unprepared) for artifact in group)
 
 
@@ -86,14 +88,16 @@ def _also_seen_by_steps(tree: WorktreeFiles, watches_all: bool) -> set[str]:
 
 
 def _in_one_copy(
-    plan: Plan, keyed: Mapping[Artifact, set[str]], for_steps: set[str]
+    plan: Plan, keyed: Mapping[Artifact, set[str]], for_steps: set[str], no_isolate: bool
 ) -> dict[Artifact, Result]:
     first = next(iter(keyed))
     with scratch_folder() as folder:
         copy = AuditCopy(plan, first.tree, folder)
         prepared = attempt(partial(copy.prepare, first.spec.prepare, for_steps))
         return {
-            artifact: attempt(partial(copy.lend, artifact, files)) if prepared.passed else prepared
+            artifact: attempt(partial(copy.lend, artifact, files, no_isolate))
+            if prepared.passed
+            else prepared
             for artifact, files in keyed.items()
         }
 
@@ -187,13 +191,13 @@ class AuditCopy:
         self._copied = {path: signature(path) for path in self._copied}
         return results[worst(results)] if results else passed()
 
-    def lend(self, artifact: Artifact, files: Collection[str]) -> Result:
+    def lend(self, artifact: Artifact, files: Collection[str], no_isolate: bool) -> Result:
         """Build and lend among `files`, with nothing left of the artifact before."""
         self._hold(files)
         plan = self._plan()
         plan.artifacts[artifact.name] = attrs.evolve(artifact, tree=plan.trees[self._tree.name])
         name = NodeId("lend", artifact.name)
-        result = run_aside(plan, [name], Options(no_prepare=True)).results[name]
+        result = run_aside(plan, [name], Options(no_prepare=True, no_isolate=no_isolate)).results[name]
         remove_tree(plan.build_folder(artifact))
         return result
 

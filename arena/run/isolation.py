@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from arena.disk import remove_tree
-from arena.result import Code, Finding, Severity
+from arena.result import Code, Finding, Result, Severity, failed
 from arena.run import environment
 from arena.run.sandbox import Policy, Sandbox, SandboxRefused, scratch_limit
 from arena.run.services import CannotLend, Example, Service
@@ -86,6 +86,16 @@ def needs_copy(example: Example, sandbox: Sandbox, output: str, evidence: Sequen
     signs = _OVERLAY_FAILED if sandbox.is_worktree_writable else _WRITE_REFUSED
     screens = [screen for account in evidence for screen in account.panes.values()]
     return any(map(signs.search, (output, *screens)))
+
+
+def refuse_stale_files(example: Example, result: Result, opened: Collection[str]) -> Result:
+    """Fail a run that opened a stale file which its sandbox could not hide."""
+    stale = [path for path in example.hidden if str(path) in opened]
+    if not stale or result.facts.get("sandbox") == "namespaces":
+        return result
+    reason = f"it read {stale[0]}, a cached file whose source has changed since; delete that file"
+    observed = {NEEDS_COPY: bool(example.isolate and example.commands and not example.runs_in_copy)}
+    return failed(Code.ERROR, reason, output=result.output, facts=result.facts, observed=observed)
 
 
 def _confine(example: Example, services: Sequence[Service], root: Root, caches: Path) -> Sandbox:

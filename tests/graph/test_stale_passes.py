@@ -120,7 +120,7 @@ def test_another_tmux_is_another_key(counted):
 
 
 def test_a_new_distribution_for_the_python_placeholder_is_seen(untraced):
-    untraced.append(BUILD, 'env = { PYTHON = "{{python}}" }\n')
+    untraced.append(BUILD, 'env = { PYTHON = "{{python}}" }\nisolate = false\n')
     untraced.env["PYTHONPATH"] = os.pathsep.join(
         [f"{untraced.root}/packages", os.environ.get("PYTHONPATH", "")]
     )
@@ -131,9 +131,9 @@ def test_a_new_distribution_for_the_python_placeholder_is_seen(untraced):
 
 
 def test_an_edit_to_the_arena_itself_is_seen(counted):
-    copy = shutil.copytree(arena.__path__[0], counted.root / "copy/arena")
+    counted.env["PYTHONPATH"] = str(counted.root / "copy")
     counted.passes("sh-a")
-    counted.env["PYTHONPATH"] = str(copy.parent)
+    shutil.copytree(arena.__path__[0], counted.root / "copy/arena")
     assert counted.passes("sh-a") == []
     counted.append("copy/arena/result.py", "# edited\n")
     assert "lend a" in counted.passes("sh-a")

@@ -175,6 +175,7 @@ def test_its_own_reports_and_log_start_no_run(site, watch):
 @pytest.mark.parametrize("file", ["out.txt", "out-$$.txt"])
 def test_an_example_that_writes_into_its_worktree_does_not_run_for_ever(site, watch, file):
     site.write("targets/sh/a.sh", f"{CONTACT}echo $$ > {file}\n")
+    site.append("targets/sh/BUILD.toml", "isolate = false\n")
     watching = watch("sh-a")
     text = watching.until_idle()
     assert text.count("PASS sh-a") == 3
@@ -227,7 +228,7 @@ def test_ctrl_c_exits_130_and_leaves_nothing(site, watch, when):
         assert watching.process.wait(120) == 130
         assert os.listdir(folder) == []
     with pytest.raises(ProcessLookupError):
-        os.kill(int((site.root / "pid").read_text()), 0)
+        os.kill(int((site.root / "pid").read_text().split()[-1]), 0)
 
 
 def test_outside_a_project_it_does_not_wait(site):

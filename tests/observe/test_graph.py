@@ -241,7 +241,7 @@ def test_a_link_that_the_run_resolved_itself_is_a_read(site, script):
     site.write("two/a", "false\n")
     (link := site.root / "current").symlink_to("one")
     site.write("project/a.sh", script)
-    declare(site, artifact("a", "sh a.sh", ["a.sh"]))
+    declare(site, artifact("a", "sh a.sh", ["a.sh"], "isolate = false"))
     assert (lent(site), lent(site)) == (["a"], [])
     link.unlink()
     link.symlink_to("two")
@@ -286,32 +286,6 @@ def test_leak_sanitizer_gives_its_own_verdict(site, body, status):
     done = site.arena("run")
     assert done.returncode == status
     assert ("detected memory leaks" if status else "repeated without one") in done.stdout + done.stderr
-
-
-def test_old_bytecode_never_runs(site):
-    site.env |= {"PYTHONDONTWRITEBYTECODE": ""}
-    helper = site.write("project/helper.py", "assert 1\n")
-    site.write("project/a.py", "import helper\n")
-    declare(site, artifact("a", f"{sys.executable} -E a.py", ["a.py"]))
-    site.passes()
-    assert (site.root / "project/__pycache__").is_dir()
-    was = helper.stat()
-    helper.write_text("assert 0\n")
-    os.utime(helper, ns=(was.st_atime_ns, was.st_mtime_ns))
-    fails(site, code="nonzero-exit")
-
-
-@pytest.mark.parametrize(
-    ("marker", "kept"), [("pyvenv.cfg", True), ("conda-meta/history", True), ("x", False)]
-)
-def test_the_bytecode_of_installed_packages_is_left_alone(site, marker, kept):
-    bytecode = site.write("env/lib/__pycache__/a.cpython-311.pyc", "")
-    for path in (marker, "lib/a.py"):
-        site.write(f"env/{path}", "")
-    declare(site, artifact("a", "sh a.sh", ["a.sh"]))
-    site.write("project/a.sh", "true\n")
-    site.passes()
-    assert bytecode.exists() is kept
 
 
 def test_a_file_that_is_mended_while_its_reader_waits_leaves_no_stale_pass(site):

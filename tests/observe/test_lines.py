@@ -1,12 +1,10 @@
 """Each probe, on its real toolchain. The examples say in their comments what must be seen of each line."""
 
-import os
 import subprocess
 import sys
 
 import pytest
 
-from arena.languages.python.probe import remove_old_bytecode
 from arena.run.tracing.watcher import unwatched_variables
 from tests.toolchains import need, need_rust_coverage
 
@@ -109,16 +107,6 @@ def test_a_miss_is_no_evidence_after_a_debugger_took_over(bench):
     after = "RAN" if sys.version_info >= (3, 12) else "UNKNOWN"
     bench.write("a.py", f"import sys\nsys.settrace(None)  # RAN\nprint(1)  # {after}\n")
     bench.check("a.py", f"{sys.executable} a.py")
-
-
-def test_bytecode_is_removed_once_its_source_has_changed(bench):
-    source = bench.write("lib/helper.py", "A = 1\n")
-    stale, fresh = (bench.write(f"lib/__pycache__/helper.cpython-3{minor}.pyc", "") for minor in (11, 12))
-    os.utime(source, (0, 0))
-    os.utime(stale, (1, 1))
-    os.utime(fresh, ns=(0, source.stat().st_ctime_ns + 10**9))
-    remove_old_bytecode(bench.root)
-    assert (stale.exists(), fresh.exists()) == (False, True)
 
 
 SHELL = r"""

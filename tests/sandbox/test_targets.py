@@ -129,7 +129,7 @@ def test_an_example_may_rename_a_folder_though_an_overlay_cannot(site):
 def test_a_pass_without_isolation_never_counts_for_an_isolated_run(site, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as decoy:
         declare(site, f"bash -c ': </dev/tcp/127.0.0.1/{decoy.getsockname()[1]}'")
-        site.passes("--no-isolate")
+        site.passes("--no-isolate", "--audit")
         assert site.nodes["lend:a"]["sandbox"] == "none"
         assert site.doit("isolate=0").returncode == 0
         assert site.nodes["lend:a"]["cached"]
@@ -151,7 +151,9 @@ def plant_stale_bytecode(site):
     return bytecode
 
 
-@pytest.mark.parametrize(("sandbox", "flags"), [("namespaces", "-E"), ("landlock", ""), ("none", "")])
+@pytest.mark.parametrize(
+    ("sandbox", "flags"), [("namespaces", "-E"), ("landlock", ""), ("landlock", "-E"), ("none", "")]
+)
 def test_stale_bytecode_is_neither_run_nor_deleted(site, request, sandbox, flags):
     if sandbox == "landlock":
         request.getfixturevalue("landlock")
@@ -161,6 +163,16 @@ def test_stale_bytecode_is_neither_run_nor_deleted(site, request, sandbox, flags
     site.write(BUILD, f'[[artifact]]\nname = "a"\nservice = "none"\n{commands}')
     site.passes(*["--no-isolate"] * (sandbox == "none"))
     assert os.path.exists(bytecode)
+
+
+def test_with_no_sandbox_a_python_that_reads_stale_bytecode_does_not_pass(site):
+    need("strace")
+    bytecode = plant_stale_bytecode(site)
+    site.write(BUILD, '[[artifact]]\nname = "a"\nservice = "none"\nrun = "{{python}} -E -m lib"\n')
+    assert site.arena("run", "--no-isolate").returncode == 1
+    assert f"it read {bytecode}" in site.nodes["lend:a"]["reason"]
+    os.remove(bytecode)
+    site.passes("--no-isolate")
 
 
 def test_bytecode_is_kept_under_the_arenas_folder_and_checked_by_content(site):

@@ -133,7 +133,7 @@ def test_postgres_has_its_declared_databases_and_roles(site):
 def test_a_declared_server_and_an_isolated_example_write_only_their_own_folders(site):
     site.write("targets/db/server.py", Path(WEB_SERVER).read_text())
     site.write("targets/db/serve.sh", 'touch "$1/made" && exec "$2" -IS server.py 8000')
-    site.write("targets/db/a.sh", f'! touch here && touch "$1/made" "$2/made" && {get("/")}')
+    site.write("targets/db/a.sh", f'! touch ../here && touch "$1/made" "$2/made" && {get("/")}')
     site.write(
         BUILD,
         """
@@ -150,8 +150,7 @@ def test_a_declared_server_and_an_isolated_example_write_only_their_own_folders(
         [[artifact]]
         name = "db-none"
         service = "none"
-        isolate = true
-        run = "sh -c '! touch here'"
+        run = "sh -c '! touch ../here'"
         """,
     )
     assert worked(site) == {"lend:db-a", "lend:db-none"}
