@@ -236,7 +236,7 @@ def test_a_javascript_claim_may_span_lines_and_counts_only_once_it_is_reached(ex
 
 @pytest.mark.parametrize(("code", "warnings"), [("1 / 0", ["swallowed-error"]), ("1 / 1", [])])
 def test_a_traceback_that_a_block_went_on_past_is_a_warning(run, code, warnings):
-    result, _ = run(py(f"import threading\nt = threading.Thread(target=lambda: {code})\nt.start(); t.join()"))
+    result, _ = run(py(f"import traceback\ntry: {code}\nexcept Exception: traceback.print_exc()"))
     assert [finding.code for finding in result.findings] == warnings
 
 

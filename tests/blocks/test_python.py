@@ -103,6 +103,24 @@ def test_a_program_runs_as_a_script(expect):
     )
 
 
+def test_a_titled_program_runs_unless_a_later_block_uses_it(expect):
+    expect(
+        (py("import json\njson.dump_text([1])", file="hello.py"), "failed"),
+        (py("print(__file__.endswith('/hello.py'))", file="hello.py", output="True"), "matched"),
+        (py("from sums import TOTAL\nprint(TOTAL)\n#> 42", file="app/main.py"), "matched"),
+        (py("TOTAL = 42\nassert __name__ != '__main__'", file="app/sums.py"), "unobserved"),
+        (py(">>> TOTAL\n42"), "matched"),
+        (py("1 / 0", file="named.py"), "unchecked"),
+        (block("shell", "$ uvicorn named:app"), "unchecked"),
+        (py("assert __name__ != '__main__'", file="found.py"), "unobserved"),
+        (block("shell", "$ read -r line < f*d.py"), "ran"),
+        (py("from . import sums", file="app/other.py"), "unchecked"),
+        (py("setup()", file="setup.py"), "unchecked"),
+        (py("1 / 0", file="last.py"), "failed"),
+    )
+    expect((py("1 / 0", file="only.py"), "failed"), afresh=True)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_multiprocessing_finds_the_pages_definitions(expect, method):

@@ -23,6 +23,7 @@ _PROMPT = re.compile(r"(?P<margin>\s*)>>>(?: (?P<code>.*))?")
 _CONTINUATION = re.compile(r"\s*(\.\.\.|>>>)(?: |$)(.*)")
 # The worker looks for claims only in code with a sign of one.
 _MAY_CLAIM = re.compile(r"#|\"{3}|'{3}")
+_CONFIGURES_TOOL = re.compile(r"(setup|conftest|noxfile|dodo|manage|(.*[._])?conf|.+_config)\.py")
 # Syntax that a later Python added, as it looks on the line where an earlier one gives up.
 _NEWER = {
     (3, 12): r"""^\s*(type \w+(\[.*\])? *=|(async +)?def \w+\[|class \w+\[)|\b[rR]?[fF][rR]?["'].*\{""",
@@ -147,6 +148,13 @@ def _defined_names(code: str) -> set[str]:
     return names
 
 
+def _is_program(name: str, code: str) -> bool:
+    has_relative_import = re.search(r"^\s*from +\.", code, re.MULTILINE)
+    return (
+        name.endswith(".py") and not has_relative_import and not _CONFIGURES_TOOL.fullmatch(Path(name).name)
+    )
+
+
 @attrs.frozen
 class _Runner:
     settings: Settings
@@ -195,6 +203,7 @@ BLOCKS = BlockSupport(
     finish=lambda name, seconds: _encode({"finish": name, "seconds": seconds}),
     enter_namespace=enter_namespace,
     print_condition=print_condition,
+    is_program=_is_program,
     find_missing=_find_missing,
     defined_names=_defined_names,
 )

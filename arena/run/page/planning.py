@@ -22,6 +22,7 @@ from arena.language import all_languages
 from arena.pages.code import file_name_of, language_of
 from arena.pages.model import Block
 from arena.run.page.protocol import BlockRunner, NotRunnable, Settings, support_of
+from arena.run.page.titled import is_unused_program
 
 # `key = value` or `some-name` in a block with no language may parse, and is no program.
 _LOOKS_LIKE_CODE = re.compile(r"^\s*(import|from|def|class) |\w\(", re.MULTILINE)
@@ -37,11 +38,16 @@ class Job:
     block: Block
     steps: Sequence[Step] = ()
     file: str = ""
-    """The file that the block becomes. Such a job has no steps."""
+    """The file that the block becomes. Such a job has steps only if no later block uses the file."""
     omission: str = ""
     """Why some of the block's steps are left out."""
     compiles: bool = False
     """Whether it goes to a compiler. If it has no steps, it runs as the program that comes of that."""
+
+    @property
+    def only_writes(self) -> bool:
+        """Return whether the block becomes a file, and is neither compiled nor run."""
+        return bool(self.file) and not (self.steps or self.compiles)
 
     @property
     def language(self) -> str:
@@ -135,7 +141,10 @@ def plan(blocks: Sequence[Block], settings: Settings) -> Iterator[Job | Observat
         if block.skip:
             yield Skipped(block.skip)
         elif file_name_of(block):
-            yield Job(index, block, file=file_name_of(block), compiles=compiles)
+            job = Job(index, block, file=file_name_of(block), compiles=compiles)
+            if language not in settings.unavailable and is_unused_program(block, blocks[index + 1 :]):
+                job = _with_steps(job, runner_for(language))
+            yield job
         elif not (compiles or support_of(language).runner or language in settings.manifests):
             yield Unchecked(_why_not_compiled(language))
         elif language in settings.unavailable:
@@ -146,6 +155,37 @@ def plan(blocks: Sequence[Block], settings: Settings) -> Iterator[Job | Observat
             yield Job(index, block, compiles=True)
         else:
             yield Unchecked("it has no code")
+
+
+def _with_steps(job: Job, runner: BlockRunner) -> Job:
+    """Give a file's job the steps that run its block, if it has any."""
+    planned = _plan_code(job.index, job.block, runner, compiles=False)
+    if not isinstance(planned, Job):
+        return job
+    return attrs.evolve(job, steps=[attrs.evolve(step, file=job.file) for step in planned.steps])
+
+
+def with_programs_postponed(jobs: Sequence[Job]) -> list[Job]:
+    """Split each job that is both a file and a program, so that one job writes it and a later one runs it.
+
+    The program waits for the next code in its language, or for its file's next version. By then the files
+    that it imports are there, and a command in between may have used it.
+    """
+    ordered: list[Job] = []
+    waiting: list[Job] = []
+    for job in jobs:
+        if job.file:
+            is_due = any(program.file == job.file for program in waiting)
+        else:
+            is_due = any(program.language == job.language for program in waiting)
+        if is_due:
+            ordered += waiting
+            waiting = []
+        if job.file and job.steps:
+            waiting.append(attrs.evolve(job, compiles=False))
+            job = attrs.evolve(job, steps=())
+        ordered.append(job)
+    return ordered + waiting
 
 
 def _is_compiled(block: Block, settings: Settings) -> bool:
@@ -192,7 +232,7 @@ def observe_if_idle(blocks: Sequence[Block], settings: Settings) -> list[Observa
     """
     observations: list[Observation] = []
     for block, planned in zip(blocks, plan(blocks, settings), strict=True):
-        if isinstance(planned, Job) and planned.file and not planned.compiles:
+        if isinstance(planned, Job) and planned.only_writes:
             observations.append(Unchecked("it would become a file, but no block of its page can run"))
         elif isinstance(planned, Job) or judge(block, [planned]).failures:
             return None

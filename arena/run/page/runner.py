@@ -22,7 +22,7 @@ from arena.run.page.files import PageFiles
 from arena.run.page.groups import in_run_order
 from arena.run.page.missing import Unfinished, find_missing
 from arena.run.page.namespaces import get_ready
-from arena.run.page.planning import Job, plan
+from arena.run.page.planning import Job, plan, with_programs_postponed
 from arena.run.page.programs import PagePrograms, with_diagnostic
 from arena.run.page.protocol import Settings, support_of
 from arena.run.page.session import PageInterpreters, PreambleFailed
@@ -100,7 +100,8 @@ def _try_page(
 ) -> tuple[Result, list[list[Observation]]]:
     runner = _PageRunner(page)
     results = []
-    for jobs in _jobs_of_each_lend(in_run_order(runner.all_jobs), page.afresh):
+    ordered = with_programs_postponed(in_run_order(runner.all_jobs))
+    for jobs in _jobs_of_each_lend(ordered, page.afresh):
         runner.jobs = jobs
         result = lend(page.example, runner)
         last = jobs[-1].index
@@ -117,7 +118,7 @@ def _try_page(
 
 def _jobs_of_each_lend(jobs: Sequence[Job], afresh: bool) -> list[Sequence[Job]]:
     """Group the jobs by lend. A block that starts afresh still has the files and set-up above it."""
-    if all(job.file and not job.compiles for job in jobs):
+    if all(job.only_writes for job in jobs):
         return []
     if not afresh:
         return [jobs]
@@ -125,9 +126,9 @@ def _jobs_of_each_lend(jobs: Sequence[Job], afresh: bool) -> list[Sequence[Job]]
     files: list[Job] = []
     for job in jobs:
         is_setup = job.block.testing.phase == "setup"
-        if job.compiles or not job.file:
+        if not job.only_writes:
             groups.append([*files, job])
-        if job.file or is_setup:
+        if (job.file and not job.steps) or is_setup:
             files.append(attrs.evolve(job, compiles=False))
     return groups
 
@@ -221,10 +222,10 @@ class _PageRunner(Runner):
         self._charged = set()
         self._raised = []
         servers = _ServerLogs(attempt)
-        stdout, unexamined_stderr = "", ""
+        stdout = ""
         runs: list[tuple[Job, Ran]] = []
         for job in self.jobs:
-            if job.file:
+            if job.file and not job.steps:
                 unread = files.write(job)
                 if job.index not in self._files_read:
                     self.observations[job.index] = [unread]
@@ -249,9 +250,6 @@ class _PageRunner(Runner):
             run, verdict = self._record(job, self._mask(run))
             runs.append((job, run))
             stdout += "".join(exchange.reply.stdout for exchange in run.exchanges)
-            if verdict.status is BlockStatus.RAN and not job.block.fails:
-                # The lend warns of any traceback in this.
-                unexamined_stderr += "".join(exchange.reply.stderr for exchange in run.exchanges)
             if verdict.passes:
                 self._reached.update(contacted)
                 for file_job in files.take_newly_read(job.block.text):
@@ -264,12 +262,21 @@ class _PageRunner(Runner):
             final = judge(job.block, observations)
             if bool(final.failures) != bool(self.verdicts[job.index].failures):
                 self.verdicts[job.index] = final
-        return Run(stdout=stdout.encode(), stderr=unexamined_stderr.encode())
+        return Run(stdout=stdout.encode(), stderr=self._unexamined_stderr(runs).encode())
+
+    def _unexamined_stderr(self, runs: Sequence[tuple[Job, Ran]]) -> str:
+        """Return the stderr that no verdict has accounted for. The lend warns of any traceback in it."""
+        stderr = ""
+        for job, run in runs:
+            if self.verdicts[job.index].status is BlockStatus.RAN and not job.block.fails:
+                stderr += "".join(exchange.reply.stderr for exchange in run.exchanges)
+        return stderr
 
     def _can_run(self, job: Job) -> bool:
         """Return whether a job has steps or a program. A file's program is left to a later block to run."""
         if job.steps:
-            return True
+            is_used = job.index in self._files_read and job.index not in self.verdicts
+            return not is_used
         if job.file and any(later.steps and later.index > job.index for later in self.all_jobs):
             return False
         return job.compiles and bool(self._compiled[job.index].command)
@@ -305,7 +312,7 @@ class _PageRunner(Runner):
         self._withheld = withheld
         runs: list[tuple[Job, Ran]] = []
         for job in self.jobs:
-            if job.file:
+            if job.file and not job.steps:
                 files.write(job)
             if not self._can_run(job) or self.verdicts[job.index].was_stopped:
                 continue
