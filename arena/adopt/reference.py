@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from arena.config.model import NAME_RULE, ArtifactSpec, Prepare, WorktreeSpec, declared_keys
+from arena.config.model import NAME_RULE, ArtifactSpec, LendSpec, Prepare, WorktreeSpec, declared_keys
 from arena.config.parse import all_tables
 from arena.config.schema import DEFAULTS_HELP, FORMS, default_of, without_none
 from arena.config.site import Site
@@ -57,7 +57,7 @@ def _code_sections() -> Iterator[str]:
 
 def _sections(cls: type, marks: str) -> Iterator[str]:
     """The table of `cls`, then those of the tables that nest in it."""
-    inherited = declared_keys(ArtifactSpec) if ArtifactSpec in cls.__bases__ else {}
+    inherited = declared_keys(ArtifactSpec) if issubclass(cls, LendSpec) and cls is not ArtifactSpec else {}
     fields = [field for name, field in declared_keys(cls).items() if field != inherited.get(name)]
     yield _heading(cls.__doc__ or "", marks)
     yield "\n".join(["| key | type | default | meaning |", "|---|---|---|---|", *map(_row, fields), ""])

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from arena.config.model import ArtifactSpec, BuildFile
+from arena.config.model import BuildFile, LendSpec
 from arena.config.project import Project
 from arena.engine.files import FileSet, WorktreeFiles
 from arena.engine.keys import Key, variable_parts
@@ -74,11 +74,11 @@ def _recipes(tree: WorktreeFiles) -> dict[str, str]:
     for name, step in build.prepare.items():
         parts |= recipe_texts(f"prepare step {name}", step)
     tables = (
-        variants([it]) if isinstance(it, ArtifactSpec) else [it] for it in (*build.libraries, *build.targets)
+        variants([it]) if isinstance(it, LendSpec) else [it] for it in (*build.libraries, *build.targets)
     )
     for number, table in enumerate(table for group in tables for table in group):
         parts |= recipe_texts(f"table {number}", table)
-        if isinstance(table, ArtifactSpec):
+        if isinstance(table, LendSpec):
             parts[f"table {number} matches"] = ascii((table.each, table.exclude, list(table.overrides)))
             parts |= variable_parts(table.env_inputs)
     return parts
@@ -95,7 +95,7 @@ def reach(plan: Plan, worktrees: Iterable[str]) -> list[str]:
 def _depended_on(plan: Plan, build: BuildFile) -> list[str]:
     written = [
         text
-        for spec in variants(it for it in build.targets if isinstance(it, ArtifactSpec))
+        for spec in variants(it for it in build.targets if isinstance(it, LendSpec))
         for text in spec.dependencies
     ]
     written += [text for library in build.libraries for text in library.dependencies]

@@ -15,7 +15,7 @@ import attrs
 from arena import __version__
 from arena.ci.base_checkout import head_of
 from arena.ci.key import PortableKeys, is_fetched, is_projects_own, reach
-from arena.config.model import ArtifactSpec, BuildFile
+from arena.config.model import BuildFile, LendSpec
 from arena.engine.node import Node, NodeId, closure
 from arena.engine.tools import PYTHON, is_relative
 from arena.errors import ArenaError
@@ -135,12 +135,12 @@ def deal(names: Sequence[NodeId], shards: Sequence[int]) -> dict[NodeId, int]:
 
 
 def _shares_a_prepare_step(build: BuildFile) -> bool:
-    specs = [*build.targets, *variants(it for it in build.targets if isinstance(it, ArtifactSpec))]
+    specs = [*build.targets, *variants(it for it in build.targets if isinstance(it, LendSpec))]
     return any(getattr(spec, "prepare", ()) for spec in specs)
 
 
 def _generators(build: BuildFile) -> int:
-    return sum(isinstance(spec, ArtifactSpec) and bool(spec.each) for spec in build.targets)
+    return sum(isinstance(spec, LendSpec) and bool(spec.each) for spec in build.targets)
 
 
 @attrs.frozen(kw_only=True)

@@ -10,7 +10,7 @@ from typing import Any
 import attrs
 
 from arena.cli.selecting import add_selectors, selected
-from arena.config.model import declared_keys, keys_of
+from arena.config.model import LendSpec, declared_keys, keys_of
 from arena.config.placeholders import fill
 from arena.engine.node import CachePolicy, Node, closure
 from arena.errors import ArenaError
@@ -51,7 +51,7 @@ def list_command(args: argparse.Namespace) -> int:
     width = max((len(artifact.address) for artifact in artifacts), default=0)
     for artifact in artifacts:
         spec = artifact.spec
-        service = spec.proof if spec.service == ("tmux",) else "+".join(spec.service)
+        service = _proof(spec) if spec.service == ("tmux",) else "+".join(spec.service)
         files = " ".join(spec.runs) or artifact.values.get("file", "")
         if artifact.tree.absent:
             files = f"({artifact.tree.absent})"
@@ -87,7 +87,7 @@ def _summarize(artifact: Artifact) -> dict[str, Any]:
         "name": spec.name,
         "address": artifact.address,
         "worktree": artifact.tree.name,
-        "proof": spec.proof,
+        "proof": _proof(spec),
         "service": spec.service,
         "runs": spec.runs,
         "tags": spec.tags,
@@ -176,3 +176,8 @@ def graph_command(args: argparse.Namespace) -> int:
     draw = _FORMATS[args.format]
     print("\n".join(draw(build_boxes(Session(plan), names))))
     return 0
+
+
+def _proof(spec: LendSpec) -> str:
+    """Return who proves contact with tmux. A page has no adapter, so there it is the server."""
+    return str(spec.proof) if spec.HAS_COMMANDS else "witness"

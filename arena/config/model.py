@@ -31,15 +31,19 @@ Duration = NewType("Duration", float)
 Setting = NewType("Setting", tuple[str, ...])
 Size = NewType("Size", tuple[int, int])
 Overrides = NewType("Overrides", dict[str, dict[str, Any]])
+LineRule = Literal["some", "all", "off"]
 Platform = Literal["linux", "macos", "darwin", "freebsd", "openbsd", "netbsd", "windows"]
 
 
-def key(help: str, default: Any = attrs.NOTHING, *, naming: bool = False) -> Any:
+def key(help: str, default: Any = attrs.NOTHING, *, naming: bool = False, for_commands: bool = False) -> Any:
     """A key of a TOML table. Without a default it is required.
 
     A `naming` key of an artifact lists names or paths, in which a generator fills in its placeholders.
+    A service's key that is `for_commands` concerns a program of the example's own, which a page has not.
     """
-    return attrs.field(default=default, metadata={"help": help, "naming": naming})
+    return attrs.field(
+        default=default, metadata={"help": help, "naming": naming, "for_commands": for_commands}
+    )
 
 
 def table(help: str) -> Any:
@@ -113,8 +117,8 @@ class Extensible:
 
     DECLARED_IN: ClassVar[str]
     """The attribute of a `Service` that declares the added keys."""
-    LACKS: ClassVar[tuple[str, ...]] = ()
-    """The inherited keys that it does not take."""
+    HAS_COMMANDS: ClassVar[bool] = False
+    """Whether it takes the services' keys that are `for_commands`."""
     TAKES_SITE_FILES: ClassVar[bool] = False
     """Whether its `each` may start with "//", and so match files outside its worktree."""
     options: dict[str, Any]
@@ -128,7 +132,12 @@ class Extensible:
     @cached
     def added_keys(cls) -> dict[str, Any]:
         classes = (getattr(service, cls.DECLARED_IN) for service in installed_services().values())
-        return {field.name: field for each in classes for field in attrs.fields(each)}
+        added = {}
+        for keys in classes:
+            for field in attrs.fields(keys):
+                if cls.HAS_COMMANDS or not field.metadata.get("for_commands"):
+                    added[field.name] = field
+        return added
 
     def read(self, keys: type[T]) -> T:
         """The options that the attrs class `keys` declares, as an instance of it."""
@@ -166,7 +175,7 @@ def declared_keys(cls: type) -> dict[str, Any]:
     if not issubclass(cls, Extensible):
         return fields
     fields |= cls.added_keys()
-    return {name: field for name, field in fields.items() if name not in ("options", *cls.LACKS)}
+    return {name: field for name, field in fields.items() if name != "options"}
 
 
 def keys_of(table: Any) -> dict[str, Any]:
@@ -198,13 +207,12 @@ class Expectation(Extensible):
 
 @takes_added_keys
 @attrs.frozen(kw_only=True)
-class ArtifactSpec(Extensible):
-    """`[[artifact]]`: one example, or with `each` a generator of them."""
+class LendSpec(Extensible):
+    """These are the keys that every table has which runs something against lent services."""
 
     DECLARED_IN = "keys"
 
     name: str = key("Unique in the project; reads `<language>-<example>`.")
-    run: Commands = key("What runs against the lent server.")
     runs: Paths = key(
         "The files that it executes: what pages may quote. Default: the match of `each`.", (), naming=True
     )
@@ -220,7 +228,6 @@ class ArtifactSpec(Extensible):
     tools: tuple[str, ...] = key("Programs that it needs on PATH, beside each command's first word.", ())
     platforms: tuple[Platform, ...] = key("Where it can run. Default: anywhere.", ())
     tags: tuple[str, ...] = key("Labels for `--tag`.", (), naming=True)
-    cwd: str = key("Where `run` starts.", ".")
     build_cwd: str = key("Where `build` starts.", ".")
     env: dict[str, str] = table("Variables to set for `build` and `run`.")
     env_inputs: tuple[str, ...] = key("Variables of the caller to pass on. Their values are keyed.", ())
@@ -234,7 +241,6 @@ class ArtifactSpec(Extensible):
     isolate: bool = key("Whether it runs with no network, and cannot change your files.", True)
     expect: tuple[Expectation, ...] = key("What must hold after the run.", ())
     tolerates: tuple[Pattern, ...] = key("Regular expressions for errors to let pass.", ())
-    lines: Literal["some", "all", "off"] = key("How much of each quote must be seen to run.", "some")
     trace: bool = key("Whether the files that it reads are traced, and checked on each hit.", True)
     options: dict[str, Any] = attrs.field(factory=dict)
 
@@ -242,6 +248,27 @@ class ArtifactSpec(Extensible):
     def label(self) -> str:
         """How a message names the table."""
         return f'artifact "{self.name}"'
+
+    @property
+    def line_rule(self) -> LineRule:
+        """Return how much of each quote must be seen to run."""
+        return "some"
+
+
+@takes_added_keys
+@attrs.frozen(kw_only=True)
+class ArtifactSpec(LendSpec):
+    """`[[artifact]]`: one example, or with `each` a generator of them."""
+
+    HAS_COMMANDS = True
+
+    run: Commands = key("What runs against the lent server.")
+    cwd: str = key("Where `run` starts.", ".")
+    lines: LineRule = key("How much of each quote must be seen to run.", "some")
+
+    @property
+    def line_rule(self) -> LineRule:
+        return self.lines
 
 
 @attrs.frozen(kw_only=True)
@@ -285,7 +312,7 @@ class BuildFile:
     worktree: WorktreeSpec = WorktreeSpec()
     prepare: dict[str, Prepare] = attrs.field(factory=dict)
     libraries: tuple[Library, ...] = ()
-    artifacts: tuple[ArtifactSpec, ...] = ()
+    artifacts: tuple[LendSpec, ...] = ()
     exemptions: tuple[Exemption, ...] = ()
     known_drift: tuple[KnownDrift, ...] = ()
     tables: dict[type, tuple[Any, ...]] = attrs.field(factory=dict)

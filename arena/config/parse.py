@@ -13,6 +13,7 @@ from arena.config.model import (
     BuildFile,
     Exemption,
     KnownDrift,
+    LendSpec,
     Library,
     Prepare,
     Table,
@@ -113,7 +114,7 @@ def parse_build(path: Path, document: dict[str, Any], mistakes: list[str], site:
     own: dict[str, Any] = {field: parsed(table) for field, table in _OWN_TABLES.items()}
     tables = {table.spec: found for table in kinds_tables() if (found := parsed(table))}
     # A kind's table may be a sort of artifact.
-    for spec in [spec for spec in tables if issubclass(spec, ArtifactSpec)]:
+    for spec in [spec for spec in tables if issubclass(spec, LendSpec)]:
         own["artifacts"] += tables.pop(spec)
     steps = dict(_by_name("prepare", "prepare step", document.get("prepare", {}), Prepare, mistakes))
     return BuildFile(
@@ -152,7 +153,7 @@ def _array(
     if not isinstance(tables, list):
         mistakes.append(f"{section}: {expected(f'tables headed [[{section}]]', tables).mistakes[0]}")
         return
-    known = declared_keys(cls) if issubclass(cls, ArtifactSpec) else {}
+    known = declared_keys(cls) if issubclass(cls, LendSpec) else {}
     # `name` and `each` would give a kind's table the names and the files of the artifacts.
     unshared = () if cls is ArtifactSpec else ("name", "each", "exclude", "overrides", "runs")
     inherited = {key: value for key, value in defaults.items() if key in known and key not in unshared}

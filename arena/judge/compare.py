@@ -87,6 +87,15 @@ def compare(shown: str, actual: str, step: Step = PLAIN_STEP) -> Match | None:
     return None
 
 
+def resembles(shown: str, actual: str) -> bool:
+    """Return whether `shown` is most likely a stale copy of `actual`, judging by how both start."""
+    import difflib
+
+    # Comparing takes quadratic time, so only the starts are compared.
+    shown_words, actual_words = (re.findall(r"\w+|\S", text[:2000]) for text in (shown, actual))
+    return difflib.SequenceMatcher(None, shown_words, actual_words, autojunk=False).ratio() >= 0.6
+
+
 def occurs_in(shown: str, actual: str) -> bool:
     """Return whether the lines of `shown` are somewhere among the lines of `actual`."""
     return compare(f"...\n{shown}\n...", actual) is not None

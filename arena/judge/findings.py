@@ -72,7 +72,7 @@ def failure_findings(
 
 def content_of(block: Block) -> str:
     """Return the text by which the accepted list knows a block."""
-    if block.shown_output and block.shown_output.text:
+    if block.shown_output and block.shown_output.follows and block.shown_output.text:
         return f"{block.text}\n{block.shown_output.text}"
     return block.text
 

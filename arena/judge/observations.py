@@ -228,6 +228,11 @@ class UsedAsFile:
 
 
 @attrs.frozen
+class UsedAsOutput:
+    """The block was compared with what the program before it printed."""
+
+
+@attrs.frozen
 class Promised:
     """The block quotes a file in an artifact's `runs`, and each artifact that runs it has been heard."""
 
@@ -252,7 +257,9 @@ class Faulted:
 
 Diagnostic = Parsed | Compiled | Rejected | Unchecked
 """A diagnostic is what a language can say about a block without running it."""
-Observation = Diagnostic | Unavailable | Skipped | Ran | UsedAsFile | Promised | RunFailed | Faulted
+Observation = (
+    Diagnostic | Unavailable | Skipped | Ran | UsedAsFile | UsedAsOutput | Promised | RunFailed | Faulted
+)
 
 # In JSON, this key holds the name of an object's class.
 _CLASS = "is"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from arena.judge.compare import Match, compare, compare_streams, diff, occurs_in, says_something
+from arena.judge.compare import Match, compare, compare_streams, diff, occurs_in, resembles, says_something
 from arena.judge.mismatches import (
     raises_as_shown,
     shown_exception,
@@ -34,6 +34,8 @@ class _Tally:
 
 def judge_run(block: Block, run: Ran) -> Verdict:
     """Return the verdict on one run of `block`, without regard to which of its lines ran."""
+    if block.shown_output and not shows_output_of(block, run):
+        block = block._replace(shown_output=None)
     tally = _Tally()
     for exchange in _exchanges_to_compare(block, run):
         _judge_exchange(block, run, exchange, tally)
@@ -57,6 +59,19 @@ def judge_run(block: Block, run: Ran) -> Verdict:
     if expected_errors:
         remarks.append(f"as the page expects: {expected_errors[0]}")
     return Verdict(BlockStatus.MATCHED if tally.matches else BlockStatus.RAN, "; ".join(remarks))
+
+
+def shows_output_of(block: Block, run: Ran) -> bool:
+    """Return whether the fence after `block` is the output of `run`. A doubtful one has to resemble that."""
+    output = block.shown_output
+    if output is None or not output.may_be_output:
+        return output is not None
+    if not (run.exchanges and says_something(output.text)):
+        return False
+    [exchange] = _exchanges_to_compare(block, run)
+    if _compare_output(block, exchange.step, exchange.reply) or compare_error(exchange.step, exchange.reply):
+        return True
+    return not output.is_approximate and resembles(output.text, exchange.reply.stdout)
 
 
 def first_line(message: str) -> str:

@@ -20,6 +20,7 @@ from arena.judge.observations import (
     Unavailable,
     Unchecked,
     UsedAsFile,
+    UsedAsOutput,
 )
 from arena.judge.runs import judge_run
 from arena.judge.verdict import Failure, FailureKind, Verdict, failing, strongest
@@ -83,6 +84,8 @@ def _judge_evidence(
 def _judge_unseen(block: Block) -> Verdict:
     if block.origin:
         return Verdict(BlockStatus.UNCHECKED, "this run did not select all that checks it")
+    if block.may_be_output:
+        return Verdict(BlockStatus.UNCHECKED, "it may be output, and nothing like it was seen to be printed")
     if block.kind in _NOT_CODE:
         return Verdict(BlockStatus.NOT_CODE)
     if not block.language:
@@ -111,6 +114,8 @@ def _judge_observation(block: Block, observation: Observation) -> Verdict:
             return Verdict(BlockStatus.SKIPPED, reason)
         case UsedAsFile(name):
             return Verdict(BlockStatus.UNOBSERVED, f"it became {name}, which a passing block read")
+        case UsedAsOutput():
+            return Verdict(BlockStatus.NOT_CODE)
         case RunFailed(reason, detail):
             return failing(Failure(FailureKind.RUN_FAILED, reason, detail=detail))
     raise TypeError(observation)

@@ -40,7 +40,7 @@ def with_shown_outputs(blocks: Sequence[Block]) -> list[Block]:
     paired = list(blocks)
     for index in range(1, len(blocks)):
         program, output = blocks[index - 1], blocks[index]
-        if output.follows and not program.has_prompts:
+        if (output.follows or output.may_be_output) and not program.has_prompts:
             # Sphinx puts the flags and conditions of a program on the directive that shows its output.
             testing = program.testing._replace(
                 flags=program.testing.flags + output.testing.flags,
@@ -53,7 +53,7 @@ def with_shown_outputs(blocks: Sequence[Block]) -> list[Block]:
 def fingerprint(block: Block) -> str:
     """Return a digest of all of a block that can change its run. It leaves out where the block stands."""
     placeless = block._replace(**_NOWHERE)
-    output = block.shown_output.text if block.shown_output else None
+    output = fingerprint(block.shown_output) if block.shown_output else None
     return digest(ascii((placeless[1:], file_name_of(block), output)))
 
 

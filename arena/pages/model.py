@@ -154,8 +154,10 @@ class Block(NamedTuple):
     """Whether `language` is only a default, which the block itself does not name."""
     follows: bool = False
     """Whether the page presents it as the output of the block before it."""
+    is_approximate: bool = False
+    """Whether the page says that the real output is only "something like" this block."""
     shown_output: "Block | None" = None
-    """The block that the page presents as this block's output."""
+    """The block that the page presents as this block's output, or that `may_be_output`."""
     options: tuple[str, ...] = ()
     """The bare words of its fence besides the language, such as `no_run`."""
     may_be_output: bool = False

@@ -29,11 +29,12 @@ def mark_output(block: Block, program: Block, between: Sequence[str]) -> Block:
         return block._replace(follows=is_paired)
     if program.kind is not BlockKind.PROGRAM or not program.language or file_name_of(block):
         return block
+    is_approximate = bool(_APPROXIMATE.search(" ".join(between)))
     is_unlabelled = not block.language and block.kind is BlockKind.PROGRAM
     if is_unlabelled or block.kind is BlockKind.OUTPUT:
         if _is_marked(block) or _is_presented(block, between):
             return block._replace(follows=True, kind=BlockKind.OUTPUT)
-        return block._replace(may_be_output=True)
+        return block._replace(may_be_output=True, is_approximate=is_approximate)
 
     is_promptless = block.kind is BlockKind.TRANSCRIPT and not _PROMPT.search(block.text)
     is_drawn = block.kind is BlockKind.PICTURE and languages.canonical(block.language) in ("", "text")
@@ -41,7 +42,7 @@ def mark_output(block: Block, program: Block, between: Sequence[str]) -> Block:
     if (is_promptless or is_drawn or is_data) and _is_marked(block):
         return block._replace(follows=True, kind=BlockKind.OUTPUT)
     if is_promptless or is_drawn or (is_data and _introduces_output(between)):
-        return block._replace(may_be_output=True)
+        return block._replace(may_be_output=True, is_approximate=is_approximate)
     return block
 
 

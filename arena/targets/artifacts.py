@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from arena.config import globs
-from arena.config.model import ArtifactSpec, Overrides, Paths, naming_keys
+from arena.config.model import LendSpec, Overrides, Paths, naming_keys
 from arena.config.placeholders import fill, used
 from arena.engine.files import SITE, WorktreeFiles
 from arena.errors import did_you_mean
@@ -25,11 +25,11 @@ _NOT_IN_A_NAME = re.compile(r"[^\w.+@-]+")
 class Artifact:
     """One example: a table of BUILD.toml, or one match of a table that has `each`."""
 
-    spec: ArtifactSpec
+    spec: LendSpec
     tree: WorktreeFiles
     values: Mapping[str, str]
     """Its own placeholders: `name`, and those of its generator."""
-    generator: ArtifactSpec | None = None
+    generator: LendSpec | None = None
     """Set on a stand-in: the one artifact that takes a generator's place while its worktree is absent."""
     is_idle: bool = False
     """Whether its kind found nothing in it to run. It is then no target."""
@@ -60,7 +60,7 @@ class Artifact:
         return globs.matcher(patterns)(file) and not globs.matcher(self.generator.exclude)(file)
 
 
-def expand(spec: ArtifactSpec, tree: WorktreeFiles, mistakes: list[str]) -> Iterator[Artifact]:
+def expand(spec: LendSpec, tree: WorktreeFiles, mistakes: list[str]) -> Iterator[Artifact]:
     if _takes_site_files(spec) and spec.name == "{{slug}}":
         spec = attrs.evolve(spec, name=f"{tree.name}-{spec.name}")
     if spec.each is None:
@@ -75,17 +75,17 @@ def expand(spec: ArtifactSpec, tree: WorktreeFiles, mistakes: list[str]) -> Iter
         yield from _generate(spec, tree, mistakes)
 
 
-def matches(spec: ArtifactSpec, files: list[str]) -> list[str]:
+def matches(spec: LendSpec, files: list[str]) -> list[str]:
     wanted = globs.matching((posixpath.normpath(spec.each or ""),), files, folders=False)
     excluded = set(globs.matching(spec.exclude, wanted))
     return [file for file in wanted if file not in excluded]
 
 
-def _takes_site_files(spec: ArtifactSpec) -> bool:
+def _takes_site_files(spec: LendSpec) -> bool:
     return spec.TAKES_SITE_FILES and (spec.each or "").startswith(SITE)
 
 
-def _without_site_prefix(spec: ArtifactSpec) -> ArtifactSpec:
+def _without_site_prefix(spec: LendSpec) -> LendSpec:
     """Return `spec` with its globs relative to the project root. Only `each` must have the prefix."""
     return attrs.evolve(
         spec,
@@ -95,7 +95,7 @@ def _without_site_prefix(spec: ArtifactSpec) -> ArtifactSpec:
     )
 
 
-def _generate(spec: ArtifactSpec, tree: WorktreeFiles, mistakes: list[str]) -> Iterator[Artifact]:
+def _generate(spec: LendSpec, tree: WorktreeFiles, mistakes: list[str]) -> Iterator[Artifact]:
     prefix = SITE if _takes_site_files(spec) else ""
     patterns = _without_site_prefix(spec) if prefix else spec
     files = matches(patterns, tree.site_files() if prefix else tree.files())
@@ -123,9 +123,7 @@ def _generate(spec: ArtifactSpec, tree: WorktreeFiles, mistakes: list[str]) -> I
         yield _resolved(attrs.evolve(spec, **fields) if fields else spec, tree, values, mistakes)
 
 
-def _resolved(
-    spec: ArtifactSpec, tree: WorktreeFiles, values: dict[str, str], mistakes: list[str]
-) -> Artifact:
+def _resolved(spec: LendSpec, tree: WorktreeFiles, values: dict[str, str], mistakes: list[str]) -> Artifact:
     name = fill(spec.name, {key: _NOT_IN_A_NAME.sub("-", value) for key, value in values.items()})
     values = {**values, "name": name}
     # Commands, `env`, `cwd` and `expect` keep their placeholders until they run.
@@ -137,7 +135,7 @@ def _resolved(
     if not tree.absent:
         runs = [file for path in runs for file in _files_run(path, tree, mistakes)]
     filled["runs"] = tuple(dict.fromkeys(runs)) or (
-        (values["file"],) if "file" in values and spec.run else ()
+        (values["file"],) if "file" in values and spec.HAS_COMMANDS else ()
     )
     return Artifact(attrs.evolve(spec, name=name, **filled), tree, values)  # type: ignore[arg-type]
 
@@ -161,7 +159,7 @@ def leaves(path: str) -> bool:
     return posixpath.normpath(path).partition("/")[0] in ("", "..")
 
 
-def variants(specs: Iterable[ArtifactSpec]) -> list[ArtifactSpec]:
+def variants(specs: Iterable[LendSpec]) -> list[LendSpec]:
     """Each table, and what each of its `overrides` makes of it."""
     return [attrs.evolve(spec, **fields) for spec in specs for fields in ({}, *spec.overrides.values())]
 

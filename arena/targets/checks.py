@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from arena.config.model import ArtifactSpec, BuildFile, Expectation, keys_of, naming_keys
+from arena.config.model import ArtifactSpec, BuildFile, Expectation, LendSpec, keys_of, naming_keys
 from arena.config.placeholders import unknown
 from arena.engine.files import SITE
 from arena.errors import did_you_mean
@@ -55,7 +55,7 @@ def texts(value: object) -> Iterator[str]:
             yield from texts(item)
 
 
-def _artifact(artifact: ArtifactSpec, build: BuildFile) -> Iterator[str]:
+def _artifact(artifact: LendSpec, build: BuildFile) -> Iterator[str]:
     own = GENERATOR_PLACEHOLDERS if artifact.each else ()
     tables = {"": keys_of(artifact)} | {
         f'overrides: "{glob}": ': keys for glob, keys in artifact.overrides.items()

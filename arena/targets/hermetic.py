@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import attrs
 
-from arena.config.model import ArtifactSpec
+from arena.config.model import LendSpec
 from arena.engine.files import WorktreeFiles
 from arena.run import environment
 from arena.run.services import Example
@@ -18,7 +18,7 @@ _stale_by_plan: WeakKeyDictionary[Plan, dict[Path, list[Path]]] = WeakKeyDiction
 
 
 def make_hermetic(
-    plan: Plan, tree: WorktreeFiles, example: Example, own_folder: Path, spec: ArtifactSpec | None = None
+    plan: Plan, tree: WorktreeFiles, example: Example, own_folder: Path, spec: LendSpec | None = None
 ) -> Example:
     """Return `example` with a fixed environment, and with what it may read and write if it is isolated."""
     if spec:

@@ -5,10 +5,11 @@ from typing import Any
 
 import attrs
 
-from arena.config.model import Expectation, keys_of
+from arena.config.model import ArtifactSpec, Expectation, keys_of
 from arena.config.placeholders import fill
 from arena.config.waivers import exemption_for
 from arena.engine.node import CachePolicy, Context, Inputs, Node, NodeId, Results
+from arena.pages.code import fingerprint
 from arena.pages.model import Block
 from arena.result import Code, Result, failed
 from arena.run.services import Example
@@ -26,7 +27,7 @@ from arena.text import digest
 def _nodes(plan: Plan) -> Iterator[Node]:
     """Yield the lend of each artifact that has commands. A page gets its lend from its own kind."""
     for artifact in plan.artifacts.values():
-        if artifact.spec.run:
+        if isinstance(artifact.spec, ArtifactSpec):
             work = RunCommands(artifact, plan, Watching.of(plan, NodeId("lend", artifact.name), artifact))
             yield lend_node(work, f"run {artifact.address} against a private server")
 
@@ -63,10 +64,11 @@ def refusal(plan: Plan, artifact: Artifact) -> Result | None:
 def example_of(plan: Plan, artifact: Artifact) -> Example:
     """`artifact`'s recipe with its placeholders filled in."""
     spec, values = artifact.spec, plan.placeholders(artifact)
+    has_commands = isinstance(spec, ArtifactSpec)
     example = Example(
         name=artifact.name,
-        commands=fill_commands(spec.run, values),
-        cwd=fill_folder(spec.cwd, values),
+        commands=fill_commands(spec.run, values) if has_commands else (),
+        cwd=fill_folder(spec.cwd if has_commands else ".", values),
         env=fill_env(spec.env, values),
         service=services_of(plan, artifact),
         isolate=spec.isolate,
@@ -75,7 +77,8 @@ def example_of(plan: Plan, artifact: Artifact) -> Example:
         expect=tuple(_filled(entry, values) for entry in spec.expect),
         tolerates=spec.tolerates,
         deadline=spec.deadline,
-        options=spec.options,
+        # Without a program of its own it has no adapter, so the server proves contact.
+        options=spec.options if has_commands else spec.options | {"proof": "witness"},
     )
     return make_hermetic(plan, artifact.tree, example, plan.build_folder(artifact), spec)
 
@@ -126,7 +129,7 @@ class RunCommands(Lend):
         inputs = super().inputs()
         expectations = set()
         for block in self._expecting_blocks():
-            shown = block.shown_output.text if block.shown_output else None
+            shown = fingerprint(block.shown_output) if block.shown_output else None
             expectations.add(ascii((block.fails, shown)))
         if not expectations:
             return inputs

@@ -47,7 +47,7 @@ class Kind(NamedTuple):
     check: Callable[["Plan"], Iterable[str]] = lambda plan: ()
     """The mistakes in its tables that types alone do not show, each with its file."""
     resolve: Callable[["Plan", Sequence[Artifact]], Iterable[Artifact]] = lambda plan, matches: matches
-    """If its table is a subclass of `ArtifactSpec`: completes the artifacts of one such table."""
+    """If its table is a subclass of `LendSpec`: completes the artifacts of one such table."""
     prepares: bool = False
     """Whether `--no-prepare` leaves its nodes out."""
     on_lock: Callable[["Plan", Stamps, Set[str]], Iterable[Finding]] = lambda plan, stamps, worktrees: ()

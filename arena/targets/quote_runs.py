@@ -51,7 +51,7 @@ def _line_hits(quote: Quote, artifact: Artifact, file: str, lend: Result, compar
     stored = lend.observed.get("lines", {}).get(file)
     if run_numbers is None:
         return LineHits(was_watched=False, reason="what ran is not the text that it shows")
-    if artifact.spec.lines == "off":
+    if artifact.spec.line_rule == "off":
         return LineHits(was_watched=False, reason=f'{artifact.name} has lines = "off"')
     if stored is None:
         why = "watches no lines" if lend.good else "did not pass"
@@ -88,7 +88,7 @@ class QuoteVerdicts:
         quoted = self._plan.quoted
         files = quoted.runners[node]
         is_complete = len(lends) == len(files)
-        promise = Promised(all_lines=any(artifact.spec.lines == "all" for artifact in lends))
+        promise = Promised(all_lines=any(artifact.spec.line_rule == "all" for artifact in lends))
         has_all_run = True
         for quote in quoted.drift[node].quotes:
             block = quoted.block_of(quote)

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from arena.config.model import ArtifactSpec, declared_keys, keys_of
+from arena.config.model import ArtifactSpec, LendSpec, declared_keys, keys_of
 from arena.config.placeholders import fill
 from arena.engine.files import FileSet, WorktreeFiles
 from arena.engine.node import Inputs
@@ -96,11 +96,10 @@ class Recipes:
     def run(self, artifact: Artifact, tools: Sequence[Tool] = ()) -> Inputs:
         """`tools` are those of its services. Each takes the place of a command's word of the same name."""
         common, provided = self._common(artifact), {tool.word for tool in tools}
-        own = [
-            tool
-            for spec in _specs(artifact)
-            for tool in tools_of((), spec.run, spec.env, fill(spec.cwd, artifact.values))
-        ]
+        own: list[Tool] = []
+        for spec in _specs(artifact):
+            if isinstance(spec, ArtifactSpec):
+                own += tools_of((), spec.run, spec.env, fill(spec.cwd, artifact.values))
         needed = [tool for tool in (*common.tools, *own) if tool.word not in provided]
         texts = {**common.texts, **recipe_texts("recipe", artifact.spec)}
         return common._replace(texts=texts, tools=tuple(dict.fromkeys([*needed, *tools])))
@@ -128,6 +127,6 @@ class Recipes:
         )
 
 
-def _specs(artifact: Artifact) -> list[ArtifactSpec]:
+def _specs(artifact: Artifact) -> list[LendSpec]:
     """A stand-in needs the tools of all that its generator may make, so that a CI job installs them."""
     return variants([artifact.generator]) if artifact.generator else [artifact.spec]

@@ -10,7 +10,8 @@ import attrs
 
 from arena.config.waivers import Spelling, Waiver
 from arena.judge.findings import block_result
-from arena.judge.observations import Faulted, Observation, RunFailed, Unavailable
+from arena.judge.observations import Faulted, Observation, Ran, RunFailed, Unavailable, UsedAsOutput
+from arena.judge.runs import shows_output_of
 from arena.judge.status import judge
 from arena.pages.model import Block
 from arena.result import BlockResult, BlockStatus, Finding, Severity, Status
@@ -36,6 +37,11 @@ def block_statuses(session: Session) -> tuple[BlockResult, ...]:
         observations = list(
             observed.get((page, block.line, show(block.origin.path) if block.origin else ""), ())
         )
+        output = block.shown_output
+        if output and output.may_be_output:
+            runs = [observation for observation in observations if isinstance(observation, Ran)]
+            if any(shows_output_of(block, run) for run in runs):
+                observed[show(output.page), output.line, ""].append(UsedAsOutput())
         waivers = quoted.waivers.of(block)
         for finding in findings.get((page, block.line), ()):
             if finding.severity is Severity.ERROR and finding.accepted:

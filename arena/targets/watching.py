@@ -40,7 +40,7 @@ class Watching(NamedTuple):
             plan.project.state,
             artifact.spec.trace,
             artifact,
-            plan.has_pages and artifact.spec.lines != "off",
+            plan.has_pages and artifact.spec.line_rule != "off",
         )
 
     def outdated(self, result: Result) -> str:

@@ -1,6 +1,7 @@
 """The same code gets the same status whether its page holds it or quotes it."""
 
 import itertools
+import re
 
 import pytest
 
@@ -115,3 +116,21 @@ def test_a_skipped_quote_needs_no_artifact(site):
     site.replace("guide.md", "<!-- arena: skip it is slow -->\n", "")
     assert site.arena("run").returncode == 1
     assert site.nodes["coverage"]["code"] == "unaccounted"
+
+
+def test_a_doubtful_fence_is_output_only_if_it_resembles_what_was_printed(site):
+    cases = [
+        ("Try it.", "total: 42 pears", ["matched", "not-code"]),
+        ("Try it.", "total: 41 pears", ["failed", "not-code"]),
+        ("Keep this in your notes.", "buy milk", ["ran", "unchecked"]),
+        ("It prints something like this:", "total: 41 pears", ["ran", "unchecked"]),
+    ]
+    for number, (prose, shown, _) in enumerate(cases):
+        code = f"print('total: 42 pears')  # Case {number}\n"
+        site.write(f"case{number}.py", code)
+        after = f"```\n\n{prose}\n\n```text\n{shown}\n```\n"
+        site.write(f"{number}.md", f'```python\n{code}{after}\n```python file="case{number}.py"\n{after}')
+    site.write("targets/docs/BUILD.toml", re.sub(r"skip = .*", "", BUILD))
+    site.arena("run")
+    expected = [status for _, _, pair in cases for status in pair * 2]
+    assert [block["status"] for block in site.report["blocks"]] == expected

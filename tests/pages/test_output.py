@@ -35,7 +35,7 @@ def test_the_role_of_the_fence_after_a_program(tmp_path, monkeypatch, between, f
     (tmp_path / "a.md").write_text(f"{PROGRAM}{between}\n\n```{fence}\nseven\n```\n")
     program, block = scan_named(["a.md"]).blocks
     assert (block.follows, block.may_be_output) == (role == "output", role == "candidate")
-    assert (program.shown_output is not None) == (role == "output")
+    assert (program.shown_output is not None) == (role in ("output", "candidate"))
 
 
 def test_an_indented_block_under_a_leanpub_attribute_line_is_found(tmp_path, monkeypatch):

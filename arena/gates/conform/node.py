@@ -114,7 +114,7 @@ def _run(
         | against_stale_files(plan, tree)
         | fill_env({**artifact.spec.env, **suite.env} if artifact else suite.env, values),
         artifact=artifact.name if artifact else None,
-        sources=artifact.spec.sources if artifact else (),
+        sources=artifact.spec.options.get("sources", ()) if artifact else (),
         require=require,
     )
 

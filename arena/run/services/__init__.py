@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import attrs
 
 from arena.config.model import (
-    ArtifactSpec,
     Expectation,
     Extensible,
+    LendSpec,
     ServiceSpec,
     installed_services,
     takes_added_keys,
@@ -48,6 +48,7 @@ class Example(Extensible):
     """What is lent to. It also takes its services' keys, such as tmux's `proof`, as BUILD.toml does."""
 
     DECLARED_IN = "keys"
+    HAS_COMMANDS = True
 
     name: str
     commands: tuple[tuple[str, ...], ...] = ()
@@ -128,7 +129,7 @@ class Service:
     """Variables that an example's `env` cannot set, since they could lead it to another server."""
     mistakes: Callable[[Example], Iterable[str]] = lambda _: ()
     """What would make the verdict on an example meaningless."""
-    check: Callable[[ArtifactSpec], Iterable[str]] = lambda _: ()
+    check: Callable[[LendSpec], Iterable[str]] = lambda _: ()
     """The mistakes in its keys of an artifact, once defaults and overrides have been applied."""
     port: int | None = None
     """Its fixed TCP port. A service that has one always runs isolated."""

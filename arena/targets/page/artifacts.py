@@ -62,8 +62,7 @@ def resolve(plan: Plan, matches: Sequence[Artifact]) -> Iterator[Artifact]:
     scan = scan_of(plan, top_of(plan, matches[0]), pages)
     refused = {unread.pages: unread.reason for unread in scan.unread}
     for match in matches:
-        # A page has no adapter, so the server proves contact.
-        spec = attrs.evolve(cast(PageSpec, match.spec), options=match.spec.options | {"proof": "witness"})
+        spec = cast(PageSpec, match.spec)
         artifact = PageArtifact(spec=spec, tree=match.tree, values=match.values, generator=match.generator)
         if match.generator:
             yield artifact

@@ -4,7 +4,7 @@ from typing import Literal
 
 import attrs
 
-from arena.config.model import ArtifactSpec, Commands, Names, Paths, Seconds, key, table, takes_added_keys
+from arena.config.model import LendSpec, Names, Paths, Seconds, key, table, takes_added_keys
 
 
 @attrs.frozen(kw_only=True)
@@ -17,13 +17,11 @@ class Skip:
 
 @takes_added_keys
 @attrs.frozen(kw_only=True)
-class PageSpec(ArtifactSpec):
+class PageSpec(LendSpec):
     """`[[page]]`: run the blocks of some pages.
 
     It takes these keys, and those of `[[artifact]]` but `run`, `cwd`, `proof`, `sources` and `lines`.
     """
-
-    LACKS = ("run", "cwd", "proof", "sources", "lines")
 
     TAKES_SITE_FILES = True
 
@@ -33,7 +31,6 @@ class PageSpec(ArtifactSpec):
     name: str = key(
         'Unique in the project. With "//" in `each`, the default starts with "<worktree>-".', "{{slug}}"
     )
-    run: Commands = key("", ())
     service: Names = key("The service that it is lent, or a list of them.", ("none",))
     deadline: Seconds = key("Seconds allowed for each block.", 30.0)
     session: Literal["page", "block"] = key(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 import attrs
 
-from arena.config.model import ArtifactSpec, Size, key
+from arena.config.model import LendSpec, Size, key
 from arena.pages.model import PAGE_SUFFIXES
 from arena.run.services import Example, Service, Tool
 
@@ -40,9 +40,9 @@ TMUX = Tool("tmux", _find, _CURE, _VARIABLE)
 
 @attrs.frozen(kw_only=True)
 class Options:
-    proof: Proof = key("tmux: who proves contact, the example or the server.", "adapter")
+    proof: Proof = key("tmux: who proves contact, the example or the server.", "adapter", for_commands=True)
     sources: tuple[str, ...] = key(
-        "tmux adapter: names that must each print one evidence record.", (), naming=True
+        "tmux adapter: names that must each print one evidence record.", (), naming=True, for_commands=True
     )
     size: Size | None = key('tmux: the size of new windows, as "120x40" or [120, 40].', None)
     stops_server: bool = key("Witnessed tmux: the example ends by stopping the server.", False)
@@ -72,11 +72,12 @@ def _mistakes(example: Example) -> Iterator[str]:
         yield "expect: an entry states nothing that could fail"
 
 
-def _check(artifact: ArtifactSpec) -> Iterator[str]:
+def _check(artifact: LendSpec) -> Iterator[str]:
     for number, entry in enumerate(artifact.expect, 1):
         if entry.options.keys() == {"pane"} and entry.stdout is None:
             yield f"expect: entry {number}: it expects nothing, so it cannot fail."
-    if not (sources := artifact.sources):
+    sources = artifact.read(Options).sources
+    if not sources:
         return
     if artifact.read(Options).witnessed:
         yield 'sources: only an adapter can name a source, and proof is "witness".'
