@@ -30,7 +30,7 @@ class Site:
     )
     languages: dict[str, str] = table("Fence language to worktree, beside the defaults.")
     dialects: tuple[str, ...] = key(
-        "The only dialects to read. Default: native, sphinx, pymdownx, mdbook, vitepress and asciidoc.", ()
+        "The only dialects to read. Default: the six usual ones, and those that the generator enables.", ()
     )
     source_root: str | None = key(
         "Where a path from the site's top starts, such as Sphinx's `/`. Default: as the generator has it.",

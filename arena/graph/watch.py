@@ -14,7 +14,7 @@ from typing import NoReturn, Protocol
 
 import watchfiles
 
-from arena.config.project import STATE
+from arena.config.project import STATE, find_root, load_project
 from arena.engine.node import NodeId
 from arena.errors import ArenaError, describe
 from arena.graph.survey import Survey, signatures
@@ -48,6 +48,8 @@ class Runs(Protocol):
 
 def watch(root: Path, runs: Runs, outputs: Iterable[Path | None] = ()) -> NoReturn:
     """Run until KeyboardInterrupt. `outputs` are the files that a run is known to write."""
+    if not find_root(root):
+        load_project(root)  # With no configuration and no page, this is no project to wait for.
     watcher = _Watcher(root, {os.path.realpath(path) for path in outputs if path})
     while True:
         with _errors_told():

@@ -29,6 +29,13 @@ MAX_DEPTH = 32
 _INCLUSION_COST = 2048
 
 
+class Setting(NamedTuple):
+    """A regular expression to look for in the nearest of a generator's configuration files."""
+
+    files: Sequence[str]
+    pattern: str = ""
+
+
 class Dialect(NamedTuple):
     """A markup, or one renderer's way to quote a file. A module of `dialects` offers it as `DIALECT`."""
 
@@ -55,6 +62,8 @@ class Dialect(NamedTuple):
     """Whether its files are source code, which is a page only where a glob names it."""
     default: bool = False
     """Whether it is read in a project that does not set `dialects`."""
+    enabled_by: "Setting | None" = None
+    """What shows that a site's generator uses it. It is then read by default too."""
 
     def lines(self, selector: Selector, source: Source) -> Lines:
         return source.whole() if selector.by == "file" else self.select(source, dict(selector.options))
@@ -497,12 +506,30 @@ class Page:
             severity=Severity.WARNING, code=code, message=message, page=page, line=line, content=content
         )
 
+    def reads_dialect(self, name: str) -> bool:
+        """Return whether the quotes of a dialect count: it is listed, or the site's generator uses it."""
+        setting = self.document.dialects[name].enabled_by
+        if name in self.document.listed or self.site.dialects or not setting:
+            return name in self.document.listed
+        if setting not in self._derived:
+            self._derived[setting] = self._has_setting(setting)
+        return bool(self._derived[setting])
+
+    def _has_setting(self, setting: Setting) -> bool:
+        folder = self.folder_with(*setting.files)
+        for path in (folder / name for name in setting.files) if folder else ():
+            with contextlib.suppress(Absent, Broken):
+                lines = self.sources.read(self.sources.locate(path)).lines
+                if re.search(setting.pattern, "\n".join(line.partition("#")[0] for line in lines)):
+                    return True
+        return False
+
     def is_listed(self, directive: Directive) -> bool:
         """Whether the directive's dialect is to be read. If not, that is a warning."""
         self.document.used.add(name := directive.selector.dialect)
         lines = range(directive.line, max(directive.line, directive.last_line) + 1)
         self.document.directives.update((self.path, line) for line in lines)
-        if name in self.document.listed:
+        if self.reads_dialect(name):
             return True
         self.warn(
             directive.line,

@@ -33,12 +33,6 @@ def shell(site, script):
     return subprocess.run(["sh", "-ec", script], capture_output=True, text=True, check=False, **options)
 
 
-def an_existing_site(site):
-    site.write("docs/conf.py", "")
-    site.write("docs/index.rst", ".. literalinclude:: ../examples/hello.sh\n")
-    site.write("examples/hello.sh", HELLO)
-
-
 def a_registry(site):
     need("node")
     add_ports(site)
@@ -48,7 +42,6 @@ def a_registry(site):
 
 QUICK_STARTS = {
     "Quick start: from nothing": (lambda site: None, 1),
-    "Quick start: an existing site": (an_existing_site, 1),
     "Quick start: libtmux.org's registry": (a_registry, 37),
 }
 
@@ -67,12 +60,10 @@ def test_a_quick_start_proves_its_examples_and_prints_what_the_page_shows(bare, 
     assert list(lends(bare).values()) == ["passed"] * artifacts
 
 
-def test_the_editor_commands_leave_schemas_where_the_page_points(bare):
-    bare.write("targets/site.toml", "")
+def test_the_editor_command_leaves_a_schema_where_the_page_points(bare):
     assert shell(bare, blocks("Editors")["sh"]).returncode == 0
-    build, site = re.findall(r"#:schema ([^`]+)", SECTIONS["Editors"])
-    for path, key in ((f"targets/x/{build}", "artifact"), (f"targets/{site}", "pages")):
-        assert key in json.loads((bare.root / os.path.normpath(path)).read_text())["properties"]
+    (path,) = re.findall(r"#:schema ([^`]+)", SECTIONS["Editors"])
+    assert {"artifact", "pages"} <= json.loads((bare.root / path).read_text())["properties"].keys()
 
 
 def test_the_pages_hooks_are_the_shipped_ones_but_for_how_the_arena_is_found():

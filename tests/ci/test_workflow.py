@@ -1,22 +1,40 @@
 import json
 import re
+import shutil
 import subprocess
 
 import yaml
 
-from tests.ci.projects import commit_all, counting, local, pinned, quote
-from tests.ci.runner import Runner
+from tests.ci.projects import clone, commit_all, counting, local, pinned, quote
+from tests.ci.runner import Runner, run_step
 from tests.project import REPOSITORY
 from tests.toolchains import need
 
-WORKFLOW, SHARED_STORE = re.findall(r"```yaml\n(.*?)```", (REPOSITORY / "docs/ci.md").read_text(), re.DOTALL)
+PAGE = (REPOSITORY / "docs/ci.md").read_text()
+ONE_JOB, SHARED_STORE, WORKFLOW = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
 
 
 def lint(text):
     return subprocess.run([need("actionlint"), "-"], input=text, capture_output=True, text=True).stdout
 
 
-def test_actionlint_accepts_the_documented_workflow():
+def test_one_job_checks_a_repository_with_no_configuration_and_reuses_its_passes(site):
+    assert len(ONE_JOB.splitlines()) <= 20
+    assert "sudo" not in ONE_JOB
+    *_, cache, step = yaml.safe_load(ONE_JOB)["jobs"]["docs"]["steps"]
+    site.write("README.md", "```pycon\n>>> 6 * 7\n42\n```\n")
+    commit_all(site.root)
+    first, second = clone(site, "first"), clone(site, "second")
+    assert run_step(step, first, {"CI": "true"}) is not None
+    shutil.copytree(first.root / cache["with"]["path"], second.root / cache["with"]["path"])
+    assert run_step(step, second, {"CI": "true"}) is not None
+    assert second.nodes["lend:README"]["cached"]
+    second.replace("README.md", "42", "41")
+    assert run_step(step, second, {"CI": "true"}) is None
+
+
+def test_actionlint_accepts_the_documented_workflows():
+    assert lint(ONE_JOB) == ""
     assert lint(WORKFLOW) == ""
     assert "matirx" in lint(WORKFLOW.replace("needs.plan.outputs.matrix", "needs.plan.outputs.matirx"))
 

@@ -231,6 +231,20 @@ def test_ctrl_c_exits_130_and_leaves_nothing(site, watch, when):
         os.kill(int((site.root / "pid").read_text().split()[-1]), 0)
 
 
+def test_with_no_configuration_a_new_page_is_run(site, tmp_path):
+    site.write("README.md", "```pycon\n>>> 1\n1\n```\n")
+    watching = Watching(site, tmp_path / "watch.log", ())
+    try:
+        watching.until_idle("README.md")
+        site.write("../new.md", "```pycon\n>>> 1\n2\n```\n")
+        (site.root / "docs").mkdir()
+        (site.root / "../new.md").replace(site.root / "docs/new.md")
+        watching.until_idle("docs/new.md:2: output differs")
+    finally:
+        watching.process.terminate()
+        watching.process.wait(120)
+
+
 def test_outside_a_project_it_does_not_wait(site):
     assert site.arena("run", "--watch").returncode == 2
 

@@ -324,3 +324,14 @@ def test_embedme_copies_are_updated(folder):
         0,
         "```py\n# n.py#L2-L2\n\ntwo\n```\n",
     )
+
+
+def test_a_dialect_that_the_generator_enables_is_read_unless_others_are_listed(folder):
+    folder.write({"docs/page.md": "```py\n{* a.py *}\n```\n", "a.py": "go()\n"})
+    for config, listed, count in [
+        ("# markdown_extensions: [markdown_include_variants]", "", 0),
+        ("markdown_extensions: [markdown_include_variants]", "", 1),
+        ("markdown_extensions: [markdown_include_variants]", 'dialects = ["native"]', 0),
+    ]:
+        folder.write({"mkdocs.yml": config, "targets/site.toml": f'pages = ["docs/*.md"]\n{listed}'})
+        assert len(folder.scan().quotes) == count

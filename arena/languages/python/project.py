@@ -201,20 +201,26 @@ class PythonProject:
         return [name for name in self._table(*table) if _DOCS_OR_TESTS.fullmatch(name)]
 
     def extras(self, imported: Collection[str]) -> list[str]:
-        """For each module that the dependencies lack, the smallest extra with a package of its name."""
+        """Return, for each module that the dependencies lack, the smallest extra that provides it."""
+        if not self.is_package:
+            return []
+        required = _likely_modules(self._table("project").get("dependencies")) | _likely_modules([self.name])
+        optional = self._table("project", "optional-dependencies")
+        by_size = sorted(optional, key=lambda extra: len(_list(optional[extra])))
+        chosen = set()
+        for module in set(imported) - required:
+            providers = [extra for extra in by_size if module in _likely_modules(optional[extra])]
+            chosen.update(providers[:1])
+        return sorted(chosen)
 
-        def names(requirements: Any) -> set[str]:
-            found = (re.split(r"[^\w.-]|-binary", str(each))[0] for each in _list(requirements))
-            return {name.lower().replace("-", "_") for name in found}
 
-        required = names(self._table("project").get("dependencies", ())) | names([self.name])
-        extras = {name: names(each) for name, each in self._table("project", "optional-dependencies").items()}
-        by_size = sorted(extras, key=lambda name: len(extras[name]))
-        chosen = (
-            next((name for name in by_size if module in extras[name]), "")
-            for module in {*imported} - required
-        )
-        return sorted(set(filter(None, chosen))) if self.is_package else []
+def _likely_modules(requirements: object) -> set[str]:
+    """Return the modules that these requirements may install: azure-identity gives azure, and PyYAML yaml."""
+    modules = set()
+    for requirement in _list(requirements):
+        name = re.split(r"[^\w.-]", str(requirement))[0].lower().replace("-", "_")
+        modules.update([name, name.partition("_")[0], re.sub(r"^py(?:thon_)?", "", name)])
+    return modules
 
 
 def documented_projects(root: Path, code: str) -> list[PythonProject]:

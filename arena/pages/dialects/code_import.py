@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from arena.pages.model import Selector
-from arena.pages.page import Dialect, Directive, Page
+from arena.pages.page import Dialect, Directive, Page, Setting
 from arena.pages.regions import Lines, Source, linked_lines
 
 _ATTRIBUTE = re.compile(r"""(?<!\\)[ \t]file=(?!["'{])((?:\\ |\S)+)""")
@@ -27,4 +27,4 @@ def select(source: Source, options: Mapping[str, str]) -> Lines:
     return linked_lines(source, options["lines"])
 
 
-DIALECT = Dialect(select=select)
+DIALECT = Dialect(select=select, enabled_by=Setting(("package.json",), "remark-code-import"))

@@ -4,9 +4,10 @@ import itertools
 import re
 from collections.abc import Iterator, Mapping
 
+from arena.pages import generators
 from arena.pages.dialects.embeds import as_python_markdown_shows, place_of
 from arena.pages.model import MARKDOWN_SUFFIXES, Broken, Selector
-from arena.pages.page import Dialect, Directive, Page
+from arena.pages.page import Dialect, Directive, Page, Setting
 from arena.pages.regions import Lines, NoMarkers, Source, dedent, indentation, numbered_lines
 
 _OPENING, _CLOSING = "<!--codeinclude-->", "<!--/codeinclude-->"
@@ -90,4 +91,10 @@ def _show(lines: Lines) -> list[str]:
     return as_python_markdown_shows(dedent(texts))
 
 
-DIALECT = Dialect(suffixes=MARKDOWN_SUFFIXES, signs=(_OPENING,), read=_read, select=select)
+DIALECT = Dialect(
+    suffixes=MARKDOWN_SUFFIXES,
+    signs=(_OPENING,),
+    read=_read,
+    select=select,
+    enabled_by=Setting(generators.MKDOCS, "codeinclude"),
+)

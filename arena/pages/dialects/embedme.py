@@ -7,7 +7,7 @@ from arena.pages import generators
 from arena.pages.dialects import markdown
 from arena.pages.dialects.markdown import Element
 from arena.pages.model import MARKDOWN_SUFFIXES, Selector
-from arena.pages.page import Dialect, Directive, Page
+from arena.pages.page import Dialect, Directive, Page, Setting
 from arena.pages.regions import Lines, Source, dedent, linked_lines
 
 _COMMENT = re.compile(r"<!--\s*+embedme(?:[ -](ignore-next)| ++(\S+?))\s*+-->")
@@ -85,4 +85,10 @@ def select(source: Source, options: Mapping[str, str]) -> Lines:
 
 
 _SIGNS = ("embedme", rf"``` ?\w++ *+\n[ \t>]*+{_FIRST_LINE.pattern}[ \t]*+\n[ \t>]*+(?:\n|```)")
-DIALECT = Dialect(suffixes=MARKDOWN_SUFFIXES, signs=_SIGNS, read=_read, select=select)
+DIALECT = Dialect(
+    suffixes=MARKDOWN_SUFFIXES,
+    signs=_SIGNS,
+    read=_read,
+    select=select,
+    enabled_by=Setting(("package.json",), "embedme"),
+)

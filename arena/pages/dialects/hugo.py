@@ -9,7 +9,7 @@ from pathlib import Path
 from arena.pages import generators
 from arena.pages.dialects.embeds import Embed, Preprocessor
 from arena.pages.model import MARKDOWN_SUFFIXES, Selector
-from arena.pages.page import Dialect, Directive, Page
+from arena.pages.page import Dialect, Directive, Page, Setting
 from arena.pages.sources import is_within
 
 _SHORTCODE = re.compile(r"\{\{[<%]\s*+readfile\s++(.{1,2000}?)/?[>%]\}\}")
@@ -58,4 +58,9 @@ def _clean(page: Page, directive: Directive, lines: list[str]) -> list[str]:
 
 
 _READFILE = Preprocessor("readfile", lambda page: page.folder_with(*generators.HUGO), _find, _clean)
-DIALECT = Dialect(suffixes=MARKDOWN_SUFFIXES, signs=(_READFILE.sign,), read=_READFILE.read)
+DIALECT = Dialect(
+    suffixes=MARKDOWN_SUFFIXES,
+    signs=(_READFILE.sign,),
+    read=_READFILE.read,
+    enabled_by=Setting(generators.HUGO, "(?i)baseurl"),
+)

@@ -8,9 +8,10 @@ from typing import Any
 
 from arena.config import globs
 from arena.errors import did_you_mean
+from arena.pages import generators
 from arena.pages.dialects.embeds import Embed, Preprocessor, as_python_markdown_shows, mkdocs_of
 from arena.pages.model import MARKDOWN_SUFFIXES, Broken, Selector
-from arena.pages.page import Dialect, Directive, Page, url_fault
+from arena.pages.page import Dialect, Directive, Page, Setting, url_fault
 from arena.pages.regions import Lines, NoMarkers, Source, dedent
 
 _STRING = r""""(?:[^"\\]|\\.){1,1000}+"|'(?:[^'\\]|\\.){1,1000}+\'"""
@@ -126,4 +127,10 @@ def _clean(page: Page, directive: Directive, lines: list[str]) -> list[str]:
 
 
 _INCLUDES = Preprocessor(_SIGN, lambda page: _plugin(page) is not None, _find, _clean, indents=True)
-DIALECT = Dialect(suffixes=MARKDOWN_SUFFIXES, signs=(_SIGN,), read=_INCLUDES.read, select=select)
+DIALECT = Dialect(
+    suffixes=MARKDOWN_SUFFIXES,
+    signs=(_SIGN,),
+    read=_INCLUDES.read,
+    select=select,
+    enabled_by=Setting(generators.MKDOCS, "include-markdown"),
+)

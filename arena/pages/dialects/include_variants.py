@@ -13,7 +13,7 @@ from pathlib import Path
 from arena.pages import generators
 from arena.pages.dialects.embeds import as_python_markdown_shows, place_of
 from arena.pages.model import MARKDOWN_SUFFIXES, Selector
-from arena.pages.page import Dialect, Directive, Page
+from arena.pages.page import Dialect, Directive, Page, Setting
 from arena.pages.regions import Lines, Source, numbered_lines
 
 _INCLUDE = re.compile(r"\{\*\s*+(\S+\.\w+)(\s.*)?\*\}")
@@ -95,4 +95,10 @@ def _families(names: frozenset[str]) -> dict[str, list[str]]:
     return families
 
 
-DIALECT = Dialect(suffixes=MARKDOWN_SUFFIXES, signs=(r"\{\*",), read=_read, select=select)
+DIALECT = Dialect(
+    suffixes=MARKDOWN_SUFFIXES,
+    signs=(r"\{\*",),
+    read=_read,
+    select=select,
+    enabled_by=Setting(generators.MKDOCS, "markdown_include_variants"),
+)

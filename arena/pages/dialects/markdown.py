@@ -77,8 +77,10 @@ def parse(lines: Sequence[str], *, mdx: bool = False, offset: int = 0, depth: in
         elif (directive := directive_of(element.info)) and _holds_markdown(directive[0]):
             yield element._replace(kind="container")
             skipped = split_options(element.body)[1]
+            # As in MDX, indentation in a glossary makes no code block: it marks a definition.
+            is_like_mdx = mdx or directive[0] == "glossary"
             yield from parse(
-                element.body[skipped:], mdx=mdx, offset=element.start + 1 + skipped, depth=depth + 1
+                element.body[skipped:], mdx=is_like_mdx, offset=element.start + 1 + skipped, depth=depth + 1
             )
         else:
             yield element
@@ -200,6 +202,8 @@ def _read_fence(page: Page, line: int, fence: Element) -> None:
         with page.reading_markers(line):
             for marker in markers.read_fence(options, attributes):
                 page.mark(line, marker)
+        if attributes.get("test") == "no-print-intercept":
+            testing = testing._replace(flags=("+IGNORE_OUTPUT",))
         if "group" in attributes and page.document.tester.name == "pytest-examples":
             testing = testing._replace(namespace=f"group {attributes['group']}")
     page.code(

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from arena.pages import generators
 from arena.pages.dialects.embeds import Embed, Preprocessor, as_python_markdown_shows, mkdocs_of, mkdocs_paths
 from arena.pages.model import MARKDOWN_SUFFIXES, Selector
-from arena.pages.page import Dialect, Directive, Page, url_fault
+from arena.pages.page import Dialect, Directive, Page, Setting, url_fault
 from arena.pages.regions import Lines, Source, numbered_lines
 
 _INCLUDE = re.compile(
@@ -68,4 +69,10 @@ def _clean(page: Page, directive: Directive, lines: list[str]) -> list[str]:
 
 
 _INCLUDES = Preprocessor(r"\{!", mkdocs_of, _find, _clean)
-DIALECT = Dialect(suffixes=MARKDOWN_SUFFIXES, signs=(_INCLUDES.sign,), read=_INCLUDES.read, select=select)
+DIALECT = Dialect(
+    suffixes=MARKDOWN_SUFFIXES,
+    signs=(_INCLUDES.sign,),
+    read=_INCLUDES.read,
+    select=select,
+    enabled_by=Setting(generators.MKDOCS, r"markdown_include\b|mdx_include"),
+)

@@ -147,7 +147,7 @@ def _read(page: Page) -> None:
         pairs = markdown.attributes_of(fence.info)
         names = {name for name, _ in pairs} & {"file", "region", "excerpt"}
         # A site that lists neither dialect may use `file` as the title of a block.
-        is_listed = "native" in page.document.listed or "code_import" in page.document.listed
+        is_listed = page.reads_dialect("native") or page.reads_dialect("code_import")
         if not names or (names == {"file"} and fence.text.strip() and not is_listed):
             continue
         directive = _directive(page, line, markdown.language_of(fence.info), pairs)
@@ -180,9 +180,9 @@ def _directive(page: Page, line: int, language: str, pairs: list[tuple[str, str]
 
 def _choose(page: Page, file: str, ours: Directive, imported: Directive | None) -> Directive:
     """`file=` starts at the root or a worktree for us, and at the page for remark-code-import."""
-    sources, dialects = page.sources, page.document.listed
-    may_import = imported is not None and "code_import" in dialects and ours.selector.by == "file"
-    if imported and may_import and "native" not in dialects:
+    sources = page.sources
+    may_import = imported is not None and page.reads_dialect("code_import") and ours.selector.by == "file"
+    if imported and may_import and not page.reads_dialect("native"):
         return imported
     beside = imported.path if imported else page.path.parent / file
     if beside == ours.path:

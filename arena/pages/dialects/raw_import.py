@@ -6,7 +6,7 @@ from pathlib import Path
 from arena.pages import generators
 from arena.pages.dialects.embeds import place_of
 from arena.pages.model import MARKDOWN_SUFFIXES, Selector
-from arena.pages.page import Dialect, Directive, Page
+from arena.pages.page import Dialect, Directive, Page, Setting
 
 _IMPORT = re.compile(
     r"""import\s++(\w++)\s++from\s*+["'](?:!{0,2}raw-loader!(?:[\w-]++!)*+([^"']++)|([^"'?]++)\?raw)["']"""
@@ -47,4 +47,9 @@ def _resolve(page: Page, file: str) -> Path | None:
     return next(filter(page.sources.exists, choices), None)
 
 
-DIALECT = Dialect(suffixes=MARKDOWN_SUFFIXES, signs=(r"\?raw", "raw-loader!"), read=_read)
+DIALECT = Dialect(
+    suffixes=MARKDOWN_SUFFIXES,
+    signs=(r"\?raw", "raw-loader!"),
+    read=_read,
+    enabled_by=Setting(generators.DOCUSAURUS + generators.ASTRO),
+)
