@@ -327,7 +327,7 @@ def test_embedme_copies_are_updated(folder):
 
 
 def test_a_dialect_that_the_generator_enables_is_read_unless_others_are_listed(folder):
-    folder.write({"docs/page.md": "```py\n{* a.py *}\n```\n", "a.py": "go()\n"})
+    folder.write({"docs/page.md": "{* a.py *}\n", "a.py": "go()\n"})
     for config, listed, count in [
         ("# markdown_extensions: [markdown_include_variants]", "", 0),
         ("markdown_extensions: [markdown_include_variants]", "", 1),
