@@ -66,6 +66,7 @@ def encode(key: str, node: str, record: Record, secret: str = "") -> bytes:
         "commands": commands,
         "panes": {pane: text[-_TEXT_LIMIT:] for pane, text in list(result.panes.items())[:_PANE_LIMIT]},
         "facts": dict(result.facts),
+        "siblings": sorted(record.siblings),
     }
     optional = {
         "findings": [attrs.asdict(finding) for finding in result.findings],
