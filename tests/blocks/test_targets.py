@@ -48,7 +48,7 @@ def test_a_page_is_an_artifact_whose_key_holds_its_blocks_and_not_its_prose(site
 
     site.write("lib.py", "")
     assert run(site) == 0
-    assert "lend:docs-other" in site.uncached()
+    assert "lend:docs-other" not in site.uncached()
 
 
 def test_accepted_failures_are_cached_and_follow_their_blocks(site):
