@@ -1,5 +1,6 @@
 """The packages that a page's JavaScript and TypeScript can import."""
 
+import os
 import re
 from pathlib import Path
 
@@ -37,6 +38,14 @@ def own_packages(worktree: Path, project: Path) -> dict[str, Path]:
     return packages
 
 
+def _list_names(directory: Path) -> list[str]:
+    """Unlike a glob, this is recorded as a read even where the directory is missing."""
+    try:
+        return os.listdir(directory)
+    except OSError:
+        return []
+
+
 def link_packages(worktree: Path, directory: Path, project: Path) -> None:
     """Let code below `directory` import the worktree's own packages, and those that it has installed.
 
@@ -44,8 +53,11 @@ def link_packages(worktree: Path, directory: Path, project: Path) -> None:
     """
     links: dict[str, Path] = {}
     for modules in (worktree / "node_modules", project / "node_modules"):
-        for pattern in ("[!@.]*", "@*/*"):
-            links |= {path.relative_to(modules).as_posix(): path for path in modules.glob(pattern)}
+        for name in _list_names(modules):
+            if name.startswith("@"):
+                links |= {f"{name}/{inner}": modules / name / inner for inner in _list_names(modules / name)}
+            elif not name.startswith("."):
+                links[name] = modules / name
     for name, target in (links | own_packages(worktree, project)).items():
         link = directory / "node_modules" / name
         if not link.is_symlink():

@@ -29,6 +29,7 @@ from arena.run.page.session import PageInterpreters, PreambleFailed
 from arena.run.secrets import Masker
 from arena.run.services import Example
 from arena.run.services.lease import Evidence, Fault, Run
+from arena.run.tracing.own_reads import record_own_reads
 
 # No block may wait for a person, and what it prints must not depend on the caller's terminal or locale.
 _VARIABLES = {
@@ -66,7 +67,16 @@ class PageRun:
 def run_page(
     page: PageRun, lend: Callable[[Example, Runner], Result]
 ) -> tuple[Result, list[list[Observation]]]:
-    """Run a page. Return the result of its lends, which judges no block, and what was seen of each block.
+    """Run a page. Return the result of its lends, which judges no block, and what was seen of each block."""
+    with record_own_reads(page.settings.worktree) as own_reads:
+        result, observations = _run_with_second_try(page, lend)
+    return attrs.evolve(result, reads=merge_accesses([result.reads, own_reads.accesses])), observations
+
+
+def _run_with_second_try(
+    page: PageRun, lend: Callable[[Example, Runner], Result]
+) -> tuple[Result, list[list[Observation]]]:
+    """Run a page, and perhaps again on a terminal.
 
     People paste what a terminal showed them. So a page whose transcript differs through a pipe is tried again
     on a terminal, and that try counts if it mends some block and breaks none.
