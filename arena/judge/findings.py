@@ -38,8 +38,8 @@ def block_result(
         status=verdict.status,
         path=show(block.origin.path) if block.origin else "",
         reason=verdict.reason,
-        executed=verdict.executed,
-        missed=verdict.missed,
+        executed=_in_file(block, verdict.executed),
+        missed=_in_file(block, verdict.missed),
         observations=tuple(observations),
     )
 
@@ -116,3 +116,10 @@ def _with_page_lines(verdict: Verdict, blocks: Sequence[Block], show: ShowPath) 
         attrs.evolve(failure, detail=_LABEL.sub(relabel, failure.detail)) for failure in verdict.failures
     ]
     return attrs.evolve(verdict, reason=_LABEL.sub(relabel, verdict.reason), failures=tuple(failures))
+
+
+def _in_file(block: Block, lines: tuple[int, ...]) -> tuple[int, ...]:
+    """Return a verdict's lines as those of the file that holds them. A quote's are so already."""
+    if block.origin:
+        return lines
+    return tuple(dict.fromkeys(block.page_line(line) for line in lines))

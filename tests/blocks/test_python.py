@@ -139,6 +139,7 @@ def test_multiprocessing_finds_the_pages_definitions(expect, method):
 TRUE_CLAIMS = [
     "print(6 * 7)\n#> 42",
     "print(6 * 7)  #> 42",
+    "print(f'size={6 * 7}')\n'''\nsize = 42\n'''",
     "print(6 * 7)  # (1)!\n# > 42",
     "print(\n    'a', 6 * 7,\n)\n#> a 42",
     "print('a', 6 * 7)\n'''\na\n42\n'''",

@@ -110,3 +110,14 @@ def test_a_page_runs_up_to_a_line_and_its_later_entries_are_not_stale(docs):
     command = re.search(r"Next: arena (run \S+)", docs.site.arena("run").stdout)[1]
     assert (command, docs.status(*command.split())) == ("run a.md:13", 1)
     assert docs.status("run", "a.md:99") == 2
+
+
+def test_a_block_that_starts_afresh_runs_without_those_above_it(site):
+    site.write(
+        "targets/docs/BUILD.toml", '[worktree]\npath = "//"\n[[page]]\neach = "a.md"\nsession = "block"'
+    )
+    library = '```python title="sums.py"\nTOTAL = 1\n```\n\n'
+    site.write("a.md", library + session(">>> 1 / 0") + session(">>> import sums; sums.TOTAL", "1"))
+    assert site.arena("run", "a.md:9").returncode == 0
+    assert "matched" in [block["status"] for block in site.report["blocks"]]
+    assert site.arena("run", "a.md:5").returncode == 1

@@ -10,6 +10,7 @@ import attrs
 from arena.config.model import Paths
 from arena.engine.node import NodeId
 from arena.errors import ArenaError
+from arena.pages.code import file_name_of
 from arena.pages.model import Block
 from arena.targets.page.artifacts import PageArtifact, pages_among
 from arena.targets.plan import Plan
@@ -20,7 +21,7 @@ _PAGE_AND_LINE = re.compile(r"(.+?):([0-9]{1,9})(?::[0-9]+)?:?")
 def cut_pages_short(plan: Plan, selectors: Sequence[str]) -> list[str]:
     """Shorten the pages that `PAGE:LINE` selects, and return the selectors with tasks in place of those."""
     resolved = []
-    counts: dict[PageArtifact, int] = {}
+    counts: dict[PageArtifact, set[int]] = {}
     for selector in selectors:
         place = _parse(plan, selector)
         if place is None:
@@ -31,23 +32,34 @@ def cut_pages_short(plan: Plan, selectors: Sequence[str]) -> list[str]:
             raise ArenaError(f'"{selector}": the page has no line {line}.')
         found = _count_blocks_of_each_page(plan, path, line)
         for artifact, count in found.items():
-            counts[artifact] = max(count, counts.get(artifact, 0))
+            counts.setdefault(artifact, set()).add(count)
         if not found:
             # No page runs that block, so it is checked in another way: it is a quote, or is only parsed.
             resolved.append(str(path))
 
     whole = {_find_file(plan, selector) for selector in resolved}
-    for artifact, count in counts.items():
+    for artifact, numbers in counts.items():
         task = NodeId("lend", artifact.name)
         if artifact.name in resolved or artifact.page in whole:
             continue
-        if count < len(artifact.blocks):
+        blocks = _blocks_needed(artifact, numbers)
+        if len(blocks) < len(artifact.blocks):
             # What the page's table expects at the end need not hold before it.
             spec = attrs.evolve(artifact.spec, expect=(), runs=Paths(()))
-            plan.replace_artifact(attrs.evolve(artifact, blocks=artifact.blocks[:count], spec=spec))
+            plan.replace_artifact(attrs.evolve(artifact, blocks=blocks, spec=spec))
             plan.partial.add(task)
         resolved.append(task)
     return resolved
+
+
+def _blocks_needed(artifact: PageArtifact, numbers: set[int]) -> list[Block]:
+    """Return the selected blocks and those that they may depend on. `numbers` count from 1."""
+    needed = []
+    for number, block in enumerate(artifact.blocks[: max(numbers)], 1):
+        serves_later_blocks = file_name_of(block) or block.testing.phase == "setup"
+        if number in numbers or serves_later_blocks or artifact.spec.session != "block":
+            needed.append(block)
+    return needed
 
 
 def _parse(plan: Plan, selector: str) -> tuple[Path, int] | None:

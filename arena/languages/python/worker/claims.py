@@ -166,7 +166,7 @@ class ClaimRecorder:
             return True
         if comment.marker == OUTPUT:
             # pytest-examples formats a long value with Black, which keeps its syntax tree.
-            return "\n" in comment.shown and _is_same_code(comment.shown, reading)
+            return comment.line_count > 1 and _is_same_code(comment.shown, reading)
         if _is_same_code(comment.shown, reading) and is_literal(reading):
             return True
         if _is_same_code(comment.shown, repr(reading)) and is_print(comment.statement):

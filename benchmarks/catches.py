@@ -1,0 +1,137 @@
+"""Plant one fault at a time in the passing blocks of real-input/, and count how many the arena catches.
+
+    python -m benchmarks.catches [--faults 300] [--seed 0] [WORKTREE...]
+
+The faults go into the synced checkouts, and are taken out again. It exits 1 if under 98% are caught.
+"""
+
+import argparse
+import json
+import random
+import subprocess
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from benchmarks.faults import Fault, Kind, find_faults, find_output_faults, locate, planted, read_library
+from benchmarks.measure import ARENA
+
+REAL_INPUT = Path(__file__).parents[1] / "real-input"
+TARGET = 0.98
+_PASSING = ("matched", "ran", "partly-ran", "compiled")
+_FAILING = ("failed", "blocked")
+
+
+@attrs.frozen
+class Project:
+    """This is an arena project whose worktrees are synced, with the blocks of its run on unedited pages."""
+
+    root: Path
+    blocks: Sequence[dict[str, Any]]
+
+    def sample_faults(self, count: int, seed: int) -> list[Fault]:
+        """Choose a passing block, then a kind of fault that fits it, and then a place. No block comes twice.
+
+        A smaller sample is the start of a larger one.
+        """
+        rng = random.Random(seed)
+        blocks = list(self._faults_of_each_block())
+        rng.shuffle(blocks)
+        chosen = []
+        for faults in blocks[:count]:
+            kind = rng.choice(sorted({fault.kind for fault in faults}))
+            chosen.append(rng.choice([fault for fault in faults if fault.kind is kind]))
+        return chosen
+
+    def is_caught(self, fault: Fault) -> bool:
+        """Return whether the planted fault fails the run, at a block that did not fail or get accepted."""
+        page = str(fault.page.relative_to(self.root))
+        failed_before = sum(block["page"] == page and block["status"] in _FAILING for block in self.blocks)
+        with planted(fault):
+            # The first run stops at the block, which is quicker. Its fault may also show in a later one.
+            report = _ask(self.root, "run", f"{page}:{fault.block_line}")
+            for block in report["blocks"]:
+                if (block["page"], block["line"]) == (page, fault.block_line) and block["status"] in _FAILING:
+                    return not report["ok"]
+            report = _ask(self.root, "run", page)
+        failed = sum(block["page"] == page and block["status"] in _FAILING for block in report["blocks"])
+        return failed > failed_before and not report["ok"]
+
+    def _faults_of_each_block(self) -> Iterator[list[Fault]]:
+        passing = {}
+        for block in self.blocks:
+            if block["status"] in _PASSING and "path" not in block:
+                passing[block["page"], block["line"]] = block["status"]
+        listed = _ask(self.root, "blocks", *sorted({page for page, _ in passing}))
+        for block, below in zip(listed, [*listed[1:], None], strict=True):
+            status = passing.get((block["page"], block["line"]))
+            page = self.root / block["page"]
+            excerpt = locate(page, block["line"], block["language"], block["text"])
+            if not (status and excerpt) or block["kind"] == "output":
+                continue
+            faults = find_faults(excerpt, read_library(worktree_of(page)))
+            if below and (block["kind"], below["kind"], below["page"]) == (
+                "program",
+                "output",
+                block["page"],
+            ):
+                output = locate(page, below["line"], below["language"], below["text"])
+                if output and status == "matched":
+                    output = attrs.evolve(output, line=block["line"])
+                    faults += find_output_faults(output, range(len(output.lines)), may_be_empty=True)
+            if faults:
+                yield faults
+
+
+def open_project(root: Path, worktrees: Sequence[str] = ()) -> Project:
+    """Run a project's unedited pages, or those of some of its worktrees."""
+    report = _ask(root, "run", *(f"targets/{name}::" for name in worktrees))
+    if report["problems"]:
+        raise SystemExit("\n".join(report["problems"]))
+    return Project(root, report["blocks"])
+
+
+def worktree_of(page: Path) -> Path:
+    return next(folder for folder in page.parents if folder.parent.name == "worktrees")
+
+
+def _ask(root: Path, *arguments: str) -> Any:
+    done = subprocess.run([*ARENA, *arguments, "--json"], cwd=root, capture_output=True, text=True)
+    if not done.stdout:
+        raise SystemExit(f"arena {' '.join(arguments)} failed:\n{done.stderr}")
+    return json.loads(done.stdout)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("worktrees", nargs="*", metavar="WORKTREE", help="the default is all of them")
+    parser.add_argument("--faults", type=int, default=300, help="how many faults to plant")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--project", type=Path, default=REAL_INPUT, help="a project with synced worktrees")
+    args = parser.parse_args()
+
+    project = open_project(args.project.resolve(), args.worktrees)
+    faults = project.sample_faults(args.faults, args.seed)
+    if len(faults) < args.faults:
+        raise SystemExit(f"Only {len(faults)} passing blocks can take a fault.")
+    outcomes: dict[Kind, Counter[bool]] = defaultdict(Counter)
+    for fault in faults:
+        is_caught = project.is_caught(fault)
+        outcomes[fault.kind][is_caught] += 1
+        print("caught" if is_caught else "MISSED", worktree_of(fault.page).name, fault, flush=True)
+
+    print("\n| fault | planted | caught |\n|---|---|---|")
+    for kind in Kind:
+        print(f"| {kind} | {outcomes[kind].total()} | {outcomes[kind][True]} |")
+    caught = sum(counts[True] for counts in outcomes.values())
+    print(f"| all | {len(faults)} | {caught} ({caught / len(faults):.1%}) |")
+    return int(caught < TARGET * len(faults))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
