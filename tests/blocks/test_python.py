@@ -58,6 +58,7 @@ def test_an_error_that_the_page_handles_or_shows_is_not_lost(run):
         py("assert future.exception()\ntry:\n    list(pool.map(int, 'ab'))\nexcept ValueError:\n    pass"),
         py("soon = asyncio.sleep(0)\nunused = asyncio.sleep(0)\nunused.close()"),
         py("await soon"),
+        py("async def main():\n    sys.exit()\nasyncio.run(main())"),
         py(">>> asyncio.sleep(0)\n<coroutine object sleep at 0x1053bb7c8>"),
         py("threading.Timer(0.01, int, ['pear']).start()", fails=True),
         py(

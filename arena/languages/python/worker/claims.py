@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import builtins
 import contextlib
 import re
 import sys
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any
 
+_PRINT = print  # A page may replace the builtin.
 _MOST_RUNS = 1000
 _MOST_ALTERNATIVES = 50
 _MOST_WRITES = 100_000
@@ -91,11 +91,11 @@ class ClaimRecorder:
         self._starts[get_ident()] = len(self._log.writes)
 
     def _watch_print(self, function: Any) -> Any:
-        return self._print if function is builtins.print else function
+        return self._print if function is _PRINT else function
 
     def _print(self, *values: object, **options: Any) -> None:
         texts = [str(value) for value in values]
-        print(*texts, **options)
+        _PRINT(*texts, **options)
         separator = " " if options.get("sep") is None else options["sep"]
         # pytest-examples gives each argument of a long line a line of its own.
         readings = [separator.join(texts), f"{separator}\n".join(texts)]

@@ -66,7 +66,9 @@ class Coroutines:
     def report_unasked(self) -> None:
         """Charge the failed tasks and unstarted coroutines that the page still holds at its end."""
         for task in list(self._tasks):
-            if task.done() and getattr(task, "_log_traceback", False):
+            is_unasked = task.done() and getattr(task, "_log_traceback", False)
+            # `sys.exit` in a task has already ended its block.
+            if is_unasked and isinstance(task.exception(), Exception):
                 self._page.charge(getattr(task, _ORIGIN), task.exception(), _UNASKED)
         has_async_code = any("async" in "".join(block.lines) for block in self._page.blocks.values())
         if not (has_async_code or "asyncio" in sys.modules):

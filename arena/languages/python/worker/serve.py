@@ -116,15 +116,17 @@ class Worker:
     @contextlib.contextmanager
     def _as_script(self, block: PageBlock, titled_file: str) -> Iterator[None]:
         """Give a program a real file while it runs. A session has none, as at a prompt."""
+        # The preamble, or an earlier block, may have named the program on purpose.
+        may_rename = sys.argv[:1] in ([""], [getattr(self._page.module, "__file__", "")])
         if block.filename == block.name:
-            sys.argv = [""] if sys.argv[:1] == [getattr(self._page.module, "__file__", "")] else sys.argv
+            if may_rename:
+                sys.argv[0] = ""
             yield
             return
         with contextlib.suppress(OSError), open(block.filename, "w", encoding="utf-8") as file:
             file.writelines(block.lines)
         path = os.path.join(self._page.directory, titled_file) if titled_file else block.filename
-        # The preamble, or an earlier block, may have set the arguments on purpose.
-        if sys.argv[:1] in ([""], [getattr(self._page.module, "__file__", "")]):
+        if may_rename:
             sys.argv[0] = path
         self._page.module.__file__ = path
         if os.path.dirname(titled_file):
