@@ -23,7 +23,7 @@ _SYSTEM = re.compile(
 )
 # Tools look into these whether or not they exist, and a fresh clone has none of them.
 _TOOL_DIRECTORIES = re.compile(r"[:/](\.?venv|target|[^/]*\.egg-info)(/|$)")
-_SHARED_CACHE = re.compile(r"/shared/[^/]+/cache(/|$)")
+_SHARED_CACHE = re.compile(r"/shared/[^/]+/\.cache(/|$)")
 _ASK_FOR = {
     Access.ABSENT: Ask.TYPE,
     Access.TYPE: Ask.TYPE,
@@ -87,6 +87,10 @@ class _Capture:
         self._products: dict[str, str] = {}
         self._keyed = {path for files in node.inputs.keyed_files for path in files.located}
         self._search_path = set(search_path())
+        self._program_paths = {
+            path for program in accesses.programs for path in (program.path, program.real_path)
+        }
+        self._program_names = {os.path.basename(program.path) for program in accesses.programs}
         self._environments: dict[str, str] = {}
         """The installations that files outside are named after, by the program that leads to each."""
         self._tool_roots: set[str] = set()
@@ -219,6 +223,8 @@ class _Capture:
         if _is_never_listed(name) or (path in self._accesses.incidental and _TOOL_DIRECTORIES.search(name)):
             return
         if os.path.isdir(path) and not (access is Access.CONTENT and os.path.islink(path)):
+            if is_below(str(self._workspace.trees[self._node.worktree].root), path):
+                return  # Every checkout has the directories above its worktree.
             access = min(access, Access.TYPE)
         question = str(Question(_ASK_FOR[access], name))
         answer = self._answers.of(question)
@@ -241,13 +247,13 @@ class _Capture:
     def _add_outside_file(self, path: str, access: Access) -> None:
         directory, base = os.path.split(path)
         is_on_path = directory in self._search_path
+        is_program = path in self._program_paths
         # A name with a suffix that is not found there is an interpreter's look for its settings.
-        if is_on_path and ("." not in base or access is not Access.ABSENT):
+        if is_on_path and not is_program and ("." not in base or access is not Access.ABSENT):
             self._add_search(base)
         if access is Access.ABSENT and not is_on_path:
-            was_executed = any(base == os.path.basename(program.path) for program in self._accesses.programs)
             # The recipe's own PATH has this directory, where a new program would hide the one that ran.
-            if was_executed and not self._is_installed(path) and os.path.isdir(directory):
+            if base in self._program_names and not self._is_installed(path) and os.path.isdir(directory):
                 self._ask(self._reads, Question(Ask.TYPE, self._name_of(path)), path)
             return
         if access is not Access.CONTENT or path in self._accesses.incidental:
@@ -258,7 +264,6 @@ class _Capture:
         environments = {*self._environments.values(), *self._locations.own_directories} - {"/usr"}
         if not is_library and is_within(path, environments):
             return
-        is_program = any(path in (program.path, program.real_path) for program in self._accesses.programs)
         if is_program or os.path.isdir(path):
             return
         if os.path.isfile(path):

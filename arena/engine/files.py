@@ -123,8 +123,8 @@ class WorktreeFiles:
     def _part(self, part: str, now: bool) -> set[str]:
         if part == "here":
             return {*self.here_files(now=now)} - self.pages(now=now)
-        if not now and not self.files():
-            raise ArenaError(f"{self.build.label}: {self.root} holds no file that is not ignored.")
+        if not now:
+            self.require_files()
         files = {*self.files(now=now), *self.here_files(now=now)} - self.pages(now=now)
         if part == "everything":
             return files | self.run_files
@@ -135,6 +135,11 @@ class WorktreeFiles:
     def files(self, *, now: bool = False) -> list[str]:
         """Every file, pages too, but for the arena's own and declared outputs. `now` lists them again."""
         return self._without(self.listing, "", now, self._outputs)
+
+    def require_files(self) -> None:
+        """Raise ArenaError if it has no file, as after a slip in its path or in a .gitignore."""
+        if not self.files():
+            raise ArenaError(f"{self.build.label}: {self.root} holds no file that is not ignored.")
 
     def is_listed(self, path: str) -> bool:
         """Return whether `path` was among its files when this run first listed them."""

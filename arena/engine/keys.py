@@ -151,6 +151,8 @@ class Keys:
 
     def of(self, node: Node) -> Key:
         inputs = node.inputs
+        for files in inputs.presumed:
+            files.tree.require_files()
         parts = {**inputs.texts, **variable_parts(inputs.variables)}
         groups = [*map(self.of_files, inputs.keyed_files)]
         if inputs.tools:

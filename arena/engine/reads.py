@@ -216,9 +216,12 @@ class Answers:
         return kind + size + link
 
     def _listing(self, question: Question, path: str) -> str:
-        if not os.path.isdir(path):
+        if os.path.isdir(path):
+            names = self.list_names(question, path)
+        elif question.kind == Ask.MODULES:
+            names = []
+        else:
             return ABSENT
-        names = self.list_names(question, path)
         # A listing also tells which entries are directories.
         marked = [f"{name}/" if os.path.isdir(os.path.join(path, name)) else name for name in names]
         return f"sha256:{digest(ascii(marked))[:32]}"

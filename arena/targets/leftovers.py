@@ -121,7 +121,10 @@ class Leftovers:
 
     def remove_stale(self) -> bool:
         """Remove the stale products that the latest build reused, and return whether any could be."""
-        return self._remove({path for staleness in self.stale for path in staleness.products})
+        stale = {path for staleness in self.stale for path in staleness.products}
+        # What no unit vouches for may have been made from those, and a tool may not miss them.
+        vouched_for = {path for unit in self._units if unit.is_incremental for path in unit.products}
+        return self._remove(stale | (self.reused - vouched_for))
 
     def remove_all(self) -> bool:
         """Remove every product that may be removed, and return whether there was any."""
@@ -198,8 +201,11 @@ class Leftovers:
             if changed and unit.is_incremental and flow.has_opened([next(iter(unit.sources)), *changed]):
                 unit.sources.update({source: digest_of(source) for source in changed})
                 changed = []
+            derived = sorted((flow.derived_from(set(reused)) - earlier) & self._signatures.keys())
+            if derived and unit.is_certain:
+                kept.append(Unit(unit.node, unit.recipe, dict(unit.sources), derived, is_incremental=False))
             self.inherited.update(filter(os.path.lexists, unit.sources))
-            products = list(dict.fromkeys([*reused, *unit.products]))
+            products = list(dict.fromkeys([*reused, *unit.products, *derived]))
             if changed:
                 self.stale.append(
                     Staleness(products, changed[0], unit.is_certain and os.path.exists(changed[0]))
@@ -310,7 +316,7 @@ class _DataFlow:
             if process.parent and self._only_passes_on(process.parent):
                 # A compiler's driver may connect its stages with pipes.
                 start |= self._written_below[process.parent]
-            derived = self._derived_from(start) - own
+            derived = self.derived_from(start) - own
             units += [(process, own, True, True), (process, derived, False, True)]
             if not own and not derived:
                 units.append((process, self._written_around(process), False, False))
@@ -319,12 +325,17 @@ class _DataFlow:
     def _only_passes_on(self, process: "Process") -> bool:
         return not self.sources[process] and not _COORDINATORS.fullmatch(process.name)
 
-    def _derived_from(self, paths: set[str]) -> set[str]:
+    def derived_from(self, paths: set[str]) -> set[str]:
+        """Return the files among `paths`, and all that were made from them with no further source."""
         reached = {path for path in paths if not path.startswith(("/dev/", "/proc/"))}
         pending = list(reached)
         while pending:
             for consumer in self._consumers.get(pending.pop(), ()):
-                new = {path for path in consumer.wrote - reached if not path.startswith(("/dev/", "/proc/"))}
+                new = {
+                    path
+                    for path in _outputs_of(consumer) - reached
+                    if not path.startswith(("/dev/", "/proc/"))
+                }
                 reached |= new
                 pending += new
         return _files_among(reached)
@@ -338,6 +349,13 @@ class _DataFlow:
                 return written
             ancestor = ancestor.parent
         return set()
+
+
+def _outputs_of(process: "Process") -> set[str]:
+    """A shell opens the file that a command's output is redirected to."""
+    if process.wrote or not process.parent or not _COORDINATORS.fullmatch(process.parent.name):
+        return process.wrote
+    return process.parent.wrote
 
 
 def _files_among(paths: Iterable[str]) -> set[str]:

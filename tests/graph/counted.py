@@ -60,8 +60,8 @@ def ran(*names, prepare=False, build=True):
 
 def gate(site, name):
     """Shell lines that say `name` was reached, then wait until the test writes `<name>.go`."""
-    # A listing, since a file that it looked for would count as an input that changed during the run.
-    opened = f"ls -U {site.root} | grep -qx {name}.go"
+    # Through /proc, since a file that it looked for would count as an input that changed during the run.
+    opened = f"[ -e /proc/self/root{site.root}/{name}.go ]"
     reached = outbox.append_command(site.root / f"{name}.reached", "")
     return f"{reached}; until {opened}; do sleep 0.02; done\n"
 

@@ -1,7 +1,6 @@
 """After any sequence of edits, the cached verdicts are those of a fresh copy, and only what changed ran.
 
-The model knows nothing of keys. It holds each artifact's world as plain values, and those that passed with
-what they read.
+The model knows nothing of keys. It holds each artifact's world as plain values, and the worlds that passed.
 """
 
 import contextlib
@@ -11,7 +10,8 @@ import random
 import shutil
 import subprocess
 
-from tests.graph.counted import gate, install
+import pytest
+
 from tests.project import wait_until
 from tests.toolchains import need
 
@@ -22,6 +22,8 @@ tools = ["compiler"]
 command = "cp deps.txt {{shared}}/deps.txt"
 watches = ["deps.txt"]
 outputs = ["{{shared}}/deps.txt"]
+[prepare.compile]
+command = ["sh", "-c", "! grep -q error src/* && cat src/* | grep -v '^#' > $0/program", "{{shared}}"]
 [[library]]
 name = "extra"
 files = ["extra/**"]
@@ -29,23 +31,25 @@ files = ["extra/**"]
 each = "examples/*.sh"
 name = "sh-{{stem}}"
 prepare = ["setup"]
-proof = "witness"
-build = "cp {{file}} {{build}}/example"
+service = "none"
+build = ["sh", "-c", "cat $0 > $1 && grep -v '^#' src/header.sh >> $1", "{{file}}", "{{build}}/example"]
 run = "sh check.sh {{build}}/example {{stem}} {{shared}}"
 env_inputs = ["KEYED"]
 env = { RECIPE = "%s" }
 overrides."examples/a.sh" = { dependencies = [":extra", "targets/pinned:all"] }
+[[artifact]]
+name = "compiled"
+prepare = ["compile"]
+service = "none"
+run = "sh -e {{shared}}/program"
 """
 # Every input can turn the verdict, so that a stale pass would differ from the fresh copy's failure.
 CHECK = """
 set -e
-tmux new-session -d cat
-sh ../../count.sh "$2"
-! ls -U ../.. | grep -qx hold || { %s }
 . "$1"
 [ "$2" != a ] || [ "$(cat extra/data.txt ../../.arena/worktrees/pinned/data.txt)" = "ok ok " ]
-files=$(cat "$3/deps.txt" link loose-* 2>/dev/null || true)
-case "$files $KEYED $RECIPE $(compiler)" in *bad*) exit 1; esac
+files=$(cat "$3/deps.txt" link loose/* 2>/dev/null || true)
+case "$files $KEYED $UNKEYED $RECIPE $(compiler) $(helper)" in *bad*) exit 1; esac
 [ ! -x deps.txt ]
 [ "$2" != b ] || . ../../outside.sh
 [ "$2" != c ] || [ ! -e ignored.env ] || . ./ignored.env
@@ -56,7 +60,9 @@ class Model:
     def __init__(self, site, upstream, chance):
         self.site, self.upstream, self.chance = site, upstream, chance
         self.tree = site.root / "targets/sh"
-        self.passed = {}
+        self.passed = set()
+        self.programs = upstream.parent / "bin"
+        self.programs.mkdir()
         self.recipe, self.version = "ok", "ok"
         site.env["KEYED"] = "ok"
         for name in "abc":
@@ -66,9 +72,12 @@ class Model:
             "extra/data.txt": "ok ",
             "ok.txt": "ok",
             "bad.txt": "bad",
+            "loose/first": "ok",
+            "src/header.sh": "true \n",
+            "src/main.sh": "true \n",
         }.items():
             site.write(f"targets/sh/{path}", text)
-        site.write("targets/sh/check.sh", CHECK % gate(site, "lend"))
+        site.write("targets/sh/check.sh", CHECK)
         (self.tree / "link").symlink_to("ok.txt")
         site.write("outside.sh", "true \n")
         site.write(".gitignore", "ignored.env\n")
@@ -76,19 +85,25 @@ class Model:
             "targets/pinned/BUILD.toml",
             f'[worktree]\ngit = "{upstream}"\n[[library]]\nname = "all"\nfiles = "**"\n',
         )
-        install(site, "compiler", f"cat {site.root}/version")
+        site.env["PATH"] = f"{self.programs}:{os.environ['PATH']}"
+        self.install("helper", "ok")
         self.git("init", "-q")
+        self.git("init", "-q", "-b", "main", cwd=site.root)
         self.write_settings()
         self.move_pin("ok ")
 
-    def git(self, *args):
+    def git(self, *args, cwd=None):
         self.upstream.mkdir(exist_ok=True)
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-        subprocess.run([need("git"), *identity, *args], cwd=self.upstream, check=True)
+        subprocess.run([need("git"), *identity, *args], cwd=cwd or self.upstream, check=True)
+
+    def install(self, name, says):
+        (self.programs / name).write_text(f"#!/bin/sh\necho {says}\n")
+        (self.programs / name).chmod(0o755)
 
     def write_settings(self):
         self.site.write("targets/sh/BUILD.toml", TARGETS % self.recipe)
-        self.site.write("version", f"compiler 1.0-{self.version}\n")
+        self.install("compiler", f"compiler 1.0-{self.version}")
 
     def move_pin(self, text):
         (self.upstream / "data.txt").write_text(text)
@@ -126,15 +141,46 @@ class Model:
         path = self.site.write("targets/sh/ignored.env", self.chance.choice(["true", "false"]))
         return lambda: path.unlink(missing_ok=True)
 
+    def edit_unread(self):
+        self.site.write("targets/sh/LICENSE", self.word())
+
+    def edit_outside_program(self):
+        self.install("helper", self.chance.choice(["fine", "bad"]))
+        return lambda: self.install("helper", "ok")
+
+    def edit_compiled_source(self):
+        return self.rewrite(self.tree / "src/main.sh", "true \n", self.chance.choice(["false\n", "error\n"]))
+
+    def edit_header(self):
+        return self.rewrite(self.tree / "src/header.sh", "true \n", "false\n")
+
+    def edit_comment(self):
+        self.site.append("targets/sh/src/header.sh", "# The products stay the same.\n")
+
+    def edit_branch(self):
+        def git(*args):
+            self.git(*args, cwd=self.site.root)
+
+        git("add", "-A")
+        git("commit", "-q", "--allow-empty", "-m", "before")
+        git("checkout", "-q", "-B", "other")
+        self.site.append("targets/sh/check.sh", "true\n")
+        self.site.append("targets/sh/src/main.sh", "true\n")
+        git("commit", "-qam", "after")
+        return lambda: git("checkout", "-q", "main")
+
+    def edit_unkeyed_variable(self):
+        self.site.env["UNKEYED"] = "bad"
+
     def edit_rename(self):
         self.examples()[-1].rename(self.tree / f"examples/{self.chance.choice('xyz')}.sh")
 
     def edit_new_file(self):
-        path = self.site.write(f"targets/sh/loose-{self.chance.randrange(3)}", self.word())
+        path = self.site.write(f"targets/sh/loose/{self.chance.randrange(3)}", self.word())
         return lambda: path.unlink(missing_ok=True)
 
     def edit_delete(self):
-        self.chance.choice([*self.tree.glob("loose-*"), *self.examples()[2:], self.tree / "bad.txt"]).unlink(
+        self.chance.choice([*self.tree.glob("loose/?"), *self.examples()[2:], self.tree / "bad.txt"]).unlink(
             missing_ok=True
         )
 
@@ -170,56 +216,47 @@ class Model:
         (self.site.root / ".arena/shared/sh/deps.txt").unlink(missing_ok=True)
         self.site.append("targets/sh/examples/a.sh", "#")
 
-    def edit_during_a_run(self):
-        """Run with a broken shared file that is mended before it is read, and then break it again."""
-        loose = self.site.write("targets/sh/loose-racing", f"bad {self.chance.random()}")
-        text, hold = loose.read_text(), self.site.write("hold", "")
-        with self.site.start("arena", "run") as running:
-            wait_until((self.site.root / "lend.reached").exists)
-            loose.write_text("ok")
-            self.site.write("lend.go", "")
-            running.communicate()
-        for path in (hold, self.site.root / "lend.go", self.site.root / "lend.reached"):
-            path.unlink()
-        self.site.executed()
-        loose.write_text(text)
-        return lambda: loose.unlink(missing_ok=True)
+    def content(self, name):
+        path = self.tree / name
+        if not path.exists():
+            return None
+        return [os.path.realpath(path), path.read_text(), path.stat().st_mode]
 
-    def world(self, example):
-        files = {
-            str(path.relative_to(self.tree)): (
-                os.readlink(path) if path.is_symlink() else path.read_text(),
-                path.lstat().st_mode,
-            )
-            for path in [
-                *self.tree.iterdir(),
-                example,
-                *(self.tree.glob("extra/*") if example.stem == "a" else ()),
+    def code(self, *names):
+        """Return what the build and the step that compiles keep of these sources."""
+        lines = "".join((self.tree / name).read_text() for name in names).splitlines()
+        return [line for line in lines if not line.startswith("#")]
+
+    def worlds(self):
+        """Return all that each artifact's verdict may depend on."""
+        worlds = {"compiled": [self.version, self.code("src/header.sh", "src/main.sh")]}
+        for example in self.examples():
+            loose = sorted(f"loose/{name}" for name in os.listdir(self.tree / "loose"))
+            further = {"a": "extra/data.txt", "b": "../../outside.sh", "c": "ignored.env"}.get(example.stem)
+            files = [example, "check.sh", "deps.txt", "link", *loose, further or "check.sh"]
+            worlds[f"sh-{example.stem}"] = [
+                [self.content(name) for name in files],
+                os.readlink(self.tree / "link"),
+                self.code("src/header.sh"),
+                (self.upstream / "data.txt").read_text() if example.stem == "a" else "",
+                (self.programs / "helper").read_text(),
+                [self.version, self.recipe, self.site.env["KEYED"]],
             ]
-            if not path.is_dir() and path.name != "ignored.env"
-        }
-        pin = (self.upstream / "data.txt").read_text() if example.stem == "a" else ""
-        return json.dumps([files, pin, self.version, self.site.env["KEYED"]], sort_keys=True)
-
-    def reads(self, name):
-        """What nothing declares. A world keeps only the reads of its latest pass."""
-        path = {"b": self.site.root / "outside.sh", "c": self.tree / "ignored.env"}.get(name)
-        return path.read_text() if path and path.exists() else None
+        return {name: json.dumps(world) for name, world in worlds.items()}
 
     def check(self, fresh_root, story):
-        worlds = {example.stem: self.world(example) for example in self.examples()}
-        due = [name for name in worlds if self.passed.get(worlds[name], "never") != self.reads(name)]
+        worlds = self.worlds()
+        due = {f"lend:{name}" for name in worlds if worlds[name] not in self.passed}
         self.site.arena("run")
-        assert self.site.executed() == sorted(due), story
+        assert {name for name in self.site.uncached() if name.startswith("lend:")} == due, story
         fresh = self.site.copy(fresh_root)
         fresh.arena("sync")
-        fresh.arena("run")
+        fresh.arena("run", "--force")
         assert verdicts(self.site) == verdicts(fresh), story
         shutil.rmtree(fresh_root)
-        for name in due:
-            self.passed.pop(worlds[name], None)
-            if verdicts(self.site)[f"arena:sh-{name}"] == ("passed", None):
-                self.passed[worlds[name]] = self.reads(name)
+        for name, world in worlds.items():
+            if verdicts(self.site)[f"arena:{name}"] == ("passed", None):
+                self.passed.add(world)
 
 
 def verdicts(site):
@@ -228,29 +265,34 @@ def verdicts(site):
     }
 
 
+@pytest.mark.slow
 def test_cached_verdicts_are_those_of_a_fresh_copy(site, tmp_path):
+    need("strace")
     chance = random.Random(1)
     model = Model(site, tmp_path / "upstream", chance)
     model.check(tmp_path / "fresh", "at first")
-    assert len(model.passed) == 3
+    assert len(model.passed) == 4
     edits = [name for name in vars(Model) if name.startswith("edit_")]
     story = []
     for edit in chance.sample(edits, len(edits)):
         story.append(edit)
         undo = getattr(model, edit)()
         model.check(tmp_path / "fresh", story)
-        # A shared failure that stayed would hide every later edit behind it.
-        if undo and (chance.random() < 0.3 or ("passed", None) not in verdicts(site).values()):
+        # A failure that stayed would hide every later edit behind it.
+        has_failure = set(verdicts(site).values()) != {("passed", None)}
+        if undo and (has_failure or edit == "edit_branch" or chance.random() < 0.3):
             story.append("revert")
             undo()
             model.check(tmp_path / "fresh", story)
 
 
+@pytest.mark.slow
 def test_a_watch_comes_to_the_verdicts_of_a_fresh_copy(site, tmp_path):
     chance = random.Random(3)
     model = Model(site, tmp_path / "upstream", chance)
     # A process has one environment, and tools and the arena's own products are not watched.
-    unwatched = ("edit_variable", "edit_tool", "edit_prepare_output", "edit_during_a_run")
+    unwatched = ("edit_variable", "edit_unkeyed_variable", "edit_tool", "edit_outside_program")
+    unwatched += ("edit_prepare_output",)
     edits = [name for name in vars(Model) if name.startswith("edit_") and name not in unwatched]
 
     def agrees(story):

@@ -214,7 +214,7 @@ def _programs_of(trace: Trace) -> set[Program]:
     for program in trace.programs:
         if is_within(program.real_path, trace.replaced):
             continue
-        if program.was_searched or not caches.search(program.real_path):
+        if os.path.dirname(program.path) in os.get_exec_path() or not caches.search(program.path):
             programs.add(program)
         interpreter = _interpreter_path(program.real_path)
         if interpreter:

@@ -195,7 +195,7 @@ def _is_data(file: Path) -> bool:
 
 def _is_missed(file: Path, watcher: Watcher) -> bool:
     """Whether it means anything that no command was seen to open `file`."""
-    if not watcher.trace:
+    if not watcher.trace or watcher.trace.is_incomplete:
         return False
     # A command such as `cargo run` only stats the sources of a program that it has built before.
     probe = probes_for(file)[0]
@@ -222,13 +222,17 @@ def _as_json(lines: Lines) -> dict[str, Any]:
     return {name: sorted(value) if isinstance(value, frozenset) else value for name, value in fields.items()}
 
 
-def _accesses(trace: Trace, scope: Scope, *, is_build: bool) -> Accesses:
+def _accesses(trace: Trace, scope: Scope, watcher: Watcher) -> Accesses:
+    is_build = watcher.building
     made_earlier = scope.from_earlier("wrote")
     accesses = find_accesses(
         trace, is_build=is_build, made_earlier=made_earlier, is_other_example=scope.is_other_example
     )
     # A build that never looks at its example may have handed the work to a daemon that was already running.
-    if is_build and scope.files and accesses.files.keys().isdisjoint(map(str, scope.files.values())):
+    saw_example = watcher.altered_programs or any(
+        str(file) in accesses.files for file in scope.files.values()
+    )
+    if is_build and scope.files and not saw_example:
         return accesses._replace(has_blind_spot=True)
     return accesses
 
@@ -238,7 +242,7 @@ def _with_reads(result: Result, scope: Scope, watcher: Watcher, observed: dict[s
     if lacking:
         notes += [f"lines were not watched: {why}" for why in dict.fromkeys(watcher.lacking.values())]
     if watcher.trace:
-        reads = None if watcher.writes_only else _accesses(watcher.trace, scope, is_build=watcher.building)
+        reads = None if watcher.writes_only else _accesses(watcher.trace, scope, watcher)
     elif scope.trace and (why := why_untraceable()):
         lacking.add("strace")
         notes.append(

@@ -170,7 +170,7 @@ class Watcher(Observer):
         if not self._folder:
             self.start(root.path / "observed")
         if self._tracer:
-            self._tracer.copies = getattr(root, "copies", {})
+            self._tracer.copies = root.copies
         self.edit(argv, env)
 
 

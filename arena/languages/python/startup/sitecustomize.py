@@ -1,7 +1,8 @@
 """First on every example's PYTHONPATH, this keeps bytecode in ARENA_BYTECODE, validated by content.
 
-Python's own cache trusts a source's size and time, and cannot be written from a sandbox. This file runs in
-the example's Python, which may be as old as 3.8, and imports only what that has already loaded.
+Python's own cache trusts a source's size and time, and cannot be written from a sandbox. This file also tells
+the tracer about imports. It runs in the example's Python, which may be as old as 3.8, and imports only what
+that has already loaded.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import _imp
 import marshal
 import os
 import sys
-from _frozen_importlib_external import MAGIC_NUMBER, SourceFileLoader
+from _frozen_importlib_external import MAGIC_NUMBER, FileFinder, SourceFileLoader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,6 +26,10 @@ _PRIVATE = os.path.join(os.path.dirname(os.environ.get("TMPDIR", "/tmp/")), "")
 
 _get_code = SourceFileLoader.get_code
 _source_to_code = SourceFileLoader.source_to_code
+_find_spec = FileFinder.find_spec
+_fill_cache = FileFinder._fill_cache  # type: ignore[attr-defined]
+# Bound now, since the example may patch the module.
+_access = os.access
 
 
 def _is_installed(path: str) -> bool:
@@ -74,6 +79,34 @@ def _store(entry: str, content: bytes) -> None:
         pass
 
 
+def find_spec(self: FileFinder, fullname: str, target: Any = None) -> Any:
+    """Tell the tracer which module is sought in this directory. Python itself only consults a listing."""
+    is_standard = (self.path + "/").startswith(_STANDARD_LIBRARY) and "-packages" not in self.path
+    if not is_standard and not ("." in fullname and _is_installed(self.path)):
+        _tell_tracer(self.path, "import", fullname.rpartition(".")[2])
+    return _find_spec(self, fullname, target)
+
+
+def fill_cache(self: FileFinder) -> None:
+    """Tell the tracer that the next listing serves only imports, so that other names in it do not count."""
+    _tell_tracer(self.path, "listing")
+    _fill_cache(self)
+
+
+def _tell_tracer(directory: str, event: str, modules: str = "") -> None:
+    """Look for a path that never exists. The call shows in the trace, whichever process makes it."""
+    try:
+        _access(f"{directory}/.arena-{event}/{modules}", os.F_OK)
+    except ValueError:
+        return
+
+
+def _tell_of_earlier_imports() -> None:
+    modules = ",".join(name for name in (*sys.modules, "usercustomize") if "." not in name)
+    for directory in sys.path:
+        _tell_tracer(directory or ".", "imported", modules)
+
+
 def _import_hidden_sitecustomize() -> None:
     sys.path[:] = [folder for folder in sys.path if folder != _HERE]
     this = sys.modules.pop(__name__)
@@ -88,4 +121,7 @@ def _import_hidden_sitecustomize() -> None:
 
 SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
 SourceFileLoader.source_to_code = source_to_code  # type: ignore[method-assign, assignment]
+FileFinder.find_spec = find_spec  # type: ignore[method-assign, assignment]
+FileFinder._fill_cache = fill_cache  # type: ignore[attr-defined]
+_tell_of_earlier_imports()
 _import_hidden_sitecustomize()
