@@ -47,6 +47,9 @@ class Language(NamedTuple):
     prompts: Prompts | None = None
     manifests: tuple[str, ...] = ()
     """Globs for the names of the files that describe a package in this language."""
+    library_files: str = ""
+    """A glob of the files that a page's run depends on, though no traced process may read them: the arena
+    reads them itself, or the library has been built from them before."""
     tools: tuple[str, ...] = ()
     """The programs without which its blocks cannot be checked or run."""
     services: tuple[str, ...] = ()

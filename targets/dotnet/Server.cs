@@ -1,7 +1,7 @@
 using System.Diagnostics;
 
 /// <summary>How to reach a tmux server. The default is the user's own.</summary>
-sealed class Server(string program = "tmux", string? socket = null)
+public sealed class Server(string program = "tmux", string? socket = null)
 {
     /// <summary>Sends one command, and returns what it printed.</summary>
     public string Run(params string[] command)

@@ -22,13 +22,17 @@ PORTS = {
     "cxx": (["cmake", "make", "c++"], "examples/session.cpp"),
     "dotnet": (["dotnet"], "examples/Session.cs"),
 }
-WITHOUT_A_PROBE = ("java", "dotnet", "swift")
 
 
 def copy_of(root, *worktrees):
     site = Site(root)
+    site.write("docs/ports.md", (REPOSITORY / "docs/ports.md").read_bytes())
     for worktree in worktrees:
-        shutil.copytree(REPOSITORY / "targets" / worktree, root / "targets" / worktree)
+        shutil.copytree(
+            REPOSITORY / "targets" / worktree,
+            root / "targets" / worktree,
+            ignore=shutil.ignore_patterns("dist"),
+        )
     return site
 
 
@@ -93,7 +97,7 @@ def test_a_run_leaves_the_sources_alone_and_never_runs_an_old_program(tmp_path, 
     site.passes(f"{worktree}-session")
     assert contents(tmp_path / "targets") == before
     [block] = site.report["blocks"]
-    assert block["status"] in (["unobserved"] if worktree in WITHOUT_A_PROBE else ["ran", "partly-ran"])
+    assert block["status"] in ("ran", "partly-ran")
 
     # The same size and time, so only its content tells that the file has changed.
     source = tmp_path / "targets" / worktree / PORTS[worktree][1]

@@ -8,6 +8,11 @@ LANGUAGE = Language(
     aliases=("h",),
     suffixes=(".c", ".h"),
     comment="//",
+    manifests=("CMakeLists.txt", "meson.build"),
+    library_files="**/{*.c,*.cc,*.cpp,*.cxx,*.h,*.hh,*.hpp,*.hxx,CMakeLists.txt,meson.build}",
+    tools=("cc", "ar"),
+    compiler="arena.languages.c.compiler:CCompiler",
     probe="arena.languages.c.probe:PROBE",
     environment="arena.languages.c.environment:ENVIRONMENT",
+    recipes="arena.languages.c.recipe:RECIPES",
 )

@@ -10,9 +10,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from arena.judge.observations import Diagnostic, Parsed, Rejected, Unchecked
-from arena.languages.common.syntax import has_placeholder
-from arena.languages.go.fragment import Fragment
+from arena.judge.observations import Diagnostic, Rejected, Unchecked
+from arena.languages.common.fragment import names_declared_later, why_not_run
+from arena.languages.go.fragment import GoFragment
 from arena.languages.go.packages import Packages
 from arena.process import Finished
 from arena.run.compiling.model import (
@@ -72,10 +72,10 @@ class GoCompiler:
     def __init__(self, workshop: Workshop) -> None:
         self._workshop = workshop
         self._module = workshop.manifest.parent if workshop.manifest else self._make_module()
-        self._preamble = Fragment(workshop.preamble)
-        if self._preamble.root.has_error:
+        self._preamble = GoFragment(workshop.preamble)
+        if self._preamble.has_error:
             raise ToolchainFailed("the preamble does not parse as Go")
-        self._fragments = {block: Fragment(block.text) for block in workshop.blocks}
+        self._fragments = {block: GoFragment(block.text) for block in workshop.blocks}
         everything = [self._preamble, *self._fragments.values()]
         imports = [entry for fragment in everything for entry in fragment.imports]
         self._packages = Packages(self._go, [entry.path for entry in imports])
@@ -109,21 +109,17 @@ class GoCompiler:
         fragment = self._fragments[block]
         if re.match(r"\s*(?:(?:module|require|replace) [\w(]|go 1\.)", block.text):
             return Unchecked("it is a part of a go.mod")
-        if fragment.root.has_error and fragment.is_part_of_something():
-            return Parsed(is_fragment=True)
-        if fragment.root.has_error and has_placeholder(block.text):
-            return Unchecked("it leaves parts out")
         is_whole = (
             fragment.package == "main" and "main" in fragment.top_level_names and not fragment.is_elided
         )
-        refusal = self._check_imports(fragment)
+        refusal = fragment.why_unusable() or self._check_imports(fragment)
         if refusal:
             return refusal
-        if fragment.root.has_error or (is_whole and not context):
+        if fragment.has_error or (is_whole and not context):
             return [self._as_written(block, is_whole)]
         return [self._wrapped(block, [self._fragments[earlier] for earlier in context], is_whole)]
 
-    def _check_imports(self, fragment: Fragment) -> Diagnostic | None:
+    def _check_imports(self, fragment: GoFragment) -> Diagnostic | None:
         """Judge the imports that cannot be loaded, since one of them would stop the whole batch."""
         for entry in fragment.imports:
             if entry.path in self._packages.by_path:
@@ -157,7 +153,7 @@ class GoCompiler:
         self._has_main.add(unit)
         return unit
 
-    def _wrapped(self, block: BlockCode, context: Sequence[Fragment], is_whole: bool) -> Unit:
+    def _wrapped(self, block: BlockCode, context: Sequence[GoFragment], is_whole: bool) -> Unit:
         fragment = self._fragments[block]
         outer = [(self._preamble, Origin.PREAMBLE), *((earlier, Origin.CONTEXT) for earlier in context)]
         parts = [self._preamble, *context, fragment]
@@ -169,9 +165,9 @@ class GoCompiler:
             listing.add(f"import {name.partition(' ')[0]} {json.dumps(path)}")
 
         if has_own_package:
-            for position, (part, origin) in enumerate(outer):
-                redeclared = {name for later in parts[position + 1 :] for name in later.top_level_names}
-                listing.add(part.declarations({*redeclared, "main"}), origin)
+            redeclared = names_declared_later(parts[:-1], fragment)
+            for part, origin in outer:
+                listing.add(part.declarations(redeclared[part] | {"main"}), origin)
             listing.add_block(fragment.declarations(()))
 
         function = f"arenaBlock{block.index}"
@@ -206,7 +202,7 @@ class GoCompiler:
     def _path(self, block: BlockCode, package: str) -> Path:
         return self._workshop.directory / package / f"arenablock{block.index}.go"
 
-    def _imports(self, parts: Sequence[Fragment]) -> dict[str, str]:
+    def _imports(self, parts: Sequence[GoFragment]) -> dict[str, str]:
         """Return the path for each name that the parts use as a package."""
         written = {}
         for part in parts:
@@ -231,7 +227,7 @@ class GoCompiler:
             if path in self._packages.by_path and (" " in name or name in used)
         }
 
-    def _used_as_packages(self, parts: Sequence[Fragment]) -> set[str]:
+    def _used_as_packages(self, parts: Sequence[GoFragment]) -> set[str]:
         used = set()
         declared: set[str] = set()
         for part in parts:
@@ -244,25 +240,24 @@ class GoCompiler:
             declared |= part.top_level_names
         return used
 
-    def _guess_import(self, name: str, fragment: Fragment) -> str:
+    def _guess_import(self, name: str, fragment: GoFragment) -> str:
         package = self._packages.named(name)
         is_variable_elsewhere = name in self._page_variables - fragment.local_names - _UNMISTAKABLE
         return package.path if package and not is_variable_elsewhere else ""
 
-    def _why_not_run(self, parts: Sequence[Fragment], has_main: bool) -> str:
+    def _why_not_run(self, parts: Sequence[GoFragment], has_main: bool) -> str:
         fragment = parts[-1]
-        if len(parts) > 2:
-            return "it uses names from an earlier block"
-        if fragment.is_elided:
-            return "it leaves parts out"
-        if has_main == fragment.has_statements:
-            return "it has statements beside its main" if has_main else "it only declares things"
+        reason = why_not_run(fragment, has_context=len(parts) > 2, acts=has_main or fragment.has_statements)
+        if reason:
+            return reason
+        if has_main and fragment.has_statements:
+            return "it has statements beside its main"
         unset = self._preamble.names_without_value.keys() - fragment.top_level_names
         unset |= {name for name, kind in fragment.names_without_value.items() if kind.startswith("*")}
         if _uses_free_err(parts) and not re.search(r"\berr *=(?!=)", fragment.code):
             unset.add("err")
-        if unset & fragment.identifiers:
-            return f"it uses {', '.join(sorted(unset & fragment.identifiers))}, declared with no value"
+        if unset & fragment.variables_used:
+            return f"it uses {', '.join(sorted(unset & fragment.variables_used))}, declared with no value"
         return ""
 
     def compile(self, units: Sequence[Unit]) -> Compilation:
@@ -332,9 +327,9 @@ class GoCompiler:
         return has_known_member and not (package and package.is_standard)
 
 
-def _uses_free_err(parts: Sequence[Fragment]) -> bool:
+def _uses_free_err(parts: Sequence[GoFragment]) -> bool:
     """Return whether the block uses an `err` that nothing declares. Its type is obvious."""
-    return "err" in parts[-1].identifiers and not any("err" in part.local_names for part in parts)
+    return "err" in parts[-1].variables_used and not any("err" in part.local_names for part in parts)
 
 
 def _package_paths(units: Sequence[Unit]) -> list[str]:

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from arena.languages.common.syntax import Splice, descendants, removal, splice, without_elisions
-from arena.run.tracing.outline import parse, text
+from arena.languages.common.fragment import Fragment
+from arena.languages.common.syntax import Splice, descendants
+from arena.run.tracing.outline import text
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -35,37 +36,20 @@ class Import(NamedTuple):
     line: int
 
 
-class Fragment:
-    """A block or a preamble. Each text that it gives has the same lines as the original."""
+class GoFragment(Fragment):
+    GRAMMAR = "go"
+    SURROUNDINGS = _SURROUNDINGS
+    FUNCTIONS = (*_FUNCTIONS, "func_literal")
 
-    def __init__(self, code: str) -> None:
-        self.is_elided = False
-        self._read(code)
-        if self.root.has_error and without_elisions(code) != code:
-            self.is_elided = True
-            self._read(without_elisions(code))
-
-    def _read(self, code: str) -> None:
-        self.code = code
-        self._source = f"{code}\n".encode()
-        self.root = parse("go", self._source).root_node
-        self._items = [node for node in self.root.named_children if node.type != "comment"]
-
-    def is_part_of_something(self) -> bool:
-        """Return whether it parses as the inside of a struct, a switch, a literal or the like."""
+    def variants(self) -> list[str]:
         # A list of signatures may name the receiver of each, as in `result.Int() int64`.
         without_receivers = re.sub(r"(?m)^\w+\.(?=\w+\()", "", self.code)
-        variants = (self.code, self.code.rstrip().removesuffix(",") + ",", without_receivers)
-        for before, after in _SURROUNDINGS:
-            for code in variants:
-                if not parse("go", f"{before}\n{code}\n{after}\n".encode()).root_node.has_error:
-                    return True
-        return False
+        return [self.code, self.code.rstrip().removesuffix(",") + ",", without_receivers]
 
     @cached_property
     def package(self) -> str:
         """The name in its package clause, if it has one."""
-        clauses = [node for node in self._items if node.type == "package_clause"]
+        clauses = [node for node in self.items if node.type == "package_clause"]
         return text(clauses[0].named_children[-1]) if clauses else ""
 
     @cached_property
@@ -89,12 +73,12 @@ class Fragment:
         return dict(selectors)
 
     @cached_property
-    def identifiers(self) -> set[str]:
+    def variables_used(self) -> set[str]:
         return {text(node) for node in descendants(self.root) if node.type == "identifier"}
 
     @cached_property
     def top_level_names(self) -> set[str]:
-        return {name for item in self._items for name in _bound_names(item)}
+        return {name for item in self.items for name in _bound_names(item)}
 
     @cached_property
     def local_names(self) -> set[str]:
@@ -105,7 +89,7 @@ class Fragment:
     def names_without_value(self) -> dict[str, str]:
         """The type of each top-level variable that it declares, and never gives a value."""
         types: dict[str, str] = {}
-        for item in self._items:
+        for item in self.items:
             for spec in _specs(item):
                 if spec.type == "var_spec" and not spec.child_by_field_name("value"):
                     types |= dict.fromkeys(_bound_names(spec), text(spec.child_by_field_name("type")))
@@ -116,23 +100,19 @@ class Fragment:
 
     @property
     def has_functions(self) -> bool:
-        return any(item.type in _FUNCTIONS for item in self._items)
+        return any(item.type in _FUNCTIONS for item in self.items)
 
     @property
     def has_statements(self) -> bool:
         """Whether it does more than declare things."""
         return any(
-            item.type not in (*_HEADER, *_FUNCTIONS, *_VALUES, "type_declaration") for item in self._items
+            item.type not in (*_HEADER, *_FUNCTIONS, *_VALUES, "type_declaration") for item in self.items
         )
 
     @property
     def result_count(self) -> int:
         """The most values that one of its own `return` statements gives."""
-        counts = [0]
-        for node in descendants(self.root, skip=(*_FUNCTIONS, "func_literal")):
-            if node.type == "return_statement" and node.named_children:
-                counts.append(node.named_children[0].named_child_count)
-        return max(counts)
+        return max((values.named_child_count for values in self.returned_values), default=0)
 
     def declarations(self, redeclared: Collection[str]) -> str:
         """Return what belongs outside any function, without the declarations of `redeclared` names."""
@@ -141,7 +121,7 @@ class Fragment:
 
     def statements(self, *, with_declarations: bool) -> str:
         """Return what belongs inside a function. Types, variables and constants may stand there too."""
-        kept = [item for item in self._items if item.type not in _HEADER]
+        kept = [item for item in self.items if item.type not in _HEADER]
         if not with_declarations:
             kept = [item for item in kept if item not in self._hoisted]
         return self._only(kept)
@@ -150,7 +130,7 @@ class Fragment:
     def _hoisted(self) -> list["Node"]:
         hoisted = []
         is_after_statement = False
-        for item in self._items:
+        for item in self.items:
             if item.type in (*_FUNCTIONS, "type_declaration") or (
                 item.type in _VALUES and not is_after_statement
             ):
@@ -160,15 +140,10 @@ class Fragment:
         return hoisted
 
     def _only(self, kept: Collection["Node"]) -> str:
-        splices: list[Splice] = []
-        for node in self.root.children:
-            if node in kept:
-                splices += _uses_of_variables(node, is_local=node not in self._hoisted)
-            elif (node.is_named and node.type != "comment") or (
-                node.type == ";" and node.prev_sibling not in kept
-            ):
-                splices.append(removal(node))
-        return splice(self._source, splices).removesuffix("\n")
+        uses: list[Splice] = []
+        for item in kept:
+            uses += _uses_of_variables(item, is_local=item not in self._hoisted)
+        return self.only(kept.__contains__, uses)
 
 
 def _specs(node: "Node") -> list["Node"]:

@@ -10,6 +10,7 @@ LANGUAGE = Language(
     interpreters="node",
     comment="//",
     manifests=("package.json",),
+    library_files="**/{package.json,pnpm-workspace.yaml}",
     tools=("node",),
     blocks="arena.languages.javascript.blocks:BLOCKS",
     advice="arena.languages.javascript.advice:ADVICE",

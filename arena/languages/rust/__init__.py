@@ -9,6 +9,7 @@ LANGUAGE = Language(
     suffixes=(".rs",),
     comment="//",
     manifests=("book.toml", "Cargo.toml"),
+    library_files="**/{*.rs,Cargo.toml,Cargo.lock,book.toml}",
     tools=("rustc", "cargo"),
     compiler="arena.languages.rust.compiler:RustCompiler",
     probe="arena.languages.rust.probe:PROBE",

@@ -13,9 +13,8 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from arena.judge.observations import Diagnostic, Parsed, Skipped, Unchecked
-from arena.languages.common.syntax import has_placeholder
-from arena.languages.rust.crate import Crate, build_crate, read_table
+from arena.judge.observations import Diagnostic, Parsed, Skipped
+from arena.languages.rust.crate import Crate, build_crate, exported_types, read_table
 from arena.languages.rust.doctest import Doctest
 from arena.languages.rust.messages import Message, classify, read_errors
 from arena.run.compiling.model import (
@@ -58,6 +57,7 @@ class RustCompiler:
         self._is_book = workshop.manifest is not None and workshop.manifest.name == "book.toml"
         cargo_manifest = self._cargo_manifest()
         self._crate = build_crate(workshop, cargo_manifest) if cargo_manifest else Crate()
+        self._own_types = exported_types(cargo_manifest) if cargo_manifest and self._crate.names else set()
         self._edition = self._crate.edition if self._crate.edition.isdigit() else "2021"
         if self._is_book and workshop.manifest:
             self._edition = str(read_table(workshop.manifest, "rust").get("edition", "2015"))
@@ -75,18 +75,16 @@ class RustCompiler:
 
     def declared_names(self, block: BlockCode) -> Collection[str]:
         doctest = self._doctests[block]
-        return () if self._is_book or doctest.has_error else doctest.declared_names
+        return () if self._is_book or doctest.has_error else doctest.top_level_names
 
     def wrap(self, block: BlockCode, context: Sequence[BlockCode]) -> Sequence[Unit] | Diagnostic | Skipped:
         doctest = self._doctests[block]
         if "ignore" in block.options:
             return Skipped("it is marked `ignore`")
         must_not_compile = "compile_fail" in block.options
-        if not (self._is_book or must_not_compile):
-            if doctest.has_loose_methods or (doctest.has_error and doctest.is_part_of_something()):
-                return Parsed(is_fragment=True)
-            if doctest.has_error and has_placeholder(block.text):
-                return Unchecked("it leaves parts out")
+        refusal = Parsed(is_fragment=True) if doctest.has_loose_methods else doctest.why_unusable()
+        if refusal and not (self._is_book or must_not_compile):
+            return refusal
         unit = Unit(
             block=block,
             listing=self._listing(doctest, [self._doctests[earlier] for earlier in context]),
@@ -225,11 +223,15 @@ class RustCompiler:
         return [self._problem(unit, error) for error in errors]
 
     def _obvious_imports(self, unit: Unit, errors: Sequence[Message]) -> set[str]:
-        """Return the imports that rustc suggests, where the project, or else `std`, offers just one."""
+        """Return imports of the crate's own types, and those that rustc suggests if it has just one."""
         if self._is_book or unit.is_whole or unit.must_not_compile:
             return set()
         imports: set[str] = set()
         for error in errors:
+            kind, name = classify(error, self._crate.externs)
+            if kind is ProblemKind.FREE_NAME and name in self._own_types:
+                imports.add(f"{self._crate.names[0]}::{name}")
+                continue
             for crates in (self._crate.names, ("std",)):
                 paths = {path for path in error.suggested_imports if path.partition("::")[0] in crates}
                 if paths:
@@ -260,7 +262,7 @@ class RustCompiler:
         kind, name = classify(error, self._crate.externs)
         if not (self._is_book or unit.is_whole):
             variable = "".join(re.findall(r"`(\w+)`", error.headline)[:1])
-            is_placeholder = error.code == _IS_UNINITIALIZED and variable in self._preamble.declared_names
+            is_placeholder = error.code == _IS_UNINITIALIZED and variable in self._preamble.top_level_names
             if is_placeholder or error.code in _TYPE_IS_NOT_INFERRED:
                 kind = ProblemKind.NOISE
         if self._is_book and kind is ProblemKind.MISSING_PACKAGE and unit.is_whole:

@@ -1,17 +1,16 @@
 """Build the project's crate with cargo, and learn the options with which rustc can link a block to it."""
 
-import fcntl
 import itertools
 import os
+import re
 import shutil
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from arena.languages.common.library import locked_build, project_files, read_source
 from arena.run.compiling.model import ToolchainFailed, Workshop
-from arena.text import digest
-from arena.workspace.files import list_files
 
 # Cargo builds all that a doctest may use, and then calls this in place of rustdoc.
 _RECORDER = """#!/bin/sh
@@ -42,16 +41,26 @@ def read_table(manifest: Path, name: str) -> dict[str, Any]:
     return table if isinstance(table, dict) else {}
 
 
+def exported_types(manifest: Path) -> set[str]:
+    """Return the types and traits that the root of a crate declares or exports by name."""
+    root = manifest.parent / str(read_table(manifest, "lib").get("path", "src/lib.rs"))
+    code = read_source(root) if root.is_file() else ""
+    names = set(re.findall(r"(?m)^pub (?:struct|enum|trait|type) (\w+)", code))
+    for statement in re.findall(r"(?m)^pub use [^;]*;", code):
+        names.update(re.findall(r"\b([A-Z]\w*)\s*[,};]", statement))
+    return names
+
+
 def build_crate(workshop: Workshop, manifest: Path) -> Crate:
     recorder = workshop.directory / "rustdoc"
     recorder.write_text(_RECORDER)
     recorder.chmod(0o755)
     target = workshop.cache / "cargo-for-pages"
-    target.mkdir(parents=True, exist_ok=True)
+    sources = project_files(workshop.worktree, (".rs", "Cargo.toml"))
     command = ["cargo", "test", "--doc", "--offline", "--quiet", "--target-dir", str(target)]
-    with open(target / "arena.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        _forget_if_edited(workshop.worktree, target)
+    with locked_build(target, sources) as is_stale:
+        if is_stale:
+            _forget_own_crates(sources, target)
         built = workshop.run(*command, cwd=manifest.parent, env={"RUSTDOC": str(recorder)})
     if not built.ok and "no library targets" not in built.output:
         hint = ". Run `cargo fetch`, by hand or in a prepare step" if "offline" in built.output else ""
@@ -61,19 +70,12 @@ def build_crate(workshop: Workshop, manifest: Path) -> Crate:
     return _read_recording(recorder)
 
 
-def _forget_if_edited(worktree: Path, target: Path) -> None:
-    """Make cargo rebuild the project's own crates if their text has changed, whatever their mtimes say."""
-    paths = [worktree / name for name in list_files(worktree, worktree)[0]]
-    sources = [path for path in paths if path.suffix == ".rs" or path.name == "Cargo.toml"]
-    current = digest(repr([(path, path.read_bytes()) for path in sources if path.is_file()]))
-    stamp = target / "arena.stamp"
-    if stamp.exists() and stamp.read_text() == current:
-        return
+def _forget_own_crates(sources: Sequence[Path], target: Path) -> None:
+    """Make cargo rebuild the project's own crates, since it would trust their mtimes."""
     packages = {read_table(path, "package").get("name") for path in sources if path.suffix == ".toml"}
     for fingerprint in target.glob("**/debug/.fingerprint/*"):
         if fingerprint.name.rpartition("-")[0] in packages:
             shutil.rmtree(fingerprint)
-    stamp.write_text(current)
 
 
 def _read_recording(recorder: Path) -> Crate:

@@ -4,15 +4,16 @@ import re
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from arena.languages.common.syntax import descendants, removal, splice, without_elisions
-from arena.run.tracing.outline import parse, text
+from arena.languages.common.fragment import Fragment
+from arena.languages.common.syntax import descendants
+from arena.run.tracing.outline import text
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
 _CRATE_LEVEL = ("inner_attribute_item", "extern_crate_declaration")
 _OWN_SCOPES = ("function_item", "closure_expression", "async_block", "macro_definition")
-_NOT_STATEMENTS = ("_item", "_comment", "use_declaration", "extern_crate_declaration", "macro_definition")
+_NOT_STATEMENTS = ("_item", "use_declaration", "extern_crate_declaration", "macro_definition")
 # What a fragment may be a part of, if it is no list of items and statements.
 _SURROUNDINGS = (
     ("struct S {", "}"),
@@ -35,47 +36,29 @@ def reveal_hidden_lines(code: str) -> str:
     return "\n".join(lines)
 
 
-class Doctest:
-    """A block or a preamble. Each text that it gives has the same lines as the original."""
+class Doctest(Fragment):
+    GRAMMAR = "rust"
+    OPENING = "fn f() {"
+    SURROUNDINGS = _SURROUNDINGS
 
     def __init__(self, code: str) -> None:
-        code = reveal_hidden_lines(code)
-        self.is_elided = False
-        self._read(code)
-        if self.has_error and without_elisions(code) != code:
-            self.is_elided = True
-            self._read(without_elisions(code))
-
-    def _read(self, code: str) -> None:
-        self.code = code
-        # A block may end with an expression, which only the body of a function can.
-        self._source = f"fn f() {{{code}\n}}".encode()
-        root = parse("rust", self._source).root_node
-        self.has_error = root.has_error
-        self._body = root.children[0].child_by_field_name("body") or root
-
-    def is_part_of_something(self) -> bool:
-        """Return whether it parses as the inside of a struct, an enum, a match or the like."""
-        for before, after in _SURROUNDINGS:
-            if not parse("rust", f"fn f() {{ {before}\n{self.code}\n{after} }}".encode()).root_node.has_error:
-                return True
-        return False
+        super().__init__(reveal_hidden_lines(code))
 
     @cached_property
     def has_main(self) -> bool:
         if self.has_error:
             return re.search(r"(?m)^\s*(?:pub |async )*fn main\s*\(", self.code) is not None
-        functions = [node for node in self._body.named_children if node.type == "function_item"]
+        functions = [node for node in self.items if node.type == "function_item"]
         return any(text(function.child_by_field_name("name")) == "main" for function in functions)
 
     @cached_property
     def has_statements(self) -> bool:
-        return any(not node.type.endswith(_NOT_STATEMENTS) for node in self._body.named_children)
+        return any(not node.type.endswith(_NOT_STATEMENTS) for node in self.items)
 
     @cached_property
     def has_loose_methods(self) -> bool:
         """Whether it shows a method or a signature without the `impl` or the trait around it."""
-        for node in self._body.named_children:
+        for node in self.items:
             parameters = node.child_by_field_name("parameters")
             if node.type == "function_signature_item" or re.match(r"\(\s*[&'\w ]*\bself\b", text(parameters)):
                 return True
@@ -83,7 +66,7 @@ class Doctest:
 
     def uses(self, node_type: str) -> bool:
         """Return whether its own statements hold an expression of this type, such as `await_expression`."""
-        for node in descendants(self._body, skip=_OWN_SCOPES):
+        for node in descendants(self.root, skip=_OWN_SCOPES):
             if node.type == node_type:
                 return True
             # The arguments of a macro are only tokens.
@@ -94,9 +77,9 @@ class Doctest:
         return False
 
     @cached_property
-    def declared_names(self) -> set[str]:
+    def top_level_names(self) -> set[str]:
         names = set()
-        for node in self._body.named_children:
+        for node in self.items:
             binder = node.child_by_field_name("name") or node.child_by_field_name("pattern")
             binder = binder or node.child_by_field_name("argument")
             names.update(re.findall(r"\b\w+\b(?!::)", text(binder)))
@@ -110,12 +93,12 @@ class Doctest:
     @cached_property
     def rest(self) -> str:
         """All that is not in `crate_lines`."""
-        code = splice(self._source, map(removal, self._crate_nodes()))
-        return code.removeprefix("fn f() {").removesuffix("\n}")
+        crate_nodes = self._crate_nodes()
+        return self.only(lambda item: item not in crate_nodes)
 
     def _crate_nodes(self) -> "list[Node]":
         nodes = []
-        for node in self._body.named_children:
+        for node in self.items:
             if node.type not in _CRATE_LEVEL:
                 continue
             before = node.prev_named_sibling

@@ -8,4 +8,8 @@ LANGUAGE = Language(
     suffixes=(".swift",),
     comment="//",
     environment="arena.languages.swift.environment:ENVIRONMENT",
+    manifests=("Package.swift",),
+    library_files="**/{*.swift,*.c,*.h,Package.resolved}",
+    tools=("swift", "swiftc"),
+    compiler="arena.languages.swift.compiler:SwiftCompiler",
 )

@@ -9,6 +9,7 @@ LANGUAGE = Language(
     suffixes=(".ts", ".mts", ".cts"),
     comment="//",
     manifests=("package.json", "tsconfig.json"),
+    library_files="**/{package.json,pnpm-workspace.yaml,tsconfig.json}",
     tools=("node",),
     blocks="arena.languages.typescript.blocks:BLOCKS",
     compiler="arena.languages.typescript.compiler:TypeScriptCompiler",

@@ -159,6 +159,8 @@ class Workshop:
     preamble: str
     blocks: Sequence[BlockCode]
     """All of the page's blocks in this language, from the top down."""
+    environment: Mapping[str, str]
+    """The environment variables that the page's commands get."""
     execute: Callable[[Sequence[str], Path, Mapping[str, str]], Finished]
 
     def run(

@@ -51,6 +51,7 @@ class PagePrograms:
                 cache=self.attempt.example.caches or self.attempt.root.path / "cache",
                 preamble=self.settings.preamble.get(name, ""),
                 blocks=blocks,
+                environment=self.attempt.env,
                 execute=self._execute,
             )
             workshop.directory.mkdir(parents=True)

@@ -70,6 +70,11 @@ def _page_inputs(artifact: PageArtifact) -> Inputs:
         commands = [(word,) for word in (*language.tools, *support_of(language.name).parser_tools)]
         # If one is missing, only the blocks of its language are not run.
         tools += [tool._replace(optional=True) for tool in tools_of((), commands, env)]
+    libraries = [
+        language.library_files
+        for language in languages
+        if language.library_files and language.name in artifact.manifests
+    ]
     texts = {"refused": artifact.refused}
     for name, manifest in artifact.manifests.items():
         texts[f"{name} manifest"] = (manifest and artifact.tree.path_of(manifest)) or ""
@@ -78,7 +83,7 @@ def _page_inputs(artifact: PageArtifact) -> Inputs:
     pages = [artifact.page, *(block.page for block in artifact.blocks)]
     return Inputs(
         texts=texts,
-        files=(FileSet(artifact.tree, globs=spec.files),),
+        files=(FileSet(artifact.tree, globs=(*spec.files, *libraries)),),
         tools=tuple(tools),
         pages=tuple(dict.fromkeys(filter(None, pages))),
     )

@@ -11,6 +11,13 @@ public struct Server {
     var program = "tmux"
     var socket: String?
 
+    public init() {}
+
+    init(program: String, socket: String?) {
+        self.program = program
+        self.socket = socket
+    }
+
     /// Sends one command, and returns what it printed.
     @discardableResult
     public func run(_ command: String...) throws -> String {

@@ -1,0 +1,54 @@
+"""The project's own library: its source files, and a build of it that lasts until they change."""
+
+import contextlib
+import fcntl
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from arena.languages.common.source import NOT_THE_LIBRARY
+from arena.text import digest
+from arena.workspace.files import list_files
+
+_MORE_THAN_THE_LIBRARY = re.compile(
+    r"(?i)(?:^|/)(?:[\w.-]*[.-])?(?:tests?|examples?|samples?|demos?|benchmarks?)/"
+)
+
+
+def project_files(root: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """Return the files below `root` that have one of these suffixes and are not ignored."""
+    paths = [root / name for name in list_files(root, root)[0] if name.endswith(suffixes)]
+    return [path for path in paths if path.is_file()]
+
+
+def is_in_library(root: Path, path: Path) -> bool:
+    """Return whether a file is no test, example or benchmark, going by its path."""
+    # Below src/main, the directories are a package's name, which may well be com.example.
+    name = re.sub(r"src/main/.*", "", path.relative_to(root).as_posix())
+    return not (NOT_THE_LIBRARY.search(name) or _MORE_THAN_THE_LIBRARY.search(name))
+
+
+def library_files(root: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    return [path for path in project_files(root, suffixes) if is_in_library(root, path)]
+
+
+def read_source(path: Path) -> str:
+    return path.read_text("utf-8-sig", "replace")
+
+
+@contextlib.contextmanager
+def locked_build(directory: Path, sources: Iterable[Path], *settings: str) -> Iterator[bool]:
+    """Keep other pages out of `directory`, and yield whether the build in it is stale.
+
+    It is stale if the text of `sources` or the `settings` have changed, whatever the mtimes say, or if the
+    last build raised.
+    """
+    current = digest(repr([settings, *((path, path.read_bytes()) for path in sources)]))
+    directory.mkdir(parents=True, exist_ok=True)
+    with open(directory.with_name(f"{directory.name}.stamp"), "a+") as stamp:
+        fcntl.flock(stamp, fcntl.LOCK_EX)
+        stamp.seek(0)
+        is_stale = stamp.read() != current or not any(directory.iterdir())
+        stamp.truncate(0)
+        yield is_stale
+        stamp.write(current)

@@ -1,0 +1,81 @@
+"""Blocks of C and C++, against a library's headers and sources."""
+
+import os
+
+import pytest
+
+from tests.languages.pages import Case, check_page, configure
+from tests.toolchains import need, need_isolation
+
+pytestmark = pytest.mark.slow
+HEADER = "#pragma once\nnamespace shapes {\nstruct Square { int width; int area() const; };\n}\n"
+SOURCE = "#include <shapes/shapes.hpp>\nint shapes::Square::area() const { return width * width; }\n"
+PROGRAM = '#include <cstdio>\n#include <shapes/shapes.hpp>\nint main() {\n  std::printf("%%d\\n", %s);\n}'
+
+
+@pytest.fixture(autouse=True)
+def _manifest(site):
+    need("cc", "c++", "ar")
+    need_isolation()
+    site.write("CMakeLists.txt", "project(shapes)\n")
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_cpp_is_checked_against_the_library_and_run(site, compiler):
+    (site.root / "bin").mkdir()
+    os.symlink(need(compiler), site.root / "bin/c++")
+    configure(
+        site, 'path = ["bin"]\npreamble.cpp = "extern shapes::Square& lent;\\nshapes::Square small{2};"'
+    )
+    site.write("include/shapes/shapes.hpp", HEADER)
+    site.write("src/shapes.cpp", SOURCE)
+    sound = Case("matched", "shapes::Square square{3};\nstd::cout << square.area();", output="9")
+    cases = [
+        sound,
+        Case("failed", "std::cout << small.area();", "output differs", output="8"),
+        Case("failed", "int a = 1;\nsmall.volume(mine);", "no member named 'volume'", line=2),
+        Case("failed", "std::string text = small.area();", "conversion"),
+        Case("failed", "small.area(2);"),
+        Case("failed", "shapes::draw();", "'draw'"),
+        Case("failed", "#include <shapes/round.hpp>", "round.hpp"),
+        Case("failed", "int a = ;", "expected"),
+        Case("failed", 'throw std::runtime_error("no luck");', "no luck"),
+        Case(
+            "matched",
+            "int twice(int n) { return 2 * n; }\nint small = 4;\nstd::cout << twice(small);",
+            output="8",
+        ),
+        Case("compiled", "square.area();", "earlier block"),
+        Case("compiled", "lent.area();", "undefined"),
+        Case("unchecked", "Canvas canvas = open_canvas(mine);\ncanvas.draw(small);", "it uses Canvas"),
+        Case("unchecked", "#include <other/thing.hpp>", "it imports other/thing.hpp"),
+        Case("matched", PROGRAM % "shapes::Square{2}.area()", output="4"),
+        Case("failed", PROGRAM % "mine", "'mine'", line=4),
+    ]
+    check_page(site, "cpp", cases)
+    # The second run reads no source of the library, which is built already.
+    check_page(site, "cpp", [sound])
+    site.replace("src/shapes.cpp", "width * width", "width")
+    check_page(site, "cpp", [sound._replace(status="failed", reason="output differs")])
+
+
+def test_c_is_checked_against_the_library_and_run(site):
+    configure(site)
+    site.write(
+        "src/shapes.h", "#pragma once\nstruct square { int width; };\nint shapes_area(struct square s);\n"
+    )
+    site.write(
+        "src/shapes.c",
+        '#include "shapes.h"\nint shapes_area(struct square s) { return s.width * s.width; }\n',
+    )
+    prints = 'struct square s = {3};\nprintf("%d\\n", shapes_area(s));'
+    cases = [
+        Case("matched", prints, output="9"),
+        Case("failed", prints, "output differs", output="8"),
+        Case("failed", "struct square s = {3};\ns.height = 1;", "no member named 'height'", line=2),
+        Case("failed", "shapes_area(3);", "incompatible type"),
+        Case("failed", "shapes_area();", "too few arguments"),
+        Case("failed", "struct square s = {3};\nshapes_volume(s);", "shapes_volume"),
+        Case("unchecked", "draw(mine);", "it uses draw, mine"),
+    ]
+    check_page(site, "c", cases)
