@@ -44,6 +44,8 @@ class Language(NamedTuple):
     """A regular expression for what starts a line comment."""
     is_data: bool = False
     """Whether its text is configuration, which is read and never executed."""
+    starts_programs: bool = False
+    """Whether its blocks are command lines, which may start only what a page's `programs` lists."""
     prompts: Prompts | None = None
     manifests: tuple[str, ...] = ()
     """Globs for the names of the files that describe a package in this language."""
@@ -54,6 +56,8 @@ class Language(NamedTuple):
     """The programs without which its blocks cannot be checked or run."""
     services: tuple[str, ...] = ()
     """If its blocks are sent to a server, the kinds of service of which one must be lent."""
+    version_argument: str = "--version"
+    """What makes each of its `tools` print its version."""
 
     environment: Reference = ""
     """The environment variables that its toolchain needs."""

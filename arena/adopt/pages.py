@@ -14,7 +14,7 @@ from arena.config import globs
 from arena.config.project import Project
 from arena.language import all_languages, language_of_file, nearest_manifest
 from arena.languages.common.recipe import Installation, PrepareStep, all_recipes, starts_command
-from arena.pages.code import file_name_of, language_of
+from arena.pages.code import file_name_of, holds_commands, language_of
 from arena.pages.model import Block, Scan
 from arena.pages.survey import NOT_FOR_USERS
 from arena.pages.testers import PLAIN_BLOCK_TESTERS
@@ -188,7 +188,8 @@ def _text(blocks: Sequence[Block], language: str = "") -> str:
 def _installed(root: Path, blocks: Sequence[Block], may_install: bool) -> Installation:
     """Return what each language has to install so that the blocks can run."""
     code = {language: _text(blocks, language) for language in {language_of(block) for block in blocks}}
-    installation = Installation(root, code, commands_text=_text(blocks, "shell"), may_install=may_install)
+    commands = _text([block for block in blocks if holds_commands(block)])
+    installation = Installation(root, code, commands_text=commands, may_install=may_install)
     installation.has_tester = any(block.testing.tester for block in blocks)
     for recipes in all_recipes().values():
         known = len(installation.steps)
@@ -212,6 +213,6 @@ def _programs(blocks: Sequence[Block], own: Sequence[str]) -> tuple[str, ...]:
     files = [file_name_of(block) for block in blocks if file_name_of(block)]
     scripts = [command for file in files for command in _script_commands(file)]
     clients = [client for clients in _CLIENTS.values() for client in clients]
-    shell = _text([block for block in blocks if not file_name_of(block)], "shell")
+    shell = _text([block for block in blocks if holds_commands(block) and not file_name_of(block)])
     choices = dict.fromkeys([*own, *scripts, *clients, *_UTILITIES.split()])
     return tuple(name for name in choices if starts_command(shell, name))

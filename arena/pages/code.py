@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from arena.language import all_languages
 from arena.pages.languages import canonical, session_language
 from arena.pages.model import Block
 from arena.text import digest
@@ -17,6 +18,12 @@ def language_of(block: Block) -> str:
     if block.has_prompts:
         return session_language(block.language, block.text)
     return canonical(block.language)
+
+
+def holds_commands(block: Block) -> bool:
+    """Return whether a block is in a language of command lines, such as the shell's."""
+    language = all_languages().get(language_of(block))
+    return language is not None and language.starts_programs
 
 
 def file_name_of(block: Block) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from arena.judge.observations import Observation, Ran, UsedAsFile
 from arena.judge.verdict import Verdict
-from arena.pages.code import file_name_of, language_of
+from arena.pages.code import file_name_of, holds_commands, language_of
 from arena.pages.model import Block
 from arena.result import BlockStatus
 from arena.run.page.advice import advice_for
@@ -72,7 +72,7 @@ def find_doubt(outcome: Outcome, earlier: Sequence[Outcome], preamble: str = "")
         return ""
     language = language_of(outcome.block)
     code = _code_of(outcome.block)
-    if language == "shell":
+    if holds_commands(outcome.block):
         variables, paths = set(re.findall(r"\$\{?([A-Za-z_]\w*)", code)), _shell_words(code)
     else:
         variables, paths = _variables_behind(outcome, earlier, preamble), _quoted_paths(code)

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from arena.language import all_languages
 from arena.memo import Memo, signature
 from arena.text import digest
 from arena.workspace.files import Digests
@@ -27,7 +28,7 @@ _KNOWN_TOOL = re.compile(
     r"([\w.]+-linux-\w+-)?(tmux|bash|zsh|node|python|perl|ruby|javac?|jar|cc|gcc|g\+\+|c\+\+|clang(\+\+)?"
     r"|cmake|ninja|g?make|git|go|cargo|rustc|dotnet|swiftc?|deno|bun)[-\d.]*"
 )
-_VERSION_ARGUMENT = {"go": "version", "tmux": "-V", "java": "-version", "javac": "-version", "zig": "version"}
+_OTHER_VERSION_ARGUMENTS = {"tmux": "-V", "zig": "version"}
 _DOTTED = re.compile(r"\d\.\d")
 _ABSOLUTE_PATH = re.compile(r"(?<![\w.])/[^\s'\"(),:]+")
 _PROBE_SECONDS = 60
@@ -62,7 +63,7 @@ class Tools:
         from arena.process import Ending, Keeper, run, scaled
 
         name = os.path.basename(program)
-        argv = [program, _VERSION_ARGUMENT.get(name.partition("-")[0], "--version")]
+        argv = [program, _version_argument(name.partition("-")[0])]
         with Keeper() as keeper:
             environment = away_from_tmux(keeper, {**env, "LC_ALL": "C"})
             finished = run(argv, cwd=cwd, env=environment, keeper=keeper, deadline=scaled(_PROBE_SECONDS))
@@ -90,6 +91,13 @@ def away_from_tmux(
 def is_known_tool(name: str) -> bool:
     """Return whether a program of this name is a toolchain, for all of which its version stands."""
     return bool(_KNOWN_TOOL.fullmatch(name))
+
+
+def _version_argument(program: str) -> str:
+    for language in all_languages().values():
+        if program in language.tools:
+            return language.version_argument
+    return _OTHER_VERSION_ARGUMENTS.get(program, "--version")
 
 
 def _is_self_contained(real: str) -> bool:

@@ -1,9 +1,11 @@
 """A language is one folder, and no other package names it."""
 
+import ast
 import shutil
 
 import pytest
 
+from arena.language import all_languages
 from tests.languages.pages import Case, check_page, configure
 from tests.project import REPOSITORY
 from tests.toolchains import need_isolation
@@ -47,6 +49,10 @@ class TallyCompiler:
         commands = {unit: ["grep", "-c", ".", str(unit.path)] for unit in units}
         return Compilation(problems=problems, is_complete=True, commands=commands)
 """
+# Dialects are the formats of other tools, and those name languages. The adapters run in a project's Python.
+EXEMPT = ("languages/", "gates/", "adopt/registry/", "pages/dialects/", "adapters/")
+# These are also the names of a service, a file format, a placeholder or a program.
+HOMONYMS = {"tmux", "redis", "json", "toml", "yaml", "python", "c"}
 
 
 @pytest.mark.slow
@@ -72,3 +78,18 @@ def test_a_language_added_as_one_folder_is_parsed_run_failed_and_cached(site, tm
     ]
     check_page(site, "tly", cases)
     assert site.nodes["syntax:tally"]["status"] == "failed"
+
+
+def test_no_other_package_names_a_language():
+    names = all_languages().keys()
+    found = []
+    for path in (REPOSITORY / "arena").rglob("*.py"):
+        file = path.relative_to(REPOSITORY / "arena").as_posix()
+        if file.startswith(EXEMPT):
+            continue
+        for node in ast.walk(ast.parse(path.read_text())):
+            is_name = isinstance(node, ast.Constant) and node.value in names - HOMONYMS
+            module = (node.module or "").split(".") if isinstance(node, ast.ImportFrom) else []
+            if is_name or (module[:2] == ["arena", "languages"] and module[2:3] != ["common"]):
+                found.append(f"{file}:{node.lineno}")
+    assert found == []

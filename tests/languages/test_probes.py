@@ -106,9 +106,7 @@ PROJECTS = {
         "package demo;\npublic class Show {\n"
         "  static void unused() {\n    // region: unused\n    lib.Shapes.area();\n    // endregion\n  }\n"
         "  public static void main(String[] a) {\n    lib.Shapes.area();\n  }\n}\n",
-        {
-            "src/main/java/lib/Shapes.java": "package lib; public interface Shapes { static void area() {} }"
-        },
+        {"src/main/java/lib/Shapes.java": "package lib; public interface Shapes { static void area() {} }"},
     ),
     "csharp": (
         "dotnet",
@@ -132,8 +130,8 @@ PROJECTS = {
         "cc",
         "c-show",
         "examples/show.c",
-        '#include "a.h"\nint main(void) {\n  if (zero()) {\n"
-        "// region: unused\n    return 1;\n// endregion\n}\n}\n',
+        '#include "a.h"\nint main(void) {\n  if (zero()) {\n'
+        "// region: unused\n    return 1;\n// endregion\n}\n}\n",
         {"include/a.h": "int zero(void);\n", "src/a.c": "int zero(void) { return 0; }\n"},
     ),
 }

@@ -10,6 +10,7 @@ LANGUAGE = Language(
     comment="//",
     manifests=("go.mod",),
     tools=("go",),
+    version_argument="version",
     compiler="arena.languages.go.compiler:GoCompiler",
     probe="arena.languages.go.probe:PROBE",
     habits="arena.languages.go.habits:HABITS",

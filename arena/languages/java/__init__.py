@@ -11,6 +11,7 @@ LANGUAGE = Language(
     manifests=("pom.xml", "build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"),
     library_files="**/{*.java,pom.xml,*.gradle,*.gradle.kts}",
     tools=("javac", "java"),
+    version_argument="-version",
     compiler="arena.languages.java.compiler:JavaCompiler",
     probe="arena.languages.java.probe:PROBE",
     recipes="arena.languages.java.recipe:RECIPES",

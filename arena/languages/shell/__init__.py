@@ -19,6 +19,7 @@ LANGUAGE = Language(
     suffixes=(".sh", ".bash", ".zsh", ".ksh", ".tmux"),
     interpreters="(a|ba|da|k|mk|z)?sh",
     comment="#(?![{(])",
+    starts_programs=True,
     prompts=Prompts(
         labels=("console", "shell-session", "shellsession", "sh-session", "bash-session", "terminal"),
         start=rf"{VIRTUALENV}(?:\$|\u276f|{NAMED_PROMPT}) ",

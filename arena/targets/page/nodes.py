@@ -18,7 +18,7 @@ from arena.judge.findings import with_verdicts
 from arena.judge.observations import Observation, Unavailable, Unchecked, from_json, to_json
 from arena.judge.status import judge
 from arena.language import Language, all_languages
-from arena.pages.code import file_name_of, language_of
+from arena.pages.code import file_name_of, holds_commands, language_of
 from arena.result import BlockStatus, Code, Finding, Result, Severity, Status, failed, passed
 from arena.run.page.protocol import support_of
 from arena.run.services import Example
@@ -61,7 +61,7 @@ def _page_inputs(artifact: PageArtifact) -> Inputs:
     code = [block for block in artifact.blocks if not (file_name_of(block) or block.skip)]
     languages = _languages_in_use(artifact)
     # Only the programs that it names: a page must not be not-run for lack of another page's tool.
-    shell = "\n".join(block.text for block in code if language_of(block) == "shell")
+    shell = "\n".join(block.text for block in code if holds_commands(block))
     named = set(re.findall(r"[\w.+-]+", settings_of(artifact).replaced(shell)))
     words = [word for entry in spec.programs for word in entry.split()[:1] if word in named]
     env = spec.env | {"PATH": _search_path(spec.path, spec.env)}
@@ -95,7 +95,9 @@ def _languages_in_use(artifact: PageArtifact) -> list[Language]:
     for block in artifact.blocks:
         name = language_of(block)
         is_compiled = name in artifact.manifests and all_languages()[name].compiler and not block.origin
-        if not block.skip and (is_compiled or (support_of(name).runner and not file_name_of(block))):
+        support = support_of(name)
+        is_code = not file_name_of(block) or support.is_program(file_name_of(block), block.text)
+        if not block.skip and (is_compiled or (support.runner and is_code)):
             names.add(name)
     return [all_languages()[name] for name in sorted(names)]
 
