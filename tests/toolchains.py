@@ -2,9 +2,7 @@
 
 import functools
 import os
-import re
 import shutil
-import subprocess
 import sys
 
 import pytest
@@ -30,13 +28,6 @@ def need(*programs):
         if shutil.which(program) is None:
             missing(program)
     return shutil.which(programs[0])
-
-
-def need_rust_coverage():
-    """Only the LLVM that rustc was built with reads its coverage profiles."""
-    said = subprocess.check_output([need("rustc"), "-vV"], text=True)
-    major = re.search(r"LLVM version: (\d+)", said)[1]
-    need(f"llvm-cov-{major}", f"llvm-profdata-{major}")
 
 
 def tmux_version(version):

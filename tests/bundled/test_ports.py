@@ -9,7 +9,7 @@ import tomllib
 import pytest
 
 from tests.project import REPOSITORY, Site
-from tests.toolchains import need, need_rust_coverage
+from tests.toolchains import need
 
 # For each worktree: the programs that it needs, and the source of its "session" example.
 PORTS = {
@@ -88,8 +88,6 @@ def test_every_worktree_puts_its_adapter_through_the_suite(worktree):
 @pytest.mark.parametrize("worktree", PORTS)
 def test_a_run_leaves_the_sources_alone_and_never_runs_an_old_program(tmp_path, worktree):
     site = runnable_copy(tmp_path, worktree)
-    if worktree == "rs":
-        need_rust_coverage()
     site.env["PYTHONDONTWRITEBYTECODE"] = ""
     site.write("targets/site.toml", 'pages = ["README.md"]')
     site.write("README.md", f'```x file="targets/{worktree}/{PORTS[worktree][1]}"\n```\n')

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from arena.run.tracing.watcher import unwatched_variables
-from tests.toolchains import need, need_rust_coverage
+from tests.toolchains import need
 
 PYTHON = '''
     """A docstring."""
@@ -219,12 +219,12 @@ NODE = """
     });
     function parse() {
       JSON.parse("{");  // RAN
-      console.log("skipped by the exception");  // UNKNOWN
+      console.log("skipped by the exception");  // MISSED
     }
     try {
       try {
         parse();  // RAN
-        console.log("skipped too");  // UNKNOWN
+        console.log("skipped too");  // MISSED
       } finally {}
     } catch {
       console.log("caught");  // RAN
@@ -243,7 +243,7 @@ NODE = """
       console.log("after exit");  // MISSED
     }
     leave();  // RAN
-    console.log("after a call that exits");  // UNKNOWN
+    console.log("after a call that exits");  // MISSED
 """
 
 
@@ -258,7 +258,7 @@ def test_node(bench, name, saved):
 
 
 @pytest.mark.parametrize(
-    ("first", "rest", "handler"), [("JSON.x()", "UNKNOWN", "RAN"), ("1", "RAN", "MISSED")]
+    ("first", "rest", "handler"), [("JSON.x()", "MISSED", "RAN"), ("Date()", "RAN", "MISSED")]
 )
 def test_node_after_a_rejection_that_was_handled(bench, first, rest, handler):
     need("node")
@@ -267,10 +267,28 @@ def test_node_after_a_rejection_that_was_handled(bench, first, rest, handler):
     bench.check("a.js", "node a.js")
 
 
-def test_damaged_coverage_leaves_a_file_unobserved(bench):
-    file = bench.write("a.js", "1;\n")
-    watcher = bench.watch("""sh -c 'echo {} >"$NODE_V8_COVERAGE/coverage-1.json"'""", files=["a.js"])
-    assert (watcher.lines, list(watcher.silent)) == ({}, [file])
+@pytest.mark.parametrize(
+    "ending", ["process.exit(0)", "process.kill(process.pid, 'SIGKILL')", "throw new Error()"]
+)
+def test_node_after_an_end_in_another_file(bench, ending):
+    need("node")
+    bench.write("library.js", f"exports.leave = () => {{ {ending} }};")
+    bench.write(
+        "a.js",
+        """
+        const { leave } = require("./library.js");
+        async function main() {
+          for (let n = 0; n < 2; n++) // RAN
+            if (n) leave(); // RAN
+          console.log("after the end"); // MISSED
+          return; // MISSED
+          console.log("dead"); // MISSED
+        }
+        main().catch(console.log); // RAN
+        """,
+    )
+    bench.check("a.js", "sh -c 'node a.js; true'", traces=False)
+    assert "debugger" not in bench.last.stderr
 
 
 def test_typescript_is_seen_through_its_source_map_and_not_without(bench):
@@ -378,7 +396,7 @@ RUST = """
             }
         }
         leave(); // RAN
-        println!("after a call that exits"); // UNKNOWN
+        println!("after a call that exits"); // MISSED
     }
 """
 
@@ -392,13 +410,44 @@ RUST = """
 )
 def test_rust(bench, build, run):
     need("cargo", "rustc", "strace")
-    need_rust_coverage()
     bench.write("Cargo.toml", '[package]\nname = "a"\nversion = "0.1.0"\n')
     file = bench.write("src/main.rs", RUST)
     bench.check("src/main.rs", run, build)
     if build:
         subprocess.run([run], cwd=bench.root, env=unwatched_variables([file]), check=True)
     assert not list(bench.root.glob("*.profraw"))
+
+
+def test_rust_after_a_panic_or_an_exit_in_another_file(bench):
+    need("cargo", "rustc", "strace")
+    bench.write("Cargo.toml", '[package]\nname = "a"\nversion = "0.1.0"\nedition = "2021"\n')
+    bench.write("src/lib.rs", "#![no_std]\n#![forbid(unsafe_code)]\npub mod idle;\npub mod leave;\n")
+    bench.write("src/idle.rs", "pub fn never() -> u8 {\n    1 // MISSED\n}\n")
+    bench.write("src/leave.rs", "extern crate std;\npub fn now() {\n    std::process::exit(0) // RAN\n}\n")
+    source = """
+        #![deny(warnings)]
+        fn fail(text: &str) -> u8 {
+            text.parse().unwrap() // RAN
+        }
+        fn main() {
+            let _ = std::panic::catch_unwind(|| { // RAN
+                fail(include_str!("../Cargo.toml")); // RAN
+                println!("after the panic"); // MISSED
+            });
+            #[cfg(windows)]
+            println!("left out"); // UNKNOWN
+            a::leave::now(); // RAN
+            println!("after the exit"); // MISSED
+        }
+    """
+    bench.write("examples/b.rs", source)
+    run = "cargo run --offline --example b --target-dir .arena/build"
+    # Each run finds the build of the one before, which had marks in other files.
+    for file in ("examples/b.rs", "src/idle.rs", "src/leave.rs", "examples/b.rs"):
+        bench.check(file, run)
+        assert "panicked at examples/b.rs:3:18" in bench.last.stderr
+    bench.check("examples/b.rs", run)
+    assert "Compiling" not in bench.last.stderr
 
 
 CPP = """
@@ -449,7 +498,7 @@ CPP = """
     ],
 )
 def test_cpp(bench, build):
-    need("g++", "gcov", "clang++", "llvm-cov")
+    need("g++", "gcov", "clang++")
     file = bench.write("a.cpp", CPP)
     bench.check("a.cpp", ".arena/build/a", build, env={"CXX": "g++ -w"})
     before = set(bench.root.rglob("*"))
@@ -466,14 +515,14 @@ def test_a_function_whose_call_gcc_optimised_away_is_not_missed(bench):
 
 
 def test_clang_after_an_exception(bench):
-    need("clang++", "llvm-cov")
+    need("clang++")
     bench.write(
         "a.cpp",
         """
         void fail() { throw 1; } // RAN
         int work() {
             fail(); // RAN
-            return 1; // UNKNOWN
+            return 1; // MISSED
         }
         int main() {
             try { work(); } catch (int) {} // RAN
@@ -481,6 +530,34 @@ def test_clang_after_an_exception(bench):
         """,
     )
     bench.check("a.cpp", "./a", "clang++ -o a a.cpp")
+
+
+def test_clang_after_an_exit_in_another_file(bench):
+    need("clang")
+    bench.write("leave.c", "#include <stdlib.h>\nvoid leave(void) { exit(0); }\n")
+    bench.write(
+        "a.c",
+        """
+        #include <errno.h>
+        #define TWICE(n) for (n = 0; n < 2; n++)
+        void leave(void);
+        int main(void) {
+            int n, sum = errno = 0; // RAN
+            TWICE(n) // RAN
+                sum++; // RAN
+            if (errno || sum != 2) // RAN
+                return 1; // MISSED
+            else if (sum) again: sum--; // RAN
+            if (sum) goto again; // RAN
+        #ifdef OTHER
+            sum = 0; // UNKNOWN
+        #endif
+            leave(); // RAN
+            return 2; // MISSED
+        }
+        """,
+    )
+    bench.check("a.c", "./a", "clang -Wall -Wextra -Werror -O2 -o a a.c leave.c")
 
 
 def test_the_counters_are_no_race_to_thread_sanitizer(bench):

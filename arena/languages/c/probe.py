@@ -1,4 +1,4 @@
-"""C and C++: stand-ins for the compilers add gcc's or clang's own coverage to any build system's commands."""
+"""This probe sees C and C++ run. Stand-ins for the compilers add gcc's coverage, or marks for clang."""
 
 import os
 import re
@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from arena.run.tracing.lcov import Counts, llvm_report, llvm_variables, parse
+from arena.languages.c.marks import is_doubtful, mark_statements
+from arena.run.tracing.lcov import Counts
 from arena.run.tracing.lines import (
     Env,
     Lines,
@@ -16,13 +17,13 @@ from arena.run.tracing.lines import (
     Ran,
     Unobservable,
     Watch,
-    after_exceptions,
-    after_exits,
+    after_jumps,
     by_counts,
     calls,
     lines_of,
     quoted,
 )
+from arena.run.tracing.marks import LOADED, list_marks, mark_prefix, read_marks
 from arena.run.tracing.outline import Grammar, Outline, Role, has_modifier, name, outline
 
 if TYPE_CHECKING:
@@ -56,16 +57,11 @@ _GCC = {
     "elsewhere": '-dumpdir "$GCOV_PREFIX/$$-"',
     "runtime": "--coverage",
 }
-_CLANG = {
-    "flags": "-fprofile-instr-generate=/dev/null -fcoverage-mapping",
-    "elsewhere": "",
-    "runtime": "-fprofile-instr-generate=/dev/null",
-}
+_CLANG = {"flags": '-Qunused-arguments "@$GCOV_PREFIX/marked-files"', "elsewhere": "", "runtime": ""}
 _LISTED = re.compile(r"^ *(?:-: +0:Source:(?P<source>.+)|(?:(?P<count>\d+)\*?|#+|=+): *(?P<line>\d+):)", re.M)
 # clang writes the files of these versions of GCC, in a way that only its own reader takes.
 _CLANG_VERSIONS = (b"402*", b"408*", b"B11*")
-_EXITS = r"(std::)?(exit|_exit|_Exit|quick_exit|abort)\s*\("
-_JUMPS = r"(return|throw|break|continue|goto)\b"
+_JUMPS = r"(std::)?(exit|_exit|_Exit|quick_exit|abort)\s*\(|(return|throw|break|continue|goto)\b"
 
 
 def _role(node: "Node", parent: "Node", in_function: bool) -> Role | None:
@@ -98,6 +94,8 @@ def _arm(watch: Watch) -> Env:
         if program and (path := watch.which(program)):
             chosen[variable] = f"{variable.lower()}-of-the-environment"
             compilers[chosen[variable]] = [path, *options]
+    if any(map(is_clang, compilers.values())):
+        _write_marked_files(watch)
     products = quoted(watch.products)
     folder = watch.stand_ins(
         {
@@ -108,13 +106,23 @@ def _arm(watch: Watch) -> Env:
         }
     )
     return {
-        **llvm_variables(watch),
         **chosen,
         "PATH": str(folder),
         # ccache looks along PATH for the real compiler, and would find a stand-in again.
         "CCACHE_PATH": watch.env.get("PATH", os.defpath),
         "GCOV_PREFIX": str(watch.folder),
+        "ARENA_C_MARKS": str(watch.folder),
     }
+
+
+def _write_marked_files(watch: Watch) -> None:
+    """Write the marked copies, and the options with which clang reads them in place of the files."""
+    options = []
+    for number, file in enumerate(watch.files):
+        copy = watch.folder / f"marked-{number}{file.suffix}"
+        copy.write_bytes(mark_statements(file, _outline(file)))
+        options += ["-Xclang", "-remap-file", "-Xclang", f"{file};{copy}"]
+    (watch.folder / "marked-files").write_text(quoted(*options))
 
 
 def gcov_counts(
@@ -160,13 +168,14 @@ def _find(source: str, folders: Iterable[Path]) -> Path | None:
 def _read(watch: Watch) -> dict[Path, Lines]:
     counts = gcov_counts(watch.folder, watch.cwd, watch.call, watch.which)
     lines = {file: _by_gcc(_outline(file), counts[file]) for file in counts.keys() & watch.files}
-    if any(watch.folder.glob("*.profraw")) and len(lines) < len(watch.files):
-        profdata, cov = watch.which("llvm-profdata"), watch.which("llvm-cov")
-        if not profdata or not cov:
-            raise Unobservable("not found on PATH: llvm-profdata and llvm-cov", ["llvm-cov"])
-        counts, functions = parse(llvm_report(watch, profdata, cov), watch.cwd)
-        for file in counts.keys() & watch.files:
-            lines[file] = _by_clang(_outline(file), counts[file], functions[file])
+    marks = list_marks(watch.folder)
+    for file in watch.files:
+        source = file.read_bytes()
+        prefix = mark_prefix(file, source)
+        if prefix + LOADED in marks:
+            found = _outline(file)
+            ran = read_marks(found, prefix, marks, is_doubtful)
+            lines[file] = lines_of(found, ran, "the compiler may have run these lines, or left them out")
     return lines
 
 
@@ -183,15 +192,6 @@ def _by_gcc(found: Outline, counts: Counter[int]) -> Lines:
     return _lines(found, ran)
 
 
-def _by_clang(found: Outline, counts: Counter[int], functions: set[int]) -> Lines:
-    """A function that is never used is not listed, and a lambda's lines then get the count around them."""
-    ran = by_counts(found, counts)
-    for each in found.statements:
-        if each.function and functions.isdisjoint(_span(each.function)):
-            ran[each] = False
-    return _lines(found, after_exceptions(found.statements, ran))
-
-
 def _span(function: "Node") -> range:
     return range(function.start_point[0] + 1, function.end_point[0] + 2)
 
@@ -204,7 +204,7 @@ def _lines(found: Outline, ran: Ran) -> Lines:
         # The compiler may run a `constexpr` or `consteval` function, where no counter sees that.
         if not ran[each] and has_modifier(each.function, "type_qualifier", "conste"):
             ran[each] = None
-    ran = after_exits(found.statements, ran, exits=_EXITS, jumps=_JUMPS)
+    ran = after_jumps(ran, _JUMPS)
     # A jump to the next instruction compiles to nothing.
     jumps = ("break_statement", "continue_statement")
     owed = {each: state for each, state in ran.items() if state is not None or each.node.type not in jumps}

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from arena.run.tracing.lines import Env, Lines, Probe, Unobservable, Watch, lines_of
+from arena.run.tracing.marks import LOADED, insert, list_marks, mark_prefix, read_marks
 from arena.run.tracing.outline import Grammar, Outline, Role, outline, parse
-from arena.text import digest
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -48,25 +48,16 @@ def _role(node: "Node", parent: "Node", in_function: bool) -> Role | None:
 _GRAMMAR = Grammar(language="go", role=_role)
 
 
-def _identifier(file: Path, source: bytes) -> str:
-    """Starts all that is added to a file. A program built from another text leaves other marks."""
-    return f"_arena{digest(repr((file, source)))[:12]}_"
-
-
 def _marked(file: Path, found: Outline) -> bytes:
     """Every line keeps its number."""
-    prefix = _identifier(file, found.source)
+    prefix = mark_prefix(file, found.source)
     top = parse("go", found.source).root_node
     clause = next((node for node in top.children if node.type == "package_clause"), top)
     insertions = [(clause.end_byte, f'; import {prefix}syscall "syscall"')]
     for number, statement in enumerate(found.statements):
         insertions.append((statement.node.start_byte, f'{prefix}mark({number}, "{number}"); '))
     insertions.append((len(found.source), _RECORDER.format(id=prefix, count=len(found.statements))))
-    pieces, start = [], 0
-    for offset, inserted in insertions:
-        pieces += [found.source[start:offset], inserted.encode()]
-        start = offset
-    return b"".join(pieces)
+    return insert(found.source, insertions)
 
 
 def _arm(watch: Watch) -> Env:
@@ -88,14 +79,13 @@ def _arm(watch: Watch) -> Env:
 
 
 def _read(watch: Watch) -> dict[Path, Lines]:
-    marks = {mark.name for mark in watch.folder.iterdir()}
+    marks = list_marks(watch.folder)
     lines = {}
     for file in watch.files:
         found = outline(_GRAMMAR, file.read_bytes())
-        prefix = _identifier(file, found.source)
-        if f"{prefix}loaded" in marks:
-            ran = {each: f"{prefix}{number}" in marks for number, each in enumerate(found.statements)}
-            lines[file] = lines_of(found, ran)
+        prefix = mark_prefix(file, found.source)
+        if prefix + LOADED in marks:
+            lines[file] = lines_of(found, read_marks(found, prefix, marks))
     return lines
 
 

@@ -1,6 +1,5 @@
 """Any other language: the run itself writes an LCOV report to the file that ARENA_LCOV names."""
 
-import mmap
 import re
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -32,31 +31,6 @@ def parse(text: str, cwd: Path) -> Report:
         elif file:
             functions[file].add(int(record["line"]))
     return Report(dict(counts), functions)
-
-
-def llvm_variables(watch: Watch) -> Env:
-    """A build needs them too, or each program that it runs leaves a profile among the sources."""
-    return {"LLVM_PROFILE_FILE": str(watch.folder / "%p-%m.profraw")}
-
-
-def llvm_report(watch: Watch, profdata: str, cov: str) -> str:
-    """The LCOV report on the programs that rustc or clang instrumented."""
-    profiles = sorted(watch.folder.glob("*.profraw"))
-    programs = [f"-object={program}" for program in sorted(watch.programs) if _has_mapping(program)]
-    if not profiles or not programs:
-        return ""
-    merged = watch.folder / "merged.profdata"
-    watch.call(profdata, "merge", "-sparse", "-failure-mode=all", "-o", merged, *profiles)
-    first = programs[0].removeprefix("-object=")
-    return watch.call(cov, "export", "-format=lcov", f"-instr-profile={merged}", first, *programs[1:])
-
-
-def _has_mapping(program: str) -> bool:
-    try:
-        with open(program, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            return data.find(b"__llvm_covmap") >= 0
-    except (OSError, ValueError):
-        return False
 
 
 def _arm(watch: Watch) -> Env:

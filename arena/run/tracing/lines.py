@@ -4,19 +4,18 @@ import os
 import re
 import shlex
 import shutil
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import attrs
 
 from arena.disk import write_atomically
-from arena.run.tracing.outline import Outline, Statement, name, text
+from arena.run.tracing.outline import Outline, Statement, text
 from arena.text import digest
 
 if TYPE_CHECKING:
-    from tree_sitter import Node
+    pass
 
 Env = Mapping[str, str]
 # Whether each statement ran. None means that the tool cannot tell.
@@ -64,7 +63,9 @@ class Watch:
     is_further_run: bool = False
     """Whether the probe's `StandIn` is in place. Such a run has no say in the verdict."""
     programs: set[str] = attrs.field(factory=set)
-    """What the commands executed, as far as that is known. It is filled in before `Probe.read`."""
+    """The programs that may have left data, as far as that is known. It is filled in before `Probe.read`."""
+    executed: set[str] = attrs.field(factory=set)
+    """Those programs, and the ones that left none."""
 
     def call(self, *argv: str | Path) -> str:
         """What a tool prints."""
@@ -164,64 +165,17 @@ def by_counts(found: Outline, counts: Mapping[int, int]) -> Ran:
     return ran
 
 
-def after_exits(statements: Sequence[Statement], ran: Ran, *, exits: str, jumps: str) -> Ran:
-    """Correct a tool that counts a whole block once it is entered, and omits code that cannot be reached.
-
-    What follows a statement that matches `exits` or `jumps` did not run. What follows a call of a function
-    that was seen to exit may have run or not.
-    """
-    exiting: set[str] = set()
-    called = {statement: calls(statement) for statement in statements if ran[statement]}
-    grown = {name(each.function) for each in called if re.match(exits, text(each.node))} - {""}
-    while grown:
-        exiting |= grown
-        grown = {name(each.function) for each in called if called[each] & grown} - exiting - {""}
+def after_jumps(ran: Ran, jumps: str) -> Ran:
+    """Count as missed what has no code because it follows a statement that matches `jumps`."""
     corrected = dict(ran)
-    cut: Ran = {}
-    for statement in statements:
+    unreachable = set()
+    for statement, state in ran.items():
         before = statement.previous
-        if before and re.match(f"{exits}|{jumps}", text(before.node)) and not _is_labelled(before, statement):
-            cut[statement] = False
-        elif before in cut and not _is_labelled(before, statement):
-            cut[statement] = cut[before]
-        elif before and called.get(before, set()) & exiting:
-            cut[statement] = None
-        elif statement.parent in cut:
-            cut[statement] = cut[statement.parent]
-        if statement in cut and ran[statement] is not False:
-            corrected[statement] = cut[statement]
+        is_cut_off = before is not None and (before in unreachable or re.match(jumps, text(before.node)))
+        if statement.parent in unreachable or (before and is_cut_off and not _is_labelled(before, statement)):
+            unreachable.add(statement)
+            corrected[statement] = bool(state)
     return corrected
-
-
-def after_exceptions(
-    statements: Sequence[Statement], ran: Ran, failed_calls: Iterable[Statement] = ()
-) -> Ran:
-    """Correct a tool that does not know where an exception left a block. Only the block's start is certain.
-
-    That holds in a `try` whose `catch` may have run, and in the functions that it or `failed_calls` call.
-    """
-    starts = {each.node.parent: ran[each] for each in statements if not each.previous}
-    by_function: dict[str, list[Statement]] = defaultdict(list)
-    broken: set[Statement] = set()
-    for each in statements:
-        by_function[name(each.function)].append(each)
-        if each.parent in broken or any(starts.get(block) is not False for block in _catch_blocks(each)):
-            broken.add(each)
-    callers = [*broken, *failed_calls]
-    for caller in callers:
-        for function in calls(caller) if ran[caller] else ():
-            callers += (called := by_function.pop(function, []))
-            broken.update(called)
-    return {
-        each: None if state and each.previous and each in broken else state for each, state in ran.items()
-    }
-
-
-def _catch_blocks(statement: Statement) -> "Iterator[Node | None]":
-    """Those of each `try` in whose block it stands."""
-    node = statement.node
-    while node.parent and node.parent.parent and (node := node.parent.parent).type == "try_statement":
-        yield from (each.child_by_field_name("body") for each in node.children if each.type == "catch_clause")
 
 
 def calls(statement: Statement) -> set[str]:

@@ -117,6 +117,7 @@ class Watcher(Observer):
         reporting, mute = self._processes()
         for probe, watch in () if self.building else self._watches.items():
             watch.programs = {process.program for process in reporting} if self.trace else self._programs
+            watch.executed = watch.programs | {process.program for process in mute}
             try:
                 found = probe.read(watch)
             except (Unobservable, OSError, ValueError, LookupError) as trouble:  # Its data may be damaged.

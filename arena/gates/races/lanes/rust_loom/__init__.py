@@ -11,6 +11,7 @@ import attrs
 
 from arena.gates.races.job import Job
 from arena.gates.races.lanes import Lane
+from arena.gates.races.lanes.rust_loom.coverage import find_llvm, read_executed_lines
 from arena.gates.races.model import (
     Access,
     Budget,
@@ -26,7 +27,6 @@ from arena.gates.races.model import (
 from arena.gates.races.stress import frame_at, stress
 from arena.gates.races.syntax import Syntax
 from arena.gates.races.touched import files_below
-from arena.languages.rust import probe as rust
 from arena.run.tracing.lines import Unobservable, Watch
 
 # Cargo runs this for the workspace's own crates. Unoptimised, their IR shows each call with its real type.
@@ -69,11 +69,11 @@ def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
     wrapper.write_text(_WRAPPER.format(folder=shlex.quote(str(job.scratch))))
     wrapper.chmod(0o700)
     try:
-        coverage = rust.PROBE.arm(_watch(job))
+        find_llvm(_watch(job))
     except Unobservable as trouble:
         raise LaneError(f"coverage cannot be read: {trouble}") from None
     env = {
-        "LLVM_PROFILE_FILE": coverage["LLVM_PROFILE_FILE"],
+        "LLVM_PROFILE_FILE": str(_watch(job).folder / "%p-%m.profraw"),
         "RUSTC_WORKSPACE_WRAPPER": str(wrapper),
         "RUSTFLAGS": f"{job.env.get('RUSTFLAGS', '')} --cfg loom".strip(),
         "CARGO_TARGET_DIR": str(_target(job)),
@@ -134,10 +134,9 @@ def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
     programs = (file for file in _target(job).glob("**/deps/*") if not file.suffix)
     watch.programs = {str(program) for program in programs if program.stat().st_mtime >= built}
     try:
-        lines = rust.PROBE.read(watch)
+        lines_run = read_executed_lines(watch)
     except Unobservable as trouble:
         return execution + Execution(error=LaneError(f"coverage cannot be read: {trouble}"))
-    lines_run = frozenset((file, line) for file in lines for line in lines[file].executed)
     entered = entered_at(sources, lines_run)
     return execution + Execution(
         entered=entered, lines_run=lines_run, gaps=tuple(_unseen(job, sources, entered))

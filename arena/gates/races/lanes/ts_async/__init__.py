@@ -1,6 +1,5 @@
 """ts-async: leaked handles, unhandled rejections and unlucky orders of I/O in code that runs under Node."""
 
-import contextlib
 import json
 import os
 import re
@@ -125,7 +124,8 @@ def _compiled(job: Job, project: Path, out: Path) -> Iterator[Step]:
 
 def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
     def arm(folder: Path, cpus: int) -> Mapping[str, str]:
-        return node.PROBE.arm(_watch(job, folder / "coverage"))
+        (folder / "coverage").mkdir()
+        return node.PROBE.arm(attrs.evolve(_watch(job, folder / "coverage"), env=plan.env))
 
     def read(folder: Path, output: str) -> Execution:
         coverage = _read_coverage(job, sources, folder)
@@ -143,14 +143,6 @@ def _watch(job: Job, folder: Path) -> Watch:
 
 def _read_coverage(job: Job, sources: Mapping[Path, Source], folder: Path) -> Execution:
     """Return the functions and spawns that ran, by the coverage that one run left in `folder`."""
-    for report in folder.glob("coverage/coverage-*.json"):
-        pid = report.name.split("-")[1]
-        if not (folder / f"journal.{pid}").exists():
-            # Node passes its coverage on to every child, even one whose NODE_OPTIONS lost the probe.
-            report.unlink()
-        elif (folder / f"source-maps.{pid}").exists():
-            _add_source_maps(report, folder / f"source-maps.{pid}")
-
     entered = set()
     spawned = set()
     for file, lines in node.PROBE.read(_watch(job, folder / "coverage")).items():
@@ -166,16 +158,6 @@ def _read_coverage(job: Job, sources: Mapping[Path, Source], folder: Path) -> Ex
                 spawned.add((file, spawn.first))
     shutil.rmtree(folder / "coverage", ignore_errors=True)
     return Execution(entered=frozenset(entered), lines_run=frozenset(spawned))
-
-
-def _add_source_maps(report: Path, source_maps: Path) -> None:
-    """Put the source maps of a test runner's own modules into Node's coverage report."""
-    # A process may have been killed while it wrote either file.
-    with contextlib.suppress(ValueError):
-        coverage = json.loads(report.read_bytes())
-        for line in source_maps.read_bytes().splitlines():
-            coverage.setdefault("source-map-cache", {}).update(json.loads(line))
-        report.write_text(json.dumps(coverage))
 
 
 def _failures(job: Job, output: str) -> Iterator[Access]:

@@ -1,0 +1,50 @@
+"""This module holds what the probes share that make each statement leave a mark as it starts.
+
+Coverage tools count whole blocks, so to them the rest of a block has run after an exit or a caught error. A
+mark is an entry in the watch's folder. It is made at once, so it also outlasts a crash.
+"""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from arena.run.tracing.lines import Ran
+from arena.run.tracing.outline import Outline, Statement
+from arena.text import digest
+
+LOADED = "loaded"
+"""This ends the name of the mark which says that a program held the file."""
+
+Insertion = tuple[int, str]
+"""This is a byte offset, and the text to put there."""
+
+
+def mark_prefix(file: Path, source: bytes) -> str:
+    """Return the identifier that starts a file's marks. A program built from another text leaves others."""
+    return f"_arena{digest(repr((file, source)))[:12]}_"
+
+
+def insert(source: bytes, insertions: Iterable[Insertion]) -> bytes:
+    """Return `source` with the insertions. Those at one offset keep their order."""
+    pieces = []
+    position = 0
+    for offset, inserted in sorted(insertions, key=lambda insertion: insertion[0]):
+        pieces += [source[position:offset], inserted.encode()]
+        position = offset
+    return b"".join([*pieces, source[position:]])
+
+
+def list_marks(folder: Path) -> set[str]:
+    return {mark.name for mark in folder.iterdir()}
+
+
+def read_marks(
+    found: Outline, prefix: str, marks: set[str], is_doubtful: Callable[[Statement], bool] = lambda _: False
+) -> Ran:
+    """Return whether each statement ran. One that `is_doubtful` may have run without leaving its mark."""
+    ran: Ran = {}
+    for number, statement in enumerate(found.statements):
+        if f"{prefix}{number}" in marks:
+            ran[statement] = True
+        else:
+            ran[statement] = None if is_doubtful(statement) else False
+    return ran
