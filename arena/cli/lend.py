@@ -1,6 +1,7 @@
 """`arena lend -- COMMAND…`: one command against a lent server, with no project."""
 
 import argparse
+import contextlib
 import math
 import re
 from collections.abc import Iterator
@@ -39,8 +40,8 @@ def configure_lend(parser: argparse.ArgumentParser) -> None:
     add("--proof", choices=("witness", "adapter"), default="witness", help="default: witness")
     add("--name", default="lend", help="the artifact name that an adapter is given (default: lend)")
     add("--source", action="append", default=[], metavar="NAME", help="adapter: a source that must report")
-    add("--deadline", type=_seconds, default=180.0, metavar="SECONDS", help="default: 180")
-    add("--size", type=_size, metavar="WxH", help="the size of new windows")
+    add("--deadline", type=_parse_seconds, default=180.0, metavar="SECONDS", help="default: 180")
+    add("--size", type=_parse_size, metavar="WxH", help="the size of new windows")
     add("--tolerates", action="append", default=[], metavar="REGEX", help="an error to let pass")
     add("--stops-server", action="store_true", help="the command ends with kill-server")
     add("--own-servers", action="store_true", help="the command may start tmux servers of its own")
@@ -65,8 +66,11 @@ def lend_command(args: argparse.Namespace) -> int:
     command = tuple(args.command[1:] if args.command[:1] == ["--"] else args.command)
     if not command:
         raise ArenaError("arena lend: no command given. Try: arena lend -- tmux new-session -d")
-    expect = [Expectation(**{key: text}) for key in _EXPECT_FLAGS for text in getattr(args, key)]
-    expect += [Expectation(options={"query": query, "answers": answer}) for query, answer in args.query]
+    expect = []
+    for key in _EXPECT_FLAGS:
+        expect += [Expectation(**{key: text}) for text in getattr(args, key)]
+    for query, answer in args.query:
+        expect.append(Expectation(options={"query": query, "answers": answer}))
     example = Example(
         name=args.name,
         commands=(command,),
@@ -85,34 +89,35 @@ def lend_command(args: argparse.Namespace) -> int:
         },
         deadline=args.deadline,
     )
-    return 0 if _try_out(example, keep=args.keep).passed else 1
+    return 0 if _lend_and_print(example, keep=args.keep).passed else 1
 
 
-def _try_out(example: Example, *, keep: bool) -> Result:
-    """Lend, and print the account: before the server is held, if it is."""
-    if problems := list(mistakes(example)):
+def _lend_and_print(example: Example, *, keep: bool) -> Result:
+    """Run the example and print its result once. With `keep`, that comes before the server is held."""
+    problems = list(mistakes(example))
+    if problems:
         raise ArenaError(*(f"arena lend: {one_line(problem)}" for problem in problems))
-    told = False
+    has_printed = False
 
-    def tell(result: Result) -> None:
-        nonlocal told
-        if not told:
-            print(escape_github_commands("\n".join(map(one_line, _account(result)))), flush=True)
-        told = True
+    def print_once(result: Result) -> None:
+        nonlocal has_printed
+        if not has_printed:
+            print(escape_github_commands("\n".join(map(one_line, _describe_result(result)))), flush=True)
+        has_printed = True
 
     def hold(how_to_attach: str, result: Result) -> None:
-        tell(result)
+        print_once(result)
         hold_until_dismissed(how_to_attach, result)
 
     try:
         result = lend(example, keep=hold if keep else None)
     except KeeperGone:
         raise KeyboardInterrupt from None
-    tell(result)
+    print_once(result)
     return result
 
 
-def _account(result: Result) -> Iterator[str]:
+def _describe_result(result: Result) -> Iterator[str]:
     yield from (line.expandtabs() for line in result.output.splitlines())
     if result.commands:
         yield "The server saw:"
@@ -122,21 +127,21 @@ def _account(result: Result) -> Iterator[str]:
             yield f"Pane {pane} shows:"
             lines = [line for line in text.split("\n") if line]
             yield from (f"  {line.expandtabs()}" for line in lines[-_LINES_OF_A_PANE:])
-    yield from (f"{each.severity}: {each.code}: {each.message}" for each in result.findings)
+    yield from (f"{finding.severity}: {finding.code}: {finding.message}" for finding in result.findings)
     code = f"{result.code}: " if result.code else ""
     yield f"{_LABELS[result.status]} {code}{result.reason} [{result.seconds:.2f} s]"
 
 
-def _seconds(text: str) -> float:
-    try:
-        if 0 < (seconds := float(text)) < math.inf:
+def _parse_seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        seconds = float(text)
+        if 0 < seconds < math.inf:
             return seconds
-    except ValueError:
-        pass
     raise argparse.ArgumentTypeError(f'expected a positive number of seconds, found "{text}"')
 
 
-def _size(text: str) -> tuple[int, int]:
-    if found := re.fullmatch(r"([1-9][0-9]{0,3})x([1-9][0-9]{0,3})", text):
-        return int(found[1]), int(found[2])
-    raise argparse.ArgumentTypeError(f'expected a size such as 120x40, found "{text}"')
+def _parse_size(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"([1-9][0-9]{0,3})x([1-9][0-9]{0,3})", text)
+    if not found:
+        raise argparse.ArgumentTypeError(f'expected a size such as 120x40, found "{text}"')
+    return int(found[1]), int(found[2])

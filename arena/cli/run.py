@@ -44,7 +44,12 @@ def configure_run(parser: argparse.ArgumentParser) -> None:
     flag("--no-prepare", action="store_true", help="skip prepare steps; no pass is then stored")
     flag("--no-isolate", action="store_true", help="run examples with your own rights, in no sandbox")
     flag("--changed-since", metavar="REF", help="only what differs from the merge base of REF and HEAD")
-    flag("--shard", type=_shard, metavar="K/N", help="only the Kth of N parts; arena merge joins the reports")
+    flag(
+        "--shard",
+        type=_parse_shard,
+        metavar="K/N",
+        help="only the Kth of N parts; arena merge joins the reports",
+    )
     flag("--against", metavar="REF", help="rerun each failure at REF, and say whose it is")
     flag("--rounds", type=positive, metavar="N", help="with --against: alternate the two trees N times")
     flag("--audit", action="store_true", help="rerun each pass in a copy that holds only its keyed inputs")
@@ -52,7 +57,7 @@ def configure_run(parser: argparse.ArgumentParser) -> None:
     flag("--diff", action="store_true", help="with --update: print the changes, and write nothing")
     flag("--keep", action="store_true", help="hold the server of a failed lend, and say how to attach")
     flag(
-        "-j", "--jobs", type=positive, default=JOBS, metavar="N", help="nodes at once (default: %(default)s)"
+        "-j", "--jobs", type=positive, default=JOBS, metavar="N", help="tasks at once (default: %(default)s)"
     )
     flag("-v", "--verbose", action="store_true", help="print every task and finding, and cut nothing")
     flag("--json", action="store_true", help="print the report; progress then goes to stderr")
@@ -62,83 +67,88 @@ def configure_run(parser: argparse.ArgumentParser) -> None:
 
 
 def run_command(args: argparse.Namespace) -> int:
-    if args.rounds and args.against is None:
-        raise ArenaError("--rounds needs --against REF.")
+    _check_combination(args)
     if args.diff:
-        if not args.update or args.watch or args.json or args.junit or args.html:
-            raise ArenaError(
-                "--diff needs --update, and makes no report: it takes no --watch, --json, --junit or --html."
-            )
         from arena.cli.update import print_diff, update_pages
 
-        return print_diff(update_pages(args, _options(args)))
+        return print_diff(update_pages(args, _engine_options(args)))
     if args.watch:
         from arena.graph.watch import watch
 
-        watch(require_root(), _Watched(args), outputs=[args.junit, args.html])
-    return 0 if _once(args)[1].ok else 1
+        watch(require_root(), _WatchedRuns(args), outputs=[args.junit, args.html])
+    _, report = _run_once(args, _make_console(args))
+    return 0 if report.ok else 1
 
 
-class _Watched:
-    """The runs of `--watch`. Each lists only what the reader has not seen in the one before."""
+def _check_combination(args: argparse.Namespace) -> None:
+    if args.rounds and args.against is None:
+        raise ArenaError("--rounds needs --against REF.")
+    if args.diff and not args.update:
+        raise ArenaError("--diff needs --update.")
+    if args.diff and (args.watch or args.json or args.junit or args.html):
+        raise ArenaError("--diff makes no report, so it takes no --watch, --json, --junit or --html.")
+
+
+class _WatchedRuns:
+    """These are the runs of `--watch`. Each lists only the results that the reader has not seen yet."""
 
     def __init__(self, args: argparse.Namespace) -> None:
         self._args = args
-        self._last: Mapping[NodeId, Result] = {}
-        self._ahead: Session | None = None
+        self._last_results: Mapping[NodeId, Result] = {}
+        self._early_session: Session | None = None
 
     def ahead(self, plan: Plan, targets: Sequence[NodeId]) -> None:
+        """Run the examples that were just saved, before the whole project is loaded again."""
         args = self._args
+        names = [name for name in targets if name in self._last_results]
         # With --changed-since, the last run's selection need not be the next one's.
-        if args.changed_since is None and (ids := [each for each in targets if each in self._last]):
-            session, console = Session(plan, _options(args)), _console(args, shared=True)
-            run_unreported(session, ids, console, _jobs(args))
-            self._ahead = session
+        if names and args.changed_since is None:
+            session = Session(plan, _engine_options(args))
+            run_unreported(session, names, _make_console(args, shared=True), _count_jobs(args))
+            self._early_session = session
 
     def whole(self, plan: Plan | None) -> Session:
-        last, ahead, self._last, self._ahead = self._last, self._ahead, {}, None
-        just_told = ahead.results if ahead else {}
+        """Run the whole selection, and reuse what `ahead` has just run."""
+        last_results = self._last_results
+        early_session = self._early_session
+        # If this run raises, the next one lists everything again.
+        self._last_results = {}
+        self._early_session = None
 
         def is_old(entry: Entry) -> bool:
-            name, result = NodeId(entry.name), entry.result
-            before = just_told.get(name) or (last.get(name) if result.cached else None)
-            return before is not None and (before.status, before.code) == (result.status, result.code)
+            name = NodeId(entry.name)
+            seen = early_session.results.get(name) if early_session else None
+            if seen is None and entry.result.cached:
+                seen = last_results.get(name)
+            return seen is not None and (seen.status, seen.code) == (entry.result.status, entry.result.code)
 
-        session, report = _once(self._args, plan, ahead, _console(self._args, is_old=is_old))
-        self._last = {NodeId(entry.name): entry.result for entry in report.selected}
+        console = _make_console(self._args, is_old=is_old)
+        session, report = _run_once(self._args, console, plan, early_session)
+        self._last_results = {NodeId(entry.name): entry.result for entry in report.selected}
         return session
 
 
-def _console(args: argparse.Namespace, **options: Any) -> Console:
+def _make_console(args: argparse.Namespace, **options: Any) -> Console:
     return Console(sys.stderr if args.json else sys.stdout, verbose=args.verbose, **options)
 
 
-def _jobs(args: argparse.Namespace) -> int:
+def _count_jobs(args: argparse.Namespace) -> int:
+    """Return how many tasks may run at once. `--keep` asks questions, so it runs one."""
     return 1 if args.keep else int(args.jobs)
 
 
-def _once(
-    args: argparse.Namespace,
-    plan: Plan | None = None,
-    earlier: Session | None = None,
-    console: Console | None = None,
+def _run_once(
+    args: argparse.Namespace, console: Console, plan: Plan | None = None, earlier: Session | None = None
 ) -> tuple[Session, Report]:
-    console, jobs = console or _console(args), _jobs(args)
+    """Run the selection and publish its report. The results of `earlier` that still hold are reused."""
     with never_stale(junit=args.junit, html=args.html):
         with refusals_reported():
-            if args.update:
-                from arena.cli.update import update_pages
-
-                update = update_pages(args, _options(args))
-                plan = None
-                earlier = None if update.drafts else update.session
-            plan = plan or load_plan()
-            names = selected(plan, args)
-            session = Session(plan, _options(args))
-            if earlier:
-                session.reuse_results(earlier)
-            job = _job(session, names, args)
-        report = _drive_job(session, job, console, jobs) if job else drive(session, names, console, jobs=jobs)
+            session, names = _start_session(args, plan, earlier)
+            ci_job = _make_ci_job(session, names, args)
+        if ci_job:
+            report = _drive_ci_job(session, ci_job, console, _count_jobs(args))
+        else:
+            report = drive(session, names, console, jobs=_count_jobs(args))
     try:
         publish(report, console, junit=args.junit, html=args.html)
     finally:
@@ -147,6 +157,25 @@ def _once(
     for path in filter(None, [args.junit, args.html]):
         _warn_if_input(path, session.plan, console)
     return session, report
+
+
+def _start_session(
+    args: argparse.Namespace, plan: Plan | None, earlier: Session | None
+) -> tuple[Session, list[NodeId]]:
+    """Return a session and the tasks to run in it. With `--update`, the pages are rewritten first."""
+    if args.update:
+        from arena.cli.update import update_pages
+
+        update = update_pages(args, _engine_options(args))
+        plan = None
+        # With --keep, a failure must happen again for its server to be held.
+        earlier = None if update.drafts or args.keep else update.session
+    plan = plan or load_plan()
+    names = selected(plan, args)
+    session = Session(plan, _engine_options(args))
+    if earlier:
+        session.reuse_results(earlier)
+    return session, names
 
 
 def _warn_if_input(path: Path, plan: Plan, console: Console) -> None:
@@ -162,14 +191,21 @@ def _warn_if_input(path: Path, plan: Plan, console: Console) -> None:
                 return
 
 
-def _job(session: Session, names: list[NodeId], args: argparse.Namespace) -> "Job | None":
+def _make_ci_job(session: Session, names: list[NodeId], args: argparse.Namespace) -> "Job | None":
+    """Return what --shard, --changed-since, --against and --audit add to a run, or None without them."""
     if not args.audit and (args.shard, args.changed_since, args.against) == (None, None, None):
         return None
     from arena.ci.job import Job, Request
 
-    lists = {"selectors": args.selectors, "--tag": args.tag, "--exclude": args.exclude}
-    switches = {"--require": args.require, "--no-prepare": args.no_prepare}
-    switches |= {"--strict": True} if args.strict else {}
+    selection = {
+        "selectors": sorted(set(args.selectors)),
+        "--tag": sorted(set(args.tag)),
+        "--exclude": sorted(set(args.exclude)),
+        "--require": args.require,
+        "--no-prepare": args.no_prepare,
+    }
+    if args.strict:
+        selection["--strict"] = True
     request = Request(
         shard=args.shard,
         changed_since=args.changed_since,
@@ -177,30 +213,30 @@ def _job(session: Session, names: list[NodeId], args: argparse.Namespace) -> "Jo
         rounds=args.rounds,
         audit=args.audit,
         jobs=args.jobs,
-        selection={flag: sorted(set(words)) for flag, words in lists.items()} | switches,
+        selection=selection,
     )
     return Job(session, names, request)
 
 
-def _drive_job(session: Session, job: "Job", console: Console, jobs: int) -> Report:
+def _drive_ci_job(session: Session, job: "Job", console: Console, jobs: int) -> Report:
     report = job.annotate(drive(session, job.selected, console, jobs=jobs, may_be_empty=job.may_be_empty))
     try:
         return job.examine(report)
     except (KeyboardInterrupt, ArenaError, OSError) as error:
-        # What has run is still told, and must not read as a pass.
+        # The results so far are still published, and must not read as a pass.
         why = "the run was interrupted" if isinstance(error, KeyboardInterrupt) else str(error)
         publish(attrs.evolve(report, problems=(*report.problems, why)), console)
         raise
 
 
-def _shard(text: str) -> tuple[int, int]:
+def _parse_shard(text: str) -> tuple[int, int]:
     found = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
     if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise argparse.ArgumentTypeError(f'expected K/N with K from 1 to N, such as 2/4, found "{text}"')
     return int(found[1]), int(found[2])
 
 
-def _options(args: argparse.Namespace) -> Options:
+def _engine_options(args: argparse.Namespace) -> Options:
     keep = None
     if args.keep:
         from arena.lend import hold_until_dismissed

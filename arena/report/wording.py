@@ -162,5 +162,6 @@ def suggest_next_steps(report: Report, causes: Causes) -> list[NextStep]:
         code = causes.tasks[0].root.result.code
         steps.append(NextStep(f"arena explain {code}", "says what that code means, and the usual fix"))
     if causes.blocks or any(map(report.fails, report.warnings)):
-        steps.append(NextStep("arena accept", "lists today's findings as known, so that only new ones fail"))
+        command = "arena accept --no-isolate" if "--no-isolate" in report.flags else "arena accept"
+        steps.append(NextStep(command, "lists today's findings as known, so that only new ones fail"))
     return steps

@@ -17,6 +17,7 @@ from arena.pages.scan import parse_draft
 from arena.pages.update import PageWriter
 from arena.result import Result
 from arena.run.page.planning import split_block
+from arena.run.secrets import Masker
 from arena.targets.page.artifacts import PageArtifact, settings_of, top_of
 from arena.targets.plan import Plan
 from arena.targets.session import Session
@@ -136,7 +137,8 @@ def _propose(session: Session, task: NodeId, outcome: Outcome, earlier: Sequence
 
     new_lines = [line for edit in edits for line in edit.lines]
     directories = [plan.project.root, *(tree.root for tree in plan.trees.values())]
-    objection = find_objection(target.text, new_lines, directories)
+    secrets = {name for other in plan.artifacts.values() for name in other.spec.secrets}
+    objection = find_objection(target.text, new_lines, directories, Masker(secrets))
     if objection:
         raise Broken(objection)
     if block.has_prompts and _inputs_of(proposal.apply_to(block)) != _inputs_of(block):

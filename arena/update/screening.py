@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from arena.judge.volatile import PRIVATE_DIRECTORY, shows_the_clock
+from arena.run.secrets import MASK, Masker
 from arena.text import one_line, plural
 
 MOST_LINES = 100
@@ -24,7 +25,9 @@ _ERROR = re.compile(
 _MISLEADING = re.compile("[\u202a-\u202e\u2066-\u2069\ufeff\ufffd]")
 
 
-def find_objection(old: str, new_lines: Sequence[str], private_directories: Sequence[Path]) -> str:
+def find_objection(
+    old: str, new_lines: Sequence[str], private_directories: Sequence[Path], masker: Masker
+) -> str:
     """Return why `new_lines` must not be written into a block that has the text `old`, or ""."""
     new = "\n".join(new_lines)
     if len(new_lines) > max(MOST_LINES, 2 * old.count("\n")) or len(new) > max(MOST_CHARACTERS, 2 * len(old)):
@@ -34,6 +37,9 @@ def find_objection(old: str, new_lines: Sequence[str], private_directories: Sequ
         is_control = unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") and character != "\t"
         if is_control or _MISLEADING.match(character):
             return f"the new output has the control character {character!a}"
+    # A run masks its own secrets before it is judged. The mask must not be written in their place either.
+    if masker and (MASK in new or masker.mask(new) != new):
+        return "the new output has a secret. Show it as ..."
     private = _find_private_path(new, private_directories)
     if private and private not in old:
         return f"the new output has a private path ({one_line(private)}). Show it as ..."

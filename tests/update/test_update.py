@@ -63,6 +63,7 @@ REFUSED = {
     "prints-error": (transcript("$ echo 'error: no' ", "yes"), "an error that the page did not show"),
     "silent": (transcript("$ true", "yes"), "not clear what line 2 should show"),
     "private": (session(">>> import os; os.getcwd()", "'/work'"), "private path"),
+    "secret": (transcript("$ echo $TOKEN", "abc"), "has a secret"),
     "control": (session(">>> print('50%\\r100%')", "done"), "control character '\\r'"),
     "huge": (session(">>> print('x\\n' * 500)", "x"), "too long"),
     "clock": (session(">>> import time; time.strftime('%Y-%m-%d')", "'2001-01-01'"), "today's date"),
@@ -74,7 +75,8 @@ REFUSED = {
 
 def test_stale_lines_are_rewritten_and_doubtful_blocks_are_left_with_a_reason(docs):
     pages = {name: page[0] for name, page in (UPDATED | REFUSED).items()}
-    docs.declare('programs = ["cat", "ls"]', mixed=STALE + pages["varies"], **pages)
+    docs.site.env["TOKEN"] = "made-up-for-this-test"
+    docs.declare('programs = ["cat", "ls"]\nsecrets = ["TOKEN"]', mixed=STALE + pages["varies"], **pages)
     said = docs.site.arena("run", "--update").stderr
     expected = {name: text.replace(old, new) for name, (text, old, new) in UPDATED.items()}
     assert {name: docs.read(name) for name in pages} == pages | expected, said
