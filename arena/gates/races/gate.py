@@ -22,7 +22,7 @@ from arena.workspace.checkout import repository_of
 
 # Languages with threads or tasks that no lane reads. A touched file in one of them is named as unread.
 _OTHER_SOURCES = (
-    *(".swift", ".m", ".mm", ".java", ".kt", ".scala", ".groovy", ".clj", ".fs", ".vb", ".dart", ".rb"),
+    *(".m", ".mm", ".java", ".kt", ".scala", ".groovy", ".clj", ".fs", ".vb", ".dart", ".rb"),
     *(".vue", ".svelte", ".pyx", ".zig", ".nim", ".cu", ".cppm", ".ixx"),
     *(".ex", ".exs", ".erl", ".hs", ".ml", ".jl", ".lua", ".php", ".pl", ".sh", ".bash"),
 )
@@ -88,9 +88,15 @@ class Gate:
             share = tuple(file for file in files if file.path.suffix in lane.suffixes)
             why_skipped = self._why_skipped(lane)
             if why_skipped:
-                self.unread |= {file.path: why_skipped for file in share if file.is_changed}
+                for file in share:
+                    if file.is_changed:
+                        self.unread.setdefault(file.path, why_skipped)
             elif share:
                 self._shares.append((lane, share))
+        # Two lanes may read one language.
+        for _, share in self._shares:
+            for file in share:
+                self.unread.pop(file.path, None)
         self.unread |= {file.path: "no lane reads it" for file in files if file.path.suffix in _OTHER_SOURCES}
         if options.command and len(self._shares) > 1:
             names = ", ".join(lane.name for lane, _ in self._shares)
@@ -204,7 +210,7 @@ def run_target(race: Race, root: Path, files: Sequence[str]) -> Result:
         reason = f"its `files` match nothing that {lane.name} reads ({', '.join(lane.suffixes)})"
         facts = {"lane": lane.name, "verdict": Verdict.INSUFFICIENT.value, "defects": []}
         return failed(Code.INSUFFICIENT, reason, facts=facts)
-    others = _source_suffixes(lanes.load(name) for name in LANES if name != lane.name)
+    others = tuple(set(_source_suffixes(map(lanes.load, LANES))) - set(lane.suffixes))
     unread = {root / file: f"{lane.name} does not read this file" for file in files if file.endswith(others)}
     repetitions = lane.budget.repetitions if race.repetitions is None else race.repetitions
     request = Request(

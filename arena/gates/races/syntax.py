@@ -13,9 +13,17 @@ from arena.run.tracing import outline
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_BLOCKS = ("block", "statement_block")
-_COMMENTS = ("comment", "line_comment", "block_comment")
-_CALLS = ("call_expression", "new_expression", "invocation_expression", "object_creation_expression")
+_BLOCKS = ("block", "statement_block", "function_body")
+_COMMENTS = ("comment", "line_comment", "block_comment", "multiline_comment")
+_CALLS = (
+    "call_expression",
+    "new_expression",
+    "invocation_expression",
+    "object_creation_expression",
+    "constructor_expression",
+)
+# Swift's grammar has these in place of a field `arguments`.
+_CALL_SUFFIXES = ("call_suffix", "constructor_suffix")
 
 
 @attrs.frozen(kw_only=True)
@@ -60,7 +68,7 @@ class Syntax:
     def _describe_function(self, node: "Node") -> Function:
         name = outline.name(node) or outline.name(node.parent) or "a function"
         # The text, and not the tree, since a macro's arguments are not parsed.
-        spawns = re.search(rf"\b({self.spawners})\s*[(<]", outline.text(node)) is not None
+        spawns = re.search(rf"\b({self.spawners})\s*[(<{{]", outline.text(node)) is not None
         return Function(name, first_line(node), last_line(node), spawns)
 
 
@@ -84,6 +92,8 @@ def ancestors(node: "Node") -> Iterator["Node"]:
 def callee(call: "Node") -> str:
     """Return the end of a call's text before its arguments, such as `new Thread` or `Task.Run`."""
     arguments = call.child_by_field_name("arguments")
+    if call.child_count and call.children[-1].type in _CALL_SUFFIXES:
+        arguments = call.children[-1]
     if not arguments:
         return ""
     before = (call.text or b"")[: arguments.start_byte - call.start_byte]
@@ -106,5 +116,7 @@ def _has_code(function: "Node") -> bool:
     body = function.child_by_field_name("body")
     if body and body.type in _BLOCKS:
         return any(child.type not in _COMMENTS for child in body.named_children)
+    if any(child.type in ("statements", "computed_getter") for child in function.named_children):
+        return True  # One of Swift's properties.
     # C# has these two without a `body`: `int Size => 1;` and a program's top-level statements.
     return body is not None or function.type in ("arrow_expression_clause", "global_statement")

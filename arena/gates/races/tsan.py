@@ -17,7 +17,11 @@ _GO_FRAME = re.compile(r"^  (?P<function>\S.*)\(\)\n {6}(?P<file>.+):(?P<line>\d
 # Names and paths may both hold spaces, so the options ask for a frame with tabs between its fields.
 FRAME_FORMAT = "    #%n\t%f\t%s\t%l"
 _C_FRAME = re.compile(r"^ +#\d+\t(?P<function>.*)\t(?P<file>.+)\t(?P<line>[1-9]\d*)$", re.M)
-_MEMORY_ACCESS = re.compile(r"\s*((?:previous )?(?:atomic )?(?:read|write)) (?:of size \d+ )?at 0x", re.I)
+_MEMORY_ACCESS = re.compile(
+    r"\s*((?:previous )?(?:atomic )?(?:read|write|modifying access)) "
+    r"(?:of size \d+ |of Swift variable )?at 0x",
+    re.I,
+)
 _SECOND_LOCK = re.compile(r"\s*Mutex \w+ acquired here while holding")
 _ACTOR = re.compile(r" by (goroutine|thread) (T?\d+)")
 _BIRTH = re.compile(r"\s*(?:Goroutine|Thread) (T?\d+) .*created")
@@ -45,7 +49,7 @@ def parse(log: str, project: Path) -> Iterator[Defect]:
         body, closed, _ = log[heading.end() :].partition("\n==================")
         title = heading["title"] or "data race"
         kind = re.sub(r"\W+", "-", title.partition(" (")[0].lower())
-        kind = "data-race" if kind.startswith("data-race") else kind
+        kind = "data-race" if kind.startswith(("data-race", "swift-access-race")) else kind
         accesses = tuple(_accesses(kind, body.strip("\n").split("\n\n"), project))
         if not closed or len(accesses) < (2 if kind in ("data-race", _CYCLE) else 1):
             raise LaneError("a report of the detector could not be parsed", heading[0] + body)
@@ -55,7 +59,7 @@ def parse(log: str, project: Path) -> Iterator[Defect]:
 def _message(kind: str, title: str) -> str:
     if kind == _CYCLE:
         return "locks are taken in opposite orders, which can deadlock"
-    return "nothing orders these accesses" if title == "data race" else title
+    return "nothing orders these accesses" if title in ("data race", "Swift access race") else title
 
 
 def _accesses(kind: str, stacks: Sequence[str], project: Path) -> Iterator[Access]:
