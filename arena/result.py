@@ -56,6 +56,10 @@ class Symptom:
     can_update: bool = False
     """Whether `--update` has new text to try."""
     lack: Lack | None = None
+    follows_error: bool = False
+    """Whether an earlier statement of the block raised."""
+    released_contents: tuple[str, ...] = ()
+    """The digests by which release 0.1 may have listed the block: it paired fewer fences as output."""
 
 
 @attrs.frozen(kw_only=True)

@@ -1,8 +1,9 @@
 """Plant one fault at a time in the passing blocks of real-input/, and count how many the arena catches.
 
-    python -m benchmarks.catches [--faults 300] [--seed 0] [WORKTREE...]
+    python -m benchmarks.catches [--faults 300] [--seed 0] [--accepted] [WORKTREE...]
 
 The faults go into the synced checkouts, and are taken out again. It exits 1 if under 98% are caught.
+With --accepted they go into the other statements of blocks that already fail, and whose failures are listed.
 """
 
 import argparse
@@ -31,6 +32,7 @@ class Project:
 
     root: Path
     blocks: Sequence[dict[str, Any]]
+    findings: Sequence[dict[str, Any]] = ()
 
     def sample_faults(self, count: int, seed: int) -> list[Fault]:
         """Choose a passing block, then a kind of fault that fits it, and then a place. No block comes twice.
@@ -60,10 +62,37 @@ class Project:
         failed = sum(block["page"] == page and block["status"] in _FAILING for block in report["blocks"])
         return failed > failed_before and not report["ok"]
 
-    def _faults_of_each_block(self) -> Iterator[list[Fault]]:
+    def sample_faults_beside_accepted(self, count: int, seed: int) -> list[Fault]:
+        """Choose faults in known blocks, but not in a statement that fails already, or in its output."""
+        failing = {(self.root / finding["page"], finding["line"]) for finding in self.findings}
+        faults = []
+        for in_block in self._faults_of_each_block(("known",)):
+            lines = in_block[0].page.read_text().split("\n")
+            for fault in in_block:
+                prompts = [
+                    line for line in range(fault.block_line, fault.line + 1) if ">>> " in lines[line - 1]
+                ]
+                statement = range(prompts[-1] if prompts else fault.line, fault.line + 1)
+                # A deleted line would move the accepted statements, which is new whatever else happens.
+                if fault.text is not None and failing.isdisjoint((fault.page, line) for line in statement):
+                    faults.append(fault)
+        return random.Random(seed).sample(faults, min(count, len(faults)))
+
+    def is_new_beside_accepted(self, fault: Fault) -> bool:
+        """Return whether the fault gives a failure that the entries for the unedited block do not describe.
+
+        Any edit of a block ends its entries, so the verdict would tell nothing. A change in the library would
+        leave them in force, and this compares what they hold.
+        """
+        page = str(fault.page.relative_to(self.root))
+        with planted(fault):
+            report = _ask(self.root, "run", f"{page}:{fault.block_line}")
+        return bool(_symptoms(report["findings"], page) - _symptoms(self.findings, page))
+
+    def _faults_of_each_block(self, statuses: Sequence[str] = _PASSING) -> Iterator[list[Fault]]:
         passing = {}
         for block in self.blocks:
-            if block["status"] in _PASSING and "path" not in block:
+            if block["status"] in statuses and "path" not in block:
                 passing[block["page"], block["line"]] = block["status"]
         listed = _ask(self.root, "blocks", *sorted({page for page, _ in passing}))
         for block, below in zip(listed, [*listed[1:], None], strict=True):
@@ -91,7 +120,13 @@ def open_project(root: Path, worktrees: Sequence[str] = ()) -> Project:
     report = _ask(root, "run", *(f"targets/{name}::" for name in worktrees))
     if report["problems"]:
         raise SystemExit("\n".join(report["problems"]))
-    return Project(root, report["blocks"])
+    return Project(root, report["blocks"], report["findings"])
+
+
+def _symptoms(findings: Sequence[dict[str, Any]], page: str) -> set[tuple[int, str]]:
+    """Return the line of each failure on a page, and how it failed."""
+    on_the_page = [finding for finding in findings if finding["page"] == page and "symptom" in finding]
+    return {(finding["line"], finding["symptom"]["failure"]) for finding in on_the_page}
 
 
 def worktree_of(page: Path) -> Path:
@@ -113,15 +148,19 @@ def main() -> int:
     parser.add_argument("--faults", type=int, default=300, help="how many faults to plant")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--project", type=Path, default=REAL_INPUT, help="a project with synced worktrees")
+    parser.add_argument("--accepted", action="store_true", help="plant them in blocks with accepted failures")
     args = parser.parse_args()
 
     project = open_project(args.project.resolve(), args.worktrees)
-    faults = project.sample_faults(args.faults, args.seed)
+    sample, check = project.sample_faults, project.is_caught
+    if args.accepted:
+        sample, check = project.sample_faults_beside_accepted, project.is_new_beside_accepted
+    faults = sample(args.faults, args.seed)
     if len(faults) < args.faults:
-        raise SystemExit(f"Only {len(faults)} passing blocks can take a fault.")
+        raise SystemExit(f"Only {len(faults)} faults can be planted.")
     outcomes: dict[Kind, Counter[bool]] = defaultdict(Counter)
     for fault in faults:
-        is_caught = project.is_caught(fault)
+        is_caught = check(fault)
         outcomes[fault.kind][is_caught] += 1
         print("caught" if is_caught else "MISSED", worktree_of(fault.page).name, fault, flush=True)
 

@@ -111,22 +111,33 @@ def match_entries(entries: Sequence[Accepted], findings: Sequence[Finding]) -> l
     unused: dict[Subject, list[int]] = defaultdict(list)
     for index, entry in enumerate(entries):
         unused[entry.subject].append(index)
-    whole_blocks: dict[tuple[Subject, int], int] = {}
+    whole_blocks: dict[tuple[Subject, int], int | None] = {}
     matches: list[int | None] = []
     for finding in findings:
         subject = subject_of(finding)
         candidates = unused[subject] if is_acceptable(finding) else []
         match = next((index for index in candidates if entries[index].describes(finding)), None)
-        if match is None and finding.symptom:
-            block = (subject, finding.line - finding.symptom.block_line)
-            unspecific = [index for index in candidates if not entries[index].failure]
-            if unspecific:
-                whole_blocks.setdefault(block, unspecific[0])
-            match = whole_blocks.get(block)
-        if match in candidates:
+        if match is not None:
             candidates.remove(match)
+        elif finding.symptom and is_acceptable(finding):
+            block = (subject, finding.line - finding.symptom.block_line)
+            if block not in whole_blocks:
+                contents = (subject[2], *finding.symptom.released_contents)
+                subjects = [(subject[0], subject[1], content) for content in contents]
+                whole_blocks[block] = _take_unspecific(entries, [unused[other] for other in subjects])
+            match = whole_blocks[block]
         matches.append(match)
     return matches
+
+
+def _take_unspecific(entries: Sequence[Accepted], candidates: Iterable[list[int]]) -> int | None:
+    """Remove and return the first of the candidate indexes whose entry covers a whole block."""
+    for indexes in candidates:
+        for index in indexes:
+            if not entries[index].failure:
+                indexes.remove(index)
+                return index
+    return None
 
 
 def read_accepted(project: Project) -> tuple[Accepted, ...]:

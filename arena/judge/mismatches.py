@@ -9,7 +9,7 @@ import attrs
 from arena.judge.compare import compare, compare_streams, diff
 from arena.judge.observations import Claim, Error, Reply, Step
 from arena.judge.refresh import refresh
-from arena.judge.shown_errors import read_traceback
+from arena.judge.shown_errors import compare_error, read_traceback
 from arena.judge.verdict import Edit, Failure, FailureKind
 from arena.pages.model import Block
 
@@ -51,6 +51,11 @@ def shown_exception(step: Step) -> str:
 def raises_as_shown(step: Step, error: Error) -> bool:
     """Return whether the page shows an exception of this type, whatever its message."""
     return bool(error.type and re.match(rf"[\w.]*\b{re.escape(error.type)}\b", shown_exception(step)))
+
+
+def has_unexpected_error(step: Step, reply: Reply) -> bool:
+    """Return whether a step ended with an error that the page does not show, even in other words."""
+    return bool(reply.error and not raises_as_shown(step, reply.error) and not compare_error(step, reply))
 
 
 def stale_exception(block: Block, step: Step, reply: Reply, error: Error) -> Failure:

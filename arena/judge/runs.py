@@ -39,6 +39,7 @@ def judge_run(block: Block, run: Ran) -> Verdict:
     tally = _Tally()
     for exchange in _exchanges_to_compare(block, run):
         _judge_exchange(block, run, exchange, tally)
+    tally.failures = _mark_consequences(tally.failures)
     for error in run.late_errors:
         _judge_late_error(block, run, error, tally)
     failures = _errors_first(tally.failures)
@@ -244,18 +245,28 @@ def _shows_refusal(step: Step, refusals: Sequence[str]) -> bool:
     return False
 
 
+def _mark_consequences(failures: Sequence[Failure]) -> list[Failure]:
+    """Mark the failures of the statements that ran after one had raised."""
+    marked = []
+    has_raised = False
+    for failure in failures:
+        marked.append(attrs.evolve(failure, follows_error=True) if has_raised else failure)
+        has_raised = has_raised or failure.kind is FailureKind.RAISED
+    return marked
+
+
 def _errors_first(failures: Sequence[Failure]) -> list[Failure]:
     return sorted(failures, key=lambda failure: failure.kind is not FailureKind.RAISED)
 
 
 def _failing_or_blocked(failures: Sequence[Failure], run: Ran) -> Verdict:
-    """A block is blocked if it lacks what an earlier block would have made, and has no other failure."""
+    """A block is blocked if it lacks what an earlier block would have made, and had not failed before."""
     first, *others = failures
     missing = run.missing
     if missing is None or first.kind not in (FailureKind.RAISED, FailureKind.REFUSED):
         return failing(*failures)
     first = attrs.evolve(first, missing=missing)
-    if missing.provider is None or others:
+    if missing.provider is None or not all(other.follows_error for other in others):
         return failing(first, *others)
     fate = "failed" if missing.provider_failed else "was left out"
     reason = f"{first.message}, after the block that makes {missing.name} {fate}"

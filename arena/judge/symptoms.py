@@ -38,7 +38,15 @@ def describe_symptom(block: Block, failure: Failure, provider: str = "") -> Symp
         is_likely_bug=lack is None and _is_likely_bug(failure),
         can_update=bool(failure.edits),
         lack=lack,
+        follows_error=failure.follows_error,
+        released_contents=_released_contents(block),
     )
+
+
+def _released_contents(block: Block) -> tuple[str, ...]:
+    if block.shown_output is None:
+        return ()
+    return digest_content(block.text), digest_content(f"{block.text}\n{block.shown_output.text}")
 
 
 def _name_failure(failure: Failure) -> str:

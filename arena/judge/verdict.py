@@ -74,6 +74,8 @@ class Failure:
     """For a mismatch, the text that the page should show. For a program that failed, its stderr."""
     edits: tuple[Edit, ...] = ()
     """The edits that would make the page show that text, if any can."""
+    follows_error: bool = False
+    """Whether an earlier statement of the block raised, of which this may be only a consequence."""
     replaces_shown_error: bool = False
     """Whether the page shows an exception here, and the code raised one of another type."""
 

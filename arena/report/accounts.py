@@ -127,9 +127,17 @@ class Narrator:
         if failure.blocked:
             places = self._list_places(map(Place.of, failure.blocked))
             below.append(f"this blocks {plural(len(failure.blocked), 'later block')}: {places}")
+        if failure.consequences and self._limits is not UNLIMITED:
+            count = plural(len(failure.consequences), "later statement")
+            below.append(f"{count} failed too: {self._list_places(map(Place.of, failure.consequences))}")
         if finding in report.advice:
             below.append(self._paint(cut(report.advice[finding], self._limits.columns), "strong"))
-        return lines + [INDENT + line for line in below]
+        lines += [INDENT + line for line in below]
+        if self._limits is UNLIMITED:
+            for other in failure.findings[1:]:
+                lines += [self._heading(other), *self._code(report, other)]
+                lines += [INDENT + line for line in self._detail(other)]
+        return lines
 
     def block_finding(self, report: Report, finding: Finding) -> list[str]:
         """Return the account of one finding by itself, for a format that does not group them."""

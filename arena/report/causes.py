@@ -7,7 +7,7 @@ from typing import NamedTuple
 import attrs
 
 from arena.report.model import Entry, Place, Report
-from arena.result import Code, Finding, Lack, Severity, Status
+from arena.result import Code, Finding, Lack, Severity, Status, Symptom
 
 _BLOCK_CODES = (Code.BLOCK_FAILED, Code.NEEDS_SETUP)
 _SYNTAX_ERRORS = ("SyntaxError", "IndentationError")
@@ -43,10 +43,12 @@ class BlockFailure:
     """The same failure in other blocks."""
     blocked: list[Finding] = attrs.field(factory=list)
     """The blocks that lack what one of these would have made."""
+    consequences: list[Finding] = attrs.field(factory=list)
+    """The later statements of these blocks that failed too, perhaps only as a result."""
 
     @property
     def findings(self) -> list[Finding]:
-        return [self.finding, *self.repeats, *self.blocked]
+        return [self.finding, *self.repeats, *self.blocked, *self.consequences]
 
     @property
     def lack(self) -> Lack | None:
@@ -88,7 +90,7 @@ def find_causes(report: Report) -> Causes:
             needs_setup.append(cause)
         else:
             other_errors.append(cause)
-    needs_setup.sort(key=lambda cause: -len(cause.findings))
+    needs_setup.sort(key=lambda cause: -len(cause.repeats) - len(cause.blocked))
     return Causes(likely_bugs, tasks, other_errors, needs_setup, _remaining_warnings(report, tasks))
 
 
@@ -115,6 +117,11 @@ def _group_block_failures(report: Report) -> list[BlockFailure]:
     for finding, entry in _block_findings(report).items():
         symptom = finding.symptom
         lack = symptom.lack if symptom else None
+        block = report.block_at(Place.of(finding))
+        block_place = str(Place(finding.page, block.line)) if block else None
+        if symptom and symptom.follows_error and block_place in by_block and not _stands_out(symptom):
+            by_block[block_place].consequences.append(finding)
+            continue
         cause = None
         if lack and lack.provider:
             # If its provider was only left out, the set-up that other blocks need would unblock it too.
@@ -126,10 +133,14 @@ def _group_block_failures(report: Report) -> list[BlockFailure]:
             cause = causes.setdefault(_cause_key(finding, entry), BlockFailure(finding))
             if cause.finding is not finding:
                 cause.repeats.append(finding)
-        block = report.block_at(Place.of(finding))
-        if block and not (symptom and symptom.failure == "mismatch"):
-            by_block[str(Place(finding.page, block.line))] = cause
+        if block_place and not (symptom and symptom.failure == "mismatch"):
+            by_block.setdefault(block_place, cause)
     return list(causes.values())
+
+
+def _stands_out(symptom: Symptom) -> bool:
+    """Return whether a failure is a likely bug whatever raised before it, as an unknown member is."""
+    return symptom.is_likely_bug and symptom.failure not in ("mismatch", "NameError")
 
 
 def _cause_key(finding: Finding, entry: Entry) -> tuple[object, ...]:

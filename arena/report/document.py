@@ -16,6 +16,7 @@ from arena.result import BlockResult, Finding, Severity
 
 SCHEMA = 1
 REPORT_FILE = "report.json"
+_UNREPORTED_FIELDS = ("content", "released_contents")
 
 
 def to_json(report: Report) -> str:
@@ -85,7 +86,7 @@ def _describe_node(entry: Entry) -> dict[str, Any]:
 
 
 def _describe_finding(finding: Finding, node: str | None) -> dict[str, Any]:
-    fields = attrs.asdict(finding, filter=lambda field, _: field.name != "content")
+    fields = attrs.asdict(finding, filter=lambda field, _: field.name not in _UNREPORTED_FIELDS)
     if finding.symptom is None:
         del fields["symptom"]
     return {"node": node, **fields}

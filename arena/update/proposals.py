@@ -101,9 +101,11 @@ def _shows_stale_output(outcome: Outcome) -> bool:
     """Return whether a statement of the block did something other than the output which the page shows."""
     shows_output = set()
     for exchange in outcome.run.exchanges if outcome.run else ():
-        if exchange.step.shown or outcome.block.shown_output:
+        if exchange.step.shown or (outcome.block.shown_output and outcome.block.shown_output.follows):
             shows_output.add(exchange.step.code)
     for failure in outcome.verdict.failures:
+        if failure.follows_error:
+            continue
         if failure.kind is FailureKind.MISMATCH or (
             failure.statement in shows_output and not failure.missing
         ):

@@ -75,6 +75,17 @@ def test_a_traceback_is_folded_and_a_warning_names_its_page(site):
     assert "outside the page" not in site.arena("run", "-v").stdout
 
 
+def test_what_fails_after_an_exception_is_listed_under_it_unless_it_is_a_likely_bug(site):
+    declare(site, a="```pycon\n>>> rows = conn.fetch()\n>>> rows\n[1]\n>>> ''.stripp()\n```\n")
+    printed = site.arena("run").stdout
+    assert re.findall(r"^a\.md:(\d+): ([\w-]+)", printed, re.M) == [
+        ("5", "AttributeError"),
+        ("2", "needs-setup"),
+    ]
+    assert "     1 later statement failed too: a.md:3\n" in printed
+    assert "a.md:3: NameError" in site.arena("run", "-v").stdout
+
+
 def test_likely_bugs_come_first_and_whole_and_each_missing_thing_is_told_once(site):
     def python(*lines):
         return "".join(f"```python\n{line}\n```\n\n" for line in lines)

@@ -3,6 +3,7 @@
 import re
 import tomllib
 
+from arena.text import digest
 from tests.project import wait_until
 from tests.update.fences import fence, session
 
@@ -18,8 +19,10 @@ PAGE = session(
     ">>> price()",
     "3",
     ">>> broken()",
+    ">>> last()",
+    "9",
 )
-SOUND = {"total": "6", "name": "'new'", "check": "int('new')", "price": "3", "broken": "1 / 0"}
+SOUND = {"total": "6", "name": "'new'", "check": "int('new')", "price": "3", "broken": "1 / 0", "last": "9"}
 
 
 def write_shop(docs, **changes):
@@ -52,7 +55,7 @@ def test_any_other_failure_of_an_accepted_block_is_new(docs):
         (">>> broken()", "ZeroDivisionError"),
     ]
     faults = [("total", "[][0]", 3), ("name", "'newer'", 5), ("check", "None", 7), ("price", "4", 10)]
-    for name, code, line in [*faults, ("broken", "{}[0]", 12)]:
+    for name, code, line in [*faults, ("last", "8", 13), ("broken", "{}[0]", 12)]:
         write_shop(docs, **{name: code})
         assert new_findings(docs) == [line], name
     assert docs.status("accept") == 0
@@ -80,6 +83,13 @@ def test_an_entry_of_the_first_release_covers_its_block_until_it_is_completed(do
     assert (docs.status("accept", "--prune"), len(entries(docs))) == (0, 3)
     write_shop(docs, price="4")
     assert new_findings(docs) == [10]
+
+
+def test_a_released_entry_matches_although_more_fences_now_count_as_output(docs):
+    docs.declare(a=fence("python", "1 / 0") + "Output:\n\n" + fence("text", "1"))
+    entry = f'page = "a.md"\ncode = "block-failed"\ncontent = "{digest("1 / 0")[:16]}"\ntask = "lend:a"\n'
+    docs.site.write("targets/accepted.toml", f"[[accepted]]\n{entry}")
+    assert docs.status("run") == 0
 
 
 def test_two_commands_at_once_lose_nothing(docs):

@@ -57,6 +57,7 @@ def _block_failure(report: Report, failure: BlockFailure) -> Element:
         show_detail(finding),
         fact("Where", link_places(report, map(Place.of, (finding, *failure.repeats)))),
         fact("It blocks", link_places(report, map(Place.of, failure.blocked))),
+        fact("Then fails", link_places(report, map(Place.of, failure.consequences))),
         fact("Rerun with", command(rerun_block_command(report, finding))),
     ]
     return row(state, str(place), cause, body)

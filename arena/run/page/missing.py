@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import attrs
 
+from arena.judge.mismatches import has_unexpected_error
 from arena.judge.observations import Missing, Ran
 from arena.pages.code import file_name_of, language_of
 from arena.pages.model import Block
@@ -32,7 +33,7 @@ class Unfinished(NamedTuple):
 
 
 def find_missing(block: Block, run: Ran, unfinished: Sequence[Unfinished]) -> Missing | None:
-    """Return what the block's last step raised for lack of, with its provider if the page has one."""
+    """Return what the block first raised for lack of, with its provider if the page has one."""
     missing = _read_error(block, run)
     if missing is None:
         return None
@@ -49,7 +50,8 @@ def _share_names(one: Block, other: Block) -> bool:
 
 
 def _read_error(block: Block, run: Ran) -> Missing | None:
-    reply = run.exchanges[-1].reply
+    raised = [exchange for exchange in run.exchanges if has_unexpected_error(exchange.step, exchange.reply)]
+    reply = raised[0].reply if raised else run.exchanges[-1].reply
     error = reply.error or reply.inner_error
     said = list(run.refusals)
     if error and error.kind != "stopped":

@@ -10,10 +10,9 @@ import attrs
 
 from arena.errors import describe
 from arena.judge.findings import label
-from arena.judge.mismatches import raises_as_shown
+from arena.judge.mismatches import has_unexpected_error
 from arena.judge.observations import Error, Exchange, Ran, Reply, Step
 from arena.judge.runs import first_line
-from arena.judge.shown_errors import compare_error
 from arena.process import clock, scaled
 from arena.run.page.interpreter import Interpreter, Spawn
 from arena.run.page.late import Aftermath
@@ -78,7 +77,7 @@ class PageInterpreters:
         return True
 
     def run(self, job: Job) -> Ran:
-        """Run a block's steps, up to the first error that the page does not expect."""
+        """Run a block's steps. Only a `>>>` session goes on after an error that the page does not expect."""
         runner = self._runner_for(job.language)
         interpreter = self._interpreters.get(job.language)
         if not (interpreter and interpreter.alive):
@@ -165,6 +164,7 @@ class PageInterpreters:
 
 
 def _may_go_on(job: Job, step: Step, reply: Reply) -> bool:
-    if not reply.error or (job.block.fails and job.block.has_prompts):
+    """Return whether the next step runs. As in doctest, a session goes on after an exception."""
+    if step.is_doctest or (job.block.fails and job.block.has_prompts):
         return True
-    return raises_as_shown(step, reply.error) or compare_error(step, reply) is not None
+    return not has_unexpected_error(step, reply)
