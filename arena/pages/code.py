@@ -28,6 +28,8 @@ def holds_commands(block: Block) -> bool:
 
 def file_name_of(block: Block) -> str:
     """Return the file that a block becomes: the name in its title, or else the path that it quotes."""
+    if block.run_as:
+        return block.run_as
     quote = block.origin
     if block.has_prompts or block.follows or not (block.title or quote):
         return ""

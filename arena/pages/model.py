@@ -163,6 +163,8 @@ class Block(NamedTuple):
     may_be_output: bool = False
     """Whether it could be the output of the program before it, although the page does not say so."""
     testing: Testing = Testing()
+    run_as: str = ""
+    """The file name under which a later command runs it, if the page gives it no other."""
 
     @property
     def has_prompts(self) -> bool:

@@ -32,6 +32,7 @@ from arena.pages.model import (
     Unread,
     file_key,
 )
+from arena.pages.scripts import with_script_names
 from arena.pages.sources import MISSING, Sources, folders_of, is_within
 from arena.result import Code, Finding, Severity
 from arena.text import digest
@@ -255,6 +256,7 @@ class _Scanner:
         for page, record in records.items():
             path = self._path(page)
             found = with_shown_outputs([self._block(fields, path) for fields in record["blocks"]])
+            found = with_script_names(found)
             # A part may need its page's folder or attributes, so alone only its native fences can break.
             documents[path] = tuple(filter(_holds_alone, found) if page in parts else found)
         blocks = [block for found in documents.values() for block in found]

@@ -129,3 +129,13 @@ def test_names_come_and_go_as_they_would_in_one_script(expect):
         (js("tool()"), "blocked"),
         (js("late"), "blocked"),
     )
+
+
+def test_a_titled_program_that_nothing_uses_runs(expect):
+    expect(
+        (js("Math.renamed()", file="alone.js"), "failed"),
+        (js("import './other.js'", file="part.js"), "unchecked"),
+        (js("plugin()", file="vite.config.js"), "unchecked"),
+        (block("sh", "false", file="alone.sh"), "failed"),
+        (block("sh", 'cd "$1"', file="tool.sh"), "unchecked"),
+    )

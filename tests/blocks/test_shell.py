@@ -156,6 +156,7 @@ def test_comments_in_a_transcript_are_not_output(expect):
         ),
         (console("$ printf 'a\\n# b\\n'\na\n# b\n$ echo '// c'\n// c"), "matched"),
         (console("$ printf '// a\\nb\\n'\n// stale\nb"), "failed"),
+        (console("$ echo a\na\n\n// That is all"), "matched"),
         (console("$ echo a\na\n# stale"), "failed"),
     )
 

@@ -10,6 +10,7 @@ import attrs
 
 from arena.config.model import Argv
 from arena.language import all_languages, load
+from arena.languages.common.launchers import LAUNCHER, replace_launcher
 from arena.languages.common.source import SourceFile
 from arena.plugins import cached
 
@@ -244,5 +245,6 @@ def step_name(stem: str, *words: str) -> str:
 
 def starts_command(script: str, command: str) -> bool:
     """Return whether `command` stands where a command starts in `script`."""
-    before = r"(?m)(?:^|[$|;&(]|\b(?:xargs|do|then))[ \t]*(?:\w+=\S* )*"
+    before = r"(?m)(?:^|[$|;&(%>#\u276f]|\b(?:xargs|do|then))[ \t]*(?:\w+=\S* )*"
+    script = LAUNCHER.sub(replace_launcher, script)
     return re.search(rf"{before}{re.escape(command)}(?![\w.-])", script) is not None

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 _HERE = Path(__file__).parent
 _PARSER = ("node", "--no-warnings", "--experimental-vm-modules", str(_HERE / "parser.mjs"))
+_IS_FOR_A_TOOL = re.compile(r"(?i)(conf(ig)?|rc|setup|(gulp|grunt)file|\.d|\.test|\.spec)\.\w+$")
+_RELATIVE_IMPORT = re.compile(r"""\b(from|import|require)[ (]*["']\.""")
 _ELISION = re.compile(r"(?:\.\.\.|…)(?=[ \t]*(?:[,;)}\]]|//|$))[,;]?", re.MULTILINE)
 # What a fragment may stand in: an object, a class, a function, a switch, or a chain of calls.
 _SURROUNDINGS = (
@@ -122,6 +124,11 @@ def _is_doubtful(node: "Node") -> bool:
     return not node.parent
 
 
+def _is_program(name: str, code: str) -> bool:
+    is_script = re.search(r"\.[cm]?[jt]s$", name) and not _IS_FOR_A_TOOL.search(name)
+    return bool(is_script) and not _RELATIVE_IMPORT.search(code)
+
+
 def _finish(name: str, seconds: float) -> bytes:
     return json.dumps({"finish": name, "seconds": seconds}).encode() + b"\n"
 
@@ -148,6 +155,7 @@ BLOCKS = BlockSupport(
     parse=functools.partial(diagnose, errors_of=_errors),
     runner=NodeRunner,
     finish=_finish,
+    is_program=_is_program,
     find_missing=_find_missing,
     defined_names=_defined_names,
     set_up=_set_up,

@@ -92,12 +92,18 @@ def _reads_status(step: Step) -> bool:
     return not is_unseen and reads_previous_status(step.code)
 
 
+def _is_program(name: str, code: str) -> bool:
+    """A script that reads its arguments or its own path has to be started by a command."""
+    return name.endswith((".sh", ".bash")) and not re.search(r"\$\{?([\d@*#]|BASH_SOURCE)", code)
+
+
 BLOCKS = BlockSupport(
     parse=parse,
     split=split_transcript,
     runner=_BashRunner,
     read_reply=read_reply,
     tries_terminal=True,
+    is_program=_is_program,
     find_missing=find_missing,
     defined_names=defined_names,
 )

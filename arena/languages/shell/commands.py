@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from arena.languages._reading import Splice, splice, text_of, walk
+from arena.languages.common.launchers import LAUNCHER, replace_launcher
 from arena.languages.shell.syntax import shell_tree
 from arena.run.page.protocol import NotRunnable
 
@@ -23,12 +24,6 @@ _BUILTINS = re.compile(
 )
 # These start their first argument. `eval`, `source` and `trap` can start anything, so they count as programs.
 _WRAPPERS = ("builtin", "command", "exec", "time", "coproc")
-# These only put the project's own environment on PATH, where a page has it already. An option or a version
-# may ask for other packages, so a command that has one is left as it is.
-_LAUNCHER = re.compile(
-    r"(?:(?:uv|poetry|pdm|pipenv|hatch) +run|pnpm +exec|npx(?: +(?:-y|--yes|--no-install))?)(?: +--)? +"
-    r"(?=(?P<program>[\w./][\w./-]*)(?:\s|$))"
-)
 
 
 def find_commands(code: str, defined: set[str]) -> Iterator[Words]:
@@ -94,16 +89,15 @@ def is_allowed(words: Words, programs: Sequence[str]) -> bool:
 
 def without_launchers(code: str, keep: Sequence[str] = ()) -> str:
     """Remove prefixes such as `uv run` and `npx`, unless `keep` has the launcher's name."""
-    if not _LAUNCHER.search(code):
+    if not LAUNCHER.search(code):
         return code
     splices = []
     for node in walk(shell_tree(code)):
         if node.type != "command_name" or text_of(node) in keep:
             continue
-        found = _LAUNCHER.match(code.encode()[node.start_byte :].decode())
+        found = LAUNCHER.match(code.encode()[node.start_byte :].decode())
         if found:
-            interpreter = "python " if found["program"].endswith(".py") else ""
-            splices.append(Splice(node.start_byte, interpreter, removed=found.end()))
+            splices.append(Splice(node.start_byte, replace_launcher(found), removed=found.end()))
     return splice(code, splices)
 
 

@@ -78,6 +78,9 @@ def _without_commentary(step: Step, *, is_last: bool) -> Step:
     if not "".join(shown[:start]).strip():
         start = 0
     end = len(shown)
+    closing_comment = re.search(r"\n\n(// .*\n*)+\Z", "\n".join(shown))
+    if closing_comment:
+        end = max(start, end - closing_comment[0].count("\n"))
     while end > start:
         leads_to_prompt = not is_last and _COMMENT.match(shown[end - 1])
         if not (leads_to_prompt or _JOB_NOTICE.match(shown[end - 1])):

@@ -19,7 +19,7 @@ from arena.judge.observations import (
 )
 from arena.judge.status import FRAGMENT, judge
 from arena.language import all_languages
-from arena.pages.code import file_name_of, language_of
+from arena.pages.code import file_name_of, holds_commands, language_of
 from arena.pages.model import Block
 from arena.run.page.protocol import BlockRunner, NotRunnable, Settings, support_of
 from arena.run.page.titled import is_unused_program
@@ -136,6 +136,8 @@ def plan(blocks: Sequence[Block], settings: Settings) -> Iterator[Job | Observat
     """Yield each block's job, or the reason why it has none."""
     runner_for = functools.cache(lambda language: make_runner(language, settings))
     for index, block in enumerate(blocks):
+        if block.run_as and not block.origin and not _is_started(block.run_as, blocks[index + 1 :], settings):
+            block = block._replace(run_as="")
         language = language_of(block)
         compiles = _is_compiled(block, settings)
         if block.skip:
@@ -155,6 +157,15 @@ def plan(blocks: Sequence[Block], settings: Settings) -> Iterator[Job | Observat
             yield Job(index, block, compiles=True)
         else:
             yield Unchecked("it has no code")
+
+
+def _is_started(name: str, later_blocks: Sequence[Block], settings: Settings) -> bool:
+    """Return whether the commands that gave a program its name may run. If not, it runs as any block does."""
+    commands = [block for block in later_blocks if holds_commands(block)]
+    for block, planned in zip(commands, plan(commands, settings), strict=True):
+        if name in block.text:
+            return isinstance(planned, Job)
+    return False
 
 
 def _with_steps(job: Job, runner: BlockRunner) -> Job:
