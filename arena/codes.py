@@ -102,7 +102,7 @@ class Code(StrEnum):
     NO_CONTACT = "no-contact"
     """The lent server saw no command or statement.
 
-    Connecting is not enough, and neither is the handshake of a Redis client.
+    Connecting is not enough, and neither is what a database driver sends by itself as it connects.
 
     Fix: make the example use the lent server, or give it `service = "none"`.
     """
@@ -118,7 +118,10 @@ class Code(StrEnum):
     SERVER_ERROR = "server-error"
     """A server other than tmux refused a command, even if the client went on and exited 0.
 
-    Fix: correct the command, or match an error that is meant with a pattern in `tolerates`.
+    An error that a driver provokes and handles does not count, such as a stale plan that it prepares again.
+
+    Fix: correct the command, or match an error that is meant with a pattern in `tolerates`. If PostgreSQL
+    denies a role one of the tables, connect as that role in `setup`.
     """
     PANE_DIED = "pane-died"
     """The program in a pane exited non-zero, or died of a signal.
@@ -139,6 +142,7 @@ class Code(StrEnum):
 
     This second run is the control. It also fails open if it prints a record, starts a server or, when
     witnessed, never tries to connect. On a page, some block that passed must fail in the control.
+    A control that keeps retrying a port is stopped after a few seconds, and that counts as failing.
 
     Fix: let the example fail when it cannot connect. A shell script usually lacks `set -e`.
     """
@@ -233,13 +237,17 @@ class Code(StrEnum):
     DEFECT = "defect"
     """A race detector or a lint rule found a defect. Each is listed once, with its stacks.
 
+    A lint finding in a test is only advice.
+
     Fix: correct the code. A `concurrency-ok: <reason>` comment lifts what a test does on purpose, but never a
     data race.
     """
     INSUFFICIENT = "insufficient"
     """Touched code did not run under the race detector, or nothing ran with the parallelism that it needs.
 
-    Fix: add a test that runs the functions which the report lists.
+    Every edited function has to run, and every touched statement that starts a goroutine, thread or task.
+
+    Fix: add a test that runs what the report lists, or excuse it with `concurrency-ok: <reason>`.
     """
     LANE_DEAD = "lane-dead"
     """A race detector missed its planted defect, or failed the rest of its validation.
@@ -250,6 +258,8 @@ class Code(StrEnum):
     """
     NONCONFORMING = "nonconforming"
     """An adapter or a harness failed a case of its conformance suite.
+
+    Under `--require` it is also enough that a harness ended `failed` before it reached a case.
 
     Fix: rerun the case that the reason names with `arena conform`, and correct the program.
     """

@@ -190,3 +190,24 @@ def test_an_audit_keeps_the_declared_service(cache):
     worked(cache)
     done = cache.arena("run", "--audit")
     assert (done.returncode, "audited 2 artifacts" in done.stdout) == (0, True), done.stdout
+
+
+def test_a_page_that_waits_for_its_server_passes_and_says_that_its_control_was_stopped(site, monkeypatch):
+    need("redis-server", "redis-cli")
+    monkeypatch.setattr("arena.run.retry_limit._MIN_SECONDS", 0.01)
+    site.write("guide.md", "```sh\nuntil redis-cli ping; do sleep 0.01; done\n```\n")
+    site.write(
+        BUILD,
+        """
+        [worktree]
+        path = "//"
+
+        [[page]]
+        each = "guide.md"
+        service = "redis"
+        programs = ["redis-cli", "sleep"]
+        """,
+    )
+    finished = site.arena("run")
+    assert finished.returncode == 0, finished.stdout
+    assert "the control was stopped while it still retried redis" in finished.stdout

@@ -26,6 +26,7 @@ from arena.run.page.planning import Job, plan, with_programs_postponed
 from arena.run.page.programs import PagePrograms, with_diagnostic
 from arena.run.page.protocol import Settings, support_of
 from arena.run.page.session import PageInterpreters, PreambleFailed
+from arena.run.retry_limit import describe_stop
 from arena.run.secrets import Masker
 from arena.run.services import Example
 from arena.run.services.lease import Evidence, Fault, Run
@@ -209,13 +210,17 @@ class _PageRunner(Runner):
         if not last.passed:
             return last
         proved = "contact" if self._proved else "exit"
+        facts = {**last.facts, "proved": "expect" if self.page.example.expect else proved}
+        stopped = sorted({name for result in results for name in result.facts.get("stopped_controls", ())})
+        if stopped:
+            facts["stopped_controls"] = stopped
         whole = attrs.evolve(
             last,
-            reason="",
+            reason=describe_stop(stopped) if stopped else "",
             seconds=0.0,
             commands=tuple(command for result in results for command in result.commands),
             findings=tuple(dict.fromkeys(finding for result in results for finding in result.findings)),
-            facts={**last.facts, "proved": "expect" if self.page.example.expect else proved},
+            facts=facts,
             reads=merge_accesses([result.reads for result in results]),
         )
         for service, fault in self._fails_open.items():
