@@ -8,20 +8,24 @@ import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
+from stat import S_ISDIR
 from typing import Any
 
 from arena.disk import read_json, write_json
+from arena.recorder import is_old_enough, note_entries
 
 ABSENT = "absent"
-_SECOND = 10**9
 
 
 def signature(path: str | Path) -> str:
     """What changes whenever the file or folder, or the target of the link, does."""
     try:
-        return stat_signature(os.stat(path))
+        found = os.stat(path)
     except OSError:
         return ABSENT
+    if S_ISDIR(found.st_mode):
+        note_entries(path)
+    return stat_signature(found)
 
 
 def stat_signature(stat: os.stat_result) -> str:
@@ -35,10 +39,7 @@ def changed_at(signed: str) -> int:
 
 def is_settled(signed: str, now: int) -> bool:
     """False while a second edit could still land on the same tick of the file system's clock."""
-    if signed == ABSENT:
-        return True
-    changed = changed_at(signed)
-    return now - changed > (_SECOND // 20 if changed % _SECOND else 2 * _SECOND)
+    return signed == ABSENT or is_old_enough(changed_at(signed), now)
 
 
 class Memo:

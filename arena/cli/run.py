@@ -18,6 +18,7 @@ from arena.engine.node import NodeId, Options
 from arena.errors import ArenaError
 from arena.graph.drive import drive, run_unreported
 from arena.graph.settings import JOBS
+from arena.recorder import offer_for_replay
 from arena.report.console import Console
 from arena.report.document import refusals_reported, to_json
 from arena.report.model import Entry, Report
@@ -76,7 +77,9 @@ def run_command(args: argparse.Namespace) -> int:
         from arena.graph.watch import watch
 
         watch(require_root(), _WatchedRuns(args), outputs=[args.junit, args.html])
-    _, report = _run_once(args, _make_console(args))
+    session, report = _run_once(args, _make_console(args))
+    if report.ok and session.was_idle:
+        offer_for_replay(session.plan.project.root, report.seconds, session.freshness.first_expiry())
     return 0 if report.ok else 1
 
 

@@ -95,16 +95,18 @@ class _Capture:
         """The installations that files outside are named after, by the program that leads to each."""
         self._tool_roots: set[str] = set()
         """The installations of known tools, for which their versions stand."""
+        self._tool_prefixes: tuple[str, ...] = ()
         self._seen_packages: set[tuple[str, str]] = set()
         self._wants_products = node.cache is CachePolicy.SHARED and bool(node.setup)
 
     def run(self) -> Captured:
         self._add_programs()
+        self._tool_prefixes = tuple(f"{root}/" for root in self._tool_roots)
         for path, access in self._accesses.files.items():
-            if not self._add_package(path, access):
+            if not self._is_irrelevant(path) and not self._add_package(path, access):
                 self._add_file(path, access)
         for directory in self._accesses.listings:
-            self._add_listing(Ask.LISTING, directory, self._made_in(directory))
+            self._add_listing(Ask.LISTING, directory)
         for directory, modules in self._accesses.imports.items():
             self._add_listing(Ask.MODULES, directory, modules)
         self._add_places()
@@ -189,7 +191,7 @@ class _Capture:
         directory = site_directory_of(path)
         if not directory:
             return False
-        if access is not Access.CONTENT or os.path.isdir(path):
+        if access is not Access.CONTENT:
             return True
         site = self._answers.site_directory(directory)
         owners = site.owners_of(path)
@@ -274,9 +276,10 @@ class _Capture:
             return
         self._ask(self._reads, Question(Ask.ON_PATH, program))
 
-    def _add_listing(self, kind: Ask, directory: str, arguments: Iterable[str]) -> None:
-        if not os.path.isdir(directory):
+    def _add_listing(self, kind: Ask, directory: str, modules: Iterable[str] = ()) -> None:
+        if self._is_irrelevant(directory) or not os.path.isdir(directory):
             return
+        arguments = self._made_in(directory) if kind is Ask.LISTING else modules
         name = self._name_of(directory)
         question = Question(kind, name, tuple(sorted(arguments)))
         site = site_directory_of(directory)
@@ -318,7 +321,7 @@ class _Capture:
     def _made_in(self, directory: str) -> set[str]:
         """Return the names in `directory` that the node or its set-up made, and that a fresh clone lacks."""
         names = set()
-        for name in os.listdir(directory) if os.path.isdir(directory) else ():
+        for name in os.listdir(directory):
             path = os.path.join(directory, name)
             if path in self._accesses.written:
                 # Under a sandbox, what is still there was there before.
@@ -366,6 +369,14 @@ class _Capture:
         if path in self._accesses.made_earlier and os.path.isfile(path):
             return True
         return is_within(path, self._accesses.made_earlier) and not self._is_listed(path)
+
+    def _is_irrelevant(self, path: str) -> bool:
+        """This is a quick test for most paths of a trace: those of the system and of a tool's own files."""
+        if not (path.startswith(self._tool_prefixes) or _SYSTEM.match(path)):
+            return False
+        if "-packages" in path or "/node_modules/" in path or path.rpartition("/")[0] in self._search_path:
+            return False
+        return not (self._locations.is_project_path(path) or is_below(path, self._locations.state))
 
     def _is_installed(self, path: str) -> bool:
         """Return whether `path` belongs to the system, or to a tool for which its version stands."""

@@ -31,6 +31,7 @@ from arena.engine.stores.records import Record, Records
 from arena.engine.stores.settings import open_records
 from arena.engine.workspace import Workspace
 from arena.errors import describe
+from arena.recorder import stop_recording
 from arena.result import Code, Finding, Result, Severity, Status, failed, worst
 
 # Seconds that an interrupted run waits for its nodes, whose processes have been killed, to return.
@@ -93,6 +94,7 @@ class Executor:
             self.freshness.refresh_lookups(node.id for node in work)
             held.callback(self._save)
             if starting:
+                stop_recording()
                 held.enter_context(self._owning_processes())
             if self.options.force:
                 for node_id in closure(self.nodes, [node.id for node in work], setup=True):
@@ -124,6 +126,16 @@ class Executor:
         """Return the project's files that the nodes with a result were seen to read."""
         questions = {question for node_id in self.results for question in self.reads_of(node_id)}
         return set(self.freshness.answers.project_files(questions))
+
+    @property
+    def was_idle(self) -> bool:
+        """Whether every result came from the cache, or from a check that is made on every run anyway."""
+        for node_id, result in self.results.items():
+            node = self.nodes[node_id]
+            is_always_made = node.cache is CachePolicy.NEVER and node.inputs.site
+            if not (result.cached or result.status is Status.NOT_RUN or is_always_made):
+                return False
+        return True
 
     def resolve_all_from_cache(self, selected: Iterable[NodeId]) -> Iterator[NodeId]:
         """Yields each node, among `selected` and what they need, that takes no work to give its result."""

@@ -1,5 +1,6 @@
 """Whether each node would run, and why. Asking writes nothing."""
 
+import math
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -104,6 +105,11 @@ class Freshness:
             if answers.hold(record.reads) and answers.hold(record.products):
                 return record
         return None
+
+    def first_expiry(self) -> float:
+        """Return when the first of the records that hold will be too old, in seconds since the epoch."""
+        times = [record.prepared_at for record in self._hits.values() if record and record.prepared_at]
+        return min(times, default=math.inf) + self._workspace.project.site.cache.max_age
 
     def has_expired(self, prepared_at: float | None) -> bool:
         return prepared_at is not None and prepared_at < self._oldest_trusted

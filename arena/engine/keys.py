@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 PLATFORM = "macos" if sys.platform == "darwin" else sys.platform.rstrip("0123456789")
 OWN_SOURCE = "the arena's source"
+# Seconds for which nodes share one look at the arena's source, which takes hundreds of stats.
+_PATIENCE = 0.25
 _is_left_out = functools.cache(NEVER_LISTED.fullmatch)
 
 
@@ -71,6 +73,7 @@ class LoadedCode:
     def __init__(self, memo_file: "Path") -> None:
         self.memo = Memo(memo_file)
         self._looking, self._looked_at = threading.Lock(), 0
+        self._modules_then = 0
         self.signatures = _source_signatures()
         # An upgrade may have come between the start of this process and this look.
         now = time.time_ns()
@@ -98,13 +101,17 @@ class LoadedCode:
             cls._first = cls(memo_file)
         return cls._first
 
-    def is_replaced(self) -> bool:
-        """Whether the files are no longer what was loaded. Late imports then mix two versions."""
-        asked_at = time.monotonic_ns()
+    def is_replaced(self, *, patience: float = 0.0) -> bool:
+        """Return whether the files are no longer what was loaded. Late imports then mix two versions.
+
+        A look of `patience` seconds ago will do, unless a module has been imported since.
+        """
+        good_since = time.monotonic_ns() - patience * 10**9
         with self._looking:
-            # Nodes that end together share one look.
-            if not self._was_replaced and self._looked_at <= asked_at:
+            is_recent = self._looked_at > good_since and self._modules_then == len(sys.modules)
+            if not self._was_replaced and not is_recent:
                 self._looked_at = time.monotonic_ns()
+                self._modules_then = len(sys.modules)
                 self._was_replaced = _source_signatures() != self.signatures
         return self._was_replaced
 
@@ -182,7 +189,7 @@ class Keys:
         changed_tool = self.toolbox.changed(self._trees[node.worktree], tools) if tools else None
         if changed_tool:
             return changed_tool
-        return OWN_SOURCE if node.inputs.arena and self.code.is_replaced() else None
+        return OWN_SOURCE if node.inputs.arena and self.code.is_replaced(patience=_PATIENCE) else None
 
     def _key_tools(self, tree: WorktreeFiles, tools: tuple[Tool, ...]) -> Key:
         versions = self.toolbox.versions(tree, tools)

@@ -1,0 +1,114 @@
+"""Repeats the last green run that had nothing to do, if nothing that it looked at has changed.
+
+`arena.recorder` writes the recording. This module runs before the rest of the arena is imported, so it uses
+only what Python has loaded at its start, and hashlib.
+"""
+
+import hashlib
+import marshal
+import os
+import stat
+import sys
+import time
+
+from arena import LOADED_AT
+
+RECORDING = ".arena/memo/replay"
+REPORT = ".arena/report.json"
+SECONDS = "\0seconds\0"
+"""In a recording, this stands where the time that the run took is shown."""
+
+FileState = int | tuple[int, ...]
+"""An errno, or the parts of a stat that matter."""
+
+
+def identify_run(arguments: list[str]) -> bytes:
+    """Return a digest of all that a run is given apart from files. A variable's value may be a secret."""
+    # A shell changes these from one command to the next.
+    variables = sorted(item for item in os.environb.items() if item[0] not in (b"_", b"OLDPWD"))
+    terminals = [tuple(os.get_terminal_size(stream)) for stream in (1, 2) if os.isatty(stream)]
+    process = (os.getcwd(), os.geteuid(), tuple(os.uname()), os.isatty(1), os.isatty(2), terminals)
+    interpreter = (sys.executable, sys.version, sys.path, tuple(sys.flags), __file__)
+    return hashlib.sha256(ascii((arguments, variables, process, interpreter)).encode()).digest()
+
+
+def state_of(found: os.stat_result) -> tuple[int, ...]:
+    """Return what matters of a stat. A directory's times change with its entries, which count by name."""
+    if stat.S_ISDIR(found.st_mode):
+        return (found.st_mode, found.st_uid, found.st_gid)
+    return signature_of(found)
+
+
+def signature_of(found: os.stat_result) -> tuple[int, ...]:
+    return (found.st_ctime_ns, found.st_mtime_ns, found.st_size, found.st_ino, found.st_mode)
+
+
+def digest_entries(directory: str) -> bytes:
+    """Return a digest of the names in a directory, with what a listing tells of each."""
+    entries = []
+    with os.scandir(directory) as listing:
+        for entry in listing:
+            target = os.readlink(entry.path) if entry.is_symlink() else ""
+            entries.append((entry.name, entry.is_dir(follow_symlinks=False), entry.is_file(), target))
+    return hashlib.sha256(ascii(sorted(entries)).encode()).digest()
+
+
+def replay(identity: bytes) -> bool:
+    """Write the report and the output of the recorded run, and return True, if that recording holds."""
+    root = _find_recording()
+    if root is None:
+        return False
+    try:
+        with open(os.path.join(root, RECORDING), "rb") as file:
+            if file.read(len(identity)) != identity:
+                return False
+            expires, followed, unfollowed, listings, report, output = marshal.loads(file.read())
+        if not (time.time() < expires and _holds(followed, unfollowed, listings)):
+            return False
+        seconds = (time.time_ns() - LOADED_AT) / 10**9
+        _write_report(os.path.join(root, REPORT), report.replace(SECONDS, f"{seconds:.3f}"))
+    except (OSError, EOFError, ValueError, TypeError):
+        return False  # A whole run says what is wrong, if anything is.
+    for descriptor, text in output:
+        stream = sys.stdout if descriptor == 1 else sys.stderr
+        stream.buffer.write(
+            text.replace(SECONDS, f"{seconds:.2f}").encode(stream.encoding, "backslashreplace")
+        )
+        stream.flush()
+    return True
+
+
+def _find_recording() -> str | None:
+    directory = os.getcwd()
+    while not os.path.exists(os.path.join(directory, RECORDING)):
+        if directory == "/":
+            return None
+        directory = os.path.dirname(directory)
+    return directory
+
+
+def _holds(
+    followed: dict[str, FileState],
+    unfollowed: dict[str, FileState],
+    listings: dict[str, tuple[tuple[int, ...], bytes]],
+) -> bool:
+    for look, states in ((os.stat, followed), (os.lstat, unfollowed)):
+        for path, before in states.items():
+            try:
+                now: FileState | None = state_of(look(path))
+            except OSError as error:
+                now = error.errno
+            if now != before:
+                return False
+    for directory, (signature, entries) in listings.items():
+        # An editor that saves by renaming changes the directory, and leaves its names as they were.
+        if signature_of(os.stat(directory)) != signature and digest_entries(directory) != entries:
+            return False
+    return True
+
+
+def _write_report(path: str, text: str) -> None:
+    partial = f"{path}.{os.getpid()}.partial"
+    with open(partial, "w", encoding="utf-8") as file:
+        file.write(text)
+    os.replace(partial, path)

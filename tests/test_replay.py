@@ -1,0 +1,153 @@
+"""A run with nothing to do is replayed, and only while everything that it looked at is the same."""
+
+import json
+import marshal
+import os
+import re
+import subprocess
+import sys
+import time
+
+import pytest
+
+from arena.access import Access
+from arena.replay import RECORDING
+from arena.run.tracing.reads import Tracer, find_accesses
+from tests.project import REPOSITORY
+from tests.toolchains import need
+
+TARGETS = """
+[worktree]
+path = "//"
+[prepare.step]
+command = "true"
+watches = []
+[[artifact]]
+each = "examples/*.sh"
+name = "{{stem}}"
+run = "sh -e {{file}}"
+service = "none"
+prepare = ["step"]
+env_inputs = ["KEYED"]
+[[page]]
+each = "docs/*.md"
+"""
+# What the interpreter reads to start and to import. The arena's source and sys.path are recorded as wholes.
+PYTHONS_OWN = (
+    sys.prefix,
+    sys.base_prefix,
+    str(REPOSITORY),
+    "/usr/lib",
+    "/usr/share",
+    "/lib",
+    "/etc",
+    "/proc",
+)
+
+
+@pytest.fixture
+def project(site):
+    need("strace")
+    site.write("targets/ex/BUILD.toml", TARGETS)
+    site.write("targets/site.toml", 'pages = ["docs/*.md"]\n')
+    site.write("docs/page.md", '```pycon\n>>> 1 + 1\n2\n```\n\n```sh file="examples/a.sh"\n```\n')
+    site.write("examples/a.sh", '. ./lib.sh\n[ -z "$KEYED" ]\n')
+    site.write("lib.sh", "true \n")
+    site.write("LICENSE", "one\n")
+    site.write(".gitignore", "*.log\n")
+    site.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    return site
+
+
+def run(site):
+    """Return the finished process, and whether it was a replay."""
+    done = site.run("arena", "run")
+    return done, "arena.engine" not in done.stderr
+
+
+def record(site):
+    """Run until a run is replayed. Files must first be older than a tick of the clock."""
+    for _ in range(4):
+        time.sleep(0.06)
+        whole, _ = run(site)
+        if (site.root / RECORDING).exists():
+            return whole
+    pytest.fail("no run was recorded")
+
+
+def without_seconds(site):
+    return {**site.report, "seconds": None}
+
+
+def test_a_replay_says_what_the_run_said_until_anything_that_it_read_changes(project):
+    whole = record(project)
+    report = without_seconds(project)
+    (project.root / ".arena/report.json").unlink()
+    project.write("LICENSE.new", "two\n").replace(project.root / "LICENSE")
+    done, was_replayed = run(project)
+    assert (done.returncode, was_replayed, without_seconds(project)) == (0, True, report)
+    assert done.stdout.split(" in ")[0] == whole.stdout.split(" in ")[0]
+    assert done.stdout.split(" s (")[1] == whole.stdout.split(" s (")[1]
+
+    project.env["KEYED"] = "1"
+    assert run(project)[0].returncode == 1
+    del project.env["KEYED"]
+    assert run(project)[1]
+
+    library = project.root / "lib.sh"
+    before = library.stat()
+    library.write_text("false\n")
+    os.utime(library, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert run(project)[0].returncode == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("change", ["new page", "new example", "lost record", "expiry"])
+def test_a_change_ends_the_replay(project, change):
+    record(project)
+    if change == "new page":
+        project.write("docs/other.md", "Prose.\n")
+    elif change == "new example":
+        project.write("examples/b.sh", "true\n")
+    elif change == "lost record":
+        next(project.root.glob(".arena/cache/v1/*/*.json")).unlink()
+    else:
+        (project.root / RECORDING).unlink()
+        project.append("targets/site.toml", '[cache]\nmax_age = "1h"\n')
+        record(project)
+        expires = marshal.loads((project.root / RECORDING).read_bytes()[32:])[0]
+        stamp = json.loads(next(project.root.glob(".arena/stamps/prepare*")).read_text())
+        assert expires == stamp["at"] + 3600
+        return
+    assert not run(project)[1]
+
+
+def test_the_recording_holds_every_path_that_the_tracer_sees_the_run_read(project, tmp_path):
+    record(project)
+    (project.root / RECORDING).unlink()
+    (logs := tmp_path / "logs").mkdir()
+    tracer = Tracer(logs)
+    env = dict(os.environ)
+    argv = tracer.wrap([sys.executable, "-m", "arena", "run"], project.root, env)
+    subprocess.run(argv, cwd=project.root, env=env, check=True, capture_output=True)
+    seen = find_accesses(tracer.read())
+
+    _, followed, unfollowed, listings, *_ = marshal.loads((project.root / RECORDING).read_bytes()[32:])
+    recorded = {os.path.normpath(project.root / path) for path in (*followed, *unfollowed, *listings)}
+    recorded |= set(map(os.path.realpath, recorded))
+    listed = {os.path.realpath(project.root / path) for path in listings}
+
+    def matters(path):
+        is_scratch = any(f"/.arena/{name}" in path for name in ("memo", "history", "locks", "logs", "."))
+        is_output = path.endswith("/.arena/report.json")
+        is_pythons = path.startswith((*PYTHONS_OWN, "/dev/")) or re.search(r"/python[\d.]+(\.zip|/|$)", path)
+        return not (is_scratch or is_output or is_pythons)
+
+    # Below a listed directory, a missing name is known to be missing.
+    needed = {path for path, access in seen.files.items() if matters(path)}
+    implied = {
+        path for path in needed if seen.files[path] is Access.ABSENT and os.path.dirname(path) in listed
+    }
+    assert len(needed) > 10
+    assert needed - implied - recorded == set()
+    assert set(filter(matters, seen.listings)) - listed == set()
