@@ -365,6 +365,7 @@ def _other_pages(
     They are the READMEs of the repository and its packages, their docs folders, and pages that quote a file.
     """
     taken = {}
+    with_copies = {quote.page for quote in scan.quotes if quote.is_copy}
     for page in pages:
         folder, name = posixpath.split(page)
         docs_folder = _docs_folder(page, site_folders, package_folders)
@@ -375,7 +376,7 @@ def _other_pages(
         elif is_quoting and not site_folders and folder:
             named = re.match(rf"(?:.*?/)??(?:{'|'.join(_USUAL_FOLDERS)}|content|pages)(?=/)", page)
             taken[page] = named[0] if named else folder
-        elif is_quoting or (is_package and re.fullmatch(r"readme\.\w+", name, re.IGNORECASE)):
+        elif is_quoting or scan.root / page in with_copies or (is_package and re.fullmatch(r"readme\.\w+", name, re.IGNORECASE)):
             taken[page] = ""
     # A glob for the folder of a page that quotes takes in its neighbours.
     for folder in sorted(filter(None, set(taken.values())), key=len, reverse=True):

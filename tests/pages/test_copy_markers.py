@@ -40,6 +40,14 @@ def test_a_copy_must_match_its_source_which_need_not_run(site, port):
     assert site.arena("run", "coverage").returncode == 1
 
 
+def test_a_page_with_a_copy_is_found_wherever_it_is(site):
+    source, code, page = PORTS["go"]
+    site.write(source, code.replace("greet", "hail"))
+    site.write("README.md", "")
+    site.write("examples/more/NOTES.md", page)
+    assert "examples/more/NOTES.md:3" in site.arena("run", "coverage").stdout
+
+
 def test_the_lines_of_a_runs_block_must_keep_their_order(site):
     source, code, page = PORTS["ts"]
     site.write(source, "".join(reversed(code.splitlines(keepends=True))))
