@@ -1,9 +1,12 @@
 """Plant one fault at a time in the passing blocks of real-input/, and count how many the arena catches.
 
     python -m benchmarks.catches [--faults 300] [--seed 0] [--accepted] [WORKTREE...]
+    python -m benchmarks.catches --peers [--faults 25] [WORKTREE...]
 
 The faults go into the synced checkouts, and are taken out again. It exits 1 if under 98% are caught.
 With --accepted they go into the other statements of blocks that already fail, and whose failures are listed.
+With --peers it plants that many faults in each project that has a doc tester of its own, in passing blocks
+and all others, and runs that tester too. It then exits 1 if a tester catches a fault that the arena misses.
 """
 
 import argparse
@@ -17,8 +20,10 @@ from typing import Any
 
 import attrs
 
+from arena.result import BlockStatus
 from benchmarks.faults import Fault, Kind, find_faults, find_output_faults, locate, planted, read_library
 from benchmarks.measure import ARENA
+from benchmarks.peers import PEERS, installed
 
 REAL_INPUT = Path(__file__).parents[1] / "real-input"
 TARGET = 0.98
@@ -34,13 +39,13 @@ class Project:
     blocks: Sequence[dict[str, Any]]
     findings: Sequence[dict[str, Any]] = ()
 
-    def sample_faults(self, count: int, seed: int) -> list[Fault]:
+    def sample_faults(self, count: int, seed: int, statuses: Sequence[str] = _PASSING) -> list[Fault]:
         """Choose a passing block, then a kind of fault that fits it, and then a place. No block comes twice.
 
         A smaller sample is the start of a larger one.
         """
         rng = random.Random(seed)
-        blocks = list(self._faults_of_each_block())
+        blocks = list(self._faults_of_each_block(statuses))
         rng.shuffle(blocks)
         chosen = []
         for faults in blocks[:count]:
@@ -140,6 +145,32 @@ def _ask(root: Path, *arguments: str) -> Any:
     return json.loads(done.stdout)
 
 
+def compare_with_peers(root: Path, worktrees: Sequence[str], count: int, seed: int) -> int:
+    """Print what each project's own tester catches beside the arena, and return the exit code."""
+    rows = []
+    missed = 0
+    for name in worktrees:
+        project = open_project(root, [name])
+        own = [block for block in project.blocks if f"/worktrees/{name}/" in block["page"]]
+        known = {(root / block["page"], block["line"]) for block in own if block["status"] == "known"}
+        outcomes: Counter[tuple[bool, bool]] = Counter()
+        with installed(PEERS[name], root / ".arena/worktrees" / name) as tester:
+            for fault in attrs.evolve(project, blocks=own).sample_faults(count, seed, tuple(BlockStatus)):
+                by_tester = tester.catches(fault)
+                is_in_known_block = (fault.page, fault.block_line) in known
+                by_arena = (
+                    project.is_new_beside_accepted(fault) if is_in_known_block else project.is_caught(fault)
+                )
+                outcomes[by_tester, by_arena] += 1
+                print(f"tester={by_tester} arena={by_arena}", name, fault, flush=True)
+        missed += outcomes[True, False]
+        counts = (outcomes.total(), *(outcomes[key] for key in ((True, True), (False, True), (True, False))))
+        rows.append(f"| {name} | {PEERS[name].name} | {' | '.join(map(str, counts))} |")
+    print("\n| project | its tester | planted | both catch | only the arena | only the tester |")
+    print("|---" * 6 + "|", *rows, sep="\n")
+    return int(missed > 0)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -149,7 +180,12 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--project", type=Path, default=REAL_INPUT, help="a project with synced worktrees")
     parser.add_argument("--accepted", action="store_true", help="plant them in blocks with accepted failures")
+    parser.add_argument("--peers", action="store_true", help="compare with each project's own doc tester")
     args = parser.parse_args()
+    if args.peers:
+        return compare_with_peers(
+            args.project.resolve(), args.worktrees or list(PEERS), args.faults, args.seed
+        )
 
     project = open_project(args.project.resolve(), args.worktrees)
     sample, check = project.sample_faults, project.is_caught

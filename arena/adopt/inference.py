@@ -16,7 +16,7 @@ from arena.workspace.files import list_files
 # Nothing in such a file can change what is inferred, unless a page quotes it.
 _IRRELEVANT = re.compile(
     r"\.(?:png|jpe?g|gif|svg|ico|webp|woff2?|css|html|po)$"
-    r"|(?:^|/)(?:tests?|__tests__|testdata|fixtures|vendor|third_party|\.github)/(?!.*conftest\.py$)"
+    r"|(?:^|/)(?:tests?|__tests__|testdata|fixtures|vendor|third_party|\.github)/(?!.*(?:conftest|test_docs|test_examples)\.py$)"
 )
 
 

@@ -9,7 +9,9 @@ from arena.pages.model import Block, BlockKind
 
 _PROSE = re.compile(r"[^\w<\[]*+\w")
 _OUTPUT_LABELS = ("output", "out", "stdout", "stderr")
-_OUTPUT_TITLE = re.compile(r"(?:\w+ )?(?:output|stdout|result)s?:?", re.IGNORECASE)
+_OUTPUT_TITLE = re.compile(
+    r"(?:(?:expected|console|program|terminal) )?(?:output|stdout|result)s?:?", re.IGNORECASE
+)
 _SHORT_INTRODUCTION = re.compile(
     r"\W*(?:(?:which|this|that|it|and|will|would|should)\s+){0,3}(?:produce|give|yield|show)s?\W*",
     re.IGNORECASE,

@@ -16,9 +16,9 @@ from arena.pages import languages
 from arena.pages.code import language_of
 from arena.pages.generators import Unreadable
 from arena.pages.markers import BadMarker, Marker, Steering, read_comment, read_invisible_block
-from arena.pages.model import MODULE_SUFFIX, Block, BlockKind, Broken, Quote, Selector, Testing
+from arena.pages.model import MODULE_SUFFIX, RST_SUFFIXES, Block, BlockKind, Broken, Quote, Selector, Testing
 from arena.pages.output import mark_output
-from arena.pages.regions import Lines, Markers, Source
+from arena.pages.regions import Lines, Markers, Source, dedent
 from arena.pages.sources import LIMIT, MISSING, Absent, Location, Sources, is_within
 from arena.pages.testers import Tester, apply_conventions, find_tester
 from arena.result import Code, Finding, Severity
@@ -373,6 +373,30 @@ class Page:
             marker = read_comment(text)
             if marker:
                 self.mark(line, marker)
+            elif ">>>" in text and "```" not in text and self._tester_reads_comments():
+                lines_of_comment = list(enumerate(text.split("\n"), line))
+                attrs.evolve(self, editable=False).sessions(lines_of_comment)
+
+    def _tester_reads_comments(self) -> bool:
+        """Return whether a session in a comment is a hidden test. To doctest, a page is only text."""
+        name = self.document.tester.name
+        return name in ("", "pytest") or (name == "sybil" and self.suffix in RST_SUFFIXES)
+
+    def sessions(self, lines: Lines) -> None:
+        """Report each `>>>` session in plain text. It ends at a blank line, or with a Markdown fence."""
+        testing = self.testing._replace(by_doctest=True)
+        numbers: list[int] = []
+        texts: list[str] = []
+        for number, text in [*lines, (0, "")]:
+            stripped = text.strip()
+            if texts and (not stripped or stripped.startswith("```")):
+                self.code(
+                    numbers[0], "pycon", list(zip(numbers, dedent(texts), strict=True)), testing=testing
+                )
+                numbers, texts = [], []
+            elif texts or stripped.startswith(">>>"):
+                numbers.append(number)
+                texts.append(text)
 
     def mark(self, line: int, marker: Marker) -> None:
         """Report a marker. One that belongs to a fence must be reported before that fence's code."""

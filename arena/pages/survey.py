@@ -21,6 +21,7 @@ from arena.pages.generators import Unreadable
 from arena.pages.model import MODULE_SUFFIX, Broken, Scan
 from arena.pages.scan import SKIPPED_FOLDERS, Listing, scan_pages
 from arena.pages.sources import MISSING, Sources, read_bytes
+from arena.pages.testers import find_tester
 from arena.text import listed, plural
 from arena.workspace.files import list_files
 
@@ -34,9 +35,10 @@ _NOT_A_MODULE = re.compile(
     r"(?:^|/)(?:(?:__main__|setup|conftest|noxfile|test_\w+)\.py$|(?:docs?|examples?|scripts|_vendor)/)"
 )
 _PROMPT = re.compile(rb"""(?m)^[ \t]*(?:r?["']{3})?>>> """)
+_CODE_BLOCK = re.compile(_PROMPT.pattern + rb"|^[ \t]*(?:```|\.\. code-block:: )py")
 NOT_FOR_USERS = re.compile(
     r"(?i)(?:.*/)?(?:change(?:s|[-_]?logs?)|history|news|versions|whats[-_]?new"
-    r"|release[-_]?notes|releasing|migration|contributing)[./].*"
+    r"|release[-_]?(?:notes|process)|releasing|migration|contributing)[./].*"
 )
 """The pages whose blocks are of earlier releases, or for a developer with a clone of the repository."""
 _FENCES = {"native", "code_import"}
@@ -220,10 +222,12 @@ def survey(root: Path, named_paths: Sequence[Path] = (), memo: Memo | None = Non
 
 
 def _modules_with_doctests(root: Path, files: Sequence[str], memo: Memo | None) -> dict[str, str]:
-    """Return the modules of the project's packages that contain `>>>`, each with its package's folder."""
+    """Return the modules of the project's packages that hold doc tests, each with its package's folder."""
     present = set(files)
     projects = {"", *_package_folders(files)}
     homes = {posixpath.join(folder, home).rstrip("/") for folder in projects for home in ("", "src", "lib")}
+    tester = find_tester(Sources(root, (), None), [root], is_module=True)
+    sign = _CODE_BLOCK if tester.reads_docstrings else _PROMPT
     modules = {}
     for file in files:
         if not file.endswith(MODULE_SUFFIX) or _is_no_module(file):
@@ -233,21 +237,22 @@ def _modules_with_doctests(root: Path, files: Sequence[str], memo: Memo | None) 
         while folder not in homes and f"{folder}/__init__.py" in present:
             package = folder
             folder = posixpath.dirname(folder)
-        if folder in homes and _has_prompt(root / file, memo):
+        if folder in homes and _contains(root / file, sign, memo):
             modules[file] = package
     return modules
 
 
-def _has_prompt(path: Path, memo: Memo | None) -> bool:
+def _contains(path: Path, sign: re.Pattern[bytes], memo: Memo | None) -> bool:
     signed = signature(path)
-    found = memo.get_signed(f"prompt:{path}", signed) if memo else None
+    name = f"{sign.pattern!r} in {path}"
+    found = memo.get_signed(name, signed) if memo else None
     if found is None:
         try:
-            found = bool(_PROMPT.search(read_bytes(path)))
+            found = bool(sign.search(read_bytes(path)))
         except Broken:
             found = False
         if memo:
-            memo.put_signed(f"prompt:{path}", signed, found)
+            memo.put_signed(name, signed, found)
     return bool(found)
 
 
@@ -376,7 +381,11 @@ def _other_pages(
         elif is_quoting and not site_folders and folder:
             named = re.match(rf"(?:.*?/)??(?:{'|'.join(_USUAL_FOLDERS)}|content|pages)(?=/)", page)
             taken[page] = named[0] if named else folder
-        elif is_quoting or scan.root / page in with_copies or (is_package and re.fullmatch(r"readme\.\w+", name, re.IGNORECASE)):
+        elif (
+            is_quoting
+            or scan.root / page in with_copies
+            or (is_package and re.fullmatch(r"readme\.\w+", name, re.IGNORECASE))
+        ):
             taken[page] = ""
     # A glob for the folder of a page that quotes takes in its neighbours.
     for folder in sorted(filter(None, set(taken.values())), key=len, reverse=True):

@@ -7,7 +7,7 @@ import ast
 import contextlib
 import re
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -21,7 +21,7 @@ PLAIN_BLOCK_TESTERS = ("sybil", "pytest-examples", "pytest-markdown-docs")
 """The testers that run the Python programs which no directive marks as tests."""
 _SETTINGS_FILES = (
     *("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg", "setup.py", "conftest.py"),
-    *("requirements-dev.txt", "requirements-test.txt"),
+    *("requirements-dev.txt", "requirements-test.txt", "tests/test_docs.py", "tests/test_examples.py"),
 )
 _USUAL_SPHINX_FOLDERS = ("docs", "doc", "docs/source", "doc/source")
 _FLAG = re.compile(
@@ -29,6 +29,7 @@ _FLAG = re.compile(
     r"|NUMBER|FLOAT_CMP)\b"
 )
 _PYTEST_FLAGS = re.compile(r"""^\s*doctest_optionflags\s*=((?:[\s"',\[\]]|[A-Z_0-9]+\b)*+)""", re.MULTILINE)
+_FIND_EXAMPLES = re.compile(r"\bfind_examples\(((?:[^()]|\([^()]*+\))*+)\)")
 # In the order in which they are believed, where a project names several.
 _SIGNS = {
     "sybil": re.compile(r"\bSybil\("),
@@ -45,7 +46,7 @@ class Tester(NamedTuple):
     """The doctest flags that it sets for pages."""
     docstring_flags: tuple[str, ...] = ()
     reads_docstrings: bool = False
-    """Whether Sybil is given the modules too."""
+    """Whether it runs the code blocks of docstrings too, and not only their sessions."""
     global_setup: str = ""
     global_cleanup: str = ""
 
@@ -68,7 +69,8 @@ def find_tester(sources: Sources, folders: Sequence[Path], *, is_module: bool) -
             docstring_flags = naming.flags if naming.names_modules else pytest_flags
             return Tester(name, naming.flags, docstring_flags, naming.names_modules)
         if naming:
-            return Tester(name, pytest_flags, pytest_flags)
+            names_modules = any(file.names_modules for file in found if name in file.testers)
+            return Tester(name, pytest_flags, pytest_flags, names_modules or name == "pytest-markdown-docs")
 
     if is_module:
         folders = [folders[-1] / name for name in _USUAL_SPHINX_FOLDERS]
@@ -93,7 +95,18 @@ def _read_settings(lines: Sequence[str]) -> _Settings:
     text = "\n".join(line.partition("#")[0] for line in lines)
     testers = frozenset(name for name, sign in _SIGNS.items() if sign.search(text))
     flags_text = text if "sybil" in testers else " ".join(_PYTEST_FLAGS.findall(text))
-    return _Settings(testers, _flags_in(flags_text), bool(re.search(r"""\*\.py["']""", text)))
+    return _Settings(testers, _flags_in(flags_text), _names_modules(text, testers))
+
+
+def _names_modules(text: str, testers: Collection[str]) -> bool:
+    """Return whether Sybil is given `*.py`, or pytest-examples a path that is not the docs."""
+    if "sybil" in testers:
+        return bool(re.search(r"""\*\.py["']""", text))
+    for arguments in _FIND_EXAMPLES.findall(text):
+        paths = [argument for argument in arguments.split(",") if argument.strip() and "=" not in argument]
+        if not all(re.search(r"(?i)doc|readme|\.md", path) for path in paths):
+            return True
+    return False
 
 
 def _flags_in(text: str) -> tuple[str, ...]:
@@ -156,7 +169,8 @@ def _namespace(block: Block, tester: Tester, number: int) -> str:
     testing = block.testing
     if testing.module:
         # Sybil gives all the docstrings of a module one namespace.
-        return re.sub(r":\S*", "", testing.namespace) if tester.reads_docstrings else testing.namespace
+        shares = tester.name == "sybil" and tester.reads_docstrings
+        return re.sub(r":\S*", "", testing.namespace) if shares else testing.namespace
     isolates = tester.name in ("pytest-examples", "pytest-markdown-docs")
     if isolates and not block.has_prompts and not testing.namespace and not testing.by_doctest:
         return f"block {number}"

@@ -295,6 +295,51 @@ def test_fence_markers_are_always_obeyed_and_namespaces_follow_the_tester(site, 
     check(site, {"pyproject.toml": f'[dependency-groups]\ndev = ["{tester}"]\n', "README.md": page})
 
 
+def test_the_fences_of_docstrings_run_where_the_tester_is_given_the_package(site):
+    module = '''
+        SIDES = 4
+        def area():
+            """Compute it.
+
+            Examples:
+                ```py  @failed
+                print(SIDES)
+                ```
+
+            >>> SIDES  @matched
+            4
+            """
+        '''
+    tests = "from pytest_examples import find_examples\nfind_examples(str(ROOT / 'docs'), %s skip=False)\n"
+    check(site, {"shapes/__init__.py": module, "tests/test_docs.py": tests % "'shapes',"})
+    check(site, {"tests/test_docs.py": tests % ""})
+    assert [block["status"] for block in site.report["blocks"]] == ["matched"]
+
+
+def test_a_modules_testsetup_serves_all_its_docstrings_and_pages_import_beside_conftest(site):
+    module = '''
+        """
+        .. testsetup::  @ran
+
+           from support.samples import side
+           area = side * side
+        """
+        def grow():
+            """
+            >>> area  @matched
+            9
+            """
+        '''
+    files = {"docs/conf.py": CONF, "conftest.py": "", "support/samples.py": "side = 3"}
+    check(site, {**files, "src/shapes/__init__.py": module})
+
+
+@pytest.mark.parametrize(("conf", "status"), [("", "matched"), (CONF, "failed")])
+def test_a_session_in_a_comment_runs_unless_the_tester_is_sphinx(site, conf, status):
+    page = f".. imports\n\n   >>> import math\n\n>>> math.floor(2.5)  @{status}\n2\n"
+    check(site, {"docs/conf.py": conf, "docs/index.rst": page})
+
+
 def test_our_marker_takes_a_condition_in_any_letter_case(site):
     page = """
         <!-- Arena: Skip IF(sys.version_info > (3,)) it needs Python 2 -->

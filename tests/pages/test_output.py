@@ -42,3 +42,9 @@ def test_an_indented_block_under_a_leanpub_attribute_line_is_found(tmp_path, mon
     monkeypatch.chdir(tmp_path)
     (tmp_path / "a.md").write_text("Lock them:\n\n{language=shell, line-numbers=off}\n    $ tmux lock\n")
     assert [(block.line, block.text) for block in scan_named(["a.md"]).blocks] == [(4, "$ tmux lock")]
+
+
+def test_an_indented_list_of_annotations_is_no_output(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.md").write_text(f"{PROGRAM}    1. It prints a word.\n")
+    assert scan_named(["a.md"]).blocks[0].shown_output is None

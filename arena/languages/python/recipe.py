@@ -174,6 +174,10 @@ def _install(installation: Installation) -> None:
         installation.path += installed.search_path(installation.root)
     if not (installation.may_install and project.is_package):
         installation.env |= _import_path(projects)
+    if installation.has_tester and SourceFile(installation.root, "conftest.py").exists:
+        # pytest puts the directory of a conftest.py on the path, so pages may import the project's tests.
+        directories = [*installation.env.get("PYTHONPATH", "").split(":"), "{{worktree}}"]
+        installation.env["PYTHONPATH"] = ":".join(dict.fromkeys(filter(None, directories)))
     if project.is_package:
         installation.preamble["python"], installation.undefined = _preamble(
             project, code, installation.has_tester

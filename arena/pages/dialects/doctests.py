@@ -1,4 +1,4 @@
-"""A Python module as a page: the `>>>` sessions in its docstrings, which doctest would run."""
+"""A Python module as a page: the `>>>` sessions in its docstrings, and any code that its tester runs."""
 
 import ast
 import re
@@ -9,11 +9,11 @@ import attrs
 
 from arena.pages import generators
 from arena.pages.docstrings import docstring_lines, module_name
-from arena.pages.model import MODULE_SUFFIX, Broken, Condition
+from arena.pages.model import MODULE_SUFFIX, Broken, Condition, Testing
 from arena.pages.page import Dialect, Page
-from arena.pages.regions import Lines, dedent
 
 _SPHINX_DIRECTIVE = re.compile(r"^\s*\.\. (?:doctest|test(?:setup|code|cleanup))::", re.MULTILINE)
+_SIGN = re.compile(r">>>|```|\.\. (?:code|test)")
 _Definition = ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -27,16 +27,19 @@ class _Docstring(NamedTuple):
 
 def _read(page: Page) -> None:
     # Importing __main__.py would start the program.
-    if ">>>" not in page.text or page.path.name == "__main__.py":
+    if not _SIGN.search(page.text) or page.path.name == "__main__.py":
         return
     try:
         tree = generators.python_tree([text for _, text in page.lines])
     except (SyntaxError, ValueError) as error:
         raise Broken(f"cannot be parsed as Python: {error}") from None
     module = module_name(page.sources, page.path)
+    # Under Sphinx, the set-up in one docstring serves the others that the page shows.
+    is_one_namespace = ".. testsetup::" in page.text
     for docstring in _docstrings(tree, "", ""):
         lines = docstring_lines(docstring.node)
-        testing = page.testing._replace(namespace=f"{module}:{docstring.name}", module=module)
+        namespace = module if is_one_namespace else f"{module}:{docstring.name}"
+        testing = page.testing._replace(namespace=namespace, module=module)
         name = docstring.conditional_name
         if name:
             condition = Condition(f"{name!r} not in globals()", f"{name} is not defined here")
@@ -51,26 +54,16 @@ def _read(page: Page) -> None:
 
 
 def _read_docstring(page: Page) -> None:
-    if page.document.tester.reads_docstrings or _SPHINX_DIRECTIVE.search(page.text):
+    tester = page.document.tester
+    if tester.reads_docstrings and "```" in page.text:
+        # pytest-examples and its kind give a fence nothing of its module. As in MDX, fences may be indented.
+        testing = page.testing if tester.name == "sybil" else Testing(skip_if=page.testing.skip_if)
+        attrs.evolve(page, testing=testing).nested(page.lines, ".mdx").read()
+    elif (tester.reads_docstrings and tester.name == "sybil") or _SPHINX_DIRECTIVE.search(page.text):
         page.nested(page.lines, ".rst").read()
         return
-    testing = page.testing._replace(by_doctest=True)
-    for session in _sessions(page.lines):
-        texts = dedent([text for _, text in session])
-        numbers = [number for number, _ in session]
-        page.code(numbers[0], "pycon", list(zip(numbers, texts, strict=True)), testing=testing)
-
-
-def _sessions(lines: Lines) -> Iterator[Lines]:
-    """Yield each run of lines from a prompt to a blank line, or to the end of a Markdown fence."""
-    session: Lines = []
-    for number, text in [*lines, (0, "")]:
-        stripped = text.strip()
-        if session and (not stripped or stripped.startswith("```")):
-            yield session
-            session = []
-        elif session or stripped.startswith(">>>"):
-            session.append((number, text))
+    in_fences = page.document.verbatim[page.path]
+    page.sessions([line for line in page.lines if line[0] not in in_fences])
 
 
 def _docstrings(node: ast.AST, name: str, conditional_name: str) -> Iterator[_Docstring]:

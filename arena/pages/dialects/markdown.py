@@ -165,7 +165,9 @@ def _read(page: Page) -> None:
         if element.kind == "heading":
             page.heading(line, int(element.info), _HEADING_ID.sub("", element.text))
         elif element.kind == "code":
-            page.code(line, "", body_of(page, element))
+            # Material for MkDocs has the annotations of a fence in a list, which pages often indent.
+            language = "markdown" if element.text.startswith("1. ") else ""
+            page.code(line, language, body_of(page, element))
         elif element.kind == "remark":
             remarks.append(element)
         elif element.kind in ("html", "comment"):
