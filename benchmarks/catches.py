@@ -14,7 +14,7 @@ import json
 import random
 import subprocess
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -188,7 +188,8 @@ def main() -> int:
         )
 
     project = open_project(args.project.resolve(), args.worktrees)
-    sample, check = project.sample_faults, project.is_caught
+    sample: Callable[[int, int], list[Fault]] = project.sample_faults
+    check = project.is_caught
     if args.accepted:
         sample, check = project.sample_faults_beside_accepted, project.is_new_beside_accepted
     faults = sample(args.faults, args.seed)
