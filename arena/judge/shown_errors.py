@@ -15,6 +15,8 @@ _SEPARATOR = re.compile(
     r"|During handling of the above exception, another exception occurred:"
     r"| *\+-[-+]{3,}.*"
 )
+# Python adds this to an error when it prints it. Whether it does so depends on the version and the prompt.
+_SUGGESTION = re.compile(r"\. Did you (mean: '[\w.]+'|forget to import '\w+')\?$")
 _GROUP_MARGIN = re.compile(r"^ +\| ?")
 
 
@@ -115,6 +117,8 @@ def _compare_exception(shown: str, step: Step, reply: Reply, error: Error) -> Ma
 
 def _compare_message(shown: str, actual: str, step: Step) -> Match | None:
     """Compare two exceptions. The page may leave out the module of the type."""
+    if bool(_SUGGESTION.search(shown)) != bool(_SUGGESTION.search(actual)):
+        shown, actual = _SUGGESTION.sub("", shown), _SUGGESTION.sub("", actual)
     unqualified = actual[actual.find(_type_of(actual)) :]
     return compare(shown, actual, step) or compare(shown, unqualified, step)
 

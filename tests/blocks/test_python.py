@@ -3,6 +3,7 @@
 import functools
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -101,6 +102,19 @@ def test_a_program_runs_as_a_script(expect):
         ),
         (py(">>> double.__code__.co_consts\n(None, 2)"), "matched"),
         preamble=PREAMBLE,
+    )
+
+
+def test_what_depends_on_the_version_of_python_is_no_failure(expect):
+    shown = "Traceback (most recent call last):\nAttributeError: 'str' object has no attribute 'uper'"
+    expect(
+        (py(f">>> ''.uper\n{shown}. Did you mean: 'upper'?"), "matched"),
+        (py(f">>> ''.uper\n{shown}"), "matched"),
+        (py(f">>> ''.lowr\n{shown}. Did you mean: 'upper'?"), "failed"),
+        (py("lazy import json"), "unchecked" if sys.version_info < (3, 15) else "compiled"),
+        (py("key = <your key>"), "unchecked"),
+        (py("print(key)"), "blocked"),
+        (py("key = = 1"), "failed"),
     )
 
 

@@ -11,6 +11,7 @@ from arena.judge.observations import (
     Diagnostic,
     Observation,
     Parsed,
+    Ran,
     Rejected,
     Skipped,
     Step,
@@ -20,7 +21,7 @@ from arena.judge.observations import (
 from arena.judge.status import FRAGMENT, judge
 from arena.language import all_languages
 from arena.pages.code import file_name_of, holds_commands, language_of
-from arena.pages.model import Block
+from arena.pages.model import Block, BlockKind
 from arena.run.page.protocol import BlockRunner, NotRunnable, Settings, support_of
 from arena.run.page.titled import is_unused_program
 
@@ -124,6 +125,16 @@ def _why_no_steps(block: Block) -> str:
     if sign:
         return f"it is not clear that its `{sign[1]}` is a prompt"
     return "it has no prompt"
+
+
+def explain_syntax_error(job: Job, run: Ran) -> Unchecked | None:
+    """Return the parser's excuse for a block that its interpreter could not parse, such as newer syntax."""
+    errors = [exchange.reply.error for exchange in run.exchanges]
+    if not (job.steps and errors[0] and errors[0].type == "SyntaxError" and support_of(job.language).parse):
+        return None
+    [diagnostic] = check_syntax([job.block._replace(text=job.steps[0].code, kind=BlockKind.PROGRAM)])
+    is_expected = job.block.fails or _SHOWS_SYNTAX_ERROR.search("\n".join(job.steps[0].shown))
+    return diagnostic if isinstance(diagnostic, Unchecked) and not is_expected else None
 
 
 def make_runner(language: str, settings: Settings) -> BlockRunner:

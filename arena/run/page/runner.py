@@ -22,7 +22,7 @@ from arena.run.page.files import PageFiles
 from arena.run.page.groups import in_run_order
 from arena.run.page.missing import Unfinished, find_missing
 from arena.run.page.namespaces import get_ready
-from arena.run.page.planning import Job, plan, with_programs_postponed
+from arena.run.page.planning import Job, explain_syntax_error, plan, with_programs_postponed
 from arena.run.page.programs import PagePrograms, with_diagnostic
 from arena.run.page.protocol import Settings, support_of
 from arena.run.page.session import PageInterpreters, PreambleFailed
@@ -254,11 +254,13 @@ class _PageRunner(Runner):
             except PreambleFailed as error:
                 return Run(output=error.output, fault=Fault(Code.PREPARE_FAILED, str(error)))
             if obstacle:
-                self.observations[job.index] = [obstacle]
-                self.verdicts[job.index] = judge(job.block, [obstacle])
-                self._raised.append(Unfinished(job.index, job.block, isinstance(obstacle, RunFailed)))
+                self._record_obstacle(job, obstacle)
                 continue
             run = interpreters.run(job) if job.steps else programs.run(self._compiled[job.index])
+            doubt = explain_syntax_error(job, run)
+            if doubt:
+                self._record_obstacle(job, doubt)
+                continue
             refusals, contacted = servers.take_news()
             self._charged.update(refusals)
             run = attrs.evolve(run, refusals=tuple(fault.reason for fault in refusals))
@@ -278,6 +280,12 @@ class _PageRunner(Runner):
             if bool(final.failures) != bool(self.verdicts[job.index].failures):
                 self.verdicts[job.index] = final
         return Run(stdout=stdout.encode(), stderr=self._unexamined_stderr(runs).encode())
+
+    def _record_obstacle(self, job: Job, obstacle: Observation) -> None:
+        """Note why a block could not run, so that later blocks may lack what it would have made."""
+        self.observations[job.index] = [obstacle]
+        self.verdicts[job.index] = judge(job.block, [obstacle])
+        self._raised.append(Unfinished(job.index, job.block, isinstance(obstacle, RunFailed)))
 
     def _unexamined_stderr(self, runs: Sequence[tuple[Job, Ran]]) -> str:
         """Return the stderr that no verdict has accounted for. The lend warns of any traceback in it."""
