@@ -188,7 +188,7 @@ def _warn_if_input(path: Path, plan: Plan, console: Console) -> None:
         with contextlib.suppress(ArenaError):
             if inside and (inside in tree.files(now=True) or inside in tree.here_files(now=True)):
                 console.note(
-                    f"{path} is an input of worktree {tree.name}, so writing it reruns every example there."
+                    f"{path} is an input of worktree {tree.name}, so writing it can rerun examples there."
                     " List it in .gitignore, or write it under .arena/"
                 )
                 return

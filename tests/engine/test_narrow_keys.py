@@ -7,8 +7,11 @@ import sys
 
 import pytest
 
+from arena.run.sandbox import choice
+from arena.run.sandbox.landlock import LandlockSandbox
 from arena.run.tracing import trace
-from tests.toolchains import need
+from tests.ci.projects import commit_all
+from tests.toolchains import need, need_isolation
 
 BUILD = "targets/ex/BUILD.toml"
 
@@ -84,6 +87,34 @@ def test_a_file_that_is_read_and_then_written_still_counts(site):
     site.passes()
     site.write("local.env", "false\n")
     assert fails(site)
+
+
+def test_reads_in_a_private_copy_count_for_the_worktree(site, monkeypatch):
+    need_isolation(LandlockSandbox)
+    monkeypatch.setattr(choice, "STRONGEST_FIRST", (LandlockSandbox,))
+    declare(site, "sh -e {{file}}")
+    site.write("examples/a.sh", "echo > out.txt; . ./lib.sh\n")
+    site.write("lib.sh", "true\n")
+    assert lent(site) == ["a"]
+    site.write("LICENSE", "")
+    assert lent(site) == []
+    site.write("lib.sh", "false\n")
+    assert fails(site)
+
+
+def test_changed_since_goes_by_the_record_and_else_by_every_file(site):
+    def selected():
+        site.passes("--changed-since", "HEAD")
+        return sorted(name for name in site.nodes if name.startswith("arena:"))
+
+    declare(site, "sh -e {{file}}")
+    site.write("examples/reads.sh", ". ./lib.sh\n")
+    site.write("examples/apart.sh", "true\n")
+    site.write("lib.sh", "true\n")
+    commit_all(site.root)
+    site.append("lib.sh", "true\n")
+    assert selected() == ["arena:apart", "arena:reads"]
+    assert selected() == ["arena:reads"]
 
 
 def test_a_program_outside_is_looked_up_again_in_todays_path(site, tmp_path_factory):
