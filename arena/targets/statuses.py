@@ -14,7 +14,7 @@ from arena.judge.observations import Faulted, Observation, Ran, RunFailed, Unava
 from arena.judge.runs import shows_output_of
 from arena.judge.status import judge
 from arena.pages.model import Block
-from arena.result import BlockResult, BlockStatus, Finding, Severity, Status
+from arena.result import BlockResult, BlockStatus, Code, Finding, Severity, Status
 from arena.targets.plan import Plan
 from arena.targets.session import Session
 from arena.targets.work import artifact_of, quotes_of
@@ -62,7 +62,8 @@ def _gather_observations(session: Session) -> dict[_BlockId, list[Observation]]:
             continue
         for block in result.blocks:
             observed[block.page, block.line, block.path] += block.observations
-        if result.good:
+        # A page that fails for some of its blocks has said which, and that is no fault of its other blocks.
+        if result.good or (result.blocks and result.code in (Code.BLOCK_FAILED, Code.NEEDS_SETUP)):
             continue
         artifact = artifact_of(node) if node.runs_code else None
         reason = f"{result.code}: {result.reason}"

@@ -40,3 +40,14 @@ def test_a_tutorial_runs_with_no_configuration(site):
     site.arena("run")
     statuses = [found["status"] for found in site.report["blocks"]]
     assert statuses == ["unobserved", "matched", "parsed", "failed", "failed", "parsed"]
+
+
+def test_a_stale_transcript_does_not_fail_the_other_quotes_of_its_page(site):
+    section = '```python\n--8<-- "{0}.py"\n```\n```console\n$ python main.py\na\n```\n'
+    site.write("mkdocs.yml", "site_name: x\nmarkdown_extensions:\n  - pymdownx.snippets\n")
+    site.write("docs/index.md", section.format("a") + section.format("b"))
+    for name in "ab":
+        site.write(f"{name}.py", f"print('{name}')\n")
+    site.arena("run")
+    statuses = [found["status"] for found in site.report["blocks"]]
+    assert statuses == ["unobserved", "matched", "unchecked", "failed"]

@@ -18,6 +18,9 @@ from arena.pages.model import Block
 from arena.run.page.protocol import BlockSupport, NotRunnable, Settings
 
 _SECONDS_FOR_SERVERS = 10
+# Termynal, which animates transcripts, has these two conventions.
+_TYPED_ANSWER = re.compile(r"^# .*[:?\]] ?\$( |$)", re.MULTILINE)
+_COLOURED_AS_HTML = re.compile(r'<font color="#')
 _WAITS_FOR_ONE_JOB = re.compile(r"\bwait +[-\"$%]")
 
 
@@ -56,6 +59,11 @@ class _BashRunner:
 
     def _check(self, step: Step, defined: set[str]) -> None:
         """Raise NotRunnable unless a step is whole, and starts only what it may."""
+        shown = "\n".join([*step.shown, *step.remarks])
+        if _TYPED_ANSWER.search(shown):
+            raise NotRunnable("it shows a person answering a question")
+        if _COLOURED_AS_HTML.search(shown) and "<html" not in shown:
+            raise NotRunnable("its output is coloured with HTML, which no command prints")
         placeholder = find_placeholder(step.code)
         if placeholder:
             raise NotRunnable(f"it has the placeholder {placeholder}")

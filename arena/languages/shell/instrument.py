@@ -86,8 +86,8 @@ def _expose_writer(pipe: "Node") -> Iterator[Splice]:
             writer = writer.child_by_field_name("body")
         else:
             writer = writer.named_children[-1]
-    # In braces, `jobs` would list those of a subshell.
-    if writer and writer.type == "command" and not re.match(r"(jobs|time|trap)\b", text_of(writer)):
+    # In braces, `jobs` would list those of a subshell. `echo` cannot fail.
+    if writer and writer.type == "command" and not re.match(r"(echo|jobs|time|trap)(\s|$)", text_of(writer)):
         yield Splice(writer.start_byte, "{ ")
         yield Splice(pipe.start_byte, "; } ")
 

@@ -20,6 +20,7 @@ _EVENT = re.compile(r"\0arena (\w+) (\d+) ([\w ]*)\0([^\0]*)\0\n")
 _QUESTION = r"(?:(?:test|[ef]?grep|diff|cmp|which|command -[vV]|\[\[?) |\(\()"
 _IS_QUESTION = re.compile(rf"(?:\w+=\S* |command |builtin |/\S*/|\\)*{_QUESTION}")
 _HAS_CONDITION = re.compile(rf"(?<![\w-]){_QUESTION}.*&&")
+_PIPES_TO_COMPOUND = re.compile(r"(?<!\|)\|&?\s*((while|until|for|if|case)\b|[{(])")
 _IS_WAIT = re.compile(r"(builtin )?wait\b")
 _BROKEN_PIPE = re.compile(r"broken ?pipe|EPIPE", re.IGNORECASE)
 _KILLED = {128 + number for number in (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)}
@@ -91,7 +92,7 @@ def _find_failures(step: Step, events: list[_Event]) -> tuple[list[_Event], _Eve
                 failures.pop()
             previous = None
             continue
-        if not (previous and has_same_status and _passes_on(event, previous)):
+        if not (previous and has_same_status and _passes_on(step, event, previous)):
             previous_failure = None if _is_answer(step, event) else event
             if previous_failure:
                 failures.append(event)
@@ -101,10 +102,13 @@ def _find_failures(step: Step, events: list[_Event]) -> tuple[list[_Event], _Eve
     return failures, last
 
 
-def _passes_on(event: _Event, previous: _Event) -> bool:
+def _passes_on(step: Step, event: _Event, previous: _Event) -> bool:
     """Return whether an event only repeats the one before, as the function or subshell around it ends."""
     if event.stderr:
         return False
+    # For a loop at the end of a pipeline, bash names whichever command it started last by itself.
+    if (previous.kind, event.kind) == ("subshell", "command") and _PIPES_TO_COMPOUND.search(step.code):
+        return True
     return event.text in (previous.text, "return", "return $?") or _is_compound(event.text)
 
 

@@ -125,7 +125,9 @@ while { __arena_read_request; } 2>&96; do
         # A syntax error or an interrupt ends the eval early.
         __arena_status=$((__arena_ended ? __arena_status : $?))
         if ((__arena_ended)); then __arena_event end "$__arena_status" "$__arena_command"; fi
-        __arena_tend_jobs || :
+        # Looking at files is slow under the tracer, so a page without jobs does not.
+        if [[ $__arena_code == *__arena_started* ]]; then __arena_has_jobs=1; fi
+        if [[ ${__arena_has_jobs-} ]]; then __arena_tend_jobs || :; fi
         builtin printf '\n%s {"status": %d}\n' "$__arena_token" "$__arena_status" >&99
     } 2>&96
 done

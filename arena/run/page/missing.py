@@ -18,7 +18,7 @@ _MISSING_TABLE = re.compile(r'relation "([\w.]+)" does not exist|no such table: 
 _MISSING_FILE = re.compile(
     r"no such file or directory(?::|, \w+) '([^'\n]+)'"
     r"|'([^'\n]+)': (?:\[Errno 2\] )?no such file or directory"
-    r"|([^\s:]+): no such file or directory",
+    r"|(?<![^\s:])(?!ENOENT:)([^\s:]+): no such file or directory",
     re.IGNORECASE,
 )
 

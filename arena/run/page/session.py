@@ -84,10 +84,11 @@ class PageInterpreters:
             return Ran((Exchange(job.steps[0], Reply(error=Error("exit", "its interpreter has ended"))),))
         allowed = scaled(self._settings.deadline)
         until = clock.now() + allowed
+        read_reply = support_of(job.language).read_reply
         exchanges = []
         for step in job.steps:
             reply = interpreter.ask(runner.request(step, label(job.index)), until, allowed)
-            reply = support_of(job.language).read_reply(step, self._take_late_reports(reply))
+            reply = read_reply(step, self._take_late_reports(reply))
             was_stopped = reply.error is not None and reply.error.kind == "stopped"
             if reply.error:
                 reply = attrs.evolve(reply, error=self._place(reply.error, label(job.index)))
