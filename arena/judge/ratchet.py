@@ -69,8 +69,9 @@ class Ratchet:
         result = attrs.evolve(result, findings=findings)
         errors = [finding for finding in findings if finding.severity is Severity.ERROR]
         if result.code in (*BLOCK_CODES, Code.NONZERO_EXIT) and errors:
-            is_known = all(error.accepted for error in errors)
-            return attrs.evolve(result, status=Status.KNOWN if is_known else Status.FAILED)
+            if not all(error.accepted for error in errors):
+                return attrs.evolve(result, status=Status.FAILED)
+            return attrs.evolve(result, status=Status.KNOWN, reason=f"{result.reason}; accepted")
         return result
 
     def enforce(self, result: Result) -> Result:
