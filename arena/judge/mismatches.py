@@ -1,6 +1,7 @@
 """This module describes stale output: the diff that a report shows, and the edits that would mend it."""
 
 import difflib
+import functools
 import re
 from collections.abc import Iterator, Sequence
 
@@ -13,7 +14,11 @@ from arena.judge.shown_errors import compare_error, read_traceback
 from arena.judge.verdict import Edit, Failure, FailureKind
 from arena.pages.model import Block
 
+# A run judges each block several times, an accepted one too, and aligning texts is the slow part.
+_remembered = functools.lru_cache(maxsize=1024)
 
+
+@_remembered
 def stale_output(block: Block, step: Step, reply: Reply) -> Failure:
     """Return the failure of a step that printed something other than what the page shows."""
     shown = list(step.shown)
@@ -58,6 +63,7 @@ def has_unexpected_error(step: Step, reply: Reply) -> bool:
     return bool(reply.error and not raises_as_shown(step, reply.error) and not compare_error(step, reply))
 
 
+@_remembered
 def stale_exception(block: Block, step: Step, reply: Reply, error: Error) -> Failure:
     """Return the failure of a step that raised the shown type of exception, but not as the page shows it."""
     shown, raised = shown_exception(step), error.message

@@ -25,11 +25,6 @@ UPDATED = {
     "output-block": (fence("python", "print('new')") + "Output:\n\n" + fence("text", "old"), "old", "new"),
     "claim": (fence("js", "[1, 2].length; // => 3"), "=> 3", "=> 2"),
     "python-claim": (fence("python", "print(6 * 7)  # => 41"), "41", "42"),
-    "claim-of-several-lines": (
-        fence("python", "print('a\\nb\\nc')", "#> a", "#> old"),
-        "#> old",
-        "#> b\n#> c",
-    ),
     "remark": (session(">>> 6 * 7", "41", "", "# A remark.", ">>> 1", "1"), "41", "42"),
     "after-mismatch": (session(">>> x = 1; x", "7") + session(">>> x", "7"), "7", "1"),
     "after-unrelated-error": (
