@@ -121,7 +121,7 @@ def test_a_damaged_list_is_refused_and_kept(site, text):
 
 def test_a_failure_that_is_no_longer_accepted_is_not_taken_from_the_store(site):
     site.write("targets/docs/BUILD.toml", '[[page]]\neach = "*.md"\nsecrets = ["MENDED"]\n')
-    site.write("targets/docs/guide.md", '```sh\ntest -n "$MENDED"\n```\n')
+    site.write("targets/docs/guide.md", '```sh\ntest -n "$MENDED" || exit 1\n```\n')
     assert run(site, "accept")[0] == 0
     (site.root / "targets/accepted.toml").unlink()
     site.env["MENDED"] = "mended"
