@@ -79,7 +79,13 @@ def build_entry(session: Session, name: NodeId, *, selected: bool = True) -> Ent
     if isinstance(artifact.spec, PageSpec) and not artifact.generator:
         page = os.path.relpath(artifact.tree.locate(artifact.values["file"]), plan.project.root)
     quotes = tuple(plan.quoted.quotes_of(artifact)) if plan.has_pages else ()
-    return entry._replace(artifact=artifact.name, files=artifact.spec.runs, quotes=quotes, page=page)
+    return entry._replace(
+        artifact=artifact.name,
+        files=artifact.spec.runs,
+        quotes=quotes,
+        page=page,
+        shares_page=artifact.values.get("file", "").startswith("//"),
+    )
 
 
 def _without_repeats(result: Result) -> Result:

@@ -45,6 +45,8 @@ class Entry(NamedTuple):
     runs_code: bool = False
     page: str = ""
     """The page whose blocks it runs, if its artifact is a page."""
+    shares_page: bool = False
+    """This is true if the page is the site's, so that other worktrees may run other blocks of it."""
     worktree: str = ""
     artifact: str = ""
     """The name of the artifact that it builds, runs or judges."""
@@ -73,7 +75,7 @@ class Entry(NamedTuple):
     def label(self) -> str:
         """Return what the reader knows it by."""
         if self.page and (self.is_verdict or (self.runs_code and self.selected)):
-            return self.page
+            return f"{self.page} ({self.worktree})" if self.shares_page else self.page
         return self.selector
 
 
