@@ -70,6 +70,7 @@ class SwiftCompiler:
         with locked_build(directory, sources, str(package)) as is_stale:
             if is_stale:
                 remove_tree(directory)
+                directory.mkdir()
                 described = self._swift(
                     package, "package", "--scratch-path", directory, "describe", "--type", "json"
                 )
