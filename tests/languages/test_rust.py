@@ -9,10 +9,11 @@ from tests.toolchains import need, need_isolation
 
 pytestmark = pytest.mark.slow
 LIBRARY = """\
+pub type Result<T> = std::result::Result<T, std::num::ParseIntError>;
 pub struct Square { pub width: u32 }
 impl Square {
     pub fn area(&self) -> u32 { self.width * self.width }
-    pub fn parse(text: &str) -> Result<Square, std::num::ParseIntError> {
+    pub fn parse(text: &str) -> Result<Square> {
         Ok(Square { width: text.parse()? })
     }
 }
@@ -54,6 +55,7 @@ def test_blocks_are_checked_against_the_crate_and_run(crate):
         Case("unchecked", "use serde::Serialize;", "it imports serde"),
         Case("failed", "fn main() { mine.area(); }", "cannot find value `mine`"),
         Case("compiled", "async fn f() {}\nf().await;", "awaits"),
+        Case("compiled", "fn load() -> Result<u8> {\n    ...\n}", "leaves parts out"),
         Case("parsed", "fn area(&self) -> u32;", "fragment"),
         Case("matched", 'fn main() { println!(env!("CARGO_PKG_NAME")) }', output="my-shapes"),
     ]

@@ -26,6 +26,8 @@ class Fragment:
     GRAMMAR: ClassVar[str]
     OPENING: ClassVar[str] = ""
     """The start of a function to parse it in, where the grammar allows more there than in a file."""
+    FILLER: ClassVar[str] = ""
+    """A statement to put for a `...`, where a body that ends without a value would be an error."""
     SURROUNDINGS: ClassVar[tuple[tuple[str, str], ...]] = ()
     """What goes before and after a block that is only a part of something, such as the cases of a switch."""
     FUNCTIONS: ClassVar[tuple[str, ...]] = ()
@@ -36,7 +38,9 @@ class Fragment:
         self._read(code)
         if self.has_error and without_elisions(code) != code:
             self.is_elided = True
-            self._read(without_elisions(code))
+            # A filler cannot stand for fields or arms.
+            filled = without_elisions(code, self.FILLER)
+            self._read(filled if self._parses(filled) else without_elisions(code))
 
     def _read(self, code: str) -> None:
         self.code = code

@@ -46,9 +46,9 @@ def descendants(root: "Node", *, skip: Iterable[str] = ()) -> Iterator["Node"]:
             pending += reversed(node.children)
 
 
-def without_elisions(text: str) -> str:
-    """Return `text` without each `...` that stands for whole statements or for a body."""
-    return _ELIDED_BODY.sub("{}", _ELIDED_LINE.sub("", text))
+def without_elisions(text: str, filler: str = "") -> str:
+    """Return `text` with `filler` for each `...` that stands for whole statements or for a body."""
+    return _ELIDED_BODY.sub(f"{{{filler}}}", _ELIDED_LINE.sub(filler, text))
 
 
 def has_placeholder(text: str) -> bool:

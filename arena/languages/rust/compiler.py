@@ -14,7 +14,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from arena.judge.observations import Diagnostic, Parsed, Skipped
-from arena.languages.rust.crate import Crate, build_crate, exported_types, read_table
+from arena.languages.rust.crate import Crate, build_crate, exported_names, read_table
 from arena.languages.rust.doctest import Doctest
 from arena.languages.rust.messages import Message, classify, read_errors
 from arena.run.compiling.model import (
@@ -57,7 +57,7 @@ class RustCompiler:
         self._is_book = workshop.manifest is not None and workshop.manifest.name == "book.toml"
         cargo_manifest = self._cargo_manifest()
         self._crate = build_crate(workshop, cargo_manifest) if cargo_manifest else Crate()
-        self._own_types = exported_types(cargo_manifest) if cargo_manifest and self._crate.names else set()
+        self._own_names = exported_names(cargo_manifest) if cargo_manifest and self._crate.names else set()
         self._edition = self._crate.edition if self._crate.edition.isdigit() else "2021"
         if self._is_book and workshop.manifest:
             self._edition = str(read_table(workshop.manifest, "rust").get("edition", "2015"))
@@ -223,13 +223,13 @@ class RustCompiler:
         return [self._problem(unit, error) for error in errors]
 
     def _obvious_imports(self, unit: Unit, errors: Sequence[Message]) -> set[str]:
-        """Return imports of the crate's own types, and those that rustc suggests if it has just one."""
+        """Return imports of the crate's own names, and those that rustc suggests if it has just one."""
         if self._is_book or unit.is_whole or unit.must_not_compile:
             return set()
         imports: set[str] = set()
         for error in errors:
             kind, name = classify(error, self._crate.externs)
-            if kind is ProblemKind.FREE_NAME and name in self._own_types:
+            if kind is ProblemKind.FREE_NAME and name in self._own_names:
                 imports.add(f"{self._crate.names[0]}::{name}")
                 continue
             for crates in (self._crate.names, ("std",)):
@@ -263,7 +263,8 @@ class RustCompiler:
         if not (self._is_book or unit.is_whole):
             variable = "".join(re.findall(r"`(\w+)`", error.headline)[:1])
             is_placeholder = error.code == _IS_UNINITIALIZED and variable in self._preamble.top_level_names
-            if is_placeholder or error.code in _TYPE_IS_NOT_INFERRED:
+            lacks_body = "implicitly returns `()`" in error.notes and "// ..." in unit.block.text
+            if is_placeholder or lacks_body or error.code in _TYPE_IS_NOT_INFERRED:
                 kind = ProblemKind.NOISE
         if self._is_book and kind is ProblemKind.MISSING_PACKAGE and unit.is_whole:
             kind = ProblemKind.ERROR

@@ -41,13 +41,15 @@ def read_table(manifest: Path, name: str) -> dict[str, Any]:
     return table if isinstance(table, dict) else {}
 
 
-def exported_types(manifest: Path) -> set[str]:
-    """Return the types and traits that the root of a crate declares or exports by name."""
+def exported_names(manifest: Path) -> set[str]:
+    """Return a crate's macros, and the types and traits that its root declares or exports by name."""
     root = manifest.parent / str(read_table(manifest, "lib").get("path", "src/lib.rs"))
     code = read_source(root) if root.is_file() else ""
     names = set(re.findall(r"(?m)^pub (?:struct|enum|trait|type) (\w+)", code))
     for statement in re.findall(r"(?m)^pub use [^;]*;", code):
         names.update(re.findall(r"\b([A-Z]\w*)\s*[,};]", statement))
+    for path in root.parent.glob("*.rs"):
+        names.update(re.findall(r"#\[macro_export\]\s*(?:#.*\s*)*macro_rules! (\w+)", read_source(path)))
     return names
 
 

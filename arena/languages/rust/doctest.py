@@ -39,6 +39,7 @@ def reveal_hidden_lines(code: str) -> str:
 class Doctest(Fragment):
     GRAMMAR = "rust"
     OPENING = "fn f() {"
+    FILLER = "todo!();"
     SURROUNDINGS = _SURROUNDINGS
 
     def __init__(self, code: str) -> None:

@@ -70,6 +70,9 @@ def classify(message: Message, crates: Collection[str]) -> tuple[ProblemKind, st
         return ProblemKind.FREE_NAME, message.headline.split("`")[1].rpartition("::")[2]
     if imported and imported[1] not in ("std", "core", "alloc", *crates):
         return ProblemKind.MISSING_PACKAGE, imported[1]
+    if message.headline.startswith("enum takes 2 generic arguments but 1") and "`E`" in message.notes:
+        # Many crates have a `Result` of their own, which a fragment does not import.
+        return ProblemKind.FREE_NAME, "Result"
     free = _FREE_NAME.search(message.headline)
     if free:
         name = next(group for group in free.groups() if group)
