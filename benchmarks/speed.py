@@ -1,6 +1,6 @@
 """Every speed target as a ratio in one run, printed as the table of docs/performance.md.
 
-    python -m benchmarks.speed [noop] [scale] [lend] [databases] [tmuxp] [quotes] [pages]
+    python -m benchmarks.speed [noop] [scale] [lend] [databases] [tmuxp] [quotes] [pages] [compilers]
 
 It exits 1 if a target is missed. Run it on an idle machine.
 """
@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import graph, lends, pages, services
+from benchmarks import compilers, graph, lends, pages, services
 
 GROUPS = {
     "noop": graph.nothing_changed,
@@ -22,6 +22,7 @@ GROUPS = {
     "databases": services.databases,
     "tmuxp": lends.tmuxp,
     "quotes": graph.quotes,
+    "compilers": compilers.batches,
     "pages": pages.beside_sybil,
 }
 

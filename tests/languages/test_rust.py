@@ -56,6 +56,7 @@ def test_blocks_are_checked_against_the_crate_and_run(crate):
         Case("failed", "fn main() { mine.area(); }", "cannot find value `mine`"),
         Case("compiled", "async fn f() {}\nf().await;", "awaits"),
         Case("compiled", "fn load() -> Result<u8> {\n    ...\n}", "leaves parts out"),
+        Case("compiled", "if true {\n    return Err(1);\n}", "cannot run by itself"),
         Case("parsed", "fn area(&self) -> u32;", "fragment"),
         Case("matched", 'fn main() { println!(env!("CARGO_PKG_NAME")) }', output="my-shapes"),
     ]

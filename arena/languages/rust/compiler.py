@@ -145,7 +145,7 @@ class RustCompiler:
             listing.add(f"{_ANY_ERROR}\n{opening} -> {_FALLIBLE} {{")
             ending, call = "" if ends_with_result else "; Ok(())", _END_ON_ERROR
         else:
-            listing.add(f"{opening} {{")
+            listing.add(f"{opening} -> () {{")
             ending, call = "" if self._is_book else ";", "arena_block()"
         for part, origin in outer:
             listing.add(part.rest, origin)
@@ -255,17 +255,24 @@ class RustCompiler:
             raise ToolchainFailed("rustc failed, and named no block", finished.output or finished.problem)
         return program, errors
 
+    def _comes_of_wrapping(self, unit: Unit, error: Message, lines: Sequence[int]) -> bool:
+        """Return whether an error is only due to the code around a fragment, which the page leaves out."""
+        if error.code == _IS_UNINITIALIZED:
+            return any(f"`{name}`" in error.headline for name in self._preamble.top_level_names)
+        if "implicitly returns `()`" in error.notes and "// ..." in unit.block.text:
+            return True
+        # The fragment may return something other than what its wrapper does.
+        source = unit.listing.text.split("\n")
+        blames_wrapper = any("fn arena_block" in source[line - 1] for line in lines)
+        return blames_wrapper or error.code in _TYPE_IS_NOT_INFERRED
+
     def _problem(self, unit: Unit, error: Message) -> Problem:
         lines = [line for file, line in error.places if unit_named(file, [unit])]
         if not lines and unit.must_not_compile:
             raise ToolchainFailed("rustc failed, and named no block", f"{error.headline}\n{error.notes}")
         kind, name = classify(error, self._crate.externs)
-        if not (self._is_book or unit.is_whole):
-            variable = "".join(re.findall(r"`(\w+)`", error.headline)[:1])
-            is_placeholder = error.code == _IS_UNINITIALIZED and variable in self._preamble.top_level_names
-            lacks_body = "implicitly returns `()`" in error.notes and "// ..." in unit.block.text
-            if is_placeholder or lacks_body or error.code in _TYPE_IS_NOT_INFERRED:
-                kind = ProblemKind.NOISE
+        if not (self._is_book or unit.is_whole) and self._comes_of_wrapping(unit, error, lines):
+            kind = ProblemKind.NOISE
         if self._is_book and kind is ProblemKind.MISSING_PACKAGE and unit.is_whole:
             kind = ProblemKind.ERROR
         return Problem(unit, lines[0] if lines else 0, kind, f"{error.headline}\n{error.notes}".strip(), name)

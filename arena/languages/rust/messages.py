@@ -23,6 +23,8 @@ class Message(NamedTuple):
     """Each file and line that it points to, the main one first. A macro's call site follows its text."""
     code: str
     headline: str
+    subject: str
+    """The code that it points to first."""
     notes: str
     suggested_imports: list[str]
 
@@ -41,9 +43,16 @@ def read_errors(stderr: str) -> Iterator[Message]:
             places=[place for span in spans for place in _places(span)],
             code=(entry["code"] or {}).get("code", ""),
             headline=entry["message"],
+            subject=_highlighted(spans[0]) if spans else "",
             notes="\n".join(notes),
             suggested_imports=_suggested_imports(entry),
         )
+
+
+def _highlighted(span: dict[str, Any]) -> str:
+    return "".join(
+        line["text"][line["highlight_start"] - 1 : line["highlight_end"] - 1] for line in span["text"]
+    )
 
 
 def _places(span: dict[str, Any]) -> Iterator[tuple[str, int]]:
@@ -70,7 +79,7 @@ def classify(message: Message, crates: Collection[str]) -> tuple[ProblemKind, st
         return ProblemKind.FREE_NAME, message.headline.split("`")[1].rpartition("::")[2]
     if imported and imported[1] not in ("std", "core", "alloc", *crates):
         return ProblemKind.MISSING_PACKAGE, imported[1]
-    if message.headline.startswith("enum takes 2 generic arguments but 1") and "`E`" in message.notes:
+    if message.headline.startswith("enum takes 2 generic arguments but 1") and message.subject == "Result":
         # Many crates have a `Result` of their own, which a fragment does not import.
         return ProblemKind.FREE_NAME, "Result"
     free = _FREE_NAME.search(message.headline)

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 _JSX = re.compile(r"</\w*>|/>")
 _NAMES = ("identifier", "type_identifier", "shorthand_property_identifier")
+_STAND_IN_VALUE = re.compile(r"(?:const|let|var) \w+ = (?:(?:\{\}|null|undefined) as |\{\s*/\*[^*]*\*/\s*\})")
 _PREAMBLE = "preamble.ts"
 # A browser has globals of these names, but a page that uses one most often means a variable of the reader's.
 _DOUBTFUL_GLOBALS = {"event", "history", "length", "name", "origin", "parent", "screen", "status", "top"}
@@ -211,11 +212,11 @@ def _declarations(root: "Node") -> dict[str, str]:
 
 
 def _is_placeholder(statement: str, code: str) -> bool:
-    """Return whether a statement only gives a variable its type, as `let a: A` or `const a = {} as A` do."""
+    """Return whether a statement gives a variable no real value: `let a: A`, `{} as A` or `{ /* … */ }`."""
     bare = re.fullmatch(r"(?:let|var) (\w+)!?: [^=]+", statement)
     if bare:
         return not re.search(rf"\b{bare[1]} *=(?!=)", code)
-    return re.match(r"(?:const|let|var) \w+ = (?:\{\}|null|undefined) as ", statement) is not None
+    return _STAND_IN_VALUE.match(statement) is not None
 
 
 def _is_deliberate(lines: Sequence[str], number: int) -> bool:
