@@ -4,7 +4,7 @@ A store with a URL is a module here whose `STORE` is a class with `schemes`, mad
 """
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import Protocol
+from typing import Any, Protocol
 from urllib.parse import unquote, urlsplit
 
 from arena.errors import did_you_mean
@@ -28,12 +28,14 @@ class Store(Protocol):
     def put(self, key: str, record: bytes) -> None: ...
 
     def delete(self, key: str) -> None:
-        """A key that is not there is no error."""
+        """Remove the record under `key`, if there is one."""
 
 
 def open_url(url: str) -> Store:
-    """Raises ValueError with a message for the user. That leaves out the URL, which may hold a secret."""
-    by_scheme = {scheme: store for store in discover(__name__, "STORE").values() for scheme in store.schemes}
+    """Open the store at `url`. A ValueError never quotes the URL, which may hold a secret."""
+    by_scheme: dict[str, Any] = {}
+    for store_class in discover(__name__, "STORE").values():
+        by_scheme |= dict.fromkeys(store_class.schemes, store_class)
     parts = urlsplit(url)
     if parts.scheme not in by_scheme:
         raise ValueError(f'unknown scheme "{parts.scheme}".{did_you_mean(parts.scheme, by_scheme)}')
@@ -41,12 +43,13 @@ def open_url(url: str) -> Store:
         raise ValueError(f"a password or a query in the URL would reach logs. Put a token in {TOKEN}.")
     if not parts.netloc:
         raise ValueError(f"expected a bucket or a host after {parts.scheme}://.")
-    if not (path := unquote(parts.path)).isprintable() or {".", ".."} & {*path.split("/")}:
+    path = unquote(parts.path)
+    if not path.isprintable() or {".", ".."} & {*path.split("/")}:
         raise ValueError('its path has a "." or ".." folder, or a control character.')
     store: Store = by_scheme[parts.scheme](parts.geturl())
     return store
 
 
 def record_path(key: str) -> str:
-    """Where every store keeps a record, so that a folder can be copied to a bucket and back."""
+    """Return a record's path. It is the same in every store, so a folder can be copied to a bucket."""
     return f"v1/{key[:2]}/{key}.json"

@@ -82,7 +82,8 @@ class FolderStore:
                 path.unlink(missing_ok=True)
                 removed += 1
             else:
-                kept, kept_bytes = kept + 1, kept_bytes + size
+                kept += 1
+                kept_bytes += size
         return Pruned(removed, kept, kept_bytes)
 
     def _files(self, name: re.Pattern[str]) -> list[tuple[float, int, Path]]:

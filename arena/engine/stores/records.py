@@ -48,7 +48,7 @@ class Record(NamedTuple):
 
 
 def encode(key: str, node: str, record: Record, secret: str = "") -> bytes:
-    """Enough of the evidence is kept for a report to show a cached pass."""
+    """Serialize a record, with enough of its evidence for a report to show the cached pass."""
     result = record.result
     commands = [command[: _TEXT_LIMIT // 10] for command in result.commands[:_LIST_LIMIT]]
     if len(result.commands) > _LIST_LIMIT:
@@ -79,18 +79,18 @@ def encode(key: str, node: str, record: Record, secret: str = "") -> bytes:
     if record.products is not None:
         fields["products"] = dict(record.products)
     fields |= {name: value for name, value in optional.items() if value}
-    text = json.dumps(fields | {"signature": _signature(fields, secret)} if secret else fields)
+    text = json.dumps(fields | {"signature": _sign(fields, secret)} if secret else fields)
     return f'{text[:-1]}, "checksum": "{digest(text)[:16]}"}}\n'.encode()
 
 
 def decode(data: bytes, key: str, node: str, secret: str = "") -> Record | None:
-    """None unless `data` is a whole record of this node's pass under `key`, signed with `secret` if any."""
+    """Parse `data`. Return None unless it is a whole pass of `node` under `key`, signed with any `secret`."""
     try:
         fields = json.loads(data)
         # The checksum is the last field, and covers the text of the record without it.
         if fields.pop("checksum") != digest(data.rpartition(b', "checksum"')[0].decode() + "}")[:16]:
             return None
-        if secret and not hmac.compare_digest(fields.pop("signature"), _signature(fields, secret)):
+        if secret and not hmac.compare_digest(fields.pop("signature"), _sign(fields, secret)):
             return None
         if (fields["schema"], fields["key"], fields["node"]) != (SCHEMA, key, node):
             return None
@@ -104,8 +104,8 @@ def decode(data: bytes, key: str, node: str, secret: str = "") -> Record | None:
             commands=tuple(map(str, fields["commands"])),
             panes={pane: str(text) for pane, text in fields["panes"].items()},
             facts=dict(fields["facts"]),
-            findings=tuple(map(_finding, fields.get("findings", ()))),
-            blocks=tuple(map(_block, fields.get("blocks", ()))),
+            findings=tuple(map(_decode_finding, fields.get("findings", ()))),
+            blocks=tuple(map(_decode_block, fields.get("blocks", ()))),
             observed=dict(fields.get("observed", {})),
         )
         record = Record(
@@ -125,17 +125,17 @@ def _reads(stored: dict[str, Any]) -> dict[str, str]:
     return {question: str(answer) for question, answer in stored.items()}
 
 
-def _signature(fields: dict[str, Any], secret: str) -> str:
-    """It covers the key and the node too, so a record cannot be moved."""
+def _sign(fields: dict[str, Any], secret: str) -> str:
+    """Sign `fields`. They include the key and the node, so a record cannot be moved."""
     return hmac.digest(os.fsencode(secret), json.dumps(fields).encode(), "sha256").hex()
 
 
-def _finding(fields: dict[str, Any]) -> Finding:
+def _decode_finding(fields: dict[str, Any]) -> Finding:
     fields.update(severity=Severity(fields["severity"]), code=fields["code"] and Code(fields["code"]))
     return Finding(**fields)
 
 
-def _block(fields: dict[str, Any]) -> BlockResult:
+def _decode_block(fields: dict[str, Any]) -> BlockResult:
     lines = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
     fields.update(lines, status=BlockStatus(fields["status"]))
     return BlockResult(**fields)
@@ -181,7 +181,7 @@ class Records:
 
     @contextlib.contextmanager
     def secrets_hidden(self) -> Iterator[None]:
-        """Take them out of the environment, which every command of a run inherits."""
+        """Take the stores' credentials out of the environment, so that no command of a run gets them."""
         names = (TOKEN, SECRET, *(self._shared.secrets if self._shared else ()))
         hidden = {name: os.environ.pop(name) for name in names if name in os.environ}
         try:
@@ -235,7 +235,7 @@ class Records:
         try:
             self.local.delete(key)
             if self._shared and is_shared and self._may_share and not self._is_down:
-                with self._noting(self._shared, "cannot delete passes"):
+                with self._errors_as_notes(self._shared, "cannot delete passes"):
                     self._shared.delete(key)
                     is_shared = False
         except OSError:
@@ -265,7 +265,7 @@ class Records:
         self.troubles[store] = f"the record store {store}: {trouble}"
 
     def _upload(self, store: Store, key: str, data: bytes) -> None:
-        with self._noting(store, "cannot store passes"):
+        with self._errors_as_notes(store, "cannot store passes"):
             store.put(key, data)
             (self._revoked / key).unlink(missing_ok=True)
 
@@ -279,7 +279,7 @@ class Records:
     def _load(self, store: Store, keys: Sequence[str]) -> set[str]:
         """Add what `store` has under `keys` to the known lines, and return the keys that it has."""
         loaded = set()
-        with self._noting(store, "cannot read passes"):
+        with self._errors_as_notes(store, "cannot read passes"):
             for key, data in store.get_many(keys):
                 loaded.add(key)
                 lines = self._lines[key]
@@ -323,7 +323,7 @@ class Records:
         self._lines[key] = kept
         self._used.pop(key, None)
         data = b"".join(line.data + b"\n" for line in kept)
-        with self._noting(self.local, "cannot store passes"):
+        with self._errors_as_notes(self.local, "cannot store passes"):
             self.local.put(key, data)
             if self._any_revoked and (self._revoked / key).exists():
                 # The shared store may still have the pass that failed here, beside the new one.
@@ -331,8 +331,8 @@ class Records:
         return data
 
     @contextlib.contextmanager
-    def _noting(self, store: Store, trouble: str) -> Iterator[None]:
-        """After its first error the shared store is not asked again, so that it costs one wait at most."""
+    def _errors_as_notes(self, store: Store, trouble: str) -> Iterator[None]:
+        """Turn an OSError into a note. The shared store is then not asked again, so it costs one wait."""
         try:
             yield
         except OSError as error:

@@ -130,7 +130,8 @@ def _check(plan: Plan) -> Iterator[str]:
                 mistakes.append(f"command: expected one command, found {len(suite.command)}.")
             if suite.artifact is not None and not tree.absent and not _borrowed(plan, tree, suite):
                 hint = did_you_mean(
-                    suite.artifact, (it.name for it in plan.artifacts.values() if it.tree is tree)
+                    suite.artifact,
+                    (artifact.name for artifact in plan.artifacts.values() if artifact.tree is tree),
                 )
                 mistakes.append(f'artifact: this file has no artifact "{suite.artifact}".{hint}')
             if suite.name in files:

@@ -51,13 +51,13 @@ LANES = _Lanes()
 
 
 def find_program(env: Mapping[str, str], *choices: str) -> str | None:
-    """The path of the first of `choices` on `env`'s PATH."""
+    """Return the path of the first of `choices` on `env`'s PATH."""
     found = (shutil.which(name, path=env.get("PATH", os.defpath)) for name in choices if name)
     return next(filter(None, found), None)
 
 
 def missing_programs(lane: str, env: Mapping[str, str] = os.environ) -> list[str]:
-    """What `lane` needs and PATH lacks, such as `["g++ or clang++"]`."""
+    """Return what `lane` needs and PATH lacks, such as `["g++ or clang++"]`."""
     return absent_programs(LANES[lane], env)
 
 

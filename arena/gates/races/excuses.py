@@ -1,4 +1,4 @@
-"""What touched code owes, and the `concurrency-ok: <reason>` comments that let it off."""
+"""Find the touched code that had to run, and apply `concurrency-ok: <reason>` comments."""
 
 import functools
 import re
@@ -35,7 +35,7 @@ class Excuses:
         return len(distinct(self._lifted))
 
     def findings(self, touched: Touched) -> Iterator[Defect]:
-        """The lint findings that stand. One with two sides counts when either was touched."""
+        """Yield the unexcused lint findings that have a touched line among their places."""
         for finding in self._sources[touched.path].findings:
             excused = self._use(touched.path, finding.accesses[0].line, finding.kind)
             if not any(touched.holds(access.line) for access in finding.accesses):
@@ -46,13 +46,14 @@ class Excuses:
                 yield finding
 
     def lifts(self, defect: Defect) -> bool:
-        """Whether a test on one of the stacks says that it does this on purpose."""
+        """Return whether a test on one of the stacks says that it does this on purpose."""
         if defect.kind in _INEXCUSABLE:
             return False
-        frames = (frame for access in defect.accesses for frame in access.stack)
-        if lifted := any(self._test_excuses(frame, defect.kind) for frame in frames):
-            self._lifted.append(defect)
-        return lifted
+        for access in defect.accesses:
+            if any(self._test_excuses(frame, defect.kind) for frame in access.stack):
+                self._lifted.append(defect)
+                return True
+        return False
 
     def gaps(self, touched: Touched, execution: Execution, why: str = "") -> Iterator[Gap]:
         """Yield the touched code that had to run and did not. `why` says why the whole file may not have.
@@ -110,18 +111,24 @@ class Excuses:
             for (file, line), kinds in sorted(self._used.items())
         ]
 
-    def stale(self, touched: Sequence[Touched], execution: Execution) -> Iterator[Excuse]:
-        """Those of changed files that lifted nothing. In a test that did not run, nobody can tell."""
-        for file in (each.path for each in touched if each.is_changed):
+    def stale(self, touched_files: Sequence[Touched], execution: Execution) -> Iterator[Excuse]:
+        """Yield the excuses in changed files that lifted nothing, except in tests that did not run."""
+        for touched in touched_files:
+            if not touched.is_changed:
+                continue
+            file = touched.path
             source = self._sources[file]
-            idle = [each for each in source.functions if (file, each.first) not in execution.entered]
+            idle = [
+                function for function in source.functions if (file, function.first) not in execution.entered
+            ]
             for line in sorted(source.comments):
-                unknown = self._is_test(file) and any(function.holds(line) for function in idle)
-                if (reason := self._reason(file, line)) and (file, line) not in self._used and not unknown:
+                reason = self._reason(file, line)
+                is_in_idle_test = self._is_test(file) and any(function.holds(line) for function in idle)
+                if reason and (file, line) not in self._used and not is_in_idle_test:
                     yield Excuse(file, line, reason)
 
     def _test_excuses(self, frame: Frame, kind: str) -> bool:
-        """An excuse is at the line itself, or at the first line of the function around it."""
+        """Return whether a test has an excuse at the frame's line, or at the first line of its function."""
         file = frame.file
         if not self._is_test(file) or not self._has_excuse(file):
             return False

@@ -63,13 +63,15 @@ class Options:
         )
 
     def again(self, lane: str) -> str:
-        """The command that runs `lane` alone as this does."""
+        """Return the command line that repeats this run for `lane` alone."""
         words = ["arena", "races", *([] if self.path == Path() else [str(self.path)]), f"--lane={lane}"]
         words += [f"--since={self.since}"] if self.since else []
         words += [f"--exclude={pattern}" for pattern in self.exclude]
         words += [f"--command={shlex.join(self.command)}"] if self.command else []
         words += [f"--cpus={','.join(map(str, self.cpus))}"] if self.cpus else []
-        return shlex.join([*words, *["--programs"] * self.programs, *["--lend"] * self.lend])
+        words += ["--programs"] if self.programs else []
+        words += ["--lend"] if self.lend else []
+        return shlex.join(words)
 
 
 class Gate:
@@ -83,7 +85,7 @@ class Gate:
         self._seed = _seed()
         self._shares: list[tuple[AnyLane, tuple[Touched, ...]]] = []
         all_lanes = [lanes.load(name) for name in dict.fromkeys([*options.lane_names, *LANES])]
-        files = _touched(options, all_lanes)
+        files = _find_touched(options, all_lanes)
         for lane in all_lanes:
             share = tuple(file for file in files if file.path.suffix in lane.suffixes)
             why_skipped = self._why_skipped(lane)
@@ -168,7 +170,7 @@ class Gate:
         }
 
 
-def _touched(options: Options, every: Sequence[AnyLane]) -> list[Touched]:
+def _find_touched(options: Options, all_lanes: Sequence[AnyLane]) -> list[Touched]:
     path = options.path.resolve()
     if not path.exists():
         raise ArenaError(f"{options.path}: no such file or folder.")
@@ -177,20 +179,22 @@ def _touched(options: Options, every: Sequence[AnyLane]) -> list[Touched]:
     def included(files: Iterable[Path]) -> list[Path]:
         return [file for file in files if not is_excluded(file.relative_to(options.base).as_posix())]
 
-    files = included(touched.files_below(path, _source_suffixes(every)) if path.is_dir() else [path])
+    files = included(touched.files_below(path, _source_suffixes(all_lanes)) if path.is_dir() else [path])
     if options.since is None:
         return [Touched(file) for file in files]
-    found = {each.path: each for each in touched.changed_since(options.since, options.folder, files)}
+    found = {change.path: change for change in touched.changed_since(options.since, options.folder, files)}
     # A deleted file cannot be run, but what it leaves behind may now race, or not build.
     deleted = included(touched.deleted_since(options.since, path)) if path.is_dir() else []
-    for lane in every:
-        gone, left = ([file for file in each if file.suffix in lane.suffixes] for each in (deleted, files))
-        found = {file: Touched(file, ()) for file in touched.neighbours(gone, left)} | found
+    for lane in all_lanes:
+        gone = [file for file in deleted if file.suffix in lane.suffixes]
+        remaining = [file for file in files if file.suffix in lane.suffixes]
+        for file in touched.neighbours(gone, remaining):
+            found.setdefault(file, Touched(file, ranges=()))
     return [found[file] for file in files if file in found]
 
 
-def _source_suffixes(every: Iterable[AnyLane]) -> tuple[str, ...]:
-    return (*(suffix for lane in every for suffix in lane.suffixes), *_OTHER_SOURCES)
+def _source_suffixes(all_lanes: Iterable[AnyLane]) -> tuple[str, ...]:
+    return (*(suffix for lane in all_lanes for suffix in lane.suffixes), *_OTHER_SOURCES)
 
 
 def _seed() -> int:
@@ -235,6 +239,7 @@ def run_target(race: Race, root: Path, files: Sequence[str]) -> Result:
         "facts": facts,
         "findings": tuple(report.findings(outcome, unread, root)),
     }
-    if (verdict := decide(outcome)) is Verdict.CLEAN:
+    verdict = decide(outcome)
+    if verdict is Verdict.CLEAN:
         return passed(report.reason(outcome, root), **evidence)
     return failed(Code(verdict.value), report.reason(outcome, root), **evidence)

@@ -77,7 +77,7 @@ class Job(Request):
         return tuple(Step(f"`{' '.join(argv)}`", argv, self.root) for argv in self.commands)
 
     def nearest(self, file: Path, *markers: str) -> list[Path]:
-        """The folders from `file` up to `top` that hold one of `markers`, innermost first."""
+        """Return the folders from `file` up to `top` that hold one of `markers`, innermost first."""
         folders = (folder for folder in file.parents if folder.is_relative_to(self.top))
         return [folder for folder in folders if any((folder / marker).is_file() for marker in markers)]
 
@@ -97,14 +97,14 @@ class Job(Request):
         return finished
 
     def check(self, step: Step, env: Mapping[str, str] | None = None) -> str:
-        """The stdout of a step that must succeed, run with `env` added."""
+        """Run a step that must succeed, with `env` added, and return its stdout."""
         finished = self.run(step, {**self.env, **(env or {})})
         if not finished.ok:
             raise LaneError(f"{step.label} {finished.problem}", finished.output)
         return finished.stdout.decode(errors="surrogateescape")
 
     def build(self, step: Step, env: Mapping[str, str]) -> str:
-        """As `check`, but away from the user's tmux: a build may run tests, as CMake's POST_BUILD does."""
+        """Run a step as `check` does, but away from the user's tmux, since a build may run tests."""
         with stage(None, self.root, {**self.env, **env}) as place:
             return attrs.evolve(self, env=place.env).check(step)
 
@@ -118,7 +118,7 @@ class Stage:
     loan: Loan | None = None
 
     def was_contacted(self) -> bool:
-        """Whether the lent server saw a command, or was stopped by one."""
+        """Return whether the lent server saw a command, or was stopped by one."""
         try:
             return self.loan is not None and bool(read_log(self.loan.server, None).commands)
         except NoServer:
@@ -129,7 +129,7 @@ class Stage:
 
 @contextlib.contextmanager
 def stage(lend: str | None, cwd: Path, env: Mapping[str, str]) -> Iterator[Stage]:
-    """With `lend`, a fresh server is lent to that name, so no run meets the sessions of the last."""
+    """Set up one run. With `lend`, it gets a fresh tmux server under that artifact name."""
     if lend is None:
         with Keeper() as keeper:
             private = keeper.make_folder(Path(tempfile.gettempdir()))

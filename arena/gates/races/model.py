@@ -45,7 +45,7 @@ class TimedOut(LaneError):
 
 @attrs.frozen
 class Function:
-    """The unit of coverage."""
+    """An outermost function, which is the unit of coverage."""
 
     name: str
     first: int
@@ -97,7 +97,7 @@ class Touched:
 
 
 def is_own(file: Path, project: Path) -> bool:
-    """Whether `file` is the project's code, and not a library that is kept in its folder."""
+    """Return whether `file` is the project's code, and not a library that is kept in its folder."""
     return file.is_relative_to(project) and _LIBRARY_FOLDERS.isdisjoint(file.relative_to(project).parts)
 
 
@@ -122,7 +122,7 @@ class Access:
 
     @classmethod
     def within(cls, what: str, stack: Sequence[Frame], is_own: Callable[[Path], bool]) -> "Access | None":
-        """None if no frame is the project's."""
+        """Place an access at the innermost frame of the project's own code, if there is one."""
         frame = next((frame for frame in stack if is_own(frame.file)), None)
         return cls(what, frame.file, frame.line, frame.function, tuple(stack)) if frame else None
 
@@ -144,7 +144,7 @@ class Defect:
 
 
 def distinct(defects: Iterable[Defect]) -> tuple[Defect, ...]:
-    """One defect for each kind and set of lines, whichever access came first and however often."""
+    """Merge the defects that have the same kind and set of lines, and add up how often they were seen."""
     merged: dict[object, Defect] = {}
     for defect in defects:
         key = (defect.kind, frozenset((access.file, access.line) for access in defect.accesses))
@@ -167,14 +167,13 @@ class Source:
 def entered_at(
     sources: Mapping[Path, Source], lines: Iterable[tuple[Path, int]]
 ) -> frozenset[tuple[Path, int]]:
-    """`Execution.entered`, from lines that ran."""
-    return frozenset(
-        (file, function.first)
-        for file, line in set(lines)
-        if file in sources
-        for function in sources[file].functions
-        if function.holds(line)
-    )
+    """Return the file and first line of each function that holds one of the `lines` that ran."""
+    entered = set()
+    for file, line in set(lines):
+        for function in sources.get(file, Source()).functions:
+            if function.holds(line):
+                entered.add((file, function.first))
+    return frozenset(entered)
 
 
 @attrs.frozen

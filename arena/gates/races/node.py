@@ -65,7 +65,8 @@ def _without_detector(race: Race) -> Result | None:
 
 
 def _detect(plan: Plan, tree: WorktreeFiles, race: Race) -> Result:
-    if unmatched := [pattern for pattern in race.files if not tree.declared([pattern])]:
+    unmatched = [pattern for pattern in race.files if not tree.declared([pattern])]
+    if unmatched:
         return failed(
             Code.ERROR, f'{tree.build.label}: race "{race.name}": files: "{unmatched[0]}" matches no file'
         )
@@ -76,10 +77,10 @@ def _detect(plan: Plan, tree: WorktreeFiles, race: Race) -> Result:
     root = fill_folder(".", values)
     result = run_target(filled, root=root, files=sorted(tree.declared(race.files)))
     # A lane names files from its worktree, and a report from the project's root.
-    findings = (
-        attrs.evolve(each, page=each.page and os.path.relpath(root / each.page, plan.project.root))
-        for each in result.findings
-    )
+    findings = []
+    for finding in result.findings:
+        page = finding.page and os.path.relpath(root / finding.page, plan.project.root)
+        findings.append(attrs.evolve(finding, page=page))
     return attrs.evolve(result, findings=tuple(findings))
 
 
@@ -87,10 +88,9 @@ def _check(plan: Plan) -> Iterator[str]:
     for tree in plan.trees.values():
         names = [race.name for race in tree.build.of(Race)]
         for race in tree.build.of(Race):
-            mistakes = [
-                *check_target(race, tree.build),
-                *(["duplicate name."] if names.count(race.name) > 1 else []),
-            ]
+            mistakes = list(check_target(race, tree.build))
+            if names.count(race.name) > 1:
+                mistakes.append("duplicate name.")
             if race.lane and race.lane not in LANES:
                 mistakes.insert(0, f'lane: unknown lane "{race.lane}".{did_you_mean(race.lane, LANES)}')
             yield from (f'{tree.build.label}: race "{race.name}": {mistake}' for mistake in mistakes)

@@ -58,7 +58,7 @@ def reason(outcome: Outcome, base: Path) -> str:
 
 
 def text(outcome: Outcome, base: Path, again: str = "") -> str:
-    """`again` is the command that repeats this run."""
+    """Format an outcome for the terminal. `again` is the command that repeats this run."""
     head = f"{outcome.lane}: {decide(outcome)}: {reason(outcome, base)}"
     return _lines([head, *_details(outcome, base, again)])
 
@@ -86,12 +86,12 @@ def as_json(outcome: Outcome, base: Path, again: str = "") -> dict[str, Any]:
         "excused": outcome.excused,
         "excuses": [
             {
-                "file": shown(each.file, base),
-                "line": each.line,
-                "reason": each.reason,
-                "covers": [*each.covers],
+                "file": shown(excuse.file, base),
+                "line": excuse.line,
+                "reason": excuse.reason,
+                "covers": [*excuse.covers],
             }
-            for each in outcome.excuses
+            for excuse in outcome.excuses
         ],
         "notes": sorted(execution.notes),
         "output": "\n".join(_excerpt(execution.error.output)) if execution.error else "",
@@ -100,8 +100,10 @@ def as_json(outcome: Outcome, base: Path, again: str = "") -> dict[str, Any]:
 
 
 def findings(outcome: Outcome, unread: Mapping[Path, str], base: Path) -> Iterator[Finding]:
-    """The warnings and notes of a `[[race]]` target."""
-    for excuse in (excuse for excuse in outcome.excuses if not excuse.covers):
+    """Yield the warnings and notes of a `[[race]]` target."""
+    for excuse in outcome.excuses:
+        if excuse.covers:
+            continue
         yield Finding(
             severity=Severity.WARNING,
             code=Code.STALE_EXCUSE,
@@ -147,7 +149,7 @@ def validation_json(lane: str, checks: Sequence[Check]) -> dict[str, Any]:
 
 
 def plain(line: str) -> str:
-    """`line` with nothing in it that a terminal would obey."""
+    """Return `line` with nothing in it that a terminal would obey."""
     return one_line(line.expandtabs(4))
 
 
@@ -166,7 +168,8 @@ def _details(outcome: Outcome, base: Path, again: str) -> Iterator[str]:
             yield from (
                 f"      from {place}" for place in dict.fromkeys(callers) if place != _place(access, base)
             )
-        if replay := _replay(defect, again):
+        replay = _replay(defect, again)
+        if replay:
             yield f"    seed {defect.seed}; try it again with: {replay}"
     if len(outcome.gaps) > 1 or outcome.execution.defects or outcome.dead:
         yield from (f"  {_gap(gap, base)}" for gap in outcome.gaps)

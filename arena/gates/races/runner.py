@@ -72,7 +72,8 @@ def _examine_and_validate(lane: AnyLane, request: Request, shared: Path) -> Outc
 def examine(lane: AnyLane, request: Request, shared: Path) -> Outcome:
     """Put the touched files through the lane, which is taken on trust here."""
     try:
-        if not request.lint_only and (missing := absent_programs(lane.programs, request.env)):
+        missing = absent_programs(lane.programs, request.env)
+        if missing and not request.lint_only:
             raise LaneError(f"not found on PATH: {', '.join(missing)}")
         with private_folder() as scratch:
             return _examine(lane, Job(**attrs.asdict(request, recurse=False), scratch=scratch, shared=shared))
@@ -144,25 +145,24 @@ class Validation:
             return Check(name, "it ships no planted defect")
         for fixture in fixtures:
             execution = self._try(fixture, self.env)[0].execution
-            if error := execution.error:
+            error = execution.error
+            if error:
                 cause = LaneError(f"its planted defect could not be run: {error.reason}", error.output)
                 return Check(name, cause.reason, cause)
-            caught = {
-                (defect.kind, access.file.name, access.line)
-                for defect in execution.defects
-                for access in defect.accesses
-                if access.file and not defect.lint
-            }
-            if missed := {kind for kind, _, _ in _marks(fixture) - caught} - execution.blind_to:
+            missed_marks = _marks(fixture) - _detected_places(execution)
+            missed = {kind for kind, _, _ in missed_marks} - execution.blind_to
+            if missed:
                 return Check(name, f"the detector did not report its planted {', '.join(sorted(missed))}")
         return Check(name)
 
     def twin_is_clean(self) -> Check:
         name = "twin clean"
-        if not (twins := self._fixtures("twin")):
+        twins = self._fixtures("twin")
+        if not twins:
             return Check(name, "it ships no correctly synchronised twin")
         outcome, folder = self._try(twins[0], self.env)
-        if (verdict := decide(outcome)) is Verdict.CLEAN:
+        verdict = decide(outcome)
+        if verdict is Verdict.CLEAN:
             return Check(name)
         return Check(name, f"its twin is {verdict}: {reason(outcome, folder)}", outcome.execution.error)
 
@@ -170,7 +170,8 @@ class Validation:
         name = "no verdict without the toolchain"
         for fixture in self._fixtures("*"):
             outcome, _ = self._try(fixture, {**self.env, "PATH": str(fixture)})
-            if (verdict := decide(outcome)) in (Verdict.CLEAN, Verdict.DEFECT):
+            verdict = decide(outcome)
+            if verdict in (Verdict.CLEAN, Verdict.DEFECT):
                 return Check(name, f"with nothing on PATH it calls its fixture {fixture.name} {verdict}")
         return Check(name)
 
@@ -188,12 +189,23 @@ class Validation:
 
 
 def _marks(fixture: Path) -> set[tuple[str, str, int]]:
-    return {
-        (mark[1], file.stem, number)
-        for file in fixture.glob("*.in")
-        for number, line in enumerate(file.read_text().splitlines(), 1)
-        if (mark := _MARK.search(line))
-    }
+    """Return the kind, file name and line of each defect that is planted in a fixture."""
+    marks = set()
+    for file in fixture.glob("*.in"):
+        for number, line in enumerate(file.read_text().splitlines(), 1):
+            if mark := _MARK.search(line):
+                marks.add((mark[1], file.stem, number))
+    return marks
+
+
+def _detected_places(execution: Execution) -> set[tuple[str, str, int]]:
+    """Return what the detector found, in the form of `_marks`. Lint findings prove nothing about it."""
+    places = set()
+    for defect in execution.defects:
+        for access in defect.accesses:
+            if access.file and not defect.lint:
+                places.add((defect.kind, access.file.name, access.line))
+    return places
 
 
 @contextlib.contextmanager

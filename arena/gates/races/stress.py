@@ -43,7 +43,7 @@ _UNKNOWN = Access("outside the project", None, 0)
 
 
 def stress(job: Job, plan: Plan, read: Read, arm: Arm = lambda *_: {}, *, serial: bool = False) -> Execution:
-    """Stop at the first error, and keep what was found until then.
+    """Run the plan under its budget. Stop at the first error, and keep what was found until then.
 
     `serial` says that one CPU makes the code run serially, so that more are a perturbation in themselves.
     """
@@ -68,7 +68,8 @@ class _Stress:
     perturbable: set[Step] = attrs.field(factory=set)
 
     def run(self) -> None:
-        budget, steps = self.job.budget, list(self.plan.runs)
+        budget = self.job.budget
+        steps = list(self.plan.runs)
         for build in self.plan.builds:
             self.job.build(build, self.plan.env)
         for cpus in budget.cpus * (1 if self.job.seed else budget.repetitions):
@@ -105,19 +106,19 @@ class _Stress:
         when = "when its schedule is perturbed" if seed else f"on {cpus} CPUs"
         message = f"a test that passes {'on one CPU' if self.serial else 'otherwise'} fails {when}"
         failed = [Defect(SCHEDULE_DEPENDENT, message, (place,)) for place in seen.failures or [_UNKNOWN]]
-        defects = self._standing(failed, seed)
+        defects = self._unexcused(failed, seed)
         self.total += Execution(defects=defects)
         return attrs.evolve(seen, defects=defects)
 
-    def _standing(self, sightings: list[Defect], seed: int) -> tuple[Defect, ...]:
-        """One test's excuse must not lift another's defect at the same line, so excusing comes first."""
+    def _unexcused(self, sightings: list[Defect], seed: int) -> tuple[Defect, ...]:
+        """Drop the excused sightings, and only then merge: one test's excuse must not lift another's."""
         standing = distinct(defect for defect in sightings if not self.job.is_excused(defect))
         return tuple(attrs.evolve(defect, seen=1, seed=seed) for defect in standing)
 
     def _run(
         self, step: Step, cpus: int, seed: int, *, counts: bool = True
     ) -> tuple[LaneError | None, Execution]:
-        """One run, added to the total. Gives its failure, which a defect may explain, and what it showed."""
+        """Run `step` once. Return its failure, which a defect may explain, and what the detector saw."""
         folder = Path(tempfile.mkdtemp(prefix="run-", dir=self.job.scratch))
         ours = {"ARENA_RACE_RUN": str(folder), "ARENA_RACE_SCHEDULE": str(seed)}
         env = {**self.job.env, **self.plan.env, **self.arm(folder, cpus), **ours}
@@ -134,7 +135,7 @@ class _Stress:
             # A race that came before a hang or a crash is often its cause.
             seen = Execution(error=error) + self.read(folder, error.output)
         sightings = [*seen.defects, *(seen.stuck if isinstance(seen.error, TimedOut) else ())]
-        seen = attrs.evolve(seen, defects=self._standing(sightings, seed))
+        seen = attrs.evolve(seen, defects=self._unexcused(sightings, seed))
         plain = seen.runs if counts and not seed else 0
         perturbed = seen.runs if seed else 0
         self.total += attrs.evolve(seen, runs=plain, perturbed=perturbed, failures=(), stuck=())
@@ -148,7 +149,7 @@ class _Stress:
 
 
 def read_journals(job: Job, sources: Mapping[Path, Source], folder: Path, output: str) -> Execution:
-    """What probes wrote to `journal.PID`: one JSON object a line, whose `record` says what it is.
+    """Read what probes wrote to `journal.PID`: one JSON object a line, whose `record` says what it is.
 
     A stack is a list of `[file, line, function]`, innermost first.
 
@@ -175,24 +176,22 @@ def read_journals(job: Job, sources: Mapping[Path, Source], folder: Path, output
         for record in records:
             match record["record"]:
                 case "watched":
-                    parallelism, can_perturb = record.get("parallelism", 1), record.get("can_perturb", False)
+                    parallelism = record.get("parallelism", 1)
+                    can_perturb = record.get("can_perturb", False)
                     total += Execution(runs=1, parallelism=parallelism, can_perturb=can_perturb)
                 case "entered":
                     lines += _real_lines(record["lines"])
                 case "ran":
                     total += Execution(lines_run=frozenset(_real_lines(record["lines"])))
-                case "failed" if place := access("fails", record["stack"]):
-                    total += Execution(failures=(place,))
                 case "failed":
-                    total += Execution(failures=(_UNKNOWN,))
+                    total += Execution(failures=(access("fails", record["stack"]) or _UNKNOWN,))
                 case "note":
                     total += Execution(notes=frozenset([record["text"]]))
                 case "broken":
                     total += Execution(error=LaneError(record["reason"], output))
                 case "defect" | "stuck" as sort:
-                    places = tuple(
-                        dict.fromkeys(filter(None, (access(*each) for each in record["accesses"])))
-                    )
+                    accesses = [access(what, stack) for what, stack in record["accesses"]]
+                    places = tuple(dict.fromkeys(filter(None, accesses)))
                     silent = record.get("silent", False)
                     defect = Defect(record["kind"], record["message"], places or (_UNKNOWN,), silent=silent)
                     if sort == "defect":
@@ -208,6 +207,6 @@ def _real_lines(lines: list[tuple[str, int]]) -> list[tuple[Path, int]]:
 
 
 def frame_at(file: str, line: int | str, function: str = "") -> Frame:
-    """`file` may be a URL. A name that is no absolute path, such as `<string>`, stays as it is."""
+    """Make a frame from a path or a URL. A name such as `<string>` stays as it is."""
     file = unquote(file.removeprefix("file://")) if file.startswith("file://") else file
     return Frame(Path(os.path.realpath(file) if os.path.isabs(file) else file), int(line), function)

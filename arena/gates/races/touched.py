@@ -28,7 +28,7 @@ _HUNK = re.compile(rb"^@@ -\d+(?:,\d+)? \+(\d+)(?:,(\d+))? @@", re.M)
 
 
 def files_below(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """The project's own files with these suffixes: none that is ignored, hidden, foreign or a link."""
+    """List the project's own files with these suffixes: none that is ignored, hidden, foreign or a link."""
 
     @functools.cache
     def is_own(path: Path) -> bool:
@@ -41,7 +41,7 @@ def files_below(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
 
 
 def changed_since(ref: str, folder: Path, files: Sequence[Path]) -> Iterator[Touched]:
-    """Those of `files` that differ, committed or not, from the commit at which HEAD left `ref`."""
+    """Yield those of `files` that differ, committed or not, from the commit at which HEAD left `ref`."""
     base = _fork_point(ref, folder)
     changed = _paths(folder, *_DIFF, "--relative", "--name-only", "-z", base)
     old = _paths(folder, "ls-tree", "-r", "--name-only", "-z", base)
@@ -59,7 +59,7 @@ def changed_since(ref: str, folder: Path, files: Sequence[Path]) -> Iterator[Tou
 
 
 def deleted_since(ref: str, folder: Path) -> list[Path]:
-    """The project's own files below `folder` that were deleted or renamed since HEAD left `ref`."""
+    """List the project's own files below `folder` that were deleted or renamed since HEAD left `ref`."""
     only_deleted = ("--relative", "--name-only", "--diff-filter=D", "-z")
     return [
         file
@@ -69,7 +69,7 @@ def deleted_since(ref: str, folder: Path) -> list[Path]:
 
 
 def neighbours(deleted: Iterable[Path], files: Sequence[Path]) -> set[Path]:
-    """For each deleted file, those of `files` below the nearest folder that still has some."""
+    """For each deleted file, return those of `files` below the nearest folder that still has some."""
     occupied = {folder for file in files for folder in file.parents}
     nearest = {next((folder for folder in file.parents if folder in occupied), None) for file in deleted}
     return {file for file in files if not nearest.isdisjoint(file.parents)}

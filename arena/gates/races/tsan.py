@@ -29,12 +29,12 @@ _CYCLE = "lock-order-inversion"
 
 
 def options(folder: Path) -> str:
-    """Report to files in `folder`, where no test runner can swallow it, and do not linger at exit."""
+    """Return options that send reports to files in `folder`, where no test runner can swallow them."""
     return f'atexit_sleep_ms=0 halt_on_error=0 strip_path_prefix="" log_path="{folder / LOG_NAME}"'
 
 
 def read_logs(folder: Path, project: Path) -> Execution:
-    """The reports of every process that logged to `folder`."""
+    """Read the reports of every process that logged to `folder`."""
     try:
         logs = sorted(folder.glob(f"{LOG_NAME}.*"))
         defects = [defect for log in logs for defect in parse(os.fsdecode(log.read_bytes()), project)]
@@ -44,7 +44,7 @@ def read_logs(folder: Path, project: Path) -> Execution:
 
 
 def parse(log: str, project: Path) -> Iterator[Defect]:
-    """One defect for each report. An access is placed at its innermost frame inside `project`."""
+    """Yield one defect for each report. An access is placed at its innermost frame inside `project`."""
     for heading in _HEADING.finditer(log):
         body, closed, _ = log[heading.end() :].partition("\n==================")
         title = heading["title"] or "data race"

@@ -32,7 +32,7 @@ class Connections:
             tap.close()
 
     def count(self) -> int:
-        """How many so far. Past a few hundred since the last call, the kernel may drop some."""
+        """Return the count so far. Past a few hundred since the last call, the kernel may drop some."""
         with self._counting:
             for tap in self.sockets:
                 with contextlib.suppress(BlockingIOError):
@@ -74,13 +74,15 @@ class Listener:
     ) -> None:
         """With `after`, connections are refused until it has counted several."""
         self.attempts = 0
-        self._sockets, self._serve, self._after = sockets, serve, after
+        self._sockets = sockets
+        self._serve = serve
+        self._after = after
         self._lock = threading.Lock()
         self._clients: dict[socket.socket, threading.Thread] = {}
 
     def __enter__(self) -> Self:
-        for each in self._sockets:
-            each.setblocking(False)
+        for sock in self._sockets:
+            sock.setblocking(False)
         if not self._after:
             self._listen()
         self._stop, self._stopped = socket.socketpair()
@@ -97,8 +99,8 @@ class Listener:
         self._stop.shutdown(socket.SHUT_WR)
         self._thread.join()
         self.drain()
-        for each in (self._stop, self._stopped, *self._sockets):
-            each.close()
+        for sock in (self._stop, self._stopped, *self._sockets):
+            sock.close()
 
     def drain(self) -> None:
         """Serve what the clients have sent so far, and end their connections."""
@@ -118,8 +120,8 @@ class Listener:
             client.shutdown(how)
 
     def _listen(self) -> None:
-        for each in self._sockets:
-            each.listen(511)
+        for sock in self._sockets:
+            sock.listen(511)
 
     def _run(self) -> None:
         while self._after and self._after.count() < _REFUSALS:
@@ -130,17 +132,18 @@ class Listener:
             self._accept()
 
     def _wait_for(self, sockets: Sequence[socket.socket]) -> bool:
-        """False once it is told to stop."""
+        """Wait until one of `sockets` is readable. Return False if the listener is told to stop."""
         with selectors.PollSelector() as selector:
-            for each in (self._stopped, *sockets):
-                selector.register(each, selectors.EVENT_READ)
+            for sock in (self._stopped, *sockets):
+                selector.register(sock, selectors.EVENT_READ)
             return all(ready.fileobj is not self._stopped for ready, _ in selector.select())
 
     def _accept(self) -> None:
         with self._lock:
-            for each in self._sockets:
+            for sock in self._sockets:
                 with contextlib.suppress(OSError):
-                    while client := each.accept()[0]:
+                    while True:  # Until no connection is waiting, which is an OSError.
+                        client, _ = sock.accept()
                         self.attempts += 1
                         thread = threading.Thread(target=self._serve_one, args=(client,), daemon=True)
                         self._clients[client] = thread
@@ -153,11 +156,12 @@ class Listener:
 
 
 class ClosedDoor(Listener):
-    """Accepts and closes. With nothing at its path a tmux client starts a server; with this, it fails."""
+    """A socket that hangs up at once. A tmux client fails on it, where it would otherwise start a server."""
 
     def __init__(self, path: Path) -> None:
         super().__init__([bound_at(path)], lambda _: None)
-        self._path, self._made = path, path.lstat()
+        self._path = path
+        self._original_stat = path.lstat()
 
     def close(self) -> None:
         super().close()
@@ -167,6 +171,6 @@ class ClosedDoor(Listener):
     def replaced(self) -> bool:
         """Whether another socket has been put at the path."""
         try:
-            return not os.path.samestat(self._path.lstat(), self._made)
+            return not os.path.samestat(self._path.lstat(), self._original_stat)
         except OSError:
             return False

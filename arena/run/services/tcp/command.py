@@ -56,7 +56,7 @@ class Command(Server):
         return super().failure(problem)
 
     def is_up(self) -> bool:
-        """Whether the port is in the kernel's table of listeners. A probe would count as a connection."""
+        """Look the port up in the kernel's table of listeners, since a probe would count as contact."""
         for table in ("tcp", "tcp6"):
             with contextlib.suppress(OSError):
                 rows = map(str.split, Path(f"/proc/{self.child.pid}/net/{table}").read_text().splitlines())
@@ -68,12 +68,13 @@ class Command(Server):
         # A server may log a request, or stop, just after it has answered.
         until = clock.now() + scaled(1)
         while clock.now() < until and any(
-            each.busy for each in process_tree.activity(self.child.pid).values()
+            process.busy for process in process_tree.activity(self.child.pid).values()
         ):
             time.sleep(0.002)
-        counted, self._counted = self._counted, self._accepted.count()
-        for _ in range(counted, self._counted):
+        total = self._accepted.count()
+        for _ in range(total - self._counted):
             self.witness.saw(f"a connection to port {self.port}")
+        self._counted = total
         self._output.flush()
         for line in self._unread if self.spec.errors else ():
             if any(re.search(pattern, line) for pattern in self.spec.errors):

@@ -29,11 +29,11 @@ class Database(Server):
         raise NotImplementedError
 
     def answer(self, query: str) -> str:
-        """Raises Refused."""
+        """Send `query`, and return the server's answer as text. Raises Refused."""
         raise NotImplementedError
 
     def stop_cleanly(self) -> None:
-        """Leave all of its state in `data`."""
+        """Make the server exit, with all of its state written to `data`."""
         raise NotImplementedError
 
     def start(self) -> None:
@@ -54,7 +54,7 @@ class Database(Server):
         )
 
     def socket_folder(self) -> Path:
-        """Its own folder, unless that is too long for a socket's path, or would be misread as a list."""
+        """Return a folder whose path is short enough for a socket, and cannot be misread as a list."""
         if re.fullmatch(r"[\w/.+-]{1,85}", str(self.folder), re.ASCII):
             return self.folder
         return self.root.keeper.make_folder(Path("/tmp"))

@@ -92,7 +92,7 @@ class Server(Lease):
         raise NotImplementedError
 
     def unmet(self) -> Iterable[str]:
-        """Why expectations do not hold."""
+        """Return the reason for each expectation that does not hold."""
         return ()
 
     def is_ready(self) -> bool:

@@ -26,7 +26,7 @@ class NoServer(TmuxError):
 
 
 def ask(server: "Server", *commands: Sequence[str]) -> str:
-    """What `commands` print, run in turn by one client."""
+    """Run `commands` in turn with one client, and return what they print."""
     # Without -u, tmux prints "_" for what the locale lacks. -N never starts a server.
     answer = server.cmd("-u", "-N", *chain(commands))
     if answer.returncode:
@@ -38,7 +38,7 @@ def ask(server: "Server", *commands: Sequence[str]) -> str:
 
 
 def chain(commands: Sequence[Sequence[str]]) -> list[str]:
-    """The arguments of one client. tmux takes any word that ends in ";" for the end of a command."""
+    """Join `commands` into one client's arguments. A word that ends in ";" would end its command."""
     words: list[str] = []
     for command in commands:
         words += [f"{word[:-1]}\\;" if word.endswith(";") else word for word in command]
@@ -47,7 +47,7 @@ def chain(commands: Sequence[Sequence[str]]) -> list[str]:
 
 
 def unglobbed(path: Path) -> str:
-    """`path` as an argument of source-file, which takes a pattern."""
+    """Escape `path` for source-file, which takes a pattern."""
     return re.sub(r"[*?[\\]", r"\\\g<0>", str(path))
 
 
@@ -98,7 +98,7 @@ _LIST = ["if-shell", "-F", "#{session_id}", f"list-panes -a -F '{PANE_FORMAT}'"]
 
 
 def parse_panes(text: str) -> list[Pane]:
-    """The panes in any number of expansions of PANE_FORMAT."""
+    """Parse the panes in any number of expansions of PANE_FORMAT."""
     names = list(attrs.fields_dict(Pane))
     values = text.split(_SEPARATOR)[:-1]
     panes = []
@@ -118,12 +118,12 @@ class Survey:
 
 
 def list_panes(server: "Server") -> list[Pane]:
-    """Raises NoServer where libtmux would give an empty list."""
+    """Return every pane. Raises NoServer where libtmux would give an empty list."""
     return parse_panes(ask(server, _LIST))
 
 
 def survey(server: "Server", *, history: int | None = None, options: Sequence[str] = ()) -> Survey:
-    """Each text has its wrapped lines joined, and `history` earlier lines (default: all).
+    """Capture every pane, with wrapped lines joined and `history` earlier lines (default: all).
 
     A pane that goes meanwhile has no text.
     """
@@ -143,14 +143,17 @@ def survey(server: "Server", *, history: int | None = None, options: Sequence[st
 
 
 def _capture(pane: str, history: int | None) -> list[str]:
-    """Prints nothing for a missing pane, where capture-pane alone would end the whole chain."""
+    """Return a command that captures `pane` if it exists. An error would end the whole chain."""
     command = f"capture-pane -pJ -S -{'' if history is None else history} -t '{pane}'"
     return ["if-shell", "-F", "-t", pane, f"#{{==:#{{pane_id}},{pane}}}", command]
 
 
 def _answers(server: "Server", commands: Sequence[Sequence[str]]) -> list[str]:
     divide = ["display-message", "-p", _DIVIDER]
-    text = ask(server, *(each for command in commands for each in (command, divide)))
+    divided: list[Sequence[str]] = []
+    for command in commands:
+        divided += [command, divide]
+    text = ask(server, *divided)
     answers = f"{text}\n".split(f"{_DIVIDER}\n")[:-1]
     if len(answers) != len(commands):
         raise NoServer("the server ended while it was read")

@@ -19,7 +19,7 @@ _LINE = re.compile(rb"^%s([^\n]*)" % MARKER.encode(), re.MULTILINE)
 
 @attrs.frozen
 class Live:
-    """What a record must say."""
+    """The facts about the running server that a record has to repeat."""
 
     artifact: str
     challenge: str
@@ -38,7 +38,7 @@ def has_evidence(stdout: bytes) -> bool:
 
 
 def judge_evidence(stdout: bytes, live: Live, sources: Sequence[str] = ()) -> list[Fault]:
-    """Everything that is wrong with the records in `stdout`."""
+    """Return everything that is wrong with the records in `stdout`."""
     if not has_evidence(stdout):
         hint = " (the marker must start its line)" if MARKER.encode() in stdout else ""
         return [Fault(Code.NO_EVIDENCE, f"printed no {MARKER[:-1]} line on stdout{hint}")]
@@ -75,7 +75,8 @@ def _parse(line: bytes, has_sources: bool) -> Record:
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(table := dict(pairs)) < len(pairs):
+    table = dict(pairs)
+    if len(table) < len(pairs):
         raise ValueError("a key occurs twice")
     return table
 
@@ -85,13 +86,16 @@ def _no_constant(name: str) -> None:
 
 
 def _wrong_fields(record: Record, live: Live) -> Iterator[Fault]:
-    if (artifact := record.artifact) != live.artifact:
+    artifact = record.artifact
+    if artifact != live.artifact:
         yield Fault(Code.WRONG_ARTIFACT, f"a record names {quoted(artifact)}, not {quoted(live.artifact)}")
     if record.challenge != live.challenge:
         yield Fault(Code.WRONG_CHALLENGE, "a record's challenge is not the one that the server holds")
-    if (pid := record.server_pid) != live.server_pid:
+    pid = record.server_pid
+    if pid != live.server_pid:
         yield Fault(Code.WRONG_PID, f"a record names server {str(pid)[:20]}, not {live.server_pid}")
-    if (path := record.socket_path) != live.socket_path:
+    path = record.socket_path
+    if path != live.socket_path:
         yield Fault(Code.WRONG_SOCKET, f"a record names {quoted(path)}, not {quoted(live.socket_path)}")
 
 
@@ -106,5 +110,6 @@ def _wrong_sources(named: Counter[str | None], sources: Sequence[str]) -> Iterat
             yield Fault(Code.DUPLICATE_EVIDENCE, f"printed {count} records{whose}, where one is due{hint}")
         if source is not None and source not in sources:
             yield Fault(Code.UNDECLARED_SOURCE, f"a record names {quoted(source)}, which is not in sources")
-    if missing := [source for source in sources if source not in named]:
+    missing = [source for source in sources if source not in named]
+    if missing:
         yield Fault(Code.MISSING_SOURCE, f"no record for {', '.join(map(quoted, missing))}")

@@ -79,12 +79,13 @@ def _present(name: str, scene: Scene) -> bool:
 
 
 def panes_meant(name: str | None, scene: Scene) -> tuple[Sequence[Pane], Sequence[Pane]]:
-    """The panes of which one must fit, and those that `never_shows` covers."""
+    """Return the panes of which one must fit, and those that `never_shows` covers."""
     if name is None:
         return scene.examples_own, scene.panes
     pane = only_pane(scene.panes, name)
     targets = matches(scene.panes, name)
-    return [pane] if pane else [], [each for each in scene.panes if any(t.holds(each) for t in targets)]
+    covered = [other for other in scene.panes if any(target.holds(other) for target in targets)]
+    return [pane] if pane else [], covered
 
 
 def _shortfalls(expectation: Expect, pane: Pane, scene: Scene) -> Iterator[str]:
@@ -95,8 +96,10 @@ def _shortfalls(expectation: Expect, pane: Pane, scene: Scene) -> Iterator[str]:
         return
     if expectation.command and pane.command != expectation.command:
         yield f"runs {quoted(pane.command)}, not {quoted(expectation.command)}"
-    if expectation.path and pane.path != (folder := _folder(expectation.path, scene)):
-        yield f"is in {quoted(pane.path)}, not {quoted(folder)}"
+    if expectation.path:
+        folder = _folder(expectation.path, scene)
+        if pane.path != folder:
+            yield f"is in {quoted(pane.path)}, not {quoted(folder)}"
 
 
 def _contains(screen: str, text: str) -> bool:

@@ -20,8 +20,9 @@ from arena.run.services.tmux.typed import failed_commands, met_by_echo
 from arena.run.services.tmux.witness import (
     DEATHS_OPTION,
     Log,
+    Refusal,
     config_errors,
-    folded,
+    fold_formats,
     read_log,
     unparsed_files,
     unparsed_lines,
@@ -39,61 +40,68 @@ _PROC = "/proc/self/stat"
 
 
 def inspect(loan: Loan, example: Example, until: float) -> Evidence:
-    """Expectations may take until `clock.now()` reaches `until`."""
-    if faults := loan.socket_faults():
+    """Return what the server holds. Expectations may take until `clock.now()` reaches `until`."""
+    faults = loan.socket_faults()
+    if faults:
         return Evidence(faults)
-    witnessed = example.read(Options).witnessed
-    expect = [each for entry in example.expect if (each := entry.read(Expect)) != Expect()]
+    entries = [entry.read(Expect) for entry in example.expect]
+    expect = [entry for entry in entries if entry != Expect()]
     try:
-        final, still_unmet = _await(loan, example, expect, until)
-        faults += [Fault(Code.EXPECTATION, each.reason) for each in still_unmet]
-        challenge, deaths, limit = final.options
+        final, still_unmet = _await_expectations(loan, example, expect, until)
+        faults += [Fault(Code.EXPECTATION, expectation.reason) for expectation in still_unmet]
+        challenge, deaths, message_limit = final.options
         faults += loan.challenge_faults(challenge)
-        has_config = loan.own_socket and configs_given(loan.root)
-        unlogged = config_errors(loan.server, final.panes) if has_config else []
+
+        unlogged: list[Refusal] = []
+        if loan.own_socket and configs_given(loan.root):
+            unlogged += config_errors(loan.server, final.panes)
         log = read_log(loan.server, final.panes[0].session_id if final.panes else None)
-        if witnessed:
+        if example.read(Options).witnessed:
             unlogged += unparsed_files(loan.server, log, example.cwd)
             unlogged += unparsed_lines(loan.server, loan.root / SENT_LINES)
-            # The log of the example's own server has no first command of ours to look for.
-            complete = log.length < int(limit) if loan.own_socket else log.complete
-            log = attrs.evolve(log, refusals=(*log.refusals, *unlogged), complete=complete)
+            log = attrs.evolve(log, refusals=(*log.refusals, *unlogged))
+            if loan.own_socket:
+                # The log of the example's own server has no first command of ours to look for.
+                log = attrs.evolve(log, complete=log.length < int(message_limit))
             # The listing serves where the example has replaced the hook. A pane with no status may exit 0.
             ended = [pane for pane in final.panes if pane.status or pane.signal]
             faults += witness_faults(log, [*parse_panes(deaths), *ended], example.tolerates)
         elif log.typed():
-            _settle(loan)
-        findings = [*failed_commands(loan.root, loan.pid, final.texts)]
-        findings += [] if faults else _echoes(loan, example, expect, final, log.typed())
+            _wait_until_idle(loan)
+
+        findings = list(failed_commands(loan.root, loan.pid, final.texts))
+        if not faults:
+            findings += _find_echoes(loan, example, expect, final, log.typed())
     except TmuxError as error:
-        return Evidence([*faults, loan.silence(error)])
+        return Evidence([*faults, loan.explain_silence(error)])
+
     idle = [pane.id for pane in final.panes if _is_idle_holder(pane, final.texts.get(pane.id, ""))]
-    texts = {pane: _reported(text) for pane, text in final.texts.items() if pane not in idle}
-    commands = tuple(map(folded, log.commands))
+    texts = {pane: _trim_screen(text) for pane, text in final.texts.items() if pane not in idle}
+    commands = tuple(map(fold_formats, log.commands))
     return Evidence(faults, commands, texts, findings=untolerated(findings, example.tolerates))
 
 
-def _echoes(
+def _find_echoes(
     loan: Loan, example: Example, expect: Sequence[Expect], seen: Survey, typed: Sequence[str]
 ) -> list[Finding]:
-    """The echo comes before the result, so a `shows` that only the echo meets gets a little more time."""
+    """Warn of each `shows` that only the echo of typing meets, after a short wait for the real result."""
     until = clock.now() + scaled(_AFTER_THE_ECHO)
     while True:
-        found = untolerated(met_by_echo(expect, _scene(seen, loan, example), typed), example.tolerates)
+        found = untolerated(met_by_echo(expect, _make_scene(seen, loan, example), typed), example.tolerates)
         if not found or clock.now() > until:
             return found
         loan.server.child.wait(0.05)
-        _settle(loan)
+        _wait_until_idle(loan)
         seen = survey(loan.server)
 
 
 def _is_idle_holder(pane: Pane, screen: str) -> bool:
-    """The pane that holds an adapter's server open, with at most a prompt on it."""
+    """Return whether this pane only holds an adapter's server open, with at most a prompt on it."""
     holds = pane.id == "%0" and pane.session_name == HOLD_SESSION
     return holds and bool(re.fullmatch(r"(.*[$#%>])?", screen.strip()))
 
 
-def _reported(screen: str) -> str:
+def _trim_screen(screen: str) -> str:
     return "\n".join(line.rstrip() for line in screen.split("\n")[-_REPORTED_LINES:]).rstrip()
 
 
@@ -103,11 +111,11 @@ def witness_faults(log: Log, panes: Sequence[Pane], tolerates: Sequence[str]) ->
         yield Fault(Code.ERROR, "the server's log has lost its start, so a refused command could go unseen")
     elif not log.commands and not log.refusals:
         yield Fault(Code.NO_CONTACT, "the lent server saw no command")
-    elif not log.commands and all(tolerated(str(each), each.message) for each in log.refusals):
+    elif not log.commands and all(tolerated(str(refusal), refusal.message) for refusal in log.refusals):
         yield Fault(Code.NO_CONTACT, "the lent server saw no command that it could parse")
     for refusal in log.refusals:
         if not tolerated(str(refusal), refusal.message):
-            what = quoted(folded(refusal.command)) if refusal.command else "a command"
+            what = quoted(fold_formats(refusal.command)) if refusal.command else "a command"
             yield Fault(Code.TMUX_ERROR, f"tmux refused {what}: {refusal.message[:200]}")
     deaths = {(pane.id, pane.status, pane.start_command): pane for pane in panes if pane.failed}
     for pane in deaths.values():
@@ -117,49 +125,60 @@ def witness_faults(log: Log, panes: Sequence[Pane], tolerates: Sequence[str]) ->
             yield Fault(Code.PANE_DIED, death[:400])
 
 
-def _await(
+def _await_expectations(
     loan: Loan, example: Example, expect: Sequence[Expect], until: float
 ) -> tuple[Survey, list[Unmet]]:
     """Look until all expectations hold at once, or one no longer can. tmux has no event to wait on.
 
     Only a look at resting panes can pass: much holds for a moment while a pane has yet to act, or to exit.
     """
-    history = None if any(each.shows or each.never_shows for each in expect) else _REPORTED_LINES
+    history = None if any(entry.shows or entry.never_shows for entry in expect) else _REPORTED_LINES
     if expect or example.read(Options).witnessed:
-        _settle(loan)
+        _wait_until_idle(loan)
     limits = {
         Wait.NEVER: 0.0,
         Wait.BRIEFLY: min(until, clock.now() + scaled(_BRIEFLY)),
         Wait.UNTIL_DEADLINE: until,
     }
-    pause, settled = 0.01, True
+    pause = 0.01
+    settled = True
     while True:
         seen = survey(
             loan.server, history=history, options=(CHALLENGE_OPTION, DEATHS_OPTION, "message-limit")
         )
-        scene = _scene(seen, loan, example)
-        open_now = [each for expectation in expect for each in unmet(expectation, scene)]
-        if not open_now and not settled:
-            _settle(loan)
+        scene = _make_scene(seen, loan, example)
+        still_unmet: list[Unmet] = []
+        for expectation in expect:
+            still_unmet += unmet(expectation, scene)
+        if not still_unmet and not settled:
+            _wait_until_idle(loan)
             settled = True
             continue
-        remaining = min((limits[each.wait] for each in open_now), default=0.0) - clock.now()
+        remaining = min((limits[failure.wait] for failure in still_unmet), default=0.0) - clock.now()
         if remaining <= 0:
-            return seen, open_now
+            return seen, still_unmet
         loan.server.child.wait(min(pause, remaining))
-        pause, settled = min(pause * 1.5, 0.25), False
+        pause = min(pause * 1.5, 0.25)
+        settled = False
 
 
-def _scene(seen: Survey, loan: Loan, example: Example) -> Scene:
+def _make_scene(seen: Survey, loan: Loan, example: Example) -> Scene:
     panes = seen.panes
     witnessed = example.read(Options).witnessed
     standing = [pane for pane in panes if not (witnessed and pane.dead and pane.remain_on_exit == "failed")]
     own = [pane for pane in panes if witnessed or pane.session_name != HOLD_SESSION] or panes
-    home, renames = loan.env.get("HOME", "/"), loan.server.version < (3, 7)
-    return Scene(panes, standing, own, seen.texts, example.cwd.absolute(), home, renames)
+    return Scene(
+        panes=panes,
+        standing=standing,
+        examples_own=own,
+        texts=seen.texts,
+        cwd=example.cwd.absolute(),
+        home=loan.env.get("HOME", "/"),
+        renames_sessions=loan.server.version < (3, 7),
+    )
 
 
-def _settle(loan: Loan) -> None:
+def _wait_until_idle(loan: Loan) -> None:
     """Wait until the server and its panes rest: a program that fails as it starts has then failed."""
     until = clock.now() + scaled(_BRIEFLY)
     first = latest = _activity(loan.pid)
@@ -167,18 +186,18 @@ def _settle(loan: Loan) -> None:
     while clock.now() < until:
         earlier, latest = latest, _activity(loan.pid)
         # Work passes from one process to the next, so one look could find each of them between turns.
-        if latest == earlier and not any(each.busy for each in latest.values()):
+        if latest == earlier and not any(process.busy for process in latest.values()):
             break
-        if _cpu(latest) - _cpu(first) > _CPU_TO_SETTLE:
+        if _total_cpu_seconds(latest) - _total_cpu_seconds(first) > _CPU_TO_SETTLE:
             break
-        if any(each.busy for each in latest.values()):
+        if any(process.busy for process in latest.values()):
             loan.server.child.wait(pause)
             pause = min(pause * 1.5, 0.02)
     loan.server.collect_exits()
 
 
 def _activity(pid: int) -> dict[int, process_tree.Activity]:
-    """Of `pid` and each process below it. Where there is no /proc, as on macOS, `ps` knows."""
+    """Return the activity of `pid` and its descendants. Without /proc, as on macOS, ask `ps`."""
     if os.path.exists(_PROC):
         return process_tree.activity(pid)
     argv = ["ps", "-A", "-o", "pid=", "-o", "ppid=", "-o", "state=", "-o", "time="]
@@ -187,16 +206,16 @@ def _activity(pid: int) -> dict[int, process_tree.Activity]:
     for parent in below:
         below += [row[0] for row in rows if row[1] == parent]
     return {
-        int(member): process_tree.Activity(state[0] in "RDU", _seconds(used))
+        int(member): process_tree.Activity(state[0] in "RDU", _parse_seconds(used))
         for member, _, state, used in rows
         if member in below
     }
 
 
-def _seconds(clock: str) -> float:
-    """`ps` gives a time as 00:01:02 or 1:02.03."""
+def _parse_seconds(clock: str) -> float:
+    """Parse a time of `ps`, such as 00:01:02 or 1:02.03."""
     return sum(float(part) * 60**place for place, part in enumerate(reversed(clock.split(":"))))
 
 
-def _cpu(processes: Mapping[int, process_tree.Activity]) -> float:
-    return sum(each.cpu_seconds for each in processes.values())
+def _total_cpu_seconds(processes: Mapping[int, process_tree.Activity]) -> float:
+    return sum(process.cpu_seconds for process in processes.values())

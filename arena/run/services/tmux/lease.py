@@ -45,24 +45,25 @@ class TmuxLease(Lease):
                 try:
                     ask(self.loan.server, HOLD_STOP)
                 except TmuxError as error:
-                    raise CannotLend(self.loan.silence(error).reason) from None
+                    raise CannotLend(self.loan.explain_silence(error).reason) from None
                 self._stop = stack.enter_context(HeldStop(self.loan, self._for_the_lent_server, until))
             yield
 
     def _for_the_lent_server(self) -> Example:
-        """Once the example has a server of its own, `expect` speaks of that."""
+        """Return the example, without `expect` once it has a server of its own for that to speak of."""
         return attrs.evolve(self._example, expect=()) if self._own and self._own.loans else self._example
 
     def check(self, run: Run, until: float) -> Evidence:
-        loan, options = self.loan, self._options
+        loan = self.loan
+        options = self._options
         faults = [] if options.witnessed else loan.evidence_faults(run.stdout, options.sources)
         servers = self._own.evidence() if self._own else []
         if self._stop:
             servers.append(self._stop.evidence())
         else:
             servers.append(inspect(loan, self._for_the_lent_server(), 0.0 if faults else until))
-        commands = tuple(command for each in servers for command in each.commands)
-        found = [fault for each in servers for fault in each.faults]
+        commands = tuple(command for server in servers for command in server.commands)
+        found = [fault for server in servers for fault in server.faults]
         # Contact with any one server is enough.
         reached = sum(fault.code is Code.NO_CONTACT for fault in found) < len(servers)
         faults += [fault for fault in found if not (reached and fault.code is Code.NO_CONTACT)]
@@ -70,8 +71,8 @@ class TmuxLease(Lease):
             contact = plural(len(commands), "command") + " witnessed"
         else:
             contact = plural(len(options.sources) or 1, "record")
-        panes = {name: text for each in servers for name, text in each.panes.items()}
-        findings = [finding for each in servers for finding in each.findings]
+        panes = {name: text for server in servers for name, text in server.panes.items()}
+        findings = [finding for server in servers for finding in server.findings]
         if not (self._own and self._own.loans):
             findings += untolerated(unread_configs(loan.root), self._example.tolerates)
         return Evidence([*faults, *self._strays()], commands, panes, contact, findings)
@@ -88,8 +89,8 @@ class TmuxLease(Lease):
         else:
             advice = "; if that is meant, set own_servers = true"
         return [
-            Fault(each.code, each.reason + ("" if each.reason.endswith(default) else advice))
-            for each in strays
+            Fault(fault.code, fault.reason + ("" if fault.reason.endswith(default) else advice))
+            for fault in strays
         ]
 
     def so_far(self) -> Evidence:

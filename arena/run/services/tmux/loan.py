@@ -75,21 +75,21 @@ class Loan:
             ask(self.server, command)
 
     def evidence_faults(self, stdout: bytes, sources: Sequence[str] = ()) -> list[Fault]:
-        """What is wrong with the evidence lines in `stdout`; nothing, if they prove contact."""
+        """Return what is wrong with the evidence lines in `stdout`: nothing, if they prove contact."""
         return judge_evidence(stdout, Live(self.name, self.challenge, self.pid, str(self.socket)), sources)
 
     def server_faults(self) -> list[Fault]:
-        """Nothing, if the lent server still answers on its socket and holds its challenge."""
+        """Return a fault unless the lent server still answers on its socket and holds its challenge."""
         try:
             return self.socket_faults() or self.challenge_faults(
                 ask(self.server, ["show-options", "-gqv", CHALLENGE_OPTION])
             )
         except TmuxError as error:
-            return [self.silence(error)]
+            return [self.explain_silence(error)]
 
     def stray_faults(self, witnessed: Sequence["Loan"] = ()) -> list[Fault]:
-        """One fault for each server that was started since the lend began, but for the `witnessed` ones."""
-        known = {self.pid: str(self.socket)} | {each.pid: each.own_socket for each in witnessed}
+        """Return a fault for each server started since the lend began, except the `witnessed` ones."""
+        known = {self.pid: str(self.socket)} | {loan.pid: loan.own_socket for loan in witnessed}
         strays = stray_servers(self.keeper, known, (self.root / LENT, self.root / WITHHELD))
         return [Fault(Code.STRAY_SERVER, f"another tmux server was started on {where}") for where in strays]
 
@@ -106,8 +106,8 @@ class Loan:
             return []
         return [Fault(Code.SERVER_REPLACED, "the server no longer holds the challenge that it was lent with")]
 
-    def silence(self, error: TmuxError) -> Fault:
-        """Why the server did not answer the supervisor."""
+    def explain_silence(self, error: TmuxError) -> Fault:
+        """Return the fault for a server that did not answer the arena."""
         if isinstance(error, NoServer) or self.server.child.wait(0) is not None:
             return self._stopped(f"the lent server is gone: {error}")
         return Fault(Code.ERROR, f"the lent server could not be read: {error}")
@@ -121,8 +121,9 @@ class Loan:
 
 
 def start_loan(example: Example, root: Root) -> tuple[Loan, dict[str, str | None]]:
-    """A server that is ready for `example`, and the variables that lead to it. Raises CannotLend."""
-    options, tmux = example.read(Options), TMUX.require()
+    """Start a server for `example`, and return it with the variables that lead to it. Raises CannotLend."""
+    options = example.read(Options)
+    tmux = TMUX.require()
     socket = default_socket(root.path / LENT) if options.witnessed else root.path / "socket"
     _require_usable(root.path, socket)
     named_tmux = _named_tmux(tmux, root.path)
@@ -132,7 +133,8 @@ def start_loan(example: Example, root: Root) -> tuple[Loan, dict[str, str | None
     for folder in (root.path / LENT, root.path / WITHHELD):
         folder.mkdir(0o700)
         default_socket(folder).parent.mkdir(0o700)
-    _write_private(config := root.path / "empty.conf", "")
+    config = root.path / "empty.conf"
+    _write_private(config, "")
     prompt = root.environment(example.env).get("PS1") if root.base_env else None
     home = _make_home(root.path / "home", prompt)
     variables: dict[str, str | None] = {"TMUX_TMPDIR": str(root.path / LENT)}
@@ -161,16 +163,18 @@ def start_loan(example: Example, root: Root) -> tuple[Loan, dict[str, str | None
 
 
 def _named_tmux(tmux: str, root: Path) -> str:
-    """tmux goes by the name that it is run under: in `-V`, which libtmux parses, and as a stray."""
+    """Return a path to tmux that ends in "tmux". That name shows in `-V`, and identifies a stray server."""
     if os.path.basename(tmux) == "tmux":
         return tmux
     (root / "real").mkdir()
-    os.symlink(tmux, link := str(root / "real" / "tmux"))
+    link = str(root / "real" / "tmux")
+    os.symlink(tmux, link)
     return link
 
 
 def _require_usable(root: Path, socket: Path) -> None:
-    if (length := len(os.fsencode(socket))) > LONGEST_PATH:
+    length = len(os.fsencode(socket))
+    if length > LONGEST_PATH:
         raise CannotLend(
             f"{root.parent} is too long to hold a socket: its path would have {length} bytes, and"
             f" {LONGEST_PATH} are allowed; set LIBTMUX_DOCS_ARENA_ROOT or TMPDIR to a shorter folder"
@@ -195,14 +199,17 @@ def _make_home(home: Path, prompt: str | None) -> dict[str, str | None]:
 
 
 def settings(options: Options) -> list[list[str]]:
-    """The first commands of every server that is judged."""
+    """Return the first commands of every server that is judged."""
     # The default is a login shell, which resets PATH and may then find another version of tmux.
     commands = [*witness.START_LOG, ["set-option", "-g", "default-command", 'exec "$SHELL"']]
-    if size := options.size:
-        commands.append(["set-option", "-g", "default-size", f"{size[0]}x{size[1]}"])
+    if options.size:
+        columns, lines = options.size
+        commands.append(["set-option", "-g", "default-size", f"{columns}x{lines}"])
         # 3.2a sizes a new session after the client that asks, even one with no terminal.
         commands.append(["if-shell", "-F", "#{m:3.2*,#{version}}", "set-option -gw window-size manual"])
-    return commands + (witness.WATCH_PANES if options.witnessed else [])
+    if options.witnessed:
+        commands += witness.WATCH_PANES
+    return commands
 
 
 def _set_up(loan: Loan, cwd: Path, options: Options) -> None:
@@ -234,7 +241,7 @@ def _write_descriptor(loan: Loan) -> None:
 
 @contextlib.contextmanager
 def _new_challenge(loan: Loan) -> Iterator[list[str]]:
-    """A command that sets a fresh challenge from a passing file, since anyone can read a command line."""
+    """Give a command that sets a fresh challenge from a temporary file. Anyone can read a command line."""
     loan.challenge = os.urandom(32).hex()
     script = loan.root / "challenge.conf"
     _write_private(script, f"set-option -g {CHALLENGE_OPTION} {loan.challenge}\n")

@@ -32,7 +32,7 @@ HOLD_STOP = ["set-option", "-s", "command-alias[900]", f"kill-server={_ANNOUNCE}
 
 
 class HeldStop:
-    """kill-server destroys the log, so the alias HOLD_STOP holds it back until the server is read."""
+    """Reads a server while the alias HOLD_STOP holds back kill-server, which would destroy its log."""
 
     def __init__(self, loan: Loan, example: Callable[[], Example], until: float) -> None:
         self._loan = loan
@@ -63,7 +63,7 @@ class HeldStop:
         return False
 
     def evidence(self) -> Evidence:
-        """The server as it was just before kill-server, or else as it is now that the run has ended."""
+        """Return the server's state just before kill-server, or else now that the run has ended."""
         self._run_ended = True
         child = self._loan.server.child
         if not self._inspection.done() and not self._signal(_STOPPING):
@@ -82,7 +82,13 @@ class HeldStop:
         child.wait(scaled(PATIENCE))
         after = [] if self._loan.own_socket else self._loan.socket_faults()
         successors = [fault for fault in after if fault.code is Code.SERVER_REPLACED]
-        commands = ("kill-server" if each == _ANNOUNCE else each for each in seen.commands if each != _WAIT)
+        # Show what the example sent, and not the alias that it was expanded to.
+        commands = []
+        for command in seen.commands:
+            if command == _ANNOUNCE:
+                commands.append("kill-server")
+            elif command != _WAIT:
+                commands.append(command)
         return attrs.evolve(seen, faults=[*seen.faults, *successors], commands=tuple(commands))
 
 
@@ -97,7 +103,9 @@ class OwnServers:
         """What must outlast the run, for `--keep`, is cleaned up with `lease`."""
         self._lease = lease
         self.loans: list[Loan] = []
-        self._lent, self._example, self._until = lent, example, until
+        self._lent = lent
+        self._example = example
+        self._until = until
         self._stops: list[HeldStop] = []
         self._lost: list[Fault] = []
         self._cleanup = contextlib.ExitStack()
@@ -106,7 +114,7 @@ class OwnServers:
         self._reports = os.open(fifo, os.O_RDWR)
         self._cleanup.callback(os.close, self._reports)
         fifo_word, tmux_word = (
-            shlex.quote(str(each)).replace("#", "##") for each in (fifo, lent.server.executable)
+            shlex.quote(str(path)).replace("#", "##") for path in (fifo, lent.server.executable)
         )
         report = (
             f"printf '%s\\n' #{{pid}}:#{{q:socket_path}} >{fifo_word}"
@@ -116,7 +124,7 @@ class OwnServers:
         stay = ["set-option", "-s", "exit-empty", "off"]
         commands = [*settings(example.read(Options)), stay, HOLD_STOP, ["run-shell", report]]
         (lent.root / OWN_CONFIG).write_bytes(
-            os.fsencode("".join(shlex.join(each) + "\n" for each in commands))
+            os.fsencode("".join(shlex.join(command) + "\n" for command in commands))
         )
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
@@ -129,14 +137,15 @@ class OwnServers:
         self._cleanup.close()
 
     def evidence(self) -> list[Evidence]:
-        """Each server's, once the run has ended."""
+        """Return the evidence of each server. Call this once the run has ended."""
         self._stop_listening()
         found = [Evidence(self._lost)] if self._lost else []
         for loan, stop in zip(self.loans, self._stops, strict=True):
-            seen, name = stop.evidence(), os.path.basename(loan.own_socket)
+            seen = stop.evidence()
+            name = os.path.basename(loan.own_socket)
             faults = [
-                Fault(each.code, each.reason.replace("the lent server", f"its server on {loan.own_socket}"))
-                for each in seen.faults
+                Fault(fault.code, fault.reason.replace("the lent server", f"its server on {loan.own_socket}"))
+                for fault in seen.faults
             ]
             panes = {f"{pane} on {name}": text for pane, text in seen.panes.items()}
             found.append(attrs.evolve(seen, faults=faults, panes=panes))
@@ -170,7 +179,7 @@ class OwnServers:
         self.loans.append(loan)
 
     def _pin(self, pid: int, socket: str) -> Path:
-        """A path to the server's socket that works from outside its isolation, and after it is removed."""
+        """Return a path to the socket that works from outside the sandbox, and after it is removed."""
         if not os.path.exists(f"/proc/{pid}/root"):
             return self._example.cwd / socket
         path = f"/proc/{pid}/root{socket}" if os.path.isabs(socket) else f"/proc/{pid}/cwd/{socket}"
@@ -181,7 +190,7 @@ class OwnServers:
 
 
 def _remove_socket(path: Path, pinned: int) -> None:
-    """tmux never removes its socket."""
+    """Remove the socket, which tmux never does, unless another has taken its place."""
     with contextlib.suppress(OSError):
         if os.path.samestat(path.lstat(), os.fstat(pinned)):
             path.unlink()

@@ -116,7 +116,7 @@ class PrivateServer(libtmux.Server):
 def start(
     root: Root, executable: str, socket: Path, config: Path, *, cwd: Path, env: Mapping[str, str]
 ) -> PrivateServer:
-    """Raises TmuxError unless the process that was started is the one that listens."""
+    """Start a server. Raises TmuxError unless the process that was started is the one that listens."""
     with contextlib.ExitStack() as cleanup:
         # tmux holds <socket>.lock open until it listens. As a FIFO, that file tells us the moment.
         lock = Path(f"{socket}.lock")
@@ -160,7 +160,8 @@ def _await_listener(child: Child, socket: Path, unlocked: int) -> int | None:
     while clock.now() < until:
         # The time-out only serves a system whose FIFOs do not report the close.
         woken = poller.poll(250)
-        if (listener := listener_pid(socket, scaled(PATIENCE))) is not None:
+        listener = listener_pid(socket, scaled(PATIENCE))
+        if listener is not None:
             return listener
         if woken:
             child.wait(0.25)
@@ -169,7 +170,7 @@ def _await_listener(child: Child, socket: Path, unlocked: int) -> int | None:
 
 
 def _require_version(banner: str) -> tuple[int, int]:
-    """A build with no number, such as OpenBSD's, counts as the oldest that is supported."""
+    """Parse and check tmux's version. A build with no number, such as OpenBSD's, counts as the oldest."""
     found = re.match(r"tmux (?:next-)?((\d+)\.(\d+)\S*)", banner)
     version = (int(found[2]), int(found[3])) if found else OLDEST
     if found and version < OLDEST:
@@ -178,7 +179,7 @@ def _require_version(banner: str) -> tuple[int, int]:
 
 
 def listener_pid(path: Path, linger: float = 0.0) -> int | None:
-    """The process that listens at `path`, as the kernel tells it; None if nothing does.
+    """Ask the kernel which process listens at `path`. Return None if nothing does.
 
     A new tmux server starts its log only for the first client in its list, so this one must have left the
     list by then. Closing is not enough while another thread's child holds a copy of it. With `linger`, it is
@@ -203,12 +204,12 @@ def listener_pid(path: Path, linger: float = 0.0) -> int | None:
 
 
 def default_socket(tmux_tmpdir: Path) -> Path:
-    """Where a plain client looks."""
+    """Return the socket that a client uses when it is given neither `-L` nor `-S`."""
     return tmux_tmpdir / f"tmux-{os.getuid()}" / "default"
 
 
 def stray_servers(keeper: Keeper, known: Mapping[int, str], folders: Iterable[Path]) -> list[str]:
-    """Where each server below `keeper` is, or was, but for the `known` ones, whose sockets are given by PID.
+    """Return the socket of each server that ran below `keeper` and is not in `known`, which goes by PID.
 
     A server that has ended leaves its socket, and its name with the keeper.
     """

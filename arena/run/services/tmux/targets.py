@@ -26,31 +26,31 @@ class Target:
 
 
 def matches(panes: Sequence[Pane], name: str) -> list[Target]:
-    """Everything that `name` spells out in full."""
-    found = (
-        Target(kind, id, int(pane.server))
-        for pane in panes
-        for kind, id, spellings in _spellings(pane)
-        if name and not spellings.isdisjoint((name, name.removeprefix("=").replace(":=", ":", 1)))
-    )
+    """Return everything that `name` spells out in full."""
+    if not name:
+        return []
+    forms = (name, name.removeprefix("=").replace(":=", ":", 1))
+    found = []
+    for pane in panes:
+        for kind, id, spellings in _spellings(pane):
+            if not spellings.isdisjoint(forms):
+                found.append(Target(kind, id, int(pane.server)))
     return list(dict.fromkeys(found))
 
 
 def only_match(panes: Sequence[Pane], name: str) -> Target | None:
-    """Raises TmuxError where `name` has several meanings."""
+    """Return what `name` means, if anything. Raises TmuxError where it has several meanings."""
     return _only(name, matches(panes, name))
 
 
 def only_pane(panes: Sequence[Pane], name: str) -> Pane | None:
-    """The pane that `name` means: for a session or a window, its active one."""
-    by_id = {
-        pane.id: pane
-        for target in matches(panes, name)
-        for pane in panes
-        if target.holds(pane)
-        and (target.kind == "pane" or pane.active)
-        and (target.kind != "session" or pane.window_active)
-    }
+    """Return the pane that `name` means: for a session or a window, its active one."""
+    by_id = {}
+    for candidate in matches(panes, name):
+        for pane in filter(candidate.holds, panes):
+            is_in_active_window = candidate.kind != "session" or pane.window_active
+            if candidate.kind == "pane" or (pane.active and is_in_active_window):
+                by_id[pane.id] = pane
     target = _only(name, [Target("pane", pane.id, int(pane.server)) for pane in by_id.values()])
     return by_id[target.id] if target else None
 
@@ -75,23 +75,23 @@ def _spellings(pane: Pane) -> Iterator[tuple[Kind, str, set[str]]]:
 
 
 def exists(server: "Server", target: str) -> bool:
-    """Whether `target` names a session, window or pane in full."""
+    """Return whether `target` names a session, window or pane in full."""
     return bool(matches(_panes(server), target))
 
 
 def find(server: "Server", target: str) -> Target | None:
-    """The identity of what `target` names now. Raises TmuxError where it is ambiguous."""
+    """Return the identity of what `target` names now. Raises TmuxError where it is ambiguous."""
     return only_match(_panes(server), target)
 
 
 def current_command(server: "Server", target: str) -> str | None:
-    """The program in the foreground of the target's pane; None once that is gone or dead."""
+    """Return the program in the foreground of the target's pane, or None once that is gone or dead."""
     pane = only_pane(_panes(server), target)
     return pane.command if pane and not pane.dead else None
 
 
 def current_path(server: "Server", target: str) -> str | None:
-    """The working folder of the target's pane; None once that is gone or dead."""
+    """Return the working directory of the target's pane, or None once that is gone or dead."""
     pane = only_pane(_panes(server), target)
     return (pane.path or None) if pane and not pane.dead else None
 

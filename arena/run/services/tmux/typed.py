@@ -36,7 +36,7 @@ PROMPT_COMMAND="_arena_note${PROMPT_COMMAND:+;$PROMPT_COMMAND}"
 
 
 def shell_files(root: Path) -> dict[str, str]:
-    """The private HOME's start-up files. Before each prompt, they note a status other than 0 in the root.
+    """Return the private HOME's start-up files, which log each failed command to a file in `root`.
 
     Each must exist: without them zsh opens its new-user wizard, and every pane hangs.
     """
@@ -45,10 +45,11 @@ def shell_files(root: Path) -> dict[str, str]:
 
 
 def failed_commands(root: Path, server_pid: int, texts: Mapping[str, str]) -> Iterator[Finding]:
-    """`texts` are the screens of the panes that are left."""
+    """Warn of each typed command that failed. `texts` are the screens of the panes that are left."""
     missing = {pane: re.findall(NOT_FOUND, text) for pane, text in texts.items()}
-    for pane, names in missing.items():
-        for name in dict.fromkeys(filter(None, (name for each in names for name in each))):
+    for pane, matches in missing.items():
+        # The pattern has a group for each shell's wording, and one of them matches.
+        for name in dict.fromkeys("".join(groups) for groups in matches):
             yield warning(Code.TYPED_COMMAND_FAILED, f"in pane {pane}, {name}: not found", _tail(texts[pane]))
     try:
         noted = (root / _STATUSES).read_text(errors="replace")
@@ -62,19 +63,18 @@ def failed_commands(root: Path, server_pid: int, texts: Mapping[str, str]) -> It
 
 
 def met_by_echo(expect: Sequence[Expect], scene: Scene, typed: Sequence[str]) -> Iterator[Finding]:
-    """Each `shows` that holds only because the terminal echoes what is typed."""
+    """Warn of each `shows` that holds only because the terminal echoes what is typed."""
     for entry in expect:
-        if not (shows := entry.shows) or not (sent := [text for text in typed if shows in text]):
+        shows = entry.shows
+        sent = [text for text in typed if shows and shows in text]
+        if not shows or not sent:
             continue
         screens = (scene.texts.get(pane.id, "") for pane in panes_meant(entry.pane, scene)[0])
         lines = [line for screen in screens for line in screen.split("\n") if shows in line]
         # What is typed ahead of the prompt is echoed once more. Any further copy is a program's output.
         unprompted = [line for line in lines if not any(_after_prompt(line, text) for text in sent)]
-        if (
-            lines
-            and len(unprompted) <= len(sent)
-            and all(any(text in line for text in sent) for line in lines)
-        ):
+        only_typed_text = all(any(text in line for text in sent) for line in lines)
+        if lines and only_typed_text and len(unprompted) <= len(sent):
             advice = "expect text that only its result has"
             yield warning(Code.MET_BY_ECHO, f"{quoted(shows)} is only the echo of what was typed: {advice}")
 

@@ -73,17 +73,21 @@ class Log:
     """The number of all entries, the supervisor's too."""
 
     def typed(self) -> list[str]:
-        """The texts and key names that were sent to panes, or put in a buffer to be pasted."""
-        sent = (_VALUE_FLAG.sub("", command) for command in self.commands if _TYPES.match(command))
-        return [_unquoted(word) for command in sent for word in _WORD.findall(command)[1:]]
+        """Return the texts and key names that were sent to panes, or put in a buffer to be pasted."""
+        texts: list[str] = []
+        for command in self.commands:
+            if _TYPES.match(command):
+                _, *arguments = _WORD.findall(_VALUE_FLAG.sub("", command))
+                texts += map(_unquote, arguments)
+        return texts
 
 
-def _unquoted(word: str) -> str:
+def _unquote(word: str) -> str:
     return re.sub(r"\\(.)", r"\1", word[1:-1] if word[0] in "'\"" else word)
 
 
-def folded(command: str) -> str:
-    """`command` with each long format, as libtmux asks for a hundred fields at once, cut to its count."""
+def fold_formats(command: str) -> str:
+    """Replace each long format in `command` by its count of fields. libtmux asks for a hundred at once."""
 
     def fold(word: re.Match[str]) -> str:
         fields = word[0].count("#{")
@@ -93,7 +97,7 @@ def folded(command: str) -> str:
 
 
 def parse_log(text: str, own_clients: Collection[str]) -> Log:
-    """`text` is what show-messages prints."""
+    """Parse what show-messages prints."""
     commands: list[str] = []
     refusals: list[Refusal] = []
     latest: dict[str, str] = {}
@@ -120,7 +124,7 @@ def parse_log(text: str, own_clients: Collection[str]) -> Log:
 
 
 def _is_status_line(message: str, after: str) -> bool:
-    """The log has what display-message shows an attached client just as it has an error."""
+    """Return whether display-message showed this to an attached client. The log has it like an error."""
     return bool(_STATUS_MESSAGE.match(after)) and not _DISPLAY_ERROR.match(message)
 
 
@@ -131,7 +135,7 @@ def _is_probe(refusal: Refusal) -> bool:
 
 
 def _entries(text: str) -> Iterator[tuple[str, str, str]]:
-    """Client, kind and text, oldest first. An entry runs to the next one, since errors can span lines."""
+    """Yield each entry's client, kind and text, oldest first. The text may span several lines."""
     end = len(text)
     for head in reversed(list(_ENTRY.finditer(text))):
         yield head["client"] or "", head["kind"], text[head.end() : end].rstrip("\n")
@@ -139,7 +143,7 @@ def _entries(text: str) -> Iterator[tuple[str, str, str]]:
 
 
 def config_errors(server: "PrivateServer", panes: Sequence[Pane]) -> list[Refusal]:
-    """What was wrong in the file that the server started with, which is never logged. Ask before `read_log`.
+    """Return the errors in the server's start-up file, which are never logged. Call this before `read_log`.
 
     tmux keeps these for the next client that attaches or sources a file. Before 3.4 it shows them at once.
     """
@@ -154,8 +158,8 @@ def unparsed_files(server: "PrivateServer", log: Log, cwd: Path) -> Iterator[Ref
 
     Such a file runs none of its commands. That is the only sign left of one that cannot be found again.
     """
-    for command in dict.fromkeys(each for each in log.commands if each.startswith("source-file ")):
-        paths = _sourced(command, cwd)
+    for command in dict.fromkeys(sent for sent in log.commands if sent.startswith("source-file ")):
+        paths = _find_sourced_files(command, cwd)
         if not paths and command in log.last_commands and not _MAY_RUN_NOTHING.match(command):
             yield Refusal(command, "ran no command: it has a syntax error, or is empty")
         for path in paths:
@@ -185,24 +189,27 @@ def unparsed_lines(server: "PrivateServer", sent: Path) -> Iterator[Refusal]:
             return
         except TmuxError as error:
             # It stops at the first error, and says on which line that is.
-            if not (found := re.search(r"\.conf:(\d+): (.*)", str(error))):
+            found = re.search(r"\.conf:(\d+): (.*)", str(error))
+            if not found:
                 raise
         number = min(max(int(found[1]), 1), len(lines))
         yield Refusal(lines[number - 1].decode(errors="replace"), found[2])
         del lines[:number]
 
 
-def _sourced(command: str, cwd: Path) -> list[Path]:
+def _find_sourced_files(command: str, cwd: Path) -> list[Path]:
     try:
         patterns = [word for word in shlex.split(command)[1:] if not word.startswith("-")]
     except ValueError:
         return []
-    paths = (cwd.absolute() / name for each in patterns for name in sorted(glob.glob(each, root_dir=cwd)))
+    paths = []
+    for pattern in patterns:
+        paths += [cwd.absolute() / name for name in sorted(glob.glob(pattern, root_dir=cwd))]
     return [path for path in paths if os.path.isfile(path)]
 
 
 def read_log(server: "PrivateServer", session_id: str | None = None) -> Log:
-    """Read this last. Before 3.6, show-messages needs an attached client, which can fire the example's hooks.
+    """Read the server's log. Do it last: before 3.6 it takes an attached client, which can fire hooks.
 
     That client attaches to `session_id`, or to a session of its own. libtmux cannot hold a control client's
     stdin open, so it is the one client that is started without libtmux.
@@ -241,7 +248,7 @@ def _read_log(server: "PrivateServer", attach: list[str], mark: str, farewell: s
 
 
 def _replies(lines: Iterable[bytes], last: bytes) -> bytes:
-    """What a control client's commands print before `last`, without the protocol's own lines."""
+    """Return what a control client's commands print before `last`, without the protocol's own lines."""
     text = bytearray()
     guard = None
     for line in lines:

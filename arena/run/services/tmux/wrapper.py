@@ -45,11 +45,12 @@ exec {tmux} "$@"
 
 
 def write_wrapper(tmux: str, root: Path, options: Options) -> str:
-    """The path of the script, or `tmux` itself where the root is on a file system that runs none."""
+    """Write the script and return its path, or `tmux` itself if the root's file system runs no script."""
     files = {"sent": SENT_LINES, "own_config": OWN_CONFIG, "denied": DENIED, "configs": _CONFIGS, "root": ""}
     words = {name: shlex.quote(str(root / file)) for name, file in files.items()}
     text = "#!/bin/sh\n" + (_FOR_OWN_SERVERS if options.own_servers else "") + _FOR_ALL
-    (script := root / "wrapper" / "tmux").parent.mkdir()
+    script = root / "wrapper" / "tmux"
+    script.parent.mkdir()
     with script.open("wb") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         file.write(os.fsencode(text.format(tmux=shlex.quote(tmux), **words)))
@@ -65,8 +66,9 @@ def write_wrapper(tmux: str, root: Path, options: Options) -> str:
 
 
 def configs_given(root: Path) -> list[str]:
-    """Each file that the example named with `tmux -f`, unless it was empty."""
-    if not (noted := root / _CONFIGS).exists():
+    """Return each file that the example named with `tmux -f`, unless it was empty."""
+    noted = root / _CONFIGS
+    if not noted.exists():
         return []
     names = dict.fromkeys(os.fsdecode(noted.read_bytes()).splitlines())
     return [name for name in names if name != str(root / OWN_CONFIG)]

@@ -70,7 +70,9 @@ def plan_without_cmake(job: Job, touched: set[Path]) -> Plan:
         return Plan()
     files = sorted({*files_below(job.root, UNITS + HEADERS), *touched})
     units = [file for file in files if file.suffix in UNITS]
-    mains = [unit for unit in units if any(each.name == "main" for each in syntax.read(unit).functions)]
+    mains = [
+        unit for unit in units if any(function.name == "main" for function in syntax.read(unit).functions)
+    ]
     programs = _programs(job, mains, touched)
     shared = [unit for unit in units if unit not in mains]
     objects = {unit: job.scratch / f"unit-{number}.o" for number, unit in enumerate([*shared, *programs])}
@@ -79,7 +81,8 @@ def plan_without_cmake(job: Job, touched: set[Path]) -> Plan:
     builds = [_compile(job, unit, includes, output) for unit, output in objects.items()]
     builds += [step for program in programs for step in _link(job, program, shared, objects)]
     runs = [
-        Step(f"the program {each.name}", (str(objects[each].with_suffix("")),), job.root) for each in programs
+        Step(f"the program {program.name}", (str(objects[program].with_suffix("")),), job.root)
+        for program in programs
     ]
     unreached = {main: "it is no test (--programs runs it)" for main in mains if main not in programs}
     if not mains:

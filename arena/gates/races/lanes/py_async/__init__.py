@@ -60,7 +60,7 @@ def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
         """A busy machine can stall any line once. Sampling finds a loop at any of its lines."""
         if defect.kind != "blocked-loop":
             return defect
-        functions = tuple((each.file, each.function, each.stack[-1:]) for each in defect.accesses)
+        functions = tuple((access.file, access.function, access.stack[-1:]) for access in defect.accesses)
         sightings = stalls.setdefault(functions, {})
         sightings[run] = defect
         return next(iter(sightings.values())) if len(sightings) >= min(2, job.budget.repetitions) else None

@@ -48,7 +48,7 @@ def _functions(node: ast.AST) -> Iterator[Function]:
         if not isinstance(child, _Def):
             yield from _functions(child)
         elif not all(map(_is_stub, child.body)) and not child.name.startswith("pytest_"):
-            first = min(each.lineno for each in (child, *child.decorator_list))
+            first = min(part.lineno for part in (child, *child.decorator_list))
             yield Function(child.name, first, child.end_lineno or first, _spawns(child))
 
 

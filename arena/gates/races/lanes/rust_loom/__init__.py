@@ -126,7 +126,9 @@ def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
     execution = stress(job, plan, read)
     if execution.error or execution.defects:
         # A model that aborted left no coverage, so nothing can be said of what ran.
-        everything = frozenset((file, each.first) for file in sources for each in sources[file].functions)
+        everything = frozenset(
+            (file, function.first) for file in sources for function in sources[file].functions
+        )
         spawns = frozenset((file, spawn.first) for file in sources for spawn in sources[file].spawns)
         return attrs.evolve(execution, entered=everything, lines_run=spawns)
     watch = _watch(job)
@@ -193,7 +195,9 @@ def _unseen(job: Job, sources: Mapping[Path, Source], entered: frozenset[tuple[P
     for file, source in sources.items():
         ran = [function for function in source.functions if (file, function.first) in entered]
         reached = {function: _reached(calls, names.get((file, function.first), set())) for function in ran}
-        standard = {each: min(filter(None, map(_standard, reached[each])), default="") for each in ran}
+        standard = {
+            function: min(filter(None, map(_standard, reached[function])), default="") for function in ran
+        }
         for function in filter(standard.get, ran):
             yield Gap(file=file, function=function, why=f"uses {standard[function]}, which loom cannot see")
         if ran and not any(standard.values()) and not any(map(_LOOMS.match, set().union(*reached.values()))):

@@ -110,7 +110,9 @@ def _compiled(job: Job, project: Path, out: Path) -> Iterator[Step]:
     out.mkdir(exist_ok=True)
     # Node finds packages, and tells ES modules from CommonJS, by what lies above a script.
     for name in ("package.json", "node_modules"):
-        if above := next(filter(os.path.exists, (each / name for each in (project, *project.parents))), None):
+        if above := next(
+            filter(os.path.exists, (folder / name for folder in (project, *project.parents))), None
+        ):
             (out / name).symlink_to(above)
 
     def emitted(files: list[Path]) -> list[str]:
@@ -119,7 +121,9 @@ def _compiled(job: Job, project: Path, out: Path) -> Iterator[Step]:
 
     if scripts := emitted(tests):
         yield Step("node --test", ("node", "--test", *scripts), project)
-    yield from (Step(f"the program {Path(each).name}", ("node", each), project) for each in emitted(programs))
+    yield from (
+        Step(f"the program {Path(script).name}", ("node", script), project) for script in emitted(programs)
+    )
 
 
 def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
@@ -168,7 +172,7 @@ def _failures(job: Job, output: str) -> Iterator[Access]:
             stacks.append([])
         stacks[-1].append(frame)
     for stack in stacks:
-        frames = [frame_at(each["file"], each["line"], each["function"] or "") for each in stack]
+        frames = [frame_at(frame["file"], frame["line"], frame["function"] or "") for frame in stack]
         if place := Access.within("fails", frames, job.is_own):
             yield place
 

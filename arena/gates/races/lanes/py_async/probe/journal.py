@@ -85,12 +85,12 @@ def touched_path(filename: str) -> str | None:
 
 def own(sites: Iterable[Site]) -> Stack:
     """These sites and then the running test's, or nothing if none of them is in the project's own code."""
-    stack = [each for each in sites if not each[0].startswith(HERE)]
+    stack = [place for place in sites if not place[0].startswith(HERE)]
     return stack + test if first_own(stack) else []
 
 
 def first_own(stack: Stack) -> Site | None:
-    return next((each for each in stack if _own_path(each[0])), None)
+    return next((place for place in stack if _own_path(place[0])), None)
 
 
 def frames(frame: FrameType | None) -> Iterator[FrameType]:
