@@ -185,7 +185,7 @@ class Document:
                 unused.clear()
             else:
                 above = tuple(heading.text for heading in headings)
-                blocks += [block._replace(headings=above) for block in steering.apply(entry)]
+                blocks += [block._replace(headings=above + block.headings) for block in steering.apply(entry)]
                 unused.clear()
         self.warnings += unused
         self.warnings += [warning for path in self.suspects for warning in self.doubts(path)]
@@ -423,14 +423,20 @@ class Page:
         options: tuple[str, ...] = (),
         testing: Testing | None = None,
         is_output: bool = False,
+        tab: str = "",
     ) -> None:
-        """A code block whose text is in the page. `margin` is needed only if `body` is blank."""
+        """Add a code block whose text is in the page.
+
+        `margin` is needed only if `body` is blank. The name of its `tab` counts as its innermost heading.
+        """
         text = "\n".join([text for _, text in body])
         start = body[0][0] if body else line + 1
         introduction = "" if language else self.written.get(line - 1) or self.written.get(line - 2, "")
         kind = languages.kind_of(language, text, f"{introduction} {title}")
         margin = None if not self.editable else self._margin(body) if text.strip() else margin
         block = Block(self.path, line, language, kind, text, start, start + len(body), margin, title)
+        if tab:
+            block = block._replace(headings=(tab,))
         block = block._replace(
             options=options, guessed=guessed, follows=is_output, testing=testing or self.testing
         )

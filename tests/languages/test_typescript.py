@@ -69,3 +69,15 @@ def test_blocks_are_checked_against_the_package(site):
         Case("failed", "const a: = 1;", "Type expected"),
     ]
     check_page(site, "ts", cases)
+
+
+def test_skip_leaves_out_the_tabs_of_one_name(site):
+    site.write("targets/site.toml", 'pages = ["a.mdx"]\nsyntax = false\n')
+    skip = 'skip = [{ heading = "Mini", why = "It is another package." }]'
+    site.write("targets/docs/BUILD.toml", f'[worktree]\npath = "//"\n[[page]]\neach = "a.mdx"\n{skip}\n')
+    tab = '<Tab value="{}">\n```ts\n{}\n```\n</Tab>\n'
+    site.write(
+        "a.mdx", tab.format("Full", "1; // 1") + tab.format("Mini", "1; // 2") + "\n```ts\n2; // 2\n```\n"
+    )
+    site.passes()
+    assert [block["status"] for block in site.report["blocks"]] == ["matched", "skipped", "matched"]

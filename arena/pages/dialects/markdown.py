@@ -23,6 +23,7 @@ _KINDS: dict[str, Kind] = {
     "heading_open": "heading",
     "remark": "remark",
 }
+_TAB_EDGE = re.compile(r"""\s*<(?:/Tab(?:Item)?>|Tab(?:Item)?\s[^>]*?\b(?:value|label|title)=["']([^"']+))""")
 _LANGUAGE = re.compile(r"[\w#+-]*+(?!=)")
 _ATTRIBUTE = re.compile(r"""([\w.:-]+)(?:[ \t]*=[ \t]*(?:\{?"([^"]*)"|\{?'([^']*)'|([^\s,}]*)))?|"[^"]*\"""")
 _BRACKETED_TITLE = re.compile(r" \[([^\]]+)\]$")
@@ -216,7 +217,21 @@ def _read_fence(page: Page, line: int, fence: Element) -> None:
         margin=margin_of(page.written[line]),
         options=options,
         testing=testing,
+        tab=page.derive(_tabs_by_line).get(line, ""),
     )
+
+
+def _tabs_by_line(page: Page) -> dict[int, str]:
+    """Return the name of the MDX tab that each line is in, for those that are in one."""
+    tabs = {}
+    name = ""
+    for line, text in page.lines:
+        edge = _TAB_EDGE.match(text) if "Tab" in text else None
+        if edge:
+            name = edge[1] or ""
+        if name:
+            tabs[line] = name
+    return tabs
 
 
 def _options_of(info: str, language: str) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from arena.config.model import LendSpec, Names, Paths, Seconds, key, table, take
 class Skip:
     """One entry of `skip`: a section whose blocks do not run."""
 
-    heading: str = key("The section's heading. Its subsections are left out too.")
+    heading: str = key("The section's heading, or the name of an MDX tab. Subsections are left out too.")
     why: str = key("The reason, for a person.")
 
 
