@@ -136,6 +136,8 @@ def _finish(name: str, seconds: float) -> bytes:
 def _find_missing(reply: Reply) -> Missing | None:
     message = reply.error.message if reply.error else ""
     found = re.match(r"ReferenceError: ([\w$]+) is not defined", message)
+    # A name stays uninitialized if its block raised before it.
+    found = found or re.match(r"ReferenceError: Cannot access '([\w$]+)' before initialization", message)
     if found:
         return Missing("name", found[1])
     found = re.search(r"Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)'", message)

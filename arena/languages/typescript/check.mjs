@@ -62,6 +62,7 @@ for (const file of files) {
     errors.push({
       file,
       line: source.text.slice(0, diagnostic.start).split("\n").length,
+      last_line: source.text.slice(0, diagnostic.start + diagnostic.length).split("\n").length,
       code: diagnostic.code,
       message: ts.flattenDiagnosticMessageText(diagnostic.messageText, "\n"),
       is_syntax: syntax.length > 0,

@@ -151,7 +151,10 @@ class TypeScriptCompiler:
             if not classified or not isinstance(unit.listing.origin(error["line"]), int):
                 continue
             kind, name = classified
-            if kind is not ProblemKind.ERROR or not _is_deliberate(lines, error["line"] - 1):
+            comment_line = _find_admission(lines, error["line"], error["last_line"])
+            if kind is ProblemKind.ERROR and comment_line:
+                yield Problem(unit, comment_line, ProblemKind.INTENDED, error["message"])
+            else:
                 yield Problem(unit, error["line"], kind, error["message"], name)
 
     def _classify(self, error: Mapping[str, Any]) -> tuple[ProblemKind, str] | None:
@@ -219,10 +222,16 @@ def _is_placeholder(statement: str, code: str) -> bool:
     return _STAND_IN_VALUE.match(statement) is not None
 
 
-def _is_deliberate(lines: Sequence[str], number: int) -> bool:
-    """Return whether a comment on this line, or on a line of its own next to it, says that it is wrong."""
-    neighbours = [line for line in lines[max(number - 1, 0) : number + 2] if line.lstrip().startswith("//")]
-    return any(_DELIBERATE.search(line) for line in (lines[number], *neighbours))
+def _find_admission(lines: Sequence[str], first: int, last: int) -> int | None:
+    """Return the line of a comment that calls the code from `first` to `last` wrong. Lines count from 1.
+
+    The comment is on one of those lines, or on a line of its own just above or below.
+    """
+    for number in (*range(first, last + 1), last + 1, first - 1):
+        line = lines[number - 1] if 1 <= number <= len(lines) else ""
+        if (first <= number <= last or line.lstrip().startswith("//")) and _DELIBERATE.search(line):
+            return number
+    return None
 
 
 def _is_about_strictness(message: str) -> bool:

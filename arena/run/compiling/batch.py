@@ -39,6 +39,8 @@ class CheckedBlock:
     command: Sequence[str] = ()
     """What runs the block. It is empty if the block cannot run."""
     free_names: tuple[str, ...] = ()
+    settled_lines: tuple[int, ...] = ()
+    """The lines of the block whose comment announces an error that the compiler did report."""
 
 
 def check_blocks(compiler_type: type[Compiler], workshop: Workshop) -> dict[int, CheckedBlock]:
@@ -94,10 +96,14 @@ def _check(
             raise ToolchainFailed("the compiler failed, and named no block", compilation.output)
         for unit in units:
             index = unit.block.index
-            problems = [problem for problem in compilation.problems if problem.unit is unit]
-            if not problems and not compilation.is_complete:
+            reported = [problem for problem in compilation.problems if problem.unit is unit]
+            intended = [problem for problem in reported if problem.kind is ProblemKind.INTENDED]
+            problems = [problem for problem in reported if problem not in intended]
+            if not reported and not compilation.is_complete:
                 continue
             result = _diagnose(unit, problems, compilation.commands.get(unit, ()))
+            settled = tuple(unit.listing.nearest_block_line(problem.line) for problem in intended)
+            result = attrs.evolve(result, settled_lines=settled)
             others = wrappings.pop(index)[1:]
             if not any(problem.kind is ProblemKind.SYNTAX for problem in problems):
                 checked[index] = result

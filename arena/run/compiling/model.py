@@ -103,6 +103,8 @@ class ProblemKind(Enum):
     """A name that nothing declares, which the page may leave to its reader."""
     MISSING_PACKAGE = auto()
     """An import of a package that the project does not depend on."""
+    INTENDED = auto()
+    """An error that the comment on this line announces. It settles that comment's claim."""
     NOISE = auto()
     """An error that only comes of being a fragment, such as an unused variable. It keeps it from running."""
 

@@ -104,8 +104,21 @@ def with_diagnostic(checked: CheckedBlock, observations: Sequence[Observation]) 
     for observation in observations:
         raised = isinstance(observation, Ran) and any(step.reply.error for step in observation.exchanges)
         if not (raised and lacks_something):
-            kept.append(observation)
+            kept.append(_with_claims_settled(observation, checked.settled_lines))
     return [diagnostic, *kept]
+
+
+def _with_claims_settled(observation: Observation, lines: Sequence[int]) -> Observation:
+    """Count as true each claim of an error that is one for the compiler, and not at run time."""
+    if not lines or not isinstance(observation, Ran):
+        return observation
+    exchanges = []
+    for exchange in observation.exchanges:
+        claims = []
+        for claim in exchange.reply.claims:
+            claims.append(attrs.evolve(claim, holds=True) if claim.line in lines else claim)
+        exchanges.append(Exchange(exchange.step, attrs.evolve(exchange.reply, claims=tuple(claims))))
+    return attrs.evolve(observation, exchanges=tuple(exchanges))
 
 
 def _find_error(finished: Finished, stderr: str, unit: Unit) -> Error | None:
