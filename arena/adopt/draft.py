@@ -1,22 +1,22 @@
-"""The tables that tailor appends to one BUILD file, and what it tells the user of each."""
+"""This module writes the tables that are proposed for one BUILD file, and a note for the user on each."""
 
 import posixpath
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from arena.adopt import edits
 from arena.adopt.decide import Target
 from arena.adopt.library import postgres_names
 from arena.adopt.pages import PageTarget
-from arena.config.model import BuildFile
+from arena.config.model import Argv, BuildFile
 from arena.errors import ArenaError
-from arena.languages.common.recipe import Hazard, PrepareStep
+from arena.languages.common.recipe import Hazard, PrepareStep, Recipe
 from arena.text import plural
 
-# What undoes a key of [defaults] that describes the file's other artifacts, and would not fit a new one.
+# A key of [defaults] may describe the file's other artifacts and not fit a new one. These values undo it.
 _UNDO: dict[str, object] = {
     "build": [],
     "build_cwd": ".",
@@ -32,137 +32,163 @@ _UNDO: dict[str, object] = {
 
 
 class Draft:
-    """The tables to append to one BUILD file."""
+    """A draft holds the tables to append to one BUILD file."""
 
     def __init__(self, build: BuildFile, text: str) -> None:
         """`text` is what the file holds so far, which is nothing for a new file."""
-        self._text = text
         self.build = build
-        self.tables: list[str] = []
-        self.said: list[str] = []
+        self.notes: list[str] = []
         """A line for the user about each table."""
+        self._text = text
+        self._tables: list[str] = []
         document = tomllib.loads(text.removeprefix(edits.BOM))
         self._defaults: dict[str, Any] = document.get("defaults", {})
         self._services: dict[str, object] = document.get("service", {})
-        self._outputs = {name: tuple(step.outputs) for name, step in build.prepare.items()}
+        self._step_outputs = {name: tuple(step.outputs) for name, step in build.prepare.items()}
 
-    def exempt(self, file: str, hazard: Hazard) -> None:
-        keys = {
-            "path": edits.exactly(file),
-            "code": hazard.code,
-            "why": f"To review: {hazard.why}.",
-            "gate": "none",
-        }
-        self.tables.append(edits.table("[[exempt]]", keys))
-        self.said.append(f"exempt, to review: {file} ({hazard.code}): {hazard.why}")
+    def add_exemption(self, file: str, hazard: Hazard) -> None:
+        why = f"To review: {hazard.why}."
+        keys = {"path": edits.exactly(file), "code": hazard.code, "why": why, "gate": "none"}
+        self._tables.append(edits.table("[[exempt]]", keys))
+        self.notes.append(f"exempt, to review: {file} ({hazard.code}): {hazard.why}")
 
-    def target(self, file: str, name: str, target: Target) -> None:
-        recipe, proof = target.recipe, "adapter" if target.has_adapter else "witness"
-        steps = [*self._defaults.get("prepare", ()), *map(self._step, recipe.steps)] if recipe.steps else None
-        keys: dict[str, object] = {
-            "name": name,
-            "each": self._each(file),
-            "runs": [file],
-            "inputs": list(target.inputs) or None,
-            "prepare": steps and list(dict.fromkeys(steps)),
-            "build": edits.commands(recipe.build) if recipe.build else None,
-            "build_cwd": None if recipe.build_cwd == "." else recipe.build_cwd,
-            "run": edits.commands(recipe.run),
-            "cwd": None if recipe.cwd == "." else recipe.cwd,
-            "env": {**self._defaults.get("env", {}), **recipe.env} if recipe.env else None,
-            "service": None if target.services == ("tmux",) else self._service(target.services, target.code),
-            "proof": proof if "tmux" in target.services else None,
-            "own_servers": target.own_servers or None,
-            "size": None if "size" in self._defaults else recipe.size,
-            "stops_server": target.stops_server or None,
-            "expect": None if target.stops_server else recipe.expect or None,
-        }
-        keys |= {
-            key: value for key, value in _UNDO.items() if key in self._defaults and keys.get(key) is None
-        }
-        self.tables.append(edits.table("[[artifact]]", keys, recipe.comment))
-        would_run = "; ".join(map(edits.command_line, (*recipe.build, *recipe.run)))
-        lent = ", ".join(proof if service == "tmux" else service for service in target.services)
-        self.said.append(f"{name} ({lent or 'no server'}) would run: {would_run}")
+    def add_artifact(self, file: str, name: str, target: Target) -> None:
+        recipe = target.recipe
+        proof = "adapter" if target.has_adapter else "witness"
+        keys: dict[str, object] = {"name": name}
+        if self._defaults_need_a_generator():
+            keys["each"] = file
+        keys["runs"] = [file]
+        keys["inputs"] = target.inputs or None
+        keys["prepare"] = self._add_steps(recipe.steps) or None
+        keys |= self._command_keys(recipe)
+        if target.services != ("tmux",):
+            keys["service"] = self._add_services(target.services, target.code)
+        if "tmux" in target.services:
+            keys["proof"] = proof
+        keys["own_servers"] = target.own_servers or None
+        if "size" not in self._defaults:
+            keys["size"] = recipe.size
+        if target.stops_server:
+            keys["stops_server"] = True
+        else:
+            keys["expect"] = recipe.expect or None
+        for key, value in _UNDO.items():
+            if key in self._defaults and keys.get(key) is None:
+                keys[key] = value
+        self._tables.append(edits.table("[[artifact]]", keys, recipe.comment))
+
+        lent = ", ".join(target.services).replace("tmux", proof) or "no server"
+        self.notes.append(f"{name} ({lent}) would run: {_describe_commands((*recipe.build, *recipe.run))}")
         if recipe.comment:
-            self.said.append(f"  {recipe.comment}")
+            self.notes.append(f"  {recipe.comment}")
 
-    def pages(self, target: PageTarget) -> None:
-        usual, names = target.usual_services, [self._step(step) for step in target.steps]
-        if names:
-            names = list(dict.fromkeys([*self._defaults.get("prepare", ()), *names]))
+    def _command_keys(self, recipe: Recipe) -> dict[str, object]:
+        keys: dict[str, object] = {}
+        if recipe.build:
+            keys["build"] = edits.commands(recipe.build)
+        if recipe.build_cwd != ".":
+            keys["build_cwd"] = recipe.build_cwd
+        keys["run"] = edits.commands(recipe.run)
+        if recipe.cwd != ".":
+            keys["cwd"] = recipe.cwd
+        if recipe.env:
+            keys["env"] = {**self._defaults.get("env", {}), **recipe.env}
+        return keys
+
+    def add_pages(self, target: PageTarget) -> None:
+        usual_services = target.usual_services
+        steps = self._add_steps(target.steps)
         keys: dict[str, object] = {
             "name": target.name,
             "each": target.each,
             "only": target.only or None,
             "exclude": target.exclude or None,
-            "service": self._service(usual, target.code) if usual else None,
-            "prepare": names or None,
+            "service": self._add_services(usual_services, target.code) if usual_services else None,
+            "prepare": steps or None,
             "path": target.path or None,
             "env": target.env or None,
             "programs": target.programs or None,
             "files": target.files or None,
             "preamble": target.preamble or None,
         }
-        keys |= {key: _UNDO[key] for key in ("build", "expect") if key in self._defaults}
-        others = {page: services for page, services in target.services.items() if services != usual}
-        overrides = {
-            edits.exactly(page): {"service": self._service(it, target.code)} for page, it in others.items()
-        }
-        comment = "Each page runs isolated, in a directory of its own."
-        self.tables.append(edits.table("[[page]]", keys, comment))
+        for key in ("build", "expect"):
+            if key in self._defaults:
+                keys[key] = _UNDO[key]
+        overrides = {}
+        for page, services in target.services.items():
+            if services != usual_services:
+                overrides[edits.exactly(page)] = {"service": self._add_services(services, target.code)}
+
+        self._tables.append(
+            edits.table("[[page]]", keys, "Each page runs isolated, in a directory of its own.")
+        )
         if overrides:
-            self.tables.append(edits.table("[page.overrides]", overrides))
-        count, users = len(target.services), Counter(name for it in target.services.values() for name in it)
-        lent = ", ".join(name if n == count else f"{n} with {name}" for name, n in users.items())
-        self.said.append(f"{plural(count, 'page')} ({lent or 'no server'}) would run, isolated")
+            self._tables.append(edits.table("[page.overrides]", overrides))
+        pages = plural(len(target.services), "page")
+        self.notes.append(f"{pages} ({_describe_services(target.services)}) would run, isolated")
         if target.programs:
-            self.said.append(f"  their shell blocks may start: {', '.join(target.programs)}")
+            self.notes.append(f"  their shell blocks may start: {', '.join(target.programs)}")
 
     def text(self) -> str:
-        """The whole file, with the new tables."""
-        build = self.build
-        opening = edits.table(
-            "[worktree]", {"path": "//"}, "Begun by `arena tailor`, which only ever adds to it."
-        )
-        is_new = not self._text and not build.path.exists()
-        text = edits.appended(opening if is_new else self._text, self.tables)
+        """Return the whole file, with the new tables."""
+        text = self._text
+        if not text and not self.build.path.exists():
+            comment = "Begun by `arena tailor`, which only ever adds to it."
+            text = edits.table("[worktree]", {"path": "//"}, comment)
+        text = edits.appended(text, self._tables)
         try:
             tomllib.loads(text.removeprefix(edits.BOM))
         except tomllib.TOMLDecodeError as error:
             advice = "Write its inline lists of tables as [[artifact]] and [[exempt]] tables"
-            raise ArenaError(f"{build.label}: tables cannot be added to it ({error}). {advice}.") from None
+            raise ArenaError(
+                f"{self.build.label}: tables cannot be added to it ({error}). {advice}."
+            ) from None
         return text
 
-    def _service(self, services: Sequence[str], code: str) -> object:
-        """The value of `service`. A database with names of its own is declared in this file, unless it is."""
-        if "postgres" in services and (names := postgres_names(code)):
-            keys = {"kind": "postgres", **names}
-            name = next((name for name, there in self._services.items() if there == keys), None)
-            if name is None:
-                self._services[name := edits.unique("database", self._services)] = keys
-                self.tables.append(
-                    edits.table(f"[service.{name}]", keys, "Its tables can come from a `setup` command.")
-                )
-            services = [name if each == "postgres" else each for each in services]
-        return services if len(services) > 1 else next(iter(services), "none")
+    def _defaults_need_a_generator(self) -> bool:
+        """Return whether `[defaults]` speaks of a generator's match, so that a new table needs an `each`."""
+        if self._defaults.keys() & {"each", "exclude", "overrides"}:
+            return True
+        inherited = {
+            key: value for key, value in self._defaults.items() if key not in ("name", "run", "build")
+        }
+        return bool(re.search(r"\{\{\s*(file|dir|dirname|stem|ext)\s*\}\}", str(inherited)))
 
-    def _each(self, file: str) -> str | None:
-        """Defaults that speak of a generator's match need one."""
-        inherited = str(
-            {key: value for key, value in self._defaults.items() if key not in ("name", "run", "build")}
+    def _add_services(self, services: Sequence[str], code: str) -> object:
+        """Return the value of `service`, after declaring any database that `code` needs by name."""
+        names = list(services) or ["none"]
+        if "postgres" in names and postgres_names(code):
+            names[names.index("postgres")] = self._add_database(postgres_names(code))
+        return names if len(names) > 1 else names[0]
+
+    def _add_database(self, names: Mapping[str, object]) -> str:
+        """Return the name of a service with these databases and roles, after adding it if there is none."""
+        keys = {"kind": "postgres", **names}
+        for name, declared in self._services.items():
+            if declared == keys:
+                return name
+        name = edits.unique("database", self._services)
+        self._services[name] = keys
+        self._tables.append(
+            edits.table(f"[service.{name}]", keys, "Its tables can come from a `setup` command.")
         )
-        needs_match = re.search(r"\{\{\s*(file|dir|dirname|stem|ext)\s*\}\}", inherited)
-        return file if needs_match or self._defaults.keys() & {"each", "exclude", "overrides"} else None
+        return name
 
-    def _step(self, step: PrepareStep) -> str:
+    def _add_steps(self, steps: Sequence[PrepareStep]) -> list[str]:
+        """Return the value of `prepare` for a table that needs `steps`. It repeats those of `[defaults]`."""
+        if not steps:
+            return []
+        return list(dict.fromkeys([*self._defaults.get("prepare", ()), *map(self._add_step, steps)]))
+
+    def _add_step(self, step: PrepareStep) -> str:
         """Return the step's name in this file, after adding it unless a step there makes the same output."""
-        for name, outputs in self._outputs.items():
+        for name, outputs in self._step_outputs.items():
             if step.output in outputs or (name == step.name and not step.output):
                 return name
-        dependencies = [self._step(dependency) for dependency in step.dependencies]
-        name = edits.unique(step.name, self._outputs)
-        self._outputs[name] = (step.output,)
+        dependencies = [self._add_step(dependency) for dependency in step.dependencies]
+        name = edits.unique(step.name, self._step_outputs)
+        self._step_outputs[name] = (step.output,)
         keys = {
             "command": edits.commands(step.commands),
             "cwd": None if step.cwd == "." else step.cwd,
@@ -171,20 +197,40 @@ class Draft:
             "dependencies": dependencies or None,
             "env": step.env or None,
         }
-        self.tables.append(edits.table(f"[prepare.{name}]", keys))
-        self.said.append(f"step {name} would run: {'; '.join(map(edits.command_line, step.commands))}")
+        self._tables.append(edits.table(f"[prepare.{name}]", keys))
+        self.notes.append(f"step {name} would run: {_describe_commands(step.commands)}")
         return name
 
 
-def artifact_name(language: str, file: str, taken: Collection[str], twins: Collection[str]) -> str:
-    """`twins` are all the files that are being named: two that differ in their suffix both carry it."""
+def _describe_commands(commands: Sequence[Argv]) -> str:
+    return "; ".join(map(edits.command_line, commands))
+
+
+def _describe_services(services_by_page: Mapping[str, Sequence[str]]) -> str:
+    """Return a phrase such as "tmux, 2 with redis". A service that all pages get has no count."""
+    users: Counter[str] = Counter()
+    for services in services_by_page.values():
+        users.update(services)
+    phrases = []
+    for name, count in users.items():
+        phrases.append(name if count == len(services_by_page) else f"{count} with {name}")
+    return ", ".join(phrases) or "no server"
+
+
+def artifact_name(language: str, file: str, taken: Collection[str], all_files: Collection[str]) -> str:
+    """Return a free name for the artifact of `file`. It has the suffix if only that tells it from another."""
     path, suffix = posixpath.splitext(file)
-    folder, stem = posixpath.split(path)
-    parent = posixpath.basename(folder.removesuffix("/src"))
+    directory, stem = posixpath.split(path)
+    parent = posixpath.basename(directory.removesuffix("/src"))
     if stem in ("main", "index", "__main__") and parent:
         stem = parent
-    if any(other != file and posixpath.splitext(other)[0] == path for other in twins):
+    if any(other != file and posixpath.splitext(other)[0] == path for other in all_files):
         stem += suffix
-    choices = [f"{language}-{stem}", f"{language}-{parent}-{stem}"]
-    plain, longer = (re.sub(r"[^\w+@]+", "-", choice).strip("-") for choice in choices)
-    return edits.unique(longer if plain in taken else plain, taken)
+    name = _as_name(f"{language}-{stem}")
+    if name in taken:
+        name = _as_name(f"{language}-{parent}-{stem}")
+    return edits.unique(name, taken)
+
+
+def _as_name(text: str) -> str:
+    return re.sub(r"[^\w+@]+", "-", text).strip("-")

@@ -1,7 +1,8 @@
-"""Which servers some code, or the package that a project documents, talks to."""
+"""This module tells which servers some code, or the package that a project documents, talks to."""
 
 import posixpath
 import re
+from collections import Counter
 from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
@@ -50,36 +51,46 @@ def services_in(code: str) -> list[str]:
 
 
 def postgres_names(code: str) -> dict[str, list[str]]:
-    """The `databases` and `roles` that `code` connects with, and that neither it nor a new server makes."""
-    made = re.findall(r'(?i)\bcreate(?:db|user|\s+(?:database|role|user))\s+"?([\w-]+)', code)
-    there = {"postgres", "template0", "template1", *made}
-    found = {
-        key: {*re.findall(f"(?:{before})([\\w-]+)", code)} - there for key, before in _BEFORE_NAME.items()
-    }
-    return {key: sorted(names) for key, names in found.items() if names}
+    """Return the `databases` and `roles` that `code` connects with, and that nothing would have created."""
+    created = re.findall(r'(?i)\bcreate(?:db|user|\s+(?:database|role|user))\s+"?([\w-]+)', code)
+    existing = {"postgres", "template0", "template1", *created}
+    needed = {}
+    for key, before_name in _BEFORE_NAME.items():
+        names = set(re.findall(rf"(?:{before_name})([\w-]+)", code)) - existing
+        if names:
+            needed[key] = sorted(names)
+    return needed
 
 
 @cache
 def library_services(root: Path, manifest: str) -> list[str]:
-    """Those that the package is about: its manifest names them, or a quarter of its files use them.
+    """Return the services that a package's manifest names, or that a quarter of its files use.
 
     One backend among many does not count, since most examples would never reach it.
     """
-    file = SourceFile(root, manifest)
-    about = _summary(file).lower()
-    paths = (posixpath.join(file.folder, path) for path in list_files(root / file.folder, root)[0])
-    own = [
-        path
-        for path in paths
-        if path.endswith(_source_suffixes(file.name))
-        and not NOT_THE_LIBRARY.search(path.removeprefix(file.folder))
-    ][:_MOST_FILES_READ]
-    used = [services_in(SourceFile(root, path).code) for path in own]
-    return [
-        name
-        for name, (word, _) in _SERVICES.items()
-        if re.search(word, about) or 4 * sum(name in each for each in used) >= max(1, len(used))
-    ]
+    manifest_file = SourceFile(root, manifest)
+    sources = _library_sources(manifest_file)[:_MOST_FILES_READ]
+    users: Counter[str] = Counter()
+    for source in sources:
+        users.update(services_in(source.code))
+    summary = _summary(manifest_file).lower()
+    services = []
+    for name, (word, _) in _SERVICES.items():
+        is_widely_used = users[name] > 0 and 4 * users[name] >= len(sources)
+        if is_widely_used or re.search(word, summary):
+            services.append(name)
+    return services
+
+
+def _library_sources(manifest: SourceFile) -> list[SourceFile]:
+    """Return the source files of the package that `manifest` describes, without its tests and examples."""
+    suffixes = _source_suffixes(manifest.name)
+    files, _ = list_files(manifest.root / manifest.folder, manifest.root)
+    sources = []
+    for file in files:
+        if file.endswith(suffixes) and not NOT_THE_LIBRARY.search(file):
+            sources.append(SourceFile(manifest.root, posixpath.join(manifest.folder, file)))
+    return sources
 
 
 def _source_suffixes(manifest_name: str) -> tuple[str, ...]:
@@ -91,6 +102,6 @@ def _source_suffixes(manifest_name: str) -> tuple[str, ...]:
 
 
 def _summary(manifest: SourceFile) -> str:
-    """Its name and description."""
+    """Return the lines of a manifest that hold the package's name and description."""
     fields = re.findall(r"""(?m)^\s*"?(?:name|description)"?\s*[=:].*|^module\s.*""", manifest.text)
     return " ".join(fields[:3])

@@ -1,9 +1,10 @@
-"""The `[[page]]` that runs a project's inline blocks: which pages, with what installed, on which service."""
+"""This module works out the `[[page]]` for a project's inline blocks: what to install, and what to lend."""
 
+import itertools
 import posixpath
 import re
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import attrs
@@ -28,7 +29,8 @@ _UTILITIES = (
     "awk basename cat chmod cp cut diff dirname find grep gzip head ln ls mkdir mktemp mv rm sed seq "
     "sleep sort tail tar tee touch tr uniq wc xargs"
 )
-_CLIENTS = {"tmux": ("tmux",), "postgres": ("psql", "createdb"), "redis": ("redis-cli",)}
+_CLIENTS = ("tmux", "psql", "createdb", "redis-cli")
+_NAME_WITH_SUFFIX = "{{slug}}-{{ext}}"
 
 
 @attrs.frozen(kw_only=True)
@@ -43,7 +45,7 @@ class PageTarget:
     exclude: Sequence[str]
     env: Mapping[str, str]
     services: Mapping[str, Sequence[str]]
-    """Those of each page that has something to run."""
+    """The services of each page that has something to run."""
     code: str
     """The text of all the blocks that could run."""
     steps: Sequence[PrepareStep]
@@ -67,64 +69,81 @@ def page_target(
     `port` is the root of the worktree that the table is for, if that is not the whole project.
     """
     root = port or project.root
-    wanted = tuple(pattern for pattern in project.site.pages if pattern[0] != "!")
-    is_listed = globs.matcher(wanted)
-    listed = {}
-    for path, document in scan.documents.items():
-        name = project.show(path)
-        if is_listed(name):
-            listed[name] = blocks_to_run([block for block in document if is_taken(block, only)])
+    listed = _runnable_blocks(project, scan, only)
     if not only and _is_left_to_sphinx(listed):
         only = [DOCTEST]
-        listed = {name: [block for block in listed[name] if is_taken(block, only)] for name in listed}
-    holders = {}
-    for name, runnable in listed.items():
-        if runnable:
-            holders[name] = {project.show(block.page) for block in runnable}
-    left_out = [name for name in holders if _is_left_out(name, holders)]
-    pages = {name: listed[name] for name in holders if name not in left_out}
+        listed = _runnable_blocks(project, scan, only)
+    left_out = _find_repeats(project, listed)
+    pages = {name: blocks for name, blocks in listed.items() if blocks and name not in left_out}
 
-    blocks = [block for page in pages.values() for block in page]
-    installed = _installed(root, blocks, may_install)
-    programs = _programs(blocks, installed.commands)
-    settings = Settings(
-        worktree=root,
-        python="",
-        programs=programs,
-        deadline=0,
-        manifests=_manifests(root, [project.root / name for name in pages]),
-    )
-    if not any(_has_work(page, settings) for page in pages.values()):
+    all_blocks = list(itertools.chain.from_iterable(pages.values()))
+    installation = _plan_installation(root, all_blocks, may_install)
+    programs = _find_programs(all_blocks, installation.commands)
+    manifests = _find_manifests(root, [project.root / name for name in pages])
+    settings = Settings(worktree=root, python="", programs=programs, deadline=0, manifests=manifests)
+    if not any(_has_work(blocks, settings) for blocks in pages.values()):
         return None
 
-    library = library_services(root, installed.manifest) if installed.manifest else []
-    services = {}
-    for name, page in pages.items():
-        code = _text([block for block in page if not block.skip])
-        # A page that does not reach its server still passes, so one server too many does no harm.
-        services[name] = tuple(dict.fromkeys([*library, *services_in(code)]))
-    slugs = {re.sub(r"[^\w.+@]+", "-", posixpath.splitext(name)[0]) for name in listed}
-    exclude = [edits.exactly(name) for name in left_out]
+    name_pattern = None
+    if _have_a_slug_in_common(listed):
+        name_pattern = f"{only[0]}-{_NAME_WITH_SUFFIX}" if port else _NAME_WITH_SUFFIX
     each = None
+    exclude = [edits.exactly(name) for name in left_out]
     if port:
-        each = "//" + (wanted[0] if len(wanted) == 1 else "{" + ",".join(wanted) + "}")
-        exclude += [pattern[1:] for pattern in project.site.pages if pattern[0] == "!"]
-    name_pattern = "{{slug}}-{{ext}}" if len(slugs) < len(listed) else None
+        wanted, unwanted = globs.split_negated(project.site.pages)
+        each = f"//{globs.any_of(wanted)}"
+        exclude += unwanted
+    code = _text_of(all_blocks)
     return PageTarget(
-        name=f"{only[0]}-{name_pattern}" if port and name_pattern else name_pattern,
+        name=name_pattern,
         each=each,
         only=only,
         exclude=exclude,
-        env=installed.env,
-        services=services,
-        code=_text(blocks),
-        steps=installed.steps,
-        path=installed.path,
+        env=installation.env,
+        services=_choose_services(pages, installation),
+        code=code,
+        steps=installation.steps,
+        path=installation.path,
         programs=programs,
-        files=_named_files(root, _text(blocks)),
-        preamble={language: code for language, code in installed.preamble.items() if code},
-        undefined=installed.undefined,
+        files=_find_named_files(root, code),
+        preamble={language: text for language, text in installation.preamble.items() if text},
+        undefined=installation.undefined,
     )
+
+
+def _runnable_blocks(project: Project, scan: Scan, only: Sequence[str]) -> dict[str, list[Block]]:
+    """Return the blocks that a table with this `only` would run, for each page that the site lists."""
+    wanted, _ = globs.split_negated(project.site.pages)
+    is_listed = globs.matcher(wanted)
+    pages = {}
+    for path, document in scan.documents.items():
+        name = project.show(path)
+        if is_listed(name):
+            pages[name] = blocks_to_run([block for block in document if is_taken(block, only)])
+    return pages
+
+
+def _have_a_slug_in_common(pages: Collection[str]) -> bool:
+    """Return whether two pages would get the same artifact name, as index.md and index.rst do."""
+    slugs = {re.sub(r"[^\w.+@]+", "-", posixpath.splitext(page)[0]) for page in pages}
+    return len(slugs) < len(pages)
+
+
+def _choose_services(
+    pages: Mapping[str, Sequence[Block]], installation: Installation
+) -> dict[str, tuple[str, ...]]:
+    """Return each page's services: those that the library is about, and those that its blocks use.
+
+    A page that does not reach its server still passes, so one server too many fails nothing.
+    """
+    of_library = []
+    if installation.manifest:
+        of_library = library_services(installation.root, installation.manifest)
+    services = {}
+    for name, blocks in pages.items():
+        code = _text_of(block for block in blocks if not block.skip)
+        services[name] = tuple(dict.fromkeys([*of_library, *services_in(code)]))
+    return services
 
 
 def _is_left_to_sphinx(pages: Mapping[str, Sequence[Block]]) -> bool:
@@ -140,20 +159,23 @@ def _is_left_to_sphinx(pages: Mapping[str, Sequence[Block]]) -> bool:
     return False
 
 
-def _is_left_out(page: str, holders: Mapping[str, set[str]]) -> bool:
-    """Return whether a page only includes a change log, or another page that runs by itself.
+def _find_repeats(project: Project, pages: Mapping[str, Sequence[Block]]) -> list[str]:
+    """Return the pages whose blocks all come from change logs, or from one other page that runs by itself."""
+    holders = {}
+    for name, blocks in pages.items():
+        holders[name] = {project.show(block.page) for block in blocks}
+    self_contained = {name for name, files in holders.items() if name in files}
+    repeats = []
+    for name, files in holders.items():
+        if not files or name in self_contained:
+            continue
+        repeats_one_page = len(files) == 1 and files <= self_contained
+        if repeats_one_page or all(map(NOT_FOR_USERS.fullmatch, files)):
+            repeats.append(name)
+    return repeats
 
-    `holders` gives, for each page, the files that hold its blocks.
-    """
-    files = holders[page]
-    if page in files:
-        return False
-    if all(NOT_FOR_USERS.fullmatch(file) for file in files):
-        return True
-    return all(file in holders.get(file, ()) for file in files) and len(files) == 1
 
-
-def _manifests(root: Path, pages: Collection[Path]) -> dict[str, Path]:
+def _find_manifests(root: Path, pages: Collection[Path]) -> dict[str, Path]:
     """Return a manifest for each language that has one beside or above some page."""
     manifests = {}
     for language in all_languages().values():
@@ -172,31 +194,41 @@ def _has_work(blocks: Sequence[Block], settings: Settings) -> bool:
         return True  # The run will say which parser is missing.
 
 
-def _named_files(root: Path, code: str) -> list[str]:
-    """The project's files that blocks name by a path with a folder, as in examples/people.csv.
+def _find_named_files(root: Path, code: str) -> list[str]:
+    """Return the project's files that blocks name by a path with a directory, as in examples/people.csv.
 
     A bare name, such as setup.py, more often stands for a file of the reader's.
     """
-    words = {posixpath.normpath(word) for word in re.findall(r"[\w./-]+", code)}
-    return sorted(word for word in words.intersection(list_files(root, root)[0]) if "/" in word)
+    words = map(posixpath.normpath, re.findall(r"[\w./-]+", code))
+    paths = {word for word in words if "/" in word}
+    files, _ = list_files(root, root)
+    return sorted(paths.intersection(files))
 
 
-def _text(blocks: Sequence[Block], language: str = "") -> str:
-    return "\n".join(block.text for block in blocks if language in ("", language_of(block)))
+def _text_of(blocks: Iterable[Block]) -> str:
+    return "\n".join(block.text for block in blocks)
 
 
-def _installed(root: Path, blocks: Sequence[Block], may_install: bool) -> Installation:
+def _plan_installation(root: Path, blocks: Sequence[Block], may_install: bool) -> Installation:
     """Return what each language has to install so that the blocks can run."""
-    code = {language: _text(blocks, language) for language in {language_of(block) for block in blocks}}
-    commands = _text([block for block in blocks if holds_commands(block)])
-    installation = Installation(root, code, commands_text=commands, may_install=may_install)
-    installation.has_tester = any(block.testing.tester for block in blocks)
+    by_language = defaultdict(list)
+    for block in blocks:
+        by_language[language_of(block)].append(block)
+    installation = Installation(
+        root,
+        code={language: _text_of(own) for language, own in by_language.items()},
+        commands_text=_text_of(filter(holds_commands, blocks)),
+        may_install=may_install,
+        has_tester=any(block.testing.tester for block in blocks),
+    )
     for recipes in all_recipes().values():
-        known = len(installation.steps)
+        first_new = len(installation.steps)
         recipes.install(installation)
         if not may_install:
-            added = installation.steps[known:]
-            installation.steps[known:] = [attrs.evolve(step, env=recipes.offline_env) for step in added]
+            new_steps = installation.steps[first_new:]
+            installation.steps[first_new:] = [
+                attrs.evolve(step, env=recipes.offline_env) for step in new_steps
+            ]
     return installation
 
 
@@ -208,11 +240,16 @@ def _script_commands(file: str) -> list[str]:
     return [f"{launcher} {file}" for launcher in all_recipes()[language.name].launchers]
 
 
-def _programs(blocks: Sequence[Block], own: Sequence[str]) -> tuple[str, ...]:
-    """Of the project's commands and the harmless ones, those that a shell block has."""
-    files = [file_name_of(block) for block in blocks if file_name_of(block)]
-    scripts = [command for file in files for command in _script_commands(file)]
-    clients = [client for clients in _CLIENTS.values() for client in clients]
-    shell = _text([block for block in blocks if holds_commands(block) and not file_name_of(block)])
-    choices = dict.fromkeys([*own, *scripts, *clients, *_UTILITIES.split()])
-    return tuple(name for name in choices if starts_command(shell, name))
+def _find_programs(blocks: Sequence[Block], own_commands: Sequence[str]) -> tuple[str, ...]:
+    """Return the commands that the shell blocks start, among the project's own and the harmless ones."""
+    candidates = list(own_commands)
+    shell_blocks = []
+    for block in blocks:
+        file = file_name_of(block)
+        if file:
+            candidates += _script_commands(file)
+        elif holds_commands(block):
+            shell_blocks.append(block)
+    candidates += [*_CLIENTS, *_UTILITIES.split()]
+    script = _text_of(shell_blocks)
+    return tuple(command for command in dict.fromkeys(candidates) if starts_command(script, command))

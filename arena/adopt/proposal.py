@@ -66,7 +66,7 @@ class Proposal:
         """Yield what to tell the user. `verb` is "added" or "would add"."""
         sections: dict[str, list[str]] = defaultdict(list)
         for draft in self.drafts.values():
-            sections[f"{verb} to {draft.build.label}"] += draft.said
+            sections[f"{verb} to {draft.build.label}"] += draft.notes
         for entry in self.not_code:
             sections[f"{verb} to {self.plan.project.site_file}"].append(f"not code: {entry}")
         sections["left for you"] = list(dict.fromkeys(self.to_do))
@@ -90,7 +90,7 @@ class Proposal:
         target = page_target(project, scan, may_install=self._may_install, only=others)
         if target is None:
             return bool(taken)
-        self._draft(self._build_for_pages()).pages(target)
+        self._draft(self._build_for_pages()).add_pages(target)
         if target.undefined:
             names = ", ".join(target.undefined)
             self.to_do.append(f"conftest.py gives its doctests {names}. Define them in the page's preamble")
@@ -118,7 +118,7 @@ class Proposal:
             scan = plan.quoted.scan
             target = page_target(plan.project, scan, may_install=self._may_install, only=only, port=tree.root)
             if target:
-                self._draft(tree.build).pages(target)
+                self._draft(tree.build).add_pages(target)
                 taken += only
         return taken
 
@@ -132,7 +132,7 @@ class Proposal:
                 files.append(file)
         self._account_for(files)
         for file in self.generated.values():
-            self._draft(self._build_of(file)).exempt(file.file, Hazard("generated", "git ignores it"))
+            self._draft(self._build_of(file)).add_exemption(file.file, Hazard("generated", "git ignores it"))
 
     def _account_for(self, files: Sequence[File]) -> None:
         names = set(self.plan.artifacts)
@@ -145,15 +145,15 @@ class Proposal:
                     self.not_code.append(self._not_code_entry(file))
                 case ByHand(why) if not self._may_install:
                     # With no configuration there is nowhere to settle it, so its quotes show as skipped.
-                    self._draft(build).exempt(file.file, Hazard("no-recipe", why))
+                    self._draft(build).add_exemption(file.file, Hazard("no-recipe", why))
                 case ByHand(why):
                     by_hand[_advice(file, build, why)].append(file.key)
                 case Hazard() as hazard:
-                    self._draft(build).exempt(file.file, hazard)
+                    self._draft(build).add_exemption(file.file, hazard)
                 case Target() as target:
                     name = artifact_name(target.recipe.prefix, file.file, names, paths)
                     names.add(name)
-                    self._draft(build).target(file.file, name, target)
+                    self._draft(build).add_artifact(file.file, name, target)
         self.to_do += [f"{', '.join(keys)}: {advice}" for advice, keys in by_hand.items()]
 
     def _decide(self, file: File) -> Decision:

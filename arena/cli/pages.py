@@ -13,7 +13,7 @@ from arena.judge.drift import compare_pasted
 from arena.pages.compare import is_stale
 from arena.pages.model import Block, Quote, Scan
 from arena.pages.moved import warnings
-from arena.pages.scan import scan_named
+from arena.pages.named import scan_named
 from arena.result import Finding
 from arena.text import one_line, plural, printable
 

@@ -6,7 +6,7 @@ Wildcards match a leading dot. A pattern also matches itself as plain text, so `
 import functools
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 _WILDCARD = re.compile(r"[*?\[{]")
@@ -16,6 +16,23 @@ _TOKEN = re.compile(r"\*+|\[!?[^\]]+\]|.", re.DOTALL)
 
 def is_glob(pattern: str) -> bool:
     return _WILDCARD.search(pattern) is not None
+
+
+def split_negated(patterns: Iterable[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return the plain patterns, and those that start with "!", without that sign."""
+    wanted = []
+    unwanted = []
+    for pattern in patterns:
+        if pattern.startswith("!"):
+            unwanted.append(pattern[1:])
+        else:
+            wanted.append(pattern)
+    return tuple(wanted), tuple(unwanted)
+
+
+def any_of(patterns: Sequence[str]) -> str:
+    """Return one pattern that matches what any of `patterns` does."""
+    return patterns[0] if len(patterns) == 1 else "{" + ",".join(patterns) + "}"
 
 
 def matcher(patterns: tuple[str, ...], *, folders: bool = True) -> Callable[[str], bool]:

@@ -1,9 +1,10 @@
-"""TOML tables to values. A wrong key is reported and left out, so that the rest is still checked."""
+"""This module turns TOML tables into values. It reports a wrong key, and still checks the others."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from arena.config import globs
 from arena.config.model import (
     ARENA_FILE,
     NAME,
@@ -35,6 +36,8 @@ _OWN_TABLES = {
     "exemptions": Table("exempt", Exemption),
     "known_drift": Table("known_drift", KnownDrift),
 }
+# These keys of [defaults] would give the tables of other kinds the names and files of the artifacts.
+_ONLY_FOR_ARTIFACTS = {"name", "each", "exclude", "overrides", "runs"}
 _LIST_KEYS = ("run", "command", "files", "path")
 
 
@@ -65,128 +68,158 @@ def _sections() -> tuple[str, ...]:
     return ("worktree", "prepare", "defaults", *(table.section for table in all_tables()))
 
 
+def parse_build(path: Path, document: Mapping[str, Any], mistakes: list[str], site: Site) -> BuildFile:
+    """Parse the tables of a BUILD.toml. `site` gives the pages for a `[[page]]` that names none."""
+    name = ROOT_WORKTREE if path.name == ARENA_FILE else path.parent.name
+    if not NAME.fullmatch(name):
+        mistakes.append(f"its folder names the worktree: {_expected(NAME_RULE, name)}")
+    for key in document:
+        if key not in _sections():
+            mistakes.append(f'unknown key "{key}".{did_you_mean(key, _sections())}')
+
+    worktree_keys = _parse_keys("[worktree]", document.get("worktree", {}), WorktreeSpec, mistakes)
+    mistakes += [f"[worktree]: {conflict}" for conflict in _find_conflicts(worktree_keys)]
+    worktree = WorktreeSpec(**worktree_keys)
+    listed_pages = worktree.pages
+    if not listed_pages and (path.name == ARENA_FILE or worktree.path == "//"):
+        listed_pages = site.pages
+    if listed_pages and "page" in document:
+        document = {**document, "page": _with_listed_pages(document["page"], listed_pages)}
+
+    parser = _SectionParser(document, mistakes)
+    fields: dict[str, Any] = {field: parser.parse(table) for field, table in _OWN_TABLES.items()}
+    tables = {}
+    for table in kinds_tables():
+        values = parser.parse(table)
+        if issubclass(table.spec, LendSpec):
+            fields["artifacts"] += values
+        elif values:
+            tables[table.spec] = values
+    steps = parser.parse_named("prepare", "prepare step", Prepare)
+    return BuildFile(name=name, path=path, worktree=worktree, prepare=steps, tables=tables, **fields)
+
+
 def _with_listed_pages(tables: object, patterns: Sequence[str]) -> object:
     """Return the `[[page]]` tables, in which one with no `each` takes the pages that `patterns` list."""
-    wanted = [pattern for pattern in patterns if not pattern.startswith("!")]
-    unwanted = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
+    wanted, unwanted = globs.split_negated(patterns)
     if not wanted or not isinstance(tables, list):
         return tables
-    each = wanted[0] if len(wanted) == 1 else "{" + ",".join(wanted) + "}"
     completed = []
     for table in tables:
         if isinstance(table, dict) and "each" not in table:
             exclude = table.get("exclude", [])
             if not isinstance(exclude, list):
                 exclude = [exclude]
-            table = table | {"each": each, "exclude": [*exclude, *unwanted]}
+            table = table | {"each": globs.any_of(wanted), "exclude": [*exclude, *unwanted]}
         completed.append(table)
     return completed
 
 
-def parse_build(path: Path, document: dict[str, Any], mistakes: list[str], site: Site) -> BuildFile:
-    name = ROOT_WORKTREE if path.name == ARENA_FILE else path.parent.name
-    if not NAME.fullmatch(name):
-        mistakes.append(f"its folder names the worktree: {expected(NAME_RULE, name).mistakes[0]}")
-    sections = _sections()
-    mistakes += [
-        f'unknown key "{key}".{did_you_mean(key, sections)}' for key in document if key not in sections
-    ]
-    worktree_keys = _keys("[worktree]", document.get("worktree", {}), WorktreeSpec, mistakes)
-    mistakes += [f"[worktree]: {mistake}" for mistake in _conflicts(worktree_keys)]
-    if "page" in document:
-        is_whole_project = path.name == ARENA_FILE or worktree_keys.get("path") == "//"
-        patterns = worktree_keys.get("pages") or (site.pages if is_whole_project else ())
-        document = document | {"page": _with_listed_pages(document["page"], patterns)}
-    defaults = _keys("[defaults]", document.get("defaults", {}), ArtifactSpec, mistakes)
-    # A default that is wrong has been reported; it is not missing as well.
-    declared = dict.fromkeys(document["defaults"]) if isinstance(document.get("defaults"), dict) else {}
+class _SectionParser:
+    """This parses the sections of one file that hold several tables, and adds to its list of mistakes."""
 
-    def parsed(table: Table) -> tuple[Any, ...]:
+    def __init__(self, document: Mapping[str, Any], mistakes: list[str]) -> None:
+        self._document = document
+        self._mistakes = mistakes
+        written = document.get("defaults", {})
+        self._defaults = _parse_keys("[defaults]", written, ArtifactSpec, mistakes)
+        """A default that is wrong has the value None here, so that it is not reported as missing too."""
+        if isinstance(written, dict):
+            self._defaults = dict.fromkeys(written) | self._defaults
+
+    def parse(self, table: Table) -> tuple[Any, ...]:
         if table.by_name:
-            found: Iterator[tuple[str, Any]] = _by_name(
-                table.section, table.section, document.get(table.section, {}), table.spec, mistakes
+            return tuple(self.parse_named(table.section, table.section, table.spec).values())
+        return tuple(self._parse_array(table.section, table.spec))
+
+    def parse_named(self, section: str, label: str, cls: type[T]) -> dict[str, T]:
+        """Parse the tables headed `[section.NAME]`. A message calls each a `label`."""
+        tables = self._document.get(section, {})
+        if not isinstance(tables, dict):
+            placeholder = label.partition(" ")[2] or "name"
+            self._mistakes.append(
+                f"{section}: {_expected(f'tables headed [{section}.<{placeholder}>]', tables)}"
             )
-            return tuple(value for _, value in found)
-        return tuple(
-            _array(table.section, document.get(table.section, []), table.spec, mistakes, declared | defaults)
-        )
+            return {}
+        values = {}
+        for name, table in tables.items():
+            where = f'{label} "{name}"'
+            if not NAME.fullmatch(name):
+                self._mistakes.append(f"{where}: {_expected(NAME_RULE, name)}")
+            defaults = {"name": name} if "name" in required_keys(cls) else {}
+            value = self._parse_table(where, table, cls, defaults)
+            if value:
+                values[name] = value
+        return values
 
-    own: dict[str, Any] = {field: parsed(table) for field, table in _OWN_TABLES.items()}
-    tables = {table.spec: found for table in kinds_tables() if (found := parsed(table))}
-    # A kind's table may be a sort of artifact.
-    for spec in [spec for spec in tables if issubclass(spec, LendSpec)]:
-        own["artifacts"] += tables.pop(spec)
-    steps = dict(_by_name("prepare", "prepare step", document.get("prepare", {}), Prepare, mistakes))
-    return BuildFile(
-        name=name, path=path, worktree=WorktreeSpec(**worktree_keys), prepare=steps, tables=tables, **own
-    )
+    def _parse_array(self, section: str, cls: type) -> Iterator[Any]:
+        """Parse the tables headed `[[section]]`."""
+        tables = self._document.get(section, [])
+        if not isinstance(tables, list):
+            self._mistakes.append(f"{section}: {_expected(f'tables headed [[{section}]]', tables)}")
+            return
+        defaults = self._defaults_for(cls)
+        for number, table in enumerate(tables, 1):
+            where = _describe_table(section, number, table)
+            if cls is ArtifactSpec and isinstance(table, dict) and "each" not in {*table, *defaults}:
+                for key in ("exclude", "overrides"):
+                    if key in table:
+                        self._mistakes.append(f'{where}: {key}: it needs "each".')
+            value = self._parse_table(where, table, cls, defaults)
+            if value:
+                yield value
+
+    def _defaults_for(self, cls: type) -> dict[str, Any]:
+        """Return the keys of `[defaults]` that a table of `cls` inherits."""
+        if not issubclass(cls, LendSpec):
+            return {}
+        inherited = set(declared_keys(cls))
+        if cls is not ArtifactSpec:
+            inherited -= _ONLY_FOR_ARTIFACTS
+        return {key: value for key, value in self._defaults.items() if key in inherited}
+
+    def _parse_table(self, where: str, table: object, cls: type[T], defaults: Mapping[str, Any]) -> T | None:
+        """Return a table's value, with stand-ins for wrong keys, or None if it lacks what identifies it."""
+        values = {key: value for key, value in defaults.items() if value is not None}
+        values |= _parse_keys(where, table, cls, self._mistakes)
+        if not isinstance(table, dict):
+            return None
+        for key in required_keys(cls):
+            if key not in table and key not in defaults:
+                self._mistakes.append(f'{where}: missing key "{key}".')
+            elif values.get(key) == ():
+                self._mistakes.append(f"{where}: {key}: expected at least one entry, found [].")
+            if key in values:
+                continue
+            if key in ("name", "each") or cls in (Exemption, KnownDrift):
+                return None
+            values[key] = () if key in _LIST_KEYS else ""
+        return cls(**values)
 
 
-def _keys(where: str, table: object, cls: type, mistakes: list[str]) -> dict[str, Any]:
+def _describe_table(section: str, number: int, table: object) -> str:
+    """Return how a message names one table of an array: by what identifies it, or else by its position."""
+    if isinstance(table, dict):
+        label = table.get("name") or table.get("each") or table.get("path")
+        if label and isinstance(label, str):
+            return f'{section} "{label}"'
+    return f"{section} number {number}"
+
+
+def _parse_keys(where: str, table: object, cls: type, mistakes: list[str]) -> dict[str, Any]:
+    """Return the keys of `table` that are right for `cls`, and add a mistake for each of the others."""
     found: list[str] = []
     values = structure_keys(table, cls, found)
     mistakes += [f"{where}: {mistake}" for mistake in found]
     return values
 
 
-def _value(
-    where: str, table: object, cls: type[T], mistakes: list[str], defaults: Mapping[str, Any]
-) -> T | None:
-    values = {key: value for key, value in defaults.items() if value is not None}
-    values |= _keys(where, table, cls, mistakes)
-    if not isinstance(table, dict):
-        return None
-    for key in required_keys(cls):
-        if key not in table and key not in defaults:
-            mistakes.append(f'{where}: missing key "{key}".')
-        elif values.get(key) == ():
-            mistakes.append(f"{where}: {key}: expected at least one entry, found [].")
-        if key not in values and (key in ("name", "each") or cls in (Exemption, KnownDrift)):
-            return None
-        values.setdefault(key, () if key in _LIST_KEYS else "")
-    return cls(**values)
+def _expected(what: str, found: object) -> str:
+    return expected(what, found).mistakes[0]
 
 
-def _array(
-    section: str, tables: object, cls: type, mistakes: list[str], defaults: dict[str, Any]
-) -> Iterator[Any]:
-    if not isinstance(tables, list):
-        mistakes.append(f"{section}: {expected(f'tables headed [[{section}]]', tables).mistakes[0]}")
-        return
-    known = declared_keys(cls) if issubclass(cls, LendSpec) else {}
-    # `name` and `each` would give a kind's table the names and the files of the artifacts.
-    unshared = () if cls is ArtifactSpec else ("name", "each", "exclude", "overrides", "runs")
-    inherited = {key: value for key, value in defaults.items() if key in known and key not in unshared}
-    for number, table in enumerate(tables, 1):
-        labels = (table.get(key) for key in ("name", "each", "path")) if isinstance(table, dict) else ()
-        label = next(filter(None, labels), None)
-        where = f'{section} "{label}"' if isinstance(label, str) else f"{section} number {number}"
-        if cls is ArtifactSpec and isinstance(table, dict) and "each" not in table and "each" not in defaults:
-            mistakes += [
-                f'{where}: {key}: it needs "each".' for key in ("exclude", "overrides") if key in table
-            ]
-        if value := _value(where, table, cls, mistakes, inherited):
-            yield value
-
-
-def _by_name(
-    section: str, label: str, tables: object, cls: type[T], mistakes: list[str]
-) -> Iterator[tuple[str, T]]:
-    if not isinstance(tables, dict):
-        form = f"[{section}.<{label.split()[-1] if ' ' in label else 'name'}>]"
-        mistakes.append(f"{section}: {expected(f'tables headed {form}', tables).mistakes[0]}")
-        return
-    for name, table in tables.items():
-        where = f'{label} "{name}"'
-        if not NAME.fullmatch(name):
-            mistakes.append(f"{where}: {expected(NAME_RULE, name).mistakes[0]}")
-        if value := _value(
-            where, table, cls, mistakes, {"name": name} if "name" in required_keys(cls) else {}
-        ):
-            yield name, value
-
-
-def _conflicts(keys: dict[str, Any]) -> Iterator[str]:
+def _find_conflicts(keys: Mapping[str, Any]) -> Iterator[str]:
+    """Yield a mistake for each rule between the keys of `[worktree]` that is broken."""
     origins = [key for key in ("path", "git", "archive") if key in keys]
     if len(origins) > 1:
         yield f'expected one of "path", "git" and "archive", found {" and ".join(origins)}.'
@@ -195,7 +228,6 @@ def _conflicts(keys: dict[str, Any]) -> Iterator[str]:
             yield f'{key}: it needs "git".'
     if "quoted_ref" in keys and "quoted_path" in keys:
         yield 'expected one of "quoted_ref" and "quoted_path", found both.'
-    if len(keys.get("archive", ())) > 0 and not any(
-        "{{out}}" in word for argv in keys["archive"] for word in argv
-    ):
+    archive_words = " ".join(map(" ".join, keys.get("archive", ())))
+    if archive_words and "{{out}}" not in archive_words:
         yield "archive: the command must leave its archive in {{out}}."

@@ -258,8 +258,7 @@ def _infer(root: Path, memo: Memo | None) -> Project:
 
 def _lists_pages(project: Project, path: Path) -> bool:
     """Return whether `path` is one of the site's pages, or a directory in which it lists some."""
-    wanted = tuple(pattern for pattern in project.site.pages if not pattern.startswith("!"))
-    unwanted = tuple(pattern[1:] for pattern in project.site.pages if pattern.startswith("!"))
+    wanted, unwanted = globs.split_negated(project.site.pages)
     name = project.show(path)
     if path.is_dir():
         return any(pattern.startswith(f"{name}/**") for pattern in wanted)

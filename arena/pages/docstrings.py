@@ -5,7 +5,7 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,10 +59,10 @@ def module_name(sources: Sources, path: Path) -> str:
 
 
 class Members(NamedTuple):
-    """Which members are shown with an object."""
+    """This says which members a page shows with an object."""
 
     names: Sequence[str] = ()
-    """These, or else all the public ones."""
+    """The members to show. With none named, all the public ones are shown."""
     private: bool = False
     inherited: bool = False
     imported: bool = False
@@ -70,133 +70,180 @@ class Members(NamedTuple):
 
 
 class Package:
-    """Its methods raise `generators.Unreadable` if a file cannot be parsed."""
+    """A package finds objects as an import would. A bad file raises `generators.Unreadable`."""
 
     def __init__(self, sources: Sources, path: Path) -> None:
-        """`path` is the package's folder, or a lone module's file."""
+        """`path` is the package's directory, or a lone module's file."""
         self.path = path
-        self._sources, self._start, self._name = sources, path.parent, path.name.removesuffix(".py")
-        self._module, self._starred = functools.cache(self._read_module), functools.cache(self._find_starred)
+        self._sources = sources
+        self._import_root = path.parent
+        self._name = path.name.removesuffix(".py")
+        self._module = functools.cache(self._read_module)
+        self._starred = functools.cache(self._find_starred)
 
     def find(self, name: str, *, is_module: bool = False) -> Object | None:
-        """By its full dotted name. `a.b` can be both a module and a function that `a` imports from it."""
+        """Return the object with this dotted name.
+
+        `a.b` can be both a module and a function that `a` imports from it. `is_module` says which is meant.
+        """
         parts = name.split(".")
-        for count in range(len(parts) if is_module else max(1, len(parts) - 1), 0, -1):
-            if module := self._module(self._start.joinpath(*parts[:count])):
-                return self._inner(module, parts[count:], _HOPS)
+        longest = len(parts) if is_module else max(1, len(parts) - 1)
+        for count in range(longest, 0, -1):
+            module = self._module(self._import_root.joinpath(*parts[:count]))
+            if module:
+                return self._nested_member(module, parts[count:], _HOPS)
         return None
 
     def with_members(self, shown: Object, members: Members | None, depth: int = _HOPS) -> Iterator[Object]:
+        """Yield `shown`, and then the members that a page shows with it."""
         yield shown
         if members is None or not depth:
             return
-        for name in dict.fromkeys(members.names or self._names(shown, members)):
+        all_members = members._replace(names=())
+        # A class's classes are listed, but not their members: one may be its own subclass.
+        members_of_member = all_members if isinstance(shown.node, ast.Module) else None
+        for name in dict.fromkeys(members.names or self._member_names(shown, members)):
             member = self._member(shown, name, _HOPS)
             if member and member != shown and not isinstance(member.node, ast.Module):
-                # A class's classes are listed, but not their members: one may be its own subclass.
-                inner = members._replace(names=()) if isinstance(shown.node, ast.Module) else None
-                yield from self.with_members(member, inner, depth - 1)
+                yield from self.with_members(member, members_of_member, depth - 1)
         if members.submodules and shown.path.name == "__init__.py":
-            for file in sorted(self._sources.names(shown.path.parent)):
-                stem = shown.path.parent / file.removesuffix(".py")
-                if file[0] not in "_." and (module := self._module(stem)):
-                    yield from self.with_members(module, members._replace(names=()), depth - 1)
+            for module in self._public_submodules(shown.path.parent):
+                yield from self.with_members(module, all_members, depth - 1)
 
-    def _names(self, outer: Object, members: Members) -> Iterable[str]:
+    def _public_submodules(self, directory: Path) -> Iterator[Object]:
+        for file in sorted(self._sources.names(directory)):
+            if file.startswith(("_", ".")):
+                continue
+            module = self._module(directory / file.removesuffix(".py"))
+            if module:
+                yield module
+
+    def _member_names(self, outer: Object, members: Members) -> Iterator[str]:
+        """Yield the names in a module's `__all__`, or else the names that `members` asks for."""
         exported = None
         if isinstance(outer.node, ast.Module):
             exported = generators.assigned(outer.node).get("__all__")
-            if isinstance(exported, list | tuple) and not isinstance(exported, generators.Computed):
-                return map(str, exported)
+        if isinstance(exported, list | tuple) and not isinstance(exported, generators.Computed):
+            yield from map(str, exported)
+            return
         takes_imports = members.imported or exported is not None
-        owners = self._lineage(outer, _HOPS) if members.inherited else [outer]
-        return (
-            name
-            for owner in [*owners, *(self._starred(outer) if takes_imports else ())]
-            for name, (node, _) in _scope(owner.node).items()
-            if (members.private or name[0] != "_") and (takes_imports or not isinstance(node, ast.ImportFrom))
-        )
+        owners = self._with_bases(outer, _HOPS) if members.inherited else [outer]
+        if takes_imports:
+            owners += self._starred(outer)
+        for owner in owners:
+            for name, (node, _) in _scope(owner.node).items():
+                if name.startswith("_") and not members.private:
+                    continue
+                if takes_imports or not isinstance(node, ast.ImportFrom):
+                    yield name
 
     def _read_module(self, stem: Path) -> Object | None:
-        if path := next(filter(self._sources.exists, (stem / "__init__.py", Path(f"{stem}.py"))), None):
-            tree = generators.parsed(self._sources, path, generators.python_tree)
-            return Object(path, tree, _string(tree.body[:1]))
-        # A folder of modules with no __init__.py is a namespace package.
-        is_namespace = any(name.endswith(".py") for name in self._sources.names(stem))
-        return Object(stem / "__init__.py", ast.Module([], []), None) if is_namespace else None
+        for path in (stem / "__init__.py", Path(f"{stem}.py")):
+            if self._sources.exists(path):
+                return self._parse_module(path)
+        # A directory of modules with no __init__.py is a namespace package.
+        if any(name.endswith(".py") for name in self._sources.names(stem)):
+            return Object(stem / "__init__.py", ast.Module([], []), None)
+        return None
 
-    def _inner(self, outer: Object | None, names: Sequence[str], hops: int) -> Object | None:
+    def _parse_module(self, path: Path) -> Object:
+        tree = generators.parsed(self._sources, path, generators.python_tree)
+        return Object(path, tree, _as_docstring(tree.body[:1]))
+
+    def _nested_member(self, outer: Object | None, names: Sequence[str], hops: int) -> Object | None:
         for name in names:
-            outer = outer and self._member(outer, name, hops)
+            if outer:
+                outer = self._member(outer, name, hops)
         return outer
 
     def _member(self, outer: Object, name: str, hops: int) -> Object | None:
         if isinstance(outer.node, ast.ClassDef):
-            # A method with no docstring shows the one that it inherits.
-            versions = [it for owner in self._lineage(outer, hops) if (it := self._own(owner, name, hops))]
-            return min(versions, key=lambda it: it.docstring is None, default=None)
-        if own := self._own(outer, name, hops):
-            return own
+            return self._class_member(outer, name, hops)
+        member = self._own_member(outer, name, hops)
+        if member:
+            return member
         for module in self._starred(outer):
-            if found := self._own(module, name, hops - 1):
-                return found
-        return self._module(outer.path.parent / name) if outer.path.name == "__init__.py" else None
+            member = self._own_member(module, name, hops - 1)
+            if member:
+                return member
+        if outer.path.name == "__init__.py":
+            return self._module(outer.path.parent / name)
+        return None
 
-    def _own(self, outer: Object, name: str, hops: int) -> Object | None:
+    def _class_member(self, cls: Object, name: str, hops: int) -> Object | None:
+        """Return the nearest definition that has a docstring, since a method inherits that, or else any."""
+        undocumented = None
+        for owner in self._with_bases(cls, hops):
+            member = self._own_member(owner, name, hops)
+            if member and member.docstring:
+                return member
+            undocumented = undocumented or member
+        return undocumented
+
+    def _own_member(self, outer: Object, name: str, hops: int) -> Object | None:
+        """Return what `outer` itself binds to `name`, following an import or an alias."""
         node, docstring = _scope(outer.node).get(name, (None, None))
         if node is None or hops <= 0:
             return None
         if isinstance(node, ast.ImportFrom):
-            original = next(it.name for it in node.names if (it.asname or it.name) == name)
-            module = self._imported(outer.path, node)
-            return None if module is None or module == outer else self._member(module, original, hops - 1)
+            original = next(alias.name for alias in node.names if (alias.asname or alias.name) == name)
+            module = self._imported_module(outer.path, node)
+            if module is None or module == outer:
+                return None
+            return self._member(module, original, hops - 1)
         if isinstance(node, ast.Assign) and docstring is None:
-            return self._named(outer, node.value, hops - 1) or Object(outer.path, node, None)
+            return self._resolve(outer, node.value, hops - 1) or Object(outer.path, node, None)
         return Object(outer.path, node, docstring)
 
-    def _named(self, near: Object, expression: ast.expr, hops: int) -> Object | None:
-        """What a name such as `a.B` or `B[T]` means at the top of the module of `near`."""
+    def _resolve(self, near: Object, expression: ast.expr, hops: int) -> Object | None:
+        """Return what a name such as `a.B` or `B[T]` means at the top of the module that holds `near`."""
         match expression:
             case ast.Name(name):
-                tree = generators.parsed(self._sources, near.path, generators.python_tree)
-                return self._member(Object(near.path, tree, _string(tree.body[:1])), name, hops)
+                return self._member(self._parse_module(near.path), name, hops)
             case ast.Attribute(value, name):
-                return self._inner(self._named(near, value, hops), [name], hops)
+                return self._nested_member(self._resolve(near, value, hops), [name], hops)
             case ast.Subscript(value):
-                return self._named(near, value, hops)
+                return self._resolve(near, value, hops)
         return None
 
-    def _lineage(self, shown: Object, hops: int) -> list[Object]:
-        """A class and its bases in this package, nearest first."""
-        lineage = [shown]
-        for each in lineage:
-            for base in each.node.bases if isinstance(each.node, ast.ClassDef) else ():
-                if (found := self._named(each, base, hops - 1)) and found not in lineage:
-                    lineage.append(found)
-        return lineage
+    def _with_bases(self, shown: Object, hops: int) -> list[Object]:
+        """Return a class and its bases in this package, nearest first."""
+        classes = [shown]
+        for cls in classes:
+            if not isinstance(cls.node, ast.ClassDef):
+                continue
+            for expression in cls.node.bases:
+                base = self._resolve(cls, expression, hops - 1)
+                if base and base not in classes:
+                    classes.append(base)
+        return classes
 
     def _find_starred(self, module: Object) -> list[Object]:
-        """The modules that it takes all names from, directly or not. Later imports win, so come first."""
-        modules, seen = [module], {module}
-        for each in modules:
-            for node in reversed([*_statements(each.node)]):
-                if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
-                    found = self._imported(each.path, node)
-                    if found and found not in seen:
-                        seen.add(found)
-                        modules.append(found)
+        """Return the modules that `module` takes all names from, directly or not, latest first."""
+        modules = [module]
+        seen = {module}
+        for importer in modules:
+            for node in reversed(list(_statements(importer.node))):
+                if not isinstance(node, ast.ImportFrom) or node.names[0].name != "*":
+                    continue
+                imported = self._imported_module(importer.path, node)
+                if imported and imported not in seen:
+                    seen.add(imported)
+                    modules.append(imported)
         return modules[1:]
 
-    def _imported(self, path: Path, node: ast.ImportFrom) -> Object | None:
-        """The module that `path` imports from, if it is in this package."""
+    def _imported_module(self, path: Path, node: ast.ImportFrom) -> Object | None:
+        """Return the module that the file at `path` imports from, if it is in this package."""
         names = node.module.split(".") if node.module else []
-        if node.level:
-            starts = [*path.parents][node.level - 1 :]
-            return self._module(starts[0].joinpath(*names)) if starts else None
-        return self._module(self._start.joinpath(*names)) if names[0] == self._name else None
+        if 0 < node.level <= len(path.parents):
+            return self._module(path.parents[node.level - 1].joinpath(*names))
+        if not node.level and names[0] == self._name:
+            return self._module(self._import_root.joinpath(*names))
+        return None
 
 
-def _string(statements: Sequence[ast.stmt]) -> ast.Constant | None:
+def _as_docstring(statements: Sequence[ast.stmt]) -> ast.Constant | None:
+    """Return the string that `statements` consist of, if they are just that."""
     match statements:
         case [ast.Expr(ast.Constant(str()) as string)]:
             return string
@@ -204,7 +251,7 @@ def _string(statements: Sequence[ast.stmt]) -> ast.Constant | None:
 
 
 def _statements(node: ast.AST) -> Iterator[ast.stmt]:
-    """Those of a module or a class, with those in its `if` and `try` statements."""
+    """Yield the statements of a module or a class, with those in its `if` and `try` statements."""
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.If | ast.Try | ast.ExceptHandler):
             yield from _statements(child)
@@ -214,27 +261,34 @@ def _statements(node: ast.AST) -> Iterator[ast.stmt]:
 
 @functools.lru_cache(maxsize=256)
 def _scope(outer: ast.AST) -> dict[str, tuple[ast.stmt, ast.Constant | None]]:
-    """The statement that binds each name in a module or a class, and its docstring."""
+    """Return the statement that binds each name in a module or a class, with its docstring."""
     scope: dict[str, tuple[ast.stmt, ast.Constant | None]] = {}
-    statements = list(_statements(outer)) if isinstance(outer, ast.Module | ast.ClassDef) else []
+    if not isinstance(outer, ast.Module | ast.ClassDef):
+        return scope
+    statements = list(_statements(outer))
     for index, node in enumerate(statements):
         match node:
-            case ast.ImportFrom(names=names):
-                bound, docstring = [it.asname or it.name for it in names if it.name != "*"], None
+            case ast.ImportFrom(names=aliases):
+                names = [alias.asname or alias.name for alias in aliases if alias.name != "*"]
+                docstring = None
             case ast.Assign([ast.Name(name), *_]) | ast.AnnAssign(ast.Name(name)):
-                bound, docstring = [name], _string(statements[index + 1 : index + 2])
+                names = [name]
+                docstring = _as_docstring(statements[index + 1 : index + 2])
             case _ if isinstance(node, _Definition):
-                bound, docstring = [node.name], _string(node.body[:1])
+                names = [node.name]
+                docstring = _as_docstring(node.body[:1])
             case _:
                 continue
-        # An overload, a property's setter or a fallback for a failed import does not replace the first.
-        scope |= {name: (node, docstring) for name in bound if docstring or name not in scope}
+        for name in names:
+            # An overload, a property's setter or a fallback for a failed import does not replace the first.
+            if docstring or name not in scope:
+                scope[name] = (node, docstring)
     return scope
 
 
 @functools.lru_cache(maxsize=8)
 def quoting_lines(sources: Sources, package: Path) -> list[tuple[str, int, str]]:
-    """Each line of a package that looks like a docstring's quote: its file, its number and its text."""
+    """Return the file, number and text of each line of a package that looks like a docstring's quote."""
     found = []
     for path in _modules(sources, package):
         with contextlib.suppress(Absent, Broken):
@@ -250,5 +304,5 @@ def _modules(sources: Sources, package: Path) -> Iterator[str]:
         yield str(package)
     for folder, folders, files in os.walk(package):
         sources.exists(folder)
-        folders[:] = sorted(it for it in folders if it.isidentifier() and it not in ("__pycache__", "tests"))
+        folders[:] = sorted(filter(str.isidentifier, set(folders) - {"__pycache__", "tests"}))
         yield from (f"{folder}/{file}" for file in sorted(files) if file.endswith(".py"))

@@ -37,10 +37,10 @@ class Setting(NamedTuple):
 
 
 class Dialect(NamedTuple):
-    """A markup, or one renderer's way to quote a file. A module of `dialects` offers it as `DIALECT`."""
+    """A dialect is a markup, or one renderer's way to quote a file. Its module offers it as `DIALECT`."""
 
     suffixes: tuple[str, ...] = ()
-    """Those of the pages that it reads, in lower case. Several dialects may read one page."""
+    """The suffixes of the pages that it reads, in lower case. Several dialects may read one page."""
     signs: tuple[str, ...] = ("",)
     """Regular expressions, one of which a page matches if it has a quote of this dialect or earns a warning.
 
@@ -205,7 +205,7 @@ class Document:
             unused.append(placed.warning)
 
     def doubts(self, path: Path) -> Iterator[Finding]:
-        """The warnings for the suspect lines of a file that nothing has explained yet."""
+        """Yield the warnings for the suspect lines of a file that nothing has explained yet."""
         for line, (warning, in_code) in self.suspects[path].items():
             if (path, line) not in self.directives and (in_code or line not in self.verbatim[path]):
                 yield warning
@@ -253,15 +253,22 @@ def _as_quote(block: Block, language: str = "", title: str = "") -> Block:
 
 
 def _with_quotes(code: Block, quotes: list[Block], directives: set[tuple[Path, int]]) -> list[Block]:
-    """The quotes stand for their code block, unless it has words of its own beside them."""
+    """Return the quotes in a code block. The block itself comes first if it has words of its own too."""
     blocks = [_as_quote(quote, code.language, code.title) for quote in quotes]
-    shown = {quote.line: quote.text for quote in quotes if quote.page == code.page}
-    lines = enumerate(code.text.split("\n"), code.text_line)
-    own = [(line, text) for line, text in lines if line in shown or (code.page, line) not in directives]
-    if code.line in shown or not any(re.search(r"[^\W\d]", text) for line, text in own if line not in shown):
+    quoted_text = {quote.line: quote.text for quote in quotes if quote.page == code.page}
+    if code.line in quoted_text:
         return blocks
-    text = "\n".join(shown.get(line, text) for line, text in own)
-    return [code._replace(text=text, text_line=0, text_end=0, margin=None), *blocks]
+    shown = []
+    has_own_words = False
+    for line, text in enumerate(code.text.split("\n"), code.text_line):
+        if line in quoted_text:
+            shown.append(quoted_text[line])
+        elif (code.page, line) not in directives:
+            shown.append(text)
+            has_own_words = has_own_words or bool(re.search(r"[^\W\d]", text))
+    if not has_own_words:
+        return blocks
+    return [code._replace(text="\n".join(shown), text_line=0, text_end=0, margin=None), *blocks]
 
 
 @attrs.frozen
@@ -299,7 +306,7 @@ class Page:
         return "\n".join([text for _, text in self.lines])
 
     def find(self, pattern: re.Pattern[str]) -> Iterator[tuple[int, re.Match[str]]]:
-        """Each match in `text`, with the index in `lines` at which it starts."""
+        """Yield each match in `text`, with the index in `lines` at which it starts."""
         index = position = 0
         for found in pattern.finditer(self.text):
             index, position = index + self.text.count("\n", position, found.start()), found.start()
@@ -307,28 +314,31 @@ class Page:
 
     def read(self) -> None:
         """Have each dialect that knows the suffix read it."""
+        if not self.lines:
+            return
         document = self.document
-        dialects = [it for it in document.dialects.values() if self.suffix in it.suffixes and self.lines]
         # The markup comes last: a suspect line is no warning if that finds it in a code block.
-        for dialect in sorted(dialects, key=lambda it: it.inline):
+        for dialect in sorted(document.dialects.values(), key=lambda dialect: dialect.inline):
+            if self.suffix not in dialect.suffixes:
+                continue
             is_wanted = dialect.inline and (not document.quotes_only or any(document.doubts(self.path)))
             if is_wanted or any(re.search(sign, self.text) for sign in dialect.signs):
                 dialect.read(self)
 
     def nested(self, lines: Lines, suffix: str = "") -> "Page":
-        """A stretch of the same file, such as the body of a directive."""
+        """Return the page for a stretch of the same file, such as the body of a directive."""
         if self.depth >= MAX_DEPTH:
             raise Broken(f"nests directives more than {MAX_DEPTH} deep")
         return attrs.evolve(self, lines=lines, suffix=suffix or self.suffix, depth=self.depth + 1)
 
     def derive(self, function: Callable[["Page"], T]) -> T:
-        """`function(page)`, computed once for all the dialects that ask."""
+        """Return `function(page)`, computed once for all the dialects that ask."""
         if function not in self._derived:
             self._derived[function] = function(self)
         return cast(T, self._derived[function])
 
     def remember(self, name: str, compute: Callable[[], T]) -> T:
-        """JSON that outlives an edit to a quoted file, so that reading the page again needs no parser."""
+        """Return `compute()`, or its remembered JSON, so that an edit to a quoted file starts no parser."""
         before = self.document.parsed_before
         value = self.document.parsed[name] = before[name] if name in before else compute()
         return cast(T, value)
@@ -341,14 +351,20 @@ class Page:
         return folders_up(self.document.path.parent, self.document.top)
 
     def folder_with(self, *names: str) -> Path | None:
-        """The nearest of `folders` that holds one of `names`."""
+        """Return the nearest of `folders` that holds one of `names`."""
         if names not in self._derived:
-            found = (it for it in self.folders for name in names if self.sources.exists(f"{it}/{name}"))
-            self._derived[names] = next(found, None)
+            self._derived[names] = self._find_folder_with(names)
         return cast(Path | None, self._derived[names])
 
+    def _find_folder_with(self, names: Sequence[str]) -> Path | None:
+        for folder in self.folders:
+            for name in names:
+                if self.sources.exists(f"{folder}/{name}"):
+                    return folder
+        return None
+
     def source_root(self, *signs: str) -> Path:
-        """Where a dialect's absolute paths start: as set, or else where its configuration is."""
+        """Return where a dialect's absolute paths start: as set, or else where its configuration is."""
         if self.site.source_root is not None:
             root = Path(os.path.normpath(self.sources.root / self.site.source_root))
             if self.document.top == self.sources.root or is_within(str(self.document.path), str(root)):
@@ -455,7 +471,7 @@ class Page:
         show: Callable[[Lines], list[str]] | None = None,
         pasted: str | None = None,
     ) -> list[str]:
-        """A code block whose text is in a file. `show` turns the file's lines into those that are shown."""
+        """Report a quote, and return its shown lines. `show` turns the file's lines into those."""
         if not self.is_listed(directive):
             return []
         try:
@@ -486,7 +502,7 @@ class Page:
         self.document.copies.append(quote._replace(is_copy=True))
 
     def include(self, directive: Directive) -> "Page":
-        """A part of this page that is in another file, for the caller to `read`. Empty if it is broken."""
+        """Return a part of this page that is in another file, to `read`. It is empty if it is broken."""
         try:
             if self.is_listed(directive):
                 part = self.enter(directive, self._lines(directive))
@@ -498,7 +514,7 @@ class Page:
         return attrs.evolve(self, lines=[])
 
     def enter(self, directive: Directive, lines: Lines) -> "Page":
-        """The page for reading the directives in `lines`, which came from `directive`."""
+        """Return the page for reading the directives in `lines`, which came from `directive`."""
         step = (self._locate(directive).path, directive.selector)
         if step in self.trail:
             raise Broken("includes itself")
@@ -555,8 +571,9 @@ class Page:
         return False
 
     def is_listed(self, directive: Directive) -> bool:
-        """Whether the directive's dialect is to be read. If not, that is a warning."""
-        self.document.used.add(name := directive.selector.dialect)
+        """Return whether the directive's dialect is to be read, and warn if it is not."""
+        name = directive.selector.dialect
+        self.document.used.add(name)
         lines = range(directive.line, max(directive.line, directive.last_line) + 1)
         self.document.directives.update((self.path, line) for line in lines)
         if self.reads_dialect(name):
@@ -624,6 +641,6 @@ def folders_up(folder: Path, top: Path) -> Sequence[Path]:
 
 
 def url_fault(target: str) -> str:
-    """The fault of a directive whose target is a URL, or else nothing."""
+    """Return the fault of a directive whose target is a URL, or else nothing."""
     is_url = target.lower().startswith(("http://", "https://"))
     return f"a URL is not supported, since nothing here can run it: {target}" if is_url else ""

@@ -18,8 +18,9 @@ from arena.pages import generators
 from arena.pages.dialects import dialects, page_suffixes
 from arena.pages.docstrings import quoting_lines
 from arena.pages.generators import Unreadable
+from arena.pages.listing import SKIPPED_FOLDERS, Listing
 from arena.pages.model import MODULE_SUFFIX, Broken, Scan
-from arena.pages.scan import SKIPPED_FOLDERS, Listing, scan_pages
+from arena.pages.scan import scan_pages
 from arena.pages.sources import MISSING, Sources, read_bytes
 from arena.pages.testers import find_tester
 from arena.text import listed, plural
@@ -89,13 +90,15 @@ Sites = list[tuple[str, _Content]]  # Each with the name of its generator.
 
 
 def _mkdocs(sources: Sources, folder: Path) -> Iterator[_Content]:
-    if config := generators.mkdocs(sources, folder):
+    config = generators.mkdocs(sources, folder)
+    if config:
         makers = [name for name in _MKDOCS_MAKERS if name in config.get("plugins")]
         yield _Content(config.folder("docs_dir", default="docs"), _MARKDOWN, makers=makers)
 
 
 def _mdbook(sources: Sources, folder: Path) -> Iterator[_Content]:
-    if config := generators.find(sources, folder, ["book.toml"]):
+    config = generators.find(sources, folder, ["book.toml"])
+    if config:
         source = config.folder("book", "src", default="src")
         if sources.exists(source / "SUMMARY.md"):
             chapters = {"SUMMARY.md", "404.md", *generators.parsed(sources, source / "SUMMARY.md", _links)}
@@ -108,7 +111,9 @@ def _links(lines: Sequence[str]) -> list[str]:
     from markdown_it import MarkdownIt
 
     inline = (child for token in MarkdownIt().parse("\n".join(lines)) for child in token.children or ())
-    return [posixpath.normpath(unquote(str(it.attrs["href"]))) for it in inline if it.type == "link_open"]
+    return [
+        posixpath.normpath(unquote(str(link.attrs["href"]))) for link in inline if link.type == "link_open"
+    ]
 
 
 def _sphinx(sources: Sources, folder: Path) -> Iterator[_Content]:
@@ -116,7 +121,8 @@ def _sphinx(sources: Sources, folder: Path) -> Iterator[_Content]:
     indexes = [name for name in sources.names(folder) if name.startswith(("index.", "contents."))]
     if not indexes:
         return
-    if config := generators.find(sources, folder, ["conf.py"]):
+    config = generators.find(sources, folder, ["conf.py"])
+    if config:
         lists = (config.get(name) for name in ("exclude_patterns", "templates_path"))
         patterns = (str(pattern) for given in lists if isinstance(given, list) for pattern in given)
         is_excluded = globs.matcher(tuple(pattern.replace("**.", "**/*.") for pattern in patterns))
@@ -289,12 +295,16 @@ def _package_folders(files: Sequence[str]) -> set[str]:
 
 
 def _pages_of_sites(root: Path, files: Sequence[str], sites: Sites) -> tuple[dict[str, str], dict[str, str]]:
-    """Each page that is rendered, with its site's folder; and each other page there, with why it is not."""
-    folders, left_out, suffixes = {}, {}, page_suffixes()
+    """Return each rendered page with its site's folder, and each other page there with why it is left out."""
+    folders = {}
+    left_out = {}
+    suffixes = page_suffixes()
     for generator, content in sites:
         folder = os.path.relpath(content.folder, root)
         prefix = "" if folder == "." else f"{folder}/"
-        for file in (file for file in files if file.startswith(prefix)):
+        for file in files:
+            if not file.startswith(prefix):
+                continue
             inside = file.removeprefix(prefix)
             if file.endswith(content.suffixes) and not _HIDDEN.search(inside) and content.renders(inside):
                 folders[file] = folder
@@ -306,7 +316,7 @@ def _pages_of_sites(root: Path, files: Sequence[str], sites: Sites) -> tuple[dic
 
 
 def _dialects(scan: Scan, pages: Iterable[str], sites: Sequence[str], notes: list[str]) -> list[str] | None:
-    """None if the default ones will do. Adds to `notes` what the list leaves unread."""
+    """Return the dialects to list, or None if the default ones will do. Note what is left unread."""
     used = {name for page in pages for name in scan.dialects.get(scan.root / page, ())}
     defaults = {name for name, dialect in dialects().items() if dialect.default}
     sources = Sources(scan.root, (), None)
@@ -325,9 +335,11 @@ def _dialects(scan: Scan, pages: Iterable[str], sites: Sequence[str], notes: lis
 
 
 def _source_root(root: Path, sites: Sites) -> str | None:
-    """A page finds its .vitepress only by looking upwards, so a `srcDir` elsewhere must be written down."""
+    """Return a VitePress `srcDir` that must be written down, since a page looks for .vitepress upwards."""
     folders = [content.folder for generator, content in sites if generator == "VitePress"]
-    if len(folders) != 1 or any((it / ".vitepress").exists() for it in (folders[0], *folders[0].parents)):
+    if len(folders) != 1 or any(
+        (folder / ".vitepress").exists() for folder in (folders[0], *folders[0].parents)
+    ):
         return None
     return os.path.relpath(folders[0], root)
 
@@ -337,8 +349,10 @@ def _is_snapshot(file: str) -> bool:
 
 
 def _sites(root: Path, files: Sequence[str]) -> tuple[Sites, list[str]]:
-    """Each generator's folders, and what to say of each configuration that cannot be read."""
-    sources, sites, unreadable = Sources(root, (), None), [], []
+    """Return each generator's folders, and what to say of each configuration that cannot be read."""
+    sources = Sources(root, (), None)
+    sites = []
+    unreadable = []
     for generator, (names, contents) in _GENERATORS.items():
         sign = re.compile(rf"(|.*?/)(?:{'|'.join(map(re.escape, names))})(?:/|$)")
         for folder in sorted({match[1] for match in map(sign.match, files) if match}):
@@ -355,7 +369,7 @@ def _sites(root: Path, files: Sequence[str]) -> tuple[Sites, list[str]]:
 
 
 def _file_is_a_title(scan: Scan) -> bool:
-    """Whether most fences with `file=` have their own text and name no file."""
+    """Return whether most fences with `file=` have their own text and name no file."""
     fences = [quote for quote in scan.quotes if quote.selector.dialect in _FENCES]
     labels = sum(bool(quote.pasted) and MISSING in (quote.error or "") for quote in fences)
     is_ours = any(quote.region or (quote.pasted is None and quote.text) for quote in fences)
@@ -417,30 +431,45 @@ def _is_quoting(scan: Scan, page: str, has_sites: bool) -> bool:
 
 
 def _patterns(root: Path, folders: dict[str, str]) -> list[str]:
-    """Globs, so that later pages count too, and then a `!` for whatever else lies in their way."""
-    found = set()
+    """Return globs for the pages, so that later pages count too, and a `!` for all else that they reach."""
+    single_pages = set()
+    folder_globs = set()
     for page, folder in folders.items():
         if not folder or globs.is_glob(folder):
-            found.add(page)
+            single_pages.add(page)
         else:
-            found.add(posixpath.normpath(f"{folder}/**/*{posixpath.splitext(page)[1]}"))
-    wide = {pattern for pattern in found if pattern not in folders}
-    kept = [one for one in found if not globs.matcher(tuple(sorted(wide - {one})), folders=False)(one)]
-    kept.sort(key=lambda pattern: (pattern.count("/"), pattern))
+            folder_globs.add(posixpath.normpath(f"{folder}/**/*{posixpath.splitext(page)[1]}"))
+    patterns = []
+    for pattern in single_pages | folder_globs:
+        is_covered = globs.matcher(tuple(sorted(folder_globs - {pattern})), folders=False)
+        if not is_covered(pattern):
+            patterns.append(pattern)
+    patterns.sort(key=lambda pattern: (pattern.count("/"), pattern))
+    return [*patterns, *(f"!{path}" for path in _paths_to_negate(root, patterns, folders))]
+
+
+def _paths_to_negate(root: Path, patterns: Sequence[str], pages: Collection[str]) -> list[str]:
+    """Return what `patterns` reach besides `pages`, each as the outermost path that holds no page."""
     listing = Listing()
-    listing.add(root, kept, "", None)
-    suffixes = page_suffixes()
-    beside = (path for path in listing.beside if path.lower().endswith(suffixes))
-    reached = {os.path.relpath(path, root) for path in (*listing.pages, *beside)}
-    # A module with no doctest may get one later.
-    modules = {path for path in reached if path.endswith(MODULE_SUFFIX) and not _is_no_module(path)}
-    reached -= modules
-    needed = {str(folder) for page in (*folders, *modules) for folder in Path(page).parents}
-    outermost = {
-        next(str(path) for path in [*reversed(Path(page).parents), page] if str(path) not in needed)
-        for page in reached.difference(folders)
-    }
-    return [*kept, *(f"!{path}" for path in sorted(outermost))]
+    listing.add(root, patterns, "", None)
+    neighbours = [path for path in listing.neighbours if path.lower().endswith(page_suffixes())]
+    wanted = set(pages)
+    unwanted = []
+    for path in (*listing.pages, *neighbours):
+        file = os.path.relpath(path, root)
+        if file.endswith(MODULE_SUFFIX) and not _is_no_module(file):
+            wanted.add(file)  # A module with no doctest may get one later.
+        elif file not in wanted:
+            unwanted.append(Path(file))
+
+    needed_folders: set[Path] = set()
+    for file in wanted:
+        needed_folders.update(Path(file).parents)
+    outermost = set()
+    for other in unwanted:
+        steps = [*reversed(other.parents), other]
+        outermost.add(str(next(step for step in steps if step not in needed_folders)))
+    return sorted(outermost)
 
 
 def _is_no_module(file: str) -> bool:

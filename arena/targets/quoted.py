@@ -14,8 +14,9 @@ from arena.judge.coverage import Coverage, Runner, account, fits, run_path
 from arena.judge.drift import Subject, subjects
 from arena.judge.waivers import SiteWaivers
 from arena.memo import Memo
+from arena.pages.listing import find_pages
 from arena.pages.model import Block, Quote, Scan
-from arena.pages.scan import find_pages, scan_pages, scan_site
+from arena.pages.scan import scan_pages, scan_site
 from arena.pages.sources import real_paths
 from arena.targets.artifacts import Artifact
 from arena.workspace.checkout import Worktree

@@ -2,7 +2,7 @@
 
 import pytest
 
-from arena.pages.scan import scan_named
+from arena.pages.named import scan_named
 
 PROGRAM = '```python\nprint("seven")\n```\n\n'
 

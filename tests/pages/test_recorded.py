@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from arena.pages.scan import scan_named
+from arena.pages.named import scan_named
 
 CASES = [
     pytest.param(case, id=f"{path.stem}-{case['name']}")

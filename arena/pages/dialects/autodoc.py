@@ -13,7 +13,7 @@ import attrs
 from arena.pages import generators
 from arena.pages.dialects.embeds import mkdocs_of, place_of
 from arena.pages.docstrings import Members, Object, Package, module_name, quoting_lines
-from arena.pages.model import MARKDOWN_SUFFIXES, RST_SUFFIXES, Broken, Selector, Testing
+from arena.pages.model import MARKDOWN_SUFFIXES, MODULE_SUFFIX, RST_SUFFIXES, Broken, Selector, Testing
 from arena.pages.page import Dialect, Directive, Page
 from arena.pages.regions import Lines, dedent, indentation
 from arena.text import digest
@@ -34,7 +34,7 @@ class _Request(NamedTuple):
     names: tuple[str, ...]
     """The dotted names that it may have."""
     members: Callable[[], Members | None]
-    """Asked only if the docstrings are read."""
+    """Return the members to show with it. This is called only if the docstrings are read."""
     suffix: str = ".rst"
     """The markup of its docstrings."""
     is_module: bool = False
@@ -44,78 +44,95 @@ class _Request(NamedTuple):
 
 def _read(page: Page) -> None:
     # An `eval-rst` body has been searched with the rest of its page.
-    if page.depth or page.path.suffix == ".py":
+    if page.depth or page.path.suffix == MODULE_SUFFIX:
         return
-
-    @functools.cache
-    def package_of(name: str) -> Package | None:
-        return Package(page.sources, path) if (path := _package(page, name)) else None
-
-    for request in itertools.chain(_in_sphinx(page), _in_mkdocstrings(page)):
+    find_package = functools.cache(functools.partial(_find_package, page))
+    for request in itertools.chain(_sphinx_requests(page), _mkdocstrings_requests(page)):
         page.document.used.add("autodoc")
         try:
-            if not any(
-                _follow(page, request, name, package_of(name.split(".")[0])) for name in request.names
-            ):
+            for name in request.names:
+                package = find_package(name.partition(".")[0])
+                if package and _read_object(page, request, name, package):
+                    break
+            else:
                 raise Broken("no Python file at or above this page, or in src or lib there, defines it")
         except (generators.Unreadable, Broken) as error:
             if "autodoc" in page.site.dialects:
                 page.warn(request.line, f"the docstrings of {request.names[-1]} were not read: {error}")
 
 
-def _follow(page: Page, request: _Request, name: str, package: Package | None) -> bool:
-    """Read the docstrings of `name`. False if the package does not define it."""
-    if package is None:
-        return False
+def _read_object(page: Page, request: _Request, name: str, package: Package) -> bool:
+    """Read the docstrings of `name`. Return False if the package does not define it."""
     # The scan warns of any quote in the package that no page leads to.
     page.document.packages.add(str(package.path))
     if "autodoc" not in page.document.listed:
         return True
     if page.document.quotes_only and not page.site.dialects and not quoting_lines(page.sources, package.path):
         return True
-    if not (shown := package.find(name, is_module=request.is_module)):
+    shown = package.find(name, is_module=request.is_module)
+    if not shown:
         return False
+    objects = list(package.with_members(shown, request.members()))
     constructor = package.find(f"{name}.__init__") if shown.is_class else None
-    objects = package.with_members(shown, request.members())
-    for each in dict.fromkeys([*objects, *filter(None, [constructor])]):
-        _read_docstring(page, request, each)
+    if constructor:
+        objects.append(constructor)
+    for documented in dict.fromkeys(objects):
+        _read_docstring(page, request, documented)
     return True
 
 
-def _in_sphinx(page: Page) -> Iterator[_Request]:
-    module = outer = ""
-    for index, (line, text) in enumerate(page.lines) if "auto" in page.text else ():
-        if not (found := _SPHINX.match(text)):
+def _sphinx_requests(page: Page) -> Iterator[_Request]:
+    if "auto" not in page.text:
+        return
+    current_module = ""
+    current_class = ""
+    for index, (line, text) in enumerate(page.lines):
+        found = _SPHINX.match(text)
+        if not found:
             continue
         directive, name = found.groups()
-        body = _body(page, index)
-        options = {it[1]: it[2] for _, text in body if (it := _OPTION.match(text))}
-        members = functools.partial(_members, page, directive, options)
-        if directive == "autosummary":
-            # Without stubs it shows only first sentences.
-            for number, entry in body if "toctree" in options else ():
-                if it := _ENTRY.fullmatch(entry):
-                    yield _Request(
-                        number, _qualified(it[1], module), members, stubs=options["toctree"].strip()
-                    )
+        body = _body_below(page, index)
+        options = _options_in(body)
+        members = functools.partial(_sphinx_members, page, directive, options)
+        # Without stubs, a summary shows only first sentences.
+        if directive == "autosummary" and "toctree" in options:
+            for entry_line, entry_text in body:
+                entry = _ENTRY.fullmatch(entry_text)
+                if entry:
+                    names = _qualify(entry[1], current_module)
+                    yield _Request(entry_line, names, members, stubs=options["toctree"].strip())
         elif directive.startswith("automod") and name:
             yield _Request(line, (name,), members, is_module=True)
-        elif directive.startswith("auto") and name:
-            yield _Request(line, _qualified(name, module, outer), members)
-        module = name if "mod" in directive else module
-        if directive in ("autoclass", "autoexception"):
-            outer = name if "." in name or not module else f"{module}.{name}"
+        elif directive.startswith("auto") and directive != "autosummary" and name:
+            yield _Request(line, _qualify(name, current_module, current_class), members)
+
+        if "mod" in directive:
+            current_module = name
+        elif directive in ("autoclass", "autoexception"):
+            current_class = name if "." in name else _qualify(name, current_module)[0]
 
 
-def _qualified(name: str, *scopes: str) -> tuple[str, ...]:
+def _options_in(body: Lines) -> dict[str, str]:
+    options = {}
+    for _, text in body:
+        option = _OPTION.match(text)
+        if option:
+            options[option[1]] = option[2]
+    return options
+
+
+def _qualify(name: str, *scopes: str) -> tuple[str, ...]:
+    """Return the dotted names that `name` may stand for in these scopes, and last `name` itself."""
     return (*(f"{scope}.{name}" for scope in scopes if scope), name)
 
 
-def _body(page: Page, index: int) -> Lines:
-    """The lines that are indented below a directive, up to the next one; in MyST, those in its fence."""
-    opening, body = page.lines[index][1], []
+def _body_below(page: Page, index: int) -> Lines:
+    """Return the lines that are indented below a directive, up to the next one. In MyST, its fence's."""
+    opening = page.lines[index][1]
     is_fence = opening.lstrip()[0] in "`:" and "{" in opening
-    for line, text in (page.lines[at] for at in range(index + 1, len(page.lines))):
+    body = []
+    for position in range(index + 1, len(page.lines)):
+        line, text = page.lines[position]
         is_outside = not is_fence and text.strip() and len(indentation(text)) <= len(indentation(opening))
         if is_outside or text.lstrip().startswith((".. ", "```", ":::")):
             break
@@ -123,20 +140,26 @@ def _body(page: Page, index: int) -> Lines:
     return body
 
 
-def _defaults(page: Page) -> dict[str, str]:
-    """The options that conf.py gives to every directive. One that it computes may be any."""
+def _default_options(page: Page) -> dict[str, str]:
+    """Return the options that conf.py gives to every directive."""
     try:
         config = generators.find(page.sources, page.folder_with("conf.py"), ["conf.py"])
     except generators.Unreadable:
         return {}
     given = config.get("autodoc_default_options") if config else None
-    given = {"members": "", "inherited-members": ""} if isinstance(given, generators.Computed) else given
-    options = given.items() if isinstance(given, dict) else ()
-    return {name: it if isinstance(it, str) else "" for name, it in options if it is not False}
+    if isinstance(given, generators.Computed):
+        return {"members": "", "inherited-members": ""}  # Computed options may show any member.
+    if not isinstance(given, dict):
+        return {}
+    options = {}
+    for name, value in given.items():
+        if value is not False:
+            options[name] = value if isinstance(value, str) else ""
+    return options
 
 
-def _members(page: Page, directive: str, own: Mapping[str, str]) -> Members | None:
-    options = {**page.derive(_defaults), **own}
+def _sphinx_members(page: Page, directive: str, own_options: Mapping[str, str]) -> Members | None:
+    options = {**page.derive(_default_options), **own_options}
     if directive == "autosummary":  # The template of a stub may show any member.
         return Members(inherited=True, submodules="recursive" in options)
     if directive == "automodapi":
@@ -151,75 +174,90 @@ def _members(page: Page, directive: str, own: Mapping[str, str]) -> Members | No
     )
 
 
-def _handler(page: Page) -> generators.Config | None:
-    """The settings of mkdocstrings for Python, if mkdocs.yml names the plugin."""
+def _python_handler(page: Page) -> generators.Config | None:
+    """Return the settings of mkdocstrings for Python, if mkdocs.yml names the plugin."""
     config = mkdocs_of(page) if page.suffix in MARKDOWN_SUFFIXES else None
     if config is None or config.get("plugins", "mkdocstrings") is None:
         return None
     return config._replace(settings=config.get("plugins", "mkdocstrings", "handlers", "python") or {})
 
 
-def _in_mkdocstrings(page: Page) -> Iterator[_Request]:
-    for index, (line, text) in enumerate(page.lines) if ":::" in page.text else ():
+def _mkdocstrings_requests(page: Page) -> Iterator[_Request]:
+    if ":::" not in page.text:
+        return
+    for index, (line, text) in enumerate(page.lines):
         found = ":::" in text and _MKDOCSTRINGS.fullmatch(text)
-        if found and (handler := _handler(page)) and place_of(page, index) == "prose":
+        if not found:
+            continue
+        handler = _python_handler(page)
+        if handler and place_of(page, index) == "prose":
+            members = functools.partial(_mkdocstrings_members, page, index, handler)
             # As in MDX, indentation makes no code block: a section such as "Examples:" indents its fences.
-            yield _Request(line, (found[1],), functools.partial(_configured, page, index, handler), ".mdx")
+            yield _Request(line, (found[1],), members, ".mdx")
 
 
-def _configured(page: Page, index: int, handler: generators.Config) -> Members | None:
+def _mkdocstrings_members(page: Page, index: int, handler: generators.Config) -> Members | None:
+    body = dedent([text for _, text in _body_below(page, index)])
     try:
-        own = generators.yaml_table(dedent([text for _, text in _body(page, index)])).get("options")
+        own_options = generators.yaml_table(body).get("options")
     except ValueError:
         raise Broken("its options are not YAML") from None
-    options = {k: v for it in (handler.get("options"), own) if isinstance(it, dict) for k, v in it.items()}
-    if (names := options.get("members")) in (False, []):
+    options = {}
+    for table in (handler.get("options"), own_options):
+        if isinstance(table, dict):
+            options.update(table)
+    names = options.get("members")
+    if names in (False, []):
         return None
     return Members(
-        names=[*map(str, names)] if isinstance(names, list) else (),
+        names=list(map(str, names)) if isinstance(names, list) else (),
         private="filters" in options or names is True,
         inherited=bool(options.get("inherited_members")),
         submodules=bool(options.get("show_submodules")),
     )
 
 
-def _package(page: Page, name: str) -> Path | None:
-    """Its folder or its file: in the `paths` of mkdocstrings, or at or above the page."""
-    handler = _handler(page)
-    paths = handler.get("paths") if handler else None
-    starts = [f"{handler.path.parent}/{it}" for it in paths] if handler and isinstance(paths, list) else []
-    starts += [f"{folder}{inner}" for folder in page.folders for inner in ("", "/src", "/lib", "/python")]
-    for start in starts if name else ():
-        # In src, a folder with no __init__.py is a namespace package.
-        if page.sources.exists(
-            f"{start}/{name}" if start.endswith("/src") else f"{start}/{name}/__init__.py"
-        ):
-            return Path(os.path.normpath(f"{start}/{name}"))
-        if page.sources.exists(f"{start}/{name}.py"):
-            return Path(os.path.normpath(f"{start}/{name}.py"))
+def _find_package(page: Page, name: str) -> Package | None:
+    """Return the top-level package or module `name`, from mkdocstrings' `paths`, or at or above the page."""
+    if not name:
+        return None
+    for directory in _import_roots(page):
+        # In src, a directory with no __init__.py is a namespace package.
+        sign = f"{directory}/{name}" if directory.endswith("/src") else f"{directory}/{name}/__init__.py"
+        if page.sources.exists(sign):
+            return Package(page.sources, Path(os.path.normpath(f"{directory}/{name}")))
+        if page.sources.exists(f"{directory}/{name}.py"):
+            return Package(page.sources, Path(os.path.normpath(f"{directory}/{name}.py")))
     return None
 
 
+def _import_roots(page: Page) -> Iterator[str]:
+    handler = _python_handler(page)
+    if handler and isinstance(handler.get("paths"), list):
+        for path in handler.get("paths"):
+            yield f"{handler.path.parent}/{path}"
+    for folder in page.folders:
+        for inner in ("", "/src", "/lib", "/python"):
+            yield f"{folder}{inner}"
+
+
 def _read_docstring(page: Page, request: _Request, shown: Object) -> None:
-    if not (lines := shown.lines):
+    lines = shown.lines
+    if not lines:
         return
     part = page.enter(Directive(request.line, shown.path, Selector("autodoc")), lines)
     home = page.document.path
     document = attrs.evolve(page.document, path=home.parent / request.stubs / home.name)
     module = module_name(page.sources, shown.path)
-    testing = Testing(
-        namespace=f"{module}:{digest(str(shown.docstring and shown.docstring.value))[:8]}", module=module
-    )
+    testing = Testing(namespace=f"{module}:{digest(part.text)[:8]}", module=module)
     part = attrs.evolve(part, document=document, suffix=request.suffix, editable=False, testing=testing)
     part.read()
     if request.suffix == ".mdx" and ">>>" in part.text:
         # mkdocstrings shows a session in "Examples:" as code, although it has no fence.
-        prose = (it if place_of(part, index) == "prose" else (0, "") for index, it in enumerate(lines))
-        for is_filled, group in itertools.groupby(prose, lambda it: bool(it[1])):
-            session = list(itertools.dropwhile(lambda it: not it[1].lstrip().startswith(">>>"), group))
-            if is_filled and session:
-                numbers, texts = zip(*session, strict=True)
-                part.code(numbers[0], "pycon", list(zip(numbers, dedent(texts), strict=True)))
+        prose = []
+        for index, (line, text) in enumerate(lines):
+            prose.append((line, text if place_of(part, index) == "prose" else ""))
+        part.sessions(prose)
 
 
 DIALECT = Dialect(
