@@ -172,19 +172,35 @@ def _declarations(root: Path) -> list[Path]:
 
 
 def require_root(start: Path | None = None) -> Path:
-    """Return the root of the project around `start`, whether or not it has configuration."""
-    start = (start or Path.cwd()).resolve()
-    root = find_root(start)
+    """Return the root of the project around `start`, whether or not it has configuration.
+
+    The default is the current directory, unless the command line names a page of another project.
+    """
+    here = (start or Path.cwd()).resolve()
+    root = find_root(here)
     if root:
         return root
-    misplaced = [path for path in _namesakes(start) if path.startswith("targets/")]
+    misplaced = [path for path in _namesakes(here) if path.startswith("targets/")]
     if misplaced:
         raise ArenaError(*(f"{path}: {_NOT_READ}." for path in misplaced))
-    return _unconfigured_root(start)
+
+    root = _repository_or_package(here)
+    named_paths = [] if start else _named_paths()
+    if not named_paths or (root and named_paths[0].is_relative_to(root)):
+        return root or here
+    named = named_paths[0] if named_paths[0].is_dir() else named_paths[0].parent
+    # Taking / or a home directory for the project would mean reading all that lies below it.
+    is_too_wide = here in (Path(here.root), Path(os.path.expanduser("~")))
+    fallback = here if named.is_relative_to(here) and not is_too_wide else named
+    return find_root(named) or _repository_or_package(named) or fallback
 
 
-def _unconfigured_root(start: Path) -> Path:
-    """Return the repository around `start`, or else the nearest package, or else `start` itself."""
+def _named_paths() -> list[Path]:
+    return [Path(os.path.realpath(path)) for path in NAMED_PATHS.get() if os.path.exists(path)]
+
+
+def _repository_or_package(start: Path) -> Path | None:
+    """Return the repository around `start`, or else the nearest directory with a package's manifest."""
     directories = []
     for directory in (start, *start.parents):
         # A home directory may be a repository of dotfiles, and .arena/ holds other projects' checkouts.
@@ -195,7 +211,7 @@ def _unconfigured_root(start: Path) -> Path:
         for directory in directories:
             if any(os.path.lexists(directory / name) for name in signs):
                 return directory
-    return start
+    return None
 
 
 def load_project(
@@ -243,7 +259,7 @@ def _infer(root: Path, memo: Memo | None) -> Project:
     """Return the project that `arena init` would write, with the pages that the command line names."""
     environment = [os.environ.get(name) for name in ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX")]
     entry = digest(ascii((signature(root), sys.executable, environment)))
-    named_paths = [Path(os.path.realpath(path)) for path in NAMED_PATHS.get() if os.path.exists(path)]
+    named_paths = _named_paths()
     project = _recall(memo, entry)
     if project and all(_lists_pages(project, path) for path in named_paths):
         return project

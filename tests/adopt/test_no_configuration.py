@@ -24,7 +24,6 @@ def test_a_run_finds_the_pages_and_the_package_and_creates_only_its_state(bare):
     bare.write("code/sides.py", "import shapes\nprint(shapes.SIDES)\n")
     bare.write("docs/stale.md", STALE)
     before = contents(bare.root)
-    bare.env["PYTHONDONTWRITEBYTECODE"] = "1"
 
     assert bare.arena("run", cwd="docs").returncode == 1
     assert lends(bare) == {"README": "passed", "docs-stale": "failed", "python-sides": "passed"}
@@ -65,6 +64,14 @@ def test_a_page_that_a_run_would_leave_out_is_checked_when_it_is_named(bare):
     succeeds(bare, "run")
     done = bare.arena("REDME.md")
     assert (done.returncode, "REDME.md" in done.stderr) == (2, True)
+
+
+def test_a_page_of_another_project_is_checked_in_that_project(bare):
+    bare.write("../other/pyproject.toml", "")
+    bare.write("../other/docs/page.md", STALE)
+    for directory in (".", "..", "/"):
+        assert bare.arena(bare.root / "../other/docs/page.md", cwd=directory).returncode == 1
+    assert [path.parent.name for path in bare.root.parent.rglob(".arena")] == ["other"]
 
 
 def test_pages_run_in_the_projects_environment_which_lacks_the_arenas_dependencies(bare, monkeypatch):

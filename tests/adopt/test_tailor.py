@@ -29,12 +29,12 @@ def test_check_fails_and_writes_nothing_until_tailor_has_run(project):
 
 
 def test_every_quoted_file_is_accounted_for_or_named(project):
-    files = {"tidy[1].sh": "rm x", "tidy1.sh": HELLO, "out.txt": "", "A.java": "", "\x1b[2J.cs": ""}
+    files = {"tidy[1].sh": "rm x", "tidy1.sh": HELLO, "out.txt": "", "a.fish": "", "\x1b[2J.cs": ""}
     for name, text in files.items():
         project.write(name, text)
     project.append("README.md", quoting(*files, "gone.sh"))
     left = succeeds(project, "tailor").partition("left for you:")[2]
-    assert "A.java: tailor has no recipe for .java files. Add an [[artifact]]" in left
+    assert "a.fish: tailor has no recipe for .fish files. Add an [[artifact]]" in left
     assert "gone.sh" in left
     assert "\\x1b[2J.cs" in left
     assert loaded(project, "site.toml")["not_code"] == ["out.txt"]
