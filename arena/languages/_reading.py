@@ -6,8 +6,8 @@ tree-sitter is too forgiving to judge syntax, so no language asks it for that.
 import functools
 import importlib
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from arena.judge.observations import Step
 
@@ -87,22 +87,3 @@ def walk(root: "Node") -> Iterator["Node"]:
 
 def text_of(node: "Node") -> str:
     return (node.text or b"").decode()
-
-
-class Splice(NamedTuple):
-    """A splice puts `text` at a byte offset of some code, in place of `removed` bytes."""
-
-    offset: int
-    text: str
-    removed: int = 0
-
-
-def splice(code: str, splices: Iterable[Splice]) -> str:
-    """Apply splices that do not overlap. Those at one offset keep their order."""
-    source = code.encode()
-    pieces = []
-    position = 0
-    for offset, text, removed in sorted(splices, key=lambda change: change.offset):
-        pieces += [source[position:offset], text.encode()]
-        position = max(position, offset + removed)
-    return b"".join([*pieces, source[position:]]).decode()

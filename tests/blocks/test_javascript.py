@@ -18,6 +18,7 @@ def test_a_comment_may_claim_an_error(expect):
         (js("const fail = async () => { throw new RangeError('too big.') }\nfail() // rejects"), "matched"),
         (js("await fail(); // RangeError: too ...\nawait fail() // ❌ throws 'too big'"), "matched"),
         (js('JSON.parse("1"); // ✅\nJSON.parse("{"); // ❌ not JSON'), "matched"),
+        (js("BigInt({\n  a: 1, // ❌\n})"), "matched"),
         (js("Number.isInteger(1); // ✅\nNumber.isInteger(1.5); // ❌"), "matched"),
         (js('eval("1"); // ❌ slow\nJSON.parse("1"); // throws if it is not JSON'), "ran"),
         (js('JSON.parse("1");\n// throws\nMath.abs(1);'), "ran"),
@@ -28,7 +29,7 @@ def test_a_comment_may_claim_an_error(expect):
         (js('JSON.renamed("{"); // throws'), "failed"),
         (js("unknown(); // ❌"), "failed"),
     )
-    assert "+returns 1" in verdicts[8].failures[0].detail
+    assert "+returns 1" in verdicts[9].failures[0].detail
     assert not any(verdict.edits for verdict in verdicts)
 
 

@@ -216,7 +216,7 @@ def test_javascript_claims(expect, tmp_path):
         (js("f(1, ...)"), "unchecked"),
         (js("process.exitCode = 1"), "failed"),
         (js("[new (class A { a = Object.create(null) })] // [{a: {}}]"), "matched"),
-        (js("class Promise {}"), "ran"),
+        (js("class Promise {}"), "parsed"),
         (js("new Map([[1, 2]]) // {}"), "failed"),
     )
     assert [edit.lines for edit in verdicts[7].edits] == [("twice(2) // => 4",)]

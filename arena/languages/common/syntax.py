@@ -54,3 +54,7 @@ def without_elisions(text: str, filler: str = "") -> str:
 def has_placeholder(text: str) -> bool:
     """Return whether text that does not parse has a `...` or a `<name>`, which may be the cause."""
     return _PLACEHOLDER.search(text) is not None
+
+
+def insertion(offset: int, text: str) -> Splice:
+    return Splice(offset, offset, text)

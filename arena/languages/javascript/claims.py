@@ -1,6 +1,7 @@
 """This module reads the comments that say what a statement of JavaScript gives, prints or throws."""
 
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from arena.languages._reading import text_of, walk
@@ -48,7 +49,7 @@ class ErrorClaim(NamedTuple):
 
 
 def find_claims(root: "Node") -> list[ValueClaim | ErrorClaim]:
-    """Return the claims in a syntax tree, in the order of the text."""
+    """Return the claims in a syntax tree."""
     remarks = []
     for node in walk(root):
         remark = _find_remark(node)
@@ -60,7 +61,26 @@ def find_claims(root: "Node") -> list[ValueClaim | ErrorClaim]:
         claim = _read_value(remark) or _read_error(remark, ticked - {""})
         if claim:
             claims.append(claim)
+    claimed = {claim.expression for claim in claims}
+    for claim in _find_crossed_arguments(root):
+        if claim.expression not in claimed:
+            claimed.add(claim.expression)
+            claims.append(claim)
     return claims
+
+
+def _find_crossed_arguments(root: "Node") -> Iterator[ErrorClaim]:
+    """Yield a claim for each call that has a cross among its arguments, which may span several lines."""
+    for comment in walk(root):
+        if comment.type != "comment" or not text_of(comment).lstrip("/ ").startswith(_CROSS):
+            continue
+        node = comment.parent
+        while node and node.type in ("object", "array", "pair", "arguments"):
+            node = node.parent
+        if node and node.type == "call_expression" and not any(part.type == "yield" for part in walk(node)):
+            yield ErrorClaim(
+                node, comment.start_point.row, text_of(comment).lstrip("/ "), strength="may-throw"
+            )
 
 
 def count_promises(claims: list[ValueClaim | ErrorClaim]) -> int:

@@ -4,7 +4,8 @@ import json
 import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from arena.languages._reading import Splice, splice, text_of, walk
+from arena.languages._reading import text_of, walk
+from arena.languages.common.syntax import insertion, splice
 from arena.languages.javascript.claims import ErrorClaim, ValueClaim, find_claims
 from arena.languages.javascript.names import declared_names
 from arena.languages.javascript.statements import TSX, javascript_tree, parts_of, role
@@ -113,5 +114,5 @@ def _around(node: "Node", before: str, after: str) -> _Wrap:
 def _apply(code: str, wraps: list[_Wrap]) -> str:
     """Of two wraps around the same stretch, the earlier is the outer."""
     nested = sorted(wraps, key=lambda wrap: (wrap.start, -wrap.end))
-    endings = [Splice(wrap.end, wrap.after) for wrap in reversed(nested)]
-    return splice(code, endings + [Splice(wrap.start, wrap.before) for wrap in nested])
+    endings = [insertion(wrap.end, wrap.after) for wrap in reversed(nested)]
+    return splice(code.encode(), endings + [insertion(wrap.start, wrap.before) for wrap in nested])

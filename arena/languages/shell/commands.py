@@ -6,8 +6,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from arena.languages._reading import Splice, splice, text_of, walk
+from arena.languages._reading import text_of, walk
 from arena.languages.common.launchers import LAUNCHER, replace_launcher
+from arena.languages.common.syntax import Splice, splice
 from arena.languages.shell.syntax import shell_tree
 from arena.run.page.protocol import NotRunnable
 
@@ -97,8 +98,8 @@ def without_launchers(code: str, keep: Sequence[str] = ()) -> str:
             continue
         found = LAUNCHER.match(code.encode()[node.start_byte :].decode())
         if found:
-            splices.append(Splice(node.start_byte, replace_launcher(found), removed=found.end()))
-    return splice(code, splices)
+            splices.append(Splice(node.start_byte, node.start_byte + found.end(), replace_launcher(found)))
+    return splice(code.encode(), splices)
 
 
 def defined_names(code: str) -> set[str]:

@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from arena.languages._reading import Splice, splice, text_of, walk
+from arena.languages._reading import text_of, walk
+from arena.languages.common.syntax import Splice, insertion, splice
 from arena.languages.shell.syntax import shell_tree
 
 if TYPE_CHECKING:
@@ -33,14 +34,14 @@ def instrument(code: str) -> str:
     splices = []
     for reader in dict.fromkeys(map(_find_reader, filter(_is_status, nodes))):
         if reader and reader.type != "program":
-            splices.append(Splice(reader.start_byte, "__arena_forgive && :; "))
+            splices.append(insertion(reader.start_byte, "__arena_forgive && :; "))
     for node in nodes:
         if node.type == "&":
             splices += _follow_job(node, is_awaited=waits)
     for node in nodes:
         if node.type in ("|", "|&") and "PIPESTATUS" not in code:
             splices += _expose_writer(node)
-    return splice(code, splices)
+    return splice(code.encode(), splices)
 
 
 def reads_previous_status(code: str) -> bool:
@@ -88,8 +89,8 @@ def _expose_writer(pipe: "Node") -> Iterator[Splice]:
             writer = writer.named_children[-1]
     # In braces, `jobs` would list those of a subshell. `echo` cannot fail.
     if writer and writer.type == "command" and not re.match(r"(echo|jobs|time|trap)(\s|$)", text_of(writer)):
-        yield Splice(writer.start_byte, "{ ")
-        yield Splice(pipe.start_byte, "; } ")
+        yield insertion(writer.start_byte, "{ ")
+        yield insertion(pipe.start_byte, "; } ")
 
 
 def _is_in_job(node: "Node | None") -> bool:
@@ -111,8 +112,8 @@ def _follow_job(ampersand: "Node", *, is_awaited: bool) -> Iterator[Splice]:
     programs = [text_of(node) for node in walk(job) if node.type == "command_name"]
     kind = "plain" if all(map(_NEVER_LISTENS.fullmatch, programs)) else "server"
     if is_awaited:
-        yield Splice(ampersand.end_byte, f" __arena_started {kind};")
+        yield insertion(ampersand.end_byte, f" __arena_started {kind};")
     else:
-        yield Splice(job.start_byte, "__arena_route; { ")
+        yield insertion(job.start_byte, "__arena_route; { ")
         redirections = ">&$__arena_stdout 2>&$__arena_stderr 97>&96"
-        yield Splice(ampersand.end_byte, f" }} {redirections}; __arena_started {kind};")
+        yield insertion(ampersand.end_byte, f" }} {redirections}; __arena_started {kind};")
