@@ -62,11 +62,13 @@ def one_lend(scratch: Path) -> Iterator[Row]:
         floor=lambda: timed(floor),
         adapter=lent("sh", "adapter.sh"),
         witness=lent("tmux", "new-session", "-d", proof="witness"),
+        isolated=lent("sh", "adapter.sh", isolate=True, worktree=scratch),
         five=lent("sh", "adapter.sh", *"abcde", sources=tuple("abcde")),
     )
     against = "start tmux, one command, kill"
     yield compared("one lend with its control and clean-up", times["adapter"], times["floor"], against, 2.5)
     yield compared("the same, witnessed", times["witness"], times["floor"], against, 2.5)
+    yield compared("what isolation adds to it", times["isolated"] - times["adapter"], 0.010, "allowed", 1)
     yield compared("five sources on one lend", times["five"], 5 * times["adapter"], "five lends", 0.3)
 
 

@@ -2,8 +2,11 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import attrs
 
 from arena.disk import remove_tree
 from arena.result import Code, Finding, Result, Severity, failed
@@ -12,8 +15,11 @@ from arena.run.sandbox import Policy, Sandbox, SandboxRefused, scratch_limit
 from arena.run.services import CannotLend, Example, Service
 from arena.run.services.lease import Evidence, Fault, Root
 
-NEEDS_COPY = "needs_copy"
-"""The key of `Result.observed` which says that the example should be run again with `runs_in_copy`."""
+if TYPE_CHECKING:
+    from arena.run.tracing.trace import Trace
+
+REFUSED_WRITES = "refused_writes"
+"""The key of `Result.observed` that lists the paths with which to run the example again, as `must_change`."""
 
 # These are the words in which programs report what a sandbox has denied them.
 _DENIED = re.compile("(?i)read-only file system|network is unreachable|failure in name resolution|EAI_AGAIN")
@@ -48,10 +54,10 @@ def set_up(example: Example, services: Sequence[Service], root: Root) -> Example
             root.resets.append(root.sandbox.reset)
     if example.hidden and not root.sandbox.has_own_view:
         root.variables |= environment.variables_against_stale_files()
-    if example.runs_in_copy and example.worktree:
+    if example.must_change and example.worktree:
         from arena.run.worktree_copy import WorktreeCopy
 
-        copy = WorktreeCopy(example.worktree, root.keeper.make_folder(root.path.parent), example.hidden)
+        copy = WorktreeCopy(example.worktree, root.keeper.make_folder(root.path.parent), example)
         root.copies |= copy.originals
         root.resets.append(copy.restore)
         return copy.relocate(example)
@@ -77,25 +83,41 @@ def remember_private_files(root: Root) -> None:
     root.resets.append(remove_new_files)
 
 
-def needs_copy(example: Example, sandbox: Sandbox, output: str, evidence: Sequence[Evidence]) -> bool:
-    """Return whether a run seems to have been refused a write that a real copy of its worktree would take."""
-    if example.runs_in_copy or not (example.worktree and example.commands):
-        return False
-    if sandbox.is_worktree_writable and not sandbox.has_own_view:
+def tells_of_refused_write(
+    example: Example, sandbox: Sandbox, output: str, evidence: Sequence[Evidence]
+) -> bool:
+    """Return whether a run's own words show that it needs a real copy of its worktree."""
+    if not _can_have_copy(example) or (sandbox.is_worktree_writable and not sandbox.has_own_view):
         return False
     signs = _OVERLAY_FAILED if sandbox.is_worktree_writable else _WRITE_REFUSED
     screens = [screen for account in evidence for screen in account.panes.values()]
     return any(map(signs.search, (output, *screens)))
 
 
-def refuse_stale_files(example: Example, result: Result, opened: Collection[str]) -> Result:
-    """Fail a run that opened a stale file which its sandbox could not hide."""
-    stale = [path for path in example.hidden if str(path) in opened]
-    if not stale or result.facts.get("sandbox") == "namespaces":
-        return result
-    reason = f"it read {stale[0]}, a cached file whose source has changed since; delete that file"
-    observed = {NEEDS_COPY: bool(example.isolate and example.commands and not example.runs_in_copy)}
-    return failed(Code.ERROR, reason, output=result.output, facts=result.facts, observed=observed)
+def review_trace(example: Example, result: Result, trace: "Trace") -> Result:
+    """Return `result` with the refused writes that its trace shows. It fails if it read a stale file."""
+    sandbox = result.facts.get("sandbox")
+    refused = []
+    for path, error in trace.refused.items():
+        # Under an overlay, only some errors are the sandbox's doing. `mv` gets past one of them by itself.
+        is_by_sandbox = sandbox == "landlock" or error == "EROFS" or not (result.passed or error == "EACCES")
+        if is_by_sandbox and example.worktree and Path(path).is_relative_to(example.worktree):
+            refused.append(path)
+    if example.hidden and sandbox != "namespaces":
+        stale = sorted(trace.opened().intersection(map(str, example.hidden)))
+        if stale:
+            reason = f"it read {stale[0]}, a cached file whose source has changed since; delete that file"
+            result = failed(Code.ERROR, reason, output=result.output, facts=result.facts)
+            refused += stale
+    observed = {key: value for key, value in result.observed.items() if key != REFUSED_WRITES}
+    if refused and _can_have_copy(example) and sandbox != "none":
+        observed[REFUSED_WRITES] = refused
+    return attrs.evolve(result, observed=observed)
+
+
+def _can_have_copy(example: Example) -> bool:
+    """A page has no commands, and needs no copy, since it runs in a private folder."""
+    return bool(example.worktree and example.commands and not example.must_change)
 
 
 def _confine(example: Example, services: Sequence[Service], root: Root, caches: Path) -> Sandbox:
@@ -124,8 +146,7 @@ def _needed_paths(example: Example, services: Sequence[Service], env: Mapping[st
 
     mentioned = []
     for name, value in env.items():
-        # All that a fixed environment holds was asked for. Of the caller's, only locations count.
-        if example.base_env is not None or name.endswith(("PATH", "HOME", "ROOT")):
+        if name in (example.base_env or ()) or name.endswith(("PATH", "HOME", "ROOT")):
             mentioned += value.split(os.pathsep)
     programs = []
     for argv in example.commands:

@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +12,25 @@ import attrs
 from arena.config.model import Expectation, keys_of
 from arena.config.project import STATE
 from arena.disk import remove_tree
+from arena.process.confinement import exceeds
 from arena.run.sandbox import scratch_limit
 from arena.run.services import CannotLend, Example
 
+_LARGE = 16 * 2**20
+
 
 class WorktreeCopy:
-    """Lies below `folder` at the worktree's own path, among links to its neighbours, so that `..` works."""
+    """Lies below `folder` at the worktree's own path, among links to its neighbours, so that `..` works.
 
-    def __init__(self, worktree: Path, folder: Path, leave_out: Collection[Path]) -> None:
+    A large folder that the example does not change, such as a virtual environment, is only linked.
+    """
+
+    def __init__(self, worktree: Path, folder: Path, example: Example) -> None:
         self._worktree = worktree
-        self._leave_out = leave_out
+        self._leave_out = set(example.hidden)
+        self._needed = {
+            above for path in (example.cwd, *example.must_change) for above in (path, *path.parents)
+        }
         self._room = 0
         self.path = folder / worktree.relative_to("/")
         top = worktree.parts[1]
@@ -44,9 +52,7 @@ class WorktreeCopy:
         # The folder itself stays, since a lent server may be running in it.
         for child in self.path.iterdir():
             remove_tree(child)
-        shutil.copytree(self._worktree, self.path, symlinks=True, ignore=self._ignored, dirs_exist_ok=True)
-        if (self._worktree / STATE).exists():
-            (self.path / STATE).symlink_to(self._worktree / STATE)
+        self._copy_contents(self._worktree, self.path)
 
     def relocate(self, example: Example) -> Example:
         """Return `example` with each mention of the worktree changed to the copy."""
@@ -68,20 +74,33 @@ class WorktreeCopy:
         mention = rf"{re.escape(str(self._worktree))}(?![\w.-]|/{re.escape(STATE)}\b)"
         return re.sub(mention, lambda _: str(self.path), text)
 
-    def _ignored(self, folder: str, names: Iterable[str]) -> list[str]:
-        ignored = []
-        for name in names:
-            path = Path(folder, name)
-            is_copyable = path.is_symlink() or (
-                os.access(path, os.R_OK) and (path.is_file() or path.is_dir())
-            )
-            if name == STATE or path in self._leave_out or not is_copyable:
-                ignored.append(name)
-            else:
-                self._room -= path.lstat().st_size
+    def _copy_contents(self, source: Path, target: Path) -> None:
+        for path in source.iterdir():
+            copy = target / path.name
+            if path.is_symlink():
+                copy.symlink_to(path.readlink())
+            elif path in self._leave_out or not os.access(path, os.R_OK):
+                continue
+            elif path.is_file():
+                self._take_room(path.stat().st_size)
+                shutil.copy2(path, copy)
+            elif path.is_dir() and self._is_linked(path):
+                copy.symlink_to(path)
+            elif path.is_dir():
+                copy.mkdir()
+                self._copy_contents(path, copy)
+
+    def _is_linked(self, folder: Path) -> bool:
+        if folder.name == STATE:
+            return True
+        # Whatever lies in a folder that was found small is small too.
+        may_be_large = folder.parent in self._needed and folder not in self._needed
+        return may_be_large and exceeds([str(folder)], _LARGE)
+
+    def _take_room(self, size: int) -> None:
+        self._room -= size
         if self._room < 0:
             raise CannotLend(
                 f"it writes in its worktree, which does not fit into {scratch_limit() // 2**20} MiB of"
                 ' scratch space; give it cwd = "{{build}}", or set ARENA_SCRATCH_MIB'
             )
-        return ignored

@@ -1,6 +1,7 @@
 """`lend:<artifact>`: run an example against a lent server, then the withheld control."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -97,7 +98,7 @@ class Lend(ArtifactWork):
         raise NotImplementedError
 
     def run(self, context: Context, results: Results) -> Result:
-        from arena.run.isolation import NEEDS_COPY
+        from arena.run.isolation import REFUSED_WRITES
 
         # Ask again, since a prepare step or a build may have made a link to an exempt file.
         refused = self.refuse()
@@ -110,8 +111,9 @@ class Lend(ArtifactWork):
             # A service that has a port still gets a sandbox.
             example = attrs.evolve(example, isolate=None)
         result = self.lend(example, context)
-        if result.observed.get(NEEDS_COPY):
-            return self.lend(attrs.evolve(example, runs_in_copy=True), context)
+        refused_paths = tuple(map(Path, result.observed.get(REFUSED_WRITES, ())))
+        if refused_paths:
+            return self.lend(attrs.evolve(example, must_change=refused_paths), context)
         return result
 
     def refuse(self) -> Result | None:

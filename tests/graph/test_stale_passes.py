@@ -120,7 +120,7 @@ def test_another_tmux_is_another_key(counted):
 
 
 def test_a_new_distribution_for_the_python_placeholder_is_seen(untraced):
-    untraced.append(BUILD, 'env = { PYTHON = "{{python}}" }\nisolate = false\n')
+    untraced.append(BUILD, 'env = { PYTHON = "{{python}}" }\n')
     untraced.env["PYTHONPATH"] = os.pathsep.join(
         [f"{untraced.root}/packages", os.environ.get("PYTHONPATH", "")]
     )
@@ -215,7 +215,7 @@ def test_a_script_of_the_project_on_a_recipe_s_own_path_is_keyed(counted, folder
 
 
 def test_a_distribution_that_changed_during_the_run_stores_no_pass(untraced):
-    untraced.append(BUILD, 'env = { PYTHON = "{{python}}" }\n')
+    untraced.append(BUILD, 'env = { PYTHON = "{{python}}" }\nisolate = false\n')
     untraced.env["PYTHONPATH"] = str(untraced.write("packages/x", "").parent)
     untraced.write(example("a"), f"mkdir -p {untraced.root}/packages/thing-1.0.dist-info\n")
     untraced.passes("sh-a")

@@ -118,6 +118,19 @@ def test_an_example_that_writes_beside_itself_passes_and_changes_nothing(site, e
         assert not site.nodes["lend:a"]["cached"]
 
 
+def test_in_a_copy_lines_are_seen_and_a_large_folder_is_only_linked(site, landlock):
+    need("strace")
+    site.write("targets/site.toml", 'pages = ["a.md"]\n')
+    # It says nothing of why it fails, so only the trace shows the refusal.
+    code = "import os\ntry:\n    os.mkdir('out')\nexcept OSError:\n    os._exit(1)\nos.readlink('big')\n"
+    site.write("a.md", '```python file="targets/app/a.py"\n```\n')
+    site.write("targets/app/a.py", code)
+    site.write("targets/app/big/data", bytes(17 * 2**20))
+    site.write(BUILD, '[[artifact]]\nname = "a"\nservice = "none"\nruns = "a.py"\nrun = "{{python}} a.py"\n')
+    site.passes()
+    assert [(block["status"], block["missed"]) for block in site.report["blocks"]] == [("partly-ran", [5])]
+
+
 def test_an_example_may_rename_a_folder_though_an_overlay_cannot(site):
     site.write("targets/app/old/file", "")
     site.write("targets/app/a.py", "import os\nos.rename('old', 'new')\n")

@@ -75,8 +75,8 @@ class Example(Extensible):
     """When isolated: the folders that it may write, beside the temporary ones."""
     worktree: Path | None = None
     """When isolated: a folder that it may change as it likes, since the changes vanish with the lend."""
-    runs_in_copy: bool = False
-    """When isolated: whether it gets a real copy of `worktree`, at another path."""
+    must_change: tuple[Path, ...] = ()
+    """Paths in `worktree` that it was refused. If there are any, it gets a real copy, at another path."""
     hidden: tuple[Path, ...] = ()
     """Cached files that are stale, which it must not use."""
     caches: Path | None = None

@@ -15,7 +15,7 @@ import attrs
 from arena.access import Accesses
 from arena.disk import remove_tree
 from arena.result import Code, Finding, Result, Severity, Status
-from arena.run.isolation import refuse_stale_files
+from arena.run.isolation import review_trace
 from arena.run.lend import Runner, lend
 from arena.run.services import Example
 from arena.run.tracing.lines import Env, Lines
@@ -129,8 +129,8 @@ def watched_lend(
     watcher = watcher or first
     if result.status is Status.NOT_RUN:
         return result
-    if watcher.trace and example.hidden:
-        result = refuse_stale_files(example, result, watcher.trace.opened())
+    if watcher.trace:
+        result = review_trace(example, result, watcher.trace)
     if result.passed:
         for stand_in, files in watcher.further_runs():
             further = _run_further(example, watcher, stand_in.name, files, result.seconds)

@@ -18,6 +18,7 @@ _CALL = re.compile(
     rf'^(\d+) +([\d.]+) (\w+)\((?!\d+<[^>]*>, "")(?:{_PATH})?(.*)\) += (-?\d+)(?:<(.*)>| (E\w+) .*)?$',
     re.MULTILINE,
 )
+_REFUSALS = frozenset({"EACCES", "EROFS", "EXDEV", "EOVERFLOW", "EIO"})
 _FORKS = frozenset({"clone", "clone3", "fork", "vfork"})
 _LOOKS = re.compile(r"(?:newf|l|f)?stat(?!fs)|f?access|readlink")
 _BYTECODE = re.compile(r"(.*)/__pycache__/([^/.]*)[^/]*")
@@ -71,6 +72,8 @@ class Trace:
     """The origin of each path that a rename or a hard link made."""
     ensured: set[str] = attrs.field(factory=set)
     """Directories that were there, and would otherwise have been made."""
+    refused: dict[str, str] = attrs.field(factory=dict)
+    """Paths that the commands tried to change and could not, each with the error's name."""
     hindered: bool = False
     """Whether a command tried something that does not work under a tracer."""
     is_incomplete: bool = False
@@ -137,6 +140,12 @@ class _Call(NamedTuple):
     target: str
     """The real path of the descriptor that it returned."""
     error: str
+
+
+def _is_change(call: _Call) -> bool:
+    if call.name.startswith("open"):
+        return "O_RDONLY" not in call.rest or "O_CREAT" in call.rest
+    return not call.name.startswith(("exec", "chdir", "getxattr", "lgetxattr", "statfs"))
 
 
 @attrs.define
@@ -282,6 +291,8 @@ class LogParser:
             self._look(call, path, Access.ABSENT, by_tool=task.process.browses or task.process.trusts_times)
         elif call.error:
             self._look(call, path, Access.TYPE)
+            if call.error in _REFUSALS and _is_change(call) and "/__pycache__" not in path:
+                self._trace.refused[path] = call.error
         elif name.startswith("open"):
             self._open(call, task.process, {path, self._original(_unescape(call.target)) or path})
         elif name == "chdir":

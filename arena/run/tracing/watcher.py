@@ -59,6 +59,7 @@ class Watcher(Observer):
     altered_programs: bool = attrs.field(default=False, init=False)
     """Whether a compiler may have put a probe into what it made."""
 
+    _copies: dict[str, str] = attrs.field(factory=dict, init=False)
     _folder: Path | None = attrs.field(default=None, init=False)
     _tracer: Tracer | None = attrs.field(default=None, init=False)
     _watches: dict[Probe, Watch] = attrs.field(factory=dict, init=False)
@@ -87,7 +88,7 @@ class Watcher(Observer):
                 is_further_run=self.is_further_run,
             )
             try:
-                self._variables.append(probe.arm(watch))
+                self._variables.append(probe.arm(self._in_copies(probe, watch)))
                 self._watches[probe] = watch
             except (Unobservable, OSError) as trouble:
                 self._gave_up(watch, trouble)
@@ -119,7 +120,9 @@ class Watcher(Observer):
             watch.programs = {process.program for process in reporting} if self.trace else self._programs
             watch.executed = watch.programs | {process.program for process in mute}
             try:
-                found = probe.read(watch)
+                moved = self._in_copies(probe, watch)
+                originals = dict(zip(moved.files, watch.files, strict=True))
+                found = {originals.get(file, file): lines for file, lines in probe.read(moved).items()}
             except (Unobservable, OSError, ValueError, LookupError) as trouble:  # Its data may be damaged.
                 self._gave_up(watch, trouble)
                 continue
@@ -162,12 +165,26 @@ class Watcher(Observer):
             (reporting if any(path.startswith(inside) for path in process.wrote) else mute).append(process)
         return reporting, mute
 
+    def _in_copies(self, probe: Probe, watch: Watch) -> Watch:
+        """Return `watch` with the paths that an interpreter sees. A compiler's notes name the originals."""
+        if probe.compiled or not self._copies:
+            return watch
+        files = []
+        for file in watch.files:
+            for copy, original in self._copies.items():
+                if file.is_relative_to(original):
+                    file = Path(copy, file.relative_to(original)).resolve()
+                    break
+            files.append(file)
+        return attrs.evolve(watch, files=tuple(files))
+
     def _gave_up(self, watch: Watch, trouble: Exception) -> None:
         self.silent |= dict.fromkeys(watch.files, str(trouble))
         if isinstance(trouble, Unobservable):
             self.lacking |= dict.fromkeys(trouble.lacking, str(trouble))
 
     def command(self, root: Root, argv: list[str], env: dict[str, str]) -> None:
+        self._copies = root.copies
         if not self._folder:
             self.start(root.path / "observed")
         if self._tracer:
