@@ -13,8 +13,8 @@ class Confinement:
     requests: Sequence[int] = ()
     """File descriptors that become readable when `serve` has work to do."""
 
-    def serve(self) -> None:
-        """Answer one request of a confined process."""
+    def serve(self, fd: int) -> None:
+        """Answer one request of a confined process, on one of `requests`."""
 
     def add_folder(self, path: str) -> None:
         """Let the processes write in a folder that the keeper has just made."""

@@ -121,8 +121,8 @@ class _Keeper:
         if self.wakeups in ready:
             os.read(self.wakeups, 4096)
             self.reap()
-        if any(fd in ready for fd in self.confinement.requests):
-            self.confinement.serve()
+        for fd in set(ready).intersection(self.confinement.requests):
+            self.confinement.serve(fd)
         if self.channel.fileno() in ready:
             self.answer()
         if self.folder_limit and time.monotonic() >= self.next_size_check:

@@ -83,25 +83,29 @@ def remember_private_files(root: Root) -> None:
     root.resets.append(remove_new_files)
 
 
-def tells_of_refused_write(
+def find_refused_writes(
     example: Example, sandbox: Sandbox, output: str, evidence: Sequence[Evidence]
-) -> bool:
-    """Return whether a run's own words show that it needs a real copy of its worktree."""
+) -> list[str]:
+    """Return the refusals that show without a trace. The working directory stands for one in the output."""
     if not _can_have_copy(example) or (sandbox.is_worktree_writable and not sandbox.has_own_view):
-        return False
+        return []
+    refused = [path for path in sandbox.list_refused() if _is_in_worktree(path, example)]
     signs = _OVERLAY_FAILED if sandbox.is_worktree_writable else _WRITE_REFUSED
     screens = [screen for account in evidence for screen in account.panes.values()]
-    return any(map(signs.search, (output, *screens)))
+    if any(map(signs.search, (output, *screens))):
+        refused.append(str(example.cwd))
+    return refused
 
 
 def review_trace(example: Example, result: Result, trace: "Trace") -> Result:
     """Return `result` with the refused writes that its trace shows. It fails if it read a stale file."""
     sandbox = result.facts.get("sandbox")
-    refused = []
+    # The trace replaces the guess that was made from the output.
+    refused = [path for path in result.observed.get(REFUSED_WRITES, ()) if path != str(example.cwd)]
     for path, error in trace.refused.items():
         # Under an overlay, only some errors are the sandbox's doing. `mv` gets past one of them by itself.
         is_by_sandbox = sandbox == "landlock" or error == "EROFS" or not (result.passed or error == "EACCES")
-        if is_by_sandbox and example.worktree and Path(path).is_relative_to(example.worktree):
+        if is_by_sandbox and _is_in_worktree(path, example):
             refused.append(path)
     if example.hidden and sandbox != "namespaces":
         stale = sorted(trace.opened().intersection(map(str, example.hidden)))
@@ -113,6 +117,10 @@ def review_trace(example: Example, result: Result, trace: "Trace") -> Result:
     if refused and _can_have_copy(example) and sandbox != "none":
         observed[REFUSED_WRITES] = refused
     return attrs.evolve(result, observed=observed)
+
+
+def _is_in_worktree(path: str, example: Example) -> bool:
+    return example.worktree is not None and Path(path).is_relative_to(example.worktree)
 
 
 def _can_have_copy(example: Example) -> bool:

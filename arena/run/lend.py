@@ -240,8 +240,9 @@ def _judge(real: Attempt, runner: Runner) -> Result:
         "panes": {name: redact(text) for each in evidence for name, text in each.panes.items()},
         "findings": (*findings, *isolation.weakness_notes(sandbox)),
     }
-    if isolation.tells_of_refused_write(real.example, sandbox, output, evidence):
-        shown["observed"] = {isolation.REFUSED_WRITES: [str(real.example.cwd)]}
+    refused = isolation.find_refused_writes(real.example, sandbox, output, evidence)
+    if refused:
+        shown["observed"] = {isolation.REFUSED_WRITES: refused}
     facts: dict[str, object] = {"sandbox": sandbox.name}
     if faults:
         fault = summarise(faults)

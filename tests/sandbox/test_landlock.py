@@ -66,21 +66,25 @@ def test_a_lent_port_is_open_only_on_the_loopback():
         return struct.pack("H", socket.AF_INET) + (5000).to_bytes(2) + socket.inet_aton(host)
 
     firewall = Firewall([5000], [])
-    assert firewall.judge(os.getpid(), address("127.0.0.1")) == 0
-    assert firewall.judge(os.getpid(), address("192.0.2.1")) == errno.ENETUNREACH
+    assert firewall.judge_address(os.getpid(), address("127.0.0.1")) == 0
+    assert firewall.judge_address(os.getpid(), address("192.0.2.1")) == errno.ENETUNREACH
 
 
 def test_it_writes_only_its_own_folders_and_the_result_says_what_is_not_stopped(tmp_path):
     (tmp_path / "build").mkdir()
     (tmp_path / "notes").write_text("kept")
+    before = (tmp_path / "notes").stat()
     harm = "rm notes; echo >notes; mv notes build; touch new"
+    harm += "; chmod 0 notes; touch -d 2001-01-01 notes; chmod 0 build/../notes"
     rename = 'import os; os.rename("build/notes", "build/a/b")'
-    text = f"{harm}; mkdir build/a; cp notes build; {sys.executable} -ISc '{rename}'"
+    copy = "mkdir build/a; ln -s ../notes build/link; cp -a notes build/link build/a; cp -p notes build"
+    text = f"{harm}; set -e; {copy}; {sys.executable} -ISc '{rename}'"
     result = lend(script(text, "none", cwd=tmp_path, isolate=True, writable=(tmp_path / "build",)))
     assert (result.passed, result.facts["sandbox"]) == (True, "landlock")
     assert sorted(os.listdir(tmp_path)) == ["build", "notes"]
     assert [(tmp_path / name).read_text() for name in ("notes", "build/a/b")] == ["kept", "kept"]
-    assert "cannot stop them from changing a file's mode" in result.findings[0].message
+    assert (tmp_path / "notes").stat().st_ctime_ns == before.st_ctime_ns
+    assert "cannot stop them from listening" in result.findings[0].message
 
 
 def test_it_cannot_signal_a_process_outside_or_else_the_result_says_so(tmp_path):

@@ -131,6 +131,13 @@ def test_in_a_copy_lines_are_seen_and_a_large_folder_is_only_linked(site, landlo
     assert [(block["status"], block["missed"]) for block in site.report["blocks"]] == [("partly-ran", [5])]
 
 
+def test_an_example_may_make_a_script_executable(site, each_sandbox):
+    script = site.write("targets/app/tool", "#!/bin/sh\n", mode=0o644)
+    declare(site, "chmod +x tool 2>/dev/null; ./tool")
+    site.passes()
+    assert script.stat().st_mode & 0o777 == 0o644
+
+
 def test_an_example_may_rename_a_folder_though_an_overlay_cannot(site):
     site.write("targets/app/old/file", "")
     site.write("targets/app/a.py", "import os\nos.rename('old', 'new')\n")

@@ -66,6 +66,10 @@ class Sandbox(Protocol):
         """End the processes that hold fixed ports, and let another lend have those."""
         return
 
+    def list_refused(self) -> list[str]:
+        """Return the paths that it kept the processes from changing, where no tracer could see that."""
+        return []
+
     def copy_folder(self, source: Path, target: Path) -> None:
         """Give the processes a copy of `source` at `target`, which lies in one of the keeper's folders."""
         import shutil

@@ -1,4 +1,4 @@
-"""The sandbox that needs no privilege: Landlock refuses writes, and seccomp refuses connections."""
+"""The sandbox that needs no privilege: Landlock refuses writes, and seccomp what it cannot."""
 
 import contextlib
 import errno
@@ -43,6 +43,9 @@ class LandlockSandbox(Sandbox):
         with self._claims, contextlib.suppress(KeeperGone):
             self._keeper.sweep()
 
+    def list_refused(self) -> list[str]:
+        return list(self._keeper.ask_confinement("list_refused"))
+
     def tap(self, port: int, *, accepted_only: bool) -> list[socket.socket]:
         return [self._keeper.ask_confinement("tap", port, accepted_only)]
 
@@ -78,7 +81,7 @@ def _require_free(port: int) -> None:
 
 
 def _describe_weakness(version: int) -> str:
-    unstopped = ["changing a file's mode, owner or times", "listening on this machine's ports"]
+    unstopped = ["listening on this machine's ports", "writing /dev/shm and extended attributes"]
     if version < rulesets.ABI_WITH_TRUNCATE:
         unstopped.append("truncating a file")
     if version < rulesets.ABI_WITH_SCOPES:

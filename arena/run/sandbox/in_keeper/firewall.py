@@ -9,11 +9,13 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from arena.process import process_tree
+from arena.run.sandbox.in_keeper.seccomp import Request
 
 _IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"
 _IPV6_LOOPBACK = bytes(15) + b"\x01"
 _IPV4_LOOPBACK = socket.inet_aton("127.0.0.1")
 _LISTENING = "0A"
+_LONGEST_ADDRESS = 128
 
 
 class _Tap(NamedTuple):
@@ -38,7 +40,14 @@ class Firewall:
         self._taps.append(_Tap(port, accepted_only, sender))
         return receiver
 
-    def judge(self, pid: int, address: bytes) -> int:
+    def judge(self, request: Request) -> int:
+        try:
+            address = request.read(1, min(request.arguments[2], _LONGEST_ADDRESS))
+            return self.judge_address(request.pid, address)
+        except (OSError, OverflowError):
+            return errno.ECONNREFUSED
+
+    def judge_address(self, pid: int, address: bytes) -> int:
         """Return the errno that the process would get on a network of its own, or 0 to let it connect."""
         family = int.from_bytes(address[:2], sys.byteorder)
         port = int.from_bytes(address[2:4])

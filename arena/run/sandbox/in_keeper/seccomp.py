@@ -1,10 +1,11 @@
-"""A seccomp filter that refuses UDP, and asks the keeper about each `connect`. See seccomp_unotify(2)."""
+"""A seccomp filter that refuses UDP, and asks the keeper about some system calls. See seccomp_unotify(2)."""
 
 import contextlib
 import ctypes
 import errno
 import fcntl
 import os
+import select
 import socket
 import struct
 from collections.abc import Callable
@@ -19,12 +20,37 @@ class _Architecture(NamedTuple):
     audit_id: int
     seccomp: int
     socket: int
-    connect: int
+    asked: dict[int, str]
+    """The calls that wait for the keeper's answer."""
 
 
+_ASKED_ON_X86 = {
+    42: "connect",
+    90: "chmod",
+    91: "fchmod",
+    268: "fchmodat",
+    452: "fchmodat2",
+    92: "chown",
+    93: "fchown",
+    94: "lchown",
+    260: "fchownat",
+    132: "utime",
+    235: "utimes",
+    261: "futimesat",
+    280: "utimensat",
+}
+_ASKED_ON_ARM = {
+    203: "connect",
+    52: "fchmod",
+    53: "fchmodat",
+    452: "fchmodat2",
+    54: "fchownat",
+    55: "fchown",
+    88: "utimensat",
+}
 _ARCHITECTURES = {
-    "x86_64": _Architecture(0xC000003E, seccomp=317, socket=41, connect=42),
-    "aarch64": _Architecture(0xC00000B7, seccomp=277, socket=198, connect=203),
+    "x86_64": _Architecture(0xC000003E, seccomp=317, socket=41, asked=_ASKED_ON_X86),
+    "aarch64": _Architecture(0xC00000B7, seccomp=277, socket=198, asked=_ASKED_ON_ARM),
 }
 _IO_URING_SETUP = 425
 # Only this filter answers a socket of this family with this error, which is how a nested arena detects it.
@@ -35,10 +61,25 @@ _CALL, _ARCHITECTURE, _FAMILY, _TYPE = 0, 4, 16, 24  # Offsets in struct seccomp
 _ALLOW, _ASK, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE_RECV = 1, 8, 32
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
-_REQUEST = struct.Struct("=QI28xQQ24x")
-_LONGEST_ADDRESS = 128
+_NOTIFICATION = struct.Struct("=QI4xi12x6Q")
 
 Instruction = tuple[int, int, int, int]
+
+
+class Request(NamedTuple):
+    """A system call that waits for the keeper's answer."""
+
+    pid: int
+    call: str
+    arguments: list[int]
+
+    def integer(self, position: int) -> int:
+        return ctypes.c_int(self.arguments[position]).value
+
+    def read(self, position: int, size: int) -> bytes:
+        """Return up to `size` bytes that an argument points to. Raises OSError or OverflowError."""
+        with open(f"/proc/{self.pid}/mem", "rb", buffering=0) as memory:
+            return os.pread(memory.fileno(), size, self.arguments[position])
 
 
 def install_filter() -> int:
@@ -63,29 +104,34 @@ def is_installed() -> bool:
     return False
 
 
-def answer_request(requests: int, judge: Callable[[int, bytes], int]) -> None:
-    """Answer one `connect`. `judge` takes the caller's pid and the address, and returns an errno or 0."""
+def has_request(requests: int) -> bool:
+    """Return False if a descriptor that seemed readable has only been hung up."""
+    poller = select.poll()
+    poller.register(requests, select.POLLIN)
+    return not any(events & select.POLLHUP for _, events in poller.poll(0))
+
+
+def answer_request(requests: int, judge: Callable[[Request], int]) -> None:
+    """Answer one request. `judge` returns an errno, or 0 to let the call go on."""
     # A caller may be killed at any point.
     with contextlib.suppress(FileNotFoundError):
-        request = bytearray(_REQUEST.size)
-        fcntl.ioctl(requests, _RECEIVE, request)
-        request_id, pid, pointer, length = _REQUEST.unpack(request)
-        try:
-            with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-                address = os.pread(memory.fileno(), min(length, _LONGEST_ADDRESS), pointer)
-            error = judge(pid, address)
-        except (OSError, ValueError, OverflowError):
-            error = errno.ECONNREFUSED
+        notification = bytearray(_NOTIFICATION.size)
+        fcntl.ioctl(requests, _RECEIVE, notification)
+        request_id, pid, number, *arguments = _NOTIFICATION.unpack(notification)
+        error = judge(Request(pid, _ARCHITECTURES[os.uname().machine].asked[number], arguments))
         fcntl.ioctl(requests, _SEND, struct.pack("=QqiI", request_id, 0, -error, 0 if error else _CONTINUE))
 
 
 def _filter_for(architecture: _Architecture) -> list[Instruction]:
     no_protocol = _FAIL | errno.EPROTONOSUPPORT
+    asking: list[Instruction] = []
+    for number in architecture.asked:
+        asking += _return_if(number, _ASK)
     return [
         _load(_ARCHITECTURE),
         *_return_unless(architecture.audit_id, _FAIL | errno.ENOSYS),
         _load(_CALL),
-        *_return_if(architecture.connect, _ASK),
+        *asking,
         # io_uring connects without a system call.
         *_return_if(_IO_URING_SETUP, _FAIL | errno.ENOSYS),
         *_return_unless(architecture.socket, _ALLOW),
