@@ -6,7 +6,9 @@ import time
 
 import pytest
 
+from arena.process import clock
 from tests.project import wait_until
+from tests.toolchains import need
 
 PROGRAM = """
 from pathlib import Path
@@ -25,3 +27,11 @@ def test_time_spent_suspended_does_not_count_against_a_deadline(tmp_path):
         os.kill(program.pid, signal.SIGCONT)
         (tmp_path / "resumed").touch()
         assert program.stdout.read() == b"EXITED\n"
+
+
+def test_after_a_long_suspension_every_deadline_still_has_its_time(site, monkeypatch):
+    need("tmux")
+    monkeypatch.setattr(clock.now.__self__, "_suspended", 10**6)
+    site.write("targets/docs/BUILD.toml", '[[page]]\neach = "a.md"\nservice = "tmux"\nprograms = ["tmux"]\n')
+    site.write("targets/docs/a.md", "```sh\ntmux new-session -d cat\n```\n")
+    site.passes()

@@ -7,13 +7,12 @@ import os
 import re
 import selectors
 import signal
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from arena.judge.observations import Claim, Compiled, Error, Late, LineHits, Reply, Unchecked
 from arena.judge.status import ONLY_DEFINES
-from arena.process import OUTPUT_LIMIT, Child, missed_deadline
+from arena.process import OUTPUT_LIMIT, Child, clock, missed_deadline
 from arena.run.page.terminal import as_displayed, open_terminal, type_end_of_input
 
 # Starts a command with these descriptors as its standard input, output and error.
@@ -55,7 +54,7 @@ class Interpreter:
                 os.close(fd)
 
     def ask(self, request: bytes, until: float, allowed: float) -> Reply:
-        """`until` is the monotonic time when `allowed` seconds are up. Afterwards it may not be `alive`."""
+        """`until` is the `clock.now()` at which `allowed` seconds are up. Afterwards it may not be `alive`."""
         if self._on_terminal:
             type_end_of_input(self._out)
         self._wait(request, until)
@@ -63,10 +62,10 @@ class Interpreter:
         if self._size() > OUTPUT_LIMIT:
             stopped = f"printed more than {OUTPUT_LIMIT // 2**20} MiB"
         elif not (self._has_answered() or self._child.wait(0) is not None):
-            stopped = missed_deadline(time.monotonic() - until + allowed, allowed)
+            stopped = missed_deadline(clock.now() - until + allowed, allowed)
             # An interrupt leaves the state of the page, and a traceback of where it hung.
             self._child.kill(signal.SIGINT)
-            self._wait(b"", time.monotonic() + _GRACE)
+            self._wait(b"", clock.now() + _GRACE)
         stdout, _, rest = self._streams[self._out].partition(self._marker)
         line, answered, later = rest.partition(b"\n")
         stderr = bytes(self._streams[self._err])
@@ -101,7 +100,7 @@ class Interpreter:
             for fd in (*self._streams, self._child.fileno()):
                 selector.register(fd, selectors.EVENT_READ)
             selector.register(self._in, selectors.EVENT_WRITE)
-            while (remaining := until - time.monotonic()) > 0:
+            while (remaining := until - clock.now()) > 0:
                 ready = selector.select(0 if done else min(remaining, 3600))
                 for key, _ in ready:
                     if key.fd == self._in:
