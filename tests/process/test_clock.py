@@ -31,7 +31,7 @@ def test_time_spent_suspended_does_not_count_against_a_deadline(tmp_path):
 
 def test_after_a_long_suspension_every_deadline_still_has_its_time(site, monkeypatch):
     need("tmux")
-    monkeypatch.setattr(clock.now.__self__, "_suspended", 10**6)
+    monkeypatch.setattr(clock.now.__self__, "_suspended", time.monotonic() - 1)
     site.write("targets/docs/BUILD.toml", '[[page]]\neach = "a.md"\nservice = "tmux"\nprograms = ["tmux"]\n')
     site.write("targets/docs/a.md", "```sh\ntmux new-session -d cat\n```\n")
     site.passes()

@@ -54,7 +54,7 @@ class Interpreter:
                 os.close(fd)
 
     def ask(self, request: bytes, until: float, allowed: float) -> Reply:
-        """`until` is the `clock.now()` at which `allowed` seconds are up. Afterwards it may not be `alive`."""
+        """`until` is when `allowed` seconds are up by `clock.now()`. The worker may end meanwhile."""
         if self._on_terminal:
             type_end_of_input(self._out)
         self._wait(request, until)
