@@ -2,9 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import attrs
 
@@ -14,9 +13,6 @@ from arena.run import environment
 from arena.run.sandbox import Policy, Sandbox, SandboxRefused, scratch_limit
 from arena.run.services import CannotLend, Example, Service
 from arena.run.services.lease import Evidence, Fault, Root
-
-if TYPE_CHECKING:
-    from arena.run.tracing.trace import Trace
 
 REFUSED_WRITES = "refused_writes"
 """The key of `Result.observed` that lists the paths with which to run the example again, as `must_change`."""
@@ -97,18 +93,18 @@ def find_refused_writes(
     return refused
 
 
-def review_trace(example: Example, result: Result, trace: "Trace") -> Result:
+def review_trace(example: Example, result: Result, opened: Set[str], errors: Mapping[str, str]) -> Result:
     """Return `result` with the refused writes that its trace shows. It fails if it read a stale file."""
     sandbox = result.facts.get("sandbox")
     # The trace replaces the guess that was made from the output.
     refused = [path for path in result.observed.get(REFUSED_WRITES, ()) if path != str(example.cwd)]
-    for path, error in trace.refused.items():
+    for path, error in errors.items():
         # Under an overlay, only some errors are the sandbox's doing. `mv` gets past one of them by itself.
         is_by_sandbox = sandbox == "landlock" or error == "EROFS" or not (result.passed or error == "EACCES")
         if is_by_sandbox and _is_in_worktree(path, example):
             refused.append(path)
     if example.hidden and sandbox != "namespaces":
-        stale = sorted(trace.opened().intersection(map(str, example.hidden)))
+        stale = [str(path) for path in example.hidden if str(path) in opened]
         if stale:
             reason = f"it read {stale[0]}, a cached file whose source has changed since; delete that file"
             result = failed(Code.ERROR, reason, output=result.output, facts=result.facts)

@@ -130,7 +130,7 @@ def watched_lend(
     if result.status is Status.NOT_RUN:
         return result
     if watcher.trace:
-        result = review_trace(example, result, watcher.trace)
+        result = review_trace(example, result, watcher.trace.opened(), watcher.trace.refused)
     if result.passed:
         for stand_in, files in watcher.further_runs():
             further = _run_further(example, watcher, stand_in.name, files, result.seconds)
