@@ -5,7 +5,7 @@ import re
 
 from arena.engine.node import NodeId
 from arena.targets.plan import Plan
-from arena.targets.selection import select
+from arena.targets.selection import keep_to_named_pages, select
 
 
 def add_selectors(parser: argparse.ArgumentParser, *, required: bool = False) -> None:
@@ -28,7 +28,9 @@ def selected(plan: Plan, args: argparse.Namespace) -> list[NodeId]:
         from arena.targets.page.partial import cut_pages_short
 
         selectors = cut_pages_short(plan, selectors)
-    return select(plan, selectors, tags=args.tag, exclude=args.exclude)
+    tasks = select(plan, selectors, tags=args.tag, exclude=args.exclude)
+    keep_to_named_pages(plan, selectors, tasks)
+    return tasks
 
 
 def positive(text: str) -> int:

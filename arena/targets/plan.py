@@ -95,7 +95,9 @@ class Plan:
         self.skipped_sections: dict[tuple[Path, int], Waiver] = {}
         """The `skip` entry of each block under a skipped heading, by the block's page and line."""
         self.partial: set[NodeId] = set()
-        """The lends that `PAGE:LINE` has cut short, which therefore say nothing of their later blocks."""
+        """The tasks that the selection has cut short, which therefore say nothing of their other blocks."""
+        self.only_pages: dict[NodeId, set[Path]] = {}
+        """The pages to keep to, for each task of the whole site that was selected only by a path."""
         for tree in self.trees.values():
             self._problems += [f"{tree.build.label}: {mistake}" for mistake in check_build(tree.build)]
             self._add_artifacts(tree)

@@ -66,6 +66,30 @@ def select(
     return _with_joint_verdicts(plan, kept, unwanted) if selectors or tags or exclude else kept
 
 
+def keep_to_named_pages(plan: Plan, selectors: Sequence[str], selected: Sequence[NodeId]) -> None:
+    """Limit the `syntax:` tasks that only paths have selected, so that another page cannot fail them."""
+    parsers = [node_id for node_id in selected if node_id.kind == "syntax"]
+    if not (parsers and selectors):
+        return
+    paths = []
+    named: set[NodeId] = set()
+    for selector in selectors:
+        path = _existing(plan, selector)
+        pages = [page for page in plan.quoted.scan.documents if path and page.is_relative_to(path)]
+        if path and pages:
+            paths.append(path)
+        else:
+            named.update(_match(plan, selector))
+    shown: set[Path] = set()
+    for page, blocks in plan.quoted.scan.documents.items():
+        if any(map(page.is_relative_to, paths)):
+            shown.update(block.page for block in blocks)
+    for node_id in parsers:
+        if node_id not in named and not shown.issuperset(plan.nodes[node_id].inputs.pages):
+            plan.only_pages[node_id] = shown
+            plan.partial.add(node_id)
+
+
 def _with_joint_verdicts(plan: Plan, selected: list[NodeId], unwanted: Set[object]) -> list[NodeId]:
     """A node that judges several artifacts together comes with all of them, and starts no excluded one."""
     joint = {

@@ -67,23 +67,25 @@ class ParseBlocks(Work):
         from arena.run.page.protocol import support_of
 
         show = self.plan.project.show
+        only_pages = self.plan.only_pages.get(context.node)
+        blocks = [block for block in self.blocks if only_pages is None or block.page in only_pages]
         needed = (*all_languages()[self.language].tools, *support_of(self.language).parser_tools)
         tools = {tool: shutil.which(tool) for tool in needed if tool != PYTHON}
         missing = [tool for tool, path in tools.items() if not path]
         if missing:
             result = not_run(Code.MISSING_TOOL, f"not on PATH: {', '.join(missing)}; install it")
-            return with_verdicts(result, self.blocks, [[Unavailable(result.reason)]] * len(self.blocks), show)
+            return with_verdicts(result, blocks, [[Unavailable(result.reason)]] * len(blocks), show)
         parsers = {path: signature(path) for path in (sys.executable, *tools.values()) if path}
         memo = self.plan.memo("syntax")
         entry = f"{context.node} {' '.join(parsers)}"
         known = {} if context.options.force else dict(memo.get(entry) or {})
-        keys = [fingerprint(block)[:24] for block in self.blocks]
-        new = {key: block for key, block in zip(keys, self.blocks, strict=True) if key not in known}
+        keys = [fingerprint(block)[:24] for block in blocks]
+        new = {key: block for key, block in zip(keys, blocks, strict=True) if key not in known}
         if new:
             known.update(zip(new, to_json(check_syntax(list(new.values()))), strict=True))
-            memo.put(entry, {key: known[key] for key in keys}, parsers)
+            memo.put(entry, known if only_pages else {key: known[key] for key in keys}, parsers)
         observations = [[from_json(known[key])] for key in keys]
-        return with_verdicts(passed(cached=not new), self.blocks, observations, show)
+        return with_verdicts(passed(cached=not new), blocks, observations, show)
 
 
 KIND = Kind("syntax", "parse the pages' inline blocks without running them", _nodes)

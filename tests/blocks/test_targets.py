@@ -233,3 +233,12 @@ def test_syntax_is_on_by_default_accepted_and_remembered(site, monkeypatch):
     monkeypatch.setattr("shutil.which", lambda *_, **__: None)
     assert run(site) == 0
     assert statuses(site) == [(1, "parsed"), (5, "known"), (10, "not-run")]
+
+
+def test_a_selected_page_does_not_fail_for_the_syntax_of_another(site):
+    site.write("targets/site.toml", 'pages = ["*.md"]\n')
+    site.write("sound.md", "```json\n{}\n```\n")
+    site.write("broken.md", "```json\n{1}\n```\n")
+    assert [run(site, *words) for words in (["sound.md"], ["broken.md"], ["sound.md", "syntax"])] == [0, 1, 1]
+    site.arena("accept")
+    assert run(site, "sound.md") == 0, "the other page's entry is not stale"
