@@ -7,13 +7,15 @@ import importlib
 import re
 import types
 
+from .instances import Instance
 from .marks import FUNCTIONS, bodies_of, is_type_checking
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-    Modules = dict[str, types.ModuleType]
+    # Each name that stands for a module, a class or an `Instance`.
+    Known = dict[str, object]
 
 # These names show that the code asks where it runs, or what is there.
 _PLATFORM_TEST = (
@@ -23,13 +25,14 @@ _PLATFORM_TEST = (
 _CATCHING_CONTEXTS = ("suppress", "raises", "assertRaises")
 
 
-def modules_in(namespace: Mapping[str, object]) -> Modules:
-    """Return the names that stand for a library's module."""
-    modules = {}
+def known_in(namespace: Mapping[str, object]) -> Known:
+    """Return the names that stand for a module, or for a class that is not the page's own."""
+    known = {}
     for name, value in list(namespace.items()):
-        if issubclass(type(value), types.ModuleType):
-            modules[name] = value
-    return modules  # type: ignore[return-value]
+        is_class = issubclass(type(value), type)
+        if issubclass(type(value), types.ModuleType) or (is_class and value.__module__ != "__main__"):
+            known[name] = value
+    return known
 
 
 def assigned_attributes(statements: Iterable[ast.stmt]) -> set[str]:
@@ -63,53 +66,76 @@ class LibraryCheck:
         """What does not resolve, each with its line."""
         self.doubt = ""
         """Why some import could not be tried."""
+        self._fixed_names: set[str] | None = None
+        """The names that the function being checked binds only once. This is None outside functions."""
 
-    def check(self, body: Sequence[ast.stmt], modules: Modules, is_missed: bool = False) -> None:
-        """Check the statements of `body` that did not run. `modules` gains those that they import."""
+    def check(self, body: Sequence[ast.stmt], known: Known, is_missed: bool = False) -> None:
+        """Check the statements of `body` that did not run. `known` gains the names that they bind."""
         for statement in body:
             if _owes_nothing(statement):
                 for name in _bound_names(statement):
-                    modules.pop(name, None)
+                    known.pop(name, None)
                 if _is_guard(statement):
                     return
                 continue
             missed = is_missed or self._was_missed(statement)
-            self._check_header(statement, modules, missed)
-            inner_modules = modules
+            # A definition has no mark, so one inside a function is always checked.
+            is_nested = self._fixed_names is not None and isinstance(statement, (*FUNCTIONS, ast.ClassDef))
+            self._check_header(statement, known, missed or is_nested)
             if isinstance(statement, FUNCTIONS):
-                local = _bound_names(statement)
-                inner_modules = {name: modules[name] for name in modules if name not in local}
+                self._check_function(statement, known, missed)
+                continue
             for inner in bodies_of(statement):
-                # An import outside a function has no mark. It was missed if its neighbours were.
+                # An import outside a function has no mark either. It was missed if its neighbours were.
                 marked = [other for other in inner if self._was_missed(other)]
                 starts_missed = bool(marked) and all(map(_is_import, inner[: inner.index(marked[0])]))
-                self.check(inner, inner_modules, missed or starts_missed)
+                self.check(inner, known, missed or starts_missed)
 
-    def _check_header(self, statement: ast.stmt, modules: Modules, is_missed: bool) -> None:
+    def _check_function(
+        self, function: ast.FunctionDef | ast.AsyncFunctionDef, outer: Known, is_missed: bool
+    ) -> None:
+        bindings = _list_bindings(function)
+        known = {name: value for name, value in outer.items() if name not in bindings}
+        outer_fixed_names = self._fixed_names
+        # Code that asks for an object's type may use the methods of a subclass.
+        narrows = any(getattr(node, "id", "") in ("isinstance", "cast") for node in ast.walk(function))
+        self._fixed_names = {name for name in bindings if bindings.count(name) == 1 and not narrows}
+        for argument in (*function.args.args, *function.args.kwonlyargs):
+            annotation = argument.annotation and _look_up(argument.annotation, outer)
+            if argument.arg in self._fixed_names and isinstance(annotation, type):
+                known[argument.arg] = Instance(annotation)
+        self.check(function.body, known, is_missed)
+        self._fixed_names = outer_fixed_names
+
+    def _check_header(self, statement: ast.stmt, known: Known, is_missed: bool) -> None:
         if is_missed and isinstance(statement, ast.Import):
-            self._check_import(statement, modules)
+            self._check_import(statement, known)
         elif is_missed and isinstance(statement, ast.ImportFrom):
-            self._check_import_from(statement, modules)
+            self._check_import_from(statement, known)
+        value = None
         for expression in _expressions_of(statement):
-            nodes = list(ast.walk(expression))
             # A lambda's body has no mark.
-            if is_missed or any(isinstance(node, ast.Lambda) for node in nodes):
-                self._check_attributes(nodes, modules, _bound_names(expression))
+            if is_missed or any(isinstance(node, ast.Lambda) for node in ast.walk(expression)):
+                value = self._evaluate(expression, known)
             if is_missed:
                 for name in _bound_names(expression):
-                    modules.pop(name, None)
+                    known.pop(name, None)
+        if isinstance(statement, ast.Assign) and isinstance(value, Instance):
+            for target in statement.targets:
+                if isinstance(target, ast.Name) and target.id in (self._fixed_names or ()):
+                    known[target.id] = value
 
-    def _check_import(self, statement: ast.Import, modules: Modules) -> None:
+    def _check_import(self, statement: ast.Import, known: Known) -> None:
         for alias in statement.names:
             bound = alias.asname or alias.name.partition(".")[0]
-            modules.pop(bound, None)
+            known.pop(bound, None)
             module = self._import(alias.name, statement.lineno)
             if module:
-                modules[bound] = module if alias.asname else importlib.import_module(bound)
+                known[bound] = module if alias.asname else importlib.import_module(bound)
 
-    def _check_import_from(self, statement: ast.ImportFrom, modules: Modules) -> None:
+    def _check_import_from(self, statement: ast.ImportFrom, known: Known) -> None:
         for alias in statement.names:
-            modules.pop(alias.asname or alias.name, None)
+            known.pop(alias.asname or alias.name, None)
         if statement.level or not statement.module:
             self.doubt = "it has a relative import"
             return
@@ -123,7 +149,7 @@ class LibraryCheck:
                 error = ImportError(f"cannot import name {alias.name!r} from {statement.module!r}")
                 self.errors.append((statement.lineno, error))
                 continue
-            modules.update(modules_in({alias.asname or alias.name: member}))
+            known.update(known_in({alias.asname or alias.name: member}))
 
     def _import(self, name: str, line: int) -> types.ModuleType | None:
         try:
@@ -138,21 +164,41 @@ class LibraryCheck:
             self.doubt = f"it imports {name}, which raised {type(error).__name__}"
         return None
 
-    def _check_attributes(self, nodes: Sequence[ast.AST], modules: Modules, shadowed: set[str]) -> None:
+    def _evaluate(self, expression: ast.AST, known: Known) -> object:
+        """Check an expression's attributes, and return what is known of its value, or None."""
+        shadowed = _bound_names(expression)
         values: dict[int, object] = {}
         # `ast.walk` gives a node before its parts.
-        for node in reversed(nodes):
+        for node in reversed(list(ast.walk(expression))):
             if isinstance(node, ast.Name) and node.id not in shadowed:
-                values[id(node)] = modules.get(node.id)
+                values[id(node)] = known.get(node.id)
             elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
-                owner = values.get(id(node.value))
-                if not issubclass(type(owner), types.ModuleType):
-                    continue
-                try:
-                    values[id(node)] = self._member_of(owner, node.attr)  # type: ignore[arg-type]
-                except AttributeError as error:
-                    error.name = node.attr
-                    self.errors.append((node.lineno, error))
+                values[id(node)] = self._check_attribute(node, values.get(id(node.value)))
+            elif isinstance(node, ast.Call):
+                called = values.get(id(node.func))
+                if issubclass(type(called), type):
+                    values[id(node)] = Instance(called)  # type: ignore[arg-type]
+                elif isinstance(node.func, ast.Attribute):
+                    self._check_method(node.func, values.get(id(node.func.value)))
+        return values.get(id(expression))
+
+    def _check_attribute(self, node: ast.Attribute, owner: object) -> object:
+        if not issubclass(type(owner), types.ModuleType):
+            return None
+        try:
+            return self._member_of(owner, node.attr)  # type: ignore[arg-type]
+        except AttributeError as error:
+            self._note_missing(node, error)
+            return None
+
+    def _check_method(self, node: ast.Attribute, owner: object) -> None:
+        if type(owner) is Instance and owner.surely_lacks(node.attr):
+            message = f"{owner.cls.__name__!r} object has no attribute {node.attr!r}"
+            self._note_missing(node, AttributeError(message))
+
+    def _note_missing(self, node: ast.Attribute, error: AttributeError) -> None:
+        error.name = node.attr
+        self.errors.append((node.lineno, error))
 
     def _member_of(self, module: types.ModuleType, name: str) -> object:
         """Return a module's attribute or submodule, or None if it cannot load. Raises AttributeError."""
@@ -177,6 +223,13 @@ def _exists(module: str) -> bool:
     return find_spec(module) is not None
 
 
+def _look_up(node: ast.expr, known: Known) -> object:
+    """Return what a dotted name stands for, or None. An annotation may name what only a type checker has."""
+    if isinstance(node, ast.Attribute):
+        return getattr(_look_up(node.value, known), "__dict__", {}).get(node.attr)
+    return known.get(getattr(node, "id", ""))
+
+
 def _is_import(statement: ast.stmt) -> bool:
     return isinstance(statement, (ast.Import, ast.ImportFrom))
 
@@ -184,8 +237,10 @@ def _is_import(statement: ast.stmt) -> bool:
 def _expressions_of(statement: ast.stmt) -> Iterator[ast.AST]:
     """Yield what a statement evaluates itself, without annotations and the statements in it."""
     for field, value in ast.iter_fields(statement):
-        if field in ("body", "orelse", "finalbody", "handlers", "cases", "annotation", "returns", "args"):
+        if field in ("body", "orelse", "finalbody", "handlers", "cases", "annotation", "returns"):
             continue
+        if isinstance(value, ast.arguments):
+            value = [*value.defaults, *value.kw_defaults]
         for node in value if isinstance(value, list) else [value]:
             if isinstance(node, (ast.expr, ast.withitem, ast.keyword)):
                 yield node
@@ -225,15 +280,19 @@ def _is_guard(statement: ast.stmt) -> bool:
 
 
 def _bound_names(root: ast.AST) -> set[str]:
-    """Return the names that anything below `root` binds."""
-    names = set()
+    return set(_list_bindings(root))
+
+
+def _list_bindings(root: ast.AST) -> list[str]:
+    """Return a name for each time that anything below `root` binds one."""
+    names = []
     for node in ast.walk(root):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
-            names.add(node.id)
+            names.append(node.id)
         elif isinstance(node, ast.arg):
-            names.add(node.arg)
+            names.append(node.arg)
         elif isinstance(node, ast.alias):
-            names.add(node.asname or node.name.partition(".")[0])
+            names.append(node.asname or node.name.partition(".")[0])
         elif node is not root and isinstance(getattr(node, "name", None), str):
-            names.add(node.name)  # type: ignore[attr-defined]
+            names.append(node.name)  # type: ignore[attr-defined]
     return names

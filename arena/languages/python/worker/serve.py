@@ -16,7 +16,7 @@ from time import monotonic
 
 from .background import Background
 from .coroutines import Coroutines
-from .library import LibraryCheck, assigned_attributes, modules_in, rebound_names
+from .library import LibraryCheck, assigned_attributes, known_in, rebound_names
 from .marks import LineProbe, key_of, pair_twins, remove_marks, with_constants
 from .page import Origin, Page, PageBlock
 from .patching import ImportWatcher, wrap
@@ -25,7 +25,7 @@ from .testers import watch_test_runners
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
-    from types import CodeType, ModuleType
+    from types import CodeType
     from typing import Any
 
     from .claims import ClaimRecorder, WriteLog
@@ -43,8 +43,8 @@ class _Watched:
         self.block = block
         self.probe = LineProbe(block.lines)
         self.recorders: list[ClaimRecorder] = []
-        self.modules: dict[str, ModuleType | None] = {}
-        """Each name that was bound when the block ended, with its module if it stood for one."""
+        self.known: dict[str, object] = {}
+        """Each name that was bound when the block ended, with its value if it was a module or a class."""
 
 
 class Worker:
@@ -98,7 +98,7 @@ class Worker:
                 self._coroutines.excuse(getattr(builtins, "_", None))
             if block.is_shown:
                 namespace = vars(self._page.module)
-                self._watched[block.name].modules = {**dict.fromkeys(namespace), **modules_in(namespace)}
+                self._watched[block.name].known = {**dict.fromkeys(namespace), **known_in(namespace)}
         return {}
 
     def _enter(self, request: Fields) -> PageBlock:
@@ -121,6 +121,8 @@ class Worker:
         if block.filename == block.name:
             if may_rename:
                 sys.argv[0] = ""
+            if getattr(self._page.module, "__file__", "") in self._page.by_filename:
+                self._page.module.__file__ = os.path.join(self._page.directory, "page.py")
             yield
             return
         with contextlib.suppress(OSError), open(block.filename, "w", encoding="utf-8") as file:
@@ -230,10 +232,10 @@ class Worker:
         if block.has_raised:
             return {"block": block.name}
         check = LibraryCheck(watched.probe.was_missed)
-        modules = modules_in({**vars(self._page.module), **watched.modules})
+        known = known_in({**vars(self._page.module), **watched.known})
         for name in rebound_names(block.statements):
-            modules.pop(name, None)
-        check.check(block.statements, modules)
+            known.pop(name, None)
+        check.check(block.statements, known)
         assigned: set[str] = set()
         if check.errors:
             for other in self._page.blocks.values():
