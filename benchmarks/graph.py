@@ -4,14 +4,13 @@ import functools
 import http.server
 import json
 import shutil
-import subprocess
 import sys
 import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measure import ARENA, DOIT, Row, call, command, compared, medians, timed, write
+from benchmarks.measure import ARENA, DOIT, Row, call, command, compared, medians, timed, watching, write
 
 WORKTREES = ("py", "ts", "rs", "go", "java", "dotnet", "cxx", "swift")
 TARGETS = """
@@ -27,6 +26,7 @@ build = "cp {{file}} {{build}}/example"
 run = "sh {{build}}/example"
 %s
 """
+_BARE_LEND = 'service = "none"'
 BARE_DOIT = """
 DOIT_CONFIG = {"backend": "sqlite3", "dep_file": ":memory:"}
 def task_empty():
@@ -49,9 +49,7 @@ def make_site(root: Path, artifacts: int, files: int, *, tmux: bool = True) -> P
 
     All are run for real. Thousands get no server, which saves minutes and changes nothing in a no-op.
     """
-    service, example = (
-        ('proof = "witness"', "tmux new-session -d cat") if tmux else ('service = "none"', "true")
-    )
+    service, example = ('proof = "witness"', "tmux new-session -d cat") if tmux else (_BARE_LEND, "true")
     shutil.copy(Path(__file__).parents[1] / "dodo.py", write(root / "dodo.py", ""))
     write(root / "targets/site.toml", 'pages = ["docs/*.md"]\n')
     write(root / ".gitignore", "*.o\nnode_modules/\n")
@@ -73,44 +71,16 @@ def make_site(root: Path, artifacts: int, files: int, *, tmux: bool = True) -> P
     return root
 
 
-def nothing_changed(scratch: Path) -> Iterator[Row]:
+def small_graph(scratch: Path) -> Iterator[Row]:
     site = make_site(scratch / "site", 37, 2000)
     tasks = 37 * 4 + len(WORKTREES) + 1
     bare = write(scratch / "bare/dodo.py", BARE_DOIT % tasks).parent
-    others = dict(_other_tools(site, scratch / "others"))
-    rivals = {name: command(scratch / "others", *argv) for name, argv in others.items()}
-    times = medians(21, arena=command(site, *DOIT), bare=command(bare, *DOIT), **rivals)
-    work = "nothing changed: 37 artifacts, 8 worktrees, 2,000 files"
-    yield compared(work, times["arena"], times["bare"], f"bare doit, {tasks} empty tasks,", 1.4)
-    for name in others:
-        yield compared(f"the same, beside {name}", times["arena"], times[name], name)
+    times = medians(21, doit=command(site, *DOIT), bare=command(bare, *DOIT))
+    work = "nothing changed, 37 artifacts in 8 worktrees, `doit`"
+    yield compared(work, times["doit"], times["bare"], f"bare doit, {tasks} empty tasks,", 1.4)
     yield _one_edit(site)
     yield _watched(site, write(scratch / "start/dodo.py", BARE_DOIT % 1).parent, "37", 0.4)
     yield _one_worktree(site)
-
-
-def _other_tools(site: Path, folder: Path) -> Iterator[tuple[str, list[str]]]:
-    """The same artifacts over the same files, with empty actions. make and ninja compare mtimes only."""
-    inputs: dict[str, list[str]] = {}
-    for name in WORKTREES:
-        shared = sorted(map(str, (site / "targets" / name / "src").rglob("*.txt")))
-        inputs |= {path.stem: [str(path), *shared] for path in site.glob(f"targets/{name}/examples/*")}
-    rules = {name: " ".join(files) for name, files in inputs.items()}
-    makefile = "".join(f"{name}: {files}\n\ttouch $@\n" for name, files in rules.items())
-    write(folder / "Makefile", f"all: {' '.join(rules)}\n{makefile}")
-    edges = "".join(f"build {name}.done: touch {files}\n" for name, files in rules.items())
-    write(folder / "build.ninja", f"rule touch\n  command = touch $out\n{edges}")
-    tasks = {name: {"sources": files, "cmds": ["true"]} for name, files in inputs.items()}
-    write(
-        folder / "Taskfile.yml",
-        json.dumps({"version": "3", "tasks": {"default": {"deps": [*tasks]}, **tasks}}),
-    )
-    for name, program in (("make", "make"), ("ninja", "ninja"), ("go-task", "task")):
-        if shutil.which(program):
-            call(folder, program)
-            yield name, [program]
-        else:
-            print(f"{program} is not installed, so it is not compared", file=sys.stderr)
 
 
 def _own_seconds(site: Path) -> float:
@@ -144,28 +114,12 @@ def _one_edit(site: Path) -> Row:
 
 def _watched(site: Path, bare: Path, artifacts: str, limit: float) -> Row:
     """`bare` is a dodo.py with few tasks, whose run is doit's start."""
-    argv = [*ARENA, "run", "--watch"]
-    with subprocess.Popen(
-        argv, cwd=site, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    ) as watch:
-
-        def read_until(text: str) -> None:
-            assert watch.stdout
-            if not any(text in line for line in watch.stdout):
-                raise SystemExit(f"--watch ended before it printed {text!r}")
+    with watching(site) as time_save:
 
         def saved() -> float:
-            time.sleep(0.5)
-            _edit(site)
-            seconds = timed(lambda: read_until("PASS go-3 "))
-            read_until("watching for saves")
-            return seconds - _own_seconds(site)
+            return time_save(lambda: _edit(site), "PASS go-3 ") - _own_seconds(site)
 
-        try:
-            read_until("watching for saves")
-            times = medians(11, saved=saved, bare=command(bare, *DOIT))
-        finally:
-            watch.terminate()
+        times = medians(7, saved=saved, bare=command(bare, *DOIT))
     work = f"`--watch`, {artifacts} artifacts: from save to verdict, less the example's own run"
     return compared(work, times["saved"], times["bare"], "bare doit's start", limit)
 
@@ -192,18 +146,20 @@ def _one_worktree(site: Path) -> Row:
     return Row("`doit 'arena:go-*'`, cached", measured, sum(counts.values()) / own, 0)
 
 
-def scale(scratch: Path) -> Iterator[Row]:
-    small, large = (make_site(scratch / str(count), count, count + 2000, tmux=False) for count in (370, 3700))
+def large_graph(scratch: Path) -> Iterator[Row]:
+    site = make_site(scratch / "site", 3700, 5700, tmux=False)
     tasks = 3700 * 4 + len(WORKTREES) + 1
-    bare, start = (write(scratch / f"bare-{count}/dodo.py", BARE_DOIT % count).parent for count in (tasks, 1))
-    times = medians(7, small=command(small, *DOIT), large=command(large, *DOIT), bare=command(bare, *DOIT))
-    work = "nothing changed: 3,700 artifacts"
-    yield compared(work, times["large"], times["bare"], f"bare doit, {tasks:,} empty tasks,", 2)
-    yield compared("the same, against a tenth as many", times["large"], times["small"], "370 artifacts", 8)
-    peak = call(large, *DOIT) / 2**20
-    yield Row("the same, peak memory against 200 MiB", f"{peak:.0f} MiB", peak / 200, 1)
-    yield _watched(large, start, "3,700", 1)
-    yield _fresh_clone(small)
+    bare = write(scratch / "bare/dodo.py", BARE_DOIT % tasks).parent
+    peak = max(call(site, *ARENA, "run"), call(site, *DOIT)) / 2**20
+    times = medians(
+        3, arena=command(site, *ARENA, "run"), doit=command(site, *DOIT), bare=command(bare, *DOIT)
+    )
+    against = f"bare doit, {tasks:,} empty tasks,"
+    work = "nothing changed, 3,700 artifacts, `arena run`"
+    yield compared(work, times["arena"], times["bare"], against, 0.5)
+    yield compared("the same, `doit`", times["doit"], times["bare"], "bare doit", 2)
+    yield Row("the same, peak memory of a whole run against 200 MiB", f"{peak:.0f} MiB", peak / 200, 1)
+    yield _watched(site, write(scratch / "start/dodo.py", BARE_DOIT % 1).parent, "3,700", 1)
 
 
 class _DistantStore(http.server.SimpleHTTPRequestHandler):
@@ -224,8 +180,9 @@ class _Server(http.server.ThreadingHTTPServer):
     request_queue_size = 256
 
 
-def _fresh_clone(site: Path) -> Row:
+def fresh_clone(scratch: Path) -> Iterator[Row]:
     """Both clones start with no state but the store, so both hash every file and read every page."""
+    site = make_site(scratch / "site", 370, 2370, tmux=False)
     records = shutil.copytree(site / ".arena/cache", site.with_name("records"))
 
     def fresh(store: str) -> float:
@@ -243,7 +200,7 @@ def _fresh_clone(site: Path) -> Row:
         finally:
             server.shutdown()
     work = "a fresh clone of 370 artifacts, on a warm store 30 ms away"
-    return compared(work, times["remote"], times["local"], "on a warm folder", 3)
+    yield compared(work, times["remote"], times["local"], "on a warm folder", 3)
 
 
 def quotes(scratch: Path) -> Iterator[Row]:

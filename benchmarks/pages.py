@@ -1,87 +1,128 @@
-"""Click's pages, run by the arena and by Sybil."""
+"""Pages, run by the arena and by the doc tester that a project would otherwise use."""
 
 import json
-import os
-import re
 import shutil
-import subprocess
-import sys
-from collections.abc import Iterator
-from itertools import count
+import time
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from arena.process import Keeper, run
-from arena.run.sandbox import Policy
-from arena.run.sandbox.choice import confine
-from benchmarks.measure import ARENA, Row, call, command, compared, duration, medians, write
+from benchmarks import sites
+from benchmarks.measure import ARENA, Row, call, compared, medians, timed, watching
 
-REAL_INPUT = Path(__file__).parents[1] / "real-input"
-CONFTEST = """\
-from sybil import Sybil
-from sybil.parsers.myst import PythonCodeBlockParser
-
-def setup(namespace):
-    exec("import click, io, os, sys, time; time.sleep = lambda _: None", namespace)
-
-pytest_collect_file = Sybil([PythonCodeBlockParser()], patterns=["*.md"], setup=setup).pytest()
-"""
-EXECUTED = ("matched", "ran", "partly-ran", "failed", "blocked", "known")
+# A person does not save a file and start a run within the same tick of the file system's clock.
+_PAUSE = 0.1
 
 
-def beside_sybil(scratch: Path) -> Iterator[Row]:
-    project, pages = _editable_click(scratch)
-    venv = scratch / "sybil"
-    call(scratch, sys.executable, "-m", "venv", venv)
-    call(scratch, venv / "bin/pip", "install", "click==8.5.1", "sybil==10.2.0", "pytest==9.1.1")
-    theirs = Path(shutil.copytree(pages, scratch / "docs"))
-    write(theirs / "conftest.py", CONFTEST)
-    counts: dict[str, int] = {}
+class Contest:
+    """This times the runs of one generated site, and checks that each did the work that it is timed for."""
 
-    def sybil() -> float:
-        # The pages open editors and browsers. Setting the isolation up is not timed.
-        with Keeper() as keeper:
-            confine(keeper, Policy(writable=[scratch]), scratch)
-            env = {**os.environ, "EDITOR": "false", "VISUAL": "false"}
-            env.pop("PYTHONDONTWRITEBYTECODE", None)
-            argv = [str(venv / "bin/pytest"), "-q", "--tb=no", "-p", "no:cacheprovider"]
-            done = run(argv, cwd=theirs, env=env, keeper=keeper, deadline=600)
-        counts["sybil"] = sum(map(int, re.findall(r"(\d+) (?:passed|failed)", done.output.splitlines()[-1])))
-        return done.seconds
+    def __init__(self, root: Path, pages: int) -> None:
+        self.root = root
+        self._pages = pages
+        self._peers = sites.install_peers(root.parent)
+        self.env = {"VIRTUAL_ENV": str(self._peers)}
+        # Both sides keep their bytecode from a first run.
+        self.cold()
 
-    def cold() -> float:
-        for folder in ("cache", "memo"):
-            shutil.rmtree(project / ".arena" / folder, ignore_errors=True)
-        return command(project, *ARENA, "run")()
+    def sybil(self) -> float:
+        argv = [str(self._peers / "bin/python"), "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+        return timed(lambda: call(self.root, *argv))
 
-    page, edits = pages / "options.md", count()
-    text = page.read_text()
+    def cram(self) -> float:
+        return timed(lambda: call(self.root, self._peers / "bin/cram", "--shell=bash", "readme.t"))
 
-    def edited() -> float:
-        page.write_text(text.replace("@click.command()", f"@click.command()  # {next(edits)}", 1))
-        return command(project, *ARENA, "run")()
+    def cold(self) -> float:
+        for directory in ("cache", "memo", "history"):
+            shutil.rmtree(self.root / ".arena" / directory, ignore_errors=True)
+        return self._run(pages_to_run=self._pages)
 
-    sybil()
-    times = medians(7, sybil=sybil, cold=cold, edited=edited)
-    page.write_text(f"A new sentence.\n\n{page.read_text()}")
-    report = json.loads(subprocess.run([*ARENA, "run", "--json"], cwd=project, capture_output=True).stdout)
-    ours = sum(block["status"] in EXECUTED for block in report["blocks"])
-    rerun = sum(node["name"].startswith("lend:") and not node["cached"] for node in report["nodes"])
-    measured = f"{ours} in {duration(times['cold'])}; Sybil {counts['sybil']} in {duration(times['sybil'])}"
-    ratio = (times["cold"] / ours) / (times["sybil"] / counts["sybil"])
-    yield Row("Click's pages, cold, for each block run", measured, ratio, 1)
-    yield compared("the same, one block edited", times["edited"], times["sybil"], "Sybil", 0.5)
-    yield Row("the same, prose edited", f"{rerun} pages ran", rerun, 0)
+    def unchanged(self) -> float:
+        return self._run(pages_to_run=0)
+
+    def block_edited(self) -> float:
+        sites.edit_last_block(self.root / "docs/page-7.md")
+        return self._run(pages_to_run=1)
+
+    def license_edited(self) -> float:
+        with (self.root / "LICENSE").open("a") as file:
+            file.write("Another clause.\n")
+        return self._run(pages_to_run=0)
+
+    def _run(self, pages_to_run: int) -> float:
+        time.sleep(_PAUSE)
+        seconds = timed(lambda: call(self.root, *ARENA, "run", "--require", env=self.env))
+        nodes = json.loads((self.root / ".arena/report.json").read_text())["nodes"]
+        lends = [node for node in nodes if node["name"].startswith("lend:")]
+        ran = sum(not lend["cached"] for lend in lends)
+        if (len(lends), ran) != (self._pages, pages_to_run):
+            raise SystemExit(f"{self.root}: {ran} of {len(lends)} pages ran, not {pages_to_run}")
+        return seconds
 
 
-def _editable_click(scratch: Path) -> tuple[Path, Path]:
-    """A project around a copy of the pinned Click, with today's failures accepted, and its docs folder."""
-    pinned, project = scratch / "pinned", scratch / "project"
-    shutil.copytree(REAL_INPUT / "targets/click", pinned / "targets/click")
-    shutil.copy(REAL_INPUT / "worktrees.lock", pinned)
-    call(pinned, *ARENA, "sync", "click")
-    shutil.copytree(pinned / ".arena/worktrees/click", project / "click")
-    build = (pinned / "targets/click/BUILD.toml").read_text()
-    write(project / "targets/click/BUILD.toml", re.sub(r"(?m)^archive = .*", 'path = "//click"', build))
-    write(project / "targets/site.toml", 'not_code = ["**/LICENSE.txt"]\n')
-    call(project, *ARENA, "accept")
-    return project, project / "click/docs"
+def _python_contest(scratch: Path, pages: int, blocks_of: Callable[[int], Sequence[str]]) -> Contest:
+    contest = Contest(sites.make_python_site(scratch, pages, blocks_of), pages)
+    contest.sybil()
+    return contest
+
+
+def _cold(contest: Contest, work: str, limit: float, rounds: int) -> Row:
+    times = medians(rounds, arena=contest.cold, sybil=contest.sybil)
+    return compared(f"cold: {work}", times["arena"], times["sybil"], "Sybil", limit)
+
+
+def cold_pandas(scratch: Path) -> Iterator[Row]:
+    contest = _python_contest(scratch, 20, sites.pandas_page)
+    yield _cold(contest, "20 pages of 10 blocks that import pandas", 1.5, rounds=3)
+
+
+def cold_light(scratch: Path) -> Iterator[Row]:
+    contest = _python_contest(scratch, 200, sites.light_page)
+    yield _cold(contest, "200 pages of 10 light blocks", 2.5, rounds=3)
+
+
+def cold_computing(scratch: Path) -> Iterator[Row]:
+    contest = _python_contest(scratch, 20, sites.computing_page)
+    yield _cold(contest, "20 pages that each compute for 0.3 s", 0.65, rounds=1)
+
+
+def cold_readme(scratch: Path) -> Iterator[Row]:
+    contest = _python_contest(scratch, 1, lambda number: ["".join(sites.light_page(3)[:2])])
+    yield _cold(contest, "a README of one block", 1.5, rounds=7)
+
+
+def cold_transcript(scratch: Path) -> Iterator[Row]:
+    contest = Contest(sites.make_transcript_site(scratch, 100), 1)
+    contest.cram()
+    times = medians(7, arena=contest.cold, cram=contest.cram)
+    yield compared("cold: a transcript of 100 commands", times["arena"], times["cram"], "cram", 3)
+
+
+def warm(scratch: Path) -> Iterator[Row]:
+    """Each round edits a block, runs again with nothing changed, and then edits the licence."""
+    contest = _python_contest(scratch, 200, sites.light_page)
+    times = medians(
+        5,
+        sybil=contest.sybil,
+        edited=contest.block_edited,
+        first=contest.unchanged,
+        unchanged=contest.unchanged,
+        license=contest.license_edited,
+    )
+    sybil = times["sybil"]
+    yield compared("one block edited, of the 200 pages", times["edited"], sybil, "Sybil", 0.33)
+    yield compared("nothing changed, with 200 pages", times["unchanged"], sybil, "Sybil", 0.1)
+    yield compared("the same, straight after a run that had work", times["first"], sybil, "Sybil", 0.1)
+    yield compared("only LICENSE changed, with 200 pages", times["license"], sybil, "Sybil", 0.1)
+
+
+def watched_pandas(scratch: Path) -> Iterator[Row]:
+    contest = _python_contest(scratch, 20, sites.pandas_page)
+    with watching(contest.root, contest.env) as time_save:
+
+        def saved() -> float:
+            page = contest.root / "docs/page-7.md"
+            return time_save(lambda: sites.edit_last_block(page), "PASS docs/page-7.md ")
+
+        times = medians(5, saved=saved, sybil=contest.sybil)
+    work = "`--watch`, one block edited, of the pandas pages"
+    yield compared(work, times["saved"], times["sybil"], "Sybil", 0.2)

@@ -1,6 +1,4 @@
-"""Every speed target as a ratio in one run, printed as the table of docs/performance.md.
-
-    python -m benchmarks.speed [noop] [scale] [lend] [databases] [tmuxp] [quotes] [pages] [compilers]
+"""Measure each speed target as a ratio in one run, and print the table of docs/performance.md.
 
 It exits 1 if a target is missed. Run it on an idle machine.
 """
@@ -15,37 +13,55 @@ from pathlib import Path
 
 from benchmarks import compilers, graph, lends, pages, services
 
-GROUPS = {
-    "noop": graph.nothing_changed,
-    "scale": graph.scale,
+MAIN = {
+    "pandas": pages.cold_pandas,
+    "light": pages.cold_light,
+    "computing": pages.cold_computing,
+    "readme": pages.cold_readme,
+    "transcript": pages.cold_transcript,
+    "warm": pages.warm,
+    "watch": pages.watched_pandas,
     "lend": lends.one_lend,
+    "large-graph": graph.large_graph,
+}
+FURTHER = {
+    "small-graph": graph.small_graph,
+    "clone": graph.fresh_clone,
     "databases": services.databases,
-    "tmuxp": lends.tmuxp,
     "quotes": graph.quotes,
     "compilers": compilers.batches,
-    "pages": pages.beside_sybil,
+    "tmuxp": lends.tmuxp,
 }
+BENCHMARKS = MAIN | FURTHER
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help="default: all")
-    names = parser.parse_args().groups or list(GROUPS)
-    if unknown := set(names) - set(GROUPS):
-        parser.error(f"no such group: {', '.join(sorted(unknown))}")
-    tmux = subprocess.run(["tmux", "-V"], capture_output=True, text=True, check=True).stdout.strip()
-    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
-    print(f"{machine}, Python {platform.python_version()}, {tmux}, load {os.getloadavg()[0]:.1f} at first.\n")
+    parser = argparse.ArgumentParser(description=__doc__)
+    names_help = f"by default {', '.join(MAIN)}. There are also {', '.join(FURTHER)}"
+    parser.add_argument("names", nargs="*", metavar="NAME", default=list(MAIN), help=names_help)
+    parser.add_argument("--all", action="store_true", help="run every benchmark")
+    args = parser.parse_args()
+    unknown = sorted(set(args.names) - set(BENCHMARKS))
+    if unknown:
+        parser.error(f"no such benchmark: {', '.join(unknown)}")
+
+    print(f"{_describe_machine()}\n")
     print("| work | measured | ratio | at most |\n|---|---|---|---|")
     missed = False
-    for name in names:
-        with tempfile.TemporaryDirectory() as scratch:
-            for row in GROUPS[name](Path(scratch).resolve()):
+    with tempfile.TemporaryDirectory() as directory:
+        for name in BENCHMARKS if args.all else dict.fromkeys(args.names):
+            scratch = Path(directory, name).resolve()
+            scratch.mkdir()
+            for row in BENCHMARKS[name](scratch):
                 print(row, flush=True)
                 missed = missed or not row.holds
     return int(missed)
+
+
+def _describe_machine() -> str:
+    tmux = subprocess.run(["tmux", "-V"], capture_output=True, text=True, check=True).stdout.strip()
+    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+    return f"{machine}, Python {platform.python_version()}, {tmux}, load {os.getloadavg()[0]:.1f} at first."
 
 
 if __name__ == "__main__":
