@@ -43,6 +43,8 @@ class Accesses(NamedTuple):
     """Whether files were read where the tracer could not see, so that any of the worktree's may count."""
     is_incomplete: bool = False
     """Whether some of the trace was lost, so that nothing may be stored."""
+    earliest: int | None = None
+    """When the first of these was made, in nanoseconds, if that was before the node's own work began."""
 
 
 def merge_accesses(several: Sequence[Accesses | None]) -> Accesses | None:
@@ -69,6 +71,7 @@ def merge_accesses(several: Sequence[Accesses | None]) -> Accesses | None:
         made_earlier=frozenset().union(*(accesses.made_earlier for accesses in traced)),
         has_blind_spot=any(accesses.has_blind_spot for accesses in traced),
         is_incomplete=any(accesses.is_incomplete for accesses in traced),
+        earliest=min(filter(None, (accesses.earliest for accesses in traced)), default=None),
     )
 
 

@@ -47,6 +47,7 @@ def capture(
         return Captured(_presume_reads(workspace, answers, node, started), None)
     if accesses.is_incomplete:
         return Captured({str(Question(Ask.CONTENT, LOST_TRACE)): UNKNOWN}, None)
+    started = min(started, accesses.earliest or started)
     captured = _Capture(workspace, answers, node, accesses, started).run()
     if accesses.has_blind_spot:
         return Captured(captured.reads | _presume_reads(workspace, answers, node, started), None)

@@ -96,6 +96,8 @@ class Executor:
             if starting:
                 stop_recording()
                 held.enter_context(self._owning_processes())
+            for node in work:
+                held.callback(node.work.release)
             if self.options.force:
                 for node_id in closure(self.nodes, [node.id for node in work], setup=True):
                     self.nodes[node_id].work.start_clean()

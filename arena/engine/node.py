@@ -149,6 +149,9 @@ class Work:
     def start_clean(self) -> None:
         """Remove what earlier runs of a LOCAL node left for it to reuse. A forced run calls this first."""
 
+    def release(self) -> None:
+        """End what it kept running for other nodes. A run calls this last, on each node that had work."""
+
     def list_outputs(self) -> Mapping[str, str] | None:
         """Return what a LOCAL node's stamp vouches for (see `Stamps.write`), or None if nothing can."""
         return {}

@@ -128,7 +128,7 @@ def lend(
         if problems := list(mistakes(example)):
             raise CannotLend("; ".join(problems))
         with running(example, observer) as real:
-            result = attrs.evolve(_judge(real, runner or Runner()), seconds=clock.now() - started)
+            result = attrs.evolve(run_and_judge(real, runner or Runner()), seconds=clock.now() - started)
             result = Masker(example.secrets).mask_result(result)
             if keep and not result.passed and (how := _how_to_connect(real)):
                 keep(how, result)
@@ -209,7 +209,8 @@ def summarise(faults: Iterable[Fault]) -> Fault:
     return Fault(first.code, one_line("; ".join(parts)))
 
 
-def _judge(real: Attempt, runner: Runner) -> Result:
+def run_and_judge(real: Attempt, runner: Runner) -> Result:
+    """Run the example on servers that have started, then its controls, and return the verdict."""
     output, evidence = "", list[Evidence]()
     stopped_controls = []
     try:

@@ -16,6 +16,7 @@ from arena.judge.observations import Diagnostic, Missing, Parsed, Reply, Step, U
 from arena.judge.status import FRAGMENT
 from arena.languages._reading import split_at_prompts
 from arena.languages.python.namespaces import enter_namespace, print_condition
+from arena.languages.python.preloading import preload
 from arena.pages.model import Block
 from arena.run.page.protocol import BlockSupport, NotRunnable, Settings, syntax_error
 
@@ -200,6 +201,7 @@ BLOCKS = BlockSupport(
     parse=lambda texts: [_parse(text) for text in texts],
     split=_split,
     runner=_Runner,
+    preload=preload,
     finish=lambda name, seconds: _encode({"finish": name, "seconds": seconds}),
     enter_namespace=enter_namespace,
     print_condition=print_condition,

@@ -3,7 +3,7 @@
 A language reports facts, as `arena.judge.observations` defines them. It never gives a block its status.
 """
 
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Protocol
 
@@ -84,6 +84,11 @@ class BlockSupport:
     """
     read_reply: Callable[[Step, Reply], Reply] = lambda step, reply: reply
     """Complete the reply to a step, from whatever else this language's worker has printed."""
+    preload: Callable[[Iterable[str]], str] | None = None
+    """Return the code that a worker can run once for all pages that start as this code does.
+
+    Such a worker takes the JSON requests `{"fork": "prepare"}`, and then `"start"` and `"end"` for each page.
+    """
     tries_terminal: bool = False
     """Whether a page whose output differs through a pipe is tried again, with the worker on a terminal."""
     is_program: Callable[[str, str], bool] = lambda name, code: False

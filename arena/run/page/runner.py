@@ -1,7 +1,6 @@
 """This module runs a page's blocks on lent servers: the real run, and then the control."""
 
 import contextlib
-import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -14,12 +13,14 @@ from arena.judge.status import judge
 from arena.judge.verdict import FailureKind, Verdict
 from arena.pages.code import language_of
 from arena.pages.model import Block
-from arena.process import Child, Ending
+from arena.process import Ending
 from arena.result import BlockStatus, Code, Result, Status, passed
 from arena.run.compiling.batch import CheckedBlock
 from arena.run.lend import Attempt, Runner
 from arena.run.page.files import PageFiles
+from arena.run.page.folder import PageFolder
 from arena.run.page.groups import in_run_order
+from arena.run.page.interpreter import Interpreter
 from arena.run.page.missing import Unfinished, find_missing
 from arena.run.page.namespaces import get_ready
 from arena.run.page.planning import Job, explain_syntax_error, plan, with_programs_postponed
@@ -31,22 +32,6 @@ from arena.run.secrets import Masker
 from arena.run.services import Example
 from arena.run.services.lease import Evidence, Fault, Run
 from arena.run.tracing.own_reads import record_own_reads
-
-# No block may wait for a person, and what it prints must not depend on the caller's terminal or locale.
-_VARIABLES = {
-    "PAGER": "cat",
-    "GIT_PAGER": "cat",
-    "EDITOR": "false",
-    "VISUAL": "false",
-    "NO_COLOR": "1",
-    "LANG": "C.UTF-8",
-    # Output and errors then come in the order that a terminal shows.
-    "PYTHONUNBUFFERED": "1",
-}
-_UNSET = re.compile(
-    r"XDG_(CONFIG|CACHE|DATA|STATE)_HOME|LC_\w+|LANGUAGE|PYTHON(STARTUP|IOENCODING)"
-    r"|BASH_ENV|ENV|FORCE_COLOR|COLUMNS|LINES|OLDPWD"
-)
 
 
 @attrs.frozen(kw_only=True)
@@ -66,7 +51,7 @@ class PageRun:
 
 
 def run_page(
-    page: PageRun, lend: Callable[[Example, Runner], Result]
+    page: PageRun, lend: Callable[[Example, "PageRunner"], Result]
 ) -> tuple[Result, list[list[Observation]]]:
     """Run a page. Return the result of its lends, which judges no block, and what was seen of each block."""
     with record_own_reads(page.settings.worktree) as own_reads:
@@ -75,7 +60,7 @@ def run_page(
 
 
 def _run_with_second_try(
-    page: PageRun, lend: Callable[[Example, Runner], Result]
+    page: PageRun, lend: Callable[[Example, "PageRunner"], Result]
 ) -> tuple[Result, list[list[Observation]]]:
     """Run a page, and perhaps again on a terminal.
 
@@ -107,9 +92,9 @@ def _may_need_terminal(block: Block, verdict: Verdict) -> bool:
 
 
 def _try_page(
-    page: PageRun, lend: Callable[[Example, Runner], Result]
+    page: PageRun, lend: Callable[[Example, "PageRunner"], Result]
 ) -> tuple[Result, list[list[Observation]]]:
-    runner = _PageRunner(page)
+    runner = PageRunner(page)
     results = []
     ordered = with_programs_postponed(in_run_order(runner.all_jobs))
     for jobs in _jobs_of_each_lend(ordered, page.afresh):
@@ -144,7 +129,7 @@ def _jobs_of_each_lend(jobs: Sequence[Job], afresh: bool) -> list[Sequence[Job]]
     return groups
 
 
-class _PageRunner(Runner):
+class PageRunner(Runner):
     """This runs `jobs` in place of an example's commands. It serves each of a page's lends in turn."""
 
     success = "no block failed"
@@ -152,6 +137,8 @@ class _PageRunner(Runner):
     def __init__(self, page: PageRun) -> None:
         self.page = page
         self._mask = Masker(page.example.secrets).mask
+        self.fork: Callable[[], Interpreter] | None = None
+        """If set, this gives the page its first interpreter."""
         self.all_jobs: list[Job] = []
         self.jobs: Sequence[Job] = ()
         self.observations: list[list[Observation]] = []
@@ -365,37 +352,18 @@ class _PageRunner(Runner):
 
     def _set_up(self, attempt: Attempt) -> tuple[PageInterpreters, PageFiles, PagePrograms]:
         """Make the private folders of one attempt, and prepare to start interpreters in them."""
-        top = attempt.root.path / (f"without-{attempt.withheld}" if attempt.withheld else "page")
-        folder, home, temporary = top / "work", top / "home", top / "tmp"
-        for path in (folder, home, temporary):
-            path.mkdir(parents=True)
-        for name, source in self.page.files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(source, folder / name)
-        for language in {job.language for job in self.jobs}:
-            support_of(language).set_up(self.page.settings, top)
-        private = {"HOME": str(home), "TMPDIR": str(temporary), "PWD": str(folder), **_VARIABLES}
-
-        def prepare(command: Sequence[str], cwd: Path) -> tuple[list[str], dict[str, str]]:
-            argv, env = attempt.observed(
-                # A tracer must see the folder being entered, to know what relative paths mean.
-                ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(cwd), *command]
-            )
-            own = {*attempt.example.env, *(attempt.example.base_env or ())}
-            env = {name: value for name, value in env.items() if name in own or not _UNSET.fullmatch(name)}
-            env |= {name: value for name, value in private.items() if name not in own}
-            return argv, env
-
-        def spawn(command: Sequence[str], stdin: int, stdout: int, stderr: int) -> Child:
-            argv, env = prepare(command, folder)
-            return attempt.root.keeper.spawn(
-                argv, cwd=folder, env=env, stdin=stdin, stdout=stdout, stderr=stderr
-            )
-
+        folder = PageFolder(attempt)
         settings = self.page.settings
-        programs = PagePrograms(settings, attempt, prepare, folder)
-        interpreters = PageInterpreters(settings, spawn, folder, on_terminal=self.page.on_terminal)
-        return interpreters, PageFiles(settings, folder, home), programs
+        for name, source in self.page.files.items():
+            (folder.work / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source, folder.work / name)
+        for language in {job.language for job in self.jobs}:
+            support_of(language).set_up(settings, folder.top)
+        programs = PagePrograms(settings, attempt, folder.prepare, folder.work)
+        interpreters = PageInterpreters(
+            settings, folder.spawn, folder.work, on_terminal=self.page.on_terminal, fork=self.fork
+        )
+        return interpreters, PageFiles(settings, folder.work, folder.home), programs
 
 
 class _ServerLogs:

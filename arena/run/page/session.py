@@ -4,6 +4,7 @@ import functools
 import os
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 import attrs
@@ -34,7 +35,18 @@ class PreambleFailed(Exception):
 class PageInterpreters:
     """A page has one interpreter for each language. It starts when a block needs it, and again if it ends."""
 
-    def __init__(self, settings: Settings, spawn: Spawn, folder: Path, *, on_terminal: bool = False) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        spawn: Spawn,
+        folder: Path,
+        *,
+        on_terminal: bool = False,
+        fork: Callable[[], Interpreter] | None = None,
+    ) -> None:
+        """The first interpreter comes from `fork` if that is given. Its owner closes it."""
+        self._fork = fork
+        self._borrowed: Interpreter | None = None
         self._on_terminal = on_terminal
         self._settings = settings
         self._spawn = spawn
@@ -46,7 +58,8 @@ class PageInterpreters:
 
     def close(self) -> None:
         for interpreter in self._interpreters.values():
-            interpreter.close()
+            if interpreter is not self._borrowed:
+                interpreter.close()
 
     def start(self, language: str) -> bool:
         """Start a language's interpreter unless it is running, and return whether it had to be started.
@@ -62,7 +75,10 @@ class PageInterpreters:
         support = support_of(language)
         terminal = self._on_terminal and support.tries_terminal
         try:
-            interpreter = Interpreter(self._spawn, runner.command(token), token, terminal=terminal)
+            if self._fork and not self._borrowed:
+                interpreter = self._borrowed = self._fork()
+            else:
+                interpreter = Interpreter(self._spawn, runner.command(token), token, terminal=terminal)
         except OSError as error:
             reply = Reply(error=Error("exit", f"could not start {describe(error)}"))
             raise PreambleFailed(language, reply) from None

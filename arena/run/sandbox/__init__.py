@@ -66,6 +66,10 @@ class Sandbox(Protocol):
         """End the processes that hold fixed ports, and let another lend have those."""
         return
 
+    def is_untouched(self) -> bool:
+        """Return whether the processes have left nothing behind, but in the folders that last."""
+        return False
+
     def list_refused(self) -> list[str]:
         """Return the paths that it kept the processes from changing, where no tracer could see that."""
         return []

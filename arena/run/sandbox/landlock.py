@@ -43,6 +43,9 @@ class LandlockSandbox(Sandbox):
         with self._claims, contextlib.suppress(KeeperGone):
             self._keeper.sweep()
 
+    def is_untouched(self) -> bool:
+        return True
+
     def list_refused(self) -> list[str]:
         return list(self._keeper.ask_confinement("list_refused"))
 

@@ -57,6 +57,9 @@ class NamespaceSandbox(Sandbox):
     def reset(self) -> None:
         self._keeper.ask_confinement("reset")
 
+    def is_untouched(self) -> bool:
+        return bool(self._keeper.ask_confinement("is_untouched"))
+
     def copy_folder(self, source: Path, target: Path) -> None:
         try:
             self._keeper.ask_confinement("overlay", os.path.realpath(source), str(target))

@@ -114,6 +114,15 @@ class Tracer:
         self._trace.hindered |= any(_is_privileged(process.program) for process in self._trace.processes)
         return self._trace
 
+    def restart(self) -> None:
+        """After `read`, begin a new trace. Of each command, only the first process may still be running."""
+        with self._lock:
+            self._trace = Trace()
+            for log in self._logs:
+                self._drain(log)
+                log.parser.restart(self._trace)
+            self._is_parsing = True
+
     def close(self) -> None:
         """Stop parsing. Each pipe is closed once its tracer has ended."""
         self._is_parsing = False

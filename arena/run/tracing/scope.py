@@ -126,7 +126,11 @@ def watched_lend(
     if watcher:
         with contextlib.closing(watcher):
             result = lend(example, keep=keep, observer=watcher, runner=runner and runner())
-    watcher = watcher or first
+    return conclude_lend(example, result, scope, watcher or first)
+
+
+def conclude_lend(example: Example, result: Result, scope: Scope, watcher: Watcher) -> Result:
+    """Return the result of a lend with all that `watcher` has learnt of it."""
     if result.status is Status.NOT_RUN:
         return result
     if watcher.trace:
@@ -222,7 +226,7 @@ def _as_json(lines: Lines) -> dict[str, Any]:
     return {name: sorted(value) if isinstance(value, frozenset) else value for name, value in fields.items()}
 
 
-def _accesses(trace: Trace, scope: Scope, watcher: Watcher) -> Accesses:
+def accesses_of(trace: Trace, scope: Scope, watcher: Watcher) -> Accesses:
     is_build = watcher.building
     made_earlier = scope.from_earlier("wrote")
     accesses = find_accesses(
@@ -242,7 +246,7 @@ def _with_reads(result: Result, scope: Scope, watcher: Watcher, observed: dict[s
     if lacking:
         notes += [f"lines were not watched: {why}" for why in dict.fromkeys(watcher.lacking.values())]
     if watcher.trace:
-        reads = None if watcher.writes_only else _accesses(watcher.trace, scope, watcher)
+        reads = None if watcher.writes_only else accesses_of(watcher.trace, scope, watcher)
     elif scope.trace and (why := why_untraceable()):
         lacking.add("strace")
         notes.append(

@@ -197,6 +197,16 @@ class LogParser:
         self._trace.hindered |= not self._tasks
         self._trace.is_incomplete |= not self._tasks or (has_ended and bool(self._unfinished))
 
+    def restart(self, trace: Trace) -> None:
+        """Add later calls to another trace, as if the programs that are running had just started."""
+        self._trace = trace
+        self._repeated.clear()
+        self._unfinished = ""
+        old = self._first.process
+        self._first.process = Process(old.program, browses=old.browses, trusts_times=old.trusts_times)
+        trace.processes.append(self._first.process)
+        self._tasks = {pid: task for pid, task in self._tasks.items() if task is self._first}
+
     def _adopt(self, pid: str, task: _Task) -> None:
         self._tasks[pid] = task
         for call in self._waiting.pop(pid, ()):

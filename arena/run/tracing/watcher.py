@@ -134,6 +134,11 @@ class Watcher(Observer):
                     self.lines[file] = _doubted(found[file], file, probe, watch, mute)
         self.silent = {file: why for file, why in self.silent.items() if file not in self.lines}
 
+    def restart(self) -> None:
+        """After `collect`, watch the commands that are still running anew."""
+        if self._tracer:
+            self._tracer.restart()
+
     def close(self) -> None:
         """Let go of the tracer's pipes, whether or not anything was collected."""
         if self._tracer:

@@ -20,6 +20,7 @@ from arena.judge.status import judge
 from arena.language import Language, all_languages
 from arena.pages.code import file_name_of, holds_commands, language_of
 from arena.result import BlockStatus, Code, Finding, Result, Severity, Status, failed, passed
+from arena.run.page.pool import Pool
 from arena.run.page.protocol import support_of
 from arena.run.services import Example
 from arena.targets.lend import Lend, lend_node
@@ -30,17 +31,19 @@ from arena.targets.watching import Watching
 from arena.text import plural
 
 if TYPE_CHECKING:
+    from arena.run.page.parents import Parent
     from arena.run.page.runner import PageRun
 
 _SHOWN_REASONS = 10
 
 
 def nodes(plan: Plan) -> Iterator[Node]:
+    parents: Pool[Parent] = Pool()
     working = pages_among([*plan.artifacts.values()])
     for artifact in working:
         watching = Watching(NodeId("lend", artifact.name), plan.project.state, artifact.spec.trace, artifact)
         doc = f"run the blocks of {artifact.values.get('file', artifact.spec.each)}"
-        yield lend_node(RunPage(artifact, plan, watching), doc)
+        yield lend_node(RunPage(artifact, plan, watching, parents), doc)
     for tree in plan.trees.values():
         idle = [page for page in pages_among(plan.idle_artifacts) if page.tree is tree]
         working_tables = {page.spec.label for page in working if page.tree is tree}
@@ -127,12 +130,18 @@ class RunPage(Lend):
     artifact: PageArtifact
     plan: Plan
     watching: Watching
+    parents: "Pool[Parent]"
+    """The interpreters that the plan's pages share."""
+
+    def release(self) -> None:
+        self.parents.close_idle()
 
     def inputs(self) -> Inputs:
         return merged(super().inputs(), _page_inputs(self.artifact))
 
     def lend(self, example: Example, context: Context) -> Result:
-        from arena.run.page.runner import run_page
+        from arena.run.page.parents import lend_forked
+        from arena.run.page.runner import PageRunner, run_page
         from arena.run.tracing.scope import watched_lend
 
         artifact = self.artifact
@@ -140,11 +149,14 @@ class RunPage(Lend):
             return failed(Code.ERROR, f"{artifact.values['file']}: {artifact.refused}")
         # A page runs copies of its quoted files, so there are no original files to collect line hits for.
         scope = attrs.evolve(self.watching.scope(context), files={})
-        keep = context.options.keep
-        result, observations = run_page(
-            self._describe_run(example),
-            lambda example, runner: watched_lend(example, scope, keep=keep, runner=lambda: runner),
-        )
+
+        def lend_page(example: Example, runner: PageRunner) -> Result:
+            spec = artifact.spec
+            # A page with a build runs among other products than any other page.
+            forked = None if spec.build else lend_forked(self.parents, runner, scope, spec.prepare)
+            return forked or watched_lend(example, scope, keep=context.options.keep, runner=lambda: runner)
+
+        result, observations = run_page(self._describe_run(example), lend_page)
         unread = _find_unread_quote(artifact, observations) if result.passed else ""
         if unread:
             reason = f"it quotes {unread}, which no passing block read"

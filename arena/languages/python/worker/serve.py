@@ -50,7 +50,9 @@ class _Watched:
 class Worker:
     def __init__(self) -> None:
         self._page = Page()
-        imports = ImportWatcher()
+        self.pid = os.getpid()
+        """The process that is to answer. Any other is a fork that a block has made."""
+        self._imports = imports = ImportWatcher()
         self._background = Background(self._page, imports)
         self._coroutines = Coroutines(self._page, imports)
         watch_test_runners(self._page, imports)
@@ -63,6 +65,8 @@ class Worker:
 
     def answer(self, request: Fields) -> Fields:
         """Do what a request asks, and return the reply."""
+        if "fork" in request:
+            return self._answer_fork(request["fork"])
         reply: Fields = {}
         try:
             signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -72,6 +76,18 @@ class Worker:
         finally:
             signal.signal(signal.SIGINT, lambda *_: None)
         reply["late"] = [*reply.get("late", ()), *self._page.take_late_errors(), *self._take_news()]
+        return reply
+
+    def _answer_fork(self, stage: str) -> Fields:
+        from .forking import Forker
+
+        if stage == "prepare":
+            self._forker = Forker(self._imports, self._page.directory)
+            return {}
+        if stage == "end":
+            self._forker.dismiss()
+        reply = self._forker.fork()
+        self.pid = os.getpid()
         return reply
 
     def _run(self, request: Fields) -> Fields:
@@ -267,12 +283,11 @@ def serve(token: str) -> None:
     requests, replies = open(os.dup(0), "rb"), open(os.dup(1), "wb")  # noqa: SIM115
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     worker = Worker()
-    pid = os.getpid()
     sys.argv = [""]
     sys.path.insert(0, "")
     for line in requests:
         reply = worker.answer(loads(line))
-        if os.getpid() != pid:
+        if os.getpid() != worker.pid:
             # The block forked, and this is its child.
             os._exit(reply.get("status") or "error" in reply)
         replies.write(f"\n{token} {dumps(reply)}\n".encode())

@@ -55,10 +55,17 @@ class Namespaces(Confinement):
         self._confine_processes()
         # Root keeps its rights over files, but cannot undo a mount.
         call("prctl", _PR_CAPBSET_DROP, _CAP_SYS_ADMIN, 0, 0, 0)
+        self._pristine = view.count_scratch_files()
         return worktree is not None and view.is_copy_on_write(worktree)
 
     def reset(self) -> None:
         self._view.reset()
+
+    def is_untouched(self) -> bool:
+        """Even a closed connection counts, since it keeps its port for a minute."""
+        with open("/proc/self/net/dev") as interfaces:
+            has_sent = any(line.split()[0] == "lo:" and line.split()[1] != "0" for line in interfaces)
+        return not has_sent and self._view.count_scratch_files() == self._pristine
 
     def overlay(self, source: str, target: str) -> None:
         self._view.overlay(source, target)

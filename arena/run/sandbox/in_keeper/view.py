@@ -93,6 +93,11 @@ class View:
             with contextlib.suppress(OSError):
                 self.link(path, real)
 
+    def count_scratch_files(self) -> int:
+        with self.entered():
+            usage = os.statvfs(SCRATCH)
+        return usage.f_files - usage.f_ffree
+
     def is_copy_on_write(self, path: str) -> bool:
         return self._mounts.get(os.path.realpath(path)) is Mount.COPY_ON_WRITE
 

@@ -1,0 +1,114 @@
+"""This module lets a worker that has made some imports serve many pages, each in a fork of itself.
+
+The fork takes over the worker's pipes. The worker waits, and ends as the fork did unless that was dismissed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import sys
+import threading
+import warnings
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .page import Fields
+    from .patching import ImportWatcher
+
+# Each of these modules has a shared random generator, and these functions to get and to set its state.
+_GENERATORS = {"random": ("getstate", "setstate"), "numpy.random": ("get_state", "set_state")}
+# This thread only returns freed memory to the system, so a fork does not miss it.
+_NEEDLESS_THREAD = "jemalloc_bg_thd"
+
+
+class Forker:
+    def __init__(self, imports: ImportWatcher, directory: str) -> None:
+        self._directory = directory
+        self._footprint = _footprint()
+        self._unseeded: dict[str, str] = {}
+        self._seeded: dict[str, Any] | None = None
+        self._dismissal = -1
+        for name in _GENERATORS:
+            imports.on_import(name, self._note_unseeded)
+
+    def fork(self) -> Fields:
+        """Return at once in the fork, and in the worker only after the fork has been dismissed."""
+        if threading.active_count() > 1 or _footprint() != self._footprint:
+            return {"error": "the imports started a thread or a process, or left a file open"}
+        if self._seeded is None:
+            states = {name: _state_of(name) for name in self._unseeded}
+            self._seeded = {
+                name: state for name, state in states.items() if _spell(state) != self._unseeded[name]
+            }
+        dismissals, self._dismissal = os.pipe()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            pid = os.fork()
+        if not pid:
+            os.close(dismissals)
+            self._become_page(self._seeded)
+            return {}
+        os.close(self._dismissal)
+        # Libraries that can be forked, such as OpenBLAS, have just ended their threads.
+        has_threads = _count_threads() > 1
+        status = os.waitpid(pid, 0)[1]
+        os.set_blocking(dismissals, False)
+        with open(dismissals, "rb", buffering=0) as pipe:
+            if not pipe.read(1):
+                _end_with(status)
+        self._footprint = _footprint()
+        return {"error": "the imports started a thread"} if has_threads else {}
+
+    def dismiss(self) -> None:
+        """End this fork, so that the worker answers the request in its place."""
+        with contextlib.suppress(OSError):
+            os.write(self._dismissal, b".")
+        os._exit(0)
+
+    def _become_page(self, seeded: dict[str, Any]) -> None:
+        # The page's folder has been made anew.
+        os.chdir(self._directory)
+        for name in self._unseeded:
+            if name in seeded:
+                getattr(sys.modules[name], _GENERATORS[name][1])(seeded[name])
+            else:
+                sys.modules[name].seed()
+
+    def _note_unseeded(self, module: Any) -> None:
+        self._unseeded[module.__name__] = _spell(_state_of(module.__name__))
+
+
+def _state_of(name: str) -> Any:
+    return getattr(sys.modules[name], _GENERATORS[name][0])()
+
+
+def _spell(state: Any) -> str:
+    """Return a generator's state in a form that can be compared. It may hold an array."""
+    return repr([part.tobytes() if hasattr(part, "tobytes") else part for part in state])
+
+
+def _footprint() -> tuple[int, bytes]:
+    """Return the number of open files, and a count that grows whenever a child process has run."""
+    with open("/proc/self/stat", "rb") as file:
+        page_faults_of_children = file.read().rpartition(b")")[2].split()[8]
+    return len(os.listdir("/proc/self/fd")), page_faults_of_children
+
+
+def _count_threads() -> int:
+    count = 0
+    for thread in os.listdir("/proc/self/task"):
+        with contextlib.suppress(OSError), open(f"/proc/self/task/{thread}/comm") as file:
+            count += file.read().strip() != _NEEDLESS_THREAD
+    return count
+
+
+def _end_with(status: int) -> None:
+    if os.WIFSIGNALED(status):
+        with contextlib.suppress(OSError):
+            signal.signal(os.WTERMSIG(status), signal.SIG_DFL)
+        os.kill(os.getpid(), os.WTERMSIG(status))
+    os._exit(os.WEXITSTATUS(status))

@@ -1,0 +1,187 @@
+"""This module runs a page in a fork of an interpreter that has already made the page's first imports.
+
+Such a parent lives in a lend of its own, isolated and traced, and serves one page at a time. It is used again
+only after a page that has left nothing behind, so that each page finds what a new lend would give it.
+"""
+
+import contextlib
+import errno
+import json
+import os
+import time
+from collections.abc import Hashable, Iterator
+
+import attrs
+
+from arena.access import merge_accesses
+from arena.disk import remove_tree
+from arena.judge.observations import Reply, Step
+from arena.process import clock, scaled
+from arena.result import Result
+from arena.run.lend import run_and_judge, running
+from arena.run.page.folder import PageFolder
+from arena.run.page.interpreter import Interpreter
+from arena.run.page.planning import make_runner
+from arena.run.page.pool import Pool
+from arena.run.page.protocol import support_of
+from arena.run.page.runner import PageRun, PageRunner
+from arena.run.secrets import Masker
+from arena.run.services import CannotLend, named
+from arena.run.tracing.scope import Scope, accesses_of, conclude_lend
+
+_SECONDS_TO_ANSWER = 60
+
+
+def lend_forked(pool: "Pool[Parent]", runner: PageRunner, scope: Scope, setup: Hashable) -> Result | None:
+    """Run a page's jobs in a fork, or return None if they need a lend of their own.
+
+    Pages share a parent only if `setup`, which stands for what has run before them, is equal too.
+    """
+    if not _may_fork(runner):
+        return None
+    page = runner.page
+    language = runner.jobs[0].language
+    preload = support_of(language).preload
+    if not preload:
+        return None
+    code = preload(_opening_code(runner, language))
+    key = (language, code, scope.trace, setup, _surroundings(page))
+    parent = pool.take(key, lambda: _start_parent(page, language, code, scope))
+    if parent is None:
+        return None
+    is_reusable = False
+    try:
+        result = parent.run(runner, scope)
+        is_reusable = parent.end_page()
+    finally:
+        pool.give_back(key, parent, is_reusable=is_reusable)
+    return result
+
+
+def _surroundings(page: PageRun) -> Hashable:
+    """Return all that an import could find different on another page."""
+    example, settings = page.example, page.settings
+    environment = (tuple(example.env.items()), tuple((example.base_env or {}).items()))
+    return example.worktree, environment, settings.python, tuple(settings.preamble.items()), settings.deadline
+
+
+def _may_fork(runner: PageRunner) -> bool:
+    """Return whether the page has a sandbox, no server, and code in one language, before any file."""
+    page, first = runner.page, runner.jobs[0]
+    if not page.example.isolate or page.example.base_env is None or page.files or page.afresh:
+        return False
+    if [service.name for service in named(page.example.service)] != ["none"] or first.file or not first.steps:
+        return False
+    return all(job.only_writes or (job.steps and job.language == first.language) for job in runner.jobs)
+
+
+def _opening_code(runner: PageRunner, language: str) -> Iterator[str]:
+    """Yield the code that the page's interpreter is certain to get first, in order."""
+    yield runner.page.settings.preamble.get(language, "")
+    job = runner.jobs[0]
+    testing = job.block.testing
+    yield testing.global_setup
+    if testing.module:
+        yield f"from {testing.module} import *"
+    elif not testing.skip_if:
+        yield from (step.code for step in job.steps)
+
+
+def _start_parent(page: PageRun, language: str, code: str, scope: Scope) -> "Parent | None":
+    # A lend of the page's own reports whatever went wrong here.
+    with contextlib.suppress(CannotLend, OSError), contextlib.ExitStack() as cleanup:
+        parent = Parent(page, language, scope, cleanup)
+        if parent.preload(code):
+            parent.cleanup = cleanup.pop_all()
+            return parent
+    return None
+
+
+class Parent:
+    """A parent is a worker that waits in its own lend, and forks once for each page."""
+
+    def __init__(self, page: PageRun, language: str, scope: Scope, cleanup: contextlib.ExitStack) -> None:
+        """Start a lend, and a worker in it. `cleanup` ends both."""
+        self.cleanup = cleanup
+        self._started = time.time_ns()
+        self._scope = scope
+        self._deadline = page.settings.deadline
+        self._watcher = scope.watcher(page.example.cwd, page.example.env)
+        cleanup.callback(self._watcher.close)
+        self._attempt = cleanup.enter_context(running(page.example, self._watcher))
+        if not self._attempt.root.sandbox.is_untouched():
+            raise CannotLend("this sandbox cannot tell what a page has left behind")
+        self._folder = PageFolder(self._attempt)
+        self._runner = make_runner(language, page.settings)
+        token = os.urandom(8).hex()
+        self._worker = Interpreter(self._folder.spawn, self._runner.command(token), token)
+        cleanup.callback(self._worker.close)
+        self._has_fork = False
+
+    def close(self) -> None:
+        self.cleanup.close()
+
+    def preload(self, code: str) -> bool:
+        """Run `code`. Return whether that did nothing but load modules, and the worker can then be forked."""
+        if not self._is_quiet(self._ask_fork("prepare")):
+            return False
+        self._processes = self._attempt.root.keeper.descendants()
+        request = self._runner.request(Step(code=code), "<preamble>")
+        if not self._is_quiet(self._ask(request, self._deadline)):
+            return False
+        self._watcher.collect()
+        trace = self._watcher.trace
+        self._accesses = None
+        if trace:
+            harmless = ("/dev/", "/proc/", f"{self._attempt.example.caches}/")
+            if trace.hindered or trace.refused or not all(path.startswith(harmless) for path in trace.wrote):
+                return False
+            self._accesses = accesses_of(trace, self._scope, self._watcher)._replace(earliest=self._started)
+        if not self._folder.is_empty():
+            return False
+        self._has_fork = self._is_quiet(self._ask_fork("start"))
+        return self._has_fork and self.end_page()
+
+    def run(self, runner: PageRunner, scope: Scope) -> Result | None:
+        """Run a page's jobs. Return None if they may have failed by being traced."""
+        example = runner.page.example
+        started = clock.now()
+        self._watcher.restart()
+        runner.fork = self._fork
+        try:
+            result = run_and_judge(attrs.evolve(self._attempt, example=example), runner)
+        finally:
+            runner.fork = None
+        if not result.passed and self._watcher.trace and self._watcher.trace.hindered:
+            return None
+        result = conclude_lend(example, Masker(example.secrets).mask_result(result), scope, self._watcher)
+        reads = merge_accesses([self._accesses, result.reads])
+        return attrs.evolve(result, reads=reads, seconds=clock.now() - started)
+
+    def end_page(self) -> bool:
+        """End the fork. Return whether the lend is now as it was before that began."""
+        if not (self._has_fork and self._worker.alive and self._is_quiet(self._ask_fork("end"))):
+            return False
+        self._has_fork = False
+        root = self._attempt.root
+        if set(root.keeper.descendants()) != set(self._processes) or any((root.path / "tmp").iterdir()):
+            return False
+        remove_tree(self._folder.top)
+        return root.sandbox.is_untouched()
+
+    def _fork(self) -> Interpreter:
+        reply = self._ask_fork("start")
+        if reply.error or not self._worker.alive:
+            raise OSError(errno.ECHILD, "the interpreter could not be forked")
+        self._has_fork = True
+        return self._worker
+
+    def _ask_fork(self, stage: str) -> Reply:
+        return self._ask(json.dumps({"fork": stage}).encode() + b"\n", _SECONDS_TO_ANSWER)
+
+    def _ask(self, request: bytes, seconds: float) -> Reply:
+        allowed = scaled(seconds)
+        return self._worker.ask(request, clock.now() + allowed, allowed)
+
+    def _is_quiet(self, reply: Reply) -> bool:
+        return self._worker.alive and reply == Reply()

@@ -1,0 +1,144 @@
+"""Pages that start with the same imports share one interpreter's imports, and nothing else."""
+
+import os
+from collections import Counter
+
+import pytest
+
+from arena.run.sandbox import choice
+from tests import outbox
+from tests.project import wait_until
+from tests.toolchains import need, need_isolation
+
+# Pages that print the same TOKEN were forked from one import of the library.
+LIBRARY = "import os\nTOKEN = os.urandom(8).hex()\nVALUE = 1\n"
+SHOW = "import lib\nraise ValueError(lib.TOKEN)"
+
+
+@pytest.fixture(autouse=True)
+def project(site):
+    need_isolation()
+    site.write("targets/app/BUILD.toml", '[[page]]\neach = "*.md"\nenv = { PYTHONPATH = "{{worktree}}" }\n')
+    site.write("targets/app/lib/__init__.py", LIBRARY)
+    site.write("targets/app/lib/sub.py", "")
+
+
+def write_pages(site, **pages):
+    for name, code in pages.items():
+        site.write(f"targets/app/{name}.md", f"```python\n{code}\n```\n")
+
+
+def reasons(site):
+    """Run the pages one at a time, and return why each block failed, by page."""
+    site.arena("run", "-j1")
+    return {
+        block["page"][-4]: block.get("reason")
+        for block in site.report["blocks"]
+        if block["status"] == "failed"
+    }
+
+
+def test_pages_share_their_imports_and_nothing_that_they_do_afterwards(site):
+    page = """import lib, os
+assert (lib.VALUE, os.getenv('X'), os.listdir(os.environ['HOME'])) == (1, None, [])
+lib.VALUE = 2; os.environ['X'] = '1'; open('mark', 'x'); open(os.environ['HOME'] + '/mark', 'x')
+raise ValueError(lib.TOKEN)"""
+    write_pages(site, a=page, b=page, c=page, d="import lib.sub\nlib.sub", e="import lib\nlib.sub")
+    failed = reasons(site)
+    assert failed["a"] == failed["b"] == failed["c"]
+    assert "ValueError" in failed["a"]
+    assert "d" not in failed
+    assert "has no attribute 'sub'" in failed["e"]
+
+
+def test_pages_share_them_under_landlock_too(site, monkeypatch):
+    need_isolation(choice.LandlockSandbox)
+    monkeypatch.setattr(choice, "STRONGEST_FIRST", (choice.LandlockSandbox,))
+    write_pages(site, a=SHOW, b=SHOW)
+    assert list(Counter(reasons(site).values()).values()) == [2]
+
+
+@pytest.mark.parametrize(
+    "effect",
+    [
+        "print('hello')",
+        "open('made', 'x').close()",
+        "open('/tmp/made', 'x').close()",
+        "os.system('true')",
+        "KEPT = open(__file__)",
+        "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()",
+    ],
+)
+def test_an_import_with_an_effect_is_made_by_each_page(site, effect):
+    site.append("targets/app/lib/__init__.py", f"{effect}\n")
+    write_pages(site, a=SHOW, b=SHOW)
+    failed = reasons(site)
+    assert failed["a"] != failed["b"]
+    assert all("ValueError" in reason for reason in failed.values())
+
+
+@pytest.mark.parametrize(
+    "litter",
+    [
+        "open('/tmp/mark', 'x')",
+        "os.unlink(lib.__path__[0] + '/sub.py')",
+        "assert os.system('! grep -qx sleep /proc/[0-9]*/comm') == 0; os.system('sleep 600 &')",
+        "s = socket.socket(); s.bind(('', 8000)); s.listen();"
+        " c = socket.create_connection(('localhost', 8000)); s.accept()[0].close()",
+    ],
+)
+def test_no_page_meets_what_another_has_left_behind(site, litter):
+    page = f"import lib, os, socket\n{litter}"
+    write_pages(site, a=page, b=page)
+    assert reasons(site) == {}
+
+
+def test_a_fork_that_dies_fails_its_own_page_as_an_interpreter_would(site):
+    write_pages(site, a="import os\nos._exit(3)", b="import os\nos.kill(os.getpid(), 15)", c="print(1)")
+    failed = reasons(site)
+    assert list(failed) == ["a", "b"]
+    assert ("status 3" in failed["a"], "signal 15" in failed["b"]) == (True, True)
+
+
+@pytest.mark.parametrize(("seeding", "draws"), [("", 2), ("random.seed(1)", 1)])
+def test_random_numbers_differ_unless_an_import_has_seeded_them(site, seeding, draws):
+    site.append("targets/app/lib/__init__.py", f"import random\n{seeding}\n")
+    page = "import lib\nraise ValueError(lib.random.random())"
+    write_pages(site, a=page, b=page)
+    assert len(set(reasons(site).values())) == draws
+
+
+def test_each_page_is_keyed_on_the_shared_imports_and_on_its_own_reads_alone(site):
+    need("strace")
+    read = "import lib\nopen(lib.__path__[0] + '/../{}.txt').read()"
+    write_pages(site, a=read.format("one"), b=read.format("two"), c=read.format("one"))
+    for name in ("one", "two"):
+        site.write(f"targets/app/{name}.txt", "")
+    site.passes("-j1")
+    for file, pages in (("one.txt", "ac"), ("two.txt", "b"), ("lib/__init__.py", "abc")):
+        site.append(f"targets/app/{file}", "# again\n")
+        site.passes("-j1")
+        assert {name[-1] for name in site.uncached() if name.startswith("lend:")} == set(pages)
+
+
+def test_a_library_that_is_edited_after_the_shared_import_leaves_no_stale_pass(site):
+    reached = outbox.append_command(site.root / "reached", "")
+    wait = f"while not os.path.exists('{site.root}/go'): pass"
+    write_pages(
+        site, a=f"import lib, os\nos.system('''{reached}''')\n{wait}", b="import lib\nassert lib.VALUE == 1"
+    )
+    with site.start("arena", "run", "-j1") as running:
+        wait_until((site.root / "reached").exists)
+        site.replace("targets/app/lib/__init__.py", "VALUE = 1", "VALUE = 2")
+        site.write("go", "")
+        running.communicate()
+    assert site.nodes["lend:b"]["status"] == "passed"
+    assert list(reasons(site)) == ["b"]
+
+
+def test_no_parent_outlives_the_run(site, tmp_path):
+    (tmp_path / "roots").mkdir()
+    site.env["LIBTMUX_DOCS_ARENA_ROOT"] = str(tmp_path / "roots")
+    write_pages(site, a="print(1)", b="import lib\nlib.VALUE")
+    site.passes()
+    assert os.listdir(tmp_path / "roots") == []
