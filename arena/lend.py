@@ -4,7 +4,8 @@
 """
 
 from arena.config.model import Expectation
-from arena.run.lend import hold_until_dismissed, lend
+from arena.run.holding import hold_until_dismissed
+from arena.run.lend import lend
 from arena.run.services import CannotLend, Example
 from arena.run.services.lease import Fault
 from arena.run.services.tmux.lease import lent_server

@@ -11,7 +11,8 @@ from arena.config.model import Expectation
 from arena.errors import ArenaError
 from arena.process import KeeperGone
 from arena.result import Result, Status
-from arena.run.lend import hold_until_dismissed, lend, mistakes
+from arena.run.holding import hold_until_dismissed
+from arena.run.lend import lend, mistakes
 from arena.run.services import Example
 from arena.text import escape_github_commands, one_line
 

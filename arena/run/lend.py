@@ -1,14 +1,9 @@
 """One whole lend, for any services: start them, run the example, judge it, run the controls, clean up."""
 
 import contextlib
-import os
 import re
-import selectors
-import sys
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import attrs
 
@@ -16,7 +11,6 @@ from arena.config.model import keys_of
 from arena.errors import describe
 from arena.process import (
     OUTPUT_LIMIT,
-    Child,
     Ending,
     Keeper,
     clock,
@@ -24,8 +18,9 @@ from arena.process import (
     run,
     scaled,
 )
-from arena.result import Code, Result, failed, passed
+from arena.result import Code, Finding, Result, Status, passed
 from arena.run import isolation
+from arena.run.holding import how_to_connect
 from arena.run.retry_limit import describe_stop, limit_retries
 from arena.run.secrets import Masker
 from arena.run.services import CannotLend, Example, Service, clashes, named
@@ -41,12 +36,11 @@ from arena.run.services.lease import (
     quoted,
 )
 from arena.run.trouble import crlf_script, swallowed_errors, untolerated
-from arena.text import escape_github_commands, one_line, plural
+from arena.text import one_line, plural
 
 _PRECEDENCE = list(Code)
 _MENTIONED_PER_CODE = 3
 _KEPT_OF_A_FLOOD = 2**16
-_HOLDING = threading.Lock()
 
 
 @attrs.frozen
@@ -67,8 +61,10 @@ class Attempt:
     """The example as it was asked for, before any move to a copy of its worktree."""
 
     def observed(self, argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-        """The argv and the environment with which to start a command, under `root.keeper`."""
-        return (list(argv), dict(self.env)) if self.withheld else self.root.observed(argv, self.env)
+        """Return the argv and the environment with which to start a command. A control is not observed."""
+        if self.withheld:
+            return list(argv), dict(self.env)
+        return self.root.observed(argv, self.env)
 
 
 class Runner:
@@ -79,33 +75,42 @@ class Runner:
 
     def run(self, attempt: Attempt) -> Run:
         """A control has failed closed if its `Run` has a fault, and the lease finds no lapse."""
-        example, keeper = attempt.example, attempt.root.keeper
-        started, allowed, room = clock.now(), scaled(example.deadline), OUTPUT_LIMIT
-        done = []
-        for argv, env in map(attempt.observed, example.commands):
+        example = attempt.example
+        started = clock.now()
+        allowed = scaled(example.deadline)
+        room = OUTPUT_LIMIT
+        finished = []
+        for command in example.commands:
+            argv, env = attempt.observed(command)
             left = started + allowed - clock.now()
-            done.append(last := run(argv, cwd=example.cwd, env=env, keeper=keeper, deadline=left, limit=room))
+            last = run(argv, cwd=example.cwd, env=env, keeper=attempt.root.keeper, deadline=left, limit=room)
+            finished.append(last)
             room -= len(last.stdout) + len(last.stderr)
             if not last.ok:
                 break
-        output, fault = "".join(each.output for each in done), None
+        output = "".join(process.output for process in finished)
+        fault = None
         if last.ending is Ending.DEADLINE:
             fault = Fault(Code.DEADLINE, missed_deadline(clock.now() - started, allowed))
         elif last.ending is Ending.OUTPUT_LIMIT:
             fault = Fault(Code.OUTPUT_LIMIT, f"printed more than {OUTPUT_LIMIT // 2**20} MiB")
             output = output[-_KEPT_OF_A_FLOOD:]
+        elif not last.ok and len(example.commands) > 1:
+            fault = Fault(
+                Code.NONZERO_EXIT, f"command {len(finished)} of {len(example.commands)} {last.problem}"
+            )
         elif not last.ok:
-            which = f"command {len(done)} of {len(example.commands)} " if len(example.commands) > 1 else ""
-            fault = Fault(Code.NONZERO_EXIT, which + last.problem)
-        stdout, stderr = b"\n".join(each.stdout for each in done), b"\n".join(each.stderr for each in done)
+            fault = Fault(Code.NONZERO_EXIT, last.problem)
+        stdout = b"\n".join(process.stdout for process in finished)
+        stderr = b"\n".join(process.stderr for process in finished)
         return Run(stdout, stderr, output, last.ending, fault)
 
     def excuses(self, fault: Fault) -> bool:
-        """Whether this runner has accounted for a fault that a lease or a control found."""
+        """Return whether this runner has accounted for a fault that a lease or a control found."""
         return False
 
     def needs_control(self, service: str) -> bool:
-        """Asked after a real run without faults."""
+        """Return whether to run the control for `service`. This is asked after a real run without faults."""
         return True
 
 
@@ -116,7 +121,7 @@ def lend(
     observer: Observer | None = None,
     runner: Runner | None = None,
 ) -> Result:
-    """The verdict on `example`. Any thread may call this; KeeperGone means that the run was interrupted.
+    """Return the verdict on `example`. Any thread may call this. It raises KeeperGone after an interrupt.
 
     After a failure that leaves a server running, `keep(how_to_connect, result)` is called before clean-up.
     """
@@ -125,12 +130,14 @@ def lend(
     try:
         if not runner and not (example.commands and all(example.commands)):
             raise CannotLend("there is no command to run")
-        if problems := list(mistakes(example)):
+        problems = list(mistakes(example))
+        if problems:
             raise CannotLend("; ".join(problems))
         with running(example, observer) as real:
             result = attrs.evolve(run_and_judge(real, runner or Runner()), seconds=clock.now() - started)
             result = Masker(example.secrets).mask_result(result)
-            if keep and not result.passed and (how := _how_to_connect(real)):
+            how = keep and not result.passed and how_to_connect(real.leases.values(), real.root.servers)
+            if keep and how:
                 keep(how, result)
                 held = clock.now() - started - result.seconds
     except CannotLend as trouble:
@@ -139,7 +146,7 @@ def lend(
 
 
 def mistakes(example: Example) -> Iterator[str]:
-    """What would make the verdict on `example` meaningless."""
+    """Yield whatever would make the verdict on `example` meaningless."""
     try:
         services = named(example.service)
     except CannotLend as trouble:
@@ -165,10 +172,14 @@ def mistakes(example: Example) -> Iterator[str]:
 def running(example: Example, observer: Observer | None = None, prefix: str = "arena-") -> Iterator[Attempt]:
     """Start the example's services in a new root; afterwards nothing of either is left. Raises CannotLend."""
     services = named(example.service)
-    if reserved := [name for service in services for name in service.reserved if name in example.env]:
-        raise CannotLend(f"env cannot set {', '.join(reserved)}: the lend decides which server is reached")
-    for tool in (tool for service in services for tool in service.tools):
-        tool.require()
+    for service in services:
+        reserved = [name for name in service.reserved if name in example.env]
+        if reserved:
+            raise CannotLend(
+                f"env cannot set {', '.join(reserved)}: the lend decides which server is reached"
+            )
+        for tool in service.tools:
+            tool.require()
     if not example.cwd.is_dir():
         raise CannotLend(f"{example.cwd}: the example's working folder does not exist")
     with Keeper() as keeper, contextlib.ExitStack() as stack:
@@ -178,9 +189,9 @@ def running(example: Example, observer: Observer | None = None, prefix: str = "a
             placed = isolation.set_up(example, services, root)
             leases = {}
             # Those with a port come first, so that tmux's panes get their variables.
-            for service in sorted(services, key=lambda each: not each.port):
-                leases[service.name] = lease = stack.enter_context(service.start(placed, root))
-                root.variables |= lease.env
+            for service in sorted(services, key=lambda service: not service.port):
+                leases[service.name] = stack.enter_context(service.start(placed, root))
+                root.variables |= leases[service.name].env
             isolation.remember_private_files(root)
         except OSError as error:
             problem = f"cannot set up a server in {parent_folder()}: {error.strerror}; {ELSEWHERE}"
@@ -198,7 +209,7 @@ def save_template(
 
 
 def summarise(faults: Iterable[Fault]) -> Fault:
-    """The fault that takes precedence, with one line that mentions the others."""
+    """Return the fault that takes precedence, with one line that mentions the others."""
     first, *others = sorted(dict.fromkeys(faults), key=lambda fault: _PRECEDENCE.index(fault.code))
     parts = [first.reason]
     for code in dict.fromkeys(fault.code for fault in others):
@@ -211,7 +222,8 @@ def summarise(faults: Iterable[Fault]) -> Fault:
 
 def run_and_judge(real: Attempt, runner: Runner) -> Result:
     """Run the example on servers that have started, then its controls, and return the verdict."""
-    output, evidence = "", list[Evidence]()
+    output = ""
+    evidence: list[Evidence] = []
     stopped_controls = []
     try:
         started = clock.now()
@@ -227,44 +239,67 @@ def run_and_judge(real: Attempt, runner: Runner) -> Result:
         faults = [Fault(Code.ERROR, f"the lend could not go on: {describe(error)}")]
     # Raises KeeperGone after an interrupt, whose damage must not be blamed on the example.
     faults += isolation.overflow_faults(real.root)
-    sandbox = real.root.sandbox
-
-    def redact(text: str) -> str:
-        for lease in real.leases.values():
-            text = lease.redact(text)
-        return text
-
-    findings = [finding for account in evidence for finding in account.findings]
-    shown: dict[str, Any] = {
-        "output": redact(output),
-        "commands": tuple(redact(command) for each in evidence for command in each.commands),
-        "panes": {name: redact(text) for each in evidence for name, text in each.panes.items()},
-        "findings": (*findings, *isolation.weakness_notes(sandbox)),
-    }
-    refused = isolation.find_refused_writes(real.example, sandbox, output, evidence)
-    if refused:
-        shown["observed"] = {isolation.REFUSED_WRITES: refused}
-    facts: dict[str, object] = {"sandbox": sandbox.name}
+    result = _with_evidence(real, output, evidence)
     if faults:
         fault = summarise(faults)
-        hint = isolation.explain_denial(sandbox, output)
-        if hint and fault.code is Code.NONZERO_EXIT:
-            fault = attrs.evolve(fault, reason=f"{fault.reason}; {hint}")
-        if script := crlf_script(real.example):
-            fault = attrs.evolve(
-                fault, reason=f"{fault.reason}; {script} has CRLF line ends: save it with LF"
-            )
-        return failed(fault.code, redact(fault.reason), facts=facts, **shown)
-    contact = ", ".join(each.contact for each in evidence if each.contact)
-    if expect := real.example.expect:
-        proved, reason = "expect", f"met {plural(len(expect), 'expectation')}"
-    else:
-        proved, reason = ("contact", "proved contact only") if contact else ("exit", "exited 0")
-    reason += f" ({contact or 'no server'})"
+        reason = _redact(real, "; ".join([fault.reason, *_hints(real, fault, output)]))
+        return attrs.evolve(result, status=Status.FAILED, code=fault.code, reason=reason)
+    contact = ", ".join(account.contact for account in evidence if account.contact)
+    proved, reason = _describe_proof(real.example, contact)
+    facts: dict[str, object] = {"proved": proved, **result.facts}
     if stopped_controls:
         reason += f"; {describe_stop(stopped_controls)}"
         facts["stopped_controls"] = stopped_controls
-    return passed(reason, facts={"proved": proved, **facts}, **shown)
+    return attrs.evolve(result, reason=reason, facts=facts)
+
+
+def _with_evidence(real: Attempt, output: str, evidence: Sequence[Evidence]) -> Result:
+    """Return a pass that holds all that the servers and the sandbox have to show."""
+    sandbox = real.root.sandbox
+    commands: list[str] = []
+    panes: dict[str, str] = {}
+    findings: list[Finding] = []
+    for account in evidence:
+        commands += [_redact(real, command) for command in account.commands]
+        panes |= {name: _redact(real, screen) for name, screen in account.panes.items()}
+        findings += account.findings
+    observed = {}
+    refused = isolation.find_refused_writes(real.example, sandbox, output, evidence)
+    if refused:
+        observed[isolation.REFUSED_WRITES] = refused
+    return passed(
+        output=_redact(real, output),
+        commands=tuple(commands),
+        panes=panes,
+        findings=(*findings, *isolation.weakness_notes(sandbox)),
+        facts={"sandbox": sandbox.name},
+        observed=observed,
+    )
+
+
+def _redact(real: Attempt, text: str) -> str:
+    for lease in real.leases.values():
+        text = lease.redact(text)
+    return text
+
+
+def _hints(real: Attempt, fault: Fault, output: str) -> Iterator[str]:
+    """Yield the likely causes of a failure that its output makes hard to see."""
+    denial = isolation.explain_denial(real.root.sandbox, output)
+    if denial and fault.code is Code.NONZERO_EXIT:
+        yield denial
+    script = crlf_script(real.example)
+    if script:
+        yield f"{script} has CRLF line ends: save it with LF"
+
+
+def _describe_proof(example: Example, contact: str) -> tuple[str, str]:
+    """Return what a pass has proved, as a report's word for it and as a reason."""
+    if example.expect:
+        return "expect", f"met {plural(len(example.expect), 'expectation')} ({contact or 'no server'})"
+    if contact:
+        return "contact", f"proved contact only ({contact})"
+    return "exit", "exited 0 (no server)"
 
 
 def _run_and_check(real: Attempt, runner: Runner) -> tuple[list[Fault], str, list[Evidence]]:
@@ -303,7 +338,8 @@ def _control(
         real.stop_servers()
     # The other servers start afresh: what the real run left in them could make this one fail by itself.
     with contextlib.nullcontext(real) if alone else running(real.requested or real.example) as lent:
-        if (withheld := lent.leases[service].withheld()) is None:
+        withheld = lent.leases[service].withheld()
+        if withheld is None:
             return [], "", False
         lent.root.keeper.sweep(spare=[server.pid for server in lent.root.servers])
         if alone:
@@ -324,44 +360,3 @@ def _control(
     faults = [fault for fault in faults if not runner.excuses(fault)]
     output = f"--- {when} ---\n{run.output}" if faults and run.output else ""
     return faults, output, stopped.is_set()
-
-
-class HowToConnect(str):
-    """What `lend` gives its `keep`: the command for a person, which also knows the servers behind it."""
-
-    servers: Sequence[Child] = ()
-
-
-def hold_until_dismissed(how_to_attach: str, result: Result) -> None:
-    """A `keep` for `lend`: say how to attach, then wait for Enter, an interrupt or a server's end."""
-    with _HOLDING, selectors.PollSelector() as selector:
-        # An interrupt ends the servers too.
-        for server in how_to_attach.servers if isinstance(how_to_attach, HowToConnect) else ():
-            selector.register(server, selectors.EVENT_READ)
-        if selector.select(0):
-            return
-        print(
-            f"Holding the server after {result.code}: {escape_github_commands(result.reason)}\n"
-            f"Attach with: {how_to_attach}\n"
-            "Press Enter or Ctrl-C here to clean up.",
-            file=sys.stderr,
-            flush=True,
-        )
-        selector.register(0, selectors.EVENT_READ)
-        if any(key.fd != 0 for key, _ in selector.select()) or _dismissed():
-            return
-        selector.unregister(0)
-        selector.select()
-
-
-def _dismissed() -> bool:
-    """The end of a pipe or of /dev/null is nobody's answer."""
-    with contextlib.suppress(OSError):
-        return bool(os.read(0, 4096)) or os.isatty(0)
-    return False
-
-
-def _how_to_connect(real: Attempt) -> HowToConnect:
-    how = HowToConnect(" or ".join(filter(None, (lease.how_to_connect() for lease in real.leases.values()))))
-    how.servers = real.root.servers
-    return how

@@ -42,6 +42,17 @@ def test_where_namespaces_are_refused_landlock_is_used(tmp_path):
     assert in_user_namespace(["--map-root-user"], REFUSE_NAMESPACES + LEND, tmp_path) == "passed landlock 0\n"
 
 
+def test_a_worktree_that_holds_a_mount_cannot_be_overlaid_and_is_copied(site):
+    need_isolation()
+    site.write("targets/a/BUILD.toml", '[[artifact]]\nname = "a"\nservice = "none"\nrun = "touch made"\n')
+    script = f"mkdir targets/a/volume; mount -t tmpfs none targets/a/volume && {sys.executable} -m arena run"
+    subprocess.run(
+        [need("unshare"), "--map-root-user", "--mount", "sh", "-c", script], cwd=site.root, check=True
+    )
+    assert site.nodes["lend:a"]["sandbox"] == "namespaces"
+    assert not (site.root / "targets/a/made").exists()
+
+
 def test_an_arena_inside_a_sandbox_inherits_it(each_sandbox, tmp_path):
     (tmp_path / "inner.py").write_text(LEND)
     result = lend(
