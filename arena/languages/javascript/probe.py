@@ -17,29 +17,29 @@ if TYPE_CHECKING:
 _JUMPS = r"(return|throw|break|continue)\b"
 
 
-def _outline(file: Path) -> Outline:
+def read_outline(file: Path) -> Outline:
     language = "typescript/typescript" if file.suffix.endswith("ts") else TSX
     return outline(Grammar(language=language, role=role), file.read_bytes())
 
 
-def _count_units(utf8: bytes) -> int:
+def count_units(utf8: bytes) -> int:
     """Return the length of a text in UTF-16 units, which V8 and source maps count."""
     return len(utf8.decode(errors="replace").encode("utf-16-le")) // 2
 
 
 def _describe(file: Path) -> dict[str, Any]:
     """Return what `marks.cjs` needs to know of a file."""
-    found = _outline(file)
+    found = read_outline(file)
     rows = found.source.split(b"\n")
     statements = []
     for statement in found.statements:
         row, column = statement.node.start_point
         end_row, end = statement.node.end_point
         before = rows[row][:column].removeprefix(codecs.BOM_UTF8)
-        statements.append([row, _count_units(before), end_row, _count_units(rows[end_row][:end])])
+        statements.append([row, count_units(before), end_row, count_units(rows[end_row][:end])])
     return {
         "prefix": mark_prefix(file, found.source),
-        "length": _count_units(found.source),
+        "length": count_units(found.source),
         "byteOrderMark": int(found.source.startswith(codecs.BOM_UTF8)),
         "statements": statements,
     }
@@ -72,7 +72,7 @@ def _read(watch: Watch) -> dict[Path, Lines]:
     armed = set((watch.folder / "armed").read_text().split()) if "armed" in marks else set()
     lines = {}
     for file in watch.files:
-        found = _outline(file)
+        found = read_outline(file)
         prefix = mark_prefix(file, found.source)
         if prefix + LOADED not in marks:
             continue

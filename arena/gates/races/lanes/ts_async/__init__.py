@@ -12,14 +12,13 @@ import attrs
 from arena.gates.races import find_program
 from arena.gates.races.job import Job
 from arena.gates.races.lanes import Lane
+from arena.gates.races.lanes.ts_async.coverage import arm_coverage, read_lines
 from arena.gates.races.lanes.ts_async.lint import FUNCTIONS, lint
 from arena.gates.races.model import Access, Budget, Execution, LaneError, Plan, Source, Step
 from arena.gates.races.stress import frame_at, read_journals, stress
 from arena.gates.races.syntax import Syntax
 from arena.gates.races.touched import files_below
-from arena.languages.javascript import probe as node
 from arena.process import scaled
-from arena.run.tracing.lines import Watch
 
 _COMPILED = {".ts": ".js", ".tsx": ".js", ".mts": ".mjs", ".cts": ".cjs"}
 _JAVASCRIPT = (".js", ".mjs", ".cjs")
@@ -127,10 +126,6 @@ def _compiled(job: Job, project: Path, out: Path) -> Iterator[Step]:
 
 
 def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
-    def arm(folder: Path, cpus: int) -> Mapping[str, str]:
-        (folder / "coverage").mkdir()
-        return node.PROBE.arm(attrs.evolve(_watch(job, folder / "coverage"), env=plan.env))
-
     def read(folder: Path, output: str) -> Execution:
         coverage = _read_coverage(job, sources, folder)
         seen = read_journals(job, sources, folder, output) + coverage
@@ -138,18 +133,14 @@ def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
         ran = bool(seen.entered) or not any(source.functions for source in sources.values())
         return attrs.evolve(seen, runs=seen.runs if ran else 0, failures=tuple(_failures(job, output)))
 
-    return stress(job, plan, read, arm)
-
-
-def _watch(job: Job, folder: Path) -> Watch:
-    return Watch(files=job.files, folder=folder, products=job.scratch, cwd=job.root, env=job.env)
+    return stress(job, plan, read, lambda folder, cpus: arm_coverage(folder))
 
 
 def _read_coverage(job: Job, sources: Mapping[Path, Source], folder: Path) -> Execution:
     """Return the functions and spawns that ran, by the coverage that one run left in `folder`."""
     entered = set()
     spawned = set()
-    for file, lines in node.PROBE.read(_watch(job, folder / "coverage")).items():
+    for file, lines in read_lines(folder, job.files).items():
         statements = lines.executed | lines.missed | lines.unknown
         for function in sources[file].functions:
             # The first line also runs where the function is only passed on, as to `test.skip`. So it is
@@ -158,7 +149,7 @@ def _read_coverage(job: Job, sources: Mapping[Path, Source], folder: Path) -> Ex
             if lines.executed & (inside or {function.first}):
                 entered.add((file, function.first))
         for spawn in sources[file].spawns:
-            if spawn.first not in lines.missed:
+            if spawn.first not in lines.missed | lines.unknown:
                 spawned.add((file, spawn.first))
     shutil.rmtree(folder / "coverage", ignore_errors=True)
     return Execution(entered=frozenset(entered), lines_run=frozenset(spawned))

@@ -8,6 +8,7 @@ const { Server } = require("node:net");
 const { relative } = require("node:path");
 const { fileURLToPath } = require("node:url");
 const { inspect } = require("node:util");
+const recordSourceMaps = require("./source-maps.cjs");
 
 // Taken now, since a test may fake them later.
 const { setInterval, setTimeout } = globalThis;
@@ -185,6 +186,7 @@ if (process.env.ARENA_RACE_RUN) {
     perturb(fs, name, { byCallback: true });
   }
   if (globalThis.fetch) perturb(globalThis, "fetch");
+  recordSourceMaps(process.env.ARENA_RACE_RUN, (file) => isOwn([file]));
   syncBuiltinESMExports();
   setInterval(look, 250).unref();
   // A runner may force the exit. A program that a test starts may do so rightly, with its server open.
