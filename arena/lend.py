@@ -1,6 +1,16 @@
 """Lend private servers to an example, and judge the proof that the example used them.
 
 `lend` does all of it for one `Example`. `lent_server` gives a bare tmux `Loan` to a gate with its own rules.
+
+Explained as `python-api`: How to lend a server from Python.
+
+`arena.lend.lend(Example(name=..., commands=..., cwd=..., proof="witness"))` returns a result with `passed`,
+`reason` and `commands`.
+
+Any thread may call `lend`. `keep=hold_until_dismissed` gives `--keep`. For a gate with rules of its own,
+`with lent_server(name) as loan` gives a `Loan`, or raises `CannotLend`. Start programs with `loan.env` under
+`loan.keeper`; `evidence_faults(stdout)`, `server_faults()` and `stray_faults()` each return a list of
+`Fault`, a code with a reason. A loan also has `socket`, `pid`, `root`, `challenge` and `replace_challenge()`.
 """
 
 from arena.config.model import Expectation

@@ -1,4 +1,40 @@
-"""Exact tmux targets, which never resolve to a neighbour. These work on any `libtmux.Server`."""
+"""Exact tmux targets, which never resolve to a neighbour. These work on any `libtmux.Server`.
+
+Explained as `tmux-targets`: How `expect` and `arena.tmux` name a session, window or pane.
+
+tmux guesses at what a target means: `has-session -t foo` finds `foobar`. `arena.tmux` lists the panes of any
+`libtmux.Server`, compares names in Python, and acts by id. Each function is listed with its answer, and with
+that for an absent target:
+
+- `exists(server, target)`: whether anything has that name; `False`.
+- `find(server, target)`: a `Target`: `kind`, `id` and `server_pid`; `None`.
+- `current_command(server, target)`: the program in the pane's foreground; `None`, also for a dead pane.
+- `current_path(server, target)`: the pane's working directory; `None`, also for a dead pane.
+- `kill(server, target, expected=…)`: `True`, once it has killed the session, window or pane; `False`.
+
+A session or a window stands for its active pane. With no server running every target is absent, and no call
+starts one.
+
+`kill` takes what `find` gave earlier. If the name has since passed to another window, or the id to another
+server, it raises `TmuxError` and kills nothing. `TmuxError` also reports an ambiguous target and a command
+that tmux refused. Its subclass `NoServer` means that the server ended in the middle of a call.
+
+These are the forms of a target:
+
+- session: `build`, `build:`, `$0`.
+- window: `build:logs`, `build:1`, `@3`, or the bare name `logs`.
+- pane: any window form, then `.` and an index or id: `build:logs.0`; or `%5`.
+
+Names match in full, and may hold dots, colons and spaces. A leading `=` is accepted and changes nothing.
+Prefixes, globs, offsets and tokens such as `{last}` match nothing.
+
+A name can have several meanings: two windows called `logs`, a window named `1` beside window number 1, or a
+session and a window of one name. Such a target exists, but the other functions raise `TmuxError` and list the
+ids to choose from.
+
+Use the name that tmux lists. Before 3.7 it turns `.` and `:` in a new session's name into `_`, so `my.app`
+exists as `my_app`.
+"""
 
 from arena.run.services.tmux.client import NoServer, TmuxError
 from arena.run.services.tmux.targets import Target, current_command, current_path, exists, find, kill

@@ -2,6 +2,42 @@
 
 In a lend, libtmux's fixtures get the lent server and each file that reached it prints one record.
 Anywhere else it does nothing. It runs on Python 3.10 and pytest 7, as the worktree's may be older than ours.
+
+Explained as `pytest-plugin`: How tests and doctest pages that use libtmux's fixtures run in a lend.
+
+Give the artifact `run = "{{python}} -m pytest -p arena_pytest {{file}}"`, `sources = ["{{file}}"]` and `env =
+{ PYTHONPATH = "{{adapters}}" }`. The plugin imports nothing of the arena, so it loads in a worktree's own
+virtual environment, with Python 3.10, pytest 7 and libtmux, and for doctest pages gp-libs.
+
+The plugin loads only by `-p`, and does nothing unless `LIBTMUX_ARENA_DESCRIPTOR` is non-empty. If that is set
+and the lent server does not answer, pytest stops with status 4 before it collects.
+
+- `server`: The lent server, with the sessions of earlier tests removed. It has a `socket_name`, as libtmux's
+  own does.
+- `session`, `control_mode`: libtmux's own, which are built on `server`.
+- `window`, `pane`: The active ones of `session`, unless you define these names. libtmux has no such fixtures,
+  so a test that also runs outside the arena needs yours.
+- `TestServer`: Unchanged. A server that it starts fails the lend with `stray-server`.
+
+A record's `source` is the file's path in the worktree, and `sources` must list every file that earns one. If
+the artifact has a `cwd`, add `--arena-worktree={{worktree}}` to the command.
+
+A file earns its record when none of its tests failed, and one passed whose body sent the lent server a
+command. What fixtures send during set-up does not count: an autouse fixture may reach the server for a page
+that never does. Where failures are rerun, the last attempt counts.
+
+Otherwise the lend fails, with `missing-source` or `no-evidence` if pytest itself passed, and the output says
+why. An expected failure counts as skipped.
+
+The server is checked after every test. The test that stopped or replaced it fails by name and ends the run,
+before a later one can start another server on that socket.
+
+- Tests share one server. It has the session `arena-hold`, ids do not start afresh, and global options, hooks
+  and buffers carry over. libtmux's `config_file` is not loaded.
+- A command counts when the pytest process starts it through `subprocess`, as libtmux does, with the lent
+  socket after `-S` or `-L`. One that a shell or another child process sends does not.
+- A record does not say that every test of its file ran: some may be skipped or deselected.
+- pytest-xdist is refused; add `-n 0` if your configuration turns it on.
 """
 
 import itertools

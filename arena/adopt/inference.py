@@ -1,4 +1,17 @@
-"""The project of a repository that has no configuration: what `arena init` would write, held in memory."""
+"""The project of a repository that has no configuration: what `arena init` would write, held in memory.
+
+Explained as `no-configuration`: What a run does where there is neither arena.toml nor `targets/`.
+
+The project is the one that `arena init` would write, but it installs nothing and uses no network. Only
+`.arena/` is created, and `arena-accepted.toml` if you accept a finding.
+
+- Python is that of the active environment, or else of `.venv` or `venv`, or else the first on PATH. The
+  project's own package is found in the root or in `src/`. Node's packages come from `node_modules`, and Go's
+  and Rust's from their caches.
+- The root is that of the git repository, or else the nearest directory with a manifest such as
+  pyproject.toml.
+- A quoted file that the arena has no recipe for is `skipped`, with the reason.
+"""
 
 import os
 import re

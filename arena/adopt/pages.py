@@ -1,4 +1,33 @@
-"""This module works out the `[[page]]` for a project's inline blocks: what to install, and what to lend."""
+"""This module works out the `[[page]]` for a project's inline blocks: what to install, and what to lend.
+
+Explained as `init`: What `arena init` proposes for a project's pages.
+
+It runs nothing, and a second run changes nothing. The worktree of arena.toml is the repository, and is named
+`project`. If `targets/` exists, `init` writes there instead.
+
+`pages` takes in each site that has a generator's configuration, the README and the `docs/` directory of the
+repository and of each package in it, modules with doctests, and any other page that quotes a file. Change
+logs and contributor guides are left out: they show earlier releases, or need a clone. `init` prints what it
+left out, and why. A file named `example-sources.json` becomes the `quoted_snapshot`.
+
+It also leaves out notebooks, and the pages that a plugin such as gen-files, AutoAPI or Sphinx-Gallery writes
+during the build. If most fences with `file=` in a Hugo site have their own text and name no file, it takes
+that for a title, and leaves `native` out of `dialects`. The `[[page]]` table gets these keys:
+
+- `each`, `exclude`: With no `each`, a table takes the listed pages. `exclude` has those that only include
+  another page.
+- `prepare`, `path`: Steps that install the Python project into a venv with its docs and test dependencies (in
+  a monorepo, the packages that pages import), install Node's packages and link its commands, or build the Go
+  or Rust programs that a transcript starts.
+- `programs`: Of the project's own commands, database clients and plain utilities such as `cat`, those that
+  the pages use. Never an installer or a downloader.
+- `files`: The project's files that blocks name by a path with a directory, such as `examples/people.csv`.
+- `service`: What the project is about and what the page's code uses, as `arena tailor` decides for a file. A
+  page that differs from most gets an override.
+- `preamble`: An import of the project's package, which pages with no tester often take for granted. Of the
+  names in conftest.py's `doctest_namespace`, those that the package exports, and libtmux's `server`,
+  `session`, `window` and `pane`; `init` lists the rest.
+"""
 
 import itertools
 import posixpath

@@ -2,7 +2,7 @@
 
 import json
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import attrs
@@ -11,16 +11,17 @@ from arena.config.model import NAME_RULE, ArtifactSpec, LendSpec, Prepare, Workt
 from arena.config.parse import all_tables
 from arena.config.schema import DEFAULTS_HELP, FORMS, default_of, without_none
 from arena.config.site import Site
-from arena.explanations import read_explanations
+from arena.explanations import read_explanations, read_topics
 
 _OPENING = f"""\
-<!-- Generated from the fields' help. To update: python -m arena.adopt.reference > docs/reference.md -->
+<!-- Generated from the fields' help and from docstrings.
+     To update: python -m arena.adopt.reference > docs/reference.md -->
 
 # Reference
 
-Every key of BUILD.toml and site.toml, and every [code](#codes). `arena schema build` and `arena schema site`
-print the keys as JSON Schema, for
-[editors](adopting.md#editors).
+Every key of [BUILD.toml](#buildtoml) and [site.toml](#sitetoml), every [code](#codes), and the edge cases of
+each [topic](#topics). arena.toml takes the keys of both files. `arena schema project`, `build` and `site`
+print them as JSON Schema, for [editors](adopting.md#editors).
 
 | type | accepted forms |
 |---|---|
@@ -42,6 +43,7 @@ def reference() -> str:
             *(section for cls in build for section in _sections(cls, "###")),
             *_sections(Site, "##"),
             *_code_sections(),
+            *_topic_sections(),
         ]
     )
 
@@ -49,8 +51,20 @@ def reference() -> str:
 def _code_sections() -> Iterator[str]:
     yield "## Codes\n"
     yield "`arena explain CODE` prints the same. If several of a lend's codes apply, the first is reported.\n"
-    for code, paragraphs in read_explanations().items():
-        yield f"### `{code}`\n"
+    yield from _explanation_sections(read_explanations().items())
+
+
+def _topic_sections() -> Iterator[str]:
+    topics = read_topics()
+    yield "## Topics\n"
+    yield "`arena explain TOPIC` prints the same.\n"
+    yield ", ".join(f"[{name}](#{name})" for name in topics) + "\n"
+    yield from _explanation_sections(topics.items())
+
+
+def _explanation_sections(explanations: Iterable[tuple[str, list[str]]]) -> Iterator[str]:
+    for name, paragraphs in explanations:
+        yield f"### `{name}`\n"
         for paragraph in paragraphs:
             yield f"{paragraph}\n"
 

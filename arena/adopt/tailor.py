@@ -1,4 +1,45 @@
-"""`init` and `tailor`: write what is proposed for a project, and list what only a person can settle."""
+"""`init` and `tailor`: write what is proposed for a project, and list what only a person can settle.
+
+Explained as `tailor`: What `arena tailor` proposes for a quoted file that is neither run nor exempt.
+
+It adds an artifact, an exemption or a `not_code` entry, or lists the file under "left for you". It prints
+each command that it proposes, and runs none. It only adds: comments, edits, a BOM and line ends stay. Under
+`targets/`, a file in no worktree goes to a new `targets/examples/BUILD.toml`. With `--check` it writes
+nothing, and exits 1 if there is anything to add or anything left for you.
+
+Each file gets a table of its own, so a file that comes later never runs unseen. Its `service` comes from its
+text, and from that of the local files that it uses:
+
+- mentions tmux: tmux, witnessed. With `stops_server` if it kills the server, or `own_servers` if it starts
+  one with `-L`, or with `-S` in a temporary directory.
+- names `LIBTMUX_ARENA_DESCRIPTOR` or `LIBTMUX_ARENA_EVIDENCE`: tmux, with its adapter as the proof.
+- uses `psql`, psycopg, asyncpg, `pg`, pgx or connects to a `postgres://` address: `"postgres"`, or a
+  `[service.database]` with the databases and roles that it names.
+- uses `redis-cli`, a Redis client or connects to a `redis://` address: `"redis"`.
+- uses only the project's own library: the services that the library's name or description has, or that a
+  quarter of its files use.
+- none of these: `"none"`: it must exit 0.
+
+An example starts in the worktree's root, or in its own directory if it opens a file there by a relative path.
+These are the recipes:
+
+- sh: The shell of its `#!` line, with `-e`, and `pipefail` where the shell has it and no reader such as
+  `head` stops early. A script that goes on after testing `$?` cannot have `-e`, and tailor says so.
+- Python: If the project declares dependencies, a step installs them and the project into a venv, at the
+  versions of `uv.lock` where uv is on PATH. Otherwise `{{python}}`. A program that requires arguments gets
+  `--help`, for you to replace.
+- Go: `go build` of its package, or of the file where a directory holds several programs.
+- Rust: `cargo build` of its example or bin, with its `required-features`, after `arena touch`; `rustc`
+  outside a crate.
+- Node: `node`, after a step that installs the packages that it imports. TypeScript needs `tsx` or node 22.18.
+- tmuxp workspace: `tmuxp load -d` at 160x50, expecting its session. If tmuxp is not on PATH, or the project
+  is tmuxp, a step installs it.
+- tmux.conf: `tmux source-file`, on a server with one session.
+- Java, C#, C and C++: `javac`; `dotnet build` of an executable project; a CMake target, or else the compiler.
+
+Left for you are files with no recipe, such as Swift and fish; tests and library modules; the files of an
+absent worktree; broken quotes; stale exemptions; and drift, since a `[[known_drift]]` would turn a check off.
+"""
 
 import os
 from collections.abc import Iterator, Mapping

@@ -2,6 +2,24 @@
 
 A pass in a copy that several artifacts share is believed. A failure counts only in a copy of the artifact's
 own, and only if the artifact then passes in the real tree once more.
+
+Explained as `audit`: How `arena run --audit` finds an input that no key holds.
+
+After the run, each artifact that passed is prepared, built and lent again, uncached, in a temporary copy that
+holds only its keyed inputs. If it fails there and passes once more in the real tree, it fails with
+`undeclared-input`, and its pass is removed from the store. The node's `suspects` name the undeclared files
+that it was seen to read. Its prepare steps are treated as follows:
+
+- all list `watches`: run once for the artifacts that share them. A failure is retried in a copy of its own.
+- one has no `watches`: run for each artifact, since such a step can hand one example's file to another.
+- one fails without the pages, or has no `watches` and fails without the other examples: run among those files
+  too, which are then removed; their outputs stay, so the audit is `partial`.
+
+The node's `audit` is `passed`, `partial` or `failed`. Audits run one at a time, so they suit a nightly job.
+
+The audit does not see a file that is read by an absolute path, or whose absence the example tolerates. Where
+artifacts share a copy, they also share what their builds and runs leave in `{{shared}}` and in `outputs`. The
+copy has no `.git`. Conformance suites are not audited, and `--against` does not label an audit's failure.
 """
 
 import os

@@ -1,4 +1,30 @@
-"""`--against`: rerun each failure at another commit, and label it by what happens there."""
+"""`--against`: rerun each failure at another commit, and label it by what happens there.
+
+Explained as `against`: How `arena run --against REF` tells whose failure it is.
+
+It reruns each failure at REF itself, straight afterwards, on the same machine. It goes by what happens there,
+never by which files changed. The run still fails. A failed node's `baseline` says what happened at REF:
+
+- `regression`: it passes.
+- `pre-existing`: it fails with the same code.
+- `new`: it does not exist, REF has no arena, or it fails with another code.
+- `flaky`: it both passed and failed in one of the trees; needs `--rounds`.
+- `unknown`: it could not run: a pin cannot be fetched, the worktree is outside the repository, or REF's BUILD
+  files do not load.
+
+With `--rounds N`, each of N rounds runs REF and then your tree, and a table shows every run with the load
+average. A failed node also gets `baseline_reason`, `baseline_log` and `rounds`. The report's `against` has
+the `ref` and its `commit`.
+
+- No rerun reads or writes the store, so a flaky example's lucky pass is not kept.
+- REF is checked out in a temporary repository that borrows your objects. Your index, stash, hooks and list of
+  worktrees are not touched.
+- REF runs its own BUILD files at its own pins, with this arena. What `.arena/` has fetched is reused, and
+  `LIBTMUX_DOCS_ARENA_<NAME>` does not apply to it. Ignored files that `inputs`, `watches` or a library names
+  are copied over.
+- Other ignored files are not there, so REF must make them in a prepare step, or it fails for lack of them.
+  Git LFS files stay pointers. A package that is installed as editable still leads to your checkout.
+"""
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence

@@ -2,6 +2,42 @@
 
 The commit is exported and planned, and each node's key is compared with its own there. So the rules for who
 owns a file are the cache's, and it makes no difference whether an edit is committed, staged or untracked.
+
+Explained as `changed-since`: What `arena run --changed-since REF` selects.
+
+`--changed-since REF` compares the files on disk with the merge base of REF and `HEAD`, so what others have
+added to REF selects nothing. Committed, staged, unstaged and untracked edits all count, in submodules too,
+and the project may be a subdirectory of its repository. The report's `changed_since` has the `ref` and the
+`commit` compared with.
+
+An edit, addition, deletion or rename selects the following:
+
+- a declared input of an artifact or suite; a pin: it, and whatever depends on it.
+- a file that a stored pass was seen to read: that target.
+- any shared file of the worktree: the targets for which the store has no record, which a note counts.
+- a script beside the worktree, such as `../bin/run`: the targets whose commands or prepare steps start it.
+- any other file that a prepare step without `watches` sees, such as a deleted example: that step.
+- a page, or a file that a page quotes: coverage, those quotes' drift, and the artifacts that run the quoted
+  files.
+- anything that selects coverage: the drift listed in `known_drift`, and the artifacts that run those files.
+- a BUILD file: coverage, its worktree, and whatever depends on that.
+- site.toml, arena.toml or the accepted list: everything.
+
+What cannot be compared is selected, and a note says why:
+
+- a worktree outside the repository, absent, or given by an absolute path or a variable; a pinned checkout
+  with edits: its targets are selected.
+- an input that git ignores, or a link out of the repository: the targets that have it are selected.
+- the commit has no arena, or one that cannot be loaded: everything is selected.
+- no merge base, as in a shallow clone: REF itself is compared with.
+- the clone does not have REF: exit 2. Use `fetch-depth: 0`.
+
+A sparse checkout is compared with the same part of REF. In a partial clone, which actions/checkout makes for
+any sparse checkout, git fetches the files of REF that it lacks, so keep its credentials. Line ends that
+`core.autocrlf` converted are no change. All of this holds for `--against` too.
+
+A commit does not record tool versions or `env_inputs`, so changing one selects nothing. A plain run with a
+restored store sees those too. An empty selection passes, and says so.
 """
 
 import os

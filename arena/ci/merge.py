@@ -1,4 +1,20 @@
-"""One report from those of the shards. It passes only if they are one whole run, and that run passed."""
+"""One report from those of the shards. It passes only if they are one whole run, and that run passed.
+
+Explained as `merge`: When `arena merge` fails.
+
+`arena merge REPORT… [--json] [--output FILE]` joins the shards' reports; a directory stands for the `.json`
+files below it. It reads nothing else, so it needs no project. The joined report has the findings of all
+shards, and each block with what all shards learnt of it. Each shard's report has a `shard` field, which says
+what run it is of and what it was to do. In the joined report, each node's `shard` says where it ran.
+
+It exits 2 if a file cannot be read or is no report, and 1 in these cases:
+
+- A node or a shard failed, or was interrupted, or nothing could run in any shard.
+- A shard is missing or repeated, or a report is not a shard's.
+- Reports differ in commit, BUILD files, pins, arena, platform, N, or a flag that changes what is checked.
+  Uncommitted edits to examples are not compared.
+- An artifact has no verdict, is in no shard or in two, or shards disagree on a worktree's artifacts.
+"""
 
 import json
 import os

@@ -2,6 +2,30 @@
 
 The shards that hold a worktree follow from the BUILD files alone, since a job must know what to sync before
 it can see what a generator makes. Only the shards that hold a worktree need to agree on its artifacts.
+
+Explained as `shards`: How `--shard K/N` and `arena matrix` divide a run.
+
+`arena run --shard K/N` runs one of N parts, for N up to 256. Every artifact and conformance suite is in
+exactly one.
+
+- A worktree whose targets use a prepare step stays whole, so the step runs once. Any other is spread: its
+  named targets over the lightest shards, and what it generates evenly over all.
+- Which shards hold a worktree follows from the BUILD files alone. Syncs, tools, timings and the selection
+  have no say.
+- Adding an example moves few others, so each shard's cache stays useful.
+- Shard 1 carries coverage, the drift of files that no artifact runs, and quotes on the pages of another
+  checkout.
+
+The balance is by count, not time, and in a worktree that stays whole a generator is taken for ten artifacts.
+A shard fails, as any run does, if it has artifacts and none of them can run. A selector or tag that only a
+synced worktree can match is an error in the shards that lack it; names, globs and addresses always work.
+
+`arena matrix [--shards N]` prints `{"include": [...]}` on one line, by default with one job for each
+worktree. It needs no sync or toolchain. Each job has `shard`, `index`, `worktrees`, `tools` and `key`.
+
+`worktrees` is what to sync: the shard's own, and those that they depend on. Shard 1 also lists the worktrees
+that pages quote, or all of them if a pinned or outside checkout has `pages`. Race lanes have no part in the
+matrix.
 """
 
 import itertools

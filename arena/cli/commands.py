@@ -25,7 +25,7 @@ COMMANDS = {
         "accept": "list today's warnings and failing blocks as known, so that only new ones fail",
     },
     "explain": {
-        "explain": "say what a code means, with its edge cases and the usual fix",
+        "explain": "say what a code means and how to fix it, or give the edge cases of a topic",
     },
     "adopt": {
         "init": "find the docs, and write arena.toml and dodo.py",

@@ -1,4 +1,21 @@
-"""`{{name}}` in commands, `env` and `cwd`. What is filled in is never read for placeholders itself."""
+"""`{{name}}` in commands, `env` and `cwd`. What is filled in is never read for placeholders itself.
+
+Explained as `placeholders`: What `{{name}}` and its like stand for.
+
+Placeholders are filled in after a command is split, so a value with a space stays one word. They work in
+commands, `env`, `cwd`, `outputs` and `expect`.
+
+- `{{build}}`: the artifact's own directory under `.arena/`, emptied before its build.
+- `{{shared}}`: the worktree's directory under `.arena/`, kept between runs.
+- `{{worktree}}`, `{{here}}`: the worktree's root; the BUILD file's directory, for your own helper files.
+- `{{name}}`: the name of the artifact or step.
+- `{{python}}`: the Python that runs the arena.
+- `{{adapters}}`: the directory of the pytest plugin.
+- `{{file}}`, `{{dir}}`, `{{dirname}}`, `{{stem}}`, `{{ext}}`, `{{slug}}`: for the match
+  `examples/layout/main.go`: that path, `examples/layout`, `layout`, `main`, `go` and `examples-layout-main`.
+
+Those of a match also work in `name`, `runs`, `inputs`, `sources`, `dependencies` and `tags`.
+"""
 
 import re
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,29 @@
-"""From a node's inputs to its key. A stored key holds only content: no path, time, user or host."""
+"""From a node's inputs to its key. A stored key holds only content: no path, time, user or host.
+
+Explained as `keys`: What the cache key of a pass holds.
+
+A pass is stored under a SHA-256 of content alone, with no path, time, user or host. The key of a lend holds:
+
+- its recipe, with placeholders unexpanded, the recipes of its prepare steps, and a page's blocks;
+- its `runs` and `inputs`, the files of its `dependencies` and what its steps list in `watches`, each with its
+  execute bit and link target;
+- the values of `env_inputs`, and for a build those of the variables that change its product;
+- the versions of its services, of `tools` and of each command's first word;
+- the operating system, the architecture, and the arena's own source.
+
+A key keeps the 16 records that were used last, so going back to a branch reruns nothing. A failure removes
+them if one of them says that the same files pass. If an input changes during a run, even if it is changed
+back, the pass stands for this run but is not stored, and a note names the file.
+
+A tool is asked with `--version` (or `go version`, `tmux -V`, `java -version`) in the worktree's root. One
+that tells no version is keyed by its digest. A program inside the worktree or under `.arena/` is never asked.
+One that a relative path finds outside the worktree, such as `../bin/run`, is keyed by its digest, and asked
+only if `tools` lists that path.
+
+Digests, file lists and page scans are remembered by stat, ctime included, so an edit that keeps size and
+mtime is seen. So are the versions of common native programs such as tmux, gcc and node. Any other tool may be
+a shim, as with pyenv, rustup and `go` itself, and is asked on every run that selects its worktree.
+"""
 
 import contextlib
 import functools

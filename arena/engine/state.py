@@ -1,4 +1,18 @@
-"""What a checkout keeps of its own runs under `.arena/`: stamps, the keys of its last passes, and logs."""
+"""What a checkout keeps of its own runs under `.arena/`: stamps, the keys of its last passes, and logs.
+
+Explained as `state`: What `.arena/` holds.
+
+The directory ignores itself. Deleting it loses only time, and any edits that you made in its checkouts. Where
+it cannot be written, cached verdicts are still shown, and the run exits 2 for want of its report.
+
+- `cache/`: the record store: the only part worth moving between machines.
+- `report.json`, `logs/`: the last run's report, and each node's latest log.
+- `build/`, `shared/`, `stamps/`: products, and the local proof that their commands finished.
+- `memo/`, `history/`: what is remembered by stat, and the parts of the last passing keys.
+- `worktrees/<name>`, `quoted/<name>`: the side that runs, and that of `quoted_ref`.
+- `clones/`, `archives/`: what was fetched; cache these to sync offline.
+- `synced/`: each checkout's pin, and the digests that tell edits.
+"""
 
 import contextlib
 import os

@@ -1,4 +1,46 @@
-"""Nodes as doit tasks, and doit's reports on them passed to the console."""
+"""Nodes as doit tasks, and doit's reports on them passed to the console.
+
+Explained as `tasks`: The tasks of the graph, and doit's commands on them.
+
+Each task is listed with what it does, and when it runs:
+
+- `prepare:<worktree>/<step>`: a shared set-up command; something that must run needs it, and it is out of
+  date.
+- `build:<artifact>`: builds into `{{build}}`; its lend has no hit, and what it read changed, a step before it
+  ran, or its output changed.
+- `service:<worktree>/<name>`: makes a database's first state; a lend of it must run, and it is out of date.
+- `lend:<artifact>`: lends a server, runs the example or page, and runs the control; no stored pass holds.
+- `drift:<worktree>/<path>[#region]`: compares every quote of it with what runs; a shown text, the run file or
+  its `known_drift` changed.
+- `arena:<artifact>`: the verdict: its lend, its drift, and whether its quotes ran; one of those did.
+- `lines:<worktree>/<path>`: whether the quotes of a file that several artifacts run did run; as a verdict.
+- `syntax:<language>`: parses the site's inline blocks; always, but a block that has not changed is not parsed
+  again.
+- `page:<worktree>`: says why some pages of a `[[page]]` have no block that can run; always.
+- `coverage`: checks that every quote is run or exempt; always.
+- `conform:<name>`: a conformance suite; as a lend.
+- `race:<worktree>/<name>`: a detector lane; always, but only when selected.
+
+A bare run selects all but set-up and race lanes, and coverage only if there are pages. Eight tasks run at
+once (`-j`), and a failure stops only what depends on it. A worktree runs one prepare step or build at a time.
+A second arena in the same checkout waits for the worktrees that the first is working in, and then uses its
+passes.
+
+The doit variables `require=0` or `1`, `strict=1`, `force=1` (or `-a`) and `isolate=0` stand for the flags of
+`arena run`. Put doit's own flags before task names: `doit -n 4 'arena:go-*'`.
+
+- `doit list --all -s`, `doit info TASK`: show what would run, and why; they write nothing.
+- `doit forget [TASK…]`: remove those records and stamps; for `arena:x`, those of its lend and drift.
+- `doit clean [TASK…]`: remove `{{build}}` and `{{shared}}` directories; passes stay, and so do files in a
+  worktree.
+
+Whatever could turn a failure into a pass is refused: `doit ignore`, `--single`, `-P process`, another
+`--reporter` or database, and any other variable.
+
+Tasks of your own can share `dodo.py`, and one with `task_dep = ["arena"]` runs only after every verdict has
+passed. The arena's tasks are refused in their `setup`, whose failure would not stop them. doit keeps no
+database there, so their `file_dep` never makes them up to date.
+"""
 
 import itertools
 import sys

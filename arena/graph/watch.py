@@ -2,6 +2,28 @@
 
 File events only say when to look. What counts as a change is a survey: the stat of every file that the plan
 depends on, taken before the run that reads them.
+
+Explained as `watch`: What `arena run --watch` watches.
+
+`arena run --watch [SELECTOR…]` runs the selection again after each save, until Ctrl-C. It lists only what is
+new: the results that the save affected, and whatever still fails.
+
+When you save an example, its verdict comes first, from the plan that is already loaded, so the size of the
+project does not delay it. The whole selection is then planned anew and reported, which is why a watch always
+agrees with a cold run.
+
+- It watches every input, the pages, the arena's own configuration, and the files that runs were seen to read.
+  New and deleted files count. A mistake in a BUILD file is reported, and the watch goes on. A save made
+  during a run starts the next one.
+- It waits for file events. On a network mount or in a container that gets none, a save is seen late, unless
+  you set `WATCHFILES_FORCE_POLLING=1`.
+- `--html`, `--junit` and its own redirected output start no run.
+- If inputs change during three runs in a row, as when an example writes into its worktree, it names them and
+  waits for the next save. Pages, examples, BUILD files and files that you saved while it waited get ten runs.
+- Tools are not watched, so after installing one, save any input. If the arena itself was upgraded, it then
+  restarts.
+- A first file that appears two or more directories below any that held an input is noticed with the next
+  save.
 """
 
 import contextlib

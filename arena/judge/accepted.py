@@ -1,4 +1,20 @@
-"""This module holds the list of accepted findings: its file, and which finding each entry covers."""
+"""This module holds the list of accepted findings: its file, and which finding each entry covers.
+
+Explained as `accept`: What an entry of the accepted list covers.
+
+An entry accepts one failure, not its block. It holds the `page`, a digest of the block as `content`, the
+`statement` with its `block_line`, the `failure` (`mismatch`, an exception's type or an exit status) and a
+digest of what was `printed`. It survives when the block moves, and not when the block is edited.
+
+Another statement, another exception or another printed text is a new failure. The statements after a mismatch
+are still checked, and in a `>>>` session so are those after an exception. Dates, times and addresses in the
+printed text are ignored. If the text differs in a second run, the entry gets `printed = "varies"`, which you
+can also write yourself.
+
+After an accepted error, the rest of a program or a transcript does not run, and so is not checked. No failure
+of an artifact's server, build or set-up can be accepted. `arena accept` ends with a run, and exits as that
+run does. An entry with no `failure` covers its whole block, until `--prune` completes it.
+"""
 
 import contextlib
 import os

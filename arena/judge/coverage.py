@@ -1,4 +1,25 @@
-"""Coverage: is every quoted file run, or exempt for a reason? It needs the pages and BUILD files only."""
+"""Coverage: is every quoted file run, or exempt for a reason? It needs the pages and BUILD files only.
+
+Explained as `coverage`: What the `coverage` task counts, and when it fails.
+
+`coverage` needs only the pages and the BUILD files. It counts files in three buckets: quoted with an
+artifact, quoted with none, and unquoted although an artifact runs them. Whether an artifact passed is for its
+own result to say.
+
+Executed pages, such as doctests, are counted apart as `<worktree>:page:<path>`. An entry of `runs` is one if
+it has a page's suffix, matches the worktree's `pages`, or starts with `page:`.
+
+It fails with the first of these codes that applies: `error`, `broken-quote`, `unknown-reason`, `unaccounted`,
+`stale-exemption`, `stale-known-drift`, and `drift` for a stale copy that no drift node can judge.
+
+The result lists every problem. Three states are reported, and fail only under `--require`: a file presumed to
+be run because it fits a generator whose worktree is absent, the pages of an absent worktree, and a glob that
+matches no page while another does.
+
+Quoted prose, pictures and program output go in site.toml's `not_code`, as globs relative to the project root
+or to the file's worktree. They must resolve, and pasted copies of them must be fresh, but they need not run
+and have no drift node. A file that an artifact runs is code, whatever `not_code` says.
+"""
 
 import os
 from collections import defaultdict

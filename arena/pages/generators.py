@@ -1,4 +1,19 @@
-"""Each site generator's own configuration, read with a real parser. None of a site's code is run."""
+"""Each site generator's own configuration, read with a real parser. None of a site's code is run.
+
+Explained as `generators`: What is read of each site generator's configuration.
+
+These files are parsed, and none of the site's code is run. The nearest one at or above a page counts, within
+the project or the worktree that lists the page. The key in brackets stands in for what cannot be read.
+
+- mkdocs.yml and zensical.toml: `INHERIT`; `docs_dir` (`source_root`); each extension's `base_path`, with
+  `!relative` (`snippet_paths`); pymdownx's `dedent_subsections` (`dedent_snippets`).
+- Sphinx's conf.py: its directory (`source_root`), `source_suffix`, `exclude_patterns` and `templates_path`.
+- mdBook's book.toml and SUMMARY.md: `src`, and the chapters.
+- `.vitepress/config.*`: `srcDir` (`source_root`).
+- antora.yml and antora-playbook.yml: the component's name, and `asciidoc.attributes` (`asciidoc_attributes`).
+- hugo.toml and its kind: `contentDir` and `module.mounts` (`source_root`).
+- `docusaurus.config.*` and `astro.config.*`: their directory, and Docusaurus's `path` (`source_root`).
+"""
 
 import ast
 import json

@@ -1,4 +1,31 @@
-"""The files that pages may quote: who owns each, whether it is here, and what it holds."""
+"""The files that pages may quote: who owns each, whether it is here, and what it holds.
+
+Explained as `quoted-paths`: Which file a fence's `file` means, and which worktree owns it.
+
+`file` starts at the quoted side of the worktree that the fence's language names, and otherwise at the project
+root (for a worktree's own page, at that worktree first). `[languages]` in site.toml adds to these defaults,
+as in `zsh = "sh"`, and a language also names a worktree that has its name.
+
+The defaults are `py` (python, py), `ts` (typescript, ts, javascript, js), `rs` (rust, rs), `go` (go, golang),
+`java`, `dotnet` (csharp, cs, c#), `cxx` (cpp, c++, cxx) and `swift`. Pages that live in a worktree go in its
+`[worktree] pages`, and are read on its quoted side.
+
+Any other quoted file belongs to the innermost worktree that contains it, and its key is `<worktree>:<path>`.
+Where worktrees share a directory, the one whose `runs`, `each` or exemptions match the file owns it; failing
+that, the first by name. Links are resolved first. A quote that ends up outside the project and its worktrees
+is refused.
+
+The owner's BUILD file holds the file's exemptions and known drift. Any artifact whose `runs` leads to the
+same file on the owner's run side counts as running it, for drift and for coverage, even from a worktree
+around or inside the owner.
+
+A site that keeps its own copy of the quoted files names it in `quoted_snapshot`.
+
+That is a JSON object from `"<worktree>:<path>"` to the text, or to an object with the text in `"content"`.
+Drift compares it with the run side, since it is what readers see. A worktree that names a quoted checkout
+(`quoted_path`, `quoted_ref` or its variable) uses the snapshot only where that checkout is absent. If the
+snapshot holds some files of a worktree, a fence that quotes any other is broken.
+"""
 
 import codecs
 import functools

@@ -1,4 +1,32 @@
-"""Update the quotes of a site: stale pasted copies, and line numbers that have moved."""
+"""Update the quotes of a site: stale pasted copies, and line numbers that have moved.
+
+Explained as `quotes`: What `arena quotes` prints, and how pasted copies are updated.
+
+`arena quotes [PAGE…]` prints each quote and its text. A `PAGE` can be a directory. With none, it reads the
+project's pages. It also works with no project: it then reads every page below the current directory, and
+files can be quoted from that directory, from `--root` and from the git repository around a page.
+
+`--root DIR` stands in for `source_root`. `--json` prints a list of objects with `page`, `line`, `path`,
+`region` and `text`, whose paths are relative to the current directory.
+
+In the JSON, a broken quote has `"error"` in place of `"text"`. So does one whose checkout is absent, with
+`"absent": true`. A stale copy has its source in `"text"` and its body in `"pasted"`.
+
+The exit status is 1 if a quote cannot be shown, or if `--update` leaves a copy stale. It is 2 if a page is
+refused or there is no page.
+
+`--update` changes the bodies of stale copies and no other byte. It keeps the page's line ends, and the margin
+of any list or block quote around the fence. It never fills an empty fence: to start a copy, put any word in
+the body.
+
+A copy of another page shows that page as the update leaves it, so one run settles a chain of copies. Pages
+may quote each other's regions, or their own. A copy that would hold itself, directly or through other copies,
+is an error that lists the cycle, and the pages on the cycle are left alone.
+
+A page is also left alone entirely if one of its quotes is broken, if any of its fences is not closed or runs
+into the next, if the new text is empty or would close its fence (make that fence longer), or if the page is
+read-only or in a pinned checkout. Other pages are still updated.
+"""
 
 import os
 from collections import defaultdict

@@ -1,4 +1,28 @@
-"""Tell a run to the person who waits for it, or who reads its log."""
+"""Tell a run to the person who waits for it, or who reads its log.
+
+Explained as `console`: How the console orders and cuts what it prints.
+
+Each page and artifact gets a line as it finishes, in a pipe too. Then every format gives each cause once, in
+this order:
+
+- Likely bugs: syntax errors, unknown members, stale output and changed exceptions. None is ever left out.
+- Artifacts and checks that failed.
+- Other errors of blocks. Blocks that raise the same exception share one entry.
+- Each missing name, module, table or file, with its count and the line to add.
+
+A blocked block is listed under the failure that blocks it, and so are the later failures of a session that
+raised. After ten entries of the last two kinds, the code and details are left out, unless you pass
+`--verbose`.
+
+- Long output and long lists are cut. `--verbose` cuts nothing, and also lists accepted findings and the
+  `syntax`, `drift` and `coverage` tasks that passed.
+- `arena explain CODE` says what a code such as `nonzero-exit` means, and how to fix it.
+- A `note` is trouble with the machine, such as a store that is down. It is printed on stderr, and fails
+  nothing.
+- A terminal shows the running tasks below the results. A log names them after each 30 seconds of silence.
+- `NO_COLOR` turns colour off. With `--json`, the console moves to stderr.
+- Control characters in an example's output are spelt out (`\\x1b`), here and in every other format.
+"""
 
 import os
 import sys

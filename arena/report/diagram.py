@@ -1,4 +1,18 @@
-"""The graph as Mermaid or DOT, with what a run would execute marked."""
+"""The graph as Mermaid or DOT, with what a run would execute marked.
+
+Explained as `graph`: The marks of `arena graph`.
+
+`arena graph [SELECTOR…]` prints Mermaid, or DOT with `--format dot`. It takes `--tag` and `--exclude` too,
+runs no node and writes nothing.
+
+- `stale`: The next run executes it. In DOT, its tooltip says why.
+- `fresh`: It has a stored pass or a stamp.
+- `unneeded`: Set-up that is not up to date, but that no stale node needs.
+- `not-run`: It cannot run here.
+
+A dashed arrow is set-up, which runs only if the node that it points at must. Mermaid's default limit is 500
+arrows: beyond that, select less or use DOT.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

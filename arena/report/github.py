@@ -1,4 +1,23 @@
-"""A report for GitHub Actions: annotations on the pages' lines, and a step summary."""
+"""A report for GitHub Actions: annotations on the pages' lines, and a step summary.
+
+Explained as `github`: The annotations that a run prints under GitHub Actions.
+
+Where `GITHUB_ACTIONS` is `true`, a run also prints annotations and appends to `GITHUB_STEP_SUMMARY`.
+
+- a failed artifact: an error on each line that quotes it, or else on its BUILD file.
+- a block that failed; a quote that never ran, drifts, is broken or unaccounted: an error on its line.
+- a warning that is not accepted: a warning on its line, or an error under `strict`.
+- a note: a notice.
+- a failed prepare step: one error on its BUILD file.
+- artifacts that did not run: one warning for each cause.
+
+A page outside the repository, or in a pinned checkout, is named in the message only. GitHub shows only a
+step's first few annotations, so every failure gets one before any gets a second; at most 50 of each level are
+printed. A message is cut to GitHub's 4,096 characters, and keeps its rerun command. With `--json` they go to
+stderr. An example's output cannot issue workflow commands through the log: it is printed behind `|`, with
+`##[` spelt `##\\[`. A prepare step still inherits the job's environment, so it can write to `GITHUB_ENV` and
+the like itself.
+"""
 
 import itertools
 import os

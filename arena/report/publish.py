@@ -1,4 +1,26 @@
-"""Hand a finished run's report to everyone who reads it. A format is imported only when it is asked for."""
+"""Hand a finished run's report to everyone who reads it. A format is imported only when it is asked for.
+
+Explained as `report-files`: What `--html` and `--junit` write.
+
+`--html` and `--junit` replace their file and make its directories. If one cannot be written, all else is
+still shown and written, and the exit status is 2. A run that bad input or an interrupt stops writes that as a
+failure; only `kill -9` leaves the earlier file. A file written into a worktree becomes an input of its
+examples unless `.gitignore` lists it, and the arena warns of that.
+
+The HTML report is one file that loads nothing else. It has the failures in the console's order, each page
+with all of its blocks and their missed lines, drift diffs, exemptions, and for each artifact the commands
+that its server saw and its final screens. A cached pass keeps those, but not its output. Whatever an example
+prints can end up in the page, apart from the values of `secrets`.
+
+In JUnit, each page is a `testsuite`, and each of its code blocks a `testcase` named `guide.md:12`, with
+`file` and `line`. A block that was only parsed, or is blocked, known, skipped, not-run or unchecked, is
+`skipped`. Artifacts and gates are cases in a suite for their worktree. A `failure` has its code as its
+`type`. Warnings are in `system-out`, and notes in the last suite's `system-err`.
+
+A case named `the run` fails where the run fails although no task did, as under `--require`. It is skipped
+where there was nothing to run, since Jenkins fails a build whose reports have no case. Apart from `file` and
+`line`, the file uses only what Jenkins's `junit-10.xsd` has.
+"""
 
 import contextlib
 import os

@@ -1,4 +1,26 @@
-"""The fixed environment of examples and builds, so that no variable of the caller changes a result unseen."""
+"""The fixed environment of examples and builds, so that no variable of the caller changes a result unseen.
+
+Explained as `environment`: The variables that examples and builds get.
+
+- an example, a page or a service: `PATH`; a private `HOME` and `TMPDIR`; `SHELL` (bash), `LANG=C.UTF-8`,
+  `TZ=UTC`, `PS1`, `TERM` and `PYTHONHASHSEED=0`; its service's variables; what `env`, `env_inputs` and
+  `secrets` name; and what finds a toolchain, such as `JAVA_HOME`, `VIRTUAL_ENV` and `LD_LIBRARY_PATH`.
+- a `build`: the same, but with your `HOME`, and your proxy, certificate and registry settings. Variables that
+  change a product, such as `CC` and `GOFLAGS`, are passed and keyed.
+- a prepare step, `arena lend`, the Python API and the two gates: your environment.
+
+What rustup, pyenv, Go or `pip install --user` keeps in your home directory is still found; each language
+lists its variables in `arena/languages/*/environment.py`. `keep_home = true` gives an example your `HOME`,
+which a sandbox keeps read-only. Toolchains' caches are kept in `{{shared}}/.cache`.
+
+A secret is masked in logs, reports, records and pages that `--update` rewrites, and before output is
+compared. That covers its usual quoted forms, but not an encoding such as base64.
+
+Python trusts a source's size and time, which a checkout can leave unchanged. So examples ignore the project's
+`__pycache__`, and keep bytecode in `{{shared}}/.cache`, checked against the source's whole text. `python -I`
+and `-E` skip that, so namespaces also hide stale files. Under Landlock an artifact that reads one runs again
+in a copy, and with no sandbox it fails. None is deleted.
+"""
 
 import contextlib
 import fnmatch

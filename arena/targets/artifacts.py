@@ -1,4 +1,19 @@
-"""The artifacts that `[[artifact]]` tables stand for, their addresses, and what they depend on."""
+"""The artifacts that `[[artifact]]` tables stand for, their addresses, and what they depend on.
+
+Explained as `artifacts`: How `each`, `[defaults]`, `overrides` and paths work.
+
+With `each`, a table makes one artifact for each file that matches and is not in `exclude`. `runs` is then
+that file, unless given. In a name, characters other than letters, digits and `._-+@` become `-`. While a
+worktree is absent, one `not-run` artifact such as `go-absent` stands for each generator. A glob or tag that
+might match what the generator makes selects it, and `--exclude` drops it only if it covers all of that, as
+`'go-*'` does.
+
+A key in `[defaults]` is replaced, not merged, by the artifact's own, and that by each of `overrides` that
+matches, in order.
+
+Paths are relative to the worktree's root, and may not leave it. Globs have `*`, `?`, `[a-z]`, `{a,b}` and
+`**`; wildcards match a leading dot. In a list of files, a directory stands for all that is below it.
+"""
 
 import graphlib
 import os

@@ -4,6 +4,17 @@ make, Cargo and the like decide by modification times and declared dependencies 
 can be wrong. So each traced build is taken apart into units: the sources that one process opened, and the
 files that came of them. A later build that reuses such a file depends on those sources, and is stale if one
 of them has changed.
+
+Explained as `warm-builds`: How a build that reuses old products is kept from passing an old program.
+
+make, Cargo and MSBuild trust modification times and declared dependencies. The arena notes which sources went
+into each file that a build leaves in the worktree or `{{shared}}`, and a later build that reuses the file
+depends on those too.
+
+If a build reuses a file after its source, its Makefile or its recipe has changed, the arena removes that file
+and builds again, from clean if need be. `--force` always builds from clean. Only untracked files that a build
+was seen to create, and that nobody has changed since, are removed. A stale file of any other kind fails the
+build, which names it.
 """
 
 import contextlib

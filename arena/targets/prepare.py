@@ -1,4 +1,23 @@
-"""`prepare:<worktree>/<step>`: a set-up command that a worktree's targets share."""
+"""`prepare:<worktree>/<step>`: a set-up command that a worktree's targets share.
+
+Explained as `prepare`: When a prepare step runs, and where it may write.
+
+A step runs when a build or lend that names it must run, and then only if its recipe, its tools or its
+`watches` changed, one of its `outputs` is gone, or it is too old. Since it may compile the artifacts and
+suites that name it, it also reruns for their `tools`, `env_inputs` and dependencies in other worktrees.
+Without `watches` it watches every file, examples too, and all their inputs. A step that fails, or does not
+make its outputs, fails its artifacts with `prepare-failed`. One whose `watches` match no file at all gets a
+note.
+
+Write products to `{{shared}}`. When a step's recipe changes or a watched file is deleted, that directory is
+emptied and the steps that name it run again as needed, so no product outlives its source. Whatever a command
+writes into the worktree must be in `outputs` or in a `.gitignore`, or a step without `watches` has an input
+that changed during the run.
+
+Whatever a step or a build leaves running is killed when it ends, so start no daemon: pass
+`--disable-build-servers`, Gradle's `--no-daemon` or their like. `--no-prepare` skips the steps, and stores no
+pass.
+"""
 
 import contextlib
 import os

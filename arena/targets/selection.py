@@ -1,4 +1,25 @@
-"""Selectors to nodes. A selector is a name or a glob, an address, a task, a source file or a page."""
+"""Selectors to nodes. A selector is a name or a glob, an address, a task, a source file or a page.
+
+Explained as `selectors`: How commands and `dependencies` name targets.
+
+An address is `targets/go:go-capture` for one target, `:workspace` for one in the same file, or `targets/go::`
+for a whole worktree. `dependencies` takes addresses of libraries and artifacts. It brings their files into
+the key, and orders nothing.
+
+`arena run`, `list`, `peek`, `why`, `graph` and `key` take selectors, narrowed by `--tag` and `--exclude`. One
+that matches nothing is an error.
+
+- `go-capture`, `'go-*'`: artifacts and conformance suites by name.
+- an address, or `::` for everything: those targets; for a library, the artifacts that depend on it.
+- a file or directory: the artifacts that have it among their inputs.
+- a page: its own artifact, and the artifacts and drift of what it quotes; coverage too, if nothing runs some
+  of that.
+- `guide.md:42`: that page, up to the block at that line.
+- `go`: that worktree, if nothing else has the name.
+- `coverage`, `drift`, `race`, `'lend:go-*'`: tasks by kind or name.
+
+`arena list --dependents PATH` lists the artifacts that have a file among their inputs.
+"""
 
 import functools
 import os

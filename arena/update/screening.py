@@ -1,4 +1,24 @@
-"""This module screens the text that `--update` would write, for what must never go into a page."""
+"""This module screens the text that `--update` would write, for what must never go into a page.
+
+Explained as `update`: What `arena run --update` leaves alone.
+
+It refreshes pasted quotes, and then stale output, claims in comments and the messages of exceptions. It runs
+the edited blocks before it writes, and writes only those that pass. It then drops the accepted entries that
+it fixed, and runs as usual. With `--diff` it prints a patch, writes no page, and exits 1 if there is a change
+or a failure.
+
+Only stale lines change. Wildcards that still match, remarks and lines from stderr stay, and so do the file's
+line ends, owner, mode and links. It does not edit docstrings, read-only pages or pinned checkouts. It leaves
+a block alone, and says why, if the new output:
+
+- may be wrong: An earlier block that names one of its variables or paths was skipped, left out or raised, or
+  its interpreter restarted. An earlier mismatch blocks nothing.
+- is a new error: The block raised or printed an error that the page did not show, or now prints nothing.
+- would not last: It differs in the second run, or has today's date or time.
+- must not be published: It has a private path, a secret or a control character, or is over 100 lines or
+  10,000 characters.
+- would break the page: It would close its fence, or read as a prompt.
+"""
 
 import re
 import sys

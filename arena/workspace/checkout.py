@@ -1,4 +1,42 @@
-"""Where each worktree's checkouts are on this machine, and whether they can be used. This only reads."""
+"""Where each worktree's checkouts are on this machine, and whether they can be used. This only reads.
+
+Explained as `checkouts`: What becomes of edits in a pinned checkout, and how to use your own.
+
+You can edit a checkout, and runs use the edited files. A file that you add to an archive's checkout is keyed
+only if a traced run reads it, or `inputs` or `runs` names it. When the pin moves:
+
+- a modified, deleted, staged or untracked file; a commit that `HEAD` is at: lists the edits, fails, and
+  leaves the checkout as it is.
+- a prepare step's `outputs`; a file that the tree's `.gitignore` ignores; `__pycache__` and the like: moves
+  it to the new checkout, or to `.arena/set-aside/` if the new pin has a file there.
+
+A move costs what changed. Files that are the same at both pins keep their mtimes, so make and cargo rebuild
+only the rest, and a prepare step reruns only if a file that it watches changed, or the new pin replaces
+something that it wrote.
+
+A git checkout whose `HEAD` has left the pin is `not-run`. To start afresh, delete the directory and sync.
+
+Commits made on a detached `HEAD` outlive the checkout, even those that `HEAD` has since left. When a checkout
+is replaced or was deleted, each line of commits that only its `HEAD` or reflog leads to becomes the clone's
+branch `saved/<commit>`, and `arena sync` names it. Changes that were staged in a directory which you moved or
+deleted are committed to such a branch.
+
+The new checkout is made beside the old one and exchanged by renaming, so a shell that stood in it must `cd`
+again. After a kill, the next sync finishes the exchange or takes it back. A sync waits for any other sync or
+run that uses the worktree.
+
+`LIBTMUX_DOCS_ARENA_<NAME>` replaces the side that runs with a directory of yours, and
+`LIBTMUX_DOCS_CHECKOUT_<NAME>` the side that pages quote.
+
+- `<NAME>` is the worktree's name in capitals, with `_` for anything but ASCII letters and digits. A worktree
+  named `root` or `tmux` uses `LIBTMUX_DOCS_ARENA_WORKTREE_<NAME>`, since the shorter names configure the lent
+  server.
+- A relative path counts from the project root. A path that is no directory makes the side `not-run`; the pin
+  is not used in its place.
+- Without `quoted_ref` or `quoted_path`, the first variable replaces both sides. The exception is a `path`
+  worktree whose directory exists: pages still quote that directory.
+- `arena sync` skips a side that is replaced.
+"""
 
 import os
 import re

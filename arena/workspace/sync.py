@@ -1,4 +1,48 @@
-"""`arena lock` and `arena sync`: pin worktrees, check them out, and tell what happened to each."""
+"""`arena lock` and `arena sync`: pin worktrees, check them out, and tell what happened to each.
+
+Explained as `pins`: How `arena lock` and `arena sync` treat git and archive worktrees.
+
+- `arena lock`: Pins what is new or changed in the BUILD files, and drops what is gone. Other pins stay.
+- `arena lock --upgrade [NAME…]`: Moves those pins, or all, to what their refs and commands give now.
+- `arena lock --check`: Fails if the lock and the BUILD files disagree. It is offline and writes nothing, so a
+  branch that has moved does not fail it.
+- `arena sync [WORKTREE…]`: Checks out those worktrees, or all. It is offline when the commits and archives
+  are already in `.arena/`. Naming a local directory that is missing fails.
+
+A worktree that fails does not stop the others, and makes the exit status 1. An unknown name, a malformed lock
+and a lock from a newer arena give 2.
+
+worktrees.lock is TOML, sorted by name, and the same bytes on every machine. Beside `version = 1` it has a
+`[worktree.NAME]` table for each, with what the BUILD file says and the pins, such as `commit` and
+`quoted_commit`. If a branch and a tag share a name and differ, write `refs/heads/x` or `refs/tags/x` in
+`ref`.
+
+Each repository has one bare clone, and each side is a linked git worktree of it, on a detached `HEAD`.
+Submodules are checked out the same way, recursively, unless `.gitmodules` says `update = none`. The project
+can be moved or copied with its `.arena/`.
+
+Fetching uses your git configuration: credential helpers, proxies and `insteadOf`. Git never prompts, so load
+your ssh key or set a credential helper first. Writing files uses none of it, so `core.autocrlf`, filters and
+hooks change no byte. `GIT_DIR` and `GIT_INDEX_FILE` are ignored, so the commands work from a pre-commit hook.
+They also work in a project that another user owns, as in a container; a local repository that is fetched from
+must be listed in `safe.directory`.
+
+A pin that was force-pushed away works while the clone or the server still has the commit. After that, upgrade
+it.
+
+Git must be 2.32 or later. A clone holds every branch and tag, with full history. Git LFS files stay pointers.
+A remote repository may not have a submodule on this machine's file system. Old clones, archives and checkouts
+stay until you delete them.
+
+An `archive` command runs with your rights, such as `{{python}} -m pip download --no-deps --no-binary tmuxp
+tmuxp==1.76.0 -d {{out}}`. Name the package after `--no-binary`: with `:all:`, pip also builds the build
+backend from source.
+
+That command starts in the BUILD file's directory, and may also use `{{here}}` and `{{name}}`. It must leave
+one tar, tar.gz, tar.xz, tar.bz2 or zip file, with the same bytes each time: one whose SHA-256 differs from
+the pin is refused. A single top directory is stripped. Execute bits and links inside the directory are kept.
+An archive is refused if a member would land outside the directory, links outside it, or is a device or pipe.
+"""
 
 import functools
 import sys

@@ -1,4 +1,40 @@
-"""Chooses a project's stores from `[cache]` and the environment."""
+"""Chooses a project's stores from `[cache]` and the environment.
+
+Explained as `store`: The settings of the record store, local or shared.
+
+- `[cache] path`: the local directory. Any will do, such as a network mount with several writers.
+- `[cache] url`: a shared store behind it: `s3://bucket/prefix`, or an `http(s)://` server that takes GET, PUT
+  and DELETE, such as WebDAV.
+- `ARENA_CACHE`: a directory in place of both, or a URL in place of `url`. An unknown scheme exits 2.
+- `ARENA_CACHE_MODE`: `read` uses the shared store or directory and never changes it. The default is `write`.
+- `ARENA_CACHE_SECRET`: signs each record. One that is unsigned, altered or moved to another key is a miss.
+- `ARENA_CACHE_TOKEN`: the bearer token for an HTTP store.
+- `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY`, `AWS_SESSION_TOKEN`: the keys for S3. Without them requests
+  are anonymous: no profile or instance role is used.
+- `AWS_REGION`, `AWS_ENDPOINT`: where the bucket is.
+
+The local directory stays in front. Only what it lacks is asked for, 64 keys at a time, and what is found is
+kept locally.
+
+The arena takes the token, the secret and the S3 keys out of the environment of every command that it runs.
+Hostile code could still read them from the arena's own process.
+
+A store that is missing, full, down, slow or corrupt is a miss and one note, which names a wrong region or
+bucket. A request gets 3 seconds, and is repeated for a second after a 503 or the like. If it still fails, the
+run keeps the hits that arrived and stops asking. S3 needs only `GetObject`, `PutObject` and `DeleteObject`.
+Without `ListBucket` it calls a missing key `AccessDenied`, so that answer is a miss, and a key that may not
+read looks like an empty bucket.
+
+`arena cache prune [--max-size 100M] [--max-age 30d]` removes the records that were used longest ago. Those
+are the defaults. It prunes the directory. For a bucket, use a lifecycle rule.
+
+`arena key [SELECTOR…]` prints one SHA-256 over the keys of the selected targets, without tool versions. It
+needs no tmux and no toolchain. It is the same before and after `arena sync`: a pinned worktree counts by its
+pin and its recipes, so all its artifacts share one key, and edits in its checkout are not seen. Pages do not
+count.
+
+The key only picks which cache to restore. Each record in that cache is still looked up by its own full key.
+"""
 
 import os
 import re

@@ -1,4 +1,25 @@
-"""This module runs a page's shell scripts and transcripts, in one bash."""
+"""This module runs a page's shell scripts and transcripts, in one bash.
+
+Explained as `shell`: The rules for shell scripts and transcripts.
+
+- Prompts. A block has one kind: `$`, `user@host:~$` and its like, the arrow of Starship and Pure, or under a
+  shell's label `%` and `>`. In a `console` block `#` is one too. Where `#` may be a comment or `>` a
+  redirection, the block is `unchecked`. A `#` or `//` comment before a prompt is no output, and nor is a
+  job's `[1] 4242`. A transcript with Termynal's typed answers or HTML colours is `unchecked`.
+- Every command counts, also in `a; b`, a loop, a function, a pipeline or `$(…)`. These are no failures: a
+  condition, or the left side of an inner `&&`; a status that `$?` reads; status 1 from `test`, `grep`,
+  `diff`, `cmp`, `command -v`, `which` or `((…))`; `wait` for a killed job; a writer whose reader has stopped;
+  whatever happens in a sourced file. A script's `set -e` ends with its block.
+- Background jobs. After `server &`, the next command waits until the job listens on a socket, ends, or has
+  been idle for 3 s, and for 10 s at most. A job fails if it exits non-zero in that time, or under `wait`. The
+  page may show what a job prints, and need not.
+- Terminals. Commands print to a pipe. If a transcript differs, the whole page runs again in a fresh lend,
+  with the shell on a terminal of 80 columns. That try counts if it mends a block and breaks none.
+- Tutorials. If a command runs `python main.py` or `node app.js`, and the last program above it has no other
+  name, that program becomes the file.
+- Launchers. `uv run`, `poetry run`, `npx` and their like are left out, since the project is on PATH already.
+  One that has options, or that `programs` names, runs as it is written.
+"""
 
 import contextlib
 import re

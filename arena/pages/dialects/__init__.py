@@ -1,6 +1,33 @@
 """How each markup writes a code block, and how each renderer quotes a file: one module each.
 
 A module offers a `DIALECT`, and nothing lists them. The right answer is what the real renderer shows.
+
+Explained as `markup`: What counts as a code block, and as a quote.
+
+Every code block of the markup is found, quoted or not, also inside lists, tabs and admonitions. Code that is
+written in HTML or in a component, such as `<pre>` or ``<Code code={`…`} />``, is no block.
+
+- Markdown (`.md`, `.markdown`, `.myst`): fences, indented blocks, MyST's directives and `eval-rst`. MDX
+  (`.mdx`): fences.
+- reStructuredText (`.rst`, `.rest`): `::` literals, doctest blocks, `code-block`, `testcode` and their kind.
+  A literal with no language runs as Python only if it parses, and has an import, a definition or a call.
+- AsciiDoc (`.adoc`, `.asciidoc`, `.asc`): listing, literal and source blocks.
+
+A page with another suffix goes by Sphinx's `source_suffix`, or else by its directives.
+
+A block is a program, a `>>>` session, a transcript with `$` prompts, output, configuration, prose or a
+picture. Its language decides, and then its text. One with no language counts as a program, unless it starts
+with a prompt, draws boxes, or follows a line such as "It prints:". In reStructuredText its language is that
+of `highlight`, or else Python if it starts like Python.
+
+A directive that brings text into prose, outside any code block, includes a part of the page. That is no
+quote, but it must resolve, and the blocks in it count. A directive in a comment does not count.
+
+- Pages and quoted files are UTF-8, with or without a BOM, with any line ends. A directive's own `encoding` is
+  honoured.
+- A page or quoted file over 16 MiB is refused before it is read. A refused page fails `coverage`, and a run
+  without `coverage` warns of it.
+- Pages include each other at most 32 deep, and 32 MiB in all.
 """
 
 import re

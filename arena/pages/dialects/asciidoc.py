@@ -1,6 +1,24 @@
 """AsciiDoc: its listings, and `include::path[]`, which in a listing is a quote.
 
 An include depends on the lines before it, so attributes, conditionals and blocks are all followed.
+
+Explained as `asciidoc`: The options and traps of AsciiDoc's and Antora's includes.
+
+Paths start at the including file. It was checked against Asciidoctor.js 4.1 and Antora 3.1.
+
+`include::path[]` is a quote in a listing, literal or source block. It takes `lines`, `tag`, `tags` (with `*`,
+`**` and `!`), `indent`, `encoding` and `opts=optional`; a block's `indent` and `tabsize` apply too. Attribute
+entries, `ifdef`, `ifndef` and `ifeval` are followed as for the HTML backend. A tag that is used twice shows
+all of its parts. Callouts stay as the file has them.
+
+Antora's resource ids, such as `demo:guide:example$a.java`, resolve in the page's own component or one in a
+directory beside it. The version is ignored. An include from any other component is a warning.
+
+`asciidoc_attributes` sets attributes from outside the pages. A page may change one whose value ends in `@`. A
+chapter that a listed page includes is read with that page's attributes.
+
+These traps are a `broken-quote`: an attribute in the path that is not set; an unquoted comma in `lines` or
+`tags`, after which Asciidoctor drops the rest.
 """
 
 import operator

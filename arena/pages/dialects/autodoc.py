@@ -1,4 +1,26 @@
-"""The docstrings that Sphinx's autodoc and autosummary, or mkdocstrings, show: each is a part of the page."""
+"""The docstrings that Sphinx's autodoc and autosummary, or mkdocstrings, show: each is a part of the page.
+
+Explained as `autodoc`: Which docstrings count as part of a page.
+
+With `autodoc` in `dialects`, each docstring that a page shows is a part of that page. Its quotes are checked,
+and its blocks count and can be run. The Python files are parsed, and never imported.
+
+These directives and options are followed:
+
+- autodoc: `automodule`, `autoclass` and their kind, `automodapi`; `members`, `inherited-members`,
+  `private-members`, `special-members`, `imported-members`, also from `autodoc_default_options`.
+- autosummary: each entry, if it has `:toctree:`; `recursive`. All public members count, since a template may
+  show any.
+- mkdocstrings: `::: name`, if mkdocs.yml names the plugin; `members`, `inherited_members`, `show_submodules`,
+  `paths`. With `filters`, private members count.
+
+A package is looked for in each directory at or above the page, and in `src`, `lib` and `python` there.
+Imports, aliases and base classes are followed within it, so a member that is inherited from another package
+is not read. An object that is not found, such as one that is compiled or made at import, is a warning.
+
+Listed or not, a quote in any docstring of such a package is either read or a warning, when the whole site is
+scanned. `arena init` lists the dialect if there is one, and otherwise says how many blocks it would add.
+"""
 
 import functools
 import itertools

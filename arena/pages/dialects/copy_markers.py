@@ -5,6 +5,21 @@ Such a block stays an inline block. Its source need not be run by an artifact, b
 - Go: `<!-- docs:NAME -->` names the lines between `// docs:NAME` and `// docs:end` in some Go file.
 - .NET: `<!-- snippet: NAME -->` names a `#region NAME` in some C# file. `usings: A, B` puts those above it.
 - TypeScript: after `<!-- runs: PATH -->`, each line of code must occur in that file, in the same order.
+
+Explained as `copy-markers`: How the copy markers of libtmux's ports are checked.
+
+These comments of libtmux's ports mark a block as a copy. The block stays inline and its source need not run,
+but `coverage` fails once the two differ. `arena run --update` refreshes the first two kinds.
+
+After each comment, the block must be the following:
+
+- `<!-- docs:NAME -->`, closed by `<!-- docs:end -->`: the lines between `// docs:NAME` and `// docs:end` in a
+  Go file.
+- `<!-- snippet: NAME usings: A -->`, closed by `<!-- endsnippet -->`: `using A;`, and the `#region NAME` of a
+  C# file.
+- `<!-- runs: PATH -->`: lines of that file, in its order, apart from comments.
+
+`<!-- snippet: skip: why -->` and `<!-- snippet: does-not-compile -->` skip the next block.
 """
 
 import contextlib

@@ -1,6 +1,29 @@
 """What the dialects share that replace text before Markdown is parsed, such as pymdownx and mdBook.
 
 No fence protects their directives. In a code block one is a quote, and in prose it brings a part of the page.
+
+Explained as `other-dialects`: What the plugins of MkDocs, Docusaurus and Hugo can select.
+
+Paths start at the including file, unless stated. Each was checked against the release in brackets.
+
+- `code_import` (remark-code-import 1.2): `#L2`, `#L2-L5` or `#L2-`, with no quote marks. `<rootDir>` is the
+  directory of the nearest package.json. Where `native` is read too, it takes the paths that exist only beside
+  the page, and those that start with `./` or `../`.
+- `include_markdown` (mkdocs-include-markdown-plugin 7.3): `start` and `end`. A path may start at `docs_dir`,
+  and a file's name may hold a wildcard. `include-markdown` is read alike. Unless mkdocs.yml names the plugin,
+  a tag that may be a template's own is left alone.
+- `markdown_include` (markdown-include 0.8, mdx_include 1.4): `!lines=1 3-5}` or `[ln:1,3-5]`, from the base
+  path. Column ranges are not supported.
+- `include_variants` (markdown-include-variants 0.0.11): `ln[1:5,9]`, from the directory of mkdocs.yml. The
+  page shows the file's variants too, such as `a_an_py310.py`, so each is a quote.
+- `codeinclude` (mkdocs-codeinclude-plugin 0.3): `lines:2-5`, `block:name` or `inside_block:name`. Its traps
+  are a name that opens no brace, and a list of ranges.
+- `raw_import` (Vite 8.4, MDX 3.1): the whole file, where its text is first used. `!!raw-loader!` is read
+  alike. `/` and `@site/` start at the site, and an alias such as `~/` at its `src`.
+- `embedme` (1.22): `#L2-L5`. The fence is a pasted copy. A comment that names no file is broken only if
+  package.json mentions embedme. For `--source-root`, set `source_root`.
+- `hugo` (0.162 with Docsy): the whole file, from the rendered page, or with `/` from the site. It is a quote
+  with `code="true"` or inside a fence, and else a part of the page.
 """
 
 import functools

@@ -1,4 +1,21 @@
-"""mdBook's `{{#include}}`, `{{#rustdoc_include}}` and `{{#playground}}`."""
+"""mdBook's `{{#include}}`, `{{#rustdoc_include}}` and `{{#playground}}`.
+
+Explained as `mdbook`: The forms and traps of mdBook's includes.
+
+Paths start at the including file. It was checked against mdBook 0.5.2.
+
+`{{#include path}}`, `{{#rustdoc_include path}}` and `{{#playground path}}`. The first two take `:anchor`,
+`:5` for that line alone, `:2:5`, `:5:` or `::5`. A backslash escapes a directive. The text leaves out the
+Rust lines that mdBook folds away. In inline code, a directive counts only in a book's `src`, and beside a
+book only if its file exists. One that is split over two lines is not found.
+
+An anchor with no end runs to the end of the file. Of two anchors with one name the first is shown, and both
+by `rustdoc_include`.
+
+These traps are a `broken-quote`: an anchor with no end that is opened twice, or is followed by an end marker
+that closes nothing; a space in the path; several lines in a fence inside a list or block quote, where mdBook
+indents only the first.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence

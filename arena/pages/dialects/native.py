@@ -1,6 +1,17 @@
 """The native fence, in Markdown and MDX: ```go file="path" region="name", or from="text" to="text".
 
 With excerpt="title" in place of `file`, it repeats lines of the page's own block with that title.
+
+Explained as `excerpts`: How the native fence selects lines by their text.
+
+- `from` is text on the first line, and must match exactly one.
+- `to` is text on the last line: the first match after `from`. Without it, one line is shown.
+- A leading `=` matches a whole line, with its indentation. `\\t` then stands for a tab.
+- `excerpt` selects from the page's own block with that `title`. It needs no artifact, and has that block's
+  status.
+
+The lines are shown dedented. Marker lines, also other tools' such as `// docs:begin`, are neither matched nor
+shown. A dead or ambiguous anchor is a `broken-quote`.
 """
 
 import difflib

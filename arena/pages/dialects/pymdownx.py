@@ -1,4 +1,17 @@
-"""PyMdown Extensions' snippets, as in MkDocs: --8<-- "path", with `:first:last` or `:section`."""
+"""PyMdown Extensions' snippets, as in MkDocs: --8<-- "path", with `:first:last` or `:section`.
+
+Explained as `pymdownx`: The forms and traps of PyMdown's snippets.
+
+Paths start at the base path. It was checked against pymdown-extensions 14.0.
+
+The one-line form, `--8<-- "path"`, and the block form between two `--8<--` lines. A path can end in
+`:section`, or in ranges such as `:2:5,9:`. `:5` runs from line 5 to the end, and negative numbers count from
+the end. A leading `;` escapes a directive. `auto_append` is not read. Of two sections with one name, the
+first is shown, without marker lines.
+
+These traps are a `broken-quote`: whitespace after the closing quote mark; a path outside the base path,
+unless `restrict_base_path` is false.
+"""
 
 import os
 import re

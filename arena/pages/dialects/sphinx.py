@@ -1,4 +1,26 @@
-"""Sphinx's directives that show code, whether reStructuredText or MyST spells them."""
+"""Sphinx's directives that show code, whether reStructuredText or MyST spells them.
+
+Explained as `sphinx`: The options and traps of Sphinx's and MyST's includes.
+
+Paths start at the rendered page. It was checked against Sphinx 9.0 and myst-parser 5.2.
+
+`literalinclude` and `include`, in reStructuredText, in MyST's backtick and colon fences, and in `eval-rst`;
+at any depth in lists, definitions, footnotes, tables, tabs and admonitions. One in a `csv-table`, or on the
+first line of another directive, is not found.
+
+- `literalinclude` takes `pyobject`, `start-after`, `start-at`, `end-before`, `end-at`, `lines`, `dedent`,
+  `tab-width`, `prepend`, `append` and `encoding`.
+- `include` is a quote with `code` or `literal`. It takes `start-line`, `end-line`, `start-after`,
+  `end-before`, `tab-width` and `encoding`.
+
+Options that only style the block are accepted. `diff` is not supported. The region's name, for drift nodes
+and `file#region`, is the `pyobject` or else the start marker's text. Markers inside a region are shown. A
+directive that the arena does not know is taken to hold markup, and `only` is taken to be true.
+
+These traps are a `broken-quote`: a marker that first matches a longer name (`setup` in `setup-extra`) when a
+later line ends in it; a `dedent` that cuts more than whitespace; in MyST, a value that starts with an
+unquoted `#`.
+"""
 
 import itertools
 import os

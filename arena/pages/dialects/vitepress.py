@@ -1,4 +1,16 @@
-"""VitePress's `<<< path#region{highlights}` and `<!--@include: path#region{first,last}-->`."""
+"""VitePress's `<<< path#region{highlights}` and `<!--@include: path#region{first,last}-->`.
+
+Explained as `vitepress`: The forms of VitePress's includes.
+
+Paths start at the rendered page, and `@` is `srcDir`. It was checked against VitePress 1.6.4.
+
+`<<< path#region{highlights} [title]`, where the braces select nothing; and `<!--@include:
+path#region{first,last}-->`, where they do. `@include` is replaced even inside a fence, keeps inner markers,
+and starts its path at the including file. Notations such as `[!code focus]` are left out of the text.
+
+An end marker repeats the region's name, in the comment style that opened it. Of two regions with one name,
+the first is shown. `@include` also takes a heading's anchor as a region.
+"""
 
 import functools
 import re

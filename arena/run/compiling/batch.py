@@ -1,4 +1,40 @@
-"""Compile a page's blocks together, and turn the compiler's problems into one diagnostic for each block."""
+"""Compile a page's blocks together, and turn the compiler's problems into one diagnostic for each block.
+
+Explained as `compiled`: How each compiled language finds your library.
+
+A fragment is wrapped and given its obvious imports, and a page's blocks are compiled together. A compiler
+that fails and names no block fails the page. If it is not installed, only its own blocks are `not-run`. Each
+language is listed with its manifest, its library, and how a preamble declares a name with no value:
+
+- Go: `go.mod`; The blocks are built as packages of the module; `var s tmux.Server`.
+- TypeScript: `package.json`, `tsconfig.json`; The package and its workspace are imported by name, as built;
+  `declare const s: Server`.
+- Rust: `Cargo.toml`, `book.toml`; cargo builds what a doctest could use, with default features; `let s:
+  Server;`.
+- Java: `pom.xml`, Gradle's; It is compiled from its sources, unless `CLASSPATH` in `env` has it. Put
+  dependencies there; `Server s;`.
+- C#: `*.csproj`, `*.sln`, `*.slnx`; `dotnet build` builds the project, or the libraries of the solution;
+  `Server s;`.
+- C, C++: `CMakeLists.txt`, `meson.build`; Headers come from `include/`, `src/` and `lib/`, and the sources
+  are linked. For any other build, set `CPPFLAGS`, `CFLAGS`, `CXXFLAGS` and `LDFLAGS` in `env`; `extern
+  Server& s;`.
+- Swift: `Package.swift`; `swift build` builds its library targets; `let s: Server`.
+
+A Go fragment may `return`, and fails if it returns an error. A whole program must build as it stands, with no
+unused variable.
+
+TypeScript runs as JavaScript does, claims included, in one session and with no manifest needed. Its types are
+erased, which works on any Node. A block with JSX, a decorator or a namespace is only checked. The type check
+uses the project's `typescript`, or else that of the `tsc` on PATH. It leaves out errors of strictness, such
+as a value that may be `undefined`, and any on a line whose comment says that it is wrong, as `// ❌` or `//
+type error` do.
+
+Rust follows rustdoc: hidden lines, `ignore`, `no_run`, `should_panic`, `compile_fail` and `edition2018`. In
+an mdBook the rules are exactly those, and a fence with no label is Rust. Elsewhere a fragment may also use
+`?` and `.await`, and lack a `use`.
+
+C, C++ and Swift start the compiler once for each block, so their cost grows with the page.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 

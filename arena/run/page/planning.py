@@ -1,4 +1,43 @@
-"""This module finds what can be known of blocks without running them: if they parse, and if they can run."""
+"""This module finds what can be known of blocks without running them: if they parse, and if they can run.
+
+Explained as `blocks`: The edge cases of parsing and running a page's blocks.
+
+The `syntax:<language>` tasks parse each inline block, and run none. They use the arena's own Python for
+Python, JSON, TOML and YAML, and otherwise `bash -n`, `node` or `tsc`.
+
+Of a session or a transcript, only the input is parsed. A fragment is `parsed`: an indented body, a lone
+decorator, an `except` clause, a method or some members of an object, or `...` among arguments. A block is
+`unchecked`, and says why, if its syntax is newer than the parser, if it has a placeholder, or if it does not
+parse and the page never named its language. Without its parser a block is `not-run`.
+
+A page's key holds its blocks and not its prose, so editing a sentence runs nothing. Its default name comes
+from its path: `docs/api/index.md` gives `docs-api-index`. Python blocks use the `python3` in `path`, and
+otherwise `{{python}}`, whose directory comes last on PATH.
+
+A block that misses its deadline is interrupted, and the page goes on. If the interpreter does not answer the
+interrupt, or has exited, the next block gets a new one, with the preamble run again.
+
+With a `service`, a command that the server refuses fails the block that sent it, unless the block shows an
+error, is marked `fails`, or `tolerates` matches. If a passing block made contact, the page runs once more
+with the server withheld, and some block that had passed must fail. Otherwise the page fails with
+`fails-open`. A page whose blocks make no contact passes with `"proved": "exit"`.
+
+- A block that became a file is `unobserved` once a passing block has read it, and otherwise `unchecked`.
+  Reads are seen by the file's access time. On a `noatime` mount, it is enough that the block names the file.
+- A quoted file that a later block names joins the page's `runs`. If no passing block then reads it, the page
+  fails with `never-ran`.
+- A matching page none of whose blocks can run is no artifact. The task `page:<worktree>` reports why, and
+  fails if that holds for a whole table.
+- What blocks read is traced, as for any artifact. Set `trace = false` for a page that starts a debugger or a
+  sanitizer.
+- `programs` is checked by reading the shell code. It does not limit what a listed program, or a Python or
+  JavaScript block, starts in turn; isolation does. `eval`, `source` and `trap` can start anything, so they
+  must be listed too.
+- A block that exits with status 0 before its last statement is `partly-ran`. `os._exit` is not seen in this
+  way.
+- In a session, `<BLANKLINE>` works, and a blank line does not end the output.
+- A `::` literal with no language runs as Python only if it parses, and has an import, a definition or a call.
+"""
 
 import functools
 import re

@@ -1,4 +1,53 @@
-"""What line probes share. A language's probe sees the lines of a file run, with no edit to that file."""
+"""What line probes share. A language's probe sees the lines of a file run, with no edit to that file.
+
+Explained as `line-probes`: How each language's lines are watched, and where that fails.
+
+Each language is listed with its method, and with what that needs:
+
+- Python: a `sitecustomize` on `PYTHONPATH`, in any environment, thread or child; Python 3.8.
+- bash: `set -x` into a log, through `BASH_ENV`; bash 4.1.
+- sh: a further run, in which bash stands in for `sh`. The verdict stays with `sh`; bash 4.1.
+- JavaScript, TypeScript: a breakpoint on each statement, which leaves a mark; Node, not Bun; `NODE_OPTIONS`
+  kept; a source map for what is compiled first.
+- Go: an overlay in which each statement leaves a mark, in test files too; Go 1.18.
+- Rust: a copy in which each statement leaves a mark, for the workspace's own crates; Cargo 1.46.
+- C, C++: gcc's coverage, or a marked copy for clang, through stand-ins on `PATH` and in `CC` and `CXX`;
+  `gcov` for gcc.
+- Java: an agent, added by a stand-in for `java` on `PATH`; a JDK, 11 or later.
+- C#: copies in which each statement leaves a mark, which MSBuild compiles; `dotnet build` or `dotnet run`.
+- any other: the run writes an LCOV report to the file that `$ARENA_LCOV` names; a coverage tool.
+
+Go, Rust, C#, C and C++ are watched if the artifact's own `build` or `run` compiles them. Where a prepare step
+does that, or configures CMake, give C and C++ `--coverage` yourself. Swift has no probe. A configuration file
+has run once it is opened.
+
+A pass keeps the lines of every file in `runs`, so a new quote needs no rerun. The control's run counts for
+nothing, and a project with no pages watches no lines. Where several artifacts run one file, a quote has to
+run in only one of them: the task `lines:<worktree>/<file>` judges that, in a bare run or one of the whole
+worktree.
+
+Watching changes no verdict:
+
+- A build that fails with a probe in it is repeated without, and its quotes are `unobserved`.
+- An sh script, or one that uses `set -x`, gets its lines from a further run.
+- A probe for C and C++ keeps your optimisation level, and alters no object file outside `.arena/`.
+- Before Python 3.12 tracing is slow, so it stops after three million events.
+
+A line that may or may not have run is never counted as either, and the quote's `reason` says why. That is so
+for:
+
+- the missed lines of a file that an unwatched process also opened: `python -I`, or a script that `/bin/sh`
+  runs in a child;
+- code that a compiler left out, as under `#ifdef` or `#[cfg]`, or by optimising;
+- a `const fn`, or a `constexpr` function that was not seen to run, since the compiler may have run it;
+- what follows `set +x`, or a debugger that takes Python's trace;
+- the missed lines of an sh script whose further run met a file that the first run had written.
+- Java that Maven or Gradle starts, and a C# member with an expression body;
+- a quote that drifts, and a file that nothing opened after a build or a prepare step.
+
+Coverage tools other than gcc's count whole blocks. So with your own LCOV report, or clang's `--coverage` in a
+prepare step, the rest of a block counts as run after an exit or a caught error.
+"""
 
 import os
 import re

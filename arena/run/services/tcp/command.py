@@ -1,4 +1,15 @@
-"""`[service.NAME]` with a `command` and a `port`: any TCP server, witnessed by its connections."""
+"""`[service.NAME]` with a `command` and a `port`: any TCP server, witnessed by its connections.
+
+Explained as `tcp-servers`: How a server of your own is lent.
+
+With a `command` and a `port`, a service is any TCP server. It is ready once it listens, and an accepted
+connection is contact.
+
+The arena does not know its protocol. So it sees a refusal only where a line of the server's output matches
+one of `errors`, and cannot send it a `query`. Without `errors`, a pass says that a refusal would have gone
+unseen. The server is isolated with the example, and must stay in the foreground. `{{data}}` is an empty
+directory for it to write in.
+"""
 
 import contextlib
 import os

@@ -1,4 +1,56 @@
-"""What the databases share: a first state, queries, and a forwarder as the witness."""
+"""What the databases share: a first state, queries, and a forwarder as the witness.
+
+Explained as `databases`: How PostgreSQL and Redis are lent.
+
+PostgreSQL is found on PATH, or where Debian, RPM packages or Homebrew keep it. `"redis"` takes
+`redis-server`, or else `valkey-server`. A missing server makes the artifact `not-run`, and its version is in
+the key.
+
+PostgreSQL listens on `localhost`, and on its usual sockets in `/var/run/postgresql` and `/tmp`. It accepts
+any password. Your `PG*` variables are dropped; `PGHOST`, `PGPORT`, `PGUSER` (`postgres`), `PGDATABASE` and
+`DATABASE_URL` are set, and `env` can change them. The locale is C.UTF-8 and the time zone UTC.
+
+`roles` are ordinary users who own the declared databases, so grants and row-level security apply to them. A
+table belongs to whoever creates it, so let `setup` connect as that role. In `settings`, a list repeats the
+line for Redis, and is joined by commas for PostgreSQL.
+
+Redis accepts any password, and `REDIS_URL` is set. It takes 200 clients at once. A `CONFIG SET` in `setup`
+holds in every lend. An error that `CLIENT REPLY` keeps from the client is still a refusal.
+
+`initdb` and `setup` run once, as the task `service:<worktree>/<name>`, and each lend starts from a
+copy-on-write view of the result. A statement that the server refuses fails the set-up, unless the table's own
+`tolerates` matches. `arena lend` has no project to keep that state in, so it runs `initdb` each time.
+
+The task and its lends rerun when the table, the server's version or a file of the worktree changes. Examples
+and libraries count only if the setup is seen to read them, or the command or `inputs` names them. The
+reference has every key.
+
+`tolerates` lists regular expressions for refusals that are meant. Each is searched in the command and in the
+error, which for PostgreSQL ends with its SQLSTATE: `tolerates = ["23505"]` allows a duplicate key.
+
+- What a driver sends as it connects is no contact: `BEGIN`, the usual `SET`s, look-ups in `pg_type` and
+  SQLAlchemy's probes; `HELLO`, `AUTH`, `SELECT`, `CLIENT SETINFO` and the like. A `PING` or `select
+  version()` is contact, though some drivers send it unasked.
+- An error that a driver provokes and handles is no refusal: a stale plan that is prepared again and runs, or
+  a query that a client cancels; an offered feature, `EVALSHA` if the script follows, or `READONLY` before a
+  scan.
+
+Both servers listen on a socket file, behind a forwarder that holds the port and is the witness. So an example
+may set the server's logging as it likes. It sees no client address in `pg_stat_activity` or `CLIENT LIST`,
+and gets no TLS.
+
+In the control, a connection is refused, as on a machine with no server. An example that is still retrying
+after five refusals and 3 s, or three times the lent run if that is longer, is stopped and passes, and the
+result says so. Whether it would have given up and exited 0 is then unknown. So that Redis clients give up
+sooner, after four refusals one gets through its handshake, and loses the connection at its first command.
+
+`service = ["postgres", "redis", "tmux"]` lends them all. They start in that order, but tmux always last, and
+each gets the variables of those before it, such as `DATABASE_URL`. The example must reach each. There is one
+control for each service: that one is withheld, and the others start afresh. Where two can answer a `query`,
+the entry names one: `{ service = "redis", query = "get visits", answers = "2" }`.
+
+Reports keep the first 1,000 commands of each server, and 500 characters of each.
+"""
 
 import re
 import shutil

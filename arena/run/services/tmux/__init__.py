@@ -1,4 +1,57 @@
-"""tmux as a service: its keys and its `expect` entries. lease.py does the work."""
+"""tmux as a service: its keys and its `expect` entries. lease.py does the work.
+
+Explained as `tmux`: How a tmux server is lent and witnessed, and what its log cannot show.
+
+The executable is `LIBTMUX_DOCS_ARENA_TMUX`, or else `tmux` on PATH, version 3.2 or later.
+
+The server lives in a new directory of mode 0700, the root, below `LIBTMUX_DOCS_ARENA_ROOT`, `TMPDIR` or
+`/tmp`. That path must leave room for a socket (107 bytes on Linux, 103 on macOS) and hold no comma.
+
+The server reads no configuration and has a HOME, TMPDIR and XDG directories of its own. Panes run `SHELL`,
+not as a login shell, and see the artifact's `env`.
+
+An artifact gets a fixed environment, and `arena lend` passes yours on. In both:
+
+- `TMUX`, `TMUX_PANE` and `LIBTMUX_*` are removed, and `TMUX_TMPDIR` points into the root. `env` cannot undo
+  this.
+- A directory that holds only a link called `tmux` leads PATH. For a witnessed example it leads to a short
+  script that runs the lent tmux, and keeps a copy of what a control client is sent.
+- There is no stdin. Output is limited to 8 MiB.
+
+The lent server is the example's default server, and starts with no session. The example has the private HOME
+unless `keep_home = true`. `size = "120x40"` sets the size of new windows, and `COLUMNS` and `LINES`.
+
+A pass needs exit status 0, at least one command in the server's log, no refused command (`tmux-error`) and no
+pane that died (`pane-died`). It also needs a running server, unless `stops_server = true`. Then
+`kill-server`, spelt in full, is held back while the server is judged, expectations included.
+
+The patterns of `tolerates` are searched in texts such as `kill-session -t old: can't find session: old` and
+`pane %2 (work:0.1) died with status 127: /usr/bin/python2`, and in the messages of warnings.
+
+In the control, the default socket accepts connections and closes them. The example must try it, exit non-zero
+and start no server.
+
+A report lists the commands that the server saw, and the text of each pane. These are the witness's limits:
+
+- A pane that sleeps and fails later, or computes for over a second first, may outlast the verdict. Add an
+  expectation that waits for its result. In a shell other than bash, zsh and sh, a typed command is seen to
+  fail only if it is not found.
+- To learn a pane's status the witness sets `remain-on-exit failed`, so the example sees a failed pane linger.
+  `exists` and `absent` treat such a pane as gone. An example hides its dead panes if it turns the option off,
+  or clears them away with a `pane-died` hook of its own.
+- The log has no entry for a failed `run-shell`, nor for an error that no client waits for: in `if-shell -b`,
+  or in a hook such as `session-created`. `display-message -t` is no error where its target is missing.
+- A syntax error is missed in a sourced file that cannot be found again, if it had `-q` or its client went on
+  to other commands.
+- `never_shows` cannot see text that was cleared or has left the history.
+- The server is already running, so `tmux ls` and `tmux set -g` succeed before the first session, where a
+  reader with no server gets an error. `attach` fails, since there is no terminal.
+- An error in the `-f` file of an example's own server is a refusal, unless a client of the example attached
+  and was shown it. Before tmux 3.4 its text cannot be read, nor told from the output of a `run-shell` in the
+  first pane.
+- What a control client is sent is not checked if its stdin is a terminal, or if no script can be run from the
+  root.
+"""
 
 import os
 import shutil

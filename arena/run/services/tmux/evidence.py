@@ -1,4 +1,28 @@
-"""Judge the evidence lines that an adapter prints."""
+"""Judge the evidence lines that an adapter prints.
+
+Explained as `adapter`: The contract of an example whose `proof` is an adapter.
+
+- `LIBTMUX_ARENA_DESCRIPTOR`: a file's path. The arena is active if, and only if, this is not empty.
+- `LIBTMUX_ARENA_ARTIFACT`: the artifact's name.
+- `LIBTMUX_SOCKET_PATH`: the socket to use. It is empty in the control.
+- `LIBTMUX_TMUX_BIN`: the tmux to run.
+
+The descriptor is JSON: `{"schema": 1, "artifact": {"name"}, "tmux": {"executable", "socket", "pid",
+"hold_session"}}`. The server has one session, `arena-hold`, and keeps 64 random hex digits in the global
+option `@libtmux_arena_challenge`.
+
+When the arena is active, an adapter does its work on the lent socket, and prints one record at the start of a
+line on stdout: `LIBTMUX_ARENA_EVIDENCE=` and a JSON object with `schema` (1), `artifact`, `server_pid`,
+`socket_path` and `challenge`. It asks the server for the last three. With an empty socket it exits non-zero,
+prints no record and starts no server. It leaves the server running, with its challenge.
+
+Read the challenge first: `show-options` fails on a dead socket, where `new-session` would start a server.
+Print the record last.
+
+A record has at most 16 KiB and may have further fields. An artifact with `sources` prints one record for
+each, with a `"source"` field that names it. Without `sources`, that field is ignored. `arena conform adapter`
+checks an adapter against these rules.
+"""
 
 import json
 import re

@@ -1,4 +1,26 @@
-"""Judge `expect` against what a server holds. Pure: the inspection does the looking and the waiting."""
+"""Judge `expect` against what a server holds. Pure: the inspection does the looking and the waiting.
+
+Explained as `expect`: When an entry of `expect` holds.
+
+Each key is listed with how long it waits:
+
+- `exists`, `absent`: an exact target does, or does not, exist; it waits 5 s.
+- `shows`: the text is in the pane or its history, with wrapped lines joined; it waits until the deadline.
+- `command`, `path`: the pane runs that program, or is in that directory (relative to `cwd`, or `~`); it waits
+  until the deadline.
+- `never_shows`: the text is not there, once all else holds; it does not wait.
+- `stdout`: the example printed the text; it does not wait.
+
+All entries must hold at the same moment, with the panes at rest.
+
+Where `pane` names a session or a window it means the active pane, but `never_shows` covers all of its panes.
+With no `pane`, one pane must meet the whole entry, and `never_shows` covers the server. A `pane` that is
+missing or ambiguous fails, for `never_shows` too.
+
+`expect = [{ query = "…", answers = "…" }]` asks the server once, after the run; so does `arena lend --query
+QUERY ANSWER`. The answer must be equal, apart from surrounding space. It has a line for each row or element,
+and `|` between columns.
+"""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence

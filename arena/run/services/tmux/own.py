@@ -1,4 +1,19 @@
-"""Servers that a witnessed example stops itself (`stops_server`), or starts itself too (`own_servers`)."""
+"""Servers that a witnessed example stops itself (`stops_server`), or starts itself too (`own_servers`).
+
+Explained as `own-servers`: What `own_servers = true` allows.
+
+An example that makes a private tmux server with `-S` or `-L` then passes unedited.
+
+Each server that the `tmux` on PATH starts is witnessed as the lent one is: commands, refusals and dead panes.
+Contact with any one of them is enough, and `expect` speaks of the first. In the control, `tmux` fails
+whatever it is asked but `-V`. Servers that the example leaves running are ended, and their sockets removed.
+
+- Such a server reads no configuration but its `-f`, and stays up after its last session, since its log would
+  go with it.
+- The example may stop it with `kill-server`, spelt in full.
+- With an adapter the key only allows further servers, as a test file's other tests may need. The record is
+  still the proof, and the default server is still a stray.
+"""
 
 import contextlib
 import os
