@@ -42,16 +42,17 @@ class Project:
     def sample_faults(self, count: int, seed: int, statuses: Sequence[str] = _PASSING) -> list[Fault]:
         """Choose a passing block, then a kind of fault that fits it, and then a place. No block comes twice.
 
-        A smaller sample is the start of a larger one.
+        Each block has a random generator of its own. So a smaller sample is the start of a larger one, and a
+        block that starts or stops passing does not change the other choices.
         """
-        rng = random.Random(seed)
-        blocks = list(self._faults_of_each_block(statuses))
-        rng.shuffle(blocks)
         chosen = []
-        for faults in blocks[:count]:
+        for faults in self._faults_of_each_block(statuses):
+            rng = random.Random(f"{seed} {faults[0].page.relative_to(self.root)}:{faults[0].block_line}")
+            rank = rng.random()
             kind = rng.choice(sorted({fault.kind for fault in faults}))
-            chosen.append(rng.choice([fault for fault in faults if fault.kind is kind]))
-        return chosen
+            chosen.append((rank, rng.choice([fault for fault in faults if fault.kind is kind])))
+        chosen.sort(key=lambda pair: pair[0])
+        return [fault for _, fault in chosen[:count]]
 
     def is_caught(self, fault: Fault) -> bool:
         """Return whether the planted fault fails the run, at a block that did not fail or get accepted."""

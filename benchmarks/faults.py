@@ -182,8 +182,15 @@ def _rename_members(block: Excerpt, code: Sequence[str], library: Library) -> It
     bare = _STRING_OR_COMMENT.sub(lambda found: re.sub(r".", " ", found[0]), "\n".join(code))
     own_names = set(re.findall(r"(?:def|class|as) (\w+)", bare))
     packages = "|".join(library.packages)
-    for row, line in enumerate(bare.split("\n")):
+    if not packages:
+        return
+    # Once the library has renamed what a block imports, the import fails before any use of the name.
+    imported = re.findall(r"\w+", " ".join(re.findall(r"\bimport (\([^)]*|.*)", bare)))
+    lines = bare.split("\n")
+    for row, line in enumerate(lines):
         is_import = re.search(rf"\bfrom ({packages})\b[\w.]* import ", line)
+        if re.search(rf"\bfrom ({packages})\b[\w.]* import \([^)]*\Z", "\n".join(lines[:row])):
+            is_import = re.match("", line)
         for word in re.finditer(r"\b[A-Za-z]\w*", line):
             before, after = line[: word.start()], line[word.end() :]
             is_call = after.startswith("(") and word[0] not in own_names
@@ -192,7 +199,7 @@ def _rename_members(block: Excerpt, code: Sequence[str], library: Library) -> It
             if (
                 is_imported
                 or re.search(rf"(?<![\w.])({packages})\.$", before)
-                or (is_call and not is_attribute and word[0] in library.functions)
+                or (is_call and not is_attribute and word[0] in library.functions - set(imported))
             ):
                 kind = Kind.RENAMED_MEMBER
             elif is_call and is_attribute and word[0] in library.methods:
