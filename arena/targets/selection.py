@@ -61,7 +61,12 @@ def select(
             # A kind may have no node yet, as when a hook asks a site with no quote for `coverage drift`.
             if not found and (text not in plan.kinds or len(texts) == 1):
                 names = [node.target for node in plan.targets if node.default]
-                problems.append(matches_nothing(text, [*names, *(plan.nodes if ":" in text else ())]))
+                if text and _existing(plan, text):
+                    problems.append(
+                        f'"{text}" matches nothing: it has no block or file that the arena checks.'
+                    )
+                else:
+                    problems.append(matches_nothing(text, [*names, *(plan.nodes if ":" in text else ())]))
             yield from ((text, plan.nodes[node_id]) for node_id in found)
 
     selected = [node.id for _, node in matches(selectors)] if selectors else default_selection(plan)
