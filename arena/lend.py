@@ -16,9 +16,9 @@ Any thread may call `lend`. `keep=hold_until_dismissed` gives `--keep`. For a ga
 from arena.config.model import Expectation
 from arena.run.holding import hold_until_dismissed
 from arena.run.lend import lend
+from arena.run.lent_server import lent_server
 from arena.run.services import CannotLend, Example
 from arena.run.services.lease import Fault
-from arena.run.services.tmux.lease import lent_server
 from arena.run.services.tmux.loan import Loan
 
 __all__ = [

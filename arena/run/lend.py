@@ -35,7 +35,7 @@ from arena.run.services.lease import (
     parent_folder,
     quoted,
 )
-from arena.run.trouble import crlf_script, swallowed_errors, untolerated
+from arena.run.services.trouble import crlf_script, swallowed_errors, untolerated
 from arena.text import one_line, plural
 
 _PRECEDENCE = list(Code)

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from arena.run.services.lease import quoted
-from arena.run.trouble import is_tolerated
+from arena.run.services.trouble import is_tolerated
 
 MAX_COMMAND_LENGTH = 500
 _MAX_LISTED = 1000

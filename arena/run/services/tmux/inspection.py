@@ -28,7 +28,7 @@ from arena.run.services.tmux.witness import (
     unparsed_lines,
 )
 from arena.run.services.tmux.wrapper import SENT_LINES, configs_given
-from arena.run.trouble import is_tolerated, untolerated
+from arena.run.services.trouble import is_tolerated, untolerated
 
 # Seconds. A name that is missing gets less time than a text that is late: it is nearly always a mistake.
 _BRIEFLY = 5.0

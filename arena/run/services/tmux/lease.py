@@ -2,27 +2,24 @@
 
 import contextlib
 import shlex
-from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import cast
+from collections.abc import Iterator
 
 import attrs
 
 from arena.result import Code
-from arena.run.lend import running
 from arena.run.services import CannotLend, Example
-from arena.run.services.lease import Control, Evidence, Fault, Lease, Root, Run, parent_folder
+from arena.run.services.lease import Control, Evidence, Fault, Lease, Root, Run
 from arena.run.services.sockets import ClosedDoor
-from arena.run.services.tmux import Options, Proof
+from arena.run.services.tmux import Options
 from arena.run.services.tmux.client import TmuxError, ask, list_panes
 from arena.run.services.tmux.evidence import has_evidence
 from arena.run.services.tmux.inspection import inspect, witness_faults
-from arena.run.services.tmux.loan import LENT, WITHHELD, Loan, start_loan
+from arena.run.services.tmux.loan import LENT, WITHHELD, start_loan
 from arena.run.services.tmux.own import HOLD_STOP, HeldStop, OwnServers
 from arena.run.services.tmux.server import default_socket
 from arena.run.services.tmux.witness import read_log
 from arena.run.services.tmux.wrapper import DENIED, unread_configs
-from arena.run.trouble import untolerated
+from arena.run.services.trouble import untolerated
 from arena.text import plural
 
 
@@ -148,26 +145,3 @@ def start(example: Example, root: Root) -> Iterator[TmuxLease]:
         if example.read(Options).witnessed and lease.loan.server.version < (3, 6):
             cleanup.enter_context(lease.loan.server.collecting_exits())
         yield lease
-
-
-@contextlib.contextmanager
-def lent_server(
-    name: str,
-    *,
-    proof: Proof = "adapter",
-    cwd: Path | None = None,
-    env: Mapping[str, str] | None = None,
-    size: tuple[int, int] | None = None,
-    keep_home: bool = False,
-    prefix: str = "arena-",
-) -> Iterator[Loan]:
-    """Start a tmux server for the artifact `name`; afterwards nothing of it is left. Raises CannotLend.
-
-    `env` adds to the contract's environment. `prefix` starts the root's name.
-    """
-    options = {"proof": proof, "size": size}
-    example = Example(
-        name=name, cwd=cwd or parent_folder(), env=env or {}, keep_home=keep_home, options=options
-    )
-    with running(example, prefix=prefix) as attempt:
-        yield cast(TmuxLease, attempt.leases["tmux"]).loan

@@ -10,7 +10,7 @@ from arena.result import Code, Finding
 from arena.run.services.lease import quoted
 from arena.run.services.tmux import Expect
 from arena.run.services.tmux.expectations import Scene, panes_meant
-from arena.run.trouble import NOT_FOUND, warning
+from arena.run.services.trouble import NOT_FOUND, warning
 
 _STATUSES = "statuses"
 _NOT_FOUND_STATUS = "127"

@@ -10,7 +10,7 @@ from arena.result import Code, Finding
 from arena.run.services import CannotLend
 from arena.run.services.lease import ELSEWHERE
 from arena.run.services.tmux import Options
-from arena.run.trouble import warning
+from arena.run.services.trouble import warning
 
 # Its files in the root.
 SENT_LINES = "sent-lines"
