@@ -112,7 +112,7 @@ _ADAPTER = re.compile("LIBTMUX_ARENA_(?:DESCRIPTOR|EVIDENCE)")
 
 
 def has_adapter(example: SourceFile) -> bool:
-    return any(_ADAPTER.search(each.code) for each in (example, *companions(example)))
+    return any(_ADAPTER.search(file.code) for file in (example, *companions(example)))
 
 
 def sets_up_a_machine(example: SourceFile) -> Hazard | None:
@@ -153,7 +153,7 @@ def _obstacles(file: SourceFile, makes_folder: bool) -> list[HazardRule]:
 
 
 def _without_tidying(code: str) -> str:
-    """Without the calls that only remove a temporary file or folder that the code made itself."""
+    """Return `code` without the calls that only remove a temporary file or directory of its own."""
     for name in re.findall(rf"\b(\w+)(?:, \w+)?\s*:?=[^=;\n]{{0,30}}?\b{_MAKES_TEMPORARY}", code):
         if len(re.findall(rf"\b{name}(?:, \w+)?\s*:?=(?!=)", code)) == 1:
             operand = rf"""[ \t]+"?\$\{{?{name}\b\}}?"?(?:/\w[\w.-]*)*"?"""
@@ -169,9 +169,11 @@ _STOPS_SERVER = re.compile(r"kill[-_]server|[Kk]illServer|\bserver\.[Kk]ill\(|\b
 
 @attrs.frozen(kw_only=True)
 class Target:
+    """This decision is to run the file as an artifact."""
+
     recipe: Recipe
     services: tuple[str, ...]
-    """Empty if it needs no server."""
+    """The services to lend. There are none if it needs no server."""
     code: str
     inputs: tuple[str, ...]
     """The local files that it uses, which another artifact may run."""
@@ -182,11 +184,13 @@ class Target:
 
 @attrs.frozen
 class NotCode:
-    pass
+    """This decision is that the file is prose, a picture or output."""
 
 
 @attrs.frozen
 class ByHand:
+    """This decision is to leave the file to a person."""
+
     why: str
 
 
@@ -194,9 +198,11 @@ Decision = Target | Hazard | NotCode | ByHand
 
 
 def decide(example: SourceFile, *, may_install: bool = True) -> Decision:
+    """Return what to do about a quoted file. A `Hazard` means that it gets an exemption."""
     if example.kind == "prose":
         return NotCode()
-    if hazard := sets_up_a_machine(example):
+    hazard = sets_up_a_machine(example)
+    if hazard:
         return hazard
     if example.kind == "config":
         return Hazard("config", "it is configuration, not a program")
@@ -220,7 +226,7 @@ def _target(example: SourceFile, may_install: bool) -> Target | ByHand:
         recipe = recipe_for(example, may_install=may_install)
     except NoRecipe as error:
         return ByHand(str(error))
-    code = "\n".join(each.code for each in (example, *companions(example)))
+    code = "\n".join(file.code for file in (example, *companions(example)))
     services = list(recipe.services) or services_in(code)
     if not services and recipe.library:
         services = library_services(example.root, recipe.library)
@@ -231,7 +237,7 @@ def _target(example: SourceFile, may_install: bool) -> Target | ByHand:
         recipe=recipe,
         services=tuple(services),
         code=code,
-        inputs=tuple(each.file for each in companions(example)),
+        inputs=tuple(companion.file for companion in companions(example)),
         has_adapter=has_adapter(example),
         own_servers=own_servers,
         stops_server=is_witnessed and not own_servers and bool(_STOPS_SERVER.search(example.code)),

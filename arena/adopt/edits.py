@@ -24,7 +24,7 @@ _PLAIN_WORD = re.compile(r"[\w@%+=:,./{}^-]+", re.ASCII)
 
 
 def table(header: str, keys: Mapping[str, object], comment: str = "") -> str:
-    """Keys whose value is None are left out."""
+    """Return a table as TOML text. Keys whose value is None are left out."""
     lines = [f"# {line}" for line in textwrap.wrap(one_line(comment), _WIDTH - 2, break_long_words=False)]
     lines += [header] if header else []
     for name, value in keys.items():
@@ -42,7 +42,7 @@ def key(name: str) -> str:
 
 
 def exactly(file: str) -> str:
-    """A glob that matches this file and no other."""
+    """Return a glob that matches this file and no other."""
     return re.sub(r"[*?\[{]", r"[\g<0>]", file) if is_glob(file) else file
 
 
@@ -52,7 +52,7 @@ def unique(name: str, taken: Collection[str]) -> str:
 
 
 def commands(argvs: Sequence[Argv]) -> object:
-    """The plainest form that loads as these commands."""
+    """Return the plainest value that loads as these commands."""
     if len(argvs) != 1:
         return argvs
     plain = all(map(_PLAIN_WORD.fullmatch, argvs[0])) and "=" not in argvs[0][0]
@@ -60,7 +60,7 @@ def commands(argvs: Sequence[Argv]) -> object:
 
 
 def command_line(argv: Argv) -> str:
-    """For a person to read: placeholders go unquoted."""
+    """Return a command for a person to read. Placeholders go unquoted."""
     return " ".join(word if _PLAIN_WORD.fullmatch(word) else shlex.quote(word) for word in argv)
 
 
@@ -75,30 +75,39 @@ def _value(value: object) -> str:
 
 
 def appended(text: str, tables: Sequence[str]) -> str:
-    """`text`, unchanged, and then `tables` with its kind of line end."""
-    gap = "" if not text.removeprefix(BOM) else "\n" if text.endswith("\n") else "\n\n"
+    """Return `text` unchanged, followed by `tables` with its kind of line end."""
+    gap = ""
+    if text.removeprefix(BOM):
+        gap = "\n" if text.endswith("\n") else "\n\n"
     return text + (gap + "\n".join(tables)).replace("\n", _line_end(text))
 
 
 def edited(text: str, change: Callable[[Any], object]) -> str:
-    """`text` after `change`, with its comments, BOM and line ends."""
+    """Return `text` after `change`, with its comments, BOM and line ends."""
     import tomlkit
 
-    body, line_end = text.removeprefix(BOM), _line_end(text)
+    body = text.removeprefix(BOM)
+    bom = BOM if text.startswith(BOM) else ""
     # tomlkit writes LF, so a CRLF file is edited as LF. One with both kinds keeps each line as it is.
-    all_crlf = line_end == "\r\n" and "\n" not in body.replace("\r\n", "")
-    change(document := tomlkit.parse(body.replace("\r\n", "\n") if all_crlf else body))
-    new = document.as_string()
-    return text[: len(text) - len(body)] + (new.replace("\n", line_end) if all_crlf else new)
+    is_all_crlf = "\r\n" in body and "\n" not in body.replace("\r\n", "")
+    if is_all_crlf:
+        body = body.replace("\r\n", "\n")
+    document = tomlkit.parse(body)
+    change(document)
+    body = document.as_string()
+    if is_all_crlf:
+        body = body.replace("\n", "\r\n")
+    return bom + body
 
 
 def extended(text: str, name: str, items: Sequence[str]) -> str:
-    """`text`, with `items` added to the top-level list `name`."""
+    """Return `text` with `items` added to the top-level list `name`."""
 
     import tomlkit
 
     def extend(document: tomlkit.TOMLDocument) -> None:
-        if not isinstance(present := document.get(name, []), list):
+        present = document.get(name, [])
+        if not isinstance(present, list):
             document[name] = [present, *items]
         elif name in document:
             present.extend(items)
@@ -113,7 +122,7 @@ def _line_end(text: str) -> str:
 
 
 def read(path: Path) -> str:
-    """With its BOM and line ends."""
+    """Return a file's text, with its BOM and line ends."""
     return path.read_bytes().decode()
 
 
