@@ -142,7 +142,7 @@ def test_tailor_then_lists_the_exemptions_and_drift_to_declare(ports):
     ports.env["LIBTMUX_DOCS_CHECKOUT_GO"] = "../quoted"
     done = ports.arena("tailor", "--check")
     assert done.returncode == 1
-    assert "java:Mcp.java: tailor has no recipe for .java files" in done.stdout
+    assert "java:Mcp.java: it has no main method" in done.stdout
     assert (
         'add a [[known_drift]] with path = "examples/1.sh" and a why to targets/go/BUILD.toml' in done.stdout
     )
