@@ -13,7 +13,7 @@ import attrs
 
 from benchmarks.faults import Fault, planted
 
-_PYTEST = ("-m", "pytest", "-q", "--tb=no", "-p", "no:cacheprovider")
+_PYTEST = ("-m", "pytest", "-q", "--tb=no", "-p", "no:cacheprovider", "-p", "no:pretty")
 # The others that attrs enables only shape its HTML, and one of them would use the network.
 _SPHINX_EXTENSIONS = "extensions=myst_parser,sphinx.ext.autodoc,sphinx.ext.doctest,sphinx.ext.napoleon"
 _DOCTEST = (

@@ -119,6 +119,8 @@ class Testing(NamedTuple):
     global_cleanup: str = ""
     flags: tuple[str, ...] = ()
     """The doctest flags that its steps start with, such as "+NUMBER"."""
+    is_linted: bool = False
+    """Whether its tester also rejects an undefined name in code that does not run."""
     skip_if: tuple[Condition, ...] = ()
     skip_first_step: str = ""
     """Why the first prompt of a session is left out."""

@@ -49,6 +49,8 @@ class Tester(NamedTuple):
     """Whether it runs the code blocks of docstrings too, and not only their sessions."""
     global_setup: str = ""
     global_cleanup: str = ""
+    lints: bool = False
+    """Whether it lints each block, as pytest-examples can."""
 
 
 class _Settings(NamedTuple):
@@ -57,6 +59,7 @@ class _Settings(NamedTuple):
     testers: frozenset[str]
     flags: tuple[str, ...]
     names_modules: bool
+    lints: bool
 
 
 def find_tester(sources: Sources, folders: Sequence[Path], *, is_module: bool) -> Tester:
@@ -69,8 +72,10 @@ def find_tester(sources: Sources, folders: Sequence[Path], *, is_module: bool) -
             docstring_flags = naming.flags if naming.names_modules else pytest_flags
             return Tester(name, naming.flags, docstring_flags, naming.names_modules)
         if naming:
-            names_modules = any(file.names_modules for file in found if name in file.testers)
-            return Tester(name, pytest_flags, pytest_flags, names_modules or name == "pytest-markdown-docs")
+            own_files = [file for file in found if name in file.testers]
+            reads_docstrings = name == "pytest-markdown-docs" or any(file.names_modules for file in own_files)
+            lints = any(file.lints for file in own_files)
+            return Tester(name, pytest_flags, pytest_flags, reads_docstrings, lints=lints)
 
     if is_module:
         folders = [folders[-1] / name for name in _USUAL_SPHINX_FOLDERS]
@@ -95,7 +100,9 @@ def _read_settings(lines: Sequence[str]) -> _Settings:
     text = "\n".join(line.partition("#")[0] for line in lines)
     testers = frozenset(name for name, sign in _SIGNS.items() if sign.search(text))
     flags_text = text if "sybil" in testers else " ".join(_PYTEST_FLAGS.findall(text))
-    return _Settings(testers, _flags_in(flags_text), _names_modules(text, testers))
+    return _Settings(
+        testers, _flags_in(flags_text), _names_modules(text, testers), "eval_example.lint(" in text
+    )
 
 
 def _names_modules(text: str, testers: Collection[str]) -> bool:

@@ -340,6 +340,38 @@ def test_a_session_in_a_comment_runs_unless_the_tester_is_sphinx(site, conf, sta
     check(site, {"docs/conf.py": conf, "docs/index.rst": page})
 
 
+@pytest.mark.parametrize(("call", "status"), [("lint", "failed"), ("run", "compiled")])
+def test_where_the_tester_lints_a_name_must_be_defined_even_if_it_is_never_reached(site, call, status):
+    page = f"""
+        ```py  @{status}
+        import math
+        def area(radius):
+            return math.pi * square(radius)
+        ```
+
+        ```py lint="skip"  @compiled
+        import math
+        def area(radius):
+            return math.pi * square(radius)
+        ```
+
+        ```py  @compiled
+        import math
+        class Circle:
+            def area(self, radii):
+                global total
+                total = sum(square(radius) for radius in radii)
+                return __class__, __file__, total, Circle
+        def square(side):
+            return math.pow(side, 2)
+        ```
+        """
+    check(
+        site,
+        {"tests/test_docs.py": f"import pytest_examples\neval_example.{call}(example)", "README.md": page},
+    )
+
+
 def test_our_marker_takes_a_condition_in_any_letter_case(site):
     page = """
         <!-- Arena: Skip IF(sys.version_info > (3,)) it needs Python 2 -->

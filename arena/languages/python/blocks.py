@@ -17,6 +17,7 @@ from arena.judge.status import FRAGMENT
 from arena.languages._reading import split_at_prompts
 from arena.languages.python.namespaces import enter_namespace, print_condition
 from arena.languages.python.preloading import preload
+from arena.languages.python.undefined import find_undefined_name
 from arena.pages.model import Block
 from arena.run.page.protocol import BlockSupport, NotRunnable, Settings, syntax_error
 
@@ -171,6 +172,12 @@ class _Runner:
         for step in steps:
             if not step.has_flag("SKIP") and _is_fragment(step.code):
                 raise NotRunnable(FRAGMENT)
+        if block.testing.is_linted and not (block.has_prompts or block.fails):
+            provided = _defined_names(self.settings.preamble.get("python", ""))
+            with _QUIET:
+                undefined = find_undefined_name(steps[0].code, provided)
+            if undefined:
+                raise NotRunnable(undefined)
         return steps
 
     def request(self, step: Step, name: str) -> bytes:

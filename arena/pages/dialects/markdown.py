@@ -1,13 +1,13 @@
 """Markdown and MDX: their code blocks, headings and comments, on which the other dialects build."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from arena.pages import languages, markers
 from arena.pages.dialects._book import language_in_book
 from arena.pages.dialects.sphinx import VERBATIM
-from arena.pages.model import MARKDOWN_SUFFIXES, Broken
+from arena.pages.model import MARKDOWN_SUFFIXES, Broken, Testing
 from arena.pages.page import MAX_DEPTH, Dialect, Page
 from arena.pages.regions import Lines, dedent
 from arena.text import digest
@@ -200,15 +200,8 @@ def _read_fence(page: Page, line: int, fence: Element) -> None:
     language = language_in_book(page, language_of(fence.info))
     options = _options_of(fence.info, language)
     testing = page.testing
-    if languages.canonical(language) == "python" and fence.info != language:
-        attributes = dict(attributes_of(fence.info))
-        with page.reading_markers(line):
-            for marker in markers.read_fence(options, attributes):
-                page.mark(line, marker)
-        if attributes.get("test") == "no-print-intercept":
-            testing = testing._replace(flags=("+IGNORE_OUTPUT",))
-        if "group" in attributes and page.document.tester.name == "pytest-examples":
-            testing = testing._replace(namespace=f"group {attributes['group']}")
+    if languages.canonical(language) == "python":
+        testing = _read_python_fence(page, line, options, dict(attributes_of(fence.info)))
     page.code(
         line,
         language,
@@ -232,6 +225,25 @@ def _tabs_by_line(page: Page) -> dict[int, str]:
         if name:
             tabs[line] = name
     return tabs
+
+
+def _read_python_fence(
+    page: Page, line: int, options: Sequence[str], attributes: Mapping[str, str]
+) -> Testing:
+    """Report the markers that other testers put on a Python fence, and return how they would run it."""
+    if options or attributes:
+        with page.reading_markers(line):
+            for marker in markers.read_fence(options, attributes):
+                page.mark(line, marker)
+    testing = page.testing
+    if attributes.get("test") == "no-print-intercept":
+        testing = testing._replace(flags=("+IGNORE_OUTPUT",))
+    if page.document.quotes_only or page.document.tester.name != "pytest-examples":
+        return testing
+    if "group" in attributes:
+        return testing._replace(namespace=f"group {attributes['group']}")
+    is_exempt = attributes.get("lint") == "skip" or "continuation" in options
+    return testing._replace(is_linted=page.document.tester.lints and not is_exempt)
 
 
 def _options_of(info: str, language: str) -> tuple[str, ...]:
