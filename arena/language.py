@@ -75,6 +75,7 @@ class Language(NamedTuple):
     """Its `arena.languages.common.recipe.Recipes`, from which `init` and `tailor` write targets."""
 
 
+@cached
 def load(reference: Reference) -> Any:
     """Import and return the object that `reference` names."""
     return pkgutil.resolve_name(reference)

@@ -1,8 +1,12 @@
-"""Records all that a run of the arena looks at, so that `arena.replay` can repeat a run with nothing to do.
+"""Records all that a run of the arena looks at, so that `arena.replay` can repeat its report.
 
 Python's audit events tell of each file that is opened and each directory that is listed. It has none for a
-stat, so the recorder wraps those functions. It gives up when the run starts a program, connects to anything
-or writes outside `.arena/`, since the outcome then rests on more than files.
+stat, so the recorder wraps those functions. It gives up when a file changes under the run. It also gives up
+when the run starts a program, connects to anything or writes outside `.arena/`, since the outcome then rests
+on more than files.
+
+The exception is work whose outcome is kept elsewhere, such as a lend, whose record names what it read. After
+such work the run rehearses the next one, which finds those records, and that report is what gets replayed.
 """
 
 import contextlib
@@ -10,19 +14,32 @@ import marshal
 import os
 import stat
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from arena.disk import write_atomically
-from arena.replay import RECORDING, REPORT, SECONDS, FileState, digest_entries, signature_of, state_of
+from arena.replay import (
+    RECORDING,
+    REPORT,
+    SECONDS,
+    STATE,
+    FileState,
+    ToolAnswer,
+    digest_content,
+    digest_entries,
+    signature_of,
+    state_of,
+)
 
 _SECOND = 10**9
 _STOPPING_EVENTS = frozenset(
     {"subprocess.Popen", "os.exec", "os.fork", "os.posix_spawn", "os.system", "socket.connect", "os.chdir"}
 )
 _LISTING_EVENTS = ("os.listdir", "os.scandir")
+_EVENTS = frozenset({"open", *_LISTING_EVENTS, *_STOPPING_EVENTS})
 # A run's outcome does not depend on these: they only save time, or are what it writes.
 _IGNORED = (
     "/__pycache__/",
@@ -32,6 +49,15 @@ _IGNORED = (
     "/.arena/logs/",
     f"/{REPORT}",
 )
+# A run makes these itself, so their last state counts.
+_OWN_DIRECTORIES = (f"/{STATE}/cache/", f"/{STATE}/stamps/")
+_OWN_FILES = (f"/{STATE}", f"/{STATE}/.gitignore", f"/{STATE}/cache", f"/{STATE}/stamps")
+_KERNEL_DIRECTORIES = ("/proc/", "/sys/", "/dev/")
+# No path ever has this state.
+_UNSTEADY = -1
+# These bound the memory and the time that recording may take.
+_MOST_PASSING_PATHS = 50_000
+_LARGEST_DIGESTED_FILE = 2**20
 # Whole runs mark the records that they use, so that pruning keeps those.
 _LONGEST_REPLAY = 12 * 3600
 
@@ -55,10 +81,58 @@ def stop_recording() -> None:
         _active.stop()
 
 
-def offer_for_replay(root: Path, seconds: float, expires: float) -> None:
-    """Say that this run was green and had nothing to do. It took `seconds`, and holds until `expires`."""
+def is_recording() -> bool:
+    return _active is not None
+
+
+def note_version(answer: ToolAnswer) -> None:
+    """Tell the recorder what a tool said of itself, so that a replay asks it again."""
     if _active:
-        _active.offer = (root, seconds, min(expires, time.time() + _LONGEST_REPLAY))
+        _active.versions.append(answer)
+
+
+@contextlib.contextmanager
+def accounted_for(*, all_threads: bool = False) -> Iterator[None]:
+    """Let the code in here start programs. The caller vouches that recorded answers decide what they do."""
+    recorder = _active
+    if recorder is None:
+        yield
+        return
+    worker = None if all_threads else threading.get_ident()
+    recorder.workers.append(worker)
+    try:
+        yield
+    finally:
+        recorder.workers.remove(worker)
+
+
+@contextlib.contextmanager
+def rehearsing(root: Path) -> Iterator[None]:
+    """Keep what is printed in here for a replay, in place of what the run printed, and show none of it."""
+    recorder = _active or Recorder()
+    recorder.settle(root)
+    recorder.output.clear()
+    with (
+        contextlib.redirect_stdout(_Tee(sys.stdout, 1, recorder.output, is_muted=True)),
+        contextlib.redirect_stderr(_Tee(sys.stderr, 2, recorder.output, is_muted=True)),
+    ):
+        yield
+
+
+class Offer(NamedTuple):
+    """This is the outcome of a green run that had nothing to do."""
+
+    root: Path
+    report: str
+    """The text of report.json."""
+    seconds: float
+    expires: float
+    """When the first of its passes will be too old, in seconds since the epoch."""
+
+
+def offer_for_replay(offer: Offer) -> None:
+    if _active:
+        _active.offer = offer
 
 
 @contextlib.contextmanager
@@ -70,6 +144,7 @@ def recording(identity: bytes) -> Iterator[None]:
     try:
         yield
         if _active and recorder.offer:
+            recorder.settle(recorder.offer.root)
             recorder.follow_links()
         is_whole = _active is not None
     finally:
@@ -82,15 +157,18 @@ def recording(identity: bytes) -> Iterator[None]:
 class _Tee:
     """A stream that also keeps what is written to it."""
 
-    def __init__(self, stream: TextIO, descriptor: int, output: list[tuple[int, str]]) -> None:
+    def __init__(
+        self, stream: TextIO, descriptor: int, output: list[tuple[int, str]], *, is_muted: bool = False
+    ) -> None:
         self._stream = stream
         self._descriptor = descriptor
         self._output = output
+        self._is_muted = is_muted
 
     def write(self, text: str) -> int:
         if _active:
             self._output.append((self._descriptor, text))
-        return self._stream.write(text)
+        return len(text) if self._is_muted else self._stream.write(text)
 
     def writelines(self, lines: Iterable[str]) -> None:
         self.write("".join(lines))
@@ -101,13 +179,31 @@ class _Tee:
         return getattr(self._stream, name)
 
 
+class _Looks:
+    """This holds the state in which a run first saw each path."""
+
+    def __init__(self) -> None:
+        self.followed: dict[str, FileState] = {}
+        self.unfollowed: dict[str, FileState] = {}
+        self.listings: dict[str, tuple[tuple[int, ...], bytes]] = {}
+
+    def states(self, follow_symlinks: bool) -> dict[str, FileState]:
+        return self.followed if follow_symlinks else self.unfollowed
+
+
 class Recorder:
     def __init__(self) -> None:
-        self.offer: tuple[Path, float, float] | None = None
-        self._followed: dict[str, FileState] = {}
-        self._unfollowed: dict[str, FileState] = {}
-        self._listed: dict[str, tuple[int, ...]] = {}
-        self._output: list[tuple[int, str]] = []
+        self.offer: Offer | None = None
+        self.versions: list[ToolAnswer] = []
+        self.output: list[tuple[int, str]] = []
+        self.workers: list[int | None] = []
+        """The threads whose work is accounted for. None stands for all of them."""
+        self._looks = _Looks()
+        self._passing = _Looks()
+        """What only such work has looked at. Most of it is temporary."""
+        self._contents: dict[str, bytes] = {}
+        """The digests of files that are so new that a second edit might leave their stat as it is."""
+        self._is_busy = threading.local()
         self._stat = os.stat
         self._originals = {name: getattr(os, name) for name in ("stat", "lstat", "access", "readlink")}
 
@@ -125,8 +221,8 @@ class Recorder:
                     capable.add(wrapper)
             setattr(os, name, wrapper)
         sys.addaudithook(self._on_event)
-        sys.stdout = sys.stdout and _Tee(sys.stdout, 1, self._output)
-        sys.stderr = sys.stderr and _Tee(sys.stderr, 2, self._output)
+        sys.stdout = sys.stdout and _Tee(sys.stdout, 1, self.output)
+        sys.stderr = sys.stderr and _Tee(sys.stderr, 2, self.output)
         # Python looked at these before the recorder was there.
         self._look(sys.executable)
         for directory in sys.path:
@@ -140,36 +236,78 @@ class Recorder:
 
     def note_listing(self, directory: str | Path) -> None:
         path = os.fspath(directory)
-        if path in self._listed or _is_ignored(f"{path}/"):
+        listings = self._passing.listings if self._is_accounted_for() else self._looks.listings
+        if path in listings or path in self._looks.listings or _is_ignored(f"{path}/"):
             return
         found = self._look(path)
-        if found and stat.S_ISDIR(found.st_mode):
-            self._listed[path] = signature_of(found)
-            if not is_old_enough(found.st_ctime_ns, time.time_ns()):
+        if not (found and stat.S_ISDIR(found.st_mode)):
+            return
+        signature = signature_of(found) if is_old_enough(found.st_ctime_ns, time.time_ns()) else ()
+        listings[path] = (signature, self._digest(digest_entries, path))
+
+    def settle(self, root: Path) -> None:
+        """Record what accounted work looked at, where that is still so. A later step may have reused it."""
+        passing = self._passing
+        self._passing = _Looks()
+        changed = []
+        for follow_symlinks in (True, False):
+            for path, state in passing.states(follow_symlinks).items():
+                if state == self._state_now(path, follow_symlinks):
+                    self._note(path, state, follow_symlinks)
+                else:
+                    changed.append(path)
+            for name in _OWN_FILES:
+                path = f"{root}{name}"
+                self._note(path, self._state_now(path, follow_symlinks), follow_symlinks)
+        for path, listing in passing.listings.items():
+            if not _is_own(path) and listing[1] == self._digest(digest_entries, path):
+                self._looks.listings.setdefault(path, listing)
+            else:
+                changed.append(path)
+        for path in changed:
+            is_in_project = f"{os.path.abspath(path)}/".startswith(f"{root}/")
+            if is_in_project and not path.startswith(f"{root}/{STATE}/"):
                 self.stop()
 
     def follow_links(self) -> None:
         """Record where the links in listed directories lead, which an entry tells without a recorded call."""
-        for directory in list(self._listed):
+        for directory in list(self._looks.listings):
             with contextlib.suppress(OSError), os.scandir(directory) as entries:
                 for entry in entries:
                     if entry.is_symlink():
                         self._look(entry.path)
 
     def save(self, identity: bytes) -> None:
-        if self.offer is None:
+        offer = self.offer
+        if offer is None:
             return
-        root, seconds, expires = self.offer
-        listings = {}
-        for directory, signature in self._listed.items():
-            listings[directory] = (signature, digest_entries(directory))
-            if signature_of(os.stat(directory)) != signature:
-                return
-        report = (root / REPORT).read_text("utf-8")
-        report = report.replace(f'"seconds": {round(seconds, 3)}', f'"seconds": {SECONDS}', 1)
-        output = _join_output(self._output, f" in {seconds:.2f} s")
-        content = (expires, self._followed, self._unfollowed, listings, report, output)
-        write_atomically(root / RECORDING, identity + marshal.dumps(content))
+        looks = self._looks
+        files = (looks.followed, looks.unfollowed, looks.listings, self._contents)
+        report = offer.report.replace(f'"seconds": {round(offer.seconds, 3)}', f'"seconds": {SECONDS}', 1)
+        output = _join_output(self.output, f" in {offer.seconds:.2f} s")
+        expires = min(offer.expires, time.time() + _LONGEST_REPLAY)
+        content = (expires, files, self.versions, report, output)
+        write_atomically(offer.root / RECORDING, identity + marshal.dumps(content))
+
+    def _is_accounted_for(self) -> bool:
+        workers = self.workers
+        return bool(workers) and (None in workers or threading.get_ident() in workers)
+
+    def _digest(self, function: Callable[[str], bytes], path: str) -> bytes:
+        """Return a digest, or one that matches nothing. Taking it is no look of the run's."""
+        self._is_busy.value = True
+        try:
+            return function(path)
+        except OSError:
+            return os.urandom(8)
+        finally:
+            self._is_busy.value = False
+
+    def _state_now(self, path: str, follow_symlinks: bool) -> FileState:
+        try:
+            return state_of(self._stat(path, follow_symlinks=follow_symlinks))
+        except OSError as error:
+            return error.errno or 0
 
     def _recording_stat(
         self, path: Any, *, dir_fd: int | None = None, follow_symlinks: bool = True
@@ -177,12 +315,9 @@ class Recorder:
         try:
             found = self._stat(path, dir_fd=dir_fd, follow_symlinks=follow_symlinks)
         except OSError as error:
-            self._note(path, error.errno or 0, follow_symlinks, dir_fd)
+            self._saw(path, error.errno or 0, follow_symlinks, dir_fd)
             raise
-        self._note(path, state_of(found), follow_symlinks, dir_fd)
-        is_settled = stat.S_ISDIR(found.st_mode) or is_old_enough(found.st_ctime_ns, time.time_ns())
-        if not is_settled and type(path) is not int and not _is_ignored(os.fsdecode(path)):
-            self.stop()
+        self._saw(path, state_of(found), follow_symlinks, dir_fd)
         return found
 
     def _after_a_look(self, function: Callable[..., Any], *, follow_symlinks: bool) -> Callable[..., Any]:
@@ -198,20 +333,48 @@ class Recorder:
         except (OSError, ValueError):
             return None
 
-    def _note(self, path: Any, state: FileState, follow_symlinks: bool, dir_fd: int | None) -> None:
+    def _saw(self, path: Any, state: FileState, follow_symlinks: bool, dir_fd: int | None) -> None:
         if _active is None or type(path) is int:
             return
         text = path if type(path) is str else os.fsdecode(path)
-        states = self._followed if follow_symlinks else self._unfollowed
-        before = states.get(text)
-        if before == state or _is_ignored(text):
+        states = self._looks.states(follow_symlinks)
+        if states.get(text) == state and dir_fd is None:
             return
-        states[text] = state
-        if before is not None or dir_fd is not None:
+        if not self._is_accounted_for():
+            if dir_fd is not None:
+                self.stop()
+            self._note(text, state, follow_symlinks)
+        elif dir_fd is None and not text.startswith(_KERNEL_DIRECTORIES):
+            if text in states and not _is_own(text):
+                self.stop()
+            self._note_in_passing(text, state, follow_symlinks)
+
+    def _note(self, path: str, state: FileState, follow_symlinks: bool) -> None:
+        states = self._looks.states(follow_symlinks)
+        before = states.get(path)
+        if before == state or _is_ignored(path):
+            return
+        if before is not None and not _is_own(path):
+            self.stop()
+        states[path] = state
+        if _is_young(state):
+            assert isinstance(state, tuple)
+            _, _, size, _, mode = state
+            if stat.S_ISREG(mode) and size <= _LARGEST_DIGESTED_FILE:
+                self._contents[path] = self._digest(digest_content, path)
+            else:
+                self.stop()
+
+    def _note_in_passing(self, path: str, state: FileState, follow_symlinks: bool) -> None:
+        states = self._passing.states(follow_symlinks)
+        if states.get(path) == state or _is_ignored(path):
+            return
+        states[path] = _UNSTEADY if path in states or _is_young(state) else state
+        if len(states) > _MOST_PASSING_PATHS:
             self.stop()
 
     def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if _active is None:
+        if event not in _EVENTS or _active is None or getattr(self._is_busy, "value", False):
             return
         if event == "open":
             path, _, flags = arguments
@@ -222,14 +385,30 @@ class Recorder:
                 if not _is_ignored(text):
                     self._look(text)
             elif "/.arena/" not in text and "/__pycache__/" not in text:
-                self.stop()
+                self._stop_unless_accounted_for()
         elif event in _LISTING_EVENTS:
             if type(arguments[0]) is int:
-                self.stop()
+                self._stop_unless_accounted_for()
             else:
                 self.note_listing(os.fsdecode(arguments[0] or "."))
-        elif event in _STOPPING_EVENTS:
+        else:
+            self._stop_unless_accounted_for()
+
+    def _stop_unless_accounted_for(self) -> None:
+        if not self._is_accounted_for():
             self.stop()
+
+
+def _is_young(state: FileState) -> bool:
+    """Return whether this is the state of a file that a second edit might leave with the same stat."""
+    match state:
+        case (changed_at, _, _, _, _):
+            return not is_old_enough(changed_at, time.time_ns())
+    return False
+
+
+def _is_own(path: str) -> bool:
+    return path.endswith(_OWN_FILES) or any(directory in path for directory in _OWN_DIRECTORIES)
 
 
 def _is_ignored(path: str) -> bool:

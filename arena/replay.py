@@ -1,4 +1,4 @@
-"""Repeats the last green run that had nothing to do, if nothing that it looked at has changed.
+"""Repeats the report of the last green run, if nothing that the run looked at has changed.
 
 `arena.recorder` writes the recording. This module runs before the rest of the arena is imported, so it uses
 only what Python has loaded at its start, and hashlib.
@@ -17,16 +17,20 @@ import os
 import stat
 import sys
 import time
+from collections.abc import Callable
 
 from arena import LOADED_AT
 
-RECORDING = ".arena/memo/replay"
-REPORT = ".arena/report.json"
+STATE = ".arena"
+RECORDING = f"{STATE}/memo/replay"
+REPORT = f"{STATE}/report.json"
 SECONDS = "\0seconds\0"
 """In a recording, this stands where the time that the run took is shown."""
 
 FileState = int | tuple[int, ...]
 """An errno, or the parts of a stat that matter."""
+ToolAnswer = tuple[str, str, dict[str, str], list[str], str]
+"""A program, its directory, its added variables, the names of those that it inherited, and its answer."""
 
 
 def identify_run(arguments: list[str]) -> bytes:
@@ -55,12 +59,19 @@ def digest_entries(directory: str) -> bytes:
     entries = []
     with os.scandir(directory) as listing:
         for entry in listing:
+            if entry.name == STATE:
+                continue  # The first run makes it, and no verdict depends on that.
             target = os.readlink(entry.path) if entry.is_symlink() else ""
             entries.append((entry.name, entry.is_dir(follow_symlinks=False), entry.is_file(), target))
     return hashlib.sha256(ascii(sorted(entries)).encode()).digest()
 
 
-def replay(identity: bytes) -> bool:
+def digest_content(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def replay(identity: bytes, versions_hold: Callable[[list[ToolAnswer]], bool]) -> bool:
     """Write the report and the output of the recorded run, and return True, if that recording holds."""
     root = _find_recording()
     if root is None:
@@ -69,8 +80,8 @@ def replay(identity: bytes) -> bool:
         with open(os.path.join(root, RECORDING), "rb") as file:
             if file.read(len(identity)) != identity:
                 return False
-            expires, followed, unfollowed, listings, report, output = marshal.loads(file.read())
-        if not (time.time() < expires and _holds(followed, unfollowed, listings)):
+            expires, files, versions, report, output = marshal.loads(file.read())
+        if not (time.time() < expires and _files_hold(*files) and versions_hold(versions)):
             return False
         seconds = (time.time_ns() - LOADED_AT) / 10**9
         _write_report(os.path.join(root, REPORT), report.replace(SECONDS, f"{seconds:.3f}"))
@@ -94,10 +105,11 @@ def _find_recording() -> str | None:
     return directory
 
 
-def _holds(
+def _files_hold(
     followed: dict[str, FileState],
     unfollowed: dict[str, FileState],
     listings: dict[str, tuple[tuple[int, ...], bytes]],
+    contents: dict[str, bytes],
 ) -> bool:
     for look, states in ((os.stat, followed), (os.lstat, unfollowed)):
         for path, before in states.items():
@@ -111,7 +123,7 @@ def _holds(
         # An editor that saves by renaming changes the directory, and leaves its names as they were.
         if signature_of(os.stat(directory)) != signature and digest_entries(directory) != entries:
             return False
-    return True
+    return all(digest_content(path) == content for path, content in contents.items())
 
 
 def _write_report(path: str, text: str) -> None:

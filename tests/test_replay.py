@@ -66,22 +66,25 @@ def run(site):
 
 
 def record(site):
-    """Run until a run is replayed. Files must first be older than a tick of the clock."""
-    for _ in range(4):
-        time.sleep(0.06)
-        whole, _ = run(site)
-        if (site.root / RECORDING).exists():
-            return whole
-    pytest.fail("no run was recorded")
+    """Run once, which must leave a recording. Files must first be older than a tick of the clock."""
+    time.sleep(0.06)
+    whole, _ = run(site)
+    assert (site.root / RECORDING).exists(), whole.stdout
+    return whole
 
 
 def without_seconds(site):
-    return {**site.report, "seconds": None}
+    nodes = [{**node, "seconds": None} for node in site.report["nodes"]]
+    return {**site.report, "seconds": None, "nodes": nodes}
 
 
 def test_a_replay_says_what_the_run_said_until_anything_that_it_read_changes(project):
+    record(project)
+    after_work = (project.root / RECORDING).read_bytes()
+    (project.root / RECORDING).unlink()
     whole = record(project)
     report = without_seconds(project)
+    (project.root / RECORDING).write_bytes(after_work)
     (project.root / ".arena/report.json").unlink()
     project.write("LICENSE.new", "two\n").replace(project.root / "LICENSE")
     done, was_replayed = run(project)
@@ -122,8 +125,52 @@ def test_a_change_ends_the_replay(project, change):
     assert not run(project)[1]
 
 
-def test_the_recording_holds_every_path_that_the_tracer_sees_the_run_read(project, tmp_path):
+@pytest.mark.slow
+def test_a_shim_is_asked_again_before_a_replay(project, tmp_path):
+    version = tmp_path / "version"
+    version.write_text("1.0\n")
+    shim = tmp_path / "shim"
+    shim.write_text(f"#!/bin/sh\ncat {version}\n")
+    shim.chmod(0o755)
+    project.write("targets/ex/BUILD.toml", TARGETS.replace("[worktree]", f'[worktree]\ntools = ["{shim}"]'))
     record(project)
+    assert run(project)[1]
+    version.write_text("2.0\n")
+    assert not run(project)[1]
+    assert not project.nodes["lend:a"]["cached"]
+
+
+@pytest.mark.slow
+def test_a_project_with_no_configuration_is_replayed_after_its_licence_changes(site):
+    site.write("README.md", "```pycon\n>>> 1 + 1\n2\n```\n")
+    site.write("LICENSE", "one\n")
+    site.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    record(site)
+    site.write("LICENSE", "two\n")
+    assert run(site)[1]
+    site.write("README.md", "```pycon\n>>> 1 + 1\n3\n```\n")
+    assert run(site)[0].returncode == 1
+
+
+@pytest.mark.slow
+def test_a_run_that_changes_an_input_of_a_cached_pass_is_not_replayed(project):
+    project.write("broken.sh", "false\n")
+    record(project)
+    project.append(
+        "targets/ex/BUILD.toml",
+        '[[artifact]]\nname = "b"\nrun = "cp broken.sh lib.sh"\nservice = "none"\nisolate = false\n',
+    )
+    time.sleep(0.06)
+    assert run(project)[0].returncode == 0
+    assert run(project)[0].returncode == 1
+
+
+@pytest.mark.parametrize("recorded_run", ["had work", pytest.param("was idle", marks=pytest.mark.slow)])
+def test_the_recording_holds_every_path_that_the_tracer_sees_an_idle_run_read(
+    project, tmp_path, recorded_run
+):
+    record(project)
+    recording = (project.root / RECORDING).read_bytes()
     (project.root / RECORDING).unlink()
     (logs := tmp_path / "logs").mkdir()
     tracer = Tracer(logs)
@@ -132,7 +179,9 @@ def test_the_recording_holds_every_path_that_the_tracer_sees_the_run_read(projec
     subprocess.run(argv, cwd=project.root, env=env, check=True, capture_output=True)
     seen = find_accesses(tracer.read())
 
-    _, followed, unfollowed, listings, *_ = marshal.loads((project.root / RECORDING).read_bytes()[32:])
+    if recorded_run == "was idle":
+        recording = (project.root / RECORDING).read_bytes()
+    followed, unfollowed, listings, _ = marshal.loads(recording[32:])[1]
     recorded = {os.path.normpath(project.root / path) for path in (*followed, *unfollowed, *listings)}
     recorded |= set(map(os.path.realpath, recorded))
     listed = {os.path.realpath(project.root / path) for path in listings}

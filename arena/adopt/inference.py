@@ -29,6 +29,7 @@ from arena.workspace.files import list_files
 # Nothing in such a file can change what is inferred, unless a page quotes it.
 _IRRELEVANT = re.compile(
     r"\.(?:png|jpe?g|gif|svg|ico|webp|woff2?|css|html|po)$"
+    r"|(?:^|/)(?:LICEN[CS]E(?:-[A-Z]+)?|COPYING|NOTICE|AUTHORS|CODEOWNERS)$"
     r"|(?:^|/)(?:tests?|__tests__|testdata|fixtures|vendor|third_party|\.github)/(?!.*(?:conftest|test_docs|test_examples)\.py$)"
 )
 
@@ -36,7 +37,6 @@ _IRRELEVANT = re.compile(
 def infer_project(root: Path, named_paths: Sequence[Path], memo: Memo | None) -> Inference:
     """Return the configuration for `root`. Unlike that of `init`, it installs nothing."""
     files, signatures = list_files(root, root)
-    file_signatures = {file: signature(root / file) for file in files}
     found = survey(root, named_paths, memo)
     if not found.pages:
         raise ArenaError(f"there is no page to check in {root}. Name one: arena PATH")
@@ -45,10 +45,12 @@ def infer_project(root: Path, named_paths: Sequence[Path], memo: Memo | None) ->
     proposal.add_pages()
     proposal.add_quoted_files()
 
-    quoted = {os.path.relpath(quote.path, root) for quote in proposal.plan.quoted.scan.quotes}
-    for file, signed in file_signatures.items():
-        if file in quoted or not _IRRELEVANT.search(file):
-            signatures[f"{root}/{file}"] = signed
+    shown = {os.path.relpath(quote.path, root) for quote in proposal.plan.quoted.scan.quotes}
+    shown.update(found.pages)
+    # These may be taken last, since a memo keeps nothing that rests on a file which is newer than the memo.
+    for file in files:
+        if file in shown or not _IRRELEVANT.search(file):
+            signatures[f"{root}/{file}"] = signature(f"{root}/{file}")
     for directory in (".venv", "venv"):
         signatures[f"{root}/{directory}/pyvenv.cfg"] = signature(root / directory / "pyvenv.cfg")
     return Inference(proposal.files()[ARENA_FILE], signatures, found.has_extra_pages)

@@ -206,9 +206,10 @@ def _find_repeats(project: Project, pages: Mapping[str, Sequence[Block]]) -> lis
 
 def _find_manifests(root: Path, pages: Collection[Path]) -> dict[str, Path]:
     """Return a manifest for each language that has one beside or above some page."""
+    one_page_per_directory = {page.parent: page for page in pages}.values()
     manifests = {}
     for language in all_languages().values():
-        for page in pages:
+        for page in one_page_per_directory:
             manifest = nearest_manifest(language, root, page)
             if manifest:
                 manifests[language.name] = manifest

@@ -3,6 +3,8 @@
 import sys
 from collections.abc import Sequence
 
+from arena.replay import ToolAnswer, identify_run, replay
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command in `argv`, or else the process's own, and return its exit status."""
@@ -14,11 +16,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run_own_process(arguments: list[str]) -> int:
-    from arena.replay import identify_run, replay
-
     try:
         identity = identify_run(arguments)
-        if replay(identity):
+        if replay(identity, _versions_hold):
             return 0
     except BrokenPipeError:
         from arena.errors import reader_gone
@@ -38,3 +38,12 @@ def _run_own_process(arguments: list[str]) -> int:
         from arena.cli.commands import dispatch
 
         return dispatch(arguments)
+
+
+def _versions_hold(answers: list[ToolAnswer]) -> bool:
+    """Ask each tool that may be a shim again, since no file says which version it would pick."""
+    if not answers:
+        return True
+    from arena.workspace.versions import are_unchanged
+
+    return are_unchanged(answers)

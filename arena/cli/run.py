@@ -17,8 +17,8 @@ from arena.config.project import require_root
 from arena.engine.node import NodeId, Options
 from arena.errors import ArenaError
 from arena.graph.drive import drive, run_unreported
+from arena.graph.rehearsal import offer_next_report
 from arena.graph.settings import JOBS
-from arena.recorder import offer_for_replay
 from arena.report.console import Console
 from arena.report.document import refusals_reported, to_json
 from arena.report.model import Entry, Report
@@ -78,8 +78,7 @@ def run_command(args: argparse.Namespace) -> int:
 
         watch(require_root(), _WatchedRuns(args), outputs=[args.junit, args.html])
     session, report = _run_once(args, _make_console(args))
-    if report.ok and session.was_idle:
-        offer_for_replay(session.plan.project.root, report.seconds, session.freshness.first_expiry())
+    offer_next_report(session, report, lambda: _make_console(args))
     return 0 if report.ok else 1
 
 

@@ -31,7 +31,7 @@ from arena.engine.stores.records import Record, Records
 from arena.engine.stores.settings import open_records
 from arena.engine.workspace import Workspace
 from arena.errors import describe
-from arena.recorder import stop_recording
+from arena.recorder import accounted_for
 from arena.result import Code, Finding, Result, Severity, Status, failed, worst
 
 # Seconds that an interrupted run waits for its nodes, whose processes have been killed, to return.
@@ -94,7 +94,7 @@ class Executor:
             self.freshness.refresh_lookups(node.id for node in work)
             held.callback(self._save)
             if starting:
-                stop_recording()
+                held.enter_context(accounted_for(all_threads=True))
                 held.enter_context(self._owning_processes())
             for node in work:
                 held.callback(node.work.release)

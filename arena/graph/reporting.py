@@ -97,9 +97,17 @@ def _without_repeats(result: Result) -> Result:
 
 
 def build_report(
-    session: Session, selected: Sequence[NodeId], *, seconds: float, may_be_empty: str = ""
+    session: Session,
+    selected: Sequence[NodeId],
+    *,
+    seconds: float,
+    may_be_empty: str = "",
+    earlier: Report | None = None,
 ) -> Report:
-    """`may_be_empty` says why it is right if nothing is selected, as for a shard that has no artifact."""
+    """`may_be_empty` says why it is right if nothing is selected, as for a shard that has no artifact.
+
+    `earlier` is a report on the same plan. Its blocks are not judged again if their evidence is the same.
+    """
     plan, chosen = session.plan, set(selected)
     entries = []
     for name in session.nodes:
@@ -125,7 +133,9 @@ def build_report(
         problems=tuple(problems),
         notes=tuple(notes),
         findings=tuple(findings),
-        blocks=_block_statuses(session),
+        blocks=earlier.blocks
+        if earlier and _has_same_evidence(earlier, entries)
+        else _block_statuses(session),
         seconds=seconds,
         facts={"overrides": overrides} if overrides else {},
         project=plan.project,
@@ -135,6 +145,20 @@ def build_report(
         strict=session.ratchet.strict,
         flags=tuple(_verdict_flags(session)),
     )
+
+
+def _has_same_evidence(report: Report, entries: Sequence[Entry]) -> bool:
+    """Return whether `entries` say the same of every block as the entries of `report`."""
+
+    def evidence(entries: Sequence[Entry]) -> list[object]:
+        found: list[object] = []
+        for entry in entries:
+            result = entry.result
+            if result.blocks or result.findings or not result.good:
+                found.append((entry.name, result.blocks, result.findings, result.good or result))
+        return found
+
+    return evidence(report.entries) == evidence(entries)
 
 
 def _run_findings(session: Session) -> Iterator[Finding]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from arena.config.model import Argv
 from arena.config.placeholders import fill
 from arena.result import Code, Result, failed, passed
-from arena.workspace.tools import away_from_tmux
+from arena.workspace.versions import away_from_tmux
 
 
 def fill_commands(commands: Sequence[Argv], values: Mapping[str, str]) -> tuple[Argv, ...]:

@@ -42,6 +42,29 @@ class Session(Executor):
                         self.notes[str(finding)] = finding
             yield starting
 
+    def predict_next_run(self, selected: Sequence[NodeId]) -> "Session | None":
+        """Return the finished session of a run that would follow this one, or None if that would have work.
+
+        Results that came from the cache are taken over. The others must now be found there.
+        """
+        following = Session(self.plan, self.options)
+        wanted = set(closure(self.nodes, selected))
+        following._note_refused_pages(wanted)
+        for node in self.nodes.values():
+            if node.id not in wanted:
+                continue
+            result = self.results[node.id]
+            was_cached = result.cached and node.id not in self._executing
+            if was_cached and all(following.results[need] is self.results[need] for need in node.needs):
+                following.results[node.id] = result
+                following.logs[node.id] = self.logs.get(node.id, "")
+            elif not following.resolve_from_cache(node.id):
+                only_reads = node.cache is CachePolicy.NEVER and not (node.runs_code or node.folder)
+                if not (only_reads or node.cache is CachePolicy.DERIVED):
+                    return None
+                following.execute(node.id)
+        return following if following.was_idle else None
+
     @property
     def findings(self) -> list[Finding]:
         """Those that concern the run and not one node. An error among them fails the run."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 from arena.config.model import Argv
 from arena.disk import file_name
 from arena.engine.node import Context, NodeId
+from arena.recorder import stop_recording
 from arena.result import Code, Result
 from arena.targets.artifacts import Artifact
 from arena.targets.commands import fill_env, fill_folder, run_in_turn
@@ -54,6 +55,7 @@ class Watching(NamedTuple):
         for program in filter(shutil.which, result.observed.get("lacking", ())):
             from arena.run.tracing.reads import why_untraceable
 
+            stop_recording()  # No file says whether the tracer works.
             if program != "strace" or not why_untraceable():
                 return f"it was watched without {os.path.basename(program)}, which this machine has"
         return ""

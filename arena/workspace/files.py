@@ -20,6 +20,7 @@ from typing import NamedTuple
 from arena.config.globs import linked_folder
 from arena.errors import ArenaError
 from arena.memo import ABSENT, Memo, is_settled, signature, stat_signature
+from arena.recorder import accounted_for
 from arena.workspace.checkout import git_folder, repository_of
 
 NEVER_LISTED = re.compile(
@@ -241,7 +242,9 @@ def _tracked(repository: Path | None, signed: dict[str, str], memo: Memo | None)
 
         if signed[index] == ABSENT:
             return set()
-        if (names := tracked_files(repository)) is None:
+        with accounted_for():
+            names = tracked_files(repository)
+        if names is None:
             signed[index] = _UNREAD
             return set()
         if memo:

@@ -7,15 +7,10 @@ import sys
 import threading
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from arena.language import all_languages
 from arena.memo import Memo, signature
-from arena.text import digest
+from arena.recorder import accounted_for, note_version
 from arena.workspace.files import Digests
-
-if TYPE_CHECKING:
-    from arena.process import Keeper
 
 # Native programs whose version is fixed by their own file, so that their stat can vouch for it. Any other may
 # be a shim that picks a version on each call (pyenv, rustup, `go` with GOTOOLCHAIN), and is asked on each
@@ -28,10 +23,6 @@ _KNOWN_TOOL = re.compile(
     r"([\w.]+-linux-\w+-)?(tmux|bash|zsh|node|python|perl|ruby|javac?|jar|cc|gcc|g\+\+|c\+\+|clang(\+\+)?"
     r"|cmake|ninja|g?make|git|go|cargo|rustc|dotnet|swiftc?|deno|bun)[-\d.]*"
 )
-_OTHER_VERSION_ARGUMENTS = {"tmux": "-V", "zig": "version"}
-_DOTTED = re.compile(r"\d\.\d")
-_ABSOLUTE_PATH = re.compile(r"(?<![\w.])/[^\s'\"(),:]+")
-_PROBE_SECONDS = 60
 
 
 class Tools:
@@ -53,51 +44,29 @@ class Tools:
                 version = self._memo.get(real) if fixed else None
                 if not isinstance(version, str):
                     signed = signature(real)
-                    version, answered = self._probe(real if fixed else program, cwd, env)
+                    version, answered = self._probe(real if fixed else program, cwd, env, is_fixed=fixed)
                     if fixed and answered:
                         self._memo.put(real, version, {real: signed})
                 self._versions[question] = version
         return self._versions[question]
 
-    def _probe(self, program: str, cwd: Path, env: Mapping[str, str]) -> tuple[str, bool]:
-        from arena.process import Ending, Keeper, run, scaled
+    def _probe(self, program: str, cwd: Path, env: Mapping[str, str], *, is_fixed: bool) -> tuple[str, bool]:
+        """Return the version, and whether the program answered at all."""
+        from arena.workspace.versions import NO_ANSWER, NO_VERSION, ask_version
 
-        name = os.path.basename(program)
-        argv = [program, _version_argument(name.partition("-")[0])]
-        with Keeper() as keeper:
-            environment = away_from_tmux(keeper, {**env, "LC_ALL": "C"})
-            finished = run(argv, cwd=cwd, env=environment, keeper=keeper, deadline=scaled(_PROBE_SECONDS))
-        if finished.ending is not Ending.EXITED:
-            # No evidence of the version, so no key may match.
-            return f"unknown, since it {finished.problem} [{os.urandom(8).hex()}]", False
-        lines = [_ABSOLUTE_PATH.sub("…", line).strip() for line in finished.output.splitlines()]
-        if finished.ok and (versions := [line for line in lines if _DOTTED.search(line)]):
-            return "; ".join(versions[:8])[:1000], True
-        said = digest("\n".join(lines))[:16] if finished.ok else "nothing"
-        return f"{self.digests.of(os.path.realpath(program))}, says {said}", True
-
-
-def away_from_tmux(
-    keeper: "Keeper", env: Mapping[str, str], base: Mapping[str, str] = os.environ
-) -> dict[str, str]:
-    """Return `base` and `env`, for a command that gets no server and must not find the user's."""
-    import tempfile
-
-    from arena.process import scrubbed
-
-    return scrubbed(keeper.make_folder(Path(tempfile.gettempdir())), base) | dict(env)
+        with accounted_for():
+            answer = ask_version(program, cwd, env)
+        is_answered = not answer.startswith(NO_ANSWER)
+        if not (is_fixed and is_answered):
+            note_version((program, str(cwd), dict(env), list(os.environ), answer))
+        if answer.startswith(NO_VERSION):
+            answer = f"{self.digests.of(os.path.realpath(program))}, {answer}"
+        return answer, is_answered
 
 
 def is_known_tool(name: str) -> bool:
     """Return whether a program of this name is a toolchain, for all of which its version stands."""
     return bool(_KNOWN_TOOL.fullmatch(name))
-
-
-def _version_argument(program: str) -> str:
-    for language in all_languages().values():
-        if program in language.tools:
-            return language.version_argument
-    return _OTHER_VERSION_ARGUMENTS.get(program, "--version")
 
 
 def _is_self_contained(real: str) -> bool:

@@ -17,7 +17,7 @@ from arena.errors import ArenaError
 from arena.process import Keeper, run, scaled
 from arena.text import one_line, printable
 from arena.workspace.git import git
-from arena.workspace.tools import away_from_tmux
+from arena.workspace.versions import away_from_tmux
 
 # Stands for the content of a file that does not exist yet; "@" becomes its path in hex. It has every usual
 # separator and both cases, so it comes back whole only if the registry passed the content on unchanged.

@@ -1,0 +1,69 @@
+"""Asks programs for their versions. A replay imports this too, so it needs little of the arena."""
+
+import os
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from arena.language import all_languages
+from arena.process import Ending, Keeper, run, scaled, scrubbed
+from arena.replay import ToolAnswer
+from arena.text import digest
+
+NO_ANSWER = "unknown, since it "
+"""This starts the answer for a program that did not exit."""
+NO_VERSION = "says "
+"""This starts the answer for a program that printed no version."""
+
+_OTHER_VERSION_ARGUMENTS = {"tmux": "-V", "zig": "version"}
+_DOTTED = re.compile(r"\d\.\d")
+_ABSOLUTE_PATH = re.compile(r"(?<![\w.])/[^\s'\"(),:]+")
+_PROBE_SECONDS = 60
+
+
+def ask_version(program: str, cwd: Path, env: Mapping[str, str], base: Mapping[str, str] = os.environ) -> str:
+    """Return what `program` says of itself when it runs in `cwd`, with `env` added to `base`."""
+    name = os.path.basename(program)
+    argv = [program, _version_argument(name.partition("-")[0])]
+    with Keeper() as keeper:
+        environment = away_from_tmux(keeper, {**env, "LC_ALL": "C"}, base)
+        finished = run(argv, cwd=cwd, env=environment, keeper=keeper, deadline=scaled(_PROBE_SECONDS))
+    if finished.ending is not Ending.EXITED:
+        # There is no evidence of the version, so no key may match.
+        return f"{NO_ANSWER}{finished.problem} [{os.urandom(8).hex()}]"
+    if not finished.ok:
+        return f"{NO_VERSION}nothing"
+    lines = [_ABSOLUTE_PATH.sub("…", line).strip() for line in finished.output.splitlines()]
+    versions = [line for line in lines if _DOTTED.search(line)]
+    if versions:
+        return "; ".join(versions[:8])[:1000]
+    return NO_VERSION + digest("\n".join(lines))[:16]
+
+
+def are_unchanged(answers: Sequence[ToolAnswer]) -> bool:
+    """Ask all the programs again at once, and return whether each says what it said before."""
+    with ThreadPoolExecutor(len(answers)) as pool:
+        return all(pool.map(_is_unchanged, answers))
+
+
+def away_from_tmux(
+    keeper: Keeper, env: Mapping[str, str], base: Mapping[str, str] = os.environ
+) -> dict[str, str]:
+    """Return `base` and `env`, for a command that gets no server and must not find the user's."""
+    return scrubbed(keeper.make_folder(Path(tempfile.gettempdir())), base) | dict(env)
+
+
+def _is_unchanged(answer: ToolAnswer) -> bool:
+    program, cwd, env, inherited, said = answer
+    # The run kept the credentials of its stores from the program, and so does this.
+    base = {name: os.environ[name] for name in inherited if name in os.environ}
+    return ask_version(program, Path(cwd), env, base) == said
+
+
+def _version_argument(program: str) -> str:
+    for language in all_languages().values():
+        if program in language.tools:
+            return language.version_argument
+    return _OTHER_VERSION_ARGUMENTS.get(program, "--version")
