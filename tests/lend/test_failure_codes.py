@@ -60,7 +60,7 @@ def test_a_control_that_hangs_has_not_failed_closed():
 def test_digging_the_socket_out_of_the_descriptor_fails_open():
     dig = """LIBTMUX_SOCKET_PATH=$(sed 's/.*"socket": "\\([^"]*\\).*/\\1/' "$LIBTMUX_ARENA_DESCRIPTOR")"""
     result = lend(adapter(f"{dig}; ask; record"))
-    assert result.reason == "with the server withheld it exited 0 and printed evidence"
+    assert result.reason == "with the server withheld it exited 0 and it printed evidence"
     assert "--- with the server withheld ---" in result.output
 
 
