@@ -92,7 +92,7 @@ def _build(workshop: Workshop, project: Path, directory: Path) -> None:
     frameworks = json.loads(asked.stdout)["Properties"]["TargetFrameworks"] if asked.ok else ""
     if frameworks:
         newest = max(frameworks.split(";"), key=_version_of)
-        options += ["--framework", newest, f"-p:TargetFrameworks={newest}"]
+        options += ["--framework", newest]
     built = workshop.run(
         "dotnet", "build", project, "--nologo", "-v:q", *options, cwd=project.parent, env=QUIET
     )
