@@ -93,7 +93,7 @@ class Finding:
 
 
 class BlockStatus(StrEnum):
-    """What is known of one code block. docs/reports.md gives the meanings."""
+    """What is known of one code block. docs/concepts.md gives the meanings."""
 
     MATCHED = "matched"
     RAN = "ran"

@@ -1,4 +1,24 @@
-"""What to do about one quoted file. The hazards only read text, so they err both ways."""
+"""What to do about one quoted file. The hazards only read text, so they err both ways.
+
+Explained as `proposed-exemptions`: The exemptions that `init` and `tailor` write for you to review.
+
+Their `why` starts with "To review", and their `gate` is "none". Confirm each, or replace it with an artifact.
+Each code says what the file does, or a local file that it uses:
+
+- `destructive`: calls `rm`, `mv`, `sudo`, `kill`, `git checkout`, `shutil.rmtree` or the like. Removing its
+  own temporary directory does not count.
+- `needs-network`: calls `ssh`, `curl`, `git clone`, `pip install`, `fetch()` or the like.
+- `ambient`: sets up a developer's machine (`.tmuxp.yaml`, `install.sh`), picks a fixed socket path, replaces
+  a child's environment, uses the home directory where that is not private, or needs a `before_script`,
+  plugin, variable or shell that is the caller's.
+- `needs-terminal`, `needs-client`: attaches, prompts or switches a client.
+- `unbounded-stream`: starts a server that never ends.
+- `generated`: is ignored by git, so a fresh clone lacks it. This holds before and after the site is built.
+- `config`: is JSON, YAML, TOML or the like, and no workspace.
+
+These rules search text. They flag some harmless files, and they miss a command that is assembled at run time
+or lies in a library.
+"""
 
 import re
 from collections.abc import Iterator

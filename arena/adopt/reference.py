@@ -21,7 +21,7 @@ _OPENING = f"""\
 
 Every key of [BUILD.toml](#buildtoml) and [site.toml](#sitetoml), every [code](#codes), and the edge cases of
 each [topic](#topics). arena.toml takes the keys of both files. `arena schema project`, `build` and `site`
-print them as JSON Schema, for [editors](adopting.md#editors).
+print them as JSON Schema, for [editors](tutorial.md#editors-and-pre-commit).
 
 | type | accepted forms |
 |---|---|

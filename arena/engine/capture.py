@@ -1,4 +1,52 @@
-"""Turns what a node was seen to touch into the reads that its record or stamp keeps."""
+"""Turns what a node was seen to touch into the reads that its record or stamp keeps.
+
+Explained as `reads`: Which of a run's reads its record holds, and what counts without a trace.
+
+Builds, runs, tmux with its panes, and servers of your own run under `strace`. A cache hit traces nothing. For
+each thing that a command did, the record holds this:
+
+- opened or executed a file of the repository or a worktree, ignored or not: its content, even if it wrote the
+  file afterwards.
+- stat'ed one, or looked for one in vain: its type and size. For git, go and pytest, which stat much that they
+  never use, its type.
+- stat'ed one in a build, or had make, ninja or Cargo do so: its content, since a warm build opens no source.
+  Other artifacts' `runs` are excepted.
+- listed a directory there: its names, without what the run and its set-up made, and without tools' own, such
+  as `.venv` and `target`.
+- imported a Python module: whether each directory on the import path has a module of that name.
+- imported an installed Python package: its RECORD, or for an editable one the sources that it read.
+- ran a program, or searched PATH for one: a toolchain's version, or any other program's content, as today's
+  PATH finds it.
+- opened any other file: its content. For a build, only if it is a source or a library.
+
+System libraries, `/etc`, a toolchain's own files and its download caches do not count, so like machines share
+a store. An incomplete trace stores no pass.
+
+When only something that a build read has changed, the build runs again, and the example does so only if the
+products that it reads came out otherwise. The same holds for a prepare step without `watches`, which may read
+every file.
+
+Without a trace, these count beside the key:
+
+- strace is missing or forbidden, as on macOS, or the example does not work under it: the worktree's shared
+  files, the ignored files that are not in an ignored directory, and the packages of `{{python}}`.
+- `trace = false`: the shared files, and the packages of `{{python}}`.
+- a build never looks at its example, as when a running daemon compiles it: for that build, as in the first
+  case.
+
+The shared files are all of a worktree's, in `{{here}}` too, except pages, BUILD files, declared outputs,
+libraries and the `runs` of other artifacts. A worktree's files are an archive's own list, or else what git
+tracks and what the `.gitignore` files leave, less caches and editor droppings. Your global excludes do not
+count.
+
+A machine that can trace does not accept a record that another could not trace. Where a target has no record,
+`--changed-since`, `--watch`, `--dependents` and file selectors count all the shared files. `arena key` and
+`--audit` always do.
+
+A run that fails after it called `ptrace`, io_uring or a set-user-ID program is repeated untraced, with a
+note. LeakSanitizer, debuggers and `sudo` do not work under a tracer, and io_uring is refused because it hides
+reads. Each file call waits for the tracer, which counts against `deadline`.
+"""
 
 import os
 import re

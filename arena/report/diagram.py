@@ -24,7 +24,7 @@ from arena.text import one_line
 
 
 class Mark(StrEnum):
-    """What the next run would do with a node. docs/reports.md gives the meanings."""
+    """What the next run would do with a node. `arena explain graph` gives the meanings."""
 
     FRESH = "fresh"
     STALE = "stale"

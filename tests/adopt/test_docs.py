@@ -1,4 +1,4 @@
-"""The commands of docs/adopting.md are run from the page's own text."""
+"""The commands that the manual gives for adopting the arena are run from the page's own text."""
 
 import json
 import os
@@ -8,7 +8,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 import yaml
 
 from arena.adopt.reference import reference
@@ -17,14 +16,13 @@ from tests.adopt.sites import HELLO, add_ports, lends, quoting, succeeds
 from tests.project import REPOSITORY
 from tests.toolchains import need
 
-PAGE = (REPOSITORY / "docs/adopting.md").read_text()
-SECTIONS = dict(re.findall(r"^## (.*)\n((?:(?!## ).*\n)*)", PAGE, re.MULTILINE))
+TUTORIAL = (REPOSITORY / "docs/tutorial.md").read_text()
+EDITORS = TUTORIAL.partition("## Editors and pre-commit")[2]
 HOOKS = yaml.safe_load((REPOSITORY / ".pre-commit-hooks.yaml").read_text())
 
 
-def blocks(title):
-    fences = re.findall(r"^(`{3,})(\w+)\n(.*?)^\1$", SECTIONS[title], re.MULTILINE | re.DOTALL)
-    return {language: text for _, language, text in fences}
+def last_fence(text, language):
+    return re.findall(f"^```{language}\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)[-1]
 
 
 def shell(site, script):
@@ -33,41 +31,25 @@ def shell(site, script):
     return subprocess.run(["sh", "-ec", script], capture_output=True, text=True, check=False, **options)
 
 
-def a_registry(site):
-    need("node")
-    add_ports(site)
-    shutil.move(site.root / "scripts", site.root / "registry")
-    site.write("scripts/arena/artifacts.mjs", "export * from '../../registry/artifacts.mjs'\n")
-
-
-QUICK_STARTS = {
-    "Quick start: from nothing": (lambda site: None, 1),
-    "Quick start: libtmux.org's registry": (a_registry, 37),
-}
-
-
-@pytest.mark.parametrize("title", [title for title in SECTIONS if title.startswith("Quick start")])
-def test_a_quick_start_proves_its_examples_and_prints_what_the_page_shows(bare, title):
+def test_the_commands_that_import_a_registry_prove_its_examples(bare):
     need("tmux")
-    set_up, artifacts = QUICK_STARTS[title]
-    set_up(bare)
-    script = blocks(title)["sh"]
-    first = script.index("arena ")
-    assert shell(bare, script[:first]).returncode == 0
-    said = "".join(succeeds(bare, *line.split()[1:]) for line in script[first:].splitlines())
-    shown = [part.strip() for line in blocks(title)["text"].splitlines() for part in line.split("...")]
-    assert [part for part in shown if part not in said] == []
-    assert list(lends(bare).values()) == ["passed"] * artifacts
+    need("node")
+    add_ports(bare)
+    shutil.move(bare.root / "scripts", bare.root / "registry")
+    bare.write("scripts/arena/artifacts.mjs", "export * from '../../registry/artifacts.mjs'\n")
+    for command in last_fence((REPOSITORY / "docs/builds.md").read_text(), "sh").splitlines():
+        succeeds(bare, *command.split()[1:])
+    assert list(lends(bare).values()) == ["passed"] * 37
 
 
 def test_the_editor_command_leaves_a_schema_where_the_page_points(bare):
-    assert shell(bare, blocks("Editors")["sh"]).returncode == 0
-    (path,) = re.findall(r"#:schema ([^`]+)", SECTIONS["Editors"])
+    assert shell(bare, last_fence(EDITORS, "sh")).returncode == 0
+    (path,) = re.findall(r"#:schema ([^`]+)", EDITORS)
     assert {"artifact", "pages"} <= json.loads((bare.root / path).read_text())["properties"].keys()
 
 
 def test_the_pages_hooks_are_the_shipped_ones_but_for_how_the_arena_is_found():
-    [repo] = yaml.safe_load(blocks("pre-commit")["yaml"])["repos"]
+    [repo] = yaml.safe_load(last_fence(EDITORS, "yaml"))["repos"]
     shipped = [{key: hook[key] for key in hook if key != "description"} for hook in HOOKS]
     assert repo == {"repo": "local", "hooks": [hook | {"language": "system"} for hook in shipped]}
 

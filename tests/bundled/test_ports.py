@@ -62,10 +62,10 @@ def recipes(tmp_path):
 @pytest.mark.parametrize(
     ("path", "old", "new", "node"),
     [
-        ("targets/sh/examples/capture.sh", "-s sums", "-s totals", "drift:sh/examples/capture.sh"),
+        ("targets/py/examples/capture.py", "sums", "totals", "drift:py/examples/capture.py"),
         ("targets/rs/examples/capture.rs", "6 * 7", "7 * 6", "drift:rs/examples/capture.rs#example"),
-        ("docs/recipes.md", "return 0", "return 1", "drift:sh/adapter.sh"),
-        ("targets/java/BUILD.toml", "javac -d", "javac -g -d", "coverage"),
+        ("docs/recipes.md", "-c /etc", "-c /var", "drift:sh/examples/layout.sh"),
+        ("targets/sh/BUILD.toml", "sh-adapter", "sh-contract", "coverage"),
     ],
 )
 def test_a_stale_recipe_fails_until_it_is_updated(recipes, path, old, new, node):

@@ -11,7 +11,8 @@ from tests.project import REPOSITORY
 from tests.toolchains import need
 
 PAGE = (REPOSITORY / "docs/ci.md").read_text()
-ONE_JOB, SHARED_STORE, WORKFLOW = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
+ONE_JOB, SHARED_STORE = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
+WORKFLOW = (REPOSITORY / "docs/sharded.yml").read_text()
 
 
 def lint(text):

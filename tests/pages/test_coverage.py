@@ -130,8 +130,8 @@ def test_every_code_of_the_table_is_accepted(site, code):
 
 
 def test_the_manual_has_the_same_table():
-    manual = (Path(__file__).parents[2] / "docs/quotes.md").read_text()
-    assert tuple(re.findall(r"(?m)^\| `(.+?)` \|", manual.partition("### Exemptions")[2])) == REASONS
+    manual = (Path(__file__).parents[2] / "docs/leaving-out.md").read_text()
+    assert tuple(re.findall(r"(?m)^\| `(.+?)` \|", manual.partition("## Exemptions")[2])) == REASONS
 
 
 def test_only_a_generated_file_may_be_missing(site):

@@ -1,11 +1,11 @@
 import json
 import re
 import signal
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
+from arena.explanations import read_topics
 from tests.project import wait_until
 from tests.report.showcase import gated, small
 
@@ -61,6 +61,6 @@ def test_a_report_that_would_become_an_input_gets_a_warning(site):
 
 
 def test_the_docs_name_every_field_of_the_report(shown):
-    page = (Path(__file__).parents[2] / "docs/reports.md").read_text()
+    page = " ".join(read_topics()["report-json"])
     report = json.loads(shown.on_github.stdout)
     assert {*report}.union(*report["nodes"]) <= set(re.findall(r"`(\w+)`", page))

@@ -1,4 +1,28 @@
-"""Python programs and `>>>` sessions."""
+"""Python programs and `>>>` sessions.
+
+Explained as `python`: The rules for Python blocks.
+
+- Claims. In a program, `#>` comments hold all that a statement printed, as pytest-examples writes them, and
+  so does a triple-quoted string right below a `print`. `# =>` claims a value or an output, and so does a bare
+  literal after `print`. In a loop, those two may speak of any one run. A function's claims speak of the first
+  block that calls it. An annotation marker such as `# (1)!` is no claim.
+- Lines. Each statement leaves a mark, also when a later block calls it. A block is `partly-ran` if some never
+  ran. Marks in a child process are not seen, nor those in functions once the page mentions something that
+  reads bytecode, such as `dis` or numba.
+- Code that did not run fails if an import, or an attribute that it takes from a module, is missing from the
+  real library. So does a call of a missing method, where a constructor or an annotation in the same function
+  gives the class. Otherwise a block that only defines things is `compiled`. Code under `try`, `TYPE_CHECKING`
+  or a platform test owes nothing. A function that imports an absent package is `unchecked`.
+- As a script. A program has a real `__file__` and a true main guard, and `multiprocessing` works with every
+  start method. A session may show a `SystemExit` as doctest does. Top-level `await` works, on one event loop
+  for the page.
+- No error is lost. One in a thread, a timer, a process, an exit handler, or a future or task that nothing
+  asks, fails the block that began that work. So does a coroutine that is never awaited, and a failing run of
+  unittest, doctest or `pytest.main`. The page's end waits up to 5 s for such work, and then stops whatever is
+  left, which is no failure.
+- Titled programs. A `.py` file that no later block names or reads also runs, unless it has a relative import
+  or configures a tool, as setup.py, conf.py and conftest.py do.
+"""
 
 import ast
 import json
