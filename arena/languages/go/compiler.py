@@ -78,7 +78,7 @@ class GoCompiler:
         self._fragments = {block: GoFragment(block.text) for block in workshop.blocks}
         everything = [self._preamble, *self._fragments.values()]
         imports = [entry for fragment in everything for entry in fragment.imports]
-        self._packages = Packages(self._go, [entry.path for entry in imports])
+        self._packages = Packages(self._go, [entry.path for entry in imports], workshop.cache)
         self._page_imports: dict[str, str] = {}
         """The path of each package that the page imports anywhere, by its name."""
         for entry in imports:

@@ -4,14 +4,17 @@ import json
 import posixpath
 import re
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from arena.disk import write_atomically
 from arena.process import Finished
 from arena.run.compiling.model import ToolchainFailed
+from arena.text import digest
 
 # Where the standard library has several packages of one name, readers assume this one.
 _USUAL = ("math/rand", "text/template", "text/scanner", "runtime/pprof", "encoding/json")
-_FIELDS = "ImportPath,Name,Standard,Module,DepOnly,Error"
+_FIELDS = "ImportPath,Name,Standard,Module,Error"
 
 
 class Package(NamedTuple):
@@ -26,17 +29,15 @@ class Package(NamedTuple):
 class Packages:
     """What `go list` says of the standard library, the project, its dependencies and the page's imports."""
 
-    def __init__(self, run_go: Callable[..., Finished], imported: Iterable[str]) -> None:
+    def __init__(self, run_go: Callable[..., Finished], imported: Iterable[str], cache: Path) -> None:
         # A path from a page must not be taken for an option or a pattern.
         paths = sorted({path for path in imported if re.fullmatch(r"\w[\w~+-]*([./][\w~+-]+)*", path)})
-        listed = run_go("list", "-e", "-deps", f"-json={_FIELDS}", "std", "./...", *paths)
-        if not listed.ok:
-            raise ToolchainFailed("go cannot list the project's packages", listed.output or listed.problem)
+        listing = _list_standard(run_go, cache) + _list(run_go, "-deps", "./...", *paths)
         self.by_path: dict[str, Package] = {}
         self.errors: dict[str, str] = {}
         """Why each of the other imported paths cannot be loaded."""
         self._own_modules: set[str] = set()
-        for entry in re.findall(r"(?ms)^\{.*?^\}", listed.stdout.decode(errors="replace")):
+        for entry in re.findall(r"(?ms)^\{.*?^\}", listing):
             self._add(json.loads(entry))
 
     def _add(self, entry: dict[str, Any]) -> None:
@@ -70,6 +71,22 @@ class Packages:
             if package.name == name != "main" and not is_hidden:
                 candidates.append(package)
         return min(candidates, key=_rank, default=None)
+
+
+def _list(run_go: Callable[..., Finished], *arguments: str) -> str:
+    listed = run_go("list", "-e", f"-json={_FIELDS}", *arguments)
+    if not listed.ok:
+        raise ToolchainFailed("go cannot list the project's packages", listed.output or listed.problem)
+    return listed.stdout.decode(errors="replace")
+
+
+def _list_standard(run_go: Callable[..., Finished], cache: Path) -> str:
+    """List the standard library once for each version of Go, since that opens thousands of files."""
+    version = run_go("env", "GOVERSION", "GOOS", "GOARCH", "GOEXPERIMENT").output
+    remembered = cache / f"go-standard-{digest(version)[:16]}.json"
+    if not remembered.exists():
+        write_atomically(remembered, _list(run_go, "-find", "std").encode())
+    return remembered.read_text()
 
 
 def _rank(package: Package) -> tuple[bool, bool, bool, int, str]:
