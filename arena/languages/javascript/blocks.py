@@ -36,7 +36,7 @@ import attrs
 from arena.errors import ArenaError
 from arena.judge.observations import Diagnostic, Missing, Parsed, Rejected, Reply, Step, Unchecked
 from arena.judge.status import FRAGMENT
-from arena.languages._reading import walk
+from arena.languages.common.syntax import descendants
 from arena.languages.javascript.claims import count_promises, find_claims
 from arena.languages.javascript.instrument import make_request
 from arena.languages.javascript.names import declared_names
@@ -103,7 +103,7 @@ def _errors(texts: Sequence[str]) -> list[Rejected | None]:
 
 def _first_fault(text: str) -> int:
     """Return the line of the first thing that the grammar cannot read, counted from 1."""
-    for node in walk(javascript_tree(text)):
+    for node in descendants(javascript_tree(text)):
         if node.is_error or node.is_missing:
             return node.start_point.row + 1
     return 1
@@ -127,7 +127,7 @@ class NodeRunner:
         code = self.settings.replaced(block.text)
         # Starting node only to parse is slow, so it is asked only about what the grammar doubts.
         root = javascript_tree(code)
-        if root.has_error or any(_is_doubtful(node) for node in walk(root)):
+        if root.has_error or any(_is_doubtful(node) for node in descendants(root)):
             [diagnostic] = diagnose([code], _errors)
             if diagnostic != Parsed():
                 raise NotRunnable(diagnostic if isinstance(diagnostic, Rejected | Unchecked) else FRAGMENT)

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from arena.languages._reading import text_of, walk
+from arena.languages.common.reading import text_of
+from arena.languages.common.syntax import descendants
 from arena.languages.javascript.statements import DECLARATIONS, javascript_tree, parts_of
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class ErrorClaim(NamedTuple):
 def find_claims(root: "Node") -> list[ValueClaim | ErrorClaim]:
     """Return the claims in a syntax tree."""
     remarks = []
-    for node in walk(root):
+    for node in descendants(root):
         remark = _find_remark(node)
         if remark:
             remarks.append(remark)
@@ -71,13 +72,17 @@ def find_claims(root: "Node") -> list[ValueClaim | ErrorClaim]:
 
 def _find_crossed_arguments(root: "Node") -> Iterator[ErrorClaim]:
     """Yield a claim for each call that has a cross among its arguments, which may span several lines."""
-    for comment in walk(root):
+    for comment in descendants(root):
         if comment.type != "comment" or not text_of(comment).lstrip("/ ").startswith(_CROSS):
             continue
         node = comment.parent
         while node and node.type in ("object", "array", "pair", "arguments"):
             node = node.parent
-        if node and node.type == "call_expression" and not any(part.type == "yield" for part in walk(node)):
+        if (
+            node
+            and node.type == "call_expression"
+            and not any(part.type == "yield" for part in descendants(node))
+        ):
             yield ErrorClaim(
                 node, comment.start_point.row, text_of(comment).lstrip("/ "), strength="may-throw"
             )
@@ -146,7 +151,7 @@ def _is_literal(text: str) -> bool:
     if root.has_error:
         return False
     # The first three nodes are the program, its statement and the parentheses.
-    for node in list(walk(root))[3:]:
+    for node in list(descendants(root))[3:]:
         is_negative = node.type == "unary_expression" and text_of(node).startswith("-")
         is_allowed = node.type in (*_LITERALS, *_PARTS_OF_LITERALS) or text_of(node) in ("NaN", "Infinity")
         if node.is_named and not (is_allowed or is_negative):
@@ -155,7 +160,7 @@ def _is_literal(text: str) -> bool:
 
 
 def _read_error(remark: _Remark, ticked: set[str]) -> ErrorClaim | None:
-    if _introduces_next_statement(remark) or any(n.type == "yield" for n in walk(remark.expression)):
+    if _introduces_next_statement(remark) or any(n.type == "yield" for n in descendants(remark.expression)):
         return None
     claim = ErrorClaim(remark.expression, remark.comment.start_point.row, remark.shown)
     words = remark.shown.removeprefix(_CROSS).lstrip("\N{VARIATION SELECTOR-16} ")

@@ -4,8 +4,8 @@ import json
 import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from arena.languages._reading import text_of, walk
-from arena.languages.common.syntax import insertion, splice
+from arena.languages.common.reading import text_of
+from arena.languages.common.syntax import descendants, insertion, splice
 from arena.languages.javascript.claims import ErrorClaim, ValueClaim, find_claims
 from arena.languages.javascript.names import declared_names
 from arena.languages.javascript.statements import TSX, javascript_tree, parts_of, role
@@ -65,7 +65,7 @@ def _assigned_names(root: "Node") -> list[str]:
     if root.named_children and "use strict" in text_of(root.named_children[0]):
         return []
     names = []
-    for node in walk(root):
+    for node in descendants(root):
         target = node.child_by_field_name("left") if node.type in _ASSIGNMENTS else None
         if target and target.type == "identifier" and not node.child_by_field_name("kind"):
             names.append(text_of(target))
@@ -94,7 +94,7 @@ def _check(claim: ValueClaim | ErrorClaim, block: str) -> _Wrap:
     expression = facts.pop("expression")
     arguments = f"{block}, {json.dumps(facts)}"
     if isinstance(claim, ErrorClaim):
-        if any(node.type == "await_expression" for node in walk(expression)):
+        if any(node.type == "await_expression" for node in descendants(expression)):
             return _around(expression, f"await __arena.claimError({arguments}, async () => (", "))")
         return _around(expression, f"__arena.claimError({arguments}, () => (", "))")
     callee = expression.child_by_field_name("function")

@@ -38,7 +38,7 @@ import attrs
 
 from arena.judge.observations import Diagnostic, Missing, Parsed, Reply, Step, Unchecked
 from arena.judge.status import FRAGMENT
-from arena.languages._reading import split_at_prompts
+from arena.languages.common.reading import split_at_prompts
 from arena.languages.python.namespaces import enter_namespace, print_condition
 from arena.languages.python.preloading import preload
 from arena.languages.python.undefined import find_undefined_name

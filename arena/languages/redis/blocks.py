@@ -9,7 +9,7 @@ from pathlib import Path
 import attrs
 
 from arena.judge.observations import Step
-from arena.languages._reading import split_at_prompts
+from arena.languages.common.reading import split_at_prompts
 from arena.pages.model import Block
 from arena.run.page.protocol import BlockSupport, NotRunnable, Settings
 

@@ -6,9 +6,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from arena.languages._reading import text_of, walk
 from arena.languages.common.launchers import LAUNCHER, replace_launcher
-from arena.languages.common.syntax import Splice, splice
+from arena.languages.common.reading import text_of
+from arena.languages.common.syntax import Splice, descendants, splice
 from arena.languages.shell.syntax import shell_tree
 from arena.run.page.protocol import NotRunnable
 
@@ -30,7 +30,7 @@ _WRAPPERS = ("builtin", "command", "exec", "time", "coproc")
 def find_commands(code: str, defined: set[str]) -> Iterator[Words]:
     """Yield each command in `code` that starts a program. Add its functions and aliases to `defined`."""
     root = shell_tree(code)
-    nodes = list(walk(root))
+    nodes = list(descendants(root))
     if root.has_error or any(map(_hides_command, nodes)):
         raise NotRunnable("it is not clear which programs it starts")
     defined.update(text_of(node.named_children[0]) for node in nodes if node.type == "function_definition")
@@ -63,7 +63,7 @@ def _unquote(node: "Node") -> str | None:
     word = text_of(node)
     if re.fullmatch(r"[\w./=:@%+,-]+", word):
         return word
-    if any("expansion" in part.type or "substitution" in part.type for part in walk(node)):
+    if any("expansion" in part.type or "substitution" in part.type for part in descendants(node)):
         return None
     try:
         return "".join(shlex.split(word))
@@ -93,7 +93,7 @@ def without_launchers(code: str, keep: Sequence[str] = ()) -> str:
     if not LAUNCHER.search(code):
         return code
     splices = []
-    for node in walk(shell_tree(code)):
+    for node in descendants(shell_tree(code)):
         if node.type != "command_name" or text_of(node) in keep:
             continue
         found = LAUNCHER.match(code.encode()[node.start_byte :].decode())
@@ -105,7 +105,7 @@ def without_launchers(code: str, keep: Sequence[str] = ()) -> str:
 def defined_names(code: str) -> set[str]:
     """Return the functions, aliases and variables that `code` defines."""
     names = set()
-    for node in walk(shell_tree(code)):
+    for node in descendants(shell_tree(code)):
         if node.type in ("function_definition", "variable_assignment"):
             names.add(text_of(node.named_children[0]))
         words = _words_of(node)

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from arena.languages._reading import text_of, walk
-from arena.languages.common.syntax import Splice, insertion, splice
+from arena.languages.common.reading import text_of
+from arena.languages.common.syntax import Splice, descendants, insertion, splice
 from arena.languages.shell.syntax import shell_tree
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def instrument(code: str) -> str:
     """Return `code` with the additions. Code that the grammar cannot read is left as it is."""
     if not re.search(r"[|&?]", code) or shell_tree(code).has_error:
         return code
-    nodes = list(walk(shell_tree(code)))
+    nodes = list(descendants(shell_tree(code)))
     waits = any(node.type == "command_name" and text_of(node) == "wait" for node in nodes)
     splices = []
     for reader in dict.fromkeys(map(_find_reader, filter(_is_status, nodes))):
@@ -51,7 +51,7 @@ def reads_previous_status(code: str) -> bool:
     if "?" not in code:
         return False
     root = shell_tree(code)
-    return any(_find_reader(node) == root for node in walk(root) if _is_status(node))
+    return any(_find_reader(node) == root for node in descendants(root) if _is_status(node))
 
 
 def _is_status(node: "Node") -> bool:
@@ -109,7 +109,7 @@ def _follow_job(ampersand: "Node", *, is_awaited: bool) -> Iterator[Splice]:
         return
     if not _STATEMENT.fullmatch(job.type):
         return
-    programs = [text_of(node) for node in walk(job) if node.type == "command_name"]
+    programs = [text_of(node) for node in descendants(job) if node.type == "command_name"]
     kind = "plain" if all(map(_NEVER_LISTENS.fullmatch, programs)) else "server"
     if is_awaited:
         yield insertion(ampersand.end_byte, f" __arena_started {kind};")

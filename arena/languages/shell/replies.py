@@ -8,7 +8,8 @@ import attrs
 
 from arena.judge.observations import Error, Missing, Reply, Step
 from arena.judge.shown_errors import shows_end_of_stderr
-from arena.languages._reading import text_of, walk
+from arena.languages.common.reading import text_of
+from arena.languages.common.syntax import descendants
 from arena.languages.shell.syntax import shell_tree
 
 MUST_FAIL = "MUST_FAIL"
@@ -159,7 +160,7 @@ def _as_error(step: Step, failure: _Event) -> Error:
 
 def _name_unset(event: _Event) -> str:
     """Return a phrase about the first variable that a command expands and that is not set."""
-    for node in walk(shell_tree(event.text)) if event.unset else ():
+    for node in descendants(shell_tree(event.text)) if event.unset else ():
         name = text_of(node).strip("${}")
         if node.type in ("simple_expansion", "expansion") and name in event.unset:
             return f", and ${name} is not set"

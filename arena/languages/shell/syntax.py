@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from arena.judge.observations import Diagnostic, Parsed, Step, Unchecked
-from arena.languages._reading import parse_tree, walk
+from arena.languages.common.syntax import descendants
 from arena.run.page.protocol import syntax_error
+from arena.run.tracing import outline
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -33,7 +34,7 @@ _PARSER = (
 
 @functools.lru_cache(maxsize=1024)
 def shell_tree(code: str) -> "Node":
-    return parse_tree("tree_sitter_bash", "language", code + "\n")
+    return outline.parse("bash", (code + "\n").encode()).root_node
 
 
 def find_placeholder(code: str) -> str | None:
@@ -41,7 +42,7 @@ def find_placeholder(code: str) -> str | None:
     if not _PLACEHOLDER.search(code):
         return None
     unquoted = bytearray(code.encode() + b"\n")
-    for node in walk(shell_tree(code)):
+    for node in descendants(shell_tree(code)):
         if node.type in _QUOTED:
             unquoted[node.start_byte : node.end_byte] = b"\0" * (node.end_byte - node.start_byte)
     found = _PLACEHOLDER.search(unquoted.decode())

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import attrs
 
 from arena.judge.observations import Step
-from arena.languages._reading import split_at_prompts, text_of, walk
+from arena.languages.common.reading import split_at_prompts, text_of
+from arena.languages.common.syntax import descendants
 from arena.languages.shell import NAMED_PROMPT, VIRTUALENV
 from arena.languages.shell.syntax import shell_tree
 
@@ -127,7 +128,7 @@ def _has_second_prompt(line: str) -> bool:
 def _find_delimiter(line: str) -> str | None:
     """Return the word that ends the here-document which this line opens."""
     if "<<" in line:
-        for node in walk(shell_tree(line)):
+        for node in descendants(shell_tree(line)):
             if node.type == "heredoc_start":
                 return re.sub(r"""['"\\]""", "", text_of(node))
     return None

@@ -10,7 +10,7 @@ import attrs
 
 from arena.judge.observations import Rejected, Step
 from arena.judge.status import FRAGMENT
-from arena.languages._reading import split_at_prompts
+from arena.languages.common.reading import split_at_prompts
 from arena.languages.sql.statements import Statement, split_statements
 from arena.pages.model import Block
 from arena.run.page.protocol import BlockSupport, NotRunnable, Settings

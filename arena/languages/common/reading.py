@@ -1,18 +1,13 @@
-"""What the languages share: splitting a block at its prompts, and finding things in code with tree-sitter.
+"""Helpers for reading a block: splitting it at its prompts, and the text of a tree-sitter node."""
 
-tree-sitter is too forgiving to judge syntax, so no language asks it for that.
-"""
-
-import functools
-import importlib
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from arena.judge.observations import Step
 
 if TYPE_CHECKING:
-    from tree_sitter import Language, Node
+    from tree_sitter import Node
 
 # From a block's lines, the number of one with a prompt and the code behind it: the lines of the whole input.
 ReadInput = Callable[[Sequence[str], int, str], list[str]]
@@ -61,28 +56,6 @@ def _without_remarks(lines: list[str], before_prompt: bool) -> tuple[str, ...]:
         if not lines[end].strip() and (before_prompt or kept == end + 1):
             kept = end
     return tuple(lines[:kept]) if end else ()
-
-
-@functools.cache
-def _grammar(package: str, function: str) -> "Language":
-    from tree_sitter import Language
-
-    return Language(getattr(importlib.import_module(package), function)())
-
-
-def parse_tree(package: str, function: str, code: str) -> "Node":
-    """`function` of `package` gives the grammar."""
-    from tree_sitter import Parser
-
-    return Parser(_grammar(package, function)).parse(code.encode()).root_node
-
-
-def walk(root: "Node") -> Iterator["Node"]:
-    """Every node, in the order of the source."""
-    stack = [root]
-    while stack:
-        yield (node := stack.pop())
-        stack += reversed(node.children)
 
 
 def text_of(node: "Node") -> str:
