@@ -52,15 +52,19 @@ class Memo:
         saved = read_json(path)
         entries = saved.get("entries") if saved.get("edition") == edition else None
         self._entries: dict[str, Any] = entries if isinstance(entries, dict) else {}
-        self._siblings: list[Memo] = []
-        self.changed = False
+        self._siblings: dict[str, Memo] = {}
+        self._is_changed = False
 
     def sibling(self, name: str) -> "Memo":
-        """Return a memo in another file of the same directory, which is saved when this one is."""
-        sibling = Memo(self._path.with_stem(name), self._edition)
-        self._siblings.append(sibling)
-        self.changed = True
-        return sibling
+        """Return the memo of this name in the same directory, which is saved when this one is."""
+        if name not in self._siblings:
+            self._siblings.setdefault(name, Memo(self._path.with_name(f"{name}.json"), self._edition))
+        return self._siblings[name]
+
+    @property
+    def is_changed(self) -> bool:
+        """Whether it or a sibling has anything to save."""
+        return self._is_changed or any(sibling.is_changed for sibling in list(self._siblings.values()))
 
     def get(self, name: str) -> Any:
         """The value, or None if there is none or a file behind it has changed."""
@@ -78,7 +82,7 @@ class Memo:
             if alone:
                 self._entries.clear()
             self._entries[name] = [dict(files), value]
-            self.changed = True
+            self._is_changed = True
 
     def get_signed(self, name: str, signed: str) -> Any:
         """As `get`, for a value from one file whose signature the caller has at hand."""
@@ -88,13 +92,13 @@ class Memo:
     def put_signed(self, name: str, signed: str, value: object) -> None:
         if is_settled(signed, self._started):
             self._entries[name] = [signed, value]
-            self.changed = True
+            self._is_changed = True
 
     def save(self) -> None:
         """Only a run saves: a query writes nothing. A memo that cannot be saved costs only time."""
-        for sibling in self._siblings:
+        for sibling in list(self._siblings.values()):
             sibling.save()
-        if self.changed:
+        if self._is_changed:
             with contextlib.suppress(OSError):
                 write_json(self._path, {"edition": self._edition, "entries": self._entries})
-            self.changed = False
+            self._is_changed = False

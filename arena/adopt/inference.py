@@ -36,12 +36,12 @@ _IRRELEVANT = re.compile(
 
 def infer_project(root: Path, named_paths: Sequence[Path], memo: Memo | None) -> Inference:
     """Return the configuration for `root`. Unlike that of `init`, it installs nothing."""
-    files, signatures = list_files(root, root)
-    found = survey(root, named_paths, memo)
+    files, signatures = list_files(root, root, memo and memo.sibling("listings"))
+    found = survey(root, named_paths, memo and memo.sibling("survey"))
     if not found.pages:
         raise ArenaError(f"there is no page to check in {root}. Name one: arena PATH")
 
-    proposal = Proposal(root, {ARENA_FILE: site_text(found)}, may_install=False)
+    proposal = Proposal(root, {ARENA_FILE: site_text(found)}, may_install=False, memo=memo)
     proposal.add_pages()
     proposal.add_quoted_files()
 

@@ -17,6 +17,7 @@ from arena.judge.coverage import File
 from arena.language import all_languages, nearest_manifest
 from arena.languages.common.recipe import Hazard
 from arena.languages.common.source import SourceFile
+from arena.memo import Memo
 from arena.pages.survey import Survey
 from arena.targets.page.languages import languages_that_run
 from arena.targets.page.spec import PageSpec
@@ -36,7 +37,9 @@ def site_text(found: Survey, languages: Mapping[str, str] | None = None) -> str:
 class Proposal:
     """All that would be added to a project, and what only a person can settle."""
 
-    def __init__(self, root: Path, new_files: Mapping[str, str], *, may_install: bool = True) -> None:
+    def __init__(
+        self, root: Path, new_files: Mapping[str, str], *, may_install: bool = True, memo: Memo | None = None
+    ) -> None:
         """`new_files` are read as if they were on disk. Without `may_install`, no step downloads anything."""
         self.root = root
         self.drafts: dict[str, Draft] = {}
@@ -46,12 +49,13 @@ class Proposal:
         """The files that pages show and git ignores, which were given an exemption."""
         self._new_files = dict(new_files)
         self._may_install = may_install
+        self._memo = memo
 
     @cached_property
     def plan(self) -> Plan:
         """The plan with the proposed pages, and without what is proposed for quoted files."""
         project = parse_project(self.root, self.files())
-        return Plan(project, locate(project))
+        return Plan(project, locate(project), memo=self._memo)
 
     def files(self) -> dict[str, str]:
         """Return the whole new text of each file to create or change."""

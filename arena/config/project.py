@@ -264,8 +264,7 @@ def _infer(root: Path, memo: Memo | None) -> Project:
     if project and all(_lists_pages(project, path) for path in named_paths):
         return project
 
-    survey_memo = memo.sibling("survey") if memo else None
-    inference: Inference = pkgutil.resolve_name(_INFERENCE)(root, named_paths, survey_memo)
+    inference: Inference = pkgutil.resolve_name(_INFERENCE)(root, named_paths, memo)
     project = attrs.evolve(parse_project(root, {ARENA_FILE: inference.text}), is_inferred=True)
     if not inference.has_extra_pages:
         _remember(memo, entry, project, inference.signatures)

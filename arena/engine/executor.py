@@ -73,6 +73,7 @@ class Executor:
         self._log_folder = f"{STATE}/{logs}"
         self._passes: dict[str, Key] = {}
         self._reads: dict[NodeId, Reads] = {}
+        self._presented: dict[NodeId, tuple[Result, Result]] = {}
         self._building = {name: threading.Lock() for name in workspace.trees}
         self._executing: dict[NodeId, threading.Event] = {}
         self._interrupted = False
@@ -302,7 +303,7 @@ class Executor:
             return result
         reads: Reads = {}
         products = None
-        status = self._acceptance.accept(node.id, node.work.present(result)).status
+        status = self._acceptance.accept(node.id, self._present(node, result)).status
         kept = attrs.evolve(result, status=status)
         if started and (result.reads is not None or (kept.good and node.inputs.presumed)):
             from arena.engine.capture import capture
@@ -377,10 +378,18 @@ class Executor:
         return obstacle
 
     def _judged(self, node: Node, result: Result) -> Result:
-        result = node.work.present(result)
-        return (
-            self._acceptance.enforce(self._acceptance.accept(node.id, result)) if result.findings else result
-        )
+        result = self._present(node, result)
+        self._presented.pop(node.id, None)
+        if not result.findings:
+            return result
+        return self._acceptance.enforce(self._acceptance.accept(node.id, result))
+
+    def _present(self, node: Node, result: Result) -> Result:
+        """A result is presented before it is stored and again when it is settled, and that judges blocks."""
+        last = self._presented.get(node.id)
+        if last is None or last[0] is not result:
+            last = self._presented[node.id] = (result, node.work.present(result))
+        return last[1]
 
     def _settle(self, node: Node, result: Result, key: Key | None = None) -> Result:
         if self._interrupted:

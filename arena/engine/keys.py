@@ -38,7 +38,8 @@ from arena import LOADED_AT
 from arena.engine.files import PACKAGE, FileSet, WorktreeFiles
 from arena.engine.node import CachePolicy, Node
 from arena.engine.tools import PYTHON, Tool, Toolbox
-from arena.memo import ABSENT, Memo, changed_at, signature
+from arena.memo import Memo, signature
+from arena.replay import signature_of
 from arena.result import Code, Result, not_run
 from arena.text import digest
 from arena.workspace.files import NEVER_LISTED, Digests
@@ -103,7 +104,7 @@ class LoadedCode:
         # An upgrade may have come between the start of this process and this look.
         now = time.time_ns()
         self._was_replaced = any(
-            signed == ABSENT or LOADED_AT < changed_at(signed) <= now for signed in self.signatures.values()
+            signed is None or LOADED_AT < signed[0] <= now for signed in self.signatures.values()
         )
         gates = os.path.join(PACKAGE, "gates", "")
         core_digest = self._digest_files(path for path in self.signatures if not path.startswith(gates))
@@ -141,8 +142,10 @@ class LoadedCode:
         return self._was_replaced
 
 
-def _source_signatures() -> dict[str, str]:
-    found, folders = {}, [str(PACKAGE)]
+def _source_signatures() -> dict[str, tuple[int, ...] | None]:
+    """Return the stat of each of the arena's files, with the ctime first, or None for one that is gone."""
+    found: dict[str, tuple[int, ...] | None] = {}
+    folders = [str(PACKAGE)]
     for folder in folders:
         with contextlib.suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:
@@ -150,8 +153,11 @@ def _source_signatures() -> dict[str, str]:
                     continue
                 if entry.is_dir():
                     folders.append(entry.path)
-                else:
-                    found[entry.path] = signature(entry.path)
+                    continue
+                try:
+                    found[entry.path] = signature_of(entry.stat())
+                except OSError:
+                    found[entry.path] = None
     return found
 
 

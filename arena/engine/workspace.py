@@ -1,7 +1,7 @@
 """A project's files and tools, as one run sees them."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from arena.config.project import Project
@@ -23,14 +23,13 @@ class Workspace:
         project: Project,
         checkouts: Mapping[str, Worktree],
         page_suffixes: tuple[str, ...],
-        memos: Iterable[Memo] = (),
+        memo: Memo | None = None,
     ) -> None:
-        """`memos` are saved with the workspace's own."""
+        """`memo` is the one that the project was loaded with. The workspace's own are its siblings."""
         self.project = project
         self.code = LoadedCode.of_this_process(project.state / "memo/source.json")
         self.cache_folder = Path(os.path.realpath(cache_folder(project)))
-        self._memos: dict[str, Memo] = {}
-        self._other_memos = (self.code.memo, *memos)
+        self._memo = memo or Memo(project.state / "memo/project.json", self.code.key.digest)
         self.trees = {name: self._open_tree(checkout, page_suffixes) for name, checkout in checkouts.items()}
         self.keys = self._new_keys()
 
@@ -42,14 +41,11 @@ class Workspace:
 
     def memo(self, name: str) -> Memo:
         """Return the memo of this name. It holds nothing that another version of the arena worked out."""
-        if name not in self._memos:
-            path = self.project.state / "memo" / f"{name}.json"
-            self._memos.setdefault(name, Memo(path, self.code.key.digest))
-        return self._memos[name]
+        return self._memo.sibling(name)
 
     def save(self) -> None:
         """Save the memos for the next run."""
-        memos = [memo for memo in (*self._other_memos, *self._memos.values()) if memo.changed]
+        memos = [memo for memo in (self.code.memo, self._memo) if memo.is_changed]
         if memos and not self.code.is_replaced():
             for memo in memos:
                 memo.save()

@@ -49,7 +49,7 @@ def _scan_without_project(names: Sequence[str], source_root: Path | None, quotes
 
 def _scan_in_project(root: Path, names: Sequence[str], source_root: Path | None, quotes_only: bool) -> Scan:
     edition = _source_edition()
-    project_memo = Memo(root / STATE / "memo/listed-project.json", edition)
+    project_memo = Memo(root / STATE / "memo/listed/project.json", edition)
     pages_memo = Memo(root / STATE / f"memo/listed-{'quotes' if quotes_only else 'blocks'}.json", edition)
     project = _with_source_root(load_project(root, memo=project_memo), source_root)
     checkouts = locate(project)

@@ -69,7 +69,7 @@ def load_plan(start: Path | None = None) -> "Plan":
         checkouts = locate(project)
     except ArenaError as error:
         raise ArenaError(*problems, *error.problems) from None
-    return Plan(project, checkouts, problems, [parsed])
+    return Plan(project, checkouts, problems, parsed)
 
 
 class Plan:
@@ -78,13 +78,13 @@ class Plan:
         project: Project,
         checkouts: dict[str, Worktree],
         problems: Iterable[str] = (),
-        memos: Iterable[Memo] = (),
+        memo: Memo | None = None,
     ) -> None:
-        """`problems` are the mistakes found so far. `memos` are saved with the plan's own."""
+        """`problems` are the mistakes found so far. `memo` is the one that the project was loaded with."""
         self.project = project
         self.checkouts = checkouts
         self.kinds = all_kinds()
-        self.workspace = Workspace(project, checkouts, PAGE_SUFFIXES, memos)
+        self.workspace = Workspace(project, checkouts, PAGE_SUFFIXES, memo)
         self.trees = self.workspace.trees
         self.code = self.workspace.code
         self.memo = self.workspace.memo

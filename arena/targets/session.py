@@ -5,6 +5,8 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+import attrs
+
 from arena.engine.executor import Executor
 from arena.engine.node import CachePolicy, Node, NodeId, Options, closure
 from arena.judge.accepted import BLOCK_CODES
@@ -55,11 +57,15 @@ class Session(Executor):
                 continue
             result = self.results[node.id]
             was_cached = result.cached and node.id not in self._executing
+            only_reads = node.cache is CachePolicy.NEVER and not (node.runs_code or node.folder)
+            if only_reads and node.inputs.pages and not node.needs:
+                # Such a check remembers what it has found in each block.
+                result = attrs.evolve(result, cached=True)
+                was_cached = True
             if was_cached and all(following.results[need] is self.results[need] for need in node.needs):
                 following.results[node.id] = result
                 following.logs[node.id] = self.logs.get(node.id, "")
             elif not following.resolve_from_cache(node.id):
-                only_reads = node.cache is CachePolicy.NEVER and not (node.runs_code or node.folder)
                 if not (only_reads or node.cache is CachePolicy.DERIVED):
                     return None
                 following.execute(node.id)

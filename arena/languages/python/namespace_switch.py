@@ -5,7 +5,10 @@ The globals of `__main__` are swapped in place, so that each block still runs in
 
 import importlib
 import sys
-from typing import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 
 def switch(name: str, module: str, module_name: str, setup: str, cleanup: str) -> None:

@@ -6,11 +6,18 @@ from pathlib import Path
 from arena.pages.model import Testing
 
 
+@functools.lru_cache(maxsize=64)
 def enter_namespace(testing: Testing) -> str:
     """Return the code that makes the namespace of a block the current one."""
     name = " ".join([testing.namespace, *testing.groups]).strip()
     arguments = (name, testing.module, testing.module_name, testing.global_setup, testing.global_cleanup)
-    program = f"{_switch_source()}\nswitch{arguments!r}"
+    # Compiling the source for each block would cost more than most blocks do.
+    program = (
+        "import sys\n"
+        "names = vars(sys).setdefault('_arena_switch', {})\n"
+        f"if not names: exec({_switch_source()!r}, names)\n"
+        f"names['switch']{arguments!r}"
+    )
     # The page, or the module of a docstring, may have rebound `exec`.
     return f"__import__('builtins').exec({program!r}, {{}})"
 
