@@ -24,7 +24,7 @@ from arena.workspace.checkout import (
     repository_of,
 )
 from arena.workspace.exchange import exchange, settle
-from arena.workspace.git import WITHOUT_USER_CONFIG, complaint, git
+from arena.workspace.git import WITHOUT_USER_CONFIG, describe_failure, git
 from arena.workspace.sync import check_out
 
 _DEEPEN = "The clone is shallow: fetch its history (fetch-depth: 0 for actions/checkout)."
@@ -56,7 +56,7 @@ def head_of(folder: Path) -> str | None:
 def resolve(project: Project, ref: str, flag: str) -> Revision:
     found = git("rev-parse", "--show-toplevel", cwd=project.root, check=False)
     if not found.ok:
-        raise ArenaError(f"{flag} needs a git repository around {project.root}: {complaint(found)}")
+        raise ArenaError(f"{flag} needs a git repository around {project.root}: {describe_failure(found)}")
     top = Path(os.path.realpath(_line(found.stdout)))
     if not (commit := _commit(top, ref)):
         raise ArenaError(f"{flag}: {top} has no commit {ref!r}. {_DEEPEN if is_shallow(top) else ''}".strip())

@@ -69,7 +69,7 @@ from arena.targets.session import Session
 from arena.targets.work import artifact_of, quotes_of
 from arena.text import plural
 from arena.workspace.checkout import Checkout, Role, Slot
-from arena.workspace.exchange import edited
+from arena.workspace.exchange import find_edits
 from arena.workspace.files import Digests
 from arena.workspace.git import merge_base
 
@@ -197,7 +197,7 @@ class _Difference:
     def _is_edited(self, tree: WorktreeFiles, checkout: Checkout) -> bool:
         role: Role = "run" if checkout.path == tree.root else "quoted"
         made = read_json(Slot(self.now.project.state.resolve(), tree.name, role).digests(checkout.pin))
-        if edited(checkout.path, made, made, tree.is_output):
+        if find_edits(checkout.path, made, made, tree.is_output):
             return True
         # To a sync an ignored file is no edit, but a target may have it among its inputs.
         named = unlisted_inputs(self.now, tree) if role == "run" else set()

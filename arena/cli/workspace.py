@@ -5,7 +5,15 @@ from pathlib import Path
 
 from arena.config.project import load_project
 from arena.errors import ArenaError
-from arena.workspace.sync import check_lock, known_worktrees, lock, pinned_builds, sync, tell, tell_waiting
+from arena.workspace.sync import (
+    check_lock,
+    find_pinned_builds,
+    lock,
+    parse_worktree_names,
+    print_results,
+    print_waiting,
+    sync,
+)
 from arena.workspace.touch import touch_changed
 
 _NOTHING_TO_PIN = "no git or archive worktree: nothing to pin"
@@ -30,11 +38,11 @@ def configure_lock(parser: argparse.ArgumentParser) -> None:
 def lock_command(args: argparse.Namespace) -> int:
     project = load_project()
     if args.check:
-        return tell(check_lock(project), _NOTHING_TO_PIN)
+        return print_results(check_lock(project), _NOTHING_TO_PIN)
     upgrade = []
     if args.upgrade is not None:
-        upgrade = known_worktrees(project, args.upgrade or pinned_builds(project))
-    return tell(lock(project, upgrade, tell_waiting), _NOTHING_TO_PIN)
+        upgrade = parse_worktree_names(project, args.upgrade or find_pinned_builds(project))
+    return print_results(lock(project, upgrade, print_waiting), _NOTHING_TO_PIN)
 
 
 def configure_sync(parser: argparse.ArgumentParser) -> None:
@@ -43,8 +51,8 @@ def configure_sync(parser: argparse.ArgumentParser) -> None:
 
 def sync_command(args: argparse.Namespace) -> int:
     project = load_project()
-    outcomes = sync(project, known_worktrees(project, args.worktrees), tell_waiting)
-    return tell(outcomes, "no git or archive worktree: nothing to check out")
+    outcomes = sync(project, parse_worktree_names(project, args.worktrees), print_waiting)
+    return print_results(outcomes, "no git or archive worktree: nothing to check out")
 
 
 def configure_touch(parser: argparse.ArgumentParser) -> None:

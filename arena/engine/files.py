@@ -14,7 +14,7 @@ from arena.config.project import STATE, Project, config_files
 from arena.errors import ArenaError, describe
 from arena.memo import Memo
 from arena.workspace.checkout import Worktree
-from arena.workspace.files import NEVER_LISTED, Digests, Listing
+from arena.workspace.files import NEVER_LISTED, Digests, FileListing
 
 HERE = "{{here}}/"
 SITE = "//"
@@ -76,9 +76,11 @@ class WorktreeFiles:
         self._project = project
         self._page_suffixes = page_suffixes
         self._foreign_folders = list(foreign_folders)
-        self.listing = Listing(self.root, project.root, listings, checkout.run.listing)
-        self._here_listing = None if self.here == self.root else Listing(self.here, project.root, listings)
-        self._site_listing = Listing(project.root, project.root, listings)
+        self.listing = FileListing(self.root, project.root, listings, checkout.run.listing)
+        self._here_listing = (
+            None if self.here == self.root else FileListing(self.here, project.root, listings)
+        )
+        self._site_listing = FileListing(project.root, project.root, listings)
         self._output_paths = [
             self.root / fill(path, {**self.placeholders, "name": name})
             for name, step in self.build.prepare.items()
@@ -240,7 +242,7 @@ class WorktreeFiles:
             "adapters": str(PACKAGE / "adapters"),
         }
 
-    def _without(self, listing: Listing, label: str, now: bool, unwanted: tuple[str, ...]) -> list[str]:
+    def _without(self, listing: FileListing, label: str, now: bool, unwanted: tuple[str, ...]) -> list[str]:
         try:
             listed = listing.files_now() if now else listing.files
         except OSError as error:

@@ -1,7 +1,6 @@
-"""Where each worktree is, how it is pinned and checked out, which files it holds, and which tools it has.
+"""Find, pin and check out worktrees, list their files, and tell the versions of their tools.
 
-A run needs only `checkout`, `files` and `tools`. The other modules serve `arena lock` and `arena sync`.
-Those commands and worktrees.lock are the public interface; no name here is.
+`arena lock`, `arena sync` and worktrees.lock are the public interface. No Python name here is public.
 """
 
 __all__: list[str] = []

@@ -1,4 +1,4 @@
-"""Where each worktree's checkouts are on this machine, and whether they can be used. This only reads.
+"""Find each worktree's checkouts on this machine, and tell whether they can be used. Nothing is written.
 
 Explained as `checkouts`: What becomes of edits in a pinned checkout, and how to use your own.
 
@@ -48,32 +48,32 @@ from arena.config.model import BuildFile
 from arena.config.project import Project
 from arena.disk import read_json
 from arena.errors import ArenaError
-from arena.workspace.lockfile import Entry, is_pinned, read_lock, staleness, still_valid
+from arena.workspace.lockfile import LockEntry, explain_stale_entry, is_pinned, keep_valid_pins, read_lock
 
 # LIBTMUX_DOCS_ARENA_ROOT and LIBTMUX_DOCS_ARENA_TMUX already configure the lent server.
-_RESERVED = ("ROOT", "TMUX")
+_RESERVED_SUFFIXES = ("ROOT", "TMUX")
 Role = Literal["run", "quoted"]
 
 
 class Checkout(NamedTuple):
-    """One copy of a worktree's files."""
+    """A checkout is one copy of a worktree's files."""
 
     path: Path
-    """Where it is, or would be: absolute, with links resolved."""
+    """The absolute path where it is or would be, with links resolved."""
     absent: str = ""
-    """Why it cannot be used, and what would fix that. Empty if it can."""
+    """The reason why it cannot be used, with the fix. This is empty if it can be used."""
     pin: str = ""
     """The commit or SHA-256 from worktrees.lock."""
     override: str = ""
-    """The variable that put a local folder in its place."""
+    """The environment variable that replaced it with a local directory, if any."""
     listing: Path | None = None
-    """An archive's own list of files, as one JSON array."""
+    """The file that lists an archive's files, as one JSON array."""
     stamp: Path | None = None
     """A file that is rewritten whenever a sync loses what prepare steps wrote into the checkout."""
 
 
 class Worktree(NamedTuple):
-    """A worktree: the checkout that runs and the one that pages quote, which are often the same."""
+    """A worktree has one checkout that runs and one that pages quote. The two are often the same."""
 
     build: BuildFile
     run: Checkout
@@ -85,44 +85,54 @@ class Worktree(NamedTuple):
 
 
 def locate(project: Project) -> dict[str, Worktree]:
-    """Every worktree, by name. This runs no command and writes nothing."""
+    """Return every worktree by name. This runs no command and writes nothing."""
     _refuse_shared_variables(project)
-    lock = read_lock(project) if any(is_pinned(build.worktree) for build in project.builds.values()) else {}
-    return {name: _locate(project, build, lock) for name, build in project.builds.items()}
+    lock = {}
+    if any(is_pinned(build.worktree) for build in project.builds.values()):
+        lock = read_lock(project)
+    return {name: _locate_worktree(project, build, lock) for name, build in project.builds.items()}
 
 
 def override_variable(name: str, role: Role) -> str:
-    """The variable that puts a local folder in the place of a worktree's checkout."""
+    """Return the environment variable that replaces a worktree's checkout with a local directory."""
     word = re.sub("[^A-Z0-9]", "_", name.upper())
     if role == "quoted":
         return f"LIBTMUX_DOCS_CHECKOUT_{word}"
-    return f"LIBTMUX_DOCS_ARENA_{'WORKTREE_' if word in _RESERVED else ''}{word}"
+    if word in _RESERVED_SUFFIXES:
+        return f"LIBTMUX_DOCS_ARENA_WORKTREE_{word}"
+    return f"LIBTMUX_DOCS_ARENA_{word}"
 
 
-def _locate(project: Project, build: BuildFile, lock: Mapping[str, Entry]) -> Worktree:
-    worktree = build.worktree
-    pinned = is_pinned(worktree)
-    own = _pinned(project, build, "run", lock) if pinned else _local(project, build, worktree.path)
-    run = _overridden(project, build, "run") or own
-    if worktree.quoted_ref is not None:
-        quoted = _pinned(project, build, "quoted", lock)
-    elif worktree.quoted_path is not None:
-        quoted = _local(project, build, worktree.quoted_path)
+def _locate_worktree(project: Project, build: BuildFile, lock: Mapping[str, LockEntry]) -> Worktree:
+    spec = build.worktree
+    pinned = is_pinned(spec)
+    if pinned:
+        declared = _locate_pinned(project, build, "run", lock)
     else:
-        # Pages include a local folder's files by path, whichever checkout runs in its place.
-        quoted = run if pinned or own.absent else own
-    return Worktree(build, run, _overridden(project, build, "quoted") or quoted)
+        declared = _locate_local(project, build, spec.path)
+    run = _locate_override(project, build, "run") or declared
+
+    if spec.quoted_ref is not None:
+        quoted = _locate_pinned(project, build, "quoted", lock)
+    elif spec.quoted_path is not None:
+        quoted = _locate_local(project, build, spec.quoted_path)
+    elif pinned or declared.absent:
+        quoted = run
+    else:
+        # Pages include a local directory's files by path, whichever checkout runs in its place.
+        quoted = declared
+    return Worktree(build, run, _locate_override(project, build, "quoted") or quoted)
 
 
-def written_path(project: Project, build: BuildFile, written: str) -> Path:
-    """Where a path in `[worktree]` leads."""
+def resolve_worktree_path(project: Project, build: BuildFile, written: str) -> Path:
+    """Return the real path for a path that is written in `[worktree]`."""
     path = project.root / written[2:] if written.startswith("//") else build.path.parent / written
-    # Not `resolve`, which raises RuntimeError for a loop of links.
+    # `Path.resolve` would raise RuntimeError for a loop of links.
     return Path(os.path.realpath(path))
 
 
-def _local(project: Project, build: BuildFile, written: str) -> Checkout:
-    path = written_path(project, build, written)
+def _locate_local(project: Project, build: BuildFile, written: str) -> Checkout:
+    path = resolve_worktree_path(project, build, written)
     if not path.is_dir():
         return Checkout(path, f"there is no folder {project.show(path)}; check it out there")
     if _is_empty_submodule(path):
@@ -134,56 +144,65 @@ def _is_empty_submodule(path: Path) -> bool:
     if not os.access(path, os.R_OK) or os.listdir(path):
         return False
     for folder in path.parents:
-        if os.path.isfile(modules := folder / ".gitmodules"):
+        modules = folder / ".gitmodules"
+        if os.path.isfile(modules):
             listed = re.findall(r'(?m)^\s*path\s*=\s*"?(.*?)"?\s*$', os.fsdecode(modules.read_bytes()))
             return path.relative_to(folder).as_posix() in listed
     return False
 
 
-def _pinned(project: Project, build: BuildFile, role: Role, lock: Mapping[str, Entry]) -> Checkout:
-    slot, locked = Slot(project.state.resolve(), build.name, role), lock.get(build.name)
-    valid = still_valid(build.worktree, locked)
-    pin = valid.quoted_commit if role == "quoted" else valid.commit or valid.sha256
+def _locate_pinned(project: Project, build: BuildFile, role: Role, lock: Mapping[str, LockEntry]) -> Checkout:
+    slot = Slot(project.state.resolve(), build.name, role)
+    locked = lock.get(build.name)
+    valid = keep_valid_pins(build.worktree, locked)
+    pin = valid.commit or valid.sha256
+    if role == "quoted":
+        pin = valid.quoted_commit
     if pin is None:
-        why = staleness(build.worktree, locked)
-        return Checkout(slot.path, f"{why}; run: arena lock && arena sync {build.name}")
-    if problem := slot.problem(pin):
+        reason = explain_stale_entry(build.worktree, locked)
+        return Checkout(slot.path, f"{reason}; run: arena lock && arena sync {build.name}")
+    problem = slot.find_problem(pin)
+    if problem:
         return Checkout(slot.path, f"{problem}; run: arena sync {build.name}", pin)
-    return Checkout(
-        slot.path, pin=pin, listing=slot.listing(pin) if valid.archive else None, stamp=slot.generation
-    )
+    listing = slot.listing(pin) if valid.archive else None
+    return Checkout(slot.path, pin=pin, listing=listing, stamp=slot.generation)
 
 
-def _overridden(project: Project, build: BuildFile, role: Role) -> Checkout | None:
+def _locate_override(project: Project, build: BuildFile, role: Role) -> Checkout | None:
+    """Return the local directory that an environment variable puts in a checkout's place, if one is set."""
     variable = override_variable(build.name, role)
-    if not (written := os.environ.get(variable)):
+    written = os.environ.get(variable)
+    if not written:
         return None
     path = Path(os.path.realpath(project.root / os.path.expanduser(written)))
-    absent = (
-        "" if os.path.isdir(path) else f"{variable} names {path}, which is no folder; correct or unset it"
-    )
+    if os.path.isdir(path):
+        return Checkout(path, override=variable)
+    absent = f"{variable} names {path}, which is no folder; correct or unset it"
     return Checkout(path, absent, override=variable)
 
 
 def _refuse_shared_variables(project: Project) -> None:
+    """Raise ArenaError if an override variable is set that two worktrees' names both map to."""
     owners: dict[str, str] = {}
     for name in project.builds:
         for variable in (override_variable(name, "run"), override_variable(name, "quoted")):
-            if os.environ.get(variable) and owners.setdefault(variable, name) != name:
-                raise ArenaError(
-                    f'{variable} could mean the worktree "{owners[variable]}" or "{name}". Rename one.'
-                )
+            if not os.environ.get(variable):
+                continue
+            owner = owners.setdefault(variable, name)
+            if owner != name:
+                raise ArenaError(f'{variable} could mean the worktree "{owner}" or "{name}". Rename one.')
 
 
 class Stamp(NamedTuple):
-    """A checkout's pin, and the commit of each git worktree in it, by folder: "." and the submodules."""
+    """A stamp records what `arena sync` checked out."""
 
     pin: str
     heads: Mapping[str, str]
+    """The commit of each git worktree in the checkout, by directory: "." and the submodules."""
 
 
 class Slot(NamedTuple):
-    """The place under .arena/ of one pinned checkout, and the records that say whether it is finished.
+    """A slot holds the paths under .arena/ of one pinned checkout, and of the records about it.
 
     `incoming` and `outgoing` lie beside `path`, so a relative link to a clone holds in all three.
     """
@@ -198,10 +217,12 @@ class Slot(NamedTuple):
 
     @property
     def incoming(self) -> Path:
+        """The directory in which a new checkout is made."""
         return self.path.with_name(f".{self.name}.incoming")
 
     @property
     def outgoing(self) -> Path:
+        """The directory to which the old checkout is moved while it is replaced."""
         return self.path.with_name(f".{self.name}.outgoing")
 
     @property
@@ -219,17 +240,19 @@ class Slot(NamedTuple):
 
     @property
     def generation(self) -> Path:
-        """Becomes `Checkout.stamp`. Moving the pin leaves it alone, so prepare steps need not rerun."""
+        """The file for `Checkout.stamp`. Moving the pin leaves it alone, so prepare steps need not rerun."""
         return self.records / "generation"
 
     def listing(self, pin: str) -> Path:
+        """Return the file that lists the files of `pin`."""
         return self.records / f"{pin}.files.json"
 
     def digests(self, pin: str) -> Path:
+        """Return the file that holds a digest of each file of `pin`."""
         return self.records / f"{pin}.digests.json"
 
-    def problem(self, pin: str) -> str:
-        """Why this is not a finished checkout of `pin`, or "" if it is. Edited files do not count."""
+    def find_problem(self, pin: str) -> str:
+        """Return why this is not a finished checkout of `pin`, or "" if it is. Edited files do not count."""
         stamp = read_stamp(self.stamp)
         if self.pending.exists():
             return "its sync has not finished"
@@ -241,7 +264,8 @@ class Slot(NamedTuple):
             return "its list of files is gone"
         for folder, commit in stamp.heads.items():
             what = "it" if folder == "." else f"its submodule {folder!r}"
-            if not (head := head_of(self.path / folder)):
+            head = read_head(self.path / folder)
+            if not head:
                 return f"{what} has lost its repository"
             if head != commit:
                 return f"{what} is at commit {head[:12]}, and pinned at {commit[:12]}"
@@ -249,42 +273,60 @@ class Slot(NamedTuple):
 
 
 def read_stamp(path: Path) -> Stamp:
-    """An empty stamp for a file that is missing or damaged."""
+    """Read a stamp. A file that is missing or damaged gives an empty one."""
     stored = read_json(path)
-    pin, heads = stored.get("pin"), stored.get("heads")
-    if isinstance(pin, str) and isinstance(heads, dict) and all(isinstance(c, str) for c in heads.values()):
-        return Stamp(pin, heads)
+    pin = stored.get("pin")
+    heads = stored.get("heads")
+    has_valid_heads = isinstance(heads, dict) and all(isinstance(commit, str) for commit in heads.values())
+    if isinstance(pin, str) and has_valid_heads:
+        return Stamp(pin, stored["heads"])
     return Stamp("", {})
 
 
 def repository_of(folder: Path) -> Path | None:
-    """The top of the repository that holds `folder`, found without git."""
-    return next((above for above in (folder, *folder.parents) if os.path.lexists(above / ".git")), None)
+    """Return the root of the repository that holds `folder`, without running git."""
+    for candidate in (folder, *folder.parents):
+        if os.path.lexists(candidate / ".git"):
+            return candidate
+    return None
 
 
-def git_folder(checkout: Path) -> Path | None:
-    """The folder inside a clone that a git worktree's `.git` file points to."""
-    link = _text(checkout / ".git")
-    folder = Path(os.path.realpath(checkout / link.removeprefix("gitdir: ")))
-    return folder if link and folder.is_dir() else None
+def find_git_dir(checkout: Path) -> Path | None:
+    """Return the directory inside a clone that a linked worktree's `.git` file points to."""
+    link = _read_text(checkout / ".git")
+    git_dir = Path(os.path.realpath(checkout / link.removeprefix("gitdir: ")))
+    if link and git_dir.is_dir():
+        return git_dir
+    return None
 
 
-def head_of(checkout: Path) -> str:
-    """The commit that a git worktree is at, read without git; "" if it cannot be told."""
-    if (folder := git_folder(checkout)) is None:
+def read_head(checkout: Path) -> str:
+    """Return the commit that a linked worktree is at, or "" if it is unknown. This does not run git."""
+    git_dir = find_git_dir(checkout)
+    if git_dir is None:
         return ""
-    head = _text(folder / "HEAD")
+    head = _read_text(git_dir / "HEAD")
     if not head.startswith("ref: "):
         return head
-    branch, clone = head.removeprefix("ref: "), folder.parent.parent
-    packed = (line.partition(" ") for line in _text(clone / "packed-refs").splitlines())
-    return _text(clone / branch) or next((commit for commit, _, name in packed if name == branch), "")
+    branch = head.removeprefix("ref: ")
+    clone = git_dir.parent.parent
+    packed_refs = _read_text(clone / "packed-refs")
+    loose_commit = _read_text(clone / branch)
+    if loose_commit:
+        return loose_commit
+    for line in packed_refs.splitlines():
+        commit, _, name = line.partition(" ")
+        if name == branch:
+            return commit
+    return ""
 
 
-def _text(path: Path) -> str:
-    """Empty for a file that is missing, or that a crash has filled with zeros."""
+def _read_text(path: Path) -> str:
+    """Return a file's stripped text, or "" if it is missing or a crash has filled it with zeros."""
     try:
         data = path.read_bytes()
     except OSError:
         return ""
-    return "" if b"\0" in data else os.fsdecode(data).strip()
+    if b"\0" in data:
+        return ""
+    return os.fsdecode(data).strip()

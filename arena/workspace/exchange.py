@@ -16,23 +16,23 @@ from pathlib import Path, PurePosixPath
 from arena.config.project import STATE
 from arena.disk import read_json, remove_tree, write_atomically, write_json
 from arena.errors import ArenaError
-from arena.workspace.checkout import Slot, Stamp, head_of, read_stamp
-from arena.workspace.clone import has_staged_changes, tidy_entries
+from arena.workspace.checkout import Slot, Stamp, read_head, read_stamp
 from arena.workspace.files import is_bytecode, list_files
+from arena.workspace.linked import has_staged_changes, tidy_entries
 
-_SHOWN = 10
-# Stands for a git worktree's `.git` file, whose text differs from one checkout to the next.
+_MAX_EDITS_SHOWN = 10
+# This is the digest of a git worktree's `.git` file, whose text differs from one checkout to the next.
 _GIT_LINK = "git"
 
 
 def exchange(slot: Slot, stamp: Stamp, is_output: Callable[[str], bool]) -> None:
-    """Steps 1 to 3, for the checkout in `slot.incoming`. Call `settle` afterwards, whatever happens."""
-    new = digests(slot.incoming)
+    """Do steps 1 to 3 for the checkout in `slot.incoming`. Call `settle` afterwards, whatever happens."""
+    new = _digest_tree(slot.incoming)
     old_stamp = read_stamp(slot.stamp)
     old = read_json(slot.digests(old_stamp.pin))
     changed = (path for path in old.keys() | new.keys() if old.get(path) != new.get(path))
-    if slot.problem(old_stamp.pin) or any(map(is_output, changed)):
-        _renew(slot)
+    if slot.find_problem(old_stamp.pin) or any(map(is_output, changed)):
+        _invalidate_prepare_steps(slot)
     write_json(slot.digests(stamp.pin), new)
     write_json(slot.pending, stamp._asdict())
     if os.path.lexists(slot.path):
@@ -41,42 +41,53 @@ def exchange(slot: Slot, stamp: Stamp, is_output: Callable[[str], bool]) -> None
                 f"{slot.path} is in the way: it is not a folder that arena sync made. Remove it."
             )
         slot.path.rename(slot.outgoing)
-        edits = [*_git_edits(slot.outgoing, old_stamp, stamp), *edited(slot.outgoing, old, new, is_output)]
+        edits = [
+            *_find_git_edits(slot.outgoing, old_stamp, stamp),
+            *find_edits(slot.outgoing, old, new, is_output),
+        ]
         if edits:
-            more = [f"and {len(edits) - _SHOWN} more"] if len(edits) > _SHOWN else []
+            shown = edits[:_MAX_EDITS_SHOWN]
+            if len(edits) > _MAX_EDITS_SHOWN:
+                shown.append(f"and {len(edits) - _MAX_EDITS_SHOWN} more")
             raise ArenaError(
                 f"{slot.path} has edits, so it is left as it is:",
-                *(f"  {line}" for line in (*edits[:_SHOWN], *more)),
+                *(f"  {line}" for line in shown),
                 f"Undo them, or move the folder away, and run: arena sync {slot.name}",
             )
-        _keep_times(slot, new)
+        _copy_mtimes(slot, new)
     slot.incoming.rename(slot.path)
 
 
-def _renew(slot: Slot) -> None:
+def _invalidate_prepare_steps(slot: Slot) -> None:
     """Have the prepare steps run again, since the new checkout lacks some of what they wrote."""
     write_atomically(slot.generation, os.urandom(8).hex().encode())
 
 
-def _keep_times(slot: Slot, new: Mapping[str, str]) -> None:
-    """An unchanged file keeps its mtime, so that make and cargo rebuild only what the pin changed."""
+def _copy_mtimes(slot: Slot, new: Mapping[str, str]) -> None:
+    """Give each unchanged file its old mtime, so that make and cargo rebuild only what the pin changed."""
     for path in _walk(slot.outgoing):
-        if path in new and digest(old := slot.outgoing / path) == new[path]:
-            found = old.lstat()
-            os.utime(slot.incoming / path, ns=(found.st_atime_ns, found.st_mtime_ns), follow_symlinks=False)
+        old_file = slot.outgoing / path
+        if path in new and _digest_file(old_file) == new[path]:
+            status = old_file.lstat()
+            os.utime(slot.incoming / path, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
 
 
-def _git_edits(root: Path, old: Stamp, new: Stamp) -> Iterator[str]:
+def _find_git_edits(root: Path, old: Stamp, new: Stamp) -> Iterator[str]:
+    """Describe the commits and staged changes that the user has made in the checkout at `root`."""
     for folder, commit in (old.heads or new.heads).items():
         where = "" if folder == "." else f" in {folder}"
-        if (head := head_of(root / folder)) not in ("", commit, new.heads.get(folder)):
+        head = read_head(root / folder)
+        if head not in ("", commit, new.heads.get(folder)):
             yield f"committed{where}: HEAD is {head[:12]}, not {commit[:12]}"
         elif has_staged_changes(root / folder):
             yield f"staged{where}: see git diff --cached"
 
 
 def settle(slot: Slot) -> list[str]:
-    """Finish an exchange or take it back, and clear up. Says where it put what a user may look for."""
+    """Finish an exchange or roll it back, and clean up.
+
+    Return a note for each file or commit of the user's that was moved to another place.
+    """
     set_aside: list[Path] = []
     if slot.pending.exists() and slot.incoming.exists():
         if slot.outgoing.exists():
@@ -91,44 +102,52 @@ def settle(slot: Slot) -> list[str]:
     saved = tidy_entries(slot)
     _tidy_records(slot)
 
-    def shown(path: Path) -> Path:
-        return STATE / path.relative_to(slot.state)
-
-    return [
-        *(f"set aside, since the new pin has a file in its place: {shown(path)}" for path in set_aside),
-        *(
-            f"work from the old checkout is kept as the branch {name} of {shown(clone)}"
-            for clone, name in saved
-        ),
-    ]
+    notes = []
+    for path in set_aside:
+        shown = STATE / path.relative_to(slot.state)
+        notes.append(f"set aside, since the new pin has a file in its place: {shown}")
+    for clone, branch in saved:
+        shown = STATE / clone.relative_to(slot.state)
+        notes.append(f"work from the old checkout is kept as the branch {branch} of {shown}")
+    return notes
 
 
 def _tidy_records(slot: Slot) -> None:
     """Write the list of files if it is missing or damaged, and drop the records of other pins."""
     pin = read_stamp(slot.stamp).pin
-    listing, files = slot.listing(pin), sorted(read_json(slot.digests(pin)))
+    listing = slot.listing(pin)
+    files = sorted(read_json(slot.digests(pin)))
     data = json.dumps(files).encode()
     if not files:
         listing.unlink(missing_ok=True)
     elif not listing.is_file() or listing.read_bytes() != data:
         write_atomically(listing, data)
-    for record in set(slot.records.glob("*")) - {slot.stamp, slot.generation, listing, slot.digests(pin)}:
+    current_records = {slot.stamp, slot.generation, listing, slot.digests(pin)}
+    for record in set(slot.records.glob("*")) - current_records:
         record.unlink()
 
 
 def _carry_over(slot: Slot) -> list[Path]:
-    """Move outputs and ignored files to the new checkout, or aside where their place is taken."""
-    old, new = (read_json(slot.digests(read_stamp(stamp).pin)) for stamp in (slot.stamp, slot.pending))
-    folders = {str(parent) for path in (*old, *new) for parent in PurePosixPath(path).parents}
+    """Move outputs and ignored files to the new checkout.
+
+    A file whose place is taken is set aside instead. Return the new paths of those files.
+    """
+    old = read_json(slot.digests(read_stamp(slot.stamp).pin))
+    new = read_json(slot.digests(read_stamp(slot.pending).pin))
+    folders: set[str] = set()
+    for path in (*old, *new):
+        folders.update(map(str, PurePosixPath(path).parents))
     aside = slot.state / "set-aside" / f"{slot.name}-{os.urandom(4).hex()}"
     set_aside = []
-    for path in _entries(slot.outgoing, "", folders):
-        source, target = slot.outgoing / path, slot.path / path
-        if (path in old or path in new) and digest(source) in (old.get(path), new.get(path)):
+    for path in _walk_within(slot.outgoing, "", folders):
+        source = slot.outgoing / path
+        target = slot.path / path
+        if (path in old or path in new) and _digest_file(source) in (old.get(path), new.get(path)):
             continue
-        if os.path.lexists(target) or not _can_hold(target.parent):
-            _renew(slot)
-            set_aside.append(target := aside / path)
+        if os.path.lexists(target) or not _can_hold_files(target.parent):
+            _invalidate_prepare_steps(slot)
+            target = aside / path
+            set_aside.append(target)
         target.parent.mkdir(parents=True, exist_ok=True)
         # Go's module cache, for one, is read-only, and such a folder can be neither moved nor emptied.
         _make_writable(source.parent)
@@ -137,52 +156,55 @@ def _carry_over(slot: Slot) -> list[Path]:
     return set_aside
 
 
-def _entries(root: Path, prefix: str, folders: Collection[str]) -> Iterator[str]:
-    """Everything below `root`. A folder that is not among `folders` is given whole."""
+def _walk_within(root: Path, prefix: str, folders: Collection[str]) -> Iterator[str]:
+    """Yield the paths below `root`. A directory that is not in `folders` is yielded, and not entered."""
     for entry in list(os.scandir(root / prefix)):
         path = prefix + entry.name
         if path in folders and entry.is_dir(follow_symlinks=False):
-            yield from _entries(root, f"{path}/", folders)
+            yield from _walk_within(root, f"{path}/", folders)
         else:
             yield path
 
 
 def _make_writable(folder: Path) -> None:
-    if stat.S_ISDIR(mode := folder.lstat().st_mode):
+    mode = folder.lstat().st_mode
+    if stat.S_ISDIR(mode):
         folder.chmod(stat.S_IMODE(mode) | stat.S_IRWXU)
 
 
-def _can_hold(folder: Path) -> bool:
+def _can_hold_files(folder: Path) -> bool:
+    """Return whether `folder` is a directory or can be made one, with no link on the way to it."""
     existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     return existing.is_dir() and existing.resolve() == existing
 
 
-def digests(root: Path) -> dict[str, str]:
-    """A digest of each file and link below `root`, by relative path."""
-    return {path: digest(root / path) for path in _walk(root)}
+def _digest_tree(root: Path) -> dict[str, str]:
+    """Return a digest of each file and link below `root`, by relative path."""
+    return {path: _digest_file(root / path) for path in _walk(root)}
 
 
-def edited(
+def find_edits(
     root: Path, before: Mapping[str, str], after: Mapping[str, str], is_output: Callable[[str], bool]
 ) -> list[str]:
-    """How `root` differs from `before`, in ways that replacing it by `after` would lose."""
+    """Describe each change to `root` since `before` that would be lost if `after` replaced it."""
     unignored, _ = list_files(root, root)
     present = set(_walk(root)) & {*unignored, *before}
     if not present - {".git"}:
         return []
-    found = []
+    edits = []
     for path in sorted(present | before.keys()):
-        if is_output(path) or is_bytecode(path) or (path not in present and before[path] == _GIT_LINK):
+        if is_output(path) or is_bytecode(path):
             continue
-        now = digest(root / path) if path in present else None
-        if now not in (before.get(path), after.get(path)):
-            found.append(
-                f"{'deleted' if now is None else 'modified' if path in before else 'untracked'}: {path}"
-            )
-    return found
+        if path not in present:
+            if before[path] != _GIT_LINK and path in after:
+                edits.append(f"deleted: {path}")
+        elif _digest_file(root / path) not in (before.get(path), after.get(path)):
+            change = "modified" if path in before else "untracked"
+            edits.append(f"{change}: {path}")
+    return edits
 
 
-def digest(path: Path) -> str:
+def _digest_file(path: Path) -> str:
     mode = path.lstat().st_mode
     if stat.S_ISLNK(mode):
         return f"link {os.readlink(path)}"
@@ -191,12 +213,14 @@ def digest(path: Path) -> str:
     if path.name == ".git":
         return _GIT_LINK
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() + (
-            " executable" if mode & stat.S_IXUSR else ""
-        )
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    if mode & stat.S_IXUSR:
+        return f"{sha256} executable"
+    return sha256
 
 
 def _walk(root: Path, prefix: str = "") -> Iterator[str]:
+    """Yield the relative path of everything below `root` that is not a directory."""
     for entry in list(os.scandir(root / prefix)):
         if entry.is_dir(follow_symlinks=False):
             yield from _walk(root, f"{prefix}{entry.name}/")

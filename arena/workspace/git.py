@@ -1,4 +1,4 @@
-"""Run git so that it never prompts, and so that the caller's repository and habits do not steer it."""
+"""Run git so that it never prompts, and so that the caller's repository and settings do not affect it."""
 
 import os
 import shutil
@@ -8,9 +8,10 @@ from pathlib import Path
 from arena.errors import ArenaError
 from arena.process import Finished, run, scaled
 
-_DEADLINE = 1800.0
+_TIMEOUT_SECONDS = 1800.0
 _OUTPUT_LIMIT = 256 * 2**20
-# What git sets for a hook, and the like. Variables for credentials and proxies are kept.
+# These variables point git at a repository, as they do inside a hook, so they are removed. Those for
+# credentials and proxies are kept.
 _REPOSITORY_VARIABLES = (
     *("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_PREFIX", "GIT_NAMESPACE"),
     *("GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH"),
@@ -25,7 +26,8 @@ _UNATTENDED = {
     "GIT_NO_REPLACE_OBJECTS": "1",
 }
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
-# For `env`, where git writes files: no core.autocrlf, filter or attribute of the user's changes their bytes.
+# Pass this as `env` when git writes files, so that the user's core.autocrlf, filters and attributes cannot
+# change their bytes.
 WITHOUT_USER_CONFIG = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
@@ -41,32 +43,34 @@ def git(*arguments: str, cwd: Path, check: bool = True, env: Mapping[str, str] |
 
     Put `--` or `--end-of-options` before any argument that a user wrote.
     """
-    settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+    settings = []
+    for setting in _SETTINGS:
+        settings += ["-c", setting]
     finished = run(
         ["git", *settings, *arguments],
         cwd=cwd,
         env={**unattended_environment(), **(env or {})},
-        deadline=scaled(_DEADLINE),
+        deadline=scaled(_TIMEOUT_SECONDS),
         limit=_OUTPUT_LIMIT,
     )
     if check and not finished.ok:
-        raise ArenaError(complaint(finished))
+        raise ArenaError(describe_failure(finished))
     return finished
 
 
 def merge_base(folder: Path, ref: str) -> str | None:
-    """The commit where HEAD left `ref`, or None if they share none, as in a shallow clone.
+    """Return the commit where HEAD diverged from `ref`, or None if they share none, as in a shallow clone.
 
-    Raises ArenaError with git's own words if `ref` is no commit or `folder` is in no repository.
+    Raise ArenaError with git's own message if `ref` is not a commit or `folder` is not in a repository.
     """
     found = git("merge-base", "--end-of-options", ref, "HEAD", cwd=folder, check=False)
     if not found.ok and found.returncode != 1:
-        raise ArenaError(complaint(found))
+        raise ArenaError(describe_failure(found))
     return found.stdout.decode().strip() or None
 
 
 def tracked_files(repository: Path) -> list[str] | None:
-    """The paths in the index of the repository whose top is `repository`, or None without git."""
+    """Return the paths in the index of the repository at `repository`, or None if git is not installed."""
     if not shutil.which("git"):
         return None
     # With the repository named, this works whoever owns it. Listing runs no hook, filter or fetch.
@@ -74,18 +78,21 @@ def tracked_files(repository: Path) -> list[str] | None:
         "-c", "protocol.allow=never", "--git-dir=.git", "ls-files", "-z", cwd=repository, check=False
     )
     if not listed.ok:
-        raise ArenaError(f"cannot tell which files {repository} tracks: {complaint(listed)}")
+        raise ArenaError(f"cannot tell which files {repository} tracks: {describe_failure(listed)}")
     return os.fsdecode(listed.stdout).split("\0")[:-1]
 
 
 def unattended_environment() -> dict[str, str]:
-    """The caller's environment, for any command that may start git."""
-    return {
-        name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES
-    } | _UNATTENDED
+    """Return the caller's environment, made safe for any command that may start git."""
+    environment = dict(os.environ)
+    for name in _REPOSITORY_VARIABLES:
+        environment.pop(name, None)
+    return environment | _UNATTENDED
 
 
-def complaint(finished: Finished) -> str:
-    """Why git failed, on one line."""
-    said = " ".join(finished.stderr.decode(errors="replace").split())
-    return f"git {finished.problem}{': ' if said else ''}{said[-600:]}"
+def describe_failure(finished: Finished) -> str:
+    """Return why git failed, on one line."""
+    stderr = " ".join(finished.stderr.decode(errors="replace").split())
+    if not stderr:
+        return f"git {finished.problem}"
+    return f"git {finished.problem}: {stderr[-600:]}"

@@ -1,4 +1,4 @@
-"""worktrees.lock: what it holds, and whether it still says what the BUILD files do."""
+"""Read and write worktrees.lock, and tell whether it still agrees with the BUILD files."""
 
 import os
 import re
@@ -15,16 +15,16 @@ from arena.errors import ArenaError, did_you_mean
 VERSION = 1
 OBJECT_NAME = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _HEADER = "# Written by `arena lock`. Commit it, and move a pin with `arena lock --upgrade NAME`.\n"
-_PINS = {"commit": OBJECT_NAME, "quoted_commit": OBJECT_NAME, "sha256": re.compile(r"[0-9a-f]{64}")}
-_SHAPES = (
+_HASH_PATTERNS = {"commit": OBJECT_NAME, "quoted_commit": OBJECT_NAME, "sha256": re.compile(r"[0-9a-f]{64}")}
+_VALID_KEY_SETS = (
     ("git", "ref", "commit"),
     ("git", "ref", "commit", "quoted_ref", "quoted_commit"),
     ("archive", "sha256"),
 )
 
 
-class Entry(NamedTuple):
-    """One worktree: what its BUILD file said when it was locked, and the pins that this gave."""
+class LockEntry(NamedTuple):
+    """A lock entry records one worktree's pins, and what its BUILD file said when they were made."""
 
     git: str | None = None
     ref: str | None = None
@@ -36,51 +36,57 @@ class Entry(NamedTuple):
 
 
 def is_pinned(worktree: WorktreeSpec) -> bool:
+    """Return whether a worktree comes from git or an archive, rather than from a local directory."""
     return worktree.git is not None or bool(worktree.archive)
 
 
-def declared(worktree: WorktreeSpec) -> Entry:
-    """The entry for a pinned worktree, without its pins."""
+def declare_entry(worktree: WorktreeSpec) -> LockEntry:
+    """Return the entry that a pinned worktree's BUILD file asks for, without any pins."""
     if worktree.git is None:
-        return Entry(archive=" && ".join(map(shlex.join, worktree.archive)))
+        return LockEntry(archive=" && ".join(map(shlex.join, worktree.archive)))
     ref = "HEAD" if worktree.ref is None else worktree.ref
-    return Entry(git=worktree.git, ref=ref, quoted_ref=worktree.quoted_ref)
+    return LockEntry(git=worktree.git, ref=ref, quoted_ref=worktree.quoted_ref)
 
 
-def still_valid(worktree: WorktreeSpec, locked: Entry | None) -> Entry:
-    """`declared(worktree)`, with those pins of `locked` that were made for what it says now."""
-    wanted = declared(worktree)
+def keep_valid_pins(worktree: WorktreeSpec, locked: LockEntry | None) -> LockEntry:
+    """Return the entry that the BUILD file asks for, with the pins of `locked` that still fit it."""
+    wanted = declare_entry(worktree)
     if locked is None or (locked.git, locked.archive) != (wanted.git, wanted.archive):
         return wanted
     return wanted._replace(
-        commit=_kept(wanted.ref, locked.ref, locked.commit),
-        quoted_commit=_kept(wanted.quoted_ref, locked.quoted_ref, locked.quoted_commit),
+        commit=_keep_valid_commit(wanted.ref, locked.ref, locked.commit),
+        quoted_commit=_keep_valid_commit(wanted.quoted_ref, locked.quoted_ref, locked.quoted_commit),
         sha256=locked.sha256,
     )
 
 
-def _kept(ref: str | None, locked_ref: str | None, commit: str | None) -> str | None:
-    contradicted = ref is not None and OBJECT_NAME.fullmatch(ref.lower()) and ref.lower() != commit
-    return commit if ref == locked_ref and not contradicted else None
+def _keep_valid_commit(ref: str | None, locked_ref: str | None, commit: str | None) -> str | None:
+    """Return the locked commit, unless the ref has changed or is the hash of another commit."""
+    if ref != locked_ref:
+        return None
+    if ref is not None and OBJECT_NAME.fullmatch(ref.lower()) and ref.lower() != commit:
+        return None
+    return commit
 
 
-def staleness(worktree: WorktreeSpec, locked: Entry | None) -> str:
-    """Why `locked` is not the entry for this worktree, or "" if it is."""
+def explain_stale_entry(worktree: WorktreeSpec, locked: LockEntry | None) -> str:
+    """Return why `locked` is out of date for this worktree, or "" if it is current."""
     if locked is None:
         return f"it is not in {LOCK_FILE}"
-    valid = still_valid(worktree, locked)
+    valid = keep_valid_pins(worktree, locked)
     if valid == locked:
         return ""
-    changed = (
-        key for key in ("git", "archive", "ref", "quoted_ref") if getattr(valid, key) != getattr(locked, key)
-    )
-    if key := next(changed, None):
-        return f"its `{key}` has changed since {LOCK_FILE} was written"
+    for key in ("git", "archive", "ref", "quoted_ref"):
+        if getattr(valid, key) != getattr(locked, key):
+            return f"its `{key}` has changed since {LOCK_FILE} was written"
     return f"{LOCK_FILE} has another commit than the one that its BUILD file names"
 
 
-def read_lock(project: Project) -> dict[str, Entry]:
-    """The entries by worktree; none if there is no lock. Raises ArenaError for one that cannot be trusted."""
+def read_lock(project: Project) -> dict[str, LockEntry]:
+    """Return the lock's entries by worktree name, or none if there is no lock file.
+
+    Raise ArenaError if the file cannot be trusted.
+    """
     path = project.root / LOCK_FILE
     if not path.exists():
         return {}
@@ -91,45 +97,56 @@ def read_lock(project: Project) -> dict[str, Entry]:
         raise ArenaError(
             f"{LOCK_FILE}: its format version is {version}; this arena reads {VERSION}. Upgrade docs-arena."
         )
-    if mistakes := mistakes or list(_mistakes(document)):
+    if not mistakes:
+        mistakes = list(_find_mistakes(document))
+    if mistakes:
         advice = "restore it from version control, or delete it and run: arena lock"
         raise ArenaError(*(f"{LOCK_FILE}: {line}" for line in (*mistakes, advice)))
-    return {name: Entry(**table) for name, table in document.get("worktree", {}).items()}
+    return {name: LockEntry(**table) for name, table in document.get("worktree", {}).items()}
 
 
-def _mistakes(document: Mapping[str, object]) -> Iterator[str]:
+def _find_mistakes(document: Mapping[str, object]) -> Iterator[str]:
     if type(document.get("version")) is not int or document["version"] != VERSION:
         yield f"expected version = {VERSION}."
-    yield from (f"unknown key {key!r}." for key in document if key not in ("version", "worktree"))
+    for key in document:
+        if key not in ("version", "worktree"):
+            yield f"unknown key {key!r}."
     tables = document.get("worktree", {})
     if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
         yield "worktree: expected tables headed [worktree.<name>]."
         return
     for name, table in tables.items():
-        yield from (f"worktree {name!r}: {mistake}" for mistake in _entry_mistakes(table))
+        for mistake in _find_entry_mistakes(table):
+            yield f"worktree {name!r}: {mistake}"
 
 
-def _entry_mistakes(table: Mapping[str, object]) -> Iterator[str]:
-    shape = min(_SHAPES, key=lambda keys: len(set(keys) ^ set(table)))
-    yield from (f"missing key {key!r}." for key in shape if key not in table)
+def _find_entry_mistakes(table: Mapping[str, object]) -> Iterator[str]:
+    """Yield the mistakes in one entry, judged against the valid set of keys that is closest to it."""
+    expected_keys = min(_VALID_KEY_SETS, key=lambda keys: len(set(keys) ^ set(table)))
+    for key in expected_keys:
+        if key not in table:
+            yield f"missing key {key!r}."
     for key, value in table.items():
-        if key not in shape:
-            yield f"unknown key {key!r}.{did_you_mean(key, shape)}"
+        if key not in expected_keys:
+            yield f"unknown key {key!r}.{did_you_mean(key, expected_keys)}"
         elif not isinstance(value, str):
             yield f"{key}: expected a string, found {value!r}."
-        elif key in _PINS and not _PINS[key].fullmatch(value):
+        elif key in _HASH_PATTERNS and not _HASH_PATTERNS[key].fullmatch(value):
             yield f"{key}: expected a whole hash in lower-case hex, found {value!r}."
 
 
-def write_lock(project: Project, entries: Mapping[str, Entry]) -> None:
-    """The same entries always give the same bytes. A lock that already has them is not touched."""
+def write_lock(project: Project, entries: Mapping[str, LockEntry]) -> None:
+    """Write the lock file, unless it is up to date. The same entries always give the same bytes."""
     import tomli_w
 
-    tables = {
-        name: {key: value for key, value in entries[name]._asdict().items() if value is not None}
-        for name in sorted(entries)
-    }
-    data = (_HEADER + tomli_w.dumps({"version": VERSION} | ({"worktree": tables} if tables else {}))).encode()
+    tables = {}
+    for name in sorted(entries):
+        fields = entries[name]._asdict()
+        tables[name] = {key: value for key, value in fields.items() if value is not None}
+    document: dict[str, object] = {"version": VERSION}
+    if tables:
+        document["worktree"] = tables
+    data = (_HEADER + tomli_w.dumps(document)).encode()
     path = project.root / LOCK_FILE
     if not path.exists() or path.read_bytes() != data:
         write_atomically(Path(os.path.realpath(path)), data)

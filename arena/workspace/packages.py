@@ -1,4 +1,4 @@
-"""The distributions that are installed in a `site-packages` directory, each identified by its RECORD."""
+"""Identify each distribution that is installed in a `site-packages` directory by its RECORD file."""
 
 import csv
 import json
@@ -18,12 +18,14 @@ _LOCAL_ROW = re.compile(
 
 def site_directory_of(path: str) -> str | None:
     """Return the `site-packages` directory that is or holds `path`."""
-    found = _SITE.match(path) if "-packages" in path else None
+    if "-packages" not in path:
+        return None
+    found = _SITE.match(path)
     return found[1] if found else None
 
 
 class SiteDirectory:
-    """One `site-packages` directory as it is now. What takes reading is remembered by stat."""
+    """A site directory is one `site-packages` as it is now. What is read from it is remembered by stat."""
 
     def __init__(self, path: str, memo: Memo) -> None:
         self._path = path
@@ -79,7 +81,10 @@ class SiteDirectory:
     def _find_owners(self) -> dict[str, list[str]]:
         owners: dict[str, list[str]] = {}
         for name, records in self._records.items():
-            top_levels = {row[0].partition("/")[0] for record in records for row in _read_record(record)}
+            top_levels = set()
+            for record in records:
+                for row in _read_record(record):
+                    top_levels.add(row[0].partition("/")[0])
             for top_level in top_levels:
                 owners.setdefault(top_level, []).append(name)
         self._memo.put_signed(f"owners {self._path}", self._signed, owners)

@@ -1,4 +1,4 @@
-"""`arena lock` and `arena sync`: pin worktrees, check them out, and tell what happened to each.
+"""Implement `arena lock` and `arena sync`, which pin worktrees and check them out.
 
 Explained as `pins`: How `arena lock` and `arena sync` treat git and archive worktrees.
 
@@ -59,40 +59,62 @@ from arena.result import Code, Result, failed, passed
 from arena.text import one_line
 from arena.workspace.archive import check_out_archive, pin_archive
 from arena.workspace.checkout import Checkout, Role, Slot, Stamp, locate
-from arena.workspace.clone import MissingCommit, check_out_commit, clone_of
+from arena.workspace.clone import MissingCommit, find_clone
 from arena.workspace.exchange import exchange, settle
-from arena.workspace.lockfile import Entry, declared, is_pinned, read_lock, staleness, still_valid, write_lock
+from arena.workspace.linked import check_out_commit
+from arena.workspace.lockfile import (
+    LockEntry,
+    declare_entry,
+    explain_stale_entry,
+    is_pinned,
+    keep_valid_pins,
+    read_lock,
+    write_lock,
+)
 
-Outcome = tuple[str, Result]
+NamedResult = tuple[str, Result]
 
 
-def check_lock(project: Project) -> Iterator[Outcome]:
+def check_lock(project: Project) -> Iterator[NamedResult]:
     """Compare the lock with the BUILD files. This asks no remote and writes nothing."""
-    entries, builds = read_lock(project), pinned_builds(project)
+    entries = read_lock(project)
+    builds = find_pinned_builds(project)
     for name in sorted(entries.keys() | builds.keys()):
         if name not in builds:
-            why = f"it is in {LOCK_FILE}, but is no git or archive worktree"
+            problem = f"it is in {LOCK_FILE}, but is no git or archive worktree"
         else:
-            why = staleness(builds[name].worktree, entries.get(name))
-        yield name, failed(Code.ERROR, f"{why}; run: arena lock") if why else passed(_pins(entries[name]))
+            problem = explain_stale_entry(builds[name].worktree, entries.get(name))
+        if problem:
+            yield name, failed(Code.ERROR, f"{problem}; run: arena lock")
+        else:
+            yield name, passed(_describe_pins(entries[name]))
 
 
-def lock(project: Project, upgrade: Collection[str], waiting: Callable[[str], None]) -> Iterator[Outcome]:
+def lock(project: Project, upgrade: Collection[str], on_wait: Callable[[str], None]) -> Iterator[NamedResult]:
     """Pin what has no valid pin, and pin the worktrees in `upgrade` anew. One that fails keeps its entry."""
-    builds = pinned_builds(project)
-    if local := [name for name in upgrade if name not in builds]:
+    builds = find_pinned_builds(project)
+    local = [name for name in upgrade if name not in builds]
+    if local:
         raise ArenaError(*(f'the worktree "{name}" is a local folder, and has no pin.' for name in local))
-    with claimed(project.make_state(), [f":{LOCK_FILE}"], lambda _: waiting(LOCK_FILE)):
+    with claimed(project.make_state(), [f":{LOCK_FILE}"], lambda _: on_wait(LOCK_FILE)):
         entries = read_lock(project)
 
         def pin(build: BuildFile) -> Result:
             old = entries.get(build.name)
-            valid = declared(build.worktree) if build.name in upgrade else still_valid(build.worktree, old)
-            new = _completed(project, build, valid, waiting)
+            if build.name in upgrade:
+                valid = declare_entry(build.worktree)
+            else:
+                valid = keep_valid_pins(build.worktree, old)
+            new = _fill_in_pins(project, build, valid, on_wait)
             write_lock(project, entries | {build.name: new})
             entries[build.name] = new
-            change = "unchanged" if new == old else f"was {_pins(old)}" if old else "new"
-            return passed(f"{_pins(new)} ({change})")
+            if old is None:
+                change = "new"
+            elif new == old:
+                change = "unchanged"
+            else:
+                change = f"was {_describe_pins(old)}"
+            return passed(f"{_describe_pins(new)} ({change})")
 
         for name in sorted(entries.keys() - builds.keys()):
             del entries[name]
@@ -102,105 +124,115 @@ def lock(project: Project, upgrade: Collection[str], waiting: Callable[[str], No
             yield name, attempt(functools.partial(pin, builds[name]))
 
 
-def pinned_builds(project: Project) -> dict[str, BuildFile]:
+def find_pinned_builds(project: Project) -> dict[str, BuildFile]:
     return {name: build for name, build in project.builds.items() if is_pinned(build.worktree)}
 
 
-def _completed(project: Project, build: BuildFile, entry: Entry, waiting: Callable[[str], None]) -> Entry:
+def _fill_in_pins(
+    project: Project, build: BuildFile, entry: LockEntry, on_wait: Callable[[str], None]
+) -> LockEntry:
+    """Return `entry` with a pin for each ref or archive that has none."""
     if entry.archive is not None:
         return entry._replace(sha256=entry.sha256 or pin_archive(project, build))
-    clone = clone_of(project, build, waiting)
+    clone = find_clone(project, build, on_wait)
 
-    def resolved(key: str, ref: str | None) -> str | None:
+    def resolve(key: str, ref: str | None) -> str | None:
+        if ref is None:
+            return None
         try:
-            return None if ref is None else clone.resolve(ref)
+            return clone.resolve(ref)
         except ArenaError as error:
             raise ArenaError(f"{build.label}: {key}: {error}") from None
 
     return entry._replace(
-        commit=entry.commit or resolved("ref", entry.ref),
-        quoted_commit=entry.quoted_commit or resolved("quoted_ref", entry.quoted_ref),
+        commit=entry.commit or resolve("ref", entry.ref),
+        quoted_commit=entry.quoted_commit or resolve("quoted_ref", entry.quoted_ref),
     )
 
 
-def _pins(entry: Entry) -> str:
+def _describe_pins(entry: LockEntry) -> str:
     pins = (("sha256", entry.sha256), (entry.ref, entry.commit), (entry.quoted_ref, entry.quoted_commit))
-    return ", ".join(
-        f"{what} at {pin[:12]}" if entry.git else f"{what} {pin[:12]}" for what, pin in pins if pin
-    )
+    separator = " at " if entry.git else " "
+    return ", ".join(f"{name}{separator}{pin[:12]}" for name, pin in pins if pin)
 
 
-def sync(project: Project, names: Collection[str], waiting: Callable[[str], None]) -> Iterator[Outcome]:
-    """An outcome for each checkout of the named worktrees, or for each pinned one if none is named."""
+def sync(project: Project, names: Collection[str], on_wait: Callable[[str], None]) -> Iterator[NamedResult]:
+    """Sync the named worktrees, or every pinned one if none is named. Yield a result for each checkout."""
     worktrees = locate(project)
     for name in names or sorted(project.builds):
         build, run, quoted = worktrees[name]
         if is_pinned(build.worktree):
-            yield name, attempt(functools.partial(_sync_checkout, project, build, "run", waiting))
+            yield name, attempt(functools.partial(_sync_checkout, project, build, "run", on_wait))
         elif names:
-            yield name, _local_folder(run)
+            yield name, _check_local_folder(run)
         if build.worktree.quoted_ref is not None:
-            yield (
-                f"{name} (quoted)",
-                attempt(functools.partial(_sync_checkout, project, build, "quoted", waiting)),
-            )
+            result = attempt(functools.partial(_sync_checkout, project, build, "quoted", on_wait))
+            yield f"{name} (quoted)", result
         elif names and build.worktree.quoted_path is not None:
-            yield f"{name} (quoted)", _local_folder(quoted)
+            yield f"{name} (quoted)", _check_local_folder(quoted)
 
 
-def _local_folder(checkout: Checkout) -> Result:
+def _check_local_folder(checkout: Checkout) -> Result:
     if checkout.absent:
         return failed(Code.ABSENT_WORKTREE, checkout.absent)
     return passed("a local folder: nothing to check out")
 
 
-def _sync_checkout(project: Project, build: BuildFile, role: Role, waiting: Callable[[str], None]) -> Result:
+def _sync_checkout(project: Project, build: BuildFile, role: Role, on_wait: Callable[[str], None]) -> Result:
     slot = Slot(project.make_state().resolve(), build.name, role)
-    with claimed(project.state, [build.name], waiting):
-        # Read now: the lock may have moved while this waited.
+    with claimed(project.state, [build.name], on_wait):
+        # Locate it again, because the pin may have moved while this process waited.
         worktree = locate(project)[build.name]
         checkout = worktree.run if role == "run" else worktree.quoted
         if checkout.absent and not checkout.pin:
             raise ArenaError(checkout.absent)
         if checkout.override:
             return passed(f"not checked out: {checkout.override} puts {checkout.path} in its place")
-        pin, notes = checkout.pin, settle(slot)
-        if was_behind := bool(slot.problem(pin)):
+        pin = checkout.pin
+        notes = settle(slot)
+        state = "up to date"
+        if slot.find_problem(pin):
+            state = "checked out"
             try:
-                exchange(slot, check_out(project, build, slot, pin, waiting), matcher(_outputs(build)))
+                stamp = check_out(project, build, slot, pin, on_wait)
+                exchange(slot, stamp, is_output=matcher(_list_prepare_outputs(build)))
             finally:
                 notes += settle(slot)
-        if problem := slot.problem(pin):
+        problem = slot.find_problem(pin)
+        if problem:
             raise ArenaError(f"{pin[:12]} gives nothing to use: {problem}")
-    state = "checked out" if was_behind else "up to date"
     return passed(f"{pin[:12]} in {project.show(slot.path)} ({state})", output="\n".join(notes))
 
 
-def _outputs(build: BuildFile) -> tuple[str, ...]:
-    """Relative to the checkout. One that starts with another placeholder lies elsewhere."""
-    return tuple(
-        PurePosixPath(fill(output, {"worktree": ".", "name": name})).as_posix()
-        for name, step in build.prepare.items()
-        for output in step.outputs
-    )
+def _list_prepare_outputs(build: BuildFile) -> tuple[str, ...]:
+    """Return the prepare steps' outputs, relative to the checkout.
+
+    An output that starts with a placeholder other than `{{worktree}}` lies elsewhere.
+    """
+    outputs = []
+    for name, step in build.prepare.items():
+        for output in step.outputs:
+            filled = fill(output, {"worktree": ".", "name": name})
+            outputs.append(PurePosixPath(filled).as_posix())
+    return tuple(outputs)
 
 
 def check_out(
-    project: Project, build: BuildFile, slot: Slot, pin: str, waiting: Callable[[str], None]
+    project: Project, build: BuildFile, slot: Slot, pin: str, on_wait: Callable[[str], None]
 ) -> Stamp:
     """Fill `slot.incoming` with the files of `pin`."""
     if build.worktree.archive:
         check_out_archive(project, build, pin, slot.incoming)
         return Stamp(pin, {})
     try:
-        return Stamp(pin, check_out_commit(clone_of(project, build, waiting), pin, slot))
+        return Stamp(pin, check_out_commit(find_clone(project, build, on_wait), pin, slot))
     except MissingCommit as error:
         advice = f"If it was force-pushed away, run: arena lock --upgrade {build.name}"
         raise ArenaError(*error.problems, advice) from None
 
 
 def attempt(action: Callable[[], Result]) -> Result:
-    """One worktree's failure is its own result, and does not stop the others."""
+    """Call `action` and turn an error into a failed result, so that one failure does not stop the rest."""
     try:
         return action()
     except ArenaError as error:
@@ -209,28 +241,39 @@ def attempt(action: Callable[[], Result]) -> Result:
         return failed(Code.ERROR, describe(error))
 
 
-def known_worktrees(project: Project, names: Iterable[str]) -> list[str]:
-    """`names` without repeats. A folder such as `targets/go/` means its worktree."""
+def parse_worktree_names(project: Project, names: Iterable[str]) -> list[str]:
+    """Return the worktrees that the user named, without repeats. Raise ArenaError for an unknown one.
+
+    A directory such as `targets/go/` means its worktree.
+    """
     chosen = list(dict.fromkeys(name.rstrip("/:").removeprefix("targets/") for name in names))
-    if unknown := [name for name in chosen if name not in project.builds]:
+    unknown = [name for name in chosen if name not in project.builds]
+    if unknown:
         raise ArenaError(
             *(f'unknown worktree "{name}".{did_you_mean(name, project.builds)}' for name in unknown)
         )
     return chosen
 
 
-def tell(outcomes: Iterable[Outcome], if_none: str) -> int:
-    """Print each outcome as it comes, failures on stderr. Returns the exit status."""
-    passes = []
-    for name, result in outcomes:
-        passes.append(result.passed)
-        lines = [f"{'ok  ' if result.passed else 'FAIL'} {name}  {result.reason}"]
-        lines += [f"     {line}" for line in result.output.splitlines()]
-        print("\n".join(map(one_line, lines)), file=sys.stdout if result.passed else sys.stderr, flush=True)
-    if not passes:
+def print_results(results: Iterable[NamedResult], if_none: str) -> int:
+    """Print each result as it comes, with failures on stderr, and return the exit code."""
+    exit_code = 0
+    printed_any = False
+    for name, result in results:
+        printed_any = True
+        if result.passed:
+            heading = f"ok   {name}  {result.reason}"
+            stream = sys.stdout
+        else:
+            heading = f"FAIL {name}  {result.reason}"
+            stream = sys.stderr
+            exit_code = 1
+        details = [f"     {line}" for line in result.output.splitlines()]
+        print("\n".join(map(one_line, [heading, *details])), file=stream, flush=True)
+    if not printed_any:
         print(if_none)
-    return 0 if all(passes) else 1
+    return exit_code
 
 
-def tell_waiting(name: str) -> None:
+def print_waiting(name: str) -> None:
     print(one_line(f"waiting for another arena that is using {name}"), file=sys.stderr, flush=True)

@@ -1,4 +1,4 @@
-"""What version of a program would run: the part of a key that stands for a toolchain."""
+"""Find out which version of a program would run. That version stands for the toolchain in a cache key."""
 
 import os
 import re
@@ -12,8 +12,8 @@ from arena.memo import Memo, signature
 from arena.recorder import accounted_for, note_version
 from arena.workspace.files import Digests
 
-# Native programs whose version is fixed by their own file, so that their stat can vouch for it. Any other may
-# be a shim that picks a version on each call (pyenv, rustup, `go` with GOTOOLCHAIN), and is asked on each
+# The version of these native programs is fixed by their own file, so it can be remembered by stat. Any other
+# may be a shim that picks a version on each call (pyenv, rustup, `go` with GOTOOLCHAIN), and is asked on each
 # run.
 _SELF_CONTAINED = re.compile(
     r"([\w.]+-linux-\w+-)?(tmux|(ba|da|z|k)?sh|busybox|node|python|perl|ruby|javac?|jar|cc|gcc|g\+\+|c\+\+"
@@ -26,29 +26,37 @@ _KNOWN_TOOL = re.compile(
 
 
 class Tools:
-    """Each question is asked once in a run, whichever thread asks."""
+    """A run asks each program for its version once, through this cache, whichever thread wants it."""
 
     def __init__(self, memo: Memo, digests: Digests) -> None:
         self._memo = memo
         self.digests = digests
         self._versions: dict[object, str] = {}
-        self._asking: dict[object, threading.Lock] = {}
+        self._locks: dict[object, threading.Lock] = {}
 
     def version(self, program: str, cwd: Path, env: Mapping[str, str]) -> str:
-        """What `program` says of itself when run in `cwd` with `env` added, or else its digest."""
+        """Return the version that `program` reports in `cwd` with `env` added, or else its digest."""
         real = os.path.realpath(program)
-        fixed = _is_self_contained(real)
-        question = real if fixed else (program, cwd, *env.items())
-        with self._asking.setdefault(question, threading.Lock()):
-            if question not in self._versions:
-                version = self._memo.get(real) if fixed else None
-                if not isinstance(version, str):
-                    signed = signature(real)
-                    version, answered = self._probe(real if fixed else program, cwd, env, is_fixed=fixed)
-                    if fixed and answered:
-                        self._memo.put(real, version, {real: signed})
-                self._versions[question] = version
-        return self._versions[question]
+        is_fixed = _is_self_contained(real)
+        key = real if is_fixed else (program, cwd, *env.items())
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._versions:
+                if is_fixed:
+                    self._versions[key] = self._recall_or_probe(real, cwd, env)
+                else:
+                    self._versions[key], _ = self._probe(program, cwd, env, is_fixed=False)
+        return self._versions[key]
+
+    def _recall_or_probe(self, real: str, cwd: Path, env: Mapping[str, str]) -> str:
+        """Return a self-contained program's version, from the memo if its file has not changed."""
+        remembered = self._memo.get(real)
+        if isinstance(remembered, str):
+            return remembered
+        signed = signature(real)
+        version, answered = self._probe(real, cwd, env, is_fixed=True)
+        if answered:
+            self._memo.put(real, version, {real: signed})
+        return version
 
     def _probe(self, program: str, cwd: Path, env: Mapping[str, str], *, is_fixed: bool) -> tuple[str, bool]:
         """Return the version, and whether the program answered at all."""
@@ -65,7 +73,7 @@ class Tools:
 
 
 def is_known_tool(name: str) -> bool:
-    """Return whether a program of this name is a toolchain, for all of which its version stands."""
+    """Return whether a program of this name is a toolchain, whose version stands for all its files."""
     return bool(_KNOWN_TOOL.fullmatch(name))
 
 
@@ -88,7 +96,7 @@ def python_version() -> str:
 
 
 def python_parts() -> dict[str, str]:
-    """This interpreter, which is `{{python}}`, and the distributions installed for it."""
+    """Return the parts of a cache key for `{{python}}`: its version and its installed distributions."""
     parts = {"tool {{python}}": python_version()}
     folders = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *site.getsitepackages()]
     if site.ENABLE_USER_SITE:
@@ -99,5 +107,8 @@ def python_parts() -> dict[str, str]:
             if kind in ("dist-info", "egg-info"):
                 name, _, version = stem.partition("-")
                 part = f"distribution {name.lower()}"
-                parts[part] = f"{parts[part]}, {version}" if part in parts else version
+                if part in parts:
+                    parts[part] += f", {version}"
+                else:
+                    parts[part] = version
     return parts

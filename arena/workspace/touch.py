@@ -21,18 +21,30 @@ from arena.workspace.files import list_files
 
 
 def touch_changed(folder: Path, state: Path) -> None:
-    """Give each file that has changed since the last call with `state` the time of that change."""
+    """Set the mtime of each file that has changed since the last call with `state` to when it changed."""
     record = state / "arena-touched.json"
     # Builds share the record. Without the lock, one would touch again what another is already compiling.
     with claimed(state, [record.stem], lambda _: None):
-        before, started, files = read_json(record), time.time_ns(), {}
-        for path in filter(os.path.isfile, (str(folder / file) for file in list_files(folder, folder)[0])):
-            if before.get("files", {}).get(path) != signature(path):
-                status = os.stat(path)
-                # The ctime and not the clock, or a product that is not ignored could pass its source. But a
-                # file that came with a moved folder has kept its ctime too.
-                changed = status.st_ctime_ns if status.st_ctime_ns >= before.get("time", 0) else started
-                if status.st_mtime_ns < changed:
-                    os.utime(path, ns=(status.st_atime_ns, changed))
-            files[path] = signature(path)
-        write_json(record, {"time": started, "files": files})
+        previous = read_json(record)
+        started = time.time_ns()
+        signatures = {}
+        files, _ = list_files(folder, folder)
+        for file in files:
+            path = str(folder / file)
+            if not os.path.isfile(path):
+                continue
+            if previous.get("files", {}).get(path) != signature(path):
+                _advance_mtime(path, previous.get("time", 0), started)
+            signatures[path] = signature(path)
+        write_json(record, {"time": started, "files": signatures})
+
+
+def _advance_mtime(path: str, last_call_ns: int, now_ns: int) -> None:
+    status = os.stat(path)
+    # Use the ctime and not the clock, or a product that is not ignored could become newer than its source.
+    changed_ns = status.st_ctime_ns
+    if changed_ns < last_call_ns:
+        # A file that came with a moved directory has kept its ctime too.
+        changed_ns = now_ns
+    if status.st_mtime_ns < changed_ns:
+        os.utime(path, ns=(status.st_atime_ns, changed_ns))

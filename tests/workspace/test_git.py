@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from arena.workspace.clone import submodule_url
+from arena.workspace.linked import resolve_submodule_url
 from tests.workspace.pinned import Pinned, commit, contents, git, publisher, write
 
 
@@ -238,7 +238,7 @@ def test_a_remote_repository_may_not_name_a_local_submodule(pinned, upstream, tm
     ],
 )
 def test_a_relative_submodule_url_counts_from_its_parent(parent, written, url):
-    assert submodule_url(parent, written) == url
+    assert resolve_submodule_url(parent, written) == url
 
 
 @pytest.mark.parametrize("unusual", ["shallow", "sha256"])

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from arena.errors import ArenaError
 from arena.memo import Memo
-from arena.workspace.files import Listing, list_files
+from arena.workspace.files import FileListing, list_files
 from tests.toolchains import need
 from tests.workspace.pinned import commit, git
 
@@ -70,9 +70,9 @@ def test_a_remembered_list_follows_the_index_and_starts_git_only_when_that_chang
     commit(root := tmp_path / "tree", {".gitignore": "*.log", "a.log": ""})
     make(root, {"b.log": ""})
     memo = Memo(tmp_path / "memo")
-    assert Listing(root, root, memo).files == [".gitignore", "a.log"]
+    assert FileListing(root, root, memo).files == [".gitignore", "a.log"]
     git(root, "add", "--force", "b.log")
-    assert Listing(root, root, memo).files == [".gitignore", "a.log", "b.log"]
+    assert FileListing(root, root, memo).files == [".gitignore", "a.log", "b.log"]
     monkeypatch.setenv("PATH", "")
     assert list_files(root, root, memo)[0] == [".gitignore", "a.log", "b.log"]
     assert listed(root) == [".gitignore"]

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from arena.errors import ArenaError
-from arena.workspace.archive import unpack
+from arena.workspace.unpacking import unpack
 from tests.workspace.pinned import contents, make_tar
 
 
