@@ -1,7 +1,9 @@
-"""What CI asks of the plan: a cache key, shards and their matrix, one report from many, what changed, whose
-failure it is, and whether the keys hold every input.
+"""Answer the questions that a CI job asks of the plan.
 
-The commands, their flags and the report's fields are the public interface; no name here is.
+This package computes cache keys, splits a run into shards and merges their reports. It also finds what has
+changed since a commit, whether that commit fails too, and whether the keys hold every input.
+
+The commands, their flags and the report's fields are the public interface. No Python name here is public.
 """
 
 __all__: list[str] = []

@@ -34,8 +34,8 @@ from typing import Any
 
 import attrs
 
-from arena.ci.base_checkout import Revision, base_plan
-from arena.ci.scratch import afresh, run_aside, scratch_folder, why
+from arena.ci.base_checkout import Revision, plan_revision
+from arena.ci.scratch import renew_plan, run_aside, scratch_folder, summarize_error
 from arena.config.project import STATE
 from arena.engine.node import CachePolicy, Node, NodeId, Options, closure
 from arena.engine.state import write_log
@@ -48,12 +48,12 @@ from arena.targets.session import Session
 from arena.targets.work import artifact_of, quotes_of
 from arena.text import plural
 
-_LOGS_HERE = "logs/rounds"
-_LOGS_THERE = "logs/baseline"
+_RERUN_LOGS = "logs/rounds"
+_BASELINE_LOGS = "logs/baseline"
 
 
-class Label(StrEnum):
-    """Those that most need the author's attention come first."""
+class BaselineLabel(StrEnum):
+    """A label says whose failure it is. Those that most need the author's attention come first."""
 
     REGRESSION = "regression"
     NEW = "new"
@@ -63,50 +63,61 @@ class Label(StrEnum):
 
 
 @attrs.frozen
-class Turn:
-    """One run of the failures in one tree."""
+class _TreeRun:
+    """A tree run is one run of the failed nodes, either at the baseline or in the user's tree."""
 
     round: int
-    """0 for the run that found them."""
+    """The number of the round. It is 0 for the run that found the failures."""
     is_baseline: bool
     load: float
     """The one-minute load average at its end."""
     results: Mapping[NodeId, Result]
 
 
-def label(here: Sequence[Result], there: Sequence[Result], ref: str) -> tuple[Label, str]:
-    """`here` starts with the failure. `there` is empty if the commit has no such node."""
-    for results, where in ((here, "here"), (there, f"at {ref}")):
+def choose_label(here: Sequence[Result], at_base: Sequence[Result], ref: str) -> tuple[BaselineLabel, str]:
+    """Return a failure's label and the reason for it.
+
+    `here` holds the results in the user's tree, starting with the failure. `at_base` holds those at the
+    commit, and is empty if the commit has no such node.
+    """
+    for results, where in ((here, "here"), (at_base, f"at {ref}")):
         passes = sum(result.good for result in results)
-        if passes and _codes(results):
-            return Label.FLAKY, f"it passed {passes} of {len(results)} times {where}"
-    if not there:
-        return Label.NEW, f"{ref} does not have it"
-    if any(result.good for result in there):
-        return Label.REGRESSION, f"it passes at {ref}"
-    if not _codes(there):
-        return Label.UNKNOWN, f"it could not run at {ref}: {there[0].reason}"
-    if here[0].code in _codes(there):
-        return Label.PRE_EXISTING, f"it fails at {ref} too, with {here[0].code}"
-    return Label.NEW, f"it fails at {ref} in another way, with {', '.join(sorted(_codes(there)))}"
+        if passes and _collect_failure_codes(results):
+            return BaselineLabel.FLAKY, f"it passed {passes} of {len(results)} times {where}"
+    if not at_base:
+        return BaselineLabel.NEW, f"{ref} does not have it"
+    if any(result.good for result in at_base):
+        return BaselineLabel.REGRESSION, f"it passes at {ref}"
+    base_codes = _collect_failure_codes(at_base)
+    if not base_codes:
+        return BaselineLabel.UNKNOWN, f"it could not run at {ref}: {at_base[0].reason}"
+    if here[0].code in base_codes:
+        return BaselineLabel.PRE_EXISTING, f"it fails at {ref} too, with {here[0].code}"
+    return BaselineLabel.NEW, f"it fails at {ref} in another way, with {', '.join(sorted(base_codes))}"
 
 
-def _codes(results: Sequence[Result]) -> set[Code]:
-    failures = (result for result in results if result.status is Status.FAILED)
-    return {result.code for result in failures if result.code and result.code is not Code.INTERRUPTED}
+def _collect_failure_codes(results: Sequence[Result]) -> set[Code]:
+    codes: set[Code] = set()
+    for result in results:
+        if result.status is Status.FAILED and result.code and result.code is not Code.INTERRUPTED:
+            codes.add(result.code)
+    return codes
 
 
-def table(name: NodeId, turns: Sequence[Turn], ref: str) -> list[str]:
+def _format_rounds(name: NodeId, runs: Sequence[_TreeRun], ref: str) -> list[str]:
+    """Return the lines of a table that shows each run of one node."""
     rows = [("round", "tree", "load", "seconds", str(name))]
-    for turn in turns:
-        if result := turn.results.get(name):
-            tree, verdict = ref if turn.is_baseline else "here", f"{result.status} {result.code or ''}"
-            rows.append((str(turn.round), tree, f"{turn.load:.2f}", f"{result.seconds:.2f}", verdict))
+    for run in runs:
+        result = run.results.get(name)
+        if result:
+            tree = ref if run.is_baseline else "here"
+            verdict = f"{result.status} {result.code or ''}"
+            rows.append((str(run.round), tree, f"{run.load:.2f}", f"{result.seconds:.2f}", verdict))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def against(
+def label_failures(
     report: Report,
     session: Session,
     revision: Revision,
@@ -115,127 +126,166 @@ def against(
     rounds: int | None,
     jobs: int,
 ) -> Report:
-    """Without `rounds` the commit runs once. With it, each round runs the commit and then the user's tree."""
+    """Rerun the report's failures at `revision`, and return the report with a label on each.
+
+    Without `rounds` the commit runs once. With it, each round runs the commit and then the user's tree.
+    """
     failed = {}
     for entry in report.entries:
         if entry.result.status is Status.FAILED:
             failed[NodeId(entry.name)] = entry.result
-    report = attrs.evolve(
-        report, facts={**report.facts, "against": {"ref": revision.ref, "commit": revision.commit}}
-    )
-    # A verdict may only repeat the failure of what it judges.
-    failures = {
-        name: result
-        for name, result in failed.items()
-        if session.nodes[name].cache is not CachePolicy.DERIVED
-        or all(failed[need].code is not result.code for need in session.nodes[name].needs if need in failed)
-    }
-    if not failures:
+    against = {"ref": revision.ref, "commit": revision.commit}
+    report = attrs.evolve(report, facts={**report.facts, "against": against})
+    to_rerun = {}
+    for name, result in failed.items():
+        if not _only_repeats_a_failure(session.nodes[name], result, failed):
+            to_rerun[name] = result
+    if not to_rerun:
         return report
-    progress(f"rerunning {plural(len(failures), 'failure')} at {revision}")
-    turns = [
-        Turn(0, False, os.getloadavg()[0], failures),
-        *_alternate(session, [*failures], revision, rounds, jobs),
-    ]
-    facts = {name: _facts(session, name, turns, revision) for name in failures}
-    for name in failed.keys() - failures.keys():
-        judged = (facts[need] for need in session.nodes[name].needs if need in facts)
-        facts[name] = min(judged, key=lambda each: list(Label).index(each["baseline"]))
+
+    progress(f"rerunning {plural(len(to_rerun), 'failure')} at {revision}")
+    runs = [_TreeRun(round=0, is_baseline=False, load=os.getloadavg()[0], results=to_rerun)]
+    runs += _run_rounds(session, list(to_rerun), revision, rounds, jobs)
+    facts = {name: _collect_facts(session, name, runs, revision) for name in to_rerun}
+    for name in failed.keys() - to_rerun.keys():
+        # A verdict takes the most urgent label among the nodes that it judges.
+        judged = [facts[need] for need in session.nodes[name].needs if need in facts]
+        facts[name] = min(judged, key=lambda need_facts: list(BaselineLabel).index(need_facts["baseline"]))
+
     notes = []
-    for name, result in failures.items():
-        # One broken prepare step fails many lends, and is told once.
-        if facts.get(result.facts.get("cause", ""), {}).get("baseline") == facts[name]["baseline"]:
+    for name, result in to_rerun.items():
+        label = facts[name]["baseline"]
+        cause_facts = facts.get(result.facts.get("cause", ""), {})
+        # One broken prepare step fails many lends, and is reported once.
+        if cause_facts.get("baseline") == label:
             continue
-        notes.append(f"{facts[name]['baseline']}: {name}: {facts[name]['baseline_reason']}")
-        notes += table(name, turns, revision.ref) if rounds else []
-    entries = tuple(_labelled(entry, facts.get(NodeId(entry.name), {})) for entry in report.entries)
+        notes.append(f"{label}: {name}: {facts[name]['baseline_reason']}")
+        if rounds:
+            notes += _format_rounds(name, runs, revision.ref)
+    entries = tuple(_add_facts(entry, facts.get(NodeId(entry.name), {})) for entry in report.entries)
     return attrs.evolve(report, entries=entries, notes=(*report.notes, *notes))
 
 
-def _alternate(
+def _only_repeats_a_failure(node: Node, result: Result, failed: Mapping[NodeId, Result]) -> bool:
+    """Return whether `node` is a verdict that failed with the same code as a node that it judges."""
+    if node.cache is not CachePolicy.DERIVED:
+        return False
+    return any(failed[need].code is result.code for need in node.needs if need in failed)
+
+
+def _run_rounds(
     session: Session, names: list[NodeId], revision: Revision, rounds: int | None, jobs: int
-) -> list[Turn]:
+) -> list[_TreeRun]:
     options = Options(
         require=session.options.require, strict=session.options.strict, no_isolate=session.options.no_isolate
     )
-    turns = []
+    runs = []
     with scratch_folder() as folder:
-        there, unrunnable = _baseline(session, names, revision, folder)
-        present = _present(there, names) if there else []
+        at_base, unrunnable = _plan_baseline(session, names, revision, folder)
+        present = _keep_runnable(at_base, names) if at_base else []
         for number in range(1, (rounds or 1) + 1):
-            results = _rerun(there, present, options, jobs) if there and present else {}
-            turns.append(Turn(number, True, os.getloadavg()[0], unrunnable | results))
+            results = {}
+            if at_base and present:
+                results = _rerun(at_base, present, options, jobs)
+            runs.append(_TreeRun(number, True, os.getloadavg()[0], unrunnable | results))
             if rounds:
                 as_asked = options._replace(no_prepare=session.options.no_prepare)
                 results = _rerun(session.plan, names, as_asked, jobs)
-                turns.append(Turn(number, False, os.getloadavg()[0], results))
-    return turns
+                runs.append(_TreeRun(number, False, os.getloadavg()[0], results))
+    return runs
 
 
-def _present(plan: Plan, names: Sequence[NodeId]) -> list[NodeId]:
+def _keep_runnable(plan: Plan, names: Sequence[NodeId]) -> list[NodeId]:
+    """Return the names that `plan` has a node for, without those that need pages if it has none."""
     nodes = plan.nodes
     return [name for name in names if name in nodes and (plan.has_pages or not nodes[name].inputs.site)]
 
 
 def _rerun(plan: Plan, names: Sequence[NodeId], options: Options, jobs: int) -> dict[NodeId, Result]:
-    return run_aside(afresh(plan), names, options, jobs=jobs, logs=_LOGS_HERE).results
+    return run_aside(renew_plan(plan), names, options, jobs=jobs, logs=_RERUN_LOGS).results
 
 
-def _baseline(
+def _plan_baseline(
     session: Session, names: list[NodeId], revision: Revision, folder: Path
 ) -> tuple[Plan | None, dict[NodeId, Result]]:
-    """The commit's plan, and a result for each node that it may have although the plan does not show it."""
-    parts = {name: [session.nodes[each] for each in closure(session.nodes, [name])] for name in names}
-    nodes = [node for group in parts.values() for node in group]
+    """Return the commit's plan, and a result for each node that it may have but that cannot run there."""
+    closures = {}
+    nodes = []
+    for name in names:
+        closures[name] = [session.nodes[needed] for needed in closure(session.nodes, [name])]
+        nodes += closures[name]
     worktrees = {node.worktree for node in nodes}
     if any(node.inputs.site or quotes_of(node) for node in nodes):
         # Any worktree may hold the page, so the commit gets all that this checkout has.
         worktrees |= {name for name, tree in session.plan.trees.items() if not tree.absent}
     artifacts = [artifact.name for artifact in artifacts_in(session.plan, names)]
     try:
-        there = base_plan(session.plan, revision, folder, worktrees, artifacts)
+        at_base = plan_revision(session.plan, revision, folder, worktrees, artifacts)
     except (ArenaError, OSError) as error:
-        return None, dict.fromkeys(names, not_run(Code.ERROR, why(error)))
-    if there is None:
+        return None, dict.fromkeys(names, not_run(Code.ERROR, summarize_error(error)))
+    if at_base is None:
         return None, {}
-    hidden = {name: max(_hidden_by(there, node, worktrees) for node in parts[name]) for name in names}
-    return there, {name: not_run(Code.ABSENT_WORKTREE, cause) for name, cause in hidden.items() if cause}
+    unrunnable = {}
+    for name in names:
+        # Any reason sorts after the empty string.
+        reason = max(_explain_absence(at_base, node, worktrees) for node in closures[name])
+        if reason:
+            unrunnable[name] = not_run(Code.ABSENT_WORKTREE, reason)
+    return at_base, unrunnable
 
 
-def _hidden_by(plan: Plan, node: Node, wanted: Collection[str]) -> str:
+def _explain_absence(plan: Plan, node: Node, wanted: Collection[str]) -> str:
+    """Return which absent worktree may hide `node` from `plan`, and why it is absent, or "" if none does."""
     if quotes_of(node):
-        unread = plan.quoted.scan.unread if plan.has_pages else ()
-        absent = (pages for pages in unread if pages.kind == "absent" and pages.worktree in wanted)
-        return next(map(str, absent), "")
+        if plan.has_pages:
+            for unread in plan.quoted.scan.unread:
+                if unread.kind == "absent" and unread.worktree in wanted:
+                    return str(unread)
+        return ""
+    worktrees = [node.worktree]
     artifact = artifact_of(node)
-    generators = stand_ins(plan, artifact.name) if artifact else []
-    trees = [plan.trees.get(each.worktree) for each in (node, *generators)]
-    return next((f"worktree {tree.name}: {tree.absent}" for tree in trees if tree and tree.absent), "")
+    if artifact:
+        worktrees += [generator.worktree for generator in stand_ins(plan, artifact.name)]
+    for worktree in worktrees:
+        tree = plan.trees.get(worktree)
+        if tree and tree.absent:
+            return f"worktree {tree.name}: {tree.absent}"
+    return ""
 
 
-def _facts(session: Session, name: NodeId, turns: Sequence[Turn], revision: Revision) -> dict[str, Any]:
-    taken = [(turn, turn.results[name]) for turn in turns if name in turn.results]
-    here = [result for turn, result in taken if not turn.is_baseline]
-    there = [result for turn, result in taken if turn.is_baseline]
-    found, reason = label(here, there, str(revision))
-    log = there and write_log(str(session.plan.project.state / _LOGS_THERE), name, "", there[-1])
-    return {
-        "baseline": found,
-        "baseline_reason": reason,
-        "baseline_log": f"{STATE}/{_LOGS_THERE}/{log}" if log else None,
-        "rounds": [
+def _collect_facts(
+    session: Session, name: NodeId, runs: Sequence[_TreeRun], revision: Revision
+) -> dict[str, Any]:
+    """Return the fields that --against adds to a failed node's report, and write the baseline's log."""
+    here = []
+    at_base = []
+    rounds = []
+    for run in runs:
+        if name not in run.results:
+            continue
+        result = run.results[name]
+        if run.is_baseline:
+            at_base.append(result)
+        else:
+            here.append(result)
+        rounds.append(
             {
-                "round": turn.round,
-                "tree": "baseline" if turn.is_baseline else "here",
+                "round": run.round,
+                "tree": "baseline" if run.is_baseline else "here",
                 "status": result.status,
                 "code": result.code,
                 "seconds": round(result.seconds, 3),
-                "load": round(turn.load, 2),
+                "load": round(run.load, 2),
             }
-            for turn, result in taken
-        ],
-    }
+        )
+    label, reason = choose_label(here, at_base, str(revision))
+    log_path = None
+    if at_base:
+        log = write_log(str(session.plan.project.state / _BASELINE_LOGS), name, "", at_base[-1])
+        if log:
+            log_path = f"{STATE}/{_BASELINE_LOGS}/{log}"
+    return {"baseline": label, "baseline_reason": reason, "baseline_log": log_path, "rounds": rounds}
 
 
-def _labelled(entry: Entry, facts: dict[str, Any]) -> Entry:
+def _add_facts(entry: Entry, facts: dict[str, Any]) -> Entry:
     return entry._replace(result=attrs.evolve(entry.result, facts={**entry.result.facts, **facts}))

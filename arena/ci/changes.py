@@ -48,8 +48,8 @@ from pathlib import Path
 import attrs
 
 from arena.ci.base_checkout import Revision, export, is_shallow
-from arena.ci.key import ROLES, PortableKeys, is_fetched, reach, unlisted_inputs
-from arena.ci.scratch import scratch_folder, why
+from arena.ci.key import ROLES, PortableKeys, find_unlisted_inputs, is_fetched, with_needed_worktrees
+from arena.ci.scratch import scratch_folder, summarize_error
 from arena.config.project import LOCK_FILE, find_root
 from arena.disk import read_json
 from arena.engine.files import FileSet, WorktreeFiles
@@ -76,31 +76,35 @@ from arena.workspace.git import merge_base
 
 @attrs.frozen
 class Changes:
+    """Changes name the nodes that may come out otherwise than they did at `base`."""
+
     base: Revision
     nodes: list[NodeId]
     notes: list[str]
-    """What was compared, and what was selected because it could not be."""
+    """These say what was compared, and what was selected because it could not be."""
 
 
 def changed_since(session: Session, selected: Sequence[NodeId], revision: Revision) -> Changes:
-    base, how = _base(revision)
+    """Return the nodes among `selected` that have changed since the merge base of `revision` and HEAD."""
+    base, base_note = _find_base(revision)
     with scratch_folder() as folder:
         try:
             export(base.top, base.commit, folder)
-            root = base.counterpart(session.plan.project.root, folder)
+            root = base.locate_in_export(session.plan.project.root, folder)
             if find_root(root) != root and not session.plan.project.is_inferred:
                 raise ArenaError("it has no arena")
-            difference = _Difference(session.plan, load_plan(root), base, folder)
-            comparison = _Comparison(session, difference)
+            files = _FileComparison(session.plan, load_plan(root), base, folder)
+            comparison = _NodeComparison(session, files)
         except (ArenaError, OSError) as error:
-            doubt = f"everything counts as changed, since {base} cannot be planned: {why(error)}"
-            return Changes(base, list(selected), [how, doubt])
+            doubt = f"everything counts as changed, since {base} cannot be planned: {summarize_error(error)}"
+            return Changes(base, list(selected), [base_note, doubt])
         nodes = [name for name in selected if comparison.differs(name)]
-        nodes += comparison.steps_left_over(selected, nodes)
-        if NodeId("coverage") in nodes and difference.then.has_pages:
-            moved.compare_with(difference.then.quoted.scan, session.plan.project.root)
-    notes = [how, *difference.doubts]
-    if unrecorded := len({*comparison.unrecorded} - {*closure(session.nodes, nodes)}):
+        nodes += comparison.find_changed_steps(selected, nodes)
+        if NodeId("coverage") in nodes and files.then.has_pages:
+            moved.compare_with(files.then.quoted.scan, session.plan.project.root)
+    notes = [base_note, *files.doubts]
+    unrecorded = len(set(comparison.unrecorded) - set(closure(session.nodes, nodes)))
+    if unrecorded:
         notes.append(
             f"the store has no record of {plural(unrecorded, 'target')} left out, so a change to a file that"
             f" {'they read' if unrecorded > 1 else 'it reads'} without declaring it cannot be seen"
@@ -108,8 +112,11 @@ def changed_since(session: Session, selected: Sequence[NodeId], revision: Revisi
     return Changes(base, nodes, notes)
 
 
-def _base(revision: Revision) -> tuple[Revision, str]:
-    """What others have added to the ref since this branch left it is not this branch's change."""
+def _find_base(revision: Revision) -> tuple[Revision, str]:
+    """Return the commit to compare with, and a note that says which it is.
+
+    That is the merge base, because what others have since added to the ref is not this branch's change.
+    """
     commit = merge_base(revision.top, revision.commit)
     if commit is None:
         cause = "this shallow clone shows" if is_shallow(revision.top) else "it has"
@@ -120,129 +127,158 @@ def _base(revision: Revision) -> tuple[Revision, str]:
     return base, f"compared with {base}, the merge base of {revision.ref} and HEAD"
 
 
-class _Difference:
-    """Whether a file or a checkout differs from what `base` had. What cannot be told counts as different.
+class _FileComparison:
+    """A file comparison tells whether a file or a checkout differs from what `base` had.
 
-    `then` is the plan of `base`, which is exported in `folder`.
+    Whatever cannot be compared counts as different. `now` is the plan of the user's tree, and `then` is the
+    plan of `base`, which is exported in `folder`.
     """
 
     def __init__(self, now: Plan, then: Plan, base: Revision, folder: Path) -> None:
-        self.now, self.then = now, then
+        self.now = now
+        self.then = then
         self.doubts: dict[str, None] = {}
-        """What could not be told, each once."""
-        self._base, self._folder = base, folder
+        """The keys are notes on what could not be compared, in order and without repeats."""
+        self._base = base
+        self._folder = folder
         self._digests = Digests(lambda: then.memo("compared"))
-        self.of_file = cache(self._compare_file)
-        self.of_checkout = cache(self._compare_checkout)
-        self._is_doubtful = cache(self._doubt_files)
-        self._listed = cache(lambda tree: {*tree.here_files(), *(() if tree.absent else tree.files())})
+        self.file_differs = cache(self._compare_file)
+        self.checkout_differs = cache(self._compare_checkout)
+        self._has_incomparable_file = cache(self._find_incomparable_file)
+        self._listed = cache(_list_known_files)
 
     def cannot_compare(self, key: Key) -> bool:
-        """Whether a key holds a file of which the commit knows nothing."""
-        return any(map(self._is_doubtful, key.walk()))
+        """Return whether a key holds a file of which the commit knows nothing."""
+        return any(map(self._has_incomparable_file, key.walk()))
 
     def is_in_repository(self, plan: Plan, path: Path) -> bool:
-        """For a path of either plan. The project may be a subfolder, with pages beside it."""
+        """Return whether a path of either plan lies in the repository, and outside .arena/.
+
+        The project may be a subdirectory of the repository, with pages beside it.
+        """
         top = self._base.top if plan is self.now else self._folder
         return path.is_relative_to(top) and not path.is_relative_to(plan.project.state)
 
     def is_exported(self, path: Path) -> bool:
         """Return whether the export shows what the commit had at `path`."""
-        return self._separate_checkout(path) is None and not self._leaves(path)
+        return self._find_separate_checkout(path) is None and not self._leaves_repository(path)
 
-    def _separate_checkout(self, path: Path) -> tuple[WorktreeFiles, Role] | None:
+    def _find_separate_checkout(self, path: Path) -> tuple[WorktreeFiles, Role] | None:
         """Return the checkout that holds `path`, if that is no part of the repository's commits."""
         for tree in self.now.trees.values():
             for role in ROLES:
-                checkout = _checkout(tree, role)
+                checkout = _select_checkout(tree, role)
                 is_apart = checkout.pin or checkout.override or not path.is_relative_to(self._base.top)
                 if is_apart and path.is_relative_to(checkout.path):
                     return tree, role
         return None
 
     def _compare_file(self, path: Path) -> bool:
-        separate = self._separate_checkout(path)
+        separate = self._find_separate_checkout(path)
         if separate:
-            return self.of_checkout(*separate)
-        if self._leaves(path):
-            return self._doubt(self.now.project.show(path), "it lies outside the repository")
+            return self.checkout_differs(*separate)
+        if self._leaves_repository(path):
+            return self._count_as_changed(self.now.project.show(path), "it lies outside the repository")
         try:
-            return self._digests.of(str(path)) != self._digests.of(str(self._counterpart(path)))
+            return self._digests.of(str(path)) != self._digests.of(str(self._locate_in_export(path)))
         except OSError:
             return True
 
     def _compare_checkout(self, tree: WorktreeFiles, role: Role) -> bool:
-        """As a whole. A folder of the repository is False here, since its files are compared one by one."""
-        checkout, what = _checkout(tree, role), f"worktree {tree.name}"
+        """Return whether a checkout differs as a whole.
+
+        This is False for a directory of the repository, since its files are compared one by one.
+        """
+        checkout = _select_checkout(tree, role)
+        what = f"worktree {tree.name}"
         if checkout.override:
-            return self._doubt(what, f"{checkout.override} replaces it")
+            return self._count_as_changed(what, f"{checkout.override} replaces it")
         before = self.then.trees.get(tree.name)
         if checkout.pin:
-            if before is None or _checkout(before, role).pin != checkout.pin:
+            if before is None or _select_checkout(before, role).pin != checkout.pin:
                 return True
-            return (
-                not checkout.absent and self._is_edited(tree, checkout) and self._doubt(what, "it has edits")
-            )
+            if not checkout.absent and self._is_edited(tree, checkout):
+                return self._count_as_changed(what, "it has edits")
+            return False
         if checkout.absent:
-            return self._doubt(what, checkout.absent)
-        if self._leaves(checkout.path):
-            return self._doubt(what, "it lies outside the repository")
-        if before and not _checkout(before, role).path.is_relative_to(self._folder):
+            return self._count_as_changed(what, checkout.absent)
+        if self._leaves_repository(checkout.path):
+            return self._count_as_changed(what, "it lies outside the repository")
+        if before and not _select_checkout(before, role).path.is_relative_to(self._folder):
             # The commit's plan would read today's files.
-            return self._doubt(what, f"its path in {self._base} is absolute, or leaves the repository")
-        if before and not self._counterpart(checkout.path).is_dir():
-            return self._doubt(what, f"{self._base} does not have its folder")
+            return self._count_as_changed(
+                what, f"its path in {self._base} is absolute, or leaves the repository"
+            )
+        if before and not self._locate_in_export(checkout.path).is_dir():
+            return self._count_as_changed(what, f"{self._base} does not have its folder")
         return False
 
     def _is_edited(self, tree: WorktreeFiles, checkout: Checkout) -> bool:
         role: Role = "run" if checkout.path == tree.root else "quoted"
-        made = read_json(Slot(self.now.project.state.resolve(), tree.name, role).digests(checkout.pin))
-        if find_edits(checkout.path, made, made, tree.is_output):
+        slot = Slot(self.now.project.state.resolve(), tree.name, role)
+        synced_digests = read_json(slot.digests(checkout.pin))
+        if find_edits(checkout.path, synced_digests, synced_digests, tree.is_output):
             return True
-        # To a sync an ignored file is no edit, but a target may have it among its inputs.
-        named = unlisted_inputs(self.now, tree) if role == "run" else set()
-        return bool(named - made.keys())
+        if role != "run":
+            return False
+        # A sync does not count an ignored file as an edit, but a target may have it among its inputs.
+        return bool(find_unlisted_inputs(self.now, tree) - synced_digests.keys())
 
-    def _doubt_files(self, key: Key) -> bool:
+    def _find_incomparable_file(self, key: Key) -> bool:
         for part, content in key.parts.items():
             if part.startswith("file "):
-                worktree, _, file = (name := part.removeprefix("file ")).partition(":")
+                name = part.removeprefix("file ")
+                worktree, _, file = name.partition(":")
                 tree = self.now.trees[worktree]
                 path = Path(tree.locate(file))
-                if " -> " in content and self._leaves(path):
-                    return self._doubt(name, "it links outside the repository")
-                if file not in self._listed(tree) and self.of_file(path):
-                    return self._doubt(name, "git ignores it")
+                if " -> " in content and self._leaves_repository(path):
+                    return self._count_as_changed(name, "it links outside the repository")
+                if file not in self._listed(tree) and self.file_differs(path):
+                    return self._count_as_changed(name, "git ignores it")
         return False
 
-    def _leaves(self, path: Path) -> bool:
-        """An absolute link leads to today's file from the export too."""
+    def _leaves_repository(self, path: Path) -> bool:
+        """Return whether `path` lies outside the repository, or links outside it in the commit.
+
+        An absolute link leads to today's file from the export too.
+        """
         if not path.is_relative_to(self._base.top):
             return True
-        return not Path(os.path.realpath(self._counterpart(path))).is_relative_to(self._folder)
+        return not Path(os.path.realpath(self._locate_in_export(path))).is_relative_to(self._folder)
 
-    def _counterpart(self, path: Path) -> Path:
-        return self._base.counterpart(path, self._folder)
+    def _locate_in_export(self, path: Path) -> Path:
+        return self._base.locate_in_export(path, self._folder)
 
-    def _doubt(self, what: str, why: str) -> bool:
+    def _count_as_changed(self, what: str, why: str) -> bool:
+        """Note why something cannot be compared, and return True."""
         self.doubts[f"{what} counts as changed: {why}"] = None
         return True
 
 
-def _checkout(tree: WorktreeFiles, role: Role) -> Checkout:
+def _list_known_files(tree: WorktreeFiles) -> set[str]:
+    """Return the files of a worktree and of its BUILD file's directory that git does not ignore."""
+    files = set(tree.here_files())
+    if not tree.absent:
+        files.update(tree.files())
+    return files
+
+
+def _select_checkout(tree: WorktreeFiles, role: Role) -> Checkout:
     return tree.checkout.run if role == "run" else tree.checkout.quoted
 
 
-class _Comparison:
-    """Whether a node could come out otherwise than at the commit."""
+class _NodeComparison:
+    """A node comparison tells whether a node could come out otherwise than at the commit."""
 
-    def __init__(self, session: Session, difference: _Difference) -> None:
+    def __init__(self, session: Session, files: _FileComparison) -> None:
         self._session = session
-        self._difference = difference
-        self._now, self._then = now, then = difference.now, difference.then
-        self._keys_now, self._keys_then = PortableKeys(now), PortableKeys(then)
-        self._nodes_then = then.nodes
-        self._answers_then = Answers(then.workspace, Stamps(then.project.state / "stamps"))
+        self._files = files
+        self._now = files.now
+        self._then = files.then
+        self._keys_now = PortableKeys(self._now)
+        self._keys_then = PortableKeys(self._then)
+        self._nodes_then = self._then.nodes
+        self._answers_then = Answers(self._then.workspace, Stamps(self._then.project.state / "stamps"))
         self.unrecorded: list[NodeId] = []
         """The nodes that count as unchanged by their declared inputs alone."""
         self._own_inputs_differ = cache(self._compare_inputs)
@@ -255,17 +291,20 @@ class _Comparison:
         below = closure(self._now.nodes, [node_id])
         return any(map(self._own_inputs_differ, below)) or self._lost_a_quote(self._now.nodes[node_id])
 
-    def steps_left_over(self, selected: Sequence[NodeId], changed: Sequence[NodeId]) -> list[NodeId]:
-        """The prepare steps that may now fail, and that none of `changed` needs.
+    def find_changed_steps(self, selected: Sequence[NodeId], changed: Sequence[NodeId]) -> list[NodeId]:
+        """Return the prepare steps that may now fail, and that none of `changed` needs.
 
         A step without `watches` reads files that are no input of its targets, such as a deleted example.
         """
         nodes = self._session.nodes
-        needed = {*closure(nodes, changed, setup=True)}
+        needed = set(closure(nodes, changed, setup=True))
         steps: dict[NodeId, None] = {}
-        for node in map(nodes.__getitem__, closure(nodes, selected)):
-            others = (each for each in closure(nodes, node.setup) if each not in needed and each not in steps)
-            differing = [each for each in others if self._reads_a_changed_worktree(nodes[each])]
+        for node_id in closure(nodes, selected):
+            node = nodes[node_id]
+            differing = []
+            for step in closure(nodes, node.setup):
+                if step not in needed and step not in steps and self._reads_a_changed_worktree(nodes[step]):
+                    differing.append(step)
             if differing and not self._now.keys.cannot_run(node):
                 steps |= dict.fromkeys(differing)
         return list(steps)
@@ -275,69 +314,80 @@ class _Comparison:
         if tree is None or FileSet(tree, "everything") not in step.inputs.files or is_fetched(tree):
             return False
         try:
-            plans = (self._now, self._then)
-            now, then = (plan.keys.of_files(FileSet(plan.trees[tree.name], "everything")) for plan in plans)
+            now = self._now.keys.of_files(FileSet(tree, "everything"))
+            then = self._then.keys.of_files(FileSet(self._then.trees[tree.name], "everything"))
             return now.digest != then.digest
         except (KeyError, ArenaError, OSError):
             return True
 
     def _compare_inputs(self, node_id: NodeId) -> bool:
-        node, before = self._now.nodes[node_id], self._nodes_then.get(node_id)
-        inputs, of_file = node.inputs, self._difference.of_file
-        if inputs.site and self._site_differs():
+        """Return whether a node's own inputs differ, leaving aside the nodes that it needs."""
+        node = self._now.nodes[node_id]
+        before = self._nodes_then.get(node_id)
+        if node.inputs.site and self._site_differs():
             return True
-        if any(map(of_file, inputs.pages)) or (before and self._pages_differ(node, before)):
+        if any(map(self._files.file_differs, node.inputs.pages)):
+            return True
+        if before and self._pages_differ(node, before):
             return True
         if not node.worktree or node.cache is CachePolicy.DERIVED:
             return False
-        if not quotes_of(node):
-            record = self._record_of(node)
-            is_traced = record is not None and not any(
-                name.startswith(WHOLE_WORKTREE) for name in reads_of_record(record)
-            )
-            if self._key_differs(node, before, is_traced):
-                return True
-            return record is not None and self._read_a_changed_file(reads_of_record(record))
-        # What a quote shows may come from a checkout that the export lacks, so compare its sources instead.
-        files = [self._now.trees[node.worktree].build.path]
-        files += [each.tree.root / path for each in inputs.files for path in each.paths]
-        return any(map(of_file, files)) or self._quotes_differ(
-            quotes_of(node), quotes_of(before) if before else ()
-        )
+        if quotes_of(node):
+            return self._quoted_sources_differ(node, before)
+        record = self._find_record(node)
+        if record is None:
+            return self._key_differs(node, before, is_traced=False)
+        reads = reads_of_record(record)
+        is_traced = not any(name.startswith(WHOLE_WORKTREE) for name in reads)
+        return self._key_differs(node, before, is_traced) or self._read_a_changed_file(reads)
+
+    def _quoted_sources_differ(self, node: Node, before: Node | None) -> bool:
+        """Compare the sources of a node's quotes, since the export may lack the checkout that they show."""
+        sources = [self._now.trees[node.worktree].build.path]
+        for file_set in node.inputs.files:
+            for path in file_set.paths:
+                sources.append(file_set.tree.root / path)
+        if any(map(self._files.file_differs, sources)):
+            return True
+        quotes_before = quotes_of(before) if before else ()
+        return self._quotes_differ(quotes_of(node), quotes_before)
 
     def _pages_differ(self, node: Node, before: Node) -> bool:
-        """Whether a page has come or gone among those whose blocks it checks."""
-        now, then = (
-            {plan.project.show(page) for page in pages if self._difference.is_in_repository(plan, page)}
-            for plan, pages in ((self._now, node.inputs.pages), (self._then, before.inputs.pages))
+        """Return whether a page has come or gone among those whose blocks a node checks."""
+        return self._name_pages(self._now, node.inputs.pages) != self._name_pages(
+            self._then, before.inputs.pages
         )
-        return now != then
+
+    def _name_pages(self, plan: Plan, pages: Iterable[Path]) -> set[str]:
+        """Return the project-relative names of those of a plan's `pages` that lie in the repository."""
+        return {plan.project.show(page) for page in pages if self._files.is_in_repository(plan, page)}
 
     def _key_differs(self, node: Node, before: Node | None, is_traced: bool) -> bool:
-        plan, difference = self._now, self._difference
+        plan = self._now
+        files = self._files
         tree = plan.trees[node.worktree]
-        names = (
-            reach(plan, [tree.name])
-            if is_fetched(tree)
-            else [tree.name, *(it.tree.name for it in node.inputs.files)]
-        )
-        needed = map(plan.trees.__getitem__, dict.fromkeys(names))
-        if any(difference.of_file(each.build.path) or difference.of_checkout(each, "run") for each in needed):
-            return True
-        if any(map(difference.of_file, scripts_of(plan, node))):
+        if is_fetched(tree):
+            names = with_needed_worktrees(plan, [tree.name])
+        else:
+            names = [tree.name, *(file_set.tree.name for file_set in node.inputs.files)]
+        for name in dict.fromkeys(names):
+            needed = plan.trees[name]
+            if files.file_differs(needed.build.path) or files.checkout_differs(needed, "run"):
+                return True
+        if any(map(files.file_differs, scripts_of(plan, node))):
             return True
         try:
             now = self._keys_now.of(node, is_traced=is_traced)
-            if difference.cannot_compare(now):
+            if files.cannot_compare(now):
                 return True
             # The export has no pinned checkout, and so none of the artifacts that are generated there.
             if is_fetched(tree):
-                return now.digest != self._keys_then.whole(tree.name).digest
+                return now.digest != self._keys_then.of_worktree(tree.name).digest
             return before is None or now.digest != self._keys_then.of(before, is_traced=is_traced).digest
         except (KeyError, ArenaError, OSError):
             return True  # Running it will tell what is wrong.
 
-    def _record_of(self, node: Node) -> Record | None:
+    def _find_record(self, node: Node) -> Record | None:
         """Return the record that tells what a node reads, if the store has one."""
         if not node.runs_code or node.cache is not CachePolicy.SHARED or self._now.keys.cannot_run(node):
             return None
@@ -353,11 +403,9 @@ class _Comparison:
             return True
         for question in map(Question.parse, reads):
             is_about_files = question.kind in (Ask.CONTENT, Ask.SIZE, Ask.TYPE, Ask.LISTING, Ask.MODULES)
-            if (
-                is_about_files
-                and is_in_project(question.subject)
-                and self._answer_differs(question, reads[str(question)])
-            ):
+            if not is_about_files or not is_in_project(question.subject):
+                continue
+            if self._answer_differs(question, reads[str(question)]):
                 return True
         return False
 
@@ -366,48 +414,56 @@ class _Comparison:
         path = self._session.freshness.answers.locations.path_of(question.subject)
         if path is None:
             return True
-        if not self._difference.is_exported(Path(path)):
-            return self._difference.of_file(Path(path))
+        if not self._files.is_exported(Path(path)):
+            return self._files.file_differs(Path(path))
         return self._answers_then.of(str(question)) != today
 
     def _lost_a_quote(self, node: Node) -> bool:
+        """Return whether the commit had a quote of this artifact that no page has now."""
         artifact = artifact_of(node)
         if not (node.target and artifact and self._then.has_pages):
             return False
         # Quotes are joined to an artifact by path, so ask for it where the export has it.
         exported = attrs.evolve(artifact, tree=self._then.trees[node.worktree])
-        return not {*self._then.quoted.drift_of(exported)} <= {*node.needs}
+        return not set(self._then.quoted.drift_of(exported)).issubset(node.needs)
 
     def _compare_site(self) -> bool:
-        now, then = self._now, self._then
+        now = self._now
+        then = self._then
         if not now.has_pages or not then.has_pages:
             return now.has_pages != then.has_pages
         return (
             self._any_file_differs([LOCK_FILE, *(build.label for build in now.project.builds.values())])
-            or self._outline(now) != self._outline(then)
-            or any(map(self._difference.of_file, now.quoted.scan.pages))
+            or self._outline_site(now) != self._outline_site(then)
+            or any(map(self._files.file_differs, now.quoted.scan.pages))
             or self._quotes_differ(now.quoted.scan.quotes, then.quoted.scan.quotes)
         )
 
     def _quotes_differ(self, now: Sequence[Quote], then: Sequence[Quote]) -> bool:
-        differs = self._difference.of_file
+        differs = self._files.file_differs
         return (
             self._any_file_differs(filter(None, [self._now.project.site.quoted_snapshot]))
             or any(differs(quote.page) or differs(quote.path) for quote in now)
             # A renderer's settings, or the page that includes it, can make the same page quote otherwise.
-            or self._directives(self._now, now) != self._directives(self._then, then)
+            or self._list_directives(self._now, now) != self._list_directives(self._then, then)
         )
 
-    def _directives(self, plan: Plan, quotes: Iterable[Quote]) -> set[object]:
-        own = (quote for quote in quotes if self._difference.is_in_repository(plan, quote.page))
-        return {(plan.project.show(q.page), q.line, q.key, q.selector, bool(q.error)) for q in own}
+    def _list_directives(self, plan: Plan, quotes: Iterable[Quote]) -> set[object]:
+        directives: set[object] = set()
+        for quote in quotes:
+            if self._files.is_in_repository(plan, quote.page):
+                page = plan.project.show(quote.page)
+                directives.add((page, quote.line, quote.key, quote.selector, bool(quote.error)))
+        return directives
 
-    def _outline(self, plan: Plan) -> tuple[object, ...]:
-        """The worktrees, the pages and what runs, as far as no sync has a say in them."""
-        pages = (page for page in plan.quoted.scan.pages if self._difference.is_in_repository(plan, page))
-        local = (artifact for artifact in plan.artifacts.values() if not is_fetched(artifact.tree))
-        runs = {(artifact.name, artifact.spec.runs, artifact.resolved_runs()) for artifact in local}
-        return {*plan.trees}, set(map(plan.project.show, pages)), runs
+    def _outline_site(self, plan: Plan) -> tuple[object, ...]:
+        """Return a plan's worktrees, its pages and what its artifacts run, as far as no sync affects them."""
+        pages = self._name_pages(plan, plan.quoted.scan.pages)
+        runs = set()
+        for artifact in plan.artifacts.values():
+            if not is_fetched(artifact.tree):
+                runs.add((artifact.name, artifact.spec.runs, artifact.resolved_runs()))
+        return set(plan.trees), pages, runs
 
     def _any_file_differs(self, paths: Iterable[str]) -> bool:
-        return any(self._difference.of_file(self._now.project.root / path) for path in paths)
+        return any(self._files.file_differs(self._now.project.root / path) for path in paths)

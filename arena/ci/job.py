@@ -1,4 +1,4 @@
-"""What `arena run` does around the graph for --shard, --changed-since, --against and --audit."""
+"""Do the work that --shard, --changed-since, --against and --audit add before and after `arena run`."""
 
 import sys
 import time
@@ -8,8 +8,8 @@ from typing import Any
 import attrs
 
 from arena.ci.audit import audit
-from arena.ci.base_checkout import resolve
-from arena.ci.baseline import against
+from arena.ci.base_checkout import resolve_revision
+from arena.ci.baseline import label_failures
 from arena.ci.changes import changed_since
 from arena.ci.shards import Shard
 from arena.engine.node import NodeId
@@ -19,8 +19,8 @@ from arena.text import one_line
 
 
 @attrs.frozen(kw_only=True)
-class Request:
-    """The flags of the same names."""
+class CiOptions:
+    """These options hold the values of the flags with the same names."""
 
     shard: tuple[int, int] | None
     changed_since: str | None
@@ -32,65 +32,77 @@ class Request:
     """The other arguments that decide what a run checks, by flag."""
 
 
-class Job:
-    """`selected` is what to run, and `may_be_empty` why it is right if that is nothing.
+class CiJob:
+    """A CI job narrows a run's selection beforehand, and adds to its report afterwards.
 
-    A ref that does not exist raises ArenaError here, before anything has run.
+    If a ref does not exist, the constructor raises ArenaError, before anything has run.
     """
 
-    def __init__(self, session: Session, selected: Sequence[NodeId], request: Request) -> None:
-        self._session, self._request = session, request
-        project = session.plan.project
-        self._baseline = None if request.against is None else resolve(project, request.against, "--against")
-        self._shard = Shard(session, *request.shard) if request.shard else None
+    def __init__(self, session: Session, selected: Sequence[NodeId], options: CiOptions) -> None:
+        self._session = session
+        self._options = options
+        self._baseline = None
+        if options.against is not None:
+            self._baseline = resolve_revision(session.plan.project, options.against, "--against")
+        self._shard = None
+        if options.shard:
+            self._shard = Shard(session, *options.shard)
         self._notes: list[str] = []
         self._facts: dict[str, Any] = {}
         self._since: str | None = None
         self.selected = list(selected)
+        """The nodes to run."""
         self.may_be_empty = ""
+        """The reason why an empty selection is no error, if there is one."""
         if self._shard and selected:
-            self.selected = self._shard.part_of(selected)
+            self.selected = self._shard.select_share(selected)
             self.may_be_empty = f"{self._shard} is empty: there is nothing to run"
-        if request.changed_since is not None:
+        if options.changed_since is not None:
             with session.records.secrets_hidden():
-                self._keep_changed(request.changed_since)
+                self._select_changed(options.changed_since)
 
     def annotate(self, report: Report) -> Report:
-        """Say how the selection came about."""
-        notes, facts = (*self._notes, *report.notes), {**report.facts, **self._facts}
+        """Return the report with notes and facts that say how the selection came about."""
+        notes = (*self._notes, *report.notes)
+        facts = {**report.facts, **self._facts}
         report = attrs.evolve(report, notes=notes, facts=facts)
         if self._shard is None:
             return report
         selection = {
-            **self._request.selection,
+            **self._options.selection,
             "--changed-since": self._since,
-            "--audit": self._request.audit,
+            "--audit": self._options.audit,
         }
         return self._shard.with_manifest(report, self.selected, selection)
 
     def examine(self, report: Report) -> Report:
-        """The baseline goes first, while the machine is still as the failures found it."""
-        started, request = time.monotonic(), self._request
-        with self._session.records.secrets_hidden():
+        """Return the report with the results of --against and --audit."""
+        started = time.monotonic()
+        session = self._session
+        options = self._options
+        with session.records.secrets_hidden():
+            # The baseline goes first, while the machine is still as the failures found it.
             if self._baseline:
-                report = against(
-                    report, self._session, self._baseline, _say, rounds=request.rounds, jobs=request.jobs
+                report = label_failures(
+                    report, session, self._baseline, _print_progress, rounds=options.rounds, jobs=options.jobs
                 )
-            if request.audit:
-                report = audit(report, self._session, _say)
+            if options.audit:
+                report = audit(report, session, _print_progress)
         return attrs.evolve(report, seconds=report.seconds + time.monotonic() - started)
 
-    def _keep_changed(self, ref: str) -> None:
-        changes = changed_since(
-            self._session, self.selected, resolve(self._session.plan.project, ref, "--changed-since")
-        )
+    def _select_changed(self, ref: str) -> None:
+        """Narrow the selection to the nodes that have changed since `ref`."""
+        revision = resolve_revision(self._session.plan.project, ref, "--changed-since")
+        changes = changed_since(self._session, self.selected, revision)
         if self.selected:
             within = f" in {self._shard}" if self._shard else ""
             self.may_be_empty = f"nothing{within} has changed since {ref}: there is nothing to run"
-        self.selected, self._notes, self._since = changes.nodes, changes.notes, changes.base.commit
+        self.selected = changes.nodes
+        self._notes = changes.notes
+        self._since = changes.base.commit
         self._session.options = self._session.options._replace(since=changes.base.commit)
         self._facts["changed_since"] = {"ref": ref, "commit": changes.base.commit}
 
 
-def _say(progress: str) -> None:
+def _print_progress(progress: str) -> None:
     print(one_line(progress), file=sys.stderr, flush=True)

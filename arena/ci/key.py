@@ -1,6 +1,7 @@
-"""Keys that need no toolchain and no sync: a node's inputs without tools, and with pins for pinned files.
+"""Compute cache keys that need no toolchain and no sync.
 
-The functions below them say what the BUILD files alone tell of a worktree, checked out or not.
+Such a key holds a node's inputs without its tools, and a pin in place of a pinned worktree's files. The
+functions at the end tell what the BUILD files alone say about a worktree, whether or not it is checked out.
 """
 
 import os
@@ -23,60 +24,80 @@ ROLES: tuple[Role, ...] = ("run", "quoted")
 
 
 class PortableKeys:
+    """Portable keys are the same in every checkout of a commit, whatever is installed or synced there."""
+
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._worktrees: dict[str, Key] = {}
 
     def of_all(self, ids: Iterable[NodeId], worktrees: Iterable[str] = ()) -> Key:
-        """Quotes have no part in it: judging them again costs less than a cache that is missed."""
-        nodes = map(self._plan.nodes.__getitem__, closure(self._plan.nodes, ids))
-        own = (self.of(node) for node in nodes if node.inputs.files and not quotes_of(node))
-        keys = [self._plan.code.key, *own, *map(self.whole, worktrees)]
-        # A set, since a generator that is not checked out stands for any number of artifacts.
-        return Key(groups={key.digest: key for key in keys}.values())
+        """Return one key for these nodes, all that they need, and these whole worktrees.
+
+        Quotes are left out, because judging them again costs less than a cache miss.
+        """
+        keys = [self._plan.code.key]
+        for node_id in closure(self._plan.nodes, ids):
+            node = self._plan.nodes[node_id]
+            if node.inputs.files and not quotes_of(node):
+                keys.append(self.of(node))
+        for worktree in worktrees:
+            keys.append(self.of_worktree(worktree))
+        # Drop repeats, since a generator that is not checked out stands for any number of artifacts.
+        unique = {key.digest: key for key in keys}
+        return Key(groups=unique.values())
 
     def of(self, node: Node, *, is_traced: bool = False) -> Key:
         """Return the key of a node's own inputs. `is_traced` leaves out those that it only might read."""
-        if node.worktree and _is_opaque(self._plan.trees[node.worktree]):
-            return self.whole(node.worktree)
+        if node.worktree and _may_lack_files(self._plan.trees[node.worktree]):
+            return self.of_worktree(node.worktree)
         inputs = node.inputs
-        opaque = reach(self._plan, (files.tree.name for files in inputs.files if _is_opaque(files.tree)))
+        lacking = [files.tree.name for files in inputs.files if _may_lack_files(files.tree)]
+        keyed_whole = with_needed_worktrees(self._plan, lacking)
         file_sets = inputs.keyed_files if is_traced else inputs.files
-        visible = (self._plan.keys.of_files(files) for files in file_sets if files.tree.name not in opaque)
         parts = {**inputs.texts, **variable_parts(inputs.variables)}
-        return Key(parts, [*visible, *map(self._worktree, opaque)])
+        groups = []
+        for files in file_sets:
+            if files.tree.name not in keyed_whole:
+                groups.append(self._plan.keys.of_files(files))
+        for name in keyed_whole:
+            groups.append(self._key_one_worktree(name))
+        return Key(parts, groups)
 
-    def whole(self, worktree: str) -> Key:
-        """For all of a worktree's targets at once."""
-        return Key(groups=map(self._worktree, reach(self._plan, [worktree])))
+    def of_worktree(self, worktree: str) -> Key:
+        """Return one key for all of a worktree's targets, and the worktrees that they need."""
+        return Key(groups=map(self._key_one_worktree, with_needed_worktrees(self._plan, [worktree])))
 
-    def _worktree(self, name: str) -> Key:
+    def _key_one_worktree(self, name: str) -> Key:
         if name not in self._worktrees:
-            plan, tree = self._plan, self._plan.trees[name]
-            sets = (
-                [FileSet(tree, "here")]
-                if _is_opaque(tree)
-                else [FileSet(tree, "everything"), *named_sets(plan, tree)]
-            )
-            parts = {"worktree": name, "pin": tree.checkout.run.pin, **_recipes(tree)}
+            plan = self._plan
+            tree = plan.trees[name]
+            if _may_lack_files(tree):
+                sets = [FileSet(tree, "here")]
+            else:
+                sets = [FileSet(tree, "everything"), *_find_globbed_sets(plan, tree)]
+            parts = {"worktree": name, "pin": tree.checkout.run.pin, **_collect_recipe_parts(tree)}
             self._worktrees[name] = Key(parts, map(plan.keys.of_files, sets))
         return self._worktrees[name]
 
 
-def _is_opaque(tree: WorktreeFiles) -> bool:
-    """Whether its files may be missing here."""
+def _may_lack_files(tree: WorktreeFiles) -> bool:
+    """Return whether a checkout of the project may be without this worktree's files."""
     return is_fetched(tree) or bool(tree.absent)
 
 
-def _recipes(tree: WorktreeFiles) -> dict[str, str]:
+def _collect_recipe_parts(tree: WorktreeFiles) -> dict[str, str]:
+    """Return the parts of a key that come from a worktree's BUILD file."""
     build = tree.build
     parts = {"tools": ascii(build.worktree.tools), "pages": ascii(build.worktree.pages)}
     for name, step in build.prepare.items():
         parts |= recipe_texts(f"prepare step {name}", step)
-    tables = (
-        variants([it]) if isinstance(it, LendSpec) else [it] for it in (*build.libraries, *build.targets)
-    )
-    for number, table in enumerate(table for group in tables for table in group):
+    tables: list[object] = []
+    for spec in (*build.libraries, *build.targets):
+        if isinstance(spec, LendSpec):
+            tables += variants([spec])
+        else:
+            tables.append(spec)
+    for number, table in enumerate(tables):
         parts |= recipe_texts(f"table {number}", table)
         if isinstance(table, LendSpec):
             parts[f"table {number} matches"] = ascii((table.each, table.exclude, list(table.overrides)))
@@ -84,50 +105,66 @@ def _recipes(tree: WorktreeFiles) -> dict[str, str]:
     return parts
 
 
-def reach(plan: Plan, worktrees: Iterable[str]) -> list[str]:
-    """These worktrees, and all that their targets depend on, sorted."""
-    reached = list(dict.fromkeys(worktrees))
-    for name in reached:
-        reached += [other for other in _depended_on(plan, plan.trees[name].build) if other not in reached]
+def with_needed_worktrees(plan: Plan, worktrees: Iterable[str]) -> list[str]:
+    """Return these worktrees and all that their targets depend on, sorted."""
+    reached = set()
+    pending = list(worktrees)
+    while pending:
+        name = pending.pop()
+        if name not in reached:
+            reached.add(name)
+            pending += _find_needed_worktrees(plan, plan.trees[name].build)
     return sorted(reached)
 
 
-def _depended_on(plan: Plan, build: BuildFile) -> list[str]:
-    written = [
-        text
-        for spec in variants(it for it in build.targets if isinstance(it, LendSpec))
-        for text in spec.dependencies
-    ]
-    written += [text for library in build.libraries for text in library.dependencies]
-    named = {address.worktree for address in map(parse_address, written) if address and address.worktree}
-    # A placeholder in a worktree's name could stand for any of them.
-    return sorted(named if named <= plan.trees.keys() else plan.trees)
+def _find_needed_worktrees(plan: Plan, build: BuildFile) -> list[str]:
+    """Return the worktrees that a BUILD file's `dependencies` name."""
+    lends = [spec for spec in build.targets if isinstance(spec, LendSpec)]
+    dependencies: list[str] = []
+    for lend in variants(lends):
+        dependencies += lend.dependencies
+    for library in build.libraries:
+        dependencies += library.dependencies
+    named = set()
+    for dependency in dependencies:
+        address = parse_address(dependency)
+        if address and address.worktree:
+            named.add(address.worktree)
+    if not named <= plan.trees.keys():
+        # A placeholder in a worktree's name could stand for any of them.
+        return sorted(plan.trees)
+    return sorted(named)
 
 
-def named_sets(plan: Plan, tree: WorktreeFiles) -> list[FileSet]:
-    """The sets of `tree`'s files that any node names by a glob, which may match ignored files."""
-    sets = (files for node in plan.nodes.values() for files in node.inputs.files if files.tree is tree)
-    globs = (FileSet(tree, globs=files.globs, disk_globs=files.disk_globs) for files in sets)
-    return [files for files in dict.fromkeys(globs) if files.globs or files.disk_globs]
+def _find_globbed_sets(plan: Plan, tree: WorktreeFiles) -> list[FileSet]:
+    """Return the sets of `tree`'s files that any node names by a glob, which may match ignored files."""
+    sets = []
+    for node in plan.nodes.values():
+        for files in node.inputs.files:
+            if files.tree is tree and (files.globs or files.disk_globs):
+                sets.append(FileSet(tree, globs=files.globs, disk_globs=files.disk_globs))
+    return list(dict.fromkeys(sets))
 
 
-def unlisted_inputs(plan: Plan, tree: WorktreeFiles) -> set[str]:
-    """The files that keys hold only because `inputs`, `watches` or a library names them."""
-    listed = {*tree.files()}
-    named = {file for files in named_sets(plan, tree) for file in files.files} - listed
-    # Below a linked folder, a listed file has a second name.
-    return {file for file in named if tree.path_of(_in_real_folder(tree.root / file)) not in listed}
+def find_unlisted_inputs(plan: Plan, tree: WorktreeFiles) -> set[str]:
+    """Return the files that keys hold only because `inputs`, `watches` or a library names them."""
+    listed = set(tree.files())
+    named: set[str] = set()
+    for files in _find_globbed_sets(plan, tree):
+        named.update(files.files)
+    # Below a linked directory, a listed file has a second name.
+    return {file for file in named - listed if tree.path_of(_resolve_parent(tree.root / file)) not in listed}
 
 
-def _in_real_folder(path: Path) -> Path:
+def _resolve_parent(path: Path) -> Path:
     return Path(os.path.realpath(path.parent), path.name)
 
 
 def is_fetched(tree: WorktreeFiles) -> bool:
-    """Whether `arena sync` supplies its files, so that a pin can stand for them."""
+    """Return whether `arena sync` supplies a worktree's files, so that a pin can stand for them."""
     return is_pinned(tree.build.worktree) and not tree.checkout.run.override
 
 
 def is_projects_own(project: Project, path: Path) -> bool:
-    """Whether every checkout of the project has this path without a sync."""
+    """Return whether every checkout of the project has this path without a sync."""
     return path.is_relative_to(project.root) and not path.is_relative_to(project.state)

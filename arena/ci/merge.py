@@ -25,7 +25,7 @@ from typing import Any
 
 import attrs
 
-from arena.ci.shards import MOST_SHARDS, Manifest
+from arena.ci.shards import MAX_SHARDS, Manifest
 from arena.decoding import JSON
 from arena.engine.node import NodeId
 from arena.errors import ArenaError
@@ -35,12 +35,12 @@ from arena.report.model import VERDICT, Entry, Report, nothing_could_run
 from arena.result import BlockResult, Code, Finding, Result, Severity, Status, worst
 from arena.text import listed, one_line
 
-_SHOWN = 5
+_MAX_NAMES_SHOWN = 5
 
 
 @attrs.frozen(kw_only=True)
-class _Node:
-    """A node's own fields in report.json. The others are its facts."""
+class _NodeFields:
+    """These are a node's own fields in report.json. Any other field of a node is one of its facts."""
 
     name: str
     status: Status
@@ -55,22 +55,24 @@ class _Node:
 
 
 @attrs.frozen(kw_only=True)
-class _Owner:
+class _FindingOwner:
+    """This field of a finding in report.json names the node that it belongs to."""
+
     node: str | None
 
 
 @attrs.frozen(kw_only=True)
-class _Document:
-    """What `arena.report.document` writes."""
+class _ReportFields:
+    """These are the fields that `arena.report.document` writes."""
 
     ok: bool
     seconds: float
     problems: tuple[str, ...]
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
-    nodes: tuple[_Node, ...]
+    nodes: tuple[_NodeFields, ...]
     findings: tuple[Finding, ...] | None = None
-    """None in the reports of the first release."""
+    """This is None in the reports of the first release."""
     blocks: tuple[BlockResult, ...] | None = None
     overrides: dict[str, str] = attrs.field(factory=dict)
     shard: Manifest | None = None
@@ -78,21 +80,30 @@ class _Document:
 
 @attrs.frozen
 class ShardReport:
+    """A shard report is one report file as `arena merge` has read it."""
+
     path: Path
     report: Report
     ok: bool
-    """What the file claims."""
+    """Whether the file claims that its run passed."""
     manifest: Manifest | None
-    """None if the report is of no shard."""
+    """This is None if the report was not made by `arena run --shard`."""
 
 
 _Shards = Sequence[tuple[ShardReport, Manifest]]
 
 
 def read_reports(paths: list[Path], output: Path | None = None) -> list[ShardReport]:
-    """A folder stands for every .json file below it but `output`. Raises ArenaError for bad ones."""
-    reports, problems = [], []
-    for path in (file for given in paths for file in _files(given, output)):
+    """Read report files, and raise ArenaError if any is bad.
+
+    A directory stands for every .json file below it, except `output`.
+    """
+    files = []
+    for path in paths:
+        files += _find_report_files(path, output)
+    reports = []
+    problems = []
+    for path in files:
         try:
             reports.append(_parse(path, json.loads(path.read_bytes())))
         except OSError as error:
@@ -104,30 +115,35 @@ def read_reports(paths: list[Path], output: Path | None = None) -> list[ShardRep
     return reports
 
 
-def _files(path: Path, output: Path | None) -> list[Path]:
+def _find_report_files(path: Path, output: Path | None) -> list[Path]:
     if not path.is_dir():
         return [path]
-    written = output and os.path.realpath(output)
-    found = (file for file in path.rglob("*.json") if file.is_file())
-    return sorted(file for file in found if os.path.realpath(file) != written)
+    real_output = output and os.path.realpath(output)
+    files = []
+    for file in path.rglob("*.json"):
+        if file.is_file() and os.path.realpath(file) != real_output:
+            files.append(file)
+    return sorted(files)
 
 
 def _parse(path: Path, data: Any) -> ShardReport:
-    if (schema := JSON.decode(data, dict[str, Any]).get("schema")) != SCHEMA:
+    schema = JSON.decode(data, dict[str, Any]).get("schema")
+    if schema != SCHEMA:
         raise ValueError(f"its schema is {json.dumps(schema)}, and this arena reads {SCHEMA}")
-    document: _Document = JSON.decode(data, _Document)
-    if (manifest := document.shard) and not 1 <= manifest.index <= manifest.count <= MOST_SHARDS:
+    document: _ReportFields = JSON.decode(data, _ReportFields)
+    manifest = document.shard
+    if manifest and not 1 <= manifest.index <= manifest.count <= MAX_SHARDS:
         raise ValueError(f"there is no {manifest}")
     findings: dict[str | None, list[Finding]] = defaultdict(list)
     if document.findings is None:
-        document = _upgraded(document)
+        document = _upgrade_first_release(document)
         findings[None] = [Finding(severity=Severity.NOTE, message=text) for text in document.warnings]
     for finding, fields in zip(document.findings or (), data.get("findings") or (), strict=True):
-        findings[JSON.decode(fields, _Owner).node].append(finding)
+        findings[JSON.decode(fields, _FindingOwner).node].append(finding)
     selected = set(manifest.selected if manifest else ())
     entries = []
     for node, fields in zip(document.nodes, data["nodes"], strict=True):
-        facts = {name: value for name, value in fields.items() if name not in attrs.fields_dict(_Node)}
+        facts = {name: value for name, value in fields.items() if name not in attrs.fields_dict(_NodeFields)}
         result = Result(
             node.status,
             node.code,
@@ -139,11 +155,13 @@ def _parse(path: Path, data: Any) -> ShardReport:
         )
         is_selected = node.name in selected
         entries.append(Entry(node.name, result, node.log, is_selected, node.parts, node.runs_code, node.page))
-    told = {str(finding) for group in findings.values() for finding in group}
+    finding_texts: set[str] = set()
+    for group in findings.values():
+        finding_texts.update(map(str, group))
     report = Report(
         entries=tuple(entries),
         problems=document.problems,
-        notes=tuple(note for note in document.notes if note not in told),
+        notes=tuple(note for note in document.notes if note not in finding_texts),
         findings=tuple(findings[None]),
         blocks=document.blocks,
         seconds=document.seconds,
@@ -152,8 +170,8 @@ def _parse(path: Path, data: Any) -> ShardReport:
     return ShardReport(path, report, document.ok, manifest)
 
 
-def _upgraded(document: _Document) -> _Document:
-    """In the first release's reports, only a node's kind tells its `parts` and `runs_code`."""
+def _upgrade_first_release(document: _ReportFields) -> _ReportFields:
+    """Fill in `parts` and `runs_code`, which only a node's kind tells in the first release's reports."""
     nodes = []
     for node in document.nodes:
         name = NodeId(node.name)
@@ -163,127 +181,169 @@ def _upgraded(document: _Document) -> _Document:
 
 
 def merge(reports: Sequence[ShardReport]) -> Report:
-    shards = sorted(((each, each.manifest) for each in reports if each.manifest), key=lambda s: s[1].index)
-    entries = _entries(shards)
-    problems = [_not_a_shard(each) for each in reports if not each.manifest]
-    problems += [problem for shard, manifest in shards for problem in _own_problems(shard, manifest)]
-    # Each check means something only once those before it hold.
-    problems += (
-        [*_from_other_runs(shards)]
-        or [*_missing_or_repeated(shards)]
-        or [*_unaccounted(shards), *_nothing_ran(shards, entries)]
-    )
-    overrides = {name: path for each in reports for name, path in each.report.facts["overrides"].items()}
-    first = shards[0][1] if shards else None
+    """Return one report of the whole run, with a problem for each way in which the shards fall short."""
+    shards = []
+    problems = []
+    overrides = {}
+    block_lists = []
+    for shard in reports:
+        if shard.manifest:
+            shards.append((shard, shard.manifest))
+        else:
+            problems.append(_describe_non_shard(shard))
+        overrides.update(shard.report.facts["overrides"])
+        if shard.report.blocks is not None:
+            block_lists.append(shard.report.blocks)
+    shards.sort(key=lambda pair: pair[1].index)
+
+    entries = _merge_entries(shards)
+    notes: list[str] = []
+    for shard, manifest in shards:
+        problems += _check_one_shard(shard, manifest)
+        notes += shard.report.notes
+    problems += _check_whole_run(shards, entries)
+
+    facts: dict[str, Any] = {}
+    if shards:
+        _, first = shards[0]
+        facts["shards"] = {"count": first.count, "run": first.run}
+    if overrides:
+        facts["overrides"] = overrides
     return Report(
         entries=entries,
         problems=tuple(problems),
-        notes=tuple(dict.fromkeys(note for shard, _ in shards for note in shard.report.notes)),
-        findings=tuple(dict.fromkeys(_findings(shards))),
-        blocks=_blocks([each.report.blocks for each in reports if each.report.blocks is not None]),
-        seconds=max((each.report.seconds for each in reports), default=0.0),
-        facts=({"shards": {"count": first.count, "run": first.run}} if first else {})
-        | ({"overrides": overrides} if overrides else {}),
+        notes=tuple(dict.fromkeys(notes)),
+        findings=tuple(dict.fromkeys(_merge_findings(shards))),
+        blocks=_merge_blocks(block_lists),
+        seconds=max((shard.report.seconds for shard in reports), default=0.0),
+        facts=facts,
     )
 
 
-def _findings(shards: _Shards) -> Iterator[Finding]:
-    """A note is about one shard's machine, and any other finding about the project."""
+def _merge_findings(shards: _Shards) -> Iterator[Finding]:
+    """Yield the findings of all shards. A note is about one shard's machine, so it gets that shard's name."""
     for shard, manifest in shards:
-        for found in shard.report.findings:
-            is_note = found.severity is Severity.NOTE
-            yield attrs.evolve(found, message=f"{manifest}: {found.message}") if is_note else found
+        for finding in shard.report.findings:
+            if finding.severity is Severity.NOTE:
+                yield attrs.evolve(finding, message=f"{manifest}: {finding.message}")
+            else:
+                yield finding
 
 
-def _blocks(of_shards: Sequence[Sequence[BlockResult]]) -> tuple[BlockResult, ...] | None:
-    """Each shard lists every block that it can see, and has checked some."""
-    found: dict[tuple[str, int, int], list[BlockResult]] = {}
-    for blocks in of_shards:
+def _merge_blocks(block_lists: Sequence[Sequence[BlockResult]]) -> tuple[BlockResult, ...] | None:
+    """Return each block's strongest result. A shard lists every block that it sees, and checks only some."""
+    if not block_lists:
+        return None
+    results: dict[tuple[str, int, int], list[BlockResult]] = {}
+    for blocks in block_lists:
         # An included part can put several blocks at one place.
-        seen: Counter[tuple[str, int]] = Counter()
+        count_at: Counter[tuple[str, int]] = Counter()
         for block in blocks:
-            seen[block.page, block.line] += 1
-            found.setdefault((block.page, block.line, seen[block.page, block.line]), []).append(block)
-    return tuple(map(strongest, found.values())) if of_shards else None
+            place = (block.page, block.line)
+            count_at[place] += 1
+            results.setdefault((*place, count_at[place]), []).append(block)
+    return tuple(map(strongest, results.values()))
 
 
-def _entries(shards: _Shards) -> tuple[Entry, ...]:
-    """Several shards may need one node, such as a drift node. The worst of its results stands."""
+def _merge_entries(shards: _Shards) -> tuple[Entry, ...]:
+    """Return one entry for each node. If several shards ran one, such as a drift node, the worst stands."""
     found: dict[str, list[Entry]] = {}
     for shard, manifest in shards:
         for entry in shard.report.entries:
             result = attrs.evolve(entry.result, facts={**entry.result.facts, "shard": manifest.index})
             found.setdefault(entry.name, []).append(entry._replace(result=result))
-    return tuple(map(_worst, found.values()))
+    return tuple(map(_choose_worst, found.values()))
 
 
-def _worst(entries: list[Entry]) -> Entry:
-    chosen = entries[int(worst({str(number): entry.result for number, entry in enumerate(entries)}))]
+def _choose_worst(entries: list[Entry]) -> Entry:
+    result_by_index = {str(index): entry.result for index, entry in enumerate(entries)}
+    chosen = entries[int(worst(result_by_index))]
     return chosen._replace(selected=any(entry.selected for entry in entries))
 
 
-def _not_a_shard(shard: ShardReport) -> str:
+def _describe_non_shard(shard: ShardReport) -> str:
     why = "; ".join(shard.report.problems) or "it was not made by arena run --shard"
     return f"{shard.path} is not the report of a finished shard: {why}"
 
 
-def _own_problems(shard: ShardReport, manifest: Manifest) -> Iterator[str]:
-    """What is wrong with one report by itself."""
+def _check_one_shard(shard: ShardReport, manifest: Manifest) -> Iterator[str]:
+    """Yield what is wrong with one report by itself."""
     report = shard.report
-    yield from (f"{manifest}: {problem}" for problem in report.problems)
-    due = [*manifest.selected, *(part for entry in report.selected for part in entry.parts)]
+    for problem in report.problems:
+        yield f"{manifest}: {problem}"
+    expected = list(manifest.selected)
+    for entry in report.selected:
+        expected += entry.parts
     ended = {entry.name for entry in report.entries if entry.result.code is not Code.INTERRUPTED}
-    if missing := [name for name in due if name not in ended]:
-        yield f"{manifest} has no verdict on {listed(missing, _SHOWN)}"
+    missing = [name for name in expected if name not in ended]
+    if missing:
+        yield f"{manifest} has no verdict on {listed(missing, _MAX_NAMES_SHOWN)}"
     if report.ok and not shard.ok:
         yield f"{manifest} says that it failed, and not why"
 
 
-def _from_other_runs(shards: _Shards) -> Iterator[str]:
+def _check_whole_run(shards: _Shards, entries: Sequence[Entry]) -> list[str]:
+    """Return why the shards are not one whole run. Each check means something only if those before hold."""
     if not shards:
-        yield "there is no report of a shard"
+        return ["there is no report of a shard"]
+    problems = list(_check_same_run(shards))
+    if not problems:
+        problems = list(_check_each_shard_once(shards))
+    if not problems:
+        problems = [*_check_each_target_once(shards), *_check_something_ran(shards, entries)]
+    return problems
+
+
+def _check_same_run(shards: _Shards) -> Iterator[str]:
+    first_shard, first_manifest = shards[0]
+    expected = {"number of shards": first_manifest.count, **first_manifest.run}
     for shard, manifest in shards[1:]:
-        ours, theirs = ({"number of shards": each.count, **each.run} for each in (shards[0][1], manifest))
-        for name in dict.fromkeys([*ours, *theirs]):
-            if ours.get(name) != theirs.get(name):
-                values = f"{json.dumps(theirs.get(name))}, not {json.dumps(ours.get(name))}"
-                yield f"{shard.path} is of another run than {shards[0][0].path}: {name}: {values}"
+        found = {"number of shards": manifest.count, **manifest.run}
+        for name in expected | found:
+            if expected.get(name) != found.get(name):
+                values = f"{json.dumps(found.get(name))}, not {json.dumps(expected.get(name))}"
+                yield f"{shard.path} is of another run than {first_shard.path}: {name}: {values}"
 
 
-def _missing_or_repeated(shards: _Shards) -> Iterator[str]:
+def _check_each_shard_once(shards: _Shards) -> Iterator[str]:
     count = shards[0][1].count
     for index in range(1, count + 1):
         paths = [str(shard.path) for shard, manifest in shards if manifest.index == index]
         if not paths:
             yield f"shard {index}/{count} is missing"
-        elif paths[1:]:
-            yield f"shard {index}/{count} is there more than once: {listed(paths, _SHOWN)}"
+        elif len(paths) > 1:
+            yield f"shard {index}/{count} is there more than once: {listed(paths, _MAX_NAMES_SHOWN)}"
 
 
-def _unaccounted(shards: _Shards) -> Iterator[str]:
-    """Each shard says what it saw of its worktrees, and what of that it took."""
-    seen = {name for _, manifest in shards for names in manifest.worktrees.values() for name in names}
-    taken = Counter(
-        name
-        for shard, manifest in shards
-        for name in {*manifest.share, *(seen & shard.report.by_name.keys())}
-    )
-    if missing := sorted(seen - taken.keys()):
-        yield f"no shard has {listed(missing, _SHOWN)}"
-    if repeated := sorted(name for name, times in taken.items() if times > 1):
-        yield f"more than one shard has {listed(repeated, _SHOWN)}"
-    first_to_see: dict[str, Manifest] = {}
+def _check_each_target_once(shards: _Shards) -> Iterator[str]:
+    """Compare the targets that the shards saw in their worktrees with those that they took."""
+    seen: set[str] = set()
+    for _, manifest in shards:
+        for names in manifest.worktrees.values():
+            seen.update(names)
+    taken: Counter[str] = Counter()
+    for shard, manifest in shards:
+        reported = seen & shard.report.by_name.keys()
+        taken.update(reported.union(manifest.share))
+    missing = sorted(seen - taken.keys())
+    if missing:
+        yield f"no shard has {listed(missing, _MAX_NAMES_SHOWN)}"
+    repeated = sorted(name for name, times in taken.items() if times > 1)
+    if repeated:
+        yield f"more than one shard has {listed(repeated, _MAX_NAMES_SHOWN)}"
+    first_by_worktree: dict[str, Manifest] = {}
     for _, manifest in shards:
         for worktree, names in manifest.worktrees.items():
-            first = first_to_see.setdefault(worktree, manifest)
-            if odd := sorted({*names} ^ {*first.worktrees[worktree]}):
+            first = first_by_worktree.setdefault(worktree, manifest)
+            disputed = sorted(set(names) ^ set(first.worktrees[worktree]))
+            if disputed:
                 yield (
                     f"{first} and {manifest} disagree on the artifacts of worktree {worktree}:"
-                    f" {listed(odd, _SHOWN)}. Is it synced in both?"
+                    f" {listed(disputed, _MAX_NAMES_SHOWN)}. Is it synced in both?"
                 )
 
 
-def _nothing_ran(shards: _Shards, entries: Sequence[Entry]) -> Iterator[str]:
+def _check_something_ran(shards: _Shards, entries: Sequence[Entry]) -> Iterator[str]:
     if not entries and not shards[0][1].run.get("--changed-since"):
         yield "no shard selected anything, so nothing was checked"
     elif entries and nothing_could_run(entries):

@@ -1,4 +1,4 @@
-"""Runs on the side: in a folder that does not last, and with a store that neither gives nor keeps a pass."""
+"""Run nodes on the side: in a temporary directory, and with a store that neither gives nor keeps a pass."""
 
 import contextlib
 import io
@@ -18,9 +18,9 @@ from arena.targets.session import Session
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """Outside the project, where a search up the parent folders finds none of its files.
+    """Yield a temporary directory. A keeper removes it, even after kill -9.
 
-    A keeper removes it, after kill -9 too.
+    It lies outside the project, so a search up its parent directories finds none of the project's files.
     """
     with Keeper() as keeper:
         yield keeper.make_folder(Path(os.path.realpath(tempfile.gettempdir())))
@@ -29,7 +29,10 @@ def scratch_folder() -> Iterator[Path]:
 def run_aside(
     plan: Plan, nodes: Sequence[NodeId], options: Options, *, jobs: int = 1, logs: str = "logs"
 ) -> Session:
-    """Run `nodes` quietly, on a plan that was made for this. Stamps save only the set-up that they need."""
+    """Run `nodes` quietly on a plan that was made for this purpose, and return the finished session.
+
+    The nodes themselves always run. Only the set-up that they need is skipped if its stamp is current.
+    """
     with scratch_folder() as folder:
         session = Session(plan, options, scratch=folder, logs=logs)
         for name in nodes:
@@ -40,10 +43,13 @@ def run_aside(
     return session
 
 
-def why(error: ArenaError | OSError) -> str:
-    return error.problems[0].rstrip(".") if isinstance(error, ArenaError) else describe(error)
+def summarize_error(error: ArenaError | OSError) -> str:
+    """Return an error's first line, in a form that can end a sentence."""
+    if isinstance(error, ArenaError):
+        return error.problems[0].rstrip(".")
+    return describe(error)
 
 
-def afresh(plan: Plan) -> Plan:
-    """The same project, with nothing remembered of what its files held."""
+def renew_plan(plan: Plan) -> Plan:
+    """Return a new plan of the same project, which remembers nothing of what its files held."""
     return Plan(plan.project, plan.checkouts)

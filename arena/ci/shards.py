@@ -37,8 +37,8 @@ from typing import Any
 import attrs
 
 from arena import __version__
-from arena.ci.base_checkout import head_of
-from arena.ci.key import PortableKeys, is_fetched, is_projects_own, reach
+from arena.ci.base_checkout import find_head_commit
+from arena.ci.key import PortableKeys, is_fetched, is_projects_own, with_needed_worktrees
 from arena.config.model import BuildFile, LendSpec
 from arena.engine.node import Node, NodeId, closure
 from arena.engine.tools import PYTHON, is_relative
@@ -51,16 +51,17 @@ from arena.targets.work import artifact_of, quotes_of
 from arena.text import digest
 from arena.workspace.checkout import Checkout
 
-# It carries coverage, and the drift nodes that no artifact's shard can judge.
+# This shard carries coverage, and the drift nodes that no artifact's shard can judge.
 PAGES_SHARD = 1
-_PRESUMED_FOR_A_GENERATOR = 10
+# To balance the shards, a generator is presumed to make this many artifacts.
+_GENERATOR_WEIGHT = 10
 # GitHub refuses a larger matrix.
-MOST_SHARDS = 256
+MAX_SHARDS = 256
 
 
 @attrs.frozen
 class ShardAssignment:
-    """The shards that hold one worktree."""
+    """An assignment names the shards that hold one worktree."""
 
     named: tuple[int, ...] = ()
     """A shard for each target that its BUILD file names."""
@@ -73,40 +74,53 @@ class ShardAssignment:
 
 
 class Split:
+    """A split says which of `count` shards runs each target of a plan."""
+
     def __init__(self, plan: Plan, count: int) -> None:
-        if count > MOST_SHARDS:
-            raise ArenaError(f"expected at most {MOST_SHARDS} shards, found {count}.")
+        if count > MAX_SHARDS:
+            raise ArenaError(f"expected at most {MAX_SHARDS} shards, found {count}.")
         named: dict[str, list[NodeId]] = {name: [] for name in plan.trees}
         generated: dict[str, list[NodeId]] = {name: [] for name in plan.trees}
         for node in plan.targets:
-            if node.default and node.worktree:
-                (generated if is_generated(node) else named)[node.worktree].append(node.id)
-        self.assignments = assign(plan.project.builds, {name: len(ids) for name, ids in named.items()}, count)
-        self.targets = {
-            name: deal(named[name], assigned.named) | deal(generated[name], assigned.generated)
-            for name, assigned in self.assignments.items()
-        }
+            if not node.default or not node.worktree:
+                continue
+            if is_generated(node):
+                generated[node.worktree].append(node.id)
+            else:
+                named[node.worktree].append(node.id)
+        named_counts = {name: len(ids) for name, ids in named.items()}
+        self.assignments = assign_worktrees(plan.project.builds, named_counts, count)
+        self.targets: dict[str, dict[NodeId, int]] = {}
         """Each worktree's targets, and the shard of each."""
-        self._of_artifact = {
-            artifact_of(plan.nodes[node_id]): shard
-            for ids in self.targets.values()
-            for node_id, shard in ids.items()
-        }
+        self._shard_by_artifact = {}
+        for name, assignment in self.assignments.items():
+            shard_by_target = deal_targets(named[name], assignment.named)
+            shard_by_target |= deal_targets(generated[name], assignment.generated)
+            self.targets[name] = shard_by_target
+            for node_id, shard in shard_by_target.items():
+                self._shard_by_artifact[artifact_of(plan.nodes[node_id])] = shard
 
     def worktrees(self, shard: int) -> list[str]:
+        """Return the worktrees that a shard has a part in."""
         return [name for name, assigned in self.assignments.items() if shard in assigned.shards]
 
     def share(self, shard: int) -> list[NodeId]:
-        return sorted(node for nodes in self.targets.values() for node, at in nodes.items() if at == shard)
+        """Return the targets that a shard runs, sorted."""
+        share = []
+        for shard_by_target in self.targets.values():
+            for node_id, assigned_shard in shard_by_target.items():
+                if assigned_shard == shard:
+                    share.append(node_id)
+        return sorted(share)
 
     def shard_of(self, node: Node) -> int:
         if artifact_of(node):
-            return self._of_artifact[artifact_of(node)]
+            return self._shard_by_artifact[artifact_of(node)]
         if not node.worktree or quotes_of(node):
             return PAGES_SHARD
-        return self.targets[node.worktree].get(node.id) or min(
-            self.assignments[node.worktree].shards, default=1
-        )
+        if node.id in self.targets[node.worktree]:
+            return self.targets[node.worktree][node.id]
+        return min(self.assignments[node.worktree].shards, default=1)
 
 
 def is_generated(node: Node) -> bool:
@@ -114,38 +128,48 @@ def is_generated(node: Node) -> bool:
     return bool(artifact and artifact.spec.each)
 
 
-def assign(
-    builds: Mapping[str, BuildFile], named: Mapping[str, int], count: int
+def assign_worktrees(
+    builds: Mapping[str, BuildFile], named_counts: Mapping[str, int], count: int
 ) -> dict[str, ShardAssignment]:
-    """Whole worktrees first, the heaviest on the lightest shard. The others then level the load."""
+    """Return the shards of each worktree, given how many targets its BUILD file names.
+
+    A worktree with a prepare step stays whole. Those are placed first, the heaviest on the lightest shard.
+    The targets of the others then level the load.
+    """
     loads = dict.fromkeys(range(1, count + 1), 0)
 
-    def take(weight: int) -> int:
+    def load_lightest_shard(weight: int) -> int:
         lightest = min(loads, key=loads.__getitem__)
         loads[lightest] += weight
         return lightest
 
-    weights = {name: named[name] + _PRESUMED_FOR_A_GENERATOR * _generators(builds[name]) for name in builds}
-    assigned = {}
-    whole = [name for name in sorted(builds) if _shares_a_prepare_step(builds[name])]
-    for name in sorted(whole, key=lambda name: -weights[name]):
-        shard = take(weights[name])
-        assigned[name] = ShardAssignment(
-            (shard,) * named[name], (shard,) if _generators(builds[name]) else ()
-        )
-    loose = sorted(builds.keys() - assigned.keys())
-    # Sorted, so that a worktree's targets lie in as few shards as may be.
-    free = iter(sorted(take(1) for name in loose for _ in range(named[name])))
-    # A generator may make any number, so it is spread over every shard.
-    cycle = sorted(loads, key=loads.__getitem__)
-    for name in loose:
-        own = tuple(itertools.islice(free, named[name]))
-        assigned[name] = ShardAssignment(own, tuple(cycle) if _generators(builds[name]) else ())
-        cycle = [*cycle[1:], cycle[0]] if _generators(builds[name]) else cycle
-    return dict(sorted(assigned.items()))
+    def weigh(name: str) -> int:
+        return named_counts[name] + _GENERATOR_WEIGHT * _count_generators(builds[name])
+
+    assignments = {}
+    kept_whole = [name for name in sorted(builds) if _shares_a_prepare_step(builds[name])]
+    for name in sorted(kept_whole, key=weigh, reverse=True):
+        shard = load_lightest_shard(weigh(name))
+        generated = (shard,) if _count_generators(builds[name]) else ()
+        assignments[name] = ShardAssignment((shard,) * named_counts[name], generated)
+
+    spread = sorted(builds.keys() - assignments.keys())
+    target_count = sum(named_counts[name] for name in spread)
+    # The places are sorted, so that a worktree's targets lie in as few shards as possible.
+    places = iter(sorted(load_lightest_shard(1) for _ in range(target_count)))
+    # A generator may make any number of artifacts, so it is spread over every shard.
+    rotation = sorted(loads, key=loads.__getitem__)
+    for name in spread:
+        named = tuple(itertools.islice(places, named_counts[name]))
+        if _count_generators(builds[name]):
+            assignments[name] = ShardAssignment(named, tuple(rotation))
+            rotation = [*rotation[1:], rotation[0]]
+        else:
+            assignments[name] = ShardAssignment(named)
+    return dict(sorted(assignments.items()))
 
 
-def deal(names: Sequence[NodeId], shards: Sequence[int]) -> dict[NodeId, int]:
+def deal_targets(names: Sequence[NodeId], shards: Sequence[int]) -> dict[NodeId, int]:
     """Give each of `shards` its share of `names`. Each name prefers the shards in an order of its own.
 
     Dealing by position would move half the names when one is added, away from the caches that hold them.
@@ -153,32 +177,35 @@ def deal(names: Sequence[NodeId], shards: Sequence[int]) -> dict[NodeId, int]:
     room = Counter(itertools.islice(itertools.cycle(shards), len(names)))
     dealt = {}
     for name in sorted(names, key=digest):
-        dealt[name] = shard = max((digest(f"{shard} {name}"), shard) for shard in +room)[1]
-        room[shard] -= 1
+        preferences = [(digest(f"{shard} {name}"), shard) for shard in room if room[shard] > 0]
+        _, preferred = max(preferences)
+        dealt[name] = preferred
+        room[preferred] -= 1
     return dealt
 
 
 def _shares_a_prepare_step(build: BuildFile) -> bool:
-    specs = [*build.targets, *variants(it for it in build.targets if isinstance(it, LendSpec))]
+    lends = [spec for spec in build.targets if isinstance(spec, LendSpec)]
+    specs = [*build.targets, *variants(lends)]
     return any(getattr(spec, "prepare", ()) for spec in specs)
 
 
-def _generators(build: BuildFile) -> int:
+def _count_generators(build: BuildFile) -> int:
     return sum(isinstance(spec, LendSpec) and bool(spec.each) for spec in build.targets)
 
 
 @attrs.frozen(kw_only=True)
 class Manifest:
-    """The `shard` field of a report."""
+    """A manifest is the `shard` field of a report. It says what the shard was to do, and in which run."""
 
     index: int
     count: int
     run: dict[str, Any]
-    """What all shards of one run have in common."""
+    """The facts that all shards of one run have in common."""
     worktrees: dict[str, tuple[str, ...]]
     """Every target of each worktree that this shard has a part in."""
     share: tuple[str, ...]
-    """Those of them that are this shard's."""
+    """The targets that fall to this shard."""
     selected: tuple[str, ...]
     """The nodes that it was to run."""
 
@@ -187,6 +214,8 @@ class Manifest:
 
 
 class Shard:
+    """A shard is the part of a run that `--shard K/N` selects."""
+
     def __init__(self, session: Session, index: int, count: int) -> None:
         self._session = session
         self._index = index
@@ -196,101 +225,122 @@ class Shard:
     def __str__(self) -> str:
         return f"shard {self._index}/{self._count}"
 
-    def part_of(self, selected: Sequence[NodeId]) -> list[NodeId]:
+    def select_share(self, selected: Sequence[NodeId]) -> list[NodeId]:
+        """Return the nodes that this shard runs for the selection `selected`."""
         plan = self._session.plan
-        ids = dict.fromkeys([*selected, *_quotes_on_fetched_pages(plan, selected)])
+        ids = dict.fromkeys([*selected, *_find_quotes_on_fetched_pages(plan, selected)])
         return [node_id for node_id in ids if self._split.shard_of(plan.nodes[node_id]) == self._index]
 
     def with_manifest(self, report: Report, selected: Sequence[str], selection: Mapping[str, Any]) -> Report:
-        """`selection` is every argument that must be the same in all shards."""
-        plan, split = self._session.plan, self._split
+        """Add this shard's manifest to a report. `selection` holds the arguments that all shards share."""
+        plan = self._session.plan
+        split = self._split
         worktrees = split.worktrees(self._index)
         manifest = Manifest(
             index=self._index,
             count=self._count,
-            run={**_identity(plan), **selection},
+            run={**_identify_run(plan), **selection},
             worktrees={name: tuple(sorted(split.targets[name])) for name in worktrees},
             share=tuple(split.share(self._index)),
             selected=tuple(selected),
         )
         report = attrs.evolve(report, facts={**report.facts, "shard": attrs.asdict(manifest)})
         # An unsynced generator's placeholder is not-run in one shard only, so the others must say so too.
-        unknown = tuple(
-            f"{self} cannot tell its share of worktree {name}: {plan.trees[name].absent}"
-            for name in worktrees
-            if plan.trees[name].absent and len(split.assignments[name].generated) > 1
-        )
+        unknown = []
+        for name in worktrees:
+            absent = plan.trees[name].absent
+            if absent and len(split.assignments[name].generated) > 1:
+                unknown.append(f"{self} cannot tell its share of worktree {name}: {absent}")
         if self._session.options.require:
             return attrs.evolve(report, problems=(*report.problems, *unknown))
         return attrs.evolve(report, notes=(*report.notes, *unknown))
 
 
-def _quotes_on_fetched_pages(plan: Plan, selected: Sequence[NodeId]) -> list[NodeId]:
-    """An artifact's shard need not have the pages of other worktrees, so shard 1 judges their quotes."""
-    return [
-        need
-        for node in map(plan.nodes.__getitem__, selected)
-        if artifact_of(node)
-        for need in node.needs
-        if not all(
-            _comes_with(plan, plan.checkouts[node.worktree].quoted, quote.page)
-            for quote in quotes_of(plan.nodes[need])
-        )
-    ]
+def _find_quotes_on_fetched_pages(plan: Plan, selected: Sequence[NodeId]) -> list[NodeId]:
+    """Return the drift nodes of the selected artifacts whose quotes are on other worktrees' pages.
+
+    An artifact's shard need not have those pages, so shard 1 judges their quotes.
+    """
+    drift_nodes = []
+    for node_id in selected:
+        node = plan.nodes[node_id]
+        if not artifact_of(node):
+            continue
+        checkout = plan.checkouts[node.worktree].quoted
+        for need in node.needs:
+            quotes = quotes_of(plan.nodes[need])
+            if not all(_has_page(plan, checkout, quote.page) for quote in quotes):
+                drift_nodes.append(need)
+    return drift_nodes
 
 
-def _comes_with(plan: Plan, checkout: Checkout, page: Path) -> bool:
-    """Whether a shard that has synced `checkout` has `page`."""
+def _has_page(plan: Plan, checkout: Checkout, page: Path) -> bool:
+    """Return whether a shard that has synced `checkout` has `page`."""
     # A local folder may hold `.arena/`, and so the checkouts of other worktrees.
     return is_projects_own(plan.project, page) or (bool(checkout.pin) and page.is_relative_to(checkout.path))
 
 
-def _identity(plan: Plan) -> dict[str, Any]:
-    project, arena = plan.project, plan.code.key.parts
+def _identify_run(plan: Plan) -> dict[str, Any]:
+    """Return the facts that must be equal in all shards of one run, apart from its arguments."""
+    project = plan.project
+    arena = plan.code.key.parts
     builds = [attrs.evolve(build, path=Path()) for build in project.builds.values()]
     pins = [(checkout.run.pin, checkout.quoted.pin) for checkout in plan.checkouts.values()]
     return {
-        "commit": head_of(project.root),
+        "commit": find_head_commit(project.root),
         "targets and pins": digest(ascii((builds, project.site, pins)))[:12],
         "arena": f"{__version__} {digest(ascii(arena))[:12]}",
         "platform": arena["platform"],
     }
 
 
-def matrix(plan: Plan, count: int | None) -> dict[str, Any]:
-    count = count or min(len({node.worktree for node in plan.targets if node.default}) or 1, MOST_SHARDS)
-    split, keys = Split(plan, count), PortableKeys(plan)
-    return {"include": [_job(plan, split, keys, index, count) for index in range(1, count + 1)]}
+def build_matrix(plan: Plan, count: int | None) -> dict[str, Any]:
+    """Return a CI matrix of `count` jobs, or by default of one job for each worktree."""
+    if not count:
+        worktrees = {node.worktree for node in plan.targets if node.default}
+        count = min(len(worktrees) or 1, MAX_SHARDS)
+    split = Split(plan, count)
+    keys = PortableKeys(plan)
+    return {"include": [_describe_job(plan, split, keys, index, count) for index in range(1, count + 1)]}
 
 
-def _job(plan: Plan, split: Split, keys: PortableKeys, index: int, count: int) -> dict[str, Any]:
-    own, share = split.worktrees(index), set(split.share(index))
-    worktrees = {*reach(plan, own), *(_for_pages(plan) if index == PAGES_SHARD else ())}
+def _describe_job(plan: Plan, split: Split, keys: PortableKeys, index: int, count: int) -> dict[str, Any]:
+    """Return one row of the matrix, which says what a shard's job must sync and install."""
+    own_worktrees = split.worktrees(index)
+    share = set(split.share(index))
+    to_sync = set(with_needed_worktrees(plan, own_worktrees))
+    if index == PAGES_SHARD:
+        to_sync |= _find_worktrees_for_pages(plan)
     # A shard that has a part in a generator may get any of its artifacts.
-    generating = [name for name in own if index in split.assignments[name].generated]
-    possible = [
-        *share,
-        *(node.id for node in plan.targets if is_generated(node) and node.worktree in generating),
-    ]
-    needed = (tool for each in closure(plan.nodes, possible) for tool in plan.nodes[each].inputs.tools)
+    generating = [name for name in own_worktrees if index in split.assignments[name].generated]
+    possible = list(share)
+    for node in plan.targets:
+        if is_generated(node) and node.worktree in generating:
+            possible.append(node.id)
+    tools = set()
+    for node_id in closure(plan.nodes, possible):
+        for tool in plan.nodes[node_id].inputs.tools:
+            if not is_relative(tool.word):
+                tools.add(tool.word)
     # Which of a pinned generator's artifacts fall to this shard is not known before a sync.
-    fetched = [name for name in own if is_fetched(plan.trees[name]) or plan.trees[name].absent]
+    fetched = [name for name in own_worktrees if is_fetched(plan.trees[name]) or plan.trees[name].absent]
     return {
         "shard": f"{index}/{count}",
         "index": index,
-        "worktrees": sorted(worktrees),
-        "tools": sorted({tool.word for tool in needed if not is_relative(tool.word)} - {PYTHON}),
+        "worktrees": sorted(to_sync),
+        "tools": sorted(tools - {PYTHON}),
         "key": keys.of_all(share, fetched).digest,
     }
 
 
-def _for_pages(plan: Plan) -> set[str]:
-    """The worktrees without which coverage would presume something, or a drift node would not run."""
+def _find_worktrees_for_pages(plan: Plan) -> set[str]:
+    """Return the worktrees without which coverage would have to guess, or a drift node would not run."""
     if not plan.has_pages:
         return set()
     with_pages = [checkout for checkout in plan.checkouts.values() if checkout.build.worktree.pages]
-    if any(each.quoted.absent or not is_projects_own(plan.project, each.quoted.path) for each in with_pages):
-        # Pages that may not be here yet can quote any worktree.
-        return set(plan.trees)
+    for worktree in with_pages:
+        if worktree.quoted.absent or not is_projects_own(plan.project, worktree.quoted.path):
+            # Pages that may not be here yet can quote any worktree.
+            return set(plan.trees)
     quoted = {quote.worktree for quote in plan.quoted.scan.quotes if quote.worktree}
     return quoted | {checkout.name for checkout in with_pages}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from arena.ci.key import PortableKeys
 from arena.ci.merge import merge, read_reports
-from arena.ci.shards import matrix
+from arena.ci.shards import build_matrix
 from arena.cli.selecting import add_selectors, positive, selected
 from arena.config.project import load_project
 from arena.engine.stores.folder import FolderStore
@@ -43,7 +43,7 @@ def configure_matrix(parser: argparse.ArgumentParser) -> None:
 
 def matrix_command(args: argparse.Namespace) -> int:
     # $GITHUB_OUTPUT takes a value on one line.
-    print(json.dumps(matrix(load_plan(), args.shards)))
+    print(json.dumps(build_matrix(load_plan(), args.shards)))
     return 0
 
 

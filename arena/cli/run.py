@@ -28,7 +28,7 @@ from arena.targets.plan import Plan, load_plan
 from arena.targets.session import Session
 
 if TYPE_CHECKING:
-    from arena.ci.job import Job
+    from arena.ci.job import CiJob
 
 
 def configure_run(parser: argparse.ArgumentParser) -> None:
@@ -193,11 +193,11 @@ def _warn_if_input(path: Path, plan: Plan, console: Console) -> None:
                 return
 
 
-def _make_ci_job(session: Session, names: list[NodeId], args: argparse.Namespace) -> "Job | None":
+def _make_ci_job(session: Session, names: list[NodeId], args: argparse.Namespace) -> "CiJob | None":
     """Return what --shard, --changed-since, --against and --audit add to a run, or None without them."""
     if not args.audit and (args.shard, args.changed_since, args.against) == (None, None, None):
         return None
-    from arena.ci.job import Job, Request
+    from arena.ci.job import CiJob, CiOptions
 
     selection = {
         "selectors": sorted(set(args.selectors)),
@@ -208,7 +208,7 @@ def _make_ci_job(session: Session, names: list[NodeId], args: argparse.Namespace
     }
     if args.strict:
         selection["--strict"] = True
-    request = Request(
+    ci_options = CiOptions(
         shard=args.shard,
         changed_since=args.changed_since,
         against=args.against,
@@ -217,10 +217,10 @@ def _make_ci_job(session: Session, names: list[NodeId], args: argparse.Namespace
         jobs=args.jobs,
         selection=selection,
     )
-    return Job(session, names, request)
+    return CiJob(session, names, ci_options)
 
 
-def _drive_ci_job(session: Session, job: "Job", console: Console, jobs: int) -> Report:
+def _drive_ci_job(session: Session, job: "CiJob", console: Console, jobs: int) -> Report:
     report = job.annotate(drive(session, job.selected, console, jobs=jobs, may_be_empty=job.may_be_empty))
     try:
         return job.examine(report)

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from arena.ci.baseline import label
+from arena.ci.baseline import choose_label
 from arena.result import Code, failed, not_run, passed
 from tests import outbox
 from tests.ci.projects import EXAMPLE, commit_all, counting, fails, generator, local, pinned, quote, succeeds
@@ -38,7 +38,7 @@ def files_of(folder):
     ],
 )
 def test_the_label_follows_from_what_each_tree_did(here, there, expected):
-    assert label(here, there, "main")[0] == expected
+    assert choose_label(here, there, "main")[0] == expected
 
 
 def test_each_failure_is_labelled_and_the_users_repository_is_untouched(site, tmp_path):

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from arena.ci.base_checkout import resolve
+from arena.ci.base_checkout import resolve_revision
 from arena.ci.changes import changed_since
 from arena.targets.selection import default_selection
 from tests.ci.projects import (
@@ -27,7 +27,8 @@ EVERYTHING = SH | {"go-a", "go-b", "coverage"}
 
 def changes(site, ref="HEAD"):
     run = planned(site)
-    found = changed_since(run, default_selection(run.plan), resolve(run.plan.project, ref, "--changed-since"))
+    revision = resolve_revision(run.plan.project, ref, "--changed-since")
+    found = changed_since(run, default_selection(run.plan), revision)
     return {name.removeprefix("arena:") for name in found.nodes}, "\n".join(found.notes)
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from arena.ci.shards import Shard, Split, assign, deal, matrix
+from arena.ci.shards import Shard, Split, assign_worktrees, build_matrix, deal_targets
 from arena.config.model import ArtifactSpec, BuildFile
 from arena.targets.selection import default_selection
 from tests.ci.projects import EXAMPLE, fails, local, pinned, planned, quote, succeeds
@@ -16,24 +16,24 @@ PREPARED = {"head": '[prepare.setup]\ncommand = "true"\n', "more": 'prepare = ["
 
 def parts(site, count):
     run = planned(site)
-    return [Shard(run, k, count).part_of(default_selection(run.plan)) for k in range(1, count + 1)]
+    return [Shard(run, k, count).select_share(default_selection(run.plan)) for k in range(1, count + 1)]
 
 
 @given(st.sets(st.text("abcdef", min_size=1, max_size=5), max_size=40), st.integers(1, 7))
 def test_dealing_is_even_and_ignores_the_order_of_the_names(names, count):
     seats = range(1, count + 1)
-    dealt = deal(sorted(names), seats)
+    dealt = deal_targets(sorted(names), seats)
     sizes = [Counter(dealt.values())[shard] for shard in seats]
     assert dealt.keys() == names
     assert max(sizes) - min(sizes) <= 1
-    assert deal(sorted(names, reverse=True), seats) == dealt
+    assert deal_targets(sorted(names, reverse=True), seats) == dealt
 
 
 def test_adding_an_example_moves_few_others():
     names, seats = [f"arena:sh-{number}" for number in range(200)], (1, 2, 3, 4)
-    before = deal(names, seats)
+    before = deal_targets(names, seats)
     for added in "abcdefgh":
-        after = deal([f"arena:sh-{added}", *names], seats)
+        after = deal_targets([f"arena:sh-{added}", *names], seats)
         assert sum(after[name] != before[name] for name in names) <= 6
 
 
@@ -46,7 +46,7 @@ def test_every_target_is_assigned_and_a_prepared_worktree_has_one_shard(shapes, 
         builds[f"w{number}"] = BuildFile(name=f"w{number}", path=Path(), artifacts=tuple(specs))
     counts = {name: shape[0] for name, shape in zip(builds, shapes, strict=True)}
     for (named, generates, prepares), seats in zip(
-        shapes, assign(builds, counts, count).values(), strict=True
+        shapes, assign_worktrees(builds, counts, count).values(), strict=True
     ):
         assert (len(seats.named), bool(seats.generated)) == (named, generates)
         assert {*seats.shards} <= {*range(1, count + 1)}
@@ -80,13 +80,13 @@ def test_the_matrix_and_the_split_do_not_depend_on_what_is_synced(site):
     pinned(site, "kept", "abc", **PREPARED)
     local(site, "sh", "abcd")
     unsynced = planned(site).plan
-    before = matrix(unsynced, 3), Split(unsynced, 3).targets
+    before = build_matrix(unsynced, 3), Split(unsynced, 3).targets
     succeeds(site, "sync", "big")
     partly = Split(planned(site).plan, 3).targets
     succeeds(site, "sync")
     synced = planned(site).plan
     after = Split(synced, 3).targets
-    assert matrix(synced, 3) == before[0]
+    assert build_matrix(synced, 3) == before[0]
     assert (partly["big"], before[1]["sh"]) == (after["big"], after["sh"])
     assert before[1]["big"]["arena:big-named"] == after["big"]["arena:big-named"]
     assert {*before[1]["kept"].values()} == {*after["kept"].values()}
@@ -106,7 +106,7 @@ def test_a_job_lists_its_tools_its_dependencies_and_what_coverage_needs(site):
     assert len({job["key"] for job in jobs}) == 3
     site.write("targets/site.toml", 'pages = ["page.md"]\n[languages]\nbash = "lib"')
     site.write("page.md", quote("examples/a.sh", "bash"))
-    assert matrix(planned(site).plan, 3)["include"][0]["worktrees"] == ["go", "lib"]
+    assert build_matrix(planned(site).plan, 3)["include"][0]["worktrees"] == ["go", "lib"]
 
 
 def test_a_quote_on_another_worktrees_page_is_judged_where_that_page_is(site):
@@ -115,7 +115,7 @@ def test_a_quote_on_another_worktrees_page_is_judged_where_that_page_is(site):
         site, "docs", "a", head=f'pages = ["page.md"]\n{PREPARED["head"]}', more=PREPARED["more"], files=page
     )
     pinned(site, "go", "a", **PREPARED)
-    first, second = matrix(planned(site).plan, 2)["include"]
+    first, second = build_matrix(planned(site).plan, 2)["include"]
     assert (first["worktrees"], second["worktrees"]) == (["docs", "go"], ["go"])
     succeeds(site, "sync")
     fails(site, "run", "--shard", "1/2")
