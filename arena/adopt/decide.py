@@ -131,6 +131,11 @@ _SETS_UP_A_MACHINE = re.compile(
 _ADAPTER = re.compile("LIBTMUX_ARENA_(?:DESCRIPTOR|EVIDENCE)")
 
 
+def picks_own_socket(code: str) -> bool:
+    """Return whether `code` names a tmux socket, and so starts a server beside the lent one."""
+    return bool(_SOCKET_NAME.search(code) or re.search(_SOCKET_PATH.pattern, code))
+
+
 def has_adapter(example: SourceFile) -> bool:
     return any(_ADAPTER.search(file.code) for file in (example, *companions(example)))
 
@@ -252,7 +257,7 @@ def _target(example: SourceFile, may_install: bool) -> Target | ByHand:
         services = library_services(example.root, recipe.library)
         services = [name for name in services if name != "postgres" or not _OTHER_DATABASE.search(code)]
     is_witnessed = "tmux" in services and not has_adapter(example) and not recipe.only_configures
-    own_servers = is_witnessed and bool(_SOCKET_NAME.search(code) or re.search(_SOCKET_PATH.pattern, code))
+    own_servers = is_witnessed and picks_own_socket(code)
     return Target(
         recipe=recipe,
         services=tuple(services),

@@ -119,6 +119,8 @@ class Draft:
         for page, services in target.services.items():
             if services != usual_services:
                 overrides[edits.exactly(page)] = {"service": self._add_services(services, target.code)}
+            if "tmux" in services and page in target.with_own_servers:
+                overrides.setdefault(edits.exactly(page), {})["own_servers"] = True
 
         self._tables.append(
             edits.table("[[page]]", keys, "Each page runs isolated, in a directory of its own.")

@@ -39,6 +39,7 @@ from pathlib import Path
 import attrs
 
 from arena.adopt import edits
+from arena.adopt.decide import picks_own_socket
 from arena.adopt.library import library_services, services_in
 from arena.config import globs
 from arena.config.project import Project
@@ -75,6 +76,8 @@ class PageTarget:
     env: Mapping[str, str]
     services: Mapping[str, Sequence[str]]
     """The services of each page that has something to run."""
+    with_own_servers: Sequence[str]
+    """The pages whose blocks name a tmux socket of their own."""
     code: str
     """The text of all the blocks that could run."""
     steps: Sequence[PrepareStep]
@@ -130,6 +133,7 @@ def page_target(
         exclude=exclude,
         env=installation.env,
         services=_choose_services(pages, installation),
+        with_own_servers=[name for name, blocks in pages.items() if picks_own_socket(_text_of(blocks))],
         code=code,
         steps=installation.steps,
         path=installation.path,

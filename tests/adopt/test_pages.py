@@ -162,6 +162,14 @@ def test_a_node_package_is_imported_for_its_pages_and_its_command_is_on_path(bar
     assert [block["status"] for block in bare.report["blocks"]] == ["matched"] * 2
 
 
+def test_a_page_that_names_a_tmux_socket_may_start_its_own_server(bare):
+    need("tmux")
+    bare.write("README.md", fence("console", "$ tmux -L mine new-session -d"))
+    succeeds(bare, "init")
+    bare.passes("--require")
+    assert [block["status"] for block in bare.report["blocks"]] == ["ran"]
+
+
 def test_each_page_and_example_gets_its_service_with_the_names_that_it_connects_with(bare):
     need("psql", "redis-server")
     query = "psql -U app -d shop -Atc 'select current_user'"
