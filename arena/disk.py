@@ -18,7 +18,10 @@ _UNSAFE = re.compile(r"[^A-Za-z0-9_.+@-]")
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Replace `path`, making its folders. It keeps its mode. Raises OSError, which names `path`."""
+    """Replace the file at `path` in one step, keeping its mode and making its directories.
+
+    Any OSError that this raises names `path`.
+    """
     partial = path.with_name(f".{os.urandom(8).hex()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -41,7 +44,7 @@ def write_json(path: Path, value: object) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """The object in a file of local state, or an empty one: losing such state costs only time."""
+    """Return the object in a file of local state, or an empty one. Losing such state costs only time."""
     try:
         value = json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError):
@@ -90,8 +93,9 @@ def claimed(state: Path, names: Iterable[str], waiting: Callable[[str], None]) -
 
 
 def file_name(node: str) -> str:
-    """A node's name as one short file name that no other node has."""
+    """Return a short, safe file name for a node, which no other node has."""
     readable = _UNSAFE.sub("-", node)
-    if node.isascii() and node.islower() and readable == node.replace(":", "-", 1) and len(node) < 120:
+    is_unambiguous = node.isascii() and node.islower() and readable == node.replace(":", "-", 1)
+    if is_unambiguous and len(node) < 120:
         return readable
     return f"{readable[:100]}-{hashlib.sha256(os.fsencode(node)).hexdigest()[:10]}"

@@ -1,4 +1,4 @@
-"""What every node, lend and gate answers with."""
+"""Define the result that every node, lend and gate returns, and the findings that it holds."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -21,16 +21,16 @@ class Status(StrEnum):
 
 class Severity(StrEnum):
     ERROR = "error"
-    """Part of why a result failed."""
+    """An error is part of why a result failed."""
     WARNING = "warning"
-    """Fails only under `strict`."""
+    """A warning fails only under `strict`."""
     NOTE = "note"
-    """Trouble with the machine, such as a missing tracer. It never fails, and is never accepted."""
+    """A note is about the machine, such as a missing tracer. It never fails, and is never accepted."""
 
 
 @attrs.frozen
 class Lack:
-    """Something that a block raised for lack of."""
+    """A lack names something that a block needed and did not find, so that it raised."""
 
     kind: str
     """It is "name", "module", "table" or "file"."""
@@ -42,7 +42,7 @@ class Lack:
 
 @attrs.frozen(kw_only=True)
 class Symptom:
-    """Which statement of a block failed, and how."""
+    """A symptom says which statement of a block failed, and how."""
 
     failure: str
     """The exception's type, the exit status, or a word such as "mismatch"."""
@@ -64,7 +64,7 @@ class Symptom:
 
 @attrs.frozen(kw_only=True)
 class Finding:
-    """One thing that a check found, as data, so that no report has to parse a sentence."""
+    """A finding is one thing that a check found. It is data, so that no report has to parse a sentence."""
 
     severity: Severity
     code: Code | None = None
@@ -74,11 +74,11 @@ class Finding:
     page: str = ""
     """The page or other file where it is, relative to the project root."""
     line: int = 0
-    """Counts from 1; 0 means the whole file."""
+    """Lines count from 1, and 0 means the whole file."""
     diff: str = ""
     """A unified diff, a traceback or other lines that show it."""
     content: str = ""
-    """What it is about, such as a block's text: the same on every machine and after lines have moved.
+    """The finding's subject, such as a block's text. It is the same on any machine, and if lines move.
 
     `arena accept` knows a finding by its code, its page and this. An error without it cannot be accepted.
     """
@@ -93,7 +93,7 @@ class Finding:
 
 
 class BlockStatus(StrEnum):
-    """What is known of one code block. docs/concepts.md gives the meanings."""
+    """A block's status says what is known of it. docs/concepts.md gives the meanings."""
 
     MATCHED = "matched"
     RAN = "ran"
@@ -112,10 +112,10 @@ class BlockStatus(StrEnum):
 
 @attrs.frozen(kw_only=True)
 class BlockResult:
-    """What a check learnt about the code block at one line of a page."""
+    """A block result holds what a check learnt about the code block at one line of a page."""
 
     page: str
-    """Relative to the project root."""
+    """The page's path, relative to the project root."""
     line: int
     language: str = ""
     status: BlockStatus
@@ -132,12 +132,12 @@ class BlockResult:
 
 @attrs.frozen
 class Result:
-    """A verdict and its evidence."""
+    """A result holds a verdict and its evidence."""
 
     status: Status
     code: Code | None = None
     reason: str = ""
-    """One line."""
+    """The reason for the status, on one line."""
     seconds: float = 0.0
     cached: bool = False
     output: str = ""
@@ -153,7 +153,7 @@ class Result:
     observed: Mapping[str, Any] = attrs.field(factory=dict)
     """JSON for the nodes that judge this one, such as the lines that ran. It is stored, and not reported."""
     reads: Accesses | None = None
-    """What its commands did to files. None if they were not traced."""
+    """The file accesses of its commands, or None if they were not traced."""
 
     @property
     def good(self) -> bool:
@@ -174,11 +174,11 @@ def failed(code: Code, reason: str, **evidence: Any) -> Result:
 
 
 def not_run(code: Code, reason: str) -> Result:
-    """`reason` says what would let the node run."""
+    """Return the result of a node that could not run. `reason` says what would let it run."""
     return Result(Status.NOT_RUN, code, reason)
 
 
 def worst(results: Mapping[K, Result]) -> K:
-    """The key of the worst result, and of the first where they are equal."""
+    """Return the key of the worst result. Among equally bad ones, the first wins."""
     order = (Status.FAILED, Status.NOT_RUN, Status.KNOWN, Status.PASSED)
     return min(results, key=lambda name: order.index(results[name].status))

@@ -1,4 +1,4 @@
-"""Wording that messages share, and other programs' text made safe to show."""
+"""Provide the wording that messages share, and make other programs' text safe to show."""
 
 import hashlib
 import os
@@ -7,32 +7,39 @@ from collections.abc import Sequence
 
 
 def digest(text: str) -> str:
+    """Return the SHA-256 of `text` in hex."""
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
 def one_line(text: str) -> str:
-    """Line breaks and control characters spelt out, so that a terminal shows them and obeys none."""
-    return _spelt_out(text, keep="")
+    """Escape line breaks and control characters, so that a terminal shows them and obeys none."""
+    return _escape_unprintable(text, keep="")
 
 
 def printable(text: str) -> str:
-    """As `one_line`, but line breaks and tabs stay."""
-    return _spelt_out(text, keep="\n\t")
+    """Escape control characters as `one_line` does, but keep line breaks and tabs."""
+    return _escape_unprintable(text, keep="\n\t")
 
 
-def _spelt_out(text: str, keep: str) -> str:
+def _escape_unprintable(text: str, keep: str) -> str:
     if text.isprintable() or text.translate(dict.fromkeys(map(ord, keep))).isprintable():
         return text
     return "".join(char if char.isprintable() or char in keep else ascii(char)[1:-1] for char in text)
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+    """Return a count with its noun, as in "1 page" or "2 pages"."""
+    if count == 1:
+        return f"{count} {noun}"
+    return f"{count} {noun}s"
 
 
 def listed(names: Sequence[str], most: int) -> str:
-    more = len(names) - most
-    return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")
+    """Join the first `most` names with commas, and say how many more there are."""
+    shown = ", ".join(names[:most])
+    if len(names) > most:
+        return f"{shown} and {len(names) - most} more"
+    return shown
 
 
 def escape_github_commands(text: str) -> str:

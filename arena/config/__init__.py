@@ -1,1 +1,1 @@
-"""BUILD.toml and site.toml as frozen values. Parsing only: loading runs nothing."""
+"""Parse BUILD.toml, site.toml and arena.toml into frozen values. Loading them runs nothing."""

@@ -1,4 +1,4 @@
-"""This module tells whether the arena runs in a CI job, where some defaults are stricter."""
+"""Tell whether the arena runs in a CI job, where some defaults are stricter."""
 
 import os
 

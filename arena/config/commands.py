@@ -5,6 +5,7 @@ import shlex
 
 from arena.config.model import Argv
 
+# This matches a quoted string, an escaped character, or an operator that only a shell understands.
 _PIECE = re.compile(
     r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|(?P<operator>\|\|?|&&?|>>?|[<;`\n]|\$(?:\w+|\{[^}]*\}?|[(@?]))""",
     re.DOTALL,
@@ -13,31 +14,38 @@ _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 
 
 def split(text: str) -> Argv:
-    """Raises ValueError with a message for the user."""
+    """Return the words of a command, or raise ValueError with a message for the user."""
     text = text.strip()
-    if assignment := _ASSIGNMENT.match(text):
+    assignment = _ASSIGNMENT.match(text)
+    if assignment:
         raise ValueError(f'no shell runs, so "{assignment[0]}" sets nothing. Put it in `env`.')
     try:
-        return tuple(shlex.split(_PIECE.sub(_for_shlex, text)))
+        return tuple(shlex.split(_PIECE.sub(_prepare_for_shlex, text)))
     except ValueError as error:
         if "quotation" in str(error) or "escaped" in str(error):
             raise ValueError("a quote mark or backslash is left open.") from None
         raise
 
 
-def _for_shlex(piece: re.Match[str]) -> str:
-    if operator := piece["operator"]:
+def _prepare_for_shlex(piece: re.Match[str]) -> str:
+    """Return a piece of a command in a form that shlex reads as a shell would. Refuse a shell operator."""
+    operator = piece["operator"]
+    if operator:
         shown = "line break" if operator == "\n" else f'"{operator}"'
         raise ValueError(
             f"no shell runs, so the unquoted {shown} would not work. Use sh -c '…', or quote it."
         )
     if piece[0].startswith("'"):
         return piece[0]
-    # shlex keeps these backslashes where a shell drops them.
-    return re.sub(r"\\(.)", lambda pair: _unescaped(pair, piece[0][0] == '"'), piece[0], flags=re.DOTALL)
+    in_double_quotes = piece[0].startswith('"')
+    return re.sub(r"\\(.)", lambda escape: _unescape(escape, in_double_quotes), piece[0], flags=re.DOTALL)
 
 
-def _unescaped(pair: re.Match[str], quoted: bool) -> str:
-    if pair[1] == "\n":
+def _unescape(escape: re.Match[str], in_double_quotes: bool) -> str:
+    """Drop a backslash where a shell drops it and shlex would keep it."""
+    character = escape[1]
+    if character == "\n":
         return ""
-    return pair[1] if quoted and pair[1] in "$`" else pair[0]
+    if in_double_quotes and character in "$`":
+        return character
+    return escape[0]

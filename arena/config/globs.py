@@ -1,6 +1,7 @@
-"""The globs of BUILD.toml and site.toml: `*`, `?`, `[a-z]`, `{a,b}`, and `**` for any number of folders.
+"""Match and expand the globs of BUILD.toml and site.toml.
 
-Wildcards match a leading dot. A pattern also matches itself as plain text, so `[slug].ts` needs no escaping.
+A glob may use `*`, `?`, `[a-z]`, `{a,b}`, and `**` for any number of directories. Wildcards match a leading
+dot. A pattern also matches itself as plain text, so `[slug].ts` needs no escaping.
 """
 
 import functools
@@ -10,6 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 _WILDCARD = re.compile(r"[*?\[{]")
+_NEVER_MATCHES = "(?!)"
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _TOKEN = re.compile(r"\*+|\[!?[^\]]+\]|.", re.DOTALL)
 
@@ -32,55 +34,77 @@ def split_negated(patterns: Iterable[str]) -> tuple[tuple[str, ...], tuple[str, 
 
 def any_of(patterns: Sequence[str]) -> str:
     """Return one pattern that matches what any of `patterns` does."""
-    return patterns[0] if len(patterns) == 1 else "{" + ",".join(patterns) + "}"
+    if len(patterns) == 1:
+        return patterns[0]
+    return "{" + ",".join(patterns) + "}"
 
 
 def matcher(patterns: tuple[str, ...], *, folders: bool = True) -> Callable[[str], bool]:
-    """A test for relative POSIX paths. With `folders`, a pattern that matches a folder matches all below."""
-    expression = _compiled(patterns, folders)
+    """Return a function that tells whether a relative POSIX path matches any of `patterns`.
+
+    With `folders`, a pattern that matches a directory also matches everything below it.
+    """
+    expression = _compile(patterns, folders)
     return lambda path: expression.fullmatch(path) is not None
 
 
 def matching(patterns: tuple[str, ...], paths: Iterable[str], *, folders: bool = True) -> list[str]:
-    """As a filter by `matcher`, but several times as fast on a whole worktree."""
-    return list(filter(_compiled(patterns, folders).fullmatch, paths)) if patterns else []
+    """Return the paths that match. On a whole worktree this is several times as fast as `matcher`."""
+    if not patterns:
+        return []
+    return list(filter(_compile(patterns, folders).fullmatch, paths))
 
 
 @functools.cache
-def _compiled(patterns: tuple[str, ...], folders: bool) -> re.Pattern[str]:
-    forms = [re.escape(pattern) for pattern in patterns]
-    forms += [_translate(choice) for pattern in filter(is_glob, patterns) for choice in _choices(pattern)]
+def _compile(patterns: tuple[str, ...], folders: bool) -> re.Pattern[str]:
+    alternatives = [re.escape(pattern) for pattern in patterns]
+    for pattern in patterns:
+        if is_glob(pattern):
+            alternatives += map(_translate, _expand_braces(pattern))
     if folders and "." in patterns:
-        forms.append(".*")
-    return re.compile(f"(?:{'|'.join(forms) or '(?!)'}){'(?:/.*)?' if folders else ''}", re.DOTALL)
+        alternatives.append(".*")
+    expression = "|".join(alternatives) or _NEVER_MATCHES
+    anything_below = "(?:/.*)?" if folders else ""
+    return re.compile(f"(?:{expression}){anything_below}", re.DOTALL)
 
 
 def expand(
     root: Path, pattern: str, *, skip: Collection[str] = (".git", ".arena"), links: bool = False
 ) -> list[str]:
-    """The files on disk that `pattern` matches, sorted. `**` enters no folder named in `skip`.
+    """Return the files on disk that `pattern` matches, sorted. `**` enters no directory named in `skip`.
 
     With `links`, a link to a folder matches as a file does, and `**` enters it unless it leads back.
     """
     if os.path.isfile(root / pattern):
         return [pattern]
     entered = () if links else None
-    walks = (_walk(str(root), "", choice.split("/"), skip, entered) for choice in _choices(pattern))
-    return sorted({path for walk in walks for path in walk})
+    paths: set[str] = set()
+    for choice in _expand_braces(pattern):
+        paths.update(_walk(str(root), "", choice.split("/"), skip, entered))
+    return sorted(paths)
 
 
 def linked_folder(link: str, entered: tuple[Path, ...]) -> Path | None:
-    """The folder behind a link, unless its files are listed anyway or it leads back here."""
+    """Return the directory that a link points to, if it should be entered.
+
+    It should not be if it lies in one of `entered`, whose files are listed anyway, or leads back to one.
+    """
     if not os.path.isdir(link):
         return None
     target = Path(os.path.realpath(link))
-    overlaps = any(target.is_relative_to(folder) or folder.is_relative_to(target) for folder in entered)
-    return None if overlaps else target
+    for folder in entered:
+        if target.is_relative_to(folder) or folder.is_relative_to(target):
+            return None
+    return target
 
 
 def _walk(
     root: str, prefix: str, segments: list[str], skip: Collection[str], entered: tuple[Path, ...] | None
 ) -> Iterator[str]:
+    """Yield the files below `root/prefix` that the remaining `segments` of a pattern match.
+
+    `entered` holds the real directories that `**` has entered so far. It is None if links are not followed.
+    """
     head, *rest = segments
     if not is_glob(head):
         if rest:
@@ -96,11 +120,15 @@ def _walk(
         if entered == ():
             entered = (Path(os.path.realpath(f"{root}/{prefix}")),)
         yield from _walk(root, prefix, rest or ["*"], skip, entered)
-        for entry in (entry for entry in entries if entry.name not in skip):
+        for entry in entries:
+            if entry.name in skip:
+                continue
             if entry.is_dir(follow_symlinks=False):
                 yield from _walk(root, f"{prefix}{entry.name}/", segments, skip, entered)
-            elif entered and entry.is_symlink() and (outside := linked_folder(entry.path, entered)):
-                yield from _walk(root, f"{prefix}{entry.name}/", segments, skip, (*entered, outside))
+            elif entered and entry.is_symlink():
+                target = linked_folder(entry.path, entered)
+                if target:
+                    yield from _walk(root, f"{prefix}{entry.name}/", segments, skip, (*entered, target))
         return
     matches = matcher((head,), folders=False)
     for entry in entries:
@@ -111,31 +139,56 @@ def _walk(
                 yield prefix + entry.name
 
 
-def _choices(pattern: str) -> list[str]:
-    if not (braces := _BRACES.search(pattern)):
+def _expand_braces(pattern: str) -> list[str]:
+    """Return a pattern for each choice that the `{a,b}` in `pattern` offer."""
+    braces = _BRACES.search(pattern)
+    if not braces:
         return [pattern]
-    before, after = pattern[: braces.start()], pattern[braces.end() :]
-    return [choice for word in braces[1].split(",") for choice in _choices(before + word + after)]
+    before = pattern[: braces.start()]
+    after = pattern[braces.end() :]
+    patterns = []
+    for choice in braces[1].split(","):
+        patterns += _expand_braces(before + choice + after)
+    return patterns
 
 
 def _translate(pattern: str) -> str:
+    """Return the regular expression for a pattern that has no braces."""
     *parents, last = pattern.split("/")
-    start = "".join("(?:[^/]+/)*" if parent == "**" else _segment(parent) + "/" for parent in parents)
-    return start + (".+" if last == "**" else _segment(last))
+    expression = ""
+    for parent in parents:
+        if parent == "**":
+            expression += "(?:[^/]+/)*"
+        else:
+            expression += _translate_segment(parent) + "/"
+    if last == "**":
+        return expression + ".+"
+    return expression + _translate_segment(last)
 
 
-def _segment(segment: str) -> str:
-    return "".join(map(_token, _TOKEN.findall(segment)))
+def _translate_segment(segment: str) -> str:
+    return "".join(map(_translate_token, _TOKEN.findall(segment)))
 
 
-def _token(token: str) -> str:
+def _translate_token(token: str) -> str:
     if token[0] == "*":
         return "[^/]*"
     if token == "?":
         return "[^/]"
     if len(token) == 1:
         return re.escape(token)
-    negated = token[1] == "!" and len(token) > 3
-    members = re.findall(r"(.)(?:-(.))?", token[1 + negated : -1], re.DOTALL)
-    ranges = [f"[{re.escape(low)}-{re.escape(high or low)}]" for low, high in members if low <= (high or low)]
-    return f"(?{'!' if negated else '='}{'|'.join(ranges) or '(?!)'})[^/]"
+    return _translate_brackets(token[1:-1])
+
+
+def _translate_brackets(members: str) -> str:
+    """Return the regular expression for `[members]`. It never matches a slash."""
+    lookahead = "?="
+    if members.startswith("!") and len(members) > 1:
+        lookahead = "?!"
+        members = members[1:]
+    ranges = []
+    for low, written_high in re.findall(r"(.)(?:-(.))?", members, re.DOTALL):
+        high = written_high or low
+        if low <= high:
+            ranges.append(f"[{re.escape(low)}-{re.escape(high)}]")
+    return f"({lookahead}{'|'.join(ranges) or _NEVER_MATCHES})[^/]"

@@ -1,4 +1,4 @@
-"""What BUILD.toml can say. Each field gives the parser, the JSON Schema and the reference."""
+"""Declare what BUILD.toml can say. The parser, the JSON Schema and the reference follow from the fields."""
 
 import re
 from collections.abc import Callable
@@ -36,10 +36,10 @@ Platform = Literal["linux", "macos", "darwin", "freebsd", "openbsd", "netbsd", "
 
 
 def key(help: str, default: Any = attrs.NOTHING, *, naming: bool = False, for_commands: bool = False) -> Any:
-    """A key of a TOML table. Without a default it is required.
+    """Declare a key of a TOML table. Without a default it is required.
 
     A `naming` key of an artifact lists names or paths, in which a generator fills in its placeholders.
-    A service's key that is `for_commands` concerns a program of the example's own, which a page has not.
+    A service's key that is `for_commands` concerns the example's own program, so a page does not take it.
     """
     return attrs.field(
         default=default, metadata={"help": help, "naming": naming, "for_commands": for_commands}
@@ -47,6 +47,7 @@ def key(help: str, default: Any = attrs.NOTHING, *, naming: bool = False, for_co
 
 
 def table(help: str) -> Any:
+    """Declare a key whose value is a TOML table, and which is empty by default."""
     return attrs.field(factory=dict, metadata={"help": help})
 
 
@@ -113,7 +114,7 @@ class Library:
 
 
 class Extensible:
-    """A table to which services add keys. It keeps those in `options`, and they read as attributes too."""
+    """An extensible table takes keys that services add. They are in `options`, and read as attributes."""
 
     DECLARED_IN: ClassVar[str]
     """The attribute of a `Service` that declares the added keys."""
@@ -124,23 +125,24 @@ class Extensible:
     options: dict[str, Any]
 
     def __getattr__(self, name: str) -> Any:
-        if name not in (added := self.added_keys()):
+        added = self.added_keys()
+        if name not in added:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return self.options.get(name, added[name].default)
 
     @classmethod
     @cached
     def added_keys(cls) -> dict[str, Any]:
-        classes = (getattr(service, cls.DECLARED_IN) for service in installed_services().values())
+        """Return the attrs field of each key that an installed service adds, by name."""
         added = {}
-        for keys in classes:
-            for field in attrs.fields(keys):
+        for service in installed_services().values():
+            for field in attrs.fields(getattr(service, cls.DECLARED_IN)):
                 if cls.HAS_COMMANDS or not field.metadata.get("for_commands"):
                     added[field.name] = field
         return added
 
     def read(self, keys: type[T]) -> T:
-        """The options that the attrs class `keys` declares, as an instance of it."""
+        """Return an instance of the attrs class `keys`, made from the options that it declares."""
         names = attrs.fields_dict(cast(type, keys))
         return keys(**{name: value for name, value in self.options.items() if name in names})
 
@@ -149,28 +151,35 @@ def takes_added_keys(cls: type[E]) -> type[E]:
     """Let the constructor, and so `attrs.evolve`, take the services' keys as arguments."""
     init: Callable[..., None] = cls.__init__
 
-    def sort_keys(self: E, **keys: Any) -> None:
+    def init_with_options(self: E, **keys: Any) -> None:
         added = cls.added_keys()
-        options = keys.pop("options", {}) | {name: keys.pop(name) for name in added if name in keys}
-        init(
-            self,
-            **keys,
-            options={name: value for name, value in options.items() if value != added[name].default},
-        )
+        options = dict(keys.pop("options", {}))
+        for name in added:
+            if name in keys:
+                options[name] = keys.pop(name)
+        non_defaults = {name: value for name, value in options.items() if value != added[name].default}
+        init(self, **keys, options=non_defaults)
 
-    cls.__init__ = sort_keys  # type: ignore[assignment]
+    cls.__init__ = init_with_options  # type: ignore[assignment]
     return cls
 
 
 @cached
 def installed_services() -> dict[str, Any]:
-    offered = discover("arena.run.services", "SERVICE").values()
-    return {each.name: each for one in offered for each in (one if isinstance(one, tuple) else (one,))}
+    """Return every service by name. A plugin offers one service, or a tuple of them."""
+    services = {}
+    for offered in discover("arena.run.services", "SERVICE").values():
+        if isinstance(offered, tuple):
+            for service in offered:
+                services[service.name] = service
+        else:
+            services[offered.name] = offered
+    return services
 
 
 @cached
 def declared_keys(cls: type) -> dict[str, Any]:
-    """Every key that a table of `cls` can have, by name."""
+    """Return the attrs field of every key that a table of `cls` can have, by name."""
     fields = dict(attrs.fields_dict(cls))
     if not issubclass(cls, Extensible):
         return fields
@@ -179,13 +188,16 @@ def declared_keys(cls: type) -> dict[str, Any]:
 
 
 def keys_of(table: Any) -> dict[str, Any]:
-    """The values of a table by key. A service's key is left out while it has its default."""
+    """Return the values of a table by key. A service's key is left out while it has its default."""
     keys = {name: getattr(table, name) for name in _own_keys(type(table))}
-    return keys | table.options if isinstance(table, Extensible) else keys
+    if isinstance(table, Extensible):
+        keys.update(table.options)
+    return keys
 
 
 @cached
 def naming_keys(cls: type) -> list[str]:
+    """Return the keys of `cls` in whose values a generator fills in its placeholders."""
     return [name for name, field in declared_keys(cls).items() if field.metadata.get("naming")]
 
 
@@ -208,7 +220,7 @@ class Expectation(Extensible):
 @takes_added_keys
 @attrs.frozen(kw_only=True)
 class LendSpec(Extensible):
-    """These are the keys that every table has which runs something against lent services."""
+    """A lend spec holds the keys that are common to all tables that run something against lent services."""
 
     DECLARED_IN = "keys"
 
@@ -246,7 +258,7 @@ class LendSpec(Extensible):
 
     @property
     def label(self) -> str:
-        """How a message names the table."""
+        """The words by which a message names the table."""
         return f'artifact "{self.name}"'
 
     @property
@@ -290,7 +302,7 @@ class KnownDrift:
 
 
 class Table(NamedTuple):
-    """A section of BUILD.toml that holds several tables of one attrs class, made with `key`."""
+    """A `Table` describes a section of BUILD.toml, which holds several tables of one attrs class."""
 
     section: str
     spec: type
@@ -299,13 +311,13 @@ class Table(NamedTuple):
 
 
 def kinds_tables() -> list[Table]:
-    """The sections that the kinds of node add."""
+    """Return the sections that the kinds of node add to BUILD.toml."""
     return [kind.table for kind in discover_kinds() if kind.table]
 
 
 @attrs.frozen(kw_only=True)
 class BuildFile:
-    """One `targets/<name>/BUILD.toml`, or an arena.toml, with `[defaults]` applied to its artifacts."""
+    """A build file is one parsed BUILD.toml or arena.toml, with `[defaults]` applied to its artifacts."""
 
     name: str
     path: Path
@@ -319,12 +331,16 @@ class BuildFile:
     """The tables of the kinds' own sections, by class."""
 
     def of(self, spec: type[T]) -> tuple[T, ...]:
+        """Return the tables of the class `spec`, from a section that a kind of node adds."""
         return self.tables.get(spec, ())
 
     @property
     def targets(self) -> list[Any]:
-        """Its artifacts, and the tables of every kind."""
-        return [*self.artifacts, *(table for tables in self.tables.values() for table in tables)]
+        """The artifacts, followed by the tables of every other kind."""
+        targets: list[Any] = list(self.artifacts)
+        for tables in self.tables.values():
+            targets += tables
+        return targets
 
     @property
     def is_empty(self) -> bool:
@@ -333,4 +349,6 @@ class BuildFile:
     @property
     def label(self) -> str:
         """The file's path from the project root."""
-        return ARENA_FILE if self.path.name == ARENA_FILE else f"targets/{self.name}/BUILD.toml"
+        if self.path.name == ARENA_FILE:
+            return ARENA_FILE
+        return f"targets/{self.name}/BUILD.toml"

@@ -1,4 +1,4 @@
-"""`{{name}}` in commands, `env` and `cwd`. What is filled in is never read for placeholders itself.
+"""Fill in placeholders such as `{{name}}`. A value that is filled in is never searched for placeholders.
 
 Explained as `placeholders`: What `{{name}}` and its like stand for.
 
@@ -27,20 +27,31 @@ _UNCLOSED = re.compile(r"\{\{(\w+)\}(?!\})")
 
 
 def fill(text: str, values: Mapping[str, str]) -> str:
+    """Return `text` with its placeholders filled in. One that `values` lacks is left as it is."""
     if "{{" not in text:
         return text
     return _PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), text)
 
 
 def used(texts: Iterable[str]) -> set[str]:
-    return {name for text in texts if "{{" in text for name in _PLACEHOLDER.findall(text)}
+    """Return the names of the placeholders in `texts`."""
+    names: set[str] = set()
+    for text in texts:
+        if "{{" in text:
+            names.update(_PLACEHOLDER.findall(text))
+    return names
 
 
 def unknown(texts: Iterable[str], valid: Iterable[str]) -> list[str]:
-    """A mistake for each placeholder in `texts` that is not valid there, or is left open."""
-    names, texts = set(valid), [text for text in texts if "{{" in text]
-    unclosed = {found[0] for text in texts for found in _UNCLOSED.finditer(text) if found[1] in names}
-    return [f'"{text}" lacks a closing brace.' for text in sorted(unclosed)] + [
-        f'unknown placeholder "{{{{{name}}}}}".{did_you_mean(name, names)}'
-        for name in sorted(used(texts) - names)
-    ]
+    """Return a message for each placeholder in `texts` that is not valid there, or is left open."""
+    valid_names = set(valid)
+    with_braces = [text for text in texts if "{{" in text]
+    unclosed = set()
+    for text in with_braces:
+        for found in _UNCLOSED.finditer(text):
+            if found[1] in valid_names:
+                unclosed.add(found[0])
+    mistakes = [f'"{text}" lacks a closing brace.' for text in sorted(unclosed)]
+    for name in sorted(used(with_braces) - valid_names):
+        mistakes.append(f'unknown placeholder "{{{{{name}}}}}".{did_you_mean(name, valid_names)}')
+    return mistakes

@@ -1,4 +1,4 @@
-"""JSON Schemas of BUILD.toml and site.toml, made from the attrs classes. Draft 7, which TOML editors read."""
+"""Make the JSON Schemas of the configuration files from their attrs classes, in draft 7 for TOML editors."""
 
 import types
 import typing
@@ -45,9 +45,9 @@ _COMMAND_LINE: Schema = {
     "pattern": rf"""^\s*(?:{_QUOTED}|[^'"\\|&<>;`\s])(?:{_QUOTED}|[^'"\\|&<>;`\n])*\s*$""",
     "not": {"pattern": rf"""^\s*[A-Za-z_]\w*=|^(?:{_QUOTED}|[^'"\\])*\$[\w{{(@?]"""},
 }
-_SIDE = "0*(?:[1-9][0-9]{0,3}|10000)"
+_SIZE_NUMBER = "0*(?:[1-9][0-9]{0,3}|10000)"
 
-# For each type that arena.config.values tells apart: its forms in words, and as a schema.
+# This gives the forms of each type that arena.config.values tells apart, in words and as a schema.
 FORMS: dict[Any, tuple[str, Schema]] = {
     str: ("string", _STRING),
     int: ("positive integer", {"type": "integer", "minimum": 1}),
@@ -67,7 +67,7 @@ FORMS: dict[Any, tuple[str, Schema]] = {
         "size",
         {
             "anyOf": [
-                {"type": "string", "pattern": f"^{_SIDE}x{_SIDE}$"},
+                {"type": "string", "pattern": f"^{_SIZE_NUMBER}x{_SIZE_NUMBER}$"},
                 {
                     "type": "array",
                     "items": {"type": "integer", "minimum": 1, "maximum": 10_000},
@@ -97,7 +97,8 @@ _PAGES_ARE_NAMED = {
 
 
 def site_schema() -> Schema:
-    return {"$schema": _DRAFT, "title": "targets/site.toml", **_table(Site)}
+    """Return the schema of site.toml."""
+    return {"$schema": _DRAFT, "title": "targets/site.toml", **_make_table_schema(Site)}
 
 
 def project_schema() -> Schema:
@@ -110,47 +111,55 @@ def project_schema() -> Schema:
 
 
 def build_schema() -> Schema:
-    artifact = _table(ArtifactSpec)
+    """Return the schema of BUILD.toml."""
+    artifact = _make_table_schema(ArtifactSpec)
     del artifact["required"]  # [defaults] may give them.
-    arrays = {table.section: _section(table) for table in all_tables()}
-    arrays["page"]["items"]["required"].remove("each")
+    sections = {table.section: _make_section_schema(table) for table in all_tables()}
+    sections["page"]["items"]["required"].remove("each")
+    rules = [_apply_unless_default(key, {"required": [key]}) for key in required_keys(ArtifactSpec)]
+    needs_each = {"dependencies": {"exclude": ["each"], "overrides": ["each"]}}
+    rules.append(_apply_unless_default("each", needs_each))
+    rules.append(_PAGES_ARE_NAMED)
     return {
         "$schema": _DRAFT,
         "title": "targets/<worktree>/BUILD.toml",
         "type": "object",
         "properties": {
-            "worktree": _table(WorktreeSpec) | _worktree_rules(),
-            "prepare": _section(Table("prepare", Prepare, by_name=True)),
+            "worktree": _make_table_schema(WorktreeSpec) | _make_worktree_rules(),
+            "prepare": _make_section_schema(Table("prepare", Prepare, by_name=True)),
             "defaults": {"description": DEFAULTS_HELP, "allOf": [{"$ref": "#/definitions/artifact"}]},
-            **arrays,
+            **sections,
         },
         "additionalProperties": False,
-        "allOf": [
-            *(_unless_default(key, {"required": [key]}) for key in required_keys(ArtifactSpec)),
-            _unless_default("each", {"dependencies": {key: ["each"] for key in _GENERATOR_KEYS[1:]}}),
-            _PAGES_ARE_NAMED,
-        ],
+        "allOf": rules,
         "definitions": {"artifact": artifact},
     }
 
 
 def default_of(field: "attrs.Attribute[Any]") -> object:
-    """The default as TOML would write it, or None where there is none worth showing."""
+    """Return a key's default as TOML would write it, or None if there is none worth showing."""
     if isinstance(field.default, float) and field.default.is_integer():
         return int(field.default)
     if field.type is Names and field.default:
         return field.default[0]
-    return field.default if isinstance(field.default, str | int | float) else None
+    if isinstance(field.default, str | int | float):
+        return field.default
+    return None
 
 
 def without_none(kind: Any) -> Any:
-    """TOML has no null: an optional key is left out."""
-    optional = typing.get_origin(kind) in (typing.Union, types.UnionType)
-    return typing.get_args(kind)[0] if optional else kind
+    """Return `X` for the type `X | None`. TOML has no null, so an optional key is simply left out."""
+    if typing.get_origin(kind) in (typing.Union, types.UnionType):
+        return typing.get_args(kind)[0]
+    return kind
 
 
-def _section(table: Table) -> Schema:
-    item: Schema = {"$ref": "#/definitions/artifact"} if table.spec is ArtifactSpec else _table(table.spec)
+def _make_section_schema(table: Table) -> Schema:
+    item: Schema
+    if table.spec is ArtifactSpec:
+        item = {"$ref": "#/definitions/artifact"}
+    else:
+        item = _make_table_schema(table.spec)
     if not table.by_name:
         return {"description": table.spec.__doc__, "type": "array", "items": item}
     item["required"] = [key for key in item.get("required", ()) if key != "name"]
@@ -162,14 +171,16 @@ def _section(table: Table) -> Schema:
     }
 
 
-def _table(cls: type) -> Schema:
+def _make_table_schema(cls: type) -> Schema:
     table: Schema = _SCHEMAS.object(cls) | {"additionalProperties": False}
     for name, field in declared_keys(cls).items():
-        if (default := default_of(field)) is not None:
+        default = default_of(field)
+        if default is not None:
             table["properties"][name]["default"] = default
         if name in table["required"] and field.type in (Commands, Paths):
             table["properties"][name]["minItems"] = 1
-    if overrides := table["properties"].get("overrides"):
+    overrides = table["properties"].get("overrides")
+    if overrides:
         keys = {key: value for key, value in table["properties"].items() if key not in _GENERATOR_KEYS}
         overrides["additionalProperties"] = {
             "type": "object",
@@ -179,18 +190,18 @@ def _table(cls: type) -> Schema:
     return {key: value for key, value in table.items() if value != []}
 
 
-_SCHEMAS = Schemas({kind: schema for kind, (_, schema) in FORMS.items()}, _table, declared_keys)
+_SCHEMAS = Schemas({kind: schema for kind, (_, schema) in FORMS.items()}, _make_table_schema, declared_keys)
 
 
-def _unless_default(key: str, rule: Schema) -> Schema:
-    """Every artifact obeys `rule`, unless `[defaults]` has `key`."""
+def _apply_unless_default(key: str, rule: Schema) -> Schema:
+    """Return a schema by which every artifact obeys `rule`, unless `[defaults]` has `key`."""
     return {
         "if": {"required": ["defaults"], "properties": {"defaults": {"required": [key]}}},
         "else": {"properties": {"artifact": {"items": rule}}},
     }
 
 
-def _worktree_rules() -> Schema:
+def _make_worktree_rules() -> Schema:
     clashes = [("path", "git"), ("path", "archive"), ("git", "archive"), ("quoted_ref", "quoted_path")]
     out = {"type": "string", "pattern": r"\{\{out\}\}"}
     in_argv = {"type": "array", "contains": out}

@@ -1,4 +1,4 @@
-"""What `targets/site.toml` can say."""
+"""Declare what `targets/site.toml` can say."""
 
 import attrs
 

@@ -13,7 +13,7 @@ from arena.errors import did_you_mean
 
 
 class Spelling(StrEnum):
-    """These are the ways to write a waiver. Each comment says what the waiver's `matches` holds."""
+    """A spelling is one way to write a waiver. Each docstring says what the waiver's `matches` holds."""
 
     EXEMPT = "exempt"
     """A quoted file, "file#region" or a glob, in `[[exempt]]`."""
@@ -46,6 +46,8 @@ REASONS = (
 
 
 class Waiver(NamedTuple):
+    """A waiver says what to leave out, why, and where that is written."""
+
     spelling: Spelling
     matches: str
     why: str = ""
@@ -54,7 +56,7 @@ class Waiver(NamedTuple):
     code: str = ""
     """An exemption's reason code, or an accepted finding's code."""
     gate: str = "none"
-    """What does run an exempt file."""
+    """The other check that does run an exempt file."""
 
     @property
     def effect(self) -> Effect:
@@ -98,7 +100,7 @@ _ByRegion = dict[str | None, list[int]]
 
 
 class FileWaivers:
-    """These are the waivers of one BUILD file, indexed so that a look-up does not try each of them."""
+    """The waivers of one BUILD file are indexed here, so that a look-up does not try each of them."""
 
     def __init__(self, waivers: Iterable[Waiver]) -> None:
         self.all = tuple(waivers)
@@ -128,8 +130,12 @@ class FileWaivers:
                 if pattern == file or (spelling is Spelling.EXEMPT and _matches(pattern, file)):
                     for region, positions in by_region.items():
                         found.update(dict.fromkeys(positions, region))
-        pairs = [(self.all[position], found[position]) for position in sorted(found)]
-        return [(waiver, region) for waiver, region in pairs if waiver.spelling is spelling]
+        matches = []
+        for position in sorted(found):
+            waiver = self.all[position]
+            if waiver.spelling is spelling:
+                matches.append((waiver, found[position]))
+        return matches
 
 
 def _ways_to_split(path: str) -> Iterator[tuple[str, str | None]]:
