@@ -259,6 +259,6 @@ def test_old_bytecode_in_an_archive_is_neither_an_input_nor_an_edit(site):
         make_tar(site.root.parent / "lib.tgz", {**bytecode, "lib/a.py": text})
         assert site.arena("lock", "--upgrade").returncode == site.arena("sync").returncode == 0
         site.passes()
-        assert not any(site.root.glob(".arena/worktrees/lib/__pycache__/*"))
+        assert any(site.root.glob(".arena/worktrees/lib/__pycache__/*")), "the arena deletes no bytecode"
         site.passes()
         assert site.nodes["lend:a"]["cached"]
