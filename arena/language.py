@@ -90,7 +90,8 @@ def all_languages() -> Mapping[str, Language]:
 
 def nearest_manifest(language: Language, root: Path, page: Path) -> Path | None:
     """Return the manifest beside `page` or above it, within `root`. For a page elsewhere, it is in `root`."""
-    directories = [directory for directory in page.parents if directory.is_relative_to(root)]
+    depth = len(page.parts) - len(root.parts) if page.parts[: len(root.parts)] == root.parts else 0
+    directories = page.parents[:depth]
     for directory in directories or [root]:
         for pattern in language.manifests:
             paths = sorted(directory.glob(pattern)) if "*" in pattern else [directory / pattern]

@@ -233,8 +233,10 @@ def _find_named_files(root: Path, code: str) -> list[str]:
 
     A bare name, such as setup.py, more often stands for a file of the reader's.
     """
-    words = map(posixpath.normpath, re.findall(r"[\w./-]+", code))
+    words = {posixpath.normpath(word) for word in re.findall(r"[\w./-]+", code) if "/" in word}
     paths = {word for word in words if "/" in word}
+    if not paths:
+        return []
     files, _ = list_files(root, root)
     return sorted(paths.intersection(files))
 

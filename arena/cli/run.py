@@ -251,4 +251,5 @@ def _engine_options(args: argparse.Namespace) -> Options:
         no_prepare=args.no_prepare,
         no_isolate=args.no_isolate,
         keep=keep,
+        watch=args.watch,
     )

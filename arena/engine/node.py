@@ -91,6 +91,7 @@ class Options(NamedTuple):
     no_isolate: bool = False
     keep: Callable[[str, Result], None] | None = None
     """Called with a failed lend's result, and how to connect, while its server still runs."""
+    watch: bool = False
     since: str | None = None
     """The commit that `--changed-since` compares with."""
 

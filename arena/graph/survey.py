@@ -18,7 +18,7 @@ from arena.workspace.files import NEVER_LISTED
 
 _MISTAKES = "the project"
 # Nanoseconds by which the file system's clock may be behind.
-_CLOCK_LAG = 10**7
+CLOCK_LAG = 10**7
 _UNSEEN = "written during the survey"
 
 
@@ -26,13 +26,14 @@ class Survey:
     """The plan as it is now, and all that it depends on. Taking one writes nothing and runs nothing."""
 
     def __init__(self, root: Path, outputs: Collection[str] = (), reads: Collection[str] = ()) -> None:
-        self._since = time.time_ns() - _CLOCK_LAG
+        self._since = time.time_ns() - CLOCK_LAG
         self.plan: Plan | None = None
         """None while the project has mistakes. It is then watched until those change."""
         self.sources = set(map(str, config_files(root)))
         """The inputs that people surely edit."""
         self.examples: dict[str, list[NodeId]] = {}
         """The targets that run each file."""
+        self.pages: set[str] = set()
         others, tops = {*reads}, {str(root)}
         try:
             plan = load_plan(root)
@@ -41,9 +42,10 @@ class Survey:
                 artifact = artifact_of(node)
                 for file in artifact.spec.runs if artifact else ():
                     self.examples.setdefault(plan.trees[node.worktree].locate(file), []).append(node.id)
-            self.sources.update(self.examples, pages := _pages(plan), _quoted_files(plan))
+            self.pages = _pages(plan)
+            self.sources.update(self.examples, self.pages, _quoted_files(plan))
             # An edited page may give other nodes, so it takes a new plan.
-            for page in pages:
+            for page in self.pages:
                 self.examples.pop(page, None)
             others.update(_input_files(plan))
             tops |= {str(side.path) for each in plan.checkouts.values() for side in (each.run, each.quoted)}
@@ -62,7 +64,7 @@ class Survey:
         survey = cls(root, outputs, reads)
         if _UNSEEN not in survey.files.values():
             return survey
-        time.sleep(_CLOCK_LAG / 10**9)
+        time.sleep(CLOCK_LAG / 10**9)
         return cls(root, outputs, reads)
 
     def add_reads(self, paths: set[str]) -> None:

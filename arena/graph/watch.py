@@ -12,6 +12,9 @@ When you save an example, its verdict comes first, from the plan that is already
 project does not delay it. The whole selection is then planned anew and reported, which is why a watch always
 agrees with a cold run.
 
+The interpreter that has made a page's first imports is kept from one run to the next, until a file that it or
+the page has read changes. Without a tracer it is not kept.
+
 - It watches every input, the pages, the arena's own configuration, and the files that runs were seen to read.
   New and deleted files count. A mistake in a BUILD file is reported, and the watch goes on. A save made
   during a run starts the next one.
@@ -39,7 +42,7 @@ import watchfiles
 from arena.config.project import STATE, find_root, load_project
 from arena.engine.node import NodeId
 from arena.errors import ArenaError, describe
-from arena.graph.survey import Survey, signatures
+from arena.graph.survey import CLOCK_LAG, Survey, signatures
 from arena.memo import signature
 from arena.targets.plan import Plan
 from arena.targets.session import Session
@@ -48,7 +51,7 @@ from arena.workspace.files import NEVER_LISTED
 
 # Milliseconds without an event after which a save is over, and between calls while nothing happens.
 _SAVE_MS, _IDLE_MS = 3, 20
-# Seconds. A `git switch` writes in several steps, so anything but a saved example waits for more quiet.
+# Seconds. A `git switch` writes in several steps, so all but a saved example or page waits for more quiet.
 _QUIET, _LONGEST_BURST = 0.05, 2.0
 # Surveys that find nothing, as for a growing log that git ignores, take at most this share of the time.
 _FRUITLESS_SHARE = 0.05
@@ -201,6 +204,10 @@ class _Watcher:
         return not NEVER_LISTED.fullmatch(os.path.basename(path)) and not _is_product(path, self._root)
 
     def _wait_for_quiet(self) -> None:
+        touched_files = self.survey.touched() & self.survey.files.keys()
+        if len(touched_files) == 1 and touched_files <= self.survey.pages and os.path.isfile(*touched_files):
+            time.sleep(CLOCK_LAG / 10**9)
+            return
         until = time.monotonic() + _LONGEST_BURST
         earlier, latest = None, [*map(signature, self.survey.touched())]
         while earlier != latest and time.monotonic() < until:

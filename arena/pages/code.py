@@ -1,5 +1,6 @@
 """This module says what a block means as code: its language, the file that it becomes, and its output."""
 
+import functools
 import posixpath
 import re
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ from arena.pages.languages import canonical, session_language
 from arena.pages.model import Block
 from arena.text import digest
 
+# A run asks for a block's fingerprint three times.
+_REMEMBERED_BLOCKS = 10_000
 _FILE_NAME = re.compile(r"(~/)?([\w.+@-]+/)*([\w.+@-]*\.[A-Za-z][\w-]*|[A-Z]\w*file)")
 
 
@@ -59,6 +62,7 @@ def with_shown_outputs(blocks: Sequence[Block]) -> list[Block]:
     return paired
 
 
+@functools.lru_cache(maxsize=_REMEMBERED_BLOCKS)
 def fingerprint(block: Block) -> str:
     """Return a digest of all of a block that can change its run. It leaves out where the block stands."""
     placeless = block._replace(**_NOWHERE)

@@ -57,6 +57,7 @@ def is_source(name: str) -> bool:
     return is_known(name) and _labels()[name].kind in (BlockKind.PROGRAM, BlockKind.CONFIG)
 
 
+@cached
 def canonical(label: str) -> str:
     """Return the usual name for a label, which may be an alias."""
     return _labels()[label].usual_name if is_known(label) else label

@@ -11,7 +11,7 @@ from arena.graph.survey import Survey
 from tests import outbox
 from tests.project import wait_until
 from tests.report.showcase import CONTACT, COUNTED, fence, gated, small
-from tests.toolchains import need
+from tests.toolchains import need, need_isolation
 
 IDLE = "watching for saves"
 # Several glances: long enough for a watcher that would loop to be seen doing so.
@@ -240,6 +240,37 @@ def test_with_no_configuration_a_new_page_is_run(site, tmp_path):
         (site.root / "docs").mkdir()
         (site.root / "../new.md").replace(site.root / "docs/new.md")
         watching.until_idle("docs/new.md:2: output differs")
+    finally:
+        watching.process.terminate()
+        watching.process.wait(120)
+
+
+@pytest.mark.slow
+def test_imports_are_kept_between_runs_until_a_file_that_was_read_changes(site, tmp_path):
+    need("strace")
+    need_isolation()
+    site.write("arena.toml", '[[page]]\neach = "docs/*.md"\nenv = { PYTHONPATH = "{{worktree}}/src" }\n')
+    site.write("src/lib/__init__.py", "import os\nTOKEN = os.urandom(8).hex()\nVALUE = 'a'\n")
+    site.write("src/lib/late.py", "VALUE = 'a'\n")
+    code = "import lib\nx = %d\nimport lib.late\nraise ValueError(lib.TOKEN, lib.VALUE + lib.late.VALUE)"
+    page = f"```python\n{code}\n```\n"
+    site.write("docs/page.md", page % 0)
+    time.sleep(0.05)
+    watching = Watching(site, tmp_path / "watch.log", ())
+
+    def token_and_values():
+        return re.search(r"ValueError: \('(\w+)', '(\w+)'\)", watching.until_idle("ValueError")).groups()
+
+    try:
+        token, _ = token_and_values()
+        site.write("docs/page.md", page % 1)
+        assert token_and_values() == (token, "aa")
+        site.write("../late.py", "VALUE = 'b'\n").replace(site.root / "src/lib/late.py")
+        assert token_and_values()[1] == "ab"
+        site.write("docs/page.md", page % 2)
+        assert token_and_values()[1] == "ab"
+        site.append("src/lib/__init__.py", "VALUE = 'b'\n")
+        assert token_and_values()[1] == "bb"
     finally:
         watching.process.terminate()
         watching.process.wait(120)

@@ -25,6 +25,7 @@ from arena.run.page.planning import make_runner
 from arena.run.page.pool import Pool
 from arena.run.page.protocol import support_of
 from arena.run.page.runner import PageRun, PageRunner
+from arena.run.page.staleness import is_stale
 from arena.run.secrets import Masker
 from arena.run.services import CannotLend, named
 from arena.run.tracing.scope import Scope, accesses_of, conclude_lend
@@ -46,16 +47,21 @@ def lend_forked(pool: "Pool[Parent]", runner: PageRunner, scope: Scope, setup: H
         return None
     code = preload(_opening_code(runner, language))
     key = (language, code, scope.trace, setup, _surroundings(page))
-    parent = pool.take(key, lambda: _start_parent(page, language, code, scope))
-    if parent is None:
-        return None
-    is_reusable = False
-    try:
-        result = parent.run(runner, scope)
-        is_reusable = parent.end_page()
-    finally:
-        pool.give_back(key, parent, is_reusable=is_reusable)
-    return result
+    while True:
+        parent = pool.take(key, lambda: _start_parent(page, language, code, scope))
+        if parent is None:
+            return None
+        is_reusable = False
+        try:
+            if parent.is_outdated(pool.last_run_ended):
+                continue
+            result = parent.run(runner, scope)
+            if result and parent.is_outdated(pool.last_run_ended, result):
+                return None
+            is_reusable = parent.end_page()
+            return result
+        finally:
+            pool.give_back(key, parent, is_reusable=is_reusable)
 
 
 def _surroundings(page: PageRun) -> Hashable:
@@ -157,6 +163,17 @@ class Parent:
         result = conclude_lend(example, Masker(example.secrets).mask_result(result), scope, self._watcher)
         reads = merge_accesses([self._accesses, result.reads])
         return attrs.evolve(result, reads=reads, seconds=clock.now() - started)
+
+    def is_outdated(self, last_run_ended: int, result: Result | None = None) -> bool:
+        """Return whether it is from an earlier run, and what it or `result` read has changed since then."""
+        if self._started >= last_run_ended:
+            return False
+        accesses = result.reads if result else self._accesses
+        if accesses is None:
+            return True
+        example = self._attempt.example
+        private = [str(self._attempt.root.path), str(example.caches)]
+        return is_stale(accesses, self._started, str(example.worktree), private)
 
     def end_page(self) -> bool:
         """End the fork. Return whether the lend is now as it was before that began."""

@@ -33,6 +33,8 @@ class Pool(Generic[T]):
         self._patience: dict[Hashable, float] = {}
         self._last_progress: dict[Hashable, float] = {}
         self._refused: set[Hashable] = set()
+        self.last_run_ended = 0
+        """When the last run ended, in nanoseconds. A member that is older has been kept from that run."""
 
     def take(self, key: Hashable, start: Callable[[], T | None]) -> T | None:
         """Return a member for `give_back`. Once `start` has returned None for a key, so does this."""
@@ -64,6 +66,12 @@ class Pool(Generic[T]):
             self._changed.notify_all()
         for unwanted in surplus:
             unwanted.close()
+
+    def end_run(self) -> None:
+        """Keep the idle members for a later run, which may also start one that this run could not."""
+        with self._changed:
+            self._refused.clear()
+            self.last_run_ended = time.time_ns()
 
     def close_idle(self) -> None:
         with self._changed:

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from arena.run.page.runner import PageRun
 
 _SHOWN_REASONS = 10
+_WATCHED_PARENTS: "Pool[Parent]" = Pool()
+"""The interpreters that `--watch` keeps from one run to the next. They end with this process."""
 
 
 def nodes(plan: Plan) -> Iterator[Node]:
@@ -135,6 +137,7 @@ class RunPage(Lend):
 
     def release(self) -> None:
         self.parents.close_idle()
+        _WATCHED_PARENTS.end_run()
 
     def inputs(self) -> Inputs:
         return merged(super().inputs(), _page_inputs(self.artifact))
@@ -149,11 +152,17 @@ class RunPage(Lend):
             return failed(Code.ERROR, f"{artifact.values['file']}: {artifact.refused}")
         # A page runs copies of its quoted files, so there are no original files to collect line hits for.
         scope = attrs.evolve(self.watching.scope(context), files={})
+        parents = self.parents
+        setup: Hashable = artifact.spec.prepare
+        if context.options.watch:
+            parents = _WATCHED_PARENTS
+            setup = (setup, ascii(artifact.tree.build))
 
         def lend_page(example: Example, runner: PageRunner) -> Result:
-            spec = artifact.spec
+            forked = None
             # A page with a build runs among other products than any other page.
-            forked = None if spec.build else lend_forked(self.parents, runner, scope, spec.prepare)
+            if not artifact.spec.build:
+                forked = lend_forked(parents, runner, scope, setup)
             return forked or watched_lend(example, scope, keep=context.options.keep, runner=lambda: runner)
 
         result, observations = run_page(self._describe_run(example), lend_page)
