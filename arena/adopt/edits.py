@@ -30,6 +30,10 @@ def table(header: str, keys: Mapping[str, object], comment: str = "") -> str:
     for name, value in keys.items():
         if value is None:
             continue
+        if name == "preamble" and isinstance(value, Mapping):
+            # TOML allows no later `preamble.shell = ...`, which reports suggest, beside an inline table.
+            lines += [f"preamble.{key(language)} = {_value(code)}" for language, code in value.items()]
+            continue
         line = f"{key(name)} = {_value(value)}"
         if len(line) > _WIDTH and isinstance(value, list | tuple) and len(value) > 1:
             line = "".join([f"{key(name)} = [\n", *(f"  {_value(item)},\n" for item in value), "]"])
