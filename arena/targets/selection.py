@@ -73,7 +73,10 @@ def select(
     # An unsynced worktree's generator has one stand-in. Keep it if a selector could match a generated name,
     # and unless the whole generator is excluded, so that the run reports not-run.
     selected += [node_id for text in selectors for node_id in _stand_ins_of_a_glob(plan, text)]
-    left_out = [node for text, node in matches(exclude) if _is_all_of(plan, text, node)]
+    left_out = []
+    for text, node in matches(exclude):
+        if _is_all_of(plan, text, node) and not _checks_other_pages(plan, text, node):
+            left_out.append(node)
     known_tags = set()
     for artifact in plan.artifacts.values() if tags else ():
         known_tags.update(_tags(artifact))
@@ -310,6 +313,13 @@ def _is_all_of(plan: Plan, selector: str, node: Node) -> bool:
         or fnmatchcase(artifact.generator.name, pattern)
         or _existing(plan, selector) in (artifact.tree.here, artifact.tree.here / "BUILD.toml")
     )
+
+
+def _checks_other_pages(plan: Plan, selector: str, node: Node) -> bool:
+    """Return whether `node` checks the whole site, and `selector` is only the path of some pages."""
+    if node.id.kind not in ("syntax", "coverage") or selector in (node.id, node.id.kind):
+        return False
+    return _existing(plan, selector) is not None
 
 
 def _tags(artifact: Artifact) -> list[str]:

@@ -112,6 +112,8 @@ def test_a_python_project_is_installed_with_its_commands(bare):
         "preamble": {"python": "import my_shapes"},
     }
     assert written(bare)["prepare"]["venv"]["command"][-1][-2:] == ["--editable", "."]
+    bare.append("arena.toml", 'preamble.shell = "cd /"\n')
+    assert page_table(bare)["preamble"] == {"python": "import my_shapes", "shell": "cd /"}
 
 
 def test_the_preamble_defines_what_conftest_gives_to_doctests_and_the_rest_is_named(bare):

@@ -242,3 +242,14 @@ def test_a_selected_page_does_not_fail_for_the_syntax_of_another(site):
     assert [run(site, *words) for words in (["sound.md"], ["broken.md"], ["sound.md", "syntax"])] == [0, 1, 1]
     site.arena("accept")
     assert run(site, "sound.md") == 0, "the other page's entry is not stale"
+
+
+def test_excluding_one_page_leaves_the_others_parsed_and_covered(site):
+    site.write("arena.toml", 'pages = ["*.md"]')
+    site.write("a.py", "pass\n")
+    for page in ("excluded.md", "kept.md"):
+        site.write(page, '```python\ndef (:\n```\n\n```python file="a.py"\n```\n')
+    assert site.arena("run", "--exclude", "excluded.md").returncode == 1
+    assert [site.nodes[name]["status"] for name in ("syntax:python", "coverage")] == ["failed", "failed"]
+    site.arena("run", "--exclude", "syntax")
+    assert "syntax:python" not in site.nodes
