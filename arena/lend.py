@@ -5,7 +5,7 @@
 Explained as `python-api`: How to lend a server from Python.
 
 `arena.lend.lend(Example(name=..., commands=..., cwd=..., proof="witness"))` returns a result with `passed`,
-`reason` and `commands`.
+`reason` and `commands`. Its `expect` takes `Expectation` values.
 
 Any thread may call `lend`. `keep=hold_until_dismissed` gives `--keep`. For a gate with rules of its own,
 `with lent_server(name) as loan` gives a `Loan`, or raises `CannotLend`. Start programs with `loan.env` under

@@ -5,10 +5,10 @@ only what Python has loaded at its start, and hashlib.
 
 Explained as `replay`: When `arena run` repeats its last report without loading the project.
 
-A green `arena run` that had nothing to do records every file, directory and variable that the arena itself
-looked at. While those are the same, the same command repeats that report without loading the project, for up
-to 12 hours. A run is not recorded if it asks a shim for its version or contacts a shared store, nor with a
-flag beyond selection, `--require`, `--strict`, `--verbose` and `--jobs`.
+A green `arena run` records every file, directory and variable that the arena itself looked at. While those
+are the same, and each tool that may be a shim gives the same version, the same command repeats the report
+without loading the project, for up to 12 hours. A run is not recorded under GitHub Actions, if it contacts a
+shared store, or with a flag beyond selection, `--require`, `--strict`, `--verbose` and `--jobs`.
 """
 
 import hashlib

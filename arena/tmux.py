@@ -3,14 +3,14 @@
 Explained as `tmux-targets`: How `expect` and `arena.tmux` name a session, window or pane.
 
 tmux guesses at what a target means: `has-session -t foo` finds `foobar`. `arena.tmux` lists the panes of any
-`libtmux.Server`, compares names in Python, and acts by id. Each function is listed with its answer, and with
-that for an absent target:
+`libtmux.Server`, compares names in Python, and acts by id.
 
-- `exists(server, target)`: whether anything has that name; `False`.
-- `find(server, target)`: a `Target`: `kind`, `id` and `server_pid`; `None`.
-- `current_command(server, target)`: the program in the pane's foreground; `None`, also for a dead pane.
-- `current_path(server, target)`: the pane's working directory; `None`, also for a dead pane.
-- `kill(server, target, expected=…)`: `True`, once it has killed the session, window or pane; `False`.
+- `exists(server, target)` returns whether anything has that name.
+- `find(server, target)` returns a `Target`, with `kind`, `id` and `server_pid`, or `None`.
+- `current_command(server, target)` and `current_path(server, target)` return the pane's foreground program
+  and its working directory. For an absent or dead pane they return `None`.
+- `kill(server, target, expected=…)` returns `True` once it has killed the session, window or pane, and
+  `False` if that is absent.
 
 A session or a window stands for its active pane. With no server running every target is absent, and no call
 starts one.

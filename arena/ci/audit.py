@@ -10,10 +10,12 @@ holds only its keyed inputs. If it fails there and passes once more in the real 
 `undeclared-input`, and its pass is removed from the store. The node's `suspects` name the undeclared files
 that it was seen to read. Its prepare steps are treated as follows:
 
-- all list `watches`: run once for the artifacts that share them. A failure is retried in a copy of its own.
-- one has no `watches`: run for each artifact, since such a step can hand one example's file to another.
-- one fails without the pages, or has no `watches` and fails without the other examples: run among those files
-  too, which are then removed; their outputs stay, so the audit is `partial`.
+- If all list `watches`, they run once for the artifacts that share them. A failure is retried in a copy of
+  its own.
+- If one has no `watches`, they run for each artifact, since such a step can hand one example's file to
+  another.
+- If one fails without the pages, or has no `watches` and fails without the other examples, it runs among
+  those files too, which are then removed. Its outputs stay, so the audit is `partial`.
 
 The node's `audit` is `passed`, `partial` or `failed`. Audits run one at a time, so they suit a nightly job.
 

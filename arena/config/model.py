@@ -288,7 +288,7 @@ class Exemption:
     """`[[exempt]]`: quoted, and deliberately not run here."""
 
     path: Paths = key('A file, "file#region" or a glob, or a list of them.')
-    code: str = key("The kind of reason, from the table of reason codes.")
+    code: str = key("The kind of reason, such as `needs-network`. docs/leaving-out.md lists them.")
     why: str = key("The reason, for a person.")
     gate: str = key('What does run it; "none" is allowed, and counted.')
 

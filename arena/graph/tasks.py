@@ -2,24 +2,27 @@
 
 Explained as `tasks`: The tasks of the graph, and doit's commands on them.
 
-Each task is listed with what it does, and when it runs:
+Set-up runs only when something that must run needs it, and it is out of date:
 
-- `prepare:<worktree>/<step>`: a shared set-up command; something that must run needs it, and it is out of
-  date.
-- `build:<artifact>`: builds into `{{build}}`; its lend has no hit, and what it read changed, a step before it
-  ran, or its output changed.
-- `service:<worktree>/<name>`: makes a database's first state; a lend of it must run, and it is out of date.
-- `lend:<artifact>`: lends a server, runs the example or page, and runs the control; no stored pass holds.
-- `drift:<worktree>/<path>[#region]`: compares every quote of it with what runs; a shown text, the run file or
-  its `known_drift` changed.
-- `arena:<artifact>`: the verdict: its lend, its drift, and whether its quotes ran; one of those did.
-- `lines:<worktree>/<path>`: whether the quotes of a file that several artifacts run did run; as a verdict.
-- `syntax:<language>`: parses the site's inline blocks; always, but a block that has not changed is not parsed
-  again.
-- `page:<worktree>`: says why some pages of a `[[page]]` have no block that can run; always.
-- `coverage`: checks that every quote is run or exempt; always.
-- `conform:<name>`: a conformance suite; as a lend.
-- `race:<worktree>/<name>`: a detector lane; always, but only when selected.
+- `prepare:<worktree>/<step>` runs a prepare step.
+- `build:<artifact>` builds into `{{build}}`. It is out of date if what it read or made has changed, or a step
+  before it ran.
+- `service:<worktree>/<name>` makes a database's first state.
+
+These run unless a stored pass holds:
+
+- `lend:<artifact>` lends the servers, and runs the example or page and its control.
+- `drift:<worktree>/<path>[#region]` compares every quote of that file with what runs.
+- `conform:<name>` runs a conformance suite.
+
+These are judged in every run that selects them:
+
+- `arena:<artifact>` is the verdict on its lend, its drift, and whether its quotes ran.
+- `lines:<worktree>/<path>` judges the quotes of a file that several artifacts run.
+- `syntax:<language>` parses the inline blocks that have changed.
+- `page:<worktree>` says why some pages of a `[[page]]` have no block that can run.
+- `coverage` checks that every quote is run or exempt.
+- `race:<worktree>/<name>` runs a detector lane.
 
 A bare run selects all but set-up and race lanes, and coverage only if there are pages. Eight tasks run at
 once (`-j`), and a failure stops only what depends on it. A worktree runs one prepare step or build at a time.
@@ -29,9 +32,9 @@ passes.
 The doit variables `require=0` or `1`, `strict=1`, `force=1` (or `-a`) and `isolate=0` stand for the flags of
 `arena run`. Put doit's own flags before task names: `doit -n 4 'arena:go-*'`.
 
-- `doit list --all -s`, `doit info TASK`: show what would run, and why; they write nothing.
-- `doit forget [TASK…]`: remove those records and stamps; for `arena:x`, those of its lend and drift.
-- `doit clean [TASK…]`: remove `{{build}}` and `{{shared}}` directories; passes stay, and so do files in a
+- `doit list --all -s` and `doit info TASK` show what would run, and why. They write nothing.
+- `doit forget [TASK…]` removes those records and stamps: for `arena:x`, those of its lend and drift.
+- `doit clean [TASK…]` removes `{{build}}` and `{{shared}}` directories. Passes stay, and so do files in a
   worktree.
 
 Whatever could turn a failure into a pass is refused: `doit ignore`, `--single`, `-P process`, another

@@ -19,7 +19,8 @@ raised. After ten entries of the last two kinds, the code and details are left o
 - `arena explain CODE` says what a code such as `nonzero-exit` means, and how to fix it.
 - A `note` is trouble with the machine, such as a store that is down. It is printed on stderr, and fails
   nothing.
-- A terminal shows the running tasks below the results. A log names them after each 30 seconds of silence.
+- A terminal shows the running tasks below the results. A log, or `TERM=dumb`, names them after each 30
+  seconds of silence.
 - `NO_COLOR` turns colour off. With `--json`, the console moves to stderr.
 - Control characters in an example's output are spelt out (`\\x1b`), here and in every other format.
 """

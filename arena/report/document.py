@@ -43,7 +43,7 @@ Every node has these:
 - `seconds`: How long it took when it ran. A verdict has the sum of its lend and its drift.
 - `log`: Its log, relative to the project root, or `null`.
 
-Some have more:
+Some nodes have more:
 
 - `parts`, for a verdict: the nodes whose results it combines.
 - `page`, for a page's lend and verdict: the page, relative to the project root.

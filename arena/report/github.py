@@ -15,8 +15,8 @@ A page outside the repository, or in a pinned checkout, is named in the message 
 step's first few annotations, so every failure gets one before any gets a second; at most 50 of each level are
 printed. A message is cut to GitHub's 4,096 characters, and keeps its rerun command. With `--json` they go to
 stderr. An example's output cannot issue workflow commands through the log: it is printed behind `|`, with
-`##[` spelt `##\\[`. A prepare step still inherits the job's environment, so it can write to `GITHUB_ENV` and
-the like itself.
+`##[` spelt `##\\[`. `arena lend` also spells a leading `::` as `:\\:`. A prepare step still inherits the
+job's environment, so it can write to `GITHUB_ENV` and the like itself.
 """
 
 import itertools

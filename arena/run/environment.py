@@ -2,16 +2,18 @@
 
 Explained as `environment`: The variables that examples and builds get.
 
-- an example, a page or a service: `PATH`; a private `HOME` and `TMPDIR`; `SHELL` (bash), `LANG=C.UTF-8`,
+- An example, a page or a service gets `PATH`; a private `HOME` and `TMPDIR`; `SHELL` (bash), `LANG=C.UTF-8`,
   `TZ=UTC`, `PS1`, `TERM` and `PYTHONHASHSEED=0`; its service's variables; what `env`, `env_inputs` and
   `secrets` name; and what finds a toolchain, such as `JAVA_HOME`, `VIRTUAL_ENV` and `LD_LIBRARY_PATH`.
-- a `build`: the same, but with your `HOME`, and your proxy, certificate and registry settings. Variables that
-  change a product, such as `CC` and `GOFLAGS`, are passed and keyed.
-- a prepare step, `arena lend`, the Python API and the two gates: your environment.
+- A `build` gets the same, but with your `HOME`, and your proxy, certificate and registry settings. Variables
+  that change a product, such as `CC` and `GOFLAGS`, are passed and keyed.
+- A prepare step, `arena lend`, the Python API and the two gates get your environment. There, libtmux cannot
+  read tmux's answers under `LC_ALL=C`.
 
 What rustup, pyenv, Go or `pip install --user` keeps in your home directory is still found; each language
 lists its variables in `arena/languages/*/environment.py`. `keep_home = true` gives an example your `HOME`,
-which a sandbox keeps read-only. Toolchains' caches are kept in `{{shared}}/.cache`.
+which a sandbox keeps read-only. `XDG_CACHE_HOME`, `GOCACHE`, `npm_config_cache` and `CARGO_TARGET_DIR` point
+into `{{shared}}`.
 
 A secret is masked in logs, reports, records and pages that `--update` rewrites, and before output is
 compared. That covers its usual quoted forms, but not an encoding such as base64.

@@ -18,7 +18,8 @@ that matches nothing is an error.
 - `go`: that worktree, if nothing else has the name.
 - `coverage`, `drift`, `race`, `'lend:go-*'`: tasks by kind or name.
 
-`arena list --dependents PATH` lists the artifacts that have a file among their inputs.
+`--exclude` with a page leaves `syntax` and `coverage` selected, since they check the other pages too. `arena
+list --dependents PATH` lists the artifacts that have a file among their inputs.
 """
 
 import functools

@@ -5,10 +5,10 @@ Explained as `checkouts`: What becomes of edits in a pinned checkout, and how to
 You can edit a checkout, and runs use the edited files. A file that you add to an archive's checkout is keyed
 only if a traced run reads it, or `inputs` or `runs` names it. When the pin moves:
 
-- a modified, deleted, staged or untracked file; a commit that `HEAD` is at: lists the edits, fails, and
-  leaves the checkout as it is.
-- a prepare step's `outputs`; a file that the tree's `.gitignore` ignores; `__pycache__` and the like: moves
-  it to the new checkout, or to `.arena/set-aside/` if the new pin has a file there.
+- A modified, deleted, staged or untracked file stops `arena sync`, and so does a commit that `HEAD` is at. It
+  lists the edits, fails, and leaves the checkout as it is.
+- A prepare step's `outputs`, the files that the tree's `.gitignore` ignores, `__pycache__` and the like move
+  to the new checkout, or to `.arena/set-aside/` if the new pin has a file there.
 
 A move costs what changed. Files that are the same at both pins keep their mtimes, so make and cargo rebuild
 only the rest, and a prepare step reruns only if a file that it watches changed, or the new pin replaces

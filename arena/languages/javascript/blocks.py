@@ -2,7 +2,8 @@
 
 Explained as `javascript`: The rules for JavaScript blocks and their claims.
 
-Each block is a module in one node. Later blocks see its top-level names, and may declare them again.
+Each block is a module in one node. Later blocks see its top-level names, and may declare them again. One with
+no import or export may assign undeclared names.
 
 A block runs as node runs a script: its main guard is true, `__filename` exists, and standard input is empty.
 It can import the worktree's own packages by name, and those in `node_modules`. The next block starts once its
@@ -12,14 +13,13 @@ An error in a timer, a promise, an exit listener or a test of `node:test` fails 
 work, whenever it comes. Each statement leaves a mark: a block is `partly-ran` if some never ran, and `parsed`
 if it only defines things.
 
-In JavaScript, a comment after an expression is a claim about its value, if the comment is a literal. After
-`console.log`, it is a claim about what is printed. The `=>` is needed only on the next line, or after a
-declaration. An array or an object may go on over further comment lines. A block with a claim that is never
-reached is `partly-ran`.
+A comment after an expression is a claim about its value, if the comment is a literal. After `console.log`, it
+is a claim about what is printed. The `=>` is needed only on the next line, or after a declaration. An array
+or an object may go on over further comment lines. A block with a claim that is never reached is `partly-ran`.
 
 `// throws`, with or without a type and a message, claims an error, and the block goes on. So does `// ❌`
 where the same call also has a `// ✅`, and there a result of `false` will do. Any other `❌`, or a "throws
-if…", allows an error and promises none.
+if…", allows an error and promises none. A `// ❌` among the arguments of a call allows that call to throw.
 """
 
 import functools

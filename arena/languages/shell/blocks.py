@@ -9,14 +9,15 @@ Explained as `shell`: The rules for shell scripts and transcripts.
 - Every command counts, also in `a; b`, a loop, a function, a pipeline or `$(…)`. These are no failures: a
   condition, or the left side of an inner `&&`; a status that `$?` reads; status 1 from `test`, `grep`,
   `diff`, `cmp`, `command -v`, `which` or `((…))`; `wait` for a killed job; a writer whose reader has stopped;
-  whatever happens in a sourced file. A script's `set -e` ends with its block.
+  whatever happens in a sourced file. A script's `set -e` ends with its block. So a lone `test` or `grep -q`
+  is an assertion only with `set -e` or `|| exit 1`.
 - Background jobs. After `server &`, the next command waits until the job listens on a socket, ends, or has
   been idle for 3 s, and for 10 s at most. A job fails if it exits non-zero in that time, or under `wait`. The
   page may show what a job prints, and need not.
 - Terminals. Commands print to a pipe. If a transcript differs, the whole page runs again in a fresh lend,
   with the shell on a terminal of 80 columns. That try counts if it mends a block and breaks none.
 - Tutorials. If a command runs `python main.py` or `node app.js`, and the last program above it has no other
-  name, that program becomes the file.
+  name, that program becomes the file. Its claims are then not compared, and later blocks lack its names.
 - Launchers. `uv run`, `poetry run`, `npx` and their like are left out, since the project is on PATH already.
   One that has options, or that `programs` names, runs as it is written.
 """

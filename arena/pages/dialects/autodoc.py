@@ -7,12 +7,12 @@ and its blocks count and can be run. The Python files are parsed, and never impo
 
 These directives and options are followed:
 
-- autodoc: `automodule`, `autoclass` and their kind, `automodapi`; `members`, `inherited-members`,
-  `private-members`, `special-members`, `imported-members`, also from `autodoc_default_options`.
-- autosummary: each entry, if it has `:toctree:`; `recursive`. All public members count, since a template may
-  show any.
-- mkdocstrings: `::: name`, if mkdocs.yml names the plugin; `members`, `inherited_members`, `show_submodules`,
-  `paths`. With `filters`, private members count.
+- autodoc's `automodule`, `autoclass` and their kind, and `automodapi`, with `members`, `inherited-members`,
+  `private-members`, `special-members` and `imported-members`, also from `autodoc_default_options`.
+- Each entry of an autosummary that has `:toctree:`, with `recursive`. All public members count, since a
+  template may show any.
+- mkdocstrings' `::: name`, if mkdocs.yml names the plugin, with `members`, `inherited_members`,
+  `show_submodules` and `paths`. With `filters`, private members count.
 
 A package is looked for in each directory at or above the page, and in `src`, `lib` and `python` there.
 Imports, aliases and base classes are followed within it, so a member that is inherited from another package

@@ -4,10 +4,10 @@ Explained as `mdbook`: The forms and traps of mdBook's includes.
 
 Paths start at the including file. It was checked against mdBook 0.5.2.
 
-`{{#include path}}`, `{{#rustdoc_include path}}` and `{{#playground path}}`. The first two take `:anchor`,
-`:5` for that line alone, `:2:5`, `:5:` or `::5`. A backslash escapes a directive. The text leaves out the
-Rust lines that mdBook folds away. In inline code, a directive counts only in a book's `src`, and beside a
-book only if its file exists. One that is split over two lines is not found.
+The directives are `{{#include path}}`, `{{#rustdoc_include path}}` and `{{#playground path}}`. The first two
+take `:anchor`, `:5` for that line alone, `:2:5`, `:5:` or `::5`. A backslash escapes a directive. The text
+leaves out the Rust lines that mdBook folds away. In inline code, a directive counts only in a book's `src`,
+and beside a book only if its file exists. One that is split over two lines is not found.
 
 An anchor with no end runs to the end of the file. Of two anchors with one name the first is shown, and both
 by `rustdoc_include`.

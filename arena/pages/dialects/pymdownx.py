@@ -4,7 +4,7 @@ Explained as `pymdownx`: The forms and traps of PyMdown's snippets.
 
 Paths start at the base path. It was checked against pymdown-extensions 14.0.
 
-The one-line form, `--8<-- "path"`, and the block form between two `--8<--` lines. A path can end in
+There is a one-line form, `--8<-- "path"`, and a block form between two `--8<--` lines. A path can end in
 `:section`, or in ranges such as `:2:5,9:`. `:5` runs from line 5 to the end, and negative numbers count from
 the end. A leading `;` escapes a directive. `auto_append` is not read. Of two sections with one name, the
 first is shown, without marker lines.

@@ -4,7 +4,7 @@ Explained as `vitepress`: The forms of VitePress's includes.
 
 Paths start at the rendered page, and `@` is `srcDir`. It was checked against VitePress 1.6.4.
 
-`<<< path#region{highlights} [title]`, where the braces select nothing; and `<!--@include:
+The forms are `<<< path#region{highlights} [title]`, where the braces select nothing; and `<!--@include:
 path#region{first,last}-->`, where they do. `@include` is replaced even inside a fence, keeps inner markers,
 and starts its path at the including file. Notations such as `[!code focus]` are left out of the text.
 

@@ -4,21 +4,21 @@ Explained as `compiled`: How each compiled language finds your library.
 
 A fragment is wrapped and given its obvious imports, and a page's blocks are compiled together. A compiler
 that fails and names no block fails the page. If it is not installed, only its own blocks are `not-run`. Each
-language is listed with its manifest, its library, and how a preamble declares a name with no value:
+language has a manifest, and a way for a preamble to declare a name with no value:
 
-- Go: `go.mod`; The blocks are built as packages of the module; `var s tmux.Server`.
-- TypeScript: `package.json`, `tsconfig.json`; The package and its workspace are imported by name, as built;
-  `declare const s: Server`.
-- Rust: `Cargo.toml`, `book.toml`; cargo builds what a doctest could use, with default features; `let s:
-  Server;`.
-- Java: `pom.xml`, Gradle's; It is compiled from its sources, unless `CLASSPATH` in `env` has it. Put
-  dependencies there; `Server s;`.
-- C#: `*.csproj`, `*.sln`, `*.slnx`; `dotnet build` builds the project, or the libraries of the solution;
-  `Server s;`.
-- C, C++: `CMakeLists.txt`, `meson.build`; Headers come from `include/`, `src/` and `lib/`, and the sources
-  are linked. For any other build, set `CPPFLAGS`, `CFLAGS`, `CXXFLAGS` and `LDFLAGS` in `env`; `extern
-  Server& s;`.
-- Swift: `Package.swift`; `swift build` builds its library targets; `let s: Server`.
+- Go (`go.mod`): the blocks are built as packages of the module. Declare `var s tmux.Server`.
+- TypeScript (`package.json`, `tsconfig.json`): the package and its workspace are imported by name, as built.
+  Declare `declare const s: Server`.
+- Rust (`Cargo.toml`, `book.toml`): cargo builds what a doctest could use, with default features. Declare `let
+  s: Server;`.
+- Java (`pom.xml`, Gradle's): the library is compiled from its sources, unless `CLASSPATH` in `env` has it.
+  Put dependencies there. Declare `Server s;`.
+- C# (`*.csproj`, `*.sln`, `*.slnx`): `dotnet build` builds the project, or the libraries of the solution.
+  ASP.NET's shared framework is not supported. Declare `Server s;`.
+- C and C++ (`CMakeLists.txt`, `meson.build`): headers come from `include/`, `src/` and `lib/`, and the
+  sources are linked. For any other build, set `CPPFLAGS`, `CFLAGS`, `CXXFLAGS` and `LDFLAGS` in `env`.
+  Declare `extern Server& s;`.
+- Swift (`Package.swift`): `swift build` builds its library targets. Declare `let s: Server`.
 
 A Go fragment may `return`, and fails if it returns an error. A whole program must build as it stands, with no
 unused variable.

@@ -36,7 +36,6 @@ with the server withheld, and some block that had passed must fail. Otherwise th
 - A block that exits with status 0 before its last statement is `partly-ran`. `os._exit` is not seen in this
   way.
 - In a session, `<BLANKLINE>` works, and a blank line does not end the output.
-- A `::` literal with no language runs as Python only if it parses, and has an import, a definition or a call.
 """
 
 import functools

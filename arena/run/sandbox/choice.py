@@ -13,7 +13,7 @@ Under `namespaces` (Linux 5.12):
 Under `landlock` (Linux 5.19):
 
 - Files are read-only, but for `TMPDIR`, `/dev/shm` and extended attributes. It reaches only its own socket
-  files.
+  files. A literal `/tmp/x` is refused, and a page that writes into its worktree fails.
 - TCP reaches the lent ports and the example's own listeners, which take this machine's ports. UDP is refused.
   A service's port is lent only if it is free, to one lend at a time.
 - Your processes are seen, and before Linux 6.12 they can be signalled.

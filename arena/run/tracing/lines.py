@@ -2,20 +2,18 @@
 
 Explained as `line-probes`: How each language's lines are watched, and where that fails.
 
-Each language is listed with its method, and with what that needs:
-
-- Python: a `sitecustomize` on `PYTHONPATH`, in any environment, thread or child; Python 3.8.
-- bash: `set -x` into a log, through `BASH_ENV`; bash 4.1.
-- sh: a further run, in which bash stands in for `sh`. The verdict stays with `sh`; bash 4.1.
-- JavaScript, TypeScript: a breakpoint on each statement, which leaves a mark; Node, not Bun; `NODE_OPTIONS`
-  kept; a source map for what is compiled first.
-- Go: an overlay in which each statement leaves a mark, in test files too; Go 1.18.
-- Rust: a copy in which each statement leaves a mark, for the workspace's own crates; Cargo 1.46.
-- C, C++: gcc's coverage, or a marked copy for clang, through stand-ins on `PATH` and in `CC` and `CXX`;
-  `gcov` for gcc.
-- Java: an agent, added by a stand-in for `java` on `PATH`; a JDK, 11 or later.
-- C#: copies in which each statement leaves a mark, which MSBuild compiles; `dotnet build` or `dotnet run`.
-- any other: the run writes an LCOV report to the file that `$ARENA_LCOV` names; a coverage tool.
+- Python 3.8 or later gets a `sitecustomize` on `PYTHONPATH`, in any environment, thread or child.
+- bash 4.1 or later writes `set -x` into a log, through `BASH_ENV`. For sh, bash stands in during a further
+  run, and the verdict stays with `sh`.
+- Node, but not Bun, gets a breakpoint on each statement. The command must keep `NODE_OPTIONS`, and what is
+  compiled first needs a source map.
+- Go 1.18 or later gets an overlay in which each statement leaves a mark, in test files too.
+- Cargo 1.46 or later gets such a copy of the workspace's own crates, and so does `dotnet build` or `dotnet
+  run` for C#.
+- C and C++ get stand-ins on `PATH` and in `CC` and `CXX`, which use gcc's coverage with `gcov`, or a marked
+  copy for clang.
+- A JDK, 11 or later, gets an agent from a stand-in for `java` on `PATH`.
+- In any other language, the run can write an LCOV report to the file that `$ARENA_LCOV` names.
 
 Go, Rust, C#, C and C++ are watched if the artifact's own `build` or `run` compiles them. Where a prepare step
 does that, or configures CMake, give C and C++ `--coverage` yourself. Swift has no probe. A configuration file
@@ -41,7 +39,7 @@ for:
 - code that a compiler left out, as under `#ifdef` or `#[cfg]`, or by optimising;
 - a `const fn`, or a `constexpr` function that was not seen to run, since the compiler may have run it;
 - what follows `set +x`, or a debugger that takes Python's trace;
-- the missed lines of an sh script whose further run met a file that the first run had written.
+- the missed lines of an sh script whose further run met a file that the first run had written;
 - Java that Maven or Gradle starts, and a C# member with an expression body;
 - a quote that drifts, and a file that nothing opened after a build or a prepare step.
 

@@ -27,6 +27,7 @@ class PageSpec(LendSpec):
 
     each: str = key(
         'A glob of pages, each of which becomes an artifact. "//x" is relative to the project root.'
+        " It can be left out where `pages` lists them."
     )
     name: str = key(
         'Unique in the project. With "//" in `each`, the default starts with "<worktree>-".', "{{slug}}"

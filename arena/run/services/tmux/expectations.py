@@ -2,14 +2,12 @@
 
 Explained as `expect`: When an entry of `expect` holds.
 
-Each key is listed with how long it waits:
-
-- `exists`, `absent`: an exact target does, or does not, exist; it waits 5 s.
-- `shows`: the text is in the pane or its history, with wrapped lines joined; it waits until the deadline.
-- `command`, `path`: the pane runs that program, or is in that directory (relative to `cwd`, or `~`); it waits
-  until the deadline.
-- `never_shows`: the text is not there, once all else holds; it does not wait.
-- `stdout`: the example printed the text; it does not wait.
+- `exists` and `absent` hold when an exact target does, or does not, exist. They wait for 5 s.
+- `shows` holds when the text is in the pane or its history, with wrapped lines joined. `command` and `path`
+  hold when the pane runs that program, or is in that directory (relative to `cwd`, or `~`). These wait until
+  the deadline.
+- `never_shows` holds when the text is not there, once all else holds.
+- `stdout` holds when the example printed the text.
 
 All entries must hold at the same moment, with the panes at rest.
 
