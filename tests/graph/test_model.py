@@ -61,6 +61,7 @@ class Model:
         self.site, self.upstream, self.chance = site, upstream, chance
         self.tree = site.root / "targets/sh"
         self.passed = set()
+        self.replays = 0
         self.programs = upstream.parent / "bin"
         self.programs.mkdir()
         self.recipe, self.version = "ok", "ok"
@@ -247,12 +248,17 @@ class Model:
     def check(self, fresh_root, story):
         worlds = self.worlds()
         due = {f"lend:{name}" for name in worlds if worlds[name] not in self.passed}
-        self.site.arena("run")
+        # Only a process of its own is recorded, so that a later one may replay it.
+        self.site.run("arena", "run")
         assert {name for name in self.site.uncached() if name.startswith("lend:")} == due, story
         fresh = self.site.copy(fresh_root)
+        del fresh.env["PYTHONPROFILEIMPORTTIME"]
         fresh.arena("sync")
         fresh.arena("run", "--force")
         assert verdicts(self.site) == verdicts(fresh), story
+        if self.site.report["ok"]:
+            self.replays += "arena.engine" not in self.site.run("arena", "run").stderr
+            assert verdicts(self.site) == verdicts(fresh), story
         shutil.rmtree(fresh_root)
         for name, world in worlds.items():
             if verdicts(self.site)[f"arena:{name}"] == ("passed", None):
@@ -270,6 +276,7 @@ def test_cached_verdicts_are_those_of_a_fresh_copy(site, tmp_path):
     need("strace")
     chance = random.Random(1)
     model = Model(site, tmp_path / "upstream", chance)
+    site.env["PYTHONPROFILEIMPORTTIME"] = "1"
     model.check(tmp_path / "fresh", "at first")
     assert len(model.passed) == 4
     edits = [name for name in vars(Model) if name.startswith("edit_")]
@@ -284,6 +291,7 @@ def test_cached_verdicts_are_those_of_a_fresh_copy(site, tmp_path):
             story.append("revert")
             undo()
             model.check(tmp_path / "fresh", story)
+    assert model.replays >= len(edits) // 2
 
 
 @pytest.mark.slow
