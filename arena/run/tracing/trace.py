@@ -19,6 +19,8 @@ _CALL = re.compile(
     re.MULTILINE,
 )
 _REFUSALS = frozenset({"EACCES", "EROFS", "EXDEV", "EOVERFLOW", "EIO"})
+# Most paths are absolute, and have nothing to unescape or to normalize.
+_PLAIN_PATH = re.compile(r"(?:/[^/.\\][^/\\]*+)++")
 _FORKS = frozenset({"clone", "clone3", "fork", "vfork"})
 _LOOKS = re.compile(r"(?:newf|l|f)?stat(?!fs)|f?access|readlink")
 _BYTECODE = re.compile(r"(.*)/__pycache__/([^/.]*)[^/]*")
@@ -241,6 +243,8 @@ class LogParser:
     def _resolve(self, task: _Task, descriptor: str, directory: str, path: str) -> str:
         if descriptor == "AT_FDCWD":
             task.cwd = _unescape(directory)
+        if _PLAIN_PATH.fullmatch(path):
+            return self._original(path)
         path = os.path.join(_unescape(directory) or task.cwd, _unescape(path))
         if "/.." in path:
             # After a link to a directory, `..` is the parent of its target.
