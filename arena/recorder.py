@@ -22,7 +22,6 @@ from typing import Any, NamedTuple, TextIO
 
 from arena.disk import write_atomically
 from arena.replay import (
-    RECORDING,
     REPORT,
     SECONDS,
     STATE,
@@ -136,8 +135,8 @@ def offer_for_replay(offer: Offer) -> None:
 
 
 @contextlib.contextmanager
-def recording(identity: bytes) -> Iterator[None]:
-    """Record the run inside this, and save it if it is offered. Use it only in the arena's own process."""
+def recording(identity: bytes, file: str) -> Iterator[None]:
+    """Record the run inside this, and save it to `file` if it is offered."""
     global _active
     recorder = _active = Recorder()
     recorder.start()
@@ -151,7 +150,7 @@ def recording(identity: bytes) -> Iterator[None]:
         recorder.stop()
     if is_whole:
         with contextlib.suppress(OSError):
-            recorder.save(identity)
+            recorder.save(identity, file)
 
 
 class _Tee:
@@ -277,7 +276,7 @@ class Recorder:
                     if entry.is_symlink():
                         self._look(entry.path)
 
-    def save(self, identity: bytes) -> None:
+    def save(self, identity: bytes, file: str) -> None:
         offer = self.offer
         if offer is None:
             return
@@ -287,7 +286,7 @@ class Recorder:
         output = _join_output(self.output, f" in {offer.seconds:.2f} s")
         expires = min(offer.expires, time.time() + _LONGEST_REPLAY)
         content = (expires, files, self.versions, report, output)
-        write_atomically(offer.root / RECORDING, identity + marshal.dumps(content))
+        write_atomically(offer.root / file, identity + marshal.dumps(content))
 
     def _is_accounted_for(self) -> bool:
         workers = self.workers

@@ -9,6 +9,7 @@ A green `arena run` records every file, directory and variable that the arena it
 are the same, and each tool that may be a shim gives the same version, the same command repeats the report
 without loading the project, for up to 12 hours. A run is not recorded under GitHub Actions, if it contacts a
 shared store, or with a flag beyond selection, `--require`, `--strict`, `--verbose` and `--jobs`.
+`doit` replays in the same way, unless dodo.py has other tasks too.
 """
 
 import hashlib
@@ -23,6 +24,7 @@ from arena import LOADED_AT
 
 STATE = ".arena"
 RECORDING = f"{STATE}/memo/replay"
+DOIT_RECORDING = f"{STATE}/memo/replay-doit"
 REPORT = f"{STATE}/report.json"
 SECONDS = "\0seconds\0"
 """In a recording, this stands where the time that the run took is shown."""
@@ -71,13 +73,13 @@ def digest_content(path: str) -> bytes:
         return hashlib.file_digest(file, "sha256").digest()
 
 
-def replay(identity: bytes, versions_hold: Callable[[list[ToolAnswer]], bool]) -> bool:
+def replay(identity: bytes, versions_hold: Callable[[list[ToolAnswer]], bool], recording: str) -> bool:
     """Write the report and the output of the recorded run, and return True, if that recording holds."""
-    root = _find_recording()
+    root = _find_root(recording)
     if root is None:
         return False
     try:
-        with open(os.path.join(root, RECORDING), "rb") as file:
+        with open(os.path.join(root, recording), "rb") as file:
             if file.read(len(identity)) != identity:
                 return False
             expires, files, versions, report, output = marshal.loads(file.read())
@@ -96,9 +98,9 @@ def replay(identity: bytes, versions_hold: Callable[[list[ToolAnswer]], bool]) -
     return True
 
 
-def _find_recording() -> str | None:
+def _find_root(recording: str) -> str | None:
     directory = os.getcwd()
-    while not os.path.exists(os.path.join(directory, RECORDING)):
+    while not os.path.exists(os.path.join(directory, recording)):
         if directory == "/":
             return None
         directory = os.path.dirname(directory)

@@ -126,6 +126,29 @@ def test_a_change_ends_the_replay(project, change):
 
 
 @pytest.mark.slow
+def test_doit_replays_only_the_same_request_and_only_with_no_task_of_its_own(project):
+    def doit(*arguments):
+        done = project.doit(*arguments)
+        return done.returncode, "arena.engine" not in done.stderr
+
+    time.sleep(0.06)
+    assert [doit(), doit(), doit("force=1"), doit("force=1")] == [
+        (0, False),
+        (0, True),
+        (0, False),
+        (0, False),
+    ]
+    assert [doit("arena:a"), doit("arena:a")] == [(0, False), (0, True)]
+    assert "1 artifact: 1 passed" in project.doit("arena:a").stdout
+    assert project.doit("--single", "arena:a").returncode == 2
+    project.write("lib.sh", "false\n")
+    assert doit("arena:a") == (1, False)
+    project.write("lib.sh", "true\n")
+    project.append("dodo.py", "def task_mine():\n    return {'actions': ['true']}\n")
+    assert [doit("arena:a", "mine"), doit("arena:a", "mine")] == [(0, False), (0, False)]
+
+
+@pytest.mark.slow
 def test_a_shim_is_asked_again_before_a_replay(project, tmp_path):
     version = tmp_path / "version"
     version.write_text("1.0\n")

@@ -3,7 +3,8 @@
 import sys
 from collections.abc import Sequence
 
-from arena.replay import ToolAnswer, identify_run, replay
+from arena.replay import RECORDING, identify_run, replay
+from arena.workspace.shims import versions_hold
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -18,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run_own_process(arguments: list[str]) -> int:
     try:
         identity = identify_run(arguments)
-        if replay(identity, _versions_hold):
+        if replay(identity, versions_hold, RECORDING):
             return 0
     except BrokenPipeError:
         from arena.errors import reader_gone
@@ -34,16 +35,7 @@ def _run_own_process(arguments: list[str]) -> int:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    with recording(identity):
+    with recording(identity, RECORDING):
         from arena.cli.commands import dispatch
 
         return dispatch(arguments)
-
-
-def _versions_hold(answers: list[ToolAnswer]) -> bool:
-    """Ask each tool that may be a shim again, since no file says which version it would pick."""
-    if not answers:
-        return True
-    from arena.workspace.versions import are_unchanged
-
-    return are_unchanged(answers)

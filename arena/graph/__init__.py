@@ -18,6 +18,6 @@ __all__ = ["DOIT_CONFIG", "task_arena"]
 def task_arena() -> Iterator["Task"]:
     """Every task of the arena."""
     collect_rarely()
-    from arena.graph.command import load_tasks
+    from arena.graph.invocation import load_tasks
 
     yield from load_tasks()

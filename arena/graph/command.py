@@ -1,25 +1,23 @@
 """The graph under the `doit` command, made to fail wherever doit's defaults would pass."""
 
 import contextlib
-import functools
-import inspect
-import signal
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import Any, TypeVar
+from typing import Any
 
 from doit import doit_cmd
-from doit.cmd_base import DoitCmdBase
 from doit.task import Task
 
 from arena.config.ci import is_ci
 from arena.engine.node import NodeId, Options, closure
-from arena.errors import ArenaError, describe, did_you_mean, reader_gone
+from arena.errors import ArenaError, did_you_mean
 from arena.graph.drive import refused_threads_explained, reported, resolve_cached
+from arena.graph.rehearsal import offer_next_report
 from arena.graph.reporting import Announcer
 from arena.graph.settings import DEFAULT_TASKS, NO_DATABASE
 from arena.graph.tasks import Reporter, group_tasks, task_to_run, tasks_to_query
+from arena.recorder import stop_recording
 from arena.report.console import Console
 from arena.report.document import refusals_reported
 from arena.report.publish import publish
@@ -27,63 +25,26 @@ from arena.targets.plan import load_plan
 from arena.targets.selection import default_selection, matches_nothing, stand_ins
 from arena.targets.session import Session
 
-T = TypeVar("T")
-
 _VARIABLES = ("force", "require", "strict", "isolate")
 _SWITCH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
-def load_tasks() -> list[Task]:
-    command, params = _invocation()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    return _exiting_on_errors(_load)(command, params)
-
-
-def _invocation() -> tuple[Any, dict[str, Any]]:
-    """The doit command and its options, from its frame: doit tells a task creator neither."""
-    frame = inspect.currentframe()
-    while frame and frame.f_code is not DoitCmdBase.execute.__code__:
-        frame = frame.f_back
-    if frame is None:
-        raise RuntimeError("task_arena is for dodo.py. From a program, run the `arena` command.")
-    return frame.f_locals["self"], frame.f_locals["params"]
-
-
-def _exiting_on_errors(function: Callable[..., T]) -> Callable[..., T]:
-    """The arena's exit statuses, in place of doit's traceback and its status 3."""
-
-    @functools.wraps(function)
-    def guarded(*args: Any, **kwargs: Any) -> T:
-        try:
-            return function(*args, **kwargs)
-        except ArenaError as error:
-            message, status = str(error), 2
-        except BrokenPipeError:
-            raise SystemExit(reader_gone()) from None
-        except OSError as error:
-            message, status = f"arena: {describe(error)}", 2
-        except KeyboardInterrupt:
-            message, status = "arena: interrupted", 130
-        print(message, file=sys.stderr)
-        raise SystemExit(status)
-
-    return guarded
-
-
-def _load(command: Any, params: dict[str, Any]) -> list[Task]:
+def open_session(command: Any, params: dict[str, Any]) -> Session:
+    """Load the project for a doit command. Raises ArenaError if the command or its options are unsafe."""
     name = command.get_name()
     if name == "ignore":
         raise ArenaError(
             "the arena has no `doit ignore`: a verdict needs evidence. Use: arena run --exclude NAME"
         )
-    running = name == "run"
-    with refusals_reported() if running else contextlib.nullcontext():
-        if running:
-            _refuse_unsafe_options(params)
-        session = Session(load_plan(), _options(params))
-    _wrap_execute(command, functools.partial(_run if running else _query, session, command))
-    # A run adds its tasks once it knows which of them have work to do.
-    return [] if running else [*tasks_to_query(session), *group_tasks(session, session.nodes)]
+    if name != "run":
+        return Session(load_plan(), _options(params))
+    with refusals_reported():
+        _refuse_unsafe_options(params)
+        return Session(load_plan(), _options(params))
+
+
+def list_tasks(session: Session) -> list[Task]:
+    return [*tasks_to_query(session), *group_tasks(session, session.nodes)]
 
 
 def _options(params: dict[str, Any]) -> Options:
@@ -119,17 +80,10 @@ def _refuse_unsafe_options(params: dict[str, Any]) -> None:
         raise ArenaError(*found)
 
 
-def _wrap_execute(command: Any, around: Callable[[Callable[..., Any], dict[str, Any]], Any]) -> None:
-    """`wraps` keeps the signature, from which doit decides what to pass."""
-    execute = command._execute
-    command._execute = _exiting_on_errors(
-        functools.wraps(execute)(lambda **options: around(execute, options))
-    )
-
-
-def _run(session: Session, command: Any, execute: Callable[..., int], options: dict[str, Any]) -> int:
-    # For a creator that yields no task, doit makes an empty group under the creator's name.
-    command.task_list = [task for task in command.task_list if task.name != "arena" or task.actions]
+def run(session: Session, command: Any, execute: Callable[..., int], options: dict[str, Any]) -> int:
+    """Run the selection of `doit run`, and return its exit status."""
+    if session.options.force or session.options.no_isolate:
+        stop_recording()
     foreign = {task.name: task for task in command.task_list}
     with refusals_reported():
         if clash := next(
@@ -169,10 +123,13 @@ def _run(session: Session, command: Any, execute: Callable[..., int], options: d
                     pending, reporter=reporter, outfile=sys.stdout, always=False, force_verbosity=False
                 )
         publish(outcome.report, console)
-    return 0 if outcome.report.ok and not reporter.failures and not reporter.runtime_errors else 1
+    if not outcome.report.ok or reporter.failures or reporter.runtime_errors:
+        return 1
+    offer_next_report(session, outcome.report, lambda: Console(sys.stdout))
+    return 0
 
 
-def _query(session: Session, command: Any, execute: Callable[..., Any], options: dict[str, Any]) -> Any:
+def query(session: Session, command: Any, execute: Callable[..., Any], options: dict[str, Any]) -> Any:
     """`list`, `info`, `forget` and `clean`. With no database, forgetting is ours to do."""
     tasks = {task.name: task for task in command.task_list}
     name = command.get_name()
