@@ -1,4 +1,4 @@
-"""The Python adapter: `pytest -p arena_pytest`, with `{{adapters}}` on PYTHONPATH.
+"""This is the Python adapter. Load it by `pytest -p arena_pytest`, with `{{adapters}}` on PYTHONPATH.
 
 In a lend, libtmux's fixtures get the lent server and each file that reached it prints one record.
 Anywhere else it does nothing. It runs on Python 3.10 and pytest 7, as the worktree's may be older than ours.
@@ -55,7 +55,6 @@ import pytest
 if TYPE_CHECKING:
     from libtmux import Pane, Server, Session, Window
 
-_VARIABLES = ("LIBTMUX_ARENA_ARTIFACT", "LIBTMUX_SOCKET_PATH", "LIBTMUX_TMUX_BIN")
 _SOCKET_NAME = "lent"
 
 
@@ -72,7 +71,7 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     )
     if _is_active():
         # Of two plugins' fixtures the later one wins, so these yield to any of the same name.
-        pluginmanager.register(Conveniences(), "arena-conveniences")
+        pluginmanager.register(WindowAndPaneFixtures(), "arena-conveniences")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -85,67 +84,89 @@ def pytest_configure(config: pytest.Config) -> None:
     except Unreachable as error:
         raise pytest.UsageError(f"arena: {error}") from None
     worktree = config.invocation_params.dir / config.option.arena_worktree
-    # Only now: libtmux's plugin loads after those named by -p, and its `server` would win.
+    # These are registered late, because libtmux's plugin loads after those named by -p, and its `server`
+    # would win.
     config.pluginmanager.register(LentFixtures(lent), "arena-fixtures")
-    config.pluginmanager.register(Recorder(lent, worktree), "arena-recorder")
+    config.pluginmanager.register(EvidenceRecorder(lent, worktree), "arena-recorder")
 
 
 class Unreachable(Exception):
     """The lent server is withheld, gone or replaced."""
 
 
-class Identity(NamedTuple):
+def _require_variable(environ: Mapping[str, str], name: str) -> str:
+    if not environ.get(name):
+        raise Unreachable(f"the arena is active, but {name} is empty")
+    return environ[name]
+
+
+class ServerIdentity(NamedTuple):
+    """These three values tell the lent server from any other. An evidence record repeats them."""
+
     server_pid: int
     challenge: str
     socket_path: str
 
 
 class LentServer:
-    """Raises Unreachable unless the server answers with a challenge. It never starts one."""
+    """This is the plugin's client of the lent server. It never starts a server.
+
+    The constructor raises Unreachable unless the server answers with a challenge.
+    """
 
     def __init__(self, environ: Mapping[str, str]) -> None:
-        if missing := [name for name in _VARIABLES if not environ.get(name)]:
-            raise Unreachable(f"the arena is active, but {missing[0]} is empty")
-        self.artifact, self.socket, self.tmux = (environ[name] for name in _VARIABLES)
+        self.artifact = _require_variable(environ, "LIBTMUX_ARENA_ARTIFACT")
+        self.socket = _require_variable(environ, "LIBTMUX_SOCKET_PATH")
+        self.tmux = _require_variable(environ, "LIBTMUX_TMUX_BIN")
         # -N: start no server. -u: print a path as it is, whatever the locale.
         self._client = [self.tmux, "-N", "-u", "-S", self.socket]
         self._identity = self._identify()
-        self._first_sessions = self._sessions()
+        self._first_sessions = self._list_sessions()
         self.socket_name = self._name_socket(environ.get("TMUX_TMPDIR"))
 
     def verify(self) -> None:
+        """Raise Unreachable unless the same server still answers on the lent socket."""
         if self._identify() != self._identity:
             raise Unreachable("another server answers on the lent socket, or its challenge has changed")
 
     def remove_sessions(self) -> None:
-        """Leave only those that the server was lent with."""
-        for session in self._sessions() - self._first_sessions:
-            # Not checked: a session may end by itself meanwhile.
+        """Kill every session but those that the server was lent with."""
+        for session in self._list_sessions() - self._first_sessions:
+            # The exit code is ignored, since a session may end by itself meanwhile.
             self._run("kill-session", "-t", session)
 
-    def record(self, source: str) -> str:
+    def format_record(self, source: str) -> str:
         fields = {"schema": 1, "artifact": self.artifact, **self._identity._asdict(), "source": source}
         return f"LIBTMUX_ARENA_EVIDENCE={json.dumps(fields)}"
 
     def is_client(self, argv: Sequence[str]) -> bool:
-        """Whether `argv` addresses this server, and is not the plugin's own."""
+        """Return whether `argv` addresses this server, and is not one of the plugin's own commands."""
         if list(argv[: len(self._client)]) == self._client:
             return False
-        flags = {*argv, *map("".join, itertools.pairwise(argv))}
-        return f"-S{self.socket}" in flags or (bool(self.socket_name) and f"-L{self.socket_name}" in flags)
+        # A flag and its value may be one word or two.
+        flags = set(argv)
+        for flag, value in itertools.pairwise(argv):
+            flags.add(flag + value)
+        if f"-S{self.socket}" in flags:
+            return True
+        return bool(self.socket_name) and f"-L{self.socket_name}" in flags
 
-    def _identify(self) -> Identity:
+    def _identify(self) -> ServerIdentity:
         answer = self._ask("display-message", "-p", "#{pid} #{@libtmux_arena_challenge} #{socket_path}")
-        pid, challenge, socket = [*answer.split(" ", 2), "", ""][:3]
+        pid, _, rest = answer.partition(" ")
+        challenge, _, socket = rest.partition(" ")
         if not (pid.isdecimal() and challenge):
             raise Unreachable(f"the server on {self.socket} holds no challenge")
-        return Identity(int(pid), challenge, socket)
+        return ServerIdentity(int(pid), challenge, socket)
 
-    def _sessions(self) -> set[str]:
+    def _list_sessions(self) -> set[str]:
         return set(self._ask("list-sessions", "-F", "#{session_id}").split())
 
     def _name_socket(self, tmux_tmpdir: str | None) -> str | None:
-        """libtmux's own fixture has a socket name, and tests rely on that: link one in the private folder."""
+        """Give the lent socket a name, by a link in the private tmux directory, and return that name.
+
+        libtmux's own fixture has a socket name, and tests rely on that.
+        """
         if not tmux_tmpdir:
             return None
         link = Path(tmux_tmpdir, f"tmux-{os.getuid()}", _SOCKET_NAME)
@@ -158,10 +179,10 @@ class LentServer:
         return _SOCKET_NAME
 
     def _ask(self, *command: str) -> str:
-        done = self._run(*command)
-        if done.returncode:
-            raise Unreachable(f"the lent server does not answer: {os.fsdecode(done.stderr).strip()}")
-        return os.fsdecode(done.stdout).removesuffix("\n")
+        finished = self._run(*command)
+        if finished.returncode:
+            raise Unreachable(f"the lent server does not answer: {os.fsdecode(finished.stderr).strip()}")
+        return os.fsdecode(finished.stdout).removesuffix("\n")
 
     def _run(self, *command: str) -> subprocess.CompletedProcess[bytes]:
         try:
@@ -171,7 +192,7 @@ class LentServer:
 
 
 class LentFixtures:
-    """libtmux's own `session` is built on `server`."""
+    """This plugin replaces libtmux's `server` fixture. libtmux's own `session` is built on that."""
 
     def __init__(self, lent: LentServer) -> None:
         self._lent = lent
@@ -184,7 +205,7 @@ class LentFixtures:
         try:
             # On a dead socket the test's first new-session would start another server.
             self._lent.verify()
-            # Not afterwards, so that `expect` and `--keep` find what the last test left.
+            # Clean up before a test and not after it, so that `expect` and `--keep` find what the last left.
             self._lent.remove_sessions()
         except Unreachable as error:
             raise pytest.fail.Exception(f"arena: {error}", pytrace=False) from None
@@ -194,8 +215,8 @@ class LentFixtures:
         return server
 
 
-class Conveniences:
-    """libtmux gives these two to its doctests only."""
+class WindowAndPaneFixtures:
+    """This plugin adds the fixtures `window` and `pane`, which libtmux gives only to its doctests."""
 
     @pytest.fixture
     def window(self, session: "Session") -> "Window":
@@ -208,7 +229,7 @@ class Conveniences:
         return window.active_pane
 
 
-class Outcome(Enum):
+class ItemOutcome(Enum):
     UNFINISHED = auto()
     FAILED = auto()
     SKIPPED = auto()
@@ -216,54 +237,54 @@ class Outcome(Enum):
     PASSED = auto()
 
 
-def objection(outcomes: Collection[Outcome]) -> str | None:
-    """Why a file whose tests ended like this gets no record, if it does not."""
+def explain_missing_record(outcomes: Collection[ItemOutcome]) -> str | None:
+    """Return why a file whose tests ended like this gets no record, or None if it gets one."""
     if not outcomes:
         return "no test was collected"
-    if Outcome.FAILED in outcomes:
+    if ItemOutcome.FAILED in outcomes:
         return "a test failed"
-    if Outcome.UNFINISHED in outcomes:
+    if ItemOutcome.UNFINISHED in outcomes:
         return "a test did not run"
-    if Outcome.PASSED in outcomes:
+    if ItemOutcome.PASSED in outcomes:
         return None
-    if Outcome.PASSED_WITHOUT_CONTACT in outcomes:
+    if ItemOutcome.PASSED_WITHOUT_CONTACT in outcomes:
         return "no test that passed sent the lent server a command"
     return "every test was skipped"
 
 
-class Recorder:
-    """Follows a pytest run, and prints a record for each file that earned one."""
+class EvidenceRecorder:
+    """This plugin follows a pytest run, and prints a record for each file that earned one."""
 
     def __init__(self, lent: LentServer, worktree: Path) -> None:
         self._lent = lent
         self._worktree = worktree
-        self._files: dict[Path, dict[pytest.Item, Outcome]] = {}
-        self._contact = False
+        self._files: dict[Path, dict[pytest.Item, ItemOutcome]] = {}
+        self._has_contact = False
         # This sees every client of this process, whichever Server object or library starts it.
         sys.addaudithook(self._notice_client)
 
     def _notice_client(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "subprocess.Popen" and not self._contact:
-            self._contact = self._lent.is_client([os.fsdecode(word) for word in arguments[1]])
+        if event == "subprocess.Popen" and not self._has_contact:
+            self._has_contact = self._lent.is_client([os.fsdecode(word) for word in arguments[1]])
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
-        # A file that was asked for by name deserves a word, even if it holds no test.
+        # A file that was asked for by name is reported on, even if it holds no test.
         if isinstance(collector, pytest.File) and collector.session.isinitpath(collector.path):
             self._files.setdefault(collector.path, {})
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         for item in session.items:
-            self._note(item, Outcome.UNFINISHED)
+            self._set_outcome(item, ItemOutcome.UNFINISHED)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         # Where failures are rerun, the last attempt counts.
-        self._note(item, Outcome.UNFINISHED)
+        self._set_outcome(item, ItemOutcome.UNFINISHED)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_call(self) -> None:
         # An autouse fixture may reach the server for every test, so set-up proves nothing.
-        self._contact = False
+        self._has_contact = False
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> None:
@@ -273,27 +294,30 @@ class Recorder:
             item.session.shouldfail = f"arena: {item.nodeid} lost the lent server"
             raise pytest.fail.Exception(f"arena: {error}", pytrace=False) from None
 
-    # Outermost, to see a report as xfail and the like have left it.
+    # This is the outermost wrapper, so it sees a report as xfail and the like have left it.
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
         report: pytest.TestReport = (yield).get_result()
-        if report.failed or self._files.get(item.path, {}).get(item) is Outcome.FAILED:
-            self._note(item, Outcome.FAILED)
+        if report.failed or self._files.get(item.path, {}).get(item) is ItemOutcome.FAILED:
+            self._set_outcome(item, ItemOutcome.FAILED)
         elif report.skipped:
-            self._note(item, Outcome.SKIPPED)
+            self._set_outcome(item, ItemOutcome.SKIPPED)
         elif report.when == "call":
-            self._note(item, Outcome.PASSED if self._contact else Outcome.PASSED_WITHOUT_CONTACT)
+            self._set_outcome(
+                item, ItemOutcome.PASSED if self._has_contact else ItemOutcome.PASSED_WITHOUT_CONTACT
+            )
 
     def pytest_unconfigure(self) -> None:
-        """By now nothing is captured, and pytest has printed its last line."""
+        """Print the records. By now nothing is captured, and pytest has printed its last line."""
         lines = []
         for path, outcomes in self._files.items():
             source = os.path.relpath(os.path.realpath(path), os.path.realpath(self._worktree))
-            reason = objection(outcomes.values())
-            lines.append(
-                f"arena: no record for {source!a}: {reason}" if reason else self._lent.record(source)
-            )
+            reason = explain_missing_record(outcomes.values())
+            if reason:
+                lines.append(f"arena: no record for {source!a}: {reason}")
+            else:
+                lines.append(self._lent.format_record(source))
         print("", *lines, sep="\n", flush=True)
 
-    def _note(self, item: pytest.Item, outcome: Outcome) -> None:
+    def _set_outcome(self, item: pytest.Item, outcome: ItemOutcome) -> None:
         self._files.setdefault(item.path, {})[item] = outcome

@@ -3,30 +3,32 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from arena.adopt.registry.commands import share
-from arena.adopt.registry.probe import Command
+from arena.adopt.registry.probe import RegistryCommand
+from arena.adopt.registry.sharing import find_shared_steps
 from arena.targets.artifacts import cycles
 
 
 def command(text):
-    return Command(".", tuple(text.split()))
+    return RegistryCommand(".", tuple(text.split()))
 
 
 def shared(*prepares, runs=None):
     names = list(map(str, range(len(prepares))))
     runs = runs or [f"run {name}" for name in names]
     commands = [list(map(command, texts)) for texts in prepares]
-    return share(dict(zip(names, commands, strict=True)), dict(zip(names, map(command, runs), strict=True)))
+    return find_shared_steps(
+        dict(zip(names, commands, strict=True)), dict(zip(names, map(command, runs), strict=True))
+    )
 
 
 def leads(*prepares, **options):
-    return list(shared(*prepares, **options).lead.values())
+    return list(shared(*prepares, **options).shared_counts.values())
 
 
 def test_a_command_is_one_step_whatever_precedes_it():
     sharing = shared("xy", "zy", "x", "z")
     assert sharing.steps[command("y")] == [command("x"), command("z")]
-    assert list(sharing.lead.values()) == [2, 2, 1, 1]
+    assert list(sharing.shared_counts.values()) == [2, 2, 1, 1]
 
 
 def test_a_repeat_after_an_artifacts_own_command_stays_in_its_build():
@@ -43,8 +45,8 @@ def test_opposite_orders_are_not_shared():
 
 
 def test_the_same_command_in_another_folder_is_another_command():
-    prepares = {"a": [Command("a", ("make",))], "b": [Command("b", ("make",))]}
-    assert share(prepares, dict.fromkeys(prepares, command("run"))).steps == {}
+    prepares = {"a": [RegistryCommand("a", ("make",))], "b": [RegistryCommand("b", ("make",))]}
+    assert find_shared_steps(prepares, dict.fromkeys(prepares, command("run"))).steps == {}
 
 
 def test_artifacts_share_a_build_folder_only_if_their_outputs_differ():
@@ -60,7 +62,8 @@ def test_artifacts_share_a_build_folder_only_if_their_outputs_differ():
 def test_every_artifact_keeps_its_order_and_every_step_is_repeated(prepares):
     sharing = shared(*prepares)
     taken = [
-        list(map(command, texts[:lead])) for texts, lead in zip(prepares, sharing.lead.values(), strict=True)
+        list(map(command, texts[:lead]))
+        for texts, lead in zip(prepares, sharing.shared_counts.values(), strict=True)
     ]
     assert all(earlier in sharing.steps[later] for steps in taken for earlier, later in pairwise(steps))
     assert {step for steps in taken for step in steps} == sharing.steps.keys()

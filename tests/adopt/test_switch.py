@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import yaml
 
-from arena.adopt.registry.probe import pin_of
+from arena.adopt.registry.pins import find_pin
 from tests.adopt.sites import ADAPTER, loaded, succeeds
 from tests.ci.runner import Runner
 from tests.ci.test_workflow import WORKFLOW
@@ -104,13 +104,13 @@ def test_an_imported_site_gets_the_right_verdicts_in_fresh_clones(bare, port):
 
 
 def test_a_pin_holds_no_token_and_says_what_the_remote_lacks(port, tmp_path):
-    assert pin_of(port, None, tmp_path / "site").caveats == []
+    assert find_pin(port, None, tmp_path / "site").caveats == []
     commit(port, {"a": ""}, push=False)
     (port / "a").write_text("edited")
     git(port, "remote", "set-url", "origin", "https://me:token@example.test/port.git")
-    pin = pin_of(port, tmp_path / "posix-docs", tmp_path / "site")
+    pin = find_pin(port, tmp_path / "posix-docs", tmp_path / "site")
     assert pin.keys == {"git": "https://example.test/port.git", "ref": "tmux-arena"}
     assert ["push" in caveat for caveat in pin.caveats] == [True, False]
-    assert pin_of(port, None, port / "site") is None
+    assert find_pin(port, None, port / "site") is None
     git(port, "remote", "remove", "origin")
-    assert pin_of(port, None, tmp_path / "site") is None
+    assert find_pin(port, None, tmp_path / "site") is None

@@ -1,6 +1,8 @@
-"""libtmux.org's artifact registry as BUILD files.
+"""Convert libtmux.org's artifact registry into BUILD files.
 
-`probe` has node run the registry. `commands` makes its commands portable, and `convert` writes the tables.
+`probe` has node run the registry, and `pins` asks git where its checkouts came from. `commands` makes its
+commands portable, and `sharing` chooses those that become prepare steps. `build_file` writes the tables, and
+`convert` does the whole import.
 
 Explained as `import`: How `arena import` turns libtmux.org's registry into BUILD files.
 

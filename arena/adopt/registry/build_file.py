@@ -12,16 +12,15 @@ from arena.adopt import edits
 from arena.adopt.decide import Target, decide
 from arena.adopt.registry.commands import (
     BUILD,
-    Carried,
+    PathRewriter,
     Piece,
-    Places,
-    build_paths,
-    carry,
-    in_folder,
-    share,
-    uses_build,
+    PortableEntry,
+    make_portable,
+    wrap_in_cd,
 )
-from arena.adopt.registry.probe import Command, Entry, Pin, Registry, pin_of
+from arena.adopt.registry.pins import Pin, find_pin
+from arena.adopt.registry.probe import Registry, RegistryCommand, RegistryEntry
+from arena.adopt.registry.sharing import find_build_paths, find_shared_steps, uses_build
 from arena.languages.common.recipe import TOUCH
 from arena.languages.common.source import SourceFile
 from arena.text import plural
@@ -56,7 +55,7 @@ def convert_worktree(registry: Registry, slug: str, root: Path) -> Converted:
     artifacts = []
     for entry in registry.entries:
         if entry.slug == slug:
-            artifacts.append(carry(entry, _find_places(registry, entry, root)))
+            artifacts.append(make_portable(entry, _make_path_rewriter(registry, entry, root)))
     writer = _TableWriter(artifacts)
     tables = writer.tables()
     for exemption in port.exemptions:
@@ -70,7 +69,7 @@ def convert_worktree(registry: Registry, slug: str, root: Path) -> Converted:
     if port.quoted and Path(os.path.realpath(port.quoted)) != run_side:
         quoted_side = Path(os.path.realpath(port.quoted))
         local_keys["quoted_path"] = _from_root(quoted_side, root)
-    pin = pin_of(run_side, quoted_side, root)
+    pin = find_pin(run_side, quoted_side, root)
     pinned_keys = local_keys
     if pin:
         pinned_keys = dict(pin.keys)
@@ -106,7 +105,7 @@ def convert_worktree(registry: Registry, slug: str, root: Path) -> Converted:
     )
 
 
-def _find_places(registry: Registry, entry: Entry, root: Path) -> Places:
+def _make_path_rewriter(registry: Registry, entry: RegistryEntry, root: Path) -> PathRewriter:
     """Return what stands for each directory of this machine in the commands of `entry`."""
     home = os.path.expanduser("~")
     pieces = {home: _HOME}
@@ -125,7 +124,7 @@ def _find_places(registry: Registry, entry: Entry, root: Path) -> Places:
         pieces[other.worktree] = pieces[real] = _relative_piece("{{worktree}}", real, own)
     pieces.pop("/", None)
     pieces[registry.build] = Piece("text", BUILD)
-    return Places(pieces, registry.node)
+    return PathRewriter(pieces, registry.node)
 
 
 def _relative_piece(placeholder: str, directory: str, start: str) -> Piece:
@@ -141,13 +140,13 @@ def _from_root(directory: Path, root: Path) -> str:
 class _TableWriter:
     """This writes the steps and artifacts of one worktree. A command that artifacts repeat becomes a step."""
 
-    def __init__(self, artifacts: Sequence[Carried]) -> None:
+    def __init__(self, artifacts: Sequence[PortableEntry]) -> None:
         self._artifacts = artifacts
         self.complete = [artifact for artifact in artifacts if not artifact.faults]
         """The artifacts that came over whole."""
         prepares = {artifact.entry.name: artifact.prepare for artifact in self.complete}
         runs = {artifact.entry.name: artifact.run for artifact in self.complete}
-        self._sharing = share(prepares, runs)
+        self._sharing = find_shared_steps(prepares, runs)
         self.step_names = _name_steps(self._sharing.steps)
         self.common_tools: list[str] = []
         for tool in artifacts[0].entry.tools if artifacts else ():
@@ -163,7 +162,7 @@ class _TableWriter:
         tables += map(self._artifact_table, self._artifacts)
         return tables
 
-    def notes_on(self, artifact: Carried) -> list[str]:
+    def notes_on(self, artifact: PortableEntry) -> list[str]:
         """Return what the user should know of how an artifact came over."""
         notes = list(artifact.notes)
         if artifact.faults:
@@ -177,12 +176,14 @@ class _TableWriter:
                 )
         return notes
 
-    def _split_prepare(self, artifact: Carried) -> tuple[Sequence[Command], Sequence[Command]]:
+    def _split_prepare(
+        self, artifact: PortableEntry
+    ) -> tuple[Sequence[RegistryCommand], Sequence[RegistryCommand]]:
         """Return the commands of an artifact that became shared steps, and those that are its own."""
-        shared_count = self._sharing.lead[artifact.entry.name]
+        shared_count = self._sharing.shared_counts[artifact.entry.name]
         return artifact.prepare[:shared_count], artifact.prepare[shared_count:]
 
-    def _step_table(self, step: Command) -> str:
+    def _step_table(self, step: RegistryCommand) -> str:
         command = _in_shared_folder(step)
         argvs = [TOUCH, command.argv] if _trusts_mtimes([step]) else [command.argv]
         keys = {
@@ -192,7 +193,7 @@ class _TableWriter:
         }
         return edits.table(f"[prepare.{self.step_names[step]}]", keys)
 
-    def _artifact_table(self, artifact: Carried) -> str:
+    def _artifact_table(self, artifact: PortableEntry) -> str:
         keys: dict[str, object] = {
             "name": artifact.entry.name,
             "runs": artifact.runs or None,
@@ -204,7 +205,7 @@ class _TableWriter:
         comment = "".join(f"In the registry, {note}. " for note in self.notes_on(artifact))
         return edits.table("[[artifact]]", keys | self._recipe_keys(artifact), comment)
 
-    def _recipe_keys(self, artifact: Carried) -> dict[str, object]:
+    def _recipe_keys(self, artifact: PortableEntry) -> dict[str, object]:
         steps, build = self._split_prepare(artifact)
         run = artifact.run
         # Such a tool keeps compiled dependencies in the build directory, so that must outlive the build.
@@ -213,19 +214,19 @@ class _TableWriter:
             build = [_in_shared_folder(command) for command in build]
             run = _in_shared_folder(run)
         if is_incremental:
-            build = [Command(build[0].cwd if build else ".", TOUCH), *build]
+            build = [RegistryCommand(build[0].cwd if build else ".", TOUCH), *build]
         return {"prepare": [self.step_names[step] for step in steps] or None, **_command_keys(build, run)}
 
-    def _would_be_overwritten(self, artifact: Carried) -> bool:
+    def _would_be_overwritten(self, artifact: PortableEntry) -> bool:
         """Return whether another artifact builds something else at a path that this one runs."""
-        paths = build_paths([artifact.run])
+        paths = find_build_paths([artifact.run])
         for other in self.complete:
-            if other.prepare != artifact.prepare and build_paths([other.run]) & paths:
+            if other.prepare != artifact.prepare and find_build_paths([other.run]) & paths:
                 return True
         return False
 
 
-def _unfinished_table(artifact: Carried, keys: dict[str, object]) -> str:
+def _unfinished_table(artifact: PortableEntry, keys: dict[str, object]) -> str:
     """Return a table that fails until a person finishes it, so that nobody takes it for covered."""
     message = f"not imported whole: finish it in targets/{artifact.entry.slug}/BUILD.toml"
     failing = ["sh", "-c", 'echo "$1" >&2; exit 1', "sh", message]
@@ -236,7 +237,7 @@ def _unfinished_table(artifact: Carried, keys: dict[str, object]) -> str:
     return table
 
 
-def _tools_of(artifact: Carried) -> list[str]:
+def _tools_of(artifact: PortableEntry) -> list[str]:
     """Return the tools to list. The arena sees each command's first word, but cannot see into `sh -c`."""
     tools = list(artifact.entry.tools)
     if len({command.cwd for command in artifact.prepare}) > 1:
@@ -248,20 +249,20 @@ def _tools_of(artifact: Carried) -> list[str]:
     return list(dict.fromkeys(filter(None, tools)))
 
 
-def _command_keys(build: Sequence[Command], run: Command) -> dict[str, object]:
+def _command_keys(build: Sequence[RegistryCommand], run: RegistryCommand) -> dict[str, object]:
     keys: dict[str, object] = {}
     directories = {command.cwd for command in build}
     if len(directories) == 1:
         keys["build"] = edits.commands([command.argv for command in build])
         keys["build_cwd"] = _unless_root(build[0].cwd)
     elif directories:
-        keys["build"] = edits.commands([in_folder(command) for command in build])
+        keys["build"] = edits.commands([wrap_in_cd(command) for command in build])
     keys["run"] = edits.commands([run.argv])
     keys["cwd"] = _unless_root(run.cwd)
     return keys
 
 
-def _suggest_witnessing(artifacts: Sequence[Carried], run_side: Path) -> Iterator[str]:
+def _suggest_witnessing(artifacts: Sequence[PortableEntry], run_side: Path) -> Iterator[str]:
     """Yield a note on the examples that are whole programs, and whose adapter is in another file."""
     plain = []
     with_own_servers = []
@@ -283,7 +284,7 @@ def _suggest_witnessing(artifacts: Sequence[Carried], run_side: Path) -> Iterato
             )
 
 
-def _trusts_mtimes(commands: Iterable[Command]) -> bool:
+def _trusts_mtimes(commands: Iterable[RegistryCommand]) -> bool:
     """Return whether a command starts a tool that goes by modification times, if need be by a launcher."""
     programs: set[str] = set()
     for command in commands:
@@ -291,18 +292,18 @@ def _trusts_mtimes(commands: Iterable[Command]) -> bool:
     return bool(programs & _TRUST_MTIMES)
 
 
-def _in_shared_folder(command: Command) -> Command:
+def _in_shared_folder(command: RegistryCommand) -> RegistryCommand:
     argv = tuple(word.replace(BUILD, "{{shared}}") for word in command.argv)
-    return Command(command.cwd.replace(BUILD, "{{shared}}"), argv)
+    return RegistryCommand(command.cwd.replace(BUILD, "{{shared}}"), argv)
 
 
 def _unless_root(cwd: str) -> str | None:
     return None if cwd == "." else cwd
 
 
-def _name_steps(steps: Iterable[Command]) -> dict[Command, str]:
+def _name_steps(steps: Iterable[RegistryCommand]) -> dict[RegistryCommand, str]:
     """Name each step by its program and its first plain word, as in `bun-install`."""
-    names: dict[Command, str] = {}
+    names: dict[RegistryCommand, str] = {}
     for step in steps:
         argv = step.argv
         if "--" in argv[:-1]:

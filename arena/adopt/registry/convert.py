@@ -7,7 +7,8 @@ from pathlib import Path
 from arena.adopt import edits
 from arena.adopt.proposal import Proposal
 from arena.adopt.registry.build_file import Converted, convert_worktree
-from arena.adopt.registry.probe import Pin, Registry, probe
+from arena.adopt.registry.pins import Pin
+from arena.adopt.registry.probe import Registry, probe
 from arena.adopt.tailor import scaffold, write
 from arena.config.project import SITE_FILE
 from arena.targets.plan import Plan

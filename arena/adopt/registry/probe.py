@@ -1,4 +1,4 @@
-"""What a site says of its ports: node runs its registry, and git knows where the checkouts came from."""
+"""Have node run a site's registry, and parse what it says of the site's ports and artifacts."""
 
 import json
 import os
@@ -8,7 +8,6 @@ import sys
 import tempfile
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import attrs
 
@@ -16,17 +15,16 @@ from arena.config.model import NAME, NAME_RULE, Argv
 from arena.errors import ArenaError
 from arena.process import Keeper, run, scaled
 from arena.text import one_line, printable
-from arena.workspace.git import git
 from arena.workspace.versions import away_from_tmux
 
-# Stands for the content of a file that does not exist yet; "@" becomes its path in hex. It has every usual
-# separator and both cases, so it comes back whole only if the registry passed the content on unchanged.
+# This token stands for the content of a file that does not exist yet; "@" becomes its path in hex. It has
+# every usual separator and both cases, so it comes back whole only if the registry passed it on unchanged.
 READ_TOKEN = "aRena-read:@; ,/.=\\\"'\n\tEnd"
 _FIELDS = ("slug", "artifact", "runs", "tools", "sources")
-# What the site's other scripts export: its known drift, exemptions, quoted checkouts and fence languages.
+# The site's other scripts export these: its known drift, exemptions, quoted checkouts and fence languages.
 _EXPORTS = ("KNOWN_DRIFT", "NOT_IN_THE_ARENA", "checkoutFor", "LANG_TO_PORT")
 _MODULE_SUFFIXES = (".mjs", ".js", ".mts", ".ts")
-_DEADLINE = 300
+_TIMEOUT_SECONDS = 300
 _HINTS = {
     "ERR_MODULE_NOT_FOUND": "If that is a package, install the site's packages first.",
     "ERR_UNKNOWN_FILE_EXTENSION": "TypeScript needs node 20.6 or later, and this is {version}.",
@@ -34,7 +32,9 @@ _HINTS = {
 
 
 @attrs.frozen
-class Command:
+class RegistryCommand:
+    """A registry command is one that `prepare()` or `run()` returned, or that stands for an effect."""
+
     cwd: str
     argv: Argv
     tool: str = ""
@@ -43,7 +43,7 @@ class Command:
 
 @attrs.frozen
 class Effect:
-    """Something that the registry's own code did."""
+    """An effect is something that the registry's own code did, such as writing a file."""
 
     call: str
     """A function of node:fs, or "machine" for a look at the platform or the environment."""
@@ -54,8 +54,8 @@ class Effect:
 
 
 @attrs.frozen
-class Entry:
-    """One artifact."""
+class RegistryEntry:
+    """An entry describes one artifact of the registry."""
 
     slug: str
     name: str
@@ -63,21 +63,21 @@ class Entry:
     runs: tuple[str, ...]
     tools: tuple[str, ...]
     sources: tuple[str, ...]
-    prepare: tuple[Command, ...]
-    run: Command | None
+    prepare: tuple[RegistryCommand, ...]
+    run: RegistryCommand | None
     prepare_effects: tuple[Effect, ...]
     run_effects: tuple[Effect, ...]
     unknown_keys: tuple[str, ...]
     faults: tuple[str, ...]
-    """What could not be learnt of it. `run` may then be None."""
+    """These say what could not be learnt of it. If there are any, `run` may be None."""
 
 
 @attrs.frozen
 class Port:
-    """What the site says of one slug, beside its artifacts."""
+    """A port holds what the site says of one slug, apart from its artifacts."""
 
     run: str
-    """The checkout that runs. Absolute."""
+    """The absolute path of the checkout that runs."""
     quoted: str
     """The checkout that pages quote, or empty if the site names none."""
     exemptions: list[dict[str, str]] = attrs.field(factory=list)
@@ -86,8 +86,10 @@ class Port:
 
 @attrs.frozen
 class Registry:
+    """A registry holds all that was learnt by running a site's registry module."""
+
     file: str
-    entries: tuple[Entry, ...]
+    entries: tuple[RegistryEntry, ...]
     on_load: tuple[Effect, ...]
     build: str
     """The folder that its functions were given."""
@@ -98,7 +100,7 @@ class Registry:
     exporters: dict[str, str]
     """The module in which each of the site's other lists was found."""
     faults: tuple[tuple[str, str], ...]
-    """What of those lists could not be read: the list's name, and why."""
+    """Each of these names a list that could not be read in full, and says why."""
 
     @property
     def not_found(self) -> list[str]:
@@ -106,56 +108,79 @@ class Registry:
 
 
 def probe(file: Path, root: Path) -> Registry:
+    """Run the registry in `file` for the project at `root`. Raise ArenaError if it cannot be used."""
     if not file.is_file():
         raise ArenaError(f"{file}: no such file.")
-    if not (node := shutil.which("node")):
+    node = shutil.which("node")
+    if not node:
         raise ArenaError(f"{file} is JavaScript, and node is not on PATH. Install node 20.6 or later.")
-    exporters = _exporters(file.resolve())
-    with Keeper() as keeper:
-        scratch = keeper.make_folder(Path(tempfile.gettempdir())).resolve()
-        script = str(Path(__file__).with_name("probe.mjs"))
-        argv = [node, script, os.path.abspath(file), str(scratch), sys.executable, READ_TOKEN]
-        argv.append(json.dumps(exporters))
-        env = away_from_tmux(keeper, {k: v for k, v in os.environ.items() if k.startswith("LIBTMUX_DOCS_")})
-        finished = run(argv, cwd=root, env=env, keeper=keeper, deadline=scaled(_DEADLINE), keep_tail=True)
-        if not (scratch / "answer.json").exists():
-            problem = finished.problem or "exited"
-            raise ArenaError(
-                printable(f"{file}: node {problem} with no answer.\n{finished.output[-2000:]}".strip())
-            )
-        # Half a surrogate pair can be written to no file.
-        answer = json.loads(
-            re.sub(r"(?<!\\)\\ud[89a-f]..", "?", (scratch / "answer.json").read_text("utf-8"))
-        )
+    exporters = _find_exporters(file.resolve())
+    answer, scratch = _run_node(node, file, root, exporters)
     if "error" in answer:
-        hint = _HINTS.get(answer.get("code"), "").format(version=answer["version"])
+        hint = _HINTS.get(answer.get("code", ""), "").format(version=answer["version"])
         raise ArenaError(one_line(f"{file}: cannot load it: {answer['error'].rstrip('.')}. {hint}".strip()))
-    if mistakes := _mistakes([entry["fields"] for entry in answer["entries"]]):
+    mistakes = _check_names([entry["fields"] for entry in answer["entries"]])
+    if mistakes:
         raise ArenaError(*(one_line(f"{file}: {mistake}") for mistake in mistakes))
-    exported = answer["exported"]
-    faults = [
-        (name, f"cannot load {os.path.relpath(exporters[name])}: {it['error']}")
-        for name, it in exported.items()
-        if "error" in it
-    ]
-    ports = _ports(answer, root, faults)
-    slugs = exported.get("LANG_TO_PORT", {}).get("value")
-    languages = slugs.items() if isinstance(slugs, dict) else ()
+
+    faults = []
+    for name, export in answer["exported"].items():
+        if "error" in export:
+            faults.append((name, f"cannot load {os.path.relpath(exporters[name])}: {export['error']}"))
+    ports = _parse_ports(answer, root, faults)
+    _add_waivers(answer, ports, faults)
     return Registry(
         file=os.path.realpath(file),
-        entries=tuple(_entry(entry, ports, answer["folders"]) for entry in answer["entries"]),
-        on_load=_effects(answer["onLoad"]),
+        entries=tuple(_parse_entry(entry, ports, answer["folders"]) for entry in answer["entries"]),
+        on_load=_parse_effects(answer["onLoad"]),
         build=str(scratch / "build"),
         node=answer["node"],
         ports=ports,
-        languages={language: slug for language, slug in languages if slug != language and slug in [*ports]},
+        languages=_parse_languages(answer, ports),
         exporters=exporters,
         faults=tuple(faults),
     )
 
 
-def _exporters(registry: Path) -> dict[str, str]:
-    """Searches the text of the registry, the modules beside it and what those import. Runs none of them."""
+def _run_node(node: str, file: Path, root: Path, exporters: dict[str, str]) -> tuple[dict[str, Any], Path]:
+    """Run probe.mjs. Return its answer, and the temporary directory that it used, which is gone by then."""
+    with Keeper() as keeper:
+        scratch = keeper.make_folder(Path(tempfile.gettempdir())).resolve()
+        script = str(Path(__file__).with_name("probe.mjs"))
+        argv = [node, script, os.path.abspath(file), str(scratch), sys.executable, READ_TOKEN]
+        argv.append(json.dumps(exporters))
+        overrides = {name: value for name, value in os.environ.items() if name.startswith("LIBTMUX_DOCS_")}
+        env = away_from_tmux(keeper, overrides)
+        finished = run(
+            argv, cwd=root, env=env, keeper=keeper, deadline=scaled(_TIMEOUT_SECONDS), keep_tail=True
+        )
+        answer_file = scratch / "answer.json"
+        if not answer_file.exists():
+            problem = finished.problem or "exited"
+            message = f"{file}: node {problem} with no answer.\n{finished.output[-2000:]}"
+            raise ArenaError(printable(message.strip()))
+        # Half a surrogate pair cannot be written to any file.
+        text = re.sub(r"(?<!\\)\\ud[89a-f]..", "?", answer_file.read_text("utf-8"))
+    return json.loads(text), scratch
+
+
+def _parse_languages(answer: dict[str, Any], ports: dict[str, Port]) -> dict[str, str]:
+    """Return the slug of each fence language that belongs to a port of another name."""
+    slug_by_language = answer["exported"].get("LANG_TO_PORT", {}).get("value")
+    if not isinstance(slug_by_language, dict):
+        return {}
+    languages = {}
+    for language, slug in slug_by_language.items():
+        if isinstance(slug, str) and slug != language and slug in ports:
+            languages[language] = slug
+    return languages
+
+
+def _find_exporters(registry: Path) -> dict[str, str]:
+    """Return the module that exports each of the site's other lists.
+
+    This searches the text of the registry, the modules beside it and those that they import. It runs none.
+    """
     modules = [registry, *sorted(path for path in registry.parent.iterdir() if path != registry)]
     found: dict[str, str] = {}
     for module in modules:
@@ -169,165 +194,136 @@ def _exporters(registry: Path) -> dict[str, str]:
     return found
 
 
-def _ports(answer: dict[str, Any], root: Path, faults: list[tuple[str, str]]) -> dict[str, Port]:
-    def folder(given: dict[str, Any]) -> str:
-        value = given.get("value")
-        return os.path.normpath(root / os.path.expanduser(value)) if value and _are_words([value]) else ""
-
+def _parse_ports(answer: dict[str, Any], root: Path, faults: list[tuple[str, str]]) -> dict[str, Port]:
     ports = {}
     slugs = {entry["fields"]["slug"] for entry in answer["entries"]}
     for slug, sides in answer["folders"].items():
-        run, quoted = folder(sides["run"]), folder(sides["quoted"])
+        run_side = _parse_directory(sides["run"], root)
+        quoted_side = _parse_directory(sides["quoted"], root)
         if "error" in sides["quoted"]:
-            faults.append(
-                ("checkoutFor", f"it failed for {slug}, so set quoted_path: {sides['quoted']['error']}")
-            )
-        if slug in slugs or (NAME.fullmatch(slug) and (run or quoted)):
-            ports[slug] = Port(run or quoted or str(root.parent / slug), quoted)
-    for name, keys in (("KNOWN_DRIFT", ("why",)), ("NOT_IN_THE_ARENA", ("code", "why", "gate"))):
-        listed = answer["exported"].get(name, {}).get("value") or {}
-        for key, value in listed.items() if isinstance(listed, dict) else [("", listed)]:
-            slug, _, path = key.partition(":")
-            fields = value if isinstance(value, dict) else {"why": value}
-            table: dict[str, Any] = {"path": path, **{field: fields.get(field) for field in keys}}
-            if not path or not _are_words([*table.values()]):
-                faults.append(
-                    (name, f'expected "slug:path" with {", ".join(keys)}, found {json.dumps({key: value})}')
-                )
-            elif slug not in ports:
-                faults.append((name, f'"{key}": the site names no checkout of {slug}'))
-            else:
-                (ports[slug].known_drift if name == "KNOWN_DRIFT" else ports[slug].exemptions).append(table)
+            error = sides["quoted"]["error"]
+            faults.append(("checkoutFor", f"it failed for {slug}, so set quoted_path: {error}"))
+        if slug in slugs or (NAME.fullmatch(slug) and (run_side or quoted_side)):
+            ports[slug] = Port(run_side or quoted_side or str(root.parent / slug), quoted_side)
     return ports
 
 
-def _mistakes(entries: list[dict[str, Any]]) -> list[str]:
-    """What leaves an entry with no place or name to be written under."""
-    mistakes = [] if entries else ["ARTIFACTS is empty."]
+def _parse_directory(returned: dict[str, Any], root: Path) -> str:
+    """Return the absolute path that a function of the registry gave, or "" if it gave none."""
+    value: str = returned.get("value", "")
+    if not value or not _is_string_list([value]):
+        return ""
+    return os.path.normpath(root / os.path.expanduser(value))
+
+
+def _add_waivers(answer: dict[str, Any], ports: dict[str, Port], faults: list[tuple[str, str]]) -> None:
+    """Add the site's known drift and exemptions to their ports."""
+    for name, keys in (("KNOWN_DRIFT", ("why",)), ("NOT_IN_THE_ARENA", ("code", "why", "gate"))):
+        waivers = answer["exported"].get(name, {}).get("value") or {}
+        if not isinstance(waivers, dict):
+            # It is then reported below, as one malformed item.
+            waivers = {"": waivers}
+        for key, value in waivers.items():
+            slug, _, path = key.partition(":")
+            fields = value if isinstance(value, dict) else {"why": value}
+            table: dict[str, Any] = {"path": path}
+            for field in keys:
+                table[field] = fields.get(field)
+            if not path or not _is_string_list(list(table.values())):
+                found = json.dumps({key: value})
+                faults.append((name, f'expected "slug:path" with {", ".join(keys)}, found {found}'))
+            elif slug not in ports:
+                faults.append((name, f'"{key}": the site names no checkout of {slug}'))
+            elif name == "KNOWN_DRIFT":
+                ports[slug].known_drift.append(table)
+            else:
+                ports[slug].exemptions.append(table)
+
+
+def _check_names(entries: list[dict[str, Any]]) -> list[str]:
+    """Return the mistakes that leave an entry with no file or name to be written under."""
+    if not entries:
+        return ["ARTIFACTS is empty."]
+    mistakes = []
+    earlier_names = []
     for number, fields in enumerate(entries, 1):
         for key in ("slug", "artifact"):
-            if not isinstance(value := fields.get(key), str) or not NAME.fullmatch(value):
+            value = fields.get(key)
+            if not isinstance(value, str) or not NAME.fullmatch(value):
                 mistakes.append(f"entry {number}: {key}: expected {NAME_RULE}, found {json.dumps(value)}.")
-        if (name := fields.get("artifact")) and any(
-            name == each.get("artifact") for each in entries[: number - 1]
-        ):
+        name = fields.get("artifact")
+        if name and name in earlier_names:
             mistakes.append(f"entry {number}: an earlier entry is named {json.dumps(name)} too.")
+        earlier_names.append(name)
     return mistakes
 
 
-def _entry(answer: dict[str, Any], ports: dict[str, Port], folders: dict[str, Any]) -> Entry:
+def _parse_entry(answer: dict[str, Any], ports: dict[str, Port], folders: dict[str, Any]) -> RegistryEntry:
     fields = answer["fields"]
-    faults = [
-        f"{call}() failed: {answer[call]['error']}" for call in ("prepare", "run") if "error" in answer[call]
-    ]
-    if (
-        not isinstance(worktree := (given := folders[fields["slug"]]["run"]).get("value"), str)
-        or not worktree
-    ):
-        faults.append(f"arenaWorktree() gave no folder, so set `path` ({given.get('error', 'empty')})")
-    if not isinstance(steps := answer["prepare"].get("value", []), list):
+    faults = []
+    for call in ("prepare", "run"):
+        if "error" in answer[call]:
+            faults.append(f"{call}() failed: {answer[call]['error']}")
+    returned = folders[fields["slug"]]["run"]
+    worktree = returned.get("value")
+    if not isinstance(worktree, str) or not worktree:
+        faults.append(f"arenaWorktree() gave no folder, so set `path` ({returned.get('error', 'empty')})")
+    steps = answer["prepare"].get("value", [])
+    if not isinstance(steps, list):
         faults.append(f"prepare() returned {json.dumps(steps)}, not a list")
         steps = []
-    lists = {key: fields.get(key) or [] for key in ("runs", "tools", "sources")}
-    faults += [
-        f"{key} is {json.dumps(value)}, not a list of strings"
-        for key, value in lists.items()
-        if not _are_words(value)
-    ]
-    return Entry(
+    runs = _parse_string_list(fields, "runs", faults)
+    tools = _parse_string_list(fields, "tools", faults)
+    sources = _parse_string_list(fields, "sources", faults)
+    prepare = []
+    for step in steps:
+        command = _parse_command(step, "prepare", faults)
+        if command:
+            prepare.append(command)
+    run_command = None
+    if "value" in answer["run"]:
+        run_command = _parse_command(answer["run"]["value"], "run", faults)
+    return RegistryEntry(
         slug=fields["slug"],
         name=fields["artifact"],
         worktree=ports[fields["slug"]].run,
-        **{key: tuple(value) if _are_words(value) else () for key, value in lists.items()},
-        prepare=tuple(filter(None, [_command(step, "prepare", faults) for step in steps])),
-        run=_command(answer["run"]["value"], "run", faults) if "value" in answer["run"] else None,
-        prepare_effects=_effects(answer["prepare"]["effects"]),
-        run_effects=_effects(answer["run"]["effects"]),
+        runs=runs,
+        tools=tools,
+        sources=sources,
+        prepare=tuple(prepare),
+        run=run_command,
+        prepare_effects=_parse_effects(answer["prepare"]["effects"]),
+        run_effects=_parse_effects(answer["run"]["effects"]),
         unknown_keys=tuple(key for key in answer["keys"] if key not in _FIELDS),
         faults=tuple(faults),
     )
 
 
-def _command(value: Any, call: str, faults: list[str]) -> Command | None:
+def _parse_string_list(fields: dict[str, Any], key: str, faults: list[str]) -> tuple[str, ...]:
+    value = fields.get(key) or []
+    if not _is_string_list(value):
+        faults.append(f"{key} is {json.dumps(value)}, not a list of strings")
+        return ()
+    return tuple(value)
+
+
+def _parse_command(value: Any, call: str, faults: list[str]) -> RegistryCommand | None:
     given = value if isinstance(value, dict) else {}
-    cwd, argv = given.get("cwd", "."), given.get("command")
-    if not (argv and _are_words(argv) and argv[0] and _are_words([cwd])):
+    cwd = given.get("cwd", ".")
+    argv = given.get("command")
+    if not (argv and _is_string_list(argv) and argv[0] and _is_string_list([cwd])):
         faults.append(f"{call}() gave {json.dumps(value)}, not {{cwd, command}} with a list of words")
         return None
-    faults += [
-        f'{call}() gave "{key}": {json.dumps(given[key])}, which the import does not know'
-        for key in given
-        if key not in ("cwd", "command")
-    ]
-    return Command(cwd, tuple(argv))
+    for key in given:
+        if key not in ("cwd", "command"):
+            faults.append(f'{call}() gave "{key}": {json.dumps(given[key])}, which the import does not know')
+    return RegistryCommand(cwd, tuple(argv))
 
 
-def _are_words(value: object) -> bool:
+def _is_string_list(value: object) -> bool:
+    """Return whether `value` is a list of strings that a command line can hold."""
     return isinstance(value, list) and all(isinstance(word, str) and "\0" not in word for word in value)
 
 
-def _effects(answers: list[dict[str, str]]) -> tuple[Effect, ...]:
+def _parse_effects(answers: list[dict[str, str]]) -> tuple[Effect, ...]:
     return tuple(Effect(**answer) for answer in answers)
-
-
-@attrs.frozen
-class Pin:
-    keys: dict[str, str]
-    """For `[worktree]`."""
-    caveats: list[str]
-    """Why the pin would not give the files that are here."""
-
-
-def pin_of(run: Path, quoted: Path | None, root: Path) -> Pin | None:
-    """None unless `run` is the top of a repository, other than the project's own, that has a remote."""
-    if root.is_relative_to(run) or not (origin := _origin(run, root)):
-        return None
-    keys, caveats = {"git": origin.url, "ref": origin.ref}, list(origin.caveats)
-    if quoted and (other := _origin(quoted, root)) and other.url == origin.url:
-        keys["quoted_ref"] = other.ref
-        caveats += other.caveats
-    return Pin(keys, caveats)
-
-
-@attrs.frozen
-class _Origin:
-    url: str
-    ref: str
-    caveats: tuple[str, ...]
-
-
-def _origin(folder: Path, root: Path) -> _Origin | None:
-    def ask(*arguments: str) -> str:
-        finished = git(*arguments, cwd=folder, check=False)
-        return finished.stdout.decode(errors="replace").strip() if finished.ok else ""
-
-    if not (folder / ".git").exists() or not shutil.which("git"):
-        return None
-    branch, remotes = ask("symbolic-ref", "--quiet", "--short", "HEAD"), ask("remote").split()
-    remote = ask("config", f"branch.{branch}.remote")
-    upstream = ask("config", f"branch.{branch}.merge").removeprefix("refs/heads/")
-    if remote not in remotes:
-        remote, upstream = "origin" if "origin" in remotes else next(iter(remotes), ""), ""
-    if not (url := ask("config", f"remote.{remote}.url")) or not (commit := ask("rev-parse", "HEAD")):
-        return None
-    # A branch that was made from origin/main tracks that, and is pushed under its own name.
-    names = [
-        name for name in (branch, upstream) if ask("rev-parse", f"refs/remotes/{remote}/{name}") == commit
-    ]
-    ref = names[0] if names else branch or commit
-    shown = os.path.relpath(folder, root)
-    caveats = (
-        [f"{shown} is not at what {remote} has as {ref}: push or pull first"] if branch and not names else []
-    )
-    if ask("status", "--porcelain", "--untracked-files=no"):
-        caveats.append(f"{shown} has edits that are not committed")
-    return _Origin(_portable(url, folder, root), ref, tuple(caveats))
-
-
-def _portable(url: str, folder: Path, root: Path) -> str:
-    """With no token in it, and a path on this machine as one from the project's root."""
-    if url.startswith(("https://", "http://")):
-        parts = urlsplit(url)
-        return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-    is_path = ":" not in url.partition("/")[0]
-    return "//" + os.path.relpath(os.path.realpath(folder / url), root) if is_path else url
