@@ -1,4 +1,4 @@
-"""The clock that deadlines are measured by. It stands still while this process is suspended, as by Ctrl-Z.
+"""Deadlines are measured by this clock. It stands still while this process is suspended, as by Ctrl-Z.
 
 A thread reads the clock ten times a second, so a much longer gap between two readings is a suspension.
 Signal handlers would not do: SIGSTOP has none, and other threads wake before the one for SIGCONT has run.
@@ -42,7 +42,9 @@ now = _Clock().now
 def wait(event: threading.Event, seconds: float) -> bool:
     """Wait as `event.wait(seconds)` does, but by this clock."""
     until = now() + seconds
-    while (remaining := until - now()) > 0:
+    while True:
+        remaining = until - now()
+        if remaining <= 0:
+            return event.is_set()
         if event.wait(min(remaining, threading.TIMEOUT_MAX)):
             return True
-    return event.is_set()

@@ -1,4 +1,4 @@
-"""The hooks through which a sandbox restricts a keeper's processes. This code runs in the keeper."""
+"""Define the hooks through which a sandbox restricts a keeper's processes. This code runs in the keeper."""
 
 import contextlib
 import os
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 
 class Confinement:
-    """Restricts nothing. A sandbox has its keeper load a subclass, with `Keeper.confine`."""
+    """This base class restricts nothing. A sandbox has its keeper load a subclass, with `Keeper.confine`."""
 
     init_pid = 0
     """A process of the confinement's own, which lives until the keeper stops."""

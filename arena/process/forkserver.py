@@ -1,4 +1,4 @@
-"""The far side of a `Keeper`: one small single-threaded program that forks a keeper on request.
+"""This small single-threaded program forks a keeper process for each `Keeper` that the arena makes.
 
 A keeper is a subreaper in its own session, so every process that it starts stays below it, however that
 process detaches. When its channel closes, as it does after kill -9 of the supervisor too, it kills them all,
@@ -44,42 +44,46 @@ _SECONDS_BETWEEN_SIZE_CHECKS = 0.25
 _PR_SET_CHILD_SUBREAPER = 36
 # With a handler here, they are at their defaults in a child, even if the arena was started ignoring them.
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
-_HEADER = 4
+_HEADER_BYTES = 4
 
 
 def send(channel: socket.socket, message: tuple[Any, ...], fds: Sequence[int] = ()) -> None:
-    """One message: a length, a marshalled value, and file descriptors."""
+    """Send one message, which consists of a length, a marshalled value and file descriptors."""
     body = marshal.dumps(message)
-    data = len(body).to_bytes(_HEADER) + body
+    data = len(body).to_bytes(_HEADER_BYTES) + body
     sent = socket.send_fds(channel, [data], fds) if fds else 0
     if sent < len(data):
         channel.sendall(data[sent:])
 
 
 def receive(channel: socket.socket) -> tuple[bytes, list[int]]:
-    """One message, still marshalled, and its descriptors. Raises EOFError once the other side has gone."""
-    header, fds, _, _ = socket.recv_fds(channel, _HEADER, 8)
+    """Return one marshalled message and its descriptors. Raise EOFError if the other side has gone."""
+    header, fds, _, _ = socket.recv_fds(channel, _HEADER_BYTES, 8)
     for fd in fds:
         os.set_inheritable(fd, False)
     if not header:
         raise EOFError
-    header += _exactly(channel, _HEADER - len(header))
-    return _exactly(channel, int.from_bytes(header)), fds
+    header += _receive_exactly(channel, _HEADER_BYTES - len(header))
+    return _receive_exactly(channel, int.from_bytes(header)), fds
 
 
-def _exactly(channel: socket.socket, size: int) -> bytes:
+def _receive_exactly(channel: socket.socket, size: int) -> bytes:
     data = b""
     while len(data) < size:
-        if not (chunk := channel.recv(size - len(data))):
+        chunk = channel.recv(size - len(data))
+        if not chunk:
             raise EOFError
         data += chunk
     return data
 
 
-class _Keeper:
+class _KeeperProcess:
+    """This is the keeper itself. Each request on `channel` names one of its methods to call."""
+
     def __init__(self, channel: socket.socket) -> None:
         self.channel = channel
         self.exit_pipes: dict[int, int] = {}
+        """The pipe on which each unreaped child's exit code is to be written, by pid."""
         self.groups: set[int] = set()
         self.folders: list[tuple[str, os.stat_result]] = []
         self.departed_names: collections.Counter[str] = collections.Counter()
@@ -102,18 +106,18 @@ class _Keeper:
         try:
             with contextlib.suppress(EOFError, ConnectionError):
                 while not self.stopping:
-                    self.take_turn()
+                    self.handle_next_event()
         finally:
             self.stopping = True
             self.sweep([])
-            for path, made in self.folders:
+            for path, status_when_made in self.folders:
                 with contextlib.suppress(OSError):
-                    if os.path.samestat(os.lstat(path), made):
+                    if os.path.samestat(os.lstat(path), status_when_made):
                         disk.remove_tree(path)
             # The supervisor waits for this, and need not wait for a whole Python to be taken down.
             self.channel.close()
 
-    def take_turn(self) -> None:
+    def handle_next_event(self) -> None:
         """Wait for a signal or a request, and deal with it."""
         awaited = [self.channel.fileno(), self.wakeups, *self.confinement.requests]
         timeout = _SECONDS_BETWEEN_SIZE_CHECKS if self.folder_limit else None
@@ -124,7 +128,7 @@ class _Keeper:
         for fd in set(ready).intersection(self.confinement.requests):
             self.confinement.serve(fd)
         if self.channel.fileno() in ready:
-            self.answer()
+            self.answer_request()
         if self.folder_limit and time.monotonic() >= self.next_size_check:
             self.check_size()
 
@@ -136,7 +140,7 @@ class _Keeper:
         # Folders of many files are measured less often, so that this takes a twentieth of the time at most.
         self.next_size_check = started + max(_SECONDS_BETWEEN_SIZE_CHECKS, 20 * (time.monotonic() - started))
 
-    def answer(self) -> None:
+    def answer_request(self) -> None:
         body, fds = receive(self.channel)
         request, *arguments = marshal.loads(body)
         try:
@@ -148,8 +152,8 @@ class _Keeper:
         for fd in fds:
             os.close(fd)
         if isinstance(reply[1], socket.socket):
-            with reply[1] as made:
-                send(self.channel, (True, None), [made.fileno()])
+            with reply[1] as new_socket:
+                send(self.channel, (True, None), [new_socket.fileno()])
         else:
             send(self.channel, reply)
 
@@ -179,7 +183,7 @@ class _Keeper:
         stdin, stdout, stderr, exit_pipe = fds
         with self.confinement.spawning(as_nobody) as restrict:
             os.chdir(cwd)
-            # Not posix_spawn: in a Python built for old systems, such as conda's, it starts no session.
+            # posix_spawn would start no session in a Python built for old systems, such as conda's.
             process = subprocess.Popen(
                 argv,
                 executable=program,
@@ -190,23 +194,23 @@ class _Keeper:
                 start_new_session=True,
                 preexec_fn=restrict,
             )
-        process.returncode = 0  # Or Popen would take its status from `reap`.
+        process.returncode = 0  # Otherwise Popen would reap it, and `reap` would miss its status.
         self.exit_pipes[process.pid] = os.dup(exit_pipe)
         self.groups.add(process.pid)
         return process.pid
 
     def signal(self, pid: int, number: int) -> None:
-        # Only while it is unreaped: after that the id may be somebody else's.
+        # Once it is reaped, its id may be somebody else's.
         if pid in self.exit_pipes:
             with contextlib.suppress(OSError):
                 os.killpg(pid, number)
 
     def descendants(self, spare: list[int]) -> list[int]:
         self.reap()
-        return [pid for pid in process_tree.descendants(os.getpid(), spare) if pid != self.init]
+        return [pid for pid in process_tree.descendants(os.getpid(), spare) if pid != self.protected_pid]
 
     @property
-    def init(self) -> int:
+    def protected_pid(self) -> int:
         """The process that holds the isolated process ids until the keeper stops, or 0."""
         return 0 if self.stopping else self.confinement.init_pid
 
@@ -225,33 +229,36 @@ class _Keeper:
             has_children = self.reap()
             # Parents first: a script that saw its child die would go on to its next line.
             below = dict.fromkeys([*self.exit_pipes, *process_tree.descendants(os.getpid(), spare)])
-            living = [pid for pid in below if pid not in spare and pid != self.init]
+            living = [pid for pid in below if pid not in spare and pid != self.protected_pid]
             # A scan can miss a process that is changing parents; the kernel's own count cannot.
-            if not living and (spare or self.init or not has_children):
+            if not living and (spare or self.protected_pid or not has_children):
                 return
             killable = [pid for pid in living if _kill(pid)]
             if living and not killable:
                 return
             # No signal comes for an orphan that an isolated first process has adopted.
-            if select.select([self.wakeups], [], [], 0.001 if self.init else 0.1)[0]:
+            if select.select([self.wakeups], [], [], 0.001 if self.protected_pid else 0.1)[0]:
                 os.read(self.wakeups, 4096)
 
     def reap(self) -> bool:
         """Report every exit so far, and say whether children remain."""
         while True:
             try:
-                pid, status = self.next_exit()
+                pid, status = self.reap_one()
             except ChildProcessError:
                 return False
             if not pid:
                 return True
-            if (pipe := self.exit_pipes.pop(pid, None)) is not None:
+            pipe = self.exit_pipes.pop(pid, None)
+            if pipe is not None:
                 # A death in the last sweep is no exit status: the bare close says that the keeper has gone.
-                with contextlib.suppress(BrokenPipeError):
-                    os.write(pipe, b"" if self.stopping else b"%d" % os.waitstatus_to_exitcode(status))
+                if not self.stopping:
+                    with contextlib.suppress(BrokenPipeError):
+                        os.write(pipe, b"%d" % os.waitstatus_to_exitcode(status))
                 os.close(pipe)
 
-    def next_exit(self) -> tuple[int, int]:
+    def reap_one(self) -> tuple[int, int]:
+        """Reap one child, and return its pid and wait status. The pid is 0 if none has exited."""
         if sys.platform != "linux":
             return os.waitpid(-1, os.WNOHANG)
         # Look before reaping: a process has its name only until then.
@@ -264,6 +271,7 @@ class _Keeper:
 
 
 def _kill(pid: int) -> bool:
+    """Kill a process. Return False if that is not permitted."""
     try:
         os.kill(pid, signal.SIGKILL)
     except PermissionError:
@@ -281,13 +289,13 @@ def _main() -> None:
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             modules, (channel,) = receive(requests)
-            send(requests, ())
+            send(requests, ())  # This is the receipt.
             for module in marshal.loads(modules):
                 _import_alone(module)
             if os.fork() == 0:
                 try:
                     requests.close()
-                    _Keeper(socket.socket(fileno=channel)).serve()
+                    _KeeperProcess(socket.socket(fileno=channel)).serve()
                 except Exception:
                     sys.excepthook(*sys.exc_info())
                 finally:

@@ -1,4 +1,4 @@
-"""The supervisor's handle on a keeper process. forkserver.py has the other side."""
+"""Control a keeper process from the arena. forkserver.py has the code that the keeper itself runs."""
 
 import atexit
 import contextlib
@@ -27,7 +27,7 @@ class KeeperGone(Exception):
 
 
 def find_program(word: str, cwd: Path, env: Mapping[str, str]) -> str | None:
-    """What a shell in `cwd` would run for `word`."""
+    """Return the program that a shell in `cwd` would run for `word`, or None if there is none."""
     if "/" in word:
         return word
     folders = (str(cwd.absolute() / folder) for folder in env.get("PATH", os.defpath).split(os.pathsep))
@@ -35,32 +35,33 @@ def find_program(word: str, cwd: Path, env: Mapping[str, str]) -> str | None:
 
 
 class Child:
-    """A process that a keeper started, in a session of its own. `fileno()` is readable once it has exited."""
+    """A keeper starts each child in a session of its own. `fileno()` is readable once it has exited."""
 
     def __init__(self, keeper: "Keeper", pid: int, exit_pipe: int) -> None:
         self.pid = pid
         self._keeper = keeper
         self._exit_pipe = exit_pipe
         self._returncode: int | None = None
-        self._reading = threading.Lock()
+        self._status_lock = threading.Lock()
 
     def fileno(self) -> int:
         return self._exit_pipe
 
     def wait(self, timeout: float | None = None) -> int | None:
-        """The exit status (negative for a signal), or None if it still runs after `timeout` seconds."""
+        """Return the exit code, negative for a signal, or None if it still runs after `timeout` seconds."""
         if self._returncode is None:
             if self._keeper.stopped:
                 raise KeeperGone
             poller = select.poll()
             poller.register(self._exit_pipe, select.POLLIN)
-            if poller.poll(None if timeout is None else max(timeout, 0) * 1000):
-                self._take_status()
+            milliseconds = None if timeout is None else max(timeout, 0) * 1000
+            if poller.poll(milliseconds):
+                self._read_status()
         return self._returncode
 
-    def _take_status(self) -> None:
-        # The pipe holds it once: a second thread would read the bare close, and take the keeper for gone.
-        with self._reading:
+    def _read_status(self) -> None:
+        # The pipe holds the status once. A second thread would read EOF, and take the keeper for gone.
+        with self._status_lock:
             if self._returncode is None:
                 status = os.read(self._exit_pipe, 16)
                 if not status or self._keeper.stopped:
@@ -73,13 +74,13 @@ class Child:
 
 
 class Keeper:
-    """Owns processes and private folders. When `close()` returns, none of them is left."""
+    """A keeper owns processes and private directories. When `close()` returns, none of them is left."""
 
     def __init__(self) -> None:
         self.stopped = False
         self.folders: list[Path] = []
         self._exit_pipes: list[int] = []
-        self._asking = threading.Lock()
+        self._channel_lock = threading.Lock()
         with _LOCK:
             self._groups = list(_GROUPS)
             if any(group.stopped for group in self._groups):
@@ -98,7 +99,7 @@ class Keeper:
         self.close()
 
     def make_folder(self, parent: Path, prefix: str = "arena-") -> Path:
-        """A new folder of mode 0700, removed after the last process if it is still the same folder."""
+        """Make a directory of mode 0700. It is removed after the last process, unless it was replaced."""
         path = parent.absolute() / f"{prefix}{os.urandom(4).hex()}"
         self.ask("make_folder", str(path))
         self.folders.append(path)
@@ -156,11 +157,11 @@ class Keeper:
         return Child(self, pid, exit_pipe)
 
     def descendants(self, spare: Collection[int] = ()) -> list[int]:
-        """Every living process below the keeper, but for `spare` and those below them. Linux only."""
+        """Return the living processes below the keeper, except `spare` and those below them. Linux only."""
         return list(self.ask("descendants", list(spare)))
 
     def departed(self) -> list[str]:
-        """The name of each orphan, such as a daemon, that has exited with status 0. Linux only."""
+        """Return the name of each orphan, such as a daemon, that has exited with code 0. Linux only."""
         return list(self.ask("departed"))
 
     def sweep(self, spare: Collection[int] = ()) -> None:
@@ -168,13 +169,14 @@ class Keeper:
         self.ask("sweep", list(spare))
 
     def ask(self, *request: object, fds: Sequence[int] = ()) -> Any:
+        """Call a method in the keeper process, given by its name and arguments, and return its result."""
         return self._exchange(request, fds)[0]
 
     def _exchange(self, request: tuple[object, ...], fds: Sequence[int] = ()) -> tuple[Any, list[int]]:
         if self.stopped:
             raise KeeperGone
         try:
-            with self._asking:
+            with self._channel_lock:
                 forkserver.send(self._channel, request, fds)
                 reply, received = forkserver.receive(self._channel)
         except (EOFError, ConnectionError):
@@ -189,7 +191,7 @@ class Keeper:
         self.stopped = True
         with contextlib.suppress(OSError):
             self._channel.shutdown(socket.SHUT_WR)
-            with self._asking:
+            with self._channel_lock:
                 while self._channel.recv(4096):
                     pass
 
@@ -204,7 +206,7 @@ class Keeper:
 
 
 class KeeperGroup:
-    """The keepers that any thread makes while this context is open, so that a run can end them together."""
+    """A group holds the keepers that any thread makes while it is open, so that a run can end them all."""
 
     def __init__(self) -> None:
         self.keepers: set[Keeper] = set()
@@ -213,9 +215,10 @@ class KeeperGroup:
     def __enter__(self) -> Self:
         with _LOCK:
             _GROUPS.append(self)
-            # It then loads while the first node does. If it cannot start, the first keeper says so.
+            # Start the fork server now, so that it loads while the first node does. If it cannot start, the
+            # first keeper says so.
             with contextlib.suppress(OSError):
-                _FORK_SERVER.requests()
+                _FORK_SERVER.ensure_started()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -232,22 +235,22 @@ class KeeperGroup:
 
 
 class _ForkServer:
-    """The program that keepers are forked from: a fork takes 2 ms where a fresh Python takes 25."""
+    """Keepers are forked from this program, because a fork takes 2 ms where a fresh Python takes 25."""
 
     def __init__(self) -> None:
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self.preloaded: set[str] = set()
         """The modules that keepers have needed so far. It imports them once, before it forks."""
 
-    def requests(self) -> socket.socket:
-        """The channel to it. This starts it if need be, and does not wait for that."""
+    def ensure_started(self) -> socket.socket:
+        """Start the fork server if need be, without waiting for it, and return the channel to it."""
         if self._running is None or self._running[0].poll() is not None:
             self._running = self._start()
         return self._running[1]
 
     def fork(self) -> socket.socket:
-        """The channel to a new keeper."""
-        requests = self.requests()
+        """Fork a new keeper, and return the channel to it."""
+        requests = self.ensure_started()
         channel, theirs = socket.socketpair()
         with theirs:
             try:
@@ -264,10 +267,12 @@ class _ForkServer:
 
     def close(self) -> None:
         """Wait until it has exited, which it does after its last keeper."""
-        running, self._running = self._running, None
+        running = self._running
+        self._running = None
         if running:
-            running[1].close()
-            running[0].wait()
+            process, requests = running
+            requests.close()
+            process.wait()
 
     @staticmethod
     def _start() -> tuple[subprocess.Popen[bytes], socket.socket]:
@@ -288,6 +293,6 @@ _GROUPS = [_EVERY_KEEPER]
 
 @atexit.register
 def stop_all_keepers() -> None:
-    """End every keeper and refuse new ones: for a process that is about to exit."""
+    """End every keeper and refuse new ones. This is for a process that is about to exit."""
     _EVERY_KEEPER.stop()
     _FORK_SERVER.close()

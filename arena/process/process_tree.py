@@ -1,35 +1,43 @@
-"""The living processes below a given one."""
+"""Inspect the living processes below a given one, through /proc."""
 
 import contextlib
 import os
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
+# These are positions among the fields that follow the process's name in /proc/PID/stat.
+_STATE = 0
+_PARENT_PID = 1
+_OWN_TICKS = slice(11, 13)
+_CHILDRENS_TICKS = slice(13, 15)
+
 
 def descendants(pid: int, spare: Collection[int] = ()) -> list[int]:
-    """Parents before children. Empty where there is no /proc.
+    """Return the processes below `pid`, parents before children. Without /proc there are none.
 
-    Left out are `spare`, what is below them, and their tracers, without which they could open no file.
+    This leaves out `spare`, what is below them, and their tracers, without which they could open no file.
     """
-    spare = {*spare, *map(_tracer, spare)}
-    children_of = (
-        _listed_children if os.path.exists(f"/proc/{pid}/task/{pid}/children") else _scanned_children()
-    )
+    left_out = {*spare, *map(_find_tracer, spare)}
+    children_of: Callable[[int], list[int]] = _read_children
+    if not os.path.exists(f"/proc/{pid}/task/{pid}/children"):
+        children_of = _scan_children()
     found = [pid]
     for parent in found:
-        found.extend(child for child in children_of(parent) if child not in spare)
+        for child in children_of(parent):
+            if child not in left_out:
+                found.append(child)
     return found[1:]
 
 
 def name(pid: int) -> str:
-    """What the process calls itself, cut to 15 bytes. Empty if it has gone."""
+    """Return the name that a process has given itself, cut to 15 bytes, or "" if it has gone."""
     return _read(f"/proc/{pid}/comm").decode(errors="replace").removesuffix("\n")
 
 
 def socket_inodes(pid: int) -> set[str]:
     """Return the inode numbers of the sockets that the process has open."""
     inodes = set()
-    for fd in _entries(f"/proc/{pid}/fd"):
+    for fd in _list_directory(f"/proc/{pid}/fd"):
         with contextlib.suppress(OSError):
             target = os.readlink(f"/proc/{pid}/fd/{fd}")
             if target.startswith("socket:["):
@@ -38,53 +46,73 @@ def socket_inodes(pid: int) -> set[str]:
 
 
 class Activity(NamedTuple):
+    """An activity says whether a process has work to do, and how much CPU time it has used."""
+
     busy: bool
     cpu_seconds: float
 
 
 def activity(pid: int) -> dict[int, Activity]:
-    """For `pid`, each process below it and its tracer: whether it has work to do, and the CPU time used."""
-    found = {member: _activity(member) for member in (pid, *descendants(pid))}
+    """Return the activity of `pid`, of each process below it and of its tracer."""
+    found = {member: _measure_activity(member) for member in (pid, *descendants(pid))}
     # A parent learns of an exit only after the tracer has.
-    if tracer := _tracer(pid):
-        found[tracer] = Activity(_activity(tracer).busy, 0.0)
+    tracer = _find_tracer(pid)
+    if tracer:
+        found[tracer] = Activity(_measure_activity(tracer).busy, 0.0)
     return found
 
 
-def _activity(pid: int) -> Activity:
-    stats = (_read(f"/proc/{pid}/task/{thread}/stat") for thread in _entries(f"/proc/{pid}/task"))
-    threads = [stat.rpartition(b")")[2].split() for stat in stats if stat]
-    # Running, waiting for a disk, or waiting for its tracer in the middle of a system call.
-    busy = any(fields[0] in b"RDt" for fields in threads)
-    own = [count for fields in threads for count in fields[11:13]]
-    # Every thread repeats the time of the process's reaped children.
-    ticks = sum(map(int, own + (threads[0][13:15] if threads else [])))
+def _measure_activity(pid: int) -> Activity:
+    threads = []
+    for thread in _list_directory(f"/proc/{pid}/task"):
+        fields = _read_stat(f"/proc/{pid}/task/{thread}/stat")
+        if fields:
+            threads.append(fields)
+    # A busy thread is running, waiting for a disk, or waiting for its tracer in the middle of a system call.
+    busy = any(fields[_STATE] in b"RDt" for fields in threads)
+    ticks = 0
+    for fields in threads:
+        ticks += sum(map(int, fields[_OWN_TICKS]))
+    if threads:
+        # Every thread repeats the time of the process's reaped children.
+        ticks += sum(map(int, threads[0][_CHILDRENS_TICKS]))
     return Activity(busy, ticks / os.sysconf("SC_CLK_TCK"))
 
 
-def _tracer(pid: int) -> int:
-    """0 if it has none."""
+def _find_tracer(pid: int) -> int:
+    """Return the pid of the process that traces `pid`, or 0 if none does."""
     after = _read(f"/proc/{pid}/status").partition(b"\nTracerPid:")[2]
     return int(after.split()[0]) if after else 0
 
 
-def _listed_children(pid: int) -> list[int]:
-    return [
-        int(child)
-        for thread in _entries(f"/proc/{pid}/task")
-        for child in _read(f"/proc/{pid}/task/{thread}/children").split()
-    ]
+def _read_children(pid: int) -> list[int]:
+    children: list[int] = []
+    for thread in _list_directory(f"/proc/{pid}/task"):
+        children += map(int, _read(f"/proc/{pid}/task/{thread}/children").split())
+    return children
 
 
-def _scanned_children() -> Callable[[int], list[int]]:
+def _scan_children() -> Callable[[int], list[int]]:
+    """Read every process's parent, and return a function that gives a process's children.
+
+    This is for kernels that do not list children in /proc.
+    """
     children: dict[int, list[int]] = {}
-    for name in _entries("/proc"):
-        if name.isdigit() and (stat := _read(f"/proc/{name}/stat")):
-            children.setdefault(int(stat.rpartition(b")")[2].split()[1]), []).append(int(name))
+    for entry in _list_directory("/proc"):
+        if not entry.isdigit():
+            continue
+        fields = _read_stat(f"/proc/{entry}/stat")
+        if fields:
+            children.setdefault(int(fields[_PARENT_PID]), []).append(int(entry))
     return lambda pid: children.get(pid, [])
 
 
-def _entries(folder: str) -> list[str]:
+def _read_stat(path: str) -> list[bytes]:
+    """Return the fields of a `stat` file that follow the name, or none if the process has gone."""
+    return _read(path).rpartition(b")")[2].split()
+
+
+def _list_directory(folder: str) -> list[str]:
     try:
         return os.listdir(folder)
     except OSError:

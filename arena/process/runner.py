@@ -16,11 +16,11 @@ from arena.process import clock
 from arena.process.keeper import Child, Keeper
 
 OUTPUT_LIMIT = 8 * 2**20
-_LONGEST_WAIT = 3600
+_LONGEST_SELECT_SECONDS = 3600
 
 
 def scaled(seconds: float) -> float:
-    """`seconds` times ARENA_DEADLINE_SCALE. Nothing else, load included, stretches a deadline."""
+    """Return `seconds` times ARENA_DEADLINE_SCALE. Nothing else, not even load, stretches a deadline."""
     text = os.environ.get("ARENA_DEADLINE_SCALE") or "1"
     try:
         scale = float(text)
@@ -32,19 +32,20 @@ def scaled(seconds: float) -> float:
 
 
 def scrubbed(private: Path, env: Mapping[str, str] = os.environ) -> dict[str, str]:
-    """`env` without what leads to a tmux server, and without the record store's settings and secrets.
+    """Return `env` without what leads to a tmux server, and without the record store's settings and secrets.
 
-    A plain tmux client then looks in the folder `private`. If that is missing, it falls back to /tmp.
+    A plain tmux client then looks in the directory `private`. If that is missing, it falls back to /tmp.
     """
-    kept = {
-        name: value
-        for name, value in env.items()
-        if name not in ("TMUX", "TMUX_PANE") and not name.startswith(("LIBTMUX_", "ARENA_CACHE"))
-    }
-    return kept | {"TMUX_TMPDIR": str(private)}
+    kept = {}
+    for name, value in env.items():
+        if name not in ("TMUX", "TMUX_PANE") and not name.startswith(("LIBTMUX_", "ARENA_CACHE")):
+            kept[name] = value
+    kept["TMUX_TMPDIR"] = str(private)
+    return kept
 
 
 def missed_deadline(elapsed: float, allowed: float) -> str:
+    """Return the words for a missed deadline. They give the machine's load, which is a common cause."""
     load = f"load {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores"
     return f"ran {elapsed:.1f} s of {allowed:g} s allowed ({load})"
 
@@ -58,7 +59,7 @@ class Ending(Enum):
 
 @attrs.frozen
 class Finished:
-    """How a command ended. `problem` is empty for exit 0, and otherwise says what happened."""
+    """This records how a command ended. `problem` is empty for exit code 0, or else says what happened."""
 
     ending: Ending
     returncode: int | None
@@ -74,8 +75,12 @@ class Finished:
     @property
     def output(self) -> str:
         """Both streams as text, for a person to read."""
-        streams = (stream.decode(errors="replace") for stream in (self.stdout, self.stderr) if stream)
-        return "".join(text if text.endswith("\n") else text + "\n" for text in streams)
+        text = ""
+        for stream in (self.stdout, self.stderr):
+            text += stream.decode(errors="replace")
+            if stream and not text.endswith("\n"):
+                text += "\n"
+        return text
 
 
 def run(
@@ -96,22 +101,23 @@ def run(
     """
     with contextlib.ExitStack() as cleanup:
         keeper = keeper or cleanup.enter_context(Keeper())
-        (out, their_out), (err, their_err) = os.pipe(), os.pipe()
+        out, child_out = os.pipe()
+        err, child_err = os.pipe()
         cleanup.callback(os.close, out)
         cleanup.callback(os.close, err)
         try:
             environment = os.environ if env is None else env
             child = keeper.spawn(
-                argv, cwd=cwd, env=environment, stdout=their_out, stderr=their_err, not_root=not_root
+                argv, cwd=cwd, env=environment, stdout=child_out, stderr=child_err, not_root=not_root
             )
         except OSError as error:
             return Finished(Ending.NOT_STARTED, None, b"", b"", 0.0, f"could not start: {describe(error)}")
         finally:
-            os.close(their_out)
-            os.close(their_err)
+            os.close(child_out)
+            os.close(child_err)
         started = clock.now()
         streams = {out: bytearray(), err: bytearray()}
-        ending = _collect(child, streams, started + deadline, limit, keep_tail)
+        ending = _collect_output(child, streams, started + deadline, limit, keep_tail)
         seconds = clock.now() - started
         if ending is not Ending.EXITED:
             child.kill()
@@ -121,11 +127,11 @@ def run(
     elif ending is Ending.OUTPUT_LIMIT:
         problem = f"printed more than {limit / 2**20:g} MiB"
     else:
-        problem = _exit_problem(returncode or 0)
+        problem = _describe_exit(returncode or 0)
     return Finished(ending, returncode, bytes(streams[out]), bytes(streams[err]), seconds, problem)
 
 
-def _collect(
+def _collect_output(
     child: Child, streams: dict[int, bytearray], until: float, limit: int, keep_tail: bool
 ) -> Ending:
     """Read until the child exits, not until EOF: something that it started may hold the pipes for ever."""
@@ -133,24 +139,33 @@ def _collect(
     with selectors.DefaultSelector() as selector:
         for fd in (*streams, child.fileno()):
             selector.register(fd, selectors.EVENT_READ)
-        while (remaining := until - clock.now()) > 0:
-            ready = selector.select(0 if exited else min(remaining, _LONGEST_WAIT))
+        while True:
+            remaining = until - clock.now()
+            if remaining <= 0:
+                break
+            ready = selector.select(0 if exited else min(remaining, _LONGEST_SELECT_SECONDS))
             if exited and not ready:
                 break
             for key, _ in ready:
-                if key.fd in streams and (chunk := os.read(key.fd, 2**16)):
-                    streams[key.fd] += chunk
-                    if keep_tail:
-                        del streams[key.fd][:-limit]
-                    elif sum(map(len, streams.values())) > limit:
-                        return Ending.OUTPUT_LIMIT
-                else:
+                if key.fd == child.fileno():
                     selector.unregister(key.fd)
-                    exited = exited or key.fd == child.fileno()
+                    exited = True
+                    continue
+                chunk = os.read(key.fd, 2**16)
+                if not chunk:
+                    selector.unregister(key.fd)
+                    continue
+                streams[key.fd] += chunk
+                if keep_tail:
+                    del streams[key.fd][:-limit]
+                elif sum(map(len, streams.values())) > limit:
+                    return Ending.OUTPUT_LIMIT
     return Ending.EXITED if exited else Ending.DEADLINE
 
 
-def _exit_problem(returncode: int) -> str:
+def _describe_exit(returncode: int) -> str:
     if returncode < 0:
         return f"was killed by signal {-returncode} ({signal.strsignal(-returncode)})"
-    return f"exited with status {returncode}" if returncode else ""
+    if returncode > 0:
+        return f"exited with status {returncode}"
+    return ""

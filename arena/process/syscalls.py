@@ -1,4 +1,4 @@
-"""Linux system calls that Python has no function for."""
+"""Make the Linux system calls that Python has no function for."""
 
 import ctypes
 import os

@@ -165,6 +165,4 @@ def test_the_scan_of_proc_agrees_with_the_kernels_list():
     with Keeper() as keeper:
         child = spawn(keeper, "sleep 600 & sleep 600 & wait")
         eventually(lambda: len(process_tree.descendants(child.pid)) == 2)
-        assert sorted(process_tree._scanned_children()(child.pid)) == sorted(
-            process_tree.descendants(child.pid)
-        )
+        assert sorted(process_tree._scan_children()(child.pid)) == sorted(process_tree.descendants(child.pid))
