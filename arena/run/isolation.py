@@ -13,6 +13,7 @@ from arena.run import environment
 from arena.run.sandbox import Policy, Sandbox, SandboxRefused, scratch_limit
 from arena.run.services import CannotLend, Example, Service
 from arena.run.services.lease import Evidence, Fault, Root
+from arena.run.tracing.missed_changes import describe_missed
 
 REFUSED_WRITES = "refused_writes"
 """The key of `Result.observed` that lists the paths with which to run the example again, as `must_change`."""
@@ -93,8 +94,14 @@ def find_refused_writes(
     return refused
 
 
-def review_trace(example: Example, result: Result, opened: Set[str], errors: Mapping[str, str]) -> Result:
-    """Return `result` with the refused writes that its trace shows. It fails if it read a stale file."""
+def review_trace(
+    example: Example, result: Result, opened: Set[str], errors: Mapping[str, str], missed: Sequence[str]
+) -> Result:
+    """Return `result` with the refused writes that its trace shows.
+
+    It fails if it read a stale file, or if a build tool has `missed` the change of some sources. A run in a
+    copy of the worktree mends both.
+    """
     sandbox = result.facts.get("sandbox")
     # The trace replaces the guess that was made from the output.
     refused = [path for path in result.observed.get(REFUSED_WRITES, ()) if path != str(example.cwd)]
@@ -109,6 +116,10 @@ def review_trace(example: Example, result: Result, opened: Set[str], errors: Map
             reason = f"it read {stale[0]}, a cached file whose source has changed since; delete that file"
             result = failed(Code.ERROR, reason, output=result.output, facts=result.facts)
             refused += stale
+    if missed:
+        reason = describe_missed(os.path.relpath(path, example.worktree) for path in missed)
+        result = failed(Code.ERROR, reason, output=result.output, facts=result.facts)
+        refused += missed
     observed = {key: value for key, value in result.observed.items() if key != REFUSED_WRITES}
     if refused and _can_have_copy(example) and sandbox != "none":
         observed[REFUSED_WRITES] = refused

@@ -84,6 +84,9 @@ class WorktreeCopy:
             elif path.is_file():
                 self._take_room(path.stat().st_size)
                 shutil.copy2(path, copy)
+                if path in self._needed:
+                    # A build tool must see that it has changed.
+                    os.utime(copy)
             elif path.is_dir() and self._is_linked(path):
                 copy.symlink_to(path)
             elif path.is_dir():

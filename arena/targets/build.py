@@ -59,14 +59,23 @@ class Build(ArtifactWork):
     def run(self, context: Context, results: Results) -> Result:
         """Build, and if that reused a stale product, remove first such products and then all, and repeat."""
         from arena.targets.leftovers import Leftovers
+        from arena.targets.missed_changes import check_sources
 
-        leftovers = Leftovers(self.plan, self.artifact.tree)
+        tree = self.artifact.tree
+        leftovers = Leftovers(self.plan, tree)
         result = self._attempt(context, leftovers)
         if leftovers.stale and leftovers.remove_stale():
             result = self._attempt(context, leftovers)
             if (leftovers.stale or not result.passed) and leftovers.remove_all():
                 result = self._attempt(context, leftovers)
-        return leftovers.judge(result)
+        result = leftovers.judge(result)
+        if not leftovers.trace:
+            return result
+        # The leftovers know nothing of the products that the user or a prepare step has made.
+        exempt = {*leftovers.inherited, *filter(self.watching.is_other_example, leftovers.trace.found)}
+        return check_sources(
+            self.plan, tree, context.node, leftovers.trace, result, Code.BUILD_FAILED, exempt
+        )
 
     def start_clean(self) -> None:
         from arena.targets.leftovers import Leftovers

@@ -35,10 +35,12 @@ def run_in_turn(
     failure: Code,
     base_env: Mapping[str, str] = os.environ,
     edit: Callable[[list[str], dict[str, str]], None] = lambda argv, env: None,
+    before_cleanup: Callable[[], None] = lambda: None,
 ) -> Result:
     """Stop at the first that fails. Nothing that they start outlives the last.
 
-    `edit` may change each command and its environment in place.
+    `edit` may change each command and its environment in place. `before_cleanup` is called after the last
+    command that runs, while the processes that they started are still alive.
     """
     from arena.process import Keeper, run, scaled
 
@@ -51,6 +53,8 @@ def run_in_turn(
             finished = run(words, cwd=folder, env=variables, keeper=keeper, deadline=allowed, keep_tail=True)
             output += f"$ {shlex.join(argv)}\n{finished.output}"
             if not finished.ok:
+                before_cleanup()
                 return failed(failure, f"{written[0]} {finished.problem}", output=output)
             allowed -= finished.seconds
+        before_cleanup()
     return passed(output=output)

@@ -15,6 +15,10 @@ If a build reuses a file after its source, its Makefile or its recipe has change
 and builds again, from clean if need be. `--force` always builds from clean. Only untracked files that a build
 was seen to create, and that nobody has changed since, are removed. A stale file of any other kind fails the
 build, which names it.
+
+For a product of yours, the build fails if a source has changed but kept an old modification time, and is not
+read again. An artifact whose `run` starts make, ninja or Cargo instead runs again in a copy of its worktree,
+where such a source looks new.
 """
 
 import contextlib
@@ -35,6 +39,7 @@ from arena.engine.state import Stamps
 from arena.memo import changed_at, signature
 from arena.result import Code, Finding, Result, Severity, failed
 from arena.targets.plan import Plan
+from arena.text import listed
 from arena.workspace.checkout import repository_of
 from arena.workspace.files import NEVER_LISTED, Digests
 
@@ -43,6 +48,7 @@ if TYPE_CHECKING:
 
 # These start other programs, and remake nothing when the commands in their own files change.
 _COORDINATORS = re.compile(r"g?make|ninja|(ba|da|a|k|z)?sh|busybox")
+_MAKE = re.compile("g?make")
 _DIRECTORY = "directory"
 
 
@@ -95,11 +101,14 @@ class Leftovers:
         self.inherited: set[str] = set()
         """The sources of those."""
         self.stale: list[Staleness] = []
+        self.trace: Trace | None = None
+        """The trace of the latest build."""
         self._load()
 
     def record(self, context: Context, trace: "Trace", started: int) -> None:
         """Take in a build that has just ended, and work out `reused`, `inherited` and `stale`."""
         digests = Digests(lambda: self._plan.memo("reads"))
+        self.trace = trace
         node = context.node
         is_source = context.is_project_path
         found = trace.found
@@ -145,9 +154,11 @@ class Leftovers:
         """Return the latest build's result with the reads that it inherits, or a failure if it is stale."""
         if not result.passed:
             return result
+        # Other tools notice by themselves that a command has changed, or that a source is gone.
+        ran_make = self.trace and any(_MAKE.fullmatch(process.name) for process in self.trace.processes)
         for staleness in self.stale:
             reason = self._describe(staleness)
-            if staleness.is_certain:
+            if staleness.is_certain or ran_make:
                 return failed(Code.BUILD_FAILED, reason, output=result.output)
             note = Finding(severity=Severity.NOTE, message=reason)
             result = attrs.evolve(result, findings=(*result.findings, note))
@@ -166,7 +177,7 @@ class Leftovers:
     def _describe(self, staleness: Staleness) -> str:
         show = self._plan.project.show
         cause = show(Path(staleness.source)) if staleness.source else "its recipe or its tools"
-        product = show(Path(staleness.products[0]))
+        product = listed([show(Path(path)) for path in staleness.products], 5)
         return (
             f"{cause} changed, but the build reused {product}, which was made before that. The arena removes"
             f" only untracked files that it saw a build create, so remove {product} yourself"

@@ -14,6 +14,9 @@ emptied and the steps that name it run again as needed, so no product outlives i
 writes into the worktree must be in `outputs` or in a `.gitignore`, or a step without `watches` has an input
 that changed during the run.
 
+A step fails if a source that it once read has changed but kept an old modification time, as after `cp -p`,
+and it does not read that source again. A tool such as make has then kept an old product. `touch` the file.
+
 Whatever a step or a build leaves running is killed when it ends, so start no daemon: pass
 `--disable-build-servers`, Gradle's `--no-daemon` or their like. `--no-prepare` skips the steps, and stores no
 pass.
@@ -24,6 +27,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -44,6 +48,9 @@ from arena.targets.hermetic import against_stale_files
 from arena.targets.plan import Kind, Plan
 from arena.targets.recipes import recipe_texts
 from arena.targets.watching import Watching
+
+if TYPE_CHECKING:
+    from arena.run.tracing.trace import Trace
 
 
 def step_ids(tree: WorktreeFiles, steps: Iterable[str]) -> tuple[NodeId, ...]:
@@ -119,6 +126,9 @@ class RunStep(Work):
         return _outputs(self.tree, self.name)
 
     def run(self, context: Context, results: Results) -> Result:
+        from arena.targets.missed_changes import check_sources
+
+        traces: list[Trace] = []
         tree = self.tree
         name = self.name
         step = tree.build.prepare[name]
@@ -131,7 +141,10 @@ class RunStep(Work):
             deadline=step.deadline,
             failure=Code.PREPARE_FAILED,
             base_env={**os.environ, **against_stale_files(self.plan, tree)},
+            on_trace=traces.append,
         )
+        if traces:
+            result = check_sources(self.plan, tree, context.node, traces[-1], result, Code.PREPARE_FAILED)
         if result.passed and (
             missing := [output for output in step.outputs if not _made(tree, name, output)]
         ):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from arena.config.model import Argv
 from arena.disk import file_name
+from arena.engine.files import WorktreeFiles
 from arena.engine.node import Context, NodeId
 from arena.recorder import stop_recording
 from arena.result import Code, Result
@@ -20,6 +21,12 @@ if TYPE_CHECKING:
     from arena.run.tracing.scope import Scope
     from arena.run.tracing.trace import Trace
     from arena.run.tracing.watcher import Watcher
+
+
+def is_source(tree: WorktreeFiles, path: str) -> bool:
+    """Return whether an absolute path is one of the files that a worktree lists."""
+    file = path.removeprefix(f"{tree.root}/")
+    return file != path and tree.is_listed(file) and not tree.is_output(file)
 
 
 class Watching(NamedTuple):
@@ -72,10 +79,11 @@ class Watching(NamedTuple):
             lines=self.lines,
             earlier=context.earlier,
             concerns=context.is_project_path,
-            is_other_example=self._is_other_example,
+            is_other_example=self.is_other_example,
+            is_source=lambda path: artifact is not None and is_source(artifact.tree, path),
         )
 
-    def _is_other_example(self, path: str) -> bool:
+    def is_other_example(self, path: str) -> bool:
         if not self.artifact:
             return False
         file = path.removeprefix(f"{self.artifact.tree.root}/")
@@ -109,6 +117,7 @@ class Watching(NamedTuple):
                 failure=failure,
                 base_env=base_env,
                 edit=watcher.edit,
+                before_cleanup=watcher.end_trace,
             )
 
         scope = self.scope(context)

@@ -6,9 +6,10 @@ or `cp -p`. Those commands cannot keep a file's ctime and inode, which tell when
 Explained as `touch`: When a build needs `arena touch FOLDER STATE`.
 
 cargo, make and MSBuild go by modification times, so after `mv` or `cp -p` they keep an old program. The arena
-catches that only in a traced `build`. For a prepare step or an untraced build, make `{{python}} -P -m arena
-touch {{worktree}} {{shared}}` the first command. It gives each changed file the time at which it really
-changed, changes no content, and skips ignored files. It keeps what it saw in the directory `STATE`.
+mends that in a traced `build` or `run`, and fails a prepare step for it. For such a step or an untraced
+build, make `{{python}} -P -m arena touch {{worktree}} {{shared}}` the first command. It gives each changed
+file the time at which it really changed, changes no content, and skips ignored files. It keeps what it saw in
+the directory `STATE`.
 """
 
 import os

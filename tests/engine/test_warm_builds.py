@@ -146,3 +146,64 @@ def test_cargo_stays_warm_and_cannot_miss_a_source_with_an_old_time(site):
     os.utime(site.write("src/inner.rs", "pub fn ok() -> bool { false }\n"), (1e9, 1e9))
     assert failing(site, "b") == ["arena:b"]
     assert failing(site) == ["arena:a", "arena:b"]
+
+
+def test_a_new_command_fails_a_build_whose_product_may_not_be_removed(project):
+    project.passes("a")
+    subprocess.run(["git", "add", "-f", "a"], cwd=project.root, check=True)
+    project.replace("Makefile", "cat $^ >", "echo false >")
+    assert failing(project, "a") == ["arena:a"]
+    assert "Makefile changed, but the build reused a" in project.nodes["build:a"]["reason"]
+
+
+def make_by_hand(project, recipe):
+    """Let the user make the products, and give the project one artifact with this recipe."""
+    subprocess.run(["make", "-rs", "a"], cwd=project.root, check=True)
+    table = '[[artifact]]\nname = "a"\nservice = "none"\n'
+    project.write(BUILD, f'[worktree]\npath = "//"\n{table}{recipe}\n')
+
+
+def test_a_run_that_builds_sees_a_source_with_an_old_time(project):
+    make_by_hand(project, 'run = [["make", "-r", "a"], ["sh", "-e", "a"]]')
+    project.passes()
+    os.utime(project.root / "a.src", (1e9, 1e9))
+    project.passes("--force")
+    os.utime(project.write("a.src", "fals\n"), (1e9, 1e9))
+    assert failing(project) == ["arena:a"]
+    assert project.nodes["arena:a"]["code"] == "nonzero-exit"
+    assert (project.root / "a.src").stat().st_mtime == 1e9
+    assert (project.root / "a").read_text() == "true\ntrue\n"
+
+
+@pytest.mark.parametrize(
+    "recipe", ['build = "make -r a"', 'prepare = ["a"]\n[prepare.a]\ncommand = "make -r a"']
+)
+def test_a_set_up_that_cannot_build_from_clean_fails_for_a_source_with_an_old_time(project, recipe):
+    make_by_hand(project, f'run = "sh -e a"\n{recipe}')
+    if "prepare" in recipe:
+        (project.root / "a.o").unlink()
+        (project.root / "a").unlink()
+    project.passes()
+    os.utime(project.write("a.src", ": ok\n"), (1e9, 1e9))
+    for _ in range(2):
+        assert failing(project) == ["arena:a"]
+        assert "a.src changed but kept an old modification time" in project.nodes["arena:a"]["reason"]
+    os.utime(project.root / "a.src")
+    project.passes()
+
+
+def test_a_run_whose_tracer_was_killed_is_repeated(site):
+    need("strace")
+    table = '[[artifact]]\nname = "a"\nservice = "none"\nrun = "sh a.sh"\n'
+    site.write(BUILD, f'[worktree]\npath = "//"\n{table}')
+    script = """
+        find_tracer() { while read name value; do [ $name = TracerPid: ] && tracer=$value; done; }
+        find_tracer < /proc/$$/status
+        if [ "$tracer" != 0 ]; then
+            kill -9 $tracer
+            while [ -e /proc/$$ ]; do :; done
+        fi
+        [ ! -f a.sh ]
+    """
+    site.write("a.sh", script)
+    assert failing(site) == ["arena:a"]

@@ -211,3 +211,17 @@ def test_a_page_that_waits_for_its_server_passes_and_says_that_its_control_was_s
     finished = site.arena("run")
     assert finished.returncode == 0, finished.stdout
     assert "the control was stopped while it still retried redis" in finished.stdout
+
+
+@pytest.mark.slow
+def test_a_file_that_the_server_reads_itself_is_an_input(site):
+    need("strace", "psql")
+    statement = "create table t (n int check (n < 2)); copy t from '{{worktree}}/rows.csv'"
+    site.write(
+        BUILD, f'[[artifact]]\nname = "a"\nservice = "postgres"\nrun = [["psql", "-c", "{statement}"]]\n'
+    )
+    site.write("targets/db/rows.csv", "1\n")
+    site.passes()
+    assert worked(site) == set()
+    site.write("targets/db/rows.csv", "2\n")
+    assert site.arena("run").returncode == 1

@@ -23,11 +23,12 @@ _OPTIONS = (
     "-DD",
     "--follow-forks",
     "--seccomp-bpf",
-    "-qq",
+    # The end of each process is still printed. A log that lacks it is that of a killed tracer.
+    "-q",
     # Times put the calls of different commands in order.
     "-ttt",
     "--decode-fds=path",
-    "--signal=none",
+    "--signal=!SIGCHLD,SIGURG,SIGWINCH",
     # Each call is printed whole when it ends, never split by another process's.
     "--status=successful,failed",
     # Reads through io_uring make no system call. Refused it, most programs use ordinary calls.
@@ -108,7 +109,8 @@ class Tracer:
         """Return all that the commands have done so far. What their daemons do later is discarded."""
         with self._lock:
             for log in self._logs if self._is_parsing else ():
-                size = self._drain(log)
+                # Only a read that finds the pipe empty tells whether its tracer has ended.
+                size = self._drain(log) and self._drain(log)
                 log.parser.finish(has_ended=size is None)
             self._is_parsing = False
         self._trace.hindered |= any(_is_privileged(process.program) for process in self._trace.processes)

@@ -19,6 +19,7 @@ from arena.run.isolation import review_trace
 from arena.run.lend import Runner, lend
 from arena.run.services import Example
 from arena.run.tracing.lines import Env, Lines
+from arena.run.tracing.missed_changes import find_suspects
 from arena.run.tracing.reads import find_accesses, why_untraceable
 from arena.run.tracing.trace import Trace
 from arena.run.tracing.watcher import Watcher, probes_for, unwatched_variables
@@ -48,6 +49,8 @@ class Scope:
     """Whether a path that was read or written may be the project's."""
     is_other_example: Callable[[str], bool] = lambda path: False
     """Whether a path is a file that only other artifacts run."""
+    is_source: Callable[[str], bool] = lambda path: False
+    """Whether a path is one of the files that the worktree lists."""
 
     def watcher(self, cwd: Path, env: Env, **options: Any) -> Watcher:
         files = tuple(self.files.values()) if self.lines else ()
@@ -82,7 +85,8 @@ def set_up(
 
     result = attempt(watcher)
     hindered = bool(watcher.trace and watcher.trace.hindered)
-    if not result.passed and (hindered or watcher.altered_programs):
+    lost_tracer = bool(watcher.trace and watcher.trace.lost_tracer)
+    if lost_tracer or (not result.passed and (hindered or watcher.altered_programs)):
         if watcher.altered_programs:
             observed["unaltered"] = [f"its build failed with the probe in it: {result.reason}"]
         result = attempt(watcher := attrs.evolve(watcher, files=(), traces=scope.trace and not hindered))
@@ -134,7 +138,8 @@ def conclude_lend(example: Example, result: Result, scope: Scope, watcher: Watch
     if result.status is Status.NOT_RUN:
         return result
     if watcher.trace:
-        result = review_trace(example, result, watcher.trace.opened(), watcher.trace.refused)
+        missed = _find_missed_changes(example, scope, watcher.trace)
+        result = review_trace(example, result, watcher.trace.opened(), watcher.trace.refused, missed)
     if result.passed:
         for stand_in, files in watcher.further_runs():
             further = _run_further(example, watcher, stand_in.name, files, result.seconds)
@@ -146,9 +151,24 @@ def conclude_lend(example: Example, result: Result, scope: Scope, watcher: Watch
     )
 
 
+def _find_missed_changes(example: Example, scope: Scope, trace: Trace) -> list[str]:
+    """Return the sources whose change a build tool in the example's own commands may have missed."""
+    if not example.commands:
+        return []
+    shared = tuple(f"{folder}/" for folder in example.writable)
+    suspects = find_suspects(
+        trace, scope.is_source, lambda path: scope.concerns(path) or path.startswith(shared)
+    )
+    # In a copy of the worktree, those of `must_change` look new.
+    refreshed = set(map(str, example.must_change))
+    return [path for path in suspects if path not in refreshed and not scope.is_other_example(path)]
+
+
 def _second_watcher(first: Watcher, result: Result) -> Watcher | None:
     """One that does without what may have caused this failure, if anything of the first's may have."""
-    if result.passed or result.code in (Code.DEADLINE, Code.INTERRUPTED):
+    if result.code in (Code.DEADLINE, Code.INTERRUPTED):
+        return None
+    if result.passed and not (first.trace and first.trace.lost_tracer):
         return None
     if first.trace and first.trace.hindered:
         return attrs.evolve(first, traces=False)

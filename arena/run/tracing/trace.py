@@ -18,6 +18,7 @@ _CALL = re.compile(
     rf'^(\d+) +([\d.]+) (\w+)\((?!\d+<[^>]*>, "")(?:{_PATH})?(.*)\) += (-?\d+)(?:<(.*)>| (E\w+) .*)?$',
     re.MULTILINE,
 )
+_END = re.compile(r"^(\d+) +[\d.]+ \+\+\+ (?:exited|killed)", re.MULTILINE)
 _REFUSALS = frozenset({"EACCES", "EROFS", "EXDEV", "EOVERFLOW", "EIO"})
 # Most paths are absolute, and have nothing to unescape or to normalize.
 _PLAIN_PATH = re.compile(r"(?:/[^/.\\][^/\\]*+)++")
@@ -80,6 +81,8 @@ class Trace:
     """Whether a command tried something that does not work under a tracer."""
     is_incomplete: bool = False
     """Whether some of the trace was lost."""
+    lost_tracer: bool = False
+    """Whether a tracer ended before its command, whose calls on files have all failed since."""
 
     @property
     def wrote(self) -> set[str]:
@@ -174,14 +177,19 @@ class LogParser:
         self._repeated: set[tuple[object, ...]] = set()
         self._import_listings: dict[str, str] = {}
         self._unfinished = ""
+        self._first_pid = ""
+        self._has_command_ended = False
 
     def feed(self, text: str) -> None:
         """Take the next piece of the log, which may end within a line."""
-        lines, _, self._unfinished = (self._unfinished + text).rpartition("\n")
+        # strace breaks a call's line if another process ends meanwhile, but prints both halves together.
+        text = (self._unfinished + text).replace(" <unfinished ...>\n", "")
+        lines, _, self._unfinished = text.rpartition("\n")
         for fields in _CALL.findall(lines):
             call = _Call._make(fields)
             if not self._tasks:
                 self._tasks[call.pid] = self._first
+                self._first_pid = call.pid
                 # A program that cannot be executed is reported in strace's words, or not at all.
                 self._trace.hindered |= bool(call.error)
             if call.pid in self._tasks:
@@ -191,12 +199,16 @@ class LogParser:
             waiting.append(call)
             if len(waiting) >= _MOST_WAITING:
                 self._adopt(call.pid, attrs.evolve(self._first))
+        if "+++" in lines and self._first_pid in _END.findall(lines):
+            self._has_command_ended = True
 
     def finish(self, *, has_ended: bool) -> None:
         """Take the calls that still wait. `has_ended` says that the tracer has closed the log."""
         while self._waiting:
             self._adopt(next(iter(self._waiting)), attrs.evolve(self._first))
         self._trace.hindered |= not self._tasks
+        if has_ended and self._tasks and not self._has_command_ended:
+            self._trace.lost_tracer = self._trace.hindered = self._trace.is_incomplete = True
         self._trace.is_incomplete |= not self._tasks or (has_ended and bool(self._unfinished))
 
     def restart(self, trace: Trace) -> None:

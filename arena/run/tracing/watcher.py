@@ -110,8 +110,12 @@ class Watcher(Observer):
         if self._tracer:
             argv[:] = self._tracer.wrap(argv, self.cwd, env)
 
-    def collect(self) -> None:
+    def end_trace(self) -> None:
+        """Take the trace. This must come before the tracers are killed, or they would count as lost."""
         self.trace = self._tracer.read() if self._tracer else None
+
+    def collect(self) -> None:
+        self.end_trace()
         ours = (f"{self._folder}/", f"{self.products}/observe/")
         used = not self.trace or any(path.startswith(ours) for path in self.trace.opened())
         self.altered_programs = used and any(probe.compiled for probe in self._watches)

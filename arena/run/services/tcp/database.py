@@ -101,6 +101,8 @@ class Database(Server):
             self.must_run(argv, cwd=self.cwd, env=env, name=command[0])
 
     def spawn(self, argv: Sequence[str], env: Mapping[str, str], log: int) -> Child:
+        # The server reads some files itself, as in `COPY … FROM 'file'`.
+        argv, env = self.root.observed(argv, env)
         return self.root.spawn_server(
             argv, cwd=self.data, env=env, stdout=log, stderr=log, not_root=self.REFUSES_ROOT
         )
