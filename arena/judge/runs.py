@@ -1,6 +1,7 @@
 """This module judges one run of a block: its errors, its output and the claims in its comments."""
 
 import re
+import signal
 from collections.abc import Sequence
 
 import attrs
@@ -20,6 +21,8 @@ from arena.pages.model import Block
 from arena.result import BlockStatus
 
 _LONGEST_DETAIL = 4000
+# A failed assertion, an uncaught exception or a trap ends a compiled program with one of these.
+_SIGNALS_OF_ASSERTIONS = (signal.SIGABRT, signal.SIGILL, signal.SIGTRAP)
 
 
 @attrs.define
@@ -169,7 +172,7 @@ def _compare_output(block: Block, step: Step, reply: Reply) -> Match | None:
 def _judge_error(block: Block, step: Step, reply: Reply, error: Error, tally: _Tally) -> Match | None:
     """Judge a step that ended with an error, which passes only if the page expects it."""
     match = compare_error(step, reply)
-    if not match and block.fails and error.kind != "stopped":
+    if not match and block.fails and _is_own_failure(error):
         match = _judge_output(block, attrs.evolve(step, is_doctest=False), reply, tally)
     elif not match and raises_as_shown(step, error):
         tally.failures.append(stale_exception(block, step, reply, error))
@@ -177,6 +180,12 @@ def _judge_error(block: Block, step: Step, reply: Reply, error: Error, tally: _T
         tally.failures.append(_unexpected_error(step, reply, error))
     tally.expected_errors.append(first_line(error.message))
     return match
+
+
+def _is_own_failure(error: Error) -> bool:
+    """Return whether the code chose to fail, as `fails` expects. A crash or a kill is not such a failure."""
+    killed = re.search(r"was killed by signal (\d+)", error.message) if error.kind == "exit" else None
+    return error.kind != "stopped" and (not killed or int(killed[1]) in _SIGNALS_OF_ASSERTIONS)
 
 
 def _judge_late_error(block: Block, run: Ran, error: Error, tally: _Tally) -> None:

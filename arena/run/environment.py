@@ -16,7 +16,9 @@ which a sandbox keeps read-only. `XDG_CACHE_HOME`, `GOCACHE`, `npm_config_cache`
 into `{{shared}}`.
 
 A secret is masked in logs, reports, records and pages that `--update` rewrites, and before output is
-compared. That covers its usual quoted forms, but not an encoding such as base64.
+compared. That covers its usual quoted forms, but not an encoding such as base64. A variable of yours that
+`secrets` does not name is masked in logs and reports if it looks like a credential: its name has a word such
+as TOKEN, PASSWORD or KEY, or it holds a URL with a password. From 16 characters on it is masked as a secret.
 
 Python trusts a source's size and time, which a checkout can leave unchanged. So examples ignore the project's
 `__pycache__`, and keep bytecode in `{{shared}}/.cache`, checked against the source's whole text. `python -I`

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
 
 import attrs
@@ -13,7 +13,7 @@ from arena.run import environment
 from arena.run.sandbox import Policy, Sandbox, SandboxRefused, scratch_limit
 from arena.run.services import CannotLend, Example, Service
 from arena.run.services.lease import Evidence, Fault, Root
-from arena.run.tracing.missed_changes import describe_missed
+from arena.text import listed
 
 REFUSED_WRITES = "refused_writes"
 """The key of `Result.observed` that lists the paths with which to run the example again, as `must_change`."""
@@ -124,6 +124,14 @@ def review_trace(
     if refused and _can_have_copy(example) and sandbox != "none":
         observed[REFUSED_WRITES] = refused
     return attrs.evolve(result, observed=observed)
+
+
+def describe_missed(names: Iterable[str]) -> str:
+    """Return the reason of a failure for missed changes."""
+    return (
+        f"{listed(sorted(names), 3)} changed but kept an old modification time, and no command read the new"
+        " text, so an old product may have been used. Run `touch` on it"
+    )
 
 
 def _is_in_worktree(path: str, example: Example) -> bool:

@@ -103,7 +103,7 @@ class Runner:
             fault = Fault(Code.NONZERO_EXIT, last.problem)
         stdout = b"\n".join(process.stdout for process in finished)
         stderr = b"\n".join(process.stderr for process in finished)
-        return Run(stdout, stderr, output, last.ending, fault)
+        return Run(stdout, stderr, output, last.ending, fault, len(finished) == len(example.commands))
 
     def excuses(self, fault: Fault) -> bool:
         """Return whether this runner has accounted for a fault that a lease or a control found."""

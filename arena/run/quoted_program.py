@@ -6,6 +6,7 @@ import attrs
 
 from arena.judge.observations import Error, Exchange, Ran, Reply, Step
 from arena.judge.status import judge
+from arena.judge.verdict import FailureKind
 from arena.pages.model import Block
 from arena.process import Ending
 from arena.result import Code
@@ -38,7 +39,9 @@ class QuotedProgram(Runner):
             # Records are shared, so they keep only output that a page shows.
             reply = Reply(error=error)
         self.observation = Ran((Exchange(Step(code=""), masker.mask(reply)),))
-        if error and self._is_expected(self.observation):
+        # `fails` speaks of the program. The error of a command before it, such as a compiler, must be shown.
+        blocks = [block._replace(fails=block.fails and run.reached_last_command) for block in self._blocks]
+        if error and _is_expected(blocks, self.observation):
             # Without stderr, the lend does not warn of the traceback that the page expects.
             return attrs.evolve(run, fault=None, stderr=b"")
         return run
@@ -47,10 +50,18 @@ class QuotedProgram(Runner):
         if fault.code not in (Code.TMUX_ERROR, Code.SERVER_ERROR):
             return False
         refused = attrs.evolve(self.observation, refusals=(*self.observation.refusals, fault.reason))
-        if not self._is_expected(refused):
+        if not _is_expected(self._blocks, refused):
             return False
         self.observation = refused
         return True
 
-    def _is_expected(self, run: Ran) -> bool:
-        return any(judge(block, [run]).passes for block in self._blocks)
+    def has_mismatch(self) -> bool:
+        """Return whether the real run printed something other than a quote shows."""
+        failures = [
+            failure for block in self._blocks for failure in judge(block, [self.observation]).failures
+        ]
+        return any(failure.kind is FailureKind.MISMATCH for failure in failures)
+
+
+def _is_expected(blocks: Sequence[Block], run: Ran) -> bool:
+    return any(judge(block, [run]).passes for block in blocks)

@@ -18,6 +18,28 @@ T = TypeVar("T")
 MASK = "***"
 # A shorter piece of a secret gives little away, and would often match ordinary text.
 _SHORTEST_PIECE = 8
+_CREDENTIAL_NAME = re.compile(
+    r"(?i)(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|APIKEY)S?(_|$)|_(KEY|PASS|AUTH|PAT)$"
+)
+_USER_IN_URL = re.compile(r"://([^/\s@]+)@")
+
+
+def find_credentials(shortest: int = _SHORTEST_PIECE) -> list[str]:
+    """Return the caller's variables that look like credentials, by their name or by a password in a URL."""
+    names = []
+    for name, value in os.environ.items():
+        is_named_so = _CREDENTIAL_NAME.search(name) and len(value) >= shortest and not value.startswith("/")
+        if is_named_so or any(len(password) >= shortest for password in _passwords_in(value)):
+            names.append(name)
+    return names
+
+
+def _passwords_in(value: str) -> Iterator[str]:
+    """Yield the password of each URL in `value`. Where there is only a user, that may be a token."""
+    for user in _USER_IN_URL.findall(value):
+        password = user.partition(":")[2]
+        if len(password or user) >= (_SHORTEST_PIECE if password else 2 * _SHORTEST_PIECE):
+            yield password or user
 
 
 class Masker:
@@ -42,6 +64,13 @@ class Masker:
             findings.append(attrs.evolve(finding, **self._mask(texts)))
         texts = {name: getattr(result, name) for name in ("reason", "output", "commands", "panes", "facts")}
         return attrs.evolve(result, findings=tuple(findings), **self._mask(texts))
+
+    def mask_logs(self, result: Result) -> Result:
+        """Mask only the texts that are for people to read, and on which no verdict depends."""
+        if not self:
+            return result
+        texts = {name: getattr(result, name) for name in ("reason", "output", "commands", "panes")}
+        return attrs.evolve(result, **self._mask(texts))
 
     def mask(self, value: T) -> T:
         """Return `value` with every text in it masked. It may be JSON, a tuple or an attrs instance."""
@@ -71,6 +100,7 @@ class Masker:
 
 def _spellings(value: str) -> Iterator[str]:
     yield value
+    yield from _passwords_in(value)
     yield repr(value)[1:-1]
     yield json.dumps(value)[1:-1]
     yield quote(os.fsencode(value), safe="")

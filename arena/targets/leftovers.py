@@ -119,6 +119,9 @@ class Leftovers:
         def digest_of(source: str) -> str:
             content = digests.of(source)
             was_edited = os.path.exists(source) and changed_at(signature(source)) >= started
+            if was_edited and source in trace.touched:
+                # `arena touch` changes the ctime of a source, and leaves its mtime before the build's start.
+                was_edited = os.stat(source).st_mtime_ns >= started
             return "unknown" if was_edited and source not in trace.wrote else content
 
         def counts_as_source(path: str) -> bool:

@@ -13,6 +13,7 @@ from arena.engine.node import CachePolicy, Context, Inputs, Node, NodeId, Result
 from arena.pages.code import fingerprint
 from arena.pages.model import Block
 from arena.result import Code, Result, failed
+from arena.run.secrets import find_credentials
 from arena.run.services import Example
 from arena.targets.artifacts import Artifact
 from arena.targets.build import empty_build_folder, setup_ids
@@ -62,6 +63,14 @@ def refusal(plan: Plan, artifact: Artifact) -> Result | None:
     return None
 
 
+def secrets_of(plan: Plan, artifact: Artifact | None) -> tuple[str, ...]:
+    """Return the variables to mask in what an example prints. A set-up may have written any to a file."""
+    if artifact and not (artifact.spec.prepare or artifact.spec.build or artifact.spec.env_inputs):
+        return plan.secrets
+    # This happens before output is compared, so a short value such as "postgres" must stay.
+    return (*plan.secrets, *find_credentials(shortest=16))
+
+
 def example_of(plan: Plan, artifact: Artifact) -> Example:
     """`artifact`'s recipe with its placeholders filled in."""
     spec, values = artifact.spec, plan.placeholders(artifact)
@@ -74,7 +83,7 @@ def example_of(plan: Plan, artifact: Artifact) -> Example:
         service=services_of(plan, artifact),
         isolate=spec.isolate,
         keep_home=spec.keep_home,
-        secrets=spec.secrets,
+        secrets=secrets_of(plan, artifact),
         expect=tuple(_filled(entry, values) for entry in spec.expect),
         tolerates=spec.tolerates,
         deadline=spec.deadline,
@@ -149,7 +158,13 @@ class RunCommands(Lend):
         from arena.run.quoted_program import QuotedProgram
 
         program = QuotedProgram(self._expecting_blocks())
-        result = watched_lend(example, scope, keep=context.options.keep, runner=lambda: program)
+        result = watched_lend(
+            example,
+            scope,
+            keep=context.options.keep,
+            runner=lambda: program,
+            has_mismatch=program.has_mismatch,
+        )
         if not result.passed:
             return result
         return attrs.evolve(result, observed={**result.observed, "run": to_json(program.observation)})

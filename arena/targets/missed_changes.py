@@ -8,7 +8,8 @@ from arena.disk import file_name
 from arena.engine.files import WorktreeFiles
 from arena.engine.node import NodeId
 from arena.result import Code, Result, failed
-from arena.run.tracing.missed_changes import SourceHistory, describe_missed
+from arena.run.isolation import describe_missed
+from arena.run.tracing.missed_changes import SourceHistory
 from arena.run.tracing.trace import Trace
 from arena.targets.plan import Plan
 from arena.targets.watching import is_source

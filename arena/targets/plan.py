@@ -161,6 +161,11 @@ class Plan:
         return ordered
 
     @cached_property
+    def secrets(self) -> tuple[str, ...]:
+        """The variables that any artifact names in `secrets`."""
+        return tuple(sorted({name for artifact in self.artifacts.values() for name in artifact.spec.secrets}))
+
+    @cached_property
     def targets(self) -> list[Node]:
         """The nodes that give the verdict on a target of BUILD.toml."""
         return [node for node in self.nodes.values() if node.target]

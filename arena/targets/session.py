@@ -12,7 +12,7 @@ from arena.engine.node import CachePolicy, Node, NodeId, Options, closure
 from arena.judge.accepted import BLOCK_CODES
 from arena.judge.ratchet import Ratchet, Review
 from arena.result import BlockStatus, Finding, Result, Severity
-from arena.run.secrets import Masker
+from arena.run.secrets import Masker, find_credentials
 from arena.targets.lend import Lend
 from arena.targets.plan import Plan
 
@@ -118,11 +118,16 @@ class Session(Executor):
 
     def _attempt(self, node: Node, before: Mapping[NodeId, Result]) -> Result:
         """Mask every secret of the project, since prepare steps and gates get all the caller's variables."""
-        return self._masker.mask_result(super()._attempt(node, before))
+        result = self._masker.mask_result(super()._attempt(node, before))
+        return self._credential_masker.mask_logs(result)
 
     @functools.cached_property
     def _masker(self) -> Masker:
-        return Masker({name for artifact in self.plan.artifacts.values() for name in artifact.spec.secrets})
+        return Masker(self.plan.secrets)
+
+    @functools.cached_property
+    def _credential_masker(self) -> Masker:
+        return Masker(find_credentials())
 
     def _note_refused_pages(self, ids: Iterable[NodeId]) -> None:
         """Add a note for each unreadable page, unless the coverage task will report it as an error."""

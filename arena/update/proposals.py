@@ -18,6 +18,7 @@ from arena.pages.update import PageWriter
 from arena.result import Result
 from arena.run.page.planning import split_block
 from arena.run.secrets import Masker
+from arena.targets.lend import secrets_of
 from arena.targets.page.artifacts import PageArtifact, settings_of, top_of
 from arena.targets.plan import Plan
 from arena.targets.session import Session
@@ -139,8 +140,7 @@ def _propose(session: Session, task: NodeId, outcome: Outcome, earlier: Sequence
 
     new_lines = [line for edit in edits for line in edit.lines]
     directories = [plan.project.root, *(tree.root for tree in plan.trees.values())]
-    secrets = {name for other in plan.artifacts.values() for name in other.spec.secrets}
-    objection = find_objection(target.text, new_lines, directories, Masker(secrets))
+    objection = find_objection(target.text, new_lines, directories, Masker(secrets_of(plan, artifact)))
     if objection:
         raise Broken(objection)
     if block.has_prompts and _inputs_of(proposal.apply_to(block)) != _inputs_of(block):

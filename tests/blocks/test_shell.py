@@ -46,6 +46,9 @@ def test_a_failure_inside_a_command_counts(expect):
         "cat missing &\nwait",
         "(exit 3) & wait $!; echo done",
         "ls missing &",
+        "printf 'cat missing\\necho done\\n' > own.sh\n. ./own.sh",
+        "{ sleep 0.1; false; } &",
+        "read -r name",
     ]
     # Each lacks a file of its own, so that none is blocked by another.
     scripts = [script.replace("missing", f"missing{number or ''}") for number, script in enumerate(scripts)]
@@ -78,10 +81,36 @@ def test_a_condition_or_an_answer_is_no_failure(expect):
         "sleep 99 &\nkill $!\nwait $!",
         "sleep 99 & kill %%; wait",
         "(ls missing) &\nwait $! || echo failed",
-        "printf 'false\\ntrue\\n' > library.sh\nsource library.sh",
+        "printf 'nosuch\\ntrue\\n' | tr n m > library.sh\nsource library.sh",
+        "printf 'cat missing\\nstatus=$?\\ngrep z a\\n' > own.sh\nsource own.sh",
+        "IFS=$'\\n' read -r -d '' text <<END\na\nEND",
+        "(trap 'exit 1' TERM; sleep 9 & wait) &\nkill $!",
         "set -euxo pipefail\nIFS=:\necho a | cat\nsleep 0 &\nwait",
     ]
     expect(*[(sh(script), "ran") for script in scripts], programs=ANY)
+
+
+def test_a_failure_in_a_sourced_file_of_the_page_counts(expect):
+    expect(
+        (sh('fetch() {\n  cat "$1"\n  echo done\n}', file="library.sh"), "unobserved"),
+        (sh("source library.sh"), "ran"),
+        (sh("fetch /dev/null"), "ran"),
+        (sh("fetch missing"), "failed"),
+        programs=ANY,
+    )
+
+
+def test_a_saved_program_has_its_claims_compared_and_its_effects_once(expect):
+    program = "import os\nos.mkdir('made{0}')\nprint(1 + 1)\n#> {0}"
+    expect(
+        (block("python", program.format(2), file="sound.py"), "matched"),
+        (sh("$ python3 sound.py\n2"), "matched"),
+        (block("python", program.format(3), run_as="main.py"), "failed"),
+        (sh("$ python3 main.py\n2"), "matched"),
+        (block("python", "import sys\nprint(sys.argv[1:])\n#> ['a']", file="words.py"), "unobserved"),
+        (sh("$ python3 words.py a\n['a']"), "matched"),
+        programs=ANY,
+    )
 
 
 def test_a_page_may_show_an_inner_failure(expect):

@@ -134,3 +134,28 @@ def test_a_doubtful_fence_is_output_only_if_it_resembles_what_was_printed(site):
     site.arena("run")
     expected = [status for _, _, pair in cases for status in pair * 2]
     assert [block["status"] for block in site.report["blocks"]] == expected
+
+
+def test_fails_excuses_neither_an_earlier_command_nor_a_crash(site):
+    page = '<!-- arena: fails -->\n```python file="demo.py"\n```\n'
+    for first, code, status in [
+        ("true", "raise SystemExit(1)", 0),
+        ("false", "raise SystemExit(1)", 1),
+        ("true", "import os; os.kill(os.getpid(), 9)", 1),
+    ]:
+        quote_project(site, code, page)
+        commands = f'[["{first}"], ["{{{{python}}}}", "demo.py"]]'
+        site.replace("targets/docs/BUILD.toml", '"{{python}} {{file}}"', commands)
+        assert site.arena("run").returncode == status
+
+
+def test_a_program_that_fails_only_under_a_slow_probe_passes(site):
+    code = (
+        "const start = Date.now();\nif (require('node:fs').existsSync(process.env.ARENA_NODE_MARKS)) {0};\n"
+    )
+    for action in ("process.exit(1)", "console.log('late')"):
+        quote_project(site, "", '```js file="demo.js"\n```\n\nOutput:\n\n```text\ndone\n```\n')
+        site.write("demo.js", code.format(action) + "console.log('done');\n")
+        site.replace("targets/docs/BUILD.toml", "*.py", "*.js")
+        site.replace("targets/docs/BUILD.toml", "{{python}}", "node")
+        site.passes()

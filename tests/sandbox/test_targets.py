@@ -72,14 +72,37 @@ def test_a_secret_is_passed_unkeyed_and_masked_in_everything_written(site):
     declare(site, script, f'{more}\n[[page]]\neach = "b.md"\n[defaults]\nsecrets = ["API_KEY"]')
     page = site.write("targets/app/b.md", '```console\n$ echo "key $API_KEY"\nkey old\n```\n')
     done = site.arena("run", "--update", "--html", "report.html", "--junit", "junit.xml")
-    assert done.returncode == 0, done.stdout
-    assert "key ***" in page.read_text()
+    assert "the new output has a secret" in done.stderr
+    assert "key old" in page.read_text()
+    site.replace("targets/app/b.md", "old", "...")
+    site.passes()
     written = [path.read_text(errors="replace") for path in site.root.rglob("*") if path.is_file()]
     assert not [text for text in (done.stdout, done.stderr, *written) if SECRET in text]
     assert any("API_KEY=***" in text for text in written)
     site.env["API_KEY"] = "another-fake-value"
     site.passes()
     assert not [name for name in site.uncached() if name.startswith("lend:")]
+
+
+def test_a_credential_that_secrets_does_not_name_is_masked_too(site):
+    tokens = ["fake-token-0123456789", "fake-password", "fake-short"]
+    site.env |= {
+        "CI_TOKEN": tokens[0],
+        "HTTPS_PROXY": f"http://ada:{tokens[1]}@proxy.invalid",
+        "DB_PASS": tokens[2],
+    }
+    step = 'command = [["sh", "-c", "env; echo $CI_TOKEN > {{shared}}/token"]]'
+    page = 'each = "b.md"\nprograms = ["cat"]\nprepare = ["p"]\nbuild = "env"\n'
+    page += 'env = { FILE = "{{shared}}/token" }'
+    site.write(BUILD, f"[[page]]\n{page}\n[prepare.p]\n{step}\n")
+    site.write("targets/app/b.md", '```console\n$ cat "$FILE"\nold\n```\n')
+    done = site.arena("run", "--html", "report.html", "--junit", "junit.xml")
+    assert "+***" in done.stdout
+    site.arena("accept")
+    files = [path for path in site.root.rglob("*") if path.is_file() and path.name != "token"]
+    written = "".join(path.read_text(errors="replace") for path in files)
+    assert "CI_TOKEN=***" in written
+    assert [token for token in tokens if token in written] == []
 
 
 def test_a_secret_is_masked_where_it_is_quoted_wrapped_or_cut_off(monkeypatch):

@@ -131,3 +131,16 @@ def test_a_block_that_starts_afresh_runs_without_those_above_it(site):
     assert site.arena("run", "a.md:9").returncode == 0
     assert "matched" in [block["status"] for block in site.report["blocks"]]
     assert site.arena("run", "a.md:5").returncode == 1
+
+
+def test_a_page_whose_transcript_is_accepted_as_stale_is_not_tried_on_a_terminal(site):
+    site.write(
+        "targets/docs/BUILD.toml",
+        '[[page]]\neach = "a.md"\nprograms = ["*"]\nenv = { TOP = "{{here}}/../.." }\n',
+    )
+    site.write("targets/docs/a.md", "```console\n$ sh $TOP/count.sh ran; echo new\nold\n```\n")
+    site.arena("run")
+    assert site.executed() == ["ran", "ran"]
+    site.arena("accept")
+    site.executed()
+    assert site.passes("--force") == ["ran"]

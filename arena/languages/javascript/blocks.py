@@ -180,6 +180,7 @@ BLOCKS = BlockSupport(
     runner=NodeRunner,
     finish=_finish,
     is_program=_is_program,
+    claim_sign=r"//\s*(=>|->|→|throws)|[);] *//",
     find_missing=_find_missing,
     defined_names=_defined_names,
     set_up=_set_up,

@@ -86,6 +86,7 @@ PROBE = Probe(
     interpreters="node|tsx|ts-node",
     arm=_arm,
     read=_read,
+    clocks=r"\b(Date\.now|new Date|performance|hrtime|setTimeout|setInterval|timeout)\b",
     silence=(
         "no watched node loaded it: a command must keep NODE_OPTIONS, Bun is not watched,"
         " and what is compiled first needs a source map"

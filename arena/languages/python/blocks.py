@@ -240,6 +240,7 @@ BLOCKS = BlockSupport(
     enter_namespace=enter_namespace,
     print_condition=print_condition,
     is_program=_is_program,
+    claim_sign=r"# ?=?>|\bprint\(.*(\n\s*)?(#|'{3}|\"{3})",
     find_missing=_find_missing,
     defined_names=_defined_names,
 )

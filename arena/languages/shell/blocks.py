@@ -8,16 +8,18 @@ Explained as `shell`: The rules for shell scripts and transcripts.
   job's `[1] 4242`. A transcript with Termynal's typed answers or HTML colours is `unchecked`.
 - Every command counts, also in `a; b`, a loop, a function, a pipeline or `$(…)`. These are no failures: a
   condition, or the left side of an inner `&&`; a status that `$?` reads; status 1 from `test`, `grep`,
-  `diff`, `cmp`, `command -v`, `which` or `((…))`; `wait` for a killed job; a writer whose reader has stopped;
-  whatever happens in a sourced file. A script's `set -e` ends with its block. So a lone `test` or `grep -q`
-  is an assertion only with `set -e` or `|| exit 1`.
+  `diff`, `cmp`, `command -v`, `which`, `read -d` or `((…))`; `wait` for a killed job; a writer whose reader
+  has stopped; a sourced line that the page does not show. A script's `set -e` ends with its block. So a lone
+  `test` or `grep -q` is an assertion only with `set -e` or `|| exit 1`.
 - Background jobs. After `server &`, the next command waits until the job listens on a socket, ends, or has
-  been idle for 3 s, and for 10 s at most. A job fails if it exits non-zero in that time, or under `wait`. The
-  page may show what a job prints, and need not.
+  been idle for 3 s, and for 10 s at most. The page's end waits in the same way. A job that exits non-zero
+  fails, unless the page may have killed it. The page may show what a job prints, and need not.
 - Terminals. Commands print to a pipe. If a transcript differs, the whole page runs again in a fresh lend,
-  with the shell on a terminal of 80 columns. That try counts if it mends a block and breaks none.
+  with the shell on a terminal of 80 columns. That try counts if it mends a block and breaks none. It is
+  left out if all that failed is accepted.
 - Tutorials. If a command runs `python main.py` or `node app.js`, and the last program above it has no other
-  name, that program becomes the file. Its claims are then not compared, and later blocks lack its names.
+  name, that program becomes the file. If its comments make claims and the command gives it no arguments, it
+  also runs as a block in a further lend. Later blocks lack its names.
 - Launchers. `uv run`, `poetry run`, `npx` and their like are left out, since the project is on PATH already.
   One that has options, or that `programs` names, runs as it is written.
 """
@@ -122,6 +124,11 @@ def _reads_status(step: Step) -> bool:
     return not is_unseen and reads_previous_status(step.code)
 
 
+def _finish(name: str, seconds: float) -> bytes:
+    """Only the page's end waits for jobs, since a later block may yet ask how one ended."""
+    return b"<finish>\0block\0" if name else b"<finish>\0page\0"
+
+
 def _is_program(name: str, code: str) -> bool:
     """A script that reads its arguments or its own path has to be started by a command."""
     return name.endswith((".sh", ".bash")) and not re.search(r"\$\{?([\d@*#]|BASH_SOURCE)", code)
@@ -132,6 +139,7 @@ BLOCKS = BlockSupport(
     split=split_transcript,
     runner=_BashRunner,
     read_reply=read_reply,
+    finish=_finish,
     tries_terminal=True,
     is_program=_is_program,
     find_missing=find_missing,

@@ -19,7 +19,10 @@ JOBS_ARE_AWAITED = "JOBS_ARE_AWAITED"
 
 _EVENT = re.compile(r"\0arena (\w+) (\d+) ([\w ]*)\0([^\0]*)\0\n")
 _QUESTION = r"(?:(?:test|[ef]?grep|diff|cmp|which|command -[vV]|\[\[?) |\(\()"
-_IS_QUESTION = re.compile(rf"(?:\w+=\S* |command |builtin |/\S*/|\\)*{_QUESTION}")
+_ASSIGNMENT = r"""\w+=(?:'[^']*'|"[^"]*"|[^\s'"])* """
+# With a delimiter that never comes, `read` takes all of its input, and then reports the end of it.
+_READS_ALL = r"read (?:\S+ )*?-\w*d"
+_IS_QUESTION = re.compile(rf"(?:{_ASSIGNMENT}|command |builtin |/\S*/|\\)*(?:{_QUESTION}|{_READS_ALL})")
 _HAS_CONDITION = re.compile(rf"(?<![\w-]){_QUESTION}.*&&")
 _PIPES_TO_COMPOUND = re.compile(r"(?<!\|)\|&?\s*((while|until|for|if|case)\b|[{(])")
 _IS_WAIT = re.compile(r"(builtin )?wait\b")
@@ -110,7 +113,15 @@ def _passes_on(step: Step, event: _Event, previous: _Event) -> bool:
     # For a loop at the end of a pipeline, bash names whichever command it started last by itself.
     if (previous.kind, event.kind) == ("subshell", "command") and _PIPES_TO_COMPOUND.search(step.code):
         return True
-    return event.text in (previous.text, "return", "return $?") or _is_compound(event.text)
+    return (
+        event.text in (previous.text, "return", "return $?")
+        or _is_compound(event.text)
+        or _is_source(event.text)
+    )
+
+
+def _is_source(command: str) -> bool:
+    return command.startswith(("source ", ". "))
 
 
 def _is_compound(command: str) -> bool:

@@ -1,6 +1,6 @@
 # Run a page's commands in one shell. See `arena.run.page.protocol` for the protocol.
 # The arguments are the token, and the command that waits for servers.
-# A request is the name of a block and some code, each ended by NUL.
+# A request is the name of a block and some code, each ended by NUL. The name <finish> asks for late reports.
 #
 # Events go to the shell's own stderr, so that each stands right after what its command said there.
 # replies.py reads them. Their kinds are:
@@ -13,6 +13,9 @@ __arena_token=$1 __arena_await=("${@:2}") __arena_jobs=${PWD%/*}/jobs-$1
 __arena_status=0 __arena_last_block= __arena_last_word= __arena_null=96
 # The indices are the process ids of the jobs whose exit codes nobody has asked for.
 __arena_pids=()
+# For each of those, the block that started it, unless the page may have killed it.
+__arena_owners=()
+__arena_shown_files=${PWD%/*}/shown-files __arena_shown_code=
 set --
 exec 96>/dev/null 97>&2 98<&0 99>&1 </dev/null
 # On a terminal, the input is that terminal too.
@@ -32,9 +35,18 @@ __arena_event() {
     builtin printf '\0arena %s %d %s\0%s\0\n' "$1" "$2" "$__arena_unset" "$3" >&97
 }
 
-# What fails inside a sourced file is that file's own business, as it would be in a program.
+# Succeed if a line of a sourced file is code that the page shows, and nothing reads its exit code.
+__arena_is_unread_own_line() {
+    local lines shown=$__arena_shown_code
+    builtin mapfile -t -s $(($2 - 1)) -n 2 lines <"$1"
+    if [[ -f $__arena_shown_files ]]; then shown+=$(<"$__arena_shown_files"); fi
+    [[ ${lines[*]} != *'$?'* && ${lines[0]-} && $shown == *"${lines[0]##+([[:space:]])}"* ]]
+}
+
+# Arguments: exit code, command, file, line.
+# What fails inside a sourced file that the page does not show is that file's own business, as in a program.
 __arena_failed() {
-    [[ -f $3 ]] && return
+    if [[ -f $3 ]] && ! __arena_is_unread_own_line "$3" "$4"; then return; fi
     if ((BASH_SUBSHELL)); then __arena_event subshell "$1" "$2"; else __arena_event command "$1" "$2"; fi
 }
 
@@ -56,7 +68,7 @@ __arena_route() {
 
 # A file also hears of the jobs that a subshell starts.
 __arena_started() {
-    __arena_pids[$!]=1
+    __arena_pids[$!]=1 __arena_owners[$!]=$__arena_block
     if [[ $1 == server ]]; then builtin printf '%s\n' "$!" >>"$__arena_jobs.new"; fi
 } 2>&96
 
@@ -71,12 +83,14 @@ wait() {
         return
     fi
     for __arena_pid in "${!__arena_pids[@]}"; do
-        builtin wait "$__arena_pid" 2>&96 || __arena_waited $?
+        builtin wait "$__arena_pid" 2>&96 || __arena_waited $? "$__arena_pid"
     done
     __arena_pids=()
     builtin wait
 }
-__arena_waited() { (($1 == 127)) || __arena_event command "$1" "builtin wait job"; }
+__arena_waited() {
+    if [[ $1 != 127 && ${__arena_owners[$2]-} ]]; then __arena_event command "$1" "builtin wait job"; fi
+}
 
 # Wait for the servers that the step has started, and pass on what jobs have printed.
 __arena_tend_jobs() {
@@ -99,6 +113,42 @@ __arena_tend_jobs() {
     done
 }
 
+# A job that is killed may answer with any exit code. Only one that has ended by now is surely not killed.
+__arena_spare_ended_jobs() {
+    local pid
+    __arena_spared=()
+    for pid in "${!__arena_owners[@]}"; do
+        [[ -e /proc/$pid ]] || __arena_spared[pid]=${__arena_owners[pid]}
+    done
+}
+
+__arena_forget_killed_jobs() {
+    local pid
+    for pid in "${!__arena_owners[@]}"; do
+        [[ ${__arena_spared[pid]-} ]] || unset "__arena_owners[pid]"
+    done
+}
+
+# At the page's end, give the jobs that nobody waited for a moment to end, and report those that failed.
+__arena_finish() {
+    local pid status reports= jobs=() running=()
+    for pid in "${!__arena_owners[@]}"; do
+        if [[ $1 == page && ${__arena_pids[pid]-} ]]; then jobs+=("$pid"); fi
+    done
+    for pid in "${jobs[@]}"; do
+        if [[ -e /proc/$pid ]]; then running+=("$pid"); fi
+    done
+    if ((${#running[@]})); then "${__arena_await[@]}" "${running[@]}"; fi
+    for pid in "${jobs[@]}"; do
+        [[ -e /proc/$pid ]] && continue
+        builtin wait "$pid" 2>|"$__arena_jobs.wait" && continue || status=$?
+        # These are the signals that end a job on request, a broken pipe, and a job that was disowned.
+        [[ $status == @(129|130|137|141|143) || ($status == 127 && -s $__arena_jobs.wait) ]] && continue
+        reports+=",{\"block\": \"${__arena_owners[pid]}\", \"error\": \"a background job exited with status $status\"}"
+    done
+    builtin printf '\n%s {"late": [%s]}\n' "$__arena_token" "${reports#,}" >&99
+}
+
 # This goes inside the eval. A redirection is expanded while BASH_COMMAND still names the command before.
 __arena_after=$'\n\n''{ __arena_status=$? __arena_last_word=$_ __arena_ended=1; }'
 __arena_after+=' 2>&${__arena_null#"${__arena_command:=$BASH_COMMAND}"}'
@@ -109,10 +159,16 @@ __arena_read_request() {
 
 while { __arena_read_request; } 2>&96; do
     {
+        if [[ $__arena_block == '<finish>' ]]; then
+            __arena_finish "$__arena_code" || :
+            continue
+        fi
+        __arena_shown_code+=$__arena_code
+        if [[ $__arena_code == *kill* ]]; then __arena_spare_ended_jobs || :; fi
         if [[ $__arena_block != "$__arena_last_block" ]]; then
             # One script's `set -e` must not end the shell in a later block.
             set -E +euxo pipefail
-            trap '{ __arena_failed $? "$BASH_COMMAND" "${BASH_SOURCE[0]-}" || :; } 2>&96' ERR
+            trap '{ __arena_failed $? "$BASH_COMMAND" "${BASH_SOURCE[0]-}" $LINENO || :; } 2>&96' ERR
         fi
         __arena_last_block=$__arena_block __arena_command= __arena_ended=0
     } 2>&96
@@ -125,6 +181,7 @@ while { __arena_read_request; } 2>&96; do
         # A syntax error or an interrupt ends the eval early.
         __arena_status=$((__arena_ended ? __arena_status : $?))
         if ((__arena_ended)); then __arena_event end "$__arena_status" "$__arena_command"; fi
+        if [[ $__arena_code == *kill* ]]; then __arena_forget_killed_jobs || :; fi
         # Looking at files is slow under the tracer, so a page without jobs does not.
         if [[ $__arena_code == *__arena_started* ]]; then __arena_has_jobs=1; fi
         if [[ ${__arena_has_jobs-} ]]; then __arena_tend_jobs || :; fi

@@ -32,6 +32,9 @@ class PageFiles:
             path.write_bytes(f"{text}\n".encode())
             path.chmod(0o755 if text.startswith("#!") else 0o644)
             _mark_unread(path)
+            # By this a worker tells the page's own code from that of a file which some tool has made.
+            with open(self._folder.parent / "shown-files", "a", encoding="utf-8", opener=_no_links) as shown:
+                shown.write(f"{text}\n")
         except OSError as error:
             return RunFailed(f"{name} cannot be written: {error.strerror}")
         self._unread[path] = job
@@ -47,6 +50,10 @@ class PageFiles:
         for path in self._unread:
             with contextlib.suppress(OSError):
                 _mark_unread(path)
+
+
+def _no_links(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NOFOLLOW, 0o644)
 
 
 def _mark_unread(path: Path) -> None:

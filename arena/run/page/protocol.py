@@ -93,6 +93,8 @@ class BlockSupport:
     """Whether a page whose output differs through a pipe is tried again, with the worker on a terminal."""
     is_program: Callable[[str, str], bool] = lambda name, code: False
     """Return whether a file with this name and this code is meant to run by itself."""
+    claim_sign: str = "(?!)"
+    """A regular expression that is found in all code whose comments claim a value or an output."""
     find_missing: Callable[[Reply], Missing | None] = lambda reply: None
     """Return the name or the module that a step raised for lack of."""
     defined_names: Callable[[str], Set[str]] = lambda code: frozenset()

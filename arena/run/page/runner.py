@@ -26,6 +26,7 @@ from arena.run.page.namespaces import get_ready
 from arena.run.page.planning import Job, explain_syntax_error, plan, with_programs_postponed
 from arena.run.page.programs import PagePrograms, with_diagnostic
 from arena.run.page.protocol import Settings, support_of
+from arena.run.page.saved_programs import find_unchecked_claims, runs_with_claims
 from arena.run.page.session import PageInterpreters, PreambleFailed
 from arena.run.retry_limit import describe_stop
 from arena.run.secrets import Masker
@@ -48,6 +49,8 @@ class PageRun:
     """Whether each block gets a lend of its own."""
     on_terminal: bool = False
     """Whether the languages that can use a terminal get one."""
+    is_accepted: Callable[[Result, list[list[Observation]]], bool] = lambda result, observations: False
+    """Whether all the failures of a try are accepted ones, so that a second try has nothing to mend."""
 
 
 def run_page(
@@ -56,7 +59,14 @@ def run_page(
     """Run a page. Return the result of its lends, which judges no block, and what was seen of each block."""
     with record_own_reads(page.settings.worktree) as own_reads:
         result, observations = _run_with_second_try(page, lend)
-    return attrs.evolve(result, reads=merge_accesses([result.reads, own_reads.accesses])), observations
+        reads = [result.reads]
+        for index, end in find_unchecked_claims(page.blocks, observations):
+            further, seen = _try_page(attrs.evolve(page, blocks=page.blocks[:end]), lend)
+            if runs_with_claims(seen[index]):
+                observations[index] = list(runs_with_claims(seen[index]))
+            if further.reads:
+                reads.append(further.reads)
+    return attrs.evolve(result, reads=merge_accesses([*reads, own_reads.accesses])), observations
 
 
 def _run_with_second_try(
@@ -70,6 +80,8 @@ def _run_with_second_try(
     result, observations = _try_page(page, lend)
     failed = _find_failed(page.blocks, observations)
     if not any(_may_need_terminal(page.blocks[index], verdict) for index, verdict in failed.items()):
+        return result, observations
+    if page.is_accepted(result, observations):
         return result, observations
     second_result, second_observations = _try_page(attrs.evolve(page, on_terminal=True), lend)
     is_better = _find_failed(page.blocks, second_observations).keys() < failed.keys()

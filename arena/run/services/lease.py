@@ -42,6 +42,7 @@ class Run:
     """That of the last command."""
     fault: Fault | None = None
     """None where every command exited 0."""
+    reached_last_command: bool = True
 
 
 @attrs.frozen

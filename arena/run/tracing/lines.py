@@ -27,6 +27,8 @@ worktree.
 Watching changes no verdict:
 
 - A build that fails with a probe in it is repeated without, and its quotes are `unobserved`.
+- Node runs slower under its probe. So a run that misses its deadline, or that fails and uses a clock or a
+  timer, is repeated without, and its quotes are `unobserved`.
 - An sh script, or one that uses `set -x`, gets its lines from a further run.
 - A probe for C and C++ keeps your optimisation level, and alters no object file outside `.arena/`.
 - Before Python 3.12 tracing is slow, so it stops after three million events.
@@ -168,6 +170,8 @@ class Probe:
     idle: Env = attrs.field(factory=dict)
     """Variables for a run that it does not watch, such as the control."""
     stand_in: StandIn | None = None
+    clocks: str = ""
+    """For a probe that slows a program down, a pattern for the code that may notice."""
 
 
 def interpreter(file: str | Path) -> str:

@@ -12,19 +12,10 @@ from pathlib import Path
 from arena.access import Access
 from arena.disk import read_json, write_json
 from arena.run.tracing.trace import Trace
-from arena.text import listed
 from arena.workspace.files import Digests
 
 # A product whose two times are further apart than this was copied here, and was not built here.
 _COPIED_NANOSECONDS = 2 * 10**9
-
-
-def describe_missed(names: Iterable[str]) -> str:
-    """Return the reason of a failure for missed changes."""
-    return (
-        f"{listed(sorted(names), 3)} changed but kept an old modification time, and no command read the new"
-        " text, so an old product may have been used. Run `touch` on it"
-    )
 
 
 def find_suspects(

@@ -6,6 +6,7 @@ Each result's `observed` has `asked` and `lacking`, for `Watching.outdated`. A s
 
 import contextlib
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -111,8 +112,12 @@ def watched_lend(
     *,
     keep: Callable[[str, Result], None] | None = None,
     runner: Callable[[], Runner] | None = None,
+    has_mismatch: Callable[[], bool] = lambda: False,
 ) -> Result:
-    """As `lend`. It is repeated unwatched if it failed by being watched, so `runner` makes a new one."""
+    """As `lend`. It is repeated unwatched if it failed by being watched, so `runner` makes a new one.
+
+    `has_mismatch` says whether a run that passed has printed something other than its page shows.
+    """
     variables = unwatched_variables(scope.files.values())
     example = attrs.evolve(example, env=variables | dict(example.env))
     first = scope.watcher(example.cwd, example.env)
@@ -126,7 +131,7 @@ def watched_lend(
 
     with contextlib.closing(first):
         result = lend(example, keep=keep and keep_unless_repeated, observer=first, runner=runner and runner())
-    watcher = _second_watcher(first, result)
+    watcher = _second_watcher(first, result, result.passed and has_mismatch())
     if watcher:
         with contextlib.closing(watcher):
             result = lend(example, keep=keep, observer=watcher, runner=runner and runner())
@@ -164,8 +169,12 @@ def _find_missed_changes(example: Example, scope: Scope, trace: Trace) -> list[s
     return [path for path in suspects if path not in refreshed and not scope.is_other_example(path)]
 
 
-def _second_watcher(first: Watcher, result: Result) -> Watcher | None:
+def _second_watcher(first: Watcher, result: Result, has_mismatch: bool = False) -> Watcher | None:
     """One that does without what may have caused this failure, if anything of the first's may have."""
+    if (has_mismatch or not result.passed) and _may_have_been_slowed(first, result):
+        second = attrs.evolve(first, files=())
+        second.silent = dict.fromkeys(first.files, "it failed under the line probe, which slows it down")
+        return second
     if result.code in (Code.DEADLINE, Code.INTERRUPTED):
         return None
     if result.passed and not (first.trace and first.trace.lost_tracer):
@@ -174,6 +183,15 @@ def _second_watcher(first: Watcher, result: Result) -> Watcher | None:
         return attrs.evolve(first, traces=False)
     # The run itself compiled with a probe, and no program came of it.
     return attrs.evolve(first, files=()) if first.altered_programs and not first.lines else None
+
+
+def _may_have_been_slowed(watcher: Watcher, result: Result) -> bool:
+    """Return whether a slow probe watched a run that missed its deadline, or whose code minds the time."""
+    for file in watcher.lines:
+        clocks = probes_for(file)[0].clocks
+        if clocks and (result.code is Code.DEADLINE or re.search(clocks, file.read_text(errors="replace"))):
+            return result.code is not Code.INTERRUPTED
+    return False
 
 
 def _run_further(

@@ -71,6 +71,8 @@ class Trace:
     """When each path was first made, overwritten or removed. A directory stands for all that is below it."""
     modified: set[str] = attrs.field(factory=set)
     """Files that were written without being emptied, so that their earlier content may still count."""
+    touched: set[str] = attrs.field(factory=set)
+    """Files whose times were set."""
     moved: dict[str, str] = attrs.field(factory=dict)
     """The origin of each path that a rename or a hard link made."""
     ensured: set[str] = attrs.field(factory=set)
@@ -333,6 +335,8 @@ class LogParser:
             self._replace(call, task.process, path)
         elif name.startswith(("creat", "mkdir", "mknod")):
             self._replace(call, task.process, path)
+        elif name.startswith("utime"):
+            self._trace.touched.add(path)
         elif name.startswith("truncate"):
             self._trace.modified.add(path)
             task.process.wrote.add(path)

@@ -165,7 +165,12 @@ class RunPage(Lend):
                 forked = lend_forked(parents, runner, scope, setup)
             return forked or watched_lend(example, scope, keep=context.options.keep, runner=lambda: runner)
 
-        result, observations = run_page(self._describe_run(example), lend_page)
+        def is_accepted(result: Result, observations: Sequence[Sequence[Observation]]) -> bool:
+            judged = with_verdicts(result, artifact.blocks, observations, self.plan.project.show)
+            return context.acceptance.accept(context.node, judged).good
+
+        page = attrs.evolve(self._describe_run(example), is_accepted=is_accepted)
+        result, observations = run_page(page, lend_page)
         unread = _find_unread_quote(artifact, observations) if result.passed else ""
         if unread:
             reason = f"it quotes {unread}, which no passing block read"
