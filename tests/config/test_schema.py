@@ -52,13 +52,13 @@ REQUIRED = {
 REQUIRED |= {"lane": "x", "suite": "adapter", "command": "x"}
 
 
-def verdicts(kind, document):
+def verdicts(kind, document, site=None):
     """Whether the loader accepts it, and whether the schema does."""
     mistakes = []
     if kind == "site":
         parse_site(document, mistakes)
     else:
-        parse_build(Path("targets/x/BUILD.toml"), document, mistakes, Site())
+        parse_build(Path("targets/x/BUILD.toml"), document, mistakes, site or Site())
     return not mistakes, VALIDATORS[kind].is_valid(document)
 
 
@@ -130,8 +130,9 @@ def test_they_agree_on_which_strings_are_commands(text):
 def test_our_own_files_are_valid():
     files = [*REPOSITORY.glob("targets/*/BUILD.toml"), *REPOSITORY.glob("targets/site.toml")]
     assert files
+    site = parse_site(tomllib.loads((REPOSITORY / "targets/site.toml").read_text()), [])
     for file in files:
-        assert verdicts(file.stem.lower(), tomllib.loads(file.read_text())) == (True, True), file
+        assert verdicts(file.stem.lower(), tomllib.loads(file.read_text()), site) == (True, True), file
 
 
 @pytest.mark.parametrize("kind", VALIDATORS)
