@@ -1,4 +1,4 @@
-"""`--audit`: rerun what passed, in a copy that holds only its keyed inputs.
+"""`--audit` reruns what passed, in a copy that holds only its keyed inputs.
 
 A pass in a copy that several artifacts share is believed. A failure counts only in a copy of the artifact's
 own, and only if the artifact then passes in the real tree once more.

@@ -1,4 +1,4 @@
-"""`--against`: rerun each failure at another commit, and label it by what happens there.
+"""`--against` reruns each failure at another commit, and labels it by what happens there.
 
 Explained as `against`: How `arena run --against REF` tells whose failure it is.
 

@@ -1,4 +1,4 @@
-"""`--changed-since`: the nodes that could come out otherwise than at another commit.
+"""`--changed-since` selects the nodes that could come out otherwise than at another commit.
 
 The commit is exported and planned, and each node's key is compared with its own there. So the rules for who
 owns a file are the cache's, and it makes no difference whether an edit is committed, staged or untracked.

@@ -1,4 +1,4 @@
-"""One report from those of the shards. It passes only if they are one whole run, and that run passed.
+"""Merge the shards' reports into one, which passes only if they are one whole run and that run passed.
 
 Explained as `merge`: When `arena merge` fails.
 

@@ -1,4 +1,4 @@
-"""Shards: which has which target, what its CI job needs, and the manifest that `arena merge` checks.
+"""Split a run into shards, say what each shard's CI job needs, and write the manifest for `arena merge`.
 
 The shards that hold a worktree follow from the BUILD files alone, since a job must know what to sync before
 it can see what a generator makes. Only the shards that hold a worktree need to agree on its artifacts.

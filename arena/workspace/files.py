@@ -21,7 +21,6 @@ from arena.config.globs import linked_folder
 from arena.errors import ArenaError
 from arena.memo import ABSENT, Memo, is_settled, signature, stat_signature
 from arena.recorder import accounted_for
-from arena.workspace import gitignore
 from arena.workspace.checkout import find_git_dir, repository_of
 
 NEVER_LISTED = re.compile(
@@ -118,6 +117,7 @@ class FileListing:
         self._memo = memo
         self._archive_list = archive_list
         self._latest: tuple[list[str], dict[str, str], int] | None = None
+        """The last result of `files_now`, the signatures that it depends on, and when it was listed."""
 
     @cached_property
     def files(self) -> list[str]:
@@ -156,6 +156,9 @@ def list_files(root: Path, project_root: Path, memo: Memo | None = None) -> tupl
 
     Raise OSError, or ArenaError if git cannot read its index.
     """
+    # This is imported late, because a run that the memo can answer matches no pattern.
+    from arena.workspace import gitignore
+
     signatures: dict[str, str] = {}
     files = []
     tracked_in = cache(lambda repository: _find_tracked_paths(repository, signatures, memo))
@@ -202,6 +205,8 @@ def list_files(root: Path, project_root: Path, memo: Memo | None = None) -> tupl
 
 def is_ignored(root: Path, file: str) -> bool:
     """Return whether a .gitignore matches `file`, which is relative to `root` and need not exist."""
+    from arena.workspace import gitignore
+
     rules = gitignore.read_inherited_rules(root, repository_of(root) or root, {})
     path = str(root)
     names = file.split("/")

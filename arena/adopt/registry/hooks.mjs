@@ -1,4 +1,4 @@
-// Module hooks that load TypeScript on a node with no type stripping of its own.
+// These module hooks load TypeScript on a node with no type stripping of its own.
 import { spawnSync } from 'node:child_process'
 import { readFileSync } from 'node:fs'
 import { fileURLToPath } from 'node:url'

@@ -1,5 +1,7 @@
-// node probe.mjs REGISTRY SCRATCH PYTHON READ_TOKEN EXPORTS: ask a registry for its commands, and answer in
-// SCRATCH/answer.json. EXPORTS is JSON: for each of the site's other lists, the module that exports it.
+// Usage: node probe.mjs REGISTRY SCRATCH PYTHON READ_TOKEN EXPORTS
+//
+// This asks a registry for its commands, and writes the answer to SCRATCH/answer.json. EXPORTS is JSON that names
+// the module which exports each of the site's other lists.
 //
 // The registry's code runs here. Its writes through node:fs are recorded and not made, except in the build
 // folder, which lies in SCRATCH. That guards against accidents, not against a hostile registry.
@@ -13,7 +15,7 @@ import { fileURLToPath, pathToFileURL } from 'node:url'
 const [registry, scratch, python, readToken, exporters] = process.argv.slice(2)
 const build = join(scratch, 'build')
 const real = { ...fs }
-// For each call that changes the disk, which of its arguments it changes.
+// For each call that changes the disk, this gives the positions of the arguments that name what it changes.
 const CHANGES = {
   appendFile: [0], chmod: [0], chown: [0], copyFile: [1], cp: [1], link: [1], lutimes: [0], mkdir: [0], mkdtemp: [0],
   rename: [0, 1], rm: [0], rmdir: [0], symlink: [1], truncate: [0], unlink: [0], utimes: [0], writeFile: [0],
@@ -26,6 +28,7 @@ let busy = false
 const pathOf = (file) => resolve(file instanceof URL ? fileURLToPath(file) : String(file))
 const inBuild = (path) => `${path}/`.startsWith(`${build}/`)
 
+// Replace `owner[name]` with `observer(args, proceed)`, where `proceed()` makes the original call.
 function watch(owner, name, observer) {
   const original = owner[name]
   if (!original) return
@@ -40,17 +43,23 @@ function watch(owner, name, observer) {
   }
 }
 
-function change(call, args, proceed, skip) {
+// Record a change to the disk, and make it only if it stays in the build folder.
+function recordChange(call, args, proceed, skip) {
   const paths = CHANGES[call].map((index) => pathOf(args[index]))
-  const text = ['writeFile', 'appendFile'].includes(call) ? Buffer.from(args[1]).toString() : ''
-  const mode = call === 'chmod' ? args[1] : args[2]?.mode
-  const from = ['copyFile', 'cp', 'symlink'].includes(call) ? pathOf(args[0]) : ''
-  effects.push({ call, path: paths[0], text: from || text, mode: typeof mode === 'number' ? mode.toString(8) : mode ?? '' })
+  let text = ''
+  if (['writeFile', 'appendFile'].includes(call)) text = Buffer.from(args[1]).toString()
+  if (['copyFile', 'cp', 'symlink'].includes(call)) text = pathOf(args[0])
+  let mode = call === 'chmod' ? args[1] : args[2]?.mode
+  if (typeof mode === 'number') mode = mode.toString(8)
+  effects.push({ call, path: paths[0], text, mode: mode ?? '' })
   // A link would lead later writes out of the build folder.
-  return paths.every(inBuild) && !['link', 'symlink', 'cp'].includes(call) ? proceed() : skip()
+  const mayMakeLink = ['link', 'symlink', 'cp'].includes(call)
+  if (mayMakeLink || !paths.every(inBuild)) return skip()
+  return proceed()
 }
 
-function read(call, args, proceed, wrap) {
+// Record a read that a command may depend on. `wrap` gives a made-up result the form that the call returns.
+function recordRead(call, args, proceed, wrap) {
   const path = pathOf(args[0])
   if (!loaded) return proceed()
   if (call === 'readFile' && inBuild(path) && real.existsSync(path)) return proceed()
@@ -58,7 +67,8 @@ function read(call, args, proceed, wrap) {
   if (call !== 'readFile' || (!inBuild(path) && real.existsSync(path))) return proceed()
   // A command has yet to make this file. The token shows where its content ends up.
   const token = `${readToken.replace('@', Buffer.from(path).toString('hex'))}\n`
-  return wrap((args[1]?.encoding ?? typeof args[1] === 'string') ? token : Buffer.from(token))
+  const wantsText = args[1]?.encoding ?? typeof args[1] === 'string'
+  return wrap(wantsText ? token : Buffer.from(token))
 }
 
 function refuse(what) {
@@ -67,18 +77,21 @@ function refuse(what) {
 
 function intercept() {
   for (const call of Object.keys(CHANGES)) {
-    watch(fs, `${call}Sync`, (args, proceed) => change(call, args, proceed, () => undefined))
-    watch(fs.promises, call, (args, proceed) => change(call, args, proceed, async () => undefined))
-    watch(fs, call, (args, proceed) => change(call, args, proceed, () => process.nextTick(args.at(-1), null)))
+    watch(fs, `${call}Sync`, (args, proceed) => recordChange(call, args, proceed, () => undefined))
+    watch(fs.promises, call, (args, proceed) => recordChange(call, args, proceed, async () => undefined))
+    watch(fs, call, (args, proceed) => recordChange(call, args, proceed, () => process.nextTick(args.at(-1), null)))
   }
   for (const call of ['readFile', 'readdir', 'exists', 'stat', 'access']) {
-    watch(fs, `${call}Sync`, (args, proceed) => read(call, args, proceed, (value) => value))
-    watch(fs.promises, call, (args, proceed) => read(call, args, proceed, async (value) => value))
+    watch(fs, `${call}Sync`, (args, proceed) => recordRead(call, args, proceed, (value) => value))
+    watch(fs.promises, call, (args, proceed) => recordRead(call, args, proceed, async (value) => value))
   }
   const writing = fs.constants.O_WRONLY | fs.constants.O_RDWR
   for (const [owner, name] of [[fs, 'openSync'], [fs, 'open'], [fs.promises, 'open']]) {
-    watch(owner, name, ([file, flags], proceed) =>
-      (typeof flags === 'string' ? /[wa+]/.test(flags) : flags & writing) ? refuse(`opens ${file} to write`) : proceed())
+    watch(owner, name, ([file, flags], proceed) => {
+      const isForWriting = typeof flags === 'string' ? /[wa+]/.test(flags) : flags & writing
+      if (isForWriting) refuse(`opens ${file} to write`)
+      return proceed()
+    })
   }
   watch(fs, 'createWriteStream', ([file]) => refuse(`opens ${file} to write`))
   for (const name of ['exec', 'execSync', 'execFile', 'execFileSync', 'fork', 'spawn', 'spawnSync']) {
@@ -88,7 +101,8 @@ function intercept() {
   module.syncBuiltinESMExports()
 }
 
-// A command that was made from one of these may be right for this machine alone.
+// Record each look at the platform or the environment. A command that was made from one may be right for
+// this machine alone.
 function noticeMachine() {
   const notice = (what, value, isOutermost = !busy) => {
     if (loaded && isOutermost) effects.push({ call: 'machine', path: what, text: '', mode: '' })
@@ -107,6 +121,7 @@ function noticeMachine() {
   })
 }
 
+// Call a function of the registry, and return its value or its error, with the effects that it had.
 async function attempt(call) {
   effects = []
   try {
@@ -116,7 +131,7 @@ async function attempt(call) {
   }
 }
 
-async function ask(entry) {
+async function probeEntry(entry) {
   busy = true
   real.rmSync(build, { recursive: true, force: true })
   real.mkdirSync(build)
@@ -130,7 +145,7 @@ async function ask(entry) {
   }
 }
 
-async function answer() {
+async function probeRegistry() {
   const { ARTIFACTS, arenaWorktree } = await import(pathToFileURL(registry))
   if (!Array.isArray(ARTIFACTS)) throw new Error('it exports no list named ARTIFACTS')
   if (typeof arenaWorktree !== 'function') throw new Error('it exports no function named arenaWorktree')
@@ -145,10 +160,13 @@ async function answer() {
   }
   loaded = true
   const entries = []
-  for (const entry of ARTIFACTS) entries.push(await ask(entry))
-  const listed = [exported.KNOWN_DRIFT, exported.NOT_IN_THE_ARENA].flatMap((list) => Object.keys(list?.value ?? {}))
+  for (const entry of ARTIFACTS) entries.push(await probeEntry(entry))
+  const slugs = new Set(entries.map((entry) => entry.fields.slug))
+  for (const list of [exported.KNOWN_DRIFT, exported.NOT_IN_THE_ARENA]) {
+    for (const key of Object.keys(list?.value ?? {})) slugs.add(key.split(':')[0])
+  }
   const folders = {}
-  for (const slug of new Set([...entries.map((entry) => entry.fields.slug), ...listed.map((key) => key.split(':')[0])])) {
+  for (const slug of slugs) {
     folders[slug] = {
       run: await attempt(() => arenaWorktree(slug)),
       quoted: await attempt(() => exported.checkoutFor?.value?.(slug)),
@@ -159,7 +177,7 @@ async function answer() {
 
 if (!process.features.typescript) module.register?.('./hooks.mjs', import.meta.url, { data: { python } })
 intercept()
-const result = await answer().catch((error) => ({
+const result = await probeRegistry().catch((error) => ({
   error: String(error?.message ?? error),
   code: error?.code ?? error?.name,
   version: process.version,
