@@ -1,4 +1,4 @@
-"""The artifacts that `[[artifact]]` tables stand for, their addresses, and what they depend on.
+"""This module expands `[[artifact]]` tables into artifacts, and resolves their addresses and dependencies.
 
 Explained as `artifacts`: How `each`, `[defaults]`, `overrides` and paths work.
 
@@ -26,7 +26,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from arena.config import globs
-from arena.config.model import LendSpec, Overrides, Paths, naming_keys
+from arena.config.model import LendSpec, Name, Overrides, Paths, naming_keys
 from arena.config.placeholders import fill, used
 from arena.engine.files import SITE, WorktreeFiles
 from arena.errors import did_you_mean
@@ -38,12 +38,15 @@ _NOT_IN_A_NAME = re.compile(r"[^\w.+@-]+")
 
 @attrs.frozen(eq=False)
 class Artifact:
-    """One example: a table of BUILD.toml, or one match of a table that has `each`."""
+    """An artifact is one example: a table of BUILD.toml, or one match of a table that has `each`.
+
+    A table that has `each` is called a generator.
+    """
 
     spec: LendSpec
     tree: WorktreeFiles
     values: Mapping[str, str]
-    """Its own placeholders: `name`, and those of its generator."""
+    """The values of the artifact's own placeholders: `name`, and those of its generator."""
     generator: LendSpec | None = None
     """Set on a stand-in: the one artifact that takes a generator's place while its worktree is absent."""
     is_idle: bool = False
@@ -58,39 +61,50 @@ class Artifact:
         return f"targets/{self.tree.name}:{self.name}"
 
     def resolved_runs(self) -> tuple[str, ...]:
-        """Its `runs` with links resolved, as quotes are. This asks the disk."""
-        real = (Path(os.path.realpath(self.tree.locate(file))) for file in self.spec.runs)
-        return tuple(self.tree.path_of(path) or file for path, file in zip(real, self.spec.runs, strict=True))
+        """Return the paths in `runs` with symlinks resolved, as they are in quotes. This reads the disk."""
+        resolved = []
+        for file in self.spec.runs:
+            real_path = Path(os.path.realpath(self.tree.locate(file)))
+            resolved.append(self.tree.path_of(real_path) or file)
+        return tuple(resolved)
 
     def might_run(self, file: str) -> bool:
-        """Whether this artifact of an absent worktree would run `file`, going by its patterns alone."""
+        """Return whether this artifact of an absent worktree would run `file`, going by its globs alone."""
         if self.generator is None:
             return globs.matcher(self.spec.runs)(file)
         if matches(self.generator, [file]):
             return True
-        wild = dict.fromkeys(GENERATOR_PLACEHOLDERS, "*") | {
-            "dir": posixpath.dirname(self.generator.each or "")
-        }
-        patterns = tuple(fill(path, wild) for path in self.generator.runs if path != "{{file}}")
+        wildcards = dict.fromkeys(GENERATOR_PLACEHOLDERS, "*")
+        wildcards["dir"] = posixpath.dirname(self.generator.each or "")
+        patterns = tuple(fill(path, wildcards) for path in self.generator.runs if path != "{{file}}")
         return globs.matcher(patterns)(file) and not globs.matcher(self.generator.exclude)(file)
 
 
 def expand(spec: LendSpec, tree: WorktreeFiles, mistakes: list[str]) -> Iterator[Artifact]:
+    """Yield the artifacts that one table stands for, and add what is wrong with the table to `mistakes`."""
     if _takes_site_files(spec) and spec.name == "{{slug}}":
         spec = attrs.evolve(spec, name=f"{tree.name}-{spec.name}")
     if spec.each is None:
-        yield _resolved(spec, tree, {}, mistakes)
+        yield _make_artifact(spec, tree, {}, mistakes)
     elif tree.absent:
-        prefix = spec.name.partition("{{")[0]
-        name = f"{prefix or f'{tree.name}-'}absent" if used([spec.name]) else spec.name
-        emptied: dict[str, Any] = {key: () for key in naming_keys(type(spec)) if key != "tags"}
-        stand_in = attrs.evolve(spec, name=name, **emptied)
-        yield Artifact(stand_in, tree, {"name": name}, generator=spec)
+        yield _make_stand_in(spec, tree)
     else:
         yield from _generate(spec, tree, mistakes)
 
 
+def _make_stand_in(generator: LendSpec, tree: WorktreeFiles) -> Artifact:
+    """Return the artifact that takes the place of `generator` while its worktree is absent."""
+    name: str = generator.name
+    if used([name]):
+        prefix = name.partition("{{")[0] or f"{tree.name}-"
+        name = f"{prefix}absent"
+    emptied: dict[str, Any] = {key: () for key in naming_keys(type(generator)) if key != "tags"}
+    spec = attrs.evolve(generator, **emptied, name=Name(name))
+    return Artifact(spec, tree, {"name": name}, generator=generator)
+
+
 def matches(spec: LendSpec, files: list[str]) -> list[str]:
+    """Return those of `files` that the generator's `each` matches and its `exclude` does not."""
     wanted = globs.matching((posixpath.normpath(spec.each or ""),), files, folders=False)
     excluded = set(globs.matching(spec.exclude, wanted))
     return [file for file in wanted if file not in excluded]
@@ -111,20 +125,28 @@ def _without_site_prefix(spec: LendSpec) -> LendSpec:
 
 
 def _generate(spec: LendSpec, tree: WorktreeFiles, mistakes: list[str]) -> Iterator[Artifact]:
-    prefix = SITE if _takes_site_files(spec) else ""
-    patterns = _without_site_prefix(spec) if prefix else spec
-    files = matches(patterns, tree.site_files() if prefix else tree.files())
+    """Yield one artifact for each file that the generator `spec` matches."""
+    if _takes_site_files(spec):
+        prefix = SITE
+        relative_spec = _without_site_prefix(spec)
+        files = matches(relative_spec, tree.site_files())
+    else:
+        prefix = ""
+        relative_spec = spec
+        files = matches(spec, tree.files())
     if not files:
-        mistakes.append(
-            f'each: "{spec.each}" matches no file{" that is not excluded" if spec.exclude else ""}.'
-        )
+        qualifier = " that is not excluded" if spec.exclude else ""
+        mistakes.append(f'each: "{spec.each}" matches no file{qualifier}.')
         return
-    overrides = [(globs.matcher((glob,)), fields) for glob, fields in patterns.overrides.items()]
-    for glob, (applies, _) in zip(spec.overrides, overrides, strict=True):
-        if not any(map(applies, files)):
+    overrides = [(globs.matcher((glob,)), fields) for glob, fields in relative_spec.overrides.items()]
+    for glob, (applies_to, _) in zip(spec.overrides, overrides, strict=True):
+        if not any(map(applies_to, files)):
             mistakes.append(f'overrides: "{glob}" matches none of its files.{did_you_mean(glob, files)}')
     for file in files:
-        fields = {key: value for applies, table in overrides if applies(file) for key, value in table.items()}
+        overridden: dict[str, Any] = {}
+        for applies_to, fields in overrides:
+            if applies_to(file):
+                overridden.update(fields)
         folder, base = posixpath.split(file)
         stem, extension = posixpath.splitext(base)
         values = {
@@ -135,27 +157,37 @@ def _generate(spec: LendSpec, tree: WorktreeFiles, mistakes: list[str]) -> Itera
             "ext": extension[1:],
             "slug": _NOT_IN_A_NAME.sub("-", posixpath.join(folder, stem)).lstrip(".+@-"),
         }
-        yield _resolved(attrs.evolve(spec, **fields) if fields else spec, tree, values, mistakes)
+        file_spec = attrs.evolve(spec, **overridden) if overridden else spec
+        yield _make_artifact(file_spec, tree, values, mistakes)
 
 
-def _resolved(spec: LendSpec, tree: WorktreeFiles, values: dict[str, str], mistakes: list[str]) -> Artifact:
-    name = fill(spec.name, {key: _NOT_IN_A_NAME.sub("-", value) for key, value in values.items()})
+def _make_artifact(
+    spec: LendSpec, tree: WorktreeFiles, values: dict[str, str], mistakes: list[str]
+) -> Artifact:
+    """Return the artifact for `spec`, with `values` filled into its name and paths, and `runs` expanded."""
+    name_values = {key: _NOT_IN_A_NAME.sub("-", value) for key, value in values.items()}
+    name = fill(spec.name, name_values)
     values = {**values, "name": name}
     # Commands, `env`, `cwd` and `expect` keep their placeholders until they run.
-    filled = {
-        key: tuple([fill(text, values) for text in getattr(spec, key)]) for key in naming_keys(type(spec))
-    }
+    filled = {}
+    for key in naming_keys(type(spec)):
+        filled[key] = tuple([fill(text, values) for text in getattr(spec, key)])
     filled["inputs"] = tuple(map(posixpath.normpath, filled["inputs"]))
-    runs = [posixpath.normpath(path) for path in filled["runs"]]
-    if not tree.absent:
-        runs = [file for path in runs for file in _files_run(path, tree, mistakes)]
-    filled["runs"] = tuple(dict.fromkeys(runs)) or (
-        (values["file"],) if "file" in values and spec.HAS_COMMANDS else ()
-    )
+
+    runs = []
+    for path in map(posixpath.normpath, filled["runs"]):
+        if tree.absent:
+            runs.append(path)
+        else:
+            runs += _expand_run_path(path, tree, mistakes)
+    if not runs and "file" in values and spec.HAS_COMMANDS:
+        runs = [values["file"]]
+    filled["runs"] = tuple(dict.fromkeys(runs))
     return Artifact(attrs.evolve(spec, name=name, **filled), tree, values)  # type: ignore[arg-type]
 
 
-def _files_run(path: str, tree: WorktreeFiles, mistakes: list[str]) -> list[str]:
+def _expand_run_path(path: str, tree: WorktreeFiles, mistakes: list[str]) -> list[str]:
+    """Return the files that one entry of `runs` names, whether it is a file, a directory or a glob."""
     if leaves(path) or used([path]):
         return []  # Reported with the other keys.
     if not os.path.isfile(tree.locate(path)):
@@ -171,39 +203,52 @@ def _files_run(path: str, tree: WorktreeFiles, mistakes: list[str]) -> list[str]
 
 
 def leaves(path: str) -> bool:
+    """Return whether `path` is absolute, or leads out of the directory that it is relative to."""
     return posixpath.normpath(path).partition("/")[0] in ("", "..")
 
 
 def variants(specs: Iterable[LendSpec]) -> list[LendSpec]:
-    """Each table, and what each of its `overrides` makes of it."""
-    return [attrs.evolve(spec, **fields) for spec in specs for fields in ({}, *spec.overrides.values())]
+    """Return each table, followed by what each of its `overrides` makes of it."""
+    found = []
+    for spec in specs:
+        for fields in ({}, *spec.overrides.values()):
+            found.append(attrs.evolve(spec, **fields))
+    return found
 
 
 class Address(NamedTuple):
-    """`name` is None for `targets/go::`, and `worktree` is None for `:name` and `::`."""
+    """An address names targets. `name` is None for `targets/go::`, and `worktree` for `:name` and `::`."""
 
     worktree: str | None
     name: str | None
 
 
 def parse_address(text: str) -> Address | None:
-    found = _ADDRESS.fullmatch(text)
-    return found and Address(found["worktree"], found["name"])
+    match = _ADDRESS.fullmatch(text)
+    if match is None:
+        return None
+    return Address(match["worktree"], match["name"])
 
 
 @attrs.frozen(eq=False)
 class Dependency:
-    """What depending on a library or an artifact brings: `files`, and `inputs`, which may be ignored."""
+    """A dependency is a library or an artifact that `dependencies` can name.
+
+    It brings `files` and `inputs` into the cache key, and `inputs` may match files that git ignores.
+    """
 
     tree: WorktreeFiles
     kind: str
     name: str
     files: tuple[str, ...]
     inputs: tuple[str, ...]
-    written: tuple[str, ...]
+    needs: tuple[str, ...]
+    """Its own `dependencies`, as BUILD.toml spells them."""
 
 
 class Dependencies:
+    """This graph links libraries and artifacts by their `dependencies`, and collects the mistakes in those."""
+
     def __init__(self, trees: Mapping[str, WorktreeFiles], artifacts: Iterable[Artifact]) -> None:
         self._trees = trees
         self._targets: dict[str, Dependency] = {}
@@ -218,52 +263,66 @@ class Dependencies:
                 Dependency(artifact.tree, "artifact", spec.name, spec.runs, spec.inputs, spec.dependencies)
             )
         for address, target in list(self._targets.items()):
-            if target.written:
-                self._edges[address] = [
-                    edge for text in target.written for edge in self._resolve(text, target)
-                ]
+            for text in target.needs:
+                self._edges.setdefault(address, []).extend(self._resolve(text, target))
         for cycle in cycles(self._edges):
-            self._mistake(self._targets[cycle[0]], f"dependencies: a cycle: {' -> '.join(cycle)}.")
+            self._add_mistake(self._targets[cycle[0]], f"dependencies: a cycle: {' -> '.join(cycle)}.")
 
     def closure(self, address: str) -> list[Dependency]:
-        """All that `address` depends on, directly or not."""
+        """Return all that `address` depends on, directly or not."""
         if address not in self._edges:
             return []
         reached = [address]
-        for current in reached:
-            reached += [edge for edge in dict.fromkeys(self._edges.get(current, ())) if edge not in reached]
-        return [self._targets[found] for found in reached[1:]]
+        for current in reached:  # The list grows while the loop runs.
+            for needed in self._edges.get(current, ()):
+                if needed not in reached:
+                    reached.append(needed)
+        return [self._targets[needed] for needed in reached[1:]]
 
     def _add(self, target: Dependency) -> None:
         if self._targets.setdefault(f"targets/{target.tree.name}:{target.name}", target) is not target:
-            self._mistake(target, "duplicate name: a library of this file has it too.")
+            self._add_mistake(target, "duplicate name: a library of this file has it too.")
 
-    def _resolve(self, text: str, source: Dependency) -> Iterator[str]:
+    def _resolve(self, text: str, source: Dependency) -> list[str]:
+        """Return the full addresses that `text`, an entry in the `dependencies` of `source`, stands for."""
         address = parse_address(text)
-        worktree = source.tree.name if address is None else address.worktree or source.tree.name
         if address and address.name is None and address.worktree in self._trees:
-            targets = self._targets.items()
-            yield from (at for at, to in targets if to.tree.name == worktree and to is not source)
-        elif address and (exact := f"targets/{worktree}:{address.name}") in self._targets:
-            yield exact
-        elif address and address.name and self._might_be_generated(worktree):
-            self._targets[exact] = Dependency(self._trees[worktree], "artifact", address.name, (), (), ())
-            yield exact
-        elif not used([text]):
-            known = [at.removeprefix(f"targets/{source.tree.name}:") for at in self._targets]
-            hint = did_you_mean(text, (name if ":" in name else f":{name}" for name in known))
-            self._mistake(source, f'dependencies: no library or artifact has the address "{text}".{hint}')
+            whole_worktree = []
+            for full_address, target in self._targets.items():
+                if target.tree.name == address.worktree and target is not source:
+                    whole_worktree.append(full_address)
+            return whole_worktree
+        if address:
+            worktree = address.worktree or source.tree.name
+            full_address = f"targets/{worktree}:{address.name}"
+            if full_address in self._targets:
+                return [full_address]
+            if address.name and self._might_be_generated(worktree):
+                tree = self._trees[worktree]
+                self._targets[full_address] = Dependency(tree, "artifact", address.name, (), (), ())
+                return [full_address]
+        if not used([text]):
+            hint = did_you_mean(text, self._list_addresses_from(source.tree))
+            self._add_mistake(source, f'dependencies: no library or artifact has the address "{text}".{hint}')
+        return []
+
+    def _list_addresses_from(self, tree: WorktreeFiles) -> Iterator[str]:
+        """Yield every known address as the BUILD.toml of `tree` would spell it."""
+        for full_address in self._targets:
+            name = full_address.removeprefix(f"targets/{tree.name}:")
+            yield name if ":" in name else f":{name}"
 
     def _might_be_generated(self, worktree: str) -> bool:
+        """Return whether `worktree` is absent and has a generator, so that its artifacts' names are unknown."""
         tree = self._trees.get(worktree)
         return bool(tree and tree.absent and any(artifact.each for artifact in tree.build.artifacts))
 
-    def _mistake(self, target: Dependency, mistake: str) -> None:
+    def _add_mistake(self, target: Dependency, mistake: str) -> None:
         self.mistakes.append(f'{target.tree.build.label}: {target.kind} "{target.name}": {mistake}')
 
 
 def cycles(edges: Mapping[str, Iterable[str]]) -> Iterator[list[str]]:
-    """Each cycle once, from a name back to itself."""
+    """Yield each cycle once, as the names that lead from one name back to itself."""
     remaining = {name: list(dict.fromkeys(needs)) for name, needs in edges.items() if needs}
     while True:
         try:

@@ -1,7 +1,8 @@
-"""The inputs of artifacts and prepare steps, from what BUILD.toml says of them. Kinds build on these."""
+"""This module works out the inputs of artifacts and prepare steps from BUILD.toml. Kinds build on them."""
 
 import functools
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from arena.config.model import ArtifactSpec, LendSpec, declared_keys, keys_of
@@ -19,114 +20,165 @@ _KEYED_FOR_A_BUILD = frozenset({"name", "build", "build_cwd", "env", "secrets", 
 
 
 def merged(first: Inputs, *others: Inputs) -> Inputs:
-    """What a node depends on if it depends on all of these."""
-    each = (first, *others)
-    keyed = {files for inputs in each for files in inputs.keyed_files}
+    """Return the inputs of a node that depends on all of these."""
+    texts: dict[str, str] = {}
+    files: list[FileSet] = []
+    keyed_files: set[FileSet] = set()
+    presumed: set[FileSet] = set()
+    tools: list[Tool] = []
+    variables: list[str] = []
+    pages: list[Path] = []
+    platforms = first.platforms
+    watched = first.watched
+    site = first.site
+    for inputs in (first, *others):
+        texts.update(inputs.texts)
+        files += inputs.files
+        keyed_files.update(inputs.keyed_files)
+        presumed.update(inputs.presumed)
+        tools += inputs.tools
+        variables += inputs.variables
+        pages += inputs.pages
+        platforms = platforms or inputs.platforms
+        watched = watched or inputs.watched
+        site = site or inputs.site
     return Inputs(
-        texts={name: text for inputs in each for name, text in inputs.texts.items()},
-        files=tuple(dict.fromkeys([files for inputs in each for files in inputs.files])),
-        tools=tuple(dict.fromkeys([tool for inputs in each for tool in inputs.tools])),
-        variables=tuple(dict.fromkeys([name for inputs in each for name in inputs.variables])),
-        platforms=next((inputs.platforms for inputs in each if inputs.platforms), ()),
-        presumed=frozenset(files for inputs in each for files in inputs.presumed if files not in keyed),
-        watched=next((inputs.watched for inputs in each if inputs.watched), ""),
-        pages=tuple(page for inputs in each for page in inputs.pages),
-        site=any(inputs.site for inputs in each),
+        texts=texts,
+        files=tuple(dict.fromkeys(files)),
+        tools=tuple(dict.fromkeys(tools)),
+        variables=tuple(dict.fromkeys(variables)),
+        platforms=platforms,
+        presumed=frozenset(presumed - keyed_files),
+        watched=watched,
+        pages=tuple(pages),
+        site=site,
     )
 
 
 def recipe_texts(label: str, recipe: Any, only: frozenset[str] | None = None) -> dict[str, str]:
-    """One text for each key of a table that differs from its default, with placeholders unexpanded."""
-    defaults = _keyed_defaults(type(recipe), only)
-    keys = keys_of(recipe).items()
-    return {f"{label} {key}": _shown(value) for key, value in keys if defaults.get(key, value) != value}
+    """Return one text for each key of a table that differs from its default, with placeholders unexpanded."""
+    defaults = _find_keyed_defaults(type(recipe), only)
+    texts = {}
+    for key, value in keys_of(recipe).items():
+        if key in defaults and defaults[key] != value:
+            texts[f"{label} {key}"] = _format_value(value)
+    return texts
 
 
 @cached
-def _keyed_defaults(cls: type, only: frozenset[str] | None) -> dict[str, object]:
-    keyed = (field for key, field in declared_keys(cls).items() if key not in _UNKEYED)
-    return {
-        field.name: field.default.factory() if hasattr(field.default, "factory") else field.default
-        for field in keyed
-        if only is None or field.name in only
-    }
+def _find_keyed_defaults(cls: type, only: frozenset[str] | None) -> dict[str, object]:
+    """Return the default of each field of the table `cls` that belongs in the cache key."""
+    defaults = {}
+    for key, field in declared_keys(cls).items():
+        if key in _UNKEYED or (only is not None and field.name not in only):
+            continue
+        if hasattr(field.default, "factory"):
+            defaults[field.name] = field.default.factory()
+        else:
+            defaults[field.name] = field.default
+    return defaults
 
 
-def _shown(value: object) -> str:
-    """As `arena why` prints it."""
+def _format_value(value: object) -> str:
+    """Return `value` as `arena why` prints it."""
     if isinstance(value, tuple):
-        return f"[{', '.join([ascii(item) if type(item) is str else _shown(item) for item in value])}]"
-    return ascii(dict(sorted(value.items())) if isinstance(value, dict) else value)
+        items = [ascii(item) if type(item) is str else _format_value(item) for item in value]
+        return f"[{', '.join(items)}]"
+    if isinstance(value, dict):
+        return ascii(dict(sorted(value.items())))
+    return ascii(value)
 
 
 def with_dependencies(tree: WorktreeFiles, steps: Iterable[str]) -> list[str]:
-    """`steps`, and every prepare step that they need."""
+    """Return `steps`, followed by every prepare step that they need."""
     reached = list(dict.fromkeys(steps))
-    for step in reached:
-        needs = dict.fromkeys(tree.build.prepare[step].dependencies)
-        reached += [need for need in needs if need not in reached]
+    for step in reached:  # The list grows while the loop runs.
+        for needed in tree.build.prepare[step].dependencies:
+            if needed not in reached:
+                reached.append(needed)
     return reached
 
 
 class Recipes:
+    """A plan's `Recipes` give the inputs of its prepare steps, builds and runs, and remember shared parts."""
+
     def __init__(self, dependencies: Dependencies) -> None:
         self._dependencies = dependencies
         self._build_variables = functools.cache(keyed_build_variables)
-        self.steps = functools.cache(self._steps)
-        self._common = functools.cache(self._common_to_build_and_run)
+        self.steps = functools.cache(self._collect_step_inputs)
+        self._common_inputs = functools.cache(self._collect_common_inputs)
 
-    def _steps(self, tree: WorktreeFiles, steps: tuple[str, ...]) -> Inputs:
-        """What prepare steps add to a target's inputs: their recipes, tools and watched files."""
+    def _collect_step_inputs(self, tree: WorktreeFiles, steps: tuple[str, ...]) -> Inputs:
+        """Return what prepare steps add to a target's inputs: their recipes, tools and watched files."""
         texts: dict[str, str] = {}
-        files, tools = [FileSet(tree)], tools_of(tree.build.worktree.tools, (), {})
+        files = [FileSet(tree)]
+        tools = tools_of(tree.build.worktree.tools, (), {})
+        watched_worktree = ""
         for name in with_dependencies(tree, steps):
             step = tree.build.prepare[name]
             texts |= recipe_texts(f"prepare step {name}", step)
             tools += tools_of((), step.command, step.env, step.cwd)
-            files += [FileSet(tree, globs=step.watches)] if step.watches else []
-        watches_all = any(tree.build.prepare[name].watches is None for name in with_dependencies(tree, steps))
-        return Inputs(texts, tuple(files), tuple(tools), watched=tree.name if watches_all else "")
+            if step.watches is None:
+                watched_worktree = tree.name
+            elif step.watches:
+                files.append(FileSet(tree, globs=step.watches))
+        return Inputs(texts, tuple(files), tuple(tools), watched=watched_worktree)
 
     def build(self, artifact: Artifact) -> Inputs:
-        common = self._common(artifact)
-        return common._replace(
-            texts={**common.texts, **recipe_texts("recipe", artifact.spec, _KEYED_FOR_A_BUILD)}
-        )
+        """Return the inputs of the artifact's build."""
+        common = self._common_inputs(artifact)
+        texts = {**common.texts, **recipe_texts("recipe", artifact.spec, _KEYED_FOR_A_BUILD)}
+        return common._replace(texts=texts)
 
     def run(self, artifact: Artifact, tools: Sequence[Tool] = ()) -> Inputs:
-        """`tools` are those of its services. Each takes the place of a command's word of the same name."""
-        common, provided = self._common(artifact), {tool.word for tool in tools}
-        own: list[Tool] = []
-        for spec in _specs(artifact):
+        """Return the inputs of the artifact's run.
+
+        `tools` are the tools of its services. Each takes the place of a command's word of the same name.
+        """
+        common = self._common_inputs(artifact)
+        command_tools = list(common.tools)
+        for spec in _list_possible_specs(artifact):
             if isinstance(spec, ArtifactSpec):
-                own += tools_of((), spec.run, spec.env, fill(spec.cwd, artifact.values))
-        needed = [tool for tool in (*common.tools, *own) if tool.word not in provided]
+                command_tools += tools_of((), spec.run, spec.env, fill(spec.cwd, artifact.values))
+        provided_words = {tool.word for tool in tools}
+        needed = [tool for tool in command_tools if tool.word not in provided_words]
         texts = {**common.texts, **recipe_texts("recipe", artifact.spec)}
         return common._replace(texts=texts, tools=tuple(dict.fromkeys([*needed, *tools])))
 
-    def _common_to_build_and_run(self, artifact: Artifact) -> Inputs:
-        tree, spec = artifact.tree, artifact.spec
+    def _collect_common_inputs(self, artifact: Artifact) -> Inputs:
+        """Return the inputs that the artifact's build and its run have in common."""
+        tree = artifact.tree
+        spec = artifact.spec
         steps = self.steps(tree, spec.prepare)
         files = [FileSet(tree, paths=spec.runs, disk_globs=spec.inputs), FileSet(tree, "shared")]
-        for found in self._dependencies.closure(artifact.address):
-            files.append(FileSet(found.tree, globs=found.files, disk_globs=found.inputs))
-            files += [FileSet(found.tree, "shared")] if found.kind == "artifact" else []
+        for dependency in self._dependencies.closure(artifact.address):
+            files.append(FileSet(dependency.tree, globs=dependency.files, disk_globs=dependency.inputs))
+            if dependency.kind == "artifact":
+                files.append(FileSet(dependency.tree, "shared"))
         tools = []
-        for each in _specs(artifact):
-            declared = (*tree.build.worktree.tools, *each.tools)
-            tools += tools_of(declared, each.build, each.env, fill(each.build_cwd, artifact.values))
-            tools += self.steps(tree, each.prepare).tools
+        for variant in _list_possible_specs(artifact):
+            declared = (*tree.build.worktree.tools, *variant.tools)
+            tools += tools_of(declared, variant.build, variant.env, fill(variant.build_cwd, artifact.values))
+            tools += self.steps(tree, variant.prepare).tools
+        variables = list(spec.env_inputs)
+        if spec.build:
+            variables += self._build_variables()
         return Inputs(
             texts={**steps.texts, "match": artifact.values.get("file", "")},
             files=tuple(dict.fromkeys([*files, *steps.files])),
             tools=tuple(dict.fromkeys(tools)),
-            variables=(*spec.env_inputs, *(self._build_variables() if spec.build else ())),
+            variables=tuple(variables),
             platforms=spec.platforms,
             presumed=frozenset(file_set for file_set in files if spec.trace and file_set.part == "shared"),
             watched=steps.watched,
         )
 
 
-def _specs(artifact: Artifact) -> list[LendSpec]:
-    """A stand-in needs the tools of all that its generator may make, so that a CI job installs them."""
-    return variants([artifact.generator]) if artifact.generator else [artifact.spec]
+def _list_possible_specs(artifact: Artifact) -> list[LendSpec]:
+    """Return the artifact's table or, for a stand-in, every table that its generator may make.
+
+    A stand-in needs the tools of all of those, so that a CI job installs them.
+    """
+    if artifact.generator:
+        return variants([artifact.generator])
+    return [artifact.spec]
