@@ -1,4 +1,4 @@
-"""One run of the graph from start to report, whether `doit` or `arena run` asked for it."""
+"""This module drives one run of the graph from start to report, for `doit` and for `arena run`."""
 
 import contextlib
 import signal
@@ -22,8 +22,8 @@ from arena.report.publish import publish
 from arena.targets.session import Session
 
 
-class Outcome:
-    """Holds the report once the run has ended."""
+class ReportHolder:
+    """This object holds the report once the run has ended."""
 
     report = Report()
 
@@ -31,15 +31,18 @@ class Outcome:
 @contextlib.contextmanager
 def reported(
     session: Session, selected: Sequence[NodeId], console: Console, may_be_empty: str = ""
-) -> Iterator[Outcome]:
-    """doit runs the tasks inside this. An interrupted run is reported too, and then raises as it did."""
+) -> Iterator[ReportHolder]:
+    """Lock the session while doit runs the tasks, and build the report afterwards.
+
+    An interrupted run is reported too, and its exception is then raised again.
+    """
     started = time.monotonic()
     state = session.plan.project.make_state()
     # After kill -9, the last run's report must not be read as this one's. If it cannot be removed, `publish`
     # says so after the verdicts.
     with contextlib.suppress(OSError):
         (state / REPORT_FILE).unlink()
-    outcome = Outcome()
+    outcome = ReportHolder()
     try:
         with session.locked(selected, console.waiting):
             try:
@@ -82,7 +85,7 @@ def run_unreported(session: Session, selected: Sequence[NodeId], console: Consol
 
 
 def dispatch(session: Session, selected: Sequence[NodeId], console: Console, jobs: int) -> None:
-    """The tasks alone, with no report. The session must be locked."""
+    """Run the tasks of `selected`, and make no report. The session must be locked."""
     announcer = Announcer(session, selected, console)
     pending = resolve_cached(session, selected, announcer)
     if not pending:
@@ -102,7 +105,7 @@ def dispatch(session: Session, selected: Sequence[NodeId], console: Console, job
 
 
 def resolve_cached(session: Session, selected: Sequence[NodeId], announcer: Announcer) -> list[NodeId]:
-    """Report what takes no work. Returns the rest of `selected`, in the order for doit to start it."""
+    """Announce the nodes that take no work. Return the rest, in the order for doit to start them."""
     for node_id in session.resolve_all_from_cache(selected):
         announcer.finished(node_id)
     return interleaved(session, (node_id for node_id in selected if node_id not in session.results))
@@ -110,6 +113,7 @@ def resolve_cached(session: Session, selected: Sequence[NodeId], announcer: Anno
 
 @contextlib.contextmanager
 def refused_threads_explained() -> Iterator[None]:
+    """Turn Python's error for a thread that cannot start into one that says what to do."""
     try:
         yield
     except RuntimeError as error:

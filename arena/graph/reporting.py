@@ -21,7 +21,7 @@ _UNFINISHED = not_run(Code.INTERRUPTED, "the run ended before it did")
 
 
 class Announcer:
-    """This tells a console of each node of a run, as soon as the node has its result."""
+    """An announcer tells a console about each node of a run, as soon as the node has its result."""
 
     def __init__(self, session: Session, selected: Sequence[NodeId], console: Console) -> None:
         self._session = session
@@ -60,10 +60,12 @@ class Announcer:
 
 
 def build_entry(session: Session, name: NodeId, *, selected: bool = True) -> Entry:
-    plan, node = session.plan, session.nodes[name]
+    """Return what the report says about one node."""
+    plan = session.plan
+    node = session.nodes[name]
     entry = Entry(
         name=name,
-        result=_without_repeats(session.results.get(name, _UNFINISHED)),
+        result=_drop_repeated_findings(session.results.get(name, _UNFINISHED)),
         log=session.logs.get(name) or None,
         selected=selected,
         parts=node.needs if node.cache is CachePolicy.DERIVED else (),
@@ -88,7 +90,7 @@ def build_entry(session: Session, name: NodeId, *, selected: bool = True) -> Ent
     )
 
 
-def _without_repeats(result: Result) -> Result:
+def _drop_repeated_findings(result: Result) -> Result:
     """Drop the findings that repeat a program's exit code at each of its quotes, for `accept` to list."""
     if result.code is not Code.NONZERO_EXIT or result.good:
         return result
@@ -104,17 +106,20 @@ def build_report(
     may_be_empty: str = "",
     earlier: Report | None = None,
 ) -> Report:
-    """`may_be_empty` says why it is right if nothing is selected, as for a shard that has no artifact.
+    """Return the report of the run in `session`.
+
+    `may_be_empty` says why it is right if nothing is selected, as for a shard that has no artifact.
 
     `earlier` is a report on the same plan. Its blocks are not judged again if their evidence is the same.
     """
-    plan, chosen = session.plan, set(selected)
+    plan = session.plan
+    chosen = set(selected)
     entries = []
     for name in session.nodes:
         if name in chosen or name in session.results:
             entries.append(build_entry(session, name, selected=name in chosen))
 
-    findings = list(_run_findings(session))
+    findings = list(_list_run_findings(session))
     problems = [str(finding) for finding in findings if finding.severity is Severity.ERROR]
     if entries or not may_be_empty:
         problems = [*_check_completeness(session, entries), *problems]
@@ -128,22 +133,26 @@ def build_report(
     if may_be_empty and not selected:
         notes.append(may_be_empty)
 
+    if earlier and _has_same_evidence(earlier, entries):
+        # The same evidence gives the same statuses.
+        blocks = earlier.blocks
+    else:
+        blocks = _judge_blocks(session)
+
     return Report(
         entries=tuple(entries),
         problems=tuple(problems),
         notes=tuple(notes),
         findings=tuple(findings),
-        blocks=earlier.blocks
-        if earlier and _has_same_evidence(earlier, entries)
-        else _block_statuses(session),
+        blocks=blocks,
         seconds=seconds,
         facts={"overrides": overrides} if overrides else {},
         project=plan.project,
         scan=plan.quoted.scan if plan.has_pages else None,
-        exempted=tuple(_exempted(plan)),
+        exempted=tuple(_list_exemptions(plan)),
         advice=dict(_advise(session)),
         strict=session.ratchet.strict,
-        flags=tuple(_verdict_flags(session)),
+        flags=tuple(_list_verdict_flags(session)),
     )
 
 
@@ -161,10 +170,13 @@ def _has_same_evidence(report: Report, entries: Sequence[Entry]) -> bool:
     return evidence(report.entries) == evidence(entries)
 
 
-def _run_findings(session: Session) -> Iterator[Finding]:
+def _list_run_findings(session: Session) -> Iterator[Finding]:
     """Yield the findings that belong to no node. A warning that fails the run becomes an error."""
     for finding in session.findings:
-        yield attrs.evolve(finding, severity=Severity.ERROR) if session.ratchet.fails(finding) else finding
+        if session.ratchet.fails(finding):
+            yield attrs.evolve(finding, severity=Severity.ERROR)
+        else:
+            yield finding
     if any(tree.listing.lacks_git for tree in session.plan.trees.values()):
         yield Finding(severity=Severity.NOTE, message=_NO_GIT)
 
@@ -200,13 +212,13 @@ def _advise(session: Session) -> Iterator[tuple[Finding, str]]:
                 yield finding, suggestions[key]
 
 
-def _verdict_flags(session: Session) -> Iterator[str]:
+def _list_verdict_flags(session: Session) -> Iterator[str]:
     for name in ("require", "strict", "no_prepare", "no_isolate"):
         if getattr(session.options, name):
             yield f"--{name.replace('_', '-')}"
 
 
-def _block_statuses(session: Session) -> tuple[BlockResult, ...] | None:
+def _judge_blocks(session: Session) -> tuple[BlockResult, ...] | None:
     if not session.plan.has_pages:
         return None
     # A project without pages does not pay for importing this.
@@ -215,16 +227,21 @@ def _block_statuses(session: Session) -> tuple[BlockResult, ...] | None:
     return block_statuses(session)
 
 
-def _exempted(plan: Plan) -> Iterator[Exempted]:
+def _list_exemptions(plan: Plan) -> Iterator[Exempted]:
+    """Yield each exemption of the project, with the quotes that it excuses."""
     builds = plan.project.builds
     if not (plan.has_pages and any(build.exemptions for build in builds.values())):
         return
     quotes: dict[tuple[str, str], list[Quote]] = defaultdict(list)
     for block in plan.quoted.scan.blocks:
-        waiver = plan.quoted.waivers.reason_not_to_run(block) if block.origin else None
-        if block.origin and waiver:
+        if not block.origin:
+            continue
+        waiver = plan.quoted.waivers.reason_not_to_run(block)
+        if waiver:
             quotes[waiver.written_at, waiver.matches].append(block.origin)
     for name, build in builds.items():
         for exemption in build.exemptions:
-            excused = [quote for path in exemption.path for quote in quotes[build.label, path]]
+            excused = []
+            for path in exemption.path:
+                excused += quotes[build.label, path]
             yield Exempted(name, exemption, tuple(excused))

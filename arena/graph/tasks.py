@@ -1,4 +1,4 @@
-"""Nodes as doit tasks, and doit's reports on them passed to the console.
+"""This module turns nodes into doit tasks, and passes doit's reports about them to the console.
 
 Explained as `tasks`: The tasks of the graph, and doit's commands on them.
 
@@ -60,7 +60,7 @@ from arena.targets.work import artifact_of
 
 
 def task_to_run(session: Session, node: Node) -> Task:
-    """A node that already has its result waits for nothing, and nothing waits for it."""
+    """Return the task that runs `node`. It does not wait for a node that already has its result."""
 
     def is_up_to_date(task: Task) -> bool:
         if node.id not in session.results and not session.resolve_from_cache(node.id):
@@ -69,37 +69,50 @@ def task_to_run(session: Session, node: Node) -> Task:
         task.setup_tasks = []
         return session.results[node.id].good
 
-    needs, setup = ([need for need in ids if need not in session.results] for ids in (node.needs, node.setup))
-    return _task(session, node, task_dep=needs, setup=setup, uptodate=[is_up_to_date])
+    needs = [need for need in node.needs if need not in session.results]
+    setup = [step for step in node.setup if step not in session.results]
+    return _make_task(session, node, task_dep=needs, setup=setup, uptodate=[is_up_to_date])
 
 
 def tasks_to_query(session: Session) -> Iterator[Task]:
-    """For `doit list`, `info`, `forget` and `clean`."""
+    """Yield a task for each node, for `doit list`, `info`, `forget` and `clean`."""
     for node in session.nodes.values():
-        cleaners = [_Clean(session, each) for each in _cleaned_with(session, node)]
-        uptodate = [_Status(session, node.id)]
-        yield _task(session, node, task_dep=node.needs, setup=node.setup, uptodate=uptodate, clean=cleaners)
+        cleaners = [_CleanAction(session, owner) for owner in _find_nodes_to_clean(session, node)]
+        uptodate = [_FreshnessCheck(session, node.id)]
+        yield _make_task(
+            session, node, task_dep=node.needs, setup=node.setup, uptodate=uptodate, clean=cleaners
+        )
 
 
 def group_tasks(session: Session, ids: Iterable[NodeId]) -> Iterator[Task]:
-    """A task for each kind that runs those of `ids`, by exact names: doit's wildcards take quadratic time."""
+    """Yield a task for each kind, which runs the nodes of that kind among `ids`.
+
+    It lists them by exact name, because doit's wildcards take quadratic time.
+    """
     members: dict[str, list[NodeId]] = {kind: [] for kind in session.plan.kinds if kind not in session.nodes}
     for node_id in ids:
-        members.get(node_id.kind, []).append(node_id)
+        if node_id.kind in members:
+            members[node_id.kind].append(node_id)
     for kind, task_dep in members.items():
         yield Task(kind, None, doc=session.plan.kinds[kind].doc, has_subtask=True, task_dep=task_dep)
 
 
 def interleaved(session: Session, ids: Iterable[NodeId]) -> list[NodeId]:
-    """Worktrees in turn. Each builds one thing at a time, and a task that waits for that holds a worker."""
+    """Return `ids` in an order that takes one node from each worktree in turn.
+
+    A worktree builds one thing at a time, and a task that waits for that holds a worker.
+    """
     by_worktree: dict[str, list[NodeId]] = {}
     for node_id in dict.fromkeys(ids):
         by_worktree.setdefault(session.nodes[node_id].worktree, []).append(node_id)
-    return [node_id for turn in itertools.zip_longest(*by_worktree.values()) for node_id in turn if node_id]
+    ordered: list[NodeId] = []
+    for turn in itertools.zip_longest(*by_worktree.values()):
+        ordered += filter(None, turn)
+    return ordered
 
 
-def _task(session: Session, node: Node, **options: Any) -> Task:
-    """It has no `file_dep`, since doit's checker trusts the mtime."""
+def _make_task(session: Session, node: Node, **options: Any) -> Task:
+    """Return the doit task for `node`. It has no `file_dep`, since doit's checker trusts the mtime."""
     return Task(
         node.id,
         [lambda: session.execute(node.id).good],
@@ -112,11 +125,12 @@ def _task(session: Session, node: Node, **options: Any) -> Task:
     )
 
 
-class _Status:
-    """An `uptodate` that writes nothing. `doit info` prints its repr as the reason."""
+class _FreshnessCheck:
+    """This `uptodate` check for doit writes nothing. `doit info` prints its repr as the reason."""
 
     def __init__(self, session: Session, node_id: NodeId) -> None:
-        self._freshness, self._id = session.freshness, node_id
+        self._freshness = session.freshness
+        self._id = node_id
 
     def __call__(self) -> bool:
         return self._freshness.is_fresh(self._id)
@@ -125,9 +139,12 @@ class _Status:
         return self._freshness.why_stale(self._id)
 
 
-class _Clean:
+class _CleanAction:
+    """This `clean` action for doit removes the directory of one node."""
+
     def __init__(self, session: Session, node: Node) -> None:
-        self._session, self._node = session, node
+        self._session = session
+        self._node = node
 
     def __call__(self) -> None:
         self._session.clean(self._node.id)
@@ -138,22 +155,32 @@ class _Clean:
         return f" remove {self._session.plan.project.show(self._node.folder)}"
 
 
-def _cleaned_with(session: Session, node: Node) -> list[Node]:
-    """A verdict or a lend has nothing of its own to remove, so cleaning it cleans its build."""
+def _find_nodes_to_clean(session: Session, node: Node) -> list[Node]:
+    """Return the nodes whose directories are removed when `node` is cleaned.
+
+    A verdict or a lend has nothing of its own to remove, so cleaning it cleans its build.
+    """
     if node.cache is CachePolicy.LOCAL:
         return [node] if node.folder else []
-    below = map(session.nodes.__getitem__, closure(session.nodes, [node.id], setup=True))
-    return [each for each in below if each.folder and artifact_of(each)]
+    builds = []
+    for node_id in closure(session.nodes, [node.id], setup=True):
+        needed = session.nodes[node_id]
+        if needed.folder and artifact_of(needed):
+            builds.append(needed)
+    return builds
 
 
 class Reporter(ConsoleReporter):  # type: ignore[misc]
-    """Tasks that are not the arena's, from the same dodo.py, are reported as doit would report them."""
+    """This reporter passes doit's events about the arena's tasks to an announcer.
+
+    Other tasks of the same dodo.py are reported as doit would report them.
+    """
 
     def __init__(self, session: Session, announcer: Announcer) -> None:
         super().__init__(sys.stdout, {})
         self._session = session
         self._announcer = announcer
-        self._told = set(session.results)
+        self._already_announced = set(session.results)
 
     def execute_task(self, task: Task) -> None:
         if task.name not in self._session.nodes:
@@ -162,19 +189,19 @@ class Reporter(ConsoleReporter):  # type: ignore[misc]
             self._announcer.started(task.name)
 
     def add_success(self, task: Task) -> None:
-        self._settled(task)
+        self._announce_result(task)
 
     def skip_uptodate(self, task: Task) -> None:
-        if not self._settled(task):
+        if not self._announce_result(task):
             super().skip_uptodate(task)
 
     def add_failure(self, task: Task, fail: Any) -> None:
-        if not self._settled(task) and not task.has_subtask:
+        if not self._announce_result(task) and not task.has_subtask:
             super().add_failure(task, fail)
 
-    def _settled(self, task: Task) -> bool:
-        """False for a task that is not the arena's."""
-        if task.name in self._session.nodes and task.name not in self._told:
+    def _announce_result(self, task: Task) -> bool:
+        """Announce the result of `task`, and return whether it is one of the arena's tasks."""
+        if task.name in self._session.nodes and task.name not in self._already_announced:
             # doit skips the action of a task whose dependency failed, but the node still has a verdict.
             self._session.execute(task.name)
             self._announcer.finished(task.name)

@@ -217,7 +217,10 @@ def variants(specs: Iterable[LendSpec]) -> list[LendSpec]:
 
 
 class Address(NamedTuple):
-    """An address names targets. `name` is None for `targets/go::`, and `worktree` for `:name` and `::`."""
+    """An address names targets. `name` is None for `targets/go::`; `worktree` is None for `:name`.
+
+    For `::`, both are None.
+    """
 
     worktree: str | None
     name: str | None
@@ -247,7 +250,7 @@ class Dependency:
 
 
 class Dependencies:
-    """This graph links libraries and artifacts by their `dependencies`, and collects the mistakes in those."""
+    """This graph links libraries and artifacts by their `dependencies`, and collects the mistakes."""
 
     def __init__(self, trees: Mapping[str, WorktreeFiles], artifacts: Iterable[Artifact]) -> None:
         self._trees = trees
@@ -313,7 +316,7 @@ class Dependencies:
             yield name if ":" in name else f":{name}"
 
     def _might_be_generated(self, worktree: str) -> bool:
-        """Return whether `worktree` is absent and has a generator, so that its artifacts' names are unknown."""
+        """Return whether `worktree` is absent and has a generator, so that its names are not all known."""
         tree = self._trees.get(worktree)
         return bool(tree and tree.absent and any(artifact.each for artifact in tree.build.artifacts))
 

@@ -1,4 +1,4 @@
-"""What the pages quote, joined to the artifacts that run it."""
+"""This module joins what the pages quote to the artifacts that run it."""
 
 import copy
 import os
@@ -26,7 +26,10 @@ _ESCAPES = {ord(mark): f"%{ord(mark):02X}" for mark in "%=*["}
 
 
 class Quoted:
-    """`drift` holds the subject of each drift node, by the node's name."""
+    """`Quoted` indexes the site's quotes by drift node, by file and by the artifacts that run them.
+
+    Its `drift` holds the subject of each drift node, by the node's name.
+    """
 
     def __init__(
         self,
@@ -42,51 +45,65 @@ class Quoted:
         self._checkouts = checkouts
         self._artifacts = artifacts
         self._real_path = real_paths()
-        self.drift_of = cache(self._drift_of)
+        self.drift_of = cache(self._find_drift_nodes)
         self._memo = memo
         self._run_pages = run_pages
-        self.scan = self._with_run_files_as_code(
+        self.scan = self._mark_run_files_as_code(
             scan_site(project, checkouts, memo, run_pages), artifacts.values()
         )
-        self.drift = _by_node(self.scan)
-        self._blocks = _by_quote(self.scan)
+        self.drift = _index_subjects_by_node(self.scan)
+        self._blocks = _index_blocks_by_quote(self.scan)
         self._has_expectations = any(block.has_expectations for block in self._blocks.values())
         self._by_path: dict[str, list[NodeId]] = {}
         for name, subject in self.drift.items():
             self._by_path.setdefault(run_path(checkouts[subject.worktree], subject.file), []).append(name)
 
     def read_again(self, drift: Collection[NodeId]) -> "Quoted":
-        """For these drift nodes alone, after an edit of the files that they quote."""
-        parts = {quote.page for name in drift for quote in self.drift[name].of_file}
-        showing = (
-            page for page, blocks in self.scan.documents.items() if any(it.page in parts for it in blocks)
-        )
-        again = copy.copy(self)
-        runners = (artifact for name in drift for artifact in self.runners[name])
-        tops = find_pages(self._project, self._checkouts).pages
-        pages = {page: tops.get(page) or self._run_pages[page] for page in map(str, showing)}
-        again.scan = self._with_run_files_as_code(
-            scan_pages(self._project, self._checkouts, self._memo, pages), runners
-        )
-        again.drift = {name: subject for name, subject in _by_node(again.scan).items() if name in drift}
-        again._blocks = _by_quote(again.scan)
-        return again
+        """Return a copy that is good for these drift nodes alone, after an edit of the files they quote."""
+        quoting_parts = set()
+        runners: list[Artifact] = []
+        for name in drift:
+            for quote in self.drift[name].of_file:
+                quoting_parts.add(quote.page)
+            runners += self.runners.get(name, ())
+        site_pages = find_pages(self._project, self._checkouts).pages
+        pages = {}
+        for page, blocks in self.scan.documents.items():
+            if any(block.page in quoting_parts for block in blocks):
+                pages[str(page)] = site_pages.get(str(page)) or self._run_pages[str(page)]
+        scan = scan_pages(self._project, self._checkouts, self._memo, pages)
 
-    def _drift_of(self, artifact: Artifact) -> dict[NodeId, str]:
-        """The drift nodes of the files that `artifact` runs, whichever worktree their quotes belong to.
+        refreshed = copy.copy(self)
+        refreshed.scan = self._mark_run_files_as_code(scan, runners)
+        subjects_by_node = _index_subjects_by_node(refreshed.scan)
+        refreshed.drift = {name: subject for name, subject in subjects_by_node.items() if name in drift}
+        refreshed._blocks = _index_blocks_by_quote(refreshed.scan)
+        return refreshed
+
+    def _find_drift_nodes(self, artifact: Artifact) -> dict[NodeId, str]:
+        """Return the drift nodes of the files that `artifact` runs, whichever worktree the quotes belong to.
 
         Each comes with the file's name in `runs`, which an artifact of an absent worktree may not know.
         """
         checkout = artifact.tree.checkout
+        files_by_path = {}
         if artifact.tree.absent:
-            paths = {path: "" for path in self._by_path if fits(path, checkout, artifact.might_run)}
+            for path in self._by_path:
+                if fits(path, checkout, artifact.might_run):
+                    files_by_path[path] = ""
         else:
-            paths = {path: file for file in artifact.spec.runs for path in self._paths(checkout, file)}
-        return {name: file for path, file in paths.items() for name in self._by_path.get(path, ())}
+            for file in artifact.spec.runs:
+                for path in self._resolve_paths(checkout, file):
+                    files_by_path[path] = file
+        nodes = {}
+        for path, file in files_by_path.items():
+            for name in self._by_path.get(path, ()):
+                nodes[name] = file
+        return nodes
 
     @cached_property
     def runners(self) -> dict[NodeId, dict[Artifact, str]]:
-        """For each drift node whose file is run, the artifacts that run it, as `drift_of` gives them."""
+        """Map each drift node whose file is run to the artifacts that run it, as `drift_of` gives them."""
         found: dict[NodeId, dict[Artifact, str]] = {}
         for artifact in self._artifacts.values():
             for name, file in self.drift_of(artifact).items():
@@ -94,19 +111,24 @@ class Quoted:
         return found
 
     def file_name(self, drift: NodeId) -> str:
-        """The name of a drift node, without its region."""
+        """Return the name of a drift node, without its region."""
         subject = self.drift[drift]
         return f"{subject.worktree}/{subject.file}".translate(_ESCAPES)
 
     def owned_elsewhere(self, artifact: Artifact) -> list[tuple[BuildFile, str]]:
-        """The quoted files that `artifact` runs and another worktree owns, as that one names them."""
-        found = (self.drift[name] for name in self.drift_of(artifact))
-        return [
-            (self._project.builds[it.worktree], it.file) for it in found if it.worktree != artifact.tree.name
-        ]
+        """Return the quoted files that `artifact` runs and another worktree owns, as that one names them."""
+        found = []
+        for name in self.drift_of(artifact):
+            subject = self.drift[name]
+            if subject.worktree != artifact.tree.name:
+                found.append((self._project.builds[subject.worktree], subject.file))
+        return found
 
     def quotes_of(self, artifact: Artifact) -> list[Quote]:
-        return [quote for name in self.drift_of(artifact) for quote in self.drift[name].quotes]
+        quotes: list[Quote] = []
+        for name in self.drift_of(artifact):
+            quotes += self.drift[name].quotes
+        return quotes
 
     def block_of(self, quote: Quote) -> Block:
         return self._blocks[quote.page, quote.line, quote.path]
@@ -128,55 +150,56 @@ class Quoted:
             self._project,
             self._checkouts,
             self.scan,
-            map(self._runner, self._artifacts.values()),
+            map(self._make_runner, self._artifacts.values()),
             self.waivers,
         )
 
-    def _runner(self, artifact: Artifact) -> Runner:
+    def _make_runner(self, artifact: Artifact) -> Runner:
         if artifact.generator or (artifact.tree.absent and any(map(is_glob, artifact.spec.runs))):
             return Runner(artifact.name, artifact.tree.name, (), artifact.might_run)
-        runs = (self._as_quoted(artifact, file) for file in artifact.spec.runs)
+        runs = (self._find_quoted_name(artifact, file) for file in artifact.spec.runs)
         return Runner(artifact.name, artifact.tree.name, tuple(dict.fromkeys(runs)))
 
-    def _as_quoted(self, artifact: Artifact, file: str) -> str:
-        """The file that a link leads to, if pages quote only that one."""
-        written, real = self._paths(artifact.tree.checkout, file)
+    def _find_quoted_name(self, artifact: Artifact, file: str) -> str:
+        """Return `file`, or the file that it is a symlink to if pages quote only that one."""
+        written, real = self._resolve_paths(artifact.tree.checkout, file)
         if written in self._by_path or real not in self._by_path:
             return file
         return os.path.relpath(real, artifact.tree.root)
 
-    def _paths(self, checkout: Worktree, file: str) -> tuple[str, str]:
-        """As `runs` has it, and with links resolved, as quotes are."""
-        return (path := run_path(checkout, file)), self._real_path(path)
+    def _resolve_paths(self, checkout: Worktree, file: str) -> tuple[str, str]:
+        """Return the path of `file` as `runs` has it, and with symlinks resolved, as quotes have it."""
+        path = run_path(checkout, file)
+        return path, self._real_path(path)
 
-    def _with_run_files_as_code(self, scan: Scan, artifacts: Iterable[Artifact]) -> Scan:
-        """A wide `not_code` glob must not hide the drift of a file that an artifact runs."""
+    def _mark_run_files_as_code(self, scan: Scan, artifacts: Iterable[Artifact]) -> Scan:
+        """Return `scan` with each quote of a file that one of `artifacts` runs marked as code.
+
+        A wide `not_code` glob must not hide the drift of such a file.
+        """
         if not self._project.site.not_code:
             return scan
-        run = {
-            path
-            for artifact in artifacts
-            for file in artifact.spec.runs
-            for path in self._paths(artifact.tree.checkout, file)
-        }
+        run_paths: set[str] = set()
+        for artifact in artifacts:
+            for file in artifact.spec.runs:
+                run_paths.update(self._resolve_paths(artifact.tree.checkout, file))
 
-        def as_code(block: Block) -> Block:
+        blocks = []
+        for block in scan.blocks:
             quote = block.origin
-            if not (quote and quote.not_code and quote.worktree) or quote.is_excerpt:
-                return block
-            is_run = run_path(self._checkouts[quote.worktree], quote.file) in run
-            return block._replace(origin=quote._replace(not_code=False)) if is_run else block
-
-        blocks = tuple(map(as_code, scan.blocks))
+            if quote and quote.not_code and quote.worktree and not quote.is_excerpt:
+                path = run_path(self._checkouts[quote.worktree], quote.file)
+                if path in run_paths:
+                    block = block._replace(origin=quote._replace(not_code=False))
+            blocks.append(block)
+        quotes = [block.origin for block in blocks if block.origin]
         copies = [quote for quote in scan.quotes if quote.is_copy]
-        return scan._replace(
-            blocks=blocks, quotes=(*(block.origin for block in blocks if block.origin), *copies)
-        )
+        return scan._replace(blocks=tuple(blocks), quotes=(*quotes, *copies))
 
 
-def _by_quote(scan: Scan) -> dict[tuple[Path, int, Path], Block]:
+def _index_blocks_by_quote(scan: Scan) -> dict[tuple[Path, int, Path], Block]:
     return {(block.page, block.line, block.origin.path): block for block in scan.blocks if block.origin}
 
 
-def _by_node(scan: Scan) -> dict[NodeId, Subject]:
+def _index_subjects_by_node(scan: Scan) -> dict[NodeId, Subject]:
     return {NodeId("drift", subject.name.translate(_ESCAPES)): subject for subject in subjects(scan).values()}

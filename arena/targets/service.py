@@ -34,63 +34,82 @@ _KEYS_OF_EVERY_KIND = ("name", "kind", "port", "prepare", "inputs", "cwd", "env"
 
 
 def service_tools(services: Sequence[str | Service]) -> list[Tool]:
-    return [
-        Tool(tool.name, find=tool.find, cure=tool.cure) for each in named(services) for tool in each.tools
-    ]
+    """Return the programs that these services need."""
+    tools = []
+    for service in named(services):
+        for tool in service.tools:
+            tools.append(Tool(tool.name, find=tool.find, cure=tool.cure))
+    return tools
 
 
 def lend_inputs(plan: Plan, artifact: Artifact) -> Inputs:
-    """The inputs of the artifact's run, with those of its services."""
-    specs = _specs(artifact)
-    own = plan.recipes.run(artifact, service_tools([_service(spec) for spec in specs]))
-    declared = [
-        _inputs(plan, artifact.tree, spec) for spec in specs if spec in artifact.tree.build.of(ServiceSpec)
-    ]
-    inputs = merged(own, *declared) if declared else own
-    return inputs if artifact.spec.trace else inputs._replace(presumed=frozenset())
+    """Return the inputs of the artifact's run, together with those of its services."""
+    specs = _list_specs(artifact)
+    inputs = plan.recipes.run(artifact, service_tools([_make_service(spec) for spec in specs]))
+    for spec in specs:
+        if spec in artifact.tree.build.of(ServiceSpec):
+            inputs = merged(inputs, _collect_inputs(plan, artifact.tree, spec))
+    if not artifact.spec.trace:
+        inputs = inputs._replace(presumed=frozenset())
+    return inputs
 
 
 def service_ids(artifact: Artifact) -> list[NodeId]:
-    """What must have passed before its services can start."""
-    tree, specs = artifact.tree, _specs(artifact)
-    steps = step_ids(tree, (step for spec in specs for step in spec.prepare))
-    return [*steps, *(_id(tree, spec) for spec in specs if _service(spec).slow_to_make)]
+    """Return the nodes that must have passed before the artifact's services can start."""
+    steps: list[str] = []
+    templates = []
+    for spec in _list_specs(artifact):
+        steps += spec.prepare
+        if _make_service(spec).slow_to_make:
+            templates.append(_make_node_id(artifact.tree, spec))
+    return [*step_ids(artifact.tree, steps), *templates]
 
 
 def services_of(plan: Plan, artifact: Artifact) -> tuple[Service, ...]:
-    """Its services, ready to lend once `service_ids` have passed."""
-    tree = artifact.tree
-    return tuple(_service(_filled(tree, spec), _template(plan, tree, spec)) for spec in _specs(artifact))
+    """Return the artifact's services, which are ready to lend once `service_ids` have passed."""
+    services = []
+    for spec in _list_specs(artifact):
+        template = _locate_template(plan, artifact.tree, spec)
+        services.append(_make_service(_fill_placeholders(artifact.tree, spec), template))
+    return tuple(services)
 
 
-def _specs(artifact: Artifact) -> list[ServiceSpec]:
+def _list_specs(artifact: Artifact) -> list[ServiceSpec]:
+    """Return the table of each service that `artifact` names. A declared one hides a built-in one."""
     declared = {str(spec.name): spec for spec in artifact.tree.build.of(ServiceSpec)}
-    return [declared.get(name) or _built_in(name) for name in artifact.spec.service]
+    return [declared.get(name) or _make_built_in_spec(name) for name in artifact.spec.service]
 
 
 @cache
-def _built_in(name: str) -> ServiceSpec:
+def _make_built_in_spec(name: str) -> ServiceSpec:
     return ServiceSpec(name=Name(name), kind=Name(name))
 
 
-def _kind(spec: ServiceSpec) -> str:
-    return spec.kind or ("command" if spec.command or spec.name not in installed_services() else spec.name)
+def _resolve_kind(spec: ServiceSpec) -> str:
+    """Return the service's kind. Without `kind`, a built-in name gives it, unless there is a `command`."""
+    if spec.kind:
+        return spec.kind
+    if spec.command or spec.name not in installed_services():
+        return "command"
+    return spec.name
 
 
-def _service(spec: ServiceSpec, template: Path | None = None) -> Service:
-    [kind] = named([_kind(spec)])
-    return kind.declare(spec, template) if kind.declare else kind
+def _make_service(spec: ServiceSpec, template: Path | None = None) -> Service:
+    [kind] = named([_resolve_kind(spec)])
+    if kind.declare:
+        return kind.declare(spec, template)
+    return kind
 
 
-def _id(tree: WorktreeFiles, spec: ServiceSpec) -> NodeId:
+def _make_node_id(tree: WorktreeFiles, spec: ServiceSpec) -> NodeId:
     return NodeId("service", f"{tree.name}/{spec.name}")
 
 
-def _template(plan: Plan, tree: WorktreeFiles, spec: ServiceSpec) -> Path:
+def _locate_template(plan: Plan, tree: WorktreeFiles, spec: ServiceSpec) -> Path:
     return plan.project.state / "services" / tree.name / spec.name
 
 
-def _filled(tree: WorktreeFiles, spec: ServiceSpec) -> ServiceSpec:
+def _fill_placeholders(tree: WorktreeFiles, spec: ServiceSpec) -> ServiceSpec:
     values = {**tree.placeholders, "name": spec.name}
     settings = {}
     for name, setting in spec.settings.items():
@@ -105,48 +124,58 @@ def _filled(tree: WorktreeFiles, spec: ServiceSpec) -> ServiceSpec:
     )
 
 
-def _inputs(plan: Plan, tree: WorktreeFiles, spec: ServiceSpec) -> Inputs:
-    service, commands = _service(spec), (*spec.command, *spec.setup)
+def _collect_inputs(plan: Plan, tree: WorktreeFiles, spec: ServiceSpec) -> Inputs:
+    """Return the inputs of one declared service, with those of its prepare steps."""
+    commands = (*spec.command, *spec.setup)
     # A file that a command names counts even if it is some artifact's example.
-    words = (word.removeprefix("{{worktree}}/") for argv in commands for word in argv)
-    paths = (os.path.normpath(os.path.join(spec.cwd, word)) for word in words)
-    mentioned = tuple(path for path in paths if not leaves(path) and os.path.isfile(tree.root / path))
-    shared = FileSet(tree, "shared")
+    mentioned = []
+    for argv in commands:
+        for word in argv:
+            path = os.path.normpath(os.path.join(spec.cwd, word.removeprefix("{{worktree}}/")))
+            if not leaves(path) and os.path.isfile(tree.root / path):
+                mentioned.append(path)
     # A setting with a placeholder names a file of the worktree, such as a module. No trace shows that read.
     server_reads_files = any(map(used, spec.settings.values()))
-    reads_files = commands or spec.inputs or server_reads_files
+    files: tuple[FileSet, ...] = ()
+    presumed: frozenset[FileSet] = frozenset()
+    if commands or spec.inputs or server_reads_files:
+        shared = FileSet(tree, "shared")
+        files = (FileSet(tree, paths=tuple(mentioned), disk_globs=spec.inputs), shared)
+        if not server_reads_files:
+            presumed = frozenset([shared])
     own = Inputs(
         texts=recipe_texts(f"service {spec.name}", spec),
-        files=(FileSet(tree, paths=mentioned, disk_globs=spec.inputs), shared) if reads_files else (),
-        presumed=frozenset([shared] if reads_files and not server_reads_files else []),
-        tools=(*service_tools([service]), *tools_of((), commands, spec.env, spec.cwd)),
+        files=files,
+        presumed=presumed,
+        tools=(*service_tools([_make_service(spec)]), *tools_of((), commands, spec.env, spec.cwd)),
     )
     return merged(own, plan.recipes.steps(tree, spec.prepare))
 
 
 def _nodes(plan: Plan) -> Iterator[Node]:
-    used = {
-        _id(each.tree, spec): (each.tree, spec) for each in plan.artifacts.values() for spec in _specs(each)
-    }
-    for node_id, (tree, spec) in used.items():
-        if _service(spec).slow_to_make:
+    in_use = {}
+    for artifact in plan.artifacts.values():
+        for spec in _list_specs(artifact):
+            in_use[_make_node_id(artifact.tree, spec)] = (artifact.tree, spec)
+    for node_id, (tree, spec) in in_use.items():
+        if _make_service(spec).slow_to_make:
             watching = Watching(node_id, plan.project.state, trace=bool(spec.setup))
             yield Node(
                 id=node_id,
                 doc=f"make the first state of {spec.name}",
                 work=MakeTemplate(plan, tree, spec, watching),
-                inputs=_inputs(plan, tree, spec),
+                inputs=_collect_inputs(plan, tree, spec),
                 cache=CachePolicy.LOCAL,
                 needs=step_ids(tree, spec.prepare),
                 worktree=tree.name,
                 default=False,
-                folder=_template(plan, tree, spec),
+                folder=_locate_template(plan, tree, spec),
             )
 
 
 @attrs.frozen(eq=False)
 class MakeTemplate(Work):
-    """Makes the first state of a database, which each lend copies."""
+    """This work makes the first state of a database, which each lend copies."""
 
     plan: Plan
     tree: WorktreeFiles
@@ -161,7 +190,7 @@ class MakeTemplate(Work):
         return not self.spec.setup
 
     def list_outputs(self) -> dict[str, str]:
-        return _outputs(_template(self.plan, self.tree, self.spec))
+        return _sign_directories(_locate_template(self.plan, self.tree, self.spec))
 
     def run(self, context: Context, results: Results) -> Result:
         from arena.run.lend import save_template
@@ -170,15 +199,16 @@ class MakeTemplate(Work):
 
         plan = self.plan
         tree = self.tree
-        spec = _filled(tree, self.spec)
+        spec = _fill_placeholders(tree, self.spec)
         scope = self.watching.scope(context)
-        template, traces = _template(plan, tree, spec), scope.products / "observe" / file_name(context.node)
+        template = _locate_template(plan, tree, spec)
+        traces = scope.products / "observe" / file_name(context.node)
         example = make_hermetic(plan, tree, Example(name=spec.name, cwd=tree.root), traces)
 
         def make(watcher: Watcher) -> Result:
             remove_tree(template)
             try:
-                save_template(_service(spec), example, template, watcher)
+                save_template(_make_service(spec), example, template, watcher)
             except CannotLend as trouble:
                 return trouble.result
             return passed()
@@ -186,44 +216,49 @@ class MakeTemplate(Work):
         return set_up(make, scope, scope.watcher(Path(spec.cwd), spec.env, building=True), traces)
 
 
-def _outputs(template: Path) -> dict[str, str]:
-    """The folders' signatures, which show a file that was added or removed."""
+def _sign_directories(template: Path) -> dict[str, str]:
+    """Return the signature of each directory of `template`, which shows a file added or removed."""
     return {folder: signature(folder) for folder, _, _ in os.walk(template)}
 
 
 def _check(plan: Plan) -> Iterator[str]:
-    wrong = False
+    """Yield the mistakes in the `[service]` tables, and in how artifacts use services."""
+    tables_are_valid = True
     for tree in plan.trees.values():
         for spec in tree.build.of(ServiceSpec):
-            for mistake in _table_mistakes(tree, spec):
-                wrong = True
+            for mistake in _check_table(tree, spec):
+                tables_are_valid = False
                 yield f'{tree.build.label}: service "{spec.name}": {mistake}'
     checked = set()
     for artifact in plan.artifacts.values():
         where = f'{artifact.tree.build.label}: artifact "{artifact.name}"'
-        yield from (
-            f"{where}: {it}" for each in installed_services().values() for it in each.check(artifact.spec)
-        )
-        if (use := (artifact.tree.name, artifact.spec.service, artifact.spec.isolate)) in checked:
+        for service in installed_services().values():
+            for mistake in service.check(artifact.spec):
+                yield f"{where}: {mistake}"
+        combination = (artifact.tree.name, artifact.spec.service, artifact.spec.isolate)
+        if combination in checked:
             continue
-        checked.add(use)
+        checked.add(combination)
         known = [*(spec.name for spec in artifact.tree.build.of(ServiceSpec)), *installed_services()]
         known.remove("command")
-        if unknown_names := [name for name in artifact.spec.service if name not in known]:
-            for name in unknown_names:
-                yield f'{where}: service: unknown service "{name}".{did_you_mean(name, known)}'
-        elif not wrong:
-            services = [_service(spec) for spec in _specs(artifact)]
-            yield from (f"{where}: {clash}." for clash in clashes(services, artifact.spec.isolate))
+        unknown_names = [name for name in artifact.spec.service if name not in known]
+        for name in unknown_names:
+            yield f'{where}: service: unknown service "{name}".{did_you_mean(name, known)}'
+        if tables_are_valid and not unknown_names:
+            services = [_make_service(spec) for spec in _list_specs(artifact)]
+            for clash in clashes(services, artifact.spec.isolate):
+                yield f"{where}: {clash}."
 
 
-def _table_mistakes(tree: WorktreeFiles, spec: ServiceSpec) -> Iterator[str]:
+def _check_table(tree: WorktreeFiles, spec: ServiceSpec) -> Iterator[str]:
     kinds = {name: service for name, service in installed_services().items() if service.declare}
-    if (kind := _kind(spec)) not in kinds:
+    kind = _resolve_kind(spec)
+    if kind not in kinds:
         yield f'kind: unknown value "{kind}".{did_you_mean(kind, kinds)}'
         return
     yield from check_target(spec, tree.build, ("data",) if spec.command else ())
-    defaults, allowed = keys_of(ServiceSpec(name=spec.name)), (*_KEYS_OF_EVERY_KIND, *kinds[kind].table_keys)
+    defaults = keys_of(ServiceSpec(name=spec.name))
+    allowed = (*_KEYS_OF_EVERY_KIND, *kinds[kind].table_keys)
     for key, value in keys_of(spec).items():
         if key not in allowed and value != defaults[key]:
             yield f'{key}: a service of kind "{kind}" has no use for it.'

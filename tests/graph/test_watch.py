@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from arena.graph.survey import Survey
+from arena.graph.snapshot import ProjectSnapshot
 from tests import outbox
 from tests.project import wait_until
 from tests.report.showcase import CONTACT, COUNTED, fence, gated, small
@@ -296,6 +296,6 @@ def test_only_a_file_that_can_change_a_verdict_counts(site, path, matters):
     small(site).write("targets/sh/.gitignore", "*.log\n")
     site.write("targets/sh/declared.log", "first\n")
     site.append("targets/sh/BUILD.toml", 'inputs = ["declared.log"]\n')
-    before = Survey.take(site.root)
+    before = ProjectSnapshot.take(site.root)
     site.write(path, "# saved\n")
-    assert bool(Survey.take(site.root).changed_since(before)) == matters
+    assert bool(ProjectSnapshot.take(site.root).changed_since(before)) == matters
