@@ -133,18 +133,12 @@ def build_report(
     if may_be_empty and not selected:
         notes.append(may_be_empty)
 
-    if earlier and _has_same_evidence(earlier, entries):
-        # The same evidence gives the same statuses.
-        blocks = earlier.blocks
-    else:
-        blocks = _judge_blocks(session)
-
     return Report(
         entries=tuple(entries),
         problems=tuple(problems),
         notes=tuple(notes),
         findings=tuple(findings),
-        blocks=blocks,
+        blocks=_judge_blocks(session, entries, earlier),
         seconds=seconds,
         facts={"overrides": overrides} if overrides else {},
         project=plan.project,
@@ -218,7 +212,12 @@ def _list_verdict_flags(session: Session) -> Iterator[str]:
             yield f"--{name.replace('_', '-')}"
 
 
-def _judge_blocks(session: Session) -> tuple[BlockResult, ...] | None:
+def _judge_blocks(
+    session: Session, entries: Sequence[Entry], earlier: Report | None
+) -> tuple[BlockResult, ...] | None:
+    """Return the status of every block. Those of `earlier` are reused if its evidence is the same."""
+    if earlier and _has_same_evidence(earlier, entries):
+        return earlier.blocks
     if not session.plan.has_pages:
         return None
     # A project without pages does not pay for importing this.
