@@ -56,8 +56,9 @@ def merge_accesses(several: Sequence[Accesses | None]) -> Accesses | None:
     imports: dict[str, frozenset[str]] = {}
     deliberate: set[str] = set()
     for accesses in traced:
-        for path, access in accesses.files.items():
-            files[path] = max(access, files.get(path, access))
+        in_both = {path: max(files[path], accesses.files[path]) for path in files.keys() & accesses.files}
+        files.update(accesses.files)
+        files.update(in_both)
         for directory, modules in accesses.imports.items():
             imports[directory] = modules.union(imports.get(directory, ()))
         deliberate.update(accesses.files.keys() - accesses.incidental)

@@ -146,6 +146,8 @@ class _Capture:
         """The installations of known tools, for which their versions stand."""
         self._tool_prefixes: tuple[str, ...] = ()
         self._seen_packages: set[tuple[str, str]] = set()
+        self._owned_directories: tuple[str, ...] = ()
+        """The top-level packages whose distributions have been asked about."""
         self._wants_products = node.cache is CachePolicy.SHARED and bool(node.setup)
 
     def run(self) -> Captured:
@@ -237,6 +239,8 @@ class _Capture:
 
     def _add_package(self, path: str, access: Access) -> bool:
         """Return whether `path` belongs to an installed distribution, which then stands for it."""
+        if path.startswith(self._owned_directories):
+            return True
         directory = site_directory_of(path)
         if not directory:
             return False
@@ -250,6 +254,9 @@ class _Capture:
                 reads = self._products if self._is_product(path) else self._reads
                 question = Question(Ask.PACKAGE, f"{self._name_of(directory)}/{owner}")
                 self._ask(reads, question, *site.records_of(owner))
+        if owners:
+            top_level = path[len(directory) + 1 :].partition("/")[0]
+            self._owned_directories += (f"{directory}/{top_level}/",)
         return bool(owners)
 
     def _add_file(self, path: str, access: Access) -> None:

@@ -13,7 +13,7 @@ def get_ready(interpreters: PageInterpreters, job: Job) -> Skipped | RunFailed |
     testing = job.block.testing
     enter_namespace = support_of(job.language).enter_namespace
     if testing.module_name and enter_namespace and job.steps:
-        error = interpreters.ask(job.language, enter_namespace(testing)).error
+        error = interpreters.enter_namespace(job, enter_namespace(testing))
         if error:
             what = f"importing {testing.module}" if testing.module else "the tester's global set-up"
             return RunFailed(f"{what} failed: {first_line(error.message)}", error.trace)

@@ -53,6 +53,7 @@ class PageInterpreters:
         self._folder = folder
         self._interpreters: dict[str, Interpreter] = {}
         self._restarted: set[str] = set()
+        self._entered: dict[str, tuple[Interpreter, str]] = {}
         self._runner_for = functools.cache(lambda language: make_runner(language, settings))
         self._aftermaths: dict[str, Aftermath] = defaultdict(Aftermath)
 
@@ -124,6 +125,18 @@ class PageInterpreters:
         allowed = scaled(self._settings.deadline)
         reply = self._interpreters[language].ask(request, clock.now() + allowed, allowed)
         return self._take_late_reports(reply)
+
+    def enter_namespace(self, job: Job, code: str) -> Error | None:
+        """Run the code that gives a block its namespace, unless the interpreter is still in that one."""
+        self.start(job.language)
+        entered = (self._interpreters[job.language], code)
+        error = None
+        if self._entered.pop(job.language, None) != entered:
+            error = self.ask(job.language, code).error
+        # Entering also sets `__name__`, so it is repeated after a block that may have changed that.
+        if not error and "__name__" not in job.block.text:
+            self._entered[job.language] = entered
+        return error
 
     def finish(self) -> dict[str, Error]:
         """End the page. Return the errors that no block could be named for, by language."""

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     Known = dict[str, object]
 
 # These names show that the code asks where it runs, or what is there.
-_PLATFORM_TEST = (
+_PLATFORM_TEST = re.compile(
     r"platform|version_info|__version__|hasattr|getattr|find_spec|which|importorskip|skipif|skipUnless"
     r"|(?i:(is_|on_)?(win(32|dows)?|mac(os)?|darwin|linux|posix|pypy)|py\d+\w*)"
 )
@@ -269,7 +269,7 @@ def _owes_nothing(statement: ast.stmt) -> bool:
         is_choice = is_choice or any(
             isinstance(node, (ast.IfExp, ast.BoolOp)) for node in ast.walk(expression)
         )
-    return is_choice and any(re.fullmatch(_PLATFORM_TEST, word) for word in _words_in(statement))
+    return is_choice and any(_PLATFORM_TEST.fullmatch(word) for word in _words_in(statement))
 
 
 def _is_guard(statement: ast.stmt) -> bool:

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 _COROUTINE = 0x80  # This is inspect.CO_COROUTINE, and inspect is slow to import.
 # Such code reads the bytecode of functions, and would be misled by marks.
-_READS_BYTECODE = r"\b(?:numba|dis|marshal|__code__|torch\.compile)\b"
+_READS_BYTECODE = re.compile(r"\b(?:numba|dis|marshal|__code__|torch\.compile)\b")
 
 
 class _Watched:
@@ -168,7 +168,7 @@ class Worker:
             mode = "exec" if root is tree else "single"
             return compile(root, block.filename, mode, flags, dont_inherit=True)  # type: ignore[no-any-return]
 
-        if self._marks_functions and re.search(_READS_BYTECODE, source):
+        if self._marks_functions and _READS_BYTECODE.search(source):
             self._stop_marking_functions()
         tree = _parse(source, block.filename)
         if not block.is_shown:
