@@ -18,7 +18,7 @@ from arena.targets.artifacts import Artifact
 from arena.targets.hermetic import against_stale_files
 from arena.targets.plan import Kind, Plan
 from arena.targets.prepare import step_ids
-from arena.targets.watching import Watching
+from arena.targets.trace_options import TraceOptions
 from arena.targets.work import ArtifactWork
 
 if TYPE_CHECKING:
@@ -35,11 +35,11 @@ def _nodes(plan: Plan) -> Iterator[Node]:
     for artifact in plan.artifacts.values():
         if artifact.spec.build:
             folder = plan.build_folder(artifact)
-            watching = Watching.of(plan, NodeId("build", artifact.name), artifact)
+            trace_options = TraceOptions.of(plan, NodeId("build", artifact.name), artifact)
             yield Node(
-                id=watching.node,
+                id=trace_options.node,
                 doc=f"build {artifact.address}",
-                work=Build(artifact, plan, watching),
+                work=Build(artifact, plan, trace_options),
                 inputs=plan.recipes.build(artifact),
                 cache=CachePolicy.LOCAL,
                 needs=step_ids(artifact.tree, artifact.spec.prepare),
@@ -54,7 +54,7 @@ class Build(ArtifactWork):
     """Runs an artifact's `build` commands."""
 
     plan: Plan
-    watching: Watching
+    trace_options: TraceOptions
 
     def run(self, context: Context, results: Results) -> Result:
         """Build, and if that reused a stale product, remove first such products and then all, and repeat."""
@@ -72,7 +72,7 @@ class Build(ArtifactWork):
         if not leftovers.trace:
             return result
         # The leftovers know nothing of the products that the user or a prepare step has made.
-        exempt = {*leftovers.inherited, *filter(self.watching.is_other_example, leftovers.trace.found)}
+        exempt = {*leftovers.inherited, *filter(self.trace_options.is_other_example, leftovers.trace.found)}
         return check_sources(
             self.plan, tree, context.node, leftovers.trace, result, Code.BUILD_FAILED, exempt
         )
@@ -86,7 +86,7 @@ class Build(ArtifactWork):
         started = time.time_ns()
         spec = self.artifact.spec
         base_env = environment.for_build((*spec.env_inputs, *spec.secrets))
-        return self.watching.set_up(
+        return self.trace_options.set_up(
             context,
             spec.build,
             self.plan.placeholders(self.artifact),
@@ -100,9 +100,9 @@ class Build(ArtifactWork):
         )
 
     def why_outdated(self, result: Result) -> str:
-        if not self.watching.lines and result.observed.get("asked", {}).get("lines"):
+        if not self.trace_options.lines and result.observed.get("asked", {}).get("lines"):
             return "it was built for its lines to be watched"
-        return self.watching.outdated(result)
+        return self.trace_options.outdated(result)
 
     def list_outputs(self) -> dict[str, str] | None:
         from arena.targets.leftovers import removal_marker

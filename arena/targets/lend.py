@@ -21,7 +21,7 @@ from arena.targets.commands import fill_commands, fill_env, fill_folder
 from arena.targets.hermetic import make_hermetic
 from arena.targets.plan import Kind, Plan
 from arena.targets.service import lend_inputs, service_ids, services_of
-from arena.targets.watching import Watching
+from arena.targets.trace_options import TraceOptions
 from arena.targets.work import ArtifactWork
 from arena.text import digest
 
@@ -30,7 +30,7 @@ def _nodes(plan: Plan) -> Iterator[Node]:
     """Yield the lend of each artifact that has commands. A page gets its lend from its own kind."""
     for artifact in plan.artifacts.values():
         if isinstance(artifact.spec, ArtifactSpec):
-            work = RunCommands(artifact, plan, Watching.of(plan, NodeId("lend", artifact.name), artifact))
+            work = RunCommands(artifact, plan, TraceOptions.of(plan, NodeId("lend", artifact.name), artifact))
             yield lend_node(work, f"run {artifact.address} against a private server")
 
 
@@ -98,7 +98,7 @@ class Lend(ArtifactWork):
     """A lend runs something against an artifact's services, and then the control. A subclass says what."""
 
     plan: Plan
-    watching: Watching
+    trace_options: TraceOptions
 
     def inputs(self) -> Inputs:
         return lend_inputs(self.plan, self.artifact)
@@ -129,7 +129,7 @@ class Lend(ArtifactWork):
         return refusal(self.plan, self.artifact)
 
     def why_outdated(self, result: Result) -> str:
-        return self.watching.outdated(result)
+        return self.trace_options.outdated(result)
 
 
 @attrs.frozen(eq=False)
@@ -150,7 +150,7 @@ class RunCommands(Lend):
     def lend(self, example: Example, context: Context) -> Result:
         from arena.run.tracing.scope import watched_lend
 
-        scope = self.watching.scope(context)
+        scope = self.trace_options.scope(context)
         if not self._expecting_blocks():
             return watched_lend(example, scope, keep=context.options.keep)
 

@@ -12,7 +12,7 @@ from arena.run.isolation import describe_missed
 from arena.run.tracing.missed_changes import SourceHistory
 from arena.run.tracing.trace import Trace
 from arena.targets.plan import Plan
-from arena.targets.watching import is_source
+from arena.targets.trace_options import is_source
 from arena.workspace.files import Digests
 
 

@@ -47,7 +47,7 @@ from arena.targets.checks import texts
 from arena.targets.hermetic import against_stale_files
 from arena.targets.plan import Kind, Plan
 from arena.targets.recipes import recipe_texts
-from arena.targets.watching import Watching
+from arena.targets.trace_options import TraceOptions
 
 if TYPE_CHECKING:
     from arena.run.tracing.trace import Trace
@@ -74,13 +74,13 @@ def _nodes(plan: Plan) -> Iterator[Node]:
 
 def _node(plan: Plan, node_id: NodeId, tree: WorktreeFiles, name: str) -> Node:
     # What it writes is traced, so that it can be left out of its users' reads.
-    watching = Watching(
+    trace_options = TraceOptions(
         node_id, plan.project.state, trace=all(spec.trace for spec in variants(tree.build.artifacts))
     )
     return Node(
         id=node_id,
         doc=f"set up worktree {tree.name}",
-        work=RunStep(plan, tree, name, watching),
+        work=RunStep(plan, tree, name, trace_options),
         cache=CachePolicy.LOCAL,
         needs=step_ids(tree, tree.build.prepare[name].dependencies),
         worktree=tree.name,
@@ -117,10 +117,10 @@ class RunStep(Work):
     plan: Plan
     tree: WorktreeFiles
     name: str
-    watching: Watching
+    trace_options: TraceOptions
 
     def why_outdated(self, result: Result) -> str:
-        return self.watching.outdated(result)
+        return self.trace_options.outdated(result)
 
     def list_outputs(self) -> dict[str, str]:
         return _outputs(self.tree, self.name)
@@ -132,7 +132,7 @@ class RunStep(Work):
         tree = self.tree
         name = self.name
         step = tree.build.prepare[name]
-        result = self.watching.set_up(
+        result = self.trace_options.set_up(
             context,
             step.command,
             {**tree.placeholders, "name": name},

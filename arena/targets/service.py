@@ -28,7 +28,7 @@ from arena.targets.hermetic import make_hermetic
 from arena.targets.plan import Kind, Plan
 from arena.targets.prepare import step_ids
 from arena.targets.recipes import merged, recipe_texts
-from arena.targets.watching import Watching
+from arena.targets.trace_options import TraceOptions
 
 _KEYS_OF_EVERY_KIND = ("name", "kind", "port", "prepare", "inputs", "cwd", "env", "deadline")
 
@@ -159,11 +159,11 @@ def _nodes(plan: Plan) -> Iterator[Node]:
             in_use[_make_node_id(artifact.tree, spec)] = (artifact.tree, spec)
     for node_id, (tree, spec) in in_use.items():
         if _make_service(spec).slow_to_make:
-            watching = Watching(node_id, plan.project.state, trace=bool(spec.setup))
+            trace_options = TraceOptions(node_id, plan.project.state, trace=bool(spec.setup))
             yield Node(
                 id=node_id,
                 doc=f"make the first state of {spec.name}",
-                work=MakeTemplate(plan, tree, spec, watching),
+                work=MakeTemplate(plan, tree, spec, trace_options),
                 inputs=_collect_inputs(plan, tree, spec),
                 cache=CachePolicy.LOCAL,
                 needs=step_ids(tree, spec.prepare),
@@ -180,10 +180,10 @@ class MakeTemplate(Work):
     plan: Plan
     tree: WorktreeFiles
     spec: ServiceSpec
-    watching: Watching
+    trace_options: TraceOptions
 
     def why_outdated(self, result: Result) -> str:
-        return self.watching.outdated(result)
+        return self.trace_options.outdated(result)
 
     def has_traced_products(self) -> bool:
         """A database reads its template where no tracer looks, so only an empty one is always the same."""
@@ -194,26 +194,26 @@ class MakeTemplate(Work):
 
     def run(self, context: Context, results: Results) -> Result:
         from arena.run.lend import save_template
+        from arena.run.tracing.observer import RunObserver
         from arena.run.tracing.scope import set_up
-        from arena.run.tracing.watcher import Watcher
 
         plan = self.plan
         tree = self.tree
         spec = _fill_placeholders(tree, self.spec)
-        scope = self.watching.scope(context)
+        scope = self.trace_options.scope(context)
         template = _locate_template(plan, tree, spec)
         traces = scope.products / "observe" / file_name(context.node)
         example = make_hermetic(plan, tree, Example(name=spec.name, cwd=tree.root), traces)
 
-        def make(watcher: Watcher) -> Result:
+        def make(observer: RunObserver) -> Result:
             remove_tree(template)
             try:
-                save_template(_make_service(spec), example, template, watcher)
+                save_template(_make_service(spec), example, template, observer)
             except CannotLend as trouble:
                 return trouble.result
             return passed()
 
-        return set_up(make, scope, scope.watcher(Path(spec.cwd), spec.env, building=True), traces)
+        return set_up(make, scope, scope.make_observer(Path(spec.cwd), spec.env, building=True), traces)
 
 
 def _sign_directories(template: Path) -> dict[str, str]:

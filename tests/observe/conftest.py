@@ -7,7 +7,7 @@ import textwrap
 
 import pytest
 
-from arena.run.tracing.watcher import Watcher
+from arena.run.tracing.observer import RunObserver
 from tests.toolchains import missing
 
 
@@ -32,25 +32,25 @@ class Bench:
     def watch(self, *commands, files=(), env=None, status=0, **options):
         env = env or {}
         paths = tuple(self.root / name for name in files)
-        watcher = Watcher(products=self.products, cwd=self.root, env=env, files=paths, **options)
-        watcher.start(self.products / f"watch-{next(self._runs)}")
+        observer = RunObserver(products=self.products, cwd=self.root, env=env, files=paths, **options)
+        observer.start(self.products / f"watch-{next(self._runs)}")
         for command in commands:
             argv, variables = shlex.split(command), {**os.environ, **env}
-            watcher.edit(argv, variables)
+            observer.edit(argv, variables)
             self.last = subprocess.run(argv, cwd=self.root, env=variables, capture_output=True, text=True)
             assert self.last.returncode == status or command != commands[-1], self.last.stderr
-        watcher.collect()
-        return watcher
+        observer.collect()
+        return observer
 
     def check(self, name, run, build=None, **options):
         """Each line must be what its comment says: RAN, MISSED or UNKNOWN, or else owe nothing."""
         if build:
             self.watch(build, files=[name], building=True, env=options.get("env"))
-        watcher = self.watch(run, files=[name], **options)
-        if watcher.lacking:
-            missing(" or ".join(watcher.lacking))
-        assert not watcher.silent
-        lines = watcher.lines[self.root / name]
+        observer = self.watch(run, files=[name], **options)
+        if observer.lacking:
+            missing(" or ".join(observer.lacking))
+        assert not observer.silent
+        lines = observer.lines[self.root / name]
         seen = {"RAN": lines.executed, "MISSED": lines.missed, "UNKNOWN": lines.unknown}
         rows = list(enumerate((self.root / name).read_text().split("\n"), 1))
         got = [(row, *(word for word in seen if number in seen[word])) for number, row in rows]

@@ -331,5 +331,5 @@ def test_a_run_with_nothing_to_do_loads_no_probe(site, python):
     site.passes()
     site.env["PYTHONPROFILEIMPORTTIME"] = "1"
     loaded = site.run("arena", "run").stderr
-    assert "arena.targets.watching" in loaded
+    assert "arena.targets.trace_options" in loaded
     assert "arena.run.tracing" not in loaded

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from arena.run.tracing.watcher import unwatched_variables
+from arena.run.tracing.observer import unwatched_variables
 from tests.toolchains import need
 
 PYTHON = '''
@@ -83,9 +83,9 @@ def test_lines_that_end_in_a_bare_cr_are_not_taken_for_empty(bench):
 
 def test_a_python_that_is_not_watched_gives_no_lines(bench):
     file = bench.write("a.py", "print(1)\n")
-    watcher = bench.watch(f"{sys.executable} -I a.py", files=["a.py"])
-    assert not watcher.lines
-    assert "-I" in watcher.silent[file]
+    observer = bench.watch(f"{sys.executable} -I a.py", files=["a.py"])
+    assert not observer.lines
+    assert "-I" in observer.silent[file]
 
 
 def test_a_miss_is_no_evidence_where_another_process_was_not_watched(bench):

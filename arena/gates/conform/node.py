@@ -102,7 +102,7 @@ def _run(
     plan: Plan, tree: WorktreeFiles, suite: Conformance, artifact: Artifact | None, *, require: bool
 ) -> Result:
     from arena.gates.conform.suites import run_suite
-    from arena.run.tracing.watcher import unwatched_variables
+    from arena.run.tracing.observer import unwatched_variables
 
     values = plan.placeholders(artifact) if artifact else {**tree.placeholders, "name": suite.name}
     idle = unwatched_variables(map(Path, map(tree.locate, artifact.spec.runs if artifact else ())))

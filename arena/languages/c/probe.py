@@ -14,9 +14,9 @@ from arena.run.tracing.lines import (
     Env,
     Lines,
     Probe,
+    ProbeRequest,
     Ran,
     Unobservable,
-    Watch,
     after_jumps,
     by_counts,
     calls,
@@ -86,18 +86,18 @@ def is_clang(compiler: list[str]) -> bool:
     return any("clang" in os.path.basename(word) for word in (*compiler, os.path.realpath(compiler[0])))
 
 
-def _arm(watch: Watch) -> Env:
-    compilers = {name: [path] for name in COMPILERS if (path := watch.which(name))}
+def _arm(request: ProbeRequest) -> Env:
+    compilers = {name: [path] for name in COMPILERS if (path := request.which(name))}
     chosen = {}
     for variable in ("CC", "CXX"):
-        program, *options = shlex.split(watch.env.get(variable, "")) or [""]
-        if program and (path := watch.which(program)):
+        program, *options = shlex.split(request.env.get(variable, "")) or [""]
+        if program and (path := request.which(program)):
             chosen[variable] = f"{variable.lower()}-of-the-environment"
             compilers[chosen[variable]] = [path, *options]
     if any(map(is_clang, compilers.values())):
-        _write_marked_files(watch)
-    products = quoted(watch.products)
-    folder = watch.stand_ins(
+        _write_marked_files(request)
+    products = quoted(request.products)
+    folder = request.stand_ins(
         {
             name: _STAND_IN.format(
                 compiler=quoted(*argv), products=products, **_CLANG if is_clang(argv) else _GCC
@@ -109,26 +109,26 @@ def _arm(watch: Watch) -> Env:
         **chosen,
         "PATH": str(folder),
         # ccache looks along PATH for the real compiler, and would find a stand-in again.
-        "CCACHE_PATH": watch.env.get("PATH", os.defpath),
-        "GCOV_PREFIX": str(watch.folder),
-        "ARENA_C_MARKS": str(watch.folder),
+        "CCACHE_PATH": request.env.get("PATH", os.defpath),
+        "GCOV_PREFIX": str(request.folder),
+        "ARENA_C_MARKS": str(request.folder),
     }
 
 
-def _write_marked_files(watch: Watch) -> None:
+def _write_marked_files(request: ProbeRequest) -> None:
     """Write the marked copies, and the options with which clang reads them in place of the files."""
     options = []
-    for number, file in enumerate(watch.files):
-        copy = watch.folder / f"marked-{number}{file.suffix}"
+    for number, file in enumerate(request.files):
+        copy = request.folder / f"marked-{number}{file.suffix}"
         copy.write_bytes(mark_statements(file, _outline(file)))
         options += ["-Xclang", "-remap-file", "-Xclang", f"{file};{copy}"]
-    (watch.folder / "marked-files").write_text(quoted(*options))
+    (request.folder / "marked-files").write_text(quoted(*options))
 
 
 def gcov_counts(
     counters: Path, cwd: Path, call: Callable[..., str], which: Callable[..., str | None]
 ) -> Counts:
-    """The counts that programs left below `counters`, their GCOV_PREFIX. The functions are as `Watch`'s."""
+    """The counts that programs left below `counters`, their GCOV_PREFIX. The functions are as `ProbeRequest`'s."""
     counts: Counts = defaultdict(Counter)
     for data in sorted(counters.rglob("*.gcda")):
         # The compiler left the notes where the counters would have gone without the prefix.
@@ -165,11 +165,11 @@ def _find(source: str, folders: Iterable[Path]) -> Path | None:
     return next((Path(path).resolve() for path in paths if os.path.isfile(path)), None)
 
 
-def _read(watch: Watch) -> dict[Path, Lines]:
-    counts = gcov_counts(watch.folder, watch.cwd, watch.call, watch.which)
-    lines = {file: _by_gcc(_outline(file), counts[file]) for file in counts.keys() & watch.files}
-    marks = list_marks(watch.folder)
-    for file in watch.files:
+def _read(request: ProbeRequest) -> dict[Path, Lines]:
+    counts = gcov_counts(request.folder, request.cwd, request.call, request.which)
+    lines = {file: _by_gcc(_outline(file), counts[file]) for file in counts.keys() & request.files}
+    marks = list_marks(request.folder)
+    for file in request.files:
         source = file.read_bytes()
         prefix = mark_prefix(file, source)
         if prefix + LOADED in marks:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from xml.sax.saxutils import escape, quoteattr
 
 from arena.languages.common.syntax import Splice, splice
-from arena.run.tracing.lines import Env, Lines, Probe, Ran, Unobservable, Watch, lines_of
+from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest, Ran, Unobservable, lines_of
 from arena.run.tracing.outline import Grammar, Outline, Role, outline
 from arena.text import digest
 
@@ -95,36 +95,36 @@ def _marked(file: Path, found: Outline) -> str:
     return f'#line 1 "{file}"\n{splice(found.source, splices)}'
 
 
-def _arm(watch: Watch) -> Env:
-    if _HOOK in watch.env:
+def _arm(request: ProbeRequest) -> Env:
+    if _HOOK in request.env:
         raise Unobservable(f"{_HOOK} is set already, and MSBuild takes only one such file")
     targets = []
-    for file in watch.files:
+    for file in request.files:
         found = _outline(file)
         name = _identifier(file, found)
-        copy = watch.folder / f"{name}.cs"
+        copy = request.folder / f"{name}.cs"
         try:
             copy.write_text(_marked(file, found))
         except UnicodeError:
             raise Unobservable(f"{file.name} is not in UTF-8") from None
-        recorder = watch.folder / f"{name}.g.cs"
+        recorder = request.folder / f"{name}.g.cs"
         recorder.write_text(_RECORDER.format(name=name, count=len(found.statements) + 1))
         is_watched = quoteattr(f"'%(FullPath)' == '{_for_msbuild(file)}'")
         paths = {"copy": escape(_for_msbuild(copy)), "recorder": escape(_for_msbuild(recorder))}
         targets.append(_TARGET.format(name=name, is_watched=is_watched, **paths))
-    hook = watch.folder / "marks.targets"
+    hook = request.folder / "marks.targets"
     hook.write_text(f"<Project>\n{''.join(targets)}\n</Project>\n")
-    return {_HOOK: str(hook), "ARENA_CSHARP_MARKS": str(watch.folder)}
+    return {_HOOK: str(hook), "ARENA_CSHARP_MARKS": str(request.folder)}
 
 
 def _for_msbuild(path: Path) -> str:
     return "".join(f"%{ord(letter):02X}" if letter in "%$@';?*\"" else letter for letter in str(path))
 
 
-def _read(watch: Watch) -> dict[Path, Lines]:
-    marks = {mark.name for mark in watch.folder.iterdir() if mark.is_dir()}
+def _read(request: ProbeRequest) -> dict[Path, Lines]:
+    marks = {mark.name for mark in request.folder.iterdir() if mark.is_dir()}
     lines = {}
-    for file in watch.files:
+    for file in request.files:
         found = _outline(file)
         name = _identifier(file, found)
         if not any(mark.startswith(name) for mark in marks):

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from arena.run.tracing.lines import Env, Lines, Probe, Unobservable, Watch, lines_of
+from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest, Unobservable, lines_of
 from arena.run.tracing.marks import LOADED, insert, list_marks, mark_prefix, read_marks
 from arena.run.tracing.outline import Grammar, Outline, Role, outline, parse
 
@@ -60,28 +60,28 @@ def _marked(file: Path, found: Outline) -> bytes:
     return insert(found.source, insertions)
 
 
-def _arm(watch: Watch) -> Env:
-    marks = {"ARENA_GO_MARKS": str(watch.folder)}
-    if not (go := watch.which("go")):
+def _arm(request: ProbeRequest) -> Env:
+    marks = {"ARENA_GO_MARKS": str(request.folder)}
+    if not (go := request.which("go")):
         return marks
     replaced = {}
-    for number, file in enumerate(watch.files):
-        copy = watch.folder / f"marked-{number}.go"
+    for number, file in enumerate(request.files):
+        copy = request.folder / f"marked-{number}.go"
         copy.write_bytes(_marked(file, outline(_GRAMMAR, file.read_bytes())))
         replaced[str(file)] = str(copy)
-    overlay = watch.folder / "overlay.json"
+    overlay = request.folder / "overlay.json"
     overlay.write_text(json.dumps({"Replace": replaced}))
     # The variable hides whatever `go env -w` has set.
-    flags = watch.env.get("GOFLAGS") or watch.call(go, "env", "GOFLAGS").strip()
+    flags = request.env.get("GOFLAGS") or request.call(go, "env", "GOFLAGS").strip()
     if "-overlay" in flags:
         raise Unobservable("GOFLAGS has an overlay already, and Go takes only one")
     return {**marks, "GOFLAGS": f"{flags} '-overlay={overlay}'".strip()}
 
 
-def _read(watch: Watch) -> dict[Path, Lines]:
-    marks = list_marks(watch.folder)
+def _read(request: ProbeRequest) -> dict[Path, Lines]:
+    marks = list_marks(request.folder)
     lines = {}
-    for file in watch.files:
+    for file in request.files:
         found = outline(_GRAMMAR, file.read_bytes())
         prefix = mark_prefix(file, found.source)
         if prefix + LOADED in marks:

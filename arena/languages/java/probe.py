@@ -14,7 +14,17 @@ from typing import TYPE_CHECKING
 from arena.languages.common.library import read_source
 from arena.languages.java.library import package_of
 from arena.memo import signature
-from arena.run.tracing.lines import Env, Lines, Probe, Ran, Unobservable, Watch, by_counts, lines_of, quoted
+from arena.run.tracing.lines import (
+    Env,
+    Lines,
+    Probe,
+    ProbeRequest,
+    Ran,
+    Unobservable,
+    by_counts,
+    lines_of,
+    quoted,
+)
 from arena.run.tracing.outline import Grammar, Outline, Role, outline
 from arena.text import digest
 
@@ -60,39 +70,39 @@ def _source_path(file: Path) -> str:
     return "/".join([*filter(None, package_of(read_source(file)).split(".")), file.name])
 
 
-def _arm(watch: Watch) -> Env:
-    java = watch.which("java")
-    javac = watch.which("javac")
+def _arm(request: ProbeRequest) -> Env:
+    java = request.which("java")
+    javac = request.which("javac")
     if not (java and javac):
         raise Unobservable("the agent that watches Java needs java and javac on PATH", ["javac"])
-    agent, options = _build_agent(watch, javac)
+    agent, options = _build_agent(request, javac)
     script = f'exec {quoted(java, *options)} {quoted(f"-javaagent:{agent}=")}"$ARENA_JAVA_LOG" "$@"'
     return {
         "PATH": str(
-            watch.stand_ins({"java": f'[ -n "$ARENA_JAVA_LOG" ] || exec {quoted(java)} "$@"\n{script}'})
+            request.stand_ins({"java": f'[ -n "$ARENA_JAVA_LOG" ] || exec {quoted(java)} "$@"\n{script}'})
         ),
-        "ARENA_JAVA_LOG": str(watch.folder / "java-lines"),
-        "ARENA_JAVA_FILES": ":".join(map(_source_path, watch.files)),
+        "ARENA_JAVA_LOG": str(request.folder / "java-lines"),
+        "ARENA_JAVA_FILES": ":".join(map(_source_path, request.files)),
     }
 
 
-def _build_agent(watch: Watch, javac: str) -> tuple[Path, list[str]]:
+def _build_agent(request: ProbeRequest, javac: str) -> tuple[Path, list[str]]:
     """Return the agent's jar for this JDK, and the options that it needs. It is built once."""
     sources = sorted(_SOURCES.rglob("*.java"))
     identity = digest(repr([signature(os.path.realpath(javac)), *(path.read_bytes() for path in sources)]))[
         :16
     ]
-    directory = watch.products / "observe" / "java"
+    directory = request.products / "observe" / "java"
     directory.mkdir(parents=True, exist_ok=True)
     for variant, options in (("classfile", []), ("asm", _ASM_EXPORTS)):
         if (directory / f"{identity}-{variant}.jar").exists():
             return directory / f"{identity}-{variant}.jar", options
 
-    version = re.search(r"\d+", watch.call(javac, "--version"))
+    version = re.search(r"\d+", request.call(javac, "--version"))
     has_classfile_api = bool(version and int(version[0]) >= _FIRST_WITH_CLASSFILE_API)
     variant, options = ("classfile", []) if has_classfile_api else ("asm", _ASM_EXPORTS)
     with tempfile.TemporaryDirectory(dir=directory) as scratch:
-        watch.call(
+        request.call(
             javac,
             *options,
             "-d",
@@ -107,17 +117,17 @@ def _build_agent(watch: Watch, javac: str) -> tuple[Path, list[str]]:
         return Path(scratch, "agent.jar").replace(directory / f"{identity}-{variant}.jar"), options
 
 
-def _read(watch: Watch) -> dict[Path, Lines]:
-    log = watch.folder / "java-lines"
+def _read(request: ProbeRequest) -> dict[Path, Lines]:
+    log = request.folder / "java-lines"
     entries = log.read_text(errors="replace") if log.exists() else ""
     if re.search(r"(?m)^failed ", entries):
         raise Unobservable("the agent could not add its marks to a class")
     counts: dict[str, dict[int, int]] = defaultdict(dict)
     for kind, source, line in re.findall(r"(?m)^(code|ran) (.*):(\d+)$", entries):
         counts[source][int(line)] = counts[source].get(int(line), 0) + (kind == "ran")
-    sources = [_source_path(file) for file in watch.files]
+    sources = [_source_path(file) for file in request.files]
     lines = {}
-    for file, source in zip(watch.files, sources, strict=True):
+    for file, source in zip(request.files, sources, strict=True):
         found = outline(_GRAMMAR, file.read_bytes())
         # Code on a line that this file lacks, or leaves empty, belongs to another file of the same name.
         possible = set(range(1, found.source.count(b"\n") + 2)) - found.empty

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from arena.languages.javascript.statements import TSX, role
-from arena.run.tracing.lines import Env, Lines, Probe, Watch, after_jumps, lines_of
+from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest, after_jumps, lines_of
 from arena.run.tracing.marks import LOADED, list_marks, mark_prefix, read_marks
 from arena.run.tracing.outline import Grammar, Outline, Statement, outline
 
@@ -45,12 +45,12 @@ def _describe(file: Path) -> dict[str, Any]:
     }
 
 
-def _arm(watch: Watch) -> Env:
-    files = {str(file): _describe(file) for file in watch.files}
-    (watch.folder / "statements.json").write_text(json.dumps(files))
+def _arm(request: ProbeRequest) -> Env:
+    files = {str(file): _describe(file) for file in request.files}
+    (request.folder / "statements.json").write_text(json.dumps(files))
     preload = json.dumps(str(Path(__file__).with_name("marks.cjs")), ensure_ascii=False)
-    options = f"--require {preload} {watch.env.get('NODE_OPTIONS', '')}"
-    return {"NODE_OPTIONS": options.strip(), "ARENA_NODE_MARKS": str(watch.folder)}
+    options = f"--require {preload} {request.env.get('NODE_OPTIONS', '')}"
+    return {"NODE_OPTIONS": options.strip(), "ARENA_NODE_MARKS": str(request.folder)}
 
 
 def _find_armed(found: Outline, prefix: str, armed: set[str]) -> "dict[Node | None, set[Statement]]":
@@ -67,11 +67,11 @@ def _lacks_code(armed: "dict[Node | None, set[Statement]]", statement: Statement
     return statement.function in armed and statement not in armed[statement.function]
 
 
-def _read(watch: Watch) -> dict[Path, Lines]:
-    marks = list_marks(watch.folder)
-    armed = set((watch.folder / "armed").read_text().split()) if "armed" in marks else set()
+def _read(request: ProbeRequest) -> dict[Path, Lines]:
+    marks = list_marks(request.folder)
+    armed = set((request.folder / "armed").read_text().split()) if "armed" in marks else set()
     lines = {}
-    for file in watch.files:
+    for file in request.files:
         found = read_outline(file)
         prefix = mark_prefix(file, found.source)
         if prefix + LOADED not in marks:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from arena.run.tracing.lines import Env, Lines, Probe, Watch, lines_of
+from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest, lines_of
 from arena.run.tracing.outline import Grammar, Role, Statement, name, outline, text
 
 if TYPE_CHECKING:
@@ -37,24 +37,24 @@ def _role(node: "Node", parent: "Node", in_function: bool) -> Role | None:
 _GRAMMAR = Grammar(language="python", role=_role)
 
 
-def _arm(watch: Watch) -> Env:
-    folder = watch.folder / "python"
+def _arm(request: ProbeRequest) -> Env:
+    folder = request.folder / "python"
     folder.mkdir()
     shutil.copyfile(Path(__file__).with_name("_sitecustomize.py"), folder / "sitecustomize.py")
-    (folder / "watched").write_bytes(b"\0".join(map(os.fsencode, watch.files)))
+    (folder / "watched").write_bytes(b"\0".join(map(os.fsencode, request.files)))
     (folder / "log").touch()
     return {"PYTHONPATH": str(folder)}
 
 
-def _read(watch: Watch) -> dict[Path, Lines]:
+def _read(request: ProbeRequest) -> dict[Path, Lines]:
     # By file and line, the functions in which it ran.
     hits: dict[Path, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
     doubt = ""
-    for record in (watch.folder / "python" / "log").read_text(errors="replace").split("\n"):
+    for record in (request.folder / "python" / "log").read_text(errors="replace").split("\n"):
         if record.startswith("!"):
             doubt = doubt or record[2:]
         elif hit := re.fullmatch(r"(\d+) (\d+) (.*)", record):
-            hits[watch.files[int(hit[1])]][int(hit[2])].add(hit[3])
+            hits[request.files[int(hit[1])]][int(hit[2])].add(hit[3])
     lines = {}
     for file, functions in hits.items():
         found = outline(_GRAMMAR, file.read_bytes())

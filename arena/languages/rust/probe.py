@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from arena.run.tracing.lines import Env, Lines, Probe, Unobservable, Watch, lines_of, quoted
+from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest, Unobservable, lines_of, quoted
 from arena.run.tracing.marks import LOADED, Insertion, insert, list_marks, mark_prefix, read_marks
 from arena.run.tracing.outline import Grammar, Outline, Role, Statement, has_modifier, outline, text
 from arena.text import digest
@@ -116,32 +116,32 @@ def _make_mirror(mirror: Path, copies: Mapping[Path, bytes], cwd: Path) -> None:
         (mirror / file.relative_to("/")).write_bytes(source)
 
 
-def _arm(watch: Watch) -> Env:
-    rustc = watch.which("rustc")
+def _arm(request: ProbeRequest) -> Env:
+    rustc = request.which("rustc")
     if not rustc:
         raise Unobservable("rustc is not on PATH", ["rustc"])
     copies = {}
     watched_below: dict[str, list[str]] = defaultdict(list)
-    for file in watch.files:
+    for file in request.files:
         found = outline(GRAMMAR, file.read_bytes())
         prefix = mark_prefix(file, found.source)
         copies[file] = _mark_statements(found, prefix)
         for folder in file.parents:
             watched_below[re.sub(rb"[^A-Za-z0-9]", b"_", bytes(folder)).decode()].append(prefix)
-    mirror = watch.folder / "mirror"
-    _make_mirror(mirror, copies, watch.cwd)
+    mirror = request.folder / "mirror"
+    _make_mirror(mirror, copies, request.cwd)
 
     # Cargo runs the wrapper only for the workspace's own crates, and keeps what it builds apart.
     script = Path(__file__).with_name("marking_rustc.sh").read_text()
     direct = f'set -- {quoted(rustc)} "$@"\n[ -z "$CARGO" ] || exec "$@"\n{script}'
-    programs = watch.stand_ins({"rustc": direct, "workspace-wrapper": script})
+    programs = request.stand_ins({"rustc": direct, "workspace-wrapper": script})
     variables = {f"ARENA_RUST_{folder}": digest(repr(names))[:12] for folder, names in watched_below.items()}
-    wrapper = watch.env.get("RUSTC_WORKSPACE_WRAPPER") or str(programs / "workspace-wrapper")
+    wrapper = request.env.get("RUSTC_WORKSPACE_WRAPPER") or str(programs / "workspace-wrapper")
     return variables | {
         "PATH": str(programs),
         "RUSTC_WORKSPACE_WRAPPER": wrapper,
         "ARENA_RUST_MIRROR": str(mirror),
-        "ARENA_RUST_MARKS": str(watch.folder),
+        "ARENA_RUST_MARKS": str(request.folder),
     }
 
 
@@ -153,14 +153,14 @@ def _holds(program: str, signature: str) -> bool:
         return False
 
 
-def _read(watch: Watch) -> dict[Path, Lines]:
-    marks = list_marks(watch.folder)
+def _read(request: ProbeRequest) -> dict[Path, Lines]:
+    marks = list_marks(request.folder)
     lines = {}
-    for file in watch.files:
+    for file in request.files:
         found = outline(GRAMMAR, file.read_bytes())
         prefix = mark_prefix(file, found.source)
         ran = read_marks(found, prefix, marks, _is_doubtful)
-        if any(ran.values()) or any(_holds(program, prefix + LOADED) for program in watch.executed):
+        if any(ran.values()) or any(_holds(program, prefix + LOADED) for program in request.executed):
             lines[file] = lines_of(found, ran, "the compiler may have run these lines, or left them out")
     return lines
 

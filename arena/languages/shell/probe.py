@@ -14,9 +14,9 @@ from arena.run.tracing.lines import (
     Env,
     Lines,
     Probe,
+    ProbeRequest,
     StandIn,
     Unobservable,
-    Watch,
     interpreter,
     lines_of,
     quoted,
@@ -67,17 +67,17 @@ def _role(node: "Node", parent: "Node", in_function: bool) -> Role | None:
 _GRAMMAR = Grammar(language="bash", role=_role)
 
 
-def _arm(watch: Watch) -> Env:
-    if not watch.is_further_run and any(_TRACES_ITSELF.search(file.read_bytes()) for file in watch.files):
+def _arm(request: ProbeRequest) -> Env:
+    if not request.is_further_run and any(_TRACES_ITSELF.search(file.read_bytes()) for file in request.files):
         return {}  # The hook would take its own trace from it.
-    theirs = watch.env.get("BASH_ENV")
-    hook = watch.folder / "hook.bash"
+    theirs = request.env.get("BASH_ENV")
+    hook = request.folder / "hook.bash"
     hook.write_text((f"[[ -r {quoted(theirs)} ]] && . {quoted(theirs)}" if theirs else "") + _HOOK)
-    if not watch.is_further_run:
+    if not request.is_further_run:
         return {"BASH_ENV": str(hook)}
-    if not (bash := watch.which("bash")):
+    if not (bash := request.which("bash")):
         raise Unobservable("sh cannot be traced by line, and bash is not installed", ["bash"])
-    stand_ins = watch.stand_ins(dict.fromkeys(_POSIX_SHELLS, f'ARENA_AS_SH=1 exec {quoted(bash)} "$@"'))
+    stand_ins = request.stand_ins(dict.fromkeys(_POSIX_SHELLS, f'ARENA_AS_SH=1 exec {quoted(bash)} "$@"'))
     return {"BASH_ENV": str(hook), "PATH": str(stand_ins), "ARENA_FURTHER_RUN": "1"}
 
 
@@ -102,16 +102,16 @@ class _Record(NamedTuple):
     """Grows in a trap, an `eval` or a `$(…)`, where bash misnumbers the lines."""
 
 
-def _read(watch: Watch) -> dict[Path, Lines]:
+def _read(request: ProbeRequest) -> dict[Path, Lines]:
     # By file, line and a command's first word, whether it is certain that the command stands there.
     hits: dict[Path, dict[int, dict[str, bool]]] = defaultdict(lambda: defaultdict(dict))
     doubt = ""
-    for log in watch.folder.glob("bash-*"):
+    for log in request.folder.glob("bash-*"):
         records = set()
         for record in _records(log):
             if _ENDS_TRACE.match(record.command):
                 doubt = f"the script ends bash's trace with `{record.command}`"
-            if record.file in watch.files:
+            if record.file in request.files:
                 records.add(record._replace(command=record.command.partition(" ")[0]))
         shallowest: dict[tuple[Path, str], int] = {}
         for file, line, word, callers, depth in sorted(records, key=lambda each: each.depth):

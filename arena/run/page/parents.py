@@ -112,9 +112,9 @@ class Parent:
         self._started = time.time_ns()
         self._scope = scope
         self._deadline = page.settings.deadline
-        self._watcher = scope.watcher(page.example.cwd, page.example.env)
-        cleanup.callback(self._watcher.close)
-        self._attempt = cleanup.enter_context(running(page.example, self._watcher))
+        self._observer = scope.make_observer(page.example.cwd, page.example.env)
+        cleanup.callback(self._observer.close)
+        self._attempt = cleanup.enter_context(running(page.example, self._observer))
         if not self._attempt.root.sandbox.is_untouched():
             raise CannotLend("this sandbox cannot tell what a page has left behind")
         self._folder = PageFolder(self._attempt)
@@ -135,14 +135,14 @@ class Parent:
         request = self._runner.request(Step(code=code), "<preamble>")
         if not self._is_quiet(self._ask(request, self._deadline)):
             return False
-        self._watcher.collect()
-        trace = self._watcher.trace
+        self._observer.collect()
+        trace = self._observer.trace
         self._accesses = None
         if trace:
             harmless = ("/dev/", "/proc/", f"{self._attempt.example.caches}/")
             if trace.hindered or trace.refused or not all(path.startswith(harmless) for path in trace.wrote):
                 return False
-            self._accesses = accesses_of(trace, self._scope, self._watcher)._replace(earliest=self._started)
+            self._accesses = accesses_of(trace, self._scope, self._observer)._replace(earliest=self._started)
         if not self._folder.is_empty():
             return False
         self._has_fork = self._is_quiet(self._ask_fork("start"))
@@ -152,15 +152,15 @@ class Parent:
         """Run a page's jobs. Return None if they may have failed by being traced."""
         example = runner.page.example
         started = clock.now()
-        self._watcher.restart()
+        self._observer.restart()
         runner.fork = self._fork
         try:
             result = run_and_judge(attrs.evolve(self._attempt, example=example), runner)
         finally:
             runner.fork = None
-        if not result.passed and self._watcher.trace and self._watcher.trace.hindered:
+        if not result.passed and self._observer.trace and self._observer.trace.hindered:
             return None
-        result = conclude_lend(example, Masker(example.secrets).mask_result(result), scope, self._watcher)
+        result = conclude_lend(example, Masker(example.secrets).mask_result(result), scope, self._observer)
         reads = merge_accesses([self._accesses, result.reads])
         return attrs.evolve(result, reads=reads, seconds=clock.now() - started)
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from arena.run.tracing.lines import Env, Lines, Probe, Watch
+from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest
 
 # By source file, how often each executable line ran.
 Counts = dict[Path, Counter[int]]
@@ -33,17 +33,17 @@ def parse(text: str, cwd: Path) -> Report:
     return Report(dict(counts), functions)
 
 
-def _arm(watch: Watch) -> Env:
-    return {"ARENA_LCOV": str(watch.folder / "lcov.info")}
+def _arm(request: ProbeRequest) -> Env:
+    return {"ARENA_LCOV": str(request.folder / "lcov.info")}
 
 
-def _read(watch: Watch) -> dict[Path, Lines]:
-    written = watch.folder / "lcov.info"
+def _read(request: ProbeRequest) -> dict[Path, Lines]:
+    written = request.folder / "lcov.info"
     counts, functions = parse(
-        written.read_text(errors="surrogateescape") if written.is_file() else "", watch.cwd
+        written.read_text(errors="surrogateescape") if written.is_file() else "", request.cwd
     )
     lines = {}
-    for file in counts.keys() & watch.files:
+    for file in counts.keys() & request.files:
         hit = frozenset(+counts[file])
         # Some tools count a function's first line when it is defined.
         lines[file] = Lines(executed=hit - functions[file], missed=frozenset(counts[file]) - hit)

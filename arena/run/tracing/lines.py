@@ -97,7 +97,7 @@ class Lines:
 
 
 @attrs.define(kw_only=True)
-class Watch:
+class ProbeRequest:
     """What one probe watches in one build or run."""
 
     files: tuple[Path, ...]
@@ -159,9 +159,9 @@ class Probe:
     """Of the files that it watches. With none, it is offered every file."""
     interpreters: str = "(?!)"
     """A pattern for the program in the `#!` line of a file that it watches, whatever the suffix."""
-    arm: Callable[[Watch], Env]
+    arm: Callable[[ProbeRequest], Env]
     """The variables that switch it on. One whose name ends in PATH goes before the command's own value."""
-    read: Callable[[Watch], Mapping[Path, Lines]]
+    read: Callable[[ProbeRequest], Mapping[Path, Lines]]
     """The lines of each file for which there is data. Either function may raise `Unobservable`."""
     silence: str
     """The likely cause, where there is no data for a file."""

@@ -1,6 +1,6 @@
 """Run a prepare step, a build or a lend watched, so that watching changes no verdict.
 
-Each result's `observed` has `asked` and `lacking`, for `Watching.outdated`. A set-up adds `wrote`,
+Each result's `observed` has `asked` and `lacking`, for `TraceOptions.outdated`. A set-up adds `wrote`,
 `opened` and perhaps `unaltered`. A lend adds `unopened`, and `lines` where they were asked for.
 """
 
@@ -21,9 +21,9 @@ from arena.run.lend import Runner, lend
 from arena.run.services import Example
 from arena.run.tracing.lines import Env, Lines
 from arena.run.tracing.missed_changes import find_suspects
+from arena.run.tracing.observer import RunObserver, probes_for, unwatched_variables
 from arena.run.tracing.reads import find_accesses, why_untraceable
 from arena.run.tracing.trace import Trace
-from arena.run.tracing.watcher import Watcher, probes_for, unwatched_variables
 from arena.text import listed
 
 # A file of these kinds has no lines to execute: it has done its part once it is read.
@@ -53,18 +53,20 @@ class Scope:
     is_source: Callable[[str], bool] = lambda path: False
     """Whether a path is one of the files that the worktree lists."""
 
-    def watcher(self, cwd: Path, env: Env, **options: Any) -> Watcher:
+    def make_observer(self, cwd: Path, env: Env, **options: Any) -> RunObserver:
         files = tuple(self.files.values()) if self.lines else ()
-        return Watcher(products=self.products, cwd=cwd, env=env, files=files, traces=self.trace, **options)
+        return RunObserver(
+            products=self.products, cwd=cwd, env=env, files=files, traces=self.trace, **options
+        )
 
     def from_earlier(self, key: str) -> list[str]:
         return [value for result in self.earlier for value in result.observed.get(key, ())]
 
 
 def set_up(
-    run: Callable[[Watcher], Result],
+    run: Callable[[RunObserver], Result],
     scope: Scope,
-    watcher: Watcher,
+    observer: RunObserver,
     folder: Path,
     on_trace: Callable[[Trace], None] = lambda trace: None,
 ) -> Result:
@@ -74,31 +76,31 @@ def set_up(
     """
     observed: dict[str, Any] = {}
 
-    def attempt(watcher: Watcher) -> Result:
+    def attempt(observer: RunObserver) -> Result:
         remove_tree(folder)
-        watcher.start(folder)
-        with contextlib.closing(watcher):
-            result = run(watcher)
-            watcher.collect()
-        if watcher.trace:
-            on_trace(watcher.trace)
+        observer.start(folder)
+        with contextlib.closing(observer):
+            result = run(observer)
+            observer.collect()
+        if observer.trace:
+            on_trace(observer.trace)
         return result
 
-    result = attempt(watcher)
-    hindered = bool(watcher.trace and watcher.trace.hindered)
-    lost_tracer = bool(watcher.trace and watcher.trace.lost_tracer)
-    if lost_tracer or (not result.passed and (hindered or watcher.altered_programs)):
-        if watcher.altered_programs:
+    result = attempt(observer)
+    hindered = bool(observer.trace and observer.trace.hindered)
+    lost_tracer = bool(observer.trace and observer.trace.lost_tracer)
+    if lost_tracer or (not result.passed and (hindered or observer.altered_programs)):
+        if observer.altered_programs:
             observed["unaltered"] = [f"its build failed with the probe in it: {result.reason}"]
-        result = attempt(watcher := attrs.evolve(watcher, files=(), traces=scope.trace and not hindered))
+        result = attempt(observer := attrs.evolve(observer, files=(), traces=scope.trace and not hindered))
     # What is left are the compiler's notes, which the run's counters need.
-    for log in folder.glob("strace-*") if watcher.altered_programs else [folder]:
+    for log in folder.glob("strace-*") if observer.altered_programs else [folder]:
         remove_tree(log)
-    if watcher.trace:
-        opened = watcher.trace.opened()
-        observed["wrote"] = list(filter(scope.concerns, watcher.trace.products()))
+    if observer.trace:
+        opened = observer.trace.opened()
+        observed["wrote"] = list(filter(scope.concerns, observer.trace.products()))
         observed["opened"] = [name for name, path in scope.files.items() if str(path) in opened]
-    return _with_reads(result, scope, watcher, observed)
+    return _with_reads(result, scope, observer, observed)
 
 
 class _WithoutControl(Runner):
@@ -120,39 +122,39 @@ def watched_lend(
     """
     variables = unwatched_variables(scope.files.values())
     example = attrs.evolve(example, env=variables | dict(example.env))
-    first = scope.watcher(example.cwd, example.env)
+    first = scope.make_observer(example.cwd, example.env)
     if example.base_env is not None:
         # The probes ask toolchains outside the sandbox, where the private HOME does not exist yet.
         first.base_env = {"HOME": os.path.expanduser("~"), **example.base_env}
 
     def keep_unless_repeated(how: str, result: Result) -> None:
-        if keep and not _second_watcher(first, result):
+        if keep and not _make_second_observer(first, result):
             keep(how, result)
 
     with contextlib.closing(first):
         result = lend(example, keep=keep and keep_unless_repeated, observer=first, runner=runner and runner())
-    watcher = _second_watcher(first, result, result.passed and has_mismatch())
-    if watcher:
-        with contextlib.closing(watcher):
-            result = lend(example, keep=keep, observer=watcher, runner=runner and runner())
-    return conclude_lend(example, result, scope, watcher or first)
+    observer = _make_second_observer(first, result, result.passed and has_mismatch())
+    if observer:
+        with contextlib.closing(observer):
+            result = lend(example, keep=keep, observer=observer, runner=runner and runner())
+    return conclude_lend(example, result, scope, observer or first)
 
 
-def conclude_lend(example: Example, result: Result, scope: Scope, watcher: Watcher) -> Result:
-    """Return the result of a lend with all that `watcher` has learnt of it."""
+def conclude_lend(example: Example, result: Result, scope: Scope, observer: RunObserver) -> Result:
+    """Return the result of a lend with all that `observer` has learnt of it."""
     if result.status is Status.NOT_RUN:
         return result
-    if watcher.trace:
-        missed = _find_missed_changes(example, scope, watcher.trace)
-        result = review_trace(example, result, watcher.trace.opened(), watcher.trace.refused, missed)
+    if observer.trace:
+        missed = _find_missed_changes(example, scope, observer.trace)
+        result = review_trace(example, result, observer.trace.opened(), observer.trace.refused, missed)
     if result.passed:
-        for stand_in, files in watcher.further_runs():
-            further = _run_further(example, watcher, stand_in.name, files, result.seconds)
+        for stand_in, files in observer.further_runs():
+            further = _run_further(example, observer, stand_in.name, files, result.seconds)
             result = attrs.evolve(result, seconds=result.seconds + further)
     # A failure keeps its reads too: it is stored if it has been accepted.
-    result = _with_reads(result, scope, watcher, _files(scope, watcher) if result.passed else {})
+    result = _with_reads(result, scope, observer, _files(scope, observer) if result.passed else {})
     return attrs.evolve(
-        result, facts={**result.facts, "reads": "checked" if watcher.trace else "not checked"}
+        result, facts={**result.facts, "reads": "checked" if observer.trace else "not checked"}
     )
 
 
@@ -169,7 +171,9 @@ def _find_missed_changes(example: Example, scope: Scope, trace: Trace) -> list[s
     return [path for path in suspects if path not in refreshed and not scope.is_other_example(path)]
 
 
-def _second_watcher(first: Watcher, result: Result, has_mismatch: bool = False) -> Watcher | None:
+def _make_second_observer(
+    first: RunObserver, result: Result, has_mismatch: bool = False
+) -> RunObserver | None:
     """One that does without what may have caused this failure, if anything of the first's may have."""
     if (has_mismatch or not result.passed) and _may_have_been_slowed(first, result):
         second = attrs.evolve(first, files=())
@@ -185,9 +189,9 @@ def _second_watcher(first: Watcher, result: Result, has_mismatch: bool = False) 
     return attrs.evolve(first, files=()) if first.altered_programs and not first.lines else None
 
 
-def _may_have_been_slowed(watcher: Watcher, result: Result) -> bool:
+def _may_have_been_slowed(observer: RunObserver, result: Result) -> bool:
     """Return whether a slow probe watched a run that missed its deadline, or whose code minds the time."""
-    for file in watcher.lines:
+    for file in observer.lines:
         clocks = probes_for(file)[0].clocks
         if clocks and (result.code is Code.DEADLINE or re.search(clocks, file.read_text(errors="replace"))):
             return result.code is not Code.INTERRUPTED
@@ -195,39 +199,39 @@ def _may_have_been_slowed(watcher: Watcher, result: Result) -> bool:
 
 
 def _run_further(
-    example: Example, watcher: Watcher, stand_in: str, scripts: tuple[Path, ...], seconds: float
+    example: Example, observer: RunObserver, stand_in: str, scripts: tuple[Path, ...], seconds: float
 ) -> float:
-    """Give `watcher` the lines of `scripts` from a run under `stand_in`, and return how long that took.
+    """Give `observer` the lines of `scripts` from a run under `stand_in`, and return how long that took.
 
     That run has no say in the verdict.
     """
-    further = attrs.evolve(watcher, files=scripts, is_further_run=True)
+    further = attrs.evolve(observer, files=scripts, is_further_run=True)
     hasty = attrs.evolve(example, deadline=min(example.deadline, 10 + 5 * seconds))
     with contextlib.closing(further):
         result = lend(hasty, observer=further, runner=_WithoutControl())
-    watcher.lacking |= further.lacking
+    observer.lacking |= further.lacking
     if not result.passed:
         why = f"its lines come from a further run under {stand_in}, which failed: {result.reason}"
-        watcher.silent |= dict.fromkeys(scripts, why)
+        observer.silent |= dict.fromkeys(scripts, why)
         return result.seconds
-    watcher.silent |= further.silent
-    left = further.trace.found.keys() & watcher.trace.products() if watcher.trace and further.trace else ()
+    observer.silent |= further.silent
+    left = further.trace.found.keys() & observer.trace.products() if observer.trace and further.trace else ()
     met = sorted(os.path.basename(path) for path in left if not path.startswith(("/dev/", "/proc/")))
     for file, lines in further.lines.items():
         doubt = f"the further run under {stand_in} met what the first run had written: {listed(met, 3)}"
-        watcher.lines[file] = lines.doubted(doubt) if met else lines
+        observer.lines[file] = lines.doubted(doubt) if met else lines
     return result.seconds
 
 
-def _files(scope: Scope, watcher: Watcher) -> dict[str, Any]:
+def _files(scope: Scope, observer: RunObserver) -> dict[str, Any]:
     """What is known of each file that is said to run."""
-    opened = watcher.trace.opened() if watcher.trace else set()
-    used = {name for name, path in scope.files.items() if path in watcher.lines or str(path) in opened}
-    unopened = [name for name, path in scope.files.items() if name not in used and _is_missed(path, watcher)]
+    opened = observer.trace.opened() if observer.trace else set()
+    used = {name for name, path in scope.files.items() if path in observer.lines or str(path) in opened}
+    unopened = [name for name, path in scope.files.items() if name not in used and _is_missed(path, observer)]
     if not scope.lines:
         return {"unopened": unopened}
     used.update(scope.from_earlier("opened"))
-    lines = {name: _lines(path, name in used, scope, watcher) for name, path in scope.files.items()}
+    lines = {name: _lines(path, name in used, scope, observer) for name, path in scope.files.items()}
     return {"unopened": unopened, "lines": lines}
 
 
@@ -235,28 +239,28 @@ def _is_data(file: Path) -> bool:
     return (file.suffix or file.name).lower() in _DATA
 
 
-def _is_missed(file: Path, watcher: Watcher) -> bool:
+def _is_missed(file: Path, observer: RunObserver) -> bool:
     """Whether it means anything that no command was seen to open `file`."""
-    if not watcher.trace or watcher.trace.is_incomplete:
+    if not observer.trace or observer.trace.is_incomplete:
         return False
     # A command such as `cargo run` only stats the sources of a program that it has built before.
     probe = probes_for(file)[0]
     may_be_compiled = probe.compiled or not (probe.suffixes or _is_data(file))
-    return not (may_be_compiled and str(file) in watcher.trace.found)
+    return not (may_be_compiled and str(file) in observer.trace.found)
 
 
-def _lines(file: Path, was_used: bool, scope: Scope, watcher: Watcher) -> dict[str, Any]:
+def _lines(file: Path, was_used: bool, scope: Scope, observer: RunObserver) -> dict[str, Any]:
     """The fields of `Lines`, or only a reason."""
-    if file in watcher.lines:
-        return _as_json(watcher.lines[file])
+    if file in observer.lines:
+        return _as_json(observer.lines[file])
     if _is_data(file) and was_used:
         return _as_json(Lines())
     if _is_data(file):
-        return {"reason": "nothing was seen to open it" if watcher.trace else "its reads were not checked"}
+        return {"reason": "nothing was seen to open it" if observer.trace else "its reads were not checked"}
     probe = probes_for(file)[0]
     if probe.compiled and (unaltered := scope.from_earlier("unaltered")):
         return {"reason": unaltered[0]}
-    return {"reason": watcher.silent.get(file, probe.silence)}
+    return {"reason": observer.silent.get(file, probe.silence)}
 
 
 def _as_json(lines: Lines) -> dict[str, Any]:
@@ -264,14 +268,14 @@ def _as_json(lines: Lines) -> dict[str, Any]:
     return {name: sorted(value) if isinstance(value, frozenset) else value for name, value in fields.items()}
 
 
-def accesses_of(trace: Trace, scope: Scope, watcher: Watcher) -> Accesses:
-    is_build = watcher.building
+def accesses_of(trace: Trace, scope: Scope, observer: RunObserver) -> Accesses:
+    is_build = observer.building
     made_earlier = scope.from_earlier("wrote")
     accesses = find_accesses(
         trace, is_build=is_build, made_earlier=made_earlier, is_other_example=scope.is_other_example
     )
     # A build that never looks at its example may have handed the work to a daemon that was already running.
-    saw_example = watcher.altered_programs or any(
+    saw_example = observer.altered_programs or any(
         str(file) in accesses.files for file in scope.files.values()
     )
     if is_build and scope.files and not saw_example:
@@ -279,18 +283,18 @@ def accesses_of(trace: Trace, scope: Scope, watcher: Watcher) -> Accesses:
     return accesses
 
 
-def _with_reads(result: Result, scope: Scope, watcher: Watcher, observed: dict[str, Any]) -> Result:
-    lacking, notes, reads = set(watcher.lacking), [], None
+def _with_reads(result: Result, scope: Scope, observer: RunObserver, observed: dict[str, Any]) -> Result:
+    lacking, notes, reads = set(observer.lacking), [], None
     if lacking:
-        notes += [f"lines were not watched: {why}" for why in dict.fromkeys(watcher.lacking.values())]
-    if watcher.trace:
-        reads = None if watcher.writes_only else accesses_of(watcher.trace, scope, watcher)
+        notes += [f"lines were not watched: {why}" for why in dict.fromkeys(observer.lacking.values())]
+    if observer.trace:
+        reads = None if observer.writes_only else accesses_of(observer.trace, scope, observer)
     elif scope.trace and (why := why_untraceable()):
         lacking.add("strace")
         notes.append(
             f"reads were not checked, so any edit reruns, and one outside the worktree may not: {why}"
         )
-    elif scope.trace and not watcher.traces:
+    elif scope.trace and not observer.traces:
         notes.append("reads were not checked: it does not work under a tracer, and was repeated without one")
     asked = {"trace": scope.trace, "lines": list(scope.files) if scope.lines else []}
     return attrs.evolve(

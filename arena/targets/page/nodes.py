@@ -27,7 +27,7 @@ from arena.targets.lend import Lend, lend_node
 from arena.targets.page.artifacts import PageArtifact, pages_among, settings_of
 from arena.targets.plan import Plan
 from arena.targets.recipes import merged
-from arena.targets.watching import Watching
+from arena.targets.trace_options import TraceOptions
 from arena.text import plural
 
 if TYPE_CHECKING:
@@ -43,9 +43,11 @@ def nodes(plan: Plan) -> Iterator[Node]:
     parents: Pool[Parent] = Pool()
     working = pages_among([*plan.artifacts.values()])
     for artifact in working:
-        watching = Watching(NodeId("lend", artifact.name), plan.project.state, artifact.spec.trace, artifact)
+        trace_options = TraceOptions(
+            NodeId("lend", artifact.name), plan.project.state, artifact.spec.trace, artifact
+        )
         doc = f"run the blocks of {artifact.values.get('file', artifact.spec.each)}"
-        yield lend_node(RunPage(artifact, plan, watching, parents), doc)
+        yield lend_node(RunPage(artifact, plan, trace_options, parents), doc)
     for tree in plan.trees.values():
         idle = [page for page in pages_among(plan.idle_artifacts) if page.tree is tree]
         working_tables = {page.spec.label for page in working if page.tree is tree}
@@ -131,7 +133,7 @@ class RunPage(Lend):
 
     artifact: PageArtifact
     plan: Plan
-    watching: Watching
+    trace_options: TraceOptions
     parents: "Pool[Parent]"
     """The interpreters that the plan's pages share."""
 
@@ -151,7 +153,7 @@ class RunPage(Lend):
         if artifact.refused:
             return failed(Code.ERROR, f"{artifact.values['file']}: {artifact.refused}")
         # A page runs copies of its quoted files, so there are no original files to collect line hits for.
-        scope = attrs.evolve(self.watching.scope(context), files={})
+        scope = attrs.evolve(self.trace_options.scope(context), files={})
         parents = self.parents
         setup: Hashable = artifact.spec.prepare
         if context.options.watch:

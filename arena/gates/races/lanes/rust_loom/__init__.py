@@ -27,7 +27,7 @@ from arena.gates.races.model import (
 from arena.gates.races.stress import frame_at, stress
 from arena.gates.races.syntax import Syntax
 from arena.gates.races.touched import files_below
-from arena.run.tracing.lines import Unobservable, Watch
+from arena.run.tracing.lines import ProbeRequest, Unobservable
 
 # Cargo runs this for the workspace's own crates. Unoptimised, their IR shows each call with its real type.
 _WRAPPER = """#!/bin/sh
@@ -69,11 +69,11 @@ def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
     wrapper.write_text(_WRAPPER.format(folder=shlex.quote(str(job.scratch))))
     wrapper.chmod(0o700)
     try:
-        find_llvm(_watch(job))
+        find_llvm(_make_request(job))
     except Unobservable as trouble:
         raise LaneError(f"coverage cannot be read: {trouble}") from None
     env = {
-        "LLVM_PROFILE_FILE": str(_watch(job).folder / "%p-%m.profraw"),
+        "LLVM_PROFILE_FILE": str(_make_request(job).folder / "%p-%m.profraw"),
         "RUSTC_WORKSPACE_WRAPPER": str(wrapper),
         "RUSTFLAGS": f"{job.env.get('RUSTFLAGS', '')} --cfg loom".strip(),
         "CARGO_TARGET_DIR": str(_target(job)),
@@ -131,12 +131,12 @@ def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
         )
         spawns = frozenset((file, spawn.first) for file in sources for spawn in sources[file].spawns)
         return attrs.evolve(execution, entered=everything, lines_run=spawns)
-    watch = _watch(job)
+    request = _make_request(job)
     built = job.scratch.joinpath("rustc-wrapper").stat().st_mtime
     programs = (file for file in _target(job).glob("**/deps/*") if not file.suffix)
-    watch.programs = {str(program) for program in programs if program.stat().st_mtime >= built}
+    request.programs = {str(program) for program in programs if program.stat().st_mtime >= built}
     try:
-        lines_run = read_executed_lines(watch)
+        lines_run = read_executed_lines(request)
     except Unobservable as trouble:
         return execution + Execution(error=LaneError(f"coverage cannot be read: {trouble}"))
     entered = entered_at(sources, lines_run)
@@ -151,9 +151,9 @@ def _target(job: Job) -> Path:
     return (job.root / own if own else job.shared) / "arena-loom"
 
 
-def _watch(job: Job) -> Watch:
+def _make_request(job: Job) -> ProbeRequest:
     (folder := job.scratch / "profiles").mkdir(exist_ok=True)
-    return Watch(files=job.files, folder=folder, products=job.scratch, cwd=job.root, env=job.env)
+    return ProbeRequest(files=job.files, folder=folder, products=job.scratch, cwd=job.root, env=job.env)
 
 
 def _failures(job: Job, roots: list[Path], output: str) -> Iterator[Defect]:

@@ -6,38 +6,42 @@ from pathlib import Path
 
 from arena.languages.rust.probe import GRAMMAR
 from arena.run.tracing.lcov import parse
-from arena.run.tracing.lines import Unobservable, Watch, by_counts, lines_of
+from arena.run.tracing.lines import ProbeRequest, Unobservable, by_counts, lines_of
 from arena.run.tracing.outline import outline
 
 
-def find_llvm(watch: Watch) -> tuple[str, str]:
+def find_llvm(request: ProbeRequest) -> tuple[str, str]:
     """Return llvm-profdata and llvm-cov. Those of another version than rustc's refuse the profiles."""
-    about = dict(re.findall(r"^(.+): ([\w-]+)", watch.call("rustc", "-vV"), re.MULTILINE))
+    about = dict(re.findall(r"^(.+): ([\w-]+)", request.call("rustc", "-vV"), re.MULTILINE))
     major = about.get("LLVM version", "")
-    sysroot = watch.call("rustc", "--print=sysroot").strip()
+    sysroot = request.call("rustc", "--print=sysroot").strip()
     versioned = [f"{sysroot}/lib/rustlib/{about.get('host', '')}/bin/llvm-%s", f"llvm-%s-{major}"]
     for pattern in (*versioned, "llvm-%s"):
-        profdata = watch.which(pattern.replace("%s", "profdata"))
-        cov = watch.which(pattern.replace("%s", "cov"))
-        if profdata and cov and (pattern in versioned or f"version {major}." in watch.call(cov, "--version")):
+        profdata = request.which(pattern.replace("%s", "profdata"))
+        cov = request.which(pattern.replace("%s", "cov"))
+        if (
+            profdata
+            and cov
+            and (pattern in versioned or f"version {major}." in request.call(cov, "--version"))
+        ):
             return profdata, cov
     raise Unobservable(f"it needs the tools of LLVM {major}: rustup component add llvm-tools")
 
 
-def read_executed_lines(watch: Watch) -> frozenset[tuple[Path, int]]:
-    """Return the lines of the watched files that `watch.programs` ran, by the profiles in its folder."""
-    profiles = sorted(watch.folder.glob("*.profraw"))
-    programs = [program for program in sorted(watch.programs) if _has_mapping(program)]
+def read_executed_lines(request: ProbeRequest) -> frozenset[tuple[Path, int]]:
+    """Return the lines of the watched files that `request.programs` ran, by the profiles in its folder."""
+    profiles = sorted(request.folder.glob("*.profraw"))
+    programs = [program for program in sorted(request.programs) if _has_mapping(program)]
     if not profiles or not programs:
         return frozenset()
-    profdata, cov = find_llvm(watch)
-    merged = watch.folder / "merged.profdata"
-    watch.call(profdata, "merge", "-sparse", "-failure-mode=all", "-o", merged, *profiles)
+    profdata, cov = find_llvm(request)
+    merged = request.folder / "merged.profdata"
+    request.call(profdata, "merge", "-sparse", "-failure-mode=all", "-o", merged, *profiles)
     others = [f"-object={program}" for program in programs[1:]]
-    report = watch.call(cov, "export", "-format=lcov", f"-instr-profile={merged}", programs[0], *others)
-    counts = parse(report, watch.cwd).counts
+    report = request.call(cov, "export", "-format=lcov", f"-instr-profile={merged}", programs[0], *others)
+    counts = parse(report, request.cwd).counts
     executed: set[tuple[Path, int]] = set()
-    for file in counts.keys() & watch.files:
+    for file in counts.keys() & request.files:
         found = outline(GRAMMAR, file.read_bytes())
         executed.update((file, line) for line in lines_of(found, by_counts(found, counts[file])).executed)
     return frozenset(executed)

@@ -11,7 +11,7 @@ from arena.language import all_languages, load
 from arena.process.keeper import find_program
 from arena.run.services.lease import Observer, Root
 from arena.run.tracing import lcov
-from arena.run.tracing.lines import Env, Lines, Probe, StandIn, Unobservable, Watch, interpreter
+from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest, StandIn, Unobservable, interpreter
 from arena.run.tracing.reads import Tracer, why_untraceable
 from arena.run.tracing.trace import Process, Trace
 
@@ -31,7 +31,7 @@ def unwatched_variables(files: Iterable[Path]) -> dict[str, str]:
 
 
 @attrs.define(kw_only=True, eq=False)
-class Watcher(Observer):
+class RunObserver(Observer):
     """Give it to `lend`, or else call `start`, then `edit` for each command, then `collect`."""
 
     products: Path
@@ -62,7 +62,7 @@ class Watcher(Observer):
     _copies: dict[str, str] = attrs.field(factory=dict, init=False)
     _folder: Path | None = attrs.field(default=None, init=False)
     _tracer: Tracer | None = attrs.field(default=None, init=False)
-    _watches: dict[Probe, Watch] = attrs.field(factory=dict, init=False)
+    _requests: dict[Probe, ProbeRequest] = attrs.field(factory=dict, init=False)
     _variables: list[Env] = attrs.field(factory=list, init=False)
     _programs: set[str] = attrs.field(factory=set, init=False)
 
@@ -79,7 +79,7 @@ class Watcher(Observer):
                     claimed.setdefault(probe, []).append(file)
         env = {**self.base_env, **self.env}
         for probe, files in claimed.items():
-            watch = Watch(
+            request = ProbeRequest(
                 files=tuple(files),
                 folder=folder,
                 products=self.products,
@@ -88,10 +88,10 @@ class Watcher(Observer):
                 is_further_run=self.is_further_run,
             )
             try:
-                self._variables.append(probe.arm(self._in_copies(probe, watch)))
-                self._watches[probe] = watch
+                self._variables.append(probe.arm(self._in_copies(probe, request)))
+                self._requests[probe] = request
             except (Unobservable, OSError) as trouble:
-                self._gave_up(watch, trouble)
+                self._gave_up(request, trouble)
 
     def edit(self, argv: list[str], env: dict[str, str]) -> None:
         """Change, in place, a command that is about to start in `cwd`."""
@@ -104,7 +104,7 @@ class Watcher(Observer):
             for name, value in variables.items():
                 own = env.get(name, os.defpath if name == "PATH" else "")
                 env[name] = value + os.pathsep + own if name.endswith("PATH") and own else value
-        for probe in self._watches:
+        for probe in self._requests:
             if self.is_further_run and probe.stand_in:
                 argv[:] = probe.stand_in.redirect(argv, program)
         if self._tracer:
@@ -118,24 +118,24 @@ class Watcher(Observer):
         self.end_trace()
         ours = (f"{self._folder}/", f"{self.products}/observe/")
         used = not self.trace or any(path.startswith(ours) for path in self.trace.opened())
-        self.altered_programs = used and any(probe.compiled for probe in self._watches)
+        self.altered_programs = used and any(probe.compiled for probe in self._requests)
         reporting, mute = self._processes()
-        for probe, watch in () if self.building else self._watches.items():
-            watch.programs = {process.program for process in reporting} if self.trace else self._programs
-            watch.executed = watch.programs | {process.program for process in mute}
+        for probe, request in () if self.building else self._requests.items():
+            request.programs = {process.program for process in reporting} if self.trace else self._programs
+            request.executed = request.programs | {process.program for process in mute}
             try:
-                moved = self._in_copies(probe, watch)
-                originals = dict(zip(moved.files, watch.files, strict=True))
+                moved = self._in_copies(probe, request)
+                originals = dict(zip(moved.files, request.files, strict=True))
                 found = {originals.get(file, file): lines for file, lines in probe.read(moved).items()}
             except (Unobservable, OSError, ValueError, LookupError) as trouble:  # Its data may be damaged.
-                self._gave_up(watch, trouble)
+                self._gave_up(request, trouble)
                 continue
-            for file in watch.files:
+            for file in request.files:
                 if file not in found:
                     if probe is probes_for(file)[0]:
                         self.silent[file] = probe.silence
                 elif file not in self.lines:
-                    self.lines[file] = _doubted(found[file], file, probe, watch, mute)
+                    self.lines[file] = _doubted(found[file], file, probe, request, mute)
         self.silent = {file: why for file, why in self.silent.items() if file not in self.lines}
 
     def restart(self) -> None:
@@ -154,9 +154,9 @@ class Watcher(Observer):
         It is needed if an interpreter that cannot be traced by line has run one of them, or may have.
         """
         needed = []
-        for probe, watch in self._watches.items():
-            if probe.stand_in and self._ran_untraced(probe.stand_in, watch.files):
-                needed.append((probe.stand_in, watch.files))
+        for probe, request in self._requests.items():
+            if probe.stand_in and self._ran_untraced(probe.stand_in, request.files):
+                needed.append((probe.stand_in, request.files))
         return needed
 
     def _ran_untraced(self, stand_in: StandIn, files: Iterable[Path]) -> bool:
@@ -174,21 +174,21 @@ class Watcher(Observer):
             (reporting if any(path.startswith(inside) for path in process.wrote) else mute).append(process)
         return reporting, mute
 
-    def _in_copies(self, probe: Probe, watch: Watch) -> Watch:
-        """Return `watch` with the paths that an interpreter sees. A compiler's notes name the originals."""
+    def _in_copies(self, probe: Probe, request: ProbeRequest) -> ProbeRequest:
+        """Return `request` with the paths that an interpreter sees. A compiler's notes name the originals."""
         if probe.compiled or not self._copies:
-            return watch
+            return request
         files = []
-        for file in watch.files:
+        for file in request.files:
             for copy, original in self._copies.items():
                 if file.is_relative_to(original):
                     file = Path(copy, file.relative_to(original)).resolve()
                     break
             files.append(file)
-        return attrs.evolve(watch, files=tuple(files))
+        return attrs.evolve(request, files=tuple(files))
 
-    def _gave_up(self, watch: Watch, trouble: Exception) -> None:
-        self.silent |= dict.fromkeys(watch.files, str(trouble))
+    def _gave_up(self, request: ProbeRequest, trouble: Exception) -> None:
+        self.silent |= dict.fromkeys(request.files, str(trouble))
         if isinstance(trouble, Unobservable):
             self.lacking |= dict.fromkeys(trouble.lacking, str(trouble))
 
@@ -205,9 +205,9 @@ def _name(process: Process) -> str:
     return interpreter(process.program) or os.path.basename(process.program)
 
 
-def _doubted(lines: Lines, file: Path, probe: Probe, watch: Watch, mute: Iterable[Process]) -> Lines:
+def _doubted(lines: Lines, file: Path, probe: Probe, request: ProbeRequest, mute: Iterable[Process]) -> Lines:
     """A process that may have run the file and left no data may have run any of its lines."""
     for process in mute if probe.suffixes else ():
-        if process.program in watch.programs if probe.compiled else str(file) in process.opened:
+        if process.program in request.programs if probe.compiled else str(file) in process.opened:
             return lines.doubted(f"{_name(process)} may have run more of it, and was not watched to its end")
     return lines

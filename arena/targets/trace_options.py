@@ -18,9 +18,9 @@ from arena.targets.plan import Plan
 from arena.text import listed
 
 if TYPE_CHECKING:
+    from arena.run.tracing.observer import RunObserver
     from arena.run.tracing.scope import Scope
     from arena.run.tracing.trace import Trace
-    from arena.run.tracing.watcher import Watcher
 
 
 def is_source(tree: WorktreeFiles, path: str) -> bool:
@@ -29,7 +29,7 @@ def is_source(tree: WorktreeFiles, path: str) -> bool:
     return file != path and tree.is_listed(file) and not tree.is_output(file)
 
 
-class Watching(NamedTuple):
+class TraceOptions(NamedTuple):
     """Describes a `Scope` without importing the probes, which a run with nothing to do has no use for."""
 
     node: NodeId
@@ -106,7 +106,7 @@ class Watching(NamedTuple):
         """As `run_in_turn`, watched. They are repeated if watching broke them; `before` precedes each try."""
         from arena.run.tracing.scope import set_up
 
-        def run(watcher: "Watcher") -> Result:
+        def run(observer: "RunObserver") -> Result:
             before()
             return run_in_turn(
                 commands,
@@ -116,13 +116,13 @@ class Watching(NamedTuple):
                 deadline=deadline,
                 failure=failure,
                 base_env=base_env,
-                edit=watcher.edit,
-                before_cleanup=watcher.end_trace,
+                edit=observer.edit,
+                before_cleanup=observer.end_trace,
             )
 
         scope = self.scope(context)
-        watcher = scope.watcher(
+        observer = scope.make_observer(
             fill_folder(cwd, values), fill_env(env, values), building=True, writes_only=not self.artifact
         )
-        watcher.base_env = base_env
-        return set_up(run, scope, watcher, scope.products / "observe" / file_name(self.node), on_trace)
+        observer.base_env = base_env
+        return set_up(run, scope, observer, scope.products / "observe" / file_name(self.node), on_trace)
