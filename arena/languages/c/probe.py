@@ -128,7 +128,10 @@ def _write_marked_files(request: ProbeRequest) -> None:
 def gcov_counts(
     counters: Path, cwd: Path, call: Callable[..., str], which: Callable[..., str | None]
 ) -> Counts:
-    """The counts that programs left below `counters`, their GCOV_PREFIX. The functions are as `ProbeRequest`'s."""
+    """Return the counts that programs left below `counters`, their GCOV_PREFIX.
+
+    The functions that it is given work as the methods of `ProbeRequest` do.
+    """
     counts: Counts = defaultdict(Counter)
     for data in sorted(counters.rglob("*.gcda")):
         # The compiler left the notes where the counters would have gone without the prefix.
