@@ -23,7 +23,7 @@ Writes through `node:fs` to any other place are recorded and not made, and `prep
 no program. That guards against accidents and is no sandbox.
 
 It needs node 20.6 or later. Where node cannot strip TypeScript's types, the arena does. Decorators and a
-`namespace` with values are not supported. Commands come over as follows:
+`namespace` with values are not supported. Each thing in the registry becomes what follows its colon:
 
 - a command that several artifacts of a worktree repeat: a prepare step, after the steps that preceded it.
 - the other commands: `build`, in order.

@@ -22,8 +22,7 @@ copy-on-write view of the result. A statement that the server refuses fails the 
 `tolerates` matches. `arena lend` has no project to keep that state in, so it runs `initdb` each time.
 
 The task and its lends rerun when the table, the server's version or a file of the worktree changes. Examples
-and libraries count only if the setup is seen to read them, or the command or `inputs` names them. The
-reference has every key.
+and libraries count only if the setup is seen to read them, or the command or `inputs` names them.
 
 `tolerates` lists regular expressions for refusals that are meant. Each is searched in the command and in the
 error, which for PostgreSQL ends with its SQLSTATE: `tolerates = ["23505"]` allows a duplicate key.
