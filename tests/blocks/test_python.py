@@ -311,3 +311,7 @@ def test_the_worker_runs_on_other_pythons(expect, version):
     test_code_that_does_not_run_must_still_fit_the_library(expect)
     test_lines_count_for_the_block_that_holds_them(expect)
     test_multiprocessing_finds_the_pages_definitions(expect, "spawn")
+
+
+def test_a_syntax_error_at_the_start_of_a_session_fails_only_that_block(expect):
+    expect((block("pycon", ">>> 1 1"), "failed"), (block("pycon", ">>> 1\n1"), "matched"))

@@ -69,6 +69,7 @@ def test_a_condition_or_an_answer_is_no_failure(expect):
         "echo a > a; echo b > b; diff a b; cmp -s a b; LC_ALL=C grep -c z a; which no; command -v no",
         "[ -f missing ] && echo some",
         'for f in a b; do [ "$f" = a ] && echo a; done',
+        "n=0; let n++; expr 1 - 1",
         "count=$(grep -c z a)",
         "has() { grep -q z a; }\nhas",
         "echo z | while read -r word; do grep $word a; done",

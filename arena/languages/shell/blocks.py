@@ -8,9 +8,9 @@ Explained as `shell`: The rules for shell scripts and transcripts.
   job's `[1] 4242`. A transcript with Termynal's typed answers or HTML colours is `unchecked`.
 - Every command counts, also in `a; b`, a loop, a function, a pipeline or `$(…)`. These are no failures: a
   condition, or the left side of an inner `&&`; a status that `$?` reads; status 1 from `test`, `grep`,
-  `diff`, `cmp`, `command -v`, `which`, `read -d` or `((…))`; `wait` for a killed job; a writer whose reader
-  has stopped; a sourced line that the page does not show. A script's `set -e` ends with its block. So a lone
-  `test` or `grep -q` is an assertion only with `set -e` or `|| exit 1`.
+  `diff`, `cmp`, `command -v`, `which`, `read -d`, `let`, `expr` or `((…))`; `wait` for a killed job; a writer
+  whose reader has stopped; a sourced line that the page does not show. A script's `set -e` ends with its
+  block. So a lone `test` or `grep -q` is an assertion only with `set -e` or `|| exit 1`.
 - Background jobs. After `server &`, the next command waits until the job listens on a socket, ends, or has
   been idle for 3 s, and for 10 s at most. The page's end waits in the same way. A job that exits non-zero
   fails, unless the page may have killed it. The page may show what a job prints, and need not.

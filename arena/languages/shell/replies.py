@@ -18,7 +18,7 @@ JOBS_ARE_AWAITED = "JOBS_ARE_AWAITED"
 """This flag says that a later step reads the exit code of the jobs which a step starts."""
 
 _EVENT = re.compile(r"\0arena (\w+) (\d+) ([\w ]*)\0([^\0]*)\0\n")
-_QUESTION = r"(?:(?:test|[ef]?grep|diff|cmp|which|command -[vV]|\[\[?) |\(\()"
+_QUESTION = r"(?:(?:test|[ef]?grep|diff|cmp|which|let|expr|command -[vV]|\[\[?) |\(\()"
 _ASSIGNMENT = r"""\w+=(?:'[^']*'|"[^"]*"|[^\s'"])* """
 # With a delimiter that never comes, `read` takes all of its input, and then reports the end of it.
 _READS_ALL = r"read (?:\S+ )*?-\w*d"

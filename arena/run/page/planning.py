@@ -170,7 +170,8 @@ def explain_syntax_error(job: Job, run: Ran) -> Unchecked | None:
     errors = [exchange.reply.error for exchange in run.exchanges]
     if not (job.steps and errors[0] and errors[0].type == "SyntaxError" and support_of(job.language).parse):
         return None
-    [diagnostic] = check_syntax([job.block._replace(text=job.steps[0].code, kind=BlockKind.PROGRAM)])
+    statement = job.block._replace(language=job.language, text=job.steps[0].code, kind=BlockKind.PROGRAM)
+    [diagnostic] = check_syntax([statement])
     is_expected = job.block.fails or _SHOWS_SYNTAX_ERROR.search("\n".join(job.steps[0].shown))
     return diagnostic if isinstance(diagnostic, Unchecked) and not is_expected else None
 
