@@ -1,4 +1,4 @@
-"""Coverage: is every quoted file run, or exempt for a reason? It needs the pages and BUILD files only.
+"""The coverage check asks whether every quoted file is run, or else is exempt for a reason.
 
 Explained as `coverage`: What the `coverage` task counts, and when it fails.
 
@@ -38,7 +38,7 @@ from arena.result import Code, Finding, Result, Severity, failed, passed
 from arena.text import one_line, plural, printable
 from arena.workspace.checkout import Worktree
 
-# Where several apply, the verdict has the first.
+# If several of these codes apply, the verdict has the first.
 _PRECEDENCE = (
     Code.ERROR,
     Code.BROKEN_QUOTE,
@@ -51,35 +51,38 @@ _PRECEDENCE = (
 
 
 def run_path(worktree: Worktree, file: str) -> str:
-    """What joins a quote to an artifact: where worktrees overlap, one file has a name in each."""
+    """Return the path that joins a quote to an artifact.
+
+    A name would not do, because a file has one name in each of the overlapping worktrees that hold it.
+    """
     return f"{worktree.run.path}/{file}"
 
 
 def fits(path: str, worktree: Worktree, test: Callable[[str], bool]) -> bool:
-    """Whether a `run_path` lies in the worktree, and its name there passes `test`."""
+    """Return whether a `run_path` lies in the worktree, and its name there passes `test`."""
     top = run_path(worktree, "")
     return path.startswith(top) and test(path.removeprefix(top))
 
 
 class Runner(NamedTuple):
-    """An artifact and the files that it runs."""
+    """An artifact's runs are the files that it says it runs, named relative to its worktree."""
 
     artifact: str
     worktree: str
     runs: tuple[str, ...]
     presumed: Callable[[str], bool] | None = None
-    """For a generator in an absent worktree: whether it would run a file."""
+    """A generator in an absent worktree has this test of whether it would run a file."""
 
 
 class File(NamedTuple):
-    """A file that is quoted, run or both."""
+    """A file counts towards coverage if it is quoted, run or both."""
 
     worktree: str | None
     file: str
     quotes: tuple[Quote, ...] = ()
     artifacts: tuple[str, ...] = ()
     exemptions: tuple[Waiver, ...] = ()
-    """Empty unless every quote of it is excused."""
+    """This is empty unless every quote of the file is excused."""
     presumed: bool = False
     is_page: bool = False
 
@@ -89,7 +92,7 @@ class File(NamedTuple):
 
 
 class Coverage(NamedTuple):
-    """The three buckets, what is counted apart from them, and what is wrong."""
+    """Coverage holds the three buckets, the files that are counted apart from them, and the problems."""
 
     quoted_and_run: tuple[File, ...]
     quoted_not_run: tuple[File, ...]
@@ -121,23 +124,22 @@ def account(
 ) -> Coverage:
     """Sort every quoted or executed file into its bucket, and find what is unaccounted for or stale."""
     excuses = {block.origin: waivers.reason_not_to_run(block) for block in scan.blocks if block.origin}
-    code = _by_file(quote for quote in scan.quotes if not quote.not_code)
-    files = sorted(
-        _files(project, worktrees, code, list(runners), scan.suffixes, excuses), key=lambda file: file.key
-    )
-    findings = [*_page_findings(scan), *_quote_findings(scan, worktrees)]
+    code = _group_by_file(quote for quote in scan.quotes if not quote.not_code)
+    not_code = _group_by_file(quote for quote in scan.quotes if quote.not_code)
+    files = list(_list_files(project, worktrees, code, list(runners), scan.suffixes, excuses))
+    files.sort(key=lambda file: file.key)
+
+    findings = [*_check_pages(scan), *_check_quotes(scan, worktrees)]
     by_worktree = defaultdict(list)
     for file in files:
         by_worktree[file.worktree].append(file)
         if file.quotes and not file.artifacts and not file.exemptions:
-            findings += _unaccounted(file, project, excuses)
+            findings += _report_unaccounted(file, project, excuses)
     for name, build in project.builds.items():
-        # Pages that were not read may hold the quotes that its entries speak of.
-        is_whole = not any(
-            u.kind == "refused" or (u.kind, u.worktree) == ("absent", name) for u in scan.unread
-        )
-        findings += _waiver_findings(build, by_worktree[name], _prose(scan, worktrees[name]), is_whole)
-    not_code = _by_file(quote for quote in scan.quotes if quote.not_code)
+        prose = _list_prose_files(scan, worktrees[name])
+        findings += _check_waivers(build, by_worktree[name], prose, _saw_every_page(scan, name))
+    findings.sort(key=lambda finding: _PRECEDENCE.index(finding.code))
+
     return Coverage(
         quoted_and_run=tuple(file for file in files if file.quotes and file.artifacts),
         quoted_not_run=tuple(file for file in files if file.quotes and not file.artifacts),
@@ -145,18 +147,26 @@ def account(
         executed_pages=tuple(file for file in files if file.is_page),
         not_code=tuple(File(*name, tuple(quotes)) for name, quotes in not_code.items()),
         unread=scan.unread,
-        findings=tuple(sorted(findings, key=lambda finding: _PRECEDENCE.index(finding.code))),
+        findings=tuple(findings),
     )
 
 
-def _by_file(quotes: Iterable[Quote]) -> dict[tuple[str | None, str], list[Quote]]:
+def _saw_every_page(scan: Scan, worktree: str) -> bool:
+    """Return False if a page was not read that may hold the quotes which the worktree's waivers name."""
+    for unread in scan.unread:
+        if unread.kind == "refused" or (unread.kind == "absent" and unread.worktree == worktree):
+            return False
+    return True
+
+
+def _group_by_file(quotes: Iterable[Quote]) -> dict[tuple[str | None, str], list[Quote]]:
     files = defaultdict(list)
     for quote in quotes:
         files[quote.worktree, quote.file].append(quote)
     return dict(files)
 
 
-def _files(
+def _list_files(
     project: Project,
     worktrees: Mapping[str, Worktree],
     quoted: Mapping[tuple[str | None, str], list[Quote]],
@@ -164,56 +174,64 @@ def _files(
     page_suffixes: tuple[str, ...],
     excuses: Mapping[Quote, Waiver | None],
 ) -> Iterator[File]:
-    run: dict[tuple[str, str], list[str]] = defaultdict(list)
+    """Yield the executed pages, the files that only run, and then the quoted files."""
+    artifacts_by_name: dict[tuple[str, str], list[str]] = defaultdict(list)
     pages = set()
     for runner in runners:
         is_listed_page = matcher(project.builds[runner.worktree].worktree.pages, folders=False)
-        for written in runner.runs:
-            file = written.removeprefix("page:")
-            run[runner.worktree, file].append(runner.artifact)
-            if file != written or file.endswith(page_suffixes) or is_listed_page(file):
+        for entry in runner.runs:
+            file = entry.removeprefix("page:")
+            artifacts_by_name[runner.worktree, file].append(runner.artifact)
+            if entry.startswith("page:") or file.endswith(page_suffixes) or is_listed_page(file):
                 pages.add((runner.worktree, file))
-    quoted_paths = {
-        (name, file): run_path(worktrees[name], file) for name, file in quoted if name is not None
-    }
-    runners_of: dict[str, list[str]] = {path: [] for path in quoted_paths.values()}
-    for (name, file), artifacts in run.items():
-        if is_quoted := (path := run_path(worktrees[name], file)) in runners_of:
-            runners_of[path] += artifacts
-        if (name, file) in pages or not is_quoted:
-            yield File(name, file, artifacts=tuple(artifacts), is_page=(name, file) in pages)
+
+    quoted_paths = {}
+    for worktree, file in quoted:
+        if worktree is not None:
+            quoted_paths[worktree, file] = run_path(worktrees[worktree], file)
+    artifacts_by_path: dict[str, list[str]] = {path: [] for path in quoted_paths.values()}
+    for (worktree, file), artifacts in artifacts_by_name.items():
+        path = run_path(worktrees[worktree], file)
+        is_quoted = path in artifacts_by_path
+        is_page = (worktree, file) in pages
+        if is_quoted:
+            artifacts_by_path[path] += artifacts
+        if is_page or not is_quoted:
+            yield File(worktree, file, artifacts=tuple(artifacts), is_page=is_page)
+
     generators = [runner for runner in runners if runner.presumed]
     for (worktree, file), quotes in quoted.items():
         path = quoted_paths.get((worktree or "", file), "")
-        artifacts = runners_of.get(path, [])
-        presumed = [
-            r.artifact for r in generators if r.presumed and fits(path, worktrees[r.worktree], r.presumed)
-        ]
-        exemptions = _excuses_of_all(quotes, excuses)
+        artifacts = artifacts_by_path.get(path, [])
+        presumed = []
+        for generator in generators:
+            if generator.presumed and fits(path, worktrees[generator.worktree], generator.presumed):
+                presumed.append(generator.artifact)
+        exemptions = _find_excuses(quotes, excuses)
         only_presumed = bool(presumed) and not artifacts
         yield File(worktree, file, tuple(quotes), tuple(artifacts or presumed), exemptions, only_presumed)
 
 
-def _excuses_of_all(quotes: list[Quote], excuses: Mapping[Quote, Waiver | None]) -> tuple[Waiver, ...]:
+def _find_excuses(quotes: list[Quote], excuses: Mapping[Quote, Waiver | None]) -> tuple[Waiver, ...]:
     """Return the waivers that excuse these quotes from running, or nothing unless all of them are excused."""
     found = dict.fromkeys(excuses[quote] for quote in quotes)
     return () if None in found else tuple(filter(None, found))
 
 
-def _error(code: Code, message: str, page: str = "", line: int = 0) -> Finding:
+def _make_error(code: Code, message: str, page: str = "", line: int = 0) -> Finding:
     return Finding(severity=Severity.ERROR, code=code, message=one_line(message), page=page, line=line)
 
 
-def _page_findings(scan: Scan) -> Iterator[Finding]:
+def _check_pages(scan: Scan) -> Iterator[Finding]:
     for unread in scan.unread:
         if unread.kind == "refused":
-            yield _error(Code.ERROR, unread.reason, unread.pages)
+            yield _make_error(Code.ERROR, unread.reason, unread.pages)
         elif unread.is_bad_input(scan):
-            yield _error(Code.ERROR, str(unread))
+            yield _make_error(Code.ERROR, str(unread))
 
 
-def _quote_findings(scan: Scan, worktrees: Mapping[str, Worktree]) -> Iterator[Finding]:
-    """Every broken quote, and the stale copies that no drift node can judge."""
+def _check_quotes(scan: Scan, worktrees: Mapping[str, Worktree]) -> Iterator[Finding]:
+    """Yield a finding for each broken quote, and for each stale copy that no drift node can judge."""
     for quote in scan.quotes:
         worktree = None if quote.not_code else worktrees.get(quote.worktree or "")
         if quote.error:
@@ -226,26 +244,32 @@ def _quote_findings(scan: Scan, worktrees: Mapping[str, Worktree]) -> Iterator[F
                 yield finding_of(quote, scan.root, compare_pasted(quote), quote.key)
 
 
-def _unaccounted(file: File, project: Project, excuses: Mapping[Quote, Waiver | None]) -> Iterator[Finding]:
+def _report_unaccounted(
+    file: File, project: Project, excuses: Mapping[Quote, Waiver | None]
+) -> Iterator[Finding]:
     build = project.builds.get(file.worktree or "")
-    fix = (
-        f"Add an [[artifact]] or an [[exempt]] to {build.label}"
-        if build
-        else "No worktree contains it: declare one (arena tailor), or list it in not_code"
-    )
+    if build:
+        fix = f"Add an [[artifact]] or an [[exempt]] to {build.label}"
+    else:
+        fix = "No worktree contains it: declare one (arena tailor), or list it in not_code"
     for quote in file.quotes:
         if not quote.error and not excuses[quote]:
             page = os.path.relpath(quote.page, project.root)
-            yield _error(Code.UNACCOUNTED, f"{file.key} is neither run nor exempt. {fix}", page, quote.line)
+            yield _make_error(
+                Code.UNACCOUNTED, f"{file.key} is neither run nor exempt. {fix}", page, quote.line
+            )
 
 
-def _prose(scan: Scan, worktree: Worktree) -> Iterator[str]:
-    """The worktree's files that pages show, and that need not run: their parts, and not_code."""
-    yield from (os.path.relpath(part, worktree.quoted.path) for part in scan.parts | scan.excerpted)
-    yield from (quote.file for quote in scan.quotes if quote.not_code and quote.worktree == worktree.name)
+def _list_prose_files(scan: Scan, worktree: Worktree) -> Iterator[str]:
+    """Yield the worktree's files that pages show but that need not run: included parts, and `not_code`."""
+    for part in scan.parts | scan.excerpted:
+        yield os.path.relpath(part, worktree.quoted.path)
+    for quote in scan.quotes:
+        if quote.not_code and quote.worktree == worktree.name:
+            yield quote.file
 
 
-def _waiver_findings(
+def _check_waivers(
     build: BuildFile, files: list[File], prose: Iterable[str], saw_every_page: bool
 ) -> Iterator[Finding]:
     """Yield what is wrong with the exemptions and known drift of one BUILD file."""
@@ -253,10 +277,11 @@ def _waiver_findings(
     if not waivers.all:
         return
     # The paths of one entry share its reason, so a mistake in that is told once.
-    for waiver in {waiver._replace(matches=""): waiver for waiver in reversed(waivers.all)}.values():
+    first_of_entry = {waiver._replace(matches=""): waiver for waiver in reversed(waivers.all)}
+    for waiver in first_of_entry.values():
         section = "known_drift" if waiver.spelling is Spelling.KNOWN_DRIFT else "exempt"
         for mistake in find_mistakes(waiver):
-            yield _error(Code.UNKNOWN_REASON, f'{section} "{waiver.matches}": {mistake}', build.label)
+            yield _make_error(Code.UNKNOWN_REASON, f'{section} "{waiver.matches}": {mistake}', build.label)
     needed: set[Waiver] = set()
     for file in files:
         if file.artifacts:
@@ -282,66 +307,91 @@ def find_stale_not_code(project: Project, scan: Scan) -> list[Finding]:
     names: set[str] = set()
     for quote in scan.quotes:
         names.update((quote.file, quote.key, project.show(quote.path)))
-    waivers = [
-        Waiver(Spelling.NOT_CODE, glob, written_at=project.site_file) for glob in project.site.not_code
-    ]
-    return find_stale(waivers, [waiver for waiver in waivers if any(map(matcher((waiver.matches,)), names))])
+    waivers = []
+    needed = []
+    for glob in project.site.not_code:
+        waiver = Waiver(Spelling.NOT_CODE, glob, written_at=project.site_file)
+        waivers.append(waiver)
+        matches = matcher((glob,))
+        if any(map(matches, names)):
+            needed.append(waiver)
+    return find_stale(waivers, needed)
 
 
 def verdict(coverage: Coverage, *, require: bool) -> Result:
-    """With `require`, what was presumed or could not be read fails too."""
-    reported = set(map(str, coverage.findings))
-    doubts = [
-        _error(Code.ABSENT_WORKTREE if unread.kind == "absent" else Code.ERROR, f"not read: {unread}")
-        for unread in coverage.unread
-        if one_line(str(unread)) not in reported
-    ]
-    doubts += [
-        _error(
-            Code.ABSENT_WORKTREE, f"presumed: {file.key} fits {file.artifacts[0]}, whose worktree is absent"
-        )
-        for file in coverage.presumed
-    ]
-    findings = (*coverage.findings, *(doubts if require else ()))
-    lines = [f"{it.code}: {it}\n{it.diff}".rstrip("\n") for it in coverage.findings]
-    output = printable("\n".join([*lines, *(doubt.message for doubt in doubts)]))
+    """Return the result of the check. With `require`, what was presumed or could not be read fails too."""
+    doubts = _find_doubts(coverage)
+    lines = []
+    for finding in coverage.findings:
+        lines.append(f"{finding.code}: {finding}\n{finding.diff}".rstrip("\n"))
+    for doubt in doubts:
+        lines.append(doubt.message)
+    output = printable("\n".join(lines))
+    findings = coverage.findings
+    if require:
+        findings += tuple(doubts)
     if not findings:
-        return passed(printable(_counts(coverage)), output=output, facts=_facts(coverage))
-    more = f" (and {plural(len(findings) - 1, 'more problem')})" if findings[1:] else ""
-    reason = printable(f"{str(findings[0]).rstrip('.')}{more}. {_counts(coverage)}")
-    code = findings[0].code or Code.ERROR
-    return failed(code, reason, output=output, facts=_facts(coverage), findings=findings)
-
-
-def _ungated(coverage: Coverage) -> list[File]:
-    return [f for f in coverage.exempt if any(entry.gate.strip().lower() == "none" for entry in f.exemptions)]
-
-
-def _counts(coverage: Coverage) -> str:
-    """It does not say "run": whether an artifact did is for its own result to say."""
-    presumed = f" ({len(coverage.presumed)} presumed)" if coverage.presumed else ""
-    exempt = f" ({len(coverage.exempt)} exempt, {len(_ungated(coverage))} with no gate)"
-    counts = [
-        f"{len(coverage.quoted_and_run)} quoted with an artifact{presumed}",
-        f"{len(coverage.quoted_not_run)} quoted with none{exempt if coverage.exempt else ''}",
-        f"{len(coverage.run_not_quoted)} unquoted",
-    ]
-    if coverage.executed_pages:
-        counts.append(f"{plural(len(coverage.executed_pages), 'page')} with an artifact")
-    if coverage.not_code:
-        counts.append(f"{len(coverage.not_code)} not code")
-    unread = ", ".join(unread.pages for unread in coverage.unread[:3])
-    return ", ".join(counts) + (
-        f"; not read: {unread}{', …' if coverage.unread[3:] else ''}" if unread else ""
+        return passed(printable(_format_counts(coverage)), output=output, facts=_collect_facts(coverage))
+    first, *others = findings
+    problem = str(first).rstrip(".")
+    if others:
+        problem += f" (and {plural(len(others), 'more problem')})"
+    reason = printable(f"{problem}. {_format_counts(coverage)}")
+    return failed(
+        first.code or Code.ERROR, reason, output=output, facts=_collect_facts(coverage), findings=findings
     )
 
 
-def _facts(coverage: Coverage) -> dict[str, object]:
+def _find_doubts(coverage: Coverage) -> list[Finding]:
+    """Return a finding for each unread page that is not reported yet, and for each presumed file."""
+    reported = set(map(str, coverage.findings))
+    doubts = []
+    for unread in coverage.unread:
+        if one_line(str(unread)) not in reported:
+            code = Code.ABSENT_WORKTREE if unread.kind == "absent" else Code.ERROR
+            doubts.append(_make_error(code, f"not read: {unread}"))
+    for file in coverage.presumed:
+        message = f"presumed: {file.key} fits {file.artifacts[0]}, whose worktree is absent"
+        doubts.append(_make_error(Code.ABSENT_WORKTREE, message))
+    return doubts
+
+
+def _find_ungated(coverage: Coverage) -> list[File]:
+    """Return the exempt files whose exemption says that nothing else checks them."""
+    ungated = []
+    for file in coverage.exempt:
+        if any(exemption.gate.strip().lower() == "none" for exemption in file.exemptions):
+            ungated.append(file)
+    return ungated
+
+
+def _format_counts(coverage: Coverage) -> str:
+    """Summarise the buckets. The word "run" is avoided: only an artifact's own result can say that."""
+    summary = f"{len(coverage.quoted_and_run)} quoted with an artifact"
+    if coverage.presumed:
+        summary += f" ({len(coverage.presumed)} presumed)"
+    summary += f", {len(coverage.quoted_not_run)} quoted with none"
+    if coverage.exempt:
+        summary += f" ({len(coverage.exempt)} exempt, {len(_find_ungated(coverage))} with no gate)"
+    summary += f", {len(coverage.run_not_quoted)} unquoted"
+    if coverage.executed_pages:
+        summary += f", {plural(len(coverage.executed_pages), 'page')} with an artifact"
+    if coverage.not_code:
+        summary += f", {len(coverage.not_code)} not code"
+    first_unread = ", ".join(unread.pages for unread in coverage.unread[:3])
+    if first_unread:
+        summary += f"; not read: {first_unread}"
+        if len(coverage.unread) > 3:
+            summary += ", …"
+    return summary
+
+
+def _collect_facts(coverage: Coverage) -> dict[str, object]:
     buckets = ("quoted_and_run", "quoted_not_run", "run_not_quoted", "executed_pages", "not_code")
-    facts: dict[str, object] = {
-        name: [file.key for file in getattr(coverage, name)] for name in (*buckets, "presumed", "unaccounted")
-    }
+    facts: dict[str, object] = {}
+    for name in (*buckets, "presumed", "unaccounted"):
+        facts[name] = [file.key for file in getattr(coverage, name)]
     facts["exempt"] = {file.key: file.exemptions[0].code or "skip" for file in coverage.exempt}
-    facts["no_gate"] = [file.key for file in _ungated(coverage)]
+    facts["no_gate"] = [file.key for file in _find_ungated(coverage)]
     facts["unread"] = [unread.pages for unread in coverage.unread]
     return facts

@@ -1,6 +1,6 @@
-"""How each markup writes a code block, and how each renderer quotes a file: one module each.
+"""Each module here knows how one markup writes a code block, or how one renderer quotes a file.
 
-A module offers a `DIALECT`, and nothing lists them. The right answer is what the real renderer shows.
+A module is found by its `DIALECT`, so no list names them. The right answer is what the real renderer shows.
 
 Explained as `markup`: What counts as a code block, and as a quote.
 
@@ -53,7 +53,7 @@ def dialects() -> Mapping[str, Dialect]:
 
 
 def quoting_dialects() -> tuple[str, ...]:
-    """The names that `dialects` in site.toml may hold."""
+    """Return the names that `dialects` in site.toml may hold."""
     return tuple(name for name, dialect in dialects().items() if dialect.quotes)
 
 
@@ -64,12 +64,13 @@ def page_suffixes() -> tuple[str, ...]:
 
 
 class Reader:
-    """Reads the pages of one site."""
+    """A site reader turns each page of one site into a `Document`, with the dialects that the site uses."""
 
     def __init__(self, project: Project, sources: Sources, *, all_dialects: bool, quotes_only: bool) -> None:
         site = project.site
         for name in site.dialects:
-            if name not in (known := quoting_dialects()):
+            known = quoting_dialects()
+            if name not in known:
                 raise ArenaError(
                     f'{project.site_file}: dialects: unknown dialect "{name}".{did_you_mean(name, known)}'
                 )
@@ -94,29 +95,35 @@ class Reader:
         )
         page = Page(document, path, lines, path.suffix.lower(), dict(lines))
         try:
-            (page if page.suffix in self._suffixes else attrs.evolve(page, suffix=_guess_suffix(page))).read()
+            if page.suffix not in self._suffixes:
+                page = attrs.evolve(page, suffix=_guess_suffix(page))
+            page.read()
         except RecursionError:
             raise Broken("nests directives and included pages too deeply") from None
         return document
 
 
 def _guess_suffix(page: Page) -> str:
-    return next((dialect.suffixes[0] for dialect in dialects().values() if dialect.claims(page)), ".md")
+    for dialect in dialects().values():
+        if dialect.claims(page):
+            return dialect.suffixes[0]
+    return ".md"
 
 
 def select(selector: Selector, source: Source) -> Lines:
-    """The lines that a quote takes from `source`, each with its number there. Raises Broken."""
+    """Return the lines that a quote takes from `source`, each with its number there, or raise Broken."""
     return dialects()[selector.dialect].lines(selector, source)
 
 
 def without_markers(selector: Selector, lines: Sequence[str]) -> list[str]:
-    """`lines` without those that only mark a region, since the run side often has no markers."""
+    """Return `lines` without those that only mark a region, since the run side often has no markers."""
     markers = dialects()[selector.dialect].markers
     if markers is None:
         return list(lines)
     spans, marked, _ = Source(lines).outline(markers)
     # In a whole file, a loose marker that never ends may be code, as `:region: eu` is.
-    is_doubtful = markers.loose and selector.by == "file"
-    if is_doubtful and any(span.end is None for parts in spans.values() for span in parts):
-        return list(lines)
+    if markers.loose and selector.by == "file":
+        for parts in spans.values():
+            if any(span.end is None for span in parts):
+                return list(lines)
     return [line for number, line in enumerate(lines) if number not in marked or _CODE.match(line)]

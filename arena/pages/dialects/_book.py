@@ -1,4 +1,4 @@
-"""What the Markdown and mdBook dialects both need to know of an mdBook."""
+"""The Markdown and mdBook dialects both ask here whether a page belongs to an mdBook."""
 
 import contextlib
 import re
@@ -11,7 +11,10 @@ _NO_OTHER_LANGUAGE = re.compile(r"|ignore|no_run|should_panic|compile_fail|editi
 
 
 def is_chapter(page: Page) -> bool | None:
-    """Return None if there is no book. A page beside one, such as CONTRIBUTING.md, is no chapter."""
+    """Return whether the page is a chapter of its book, or None if there is no book.
+
+    A page beside a book, such as CONTRIBUTING.md, is no chapter.
+    """
     with contextlib.suppress(generators.Unreadable):
         book = generators.find(page.sources, page.folder_with("book.toml"), ["book.toml"])
         if book:

@@ -1,4 +1,4 @@
-"""A Python module as a page: the `>>>` sessions in its docstrings, and any code that its tester runs."""
+"""This dialect reads a Python module as a page: the `>>>` sessions and tested code in its docstrings."""
 
 import ast
 import re
@@ -36,7 +36,7 @@ def _read(page: Page) -> None:
     module = module_name(page.sources, page.path)
     # Under Sphinx, the set-up in one docstring serves the others that the page shows.
     is_one_namespace = ".. testsetup::" in page.text
-    for docstring in _docstrings(tree, "", ""):
+    for docstring in _find_docstrings(tree, "", ""):
         lines = docstring_lines(docstring.node)
         namespace = module if is_one_namespace else f"{module}:{docstring.name}"
         testing = page.testing._replace(namespace=namespace, module=module)
@@ -66,23 +66,23 @@ def _read_docstring(page: Page) -> None:
     page.sessions([line for line in page.lines if line[0] not in in_fences])
 
 
-def _docstrings(node: ast.AST, name: str, conditional_name: str) -> Iterator[_Docstring]:
+def _find_docstrings(node: ast.AST, name: str, conditional_name: str) -> Iterator[_Docstring]:
     """Yield the docstrings of a module or a definition. Like doctest, this does not look inside functions."""
     match getattr(node, "body", None):
         case [ast.Expr(ast.Constant(str()) as docstring), *_]:
             yield _Docstring(name, docstring, conditional_name)
     if isinstance(node, ast.Module | ast.ClassDef):
-        for definition, is_conditional in _definitions(node, is_conditional=False):
+        for definition, is_conditional in _find_definitions(node, is_conditional=False):
             needed = definition.name if is_conditional and not name else conditional_name
-            yield from _docstrings(definition, f"{name}.{definition.name}".lstrip("."), needed)
+            yield from _find_docstrings(definition, f"{name}.{definition.name}".lstrip("."), needed)
 
 
-def _definitions(node: ast.AST, *, is_conditional: bool) -> Iterator[tuple[_Definition, bool]]:
+def _find_definitions(node: ast.AST, *, is_conditional: bool) -> Iterator[tuple[_Definition, bool]]:
     for child in ast.iter_child_nodes(node):
         if isinstance(child, _Definition):
             yield child, is_conditional
         elif isinstance(child, ast.If | ast.Try | ast.ExceptHandler | ast.With):
-            yield from _definitions(child, is_conditional=True)
+            yield from _find_definitions(child, is_conditional=True)
 
 
 DIALECT = Dialect(suffixes=(MODULE_SUFFIX,), signs=(), inline=True, read=_read, quotes=False, is_source=True)

@@ -1,4 +1,4 @@
-"""Markdown and MDX: their code blocks, headings and comments, on which the other dialects build."""
+"""This dialect reads the code blocks, headings and comments of Markdown and MDX. Others build on it."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -33,7 +33,7 @@ _HEADING_ID = re.compile(r" \{ ?#[^{}]*\}$")
 
 
 class Element(NamedTuple):
-    """A block of Markdown that is not plain prose."""
+    """An element is a block of Markdown that is not plain prose."""
 
     kind: Kind
     """A container is a MyST directive that holds Markdown; "code" is indented; a remark is MyST's `%`."""
@@ -58,7 +58,7 @@ class Element(NamedTuple):
 
 
 def parse(lines: Sequence[str], *, mdx: bool = False, offset: int = 0, depth: int = 0) -> Iterator[Element]:
-    """The elements in order. Those in a container follow it."""
+    """Yield the elements in order. The elements inside a container follow the container."""
     from arena.pages.dialects import _commonmark
 
     if depth > MAX_DEPTH:
@@ -67,17 +67,23 @@ def parse(lines: Sequence[str], *, mdx: bool = False, offset: int = 0, depth: in
     for index, token in enumerate(tokens):
         if token.level >= _commonmark.NESTING - 1:
             raise Broken(f"nests blocks more than {_commonmark.NESTING} deep")
-        if not token.map or not (kind := _KINDS.get(token.type)):
+        kind = _KINDS.get(token.type)
+        if not token.map or not kind:
             continue
         start, end = token.map
-        before = lines[start].find(token.markup) if kind == "fence" and token.level else 0
-        margin = 4 if kind == "code" else before
+        margin = 0
+        if kind == "code":
+            margin = 4
+        elif kind == "fence" and token.level:
+            margin = lines[start].find(token.markup)
         element = Element(kind, offset + start, offset + end, token.content, token.info.strip(), margin)
         if kind == "heading":
             yield element._replace(text=tokens[index + 1].content, info=token.tag[1:])
-        elif (directive := directive_of(element.info)) and _holds_markdown(directive[0]):
+            continue
+        directive = directive_of(element.info)
+        if directive and _holds_markdown(directive[0]):
             yield element._replace(kind="container")
-            skipped = split_options(element.body)[1]
+            _, skipped = split_options(element.body)
             # As in MDX, indentation in a glossary makes no code block: it marks a definition.
             is_like_mdx = mdx or directive[0] == "glossary"
             yield from parse(
@@ -88,58 +94,74 @@ def parse(lines: Sequence[str], *, mdx: bool = False, offset: int = 0, depth: in
 
 
 def elements(page: Page) -> list[Element]:
-    return page.derive(_elements)
+    return page.derive(_parse_page)
 
 
-def _elements(page: Page) -> list[Element]:
+def _parse_page(page: Page) -> list[Element]:
     def as_json() -> list[dict[str, Any]]:
-        return [it._asdict() for it in parse([text for _, text in page.lines], mdx=page.suffix == ".mdx")]
+        texts = [text for _, text in page.lines]
+        return [element._asdict() for element in parse(texts, mdx=page.suffix == ".mdx")]
 
     return [Element(**fields) for fields in page.remember(digest(page.text), as_json)]
 
 
 def fences(page: Page) -> Iterator[tuple[int, Element]]:
-    """Each fence that is no MyST directive, with its line."""
+    """Yield each fence that is no MyST directive, with its line."""
     for element in elements(page):
         if element.kind == "fence" and not directive_of(element.info):
             yield page.lines[element.start][0], element
 
 
 def body_of(page: Page, element: Element) -> Lines:
-    first = element.start + (element.kind != "code")
+    """Return the numbered lines of a code block, without the fence around them."""
+    first = element.start if element.kind == "code" else element.start + 1
     return [(page.lines[index][0], text) for index, text in enumerate(element.body, first)]
 
 
 def margin_of(opening: str) -> str:
-    """What the lists and block quotes around a fence put before each line of its body."""
+    """Return what the lists and block quotes around a fence put before each line of its body."""
     return re.sub(r"[^>\t]", " ", re.split("[`~]", opening, maxsplit=1)[0])
 
 
 def language_of(info: str) -> str:
-    return found[0].lower() if (found := _LANGUAGE.match(info.lstrip("{. "))) else ""
+    found = _LANGUAGE.match(info.lstrip("{. "))
+    return found[0].lower() if found else ""
 
 
 def attributes_of(info: str) -> list[tuple[str, str]]:
-    """Each `name=value` of a fence."""
-    return [
-        (found[1], found[2] or found[3] or found[4] or "")
-        for found in (_ATTRIBUTE.finditer(info) if "=" in info else ())
-        if found.lastindex not in (None, 1)
-    ]
+    """Return each `name=value` of a fence."""
+    if "=" not in info:
+        return []
+    attributes = []
+    for found in _ATTRIBUTE.finditer(info):
+        name, double_quoted, single_quoted, bare = found.groups()
+        has_value = found.lastindex not in (None, 1)
+        if has_value:
+            attributes.append((name, double_quoted or single_quoted or bare or ""))
+    return attributes
 
 
 def title_of(info: str) -> str:
     if " " not in info:
         return ""
-    attributes, bracketed = dict(attributes_of(info)), _BRACKETED_TITLE.search(info[-400:])
-    return attributes.get("title") or attributes.get("filename") or (bracketed[1] if bracketed else "")
+    attributes = dict(attributes_of(info))
+    title = attributes.get("title") or attributes.get("filename")
+    if title:
+        return title
+    bracketed = _BRACKETED_TITLE.search(info[-400:])
+    return bracketed[1] if bracketed else ""
 
 
 def directive_of(info: str) -> tuple[str, str] | None:
-    """The name and the argument, if a fence is a MyST directive. Quarto's `{python}` is only a language."""
-    found = info[:1] == "{" and _DIRECTIVE.match(info)
-    if not found or (languages.is_known(name := found[1].lower()) and name not in VERBATIM):
+    """Return the name and the argument if a fence is a MyST directive, and otherwise None."""
+    if not info.startswith("{"):
         return None
+    found = _DIRECTIVE.match(info)
+    if not found:
+        return None
+    name = found[1].lower()
+    if languages.is_known(name) and name not in VERBATIM:
+        return None  # Quarto's `{python}` is only a language.
     return name, found[2] or ""
 
 
@@ -148,12 +170,18 @@ def _holds_markdown(directive: str) -> bool:
 
 
 def split_options(body: Sequence[str]) -> tuple[list[str], int]:
-    """The options at the top of a MyST directive's body, as YAML, and how many lines they take."""
+    """Return the options at the top of a MyST directive's body, as YAML, and how many lines they take."""
     if body and body[0].startswith("---"):
-        end = next((index for index in range(1, len(body)) if body[index].startswith("---")), len(body))
+        end = 1
+        while end < len(body) and not body[end].startswith("---"):
+            end += 1
         return dedent(body[1:end]), end + 1
-    end = next((index for index, text in enumerate(body) if not re.match(r"\s*:(?!::)", text)), len(body))
-    return [text.lstrip()[1:] for text in body[:end]], end
+    options = []
+    for text in body:
+        if not re.match(r"\s*:(?!::)", text):
+            break
+        options.append(text.lstrip().removeprefix(":"))
+    return options, len(options)
 
 
 def _read(page: Page) -> None:
@@ -198,7 +226,7 @@ def _read_comments(page: Page, line: int, html: str) -> None:
 
 def _read_fence(page: Page, line: int, fence: Element) -> None:
     language = language_in_book(page, language_of(fence.info))
-    options = _options_of(fence.info, language)
+    options = _parse_options(fence.info, language)
     testing = page.testing
     if languages.canonical(language) == "python":
         testing = _read_python_fence(page, line, options, dict(attributes_of(fence.info)))
@@ -210,11 +238,11 @@ def _read_fence(page: Page, line: int, fence: Element) -> None:
         margin=margin_of(page.written[line]),
         options=options,
         testing=testing,
-        tab=page.derive(_tabs_by_line).get(line, ""),
+        tab=page.derive(_find_tabs).get(line, ""),
     )
 
 
-def _tabs_by_line(page: Page) -> dict[int, str]:
+def _find_tabs(page: Page) -> dict[int, str]:
     """Return the name of the MDX tab that each line is in, for those that are in one."""
     tabs = {}
     name = ""
@@ -246,7 +274,7 @@ def _read_python_fence(
     return testing._replace(is_linted=page.document.tester.lints and not is_exempt)
 
 
-def _options_of(info: str, language: str) -> tuple[str, ...]:
+def _parse_options(info: str, language: str) -> tuple[str, ...]:
     """Return the bare words of a fence, such as `ignore` in `rust,ignore`, but for its language."""
     if info.lower() == language:
         return ()

@@ -1,4 +1,7 @@
-"""Sphinx's directives as MyST writes them: ```{name} argument, with options in a subset of YAML."""
+"""This dialect reads Sphinx's directives as MyST writes them: ```{name} argument, with options in YAML.
+
+Only a subset of YAML is understood.
+"""
 
 import json
 import re
@@ -14,41 +17,55 @@ _QUOTED = re.compile(r"""(?:"((?:[^"\\]|\\.)*+)"|'((?:[^']|'')*+)')(?:\s+#.*)?""
 
 def _read(page: Page) -> None:
     for element in markdown.elements(page):
-        if element.kind == "fence" and (directive := markdown.directive_of(element.info)):
-            body = markdown.body_of(page, element)
-            if directive[0] == "eval-rst":
-                page.nested(body, ".rst").read()
-            else:
-                sphinx.read(page, _call(page.lines[element.start][0], *directive, body))
+        if element.kind != "fence":
+            continue
+        directive = markdown.directive_of(element.info)
+        if not directive:
+            continue
+        name, argument = directive
+        body = markdown.body_of(page, element)
+        if name == "eval-rst":
+            page.nested(body, ".rst").read()
+        else:
+            line, _ = page.lines[element.start]
+            sphinx.read(page, _parse_call(line, name, argument, body))
 
 
-def _call(line: int, name: str, argument: str, body: Lines) -> sphinx.Call:
+def _parse_call(line: int, name: str, argument: str, body: Lines) -> sphinx.DirectiveCall:
     option_lines, taken = markdown.split_options([text for _, text in body])
+    options = {}
+    fault = ""
     try:
-        options, fault = _options(option_lines), ""
+        options = _parse_options(option_lines)
     except Broken as error:
-        options, fault = {}, str(error)
-    if stray := next((text.strip() for _, text in body[taken:] if text.strip()), None):
-        fault = fault or f'{name} takes no content, but has "{stray}". Options come first, with no blank line'
-    return sphinx.Call(line, name, argument, options, body[taken:], fault)
+        fault = str(error)
+    for _, text in body[taken:]:
+        stray = text.strip()
+        if stray and not fault:
+            fault = f'{name} takes no content, but has "{stray}". Options come first, with no blank line'
+    return sphinx.DirectiveCall(line, name, argument, options, body[taken:], fault)
 
 
-def _options(lines: list[str]) -> dict[str, str]:
+def _parse_options(lines: list[str]) -> dict[str, str]:
     values: dict[str, list[str]] = {}
     current = None
     for text in lines:
-        if option := _OPTION.match(text):
-            current = values[option[1]] = [text[option.end() :].strip()]
+        option = _OPTION.match(text)
+        if option:
+            current = [text[option.end() :].strip()]
+            values[option[1]] = current
         elif current is not None and not text[:1].strip():
             current.append(text)
         elif text.strip() and not text.startswith("#"):
             raise Broken(f'expected an option, as in ":lines: 1-5", found "{text}"')
-    return {name: _scalar(name, first, dedent(rest)) for name, (first, *rest) in values.items()}
+    return {name: _parse_scalar(name, first, dedent(rest)) for name, (first, *rest) in values.items()}
 
 
-def _scalar(name: str, first: str, rest: list[str]) -> str:
+def _parse_scalar(name: str, first: str, rest: list[str]) -> str:
+    """Parse the YAML value of an option, which starts with `first` and goes on in the lines of `rest`."""
     if re.fullmatch(r"[|>][-+]?", first):
-        text = ("\n" if first[0] == "|" else " ").join(rest).rstrip()
+        separator = "\n" if first.startswith("|") else " "
+        text = separator.join(rest).rstrip()
         return text if first.endswith("-") else f"{text}\n"
     text = " ".join(filter(None, [first, *map(str.strip, rest)]))
     if text.startswith("#"):
@@ -57,11 +74,13 @@ def _scalar(name: str, first: str, rest: list[str]) -> str:
         )
     if not text.startswith(("'", '"')):
         return re.split(r"\s#", text)[0].rstrip()
-    if quoted := _QUOTED.fullmatch(text):
-        if quoted[1] is None:
-            return quoted[2].replace("''", "'")
+    quoted = _QUOTED.fullmatch(text)
+    if quoted:
+        double_quoted, single_quoted = quoted.groups()
+        if double_quoted is None:
+            return single_quoted.replace("''", "'")
         try:
-            return str(json.loads(f'"{quoted[1]}"', strict=False))
+            return str(json.loads(f'"{double_quoted}"', strict=False))
         except ValueError:
             pass
     raise Broken(f'the value of "{name}" is not a well-formed quoted string: {text}')

@@ -1,6 +1,7 @@
-"""The native fence, in Markdown and MDX: ```go file="path" region="name", or from="text" to="text".
+"""This dialect reads the native fence of Markdown and MDX: ```go file="path" region="name".
 
-With excerpt="title" in place of `file`, it repeats lines of the page's own block with that title.
+A fence may select with from="text" to="text" in place of `region`. With excerpt="title" in place of `file`,
+it repeats lines of the page's own block with that title.
 
 Explained as `excerpts`: How the native fence selects lines by their text.
 
@@ -29,22 +30,19 @@ from arena.pages.regions import Lines, Marker, Markers, NoMarkers, Source, deden
 from arena.result import Code
 from arena.text import listed
 
+# A fence's language names the worktree in which its path starts.
 LANGUAGES = {
-    language: worktree
-    for worktree, languages in {
-        "py": "python py",
-        "ts": "typescript ts javascript js",
-        "rs": "rust rs",
-        "go": "go golang",
-        "java": "java",
-        "dotnet": "csharp cs c#",
-        "cxx": "cpp c++ cxx",
-        "swift": "swift",
-    }.items()
-    for language in languages.split()
+    **dict.fromkeys(("python", "py"), "py"),
+    **dict.fromkeys(("typescript", "ts", "javascript", "js"), "ts"),
+    **dict.fromkeys(("rust", "rs"), "rs"),
+    **dict.fromkeys(("go", "golang"), "go"),
+    "java": "java",
+    **dict.fromkeys(("csharp", "cs", "c#"), "dotnet"),
+    **dict.fromkeys(("cpp", "c++", "cxx"), "cxx"),
+    "swift": "swift",
 }
 
-_OURS = ("file", "region", "excerpt", "from", "to")
+_NATIVE_ATTRIBUTES = ("file", "region", "excerpt", "from", "to")
 # Other tools select lines with these. Any further attribute, such as a title, is the site's own business.
 _SELECTING = re.compile(r"lines?|range|start.*|end.*|tags?|anchor|section|snippet|regions", re.I)
 _PAGE_RELATIVE = re.compile(r"^\.\.?/|^<rootDir>|#L\d")
@@ -64,30 +62,47 @@ _NAME = re.compile(r"(?:[^\s(]*\w[^\s(]*(?: \w\S*)*)?")
 
 
 def _find_markers(lines: Sequence[str]) -> list[Marker]:
-    markers, folds = [], set()
+    markers = []
+    folds = set()
     for number, line in enumerate(lines):
-        if "region" in line and (found := _MARKER.match(line[:400])):
-            rest = _CLOSER.sub("", found["rest"].strip()).strip()
-            name = match[0] if (match := _NAME.match(rest)) else ""
-            markers.append(Marker(number, name, opens=not found["end"]))
-            if not found["end"] and not (found["colon"] and name):
-                folds.add(number)
-    return _without_folds(markers, folds) if folds else markers
+        if "region" not in line:
+            continue
+        found = _MARKER.match(line[:400])
+        if not found:
+            continue
+        rest = _CLOSER.sub("", found["rest"].strip()).strip()
+        named = _NAME.match(rest)
+        name = named[0] if named else ""
+        opens = not found["end"]
+        markers.append(Marker(number, name, opens=opens))
+        if opens and not (found["colon"] and name):
+            folds.add(number)
+    if folds:
+        return _drop_folds(markers, folds)
+    return markers
 
 
-def _without_folds(markers: list[Marker], folds: set[int]) -> list[Marker]:
-    """Drops each editor's fold, `#region Name`, and its `#endregion` unless a region of ours needs that."""
-    spare = sum(-1 if marker.opens else 1 for marker in markers if marker.line not in folds)
-    ours, opened = [], []
+def _drop_folds(markers: list[Marker], folds: set[int]) -> list[Marker]:
+    """Drop each editor's fold, `#region Name`, and its `#endregion` unless a region of ours needs that."""
+    # Only the end markers that our own regions do not need can close folds.
+    spare_ends = 0
     for marker in markers:
-        if marker.opens:
-            opened += [marker.line in folds] if spare > 0 or marker.line not in folds else []
-            ours += [] if marker.line in folds else [marker]
-        elif opened and opened.pop():
-            spare -= 1
+        if marker.line not in folds:
+            spare_ends += -1 if marker.opens else 1
+    kept = []
+    open_kinds = []
+    for marker in markers:
+        if marker.line in folds:
+            if spare_ends > 0:
+                open_kinds.append("fold")
+        elif marker.opens:
+            open_kinds.append("region")
+            kept.append(marker)
+        elif open_kinds and open_kinds.pop() == "fold":
+            spare_ends -= 1
         else:
-            ours.append(marker)
-    return ours
+            kept.append(marker)
+    return kept
 
 
 MARKERS = Markers(_find_markers, "error", "region: {}", loose=True)
@@ -96,31 +111,35 @@ MARKERS = Markers(_find_markers, "error", "region: {}", loose=True)
 def select(source: Source, options: Mapping[str, str]) -> Lines:
     if "region" in options:
         return source.take(slice_region(source, options["region"], MARKERS))
-    if (title := options.get("excerpt")) is None:
-        return _between(source, options, 0)
-    blocks = source.derive(_titled, "mdx" in options).get(title, [])
+    title = options.get("excerpt")
+    if title is None:
+        return _select_between(source, options, 0)
+    blocks = source.derive(_find_titled_blocks, "mdx" in options).get(title, [])
     if len(blocks) != 1:
         raise Broken(f'has {len(blocks) or "no"} code blocks titled "{title}": an excerpt needs exactly one')
     line, block = blocks[0]
-    return _between(block, options, line)
+    return _select_between(block, options, line)
 
 
-def _between(source: Source, options: Mapping[str, str], offset: int) -> Lines:
-    """From the one line that matches `from` to the next that matches `to`, without marker lines."""
-    hidden = source.derive(_marker_lines)
+def _select_between(source: Source, options: Mapping[str, str], offset: int) -> Lines:
+    """Select from the one line that matches `from` to the next that matches `to`, without marker lines."""
+    hidden = source.derive(_find_marker_lines)
 
-    def matches(anchor: str, start: int = 0) -> Iterator[int]:
-        whole = anchor[1:].replace("\\t", "\t") if anchor[0] == "=" else None
-        found = (n for n in source.containing(anchor if whole is None else whole, start) if n not in hidden)
-        return (number for number in found if whole in (None, source.lines[number]))
+    def find_matches(anchor: str, start: int = 0) -> Iterator[int]:
+        is_whole_line = anchor.startswith("=")
+        if is_whole_line:
+            anchor = anchor[1:].replace("\\t", "\t")
+        for number in source.containing(anchor, start):
+            if number not in hidden and (not is_whole_line or source.lines[number] == anchor):
+                yield number
 
-    starts = list(matches(options["from"]))
+    starts = list(find_matches(options["from"]))
     if not starts:
         raise NoMarkers(f'has no line that matches from="{options["from"]}"')
-    if starts[1:]:
+    if len(starts) > 1:
         numbers = listed([str(offset + number + 1) for number in starts], 5)
         raise Broken(f'has more than one line that matches from="{options["from"]}": lines {numbers}')
-    end = next(matches(options["to"], starts[0] + 1), None) if "to" in options else starts[0]
+    end = next(find_matches(options["to"], starts[0] + 1), None) if "to" in options else starts[0]
     if end is None:
         raise Broken(f'has no line after line {offset + starts[0] + 1} that matches to="{options["to"]}"')
     lines: Lines = []
@@ -133,13 +152,17 @@ def _between(source: Source, options: Mapping[str, str], offset: int) -> Lines:
     return lines
 
 
-def _marker_lines(lines: Sequence[str]) -> set[int]:
-    comments = {marker.line for marker in _find_markers(lines) if lines[marker.line].lstrip()[0] in "/#-;%(<"}
-    return comments | {number for number, line in enumerate(lines) if _FOREIGN_MARKER.match(line)}
+def _find_marker_lines(lines: Sequence[str]) -> set[int]:
+    numbers = {number for number, line in enumerate(lines) if _FOREIGN_MARKER.match(line)}
+    for marker in _find_markers(lines):
+        is_comment = lines[marker.line].lstrip()[0] in "/#-;%(<"
+        if is_comment:
+            numbers.add(marker.line)
+    return numbers
 
 
-def _titled(lines: Sequence[str], mdx: bool) -> dict[str, list[tuple[int, Source]]]:
-    """A page's own blocks by title, each with the line of its fence."""
+def _find_titled_blocks(lines: Sequence[str], mdx: bool) -> dict[str, list[tuple[int, Source]]]:
+    """Return a page's own blocks by title, each with the line of its fence."""
     blocks = defaultdict(list)
     for element in markdown.parse(lines, mdx=mdx):
         attributes = dict(markdown.attributes_of(element.info))
@@ -161,9 +184,12 @@ def _read(page: Page) -> None:
         is_listed = page.reads_dialect("native") or page.reads_dialect("code_import")
         if not names or (names == {"file"} and fence.text.strip() and not is_listed):
             continue
-        directive = _directive(page, line, markdown.language_of(fence.info), pairs)
-        if file := dict(pairs).get("file"):
-            directive = _choose(page, file, directive, code_import.directive_of(page, line, fence.info))
+        directive = _make_directive(page, line, markdown.language_of(fence.info), pairs)
+        file = dict(pairs).get("file")
+        if file:
+            directive = _choose_directive(
+                page, file, directive, code_import.directive_of(page, line, fence.info)
+            )
         if directive.selector.dialect == "native":
             pasted = fence.text if fence.text.strip() else None
             page.quote(directive, functools.partial(show, directive.selector), pasted)
@@ -171,10 +197,12 @@ def _read(page: Page) -> None:
             page.quote(directive)
 
 
-def _directive(page: Page, line: int, language: str, pairs: list[tuple[str, str]]) -> Directive:
-    attributes, fault = dict(pairs), _fault(pairs)
-    options = [(name, attributes[name]) for name in _OURS[1:] if name in attributes]
-    options += [("mdx", "")] if "excerpt" in attributes and page.suffix == ".mdx" else []
+def _make_directive(page: Page, line: int, language: str, pairs: list[tuple[str, str]]) -> Directive:
+    attributes = dict(pairs)
+    fault = _check_attributes(pairs)
+    options = [(name, attributes[name]) for name in _NATIVE_ATTRIBUTES[1:] if name in attributes]
+    if "excerpt" in attributes and page.suffix == ".mdx":
+        options.append(("mdx", ""))
     selector = Selector("native", "markers", tuple(options)) if options else Selector("native")
     region = attributes.get("region") or " ".join(attributes.get("from", "").split()) or None
     if "file" not in attributes:
@@ -189,36 +217,48 @@ def _directive(page: Page, line: int, language: str, pairs: list[tuple[str, str]
     return Directive(line, path, selector, region, fault, worktree, hint=hint)
 
 
-def _choose(page: Page, file: str, ours: Directive, imported: Directive | None) -> Directive:
-    """`file=` starts at the root or a worktree for us, and at the page for remark-code-import."""
+def _choose_directive(page: Page, file: str, native: Directive, imported: Directive | None) -> Directive:
+    """Decide whether a fence with `file=` is a native one or remark-code-import's, and warn if it is unclear.
+
+    A native path starts at the root or at a worktree, while remark-code-import's starts at the page.
+    """
     sources = page.sources
-    may_import = imported is not None and page.reads_dialect("code_import") and ours.selector.by == "file"
+    may_import = imported is not None and page.reads_dialect("code_import") and native.selector.by == "file"
     if imported and may_import and not page.reads_dialect("native"):
         return imported
-    beside = imported.path if imported else page.path.parent / file
-    if beside == ours.path:
-        return ours
-    is_ours, is_beside = sources.exists(ours.path), sources.exists(beside)
-    prefers_import = bool(_PAGE_RELATIVE.search(file)) if is_ours == is_beside else is_beside
-    chosen = imported if imported and may_import and prefers_import else ours
-    if not is_ours:
-        hint = 'If the path starts at the page, add "code_import" to dialects in site.toml'
-        return ours._replace(hint=hint) if imported and is_beside and chosen is ours else chosen
+    beside_page = imported.path if imported else page.path.parent / file
+    if beside_page == native.path:
+        return native
+    native_exists = sources.exists(native.path)
+    beside_exists = sources.exists(beside_page)
+    looks_page_relative = bool(_PAGE_RELATIVE.search(file))
+    prefers_import = looks_page_relative if native_exists == beside_exists else beside_exists
+    chosen = native
+    other_path = beside_page
+    if imported and may_import and prefers_import:
+        chosen = imported
+        other_path = native.path
+    if not native_exists:
+        if imported and beside_exists and chosen is native:
+            hint = 'If the path starts at the page, add "code_import" to dialects in site.toml'
+            return native._replace(hint=hint)
+        return chosen
     # To remark-code-import, a file that only the root has is missing.
-    if is_beside or (may_import and _PAGE_RELATIVE.search(file)):
-        paths = (chosen.path, beside if chosen is ours else ours.path)
-        read, other = (os.path.relpath(sources.locate(path).path, sources.root) for path in paths)
+    if beside_exists or (may_import and looks_page_relative):
+        read = os.path.relpath(sources.locate(chosen.path).path, sources.root)
+        other = os.path.relpath(sources.locate(other_path).path, sources.root)
         if read != other:
-            page.warn(ours.line, f"{file} is read as {read}, but could mean {other}", Code.AMBIGUOUS_PATH)
+            page.warn(native.line, f"{file} is read as {read}, but could mean {other}", Code.AMBIGUOUS_PATH)
     return chosen
 
 
-def _fault(pairs: list[tuple[str, str]]) -> str:
+def _check_attributes(pairs: list[tuple[str, str]]) -> str:
+    """Return what is wrong with the attributes of a fence, or an empty string."""
     names = [name for name, _ in pairs]
     if "file" not in names and "excerpt" not in names:
         return "region= needs a file= beside it"
     for name, value in pairs:
-        if name not in _OURS:
+        if name not in _NATIVE_ATTRIBUTES:
             selects = _SELECTING.fullmatch(name) and not _NUMBERING.fullmatch(name)
             if selects or difflib.get_close_matches(name.lower(), ["region"], cutoff=0.8):
                 return f'the attribute "{name}" is not supported: select with region, or from and to'
@@ -236,20 +276,27 @@ def _fault(pairs: list[tuple[str, str]]) -> str:
 
 
 def _resolve(page: Page, language: str, file: str) -> tuple[Path, str | None]:
+    """Return the path that `file` names, and its worktree if the fence's language chose one."""
     sources = page.sources
-    languages = LANGUAGES | {name.lower(): worktree for name, worktree in page.site.languages.items()}
-    if (worktree := languages.get(language)) and (side := sources.quoted_side(worktree)):
-        return side / file, worktree
-    # Failing that, a worktree named as the language is, a page's own checkout, and the root, in turn.
+    worktrees = LANGUAGES | {name.lower(): worktree for name, worktree in page.site.languages.items()}
+    worktree = worktrees.get(language)
+    if worktree:
+        side = sources.quoted_side(worktree)
+        if side:
+            return side / file, worktree
+    # Failing that, try a worktree with the language's name, the page's own checkout, and the root, in turn.
+    choices: list[tuple[Path, str | None]] = []
     side = sources.quoted_side(language)
-    choices = [
-        *([(side / file, language)] if side else []),
-        (page.document.top / file, None),
-        (sources.root / file, None),
-    ]
+    if side:
+        choices.append((side / file, language))
+    choices.append((page.document.top / file, None))
+    choices.append((sources.root / file, None))
     if page.site.source_root is not None:
         choices.append((sources.root / page.site.source_root / file, None))
-    return next((choice for choice in choices if sources.exists(choice[0])), choices[0])
+    for path, worktree in choices:
+        if sources.exists(path):
+            return path, worktree
+    return choices[0]
 
 
 _SIGNS = tuple(rf"{name}[ \t]*+=" for name in ("file", "region", "excerpt"))

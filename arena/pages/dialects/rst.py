@@ -1,4 +1,4 @@
-"""reStructuredText: its literal blocks, doctest blocks, titles and Sphinx directives, at any depth."""
+"""This dialect reads reStructuredText's literal blocks, doctests, titles and directives, at any depth."""
 
 import contextlib
 import re
@@ -26,7 +26,9 @@ _ADORNMENT = re.compile(r"([^\w\s])\1{2,}")
 
 
 @attrs.define
-class _Reader:
+class _RstReader:
+    """An RST reader walks through the lines of one page. `texts` has them with their tabs expanded."""
+
     page: Page
     texts: list[str]
     highlight: str = ""
@@ -34,147 +36,214 @@ class _Reader:
 
     def read(self) -> None:
         texts = self.texts
-        index, paragraph = 0, None  # `paragraph` is the column of the one that is open.
+        index = 0
+        paragraph = None  # This is the column of the open paragraph, if there is one.
         while index < len(texts):
-            text, column, following = texts[index], _column(texts[index]), index + 1
+            text = texts[index]
+            column = _count_indent(text)
+            following = index + 1
             if not text:
                 if paragraph is not None and texts[index - 1].endswith("::"):
-                    following = self._block_end(index, paragraph)
+                    following = self._find_block_end(index, paragraph)
                     self._read_literal(index, following)
                 paragraph = None
-            elif paragraph is not None and _underlines(text, texts[index - 1], paragraph):
+            elif paragraph is not None and _is_underline(text, texts[index - 1], paragraph):
                 self._read_title(index - 1)
                 paragraph = None
             elif column == paragraph:
                 self._read_cells(index)
             elif _TABLE_BORDER.fullmatch(text):
-                following, paragraph = self._read_simple_table(index), None
+                following = self._read_simple_table(index)
+                paragraph = None
             else:
                 following, paragraph = self._read_block(index)
             index = following
 
-    def _line(self, index: int) -> int:
+    def _line_number(self, index: int) -> int:
         return self.page.lines[index][0]
 
-    def _dedented(self, start: int, end: int) -> Lines:
-        return [(self._line(index), text) for index, text in enumerate(dedent(self.texts[start:end]), start)]
+    def _dedent_lines(self, start: int, end: int) -> Lines:
+        return [
+            (self._line_number(index), text)
+            for index, text in enumerate(dedent(self.texts[start:end]), start)
+        ]
 
-    def _block_end(self, start: int, column: int) -> int:
-        """The first line from `start` on that is not indented beyond `column`."""
-        outside = (
-            index for index in range(start, len(self.texts)) if self.texts[index][: column + 1].strip()
-        )
-        return next(outside, len(self.texts))
+    def _find_block_end(self, start: int, column: int) -> int:
+        """Return the first line from `start` on that is not indented beyond `column`."""
+        for index in range(start, len(self.texts)):
+            if self.texts[index][: column + 1].strip():
+                return index
+        return len(self.texts)
 
     def _read_title(self, index: int) -> None:
-        """A title's level is the order in which its style first occurs."""
-        underline, styles = self.texts[index + 1], self.page.document.heading_styles
-        style = underline[-1] * (2 if index and self.texts[index - 1] == underline else 1)
-        styles += [] if style in styles else [style]
-        self.page.heading(self._line(index), styles.index(style), self.texts[index].strip())
+        """Report a title. Its level is the order in which its style first occurs."""
+        underline = self.texts[index + 1]
+        style = underline[-1]
+        has_overline = index > 0 and self.texts[index - 1] == underline
+        if has_overline:
+            style *= 2
+        styles = self.page.document.heading_styles
+        if style not in styles:
+            styles.append(style)
+        self.page.heading(self._line_number(index), styles.index(style), self.texts[index].strip())
 
     def _read_literal(self, start: int, end: int) -> None:
-        if body := trimmed(self._dedented(start, end)):
+        body = trimmed(self._dedent_lines(start, end))
+        if body:
             self.page.code(body[0][0], sphinx.default_language(body, self.highlight), body, guessed=True)
 
     def _read_block(self, index: int) -> tuple[int, int | None]:
-        """Read the line that starts a block. Returns the next line, and the column of an open paragraph."""
-        texts, text = self.texts, self.texts[index]
-        column = start = _column(text)
-        if text.startswith(">>> ", start):
-            end = next((row for row in range(index, len(texts)) if not texts[row]), len(texts))
-            testing = self.page.testing._replace(by_doctest=True)
-            self.page.code(self._line(index), "pycon", self._dedented(index, end), testing=testing)
-            return end, None
-        while item := _ITEM.match(text, start):
-            # The body of a field or a footnote hangs at whatever indentation its next lines have.
-            start, column = item.end(), start + 3 if text[start] in ":." else item.end()
-        if directive := _DIRECTIVE.match(text, start):
-            name, argument = directive[1].lower(), text[directive.end() :]
-            if name in ("literalinclude", "include") or name in sphinx.VERBATIM:
-                end = self._block_end(index + 1, column)
-                call = _call(self._line(index), name, argument, self._dedented(index + 1, end))
-                sphinx.read(self.page, call, self.highlight)
-                return end, None
-            self.highlight = argument.lower() if name == "highlight" else self.highlight
-            return index + 1, column + 3 if argument.endswith("::") else None
+        """Read the line that starts a block. Return the next line, and the column of an open paragraph."""
+        texts = self.texts
+        text = texts[index]
+        if text.startswith(">>> ", _count_indent(text)):
+            return self._read_doctest(index), None
+        start, column = _skip_item_markers(text)
+        directive = _DIRECTIVE.match(text, start)
+        if directive:
+            return self._read_directive(index, column, directive[1].lower(), text[directive.end() :])
         if _TARGET.match(text, start):
             return index + 1, None  # Unlike a comment, it does not take the indented blocks below it.
         if text[start : start + 3] in ("..", ".. "):
             is_empty = text[start:] == ".." and texts[index + 1 : index + 2] == [""]
-            end = index + 1 if is_empty else self._block_end(index + 1, column)
-            self.page.comment(self._line(index), "\n".join([text[start + 2 :], *texts[index + 1 : end]]))
+            end = index + 1 if is_empty else self._find_block_end(index + 1, column)
+            self.page.comment(
+                self._line_number(index), "\n".join([text[start + 2 :], *texts[index + 1 : end]])
+            )
             return end, None
-        return index + 1, None if start == len(text) or _ADORNMENT.fullmatch(text, start) else column
+        if start == len(text) or _ADORNMENT.fullmatch(text, start):
+            return index + 1, None
+        return index + 1, column
+
+    def _read_doctest(self, start: int) -> int:
+        """Read a `>>>` block, and return the line after it."""
+        end = start
+        while end < len(self.texts) and self.texts[end]:
+            end += 1
+        testing = self.page.testing._replace(by_doctest=True)
+        self.page.code(self._line_number(start), "pycon", self._dedent_lines(start, end), testing=testing)
+        return end
+
+    def _read_directive(self, index: int, column: int, name: str, argument: str) -> tuple[int, int | None]:
+        """Read a directive. Return the next line, and the column of an open paragraph."""
+        if name in ("literalinclude", "include") or name in sphinx.VERBATIM:
+            end = self._find_block_end(index + 1, column)
+            call = _parse_call(self._line_number(index), name, argument, self._dedent_lines(index + 1, end))
+            sphinx.read(self.page, call, self.highlight)
+            return end, None
+        if name == "highlight":
+            self.highlight = argument.lower()
+        if argument.endswith("::"):
+            return index + 1, column + 3
+        return index + 1, None
 
     def _read_cells(self, index: int) -> None:
-        """Directives in a row of a grid table."""
+        """Read the directives in a row of a grid table."""
         texts = self.texts
-        for cell in _CELL.finditer(texts[index]) if texts[index].endswith("|") else ():
-            left, end = cell.start(), index + 1
+        if not texts[index].endswith("|"):
+            return
+        for cell in _CELL.finditer(texts[index]):
+            left = cell.start()
+            end = index + 1
             columns = slice(cell.end(), texts[index].index("|", cell.end()))
             while end < len(texts) and texts[end][left : left + 1] == "|" and texts[end][columns][:1] == " ":
                 end += 1
-            _read(self.page.nested([(self._line(row), texts[row][columns]) for row in range(index, end)]))
+            _read(
+                self.page.nested([(self._line_number(row), texts[row][columns]) for row in range(index, end)])
+            )
 
     def _read_simple_table(self, top: int) -> int:
         """Read each column as a page, in which a blank line parts the rows. Returns the line after it."""
         texts = self.texts
-        borders = (row for row in range(top + 1, len(texts)) if _TABLE_BORDER.fullmatch(texts[row]))
-        end = next((row for row in borders if not any(texts[row + 1 : row + 2])), len(texts))
+        end = len(texts)
+        for row in range(top + 1, len(texts)):
+            is_before_blank = row + 1 == len(texts) or not texts[row + 1]
+            if is_before_blank and _TABLE_BORDER.fullmatch(texts[row]):
+                end = row
+                break
         edges = [column.start() for column in re.finditer("=+", texts[top])][:_COLUMNS]
         for left, right in zip(edges, [*edges[1:], None], strict=True):
             cells: Lines = []
             for row in range(top + 1, end):
-                cells += [(self._line(row), "")] if texts[row][: edges[1]].strip() else []
-                cells.append((self._line(row), texts[row][left:right]))
+                starts_table_row = texts[row][: edges[1]].strip()
+                if starts_table_row:
+                    cells.append((self._line_number(row), ""))
+                cells.append((self._line_number(row), texts[row][left:right]))
             _read(self.page.nested(cells))
         return end + 1
 
 
 def _read(page: Page) -> None:
-    _Reader(page, [text.expandtabs(8).rstrip() for _, text in page.lines]).read()
+    _RstReader(page, [text.expandtabs(8).rstrip() for _, text in page.lines]).read()
 
 
-def _column(text: str) -> int:
+def _count_indent(text: str) -> int:
     return len(text) - len(text.lstrip(" "))
 
 
-def _underlines(text: str, title: str, column: int) -> bool:
-    """A title such as "Go" needs no more than its own length. One with an overline may be indented."""
-    line = text.lstrip(" ")
-    is_aligned = _column(text) == column or (_column(text) == 0 and len(text) >= len(title))
-    return is_aligned and bool(_ADORNMENT.fullmatch(line * 3 if len(text) >= len(title) else line))
+def _skip_item_markers(text: str) -> tuple[int, int]:
+    """Return where a line's text starts after any bullets or labels, and the column of that text's block."""
+    start = _count_indent(text)
+    column = start
+    while item := _ITEM.match(text, start):
+        # The body of a field or a footnote hangs at whatever indentation its next lines have.
+        is_field_or_footnote = text[start] in ":."
+        column = start + 3 if is_field_or_footnote else item.end()
+        start = item.end()
+    return start, column
 
 
-def _call(line: int, name: str, argument: str, block: Lines) -> sphinx.Call:
-    """`block` is what follows a directive's first line: the rest of its argument, options and content."""
-    end = next((index for index, (_, text) in enumerate(block) if not text), len(block))
+def _is_underline(text: str, title: str, column: int) -> bool:
+    """Return whether `text` is the underline of `title`, which starts at `column`."""
+    covers_title = len(text) >= len(title)
+    # A title with an overline may be indented.
+    is_aligned = _count_indent(text) == column or (_count_indent(text) == 0 and covers_title)
+    if not is_aligned:
+        return False
+    adornment = text.lstrip(" ")
+    if covers_title:
+        adornment *= 3  # A short title, such as "Go", needs no more than its own length.
+    return bool(_ADORNMENT.fullmatch(adornment))
+
+
+def _parse_call(line: int, name: str, argument: str, block: Lines) -> sphinx.DirectiveCall:
+    """Parse a directive. `block` follows its first line: the rest of its argument, options and content."""
+    end = 0
+    while end < len(block) and block[end][1]:
+        end += 1
     if name in sphinx.VERBATIM and end and not block[0][1].startswith(":"):
-        end = 0  # Code that follows at once, with no blank line.
+        end = 0  # The code follows at once, with no blank line.
     fault = ""
     if any(text for _, text in block[end:]):
         fault = f"{name} takes no content: its options must follow it with no blank line"
-    words = current = [argument]
-    values: dict[str, list[str]] = {}
+    argument_lines = [argument]
+    option_lines: dict[str, list[str]] = {}
+    current = argument_lines
     for _, text in block[:end]:
-        if option := _OPTION.match(text):
-            fault = f'the option "{option[1]}" is given twice' if option[1].lower() in values else fault
-            current = values[option[1].lower()] = [text[option.end() :]]
+        option = _OPTION.match(text)
+        if option:
+            if option[1].lower() in option_lines:
+                fault = f'the option "{option[1]}" is given twice'
+            current = [text[option.end() :]]
+            option_lines[option[1].lower()] = current
         else:
-            if text.startswith(":") or (values and not text.startswith(" ")):
+            if text.startswith(":") or (option_lines and not text.startswith(" ")):
                 fault = f'expected an option, as in ":lines: 1-5", found "{text}"'
             current.append(text)
-    options = {key: "\n".join([first, *dedent(rest)]).strip("\n") for key, (first, *rest) in values.items()}
-    return sphinx.Call(line, name, "\n".join(words).strip(), options, block[end:], fault)
+    options = {}
+    for key, (first, *rest) in option_lines.items():
+        options[key] = "\n".join([first, *dedent(rest)]).strip("\n")
+    return sphinx.DirectiveCall(line, name, "\n".join(argument_lines).strip(), options, block[end:], fault)
 
 
 def _claims(page: Page) -> bool:
-    """By Sphinx's `source_suffix`, or else by its directives."""
+    """Return whether a page is reStructuredText, by Sphinx's `source_suffix` or else by its directives."""
     with contextlib.suppress(generators.Unreadable):
         config = generators.find(page.sources, page.folder_with("conf.py"), ["conf.py"])
-        if config and (parser := generators.sphinx_suffixes(config).get(page.path.suffix)):
-            return parser == "restructuredtext"
+        if config:
+            parser = generators.sphinx_suffixes(config).get(page.path.suffix)
+            if parser:
+                return parser == "restructuredtext"
     return bool(_SIGN.search(page.text))
 
 

@@ -1,4 +1,4 @@
-"""Sphinx's directives that show code, whether reStructuredText or MyST spells them.
+"""This dialect reads Sphinx's directives that show code, in reStructuredText and in MyST.
 
 Explained as `sphinx`: The options and traps of Sphinx's and MyST's includes.
 
@@ -25,12 +25,12 @@ unquoted `#`.
 import itertools
 import os
 import re
-import tokenize
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from arena.errors import did_you_mean
+from arena.pages.dialects._pyobject import find_definitions
 from arena.pages.markers import BadMarker, Marker, unless_python_is
 from arena.pages.model import RST_SUFFIXES, Broken, Selector
 from arena.pages.page import Dialect, Directive, Page
@@ -57,7 +57,7 @@ _CODE: dict[str, str | None] = {
     "mermaid": "mermaid",
     "uml": "uml",
 }
-# The directives whose content is not markup.
+# Each directive of sphinx.ext.doctest belongs to one phase of a test.
 _TEST_DIRECTIVES: dict[str, Literal["setup", "test", "cleanup"]] = {
     "testsetup": "setup",
     "doctest": "test",
@@ -65,6 +65,7 @@ _TEST_DIRECTIVES: dict[str, Literal["setup", "test", "cleanup"]] = {
     "testoutput": "test",
     "testcleanup": "cleanup",
 }
+# The content of these directives is not markup.
 VERBATIM = (*_CODE, "raw", "math", "toctree", "productionlist")
 _LOOKS_LIKE_PYTHON = re.compile(
     r"(?:\s*+#.*\n)*+\s*+(?:(?:import|def|class|async|await) \w|from [\w.]+ import |@\w|[\w.]+(?: = |\()"
@@ -101,8 +102,8 @@ _INCLUDE_OPTIONS = {
 }
 
 
-class Call(NamedTuple):
-    """One use of a directive."""
+class DirectiveCall(NamedTuple):
+    """A directive call is one use of a directive in a page."""
 
     line: int
     name: str
@@ -113,23 +114,29 @@ class Call(NamedTuple):
     """What is wrong with its layout."""
 
 
-def read(page: Page, call: Call, highlight: str = "") -> None:
-    """`highlight` is the language of code that names none."""
+def read(page: Page, call: DirectiveCall, highlight: str = "") -> None:
+    """Report the block or quote that a directive makes. `highlight` is the language of unlabelled code."""
     if call.name == "literalinclude":
-        _literalinclude(page, call)
+        _read_literalinclude(page, call)
     elif call.name == "include":
-        _include(page, call)
+        _read_include(page, call)
     elif call.name in _TEST_DIRECTIVES:
         _read_test(page, call)
-    elif call.name in _CODE and (content := trimmed(call.content)):
-        named = _CODE[call.name] or call.argument.partition(" ")[0].lower()
-        title = call.options.get("caption", "").strip("`")
-        page.code(
-            call.line, named or default_language(content, highlight), content, title=title, guessed=not named
-        )
+    elif call.name in _CODE:
+        _read_code(page, call, highlight)
 
 
-def _read_test(page: Page, call: Call) -> None:
+def _read_code(page: Page, call: DirectiveCall, highlight: str) -> None:
+    content = trimmed(call.content)
+    if not content:
+        return
+    named = _CODE[call.name] or call.argument.partition(" ")[0].lower()
+    language = named or default_language(content, highlight)
+    title = call.options.get("caption", "").strip("`")
+    page.code(call.line, language, content, title=title, guessed=not named)
+
+
+def _read_test(page: Page, call: DirectiveCall) -> None:
     """Read a directive of sphinx.ext.doctest."""
     content = trimmed(call.content)
     if not content:
@@ -156,46 +163,53 @@ def _read_test(page: Page, call: Call) -> None:
 
 
 def default_language(code: Lines, highlight: str) -> str:
-    """Sphinx highlights unlabelled code as Python if it can."""
+    """Return the language of unlabelled code. By default, Sphinx highlights it as Python if it can."""
     if highlight not in ("", "default"):
         return highlight
-    return "python" if _LOOKS_LIKE_PYTHON.match("".join(f"{text}\n" for _, text in code[:20])) else ""
+    start = "".join(f"{text}\n" for _, text in code[:20])
+    return "python" if _LOOKS_LIKE_PYTHON.match(start) else ""
 
 
-def _include(page: Page, call: Call) -> None:
-    """docutils's `include` brings a part of the page, or with `:code:` or `:literal:` a quote."""
-    argument, options, is_rst = call.argument.replace("\n", ""), call.options, page.suffix in RST_SUFFIXES
+def _read_include(page: Page, call: DirectiveCall) -> None:
+    """Read docutils's `include`, which brings a part of the page, or with `:code:` or `:literal:` a quote."""
+    argument = call.argument.replace("\n", "")
+    options = call.options
     if argument.startswith("<") and argument.endswith(">"):
         return  # One of docutils's own files of substitutions.
-    selector = _selector(options, _INCLUDE_SELECTING, _COUNTING)
+    selector = _make_selector(options, _INCLUDE_SELECTING, _COUNTING)
     selector = selector._replace(options=(*selector.options, ("include", "")))
-    fault = call.fault or _check("include", argument, options, _INCLUDE_OPTIONS)
+    fault = call.fault or _check_options("include", argument, options, _INCLUDE_OPTIONS)
     region = " ".join(options.get("start-after", "").split()) or None
     directive = Directive(
         call.line, _resolve(page, argument), selector, region, fault, language=options.get("code", "")
     )
 
     def show(lines: Lines) -> list[str]:
-        width = int(options.get("tab-width", 8)) if is_rst else -1
-        texts = [text.expandtabs(width) if width >= 0 else text for _, text in lines]
+        texts = [text for _, text in lines]
+        if page.suffix in RST_SUFFIXES:
+            width = int(options.get("tab-width", 8))
+            if width >= 0:
+                texts = [text.expandtabs(width) for text in texts]
         return without_leading_blanks(texts) if options.get("code") else texts
 
     if "code" in options or "literal" in options:
         page.quote(directive, show)
     else:
         part = page.include(directive)
-        is_markdown = re.search("myst|markdown|commonmark", options.get("parser", ""))
-        (part.nested(part.lines, ".md") if is_markdown else part).read()
+        if re.search("myst|markdown|commonmark", options.get("parser", "")):
+            part = part.nested(part.lines, ".md")
+        part.read()
 
 
-def _literalinclude(page: Page, call: Call) -> None:
-    options, fault = call.options, call.fault
+def _read_literalinclude(page: Page, call: DirectiveCall) -> None:
+    options = call.options
+    fault = call.fault
     for one, other in _EXCLUSIVE:
         if one in options and other in options:
             fault = fault or f'literalinclude cannot take both "{one}" and "{other}"'
-    selector = _selector(options, _SELECTING, ("lines",))
+    selector = _make_selector(options, _SELECTING, ("lines",))
     region = options.get("pyobject") or options.get("start-after") or options.get("start-at")
-    fault = fault or _check("literalinclude", call.argument, options, _OPTIONS)
+    fault = fault or _check_options("literalinclude", call.argument, options, _OPTIONS)
     directive = Directive(
         call.line,
         _resolve(page, call.argument),
@@ -209,14 +223,14 @@ def _literalinclude(page: Page, call: Call) -> None:
 
 
 def _resolve(page: Page, argument: str) -> Path:
-    """Even in an included part, a path starts at the page that is rendered."""
+    """Return the path that a directive names. Even in an included part, it starts at the rendered page."""
     if argument.startswith("/"):
         return Path(os.path.normpath(page.source_root("conf.py") / argument.lstrip("/")))
     return page.document.path.parent / argument
 
 
-def _check(name: str, argument: str, options: Mapping[str, str], known: Mapping[str, str]) -> str:
-    """The first fault in a directive's argument and options."""
+def _check_options(name: str, argument: str, options: Mapping[str, str], known: Mapping[str, str]) -> str:
+    """Return the first fault in a directive's argument and options, or an empty string."""
     if not argument:
         return f"{name} names no file"
     for option, value in options.items():
@@ -224,51 +238,63 @@ def _check(name: str, argument: str, options: Mapping[str, str], known: Mapping[
             hint = "" if option == "diff" else did_you_mean(option, known)
             return f'the option "{option}" of {name} is not supported.{hint}'
         if not re.fullmatch(known[option], value, re.DOTALL):
-            return f'the option "{option}" of {name} ' + (
-                f'cannot be "{value}"' if value else "needs a value"
-            )
+            if not value:
+                return f'the option "{option}" of {name} needs a value'
+            return f'the option "{option}" of {name} cannot be "{value}"'
     return ""
 
 
-def _selector(options: Mapping[str, str], selecting: Mapping[str, str], counting: Sequence[str]) -> Selector:
+def _make_selector(
+    options: Mapping[str, str], selecting: Mapping[str, str], counting: Sequence[str]
+) -> Selector:
     chosen = tuple((name, options[name]) for name in selecting if name in options)
     encoding = options.get("encoding") or "utf-8"
     if not chosen:
         return Selector("sphinx", encoding=encoding)
-    return Selector(
-        "sphinx", "lines" if all(n in counting for n, _ in chosen) else "markers", chosen, encoding
-    )
+    if all(name in counting for name, _ in chosen):
+        return Selector("sphinx", "lines", chosen, encoding)
+    return Selector("sphinx", "markers", chosen, encoding)
 
 
 def _show(lines: list[str], options: Mapping[str, str]) -> list[str]:
     if "tab-width" in options:
         lines = [line.expandtabs(int(options["tab-width"])) for line in lines]
-    if columns := options.get("dedent"):
+    columns = options.get("dedent")
+    if columns:
         if any(line[: int(columns)].strip() for line in lines):
             raise Broken(f"loses more than whitespace to :dedent: {columns}")
         lines = [line[int(columns) :] for line in lines]
     elif "dedent" in options:
         lines = dedent(lines)
-    before, after = ([options[name]] if name in options else [] for name in ("prepend", "append"))
-    lines = before + lines + after
-    return lines if options.get("language", "none") in _KEEP_LEADING_LINES else without_leading_blanks(lines)
+    if "prepend" in options:
+        lines = [options["prepend"], *lines]
+    if "append" in options:
+        lines = [*lines, options["append"]]
+    if options.get("language", "none") in _KEEP_LEADING_LINES:
+        return lines
+    return without_leading_blanks(lines)
 
 
 def select(source: Source, options: Mapping[str, str]) -> Lines:
-    return (_select_included if "include" in options else _select_literal)(source, options)
+    if "include" in options:
+        return _select_included(source, options)
+    return _select_literal(source, options)
 
 
 def _select_included(source: Source, options: Mapping[str, str]) -> Lines:
-    """Lines count from 0, as in a Python slice, and a marker cuts in the middle of its line."""
+    """Select as `include` does: lines count from 0, as in a slice, and a marker cuts inside its line."""
     start, end = (int(options[name]) if name in options else None for name in _COUNTING)
     span = range(len(source.lines))[start:end]
-    text, first = "\n".join(source.lines[start:end]), span.start + 1
-    if marker := options.get("start-after"):
+    text = "\n".join(source.lines[start:end])
+    first = span.start + 1
+    marker = options.get("start-after")
+    if marker:
         before, found, text = text.partition(marker)
         if not found:
             raise NoMarkers(f'has no "{marker}" (start-after)')
         first += (before + found).count("\n")
-    if marker := options.get("end-before"):
+    marker = options.get("end-before")
+    if marker:
         text, found, _ = text.partition(marker)
         if not found:
             missing = Broken if "start-after" in options else NoMarkers
@@ -276,82 +302,60 @@ def _select_included(source: Source, options: Mapping[str, str]) -> Lines:
     return list(enumerate(text.split("\n"), first))
 
 
-def _select_literal(source: Source, options: Mapping[str, str]) -> Lines:
-    """Each option cuts what the one before it left. A marker is any text, found anywhere in a line."""
-    as_python, source = source, source.derive(_as_sphinx_counts)
+def _select_literal(python_source: Source, options: Mapping[str, str]) -> Lines:
+    """Select as `literalinclude` does: each option cuts what the one before it left.
+
+    A marker is any text, found anywhere in a line.
+    """
+    source = python_source.derive(_split_like_sphinx)
     span = range(len(source.lines))
-    missing: Callable[[str], Broken] = NoMarkers
-    if name := options.get("pyobject"):
-        definitions = as_python.derive(_definitions)
+    # Once one marker is found, the file does mark the region, and a missing marker is a fault.
+    error_if_missing: Callable[[str], Broken] = NoMarkers
+    name = options.get("pyobject")
+    if name:
+        definitions = python_source.derive(find_definitions)
         if name not in definitions:
             raise NoMarkers(f'defines no "{name}".{did_you_mean(name, list(definitions)[:100])}')
         span = definitions[name]
     for option in ("start-after", "start-at", "end-before", "end-at"):
-        if marker := options.get(option):
-            number = _find(source, span[1:] if option == "end-before" else span, option, marker)
-            if number is None:
-                after = f" from line {span.start + 1} on" if span.start else ""
-                raise missing(f'has no line with "{marker}" ({option}){after}')
-            cut = number + (option in ("start-after", "end-at"))
-            span = range(cut, span.stop) if option.startswith("start") else range(span.start, cut)
-            missing = Broken
-    if spec := options.get("lines"):
-        return source.take(span[index] for index in numbered_lines(spec.split(","), len(span)))
+        marker = options.get(option)
+        if not marker:
+            continue
+        searched = span[1:] if option == "end-before" else span
+        cut = _find_marker(source, searched, option, marker)
+        if cut is None:
+            after = f" from line {span.start + 1} on" if span.start else ""
+            raise error_if_missing(f'has no line with "{marker}" ({option}){after}')
+        if option in ("start-after", "end-at"):
+            cut += 1
+        span = range(cut, span.stop) if option.startswith("start") else range(span.start, cut)
+        error_if_missing = Broken
+    ranges = options.get("lines")
+    if ranges:
+        return source.take(span[index] for index in numbered_lines(ranges.split(","), len(span)))
     return source.take(span)
 
 
-def _as_sphinx_counts(lines: Sequence[str]) -> Source:
-    """To Sphinx a form feed ends a line, even where `pyobject` has counted without it."""
+def _split_like_sphinx(lines: Sequence[str]) -> Source:
+    """Split the lines as Sphinx does: a form feed ends one, even where `pyobject` has counted without it."""
     return Source("".join(f"{line}\n" for line in lines).splitlines())
 
 
-def _find(source: Source, span: range, option: str, marker: str) -> int | None:
+def _find_marker(source: Source, span: range, option: str, marker: str) -> int | None:
+    """Return the first line in `span` with the marker. Raise Broken if a later one was clearly meant."""
     hits = itertools.takewhile(span.__contains__, source.containing(marker, span.start))
     first = next(hits, None)
-    if first is not None and re.search(rf"{re.escape(marker)}(?<=\w)-?\w", source.lines[first]):
-        meant = next((number for number in hits if source.lines[number].rstrip().endswith(marker)), None)
-        if meant is not None:
-            raise Broken(
-                f'has "{marker}" on line {meant + 1}, but {option} finds a longer name on line {first + 1}'
-            )
+    if first is None:
+        return None
+    is_in_longer_name = re.search(rf"{re.escape(marker)}(?<=\w)-?\w", source.lines[first])
+    if is_in_longer_name:
+        for later in hits:
+            if source.lines[later].rstrip().endswith(marker):
+                raise Broken(
+                    f'has "{marker}" on line {later + 1}, '
+                    f"but {option} finds a longer name on line {first + 1}"
+                )
     return first
-
-
-def _definitions(lines: Sequence[str]) -> dict[str, range]:
-    """Classes and functions by dotted name. Tokens, unlike `ast`, also serve for a newer Python's syntax."""
-    found: dict[str, range] = {}
-    opened: list[tuple[str, int, int, str]] = []
-    decorated, end = None, 0
-    for column, start, last, words in [*_statements(lines), (-1, 0, 0, [""])]:
-        while opened and opened[-1][1] >= column:
-            name = ".".join(name for name, *_ in opened)
-            _, _, first, kind = opened.pop()
-            # Sphinx does not find a function inside a function.
-            if not (opened and kind == opened[-1][3] == "def"):
-                found[name] = range(first, end)
-        words = words[1:] if words[0] == "async" else words
-        if len(words) > 1 and words[0] in ("def", "class"):
-            opened.append((words[1], column, start if decorated is None else decorated, words[0]))
-        decorated = None if words[:1] != ["@"] else start if decorated is None else decorated
-        end = last
-    return found
-
-
-def _statements(lines: Sequence[str]) -> list[tuple[int, int, int, list[str]]]:
-    """Each logical line: its column, the range of its lines, and its first words."""
-    skipped = (tokenize.NL, tokenize.COMMENT, tokenize.INDENT, tokenize.DEDENT)
-    statements, tokens = [], []
-    try:
-        for token in tokenize.generate_tokens((f"{line}\n" for line in lines).__next__):
-            if token.type not in (*skipped, tokenize.NEWLINE):
-                tokens.append(token)
-            elif token.type == tokenize.NEWLINE and tokens:
-                row, column = tokens[0].start
-                statements.append((column, row - 1, token.start[0], [word.string for word in tokens[:3]]))
-                tokens = []
-    except (tokenize.TokenError, SyntaxError) as error:
-        raise Broken(f"is not Python, which pyobject needs: {error.args[0]}") from None
-    return statements
 
 
 DIALECT = Dialect(select=select, default=True)
