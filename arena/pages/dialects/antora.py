@@ -1,4 +1,4 @@
-"""What Antora adds to AsciiDoc: the attributes in its configuration, and resource ids in an include."""
+"""Antora adds two things to AsciiDoc: the attributes in its configuration, and resource ids in includes."""
 
 import contextlib
 import re
@@ -23,7 +23,10 @@ _BUILT_IN = {
 
 
 def attributes(page: Page) -> dict[str, str]:
-    """Those of the playbook and then the component. A final `@` lets a later one, or the page, change it."""
+    """Return the attributes of the playbook, and then of the component.
+
+    A final `@` on a value lets a later setting, or the page, change it.
+    """
     if not page.folder_with(*_DESCRIPTOR):
         return {}
     found = dict(_BUILT_IN)
@@ -31,42 +34,51 @@ def attributes(page: Page) -> dict[str, str]:
         with page.configuration("asciidoc_attributes", quiet=bool(page.site.asciidoc_attributes)):
             config = generators.find(page.sources, page.folder_with(*names), names)
             given = config and config.get("asciidoc", "attributes")
-            for name, value in given.items() if isinstance(given, dict) else ():
-                if (
-                    isinstance(value, str | int | float)
-                    and value is not False
-                    and found.get(name, "@").endswith("@")
-                ):
+            if not isinstance(given, dict):
+                continue
+            for name, value in given.items():
+                is_set = isinstance(value, str | int | float) and value is not False
+                may_change = found.get(name, "@").endswith("@")
+                if is_set and may_change:
                     found[str(name)] = "" if value is True else str(value)
     return found
 
 
 def resolve(page: Page, target: str) -> Path | None:
-    """The file that an include names. None if it is in a component that is not here."""
-    resource = _RESOURCE.fullmatch(target) if re.search("[$:@]", target) and "://" not in target else None
-    if not resource or not (component := _component_of(page)):
+    """Return the file that an include names, or None if it is in a component that is not here."""
+    resource = None
+    if re.search("[$:@]", target) and "://" not in target:
+        resource = _RESOURCE.fullmatch(target)
+    component = _find_own_component(page) if resource else None
+    if not resource or not component:
         return page.path.parent / target
     parts = page.path.relative_to(component).parts  # As in modules/ROOT/pages/guide/index.adoc.
-    module, folders = parts[1] if parts[2:] else "ROOT", parts[3:-1]
-    if name := resource["component"]:
+    module = parts[1] if len(parts) > 2 else "ROOT"
+    if resource["component"]:
         module = "ROOT"
-        if not (component := _component_named(page, component, name)):
+        component = _find_named_component(page, component, resource["component"])
+        if not component:
             return None
-    family = component / "modules" / (resource["module"] or module) / f"{resource['family'] or 'page'}s"
-    return family.joinpath(
-        *(folders if resource["file"].startswith("./") else ()), resource["file"].lstrip("/")
-    )
+    family = resource["family"] or "page"
+    directory = component / "modules" / (resource["module"] or module) / f"{family}s"
+    if resource["file"].startswith("./"):
+        directory = directory.joinpath(*parts[3:-1])
+    return directory / resource["file"].lstrip("/")
 
 
-def _component_of(page: Page) -> Path | None:
-    """That of the file being read, which may be a partial of another component than the page's."""
-    folders = folders_up(page.path.parent, page.document.top)
-    return next((folder for folder in folders if page.sources.exists(f"{folder}/{_DESCRIPTOR[0]}")), None)
+def _find_own_component(page: Page) -> Path | None:
+    """Return the component of the file being read. A partial may belong to another one than its page."""
+    for folder in folders_up(page.path.parent, page.document.top):
+        if page.sources.exists(f"{folder}/{_DESCRIPTOR[0]}"):
+            return folder
+    return None
 
 
-def _component_named(page: Page, own: Path, name: str) -> Path | None:
-    siblings = () if own == page.document.top else sorted(page.sources.names(own.parent))
-    for folder in (own, *(own.parent / sibling for sibling in siblings)):
+def _find_named_component(page: Page, own: Path, name: str) -> Path | None:
+    folders = [own]
+    if own != page.document.top:
+        folders += [own.parent / sibling for sibling in sorted(page.sources.names(own.parent))]
+    for folder in folders:
         with contextlib.suppress(generators.Unreadable):
             config = generators.find(page.sources, folder, _DESCRIPTOR)
             if config and config.get("name") == name:

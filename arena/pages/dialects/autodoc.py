@@ -1,4 +1,4 @@
-"""The docstrings that Sphinx's autodoc and autosummary, or mkdocstrings, show: each is a part of the page.
+"""This dialect reads each docstring that autodoc, autosummary or mkdocstrings shows as a part of the page.
 
 Explained as `autodoc`: Which docstrings count as part of a page.
 
@@ -33,7 +33,8 @@ from typing import NamedTuple
 import attrs
 
 from arena.pages import generators
-from arena.pages.dialects.embeds import mkdocs_of, place_of
+from arena.pages.dialects._mkdocs import mkdocs_of
+from arena.pages.dialects.embeds import place_of
 from arena.pages.docstrings import Members, Object, Package, module_name, quoting_lines
 from arena.pages.model import MARKDOWN_SUFFIXES, MODULE_SUFFIX, RST_SUFFIXES, Broken, Selector, Testing
 from arena.pages.page import Dialect, Directive, Page
@@ -49,8 +50,8 @@ _ENTRY = re.compile(r"\s*+~?([\w.]++)(?:\(.*)?\s*+")
 _MKDOCSTRINGS = re.compile(r"\s*+(?:#{1,6} *+)?::: ?([\w.]++) *+")
 
 
-class _Request(NamedTuple):
-    """An object that a page asks for."""
+class _ObjectRequest(NamedTuple):
+    """An object request is a directive's demand for the documentation of one Python object."""
 
     line: int
     names: tuple[str, ...]
@@ -69,7 +70,7 @@ def _read(page: Page) -> None:
     if page.depth or page.path.suffix == MODULE_SUFFIX:
         return
     find_package = functools.cache(functools.partial(_find_package, page))
-    for request in itertools.chain(_sphinx_requests(page), _mkdocstrings_requests(page)):
+    for request in itertools.chain(_find_sphinx_requests(page), _find_mkdocstrings_requests(page)):
         page.document.used.add("autodoc")
         try:
             for name in request.names:
@@ -83,7 +84,7 @@ def _read(page: Page) -> None:
                 page.warn(request.line, f"the docstrings of {request.names[-1]} were not read: {error}")
 
 
-def _read_object(page: Page, request: _Request, name: str, package: Package) -> bool:
+def _read_object(page: Page, request: _ObjectRequest, name: str, package: Package) -> bool:
     """Read the docstrings of `name`. Return False if the package does not define it."""
     # The scan warns of any quote in the package that no page leads to.
     page.document.packages.add(str(package.path))
@@ -103,7 +104,7 @@ def _read_object(page: Page, request: _Request, name: str, package: Package) -> 
     return True
 
 
-def _sphinx_requests(page: Page) -> Iterator[_Request]:
+def _find_sphinx_requests(page: Page) -> Iterator[_ObjectRequest]:
     if "auto" not in page.text:
         return
     current_module = ""
@@ -113,8 +114,8 @@ def _sphinx_requests(page: Page) -> Iterator[_Request]:
         if not found:
             continue
         directive, name = found.groups()
-        body = _body_below(page, index)
-        options = _options_in(body)
+        body = _take_body(page, index)
+        options = _parse_options(body)
         members = functools.partial(_sphinx_members, page, directive, options)
         # Without stubs, a summary shows only first sentences.
         if directive == "autosummary" and "toctree" in options:
@@ -122,11 +123,11 @@ def _sphinx_requests(page: Page) -> Iterator[_Request]:
                 entry = _ENTRY.fullmatch(entry_text)
                 if entry:
                     names = _qualify(entry[1], current_module)
-                    yield _Request(entry_line, names, members, stubs=options["toctree"].strip())
+                    yield _ObjectRequest(entry_line, names, members, stubs=options["toctree"].strip())
         elif directive.startswith("automod") and name:
-            yield _Request(line, (name,), members, is_module=True)
+            yield _ObjectRequest(line, (name,), members, is_module=True)
         elif directive.startswith("auto") and directive != "autosummary" and name:
-            yield _Request(line, _qualify(name, current_module, current_class), members)
+            yield _ObjectRequest(line, _qualify(name, current_module, current_class), members)
 
         if "mod" in directive:
             current_module = name
@@ -134,7 +135,7 @@ def _sphinx_requests(page: Page) -> Iterator[_Request]:
             current_class = name if "." in name else _qualify(name, current_module)[0]
 
 
-def _options_in(body: Lines) -> dict[str, str]:
+def _parse_options(body: Lines) -> dict[str, str]:
     options = {}
     for _, text in body:
         option = _OPTION.match(text)
@@ -148,7 +149,7 @@ def _qualify(name: str, *scopes: str) -> tuple[str, ...]:
     return (*(f"{scope}.{name}" for scope in scopes if scope), name)
 
 
-def _body_below(page: Page, index: int) -> Lines:
+def _take_body(page: Page, index: int) -> Lines:
     """Return the lines that are indented below a directive, up to the next one. In MyST, its fence's."""
     opening = page.lines[index][1]
     is_fence = opening.lstrip()[0] in "`:" and "{" in opening
@@ -162,7 +163,7 @@ def _body_below(page: Page, index: int) -> Lines:
     return body
 
 
-def _default_options(page: Page) -> dict[str, str]:
+def _read_default_options(page: Page) -> dict[str, str]:
     """Return the options that conf.py gives to every directive."""
     try:
         config = generators.find(page.sources, page.folder_with("conf.py"), ["conf.py"])
@@ -181,7 +182,7 @@ def _default_options(page: Page) -> dict[str, str]:
 
 
 def _sphinx_members(page: Page, directive: str, own_options: Mapping[str, str]) -> Members | None:
-    options = {**page.derive(_default_options), **own_options}
+    options = {**page.derive(_read_default_options), **own_options}
     if directive == "autosummary":  # The template of a stub may show any member.
         return Members(inherited=True, submodules="recursive" in options)
     if directive == "automodapi":
@@ -204,7 +205,7 @@ def _python_handler(page: Page) -> generators.Config | None:
     return config._replace(settings=config.get("plugins", "mkdocstrings", "handlers", "python") or {})
 
 
-def _mkdocstrings_requests(page: Page) -> Iterator[_Request]:
+def _find_mkdocstrings_requests(page: Page) -> Iterator[_ObjectRequest]:
     if ":::" not in page.text:
         return
     for index, (line, text) in enumerate(page.lines):
@@ -215,11 +216,11 @@ def _mkdocstrings_requests(page: Page) -> Iterator[_Request]:
         if handler and place_of(page, index) == "prose":
             members = functools.partial(_mkdocstrings_members, page, index, handler)
             # As in MDX, indentation makes no code block: a section such as "Examples:" indents its fences.
-            yield _Request(line, (found[1],), members, ".mdx")
+            yield _ObjectRequest(line, (found[1],), members, ".mdx")
 
 
 def _mkdocstrings_members(page: Page, index: int, handler: generators.Config) -> Members | None:
-    body = dedent([text for _, text in _body_below(page, index)])
+    body = dedent([text for _, text in _take_body(page, index)])
     try:
         own_options = generators.yaml_table(body).get("options")
     except ValueError:
@@ -263,7 +264,7 @@ def _import_roots(page: Page) -> Iterator[str]:
             yield f"{folder}{inner}"
 
 
-def _read_docstring(page: Page, request: _Request, shown: Object) -> None:
+def _read_docstring(page: Page, request: _ObjectRequest, shown: Object) -> None:
     lines = shown.lines
     if not lines:
         return

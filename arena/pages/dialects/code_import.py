@@ -1,4 +1,7 @@
-"""remark-code-import, as in Docusaurus: ```js file=./path#L2-L5. The native dialect finds the fences."""
+"""This dialect knows remark-code-import, as in Docusaurus: ```js file=./path#L2-L5.
+
+The native dialect finds the fences, and asks here what they mean.
+"""
 
 import re
 from collections.abc import Mapping
@@ -12,10 +15,15 @@ _TARGET = re.compile(r"(.+?)(?:#(L\d{1,9}(?:-(?:L\d{1,9})?)?)?)?")
 
 
 def directive_of(page: Page, line: int, info: str) -> Directive | None:
-    """What a fence means to remark-code-import, which takes no quote marks."""
-    if not (attribute := _ATTRIBUTE.search(info[:4096])) or not (found := _TARGET.fullmatch(attribute[1])):
+    """Return what a fence means to remark-code-import, which takes no quote marks."""
+    attribute = _ATTRIBUTE.search(info[:4096])
+    if not attribute:
         return None
-    file, numbers = found[1].replace("\\ ", " "), found[2]
+    target = _TARGET.fullmatch(attribute[1])
+    if not target:
+        return None
+    file = target[1].replace("\\ ", " ")
+    numbers = target[2]
     path = page.path.parent / file
     if file.startswith("<rootDir>"):
         path = page.source_root("package.json") / file.removeprefix("<rootDir>").lstrip("/")

@@ -1,16 +1,21 @@
-"""mkdocs-codeinclude-plugin: `[title](path) inside_block:name` between `<!--codeinclude-->` comments."""
+"""This dialect reads mkdocs-codeinclude-plugin's `[title](path) inside_block:name`.
+
+Such links stand between `<!--codeinclude-->` comments.
+"""
 
 import itertools
 import re
 from collections.abc import Iterator, Mapping
 
 from arena.pages import generators
-from arena.pages.dialects.embeds import as_python_markdown_shows, place_of
+from arena.pages.dialects._mkdocs import as_python_markdown_shows
+from arena.pages.dialects.embeds import place_of
 from arena.pages.model import MARKDOWN_SUFFIXES, Broken, Selector
 from arena.pages.page import Dialect, Directive, Page, Setting
 from arena.pages.regions import Lines, NoMarkers, Source, dedent, indentation, numbered_lines
 
-_OPENING, _CLOSING = "<!--codeinclude-->", "<!--/codeinclude-->"
+_OPENING = "<!--codeinclude-->"
+_CLOSING = "<!--/codeinclude-->"
 _LINK = re.compile(r"\[([^\]]*+)\]\(([^)]++)\)\s*+(.*)")
 _PARAMETER = re.compile(r"(lines):(\d+(?:-\d+)?)|(block|inside_block):([\w-]+)")
 
@@ -22,7 +27,7 @@ def _read(page: Page) -> None:
             _warn_if_open(page, opened)
             opened = index
         elif text.strip() == _CLOSING and opened is not None:
-            _read_links(page, [(n, it.strip()) for n, it in page.lines[opened + 1 : index]])
+            _read_links(page, page.lines[opened + 1 : index])
             opened = None
     _warn_if_open(page, opened)
 
@@ -33,20 +38,29 @@ def _warn_if_open(page: Page, index: int | None) -> None:
 
 
 def _read_links(page: Page, lines: Lines) -> None:
-    lines = [(line, text) for line, text in lines if text]
+    lines = [(line, text.strip()) for line, text in lines if text.strip()]
     for (line, text), (_, following) in zip(lines, [*lines[1:], (0, "")], strict=False):
-        if link := _LINK.fullmatch(text):
-            parameter = link[3] or ("" if _LINK.fullmatch(following) else following)
-            page.quote(_directive(page, line, link[1].strip(), link[2], parameter), _show)
+        link = _LINK.fullmatch(text)
+        if link:
+            title, file, parameter = link.groups()
+            if not parameter and not _LINK.fullmatch(following):
+                parameter = following
+            page.quote(_make_directive(page, line, title.strip(), file, parameter), _show)
         elif not _PARAMETER.fullmatch(text):
             page.warn(line, 'this was not read: expected a link, as in "[title](path) block:name"')
 
 
-def _directive(page: Page, line: int, title: str, file: str, parameter: str) -> Directive:
-    selector, region, fault = Selector("codeinclude"), None, ""
-    if found := _PARAMETER.fullmatch(parameter):
-        option, region = (found[1] or found[3], found[2] or found[4]), found[4]
-        selector = Selector("codeinclude", "markers" if region else "lines", (option,))
+def _make_directive(page: Page, line: int, title: str, file: str, parameter: str) -> Directive:
+    selector = Selector("codeinclude")
+    region = None
+    fault = ""
+    found = _PARAMETER.fullmatch(parameter)
+    if found:
+        _, numbers, option, region = found.groups()
+        if region:
+            selector = Selector("codeinclude", "markers", ((option, region),))
+        else:
+            selector = Selector("codeinclude", "lines", (("lines", numbers),))
     elif parameter:
         fault = (
             f'codeinclude does not read "{parameter}": expected lines:2-5, block:name or inside_block:name'
@@ -58,31 +72,38 @@ def select(source: Source, options: Mapping[str, str]) -> Lines:
     ((option, value),) = options.items()
     if option == "lines":
         return source.take(numbered_lines([value], len(source.lines)))
-    blocks = list(_blocks(source, value))
+    blocks = list(_find_blocks(source, value))
     if not blocks:
         raise NoMarkers(f'has no line with "{value}" that opens a brace, so the page shows the whole file')
     if blocks[-1].stop > len(source.lines):
         raise Broken(f'never closes the brace of "{value}" on line {blocks[-1].start + 1}')
-    return source.take(number for block in blocks for number in (block if option == "block" else block[1:-1]))
+    lines = []
+    for block in blocks:
+        lines += source.take(block if option == "block" else block[1:-1])
+    return lines
 
 
-def _blocks(source: Source, name: str) -> Iterator[range]:
-    """From each line that holds `name` and a brace, to the line that balances it, or else past the end."""
-    done = 0
+def _find_blocks(source: Source, name: str) -> Iterator[range]:
+    """Yield the range from each line with `name` and a brace to the line that balances the brace.
+
+    If no line does, the range goes past the end of the file.
+    """
+    block_end = 0
     for start in source.containing(name):
-        if start < done or "{" not in source.lines[start]:
+        if start < block_end or "{" not in source.lines[start]:
             continue
-        depth, done = 0, len(source.lines) + 1
+        depth = 0
+        block_end = len(source.lines) + 1
         for number in range(start, len(source.lines)):
             depth += source.lines[number].count("{") - source.lines[number].count("}")
             if depth <= 0:
-                done = number + 1
+                block_end = number + 1
                 break
-        yield range(start, done)
+        yield range(start, block_end)
 
 
 def _show(lines: Lines) -> list[str]:
-    """With an ellipsis wherever lines are left out."""
+    """Return the lines, with an ellipsis wherever some are left out."""
     texts = [text for _, text in lines[:1]]
     for (before, above), (number, text) in itertools.pairwise(lines):
         if number > before + 1:

@@ -1,4 +1,4 @@
-"""The comments with which libtmux's ports tie a block of a README to the source that it was copied from.
+"""This dialect reads the comments with which libtmux's ports tie a block to the source it was copied from.
 
 Such a block stays an inline block. Its source need not be run by an artifact, but the copy must be fresh.
 
@@ -68,7 +68,7 @@ def _read(page: Page) -> None:
         is_adjacent = not any(text.strip() for _, text in page.lines[comment.end : fence.start])
         if comment.kind not in ("html", "comment") or fence.kind != "fence" or not is_adjacent:
             continue
-        after = elements[index + 2].text.strip() if elements[index + 2 :] else ""
+        after = elements[index + 2].text.strip() if index + 2 < len(elements) else ""
         if _read_copy(page, comment.text.strip(), fence, after):
             page.document.directives.add((page.path, page.lines[comment.start][0]))
 
@@ -95,7 +95,7 @@ def _read_copy(page: Page, comment: str, fence: Element, after: str) -> bool:
 
 
 def _copy_region(page: Page, line: int, fence: Element, suffix: str, name: str, head: list[str]) -> None:
-    regions, signatures = _regions(page.sources, page.document.top, suffix)
+    regions, signatures = _index_regions(page.sources, page.document.top, suffix)
     page.sources.seen.update(signatures)
     paths = regions.get(name, [])
     fault = ""
@@ -108,7 +108,7 @@ def _copy_region(page: Page, line: int, fence: Element, suffix: str, name: str, 
 
 
 @functools.lru_cache(maxsize=4)
-def _regions(sources: Sources, top: Path, suffix: str) -> tuple[dict[str, list[Path]], dict[str, str]]:
+def _index_regions(sources: Sources, top: Path, suffix: str) -> tuple[dict[str, list[Path]], dict[str, str]]:
     """Return the files that mark each region, and the signatures of all that was read to find them."""
     files, signatures = list_files(top, top)
     regions: dict[str, list[Path]] = {}

@@ -1,4 +1,7 @@
-"""embedme's pasted copies: a fence that starts with `// path#L2-L5`, or follows `<!-- embedme path -->`."""
+"""This dialect reads embedme's pasted copies.
+
+Such a fence starts with `// path#L2-L5`, or follows `<!-- embedme path -->`.
+"""
 
 import re
 from collections.abc import Mapping
@@ -27,31 +30,27 @@ def _read(page: Page) -> None:
         elif element.kind == "fence":
             if comment is None:
                 _read_first_line(page, element)
-            elif not comment[1]:
-                _quote(page, element, _directive(page, element, comment[2]), [])
+            else:
+                ignore_next, target = comment.groups()
+                if not ignore_next:
+                    _quote(page, element, _make_directive(page, element, target), [])
             comment = None
 
 
 def _read_first_line(page: Page, fence: Element) -> None:
     first, second, *_ = [*fence.text.split("\n", 2), ""]
-    if (
-        second.strip()
-        or not _LANGUAGES.fullmatch(fence.info)
-        or not (found := _FIRST_LINE.fullmatch(first.strip()))
-    ):
+    if second.strip() or not _LANGUAGES.fullmatch(fence.info):
         return
+    found = _FIRST_LINE.fullmatch(first.strip())
+    if not found:
+        return
+    directive = _make_directive(page, fence, found[1])
     # Many pages name a file in a comment, and mean no more by it.
-    directive = _directive(page, fence, found[1])
-    if (
-        "embedme" in page.site.dialects
-        and not page.sources.exists(directive.path)
-        and not _is_installed(page)
-    ):
-        page.warn(
-            directive.line, "this names no file. If it is not for embedme, add <!-- embedme ignore-next -->"
-        )
-    elif page.sources.exists(directive.path) or _is_installed(page):
+    if page.sources.exists(directive.path) or _is_installed(page):
         _quote(page, fence, directive, [first.strip(), ""])
+    elif "embedme" in page.site.dialects:
+        message = "this names no file. If it is not for embedme, add <!-- embedme ignore-next -->"
+        page.warn(directive.line, message)
 
 
 def _is_installed(page: Page) -> bool:
@@ -59,15 +58,20 @@ def _is_installed(page: Page) -> bool:
         package = generators.find(page.sources, page.folder_with("package.json"), ["package.json"])
     except generators.Unreadable:
         return False
-    return package is not None and any(
-        "embedme" in str(package.get(key)) for key in ("scripts", "devDependencies")
-    )
+    if package is None:
+        return False
+    return "embedme" in str(package.get("scripts")) or "embedme" in str(package.get("devDependencies"))
 
 
-def _directive(page: Page, fence: Element, target: str) -> Directive:
+def _make_directive(page: Page, fence: Element, target: str) -> Directive:
     found = _TARGET.fullmatch(target)
-    fault = "" if found else f'expected a range such as #L2-L5, found "{target}"'
-    file, numbers = found.groups() if found else (target.partition("#")[0], None)
+    fault = ""
+    if found:
+        file, numbers = found.groups()
+    else:
+        fault = f'expected a range such as #L2-L5, found "{target}"'
+        file = target.partition("#")[0]
+        numbers = ""
     path = page.path.parent / file
     if page.site.source_root is not None and page.sources.exists(page.source_root() / file):
         path = page.source_root() / file

@@ -1,4 +1,4 @@
-"""What the dialects share that replace text before Markdown is parsed, such as pymdownx and mdBook.
+"""This module serves the dialects that replace text before Markdown is parsed, such as pymdownx and mdBook.
 
 No fence protects their directives. In a code block one is a quote, and in prose it brings a part of the page.
 
@@ -27,29 +27,26 @@ Paths start at the including file, unless stated. Each was checked against the r
 """
 
 import functools
-import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Literal, NamedTuple
 
-from arena.pages import generators
 from arena.pages.dialects import markdown
 from arena.pages.dialects.markdown import Element
-from arena.pages.generators import Computed, Config, Unreadable
 from arena.pages.model import MARKDOWN_SUFFIXES
 from arena.pages.page import Directive, Page
-from arena.pages.regions import Lines, without_leading_blanks
+from arena.pages.regions import Lines
 
 Place = Literal["prose", "code", "comment"]
 
 _HTML_EDGE = re.compile(r"<!--|-->|</?pre\b|^\s*+(?:~~~|```(?!`*+[^`].*```))")
+_CLOSING_EDGES = {"prose": (), "comment": ("-->",), "code": ("</pre", "```", "~~~")}
 _INLINE_CODE = re.compile("(?<!`)`[^`]+`")
 
 
 class Embed(NamedTuple):
-    """A directive in columns `start` to `end` of `page.lines[row]`."""
+    """An embed is a directive in columns `start` to `end` of `page.lines[row]`."""
 
     row: int
     start: int
@@ -60,6 +57,8 @@ class Embed(NamedTuple):
 
 
 class Preprocessor(NamedTuple):
+    """A preprocessor describes how one tool finds its directives, and what it puts in their place."""
+
     sign: str
     """A regular expression that a text with a directive matches."""
     renders: Callable[[Page], object]
@@ -74,32 +73,40 @@ class Preprocessor(NamedTuple):
 
     def read(self, page: Page) -> None:
         for embed in self.find(page):
-            place, element = self._place(page, embed)
+            place, element = self._locate(page, embed)
             if place == "prose" and not embed.makes_block:
                 page.include(embed.directive).read()
             elif place != "comment":
                 self._quote(page, embed.directive, element)
 
-    def _place(self, page: Page, embed: Embed) -> tuple[Place, Element | None]:
-        start, element = page.derive(_places)[embed.row]
+    def _locate(self, page: Page, embed: Embed) -> tuple[Place, Element | None]:
+        start, element = page.derive(_find_places)[embed.row]
         if element is not None and element.kind != "html":
             # An indented page is more likely in a container that CommonMark does not know than in code.
             is_part = element.kind == "code" and embed.directive.path.suffix in MARKDOWN_SUFFIXES
-            return "prose" if is_part else start, element
+            if is_part:
+                return "prose", element
+            return start, element
         before = _INLINE_CODE.sub("", page.lines[embed.row][1][max(0, embed.start - 200) : embed.start])
         if element is None and "`" in before and not self.renders(page):
             return "comment", None  # A site with another renderer only mentions it, in inline code.
-        return _after(start, before), element
+        return _advance_place(start, before), element
 
     def _quote(self, page: Page, directive: Directive, element: Element | None) -> None:
-        margin = re.sub(r"[^>]", " ", page.lines[element.start][1][: element.margin]) if element else ""
-        language = directive.language or markdown.language_of(element.info if element else "")
-        page.quote(
-            directive, lambda lines: self.in_block(self._show(page, directive, lines), language, margin)
-        )
+        margin = ""
+        language = directive.language
+        if element:
+            _, opening = page.lines[element.start]
+            margin = re.sub(r"[^>]", " ", opening[: element.margin])
+            language = language or markdown.language_of(element.info)
+
+        def show(lines: Lines) -> list[str]:
+            return self.in_block(self._show(page, directive, lines), language, margin)
+
+        page.quote(directive, show)
 
     def _show(self, page: Page, directive: Directive, lines: Lines) -> list[str]:
-        """The text of a quote, in which further directives are quotes too."""
+        """Return the text of a quote, in which further directives are quotes too."""
         texts = [text for _, text in lines]
         if not re.search(self.sign, "\n".join(texts)):
             return self.clean(page, directive, texts)
@@ -111,7 +118,8 @@ class Preprocessor(NamedTuple):
         return self.clean(page, directive, "\n".join(texts).split("\n"))
 
     def _expand(self, page: Page, text: str, embeds: list[Embed]) -> str:
-        pieces, position = [], 0
+        pieces = []
+        position = 0
         for embed in embeds:
             shown = page.quote(embed.directive, functools.partial(self._show, page, embed.directive))
             line_end = f"\n{text[: embed.start]}" if self.indents else "\n"
@@ -121,81 +129,45 @@ class Preprocessor(NamedTuple):
 
 
 def place_of(page: Page, index: int) -> Place:
-    """What `page.lines[index]` starts in."""
-    return page.derive(_places)[index][0]
+    """Return whether `page.lines[index]` starts in prose, in code or in a comment."""
+    return page.derive(_find_places)[index][0]
 
 
-def _places(page: Page) -> list[tuple[Place, Element | None]]:
-    """What each line starts in. A `<pre>`, or a fence that only Python-Markdown sees, spans elements."""
-    within = {
-        index: element
-        for element in markdown.elements(page)
-        if element.kind not in ("container", "heading", "remark")
-        for index in range(element.start, element.end)
-    }
+def _find_places(page: Page) -> list[tuple[Place, Element | None]]:
+    """Return the place that each line starts in, and the element that holds the line.
+
+    A `<pre>`, or a fence that only Python-Markdown sees, can span several elements.
+    """
+    element_by_line = {}
+    for block in markdown.elements(page):
+        if block.kind not in ("container", "heading", "remark"):
+            for index in range(block.start, block.end):
+                element_by_line[index] = block
     places: list[tuple[Place, Element | None]] = []
     place: Place = "prose"
     for index, (_, text) in enumerate(page.lines):
-        element = within.get(index)
+        element = element_by_line.get(index)
         kind = element.kind if element else "text"
         if kind == "fence" or (place == "comment" and kind != "html"):
             place = "prose"
-        places.append(
-            (place if kind in ("text", "html") else "comment" if kind == "comment" else "code", element)
-        )
+        if kind in ("text", "html"):
+            places.append((place, element))
+        elif kind == "comment":
+            places.append(("comment", element))
+        else:
+            places.append(("code", element))
         if kind in ("text", "html", "code") and ("<" in text or ">" in text or "``" in text or "~~" in text):
-            place = _after(place, text if kind == "html" else _INLINE_CODE.sub("", text))
+            place = _advance_place(place, text if kind == "html" else _INLINE_CODE.sub("", text))
     return places
 
 
-def _after(place: Place, html: str) -> Place:
+def _advance_place(place: Place, html: str) -> Place:
+    """Return the place at the end of `html`, which starts in `place`."""
     for edge in map(str.strip, _HTML_EDGE.findall(html)):
-        if place == "prose":
-            place = "comment" if edge == "<!--" else "code" if edge in ("<pre", "```", "~~~") else place
-        elif edge in (("-->",) if place == "comment" else ("</pre", "```", "~~~")):
+        if place == "prose" and edge == "<!--":
+            place = "comment"
+        elif place == "prose" and edge in ("<pre", "```", "~~~"):
+            place = "code"
+        elif edge in _CLOSING_EDGES[place]:
             place = "prose"
     return place
-
-
-# What the dialects of MkDocs share.
-
-
-def mkdocs_of(page: Page) -> Config | None:
-    return page.derive(_mkdocs)
-
-
-def _mkdocs(page: Page) -> Config | None:
-    with page.configuration("snippet_paths", quiet=bool(page.site.snippet_paths)):
-        return generators.mkdocs(page.sources, page.folder_with(*generators.MKDOCS))
-    return None
-
-
-def mkdocs_paths(page: Page, setting: object) -> list[Path]:
-    """The folders that a setting such as `base_path` names, unless site.toml has `snippet_paths`."""
-    top = page.document.top
-    if page.site.snippet_paths and top == page.sources.root:
-        return [top / base for base in page.site.snippet_paths]
-    folder = page.folder_with(*generators.MKDOCS) or top
-    config = mkdocs_of(page) or Config(folder / generators.MKDOCS[0], {})
-    with page.configuration("snippet_paths"):
-        bases = setting if isinstance(setting, list) and setting else [setting]
-        return [Path(os.path.normpath(_mkdocs_path(page, config, base))) for base in bases]
-    return [folder]
-
-
-def _mkdocs_path(page: Page, config: Config, base: object) -> Path:
-    match base:
-        case str():
-            return config.path.parent / base
-        case Computed("!relative", ""):
-            return page.document.path.parent
-        case Computed("!relative", str(value)) if value.startswith(("$config_dir", "$docs_dir")):
-            name, _, rest = value.partition("/")
-            return (
-                config.folder("docs_dir", default="docs") if name == "$docs_dir" else config.path.parent
-            ) / rest
-    raise Unreadable(config.path, "its base_path is computed")
-
-
-def as_python_markdown_shows(lines: list[str]) -> list[str]:
-    return without_leading_blanks([line.expandtabs(4) if line.strip() else "" for line in lines])

@@ -1,4 +1,4 @@
-"""Hugo's `readfile` shortcode, as the Docsy theme has it: `{{< readfile file="path" code="true" >}}`."""
+"""This dialect reads the Docsy theme's shortcode for Hugo: `{{< readfile file="path" code="true" >}}`."""
 
 import html
 import os
@@ -16,9 +16,11 @@ _SHORTCODE = re.compile(r"\{\{[<%]\s*+readfile\s++(.{1,2000}?)/?[>%]\}\}")
 _PARAMETER = re.compile(r"""(?:(\w++)=)?(?:"([^"]*+)"|`([^`]*+)`|(\S++))""")
 
 
-def _find(page: Page) -> Iterator[Embed]:
+def _find_embeds(page: Page) -> Iterator[Embed]:
     for index, (line, text) in enumerate(page.lines):
-        for found in _SHORTCODE.finditer(text) if "readfile" in text else ():
+        if "readfile" not in text:
+            continue
+        for found in _SHORTCODE.finditer(text):
             given = {name or "file": "".join(value) for name, *value in _PARAMETER.findall(found[1])}
             path = _resolve(page, given.get("file", ""))
             if given.get("draft") == "true" and not page.sources.exists(path):
@@ -31,33 +33,37 @@ def _find(page: Page) -> Iterator[Embed]:
 
 
 def _resolve(page: Page, file: str) -> Path:
-    """Hugo looks in the site's folder, and then in its content."""
+    """Return the path that a shortcode names. Hugo looks in the site's directory, and then in its content."""
     root = page.source_root(*generators.HUGO)
-    content, mounts = root / "content", None
+    content = root / "content"
+    mounts = None
     with page.configuration("source_root", quiet=page.site.source_root is not None):
-        if config := generators.find(page.sources, root, generators.HUGO):
-            content, mounts = (
-                config.folder("contentDir", default="content", start=root),
-                config.get("module", "mounts"),
-            )
+        config = generators.find(page.sources, root, generators.HUGO)
+        if config:
+            content = config.folder("contentDir", default="content", start=root)
+            mounts = config.get("module", "mounts")
     if not file.startswith("/"):
         beside = page.document.path.parent / file
         return next(filter(page.sources.exists, (beside, root / file)), beside)
-    # In a site with several languages, each has a folder of content.
-    language = [folder for folder in page.document.path.parents if folder.parent == content]
-    choices = [folder / file.lstrip("/") for folder in (root, content, *language)]
-    for mount in mounts if isinstance(mounts, list) else ():
-        match mount:
-            case {"source": str(source), "target": str(target)} if is_within(f"content{file}", target):
-                choices.append(root / source / os.path.relpath(f"content{file}", target))
+    # In a site with several languages, each has a directory of content.
+    language_dirs = [folder for folder in page.document.path.parents if folder.parent == content]
+    choices = [folder / file.lstrip("/") for folder in (root, content, *language_dirs)]
+    if isinstance(mounts, list):
+        for mount in mounts:
+            match mount:
+                case {"source": str(source), "target": str(target)} if is_within(f"content{file}", target):
+                    choices.append(root / source / os.path.relpath(f"content{file}", target))
     return next(filter(page.sources.exists, choices), choices[0])
 
 
 def _clean(page: Page, directive: Directive, lines: list[str]) -> list[str]:
-    return list(map(html.unescape, lines)) if directive.selector.options else lines
+    is_code = bool(directive.selector.options)
+    if is_code:
+        return list(map(html.unescape, lines))
+    return lines
 
 
-_READFILE = Preprocessor("readfile", lambda page: page.folder_with(*generators.HUGO), _find, _clean)
+_READFILE = Preprocessor("readfile", lambda page: page.folder_with(*generators.HUGO), _find_embeds, _clean)
 DIALECT = Dialect(
     suffixes=MARKDOWN_SUFFIXES,
     signs=(_READFILE.sign,),

@@ -1,4 +1,7 @@
-"""mkdocs-include-markdown-plugin: `{% include "path" start="…" end="…" %}`, and `include-markdown`."""
+"""This dialect reads mkdocs-include-markdown-plugin's `{% include "path" start="…" end="…" %}`.
+
+The `include-markdown` tag is read in the same way.
+"""
 
 import codecs
 import re
@@ -9,7 +12,8 @@ from typing import Any
 from arena.config import globs
 from arena.errors import did_you_mean
 from arena.pages import generators
-from arena.pages.dialects.embeds import Embed, Preprocessor, as_python_markdown_shows, mkdocs_of
+from arena.pages.dialects._mkdocs import as_python_markdown_shows, mkdocs_of
+from arena.pages.dialects.embeds import Embed, Preprocessor
 from arena.pages.model import MARKDOWN_SUFFIXES, Broken, Selector
 from arena.pages.page import Dialect, Directive, Page, Setting, url_fault
 from arena.pages.regions import Lines, NoMarkers, Source, dedent
@@ -24,19 +28,21 @@ _ARGUMENTS = (
 _ESCAPE = re.compile(r"""\\[nrt\\"']""")
 
 
-def _plugin(page: Page) -> Mapping[str, Any] | None:
-    """Its options, if mkdocs.yml names it."""
-    return config.get("plugins", "include-markdown") if (config := mkdocs_of(page)) else None
+def _get_plugin_options(page: Page) -> Mapping[str, Any] | None:
+    """Return the options of the plugin, or None if mkdocs.yml does not name it."""
+    config = mkdocs_of(page)
+    return config.get("plugins", "include-markdown") if config else None
 
 
-def _find(page: Page) -> Iterator[Embed]:
-    plugin = _plugin(page)
+def _find_embeds(page: Page) -> Iterator[Embed]:
+    plugin = _get_plugin_options(page)
     defaults = {name: str(value) for name, value in (plugin or {}).items() if value is not None}
     opening = re.escape(defaults.get("opening_tag", "{%"))
     closing = re.escape(defaults.get("closing_tag", "%}"))
     tags = re.compile(rf"{opening}\s*+include(?:-markdown)?\s++({_STRING})((?s:.){{0,2000}}?){closing}")
     for index, tag in page.find(tags):
-        file, given = _unquoted(tag[1]), {name: _unquoted(value) for name, value in _ARGUMENT.findall(tag[2])}
+        file = _unquote(tag[1])
+        given = {name: _unquote(value) for name, value in _ARGUMENT.findall(tag[2])}
         line, text = page.lines[index]
         paths = _resolve(page, file, given.get("exclude", ""))
         if plugin is None and _may_be_template(page, file, paths):
@@ -46,87 +52,117 @@ def _find(page: Page) -> Iterator[Embed]:
         start = tag.start() - page.text.rfind("\n", 0, tag.start()) - 1
         last = page.lines[index + tag[0].count("\n")][0]
         for path in paths:
-            directive = _directive(line, last, path, defaults | given, url_fault(file) or _fault(given))
+            directive = _make_directive(
+                line, last, path, defaults | given, url_fault(file) or _check_arguments(given)
+            )
             yield Embed(index, start, min(len(text), start + len(tag[0])), directive)
 
 
 def _may_be_template(page: Page, file: str, paths: list[Path]) -> bool:
-    """Jinja, Liquid and Django spell their own includes alike."""
+    """Return whether a tag may belong to Jinja, Liquid or Django, which spell their includes alike."""
     if "include_markdown" in page.site.dialects and file.startswith(("./", "../")):
         return False
     return file.endswith(".html") or not any(map(page.sources.exists, paths))
 
 
-def _unquoted(value: str) -> str:
+def _unquote(value: str) -> str:
     inner = value[1:-1] if value[:1] in ("'", '"') else value
     return _ESCAPE.sub(lambda escape: codecs.decode(escape[0], "unicode_escape"), inner)
 
 
-def _fault(arguments: Mapping[str, str]) -> str:
+def _check_arguments(arguments: Mapping[str, str]) -> str:
     for name in arguments:
         if name not in _ARGUMENTS:
             return f'the argument "{name}" of include is not supported.{did_you_mean(name, _ARGUMENTS)}'
     return ""
 
 
-def _docs_dir(page: Page) -> Path:
+def _find_docs_dir(page: Page) -> Path:
     with page.configuration("source_root", quiet=page.site.source_root is not None):
-        if config := mkdocs_of(page):
+        config = mkdocs_of(page)
+        if config:
             return config.folder("docs_dir", default="docs")
     return page.source_root() if page.site.source_root else page.document.top / "docs"
 
 
 def _resolve(page: Page, file: str, exclude: str) -> list[Path]:
-    def resolved(name: str) -> Path:
-        return (page.path.parent if name.startswith(("./", "../")) else page.derive(_docs_dir)) / name
+    def locate(name: str) -> Path:
+        if name.startswith(("./", "../")):
+            return page.path.parent / name
+        return page.derive(_find_docs_dir) / name
 
-    path = resolved(file)
+    path = locate(file)
     if not globs.is_glob(file) or page.sources.exists(path):
         return [path]
     names = globs.matching((path.name,), sorted(page.sources.names(path.parent)))
-    excluded = resolved(exclude)
+    excluded = locate(exclude)
     is_excluded = globs.matcher((excluded.name,) if exclude and excluded.parent == path.parent else ())
     return [path.parent / name for name in names if not is_excluded(name)]
 
 
-def _directive(line: int, last: int, path: Path, arguments: Mapping[str, str], fault: str) -> Directive:
+def _make_directive(line: int, last: int, path: Path, arguments: Mapping[str, str], fault: str) -> Directive:
     options = [(name, arguments[name]) for name in ("start", "end") if arguments.get(name)]
     selector = Selector(
         "include_markdown", "markers" if options else "file", encoding=arguments.get("encoding", "utf-8")
     )
-    options += [("dedent", "")] if arguments.get("dedent", "").lower() == "true" else []
+    if arguments.get("dedent", "").lower() == "true":
+        options.append(("dedent", ""))
     region = " ".join(arguments.get("start", "").split()) or None
     return Directive(line, path, selector._replace(options=tuple(options)), region, fault, last_line=last)
 
 
 def select(source: Source, options: Mapping[str, str]) -> Lines:
-    """A marker cuts in the middle of its line. With both, `start` begins a part and `end` toggles."""
-    text, start, end = source.text, options.get("start"), options.get("end")
-    for name, marker in (("start", start), ("end", end)):
-        if marker and marker not in text:
-            raise (Broken if name == "end" and start else NoMarkers)(f'has no "{marker}" ({name})')
+    """Select the text between the markers, which cut in the middle of their lines.
+
+    If both markers are given, each `start` begins a part, and each `end` toggles whether text is shown.
+    """
+    text = source.text
+    start = options.get("start")
+    end = options.get("end")
+    if start and start not in text:
+        raise NoMarkers(f'has no "{start}" (start)')
+    if end and end not in text:
+        error = Broken if start else NoMarkers
+        raise error(f'has no "{end}" (end)')
     markers = "|".join(re.escape(marker) for marker in (start, end) if marker)
     pieces = re.split(f"({markers})", text, maxsplit=0 if start and end else 1)
     lines: Lines = []
-    number, is_shown = 1, not start
-    has_started = is_shown
+    number = 1
+    has_started = not start
+    is_shown = has_started
     for index, piece in enumerate(pieces):
-        if index % 2:
-            has_started = has_started or piece == start
-            is_shown = piece == start or (has_started and not is_shown)
+        is_marker = index % 2 == 1
+        if is_marker and piece == start:
+            has_started = True
+            is_shown = True
+        elif is_marker:
+            is_shown = has_started and not is_shown
         elif is_shown:
-            first, *rest = enumerate(piece.split("\n"), number)
-            before = lines.pop() if lines else (number, "")
-            lines += [(first[0] if first[1].strip() else before[0], before[1] + first[1]), *rest]
+            _append_piece(lines, piece, number)
         number += piece.count("\n")
     return lines
 
 
+def _append_piece(lines: Lines, piece: str, number: int) -> None:
+    """Add text that starts on line `number` of the file. Its first line continues the last of `lines`."""
+    first, *rest = piece.split("\n")
+    if lines:
+        last_number, last_text = lines[-1]
+        lines[-1] = (number if first.strip() else last_number, last_text + first)
+    else:
+        lines.append((number, first))
+    lines.extend(enumerate(rest, number + 1))
+
+
 def _clean(page: Page, directive: Directive, lines: list[str]) -> list[str]:
-    return as_python_markdown_shows(dedent(lines) if "dedent" in dict(directive.selector.options) else lines)
+    if "dedent" in dict(directive.selector.options):
+        lines = dedent(lines)
+    return as_python_markdown_shows(lines)
 
 
-_INCLUDES = Preprocessor(_SIGN, lambda page: _plugin(page) is not None, _find, _clean, indents=True)
+_INCLUDES = Preprocessor(
+    _SIGN, lambda page: _get_plugin_options(page) is not None, _find_embeds, _clean, indents=True
+)
 DIALECT = Dialect(
     suffixes=MARKDOWN_SUFFIXES,
     signs=(_SIGN,),

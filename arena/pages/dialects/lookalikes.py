@@ -60,72 +60,92 @@ def _is_near(word: str, *names: str) -> bool:
     return bool(difflib.get_close_matches(word.lower(), names, cutoff=0.84))
 
 
-def _names_source(text: str) -> bool:
+def _mentions_source_file(text: str) -> bool:
     return any(languages.is_source(found[1]) for found in _FILE.finditer(text[:500]))
 
 
 def _read(page: Page) -> None:
     if page.suffix in MARKDOWN_SUFFIXES:
-        _in_markdown(page)
+        _search_markdown(page)
     elif page.suffix in RST_SUFFIXES:
-        _in_rst(page)
+        _search_rst(page)
     else:
-        _in_asciidoc(page)
+        _search_asciidoc(page)
 
 
-def _in_markdown(page: Page) -> None:
+def _search_markdown(page: Page) -> None:
     is_plain = page.document.quotes_only and _has_only_plain_fences(page)
-    for element in () if is_plain else markdown.elements(page):
-        if element.kind in ("fence", "container"):
-            line = page.lines[element.start][0]
-            if message := _left_open(element, page.lines[element.start][1], line):
-                page.warn(line, message)
-            elif message := _in_fence(element):
-                page.suspect(line, message)
-            elif _is_macro(page, element):
-                page.suspect(line + 1, _MACRO, in_code=True)
+    if not is_plain:
+        for element in markdown.elements(page):
+            if element.kind in ("fence", "container"):
+                _warn_of_fence(page, element)
     for index, _ in page.find(_SIGNS):
         line, text = page.lines[index]
-        if (message := _in_prose(page, text[:2000])) and place_of(page, index) == "prose":
+        message = _check_prose(page, text[:2000])
+        if message and place_of(page, index) == "prose":
             page.suspect(line, message)
 
 
+def _warn_of_fence(page: Page, fence: Element) -> None:
+    line, opening = page.lines[fence.start]
+    message = _check_closed(fence, opening, line)
+    if message:
+        page.warn(line, message)
+        return
+    message = _check_fence(fence)
+    if message:
+        page.suspect(line, message)
+    elif _is_macro(page, fence):
+        page.suspect(line + 1, _MACRO, in_code=True)
+
+
 def _has_only_plain_fences(page: Page) -> bool:
-    """Whether it takes no parser to see that each fence is closed, and looks like no quote."""
-    text, done = page.text, 0
-    while edge := _EDGE.search(text, done):
-        start = text.rfind("\n", 0, edge.start()) + 1
-        is_in_html = (
-            text.startswith("<", text.rfind("\n", 0, max(0, start - 1)) + 1) and page.suffix != ".mdx"
-        )
-        if is_in_html or not (found := _PLAIN_FENCE.match(text, start)):
+    """Return whether it takes no parser to see that each fence is closed, and looks like no quote."""
+    text = page.text
+    position = 0
+    while edge := _EDGE.search(text, position):
+        line_start = text.rfind("\n", 0, edge.start()) + 1
+        previous_line_start = text.rfind("\n", 0, max(0, line_start - 1)) + 1
+        is_in_html = text.startswith("<", previous_line_start) and page.suffix != ".mdx"
+        if is_in_html:
             return False
-        fence, done = Element("fence", 0, 0, found["body"], found["info"].strip()), found.end()
-        if _in_fence(fence) or _is_macro(page, fence) or (fence.info[:1] == "{" and _EDGE.search(fence.text)):
+        found = _PLAIN_FENCE.match(text, line_start)
+        if not found:
             return False
+        fence = Element("fence", 0, 0, found["body"], found["info"].strip())
+        if _check_fence(fence) or _is_macro(page, fence):
+            return False
+        if fence.info.startswith("{") and _EDGE.search(fence.text):
+            return False  # It is a directive with fences of its own.
+        position = found.end()
     return not re.search(r":::[ \t]*\{", text)
 
 
-def _left_open(fence: Element, opening: str, line: int) -> str:
-    """A fence that lacks its end closes at the next one's, and swallows that one's opening."""
-    if not (edge := _EDGE.search(opening)):
+def _check_closed(fence: Element, opening: str, line: int) -> str:
+    """Return a warning if a fence lacks its end. It then closes at the next one's, and swallows that one."""
+    edge = _EDGE.search(opening)
+    if not edge:
         return ""
-    if inner := re.search(rf"^ {{0,3}}{edge[0]} ?[\w{{][^`\n]*$", fence.text, re.MULTILINE):
+    inner = re.search(rf"^ {{0,3}}{edge[0]} ?[\w{{][^`\n]*$", fence.text, re.MULTILINE)
+    if inner:
         swallowed = line + 1 + fence.text.count("\n", 0, inner.start())
         return f"this fence runs into the one on line {swallowed}, which is not read. Close it first"
     return "" if fence.is_closed else "this fence is never closed, so what follows it is not read"
 
 
-def _in_fence(fence: Element) -> str:
-    info, body = fence.info[:2000], fence.text.strip()
+def _check_fence(fence: Element) -> str:
+    """Return a warning if a fence looks like a quote, and otherwise an empty string."""
+    info = fence.info[:2000]
+    body = fence.text.strip()
     if not info or languages.is_known(info):
         return ""
     word, _, rest = info.partition(" ")
     if _is_near(word.strip("{}:"), "literalinclude"):
         return _SLIP.format("{literalinclude} path")
-    if markdown.directive_of(info) and ("include" in word or (not body and _names_source(rest))):
+    if markdown.directive_of(info) and ("include" in word or (not body and _mentions_source_file(rest))):
         return _OTHER_TOOL
-    for key, sign in _FENCE_KEY.findall(re.sub(r"""=("[^"]*"|'[^']*')""", "=", f" {info}")):
+    without_values = re.sub(r"""=("[^"]*"|'[^']*')""", "=", f" {info}")
+    for key, sign in _FENCE_KEY.findall(without_values):
         is_near = sorted(key.lower()) == sorted("file") or _is_near(key, "file")
         if is_near and key + sign not in ("file=", "files="):
             return _SLIP.format('file="path"')
@@ -139,17 +159,22 @@ def _in_fence(fence: Element) -> str:
 
 
 def _is_macro(page: Page, fence: Element) -> bool:
-    """In a template's own language a macro is an example, but in any other it stands for code."""
+    """Return whether a fence holds only a macro that stands for code.
+
+    In a template's own language, a macro is just an example.
+    """
     is_alone = fence.text.count("\n") == 1 and _TEMPLATE.match(fence.text.strip())
     return bool(
         is_alone
         and languages.is_source(markdown.language_of(fence.info))
-        and _in_prose(page, fence.text[:2000])
+        and _check_prose(page, fence.text[:2000])
     )
 
 
-def _in_prose(page: Page, text: str) -> str:
-    if (fence := _ONE_LINE_FENCE.fullmatch(text)) and _names_source(fence[1]):
+def _check_prose(page: Page, text: str) -> str:
+    """Return a warning if a line of prose looks like a quote, and otherwise an empty string."""
+    fence = _ONE_LINE_FENCE.fullmatch(text)
+    if fence and _mentions_source_file(fence[1]):
         return _OTHER_TOOL
     text = _INLINE_CODE.sub(lambda found: "](" if found[0][0] == "]" else "", text)
     # Without its closing comment, `<!-- snippet: … -->` only steers the project's own tests.
@@ -158,25 +183,29 @@ def _in_prose(page: Page, text: str) -> str:
         return _OTHER_TOOL
     for name, written in _TEMPLATE.findall(text):
         # A shortcode with a closing tag has its content in the page.
-        if _LINKS.search(name) or name in page.derive(_closed_shortcodes):
+        if _LINKS.search(name) or name in page.derive(_find_closed_shortcodes):
             continue
         arguments = _LABEL.sub("", written)
-        if _names_source(f"{name} {arguments}" if "." in name else arguments):
+        if _mentions_source_file(f"{name} {arguments}" if "." in name else arguments):
             return _MACRO
         if _SHOWS_CODE.search(name) and _FOLDERS.search(arguments) and not _TEMPLATE_FILE.search(arguments):
             return _MACRO
-    return _MACRO if any(map(_names_source, _COMPONENT.findall(text))) else ""
+    return _MACRO if any(map(_mentions_source_file, _COMPONENT.findall(text))) else ""
 
 
-def _closed_shortcodes(page: Page) -> set[str]:
+def _find_closed_shortcodes(page: Page) -> set[str]:
     return set(re.findall(r"\{\{[<%] ?/ ?([\w-]++)", page.text))
 
 
-def _in_rst(page: Page) -> None:
+def _search_rst(page: Page) -> None:
     for line, text in page.lines:
-        if not text.lstrip(" \t-*").startswith(".") or not (found := _RST.match(text[:2000])):
+        if not text.lstrip(" \t-*").startswith("."):
             continue
-        name, argument = found[1], found[2] or found[3] or ""
+        found = _RST.match(text[:2000])
+        if not found:
+            continue
+        name = found[1]
+        argument = found[2] or found[3] or ""
         if argument.startswith("<"):
             continue  # One of docutils's own files.
         if _is_near(name, "literalinclude", "include"):
@@ -187,18 +216,23 @@ def _in_rst(page: Page) -> None:
 
 
 def _shows_file(directive: str, argument: str) -> bool:
-    return bool(_SHOWS_CODE.search(directive) or directive in _RUNS_FILE) and _names_source(argument)
+    return bool(_SHOWS_CODE.search(directive) or directive in _RUNS_FILE) and _mentions_source_file(argument)
 
 
-def _in_asciidoc(page: Page) -> None:
-    """A sound include is left alone: if it was not read, it is behind a conditional."""
+def _search_asciidoc(page: Page) -> None:
     for line, text in page.lines:
-        if ":" not in text[:40] or not (found := _ASCIIDOC.match(text[:2000])):
+        if ":" not in text[:40]:
             continue
-        if _is_near(found[1], "include"):
-            if (found[2] == "::" or found[3]) and not re.fullmatch(r"include::\S.*\]", text.rstrip()):
+        found = _ASCIIDOC.match(text[:2000])
+        if not found:
+            continue
+        name, colons, brackets = found.groups()
+        if _is_near(name, "include"):
+            # A sound include is left alone: if it was not read, it is behind a conditional.
+            is_sound = re.fullmatch(r"include::\S.*\]", text.rstrip())
+            if (colons == "::" or brackets) and not is_sound:
                 page.suspect(line, _SLIP.format("include::path[], at the start of its line"), in_code=True)
-        elif found[2] == "::" and found[3] and _SHOWS_CODE.search(found[1]):
+        elif colons == "::" and brackets and _SHOWS_CODE.search(name):
             page.suspect(line, _OTHER_TOOL)
 
 

@@ -1,4 +1,4 @@
-"""markdown-include's `{!path!}` and `{!path!lines=1 3-5}`, and mdx_include's `{!> path [ln:1,3-5] !}`."""
+"""This dialect reads markdown-include's `{!path!lines=1 3-5}` and mdx_include's `{!> path [ln:1,3-5] !}`."""
 
 import itertools
 import re
@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from arena.pages import generators
-from arena.pages.dialects.embeds import Embed, Preprocessor, as_python_markdown_shows, mkdocs_of, mkdocs_paths
+from arena.pages.dialects._mkdocs import as_python_markdown_shows, mkdocs_of, mkdocs_paths
+from arena.pages.dialects.embeds import Embed, Preprocessor
 from arena.pages.model import MARKDOWN_SUFFIXES, Selector
 from arena.pages.page import Dialect, Directive, Page, Setting, url_fault
 from arena.pages.regions import Lines, Source, numbered_lines
@@ -17,33 +18,35 @@ _INCLUDE = re.compile(
     r"(?:\|\s*+(?P<encoding>[\w-]+)\s*+)?!(?:lines=(?P<lines>[\d -]+))?\}"
 )
 _PATH = re.compile(r"[\w./-]+\.\w+")
-_ORIGINALS = ("markdown_include.include", "markdown_include")
+_MARKDOWN_INCLUDE_NAMES = ("markdown_include.include", "markdown_include")
 
 
-def _extension(page: Page) -> tuple[str, Mapping[str, Any]]:
-    """The one that mkdocs.yml names, with its options."""
+def _find_extension(page: Page) -> tuple[str, Mapping[str, Any]]:
+    """Return the name and the options of the extension that mkdocs.yml names, if it names one."""
     config = mkdocs_of(page)
     extensions = config.get("markdown_extensions") if config else {}
-    return next(
-        ((name, extensions[name]) for name in (*_ORIGINALS, "mdx_include") if name in extensions), ("", {})
-    )
+    for name in (*_MARKDOWN_INCLUDE_NAMES, "mdx_include"):
+        if name in extensions:
+            return name, extensions[name]
+    return "", {}
 
 
-def _find(page: Page) -> Iterator[Embed]:
+def _find_embeds(page: Page) -> Iterator[Embed]:
     for index, (line, text) in enumerate(page.lines):
-        for found in _INCLUDE.finditer(text) if "{!" in text else ():
-            name, options = _extension(page)
-            if name or _PATH.fullmatch(found["file"]):
-                encoding = found["encoding"] or str(options.get("encoding", "utf-8"))
-                numbers = found["ln"] or found["lines"]
-                selector = Selector("markdown_include", encoding=encoding)
-                selector = (
-                    selector._replace(by="lines", options=(("lines", numbers),)) if numbers else selector
-                )
-                path = _resolve(page, found["file"], options)
-                yield Embed(
-                    index, *found.span(), Directive(line, path, selector, fault=url_fault(found["file"]))
-                )
+        if "{!" not in text:
+            continue
+        for found in _INCLUDE.finditer(text):
+            extension, options = _find_extension(page)
+            file = found["file"]
+            if not extension and not _PATH.fullmatch(file):
+                continue
+            encoding = found["encoding"] or str(options.get("encoding", "utf-8"))
+            selector = Selector("markdown_include", encoding=encoding)
+            numbers = found["ln"] or found["lines"]
+            if numbers:
+                selector = selector._replace(by="lines", options=(("lines", numbers),))
+            directive = Directive(line, _resolve(page, file, options), selector, fault=url_fault(file))
+            yield Embed(index, *found.span(), directive)
 
 
 def _resolve(page: Page, file: str, options: Mapping[str, Any]) -> Path:
@@ -58,17 +61,20 @@ def select(source: Source, options: Mapping[str, str]) -> Lines:
 
 
 def _clean(page: Page, directive: Directive, lines: list[str]) -> list[str]:
-    """markdown-include strips the text, indentation and all. mdx_include parts ranges with blank lines."""
-    if _extension(page)[0] in _ORIGINALS:
+    """Strip the text as markdown-include does, or put blank lines between ranges as mdx_include does."""
+    extension, _ = _find_extension(page)
+    if extension in _MARKDOWN_INCLUDE_NAMES:
         return as_python_markdown_shows("\n".join(lines).strip().split("\n"))
-    shown, rest = [], iter(lines)
-    for part in dict(directive.selector.options).get("lines", "").split(",")[:-1]:
+    shown = []
+    rest = iter(lines)
+    ranges = dict(directive.selector.options).get("lines", "").split(",")
+    for part in ranges[:-1]:
         count = len(page.sources.read(page.sources.locate(directive.path), directive.selector.encoding).lines)
         shown += [*itertools.islice(rest, len(numbered_lines([part], count))), "", ""]
     return as_python_markdown_shows([*shown, *rest])
 
 
-_INCLUDES = Preprocessor(r"\{!", mkdocs_of, _find, _clean)
+_INCLUDES = Preprocessor(r"\{!", mkdocs_of, _find_embeds, _clean)
 DIALECT = Dialect(
     suffixes=MARKDOWN_SUFFIXES,
     signs=(_INCLUDES.sign,),

@@ -1,4 +1,4 @@
-"""mdBook's `{{#include}}`, `{{#rustdoc_include}}` and `{{#playground}}`.
+"""This dialect reads mdBook's `{{#include}}`, `{{#rustdoc_include}}` and `{{#playground}}`.
 
 Explained as `mdbook`: The forms and traps of mdBook's includes.
 
@@ -32,8 +32,14 @@ _RANGE = re.compile(r"(\d{0,9})(:\d{0,9})?")
 
 
 def _find_markers(lines: Sequence[str]) -> list[Marker]:
-    found = ((number, _ANCHOR.search(line)) for number, line in enumerate(lines) if "ANCHOR" in line)
-    return [Marker(number, anchor[2], opens=not anchor[1]) for number, anchor in found if anchor]
+    markers = []
+    for number, line in enumerate(lines):
+        if "ANCHOR" not in line:
+            continue
+        anchor = _ANCHOR.search(line)
+        if anchor:
+            markers.append(Marker(number, anchor[2], opens=not anchor[1]))
+    return markers
 
 
 MARKERS = Markers(_find_markers, "first", "ANCHOR: {}", open_ended=True)
@@ -45,51 +51,69 @@ def select(source: Source, options: Mapping[str, str]) -> Lines:
         return source.take(slice_region(source, options["anchor"], markers))
     first, colon, last = options["lines"].partition(":")
     start = max(1, int(first or 1))
-    return source.take(slice_lines(len(source.lines), start, int(last) if last else None if colon else start))
+    end: int | None = start
+    if colon:
+        end = int(last) if last else None
+    return source.take(slice_lines(len(source.lines), start, end))
 
 
-def _find(page: Page) -> Iterator[Embed]:
+def _find_embeds(page: Page) -> Iterator[Embed]:
     for index, (line, text) in enumerate(page.lines):
-        for link in _LINK.finditer(text) if "{{" in text else ():
-            if link[1]:
-                directive = _directive(page, line, link[1], link[2].split())
-                if page.sources.exists(directive.path) or page.derive(is_chapter) is not False:
-                    yield Embed(index, *link.span(), directive, makes_block=link[1].startswith("play"))
+        if "{{" not in text:
+            continue
+        for link in _LINK.finditer(text):
+            kind, arguments = link.groups()
+            if not kind:
+                continue  # A backslash escapes it.
+            directive = _make_directive(page, line, kind, arguments.split())
+            if page.sources.exists(directive.path) or page.derive(is_chapter) is not False:
+                yield Embed(index, *link.span(), directive, makes_block=kind.startswith("play"))
 
 
-def _directive(page: Page, line: int, kind: str, words: list[str]) -> Directive:
+def _make_directive(page: Page, line: int, kind: str, words: list[str]) -> Directive:
+    whole_file = Selector("mdbook")
     if kind.startswith("play"):
-        return Directive(line, page.path.parent / words[0], Selector("mdbook"), language="rust")
-    file, _, part = words[0].partition(":")
-    path, selector, anchor, fault = page.path.parent / file, Selector("mdbook"), None, ""
-    if words[1:]:
-        path = page.path.parent / " ".join(words).partition(":")[0]
+        return Directive(line, page.path.parent / words[0], whole_file, language="rust")
+    file, _, part = " ".join(words).partition(":")
+    path = page.path.parent / file
+    if len(words) > 1:
         fault = f'mdBook ends a path at its first space, and drops "{" ".join(words[1:])}"'
-    elif _RANGE.fullmatch(part):
-        selector = Selector("mdbook", "lines", (("lines", part),)) if part.strip(":") else selector
-    elif ":" in part:
+        return Directive(line, path, whole_file, fault=fault)
+    if part in ("", ":"):
+        return Directive(line, path, whole_file)
+    if _RANGE.fullmatch(part):
+        return Directive(line, path, Selector("mdbook", "lines", (("lines", part),)))
+    if ":" in part:
         fault = f'expected an anchor or a range such as 2:10, found "{part}"'
-    else:
-        anchor, rustdoc = part, (("rustdoc", ""),) if kind == "rustdoc_include" else ()
-        selector = Selector("mdbook", "markers", (("anchor", part), *rustdoc))
-    return Directive(line, path, selector, anchor, fault)
+        return Directive(line, path, whole_file, fault=fault)
+    options = [("anchor", part)]
+    if kind == "rustdoc_include":
+        options.append(("rustdoc", ""))
+    return Directive(line, path, Selector("mdbook", "markers", tuple(options)), part)
 
 
 def _clean(page: Page, directive: Directive, lines: list[str]) -> list[str]:
     return [line.replace("\\{{#", "{{#", 1) for line in lines]
 
 
-def _in_block(lines: list[str], language: str, margin: str) -> list[str]:
-    """The lines as their code block shows them. A list or block quote needs `margin` before each."""
-    if margin and any(not line.startswith(margin) for line in lines[1:] if line.strip() or margin.strip()):
-        raise Broken("falls out of its indented code block: mdBook indents only the first line")
+def _show_in_block(lines: list[str], language: str, margin: str) -> list[str]:
+    """Return the lines as their code block shows them. A list or block quote needs `margin` before each."""
+    if margin:
+        for line in lines[1:]:
+            needs_margin = line.strip() or margin.strip()
+            if needs_margin and not line.startswith(margin):
+                raise Broken("falls out of its indented code block: mdBook indents only the first line")
     if language != "rust":
         return lines
-    visible = (line for line in lines if not re.match(r"\s*#(?: |$)", line))
-    return [re.sub(r"^(\s*)##", r"\1#", line) for line in visible]
+    shown = []
+    for line in lines:
+        is_folded_away = re.match(r"\s*#(?: |$)", line)
+        if not is_folded_away:
+            shown.append(re.sub(r"^(\s*)##", r"\1#", line))
+    return shown
 
 
-_LINKS = Preprocessor(r"\{\{\s*+#", is_chapter, _find, _clean, in_block=_in_block)
+_LINKS = Preprocessor(r"\{\{\s*+#", is_chapter, _find_embeds, _clean, in_block=_show_in_block)
 DIALECT = Dialect(
     suffixes=MARKDOWN_SUFFIXES,
     signs=(_LINKS.sign,),

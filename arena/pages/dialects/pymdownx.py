@@ -1,4 +1,4 @@
-"""PyMdown Extensions' snippets, as in MkDocs: --8<-- "path", with `:first:last` or `:section`.
+"""This dialect reads PyMdown Extensions' snippets: --8<-- "path", with `:first:last` or `:section`.
 
 Explained as `pymdownx`: The forms and traps of PyMdown's snippets.
 
@@ -17,7 +17,8 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from arena.pages.dialects.embeds import Embed, Preprocessor, as_python_markdown_shows, mkdocs_of, mkdocs_paths
+from arena.pages.dialects._mkdocs import as_python_markdown_shows, mkdocs_of, mkdocs_paths
+from arena.pages.dialects.embeds import Embed, Preprocessor
 from arena.pages.model import MARKDOWN_SUFFIXES, Selector
 from arena.pages.page import Dialect, Directive, Page, url_fault
 from arena.pages.regions import Lines, Marker, Markers, Source, dedent, indentation, slice_lines, slice_region
@@ -34,11 +35,14 @@ _TARGET = re.compile(
 
 
 def _find_markers(lines: Sequence[str]) -> list[Marker]:
-    return [
-        Marker(number, found[2], opens=found[1].lower() == "start")
-        for number, line in enumerate(lines)
-        if "-8<-" in line and (found := _SECTION.search(line)) and not _ESCAPE.search(line)
-    ]
+    markers = []
+    for number, line in enumerate(lines):
+        if "-8<-" not in line:
+            continue
+        found = _SECTION.search(line)
+        if found and not _ESCAPE.search(line):
+            markers.append(Marker(number, found[2], opens=found[1].lower() == "start"))
+    return markers
 
 
 MARKERS = Markers(_find_markers, "first", "--8<-- [start:{}]")
@@ -47,46 +51,58 @@ MARKERS = Markers(_find_markers, "first", "--8<-- [start:{}]")
 def select(source: Source, options: Mapping[str, str]) -> Lines:
     if "section" in options:
         return source.take(slice_region(source, options["section"], MARKERS))
-    return source.take(number for part in options["lines"].split(",") for number in _range(part, source))
+    lines = []
+    for part in options["lines"].split(","):
+        lines += source.take(_parse_range(part, source))
+    return lines
 
 
-def _range(part: str, source: Source) -> Iterator[int]:
+def _parse_range(part: str, source: Source) -> list[int]:
     # To pymdownx, the nothing after a final newline is a line.
     count = len(source.lines) + source.ends_with_newline
     first, _, last = part.partition(":")
-    start, end = (int(n) + (count + 1 if n.startswith("-") else 0) if n else None for n in (first, last))
-    return (number for number in slice_lines(count, max(1, start or 1), end) if number < len(source.lines))
+    start = max(1, _parse_line_number(first, count) or 1)
+    numbers = slice_lines(count, start, _parse_line_number(last, count))
+    return [number for number in numbers if number < len(source.lines)]
 
 
-def _find(page: Page) -> Iterator[Embed]:
+def _parse_line_number(text: str, count: int) -> int | None:
+    """Return a line's number, from 1. A negative one counts from the end of `count` lines."""
+    if not text:
+        return None
+    if text.startswith("-"):
+        return count + 1 + int(text)
+    return int(text)
+
+
+def _find_embeds(page: Page) -> Iterator[Embed]:
     in_block = False
     for index, (line, text) in enumerate(page.lines):
-        found = _SCISSORS.fullmatch(text) if "8<-" in text else None
-        target, fault = "", ""
-        if not found:
-            target = text.strip() if in_block else ""
-            if "8<-" in text and not in_block and _SLIP.match(text):
-                page.suspect(
-                    line, 'this is not read. Expected: --8<-- "path", alone on its line', in_code=True
-                )
-        elif found[1]:
-            continue
-        elif found[2] and not in_block:
-            target = found[2][1:-1].strip()
-            fault = (
-                "trailing whitespace turns this snippet off: the page shows the directive" if found[3] else ""
-            )
-        elif not found[2] and not found[3]:
-            in_block = not in_block
-        elif not found[2]:
-            page.suspect(line, "trailing whitespace turns this snippet block off", in_code=True)
+        scissors = _SCISSORS.fullmatch(text) if "8<-" in text else None
+        target = ""
+        fault = ""
+        if scissors:
+            escape, quoted_target, trailing_space = scissors.groups()
+            if escape or (quoted_target and in_block):
+                continue
+            if quoted_target:
+                target = quoted_target[1:-1].strip()
+                if trailing_space:
+                    fault = "trailing whitespace turns this snippet off: the page shows the directive"
+            elif trailing_space:
+                page.suspect(line, "trailing whitespace turns this snippet block off", in_code=True)
+            else:
+                in_block = not in_block
+        elif in_block:
+            target = text.strip()
+        elif "8<-" in text and _SLIP.match(text):
+            page.suspect(line, 'this is not read. Expected: --8<-- "path", alone on its line', in_code=True)
         if target and not target.startswith(";"):
-            yield Embed(
-                index, len(indentation(text)), len(text), _directive(page, line, target[:4096], fault)
-            )
+            directive = _make_directive(page, line, target[:4096], fault)
+            yield Embed(index, len(indentation(text)), len(text), directive)
 
 
-def _directive(page: Page, line: int, target: str, fault: str) -> Directive:
+def _make_directive(page: Page, line: int, target: str, fault: str) -> Directive:
     found = _TARGET.fullmatch(target)
     file, ranges, section = found.groups() if found else (target, None, None)
     selector = Selector("pymdownx")
@@ -94,7 +110,8 @@ def _directive(page: Page, line: int, target: str, fault: str) -> Directive:
         selector = Selector("pymdownx", "markers", (("section", section),))
     elif ranges:
         selector = Selector("pymdownx", "lines", (("lines", ranges),))
-    file, bases = file.strip(), mkdocs_paths(page, _setting(page, "base_path") or ".")
+    file = file.strip()
+    bases = mkdocs_paths(page, _get_setting(page, "base_path") or ".")
     found_in = [base for base in bases if page.sources.exists(base / file)]
     within = [base for base in found_in if is_within(os.path.normpath(base / file), str(base))]
     path = (within or found_in or bases)[0] / file
@@ -106,18 +123,22 @@ def _directive(page: Page, line: int, target: str, fault: str) -> Directive:
 
 
 def _is_restricted(page: Page) -> bool:
-    """With `snippet_paths`, the renderer's settings are somewhere that we do not read."""
-    return not page.site.snippet_paths and _setting(page, "restrict_base_path") is not False
+    """Return whether paths must lie inside the base path.
+
+    With `snippet_paths`, the renderer's settings are somewhere that the arena does not read.
+    """
+    return not page.site.snippet_paths and _get_setting(page, "restrict_base_path") is not False
 
 
-def _setting(page: Page, name: str) -> object:
-    return (
-        config.get("markdown_extensions", "pymdownx.snippets", name) if (config := mkdocs_of(page)) else None
-    )
+def _get_setting(page: Page, name: str) -> object:
+    config = mkdocs_of(page)
+    if not config:
+        return None
+    return config.get("markdown_extensions", "pymdownx.snippets", name)
 
 
 def _clean(page: Page, directive: Directive, lines: list[str]) -> list[str]:
-    dedents = page.site.dedent_snippets or _setting(page, "dedent_subsections") is True
+    dedents = page.site.dedent_snippets or _get_setting(page, "dedent_subsections") is True
     if dedents and directive.selector.by != "file":
         lines = dedent(lines)
     markers = {marker.line for marker in _find_markers(lines)}
@@ -131,7 +152,7 @@ def _clean(page: Page, directive: Directive, lines: list[str]) -> list[str]:
     return as_python_markdown_shows(shown)
 
 
-_SNIPPETS = Preprocessor("8<-", mkdocs_of, _find, _clean, indents=True)
+_SNIPPETS = Preprocessor("8<-", mkdocs_of, _find_embeds, _clean, indents=True)
 DIALECT = Dialect(
     suffixes=MARKDOWN_SUFFIXES,
     signs=(_SNIPPETS.sign,),

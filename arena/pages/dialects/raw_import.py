@@ -1,4 +1,4 @@
-"""A file that MDX imports as text: `import code from "./path?raw"` in Starlight, or with `!!raw-loader!`."""
+"""This dialect reads a file that MDX imports as text: `import code from "./path?raw"`, or `!!raw-loader!`."""
 
 import re
 from pathlib import Path
@@ -12,27 +12,33 @@ _IMPORT = re.compile(
     r"""import\s++(\w++)\s++from\s*+["'](?:!{0,2}raw-loader!(?:[\w-]++!)*+([^"']++)|([^"'?]++)\?raw)["']"""
 )
 _USE = re.compile(r"\{\s*+(\w++)\s*+\}")
-_EITHER = re.compile(r"(?:raw|\{).*+")
+_IMPORT_OR_USE = re.compile(r"(?:raw|\{).*+")
 _ATTRIBUTE = re.compile(r"""\b(lang|language|title)=["']([^"']*+)""")
 
 
 def _read(page: Page) -> None:
-    """The quote is where the text is first used, or else at the import."""
-    prose = [page.lines[index] for index, _ in page.find(_EITHER) if place_of(page, index) == "prose"]
-    uses = {name: (line, text) for line, text in reversed(prose) for name in _USE.findall(text)}
+    """Report each imported file as a quote where its text is first used, or else at the import."""
+    prose = [page.lines[index] for index, _ in page.find(_IMPORT_OR_USE) if place_of(page, index) == "prose"]
+    first_uses: dict[str, tuple[int, str]] = {}
     for line, text in prose:
-        if not (found := _IMPORT.match(text)):
+        for name in _USE.findall(text):
+            first_uses.setdefault(name, (line, text))
+    for line, text in prose:
+        found = _IMPORT.match(text)
+        if not found:
             continue
-        if (path := _resolve(page, found[2] or found[3])) is None:
+        path = _resolve(page, found[2] or found[3])
+        if path is None:
             page.warn(line, "this was not read: only the site's bundler knows where that path starts")
             continue
         # A bundler supplies a missing suffix.
         choices = (Path(f"{path}{suffix}") for suffix in ("", ".js", ".jsx", ".ts", ".tsx"))
         path = next(filter(page.sources.exists, choices), path)
-        used, tag = uses.get(found[1], (line, ""))
+        used_at, tag = first_uses.get(found[1], (line, ""))
         given = dict(_ATTRIBUTE.findall(tag))
-        language, title = given.get("lang") or given.get("language", ""), given.get("title", "")
-        page.quote(Directive(used, path, Selector("raw_import"), language=language, title=title))
+        language = given.get("lang") or given.get("language", "")
+        title = given.get("title", "")
+        page.quote(Directive(used_at, path, Selector("raw_import"), language=language, title=title))
 
 
 def _resolve(page: Page, file: str) -> Path | None:
@@ -43,8 +49,8 @@ def _resolve(page: Page, file: str) -> Path | None:
     if start in ("", "@site"):
         return root / rest
     # By custom, an alias such as ~/ or @examples/ leads into src.
-    choices = [root / "src" / start.lstrip("~@") / rest] if start[0] in "~@" else [root / file]
-    return next(filter(page.sources.exists, choices), None)
+    path = root / "src" / start.lstrip("~@") / rest if start[0] in "~@" else root / file
+    return path if page.sources.exists(path) else None
 
 
 DIALECT = Dialect(

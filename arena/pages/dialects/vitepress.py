@@ -1,4 +1,4 @@
-"""VitePress's `<<< path#region{highlights}` and `<!--@include: path#region{first,last}-->`.
+"""This dialect reads VitePress's `<<< path#region{highlights}` and `<!--@include: path#region{1,9}-->`.
 
 Explained as `vitepress`: The forms of VitePress's includes.
 
@@ -42,51 +42,65 @@ _STYLES = (
 
 def _find_markers(styles: Sequence[tuple[str, str]], lines: Sequence[str]) -> list[Marker]:
     patterns = [re.compile(rf"{before}(end)?region ([\w*-]+){after}") for before, after in styles]
-    return [
-        Marker(number, found[2], opens=not found[1])
-        for number, line in enumerate(lines)
-        if "region " in line
-        for pattern in patterns
-        if (found := pattern.fullmatch(line.strip()))
-    ]
+    markers = []
+    for number, line in enumerate(lines):
+        if "region " not in line:
+            continue
+        for pattern in patterns:
+            found = pattern.fullmatch(line.strip())
+            if found:
+                markers.append(Marker(number, found[2], opens=not found[1]))
+    return markers
 
 
-MARKERS, *_BY_STYLE = (
-    Markers(functools.partial(_find_markers, styles), "first", "// #region {}")
-    for styles in (_STYLES, *([style] for style in _STYLES))
-)
+def _make_markers(styles: Sequence[tuple[str, str]]) -> Markers:
+    return Markers(functools.partial(_find_markers, styles), "first", "// #region {}")
+
+
+MARKERS = _make_markers(_STYLES)
+_BY_STYLE = [_make_markers([style]) for style in _STYLES]
 
 
 def select(source: Source, options: Mapping[str, str]) -> Lines:
     numbers: Sequence[int] = range(len(source.lines))
-    if name := options.get("region"):
-        styles = [markers for markers in _BY_STYLE if name in source.outline(markers).spans]
-        markers = min(styles, key=lambda style: source.outline(style).spans[name][0].start, default=MARKERS)
-        section = source.derive(_sections).get(name) if "include" in options and not styles else None
-        numbers = section or (
-            spans_of(source, name, markers)[0]
-            if "include" in options
-            else slice_region(source, name, markers)
-        )
+    if options.get("region"):
+        numbers = _select_region(source, options["region"], is_include="include" in options)
     first, _, last = options.get("lines", "").partition(",")
     chosen = slice_lines(len(numbers), max(1, int(first or 1)), int(last) if last else None)
     return source.take(numbers[index] for index in chosen)
 
 
-def _sections(lines: Sequence[str]) -> dict[str, range]:
-    """By each heading's anchor, the lines below it, up to the next heading that is as high."""
+def _select_region(source: Source, name: str, *, is_include: bool) -> Sequence[int]:
+    """Return the lines of a region, from 0, in the comment style that opens it first."""
+    styles = [markers for markers in _BY_STYLE if name in source.outline(markers).spans]
+    markers = min(styles, key=lambda style: source.outline(style).spans[name][0].start, default=MARKERS)
+    if not is_include:
+        return slice_region(source, name, markers)
+    if not styles:
+        section = source.derive(_find_sections).get(name)
+        if section:
+            return section
+    return spans_of(source, name, markers)[0]
+
+
+def _find_sections(lines: Sequence[str]) -> dict[str, range]:
+    """Return the lines below each heading, up to the next heading that is as high, by its anchor."""
+    headings = [element for element in markdown.parse(lines) if element.kind == "heading"]
     sections: dict[str, range] = {}
-    ends = [len(lines)] * 7
-    for heading in reversed([it for it in markdown.parse(lines) if it.kind == "heading"]):
-        level, custom = int(heading.info), re.search(r"\{#([\w-]+)\}$", heading.text[-200:])
-        anchor = (
-            custom[1]
-            if custom
-            else re.sub(r"^(?=\d)", "_", "-".join(re.findall(r"[^\W_]+", heading.text.lower())))
-        )
-        sections[anchor] = range(heading.end, ends[level])
-        ends[level:] = [heading.start] * (7 - level)
+    end_by_level = [len(lines)] * 7
+    for heading in reversed(headings):
+        level = int(heading.info)
+        sections[_make_anchor(heading.text)] = range(heading.end, end_by_level[level])
+        end_by_level[level:] = [heading.start] * (7 - level)
     return sections
+
+
+def _make_anchor(heading: str) -> str:
+    custom = re.search(r"\{#([\w-]+)\}$", heading[-200:])
+    if custom:
+        return custom[1]
+    slug = "-".join(re.findall(r"[^\W_]+", heading.lower()))
+    return re.sub(r"^(?=\d)", "_", slug)
 
 
 def _read(page: Page) -> None:
@@ -120,42 +134,52 @@ def _read_snippet(page: Page, line: int, text: str) -> None:
 
 def _resolve(page: Page, beside: Path, file: str) -> Path:
     if file.startswith("@"):
-        return page.derive(_source_folder) / file[1:].lstrip("/")
+        return page.derive(_find_source_dir) / file[1:].lstrip("/")
     return beside.parent / file
 
 
-def _source_folder(page: Page) -> Path:
+def _find_source_dir(page: Page) -> Path:
     folder = page.source_root(".vitepress")
     with page.configuration("source_root"):
-        return generators.vitepress_source(page.sources, folder) if page.site.source_root is None else folder
+        if page.site.source_root is None:
+            return generators.vitepress_source(page.sources, folder)
     return folder
 
 
-def _find(page: Page) -> Iterator[Embed]:
+def _find_embeds(page: Page) -> Iterator[Embed]:
     for index, (line, text) in enumerate(page.lines):
         for include in _INCLUDE.finditer(text):
-            if found := _TARGET.fullmatch(include[1].strip()):
-                yield Embed(index, *include.span(), _directive(page, line, *found.groups("")))
+            found = _TARGET.fullmatch(include[1].strip())
+            if found:
+                yield Embed(index, *include.span(), _make_directive(page, line, *found.groups("")))
 
 
-def _directive(page: Page, line: int, file: str, region: str, numbers: str) -> Directive:
+def _make_directive(page: Page, line: int, file: str, region: str, numbers: str) -> Directive:
     options = (("include", ""), ("region", region), ("lines", numbers))
-    selector = Selector("vitepress", "markers" if region else "lines" if numbers else "file", options)
+    if region:
+        selector = Selector("vitepress", "markers", options)
+    elif numbers:
+        selector = Selector("vitepress", "lines", options)
+    else:
+        selector = Selector("vitepress", "file", options)
     return Directive(line, _resolve(page, page.path, file), selector, region or None)
 
 
 def _clean(page: Page, directive: Directive, lines: list[str]) -> list[str]:
-    """The highlighter takes `// [!code focus]` and its kind away, and a line that holds nothing else."""
+    """Remove notations such as `// [!code focus]`, and lines with nothing else, as the highlighter does."""
     shown = []
     for line in lines:
-        if (bare := _NOTATION.sub("", line)) == line:
+        without_notation = _NOTATION.sub("", line)
+        if without_notation == line:
             shown.append(line)
-        elif bare := _EMPTY_COMMENT.sub("", bare.rstrip()).rstrip():
-            shown.append(bare)
+            continue
+        code = _EMPTY_COMMENT.sub("", without_notation.rstrip()).rstrip()
+        if code:
+            shown.append(code)
     return shown
 
 
-_INCLUDES = Preprocessor("@include:", lambda page: page.folder_with(".vitepress"), _find, _clean)
+_INCLUDES = Preprocessor("@include:", lambda page: page.folder_with(".vitepress"), _find_embeds, _clean)
 DIALECT = Dialect(
     suffixes=MARKDOWN_SUFFIXES,
     signs=("<<<", "@include:"),
