@@ -30,7 +30,7 @@ from arena.config.globs import matcher
 from arena.config.model import BuildFile
 from arena.config.project import Project
 from arena.config.waivers import Spelling, Waiver, find_mistakes, waivers_of
-from arena.judge.drift import broken_finding, compare_pasted, finding_of
+from arena.judge.drift import broken_finding, compare_pasted, make_finding
 from arena.judge.waivers import SiteWaivers, find_stale
 from arena.pages.compare import is_stale
 from arena.pages.model import Quote, Scan, Unread, file_key
@@ -65,7 +65,7 @@ def fits(path: str, worktree: Worktree, test: Callable[[str], bool]) -> bool:
 
 
 class Runner(NamedTuple):
-    """An artifact's runs are the files that it says it runs, named relative to its worktree."""
+    """A runner is an artifact with the files that it runs, named relative to its worktree."""
 
     artifact: str
     worktree: str
@@ -241,7 +241,7 @@ def _check_quotes(scan: Scan, worktrees: Mapping[str, Worktree]) -> Iterator[Fin
                 Spelling.KNOWN_DRIFT, quote.file, quote.region
             )
             if not is_known:
-                yield finding_of(quote, scan.root, compare_pasted(quote), quote.key)
+                yield make_finding(quote, scan.root, compare_pasted(quote), quote.key)
 
 
 def _report_unaccounted(

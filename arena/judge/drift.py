@@ -119,7 +119,7 @@ def judge(subject: Subject, worktree: Worktree) -> Result:
     return attrs.evolve(result, reason=printable(result.reason), output=printable(result.output))
 
 
-def located(result: Result, subject: Subject) -> Result:
+def attach_page_lines(result: Result, subject: Subject) -> Result:
     """Return a fresh or cached result with its warnings at the places that the quotes have now."""
     warnings = result.observed.get("warnings")
     if not warnings:
@@ -129,7 +129,7 @@ def located(result: Result, subject: Subject) -> Result:
         warning = warnings.get(_identify(quote))
         if warning:
             code, how, diff = warning
-            finding = finding_of(quote, subject.root, QuoteComparison(how, Code(code), diff), subject.name)
+            finding = make_finding(quote, subject.root, QuoteComparison(how, Code(code), diff), subject.name)
             findings.append(attrs.evolve(finding, content=f"{subject.name}\n{diff}"))
     return attrs.evolve(result, findings=tuple(findings))
 
@@ -144,7 +144,7 @@ def run_lines(result: Result, quote: Quote) -> Sequence[int] | None:
     return numbers
 
 
-def finding_of(quote: Quote, root: Path, comparison: QuoteComparison, other_name: str) -> Finding:
+def make_finding(quote: Quote, root: Path, comparison: QuoteComparison, other_name: str) -> Finding:
     is_error = comparison.code in (Code.DRIFT, Code.BROKEN_QUOTE)
     return Finding(
         severity=Severity.ERROR if is_error else Severity.WARNING,
@@ -163,7 +163,7 @@ def _format_diff(comparison: QuoteComparison, shown_name: str, other_name: str) 
 
 
 def broken_finding(quote: Quote, root: Path) -> Finding:
-    return finding_of(quote, root, QuoteComparison(quote.error or "", Code.BROKEN_QUOTE), "")
+    return make_finding(quote, root, QuoteComparison(quote.error or "", Code.BROKEN_QUOTE), "")
 
 
 def _fail_if_broken(subject: Subject) -> Result | None:
@@ -215,7 +215,7 @@ def _fail_for_drift(
 ) -> Result:
     findings = []
     for quote, comparison in drifted:
-        findings.append(finding_of(quote, subject.root, comparison, subject.name))
+        findings.append(make_finding(quote, subject.root, comparison, subject.name))
     first, *others = findings
     where = f"{first.page}:{first.line}"
     if others:

@@ -15,20 +15,23 @@ _DIFF_LINES = 2000
 
 
 def normalize(lines: Sequence[str]) -> list[str]:
-    """The form in which texts are compared: dedented, with no blank lines around and no trailing space."""
+    """Return the form in which texts are compared: dedented, with no outer blank lines or trailing space."""
     text = "\n".join(map(_trim, dedent(lines))).strip("\n")
     return text.split("\n") if text else []
 
 
 def _trim(line: str) -> str:
-    """A space after a backslash stops it from continuing the line, so it stays, in a form that shows."""
+    """Strip trailing whitespace.
+
+    A space after a backslash stops it from continuing the line, so that space stays, in a form that shows.
+    """
     trimmed = line.rstrip()
     backslashes = len(trimmed) - len(trimmed.rstrip("\\"))
     return f"{trimmed}␠" if backslashes % 2 and trimmed != line else trimmed
 
 
 def is_stale(quote: Quote) -> bool:
-    """Whether it has a pasted body that is no longer its source."""
+    """Return whether the quote has a pasted body that no longer matches its source."""
     if quote.pasted is None or quote.text is None:
         return False
     return normalize(quote.pasted.split("\n")) != normalize(quote.text.split("\n"))
@@ -39,7 +42,7 @@ def place(quote: Quote, root: Path) -> str:
 
 
 class LineIndex:
-    """A file's lines that are not blank, indexed so that a search costs no pass over the file."""
+    """A line index holds a file's lines that are not blank, so that a search costs no pass over the file."""
 
     def __init__(self, lines: Iterable[tuple[int, str]]) -> None:
         self.lines = [(number, _trim(text)) for number, text in lines if text.strip()]
@@ -50,57 +53,68 @@ class LineIndex:
             self._indents[text.lstrip(" \t")].add(indentation(text))
 
     def find(self, shown: Sequence[str]) -> list[int] | None:
-        """The position in `lines` of each shown line that is not blank, as close together as they occur.
+        """Return the position in `lines` of each shown line that is not blank, as close together as possible.
 
-        They must occur in order. They may be indented further, but only all by the same amount.
+        They must occur in order, or the result is None. They may be indented further, but only all by the
+        same amount.
         """
         wanted = [line for line in normalize(shown) if line]
         if not wanted:
             return []
-        own = indentation(wanted[0])
-        indents = sorted(self._indents.get(wanted[0].lstrip(" \t"), ()))
-        margins = (indent.removesuffix(own) for indent in indents if indent.endswith(own))
-        matches = (
-            match
-            for margin in margins
-            for match in _ascending([self._positions.get(margin + line, []) for line in wanted])
-        )
-        return min(matches, key=lambda match: match[-1] - match[0], default=None)
+        return min(self._find_matches(wanted), key=lambda match: match[-1] - match[0], default=None)
+
+    def _find_matches(self, wanted: Sequence[str]) -> Iterable[list[int]]:
+        shown_indent = indentation(wanted[0])
+        for indent in sorted(self._indents.get(wanted[0].lstrip(" \t"), ())):
+            if indent.endswith(shown_indent):
+                margin = indent.removesuffix(shown_indent)
+                yield from _pick_ascending([self._positions.get(margin + line, []) for line in wanted])
 
 
-def _ascending(choices: list[list[int]]) -> Iterable[list[int]]:
-    """Ways to pick one number of each sorted list so that they ascend, each as tight as its end allows."""
+def _pick_ascending(choices: list[list[int]]) -> Iterable[list[int]]:
+    """Yield ways to pick one number of each sorted list so that they ascend, each as tight as it can be."""
     start = -1
     for _ in range(_STARTS_TRIED):
+        # Go forwards to the earliest possible end, and then backwards from it to the latest possible start.
         end = start
         for numbers in choices:
-            if (index := bisect_right(numbers, end)) == len(numbers):
+            index = bisect_right(numbers, end)
+            if index == len(numbers):
                 return
             end = numbers[index]
-        start, picked = end + 1, []
+        start = end + 1
+        picked = []
         for numbers in reversed(choices):
-            picked.append(start := numbers[bisect_left(numbers, start) - 1])
+            start = numbers[bisect_left(numbers, start) - 1]
+            picked.append(start)
         yield picked[::-1]
 
 
 def nearest(shown: Sequence[str], lines: Sequence[str]) -> list[str]:
-    """The stretch of `lines` that most resembles `shown`, to print a diff against."""
+    """Return the stretch of `lines` that most resembles `shown`, to print a diff against."""
     import difflib
 
-    wanted, there = ([line.strip() for line in side[:_DIFF_LINES]] for side in (shown, lines))
-    blocks = difflib.SequenceMatcher(None, wanted, there).get_matching_blocks()
-    blocks = [block for block in blocks if re.search(r"\w", "".join(wanted[block.a : block.a + block.size]))]
-    if not blocks:
+    wanted = [line.strip() for line in shown[:_DIFF_LINES]]
+    present = [line.strip() for line in lines[:_DIFF_LINES]]
+    matches = []
+    for match in difflib.SequenceMatcher(None, wanted, present).get_matching_blocks():
+        matched_text = "".join(wanted[match.a : match.a + match.size])
+        if re.search(r"\w", matched_text):
+            matches.append(match)
+    if not matches:
         return normalize(lines[: len(shown) + 20])
-    return normalize(lines[max(0, blocks[0].b - blocks[0].a) : blocks[-1].b + len(shown) - blocks[-1].a])
+    start = max(0, matches[0].b - matches[0].a)
+    end = matches[-1].b + len(shown) - matches[-1].a
+    return normalize(lines[start:end])
 
 
 def hunks(shown: Sequence[str], other: Sequence[str]) -> str:
-    """A unified diff without its header. It covers a bounded stretch, since difflib's time is quadratic."""
+    """Return a unified diff without its header. Its length is bounded, since difflib's time is quadratic."""
     import difflib
 
     same = common_start(shown, other)
-    stretch = slice(skipped := max(0, same - 3), skipped + _DIFF_LINES)
+    skipped = max(0, same - 3)
+    stretch = slice(skipped, skipped + _DIFF_LINES)
     lines = list(difflib.unified_diff(shown[stretch], other[stretch], lineterm=""))[2:]
     for index, line in enumerate(lines):
         if line.startswith("@@"):

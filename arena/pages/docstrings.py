@@ -1,4 +1,4 @@
-"""A Python package's objects and their docstrings, read from its files. No module is imported."""
+"""This module finds a Python package's objects and docstrings by parsing its files. It imports nothing."""
 
 import ast
 import contextlib
@@ -24,7 +24,7 @@ _Definition = ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class Object(NamedTuple):
-    """A module, a class, a function or a variable."""
+    """An object is a module, a class, a function or a variable."""
 
     path: Path
     node: ast.AST
@@ -59,7 +59,7 @@ def module_name(sources: Sources, path: Path) -> str:
 
 
 class Members(NamedTuple):
-    """This says which members a page shows with an object."""
+    """These options say which members a page shows with an object."""
 
     names: Sequence[str] = ()
     """The members to show. With none named, all the public ones are shown."""
@@ -69,7 +69,7 @@ class Members(NamedTuple):
     submodules: bool = False
 
 
-class Package:
+class PythonPackage:
     """A package finds objects as an import would. A bad file raises `generators.Unreadable`."""
 
     def __init__(self, sources: Sources, path: Path) -> None:
@@ -131,7 +131,7 @@ class Package:
         if takes_imports:
             owners += self._starred(outer)
         for owner in owners:
-            for name, (node, _) in _scope(owner.node).items():
+            for name, (node, _) in _find_bindings(owner.node).items():
                 if name.startswith("_") and not members.private:
                     continue
                 if takes_imports or not isinstance(node, ast.ImportFrom):
@@ -182,7 +182,7 @@ class Package:
 
     def _own_member(self, outer: Object, name: str, hops: int) -> Object | None:
         """Return what `outer` itself binds to `name`, following an import or an alias."""
-        node, docstring = _scope(outer.node).get(name, (None, None))
+        node, docstring = _find_bindings(outer.node).get(name, (None, None))
         if node is None or hops <= 0:
             return None
         if isinstance(node, ast.ImportFrom):
@@ -223,7 +223,7 @@ class Package:
         modules = [module]
         seen = {module}
         for importer in modules:
-            for node in reversed(list(_statements(importer.node))):
+            for node in reversed(list(_walk_statements(importer.node))):
                 if not isinstance(node, ast.ImportFrom) or node.names[0].name != "*":
                     continue
                 imported = self._imported_module(importer.path, node)
@@ -250,22 +250,22 @@ def _as_docstring(statements: Sequence[ast.stmt]) -> ast.Constant | None:
     return None
 
 
-def _statements(node: ast.AST) -> Iterator[ast.stmt]:
+def _walk_statements(node: ast.AST) -> Iterator[ast.stmt]:
     """Yield the statements of a module or a class, with those in its `if` and `try` statements."""
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.If | ast.Try | ast.ExceptHandler):
-            yield from _statements(child)
+            yield from _walk_statements(child)
         elif isinstance(child, ast.stmt):
             yield child
 
 
 @functools.lru_cache(maxsize=256)
-def _scope(outer: ast.AST) -> dict[str, tuple[ast.stmt, ast.Constant | None]]:
+def _find_bindings(outer: ast.AST) -> dict[str, tuple[ast.stmt, ast.Constant | None]]:
     """Return the statement that binds each name in a module or a class, with its docstring."""
     scope: dict[str, tuple[ast.stmt, ast.Constant | None]] = {}
     if not isinstance(outer, ast.Module | ast.ClassDef):
         return scope
-    statements = list(_statements(outer))
+    statements = list(_walk_statements(outer))
     for index, node in enumerate(statements):
         match node:
             case ast.ImportFrom(names=aliases):
@@ -290,7 +290,7 @@ def _scope(outer: ast.AST) -> dict[str, tuple[ast.stmt, ast.Constant | None]]:
 def quoting_lines(sources: Sources, package: Path) -> list[tuple[str, int, str]]:
     """Return the file, number and text of each line of a package that looks like a docstring's quote."""
     found = []
-    for path in _modules(sources, package):
+    for path in _list_modules(sources, package):
         with contextlib.suppress(Absent, Broken):
             data = read_bytes(path) if sources.exists(path) else b""
             if b"include::" in data or b"include}" in data or b"8<-" in data:
@@ -299,10 +299,12 @@ def quoting_lines(sources: Sources, package: Path) -> list[tuple[str, int, str]]
     return found
 
 
-def _modules(sources: Sources, package: Path) -> Iterator[str]:
+def _list_modules(sources: Sources, package: Path) -> Iterator[str]:
     if package.suffix == ".py":
         yield str(package)
     for folder, folders, files in os.walk(package):
-        sources.exists(folder)
+        sources.exists(folder)  # This records the directory's signature, so that a new module is noticed.
         folders[:] = sorted(filter(str.isidentifier, set(folders) - {"__pycache__", "tests"}))
-        yield from (f"{folder}/{file}" for file in sorted(files) if file.endswith(".py"))
+        for file in sorted(files):
+            if file.endswith(".py"):
+                yield f"{folder}/{file}"

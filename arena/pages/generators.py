@@ -1,4 +1,4 @@
-"""Each site generator's own configuration, read with a real parser. None of a site's code is run.
+"""This module reads each site generator's own configuration with a real parser. It runs no site's code.
 
 Explained as `generators`: What is read of each site generator's configuration.
 
@@ -31,8 +31,9 @@ T = TypeVar("T")
 MKDOCS = ("mkdocs.yml", "mkdocs.yaml", "zensical.toml")
 DOCUSAURUS = tuple(f"docusaurus.config.{suffix}" for suffix in ("js", "ts", "mjs", "cjs"))
 ASTRO = tuple(f"astro.config.{suffix}" for suffix in ("mjs", "js", "ts", "mts"))
-VITEPRESS = tuple(
-    f".vitepress/config{at}.{suffix}" for at in ("", "/index") for suffix in ("ts", "mts", "js", "mjs")
+VITEPRESS = (
+    *(f".vitepress/config.{suffix}" for suffix in ("ts", "mts", "js", "mjs")),
+    *(f".vitepress/config/index.{suffix}" for suffix in ("ts", "mts", "js", "mjs")),
 )
 HUGO = tuple(
     f"{folder}{name}.{suffix}"
@@ -40,11 +41,11 @@ HUGO = tuple(
     for folder in ("", "config/_default/")
     for suffix in ("toml", "yaml", "yml", "json")
 )
-_INHERITANCE = 8
+_MAX_INHERITANCE = 8
 
 
 class Unreadable(Exception):
-    """A configuration file, or a setting in it, that only the generator itself could read."""
+    """Only the generator itself could read this configuration file, or a setting in it."""
 
     def __init__(self, path: Path, reason: str) -> None:
         super().__init__(reason)
@@ -52,27 +53,27 @@ class Unreadable(Exception):
 
 
 class Computed(NamedTuple):
-    """A value that code or a YAML tag gives, such as `!ENV NAME` or `!relative $docs_dir`."""
+    """A computed value comes from code or from a YAML tag, such as `!ENV NAME` or `!relative $docs_dir`."""
 
     tag: str = ""
     value: Any = None
 
 
 class Config(NamedTuple):
-    """A configuration file, and the settings in it."""
+    """A config holds the path of a configuration file and the settings in it."""
 
     path: Path
     settings: Mapping[str, Any]
 
     def get(self, *keys: str) -> Any:
-        """A nested setting, or None."""
+        """Return a nested setting, or None."""
         value: Any = self.settings
         for key in keys:
             value = value.get(key) if isinstance(value, Mapping) else None
         return value
 
     def folder(self, *keys: str, default: str, start: Path | None = None) -> Path:
-        """A setting that names a folder, from `start` or the file's own. Raises Unreadable."""
+        """Return the directory that a setting names, from `start` or beside the file. Raises Unreadable."""
         value = self.get(*keys)
         if not isinstance(value, str | None):
             raise Unreadable(self.path, f"its {keys[-1]} is not plain text")
@@ -80,15 +81,18 @@ class Config(NamedTuple):
 
 
 def find(sources: Sources, folder: Path | None, names: Sequence[str]) -> Config | None:
-    """The first of `names` in `folder`. Raises Unreadable."""
-    for path in (folder / name for name in names) if folder else ():
+    """Parse the first of `names` that exists in `folder`. Raises Unreadable."""
+    if not folder:
+        return None
+    for name in names:
+        path = folder / name
         if sources.exists(path):
-            return Config(path, parsed(sources, path, _PARSERS.get(path.suffix, _script)))
+            return Config(path, parsed(sources, path, _PARSERS.get(path.suffix, _parse_script)))
     return None
 
 
 def parsed(sources: Sources, path: Path, parser: Callable[[Sequence[str]], T]) -> T:
-    """What `parser` makes of a file's lines, computed once. Raises Unreadable."""
+    """Return what `parser` makes of a file's lines, which is computed only once. Raises Unreadable."""
     try:
         return sources.read(sources.locate(path)).derive(parser)
     except (Absent, Broken) as error:
@@ -97,7 +101,7 @@ def parsed(sources: Sources, path: Path, parser: Callable[[Sequence[str]], T]) -
         raise Unreadable(path, f"it cannot be parsed ({' '.join(str(error).split())[:200]})") from None
 
 
-def _table(value: object) -> dict[str, Any]:
+def _as_table(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
@@ -106,14 +110,14 @@ def yaml_table(lines: Sequence[str]) -> dict[str, Any]:
 
     # libyaml reads a long mkdocs.yml ten times as fast. PyYAML can be built without it.
     class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-        """Keeps a tag that it does not know, and constructs nothing for it."""
+        """This loader keeps a tag that it does not know, and constructs nothing for it."""
 
     def computed(loader: Loader, tag: str, node: yaml.Node) -> Computed:
         return Computed(tag, node.value if isinstance(node, yaml.ScalarNode) else None)
 
     Loader.add_multi_constructor("", computed)
     try:
-        return _table(yaml.load("\n".join(lines), Loader))
+        return _as_table(yaml.load("\n".join(lines), Loader))
     except yaml.YAMLError as error:
         raise ValueError(error) from None
 
@@ -124,7 +128,7 @@ def python_tree(lines: Sequence[str]) -> ast.Module:
 
 
 def assigned(tree: ast.Module) -> dict[str, Any]:
-    """What a module assigns at its top level. A list that it extends later is `Computed`."""
+    """Return what a module assigns at its top level. A list that it extends later is `Computed`."""
     settings = {}
     for statement in tree.body:
         match statement:
@@ -142,8 +146,8 @@ def assigned(tree: ast.Module) -> dict[str, Any]:
     return settings
 
 
-def _script(lines: Sequence[str]) -> dict[str, Any]:
-    """The properties of the objects in JavaScript or TypeScript: for each name, every value that it has."""
+def _parse_script(lines: Sequence[str]) -> dict[str, Any]:
+    """Return every value that each property name has in the objects of JavaScript or TypeScript code."""
     import tree_sitter_typescript
     from tree_sitter import Language, Parser
 
@@ -154,7 +158,8 @@ def _script(lines: Sequence[str]) -> dict[str, Any]:
         node = pending.pop()
         pending += reversed(node.named_children)
         if node.type in ("pair", "shorthand_property_identifier"):
-            key, value = (node.child_by_field_name(field) or node for field in ("key", "value"))
+            key = node.child_by_field_name("key") or node
+            value = node.child_by_field_name("value") or node
             is_text = value.type in ("string", "template_string") and value.named_child_count < 2
             is_text = is_text and all(child.type == "string_fragment" for child in value.named_children)
             given = (value.text or b"").decode()[1:-1] if is_text else Computed()
@@ -166,27 +171,30 @@ _PARSERS: dict[str, Callable[[Sequence[str]], dict[str, Any]]] = {
     ".yml": yaml_table,
     ".yaml": yaml_table,
     ".toml": lambda lines: tomllib.loads("\n".join(lines)),
-    ".json": lambda lines: _table(json.loads("\n".join(lines))),
+    ".json": lambda lines: _as_table(json.loads("\n".join(lines))),
     ".py": lambda lines: assigned(python_tree(lines)),
 }
 
 
 def mkdocs(sources: Sources, folder: Path | None) -> Config | None:
-    """With what it inherits. `markdown_extensions` and `plugins` map each name to its options."""
-    if not (config := find(sources, folder, MKDOCS)):
+    """Return MkDocs's configuration, with what it inherits.
+
+    `markdown_extensions` and `plugins` then map each name to its options.
+    """
+    config = find(sources, folder, MKDOCS)
+    if not config:
         return None
     settings: dict[str, Any] = {}
-    for inherited in reversed(list(_ancestry(sources, config))):
-        settings = _merged(
-            settings, inherited.get("project") if config.path.suffix == ".toml" else inherited.settings
-        )
+    for inherited in reversed(list(_follow_inheritance(sources, config))):
+        own_settings = inherited.get("project") if config.path.suffix == ".toml" else inherited.settings
+        settings = _merge(settings, _as_table(own_settings))
     for key in ("markdown_extensions", "plugins"):
-        settings[key] = dict(_named(settings.get(key)))
+        settings[key] = dict(_list_named_entries(settings.get(key)))
     return Config(config.path, settings)
 
 
-def _ancestry(sources: Sources, config: Config) -> Iterator[Config]:
-    for _ in range(_INHERITANCE):
+def _follow_inheritance(sources: Sources, config: Config) -> Iterator[Config]:
+    for _ in range(_MAX_INHERITANCE):
         yield config
         if config.get("INHERIT") is None:
             return
@@ -195,37 +203,56 @@ def _ancestry(sources: Sources, config: Config) -> Iterator[Config]:
     raise Unreadable(config.path, "it inherits from itself")
 
 
-def _merged(parent: Any, child: Any, depth: int = 3) -> Any:
-    """As in MkDocs, tables merge and lists do not. Nothing that is read lies below an extension's options."""
+def _merge(parent: Any, child: Any, depth: int = 3) -> Any:
+    """Merge settings as MkDocs does: tables merge, and lists do not.
+
+    `depth` reaches as far as an extension's options, since nothing that is read lies below those.
+    """
     if not depth or not isinstance(parent, dict) or not isinstance(child, dict):
-        return _table(child) if depth == 3 else child
-    return parent | {key: _merged(parent.get(key), value, depth - 1) for key, value in child.items()}
+        return child
+    merged = dict(parent)
+    for key, value in child.items():
+        merged[key] = _merge(parent.get(key), value, depth - 1)
+    return merged
 
 
-def _named(entries: Any) -> Iterator[tuple[str, dict[str, Any]]]:
-    """MkDocs takes a table, or a list of names and one-key tables. TOML nests a dotted name."""
-    for entry in entries if isinstance(entries, list) else [entries]:
-        for name, options in ({entry: {}} if isinstance(entry, str) else _table(entry)).items():
-            yield str(name).partition(":")[0], _table(options)
+def _list_named_entries(entries: Any) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield each extension or plugin with its options.
+
+    MkDocs takes a table, or a list of names and one-key tables.
+    """
+    if not isinstance(entries, list):
+        entries = [entries]
+    for entry in entries:
+        table = {entry: {}} if isinstance(entry, str) else _as_table(entry)
+        for name, options in table.items():
+            yield str(name).partition(":")[0], _as_table(options)
+            # TOML nests a dotted name.
             if name in ("pymdownx", "markdown_include"):
-                yield from ((f"{name}.{inner}", _table(its)) for inner, its in _table(options).items())
+                for inner_name, inner_options in _as_table(options).items():
+                    yield f"{name}.{inner_name}", _as_table(inner_options)
 
 
 def vitepress_source(sources: Sources, folder: Path) -> Path:
-    """VitePress's `srcDir`, for the site whose .vitepress is in `folder`."""
+    """Return VitePress's `srcDir`, for the site whose .vitepress is in `folder`."""
     config = find(sources, folder, VITEPRESS)
-    if config is None or not (values := config.get("srcDir")):
+    if config is None or not config.get("srcDir"):
         return folder
-    return Config(config.path, {"srcDir": values[0]}).folder("srcDir", default=".", start=folder)
+    first_value = config.get("srcDir")[0]
+    return Config(config.path, {"srcDir": first_value}).folder("srcDir", default=".", start=folder)
 
 
 def sphinx_suffixes(config: Config) -> dict[str, str]:
-    """Sphinx's `source_suffix`: for each suffix of its pages, "restructuredtext" or another parser."""
+    """Return the parser, such as "restructuredtext", for each suffix in Sphinx's `source_suffix`."""
     given = config.get("source_suffix") or ".rst"
     if isinstance(given, Computed):
         raise Unreadable(config.path, "its source_suffix is computed")
-    names = [given] if isinstance(given, str) else given if isinstance(given, list | tuple | dict) else []
-    parsers = {str(name): _table(given).get(name) or "restructuredtext" for name in names}
+    if isinstance(given, str):
+        given = [given]
+    parsers = {}
+    if isinstance(given, list | tuple | dict):
+        for name in given:
+            parsers[str(name)] = _as_table(given).get(name) or "restructuredtext"
     # An extension adds Markdown. Where conf.py does not spell them out, one may.
     extensions = config.get("extensions")
     is_unknown = isinstance(extensions, Computed) or (extensions is None and not config.get("source_suffix"))

@@ -1,4 +1,4 @@
-"""The comments and fence attributes that steer a block: the arena's own, and those of other doc testers."""
+"""This module reads the comments and fence attributes that steer a block, also those of other testers."""
 
 import ast
 import re
@@ -25,7 +25,7 @@ class BadMarker(Exception):
 
 
 class Marker(NamedTuple):
-    """An instruction about the blocks that follow it."""
+    """A marker is an instruction about the blocks that follow it."""
 
     action: Literal["skip", "fails", "skip-next", "skip-start", "skip-end", "clear-namespace", "continuation"]
     """Our "skip" is for the next block of its section. Sybil's "skip-next" is for the next example."""

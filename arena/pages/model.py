@@ -1,4 +1,4 @@
-"""What a scan of the pages finds."""
+"""These types describe what a scan of the pages finds."""
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
@@ -18,11 +18,11 @@ PAGE_SUFFIXES = MARKDOWN_SUFFIXES + RST_SUFFIXES + ASCIIDOC_SUFFIXES
 
 
 class Broken(Exception):
-    """Why a quote does not resolve: a phrase, to which the page and line are added."""
+    """A quote does not resolve. The message is a phrase, to which the page and line are added."""
 
 
 class Selector(NamedTuple):
-    """Which part of a file a quote shows, in a form that can be applied to the run side too."""
+    """A selector says which part of a file a quote shows, in a form that also applies to the run side."""
 
     dialect: str
     """The module of `arena.pages.dialects` that understands `options`."""
@@ -33,7 +33,10 @@ class Selector(NamedTuple):
 
 
 class Quote(NamedTuple):
-    """A directive that shows a file. Exactly one of `text`, `error` and `absent` says what came of it."""
+    """A quote is a directive that shows a file.
+
+    Exactly one of `text`, `error` and `absent` says what came of it.
+    """
 
     page: Path
     """The file that holds the directive. Absolute."""
@@ -90,14 +93,14 @@ class BlockKind(StrEnum):
 
 
 class Condition(NamedTuple):
-    """A Python expression under which a block is skipped."""
+    """A condition is a Python expression under which a block is skipped."""
 
     expression: str
     why: str
 
 
 class Testing(NamedTuple):
-    """How a block is to be run, by the markers of its page and the conventions of the project's tester."""
+    """These settings say how to run a block. They come from its page's markers and the project's tester."""
 
     tester: str = ""
     """The doc tester that the project's configuration names, such as "sybil"."""
@@ -127,7 +130,10 @@ class Testing(NamedTuple):
 
 
 class Block(NamedTuple):
-    """A code block. Each quote is one block, with the same page and line."""
+    """A block is a piece of code, or other verbatim text, in a page.
+
+    Each quote is one block, with the same page and line.
+    """
 
     page: Path
     """The file that holds it, which may be a part of another page. Absolute."""
@@ -189,7 +195,7 @@ class Block(NamedTuple):
 
 
 class Unread(NamedTuple):
-    """Pages that were not read."""
+    """An unread entry names pages that were not read, and says why."""
 
     pages: str
     """A path or a glob."""
@@ -200,7 +206,7 @@ class Unread(NamedTuple):
     worktree: str | None = None
 
     def is_bad_input(self, scan: "Scan") -> bool:
-        """The other kinds fail only under `require`."""
+        """Return whether this always fails coverage. The other entries fail it only under `require`."""
         return self.kind == "refused" or (self.kind == "unmatched" and not scan.pages)
 
     def __str__(self) -> str:
@@ -208,7 +214,7 @@ class Unread(NamedTuple):
 
 
 class Scan(NamedTuple):
-    """The pages and what they hold, in page order."""
+    """A scan holds the pages that were read and what was found in them, in page order."""
 
     root: Path
     """What messages give paths relative to."""

@@ -1,4 +1,4 @@
-"""Quotes by line number whose text has moved, so that the page now shows other lines.
+"""This module finds the quotes by line number whose text has moved, so that a page shows other lines.
 
 Nothing on such a page says what it was meant to show. So the file is remembered as it was when the directive
 was first seen, and a diff against today's file says where those lines went.
@@ -27,7 +27,7 @@ NUMBER = re.compile(r"(?<![.:]-)(?<!\d)\d+")
 
 
 class Sighting(NamedTuple):
-    """A quote as it was when its numbers were last known to be right."""
+    """A sighting records a quote as it was when its numbers were last known to be right."""
 
     options: str
     excerpt: str
@@ -37,6 +37,8 @@ class Sighting(NamedTuple):
 
 
 class Move(NamedTuple):
+    """A move says where the lines that a quote showed have gone."""
+
     quote: Quote
     lines: Sequence[int]
     """Where the lines that it showed are now."""
@@ -44,14 +46,15 @@ class Move(NamedTuple):
     """The directive's options with new numbers, or None if a change of numbers cannot select those lines."""
 
     def finding(self, root: Path) -> Finding:
-        first, last = min(self.lines), max(self.lines)
+        first = min(self.lines)
+        last = max(self.lines)
         where = f"line {first}" if first == last else f"lines {first}-{last}"
         cure = "run: arena quotes --update" if self.options else "correct the numbers"
         message = f"the text that it showed is now on {where} of {self.quote.key}; {cure}"
-        return _warning(self.quote, root, message)
+        return _make_warning(self.quote, root, message)
 
 
-def _warning(quote: Quote, root: Path, message: str) -> Finding:
+def _make_warning(quote: Quote, root: Path, message: str) -> Finding:
     return Finding(
         severity=Severity.WARNING,
         code=Code.MOVED_LINES,
@@ -63,16 +66,17 @@ def _warning(quote: Quote, root: Path, message: str) -> Finding:
 
 
 def warnings(scan: Scan, is_accepted: Callable[[Finding], bool] = lambda _: False) -> list[Finding]:
-    """One for each quote that has moved. The others are remembered as they are."""
+    """Return a warning for each quote that has moved, and remember the others as they are now."""
     quotes = [quote for quote in scan.quotes if quote.selector.by == "lines"]
     if not quotes:
         return []
     # An accepted move is reported on every machine, or one that never saw it would call the entry stale.
-    standing = {
-        quote: _warning(quote, scan.root, "it shows other lines than it once did") for quote in quotes
-    }
-    accepted = {quote: finding for quote, finding in standing.items() if is_accepted(finding)}
-    history = History(scan.root)
+    accepted = {}
+    for quote in quotes:
+        finding = _make_warning(quote, scan.root, "it shows other lines than it once did")
+        if is_accepted(finding):
+            accepted[quote] = finding
+    history = QuoteHistory(scan.root)
     moves = history.moves(scan, accepted)
     history.save()
     return [*accepted.values(), *(move.finding(scan.root) for move in moves)]
@@ -80,91 +84,110 @@ def warnings(scan: Scan, is_accepted: Callable[[Finding], bool] = lambda _: Fals
 
 def compare_with(base: Scan, root: Path) -> None:
     """Have the project at `root` look for moves since `base`, the scan of an earlier commit."""
-    history = History(root)
+    history = QuoteHistory(root)
     history.learn(base)
     make_state(root)
     history.save()
 
 
-class History:
-    """What the line-number quotes of a project showed. It is local state: without it, nothing has moved."""
+class QuoteHistory:
+    """A quote history remembers what the line-number quotes of a project showed.
+
+    It is local state: without it, nothing has moved.
+    """
 
     def __init__(self, root: Path) -> None:
         self._path = root / STATE / _FILE
         self._saved = read_json(self._path)
+        self._quotes: dict[str, list[Sighting]] = {}
         try:
-            quotes = self._saved["quotes"].items()
-            self._quotes = {key: [Sighting(*row) for row in rows] for key, rows in quotes}
+            for key, rows in self._saved["quotes"].items():
+                self._quotes[key] = [Sighting(*row) for row in rows]
             self._files: dict[str, str] = dict(self._saved["files"])
         except (KeyError, TypeError, ValueError, AttributeError):
-            self._quotes, self._files = {}, {}
-        self._text = functools.cache(_text_of)
+            self._quotes = {}
+            self._files = {}
+        self._text = functools.cache(_read_with_digest)
 
     def learn(self, scan: Scan) -> None:
         """Take the quotes of `scan` to be right."""
-        for key, quotes in _by_page_and_file(scan).items():
+        for key, quotes in _group_line_quotes(scan).items():
             if not quotes[0].absent:
-                self._quotes[key] = list(map(self._sighting, quotes))
+                self._quotes[key] = list(map(self._record_sighting, quotes))
 
     def moves(self, scan: Scan, accepted: Collection[Quote] = ()) -> list[Move]:
-        """Any other quote is taken to be right as it is now."""
+        """Return the quotes that have moved. Any other quote is taken to be right as it is now."""
         found = []
-        for key, quotes in _by_page_and_file(scan).items():
+        for key, quotes in _group_line_quotes(scan).items():
             sightings = []
-            for quote, before in zip(quotes, _paired(quotes, self._quotes.get(key, [])), strict=True):
+            for quote, before in zip(
+                quotes, _pair_with_sightings(quotes, self._quotes.get(key, [])), strict=True
+            ):
                 if before and (quote.absent or before.excerpt == quote.excerpt):
                     sightings.append(before)
-                elif before and quote not in accepted and (move := self._move(quote, before)):
+                    continue
+                move = None
+                if before and quote not in accepted:
+                    move = self._find_move(quote, before)
+                if before and move:
                     sightings.append(before)
                     found.append(move)
                 else:
-                    sightings.append(self._sighting(quote))
+                    sightings.append(self._record_sighting(quote))
             self._quotes[key] = sightings
         return found
 
     def save(self) -> None:
-        """Only into a project's own state. In a read-only project nothing is remembered."""
-        used = {sighting.file for sightings in self._quotes.values() for sighting in sightings}
+        """Write the history if the project has a state directory. A read-only project remembers nothing."""
+        used = set()
+        rows = {}
+        for key, sightings in self._quotes.items():
+            used.update([sighting.file for sighting in sightings])
+            rows[key] = list(map(list, sightings))
         document: dict[str, Any] = {
-            "quotes": {key: [[*sighting] for sighting in rows] for key, rows in self._quotes.items()},
+            "quotes": rows,
             "files": {name: text for name, text in self._files.items() if name in used},
         }
         if self._quotes and document != self._saved and self._path.parent.is_dir():
             with contextlib.suppress(OSError):
                 write_json(self._path, document)
 
-    def _sighting(self, quote: Quote) -> Sighting:
+    def _record_sighting(self, quote: Quote) -> Sighting:
         text, name = self._text(quote.path, quote.selector.encoding)
         self._files[name] = text
         return Sighting(ascii(quote.selector.options), quote.excerpt, [*quote.lines], name)
 
-    def _move(self, quote: Quote, before: Sighting) -> Move | None:
+    def _find_move(self, quote: Quote, before: Sighting) -> Move | None:
+        """Return where the lines that the quote showed `before` are now, or None if they have not moved."""
         old = Source.of(self._files.get(before.file, ""))
-        new = Source.of(self._text(quote.path, quote.selector.encoding)[0])
-        shown = [
-            line for line, text in zip(before.lines, before.excerpt.split("\n"), strict=False) if text.strip()
-        ]
-        went = _followed(shown, old.lines, new.lines)
-        if all(line == now for line, now in went.items()):
+        new_text, _ = self._text(quote.path, quote.selector.encoding)
+        new = Source.of(new_text)
+        shown = []
+        for line, text in zip(before.lines, before.excerpt.split("\n"), strict=False):
+            if text.strip():
+                shown.append(line)
+        new_numbers = _follow_lines(shown, old.lines, new.lines)
+        if all(line == new_line for line, new_line in new_numbers.items()):
             return None
 
         def renumber(line: int) -> int:
-            nearest = min(went, key=lambda known: abs(known - line))
-            return line + went[nearest] - nearest
+            nearest = min(new_numbers, key=lambda known: abs(known - line))
+            return line + new_numbers[nearest] - nearest
 
         lines = list(map(renumber, shown))
-        options = {
-            name: NUMBER.sub(lambda number: str(renumber(int(number[0]))), value)
-            for name, value in quote.selector.options
-        }
+        options = {}
+        for name, value in quote.selector.options:
+            options[name] = NUMBER.sub(lambda number: str(renumber(int(number[0]))), value)
         # A range with no end takes in new lines by itself.
         if options == dict(quote.selector.options) and set(lines) <= set(quote.lines):
             return None
-        return Move(quote, lines, options if set(lines) <= _selected(quote, options, new) else None)
+        if set(lines) <= _select_numbers(quote, options, new):
+            return Move(quote, lines, options)
+        return Move(quote, lines, None)
 
 
-def _text_of(path: Path, encoding: str) -> tuple[str, str]:
-    """With its digest."""
+def _read_with_digest(path: Path, encoding: str) -> tuple[str, str]:
+    """Return a file's text and the digest of that text. A file that cannot be read counts as empty."""
     try:
         text = decode(read_bytes(path), encoding)
     except Broken:
@@ -172,7 +195,7 @@ def _text_of(path: Path, encoding: str) -> tuple[str, str]:
     return text, digest(text)
 
 
-def _by_page_and_file(scan: Scan) -> dict[str, list[Quote]]:
+def _group_line_quotes(scan: Scan) -> dict[str, list[Quote]]:
     groups = defaultdict(list)
     for quote in scan.quotes:
         if quote.selector.by == "lines":
@@ -180,9 +203,10 @@ def _by_page_and_file(scan: Scan) -> dict[str, list[Quote]]:
     return groups
 
 
-def _paired(quotes: Sequence[Quote], sightings: Sequence[Sighting]) -> Iterator[Sighting | None]:
-    """For each of a page's quotes of one file, its earlier self, unless its numbers were edited."""
-    by_options, excerpts = {it.options: it for it in sightings}, {it.excerpt for it in sightings}
+def _pair_with_sightings(quotes: Sequence[Quote], sightings: Sequence[Sighting]) -> Iterator[Sighting | None]:
+    """Yield the sighting of each of a page's quotes of one file, or None if its numbers were edited."""
+    by_options = {sighting.options: sighting for sighting in sightings}
+    excerpts = {sighting.excerpt for sighting in sightings}
     for index, quote in enumerate(quotes):
         options = ascii(quote.selector.options)
         if len(quotes) == len(sightings):
@@ -192,25 +216,33 @@ def _paired(quotes: Sequence[Quote], sightings: Sequence[Sighting]) -> Iterator[
             yield None if quote.excerpt in excerpts else by_options.get(options)
 
 
-def _followed(lines: Sequence[int], old: Sequence[str], new: Sequence[str]) -> dict[int, int]:
-    """The new number of those of `lines` that are still there. Empty if most of them were rewritten."""
-    old, new = ([line.strip() for line in side] for side in (old, new))
-    line_map = _line_map(tuple(old), tuple(new))
-    went = {line: line_map[line] for line in lines if line in line_map}
-    if 2 * len(went) >= len(lines):
-        return went
+def _follow_lines(lines: Sequence[int], old: Sequence[str], new: Sequence[str]) -> dict[int, int]:
+    """Return the new number of each of `lines` that is still there, or nothing if most were rewritten."""
+    old = tuple(map(str.strip, old))
+    new = tuple(map(str.strip, new))
+    line_map = _map_lines(old, new)
+    new_numbers = {line: line_map[line] for line in lines if line in line_map}
+    if 2 * len(new_numbers) >= len(lines):
+        return new_numbers
     # A diff keeps the order of lines, so it loses a passage that was moved past another.
     passage = old[min(lines) - 1 : max(lines)]
-    starts = [
-        at for at, line in enumerate(new) if [line] == passage[:1] and new[at : at + len(passage)] == passage
-    ]
+    starts = []
+    for index, text in enumerate(new):
+        if passage and text == passage[0] and new[index : index + len(passage)] == passage:
+            starts.append(index)
     is_unique = len(starts) == 1 and "\n".join(old).count("\n".join(passage)) == 1
-    return {line: line - min(lines) + starts[0] + 1 for line in lines} if is_unique else {}
+    if not is_unique:
+        return {}
+    shift = starts[0] + 1 - min(lines)
+    return {line: line + shift for line in lines}
 
 
 @functools.lru_cache(maxsize=4)
-def _line_map(old: tuple[str, ...], new: tuple[str, ...]) -> dict[int, int]:
-    """From line to line, counted from 1. difflib's time is quadratic, so it is spared the equal ends."""
+def _map_lines(old: tuple[str, ...], new: tuple[str, ...]) -> dict[int, int]:
+    """Map each line number of `old` that survives to its number in `new`. Both count from 1.
+
+    difflib's time is quadratic, so it is spared the equal lines at both ends.
+    """
     import difflib
 
     head = common_start(old, new)
@@ -218,15 +250,18 @@ def _line_map(old: tuple[str, ...], new: tuple[str, ...]) -> dict[int, int]:
     matcher = difflib.SequenceMatcher(None, old[head : len(old) - tail], new[head : len(new) - tail])
     blocks = [(head + a, head + b, size) for a, b, size in matcher.get_matching_blocks()]
     blocks += [(0, 0, head), (len(old) - tail, len(new) - tail, tail)]
-    return {a + step + 1: b + step + 1 for a, b, size in blocks for step in range(size)}
+    line_map = {}
+    for old_start, new_start, size in blocks:
+        for step in range(1, size + 1):
+            line_map[old_start + step] = new_start + step
+    return line_map
 
 
-def _selected(quote: Quote, options: Mapping[str, str], source: Source) -> set[int]:
+def _select_numbers(quote: Quote, options: Mapping[str, str], source: Source) -> set[int]:
     from arena.pages.dialects import select
 
+    selector = quote.selector._replace(options=tuple(options.items()))
     try:
-        return {
-            number for number, _ in select(quote.selector._replace(options=tuple(options.items())), source)
-        }
+        return {number for number, _ in select(selector, source)}
     except Broken:
         return set()

@@ -1,10 +1,9 @@
-"""A page being read: the `Dialect` protocol, what a dialect may ask of a page, and what it reports there."""
+"""A dialect reads a `Page`, asks it for files and settings, and reports to it what it finds."""
 
 import contextlib
 import functools
 import os
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
@@ -13,14 +12,21 @@ import attrs
 
 from arena.config.site import Site
 from arena.pages import languages
-from arena.pages.code import language_of
+from arena.pages.document import (
+    CodeEntry,
+    Document,
+    DocumentEntry,
+    HeadingEntry,
+    MarkerEntry,
+    QuoteEntry,
+    describe_bad_marker,
+    folders_up,
+)
 from arena.pages.generators import Unreadable
-from arena.pages.markers import BadMarker, Marker, Steering, read_comment, read_invisible_block
-from arena.pages.model import MODULE_SUFFIX, RST_SUFFIXES, Block, BlockKind, Broken, Quote, Selector, Testing
-from arena.pages.output import mark_output
+from arena.pages.markers import BadMarker, Marker, read_comment, read_invisible_block
+from arena.pages.model import RST_SUFFIXES, Block, BlockKind, Broken, Quote, Selector, Testing
 from arena.pages.regions import Lines, Markers, Source, dedent
 from arena.pages.sources import LIMIT, MISSING, Absent, Location, Sources, is_within
-from arena.pages.testers import Tester, apply_conventions, find_tester
 from arena.result import Code, Finding, Severity
 
 T = TypeVar("T")
@@ -30,7 +36,7 @@ _INCLUSION_COST = 2048
 
 
 class Setting(NamedTuple):
-    """A regular expression to look for in the nearest of a generator's configuration files."""
+    """A setting is a regular expression to look for in the nearest of a generator's configuration files."""
 
     files: Sequence[str]
     pattern: str = ""
@@ -70,7 +76,7 @@ class Dialect(NamedTuple):
 
 
 class Directive(NamedTuple):
-    """A request for a part of a file."""
+    """A directive is a page's request for a file, or for a part of one."""
 
     line: int
     path: Path
@@ -88,194 +94,12 @@ class Directive(NamedTuple):
     """Where it ends, if it takes several lines."""
 
 
-class _Code(NamedTuple):
-    """A code block as the page has it, before the quotes in it are known."""
-
-    block: Block
-    written: Mapping[int, str]
-
-    def after(self, before: "_Code | None") -> Block:
-        """Return the block, marked as the output of the code before it where the page presents it so."""
-        if before is None or before.written is not self.written:
-            return self.block._replace(follows=False)
-        between = [self.written.get(line, "") for line in range(before.block.text_end, self.block.line)]
-        return mark_output(self.block, before.block, between)
-
-
-class _QuoteLine(NamedTuple):
-    """A directive that quotes a file. It may turn out to lie in a code block."""
-
-    block: Block
-    written: Mapping[int, str]
-    end: int
-    """The line after the directive's last."""
-
-
-class _Heading(NamedTuple):
-    level: int
-    text: str
-
-
-class _PlacedMarker(NamedTuple):
-    marker: Marker
-    warning: Finding
-    """The warning to give if the marker turns out to steer nothing."""
-
-
-_Entry = _Heading | _PlacedMarker | _Code | _QuoteLine
-
-
-@attrs.define(slots=False)
-class Document:
-    """A page that is rendered, and all that its dialects have found in it and in its parts."""
-
-    path: Path
-    top: Path
-    """The project or checkout that lists it."""
-    site: Site
-    sources: Sources
-    dialects: Mapping[str, Dialect]
-    listed: Sequence[str]
-    """The dialects whose quotes count. The quotes of the others are warnings."""
-    quotes_only: bool
-    """Whether inline blocks may be left out, so that a page with no sign of a quote needs no parser."""
-    parsed_before: Mapping[str, Any]
-    """What `Page.remember` kept when the page was last read."""
-    parsed: dict[str, Any] = attrs.field(factory=dict)
-    includes: set[str] = attrs.field(factory=set)
-    """The files that are wholly a part of it."""
-    excerpts: set[str] = attrs.field(factory=set)
-    """The files of which some lines are."""
-    packages: set[str] = attrs.field(factory=set)
-    """The Python packages whose docstrings it shows."""
-    included_bytes: int = 0
-    warnings: list[Finding] = attrs.field(factory=list)
-    suspects: dict[Path, dict[int, tuple[Finding, bool]]] = attrs.field(factory=lambda: defaultdict(dict))
-    """By file and line: a warning unless a dialect reads the line, and whether it stands in code too."""
-    directives: set[tuple[Path, int]] = attrs.field(factory=set)
-    """The lines that a dialect has read as a directive, or has warned of."""
-    verbatim: dict[Path, set[int]] = attrs.field(factory=lambda: defaultdict(set))
-    """For each file, the lines inside code blocks and comments."""
-    used: set[str] = attrs.field(factory=set)
-    """The dialects of its directives."""
-    copies: list[Quote] = attrs.field(factory=list)
-    """The sources of the inline blocks that are marked as copies."""
-    heading_styles: list[str] = attrs.field(factory=list)
-    entries: list[tuple[tuple[int, ...], _Entry]] = attrs.field(factory=list)
-    """Each with its position: the lines of the directives that lead to its file, and then its own line."""
-
-    @functools.cached_property
-    def tester(self) -> Tester:
-        folders = folders_up(self.path.parent, self.top)
-        return find_tester(self.sources, folders, is_module=self.path.suffix == MODULE_SUFFIX)
-
-    def blocks(self) -> list[Block]:
-        """Return the blocks in the order in which they are rendered, with their headings and markers."""
-        blocks = []
-        headings: list[_Heading] = []
-        steering = Steering()
-        unused: list[Finding] = []
-        for entry in self._grouped():
-            if isinstance(entry, _PlacedMarker):
-                self._add_marker(steering, entry, unused)
-            elif isinstance(entry, _Heading):
-                headings = [*(outer for outer in headings if outer.level < entry.level), entry]
-                steering.end_section()
-                self.warnings += unused
-                unused.clear()
-            else:
-                above = tuple(heading.text for heading in headings)
-                blocks += [block._replace(headings=above + block.headings) for block in steering.apply(entry)]
-                unused.clear()
-        self.warnings += unused
-        self.warnings += [warning for path in self.suspects for warning in self.doubts(path)]
-        if self.path.suffix == MODULE_SUFFIX:
-            # No tester runs the `::` literals of a docstring, which are mostly sketches.
-            blocks = [block for block in blocks if block.has_prompts or not block.guessed]
-        if not self.quotes_only and any(language_of(block) == "python" for block in blocks):
-            return apply_conventions(blocks, self.tester)
-        return blocks
-
-    def _add_marker(self, steering: Steering, placed: _PlacedMarker, unused: list[Finding]) -> None:
-        try:
-            steering.add(placed.marker)
-        except BadMarker as error:
-            self.warnings.append(attrs.evolve(placed.warning, message=_steers_nothing(error)))
-        if placed.marker.action in ("skip", "fails"):
-            unused.append(placed.warning)
-
-    def doubts(self, path: Path) -> Iterator[Finding]:
-        """Yield the warnings for the suspect lines of a file that nothing has explained yet."""
-        for line, (warning, in_code) in self.suspects[path].items():
-            if (path, line) not in self.directives and (in_code or line not in self.verbatim[path]):
-                yield warning
-
-    def _grouped(self) -> Iterator[_Heading | _PlacedMarker | list[Block]]:
-        """Yield the entries in order, with each code block and the quotes in it as one list."""
-        entries = sorted(self.entries, key=lambda entry: (entry[0], isinstance(entry[1], _QuoteLine)))
-        index = 0
-        before: _Code | None = None
-        while index < len(entries):
-            position, entry = entries[index]
-            index += 1
-            if isinstance(entry, _Code):
-                start = index
-                end = (*position[:-1], entry.block.text_end)
-                while index < len(entries) and entries[index][0] < end:
-                    index += 1
-                quotes = [inner.block for _, inner in entries[start:index] if isinstance(inner, _QuoteLine)]
-                if len(quotes) < index - start:
-                    index = start  # It is no code after all: it includes a part of the page.
-                    continue
-                blocks = (
-                    _with_quotes(entry.block, quotes, self.directives) if quotes else [entry.after(before)]
-                )
-                yield blocks
-                before = _Code(blocks[-1]._replace(text_end=entry.block.text_end), entry.written)
-            elif isinstance(entry, _QuoteLine):
-                block = _as_quote(entry.block)
-                yield [block]
-                before = _Code(block._replace(text_end=entry.end), entry.written)
-            else:
-                if isinstance(entry, _Heading):
-                    before = None
-                yield entry
-
-
-def _steers_nothing(error: BadMarker) -> str:
-    return f"this marker steers nothing: expected {error}"
-
-
-def _as_quote(block: Block, language: str = "", title: str = "") -> Block:
-    language = block.language or language or (block.origin.path.suffix[1:].lower() if block.origin else "")
-    kind = languages.kind_of(language, block.text)
-    return block._replace(language=language, kind=kind, title=block.title or title)
-
-
-def _with_quotes(code: Block, quotes: list[Block], directives: set[tuple[Path, int]]) -> list[Block]:
-    """Return the quotes in a code block. The block itself comes first if it has words of its own too."""
-    blocks = [_as_quote(quote, code.language, code.title) for quote in quotes]
-    quoted_text = {quote.line: quote.text for quote in quotes if quote.page == code.page}
-    if code.line in quoted_text:
-        return blocks
-    shown = []
-    has_own_words = False
-    for line, text in enumerate(code.text.split("\n"), code.text_line):
-        if line in quoted_text:
-            shown.append(quoted_text[line])
-        elif (code.page, line) not in directives:
-            shown.append(text)
-            has_own_words = has_own_words or bool(re.search(r"[^\W\d]", text))
-    if not has_own_words:
-        return blocks
-    return [code._replace(text="\n".join(shown), text_line=0, text_end=0, margin=None), *blocks]
-
-
 @attrs.frozen
 class Page:
-    """Text to read: a document, a part that it includes, or a stretch of either in another markup."""
+    """A page is text to read: a document, a part that it includes, or a stretch of either in other markup."""
 
     document: Document
+    dialects: Mapping[str, Dialect]
     path: Path
     """The file that holds `lines`."""
     lines: Lines
@@ -307,9 +131,11 @@ class Page:
 
     def find(self, pattern: re.Pattern[str]) -> Iterator[tuple[int, re.Match[str]]]:
         """Yield each match in `text`, with the index in `lines` at which it starts."""
-        index = position = 0
+        index = 0
+        position = 0
         for found in pattern.finditer(self.text):
-            index, position = index + self.text.count("\n", position, found.start()), found.start()
+            index += self.text.count("\n", position, found.start())
+            position = found.start()
             yield index, found
 
     def read(self) -> None:
@@ -318,10 +144,12 @@ class Page:
             return
         document = self.document
         # The markup comes last: a suspect line is no warning if that finds it in a code block.
-        for dialect in sorted(document.dialects.values(), key=lambda dialect: dialect.inline):
+        for dialect in sorted(self.dialects.values(), key=lambda dialect: dialect.inline):
             if self.suffix not in dialect.suffixes:
                 continue
-            is_wanted = dialect.inline and (not document.quotes_only or any(document.doubts(self.path)))
+            is_wanted = dialect.inline and (
+                not document.quotes_only or any(document.list_suspect_warnings(self.path))
+            )
             if is_wanted or any(re.search(sign, self.text) for sign in dialect.signs):
                 dialect.read(self)
 
@@ -340,7 +168,8 @@ class Page:
     def remember(self, name: str, compute: Callable[[], T]) -> T:
         """Return `compute()`, or its remembered JSON, so that an edit to a quoted file starts no parser."""
         before = self.document.parsed_before
-        value = self.document.parsed[name] = before[name] if name in before else compute()
+        value = before[name] if name in before else compute()
+        self.document.parsed[name] = value
         return cast(T, value)
 
     # Where paths start.
@@ -374,7 +203,7 @@ class Page:
     # What a dialect reports.
 
     def heading(self, line: int, level: int, text: str) -> None:
-        self._add(line, _Heading(level, text))
+        self._add(line, HeadingEntry(level, text))
 
     def comment(self, line: int, text: str) -> None:
         """Report a comment, without its delimiters. It may steer the blocks after it, or hide one."""
@@ -409,7 +238,8 @@ class Page:
                 self.code(
                     numbers[0], "pycon", list(zip(numbers, dedent(texts), strict=True)), testing=testing
                 )
-                numbers, texts = [], []
+                numbers = []
+                texts = []
             elif texts or stripped.startswith(">>>"):
                 numbers.append(number)
                 texts.append(text)
@@ -417,7 +247,7 @@ class Page:
     def mark(self, line: int, marker: Marker) -> None:
         """Report a marker. One that belongs to a fence must be reported before that fence's code."""
         message = f'no code block follows "arena: {marker.action}" in its section'
-        self._add(line, _PlacedMarker(marker, self._warning(line, Code.BAD_STEERING, message)))
+        self._add(line, MarkerEntry(marker, self._make_warning(line, Code.BAD_STEERING, message)))
 
     @contextlib.contextmanager
     def reading_markers(self, line: int) -> Iterator[None]:
@@ -425,7 +255,7 @@ class Page:
         try:
             yield
         except BadMarker as error:
-            self.warn(line, _steers_nothing(error), Code.BAD_STEERING)
+            self.warn(line, describe_bad_marker(error), Code.BAD_STEERING)
 
     def code(
         self,
@@ -449,7 +279,10 @@ class Page:
         start = body[0][0] if body else line + 1
         introduction = "" if language else self.written.get(line - 1) or self.written.get(line - 2, "")
         kind = languages.kind_of(language, text, f"{introduction} {title}")
-        margin = None if not self.editable else self._margin(body) if text.strip() else margin
+        if not self.editable:
+            margin = None
+        elif text.strip():
+            margin = self._find_margin(body)
         block = Block(self.path, line, language, kind, text, start, start + len(body), margin, title)
         if tab:
             block = block._replace(headings=(tab,))
@@ -457,9 +290,10 @@ class Page:
             options=options, guessed=guessed, follows=is_output, testing=testing or self.testing
         )
         self.document.verbatim[self.path].update(range(start, block.text_end))
-        self._add(line, _Code(block, self.written))
+        self._add(line, CodeEntry(block, self.written))
 
-    def _margin(self, body: Lines) -> str | None:
+    def _find_margin(self, body: Lines) -> str | None:
+        """Return what the page has before the text of a block, or None if that is more than indentation."""
         line, text = next((line, text.rstrip()) for line, text in body if text.strip())
         written = self.written[line].rstrip()
         margin = written.removesuffix(text)
@@ -475,7 +309,7 @@ class Page:
         if not self.is_listed(directive):
             return []
         try:
-            lines = self._lines(directive)
+            lines = self._select_lines(directive)
             shown = show(lines) if show else [text for _, text in lines]
         except (Absent, Broken) as error:
             self._add_quote(directive, error, pasted=pasted)
@@ -489,7 +323,7 @@ class Page:
     def copy(self, directive: Directive, show: Callable[[Lines], list[str]], pasted: str) -> None:
         """Report that an inline block, whose text is `pasted`, is a copy of a part of a file."""
         try:
-            lines = self._lines(directive)
+            lines = self._select_lines(directive)
         except (Absent, Broken) as error:
             quote = self._make_quote(directive, error, pasted=pasted)
         else:
@@ -505,9 +339,11 @@ class Page:
         """Return a part of this page that is in another file, to `read`. It is empty if it is broken."""
         try:
             if self.is_listed(directive):
-                part = self.enter(directive, self._lines(directive))
-                is_whole = directive.selector.by == "file"
-                (self.document.includes if is_whole else self.document.excerpts).add(str(part.path))
+                part = self.enter(directive, self._select_lines(directive))
+                if directive.selector.by == "file":
+                    self.document.includes.add(str(part.path))
+                else:
+                    self.document.excerpts.add(str(part.path))
                 return part
         except (Absent, Broken) as error:
             self._add_quote(directive, error)
@@ -523,16 +359,21 @@ class Page:
         self.document.included_bytes += max(_INCLUSION_COST, sum(len(text) + 1 for _, text in lines))
         if self.document.included_bytes > 2 * LIMIT:
             raise Broken("takes the page over the limit on included text")
-        path, position = Path(os.path.normpath(directive.path)), (*self.position, directive.line)
-        return Page(self.document, path, lines, self.suffix, dict(lines), position, (*self.trail, step))
+        path = Path(os.path.normpath(directive.path))
+        position = (*self.position, directive.line)
+        trail = (*self.trail, step)
+        return Page(self.document, self.dialects, path, lines, self.suffix, dict(lines), position, trail)
 
     def warn(self, line: int, message: str, code: Code = Code.UNREAD_QUOTE) -> None:
         self.document.directives.add((self.path, line))
-        self.document.warnings.append(self._warning(line, code, message))
+        self.document.warnings.append(self._make_warning(line, code, message))
 
     def suspect(self, line: int, message: str, *, in_code: bool = False) -> None:
         """Warn of a line, unless a dialect reads it, or it is in a code block or a comment."""
-        self.document.suspects[self.path][line] = self._warning(line, Code.UNREAD_QUOTE, message), in_code
+        self.document.suspects[self.path][line] = (
+            self._make_warning(line, Code.UNREAD_QUOTE, message),
+            in_code,
+        )
 
     @contextlib.contextmanager
     def configuration(self, key: str, *, quiet: bool = False) -> Iterator[None]:
@@ -540,21 +381,24 @@ class Page:
         try:
             yield
         except Unreadable as error:
-            page, message = os.path.relpath(error.path, self.sources.root), f"{error}. Set {key} in site.toml"
+            page = os.path.relpath(error.path, self.sources.root)
+            message = f"{error}. Set {key} in site.toml"
             warning = Finding(
                 severity=Severity.WARNING, code=Code.UNREAD_CONFIG, message=message, page=page, content=key
             )
-            self.document.warnings += [] if quiet else [warning]
+            if not quiet:
+                self.document.warnings.append(warning)
 
-    def _warning(self, line: int, code: Code, message: str) -> Finding:
-        page, content = os.path.relpath(self.path, self.sources.root), self.written.get(line, "").strip()
+    def _make_warning(self, line: int, code: Code, message: str) -> Finding:
+        page = os.path.relpath(self.path, self.sources.root)
+        content = self.written.get(line, "").strip()
         return Finding(
             severity=Severity.WARNING, code=code, message=message, page=page, line=line, content=content
         )
 
     def reads_dialect(self, name: str) -> bool:
         """Return whether the quotes of a dialect count: it is listed, or the site's generator uses it."""
-        setting = self.document.dialects[name].enabled_by
+        setting = self.dialects[name].enabled_by
         if name in self.document.listed or self.site.dialects or not setting:
             return name in self.document.listed
         if setting not in self._derived:
@@ -563,9 +407,11 @@ class Page:
 
     def _has_setting(self, setting: Setting) -> bool:
         folder = self.folder_with(*setting.files)
-        for path in (folder / name for name in setting.files) if folder else ():
+        if not folder:
+            return False
+        for name in setting.files:
             with contextlib.suppress(Absent, Broken):
-                lines = self.sources.read(self.sources.locate(path)).lines
+                lines = self.sources.read(self.sources.locate(folder / name)).lines
                 if re.search(setting.pattern, "\n".join(line.partition("#")[0] for line in lines)):
                     return True
         return False
@@ -587,12 +433,12 @@ class Page:
     def _locate(self, directive: Directive) -> Location:
         return self.sources.locate(directive.path, directive.worktree)
 
-    def _lines(self, directive: Directive) -> Lines:
+    def _select_lines(self, directive: Directive) -> Lines:
         if directive.fault:
             raise Broken(directive.fault)
         selector = directive.selector
         source = self.sources.read(self._locate(directive), selector.encoding)
-        lines = self.document.dialects[selector.dialect].lines(selector, source)
+        lines = self.dialects[selector.dialect].lines(selector, source)
         if selector.by != "file" and not any(text.strip() for _, text in lines):
             raise Broken("has nothing in the lines that are asked for")
         return lines
@@ -628,16 +474,10 @@ class Page:
             origin=quote,
         )
         end = max(directive.line, directive.last_line) + 1
-        self._add(directive.line, _QuoteLine(block, self.written, end))
+        self._add(directive.line, QuoteEntry(block, self.written, end))
 
-    def _add(self, line: int, entry: _Entry) -> None:
+    def _add(self, line: int, entry: DocumentEntry) -> None:
         self.document.entries.append(((*self.position, line), entry))
-
-
-@functools.lru_cache(maxsize=64)
-def folders_up(folder: Path, top: Path) -> Sequence[Path]:
-    is_last = folder in (top, folder.parent)
-    return (folder,) if is_last else (folder, *folders_up(folder.parent, top))
 
 
 def url_fault(target: str) -> str:

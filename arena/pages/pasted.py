@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 
 from arena.pages.compare import is_stale
@@ -57,7 +58,8 @@ def _parse_fences(page: Path, text: str) -> list[Block]:
         margin = markdown.margin_of(lines[element.start])
         if margin.endswith(">"):
             margin += " "
-        line, body = element.start + 1, element.body
+        line = element.start + 1
+        body = element.body
         block = Block(page, line, "", BlockKind.PROGRAM, "\n".join(body))
         blocks.append(block._replace(text_line=line + 1, text_end=line + 1 + len(body), margin=margin))
     return blocks
@@ -93,11 +95,11 @@ def resolve_chains(
     A copy of a refused page shows that page as it is now. Pages go by their real paths.
     """
     refused = dict(refused)
-    copied = {quote.path for quotes in pages.values() for quote in quotes if _is_copy(quote)}
+    copied = {quote.path for quote in chain.from_iterable(pages.values()) if _is_copy(quote)}
     while True:
         editable = {page: quotes for page, quotes in pages.items() if page not in refused}
         resolver = _ChainResolver({page: quotes for page, quotes in editable.items() if page in copied})
-        resolver.resolve([quote for quotes in editable.values() for quote in quotes])
+        resolver.resolve(list(chain.from_iterable(editable.values())))
         if not resolver.refused:
             return {page: resolver.final(quotes) for page, quotes in pages.items()}, refused
         refused |= resolver.refused
@@ -108,7 +110,10 @@ def _is_copy(quote: Quote) -> bool:
 
 
 class _ChainResolver:
-    """This supposes that every page of `copied` can be updated. Its texts hold only if it refuses no page."""
+    """A chain resolver works out the final text of copies that show other pages with copies.
+
+    It supposes that every page of `copied` can be updated, so its texts hold only if it refuses no page.
+    """
 
     def __init__(self, copied: Mapping[Path, Sequence[Quote]]) -> None:
         self.refused: dict[Path, str] = {}
@@ -140,7 +145,8 @@ class _ChainResolver:
         lines = self._select(quote, ())
         if not lines:
             return []
-        first, last = lines[0][0], lines[-1][0]
+        first, _ = lines[0]
+        last, _ = lines[-1]
         copies = []
         for inner in filter(_is_copy, self._copied[quote.path]):
             body_end = inner.line + (inner.pasted or "").count("\n")

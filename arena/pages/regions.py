@@ -1,6 +1,6 @@
-"""A file as lines, and the ways to select some of them: by number, or as a region between markers.
+"""This module holds a file as lines, and selects some of them by number or as a region between markers.
 
-A dialect brings its `Markers`: how they are spelled, and what a repeated name means.
+Each dialect brings its `Markers`, which say how markers are spelled and what a repeated name means.
 """
 
 import functools
@@ -25,19 +25,22 @@ class NoMarkers(Broken):
     """The file does not mark this region at all, which is no fault in a file that only runs."""
 
 
-class Marker(NamedTuple):
-    """A line, counted from 0, that opens or closes a region. An end without a name closes the innermost."""
+class RegionMarker(NamedTuple):
+    """A region marker is a line, counted from 0, that opens or closes a region.
+
+    An end marker without a name closes the innermost region.
+    """
 
     line: int
     name: str
     opens: bool
 
 
-Finder = Callable[[Sequence[str]], list[Marker]]
+Finder = Callable[[Sequence[str]], list[RegionMarker]]
 
 
 class Markers(NamedTuple):
-    """How one dialect marks regions."""
+    """These rules say how one dialect marks regions."""
 
     find: Finder
     repeated: Literal["error", "first", "all"]
@@ -54,13 +57,15 @@ class Markers(NamedTuple):
 
 @attrs.define
 class Span:
-    """The lines of a region's two markers."""
+    """A span has the lines of a region's two markers, counted from 0."""
 
     start: int
     end: int | None = None
 
 
-class Outline(NamedTuple):
+class RegionOutline(NamedTuple):
+    """A region outline says where each region of a file starts and ends."""
+
     spans: dict[str, list[Span]]
     marker_lines: frozenset[int]
     strays: list[int]
@@ -69,7 +74,7 @@ class Outline(NamedTuple):
 
 @attrs.frozen
 class Source:
-    """A file's lines. What is derived from them is derived once, however many quotes name the file."""
+    """A source holds a file's lines. What is derived from them is derived once, however many quotes ask."""
 
     lines: Sequence[str]
     ends_with_newline: bool = True
@@ -78,7 +83,7 @@ class Source:
     @staticmethod
     @functools.lru_cache(maxsize=16)
     def of(text: str) -> "Source":
-        """Cached, since each region of a file has a drift node that reads the whole file."""
+        """Split a text into lines. This is cached, since each region's drift node reads the whole file."""
         return Source(split_lines(text), text.endswith(("\n", "\r")))
 
     @property
@@ -86,13 +91,17 @@ class Source:
         return self.derive("\n".join)
 
     def containing(self, text: str, start: int = 0) -> Iterator[int]:
-        """The numbers, from 0, of the lines from `start` on that hold `text`. Much quicker than a loop."""
-        offsets = self.derive(_offsets)
-        while (
-            start < len(self.lines)
-            and "\n" not in text
-            and (found := self.text.find(text, offsets[start])) >= 0
-        ):
+        """Yield the numbers, from 0, of the lines from `start` on that hold `text`.
+
+        Searching the whole text is much quicker than a loop over the lines.
+        """
+        if "\n" in text:
+            return
+        offsets = self.derive(_find_line_offsets)
+        while start < len(self.lines):
+            found = self.text.find(text, offsets[start])
+            if found < 0:
+                return
             start = bisect_right(offsets, found)
             yield start - 1
 
@@ -103,20 +112,21 @@ class Source:
         return [(number + 1, self.lines[number]) for number in numbers]
 
     def derive(self, function: Callable[..., T], *arguments: Hashable) -> T:
-        """`function(lines, *arguments)`, computed once."""
-        if (key := (function, *arguments)) not in self._derived:
+        """Return `function(lines, *arguments)`, which is computed only once."""
+        key = (function, *arguments)
+        if key not in self._derived:
             self._derived[key] = function(self.lines, *arguments)
         return cast(T, self._derived[key])
 
-    def outline(self, markers: Markers) -> Outline:
-        return self.derive(_outline, markers.find, markers.nests)
+    def outline(self, markers: Markers) -> RegionOutline:
+        return self.derive(_find_regions, markers.find, markers.nests)
 
 
-def _offsets(lines: Sequence[str]) -> list[int]:
+def _find_line_offsets(lines: Sequence[str]) -> list[int]:
     return list(itertools.accumulate((len(line) + 1 for line in lines), initial=0))
 
 
-def _outline(lines: Sequence[str], find: Finder, nests: bool) -> Outline:
+def _find_regions(lines: Sequence[str], find: Finder, nests: bool) -> RegionOutline:
     markers = find(lines)
     spans: dict[str, list[Span]] = defaultdict(list)
     opened: dict[str, list[Span]] = defaultdict(list)
@@ -129,17 +139,19 @@ def _outline(lines: Sequence[str], find: Finder, nests: bool) -> Outline:
                 opened[name].append(span)
             continue
         stack = opened[marker.name]
-        strays += [] if stack else [marker.line]
+        if not stack:
+            strays.append(marker.line)
         while stack:
-            if (span := stack.pop()).end is None:
+            span = stack.pop()
+            if span.end is None:
                 span.end = marker.line
                 if nests or not marker.name:
                     break
-    return Outline(dict(spans), frozenset(marker.line for marker in markers), strays)
+    return RegionOutline(dict(spans), frozenset(marker.line for marker in markers), strays)
 
 
 def spans_of(source: Source, name: str, markers: Markers) -> list[range]:
-    """The lines between the markers of each part of a region."""
+    """Return the lines between the markers of each part of a region, or raise Broken."""
     outline = source.outline(markers)
     spans = outline.spans.get(name)
     if not spans:
@@ -150,28 +162,33 @@ def spans_of(source: Source, name: str, markers: Markers) -> list[range]:
         raise NoMarkers(f'has no region "{name}".{hint}')
     chosen = spans[:1] if markers.repeated == "first" else spans
     unended = next((span for span in chosen if span.end is None), None)
-    if spans[1:] and (markers.repeated == "error" or (unended and markers.open_ended)):
+    if len(spans) > 1 and (markers.repeated == "error" or (unended and markers.open_ended)):
         raise Broken(f'opens region "{name}" twice, on lines {spans[0].start + 1} and {spans[1].start + 1}')
     if unended:
         fault = f'has no end marker for region "{name}", which opens on line {unended.start + 1}'
         if not markers.open_ended:
             raise Broken(fault)
-        if stray := next((line for line in outline.strays if line > unended.start), None):
-            raise Broken(f"{fault}, and the end marker on line {stray + 1} closes nothing")
+        for stray in outline.strays:
+            if stray > unended.start:
+                raise Broken(f"{fault}, and the end marker on line {stray + 1} closes nothing")
     return [range(span.start + 1, span.end or len(source.lines)) for span in chosen]
 
 
 def slice_region(source: Source, name: str, markers: Markers) -> list[int]:
-    """The numbers, from 0, of a region's lines, without marker lines. Never none: that raises Broken."""
+    """Return the numbers, from 0, of a region's lines, without marker lines. Raise Broken if it is empty."""
     parts = spans_of(source, name, markers)
-    numbers = sorted({number for part in parts for number in part} - source.outline(markers).marker_lines)
+    inside = set(itertools.chain.from_iterable(parts))
+    numbers = sorted(inside - source.outline(markers).marker_lines)
     if not any(source.lines[number].strip() for number in numbers):
         raise Broken(f'has nothing in region "{name}", which opens on line {parts[0].start}')
     return numbers
 
 
 def slice_lines(count: int, first: int, last: int | None) -> range:
-    """Lines `first` to `last`, counted from 1, of `count`. A range that leaves them has gone stale."""
+    """Return the indexes of lines `first` to `last`, which count from 1, in a file of `count` lines.
+
+    A range that leaves the file has gone stale, and raises Broken.
+    """
     if max(first, last or 0) > count:
         raise Broken(f"has no line {max(first, last or 0)}: the last is {count}")
     if last is not None and last < first:
@@ -180,31 +197,48 @@ def slice_lines(count: int, first: int, last: int | None) -> range:
 
 
 def numbered_lines(parts: Iterable[str], count: int) -> list[int]:
-    """The numbers, from 0, of the lines in parts such as "2", "4-6", "-3" and "9-", in the order given."""
+    """Return the numbers, from 0, of the lines in parts such as "2", "4-6", "-3" and "9-", in that order."""
     numbers: list[int] = []
     for part in map(str.strip, parts):
-        found = re.fullmatch(r"(\d{1,9})?\s*+(-)?\s*+(\d{1,9})?", part)
-        if not found or not (found[1] or found[3]) or (found[3] and not found[2]) or int(found[1] or 1) == 0:
+        bounds = _parse_range(part)
+        if bounds is None or bounds[0] == 0:
             raise Broken(f'has no lines "{part}": expected numbers and ranges, as in 1,3-5,9-')
-        first = int(found[1] or 1)
-        numbers += slice_lines(count, first, int(found[3]) if found[3] else None if found[2] else first)
+        numbers += slice_lines(count, *bounds)
     return numbers
 
 
+def _parse_range(part: str) -> tuple[int, int | None] | None:
+    """Return the first and the last line of a range, or None if it is malformed. "9-" has no last line."""
+    found = re.fullmatch(r"(\d{1,9})?\s*+(-)?\s*+(\d{1,9})?", part)
+    if not found:
+        return None
+    first, dash, last = found.groups()
+    if dash and last:
+        return int(first or 1), int(last)
+    if dash and first:
+        return int(first), None
+    if first and not last:
+        return int(first), int(first)
+    return None
+
+
 def linked_lines(source: Source, fragment: str) -> Lines:
-    """The lines of a fragment such as "L2-L5". To the tools that take one, a final newline starts a line."""
+    """Return the lines of a URL fragment such as "L2-L5".
+
+    To the tools that take such a fragment, a final newline starts a line.
+    """
     numbers = numbered_lines([fragment.replace("L", "")], len(source.lines) + source.ends_with_newline)
     return source.take(number for number in numbers if number < len(source.lines))
 
 
 def trimmed(lines: Lines) -> Lines:
-    """Without the blank lines at either end."""
+    """Return the lines without the blank ones at either end."""
     filled = [index for index, (_, text) in enumerate(lines) if text.strip()]
     return lines[filled[0] : filled[-1] + 1] if filled else []
 
 
 def split_lines(text: str) -> list[str]:
-    """Without the BOM and the line ends. A form feed or U+2028 ends no line."""
+    """Split a text into lines, without the BOM and the line ends. A form feed or U+2028 ends no line."""
     lines = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").split("\n")
     return lines if lines[-1] else lines[:-1]
 
@@ -214,9 +248,11 @@ def indentation(line: str) -> str:
 
 
 def common_start(one: Sequence[str], other: Sequence[str]) -> int:
-    """How many characters, or lines, the two start with alike."""
-    differing = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differing, min(len(one), len(other)))
+    """Return the length of the common prefix of two strings, or of two lists of lines."""
+    for index, (left, right) in enumerate(zip(one, other, strict=False)):
+        if left != right:
+            return index
+    return min(len(one), len(other))
 
 
 def dedent(lines: Sequence[str]) -> list[str]:
@@ -226,4 +262,7 @@ def dedent(lines: Sequence[str]) -> list[str]:
 
 
 def without_leading_blanks(lines: list[str]) -> list[str]:
-    return lines[next((index for index, line in enumerate(lines) if line.strip()), 0) :]
+    for index, line in enumerate(lines):
+        if line.strip():
+            return lines[index:]
+    return list(lines)

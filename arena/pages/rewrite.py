@@ -23,7 +23,7 @@ BlockParser = Callable[[str], Sequence[Block]]
 
 
 class LineEdit(NamedTuple):
-    """An edit that replaces lines `start` up to `end` of a block's text, counted from 0, with `lines`."""
+    """A line edit replaces lines `start` up to `end` of a block's text, counted from 0, with `lines`."""
 
     start: int
     end: int
@@ -41,7 +41,7 @@ class EscapesBlock(Broken):
 
 
 class Draft(NamedTuple):
-    """The new text of a page, which has not been written yet."""
+    """A draft holds the new text of a page, which has not been written yet."""
 
     path: Path
     before: str

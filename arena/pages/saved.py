@@ -20,14 +20,14 @@ from arena.pages.sources import MISSING
 from arena.result import Code, Finding, Severity
 
 if TYPE_CHECKING:
-    from arena.pages.page import Document
+    from arena.pages.document import Document
 
 Fields = dict[str, Any]
 _NO_DEFAULT = object()
 
 
 class SavedPage(TypedDict):
-    """This is what the memo keeps of a page. A key with an empty value is left out."""
+    """A saved page is what the memo keeps of a page. A key with an empty value is left out."""
 
     settings: str
     """A digest of the settings that the page was read with."""

@@ -24,7 +24,7 @@ from arena.text import digest
 from arena.workspace.checkout import Worktree
 
 if TYPE_CHECKING:
-    from arena.pages.dialects import Reader
+    from arena.pages.dialects import SiteReader
 
 
 def scan_site(
@@ -107,10 +107,10 @@ class Scanner:
         self._settings = digest(ascii(settings))[:16]
 
     @cached_property
-    def reader(self) -> "Reader":
-        from arena.pages.dialects import Reader
+    def reader(self) -> "SiteReader":
+        from arena.pages.dialects import SiteReader
 
-        return Reader(
+        return SiteReader(
             self._project, self._sources, all_dialects=self._all_dialects, quotes_only=self._quotes_only
         )
 
@@ -136,7 +136,7 @@ class Scanner:
             if "refused" in saved_page:
                 unread.append(Unread(self._project.show(path), "refused", saved_page["refused"]))
 
-        blocks = _each_block_once(documents)
+        blocks = _deduplicate_blocks(documents)
         quotes = [block.origin for block in (*blocks, *copies) if block.origin]
         packages = sorted(_gather(saved.values(), "packages"))
         warnings = list(dict.fromkeys(warnings))
@@ -188,7 +188,7 @@ class Scanner:
         blocks = [self._restorer.block(fields, path) for fields in saved["blocks"]]
         blocks = with_shown_outputs(blocks)
         if is_part:
-            return tuple(filter(_holds_alone, blocks))
+            return tuple(filter(_counts_alone, blocks))
         return tuple(blocks)
 
     def _page_suffixes(self) -> tuple[str, ...]:
@@ -250,7 +250,7 @@ def _gather(
     return gathered
 
 
-def _holds_alone(block: Block) -> bool:
+def _counts_alone(block: Block) -> bool:
     """Return whether a block of an included part counts when the part is read by itself.
 
     A part may need the directory or the attributes of its page, so alone only its native fences can break.
@@ -259,7 +259,7 @@ def _holds_alone(block: Block) -> bool:
     return not quote or not quote.error or quote.selector.dialect == "native"
 
 
-def _each_block_once(documents: Mapping[Path, Iterable[Block]]) -> list[Block]:
+def _deduplicate_blocks(documents: Mapping[Path, Iterable[Block]]) -> list[Block]:
     """Return the blocks of all documents. A block of a part that several pages include comes once."""
     blocks = []
     has_parts = False

@@ -1,4 +1,4 @@
-"""The files that pages may quote: who owns each, whether it is here, and what it holds.
+"""This module knows the files that pages may quote: who owns each, whether it is here, and what it holds.
 
 Explained as `quoted-paths`: Which file a fence's `file` means, and which worktree owns it.
 
@@ -55,7 +55,7 @@ class Absent(Exception):
 
 
 class Folder(NamedTuple):
-    """One checkout of a worktree."""
+    """A folder is one checkout of a worktree, in which quoted files may lie."""
 
     worktree: str
     path: str
@@ -69,7 +69,7 @@ class Folder(NamedTuple):
 
 
 class Location(NamedTuple):
-    """A file with its links resolved. `file` is relative to `worktree`, or else to the root."""
+    """A location names a file with its links resolved. `file` is relative to `worktree`, or to the root."""
 
     path: str
     worktree: str | None
@@ -81,7 +81,7 @@ class Location(NamedTuple):
 
 
 def read_bytes(path: str | Path) -> bytes:
-    """Raises Broken, with a phrase that follows the file's name."""
+    """Return a file's content, or raise Broken with a phrase that follows the file's name."""
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
@@ -112,25 +112,28 @@ def decode(data: bytes, encoding: str = "utf-8") -> str:
 
 
 def folders_of(checkouts: Mapping[str, Worktree]) -> tuple[Folder, ...]:
-    """Innermost first. Only those that share a folder get claims, so most BUILD edits rescan nothing."""
-    sides = [
-        (checkout, side)
-        for checkout in checkouts.values()
-        for side in {checkout.run.path: checkout.run, checkout.quoted.path: checkout.quoted}.values()
-    ]
+    """Return the checkouts of all worktrees, innermost first."""
+    sides = []
+    for checkout in checkouts.values():
+        if checkout.run.path != checkout.quoted.path:
+            sides.append((checkout, checkout.run))
+        sides.append((checkout, checkout.quoted))
     paths = [side.path for _, side in sides]
-    folders = [
-        Folder(
-            checkout.name,
-            str(side.path),
-            side is checkout.quoted,
-            side.absent,
-            _claims(checkout.build) if paths.count(side.path) > 1 else (),
-            not _has_quoted_checkout(checkout),
+    folders = []
+    for checkout, side in sides:
+        # Only worktrees that share a directory get claims, so that most BUILD edits cause no new scan.
+        is_shared = paths.count(side.path) > 1
+        folder = Folder(
+            worktree=checkout.name,
+            path=str(side.path),
+            quoted=side is checkout.quoted,
+            absent=side.absent,
+            claims=_list_claims(checkout.build) if is_shared else (),
+            only_runs=not _has_quoted_checkout(checkout),
         )
-        for checkout, side in sides
-    ]
-    return tuple(sorted(folders, key=lambda folder: (-len(folder.path), not folder.quoted, folder.worktree)))
+        folders.append(folder)
+    folders.sort(key=lambda folder: (-len(folder.path), not folder.quoted, folder.worktree))
+    return tuple(folders)
 
 
 def _has_quoted_checkout(checkout: Worktree) -> bool:
@@ -139,12 +142,16 @@ def _has_quoted_checkout(checkout: Worktree) -> bool:
     return is_overridden or spec.quoted_path is not None or spec.quoted_ref is not None
 
 
-def _claims(build: BuildFile) -> tuple[str, ...]:
-    claims = [path.partition("#")[0] for exemption in build.exemptions for path in exemption.path]
+def _list_claims(build: BuildFile) -> tuple[str, ...]:
+    """Return globs of the files that a BUILD file exempts or runs."""
+    claims = []
+    for exemption in build.exemptions:
+        for path in exemption.path:
+            claims.append(path.partition("#")[0])
     for artifact in build.artifacts:
-        each = artifact.each or ""
-        for run in artifact.runs or (each,):
-            filled = run.replace("{{file}}", each).replace("{{dir}}", os.path.dirname(each) or ".")
+        glob = artifact.each or ""
+        for run in artifact.runs or (glob,):
+            filled = run.replace("{{file}}", glob).replace("{{dir}}", os.path.dirname(glob) or ".")
             claims.append(os.path.normpath(re.sub(r"\{\{\w+\}\}", "*", filled)))
     return tuple(claims)
 
@@ -154,7 +161,10 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def real_paths() -> Callable[[str], str]:
-    """`os.path.realpath` for absolute paths. It resolves each folder once, so most files cost one stat."""
+    """Return a quicker `os.path.realpath` for absolute paths.
+
+    It resolves each directory once, so most files cost one stat.
+    """
     real_folder = functools.cache(os.path.realpath)
 
     def real_path(path: str) -> str:
@@ -167,7 +177,7 @@ def real_paths() -> Callable[[str], str]:
 
 
 class Sources:
-    """Reads each file once. `seen` gathers the signature of every path that an answer depended on."""
+    """A site's sources are read once each. `seen` gathers the signature of every path that was consulted."""
 
     def __init__(
         self, root: Path, folders: tuple[Folder, ...], snapshot: Path | None, bounds: Iterable[Path] = ()
@@ -179,41 +189,45 @@ class Sources:
         self._snapshot_path = snapshot
         self._snapshot: dict[str, str] | None = None
         self._signature = functools.cache(signature)
-        self._names = functools.cache(_names)
+        self._names = functools.cache(_list_directory)
         self._real_path = real_paths()
         self._locations: dict[tuple[str, str | None], Location] = {}
         self._sources: dict[tuple[Location, str], Source] = {}
 
     def exists(self, path: str | Path) -> bool:
-        self.seen[str(path)] = signed = self._signature(str(path))
+        signed = self._signature(str(path))
+        self.seen[str(path)] = signed
         return signed != ABSENT
 
     def names(self, folder: Path) -> frozenset[str]:
-        """What a folder holds. Nothing, if it cannot be listed."""
+        """Return the names in a directory, or none if it cannot be listed."""
         return self._names(folder) if self.exists(folder) else frozenset()
 
     def are_unchanged(self, seen: Mapping[str, str]) -> bool:
         return all(self._signature(path) == signed for path, signed in seen.items())
 
     def quoted_side(self, worktree: str) -> Path | None:
-        sides = (folder for folder in self.folders if folder.worktree == worktree and folder.quoted)
-        return next((Path(folder.path) for folder in sides), None)
+        for folder in self.folders:
+            if folder.worktree == worktree and folder.quoted:
+                return Path(folder.path)
+        return None
 
     def locate(self, path: Path, worktree: str | None = None) -> Location:
-        """`worktree` owns the file if it contains it, and otherwise the innermost one that does."""
-        self.exists(written := str(path)[:_PATH_MAX])
+        """Find a file's owner: `worktree` if that contains it, and otherwise the innermost that does."""
+        written = str(path)[:_PATH_MAX]
+        self.exists(written)  # This records the signature in `seen`.
         if (written, worktree) not in self._locations:
             self._locations[written, worktree] = self._locate(self._real_path(written), worktree)
         return self._locations[written, worktree]
 
     def _locate(self, path: str, worktree: str | None) -> Location:
-        around = [folder for folder in self.folders if is_within(path, folder.path)]
-        around = [folder for folder in around if folder.worktree == worktree] or around
-        if not around:
+        enclosing = [folder for folder in self.folders if is_within(path, folder.path)]
+        enclosing = [folder for folder in enclosing if folder.worktree == worktree] or enclosing
+        if not enclosing:
             refused = not any(is_within(path, bound) for bound in self._bounds)
             return Location(path, None, os.path.relpath(path, self.root), refused=refused)
-        file = os.path.relpath(path, around[0].path)
-        tied = [folder for folder in around if folder.path == around[0].path]
+        file = os.path.relpath(path, enclosing[0].path)
+        tied = [folder for folder in enclosing if folder.path == enclosing[0].path]
         owner = next((folder for folder in tied if matcher(folder.claims)(file)), tied[0])
         location = Location(path, owner.worktree, file, owner.absent)
         if not owner.only_runs:
@@ -221,21 +235,24 @@ class Sources:
         return location._replace(snapshot="only" if owner.worktree == worktree else "first")
 
     def read(self, location: Location, encoding: str = "utf-8") -> Source:
-        """Raises Absent, or Broken with a phrase that follows the file's name."""
+        """Return a file's lines. Raise Absent, or Broken with a phrase that follows the file's name."""
         if location.refused:
             raise Broken("is outside the project and its worktrees")
-        copy = self._copy(location) if location.absent or location.snapshot != "if-absent" else None
+        copy = None
+        if location.absent or location.snapshot != "if-absent":
+            copy = self._find_in_snapshot(location)
         if (location, encoding) not in self._sources:
             text = decode(read_bytes(location.path), encoding) if copy is None else copy
             self._sources[location, encoding] = Source.of(text)
         return self._sources[location, encoding]
 
-    def _copy(self, location: Location) -> str | None:
+    def _find_in_snapshot(self, location: Location) -> str | None:
         snapshot = self.snapshot()
-        if (key := file_key(location.worktree, location.file)) in snapshot:
+        key = file_key(location.worktree, location.file)
+        if key in snapshot:
             return snapshot[key]
-        is_due = location.absent or location.snapshot == "only"
-        if is_due and any(other.startswith(f"{location.worktree}:") for other in snapshot):
+        needs_snapshot = location.absent or location.snapshot == "only"
+        if needs_snapshot and any(other.startswith(f"{location.worktree}:") for other in snapshot):
             raise Broken("is not in quoted_snapshot. Regenerate the snapshot")
         if location.absent:
             raise Absent(location.absent)
@@ -250,7 +267,7 @@ class Sources:
         return self._snapshot
 
 
-def _names(folder: Path) -> frozenset[str]:
+def _list_directory(folder: Path) -> frozenset[str]:
     try:
         return frozenset(os.listdir(folder))
     except OSError:

@@ -4,17 +4,19 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 from arena.config import globs
 from arena.config.project import Project
 from arena.config.site import Site
 from arena.language import all_languages
 from arena.memo import Memo, signature
-from arena.pages import generators
+from arena.pages.content import (
+    GENERATORS,
+    ContentDirectory,
+)
 from arena.pages.dialects import dialects, page_suffixes
 from arena.pages.docstrings import quoting_lines
 from arena.pages.generators import Unreadable
@@ -43,19 +45,11 @@ NOT_FOR_USERS = re.compile(
 )
 """The pages whose blocks are of earlier releases, or for a developer with a clone of the repository."""
 _FENCES = {"native", "code_import"}
-_MARKDOWN = (".md", ".markdown")
-_MKDOCS_MAKERS = ("gen-files", "api-autonav", "mkdocs-autoapi", "gallery")
-# By the setting that each needs.
-_SPHINX_MAKERS = {
-    "sphinx_gallery_conf": "Sphinx-Gallery",
-    "autoapi_dirs": "AutoAPI",
-    "autodoc2_packages": "autodoc2",
-    "apidoc_modules": "apidoc",
-    "apidoc_module_dir": "apidoc",
-}
 
 
 class Survey(NamedTuple):
+    """A site survey says which pages a repository has, and which settings it takes to read them."""
+
     keys: dict[str, Any]
     """For site.toml: `pages`, and where they are needed `dialects`, `source_root` and `quoted_snapshot`."""
     pages: tuple[str, ...]
@@ -75,113 +69,13 @@ class Survey(NamedTuple):
         return f"{plural(len(self.pages), 'page')}{names} in {', '.join(patterns)}"
 
 
-class _Content(NamedTuple):
-    """A folder that a generator renders."""
-
-    folder: Path
-    suffixes: tuple[str, ...]
-    renders: Callable[[str], bool] = lambda page: True
-    """Takes a path relative to `folder`."""
-    makers: Sequence[str] = ()
-    """The site's plugins that write further pages as it is built."""
-
-
-Sites = list[tuple[str, _Content]]  # Each with the name of its generator.
-
-
-def _mkdocs(sources: Sources, folder: Path) -> Iterator[_Content]:
-    config = generators.mkdocs(sources, folder)
-    if config:
-        makers = [name for name in _MKDOCS_MAKERS if name in config.get("plugins")]
-        yield _Content(config.folder("docs_dir", default="docs"), _MARKDOWN, makers=makers)
-
-
-def _mdbook(sources: Sources, folder: Path) -> Iterator[_Content]:
-    config = generators.find(sources, folder, ["book.toml"])
-    if config:
-        source = config.folder("book", "src", default="src")
-        if sources.exists(source / "SUMMARY.md"):
-            chapters = {"SUMMARY.md", "404.md", *generators.parsed(sources, source / "SUMMARY.md", _links)}
-            yield _Content(source, _MARKDOWN, chapters.__contains__)
-        else:
-            yield _Content(source, _MARKDOWN)
-
-
-def _links(lines: Sequence[str]) -> list[str]:
-    from markdown_it import MarkdownIt
-
-    inline = (child for token in MarkdownIt().parse("\n".join(lines)) for child in token.children or ())
-    return [
-        posixpath.normpath(unquote(str(link.attrs["href"]))) for link in inline if link.type == "link_open"
-    ]
-
-
-def _sphinx(sources: Sources, folder: Path) -> Iterator[_Content]:
-    # A package may have a conf.py too, but no index page beside it.
-    indexes = [name for name in sources.names(folder) if name.startswith(("index.", "contents."))]
-    if not indexes:
-        return
-    config = generators.find(sources, folder, ["conf.py"])
-    if config:
-        lists = (config.get(name) for name in ("exclude_patterns", "templates_path"))
-        patterns = (str(pattern) for given in lists if isinstance(given, list) for pattern in given)
-        is_excluded = globs.matcher(tuple(pattern.replace("**.", "**/*.") for pattern in patterns))
-        suffixes = [*generators.sphinx_suffixes(config), *([".md"] if "index.md" in indexes else [])]
-        makers = [name for setting, name in _SPHINX_MAKERS.items() if setting in config.settings]
-        yield _Content(folder, tuple(suffixes), lambda page: not is_excluded(page), makers)
-
-
-def _antora(sources: Sources, folder: Path) -> Iterator[_Content]:
-    for module in sorted(sources.names(folder / "modules")):
-        yield _Content(folder / "modules" / module / "pages", (".adoc",))
-
-
-def _vitepress(sources: Sources, folder: Path) -> Iterator[_Content]:
-    yield _Content(generators.vitepress_source(sources, folder), (".md",))
-
-
-def _docusaurus(sources: Sources, folder: Path) -> Iterator[_Content]:
-    config = generators.find(sources, folder, generators.DOCUSAURUS)
-    # Each instance of a content plugin has a `path`. Other plugins' paths name no folder of pages.
-    given = [path for path in (config.get("path") or () if config else ()) if isinstance(path, str)]
-    for path in dict.fromkeys(
-        ("docs", "versioned_docs", "blog", "src/pages", *filter(re.compile(r"(?!/).*\w").match, given))
-    ):
-        yield _Content(Path(os.path.normpath(folder / path)), (".md", ".mdx"))
-
-
-def _astro(sources: Sources, folder: Path) -> Iterator[_Content]:
-    for name in ("content", "pages"):
-        inner = folder / "src" / name
-        has_one = sources.names(inner) == {"docs"}
-        yield _Content(inner / "docs" if has_one else inner, (".md", ".mdx", ".mdoc"))
-
-
-def _hugo(sources: Sources, folder: Path) -> Iterator[_Content]:
-    config = generators.find(sources, folder, generators.HUGO)
-    # Many programs have a config.toml.
-    if config and (config.path.stem == "hugo" or "baseurl" in map(str.lower, map(str, config.settings))):
-        content = config.folder("contentDir", default="content", start=folder)
-        # With `content/en`, the other languages are beside it.
-        yield _Content(content.parent if content.parent == folder / "content" else content, _MARKDOWN)
-
-
-_GENERATORS: dict[str, tuple[Sequence[str], Callable[[Sources, Path], Iterator[_Content]]]] = {
-    "Antora": (["antora.yml"], _antora),
-    "Astro": (generators.ASTRO, _astro),
-    "Docusaurus": (generators.DOCUSAURUS, _docusaurus),
-    "Hugo": (generators.HUGO, _hugo),
-    "mdBook": (["book.toml"], _mdbook),
-    "MkDocs": (generators.MKDOCS, _mkdocs),
-    "Sphinx": (["conf.py"], _sphinx),
-    "VitePress": ([".vitepress"], _vitepress),
-}
+Sites = list[tuple[str, ContentDirectory]]  # Each with the name of its generator.
 
 
 def survey(root: Path, named_paths: Sequence[Path] = (), memo: Memo | None = None) -> Survey:
     """Find the pages of a repository. The pages at `named_paths` are taken in any case."""
     files = list_files(root, root)[0]
-    sites, notes = _sites(root, files)
+    sites, notes = _find_sites(root, files)
     folders, left_out = _pages_of_sites(root, files, sites)
     site_folders = set(folders.values())
     names = sorted({name for name, site in sites if os.path.relpath(site.folder, root) in site_folders})
@@ -199,7 +93,7 @@ def survey(root: Path, named_paths: Sequence[Path] = (), memo: Memo | None = Non
             others.append(file)
     candidates = {str(root / page): root for page in (*folders, *others)}
     scan = scan_pages(Project(root, Site(), {}), {}, memo, candidates, all_dialects=True)
-    folders |= _other_pages(scan, others, site_folders, _package_folders(files))
+    folders |= _pick_other_pages(scan, others, site_folders, _find_package_folders(files))
     if not folders:
         folders = {page: "" for page in others if "/" not in page}
     folders |= _modules_with_doctests(root, files, memo)
@@ -209,18 +103,18 @@ def survey(root: Path, named_paths: Sequence[Path] = (), memo: Memo | None = Non
             left_out[page] = why
             del folders[page]
 
-    extra_pages = [page for page in _named_pages(root, named_paths, folders) if page not in folders]
+    extra_pages = [page for page in _expand_named_pages(root, named_paths, folders) if page not in folders]
     if extra_pages:
         folders |= dict.fromkeys(extra_pages, "")
         candidates |= {str(root / page): root for page in extra_pages}
         scan = scan_pages(Project(root, Site(), {}), {}, memo, candidates, all_dialects=True)
 
     read = {*folders, *(os.path.relpath(part, root) for part in scan.parts)}
-    notes += _summary({file: why for file, why in left_out.items() if file not in read})
+    notes += _summarize_left_out({file: why for file, why in left_out.items() if file not in read})
     keys = {
-        "pages": _patterns(root, folders),
-        "dialects": _dialects(scan, folders, names, notes),
-        "source_root": _source_root(root, sites),
+        "pages": _make_patterns(root, folders),
+        "dialects": _choose_dialects(scan, folders, names, notes),
+        "source_root": _choose_source_root(root, sites),
         "quoted_snapshot": next(filter(_is_snapshot, files), None),
     }
     keys = {name: value for name, value in keys.items() if value is not None}
@@ -230,8 +124,11 @@ def survey(root: Path, named_paths: Sequence[Path] = (), memo: Memo | None = Non
 def _modules_with_doctests(root: Path, files: Sequence[str], memo: Memo | None) -> dict[str, str]:
     """Return the modules of the project's packages that hold doc tests, each with its package's folder."""
     present = set(files)
-    projects = {"", *_package_folders(files)}
-    homes = {posixpath.join(folder, home).rstrip("/") for folder in projects for home in ("", "src", "lib")}
+    projects = {"", *_find_package_folders(files)}
+    homes = set()
+    for project in projects:
+        for home in ("", "src", "lib"):
+            homes.add(posixpath.join(project, home).rstrip("/"))
     tester = find_tester(Sources(root, (), None), [root], is_module=True)
     sign = _CODE_BLOCK if tester.reads_docstrings else _PROMPT
     modules = {}
@@ -274,7 +171,7 @@ def _why_left_out(scan: Scan, page: str, pages: Collection[str]) -> str:
     return ""
 
 
-def _named_pages(root: Path, paths: Sequence[Path], found: Collection[str]) -> Iterator[str]:
+def _expand_named_pages(root: Path, paths: Sequence[Path], found: Collection[str]) -> Iterator[str]:
     """Yield the pages that `paths` name. A directory in which pages were found names no further ones."""
     for path in paths:
         name = os.path.relpath(path, root)
@@ -284,14 +181,17 @@ def _named_pages(root: Path, paths: Sequence[Path], found: Collection[str]) -> I
             if name.lower().endswith(page_suffixes()):
                 yield name
         elif not any(page.startswith(f"{name}/") for page in found):
-            files = globs.expand(path, "**", skip=SKIPPED_FOLDERS)
-            yield from (f"{name}/{file}" for file in files if file.lower().endswith(page_suffixes()))
+            for file in globs.expand(path, "**", skip=SKIPPED_FOLDERS):
+                if file.lower().endswith(page_suffixes()):
+                    yield f"{name}/{file}"
 
 
-def _package_folders(files: Sequence[str]) -> set[str]:
+def _find_package_folders(files: Sequence[str]) -> set[str]:
     """Return the folders that hold the manifest of a package."""
-    manifests = tuple(f"**/{name}" for language in all_languages().values() for name in language.manifests)
-    return {posixpath.dirname(file) for file in globs.matching(manifests, files, folders=False)}
+    manifests = []
+    for language in all_languages().values():
+        manifests += [f"**/{name}" for name in language.manifests]
+    return {posixpath.dirname(file) for file in globs.matching(tuple(manifests), files, folders=False)}
 
 
 def _pages_of_sites(root: Path, files: Sequence[str], sites: Sites) -> tuple[dict[str, str], dict[str, str]]:
@@ -315,9 +215,13 @@ def _pages_of_sites(root: Path, files: Sequence[str], sites: Sites) -> tuple[dic
     return folders, left_out
 
 
-def _dialects(scan: Scan, pages: Iterable[str], sites: Sequence[str], notes: list[str]) -> list[str] | None:
+def _choose_dialects(
+    scan: Scan, pages: Iterable[str], sites: Sequence[str], notes: list[str]
+) -> list[str] | None:
     """Return the dialects to list, or None if the default ones will do. Note what is left unread."""
-    used = {name for page in pages for name in scan.dialects.get(scan.root / page, ())}
+    used: set[str] = set()
+    for page in pages:
+        used.update(scan.dialects.get(scan.root / page, ()))
     defaults = {name for name, dialect in dialects().items() if dialect.default}
     sources = Sources(scan.root, (), None)
     if "autodoc" in used and not any(quoting_lines(sources, package) for package in scan.packages):
@@ -334,30 +238,34 @@ def _dialects(scan: Scan, pages: Iterable[str], sites: Sequence[str], notes: lis
     return None if used <= defaults else sorted(used | {"native"})
 
 
-def _source_root(root: Path, sites: Sites) -> str | None:
+def _choose_source_root(root: Path, sites: Sites) -> str | None:
     """Return a VitePress `srcDir` that must be written down, since a page looks for .vitepress upwards."""
     folders = [content.folder for generator, content in sites if generator == "VitePress"]
-    if len(folders) != 1 or any(
-        (folder / ".vitepress").exists() for folder in (folders[0], *folders[0].parents)
-    ):
+    if len(folders) != 1:
         return None
-    return os.path.relpath(folders[0], root)
+    source_dir = folders[0]
+    for folder in (source_dir, *source_dir.parents):
+        if (folder / ".vitepress").exists():
+            return None
+    return os.path.relpath(source_dir, root)
 
 
 def _is_snapshot(file: str) -> bool:
     return posixpath.basename(file) == "example-sources.json" and not _FOREIGN.search(file)
 
 
-def _sites(root: Path, files: Sequence[str]) -> tuple[Sites, list[str]]:
+def _find_sites(root: Path, files: Sequence[str]) -> tuple[Sites, list[str]]:
     """Return each generator's folders, and what to say of each configuration that cannot be read."""
     sources = Sources(root, (), None)
     sites = []
     unreadable = []
-    for generator, (names, contents) in _GENERATORS.items():
+    for generator, (names, contents) in GENERATORS.items():
         sign = re.compile(rf"(|.*?/)(?:{'|'.join(map(re.escape, names))})(?:/|$)")
         for folder in sorted({match[1] for match in map(sign.match, files) if match}):
+            if _FOREIGN.search(folder):
+                continue
             try:
-                found = [] if _FOREIGN.search(folder) else list(contents(sources, root / folder))
+                found = list(contents(sources, root / folder))
             except Unreadable as error:
                 # A config.toml that cannot be read is most likely not Hugo's.
                 if error.path.stem != "config" or generator != "Hugo":
@@ -376,7 +284,7 @@ def _file_is_a_title(scan: Scan) -> bool:
     return not is_ours and labels >= 5 and 2 * labels > len(fences)
 
 
-def _other_pages(
+def _pick_other_pages(
     scan: Scan, pages: Sequence[str], site_folders: set[str], package_folders: set[str]
 ) -> dict[str, str]:
     """Return the pages to read beside the sites, each with the folder whose glob should take it in.
@@ -387,7 +295,7 @@ def _other_pages(
     with_copies = {quote.page for quote in scan.quotes if quote.is_copy}
     for page in pages:
         folder, name = posixpath.split(page)
-        docs_folder = _docs_folder(page, site_folders, package_folders)
+        docs_folder = _find_docs_folder(page, site_folders, package_folders)
         is_quoting = _is_quoting(scan, page, bool(site_folders))
         is_package = not folder or (folder in package_folders and not _SAMPLES.search(page))
         if docs_folder:
@@ -407,7 +315,7 @@ def _other_pages(
     return taken
 
 
-def _docs_folder(page: str, site_folders: set[str], package_folders: set[str]) -> str:
+def _find_docs_folder(page: str, site_folders: set[str], package_folders: set[str]) -> str:
     """Return the folder of documentation that holds `page` and no site, if it belongs to a package."""
     for folder in map(str, reversed(Path(page).parents)):
         parent, name = posixpath.split(folder)
@@ -430,7 +338,7 @@ def _is_quoting(scan: Scan, page: str, has_sites: bool) -> bool:
     return any(not quote.error or quote.selector.dialect == "native" for quote in quotes)
 
 
-def _patterns(root: Path, folders: dict[str, str]) -> list[str]:
+def _make_patterns(root: Path, folders: dict[str, str]) -> list[str]:
     """Return globs for the pages, so that later pages count too, and a `!` for all else that they reach."""
     single_pages = set()
     folder_globs = set()
@@ -476,7 +384,7 @@ def _is_no_module(file: str) -> bool:
     return bool(_FOREIGN.search(file) or _NOT_A_MODULE.search(file))
 
 
-def _summary(left_out: dict[str, str]) -> Iterator[str]:
+def _summarize_left_out(left_out: dict[str, str]) -> Iterator[str]:
     by_reason = defaultdict(list)
     for page, why in sorted(left_out.items(), key=lambda item: (item[0].count("/"), item[0])):
         by_reason[why].append(page)

@@ -1,4 +1,4 @@
-"""The doc tester that a project already uses, and what its conventions mean for each Python block.
+"""This module finds the doc tester that a project already uses, and applies its conventions to blocks.
 
 The tester is found by reading the project's configuration. None of the project's code is run.
 """
@@ -40,6 +40,8 @@ _SIGNS = {
 
 
 class Tester(NamedTuple):
+    """A tester is the tool that already runs a project's examples, with its settings."""
+
     name: str = ""
     """The tester of pages: a key of `_SIGNS`, "sphinx", or nothing. "pytest" runs whole pages as doctests."""
     flags: tuple[str, ...] = ()
@@ -53,8 +55,8 @@ class Tester(NamedTuple):
     """Whether it lints each block, as pytest-examples can."""
 
 
-class _Settings(NamedTuple):
-    """What one file of settings says of doc tests."""
+class _TesterSettings(NamedTuple):
+    """These settings are what one of the project's configuration files says about doc tests."""
 
     testers: frozenset[str]
     flags: tuple[str, ...]
@@ -67,12 +69,12 @@ def find_tester(sources: Sources, folders: Sequence[Path], *, is_module: bool) -
     found = list(_read_all(sources, folders, _SETTINGS_FILES, _read_settings))
     pytest_flags = next((file.flags for file in found if file.flags and "sybil" not in file.testers), ())
     for name in _SIGNS:
-        naming = next((file for file in found if name in file.testers), None)
-        if naming and name == "sybil":
-            docstring_flags = naming.flags if naming.names_modules else pytest_flags
-            return Tester(name, naming.flags, docstring_flags, naming.names_modules)
-        if naming:
-            own_files = [file for file in found if name in file.testers]
+        own_files = [file for file in found if name in file.testers]
+        if own_files and name == "sybil":
+            nearest = own_files[0]
+            docstring_flags = nearest.flags if nearest.names_modules else pytest_flags
+            return Tester(name, nearest.flags, docstring_flags, nearest.names_modules)
+        if own_files:
             reads_docstrings = name == "pytest-markdown-docs" or any(file.names_modules for file in own_files)
             lints = any(file.lints for file in own_files)
             return Tester(name, pytest_flags, pytest_flags, reads_docstrings, lints=lints)
@@ -96,12 +98,12 @@ def _read_all(
                     yield generators.parsed(sources, folder / name, parser)
 
 
-def _read_settings(lines: Sequence[str]) -> _Settings:
+def _read_settings(lines: Sequence[str]) -> _TesterSettings:
     text = "\n".join(line.partition("#")[0] for line in lines)
     testers = frozenset(name for name, sign in _SIGNS.items() if sign.search(text))
     flags_text = text if "sybil" in testers else " ".join(_PYTEST_FLAGS.findall(text))
-    return _Settings(
-        testers, _flags_in(flags_text), _names_modules(text, testers), "eval_example.lint(" in text
+    return _TesterSettings(
+        testers, _find_flags(flags_text), _names_modules(text, testers), "eval_example.lint(" in text
     )
 
 
@@ -116,7 +118,7 @@ def _names_modules(text: str, testers: Collection[str]) -> bool:
     return False
 
 
-def _flags_in(text: str) -> tuple[str, ...]:
+def _find_flags(text: str) -> tuple[str, ...]:
     return tuple(f"+{flag}" for flag in dict.fromkeys(_FLAG.findall(text)))
 
 
@@ -132,13 +134,13 @@ def _read_sphinx(lines: Sequence[str]) -> Tester | None:
     flags = values.get("doctest_default_flags")
     return Tester(
         "sphinx",
-        flags=_flags_in(ast.unparse(flags)) if flags else (),
-        global_setup=_code_in(values.get("doctest_global_setup")),
-        global_cleanup=_code_in(values.get("doctest_global_cleanup")),
+        flags=_find_flags(ast.unparse(flags)) if flags else (),
+        global_setup=_extract_code(values.get("doctest_global_setup")),
+        global_cleanup=_extract_code(values.get("doctest_global_cleanup")),
     )
 
 
-def _code_in(value: ast.expr | None) -> str:
+def _extract_code(value: ast.expr | None) -> str:
     """Return the code in a string, which may be wrapped in a call such as `dedent`."""
     match value:
         case ast.Constant(str() as code) | ast.Call(args=[ast.Constant(str() as code)]):
@@ -153,7 +155,7 @@ def apply_conventions(blocks: Sequence[Block], tester: Tester) -> list[Block]:
     for number, block in enumerate(blocks):
         if language_of(block) == "python":
             if not block.testing.continues:
-                namespace = _namespace(block, tester, number)
+                namespace = _choose_namespace(block, tester, number)
             block = _with_conventions(block, tester, namespace)
         result.append(block)
     if any(map(_needs_namespace, result)):
@@ -172,7 +174,7 @@ def _with_module_name(block: Block) -> Block:
     return block._replace(testing=block.testing._replace(module_name="__main__"))
 
 
-def _namespace(block: Block, tester: Tester, number: int) -> str:
+def _choose_namespace(block: Block, tester: Tester, number: int) -> str:
     testing = block.testing
     if testing.module:
         # Sybil gives all the docstrings of a module one namespace.

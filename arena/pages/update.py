@@ -35,7 +35,7 @@ from pathlib import Path
 
 from arena.pages.compare import is_stale
 from arena.pages.model import Broken, Quote, Scan
-from arena.pages.moved import History, Move
+from arena.pages.moved import Move, QuoteHistory
 from arena.pages.pasted import draft_copies, resolve_chains
 from arena.pages.renumber import draft_numbers
 from arena.pages.rewrite import Draft, check_editable
@@ -43,7 +43,7 @@ from arena.text import plural
 
 
 class PageWriter:
-    """This writes drafts, and says what became of each page. With `dry_run` it only collects them."""
+    """A page writer writes drafts and says what became of each. With `dry_run` it only collects them."""
 
     def __init__(self, root: Path, say: Callable[[str], None], *, dry_run: bool = False) -> None:
         self.root = root
@@ -83,7 +83,7 @@ def update_quotes(
     is_wanted: Callable[[Quote], bool] = lambda quote: True,
 ) -> Scan:
     """Update each page that has a wanted quote which is out of date, and return the scan afterwards."""
-    moves = [move for move in History(scan.root).moves(scan) if is_wanted(move.quote)]
+    moves = [move for move in QuoteHistory(scan.root).moves(scan) if is_wanted(move.quote)]
     if _update_numbers(moves, writer) and not writer.dry_run:
         scan = rescan()
     broken = _broken_pages(scan)
@@ -148,7 +148,10 @@ def _update_copies(scan: Scan, writer: PageWriter, is_wanted: Callable[[Quote], 
 
 
 def _quotes_by_real_page(scan: Scan) -> dict[Path, list[Quote]]:
-    """A page with two names is updated once, under the first name that shows a stale copy."""
+    """Group the quotes by the real path of their page.
+
+    A page with two names is updated once, under the first name that shows a stale copy.
+    """
     by_name: dict[Path, list[Quote]] = defaultdict(list)
     for quote in scan.quotes:
         by_name[quote.page].append(quote)

@@ -62,7 +62,7 @@ class CompareQuotes(QuoteWork):
     def present(self, result: Result) -> Result:
         from arena.judge import drift
 
-        return drift.located(result, self.subject)
+        return drift.attach_page_lines(result, self.subject)
 
 
 KIND = Kind("drift", "compare each quote with the text that runs", _nodes)

@@ -48,7 +48,9 @@ class Folder:
         }
 
     def drift(self):
-        return self.each_subject(lambda subject, tree: drift.located(drift.judge(subject, tree), subject))
+        return self.each_subject(
+            lambda subject, tree: drift.attach_page_lines(drift.judge(subject, tree), subject)
+        )
 
     def account(self, *runners):
         project = load_project(self.path)

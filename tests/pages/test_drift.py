@@ -98,7 +98,7 @@ def test_a_cached_warning_follows_its_quote_down_the_page(site):
     [before] = one(site).findings
     assert "page.md" not in repr(stored)
     site.write({"page.md": "More\n\nText\n\n" + ONE})
-    [after] = drift.located(stored, drift.subjects(site.scan())["py/a.py#one"]).findings
+    [after] = drift.attach_page_lines(stored, drift.subjects(site.scan())["py/a.py#one"]).findings
     assert (after.severity, after.page, after.line) == (Severity.WARNING, "page.md", 5)
     assert after.content == before.content
 

@@ -39,8 +39,9 @@ import attrs
 
 from arena.config.project import Project
 from arena.errors import ArenaError, did_you_mean
+from arena.pages.document import Document
 from arena.pages.model import Broken, Selector
-from arena.pages.page import Dialect, Document, Page
+from arena.pages.page import Dialect, Page
 from arena.pages.regions import Lines, Source, split_lines
 from arena.pages.sources import Sources, decode, read_bytes
 from arena.plugins import discover
@@ -63,7 +64,7 @@ def page_suffixes() -> tuple[str, ...]:
     return tuple(dict.fromkeys(suffix for dialect in markups for suffix in dialect.suffixes))
 
 
-class Reader:
+class SiteReader:
     """A site reader turns each page of one site into a `Document`, with the dialects that the site uses."""
 
     def __init__(self, project: Project, sources: Sources, *, all_dialects: bool, quotes_only: bool) -> None:
@@ -91,9 +92,9 @@ class Reader:
         texts = split_lines(text)
         lines = list(enumerate(texts, 1))
         document = Document(
-            path, top, self._site, self._sources, dialects(), self._listed, self._quotes_only, parsed_before
+            path, top, self._site, self._sources, self._listed, self._quotes_only, parsed_before
         )
-        page = Page(document, path, lines, path.suffix.lower(), dict(lines))
+        page = Page(document, dialects(), path, lines, path.suffix.lower(), dict(lines))
         try:
             if page.suffix not in self._suffixes:
                 page = attrs.evolve(page, suffix=_guess_suffix(page))

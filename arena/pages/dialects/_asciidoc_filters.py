@@ -4,19 +4,19 @@ import re
 from collections.abc import Mapping, Sequence
 
 from arena.pages.model import Broken
-from arena.pages.regions import Lines, Marker, Markers, Source, slice_lines, spans_of
+from arena.pages.regions import Lines, Markers, RegionMarker, Source, slice_lines, spans_of
 
 _TAG = re.compile(r"\b(tag|end)::(\S{1,200}?)\[\](?= |$)")
 
 
-def _find_markers(lines: Sequence[str]) -> list[Marker]:
+def _find_markers(lines: Sequence[str]) -> list[RegionMarker]:
     markers = []
     for number, line in enumerate(lines):
         if "[]" not in line:
             continue
         tag = _TAG.search(line)
         if tag:
-            markers.append(Marker(number, tag[2], opens=tag[1] == "tag"))
+            markers.append(RegionMarker(number, tag[2], opens=tag[1] == "tag"))
     return markers
 
 

@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 
 from arena.pages import generators
-from arena.pages.page import Page, folders_up
+from arena.pages.document import folders_up
+from arena.pages.page import Page
 
 _DESCRIPTOR = ("antora.yml",)
 _PLAYBOOKS = ("antora-playbook.yml", "antora-playbook.yaml")

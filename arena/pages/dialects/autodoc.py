@@ -35,7 +35,7 @@ import attrs
 from arena.pages import generators
 from arena.pages.dialects._mkdocs import mkdocs_of
 from arena.pages.dialects.embeds import place_of
-from arena.pages.docstrings import Members, Object, Package, module_name, quoting_lines
+from arena.pages.docstrings import Members, Object, PythonPackage, module_name, quoting_lines
 from arena.pages.model import MARKDOWN_SUFFIXES, MODULE_SUFFIX, RST_SUFFIXES, Broken, Selector, Testing
 from arena.pages.page import Dialect, Directive, Page
 from arena.pages.regions import Lines, dedent, indentation
@@ -84,7 +84,7 @@ def _read(page: Page) -> None:
                 page.warn(request.line, f"the docstrings of {request.names[-1]} were not read: {error}")
 
 
-def _read_object(page: Page, request: _ObjectRequest, name: str, package: Package) -> bool:
+def _read_object(page: Page, request: _ObjectRequest, name: str, package: PythonPackage) -> bool:
     """Read the docstrings of `name`. Return False if the package does not define it."""
     # The scan warns of any quote in the package that no page leads to.
     page.document.packages.add(str(package.path))
@@ -240,7 +240,7 @@ def _mkdocstrings_members(page: Page, index: int, handler: generators.Config) ->
     )
 
 
-def _find_package(page: Page, name: str) -> Package | None:
+def _find_package(page: Page, name: str) -> PythonPackage | None:
     """Return the top-level package or module `name`, from mkdocstrings' `paths`, or at or above the page."""
     if not name:
         return None
@@ -248,9 +248,9 @@ def _find_package(page: Page, name: str) -> Package | None:
         # In src, a directory with no __init__.py is a namespace package.
         sign = f"{directory}/{name}" if directory.endswith("/src") else f"{directory}/{name}/__init__.py"
         if page.sources.exists(sign):
-            return Package(page.sources, Path(os.path.normpath(f"{directory}/{name}")))
+            return PythonPackage(page.sources, Path(os.path.normpath(f"{directory}/{name}")))
         if page.sources.exists(f"{directory}/{name}.py"):
-            return Package(page.sources, Path(os.path.normpath(f"{directory}/{name}.py")))
+            return PythonPackage(page.sources, Path(os.path.normpath(f"{directory}/{name}.py")))
     return None
 
 

@@ -32,7 +32,7 @@ from arena.pages.dialects import markdown
 from arena.pages.dialects.markdown import Element
 from arena.pages.model import MARKDOWN_SUFFIXES, Broken, Selector
 from arena.pages.page import Dialect, Directive, Page
-from arena.pages.regions import Lines, Marker, Markers, Source, dedent, slice_region, trimmed
+from arena.pages.regions import Lines, Markers, RegionMarker, Source, dedent, slice_region, trimmed
 from arena.pages.sources import Sources, read_bytes
 from arena.workspace.files import list_files
 
@@ -46,12 +46,12 @@ _REGION_EDGES = {
 }
 
 
-def _find_markers(suffix: str, lines: Sequence[str]) -> list[Marker]:
+def _find_markers(suffix: str, lines: Sequence[str]) -> list[RegionMarker]:
     markers = []
     for number, line in enumerate(lines):
         edge = _REGION_EDGES[suffix].fullmatch(line)
         if edge:
-            markers.append(Marker(number, edge[1] or "", opens=bool(edge[1])))
+            markers.append(RegionMarker(number, edge[1] or "", opens=bool(edge[1])))
     return markers
 
 

@@ -24,21 +24,21 @@ from arena.pages.dialects._book import is_chapter
 from arena.pages.dialects.embeds import Embed, Preprocessor
 from arena.pages.model import MARKDOWN_SUFFIXES, Broken, Selector
 from arena.pages.page import Dialect, Directive, Page
-from arena.pages.regions import Lines, Marker, Markers, Source, slice_lines, slice_region
+from arena.pages.regions import Lines, Markers, RegionMarker, Source, slice_lines, slice_region
 
 _LINK = re.compile(r"\\\{\{#.*|\{\{\s*+#(include|rustdoc_include|playground|playpen)\s++([^}]{1,4096}+)\}\}")
 _ANCHOR = re.compile(r"ANCHOR(_END)?:\s*([\w-]+)")
 _RANGE = re.compile(r"(\d{0,9})(:\d{0,9})?")
 
 
-def _find_markers(lines: Sequence[str]) -> list[Marker]:
+def _find_markers(lines: Sequence[str]) -> list[RegionMarker]:
     markers = []
     for number, line in enumerate(lines):
         if "ANCHOR" not in line:
             continue
         anchor = _ANCHOR.search(line)
         if anchor:
-            markers.append(Marker(number, anchor[2], opens=not anchor[1]))
+            markers.append(RegionMarker(number, anchor[2], opens=not anchor[1]))
     return markers
 
 

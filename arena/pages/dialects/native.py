@@ -26,7 +26,7 @@ from pathlib import Path
 from arena.pages.dialects import code_import, markdown
 from arena.pages.model import MARKDOWN_SUFFIXES, Broken, Selector
 from arena.pages.page import Dialect, Directive, Page
-from arena.pages.regions import Lines, Marker, Markers, NoMarkers, Source, dedent, slice_region
+from arena.pages.regions import Lines, Markers, NoMarkers, RegionMarker, Source, dedent, slice_region
 from arena.result import Code
 from arena.text import listed
 
@@ -61,7 +61,7 @@ _CLOSER = re.compile(r"(?:-->|--\}\}|--%>|\*/\}?|\*\)|-\}|#[}>]|\*@|%>|\|#|\]\]|
 _NAME = re.compile(r"(?:[^\s(]*\w[^\s(]*(?: \w\S*)*)?")
 
 
-def _find_markers(lines: Sequence[str]) -> list[Marker]:
+def _find_markers(lines: Sequence[str]) -> list[RegionMarker]:
     markers = []
     folds = set()
     for number, line in enumerate(lines):
@@ -74,7 +74,7 @@ def _find_markers(lines: Sequence[str]) -> list[Marker]:
         named = _NAME.match(rest)
         name = named[0] if named else ""
         opens = not found["end"]
-        markers.append(Marker(number, name, opens=opens))
+        markers.append(RegionMarker(number, name, opens=opens))
         if opens and not (found["colon"] and name):
             folds.add(number)
     if folds:
@@ -82,7 +82,7 @@ def _find_markers(lines: Sequence[str]) -> list[Marker]:
     return markers
 
 
-def _drop_folds(markers: list[Marker], folds: set[int]) -> list[Marker]:
+def _drop_folds(markers: list[RegionMarker], folds: set[int]) -> list[RegionMarker]:
     """Drop each editor's fold, `#region Name`, and its `#endregion` unless a region of ours needs that."""
     # Only the end markers that our own regions do not need can close folds.
     spare_ends = 0

@@ -21,7 +21,16 @@ from arena.pages.dialects._mkdocs import as_python_markdown_shows, mkdocs_of, mk
 from arena.pages.dialects.embeds import Embed, Preprocessor
 from arena.pages.model import MARKDOWN_SUFFIXES, Selector
 from arena.pages.page import Dialect, Directive, Page, url_fault
-from arena.pages.regions import Lines, Marker, Markers, Source, dedent, indentation, slice_lines, slice_region
+from arena.pages.regions import (
+    Lines,
+    Markers,
+    RegionMarker,
+    Source,
+    dedent,
+    indentation,
+    slice_lines,
+    slice_region,
+)
 from arena.pages.sources import is_within
 
 _SCISSORS = re.compile(r"""[ \t]*+(;*+)-++8<-++(?:[ \t]++("(?:\\"|[^"])+?"|'(?:\\'|[^'])+?'))?([ \t]*+)""")
@@ -34,14 +43,14 @@ _TARGET = re.compile(
 )
 
 
-def _find_markers(lines: Sequence[str]) -> list[Marker]:
+def _find_markers(lines: Sequence[str]) -> list[RegionMarker]:
     markers = []
     for number, line in enumerate(lines):
         if "-8<-" not in line:
             continue
         found = _SECTION.search(line)
         if found and not _ESCAPE.search(line):
-            markers.append(Marker(number, found[2], opens=found[1].lower() == "start"))
+            markers.append(RegionMarker(number, found[2], opens=found[1].lower() == "start"))
     return markers
 
 

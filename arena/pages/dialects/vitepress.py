@@ -22,7 +22,16 @@ from arena.pages.dialects import markdown
 from arena.pages.dialects.embeds import Embed, Preprocessor
 from arena.pages.model import MARKDOWN_SUFFIXES, Selector
 from arena.pages.page import Dialect, Directive, Page
-from arena.pages.regions import Lines, Marker, Markers, Source, dedent, slice_lines, slice_region, spans_of
+from arena.pages.regions import (
+    Lines,
+    Markers,
+    RegionMarker,
+    Source,
+    dedent,
+    slice_lines,
+    slice_region,
+    spans_of,
+)
 
 # What follows the path: a region, then highlights and a language in braces, then a title.
 _SNIPPET = re.compile(r"(.+?)(?:#([\w-]+))? ?(?:\{([^{}]*)\})? ?(?:\[(.+)\])?")
@@ -40,7 +49,7 @@ _STYLES = (
 )
 
 
-def _find_markers(styles: Sequence[tuple[str, str]], lines: Sequence[str]) -> list[Marker]:
+def _find_markers(styles: Sequence[tuple[str, str]], lines: Sequence[str]) -> list[RegionMarker]:
     patterns = [re.compile(rf"{before}(end)?region ([\w*-]+){after}") for before, after in styles]
     markers = []
     for number, line in enumerate(lines):
@@ -49,7 +58,7 @@ def _find_markers(styles: Sequence[tuple[str, str]], lines: Sequence[str]) -> li
         for pattern in patterns:
             found = pattern.fullmatch(line.strip())
             if found:
-                markers.append(Marker(number, found[2], opens=not found[1]))
+                markers.append(RegionMarker(number, found[2], opens=not found[1]))
     return markers
 
 
