@@ -72,7 +72,7 @@ def test_the_pane_format_has_no_tab():
 def test_the_logs_client_ends_although_some_of_its_output_is_left_unread(private, monkeypatch):
     for _ in range(10):
         ask(private, ["set", "-g", "@a", "x" * 10_000])
-    monkeypatch.setattr(witness, "_replies", lambda lines, last: next(lines))
+    monkeypatch.setattr(witness, "_collect_replies", lambda lines, last: next(lines))
     ask(private, ["new-session", "-d", "cat"])
     read_log(private, "$0")
     assert private.child.wait(0) is None

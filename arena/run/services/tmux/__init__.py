@@ -1,4 +1,4 @@
-"""tmux as a service: its keys and its `expect` entries. lease.py does the work.
+"""This module declares tmux as a service, with its keys and its `expect` entries. lease.py does the work.
 
 Explained as `tmux`: How a tmux server is lent and witnessed, and what its log cannot show.
 
@@ -76,19 +76,19 @@ ADAPTER_VARIABLES = (
     "LIBTMUX_TMUX_BIN",
 )
 _VARIABLE = "LIBTMUX_DOCS_ARENA_TMUX"
-_CURE = (
+_HOW_TO_INSTALL = (
     "install tmux 3.2 or later (apt install tmux, dnf install tmux or brew install tmux),"
     f" or point {_VARIABLE} at one"
 )
 
 
-def _find() -> str | None:
-    """A setting that names no program never falls back to PATH."""
+def _find_tmux() -> str | None:
+    """Return the path of tmux. If the variable names no program, PATH is not tried in its place."""
     found = shutil.which(os.environ.get(_VARIABLE) or "tmux")
     return os.path.abspath(found) if found else None
 
 
-TMUX = Tool("tmux", _find, _CURE, _VARIABLE)
+TMUX = Tool("tmux", _find_tmux, _HOW_TO_INSTALL, _VARIABLE)
 
 
 @attrs.frozen(kw_only=True)
@@ -117,7 +117,7 @@ class Expect:
     path: str | None = key("tmux: the folder that the pane must be in.", None)
 
 
-def _mistakes(example: Example) -> Iterator[str]:
+def _check_example(example: Example) -> Iterator[str]:
     options = example.read(Options)
     if options.sources and options.witnessed:
         yield 'sources need proof = "adapter": a witnessed example prints no records'
@@ -125,7 +125,7 @@ def _mistakes(example: Example) -> Iterator[str]:
         yield "expect: an entry states nothing that could fail"
 
 
-def _check(artifact: LendSpec) -> Iterator[str]:
+def _check_artifact(artifact: LendSpec) -> Iterator[str]:
     for number, entry in enumerate(artifact.expect, 1):
         if entry.options.keys() == {"pane"} and entry.stdout is None:
             yield f"expect: entry {number}: it expects nothing, so it cannot fail."
@@ -138,8 +138,9 @@ def _check(artifact: LendSpec) -> Iterator[str]:
         yield "sources: a name is given twice."
     if not set(sources).isdisjoint(artifact.runs):
         # Where sources are files, a page without one would count as executed on no evidence.
-        unnamed = (file for file in artifact.runs if file.endswith(PAGE_SUFFIXES) and file not in sources)
-        yield from (f'sources: "{page}" is in runs, and must be here too.' for page in unnamed)
+        for file in artifact.runs:
+            if file.endswith(PAGE_SUFFIXES) and file not in sources:
+                yield f'sources: "{file}" is in runs, and must be here too.'
 
 
 def _start(example: Example, root: "Root") -> "AbstractContextManager[Lease]":
@@ -155,7 +156,7 @@ SERVICE = Service(
     keys=Options,
     expect=Expect,
     reserved=("TMUX", "TMUX_PANE", "TMUX_TMPDIR", *ADAPTER_VARIABLES),
-    mistakes=_mistakes,
-    check=_check,
+    mistakes=_check_example,
+    check=_check_artifact,
     shares_pids=True,
 )

@@ -30,10 +30,10 @@ def ask(server: "Server", *commands: Sequence[str]) -> str:
     # Without -u, tmux prints "_" for what the locale lacks. -N never starts a server.
     answer = server.cmd("-u", "-N", *chain(commands))
     if answer.returncode:
-        message = (
-            " ".join(answer.stderr or answer.stdout[-1:]) or f"tmux exited with status {answer.returncode}"
-        )
-        raise (NoServer if _NO_SERVER.match(message) else TmuxError)(message)
+        message = " ".join(answer.stderr or answer.stdout[-1:])
+        if _NO_SERVER.match(message):
+            raise NoServer(message)
+        raise TmuxError(message or f"tmux exited with status {answer.returncode}")
     return "\n".join(answer.stdout)
 
 
@@ -51,34 +51,34 @@ def unglobbed(path: Path) -> str:
     return re.sub(r"[*?[\\]", r"\\\g<0>", str(path))
 
 
-def _format(text: str) -> Any:
+def _format_field(text: str) -> Any:
     return attrs.field(default="", metadata={"format": text})
 
 
 @attrs.frozen(kw_only=True)
 class Pane:
-    """One line of `list-panes -a`. A linked window's panes come once for each session."""
+    """A pane holds one line of `list-panes -a`. A linked window's panes come once for each session."""
 
-    server: str = _format("#{pid}")
-    session_id: str = _format("#{session_id}")
-    session_name: str = _format("#{session_name}")
-    window_id: str = _format("#{window_id}")
-    window_index: str = _format("#{window_index}")
-    window_name: str = _format("#{window_name}")
-    id: str = _format("#{pane_id}")
-    index: str = _format("#{pane_index}")
-    command: str = _format("#{pane_current_command}")
-    path: str = _format("#{pane_current_path}")
-    start_command: str = _format("#{pane_start_command}")
-    status: str = _format("#{pane_dead_status}")
-    signal: str = _format("#{pane_dead_signal}")
-    remain_on_exit: str = _format("#{remain-on-exit}")
-    mode: str = _format("#{pane_mode}")
+    server: str = _format_field("#{pid}")
+    session_id: str = _format_field("#{session_id}")
+    session_name: str = _format_field("#{session_name}")
+    window_id: str = _format_field("#{window_id}")
+    window_index: str = _format_field("#{window_index}")
+    window_name: str = _format_field("#{window_name}")
+    id: str = _format_field("#{pane_id}")
+    index: str = _format_field("#{pane_index}")
+    command: str = _format_field("#{pane_current_command}")
+    path: str = _format_field("#{pane_current_path}")
+    start_command: str = _format_field("#{pane_start_command}")
+    status: str = _format_field("#{pane_dead_status}")
+    signal: str = _format_field("#{pane_dead_signal}")
+    remain_on_exit: str = _format_field("#{remain-on-exit}")
+    mode: str = _format_field("#{pane_mode}")
     # Flags: "1" or empty.
     # Before 3.7 a pane that never had a program (`split-window -I`) has pane_dead set too, but no PID.
-    dead: str = _format("#{?pane_dead,#{?#{m:[1-9]*,#{pane_pid}},1,},}")
-    active: str = _format("#{?pane_active,1,}")
-    window_active: str = _format("#{?window_active,1,}")
+    dead: str = _format_field("#{?pane_dead,#{?#{m:[1-9]*,#{pane_pid}},1,},}")
+    active: str = _format_field("#{?pane_active,1,}")
+    window_active: str = _format_field("#{?window_active,1,}")
 
     @property
     def place(self) -> str:
@@ -94,7 +94,7 @@ _SEPARATOR = f"<{os.urandom(6).hex()}>"
 _DIVIDER = f"<{os.urandom(6).hex()}>"
 PANE_FORMAT = "".join(field.metadata["format"] + _SEPARATOR for field in attrs.fields(Pane))
 # list-panes is an error on a server with no session, even with -a.
-_LIST = ["if-shell", "-F", "#{session_id}", f"list-panes -a -F '{PANE_FORMAT}'"]
+_LIST_PANES = ["if-shell", "-F", "#{session_id}", f"list-panes -a -F '{PANE_FORMAT}'"]
 
 
 def parse_panes(text: str) -> list[Pane]:
@@ -109,8 +109,8 @@ def parse_panes(text: str) -> list[Pane]:
 
 
 @attrs.frozen
-class Survey:
-    """A server's panes, the text of each by id, and the values of some global options."""
+class ServerSnapshot:
+    """A snapshot holds a server's panes, the text of each by id, and the values of some global options."""
 
     panes: Sequence[Pane]
     texts: Mapping[str, str]
@@ -119,10 +119,10 @@ class Survey:
 
 def list_panes(server: "Server") -> list[Pane]:
     """Return every pane. Raises NoServer where libtmux would give an empty list."""
-    return parse_panes(ask(server, _LIST))
+    return parse_panes(ask(server, _LIST_PANES))
 
 
-def survey(server: "Server", *, history: int | None = None, options: Sequence[str] = ()) -> Survey:
+def survey(server: "Server", *, history: int | None = None, options: Sequence[str] = ()) -> ServerSnapshot:
     """Capture every pane, with wrapped lines joined and `history` earlier lines (default: all).
 
     A pane that goes meanwhile has no text.
@@ -130,25 +130,29 @@ def survey(server: "Server", *, history: int | None = None, options: Sequence[st
     # Ids count from 0, so guessing the first few usually saves a second client.
     guessed = [f"%{number}" for number in range(_PANES_GUESSED)]
     questions = [["show-options", "-gqv", option] for option in options]
-    listing, *answers = _answers(server, [_LIST, *questions, *(_capture(pane, history) for pane in guessed)])
+    captures = [_make_capture_command(pane, history) for pane in guessed]
+    listing, *answers = _ask_each(server, [_LIST_PANES, *questions, *captures])
     panes = parse_panes(listing)
     screens = dict(zip(guessed, answers[len(options) :], strict=True))
     ids = list(dict.fromkeys(pane.id for pane in panes))
     others = [pane for pane in ids if pane not in screens]
     for start in range(0, len(others), _PANES_PER_CLIENT):
         batch = others[start : start + _PANES_PER_CLIENT]
-        screens.update(zip(batch, _answers(server, [_capture(pane, history) for pane in batch]), strict=True))
+        captures = [_make_capture_command(pane, history) for pane in batch]
+        screens.update(zip(batch, _ask_each(server, captures), strict=True))
     texts = {pane: screens[pane].strip("\n") for pane in ids if screens[pane]}
-    return Survey(panes, texts, [answer.removesuffix("\n") for answer in answers[: len(options)]])
+    return ServerSnapshot(panes, texts, [answer.removesuffix("\n") for answer in answers[: len(options)]])
 
 
-def _capture(pane: str, history: int | None) -> list[str]:
+def _make_capture_command(pane: str, history: int | None) -> list[str]:
     """Return a command that captures `pane` if it exists. An error would end the whole chain."""
-    command = f"capture-pane -pJ -S -{'' if history is None else history} -t '{pane}'"
+    start = "-" if history is None else f"-{history}"
+    command = f"capture-pane -pJ -S {start} -t '{pane}'"
     return ["if-shell", "-F", "-t", pane, f"#{{==:#{{pane_id}},{pane}}}", command]
 
 
-def _answers(server: "Server", commands: Sequence[Sequence[str]]) -> list[str]:
+def _ask_each(server: "Server", commands: Sequence[Sequence[str]]) -> list[str]:
+    """Run `commands` with one client, and return the output of each separately."""
     divide = ["display-message", "-p", _DIVIDER]
     divided: list[Sequence[str]] = []
     for command in commands:

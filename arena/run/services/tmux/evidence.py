@@ -43,7 +43,7 @@ _LINE = re.compile(rb"^%s([^\n]*)" % MARKER.encode(), re.MULTILINE)
 
 @attrs.frozen
 class Live:
-    """The facts about the running server that a record has to repeat."""
+    """These are the facts about the running server that an evidence record has to repeat."""
 
     artifact: str
     challenge: str
@@ -52,7 +52,9 @@ class Live:
 
 
 @attrs.frozen
-class Record(Live):
+class EvidenceRecord(Live):
+    """An evidence record is the JSON object that an adapter prints."""
+
     schema: int
     source: str = ""
 
@@ -68,29 +70,32 @@ def judge_evidence(stdout: bytes, live: Live, sources: Sequence[str] = ()) -> li
         return [Fault(Code.NO_EVIDENCE, f"printed no {MARKER[:-1]} line on stdout{hint}")]
     faults: list[Fault] = []
     named: Counter[str | None] = Counter()
-    for line, count in Counter(found[1].removesuffix(b"\r") for found in _LINE.finditer(stdout)).items():
+    lines = Counter(found[1].removesuffix(b"\r") for found in _LINE.finditer(stdout))
+    for line, count in lines.items():
         try:
             record = _parse(line, bool(sources))
         except ValueError as error:
             faults.append(Fault(Code.BAD_EVIDENCE, f"a record {error}"))
         else:
-            faults += _wrong_fields(record, live)
+            faults += _check_fields(record, live)
             named[record.source or None] += count
-    return faults + list(_wrong_sources(named, sources))
+    return faults + list(_check_sources(named, sources))
 
 
-def _parse(line: bytes, has_sources: bool) -> Record:
+def _parse(line: bytes, has_sources: bool) -> EvidenceRecord:
     if len(line) > RECORD_LIMIT:
         raise ValueError(f"has {len(line)} bytes, and {RECORD_LIMIT} are allowed")
     try:
-        record = json.loads(line.decode(), object_pairs_hook=_unique_keys, parse_constant=_no_constant)
+        record = json.loads(
+            line.decode(), object_pairs_hook=_require_unique_keys, parse_constant=_reject_constant
+        )
     except (ValueError, RecursionError) as error:
         raise ValueError(f"is not JSON ({error}): {quoted(line.decode(errors='replace'), 60)}") from None
     if isinstance(record, dict) and not has_sources:
         # Some adapters always name a source. It counts only where the artifact declares sources.
         record.pop("source", None)
     try:
-        found: Record = JSON.decode(record, Record)
+        found: EvidenceRecord = JSON.decode(record, EvidenceRecord)
     except Mismatch as error:
         raise ValueError(f"does not fit the contract: {str(error).rstrip('.')}") from None
     if found.schema != 1:
@@ -98,18 +103,18 @@ def _parse(line: bytes, has_sources: bool) -> Record:
     return found
 
 
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _require_unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     table = dict(pairs)
     if len(table) < len(pairs):
         raise ValueError("a key occurs twice")
     return table
 
 
-def _no_constant(name: str) -> None:
+def _reject_constant(name: str) -> None:
     raise ValueError(f"{name} is no value")
 
 
-def _wrong_fields(record: Record, live: Live) -> Iterator[Fault]:
+def _check_fields(record: EvidenceRecord, live: Live) -> Iterator[Fault]:
     artifact = record.artifact
     if artifact != live.artifact:
         yield Fault(Code.WRONG_ARTIFACT, f"a record names {quoted(artifact)}, not {quoted(live.artifact)}")
@@ -123,7 +128,7 @@ def _wrong_fields(record: Record, live: Live) -> Iterator[Fault]:
         yield Fault(Code.WRONG_SOCKET, f"a record names {quoted(path)}, not {quoted(live.socket_path)}")
 
 
-def _wrong_sources(named: Counter[str | None], sources: Sequence[str]) -> Iterator[Fault]:
+def _check_sources(named: Counter[str | None], sources: Sequence[str]) -> Iterator[Fault]:
     for source, count in named.items():
         if source is None and sources:
             yield Fault(Code.UNNAMED_SOURCE, 'a record has no "source", though the artifact declares sources')

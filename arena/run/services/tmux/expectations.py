@@ -1,4 +1,4 @@
-"""Judge `expect` against what a server holds. Pure: the inspection does the looking and the waiting.
+"""This module judges `expect` against what a server holds. inspection.py does the looking and the waiting.
 
 Explained as `expect`: When an entry of `expect` holds.
 
@@ -34,7 +34,7 @@ from arena.run.services.tmux.targets import matches, only_pane
 
 
 class Wait(Enum):
-    """How long an unmet expectation may yet come true."""
+    """A wait says for how long an unmet expectation may yet come true."""
 
     NEVER = auto()
     BRIEFLY = auto()
@@ -49,7 +49,11 @@ class Unmet:
 
 @attrs.frozen
 class Scene:
-    """One look at the server. `standing` leaves out the dead panes that remain only for the witness."""
+    """A scene is one look at the server.
+
+    `standing` leaves out the dead panes that remain only for the witness. `examples_own` leaves out the panes
+    that only hold an adapter's server open.
+    """
 
     panes: Sequence[Pane]
     standing: Sequence[Pane]
@@ -62,13 +66,16 @@ class Scene:
 
 
 def unmet(expectation: Expect, scene: Scene) -> Iterator[Unmet]:
+    """Yield each reason why an entry of `expect` does not hold in this scene."""
     if expectation.exists and not matches(scene.standing, expectation.exists):
-        yield Unmet(f"{quoted(expectation.exists)} does not exist; {_inventory(scene)}", Wait.BRIEFLY)
-    if expectation.absent and _present(expectation.absent, scene):
+        yield Unmet(f"{quoted(expectation.exists)} does not exist; {_describe_windows(scene)}", Wait.BRIEFLY)
+    if expectation.absent and _is_present(expectation.absent, scene):
         yield Unmet(f"{quoted(expectation.absent)} exists, and should be absent", Wait.BRIEFLY)
     if not (expectation.shows or expectation.never_shows or expectation.command or expectation.path):
         if expectation.pane and not matches(scene.standing, expectation.pane):
-            yield Unmet(f"there is no pane {quoted(expectation.pane)}; {_inventory(scene)}", Wait.BRIEFLY)
+            yield Unmet(
+                f"there is no pane {quoted(expectation.pane)}; {_describe_windows(scene)}", Wait.BRIEFLY
+            )
         return
     try:
         candidates, covered = panes_meant(expectation.pane, scene)
@@ -77,22 +84,23 @@ def unmet(expectation: Expect, scene: Scene) -> Iterator[Unmet]:
         return
     if not candidates or any(pane.id not in scene.texts for pane in covered):
         which = f" {quoted(expectation.pane)}" if expectation.pane else " to look at"
-        yield Unmet(f"there is no pane{which}; {_inventory(scene)}", Wait.BRIEFLY)
+        yield Unmet(f"there is no pane{which}; {_describe_windows(scene)}", Wait.BRIEFLY)
         return
     for pane in covered:
         if expectation.never_shows and _contains(scene.texts[pane.id], expectation.never_shows):
             yield Unmet(
-                f"{_label(pane)} shows {quoted(expectation.never_shows)}, and never should", Wait.NEVER
+                f"{_describe_pane(pane)} shows {quoted(expectation.never_shows)}, and never should",
+                Wait.NEVER,
             )
-    shortfalls = [(list(_shortfalls(expectation, pane, scene)), pane) for pane in candidates]
+    shortfalls = [(list(_find_shortfalls(expectation, pane, scene)), pane) for pane in candidates]
     reasons, nearest = min(shortfalls, key=lambda pair: len(pair[0]))
     if reasons:
         others = ", and no other pane fits" if len(candidates) > 1 else ""
         wait = Wait.BRIEFLY if all(pane.dead for pane in candidates) else Wait.UNTIL_DEADLINE
-        yield Unmet(f"{_label(nearest)} {' and '.join(reasons)}{others}", wait)
+        yield Unmet(f"{_describe_pane(nearest)} {' and '.join(reasons)}{others}", wait)
 
 
-def _present(name: str, scene: Scene) -> bool:
+def _is_present(name: str, scene: Scene) -> bool:
     # Asked for a session "my.app", tmux makes "my_app"; that is no proof that the session was killed.
     renamed = name.replace(".", "_").replace(":", "_") if scene.renames_sessions else name
     return bool(matches(scene.standing, name)) or any(pane.session_name == renamed for pane in scene.standing)
@@ -105,10 +113,11 @@ def panes_meant(name: str | None, scene: Scene) -> tuple[Sequence[Pane], Sequenc
     pane = only_pane(scene.panes, name)
     targets = matches(scene.panes, name)
     covered = [other for other in scene.panes if any(target.holds(other) for target in targets)]
-    return [pane] if pane else [], covered
+    candidates = [pane] if pane else []
+    return candidates, covered
 
 
-def _shortfalls(expectation: Expect, pane: Pane, scene: Scene) -> Iterator[str]:
+def _find_shortfalls(expectation: Expect, pane: Pane, scene: Scene) -> Iterator[str]:
     if expectation.shows and not _contains(scene.texts[pane.id], expectation.shows):
         yield f"does not show {quoted(expectation.shows)}"
     if pane.dead and (expectation.command or expectation.path):
@@ -117,7 +126,7 @@ def _shortfalls(expectation: Expect, pane: Pane, scene: Scene) -> Iterator[str]:
     if expectation.command and pane.command != expectation.command:
         yield f"runs {quoted(pane.command)}, not {quoted(expectation.command)}"
     if expectation.path:
-        folder = _folder(expectation.path, scene)
+        folder = _resolve_directory(expectation.path, scene)
         if pane.path != folder:
             yield f"is in {quoted(pane.path)}, not {quoted(folder)}"
 
@@ -126,18 +135,20 @@ def _contains(screen: str, text: str) -> bool:
     return text in screen or text in "\n".join(line.rstrip() for line in screen.split("\n"))
 
 
-def _folder(path: str, scene: Scene) -> str:
+def _resolve_directory(path: str, scene: Scene) -> str:
     if path == "~" or path.startswith("~/"):
         path = scene.home + path[1:]
     return os.path.realpath(scene.cwd / path)
 
 
-def _label(pane: Pane) -> str:
+def _describe_pane(pane: Pane) -> str:
     return f"pane {pane.id} ({pane.place})"
 
 
-def _inventory(scene: Scene) -> str:
+def _describe_windows(scene: Scene) -> str:
     windows = list(dict.fromkeys(f"{pane.session_name}:{pane.window_name}" for pane in scene.standing))
     if not windows:
         return "the server has no session"
-    return f"the server has {', '.join(windows[:8])}{', …' if len(windows) > 8 else ''}"
+    if len(windows) > 8:
+        windows[8:] = ["…"]
+    return f"the server has {', '.join(windows)}"

@@ -13,13 +13,13 @@ from arena.result import Code, Finding
 from arena.run.services import Example
 from arena.run.services.lease import Evidence, Fault, quoted
 from arena.run.services.tmux import Expect, Options
-from arena.run.services.tmux.client import Pane, Survey, TmuxError, parse_panes, survey
+from arena.run.services.tmux.client import Pane, ServerSnapshot, TmuxError, parse_panes, survey
 from arena.run.services.tmux.expectations import Scene, Unmet, Wait, unmet
 from arena.run.services.tmux.loan import CHALLENGE_OPTION, HOLD_SESSION, Loan
 from arena.run.services.tmux.typed import failed_commands, met_by_echo
 from arena.run.services.tmux.witness import (
     DEATHS_OPTION,
-    Log,
+    MessageLog,
     Refusal,
     config_errors,
     fold_formats,
@@ -82,7 +82,7 @@ def inspect(loan: Loan, example: Example, until: float) -> Evidence:
 
 
 def _find_echoes(
-    loan: Loan, example: Example, expect: Sequence[Expect], seen: Survey, typed: Sequence[str]
+    loan: Loan, example: Example, expect: Sequence[Expect], seen: ServerSnapshot, typed: Sequence[str]
 ) -> list[Finding]:
     """Warn of each `shows` that only the echo of typing meets, after a short wait for the real result."""
     until = clock.now() + scaled(_AFTER_THE_ECHO)
@@ -105,7 +105,8 @@ def _trim_screen(screen: str) -> str:
     return "\n".join(line.rstrip() for line in screen.split("\n")[-_REPORTED_LINES:]).rstrip()
 
 
-def witness_faults(log: Log, panes: Sequence[Pane], tolerates: Sequence[str]) -> Iterator[Fault]:
+def witness_faults(log: MessageLog, panes: Sequence[Pane], tolerates: Sequence[str]) -> Iterator[Fault]:
+    """Yield the faults that the log and the dead panes show, apart from those that are tolerated."""
     tolerated = partial(is_tolerated, tolerates)
     if not log.complete:
         yield Fault(Code.ERROR, "the server's log has lost its start, so a refused command could go unseen")
@@ -127,7 +128,7 @@ def witness_faults(log: Log, panes: Sequence[Pane], tolerates: Sequence[str]) ->
 
 def _await_expectations(
     loan: Loan, example: Example, expect: Sequence[Expect], until: float
-) -> tuple[Survey, list[Unmet]]:
+) -> tuple[ServerSnapshot, list[Unmet]]:
     """Look until all expectations hold at once, or one no longer can. tmux has no event to wait on.
 
     Only a look at resting panes can pass: much holds for a moment while a pane has yet to act, or to exit.
@@ -162,7 +163,7 @@ def _await_expectations(
         settled = False
 
 
-def _make_scene(seen: Survey, loan: Loan, example: Example) -> Scene:
+def _make_scene(seen: ServerSnapshot, loan: Loan, example: Example) -> Scene:
     panes = seen.panes
     witnessed = example.read(Options).witnessed
     standing = [pane for pane in panes if not (witnessed and pane.dead and pane.remain_on_exit == "failed")]
@@ -181,10 +182,12 @@ def _make_scene(seen: Survey, loan: Loan, example: Example) -> Scene:
 def _wait_until_idle(loan: Loan) -> None:
     """Wait until the server and its panes rest: a program that fails as it starts has then failed."""
     until = clock.now() + scaled(_BRIEFLY)
-    first = latest = _activity(loan.pid)
+    first = _activity(loan.pid)
+    latest = first
     pause = 0.001
     while clock.now() < until:
-        earlier, latest = latest, _activity(loan.pid)
+        earlier = latest
+        latest = _activity(loan.pid)
         # Work passes from one process to the next, so one look could find each of them between turns.
         if latest == earlier and not any(process.busy for process in latest.values()):
             break
@@ -201,15 +204,17 @@ def _activity(pid: int) -> dict[int, process_tree.Activity]:
     if os.path.exists(_PROC):
         return process_tree.activity(pid)
     argv = ["ps", "-A", "-o", "pid=", "-o", "ppid=", "-o", "state=", "-o", "time="]
-    rows = [line.split() for line in subprocess.run(argv, capture_output=True, text=True).stdout.splitlines()]
-    below = [str(pid)]
-    for parent in below:
-        below += [row[0] for row in rows if row[1] == parent]
-    return {
-        int(member): process_tree.Activity(state[0] in "RDU", _parse_seconds(used))
-        for member, _, state, used in rows
-        if member in below
-    }
+    table = subprocess.run(argv, capture_output=True, text=True).stdout
+    rows = [line.split() for line in table.splitlines()]
+    family = [str(pid)]
+    for parent in family:
+        family += [row[0] for row in rows if row[1] == parent]
+    activity = {}
+    for member, _, state, cpu_time in rows:
+        if member in family:
+            is_busy = state[0] in "RDU"
+            activity[int(member)] = process_tree.Activity(is_busy, _parse_seconds(cpu_time))
+    return activity
 
 
 def _parse_seconds(clock: str) -> float:

@@ -1,4 +1,4 @@
-"""A lent tmux server as the generic lend sees it: its evidence, and its control."""
+"""This module presents a lent tmux server as a generic `Lease`, with its evidence and its control."""
 
 import contextlib
 import shlex
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import attrs
 
-from arena.result import Code
+from arena.result import Code, Finding
 from arena.run.services import CannotLend, Example
 from arena.run.services.lease import Control, Evidence, Fault, Lease, Root, Run
 from arena.run.services.sockets import ClosedDoor
@@ -14,7 +14,7 @@ from arena.run.services.tmux import Options
 from arena.run.services.tmux.client import TmuxError, ask, list_panes
 from arena.run.services.tmux.evidence import has_evidence
 from arena.run.services.tmux.inspection import inspect, witness_faults
-from arena.run.services.tmux.loan import LENT, WITHHELD, start_loan
+from arena.run.services.tmux.loan import LENT, WITHHELD, Loan, start_loan
 from arena.run.services.tmux.own import HOLD_STOP, HeldStop, OwnServers
 from arena.run.services.tmux.server import default_socket
 from arena.run.services.tmux.witness import read_log
@@ -43,12 +43,18 @@ class TmuxLease(Lease):
                     ask(self.loan.server, HOLD_STOP)
                 except TmuxError as error:
                     raise CannotLend(self.loan.explain_silence(error).reason) from None
-                self._stop = stack.enter_context(HeldStop(self.loan, self._for_the_lent_server, until))
+                self._stop = stack.enter_context(HeldStop(self.loan, self._example_for_lent_server, until))
             yield
 
-    def _for_the_lent_server(self) -> Example:
+    def _own_loans(self) -> list[Loan]:
+        """Return the servers that the example has started itself, and that are witnessed."""
+        return self._own.loans if self._own else []
+
+    def _example_for_lent_server(self) -> Example:
         """Return the example, without `expect` once it has a server of its own for that to speak of."""
-        return attrs.evolve(self._example, expect=()) if self._own and self._own.loans else self._example
+        if self._own_loans():
+            return attrs.evolve(self._example, expect=())
+        return self._example
 
     def check(self, run: Run, until: float) -> Evidence:
         loan = self.loan
@@ -58,9 +64,16 @@ class TmuxLease(Lease):
         if self._stop:
             servers.append(self._stop.evidence())
         else:
-            servers.append(inspect(loan, self._for_the_lent_server(), 0.0 if faults else until))
-        commands = tuple(command for server in servers for command in server.commands)
-        found = [fault for server in servers for fault in server.faults]
+            servers.append(inspect(loan, self._example_for_lent_server(), 0.0 if faults else until))
+        commands: list[str] = []
+        found: list[Fault] = []
+        panes: dict[str, str] = {}
+        findings: list[Finding] = []
+        for server in servers:
+            commands += server.commands
+            found += server.faults
+            panes.update(server.panes)
+            findings += server.findings
         # Contact with any one server is enough.
         reached = sum(fault.code is Code.NO_CONTACT for fault in found) < len(servers)
         faults += [fault for fault in found if not (reached and fault.code is Code.NO_CONTACT)]
@@ -68,27 +81,28 @@ class TmuxLease(Lease):
             contact = plural(len(commands), "command") + " witnessed"
         else:
             contact = plural(len(options.sources) or 1, "record")
-        panes = {name: text for server in servers for name, text in server.panes.items()}
-        findings = [finding for server in servers for finding in server.findings]
-        if not (self._own and self._own.loans):
+        if not self._own_loans():
             findings += untolerated(unread_configs(loan.root), self._example.tolerates)
-        return Evidence([*faults, *self._strays()], commands, panes, contact, findings)
+        return Evidence([*faults, *self._find_strays()], tuple(commands), panes, contact, findings)
 
-    def _strays(self) -> list[Fault]:
+    def _find_strays(self) -> list[Fault]:
         options = self._options
-        strays = self.loan.stray_faults(self._own.loans if self._own else ())
+        strays = self.loan.stray_faults(self._own_loans())
         # Outside a lend that would be the reader's own server.
-        default = tuple(str(default_socket(self.loan.root / folder)) for folder in (LENT, WITHHELD))
+        default_sockets = tuple(str(default_socket(self.loan.root / folder)) for folder in (LENT, WITHHELD))
         if options.own_servers and not options.witnessed:
-            return [fault for fault in strays if fault.reason.endswith(default)]
+            return [fault for fault in strays if fault.reason.endswith(default_sockets)]
         if options.own_servers:
             advice = "; only a server that is started by the `tmux` on PATH can be witnessed"
         else:
             advice = "; if that is meant, set own_servers = true"
-        return [
-            Fault(fault.code, fault.reason + ("" if fault.reason.endswith(default) else advice))
-            for fault in strays
-        ]
+        faults = []
+        for fault in strays:
+            if fault.reason.endswith(default_sockets):
+                faults.append(fault)
+            else:
+                faults.append(Fault(fault.code, fault.reason + advice))
+        return faults
 
     def so_far(self) -> Evidence:
         try:
@@ -101,18 +115,22 @@ class TmuxLease(Lease):
 
     @contextlib.contextmanager
     def withheld(self) -> Iterator[Control]:
-        """The lent server stays up, so an adapter that digs its socket out of the descriptor is caught."""
+        """Provide the control, in which the example is given no server.
+
+        The lent server stays up, so an adapter that digs its socket out of the descriptor is caught.
+        """
         folder = self.loan.root / WITHHELD
         env = {"TMUX_TMPDIR": str(folder)}
         if not self._options.witnessed:
-            yield Control(env | {"LIBTMUX_SOCKET_PATH": ""}, self._lapses)
+            yield Control(env | {"LIBTMUX_SOCKET_PATH": ""}, self._check_control)
             return
         if self._own:
             (self.loan.root / DENIED).touch()
         with ClosedDoor(default_socket(folder)) as door:
-            yield Control(env, lambda run: self._lapses(run, door))
+            yield Control(env, lambda run: self._check_control(run, door))
 
-    def _lapses(self, run: Run, door: ClosedDoor | None = None) -> Iterator[str]:
+    def _check_control(self, run: Run, door: ClosedDoor | None = None) -> Iterator[str]:
+        """Yield each thing that the example did wrong in the control."""
         if door:
             if door.replaced:
                 yield "put a server of its own on the socket"
@@ -123,14 +141,14 @@ class TmuxLease(Lease):
                 yield "never tried the socket"
         elif has_evidence(run.stdout):
             yield "printed evidence"
-        if self._strays():
+        if self._find_strays():
             yield "started a server"
 
     def redact(self, text: str) -> str:
         return text.replace(self.loan.challenge, "<challenge>")
 
     def how_to_connect(self) -> str | None:
-        for loan in (*(self._own.loans if self._own else ()), self.loan):
+        for loan in (*self._own_loans(), self.loan):
             with contextlib.suppress(TmuxError):
                 if not loan.socket_faults():
                     command = "attach" if list_panes(loan.server) else "new-session"

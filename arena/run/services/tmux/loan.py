@@ -1,4 +1,4 @@
-"""One lent tmux server: how it is set up, and the checks that any gate can make on it."""
+"""This module sets up one lent tmux server, and offers the checks that any gate can make on it."""
 
 import contextlib
 import json
@@ -33,7 +33,8 @@ from arena.run.services.tmux.wrapper import write_wrapper
 HOLD_SESSION = "arena-hold"
 CHALLENGE_OPTION = "@libtmux_arena_challenge"
 # The folders of the root that are TMUX_TMPDIR in the real run and in the control.
-LENT, WITHHELD = "lent", "none"
+LENT = "lent"
+WITHHELD = "none"
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
 # These would lead a shell past the private HOME to the user's own files.
 _SHELL_VARIABLES = ("ZDOTDIR", "HISTFILE", "BASH_ENV")
@@ -47,7 +48,7 @@ _XDG_FOLDERS = {
 
 @attrs.define
 class Loan:
-    """A running lent server."""
+    """A loan is a running server that is lent to an example."""
 
     name: str
     env: Mapping[str, str]
@@ -81,9 +82,11 @@ class Loan:
     def server_faults(self) -> list[Fault]:
         """Return a fault unless the lent server still answers on its socket and holds its challenge."""
         try:
-            return self.socket_faults() or self.challenge_faults(
-                ask(self.server, ["show-options", "-gqv", CHALLENGE_OPTION])
-            )
+            faults = self.socket_faults()
+            if faults:
+                return faults
+            held = ask(self.server, ["show-options", "-gqv", CHALLENGE_OPTION])
+            return self.challenge_faults(held)
         except TmuxError as error:
             return [self.explain_silence(error)]
 
@@ -126,10 +129,11 @@ def start_loan(example: Example, root: Root) -> tuple[Loan, dict[str, str | None
     tmux = TMUX.require()
     socket = default_socket(root.path / LENT) if options.witnessed else root.path / "socket"
     _require_usable(root.path, socket)
-    named_tmux = _named_tmux(tmux, root.path)
-    root.put_on_path(
-        "tmux", write_wrapper(named_tmux, root.path, options) if options.witnessed else named_tmux
-    )
+    named_tmux = _link_as_tmux(tmux, root.path)
+    if options.witnessed:
+        root.put_on_path("tmux", write_wrapper(named_tmux, root.path, options))
+    else:
+        root.put_on_path("tmux", named_tmux)
     for folder in (root.path / LENT, root.path / WITHHELD):
         folder.mkdir(0o700)
         default_socket(folder).parent.mkdir(0o700)
@@ -162,7 +166,7 @@ def start_loan(example: Example, root: Root) -> tuple[Loan, dict[str, str | None
     return loan, variables
 
 
-def _named_tmux(tmux: str, root: Path) -> str:
+def _link_as_tmux(tmux: str, root: Path) -> str:
     """Return a path to tmux that ends in "tmux". That name shows in `-V`, and identifies a stray server."""
     if os.path.basename(tmux) == "tmux":
         return tmux
@@ -241,7 +245,10 @@ def _write_descriptor(loan: Loan) -> None:
 
 @contextlib.contextmanager
 def _new_challenge(loan: Loan) -> Iterator[list[str]]:
-    """Give a command that sets a fresh challenge from a temporary file. Anyone can read a command line."""
+    """Provide a command that sets a fresh challenge.
+
+    The command reads it from a temporary file, because anyone can read a command line.
+    """
     loan.challenge = os.urandom(32).hex()
     script = loan.root / "challenge.conf"
     _write_private(script, f"set-option -g {CHALLENGE_OPTION} {loan.challenge}\n")

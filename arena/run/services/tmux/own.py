@@ -1,4 +1,4 @@
-"""Servers that a witnessed example stops itself (`stops_server`), or starts itself too (`own_servers`).
+"""This module witnesses the servers that an example stops (`stops_server`) or starts (`own_servers`) itself.
 
 Explained as `own-servers`: What `own_servers = true` allows.
 
@@ -40,14 +40,16 @@ from arena.run.services.tmux.server import PATIENCE, PrivateServer
 from arena.run.services.tmux.wrapper import OWN_CONFIG
 
 _WATCHED = "arena-watched"
-_STOPPING, _INSPECTED = "arena-stopping", "arena-inspected"
-_ANNOUNCE, _WAIT = f"wait-for -S {_STOPPING}", f"wait-for {_INSPECTED}"
+_STOPPING = "arena-stopping"
+_INSPECTED = "arena-inspected"
+_ANNOUNCE = f"wait-for -S {_STOPPING}"
+_WAIT = f"wait-for {_INSPECTED}"
 # `kill-serve` is deliberate: tmux expands the prefix without entering this alias again.
 HOLD_STOP = ["set-option", "-s", "command-alias[900]", f"kill-server={_ANNOUNCE} ; {_WAIT} ; kill-serve"]
 
 
 class HeldStop:
-    """Reads a server while the alias HOLD_STOP holds back kill-server, which would destroy its log."""
+    """A held stop reads a server while the alias HOLD_STOP delays kill-server, which destroys the log."""
 
     def __init__(self, loan: Loan, example: Callable[[], Example], until: float) -> None:
         self._loan = loan
@@ -66,7 +68,9 @@ class HeldStop:
     def _inspect(self, example: Callable[[], Example], until: float) -> Evidence:
         self._loan.server.await_signal(_STOPPING)
         # An example that waits in kill-server must still be able to end within its deadline.
-        evidence = inspect(self._loan, example(), until if self._run_ended else (clock.now() + until) / 2)
+        if not self._run_ended:
+            until = (clock.now() + until) / 2
+        evidence = inspect(self._loan, example(), until)
         self._signal(_INSPECTED)
         return evidence
 
@@ -89,10 +93,11 @@ class HeldStop:
             crashed = child.wait(0) not in (None, 0, -signal.SIGKILL)
             key = "own_servers" if self._loan.own_socket else "stops_server"
             hint = "" if crashed else f'; {key} covers only "kill-server", spelt in full'
-            faults = [
-                Fault(fault.code, fault.reason + hint) if fault.code is Code.SERVER_STOPPED else fault
-                for fault in seen.faults
-            ]
+            faults = []
+            for fault in seen.faults:
+                if fault.code is Code.SERVER_STOPPED:
+                    fault = Fault(fault.code, fault.reason + hint)
+                faults.append(fault)
             return attrs.evolve(seen, faults=faults)
         child.wait(scaled(PATIENCE))
         after = [] if self._loan.own_socket else self._loan.socket_faults()
@@ -108,7 +113,7 @@ class HeldStop:
 
 
 class OwnServers:
-    """Watches each server that the example starts.
+    """This class watches each server that the example starts.
 
     The wrapper gives such a server a configuration that sets it up as the lent one is. Its last command
     reports the server on a FIFO, and keeps the example waiting until the server is watched.
@@ -124,13 +129,13 @@ class OwnServers:
         self._stops: list[HeldStop] = []
         self._lost: list[Fault] = []
         self._cleanup = contextlib.ExitStack()
-        os.mkfifo(fifo := lent.root / "own-servers", 0o600)
+        fifo = lent.root / "own-servers"
+        os.mkfifo(fifo, 0o600)
         # Open for writing too, so that it does not end between two reports.
         self._reports = os.open(fifo, os.O_RDWR)
         self._cleanup.callback(os.close, self._reports)
-        fifo_word, tmux_word = (
-            shlex.quote(str(path)).replace("#", "##") for path in (fifo, lent.server.executable)
-        )
+        fifo_word = _quote_for_run_shell(str(fifo))
+        tmux_word = _quote_for_run_shell(lent.server.executable)
         report = (
             f"printf '%s\\n' #{{pid}}:#{{q:socket_path}} >{fifo_word}"
             f" && {tmux_word} -S #{{q:socket_path}} wait-for {_WATCHED} || true"
@@ -138,9 +143,8 @@ class OwnServers:
         # A server that left with its last session would take its log with it.
         stay = ["set-option", "-s", "exit-empty", "off"]
         commands = [*settings(example.read(Options)), stay, HOLD_STOP, ["run-shell", report]]
-        (lent.root / OWN_CONFIG).write_bytes(
-            os.fsencode("".join(shlex.join(command) + "\n" for command in commands))
-        )
+        config = "".join(shlex.join(command) + "\n" for command in commands)
+        (lent.root / OWN_CONFIG).write_bytes(os.fsencode(config))
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
 
@@ -158,10 +162,10 @@ class OwnServers:
         for loan, stop in zip(self.loans, self._stops, strict=True):
             seen = stop.evidence()
             name = os.path.basename(loan.own_socket)
-            faults = [
-                Fault(fault.code, fault.reason.replace("the lent server", f"its server on {loan.own_socket}"))
-                for fault in seen.faults
-            ]
+            faults = []
+            for fault in seen.faults:
+                reason = fault.reason.replace("the lent server", f"its server on {loan.own_socket}")
+                faults.append(Fault(fault.code, reason))
             panes = {f"{pane} on {name}": text for pane, text in seen.panes.items()}
             found.append(attrs.evolve(seen, faults=faults, panes=panes))
         return found
@@ -204,6 +208,11 @@ class OwnServers:
         return Path(f"/proc/{os.getpid()}/fd/{pinned}")
 
 
+def _quote_for_run_shell(word: str) -> str:
+    """Quote a word for the shell, and keep tmux from expanding it as a format."""
+    return shlex.quote(word).replace("#", "##")
+
+
 def _remove_socket(path: Path, pinned: int) -> None:
     """Remove the socket, which tmux never does, unless another has taken its place."""
     with contextlib.suppress(OSError):
@@ -213,7 +222,7 @@ def _remove_socket(path: Path, pinned: int) -> None:
 
 @attrs.define
 class _Orphan:
-    """A daemon that the keeper has adopted. Its exit status is not known, and counts as 0."""
+    """An orphan is a daemon that the keeper has adopted. Its exit status is not known, and counts as 0."""
 
     pid: int
     _ended: bool = False

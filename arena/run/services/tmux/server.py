@@ -1,4 +1,4 @@
-"""tmux servers as processes: start one of our own, never wait on it for ever, and find any others."""
+"""This module starts a private tmux server, limits how long it may take to answer, and finds stray ones."""
 
 import contextlib
 import os
@@ -25,12 +25,14 @@ OLDEST = (3, 2)
 # How long a server may take to start, or to answer one client.
 PATIENCE = 20.0
 LONGEST_PATH = 107 if sys.platform == "linux" else 103
-_SOL_LOCAL, _LOCAL_PEERPID = 0, 2  # macOS
+# macOS's socket option for the PID of a peer has this level and this number.
+_SOL_LOCAL = 0
+_LOCAL_PEERPID = 2
 _LISTENING = "00010000"  # the flags of a row of /proc/net/unix
 
 
-class Process(Protocol):
-    """A server's process: a keeper's `Child`, or one that the example started."""
+class ServerProcess(Protocol):
+    """A server process is either a keeper's `Child`, or one that the example started."""
 
     pid: int
 
@@ -40,10 +42,10 @@ class Process(Protocol):
 
 
 class PrivateServer(libtmux.Server):
-    """A libtmux server that knows its process, and which clients are the supervisor's own."""
+    """A private server is a libtmux server that knows its process, and which clients are the arena's own."""
 
     def __init__(
-        self, keeper: Keeper, child: Process, executable: str, socket: Path, env: Mapping[str, str]
+        self, keeper: Keeper, child: ServerProcess, executable: str, socket: Path, env: Mapping[str, str]
     ) -> None:
         super().__init__(socket_path=socket, tmux_bin=executable)
         self.keeper = keeper
@@ -96,7 +98,10 @@ class PrivateServer(libtmux.Server):
 
     @contextlib.contextmanager
     def collecting_exits(self) -> Iterator[None]:
-        """Under remain-on-exit a pane whose SIGCHLD was lost stays open, and an example may wait on it."""
+        """Call `collect_exits` regularly while the block runs.
+
+        Under remain-on-exit, a pane whose SIGCHLD was lost stays open, and an example may wait on it.
+        """
         done = threading.Event()
 
         def remind() -> None:
@@ -124,21 +129,21 @@ def start(
         cleanup.callback(lock.unlink, missing_ok=True)
         unlocked = os.open(lock, os.O_RDONLY | os.O_NONBLOCK)
         cleanup.callback(os.close, unlocked)
-        errors, their_errors = os.pipe()
+        errors, errors_writer = os.pipe()
         cleanup.callback(os.close, errors)
-        cleanup.callback(os.close, their_errors)
+        cleanup.callback(os.close, errors_writer)
         os.set_blocking(errors, False)
         argv, observed_env = root.observed([executable, "-D", "-S", str(socket), "-f", str(config)], env)
-        child = root.spawn_server(argv, cwd=cwd, env=observed_env, stderr=their_errors)
+        child = root.spawn_server(argv, cwd=cwd, env=observed_env, stderr=errors_writer)
         listener = _await_listener(child, socket, unlocked)
         if listener is None:
             _require_version(run([executable, "-V"], cwd=cwd, env=env, deadline=scaled(PATIENCE)).output)
-            said = ""
+            stderr = ""
             with contextlib.suppress(BlockingIOError):
-                said = os.read(errors, 1000).decode(errors="replace").strip()
+                stderr = os.read(errors, 1000).decode(errors="replace").strip()
             status = child.wait(0)
             how = "it did not open its socket" if status is None else f"it exited with status {status}"
-            raise TmuxError(f"{how}: {said}" if said else how)
+            raise TmuxError(f"{how}: {stderr}" if stderr else how)
     if listener != child.pid:
         raise TmuxError(
             f"process {listener} answers on its socket, not {child.pid}, which was started;"
@@ -172,8 +177,10 @@ def _await_listener(child: Child, socket: Path, unlocked: int) -> int | None:
 def _require_version(banner: str) -> tuple[int, int]:
     """Parse and check tmux's version. A build with no number, such as OpenBSD's, counts as the oldest."""
     found = re.match(r"tmux (?:next-)?((\d+)\.(\d+)\S*)", banner)
-    version = (int(found[2]), int(found[3])) if found else OLDEST
-    if found and version < OLDEST:
+    if not found:
+        return OLDEST
+    version = (int(found[2]), int(found[3]))
+    if version < OLDEST:
         raise TmuxError(f"it is tmux {found[1]}, and a lend needs {OLDEST[0]}.{OLDEST[1]} or later")
     return version
 
@@ -213,7 +220,9 @@ def stray_servers(keeper: Keeper, known: Mapping[int, str], folders: Iterable[Pa
 
     A server that has ended leaves its socket, and its name with the keeper.
     """
-    strays = {path for folder in folders for path in _sockets_in(folder)}
+    strays: set[str] = set()
+    for folder in folders:
+        strays.update(_find_sockets(folder))
     ended = sum(name.endswith(": server") for name in keeper.departed())
     living = keeper.descendants()
     for pid in living:
@@ -222,15 +231,18 @@ def stray_servers(keeper: Keeper, known: Mapping[int, str], folders: Iterable[Pa
     # By path too: a pane that has not yet run its program is a copy of its server, socket and all.
     strays.difference_update(known.values())
     # The lent server comes first, and is the keeper's own child, so it is never among the departed.
-    if not strays and ended > len(set(list(known)[1:]).difference(living)):
+    own_servers = list(known)[1:]
+    known_to_have_ended = set(own_servers).difference(living)
+    if not strays and ended > len(known_to_have_ended):
         return ["a socket of its own, and has ended"]
     return sorted(path or "an unnamed socket" for path in strays)
 
 
-def _sockets_in(folder: Path) -> list[str]:
+def _find_sockets(folder: Path) -> list[str]:
     found = []
     for parent, _, names in os.walk(folder):
-        for path in (os.path.join(parent, name) for name in names):
+        for name in names:
+            path = os.path.join(parent, name)
             with contextlib.suppress(OSError):
                 if stat.S_ISSOCK(os.lstat(path).st_mode):
                     found.append(path)

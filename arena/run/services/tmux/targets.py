@@ -15,7 +15,7 @@ Kind = Literal["session", "window", "pane"]
 
 @attrs.frozen
 class Target:
-    """One session, window or pane. A server never reuses an id, so equal values are the same thing."""
+    """A target is one session, window or pane. A server never reuses an id, so equal values are one thing."""
 
     kind: Kind
     id: str
@@ -32,7 +32,7 @@ def matches(panes: Sequence[Pane], name: str) -> list[Target]:
     forms = (name, name.removeprefix("=").replace(":=", ":", 1))
     found = []
     for pane in panes:
-        for kind, id, spellings in _spellings(pane):
+        for kind, id, spellings in _list_spellings(pane):
             if not spellings.isdisjoint(forms):
                 found.append(Target(kind, id, int(pane.server)))
     return list(dict.fromkeys(found))
@@ -40,7 +40,7 @@ def matches(panes: Sequence[Pane], name: str) -> list[Target]:
 
 def only_match(panes: Sequence[Pane], name: str) -> Target | None:
     """Return what `name` means, if anything. Raises TmuxError where it has several meanings."""
-    return _only(name, matches(panes, name))
+    return _require_unambiguous(name, matches(panes, name))
 
 
 def only_pane(panes: Sequence[Pane], name: str) -> Pane | None:
@@ -51,49 +51,60 @@ def only_pane(panes: Sequence[Pane], name: str) -> Pane | None:
             is_in_active_window = candidate.kind != "session" or pane.window_active
             if candidate.kind == "pane" or (pane.active and is_in_active_window):
                 by_id[pane.id] = pane
-    target = _only(name, [Target("pane", pane.id, int(pane.server)) for pane in by_id.values()])
+    target = _require_unambiguous(
+        name, [Target("pane", pane.id, int(pane.server)) for pane in by_id.values()]
+    )
     return by_id[target.id] if target else None
 
 
-def _only(name: str, found: Sequence[Target]) -> Target | None:
+def _require_unambiguous(name: str, found: Sequence[Target]) -> Target | None:
     if len(found) > 1:
         meanings = " or ".join(f"{target.kind} {target.id}" for target in found)
         raise TmuxError(f'"{name}" is ambiguous: it could mean {meanings}')
     return found[0] if found else None
 
 
-def _spellings(pane: Pane) -> Iterator[tuple[Kind, str, set[str]]]:
+def _list_spellings(pane: Pane) -> Iterator[tuple[Kind, str, set[str]]]:
+    """Yield the kind, the id and every exact name of a pane's session, its window and the pane itself."""
     sessions = {pane.session_id, pane.session_name}
-    within = (pane.window_id, pane.window_index, pane.window_name)
-    windows = {pane.window_id, pane.window_name}
-    windows.update(f"{session}:{window}" for session in sessions for window in within if window)
-    windows.discard("")
-    panes = {f"{window}.{last}" for window in windows for last in (pane.index, pane.id)}
     yield "session", pane.session_id, sessions | {f"{session}:" for session in sessions}
+
+    windows = {pane.window_id, pane.window_name}
+    for session in sessions:
+        for window in (pane.window_id, pane.window_index, pane.window_name):
+            if window:
+                windows.add(f"{session}:{window}")
+    windows.discard("")
     yield "window", pane.window_id, windows
-    yield "pane", pane.id, {pane.id, *panes}
+
+    panes = {pane.id}
+    for window in windows:
+        panes.update((f"{window}.{pane.index}", f"{window}.{pane.id}"))
+    yield "pane", pane.id, panes
 
 
 def exists(server: "Server", target: str) -> bool:
     """Return whether `target` names a session, window or pane in full."""
-    return bool(matches(_panes(server), target))
+    return bool(matches(_list_panes_if_running(server), target))
 
 
 def find(server: "Server", target: str) -> Target | None:
     """Return the identity of what `target` names now. Raises TmuxError where it is ambiguous."""
-    return only_match(_panes(server), target)
+    return only_match(_list_panes_if_running(server), target)
 
 
 def current_command(server: "Server", target: str) -> str | None:
     """Return the program in the foreground of the target's pane, or None once that is gone or dead."""
-    pane = only_pane(_panes(server), target)
+    pane = only_pane(_list_panes_if_running(server), target)
     return pane.command if pane and not pane.dead else None
 
 
 def current_path(server: "Server", target: str) -> str | None:
     """Return the working directory of the target's pane, or None once that is gone or dead."""
-    pane = only_pane(_panes(server), target)
-    return (pane.path or None) if pane and not pane.dead else None
+    pane = only_pane(_list_panes_if_running(server), target)
+    if pane is None or pane.dead:
+        return None
+    return pane.path or None
 
 
 def kill(server: "Server", target: str, *, expected: Target) -> bool:
@@ -122,7 +133,7 @@ def _describe(target: Target) -> str:
     return f"{target.kind} {target.id} of server {target.server_pid}"
 
 
-def _panes(server: "Server") -> list[Pane]:
+def _list_panes_if_running(server: "Server") -> list[Pane]:
     try:
         return list_panes(server)
     except NoServer:

@@ -1,4 +1,4 @@
-"""Trouble with what was typed into a pane, which kills no pane and reaches no log. These are warnings."""
+"""This module warns of trouble with what was typed into a pane, which kills no pane and reaches no log."""
 
 import re
 import shlex
@@ -15,7 +15,7 @@ from arena.run.services.trouble import NOT_FOUND, warning
 _STATUSES = "statuses"
 _NOT_FOUND_STATUS = "127"
 # Ctrl-C and Ctrl-Z are how an example ends a program on purpose.
-_MEANT = {str(128 + signal.SIGINT), str(128 + signal.SIGTSTP)}
+_DELIBERATE_STATUSES = {str(128 + signal.SIGINT), str(128 + signal.SIGTSTP)}
 _STATUS_LINE = re.compile(r"^(\d+) (%\d+) (\d+) *(.*)$", re.MULTILINE)
 _PROMPT = re.compile(r"[$#%>] ?$")
 _LINES_SHOWN = 10
@@ -50,39 +50,58 @@ def failed_commands(root: Path, server_pid: int, texts: Mapping[str, str]) -> It
     for pane, matches in missing.items():
         # The pattern has a group for each shell's wording, and one of them matches.
         for name in dict.fromkeys("".join(groups) for groups in matches):
-            yield warning(Code.TYPED_COMMAND_FAILED, f"in pane {pane}, {name}: not found", _tail(texts[pane]))
+            yield warning(
+                Code.TYPED_COMMAND_FAILED, f"in pane {pane}, {name}: not found", _take_last_lines(texts[pane])
+            )
     try:
         noted = (root / _STATUSES).read_text(errors="replace")
     except FileNotFoundError:
         return
     for pid, pane, status, command in dict.fromkeys(_STATUS_LINE.findall(noted)):
-        if int(pid) != server_pid or status in _MEANT or (status == _NOT_FOUND_STATUS and missing.get(pane)):
+        if (
+            int(pid) != server_pid
+            or status in _DELIBERATE_STATUSES
+            or (status == _NOT_FOUND_STATUS and missing.get(pane))
+        ):
             continue
         message = f"in pane {pane}, {quoted(command) if command else 'a command'} exited with status {status}"
-        yield warning(Code.TYPED_COMMAND_FAILED, message, _tail(texts.get(pane, "")))
+        yield warning(Code.TYPED_COMMAND_FAILED, message, _take_last_lines(texts.get(pane, "")))
 
 
 def met_by_echo(expect: Sequence[Expect], scene: Scene, typed: Sequence[str]) -> Iterator[Finding]:
     """Warn of each `shows` that holds only because the terminal echoes what is typed."""
     for entry in expect:
         shows = entry.shows
-        sent = [text for text in typed if shows and shows in text]
-        if not shows or not sent:
+        if not shows:
             continue
-        screens = (scene.texts.get(pane.id, "") for pane in panes_meant(entry.pane, scene)[0])
-        lines = [line for screen in screens for line in screen.split("\n") if shows in line]
-        # What is typed ahead of the prompt is echoed once more. Any further copy is a program's output.
-        unprompted = [line for line in lines if not any(_after_prompt(line, text) for text in sent)]
-        only_typed_text = all(any(text in line for text in sent) for line in lines)
-        if lines and only_typed_text and len(unprompted) <= len(sent):
+        sent = [text for text in typed if shows in text]
+        if not sent:
+            continue
+        panes, _ = panes_meant(entry.pane, scene)
+        lines = []
+        for pane in panes:
+            screen = scene.texts.get(pane.id, "")
+            lines += [line for line in screen.split("\n") if shows in line]
+        if lines and _are_all_echoes(lines, sent):
             advice = "expect text that only its result has"
             yield warning(Code.MET_BY_ECHO, f"{quoted(shows)} is only the echo of what was typed: {advice}")
 
 
-def _after_prompt(line: str, text: str) -> bool:
+def _are_all_echoes(lines: Sequence[str], sent: Sequence[str]) -> bool:
+    unprompted = 0
+    for line in lines:
+        if not any(text in line for text in sent):
+            return False
+        if not any(_follows_prompt(line, text) for text in sent):
+            unprompted += 1
+    # What is typed ahead of the prompt is echoed once more. Any further copy is a program's output.
+    return unprompted <= len(sent)
+
+
+def _follows_prompt(line: str, text: str) -> bool:
     before, found, _ = line.partition(text)
     return bool(found and _PROMPT.search(before))
 
 
-def _tail(screen: str) -> str:
+def _take_last_lines(screen: str) -> str:
     return "\n".join([line.rstrip() for line in screen.split("\n") if line.strip()][-_LINES_SHOWN:])

@@ -1,4 +1,4 @@
-"""The server's own account of a run: its message log, and the panes that died."""
+"""This module reads the server's own account of a run: its message log, and the panes that died."""
 
 import contextlib
 import glob
@@ -50,7 +50,7 @@ _DISPLAY_ERROR = re.compile(r"can't find |no current |only one of ", re.IGNORECA
 
 @attrs.frozen
 class Refusal:
-    """`command` is empty where the server could not even parse it."""
+    """A refusal is the server's error for a command. `command` is empty if it could not even be parsed."""
 
     command: str
     message: str
@@ -60,8 +60,8 @@ class Refusal:
 
 
 @attrs.frozen
-class Log:
-    """What clients other than the supervisor's did, oldest first."""
+class MessageLog:
+    """A message log holds what clients other than the arena's own did, oldest first."""
 
     commands: tuple[str, ...] = ()
     refusals: tuple[Refusal, ...] = ()
@@ -96,7 +96,7 @@ def fold_formats(command: str) -> str:
     return _WORD.sub(fold, command)
 
 
-def parse_log(text: str, own_clients: Collection[str]) -> Log:
+def parse_log(text: str, own_clients: Collection[str]) -> MessageLog:
     """Parse what show-messages prints."""
     commands: list[str] = []
     refusals: list[Refusal] = []
@@ -104,7 +104,7 @@ def parse_log(text: str, own_clients: Collection[str]) -> Log:
     attached: set[str] = set()
     previous = ""
     complete = False
-    entries = list(_entries(text))
+    entries = list(_split_entries(text))
     for client, kind, entry in entries:
         if client in own_clients:
             complete = complete or entry == _FIRST_COMMAND
@@ -113,14 +113,14 @@ def parse_log(text: str, own_clients: Collection[str]) -> Log:
             latest[client] = entry
             if _ATTACH.match(entry):
                 attached.add(client)
-        elif client and not (
-            _ALERT.match(entry) or (client in attached and _is_status_line(entry, previous))
-        ):
-            refusal = Refusal(latest.pop(client, ""), entry)
-            if not _is_probe(refusal):
-                refusals.append(refusal)
+        elif client:
+            is_notice = _ALERT.match(entry) or (client in attached and _is_status_line(entry, previous))
+            if not is_notice:
+                refusal = Refusal(latest.pop(client, ""), entry)
+                if not _is_probe(refusal):
+                    refusals.append(refusal)
         previous = "" if kind == "message" else entry
-    return Log(tuple(commands), tuple(refusals), complete, frozenset(latest.values()), len(entries))
+    return MessageLog(tuple(commands), tuple(refusals), complete, frozenset(latest.values()), len(entries))
 
 
 def _is_status_line(message: str, after: str) -> bool:
@@ -129,12 +129,13 @@ def _is_status_line(message: str, after: str) -> bool:
 
 
 def _is_probe(refusal: Refusal) -> bool:
+    """Return whether the command only asked what exists, so that its error is an answer and no fault."""
     if _PROBE.match(refusal.command):
         return refusal.message.startswith(("can't find", "no current"))
     return bool(_EMPTY_LISTING.match(str(refusal)))
 
 
-def _entries(text: str) -> Iterator[tuple[str, str, str]]:
+def _split_entries(text: str) -> Iterator[tuple[str, str, str]]:
     """Yield each entry's client, kind and text, oldest first. The text may span several lines."""
     end = len(text)
     for head in reversed(list(_ENTRY.finditer(text))):
@@ -153,8 +154,8 @@ def config_errors(server: "PrivateServer", panes: Sequence[Pane]) -> list[Refusa
     return [Refusal("its -f file", message) for message in kept]
 
 
-def unparsed_files(server: "PrivateServer", log: Log, cwd: Path) -> Iterator[Refusal]:
-    """A syntax error in a sourced file never reaches the log, so have the server parse each file again.
+def unparsed_files(server: "PrivateServer", log: MessageLog, cwd: Path) -> Iterator[Refusal]:
+    """Have the server parse each sourced file again, and yield the syntax errors, which never reach the log.
 
     Such a file runs none of its commands. That is the only sign left of one that cannot be found again.
     """
@@ -172,17 +173,20 @@ def unparsed_files(server: "PrivateServer", log: Log, cwd: Path) -> Iterator[Ref
 
 
 def unparsed_lines(server: "PrivateServer", sent: Path) -> Iterator[Refusal]:
-    """tmux logs nothing of a line from a control client that it cannot parse, so have it parse them again.
+    """Have the server parse again the lines that control clients were sent, and yield the syntax errors.
 
-    `sent` is the wrapper's copy of those lines.
+    tmux logs nothing of such a line that it cannot parse. `sent` is the wrapper's copy of those lines.
     """
     try:
         with sent.open("rb") as file:
-            lines = list(dict.fromkeys(filter(None, file.read(_LOG_LIMIT).split(b"\n")[:-1])))
+            complete_lines = file.read(_LOG_LIMIT).split(b"\n")[:-1]
     except FileNotFoundError:
         return
+    lines = list(dict.fromkeys(filter(None, complete_lines)))
+    if not lines:
+        return
     script = sent.with_name(f"lines-{server.child.pid}.conf")
-    for _ in range(_MOST_PARSE_ERRORS if lines else 0):
+    for _ in range(_MOST_PARSE_ERRORS):
         script.write_bytes(b"\n".join([*lines, b""]))
         try:
             ask(server, ["source-file", "-n", unglobbed(script)])
@@ -208,7 +212,7 @@ def _find_sourced_files(command: str, cwd: Path) -> list[Path]:
     return [path for path in paths if os.path.isfile(path)]
 
 
-def read_log(server: "PrivateServer", session_id: str | None = None) -> Log:
+def read_log(server: "PrivateServer", session_id: str | None = None) -> MessageLog:
     """Read the server's log. Do it last: before 3.6 it takes an attached client, which can fire hooks.
 
     That client attaches to `session_id`, or to a session of its own. libtmux cannot hold a control client's
@@ -221,12 +225,16 @@ def read_log(server: "PrivateServer", session_id: str | None = None) -> Log:
     if session_id:
         with contextlib.suppress(TmuxError):  # The session may have ended meanwhile.
             attach = ["attach-session", "-E", "-f", "no-output,ignore-size", "-t", session_id]
-            return _read_log(server, attach, mark)
+            return _read_log_attached(server, attach, mark)
     # It is not left to destroy-unattached, which can crash 3.2a.
-    return _read_log(server, ["new-session", "-s", mark, "cat", "-"], mark, f"kill-session -t ={mark}:\n")
+    return _read_log_attached(
+        server, ["new-session", "-s", mark, "cat", "-"], mark, f"kill-session -t ={mark}:\n"
+    )
 
 
-def _read_log(server: "PrivateServer", attach: list[str], mark: str, farewell: str = "") -> Log:
+def _read_log_attached(
+    server: "PrivateServer", attach: list[str], mark: str, farewell: str = ""
+) -> MessageLog:
     commands = [attach, ["show-messages"], ["display-message", "-p", f"{mark}-end"]]
     argv = [server.executable, "-u", "-N", "-C", "-S", str(server.socket), *chain(commands)]
     pipe = subprocess.PIPE
@@ -240,14 +248,14 @@ def _read_log(server: "PrivateServer", attach: list[str], mark: str, farewell: s
         assert client.stdout
         server.own_clients.add(f"client-{client.pid}")
         try:
-            text = _replies(client.stdout, f"{mark}-end\n".encode())
+            text = _collect_replies(client.stdout, f"{mark}-end\n".encode())
         finally:
             # Drain it: a control client never exits while the server has output for it that nobody reads.
             client.communicate(farewell.encode())
     return parse_log(text.decode(errors="replace"), server.own_clients)
 
 
-def _replies(lines: Iterable[bytes], last: bytes) -> bytes:
+def _collect_replies(lines: Iterable[bytes], last: bytes) -> bytes:
     """Return what a control client's commands print before `last`, without the protocol's own lines."""
     text = bytearray()
     guard = None

@@ -1,4 +1,4 @@
-"""The script that a witnessed example runs as `tmux`. It notes what no server's log can tell."""
+"""This module writes the script that a witnessed example runs as `tmux`, to note what no log can tell."""
 
 import fcntl
 import os
@@ -48,7 +48,10 @@ def write_wrapper(tmux: str, root: Path, options: Options) -> str:
     """Write the script and return its path, or `tmux` itself if the root's file system runs no script."""
     files = {"sent": SENT_LINES, "own_config": OWN_CONFIG, "denied": DENIED, "configs": _CONFIGS, "root": ""}
     words = {name: shlex.quote(str(root / file)) for name, file in files.items()}
-    text = "#!/bin/sh\n" + (_FOR_OWN_SERVERS if options.own_servers else "") + _FOR_ALL
+    text = "#!/bin/sh\n"
+    if options.own_servers:
+        text += _FOR_OWN_SERVERS
+    text += _FOR_ALL
     script = root / "wrapper" / "tmux"
     script.parent.mkdir()
     with script.open("wb") as file:
