@@ -1,4 +1,4 @@
-"""A recipe's commands: placeholders filled in, and run in turn for a prepare step or a build."""
+"""This module fills in the placeholders of a recipe's commands, and runs them for a prepare step or build."""
 
 import os
 import shlex
@@ -20,7 +20,7 @@ def fill_env(env: Mapping[str, str], values: Mapping[str, str]) -> dict[str, str
 
 
 def fill_folder(cwd: str, values: Mapping[str, str]) -> Path:
-    """Where a command starts. `{{shared}}` exists by then, whether or not a prepare step has run."""
+    """Return the directory in which a command starts. Create `{{shared}}`, in case no step has done so."""
     os.makedirs(values["shared"], exist_ok=True)
     return Path(values["worktree"], fill(cwd, values))
 
@@ -37,7 +37,7 @@ def run_in_turn(
     edit: Callable[[list[str], dict[str, str]], None] = lambda argv, env: None,
     before_cleanup: Callable[[], None] = lambda: None,
 ) -> Result:
-    """Stop at the first that fails. Nothing that they start outlives the last.
+    """Run `commands` in order, and stop at the first that fails. Nothing that they start outlives the last.
 
     `edit` may change each command and its environment in place. `before_cleanup` is called after the last
     command that runs, while the processes that they started are still alive.
@@ -45,11 +45,14 @@ def run_in_turn(
     from arena.process import Keeper, run, scaled
 
     folder = fill_folder(cwd, values)
-    output, allowed = "", scaled(deadline)
+    output = ""
+    allowed = scaled(deadline)
     with Keeper() as keeper:
         environment = away_from_tmux(keeper, {"PWD": str(folder), **fill_env(env, values)}, base_env)
         for argv, written in zip(fill_commands(commands, values), commands, strict=True):
-            edit(words := list(argv), variables := dict(environment))
+            words = list(argv)
+            variables = dict(environment)
+            edit(words, variables)
             finished = run(words, cwd=folder, env=variables, keeper=keeper, deadline=allowed, keep_tail=True)
             output += f"$ {shlex.join(argv)}\n{finished.output}"
             if not finished.ok:

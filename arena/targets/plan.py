@@ -1,4 +1,4 @@
-"""The plan: a project resolved into worktrees, artifacts and nodes. Every command starts from one.
+"""A plan is a project resolved into worktrees, artifacts and nodes. Every command starts from one.
 
 Making a plan lists the folders that generators look in. It hashes no file and runs no program until a key is
 asked for, and it writes nothing until its workspace is saved.
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 
 class Kind(NamedTuple):
-    """One sort of node. A module of `arena.targets` offers it as `KIND`."""
+    """A kind is one sort of node. A module of `arena.targets` offers it as `KIND`."""
 
     name: str
     """What the ids of its nodes start with, and the name of the doit task that groups them."""
@@ -59,7 +59,7 @@ def all_kinds() -> dict[str, Kind]:
 
 
 def load_plan(start: Path | None = None) -> "Plan":
-    """The plan of the project around `start`. Raises one ArenaError with every mistake of every file."""
+    """Return the plan of the project around `start`, or raise one ArenaError with all of its mistakes."""
     problems: list[str] = []
     root = require_root(start)
     code = LoadedCode.of_this_process(root / STATE / "memo/source.json")
@@ -73,6 +73,8 @@ def load_plan(start: Path | None = None) -> "Plan":
 
 
 class Plan:
+    """A plan holds a project's worktrees and artifacts, and makes their nodes when they are first needed."""
+
     def __init__(
         self,
         project: Project,
@@ -102,8 +104,10 @@ class Plan:
             self._problems += [f"{tree.build.label}: {mistake}" for mistake in check_build(tree.build)]
             self._add_artifacts(tree)
         self.dependencies = Dependencies(self.trees, self.artifacts.values())
-        self._problems += [mistake for kind in self.kinds.values() for mistake in kind.check(self)]
-        if found := list(dict.fromkeys(self._problems + self.dependencies.mistakes)):
+        for kind in self.kinds.values():
+            self._problems += kind.check(self)
+        found = dict.fromkeys(self._problems + self.dependencies.mistakes)
+        if found:
             raise ArenaError(*sorted(found, key=lambda problem: problem.partition(": ")[0]))
         self.recipes = Recipes(self.dependencies)
 
@@ -132,18 +136,25 @@ class Plan:
     @cached_property
     def working_nodes(self) -> list[Node]:
         """The nodes of all kinds but those that prepare, whose inputs depend on who uses them."""
-        return [node for kind in self.kinds.values() if not kind.prepares for node in kind.nodes(self)]
+        nodes: list[Node] = []
+        for kind in self.kinds.values():
+            if not kind.prepares:
+                nodes += kind.nodes(self)
+        return nodes
 
     @cached_property
     def nodes(self) -> dict[NodeId, Node]:
         """Every node of every kind, each after those that it needs."""
+        unordered = list(self.working_nodes)
+        for kind in self.kinds.values():
+            if kind.prepares:
+                unordered += kind.nodes(self)
         made: dict[NodeId, Node] = {}
-        steps = (node for kind in self.kinds.values() if kind.prepares for node in kind.nodes(self))
-        for node in (*self.working_nodes, *steps):
-            if (first := made.setdefault(node.id, node)) is not node:
-                files = dict.fromkeys(
-                    self.trees[it.worktree].build.label for it in (first, node) if it.worktree
-                )
+        for node in unordered:
+            first = made.setdefault(node.id, node)
+            if first is not node:
+                worktrees = filter(None, [first.worktree, node.worktree])
+                files = dict.fromkeys(self.trees[name].build.label for name in worktrees)
                 raise ArenaError(f'{" and ".join(files)}: two targets give the task "{node.id}". Rename one.')
         ordered: dict[NodeId, Node] = {}
 
@@ -153,10 +164,12 @@ class Plan:
                     add(made[need])
             ordered[node.id] = node
 
+        def rank(node: Node) -> tuple[bool, bool]:
+            is_artifact_verdict = bool(artifact_of(node) and node.target)
+            return not is_artifact_verdict, not node.worktree
+
         # Artifacts first, in the order of their BUILD files, and what concerns the whole site last.
-        for node in sorted(
-            made.values(), key=lambda it: (not (artifact_of(it) and it.target), not it.worktree)
-        ):
+        for node in sorted(made.values(), key=rank):
             add(node)
         return ordered
 
@@ -172,22 +185,26 @@ class Plan:
 
     @cached_property
     def quoted(self) -> "Quoted":
-        """Reads the pages, unless their stat says that they are as the last run saw them."""
+        """What the pages quote. A page is read unless its stat says that it is as the last run saw it."""
         from arena.judge.waivers import SiteWaivers
         from arena.targets.quoted import Quoted
 
-        run_pages = {tree.locate(page): tree.root for tree in self.trees.values() for page in tree.run_pages}
+        run_pages = {}
+        for tree in self.trees.values():
+            for page in tree.run_pages:
+                run_pages[tree.locate(page)] = tree.root
         waivers = SiteWaivers(self.project.builds, self.skipped_sections)
         return Quoted(self.project, self.checkouts, self.artifacts, self.memo("pages"), run_pages, waivers)
 
     @cached_property
     def has_pages(self) -> bool:
-        """Whether anything speaks of pages. If not, there is no drift or coverage to check."""
-        builds = self.project.builds.values()
-        declared = (build.worktree.pages or build.exemptions or build.known_drift for build in builds)
-        return (
-            bool(self.project.site.pages) or any(declared) or any(it.run_pages for it in self.trees.values())
-        )
+        """Whether the configuration mentions any page. If not, there is no drift or coverage to check."""
+        if self.project.site.pages:
+            return True
+        for build in self.project.builds.values():
+            if build.worktree.pages or build.exemptions or build.known_drift:
+                return True
+        return any(tree.run_pages for tree in self.trees.values())
 
     def build_folder(self, artifact: Artifact) -> Path:
         return self._builds / artifact.name
@@ -199,8 +216,12 @@ class Plan:
         for spec in tree.build.artifacts:
             mistakes: list[str] = []
             matches = list(expand(spec, tree, mistakes))
-            kind = next((it for it in self.kinds.values() if it.table and it.table.spec is type(spec)), None)
-            for artifact in kind.resolve(self, matches) if kind and matches else matches:
+            artifacts: Iterable[Artifact] = matches
+            for kind in self.kinds.values():
+                if matches and kind.table and kind.table.spec is type(spec):
+                    artifacts = kind.resolve(self, matches)
+                    break
+            for artifact in artifacts:
                 if artifact.is_idle:
                     self.idle_artifacts.append(artifact)
                 else:
@@ -212,7 +233,8 @@ class Plan:
         if artifact.generator:
             number = 1
             while name in self.artifacts:
-                name = f"{artifact.name}-{(number := number + 1)}"
+                number += 1
+                name = f"{artifact.name}-{number}"
             artifact = attrs.evolve(artifact, spec=attrs.evolve(artifact.spec, name=name))
         # An unknown placeholder is reported with the other keys.
         if not NAME.fullmatch(name) and not used([name]):

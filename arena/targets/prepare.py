@@ -58,21 +58,25 @@ def step_ids(tree: WorktreeFiles, steps: Iterable[str]) -> tuple[NodeId, ...]:
 
 
 def _nodes(plan: Plan) -> Iterator[Node]:
-    steps = {
-        step_ids(tree, [name])[0]: (tree, name) for tree in plan.trees.values() for name in tree.build.prepare
-    }
-    nodes = {node_id: _node(plan, node_id, *step) for node_id, step in steps.items()}
-    users: dict[NodeId, list[Inputs]] = {node_id: [] for node_id in nodes}
+    steps = {}
+    nodes = {}
+    for tree in plan.trees.values():
+        for name in tree.build.prepare:
+            [node_id] = step_ids(tree, [name])
+            steps[node_id] = (tree, name)
+            nodes[node_id] = _make_node(plan, node_id, tree, name)
+    user_inputs: dict[NodeId, list[Inputs]] = {node_id: [] for node_id in nodes}
     for user in plan.working_nodes:
         # A race lane has every file as its input, and is never cached, so it must not rerun a shared step.
         if user.cache is CachePolicy.SHARED:
-            for node_id in closure(nodes, filter(nodes.__contains__, user.setup)):
-                users[node_id].append(user.inputs)
+            named_steps = [step for step in user.setup if step in nodes]
+            for node_id in closure(nodes, named_steps):
+                user_inputs[node_id].append(user.inputs)
     for node_id, (tree, name) in steps.items():
-        yield nodes[node_id]._replace(inputs=_inputs(plan, tree, name, users[node_id]))
+        yield nodes[node_id]._replace(inputs=_collect_inputs(plan, tree, name, user_inputs[node_id]))
 
 
-def _node(plan: Plan, node_id: NodeId, tree: WorktreeFiles, name: str) -> Node:
+def _make_node(plan: Plan, node_id: NodeId, tree: WorktreeFiles, name: str) -> Node:
     # What it writes is traced, so that it can be left out of its users' reads.
     trace_options = TraceOptions(
         node_id, plan.project.state, trace=all(spec.trace for spec in variants(tree.build.artifacts))
@@ -89,22 +93,32 @@ def _node(plan: Plan, node_id: NodeId, tree: WorktreeFiles, name: str) -> Node:
     )
 
 
-def _inputs(plan: Plan, tree: WorktreeFiles, name: str, users: list[Inputs]) -> Inputs:
-    """With the variables and declared tools of the targets that use it, since it may compile them."""
-    step, own = tree.build.prepare[name], plan.recipes.steps(tree, (name,))
-    theirs = dict.fromkeys(files for inputs in users for files in inputs.files if not files.tree.absent)
-    if step.watches is None:
-        files = [FileSet(tree, "everything"), *theirs]
-    else:
-        # `watches` cannot name another worktree, so its users' files there count too.
-        files = [FileSet(tree, globs=step.watches), *(each for each in theirs if each.tree is not tree)]
-    declared = dict.fromkeys(tool.word for inputs in users for tool in inputs.tools if tool.declared)
-    optional = [tool._replace(optional=True) for tool in tools_of(list(declared), (), step.env)]
+def _collect_inputs(plan: Plan, tree: WorktreeFiles, name: str, users: list[Inputs]) -> Inputs:
+    """Return the inputs of a step, given those of the targets that use it.
+
+    They include those targets' variables and declared tools, since the step may compile the targets.
+    """
+    step = tree.build.prepare[name]
+    own = plan.recipes.steps(tree, (name,))
+    watches_everything = step.watches is None
+    files = [FileSet(tree, "everything") if step.watches is None else FileSet(tree, globs=step.watches)]
+    declared_tools = []
+    variables: list[str] = []
+    for inputs in users:
+        for file_set in inputs.files:
+            # `watches` cannot name another worktree, so its users' files there count too.
+            if not file_set.tree.absent and (watches_everything or file_set.tree is not tree):
+                files.append(file_set)
+        for tool in inputs.tools:
+            if tool.declared and tool.word not in declared_tools:
+                declared_tools.append(tool.word)
+        variables += inputs.variables
+    optional_tools = [tool._replace(optional=True) for tool in tools_of(declared_tools, (), step.env)]
     return Inputs(
         texts=own.texts,
         files=tuple(dict.fromkeys(files)),
-        tools=(*own.tools, *optional),
-        variables=tuple(dict.fromkeys(variable for inputs in users for variable in inputs.variables)),
+        tools=(*own.tools, *optional_tools),
+        variables=tuple(dict.fromkeys(variables)),
         expires=True,
         arena=False,
     )
@@ -112,7 +126,7 @@ def _inputs(plan: Plan, tree: WorktreeFiles, name: str, users: list[Inputs]) -> 
 
 @attrs.frozen(eq=False)
 class RunStep(Work):
-    """Runs the commands of one prepare step."""
+    """This work runs the commands of one prepare step."""
 
     plan: Plan
     tree: WorktreeFiles
@@ -123,7 +137,7 @@ class RunStep(Work):
         return self.trace_options.outdated(result)
 
     def list_outputs(self) -> dict[str, str]:
-        return _outputs(self.tree, self.name)
+        return _list_outputs(self.tree, self.name)
 
     def run(self, context: Context, results: Results) -> Result:
         from arena.targets.missed_changes import check_sources
@@ -145,24 +159,28 @@ class RunStep(Work):
         )
         if traces:
             result = check_sources(self.plan, tree, context.node, traces[-1], result, Code.PREPARE_FAILED)
-        if result.passed and (
-            missing := [output for output in step.outputs if not _made(tree, name, output)]
-        ):
+        if not result.passed:
+            return result
+        missing = [output for output in step.outputs if not _expand_output(tree, name, output)]
+        if missing:
             reason = f"it exited 0 without making its output {', '.join(missing)}"
             return failed(Code.PREPARE_FAILED, reason, output=result.output)
         return result
 
 
-def _outputs(tree: WorktreeFiles, name: str) -> dict[str, str]:
+def _list_outputs(tree: WorktreeFiles, name: str) -> dict[str, str]:
+    """Return the paths that must go on existing for the stamp of a step to hold."""
     step = tree.build.prepare[name]
-    shared = [tree.placeholders["shared"]] if _uses_shared(step) else []
-    return dict.fromkeys(
-        [*shared, *(path for each in step.outputs for path in _made(tree, name, each))], EXISTS
-    )
+    paths = []
+    if _uses_shared(step):
+        paths.append(tree.placeholders["shared"])
+    for output in step.outputs:
+        paths += _expand_output(tree, name, output)
+    return dict.fromkeys(paths, EXISTS)
 
 
-def _made(tree: WorktreeFiles, name: str, output: str) -> list[str]:
-    """The paths that one of a step's `outputs` matches."""
+def _expand_output(tree: WorktreeFiles, name: str, output: str) -> list[str]:
+    """Return the existing paths that one of a step's `outputs` matches."""
     path = tree.root / fill(output, {**tree.placeholders, "name": name})
     if os.path.exists(path):
         return [str(path)]
@@ -174,7 +192,7 @@ def _made(tree: WorktreeFiles, name: str, output: str) -> list[str]:
 def _on_lock(plan: Plan, stamps: Stamps, worktrees: Set[str]) -> Iterator[Finding]:
     for worktree in sorted(worktrees):
         _discard_leftovers(plan, stamps, plan.trees[worktree])
-        yield from _idle_watches(plan.trees[worktree])
+        yield from _check_watches(plan.trees[worktree])
 
 
 def _discard_leftovers(plan: Plan, stamps: Stamps, tree: WorktreeFiles) -> None:
@@ -182,11 +200,12 @@ def _discard_leftovers(plan: Plan, stamps: Stamps, tree: WorktreeFiles) -> None:
 
     A step that reruns replaces its products, but would leave those that it no longer makes.
     """
-    now, spared = set(), set()
+    origins = set()
+    spared = set()
     has_expired = False
     for name, step in tree.build.prepare.items():
         [node_id] = step_ids(tree, [name])
-        now.add(f"{node_id} {Key(recipe_texts('', step)).digest}")
+        origins.add(f"{node_id} {Key(recipe_texts('', step)).digest}")
         if not _uses_shared(step):
             spared.add(node_id)
         elif time.time() - (stamps.written_at(node_id) or time.time()) > plan.project.site.cache.max_age:
@@ -195,20 +214,24 @@ def _discard_leftovers(plan: Plan, stamps: Stamps, tree: WorktreeFiles) -> None:
         # Files that cannot be listed fail the step's own key, and nothing else.
         with contextlib.suppress(ArenaError, OSError):
             for files in plan.nodes[node_id].inputs.files:
-                now.update(f"file {files.tree.name}:{file}" for file in files.files)
-    before, folder = stamps.origins(tree.name), Path(tree.placeholders["shared"])
-    if before is None or not before <= now or not folder.is_dir() or has_expired:
-        former_steps = {origin.split()[0] for origin in before or () if not origin.startswith("file ")}
+                origins.update(f"file {files.tree.name}:{file}" for file in files.files)
+    former_origins = stamps.origins(tree.name)
+    folder = Path(tree.placeholders["shared"])
+    if former_origins is None or not former_origins <= origins or not folder.is_dir() or has_expired:
+        former_steps = set()
+        for origin in former_origins or ():
+            if not origin.startswith("file "):
+                former_steps.add(origin.split()[0])
         local = {node.id for node in plan.nodes.values() if node.worktree == tree.name and node.folder}
         for stamped in (former_steps | local) - spared:
             stamps.remove(stamped)
         remove_tree(folder)
-    if before != now:
-        stamps.write_origins(tree.name, now)
+    if former_origins != origins:
+        stamps.write_origins(tree.name, origins)
 
 
-def _idle_watches(tree: WorktreeFiles) -> Iterator[Finding]:
-    """A note for each step that no edit can rerun, as after a slip in its `watches`."""
+def _check_watches(tree: WorktreeFiles) -> Iterator[Finding]:
+    """Yield a note for each step that no edit can rerun, as after a typo in its `watches`."""
     for name, step in tree.build.prepare.items():
         with contextlib.suppress(ArenaError, OSError):
             watches = step.watches or ()

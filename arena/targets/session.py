@@ -1,4 +1,4 @@
-"""One run of a plan: the engine's executor, with the findings that concern the whole site."""
+"""A session is one run of a plan: the engine's executor, with the findings that concern the whole site."""
 
 import contextlib
 import functools
@@ -18,7 +18,7 @@ from arena.targets.plan import Plan
 
 
 class Session(Executor):
-    """Runs the nodes of `plan`. Commands and schedulers use it; a node's work gets only a `Context`."""
+    """A session runs the nodes of `plan`. Commands and schedulers use it; work gets only a `Context`."""
 
     def __init__(
         self, plan: Plan, options: Options | None = None, *, scratch: Path | None = None, logs: str = "logs"
@@ -73,7 +73,7 @@ class Session(Executor):
 
     @property
     def findings(self) -> list[Finding]:
-        """Those that concern the run and not one node. An error among them fails the run."""
+        """The findings that concern the whole run and not one node. An error among them fails the run."""
         notes = [Finding(severity=Severity.NOTE, message=text) for text in self.records.troubles.values()]
         about_the_list = self.ratchet.report(self.review(self.ratchet)) if self.ratchet.entries else []
         warnings = self.ratchet.mark("", self.plan.project.warnings)
@@ -97,7 +97,8 @@ class Session(Executor):
 
     def _found_everything(self, node_id: NodeId) -> bool:
         """Return whether a task ran far enough to have every finding that it could have."""
-        node, result = self.nodes[node_id], self.results[node_id]
+        node = self.nodes[node_id]
+        result = self.results[node_id]
         if node_id in self.plan.partial:
             return False
         if node.cache is CachePolicy.DERIVED:
@@ -131,12 +132,15 @@ class Session(Executor):
 
     def _note_refused_pages(self, ids: Iterable[NodeId]) -> None:
         """Add a note for each unreadable page, unless the coverage task will report it as an error."""
-        if self.plan.has_pages and not any(
-            self.nodes[each].inputs.site and not self.nodes[each].worktree for each in ids
-        ):
-            for unread in self.plan.quoted.scan.unread:
-                if unread.kind == "refused":
-                    self.note(unread.pages, f"{unread}. Its quotes were not checked")
+        if not self.plan.has_pages:
+            return
+        for node_id in ids:
+            node = self.nodes[node_id]
+            if node.inputs.site and not node.worktree:
+                return
+        for unread in self.plan.quoted.scan.unread:
+            if unread.kind == "refused":
+                self.note(unread.pages, f"{unread}. Its quotes were not checked")
 
 
 def _without_isolation(node: Node) -> Node:
@@ -147,12 +151,14 @@ def _without_isolation(node: Node) -> Node:
 
 
 def _without_preparing(plan: Plan) -> dict[NodeId, Node]:
-    """The plan's nodes, of which none waits for a prepare step, but for other prepare steps."""
+    """Return the plan's nodes, changed so that only a prepare step waits for a prepare step."""
 
-    def kept(ids: tuple[NodeId, ...]) -> tuple[NodeId, ...]:
-        return tuple(each for each in ids if not plan.kinds[each.kind].prepares)
+    def drop_prepare_steps(ids: tuple[NodeId, ...]) -> tuple[NodeId, ...]:
+        return tuple(node_id for node_id in ids if not plan.kinds[node_id.kind].prepares)
 
-    return {
-        node.id: node._replace(needs=kept(node.needs), setup=kept(node.setup)) if kept((node.id,)) else node
-        for node in plan.nodes.values()
-    }
+    nodes = {}
+    for node in plan.nodes.values():
+        if not plan.kinds[node.id.kind].prepares:
+            node = node._replace(needs=drop_prepare_steps(node.needs), setup=drop_prepare_steps(node.setup))
+        nodes[node.id] = node
+    return nodes

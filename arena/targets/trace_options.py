@@ -1,4 +1,4 @@
-"""What the commands of a node are watched for, and whether a stored result was watched closely enough."""
+"""This module says what to trace in a node's commands, and whether a stored result was traced enough."""
 
 import os
 import shutil
@@ -30,7 +30,7 @@ def is_source(tree: WorktreeFiles, path: str) -> bool:
 
 
 class TraceOptions(NamedTuple):
-    """Describes a `Scope` without importing the probes, which a run with nothing to do has no use for."""
+    """Trace options describe a `Scope` without importing the probes, which an idle run does not need."""
 
     node: NodeId
     state: Path
@@ -42,7 +42,10 @@ class TraceOptions(NamedTuple):
 
     @classmethod
     def of(cls, plan: Plan, node: NodeId, artifact: Artifact) -> Self:
-        """Lines serve only to judge quotes. Those of every file are kept, so a new quote needs no rerun."""
+        """Return the options for an artifact's build or lend.
+
+        Lines serve only to judge quotes. Those of every file are kept, so a new quote needs no rerun.
+        """
         return cls(
             node,
             plan.project.state,
@@ -52,12 +55,13 @@ class TraceOptions(NamedTuple):
         )
 
     def outdated(self, result: Result) -> str:
-        """Why a stored result no longer counts: more is to be watched now, or more can be."""
+        """Say why a stored result no longer counts: more is to be watched now, or more can be."""
         asked = result.observed.get("asked", {})
         if self.trace and not asked.get("trace"):
             return "its reads were not checked"
         files = self.artifact.spec.runs if self.artifact and self.lines else ()
-        if unasked := [file for file in files if file not in asked.get("lines", ())]:
+        unasked = [file for file in files if file not in asked.get("lines", ())]
+        if unasked:
             return f"the lines of {listed(unasked, 3)} were not watched"
         for program in filter(shutil.which, result.observed.get("lacking", ())):
             from arena.run.tracing.reads import why_untraceable
@@ -103,7 +107,10 @@ class TraceOptions(NamedTuple):
         before: Callable[[], None] = lambda: None,
         on_trace: Callable[["Trace"], None] = lambda trace: None,
     ) -> Result:
-        """As `run_in_turn`, watched. They are repeated if watching broke them; `before` precedes each try."""
+        """Run the commands of a prepare step or a build as `run_in_turn` does, but observed.
+
+        They are repeated if observing broke them. `before` is called before each attempt.
+        """
         from arena.run.tracing.scope import set_up
 
         def run(observer: "RunObserver") -> Result:

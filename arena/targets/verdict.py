@@ -1,4 +1,4 @@
-"""`arena:<artifact>`: its lend, and each quote of the files that it runs: its drift, and whether it ran."""
+"""`arena:<artifact>` judges an artifact by its lend, and by whether each of its quotes matches and ran."""
 
 from collections.abc import Iterator, Mapping
 
@@ -12,15 +12,15 @@ from arena.targets.work import ArtifactWork
 
 def _nodes(plan: Plan) -> Iterator[Node]:
     for artifact in plan.artifacts.values():
+        needs = [NodeId("lend", artifact.name)]
+        if plan.has_pages:
+            needs.extend(plan.quoted.drift_of(artifact))
         yield Node(
             id=NodeId("arena", artifact.name),
             doc=f"the verdict on {artifact.address}",
             work=JudgeArtifact(artifact, plan),
             cache=CachePolicy.DERIVED,
-            needs=(
-                NodeId("lend", artifact.name),
-                *(plan.quoted.drift_of(artifact) if plan.has_pages else ()),
-            ),
+            needs=tuple(needs),
             worktree=artifact.tree.name,
             target=artifact.name,
         )
@@ -28,7 +28,7 @@ def _nodes(plan: Plan) -> Iterator[Node]:
 
 @attrs.frozen(eq=False)
 class JudgeArtifact(ArtifactWork):
-    """Gives the verdict on an artifact from its lend and the drift of its quotes."""
+    """This work gives the verdict on an artifact from its lend and the drift of its quotes."""
 
     plan: Plan
 
@@ -58,14 +58,17 @@ class JudgeArtifact(ArtifactWork):
 
 
 def _combine(results: Mapping[NodeId, Result]) -> Result:
-    """The worst of the results."""
-    decisive = results[name := worst(results)]
+    """Return the worst of the results, with the time and the failures of the others. The lend comes first."""
+    name = worst(results)
+    decisive = results[name]
     lend_name, lend = next(iter(results.items()))
     others = [other for other, result in results.items() if other != name and result.status is Status.FAILED]
     reason = decisive.reason if name == lend_name else f"{name}: {decisive.reason}"
+    if others:
+        reason += f"; also failed: {', '.join(others)}"
     return attrs.evolve(
         decisive,
-        reason=f"{reason}; also failed: {', '.join(others)}" if others else reason,
+        reason=reason,
         seconds=sum(result.seconds for result in results.values()),
         cached=all(result.cached for result in results.values()),
         facts=lend.facts,

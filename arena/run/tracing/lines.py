@@ -1,4 +1,4 @@
-"""What line probes share. A language's probe sees the lines of a file run, with no edit to that file.
+"""Line probes share this code. A language's probe sees the lines of a file run, with no edit to that file.
 
 Explained as `line-probes`: How each language's lines are watched, and where that fails.
 
@@ -55,16 +55,12 @@ import shlex
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import attrs
 
 from arena.disk import write_atomically
 from arena.run.tracing.outline import Outline, Statement, text
 from arena.text import digest
-
-if TYPE_CHECKING:
-    pass
 
 Env = Mapping[str, str]
 # Whether each statement ran. None means that the tool cannot tell.
@@ -73,7 +69,7 @@ _TOOL_DEADLINE = 120
 
 
 class Unobservable(Exception):
-    """Why a probe has no data. It never fails a run."""
+    """This exception says why a probe has no data. It never fails a run."""
 
     def __init__(self, reason: str, lacking: Iterable[str] = ()) -> None:
         super().__init__(reason)
@@ -83,7 +79,7 @@ class Unobservable(Exception):
 
 @attrs.frozen
 class Lines:
-    """The executable lines of one file, each in one set."""
+    """`Lines` sorts each executable line of one file into one of three sets."""
 
     executed: frozenset[int] = frozenset()
     missed: frozenset[int] = frozenset()
@@ -92,13 +88,15 @@ class Lines:
     """Why the unknown lines are unknown."""
 
     def doubted(self, reason: str) -> "Lines":
-        """These lines, where some of the run was not watched: a miss is then no evidence."""
-        return Lines(self.executed, frozenset(), self.unknown | self.missed, reason) if self.missed else self
+        """Return a copy whose missed lines are unknown. A miss is no evidence if some of a run was unseen."""
+        if not self.missed:
+            return self
+        return Lines(self.executed, frozenset(), self.unknown | self.missed, reason)
 
 
 @attrs.define(kw_only=True)
 class ProbeRequest:
-    """What one probe watches in one build or run."""
+    """A probe request tells one probe what to watch in one build or run."""
 
     files: tuple[Path, ...]
     """Real paths."""
@@ -117,7 +115,7 @@ class ProbeRequest:
     """Those programs, and the ones that left none."""
 
     def call(self, *argv: str | Path) -> str:
-        """What a tool prints."""
+        """Run a tool and return its stdout."""
         from arena.process import run, scaled
 
         words = list(map(str, argv))
@@ -128,12 +126,15 @@ class ProbeRequest:
         return os.fsdecode(finished.stdout)
 
     def which(self, *names: str) -> str | None:
-        """The first of these programs that is installed."""
-        found = (shutil.which(name, path=self.env.get("PATH", os.defpath)) for name in names)
-        return next(filter(None, found), None)
+        """Return the path of the first of these programs that is installed."""
+        for name in names:
+            path = shutil.which(name, path=self.env.get("PATH", os.defpath))
+            if path:
+                return path
+        return None
 
     def stand_ins(self, scripts: Mapping[str, str]) -> Path:
-        """A folder of these shell scripts, by name. It lasts, since a build system may remember it."""
+        """Return a directory of these shell scripts. It lasts, since a build system may remember it."""
         folder = self.products / "observe" / "bin" / digest(repr(sorted(scripts.items())))[:16]
         for program, script in scripts.items():
             if not os.access(folder / program, os.X_OK):
@@ -144,7 +145,7 @@ class ProbeRequest:
 
 @attrs.frozen(kw_only=True)
 class StandIn:
-    """An interpreter that can be traced by line. In a further run it replaces those that cannot."""
+    """A stand-in is an interpreter that can be traced by line. It replaces others in a further run."""
 
     name: str
     replaces: tuple[str, ...]
@@ -155,6 +156,8 @@ class StandIn:
 
 @attrs.frozen(kw_only=True, eq=False)
 class Probe:
+    """A probe finds out which lines of one language's files were executed."""
+
     suffixes: tuple[str, ...]
     """Of the files that it watches. With none, it is offered every file."""
     interpreters: str = "(?!)"
@@ -175,15 +178,19 @@ class Probe:
 
 
 def interpreter(file: str | Path) -> str:
-    """The name of the program in a script's `#!` line, or nothing."""
+    """Return the name of the program in a script's `#!` line, or "" if there is none."""
     try:
         with open(file, "rb") as script:
             line = os.fsdecode(script.readline(256))
     except OSError:
         return ""
-    words = line[2:].split() if line.startswith("#!") else []
-    names = (os.path.basename(word) for word in words if not word.startswith("-") and "=" not in word)
-    return next((word for word in names if word != "env"), "")
+    if not line.startswith("#!"):
+        return ""
+    for word in line[2:].split():
+        name = os.path.basename(word)
+        if not word.startswith("-") and "=" not in word and name != "env":
+            return name
+    return ""
 
 
 def quoted(*words: str | Path) -> str:
@@ -208,7 +215,7 @@ def lines_of(found: Outline, ran: Mapping[Statement, bool | None], reason: str =
 
 
 def by_counts(found: Outline, counts: Mapping[int, int]) -> Ran:
-    """Whether each statement ran, from a tool that counts by line and leaves out lines that have no code."""
+    """Return whether each statement ran, from a tool that counts by line and omits lines without code."""
     ran: Ran = {}
     for statement in found.statements:
         known = [counts[line] for line in found.lines(statement) if line in counts]
@@ -230,13 +237,13 @@ def after_jumps(ran: Ran, jumps: str) -> Ran:
 
 
 def calls(statement: Statement) -> set[str]:
-    """The names that it seems to call, before any statement that it holds."""
+    """Return the names that `statement` seems to call before any statement that it holds."""
     header = text(statement.node).split("\n")[: statement.header_end - statement.first + 1]
     return set(re.findall(r"(\w+)\s*(?:<[^<>()]*>)?\(", "\n".join(header)))
 
 
 def _is_labelled(before: Statement, statement: Statement) -> bool:
-    """Whether a label stands between two statements of a block, so that a jump can reach the second."""
+    """Return whether a label stands between two statements, so that a jump can reach the second."""
     node = before.node.next_named_sibling
     while node and node != statement.node and not re.match("labeled|case", node.type):
         node = node.next_named_sibling

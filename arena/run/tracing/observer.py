@@ -1,4 +1,4 @@
-"""Watch the commands of one prepare step, build or lend, with the tracer and the probes."""
+"""This module observes the commands of one prepare step, build or lend, with the tracer and the probes."""
 
 import os
 import re
@@ -17,7 +17,7 @@ from arena.run.tracing.trace import Process, Trace
 
 
 def probes_for(file: Path) -> list[Probe]:
-    """The probes that may have data for a file. One that takes any file comes last."""
+    """Return the probes that may have data for a file. The one that takes any file comes last."""
     probes: list[Probe] = [load(language.probe) for language in all_languages().values() if language.probe]
     program = interpreter(file)
     by_program = [probe for probe in probes if re.fullmatch(probe.interpreters, program)]
@@ -26,13 +26,20 @@ def probes_for(file: Path) -> list[Probe]:
 
 
 def unwatched_variables(files: Iterable[Path]) -> dict[str, str]:
-    """For running what was built from `files` unwatched, so that it leaves no counters behind."""
-    return {name: value for file in files for probe in probes_for(file) for name, value in probe.idle.items()}
+    """Return the environment variables that keep what was built from `files` from leaving counters behind."""
+    variables: dict[str, str] = {}
+    for file in files:
+        for probe in probes_for(file):
+            variables.update(probe.idle)
+    return variables
 
 
 @attrs.define(kw_only=True, eq=False)
 class RunObserver(Observer):
-    """Give it to `lend`, or else call `start`, then `edit` for each command, then `collect`."""
+    """A run observer finds out which files some commands read, and which lines they executed.
+
+    Give it to `lend`, or else call `start`, then `edit` for each command, then `collect`.
+    """
 
     products: Path
     """The arena's own folder."""
@@ -67,7 +74,7 @@ class RunObserver(Observer):
     _programs: set[str] = attrs.field(factory=set, init=False)
 
     def start(self, folder: Path) -> None:
-        """`folder` must not exist yet. The commands must be able to write there."""
+        """Arm the tracer and the probes. `folder` must not exist yet, and the commands write there."""
         folder.mkdir(parents=True)
         self._folder = folder = folder.resolve()
         if self.traces and not why_untraceable():
@@ -88,10 +95,10 @@ class RunObserver(Observer):
                 is_further_run=self.is_further_run,
             )
             try:
-                self._variables.append(probe.arm(self._in_copies(probe, request)))
+                self._variables.append(probe.arm(self._relocate_to_copies(probe, request)))
                 self._requests[probe] = request
             except (Unobservable, OSError) as trouble:
-                self._gave_up(request, trouble)
+                self._record_failure(request, trouble)
 
     def edit(self, argv: list[str], env: dict[str, str]) -> None:
         """Change, in place, a command that is about to start in `cwd`."""
@@ -119,23 +126,24 @@ class RunObserver(Observer):
         ours = (f"{self._folder}/", f"{self.products}/observe/")
         used = not self.trace or any(path.startswith(ours) for path in self.trace.opened())
         self.altered_programs = used and any(probe.compiled for probe in self._requests)
-        reporting, mute = self._processes()
-        for probe, request in () if self.building else self._requests.items():
+        reporting, mute = self._split_processes()
+        requests = {} if self.building else self._requests
+        for probe, request in requests.items():
             request.programs = {process.program for process in reporting} if self.trace else self._programs
             request.executed = request.programs | {process.program for process in mute}
             try:
-                moved = self._in_copies(probe, request)
+                moved = self._relocate_to_copies(probe, request)
                 originals = dict(zip(moved.files, request.files, strict=True))
                 found = {originals.get(file, file): lines for file, lines in probe.read(moved).items()}
             except (Unobservable, OSError, ValueError, LookupError) as trouble:  # Its data may be damaged.
-                self._gave_up(request, trouble)
+                self._record_failure(request, trouble)
                 continue
             for file in request.files:
                 if file not in found:
                     if probe is probes_for(file)[0]:
                         self.silent[file] = probe.silence
                 elif file not in self.lines:
-                    self.lines[file] = _doubted(found[file], file, probe, request, mute)
+                    self.lines[file] = _doubt_missed_lines(found[file], file, probe, request, mute)
         self.silent = {file: why for file, why in self.silent.items() if file not in self.lines}
 
     def restart(self) -> None:
@@ -162,19 +170,26 @@ class RunObserver(Observer):
     def _ran_untraced(self, stand_in: StandIn, files: Iterable[Path]) -> bool:
         if not self.trace:
             return any(file not in self.lines for file in files)
-        _, mute = self._processes()
-        untraced = [process for process in mute if _name(process) in stand_in.replaces]
-        return any(str(file) in process.opened for file in files for process in untraced)
+        _, mute = self._split_processes()
+        untraced = [process for process in mute if _get_program_name(process) in stand_in.replaces]
+        paths = set(map(str, files))
+        return any(process.opened.keys() & paths for process in untraced)
 
-    def _processes(self) -> tuple[list[Process], list[Process]]:
-        """Those that left data for a probe, and the others."""
-        inside = f"{self._folder}/"
-        reporting, mute = list[Process](), list[Process]()
-        for process in self.trace.processes if self.trace else ():
-            (reporting if any(path.startswith(inside) for path in process.wrote) else mute).append(process)
+    def _split_processes(self) -> tuple[list[Process], list[Process]]:
+        """Return the processes that left data for a probe, and those that left none."""
+        if not self.trace:
+            return [], []
+        data_prefix = f"{self._folder}/"
+        reporting = []
+        mute = []
+        for process in self.trace.processes:
+            if any(path.startswith(data_prefix) for path in process.wrote):
+                reporting.append(process)
+            else:
+                mute.append(process)
         return reporting, mute
 
-    def _in_copies(self, probe: Probe, request: ProbeRequest) -> ProbeRequest:
+    def _relocate_to_copies(self, probe: Probe, request: ProbeRequest) -> ProbeRequest:
         """Return `request` with the paths that an interpreter sees. A compiler's notes name the originals."""
         if probe.compiled or not self._copies:
             return request
@@ -187,7 +202,7 @@ class RunObserver(Observer):
             files.append(file)
         return attrs.evolve(request, files=tuple(files))
 
-    def _gave_up(self, request: ProbeRequest, trouble: Exception) -> None:
+    def _record_failure(self, request: ProbeRequest, trouble: Exception) -> None:
         self.silent |= dict.fromkeys(request.files, str(trouble))
         if isinstance(trouble, Unobservable):
             self.lacking |= dict.fromkeys(trouble.lacking, str(trouble))
@@ -201,13 +216,21 @@ class RunObserver(Observer):
         self.edit(argv, env)
 
 
-def _name(process: Process) -> str:
+def _get_program_name(process: Process) -> str:
     return interpreter(process.program) or os.path.basename(process.program)
 
 
-def _doubted(lines: Lines, file: Path, probe: Probe, request: ProbeRequest, mute: Iterable[Process]) -> Lines:
-    """A process that may have run the file and left no data may have run any of its lines."""
-    for process in mute if probe.suffixes else ():
-        if process.program in request.programs if probe.compiled else str(file) in process.opened:
-            return lines.doubted(f"{_name(process)} may have run more of it, and was not watched to its end")
+def _doubt_missed_lines(
+    lines: Lines, file: Path, probe: Probe, request: ProbeRequest, mute: Iterable[Process]
+) -> Lines:
+    """Return `lines`, with the missed ones unknown if a process that left no data may have run the file."""
+    if not probe.suffixes:
+        return lines
+    for process in mute:
+        ran_the_program = probe.compiled and process.program in request.programs
+        opened_the_script = not probe.compiled and str(file) in process.opened
+        if ran_the_program or opened_the_script:
+            return lines.doubted(
+                f"{_get_program_name(process)} may have run more of it, and was not watched to its end"
+            )
     return lines

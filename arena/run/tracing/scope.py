@@ -35,7 +35,7 @@ _DATA = frozenset(
 
 @attrs.frozen(kw_only=True)
 class Scope:
-    """What to watch."""
+    """A scope says what to watch in one prepare step, build or lend."""
 
     products: Path
     """The arena's own folder."""
@@ -60,7 +60,11 @@ class Scope:
         )
 
     def from_earlier(self, key: str) -> list[str]:
-        return [value for result in self.earlier for value in result.observed.get(key, ())]
+        """Return all that the earlier results have under `key` in their `observed`."""
+        values = []
+        for result in self.earlier:
+            values += result.observed.get(key, ())
+        return values
 
 
 def set_up(
@@ -70,7 +74,7 @@ def set_up(
     folder: Path,
     on_trace: Callable[[Trace], None] = lambda trace: None,
 ) -> Result:
-    """Run a prepare step or a build. `run` is given the watcher for its commands, and may be called twice.
+    """Run a prepare step or a build. `run` is given the observer for its commands, and may be called twice.
 
     `on_trace` is given the trace of each such attempt.
     """
@@ -92,15 +96,19 @@ def set_up(
     if lost_tracer or (not result.passed and (hindered or observer.altered_programs)):
         if observer.altered_programs:
             observed["unaltered"] = [f"its build failed with the probe in it: {result.reason}"]
-        result = attempt(observer := attrs.evolve(observer, files=(), traces=scope.trace and not hindered))
+        observer = attrs.evolve(observer, files=(), traces=scope.trace and not hindered)
+        result = attempt(observer)
     # What is left are the compiler's notes, which the run's counters need.
-    for log in folder.glob("strace-*") if observer.altered_programs else [folder]:
-        remove_tree(log)
+    if observer.altered_programs:
+        for log in folder.glob("strace-*"):
+            remove_tree(log)
+    else:
+        remove_tree(folder)
     if observer.trace:
         opened = observer.trace.opened()
         observed["wrote"] = list(filter(scope.concerns, observer.trace.products()))
         observed["opened"] = [name for name, path in scope.files.items() if str(path) in opened]
-    return _with_reads(result, scope, observer, observed)
+    return _attach_reads(result, scope, observer, observed)
 
 
 class _WithoutControl(Runner):
@@ -116,7 +124,9 @@ def watched_lend(
     runner: Callable[[], Runner] | None = None,
     has_mismatch: Callable[[], bool] = lambda: False,
 ) -> Result:
-    """As `lend`. It is repeated unwatched if it failed by being watched, so `runner` makes a new one.
+    """Run `lend` under an observer, and again without the part of that observer which may have failed it.
+
+    `runner` makes a new runner for each attempt.
 
     `has_mismatch` says whether a run that passed has printed something other than its page shows.
     """
@@ -152,7 +162,7 @@ def conclude_lend(example: Example, result: Result, scope: Scope, observer: RunO
             further = _run_further(example, observer, stand_in.name, files, result.seconds)
             result = attrs.evolve(result, seconds=result.seconds + further)
     # A failure keeps its reads too: it is stored if it has been accepted.
-    result = _with_reads(result, scope, observer, _files(scope, observer) if result.passed else {})
+    result = _attach_reads(result, scope, observer, _describe_files(scope, observer) if result.passed else {})
     return attrs.evolve(
         result, facts={**result.facts, "reads": "checked" if observer.trace else "not checked"}
     )
@@ -174,7 +184,7 @@ def _find_missed_changes(example: Example, scope: Scope, trace: Trace) -> list[s
 def _make_second_observer(
     first: RunObserver, result: Result, has_mismatch: bool = False
 ) -> RunObserver | None:
-    """One that does without what may have caused this failure, if anything of the first's may have."""
+    """Return an observer without the part of `first` that may have caused a failure, or None if none did."""
     if (has_mismatch or not result.passed) and _may_have_been_slowed(first, result):
         second = attrs.evolve(first, files=())
         second.silent = dict.fromkeys(first.files, "it failed under the line probe, which slows it down")
@@ -186,7 +196,9 @@ def _make_second_observer(
     if first.trace and first.trace.hindered:
         return attrs.evolve(first, traces=False)
     # The run itself compiled with a probe, and no program came of it.
-    return attrs.evolve(first, files=()) if first.altered_programs and not first.lines else None
+    if first.altered_programs and not first.lines:
+        return attrs.evolve(first, files=())
+    return None
 
 
 def _may_have_been_slowed(observer: RunObserver, result: Result) -> bool:
@@ -223,15 +235,15 @@ def _run_further(
     return result.seconds
 
 
-def _files(scope: Scope, observer: RunObserver) -> dict[str, Any]:
-    """What is known of each file that is said to run."""
+def _describe_files(scope: Scope, observer: RunObserver) -> dict[str, Any]:
+    """Return which of the files that are said to run were never opened, and their lines if wanted."""
     opened = observer.trace.opened() if observer.trace else set()
     used = {name for name, path in scope.files.items() if path in observer.lines or str(path) in opened}
     unopened = [name for name, path in scope.files.items() if name not in used and _is_missed(path, observer)]
     if not scope.lines:
         return {"unopened": unopened}
     used.update(scope.from_earlier("opened"))
-    lines = {name: _lines(path, name in used, scope, observer) for name, path in scope.files.items()}
+    lines = {name: _describe_lines(path, name in used, scope, observer) for name, path in scope.files.items()}
     return {"unopened": unopened, "lines": lines}
 
 
@@ -240,7 +252,7 @@ def _is_data(file: Path) -> bool:
 
 
 def _is_missed(file: Path, observer: RunObserver) -> bool:
-    """Whether it means anything that no command was seen to open `file`."""
+    """Return whether it means anything that no command was seen to open `file`."""
     if not observer.trace or observer.trace.is_incomplete:
         return False
     # A command such as `cargo run` only stats the sources of a program that it has built before.
@@ -249,8 +261,8 @@ def _is_missed(file: Path, observer: RunObserver) -> bool:
     return not (may_be_compiled and str(file) in observer.trace.found)
 
 
-def _lines(file: Path, was_used: bool, scope: Scope, observer: RunObserver) -> dict[str, Any]:
-    """The fields of `Lines`, or only a reason."""
+def _describe_lines(file: Path, was_used: bool, scope: Scope, observer: RunObserver) -> dict[str, Any]:
+    """Return the fields of the file's `Lines`, or only the reason why it has none."""
     if file in observer.lines:
         return _as_json(observer.lines[file])
     if _is_data(file) and was_used:
@@ -258,7 +270,8 @@ def _lines(file: Path, was_used: bool, scope: Scope, observer: RunObserver) -> d
     if _is_data(file):
         return {"reason": "nothing was seen to open it" if observer.trace else "its reads were not checked"}
     probe = probes_for(file)[0]
-    if probe.compiled and (unaltered := scope.from_earlier("unaltered")):
+    unaltered = scope.from_earlier("unaltered")
+    if probe.compiled and unaltered:
         return {"reason": unaltered[0]}
     return {"reason": observer.silent.get(file, probe.silence)}
 
@@ -283,13 +296,18 @@ def accesses_of(trace: Trace, scope: Scope, observer: RunObserver) -> Accesses:
     return accesses
 
 
-def _with_reads(result: Result, scope: Scope, observer: RunObserver, observed: dict[str, Any]) -> Result:
-    lacking, notes, reads = set(observer.lacking), [], None
+def _attach_reads(result: Result, scope: Scope, observer: RunObserver, observed: dict[str, Any]) -> Result:
+    """Return `result` with the observer's reads, and with a note for whatever could not be watched."""
+    lacking = set(observer.lacking)
+    notes = []
+    reads = None
     if lacking:
         notes += [f"lines were not watched: {why}" for why in dict.fromkeys(observer.lacking.values())]
     if observer.trace:
-        reads = None if observer.writes_only else accesses_of(observer.trace, scope, observer)
-    elif scope.trace and (why := why_untraceable()):
+        if not observer.writes_only:
+            reads = accesses_of(observer.trace, scope, observer)
+    elif scope.trace and why_untraceable():
+        why = why_untraceable()
         lacking.add("strace")
         notes.append(
             f"reads were not checked, so any edit reruns, and one outside the worktree may not: {why}"
