@@ -250,7 +250,7 @@ class Recorder:
         self._passing = _Looks()
         changed = []
         for follow_symlinks in (True, False):
-            for path, state in passing.states(follow_symlinks).items():
+            for path, state in list(passing.states(follow_symlinks).items()):
                 if state == self._state_now(path, follow_symlinks):
                     self._note(path, state, follow_symlinks)
                 else:
@@ -258,7 +258,7 @@ class Recorder:
             for name in _OWN_FILES:
                 path = f"{root}{name}"
                 self._note(path, self._state_now(path, follow_symlinks), follow_symlinks)
-        for path, listing in passing.listings.items():
+        for path, listing in list(passing.listings.items()):
             if not _is_own(path) and listing[1] == self._digest(digest_entries, path):
                 self._looks.listings.setdefault(path, listing)
             else:

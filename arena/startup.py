@@ -5,7 +5,7 @@ import gc
 
 
 def collect_rarely() -> None:
-    """Saves a twentieth of a run with nothing to do. Only for a process that the arena's commands own."""
+    """Make garbage collections rare. Call this only in a process that the arena's commands own."""
     gc.set_threshold(500_000)
     # Python's last collection would visit every object, just before the system frees them all.
     atexit.register(gc.freeze)
