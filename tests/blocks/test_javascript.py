@@ -1,5 +1,6 @@
 """JavaScript blocks, in a real node."""
 
+from arena.languages.javascript.blocks import BLOCKS
 from tests.blocks.making import block
 from tests.toolchains import need
 
@@ -140,3 +141,8 @@ def test_a_titled_program_that_nothing_uses_runs(expect):
         (block("sh", "false", file="alone.sh"), "failed"),
         (block("sh", 'cd "$1"', file="tool.sh"), "unchecked"),
     )
+
+
+def test_curly_quotes_and_an_open_string_are_errors_and_a_decorator_is_not():
+    diagnostics = BLOCKS.parse(["log(\u201chi\u201d)", "log({ a: 'x\n\n' })", "@sealed\nclass A {}"])
+    assert [type(diagnostic).__name__ for diagnostic in diagnostics] == ["Rejected", "Rejected", "Unchecked"]

@@ -44,6 +44,13 @@ def site(module):
 
 def test_fragments_are_checked_against_the_library_and_run(site):
     cases = [
+        Case(
+            "matched",
+            "func ExampleArea() {\n\tfmt.Println(1)\n\tfmt.Println(2)\n\t// Output:\n\t// 1\n\t// 2\n}",
+        ),
+        Case(
+            "failed", "func ExampleBox() {\n\tfmt.Println(1)\n\t// Output: 2\n}", "not the one shown", line=3
+        ),
         Case("ran", "b := boxes.Box{Width: 2}\narea := boxes.Area(b)"),
         Case("matched", "fmt.Println(boxes.Area(boxes.Box{Width: 3}))", output="9"),
         Case("failed", "fmt.Println(boxes.Area(boxes.Box{Width: 3}))", "output differs", output="8"),

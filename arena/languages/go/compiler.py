@@ -183,6 +183,9 @@ class GoCompiler:
             listing.add(part.statements(with_declarations=not has_own_package), origin)
             listing.add("{")
         listing.add_block(fragment.statements(with_declarations=not has_own_package))
+        example = fragment.example
+        if example:
+            listing.add(f"{example.name}()")
         listing.add("}" * len(outer) + "\nreturn\n}")
 
         # The shared package is built once without contexts, and that program must stay.
@@ -193,7 +196,8 @@ class GoCompiler:
             path=self._path(block, f"block{block.index}" if has_own_package else shared),
             is_whole=is_whole,
             uncaught_error=_PANIC,
-            why_not_run=self._why_not_run(parts, has_main),
+            why_not_run=self._why_not_run(parts, has_main or example is not None),
+            claimed_output=(example.line, example.output) if example else None,
         )
         if has_main:
             self._has_main.add(unit)

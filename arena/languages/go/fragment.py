@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 _FUNCTIONS = ("function_declaration", "method_declaration")
 _VALUES = ("var_declaration", "const_declaration")
 _HEADER = ("package_clause", "import_declaration")
+_EXAMPLE = re.compile(
+    r"func (?P<name>Example\w*)\(\) *\{(?s:.*)\n[ \t]*// *Output:(?P<output>.*(?:\n[ \t]*//.*)*)\s*\}"
+)
 # What a fragment may be a part of, if it is no list of declarations and statements.
 _SURROUNDINGS = (
     ("type _ struct {", "}"),
@@ -34,6 +37,15 @@ class Import(NamedTuple):
     alias: str
     path: str
     line: int
+
+
+class ExampleFunction(NamedTuple):
+    """This is a function that `go test` would run, and compare with its `// Output:` comment."""
+
+    name: str
+    line: int
+    """The comment's line, counted from 0."""
+    output: str
 
 
 class GoFragment(Fragment):
@@ -97,6 +109,19 @@ class GoFragment(Fragment):
             if re.search(rf"&{name}\b|\b{name}(?:, *\w+)* *=(?!=)", self.code):
                 del types[name]
         return types
+
+    @cached_property
+    def example(self) -> ExampleFunction | None:
+        """Its example function, if it has exactly one and runs nothing else."""
+        examples = []
+        for item in self.items:
+            found = _EXAMPLE.fullmatch(text(item)) if item.type == "function_declaration" else None
+            if found:
+                line = item.start_point.row + text(item).count("\n", 0, found.start("output"))
+                output = re.sub(r"(?m)^[ \t]*// ?", "", found["output"]).strip()
+                examples.append(ExampleFunction(found["name"], line, output))
+        runs_more = self.has_statements or "main" in self.top_level_names
+        return examples[0] if len(examples) == 1 and not runs_more else None
 
     @property
     def has_functions(self) -> bool:

@@ -81,13 +81,19 @@ def diagnose(
             diagnostics.append(Parsed())
         elif not all([next(retried) for _ in _SURROUNDINGS]):  # noqa: C419 (it takes all of its answers)
             diagnostics.append(Parsed(is_fragment=True))
-        elif not javascript_tree(text).has_error:
+        elif not javascript_tree(text).has_error and not _is_typing_error(text, error):
             diagnostics.append(
                 Unchecked(f"its syntax is newer than the parser's, or an extension: {error.message}")
             )
         else:
             diagnostics.append(attrs.evolve(error, line=min(error.line, text.count("\n"))))
     return diagnostics
+
+
+def _is_typing_error(text: str, error: Rejected) -> bool:
+    """tree-sitter forgives curly quotes and a string that is left open, which no extension allows."""
+    may_be_decorator_or_elision = re.search(r"(?m)(?:^|[\s(])@\w|…", text)
+    return "Invalid or unexpected token" in error.message and not may_be_decorator_or_elision
 
 
 def _errors(texts: Sequence[str]) -> list[Rejected | None]:

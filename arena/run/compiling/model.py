@@ -86,6 +86,8 @@ class Unit:
     must_not_compile: bool = False
     must_panic: bool = False
     """Whether its program must exit with an error."""
+    claimed_output: tuple[int, str] | None = None
+    """The line of a comment that says what the program prints, counted from 0, and that output."""
     uncaught_error: str = "(?!)"
     """A regular expression for an uncaught error in stderr. Its one group is the error's message."""
 

@@ -8,7 +8,17 @@ from pathlib import Path
 import attrs
 
 from arena.judge.findings import label
-from arena.judge.observations import Compiled, Error, Exchange, Observation, Ran, Reply, Step, Unchecked
+from arena.judge.observations import (
+    Claim,
+    Compiled,
+    Error,
+    Exchange,
+    Observation,
+    Ran,
+    Reply,
+    Step,
+    Unchecked,
+)
 from arena.language import all_languages, load
 from arena.process import OUTPUT_LIMIT, Ending, Finished, run, scaled
 from arena.run.compiling.batch import CheckedBlock, check_blocks
@@ -76,6 +86,10 @@ class PagePrograms:
             error = None
             stderr = ""
         reply = Reply(stdout=stdout, stderr=stderr, error=error)
+        if unit.claimed_output and not error:
+            line, shown = unit.claimed_output
+            claim = Claim(line=line, shown=shown, actual=stdout.strip(), holds=None, is_literal=False)
+            reply = attrs.evolve(reply, claims=(claim,))
         return Ran((Exchange(Step(code=unit.block.text), reply),))
 
     def _execute(
