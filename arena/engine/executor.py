@@ -1,4 +1,4 @@
-"""Looks up, locks, executes, stores and logs the nodes of one run. A scheduler drives it."""
+"""The executor looks up, locks, executes, stores and logs the nodes of one run. A scheduler drives it."""
 
 import contextlib
 import threading
@@ -39,7 +39,9 @@ _WIND_DOWN = 5
 
 
 class Executor:
-    """For each node the scheduler calls `resolve_from_cache`, and then `execute` if that returned False.
+    """An executor gives each node of a run its result, from the cache or by doing its work.
+
+    For each node the scheduler calls `resolve_from_cache`, and then `execute` if that returned False.
 
     An executor with a `scratch` folder keeps its records there, so that it neither finds nor leaves a pass.
     """
@@ -96,7 +98,7 @@ class Executor:
             held.callback(self._save)
             if starting:
                 held.enter_context(accounted_for(all_threads=True))
-                held.enter_context(self._owning_processes())
+                held.enter_context(self._stop_processes_on_interrupt())
             for node in work:
                 held.callback(node.work.release)
             if self.options.force:
@@ -105,19 +107,23 @@ class Executor:
             yield starting - {""}
 
     def reuse_results(self, earlier: "Executor") -> None:
-        """Adopt the results that `earlier` has just got, where the key is the same here, and all it read."""
+        """Adopt the results that `earlier` has just got, if their keys and all they read are unchanged."""
         if not all(self.freshness.answers.hold(earlier.reads_of(node_id)) for node_id in earlier.results):
             return
         for node_id, result in earlier.results.items():
-            if (node := self.nodes.get(node_id)) and node.cache in (CachePolicy.SHARED, CachePolicy.LOCAL):
-                then, now = earlier.freshness.key(node_id), self.freshness.key(node_id)
-                if isinstance(then, Key) and isinstance(now, Key) and then.digest == now.digest:
-                    self.results[node_id], self.logs[node_id] = result, earlier.logs.get(node_id, "")
-                    self._reads[node_id] = earlier.reads_of(node_id)
+            node = self.nodes.get(node_id)
+            if node is None or node.cache not in (CachePolicy.SHARED, CachePolicy.LOCAL):
+                continue
+            old_key = earlier.freshness.key(node_id)
+            new_key = self.freshness.key(node_id)
+            if isinstance(old_key, Key) and isinstance(new_key, Key) and old_key.digest == new_key.digest:
+                self.results[node_id] = result
+                self.logs[node_id] = earlier.logs.get(node_id, "")
+                self._reads[node_id] = earlier.reads_of(node_id)
         self.notes |= earlier.notes
 
     def reads_of(self, node_id: NodeId) -> Reads:
-        """What a node was seen to read beyond its inputs, in this run or else in a stored one."""
+        """Return what a node was seen to read beyond its inputs, in this run or else in a stored one."""
         if node_id in self._reads:
             return self._reads[node_id]
         if self.nodes[node_id].cache is CachePolicy.LOCAL:
@@ -127,7 +133,9 @@ class Executor:
 
     def read_paths(self) -> set[str]:
         """Return the project's files that the nodes with a result were seen to read."""
-        questions = {question for node_id in self.results for question in self.reads_of(node_id)}
+        questions: set[str] = set()
+        for node_id in self.results:
+            questions.update(self.reads_of(node_id))
         return set(self.freshness.answers.project_files(questions))
 
     @property
@@ -141,7 +149,7 @@ class Executor:
         return True
 
     def resolve_all_from_cache(self, selected: Iterable[NodeId]) -> Iterator[NodeId]:
-        """Yields each node, among `selected` and what they need, that takes no work to give its result."""
+        """Yield each node, among `selected` and what they need, that takes no work to give its result."""
         wanted = set(closure(self.nodes, selected))
         for node in self.nodes.values():
             if node.id in wanted and all(need in self.results for need in node.needs):
@@ -161,14 +169,17 @@ class Executor:
             self._settle(node, key)
         elif self.options.force or not all(self.results[need].good for need in node.needs):
             return False
-        elif node.cache is CachePolicy.SHARED and (hit := self.freshness.hit(node_id)):
-            self._passes[node_id] = key
-            self._settle(node, hit, key)
+        elif node.cache is CachePolicy.SHARED:
+            hit = self.freshness.hit(node_id)
+            if hit:
+                self._passes[node_id] = key
+                self._settle(node, hit, key)
         elif node.cache is CachePolicy.LOCAL and not self.freshness.why_unstamped(node, key):
             self._settle(node, self.stamps.result(node_id), key)
         return node_id in self.results
 
     def execute(self, node_id: NodeId) -> Result:
+        """Do a node's work, unless it already has a result, and return its result."""
         if node_id in self.results:
             return self.results[node_id]
         node = self.nodes[node_id]
@@ -178,7 +189,7 @@ class Executor:
         }
         if node.cache is CachePolicy.DERIVED:
             self.logs[node_id] = self.logs.get(worst(before), "")
-            return self.results.setdefault(node_id, self._judged(node, self._attempt(node, before)))
+            return self.results.setdefault(node_id, self._apply_acceptance(node, self._attempt(node, before)))
         key = self.freshness.key(node_id)
         if isinstance(key, Result):
             return self._settle(node, key)
@@ -201,8 +212,10 @@ class Executor:
                 self.forget(need)
         elif node.cache is CachePolicy.LOCAL:
             self.stamps.remove(node_id)
-        elif node.cache is CachePolicy.SHARED and isinstance(key := self.freshness.key(node_id), Key):
-            self.records.evict(key.digest)
+        elif node.cache is CachePolicy.SHARED:
+            key = self.freshness.key(node_id)
+            if isinstance(key, Key):
+                self.records.evict(key.digest)
 
     def clean(self, node_id: NodeId) -> None:
         """Remove a node's folder under `.arena/`. What a step wrote into a worktree stays."""
@@ -214,13 +227,14 @@ class Executor:
                 if other.folder == node.folder:
                     self.stamps.remove(other.id)
             remove_tree(node.folder)
-            if node.worktree and not (tree := self.workspace.trees[node.worktree]).build.prepare:
+            tree = self.workspace.trees.get(node.worktree)
+            if tree and not tree.build.prepare:
                 # With no prepare step, no other node would clean the folder that its builds share.
                 remove_tree(Path(tree.placeholders["shared"]))
 
     @contextlib.contextmanager
-    def _owning_processes(self) -> Iterator[None]:
-        """An interrupt ends every process that the nodes have started, and nothing is stored after it."""
+    def _stop_processes_on_interrupt(self) -> Iterator[None]:
+        """On an interrupt, end every process that the nodes have started, and store nothing more."""
         from arena.process import KeeperGroup
 
         with KeeperGroup() as keepers:
@@ -312,7 +326,7 @@ class Executor:
         self._reads[node.id] = reads
         if not kept.good:
             if node.cache is CachePolicy.SHARED:
-                self._reads[node.id] = merge_reads([reads, self._setup_reads(node)])
+                self._reads[node.id] = merge_reads([reads, self._collect_setup_reads(node)])
                 if status is Status.FAILED and self.freshness.has_contradicting_record(node.id):
                     self.records.evict(key.digest)
             return result
@@ -336,7 +350,9 @@ class Executor:
         """Store `record` with what today's set-up rests on, or else say why it cannot be stored."""
         steps = [step for step in closure(self.nodes, node.setup) if self.nodes[step].inputs.expires]
         times = [self.stamps.written_at(step) or time.time() for step in steps]
-        record = record._replace(setup_reads=self._setup_reads(node), prepared_at=min(times, default=None))
+        record = record._replace(
+            setup_reads=self._collect_setup_reads(node), prepared_at=min(times, default=None)
+        )
         reads = self._reads[node.id] = reads_of_record(record)
         obstacle = self._why_not_stored(node, reads)
         if obstacle:
@@ -350,8 +366,8 @@ class Executor:
                 self._passes[f"{node.id} {question}"] = answers.key_of_files(Question.parse(question))
         return None
 
-    def _setup_reads(self, node: Node) -> Reads:
-        """A hit skips the set-up too, so what that read must be the same as well."""
+    def _collect_setup_reads(self, node: Node) -> Reads:
+        """Return what the node's set-up read. A hit skips the set-up, so that must be unchanged too."""
         reads = merge_reads(map(self.reads_of, closure(self.nodes, node.setup)))
         if node.inputs.watched:
             question = str(Question(Ask.WATCHED, node.inputs.watched))
@@ -377,7 +393,8 @@ class Executor:
         self.note(changed, f"{obstacle}, so no pass that depends on it was stored. {cure}")
         return obstacle
 
-    def _judged(self, node: Node, result: Result) -> Result:
+    def _apply_acceptance(self, node: Node, result: Result) -> Result:
+        """Return `result` as it is reported: judged against today's page, with known findings marked."""
         result = self._present(node, result)
         self._presented.pop(node.id, None)
         if not result.findings:
@@ -385,16 +402,20 @@ class Executor:
         return self._acceptance.enforce(self._acceptance.accept(node.id, result))
 
     def _present(self, node: Node, result: Result) -> Result:
-        """A result is presented before it is stored and again when it is settled, and that judges blocks."""
+        """Return what the node's work presents for `result`, and remember it.
+
+        A result is presented before it is stored and again when it is settled, and that judges blocks.
+        """
         last = self._presented.get(node.id)
         if last is None or last[0] is not result:
             last = self._presented[node.id] = (result, node.work.present(result))
         return last[1]
 
     def _settle(self, node: Node, result: Result, key: Key | None = None) -> Result:
+        """Make `result` the node's final result, and write its log."""
         if self._interrupted:
             return result
-        result = self._judged(node, result)
+        result = self._apply_acceptance(node, result)
         digest = key.digest if key and node.cache is not CachePolicy.NEVER else ""
         try:
             file = write_log(f"{self.workspace.project.root}/{self._log_folder}", node.id, digest, result)
@@ -406,8 +427,12 @@ class Executor:
 
 
 def _failure_from_setup(before: Mapping[NodeId, Result]) -> Result | None:
-    """The result of a node whose set-up did not pass, with the first cause and its output."""
-    if not before or (cause := before[name := worst(before)]).good:
+    """Return the result of a node whose set-up did not pass, with the first cause and its output."""
+    if not before:
+        return None
+    name = worst(before)
+    cause = before[name]
+    if cause.good:
         return None
     reason = cause.reason if cause.facts.get("cause") else f"{name}: {cause.reason}"
     facts = {"cause": cause.facts.get("cause", name)}

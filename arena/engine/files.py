@@ -1,4 +1,4 @@
-"""One worktree's files, and which of them are inputs at all."""
+"""This module lists the files of one worktree, and decides which of them are inputs at all."""
 
 import contextlib
 import os
@@ -22,7 +22,7 @@ PACKAGE = Path(__file__).parents[1]
 
 
 class FileSet(NamedTuple):
-    """Some files of one worktree, by description. `WorktreeFiles.resolve` lists them."""
+    """A file set describes some files of one worktree. `WorktreeFiles.resolve` lists them."""
 
     tree: "WorktreeFiles"
     part: Literal["none", "shared", "everything", "examples", "here"] = "none"
@@ -46,12 +46,12 @@ class FileSet(NamedTuple):
 
     @property
     def located(self) -> list[str]:
-        """Their absolute paths."""
+        """The absolute paths of the set's files."""
         return [self.tree.locate(file) for file in self.files]
 
 
 class WorktreeFiles:
-    """The files of a worktree's run side, by paths relative to its root.
+    """This class lists the files of a worktree's run side, by paths relative to its root.
 
     Where the BUILD.toml lies outside that root, the files beside it belong here too, and start with HERE.
     """
@@ -77,16 +77,15 @@ class WorktreeFiles:
         self._page_suffixes = page_suffixes
         self._foreign_folders = list(foreign_folders)
         self.listing = FileListing(self.root, project.root, listings, checkout.run.listing)
-        self._here_listing = (
-            None if self.here == self.root else FileListing(self.here, project.root, listings)
-        )
+        self._here_listing = None
+        if self.here != self.root:
+            self._here_listing = FileListing(self.here, project.root, listings)
         self._site_listing = FileListing(project.root, project.root, listings)
-        self._output_paths = [
-            self.root / fill(path, {**self.placeholders, "name": name})
-            for name, step in self.build.prepare.items()
-            for path in step.outputs
-        ]
-        self._outputs = _below(self.root, self._output_paths)
+        self._output_paths = []
+        for name, step in self.build.prepare.items():
+            for path in step.outputs:
+                self._output_paths.append(self.root / fill(path, {**self.placeholders, "name": name}))
+        self._outputs = _relative_paths_below(self.root, self._output_paths)
         self.run_files: set[str] = set()
         """What its artifacts run. The plan fills this in."""
         self.run_pages: set[str] = set()
@@ -95,34 +94,39 @@ class WorktreeFiles:
         self._filtered: dict[tuple[str, bool], tuple[list[str], list[str]]] = {}
 
     def resolve(self, wanted: FileSet) -> frozenset[str]:
-        """The files of a set as this run first saw them."""
-        if (found := self._resolved.get(wanted)) is None:
+        """Return the files of a set as this run first saw them."""
+        found = self._resolved.get(wanted)
+        if found is None:
             found = self._resolved.setdefault(wanted, self._resolve(wanted, now=False))
         return found
 
     def changed_file(self, wanted: FileSet) -> str | None:
-        """A file of the set that has come, gone or changed since it was hashed."""
+        """Return a file of the set that has been added, removed or changed since it was hashed."""
         before = self.resolve(wanted)
+        if self._may_have_other_members(wanted):
+            added_or_removed = before ^ self._resolve(wanted, now=True)
+            if added_or_removed:
+                return min(added_or_removed)
+        return min((file for file in before if self.digests.changed(self.locate(file))), default=None)
+
+    def _may_have_other_members(self, wanted: FileSet) -> bool:
+        """Return whether listing the set again could give other files than it first gave."""
         if wanted == FileSet(self, paths=wanted.paths):
-            return min((file for file in before if self.digests.changed(self.locate(file))), default=None)
+            return False
         same_listing = self.files(now=True) is self.files() and self.here_files(now=True) == self.here_files()
-        is_same = same_listing and wanted == FileSet(self, wanted.part)
-        changed = () if is_same else before ^ self._resolve(wanted, now=True)
-        return min(
-            changed or (file for file in before if self.digests.changed(self.locate(file))), default=None
-        )
+        return not (same_listing and wanted == FileSet(self, wanted.part))
 
     def _resolve(self, wanted: FileSet, *, now: bool) -> frozenset[str]:
         found = {*wanted.paths}
         if wanted.part != "none":
-            found |= self._part(wanted.part, now)
+            found |= self._list_part(wanted.part, now)
         if wanted.globs:
             found |= self.declared(wanted.globs, now=now)
         if wanted.disk_globs:
             found |= self.on_disk(wanted.disk_globs)
         return frozenset(found)
 
-    def _part(self, part: str, now: bool) -> set[str]:
+    def _list_part(self, part: str, now: bool) -> set[str]:
         if part == "here":
             return {*self.here_files(now=now)} - self.pages(now=now)
         if not now:
@@ -130,13 +134,15 @@ class WorktreeFiles:
         files = {*self.files(now=now), *self.here_files(now=now)} - self.pages(now=now)
         if part == "everything":
             return files | self.run_files
-        libraries = tuple(glob for library in self.build.libraries for glob in library.files)
-        examples = self.run_files.union(globs.matching(libraries, files))
+        library_globs: list[str] = []
+        for library in self.build.libraries:
+            library_globs += library.files
+        examples = self.run_files.union(globs.matching(tuple(library_globs), files))
         return examples if part == "examples" else files - examples
 
     def files(self, *, now: bool = False) -> list[str]:
-        """Every file, pages too, but for the arena's own and declared outputs. `now` lists them again."""
-        return self._without(self.listing, "", now, self._outputs)
+        """Return every file but the arena's own and declared outputs. With `now`, list them again."""
+        return self._filter_listing(self.listing, "", now, self._outputs)
 
     def require_files(self) -> None:
         """Raise ArenaError if it has no file, as after a slip in its path or in a .gitignore."""
@@ -152,8 +158,10 @@ class WorktreeFiles:
         listed = {*self.listing.files}
         directories = {""}
         for file in listed:
-            while (file := os.path.dirname(file)) not in directories:
-                directories.add(file)
+            directory = os.path.dirname(file)
+            while directory not in directories:
+                directories.add(directory)
+                directory = os.path.dirname(directory)
         found = []
         for directory in directories:
             with contextlib.suppress(OSError), os.scandir(self.root / directory) as entries:
@@ -168,14 +176,15 @@ class WorktreeFiles:
         return frozenset(self.listing.files)
 
     def here_files(self, *, now: bool = False) -> list[str]:
+        """Return the files beside a BUILD.toml that lies outside the worktree, each starting with HERE."""
         if self._here_listing is None or self.here.is_relative_to(self.root):
             return []
-        return self._without(
-            self._here_listing, HERE, now, _below(self.here, [self.root, *self._output_paths])
+        return self._filter_listing(
+            self._here_listing, HERE, now, _relative_paths_below(self.here, [self.root, *self._output_paths])
         )
 
     def declared(self, patterns: Iterable[str], *, now: bool = False) -> set[str]:
-        """What `patterns` match. One that matches no listed file is looked for among the ignored ones."""
+        """Return what `patterns` match. One that matches no listed file is tried on the ignored ones."""
         files = self.files(now=now)
         found: set[str] = set()
         for pattern in patterns:
@@ -186,7 +195,7 @@ class WorktreeFiles:
         return found
 
     def on_disk(self, patterns: Iterable[str]) -> set[str]:
-        """What `patterns` match, ignored files too."""
+        """Return the files that `patterns` match, ignored ones too."""
         found: set[str] = set()
         for pattern in patterns:
             if os.path.isfile(f"{self.root}/{pattern}"):
@@ -203,32 +212,39 @@ class WorktreeFiles:
         return self._site_listing.files
 
     def locate(self, path: str) -> str:
+        """Return the absolute path of one of the worktree's files."""
         if path.startswith(SITE):
             return f"{self._project.root}/{path.removeprefix(SITE)}"
-        return f"{self.here}/{path.removeprefix(HERE)}" if path.startswith(HERE) else self._prefix + path
+        if path.startswith(HERE):
+            return f"{self.here}/{path.removeprefix(HERE)}"
+        return self._prefix + path
 
     def path_of(self, file: Path) -> str | None:
-        """The inverse of `locate`, for an absolute path that need not exist."""
+        """Return the inverse of `locate`, for an absolute path that need not exist."""
         if file.is_relative_to(self.root):
             return file.relative_to(self.root).as_posix()
-        return HERE + file.relative_to(self.here).as_posix() if file.is_relative_to(self.here) else None
+        if file.is_relative_to(self.here):
+            return HERE + file.relative_to(self.here).as_posix()
+        return None
 
     def is_output(self, path: str) -> bool:
         return globs.matcher(self._outputs)(path)
 
     def pages(self, *, now: bool = False) -> set[str]:
-        """Those of its files that this worktree or site.toml lists as pages, or whose blocks it runs."""
+        """Return the files that this worktree or site.toml lists as pages, or whose blocks it runs."""
         files = [] if self.absent else self.files(now=now)
-        found = _pages_among(self.build.worktree.pages, files, self._page_suffixes)
+        found = _select_pages(self.build.worktree.pages, files, self._page_suffixes)
         # A module whose docstrings run is still a source.
         found.update(page for page in self.run_pages if _is_prose(page, self._page_suffixes))
         for folder, label, paths in ((self.root, "", files), (self.here, HERE, self.here_files(now=now))):
-            shown = self._project.show(folder) if paths and self._project.site.pages else ".."
+            if not (paths and self._project.site.pages):
+                continue
+            shown = self._project.show(folder)
             # A site's `**/*.md` does not speak of checkouts outside the project or under .arena/.
             if shown.partition("/")[0] not in ("..", STATE):
                 prefix = "" if shown == "." else f"{shown}/"
                 named = {prefix + path[len(label) :]: path for path in paths}
-                site_pages = _pages_among(self._project.site.pages, named, self._page_suffixes)
+                site_pages = _select_pages(self._project.site.pages, named, self._page_suffixes)
                 found.update(named[page] for page in site_pages)
         return found
 
@@ -242,7 +258,13 @@ class WorktreeFiles:
             "adapters": str(PACKAGE / "adapters"),
         }
 
-    def _without(self, listing: FileListing, label: str, now: bool, unwanted: tuple[str, ...]) -> list[str]:
+    def _filter_listing(
+        self, listing: FileListing, label: str, now: bool, unwanted: tuple[str, ...]
+    ) -> list[str]:
+        """Return the files of `listing`, each prefixed with `label`.
+
+        The arena's own files, those in foreign folders and those that `unwanted` matches are left out.
+        """
         try:
             listed = listing.files_now() if now else listing.files
         except OSError as error:
@@ -250,36 +272,46 @@ class WorktreeFiles:
         slot = (label, listed is listing.files)
         cached = self._filtered.get(slot)
         if cached is None or cached[0] is not listed:
-            left_out = {*_below(listing.root, self._arena_files()), *globs.matching(unwanted, listed)}
-            left_out.update(globs.matching(_below(listing.root, self._foreign_folders), listed))
+            left_out = {
+                *_relative_paths_below(listing.root, self._list_arena_files()),
+                *globs.matching(unwanted, listed),
+            }
+            left_out.update(
+                globs.matching(_relative_paths_below(listing.root, self._foreign_folders), listed)
+            )
             cached = (listed, [label + path for path in listed if path not in left_out])
             self._filtered[slot] = cached
         return cached[1]
 
-    def _arena_files(self) -> list[Path]:
-        root, snapshot = self._project.root, self._project.site.quoted_snapshot
+    def _list_arena_files(self) -> list[Path]:
+        root = self._project.root
         files = [*config_files(root), self.here / "BUILD.toml"]
-        return [*files, (root / snapshot).resolve()] if snapshot else files
+        if self._project.site.quoted_snapshot:
+            files.append((root / self._project.site.quoted_snapshot).resolve())
+        return files
 
 
 def _is_prose(path: str, suffixes: tuple[str, ...]) -> bool:
     return path.endswith(suffixes) or os.path.splitext(path)[1] in ("", ".txt")
 
 
-def _pages_among(patterns: tuple[str, ...], paths: Iterable[str], suffixes: tuple[str, ...]) -> set[str]:
+def _select_pages(patterns: tuple[str, ...], paths: Iterable[str], suffixes: tuple[str, ...]) -> set[str]:
+    """Return the pages among `paths` that `patterns` match. A pattern that starts with "!" excludes."""
     wanted = tuple(glob for glob in patterns if glob[0] != "!")
-    listed = globs.matching(wanted, paths, folders=False)
+    excluded = tuple(glob[1:] for glob in patterns if glob[0] == "!")
+    pages = globs.matching(wanted, paths, folders=False)
     if not all(glob.endswith(suffixes) for glob in wanted):
         # Source files stay inputs although a page glob matches them, as `docs/**` or `src/*.py` does.
         is_named = globs.matcher(tuple(glob for glob in wanted if glob[-1] != "*"), folders=False)
-        listed = [
-            path
-            for path in listed
-            if path.endswith(suffixes) or (is_named(path) and os.path.splitext(path)[1] in ("", ".txt"))
-        ]
-    return {*listed} - {*globs.matching(tuple(glob[1:] for glob in patterns if glob[0] == "!"), listed)}
+        matched = pages
+        pages = []
+        for path in matched:
+            if path.endswith(suffixes) or (is_named(path) and _is_prose(path, suffixes)):
+                pages.append(path)
+    return set(pages).difference(globs.matching(excluded, pages))
 
 
-def _below(folder: Path, paths: Iterable[Path]) -> tuple[str, ...]:
+def _relative_paths_below(folder: Path, paths: Iterable[Path]) -> tuple[str, ...]:
+    """Return those of `paths` that lie below `folder`, relative to it."""
     prefix = os.path.join(folder, "")
     return tuple(text[len(prefix) :] for text in map(str, paths) if text.startswith(prefix))

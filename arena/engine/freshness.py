@@ -1,4 +1,4 @@
-"""Whether each node would run, and why. Asking writes nothing."""
+"""This module says whether each node would run, and why. Asking writes nothing."""
 
 import math
 import threading
@@ -21,6 +21,8 @@ _HEAD_START = 0.01
 
 
 class Freshness:
+    """`Freshness` keys the nodes of one run, and finds the records and stamps that still hold for them."""
+
     def __init__(
         self,
         workspace: Workspace,
@@ -48,25 +50,31 @@ class Freshness:
             if self._nodes[node_id].cache is not CachePolicy.DERIVED:
                 by_worktree.setdefault(self._nodes[node_id].worktree, []).append(node_id)
         # One thread for each worktree, since probing its tools is mostly waiting.
-        threads = [
-            threading.Thread(target=lambda group=group: list(map(self.key, group)), daemon=True)
-            for group in by_worktree.values()
-        ]
-        for thread in threads:
+        threads = []
+        keyed = []
+        for group in by_worktree.values():
+            thread = threading.Thread(target=self._key_all, args=[group], daemon=True)
             thread.start()
             thread.join(_HEAD_START)
+            threads.append(thread)
+            keyed += group
         for thread in threads:
             thread.join()
-        self._fetch([node_id for group in by_worktree.values() for node_id in group])
+        self._fetch(keyed)
+
+    def _key_all(self, ids: Iterable[NodeId]) -> None:
+        for node_id in ids:
+            self.key(node_id)
 
     def refresh_lookups(self, ids: Iterable[NodeId]) -> None:
-        """Another arena may have run them while this one waited for their worktree."""
+        """Fetch these nodes' records again. Another arena may have run them while this one waited."""
         self._fetch(ids)
 
     def key(self, node_id: NodeId) -> Key | Result:
-        """Its key, or the result of a node that must not start."""
+        """Return the node's key, or the result of a node that must not start."""
         if node_id not in self._keys:
-            node, keys = self._nodes[node_id], self._workspace.keys
+            node = self._nodes[node_id]
+            keys = self._workspace.keys
             try:
                 key = keys.cannot_run(node) or (Key() if node.cache is CachePolicy.NEVER else keys.of(node))
             except Exception as error:
@@ -120,20 +128,24 @@ class Freshness:
         return not self.why_stale(node_id)
 
     def why_stale(self, node_id: NodeId) -> str:
-        """Empty for a node that would be skipped."""
-        node, key = self._nodes[node_id], self.key(node_id)
+        """Say why a node would run. Return "" if it would be skipped."""
+        node = self._nodes[node_id]
+        key = self.key(node_id)
         if isinstance(key, Result):
             return f"{key.status}: {key.reason}"
         if node.cache is CachePolicy.NEVER:
             return "it always runs"
         if node.cache is CachePolicy.SHARED:
             return "" if self.hit(node_id) else self._why_missed(node_id)
-        if stale := next((need for need in node.needs if not self.is_fresh(need)), None):
-            return f"{stale} must run first"
-        return self.why_unstamped(node, key) if node.cache is CachePolicy.LOCAL else ""
+        for need in node.needs:
+            if not self.is_fresh(need):
+                return f"{need} must run first"
+        if node.cache is CachePolicy.LOCAL:
+            return self.why_unstamped(node, key)
+        return ""
 
     def why_unstamped(self, node: Node, key: Key) -> str:
-        """Empty if a LOCAL node's stamp holds."""
+        """Say why a LOCAL node's stamp does not hold. Return "" if it does."""
         stale = self.stamps.why_stale(node.id, key.digest, node.needs)
         if not stale:
             stale = node.work.why_outdated(self.stamps.result(node.id))
@@ -142,7 +154,7 @@ class Freshness:
         return stale or next(self.answers.describe_changes(self.stamps.reads(node.id)), "")
 
     def changes(self, node_id: NodeId) -> list[str] | None:
-        """What differs from its last pass, or None if it has had none here."""
+        """Return what differs from the node's last pass, or None if it has had none here."""
         record = self.stored(node_id)
         flaws = self._flaws(node_id, record) if record else []
         if flaws:
@@ -213,7 +225,10 @@ class Freshness:
         if not changes:
             return "nothing changed since its last pass, but the record is gone: it failed or was forgotten"
         more = len(changes) - _SHOWN_DIFFERENCES
-        return "; ".join(changes[:_SHOWN_DIFFERENCES]) + (f"; and {more} more" if more > 0 else "")
+        shown = changes[:_SHOWN_DIFFERENCES]
+        if more > 0:
+            shown.append(f"and {more} more")
+        return "; ".join(shown)
 
 
 def reads_of_record(record: Record) -> dict[str, str]:
@@ -222,7 +237,7 @@ def reads_of_record(record: Record) -> dict[str, str]:
 
 
 def as_failure(error: Exception) -> Result:
-    """One node's trouble fails that node, and the others go on."""
+    """Return the result of a node whose work raised `error`. Only that node fails, and the others go on."""
     if isinstance(error, ArenaError):
         return failed(Code.ERROR, " ".join(error.problems))
     if isinstance(error, OSError):

@@ -1,4 +1,5 @@
-"""From a node's inputs to its key. A stored key holds only content: no path, time, user or host.
+"""This module makes a node's key from its inputs. A stored key holds only content: no path, time, user or
+host.
 
 Explained as `keys`: What the cache key of a pass holds.
 
@@ -50,13 +51,13 @@ if TYPE_CHECKING:
 
 PLATFORM = "macos" if sys.platform == "darwin" else sys.platform.rstrip("0123456789")
 OWN_SOURCE = "the arena's source"
-# Seconds for which nodes share one look at the arena's source, which takes hundreds of stats.
+# Seconds for which nodes share one check of the arena's source, which takes hundreds of stats.
 _PATIENCE = 0.25
 _is_left_out = functools.cache(NEVER_LISTED.fullmatch)
 
 
 class Key:
-    """A SHA-256 over named parts, so that the reason for a rerun is the difference of two lists.
+    """A key is a SHA-256 over named parts, so that the reason for a rerun is the difference of two lists.
 
     `groups` hold the parts that many keys share, such as a worktree's files, and are hashed once.
     """
@@ -76,30 +77,44 @@ class Key:
             yield from group.walk()
 
     def all_parts(self) -> dict[str, str]:
-        return {name: value for key in self.walk() for name, value in key.parts.items()}
+        parts: dict[str, str] = {}
+        for key in self.walk():
+            parts.update(key.parts)
+        return parts
 
 
 def differences(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
-    """One line for each part that differs. Digests are left out: they tell a reader nothing."""
+    """Return one line for each part that differs. Digests are left out, since they tell a reader nothing."""
     lines = []
     for name in sorted(before.keys() | now.keys()):
-        old, new = before.get(name), now.get(name)
-        if old is None or new is None:
-            lines.append(f"{name} was {'added' if old is None else 'removed'}")
-        elif old != new:
-            lines.append(f"{name} changed{'' if 'sha256:' in old + new else f': {old} -> {new}'}")
+        old = before.get(name)
+        new = now.get(name)
+        if old == new:
+            continue
+        if old is None:
+            lines.append(f"{name} was added")
+        elif new is None:
+            lines.append(f"{name} was removed")
+        elif "sha256:" in old + new:
+            lines.append(f"{name} changed")
+        else:
+            lines.append(f"{name} changed: {old} -> {new}")
     return lines
 
 
 class LoadedCode:
-    """The arena's own source as this process loaded it, and the platform: a part of every stored key."""
+    """`LoadedCode` keys the platform, and the arena's own source as this process loaded it.
+
+    That is a part of every stored key.
+    """
 
     _first: "LoadedCode | None" = None
 
     def __init__(self, memo_file: "Path") -> None:
         self.memo = Memo(memo_file)
-        self._looking, self._looked_at = threading.Lock(), 0
-        self._modules_then = 0
+        self._check_lock = threading.Lock()
+        self._checked_at = 0
+        self._module_count_at_check = 0
         self.signatures = _source_signatures()
         # An upgrade may have come between the start of this process and this look.
         now = time.time_ns()
@@ -130,14 +145,14 @@ class LoadedCode:
     def is_replaced(self, *, patience: float = 0.0) -> bool:
         """Return whether the files are no longer what was loaded. Late imports then mix two versions.
 
-        A look of `patience` seconds ago will do, unless a module has been imported since.
+        A check from up to `patience` seconds ago will do, unless a module has been imported since.
         """
         good_since = time.monotonic_ns() - patience * 10**9
-        with self._looking:
-            is_recent = self._looked_at > good_since and self._modules_then == len(sys.modules)
+        with self._check_lock:
+            is_recent = self._checked_at > good_since and self._module_count_at_check == len(sys.modules)
             if not self._was_replaced and not is_recent:
-                self._looked_at = time.monotonic_ns()
-                self._modules_then = len(sys.modules)
+                self._checked_at = time.monotonic_ns()
+                self._module_count_at_check = len(sys.modules)
                 self._was_replaced = _source_signatures() != self.signatures
         return self._was_replaced
 
@@ -162,7 +177,7 @@ def _source_signatures() -> dict[str, tuple[int, ...] | None]:
 
 
 class Keys:
-    """Keys the nodes of one plan. Each file and each tool is looked at once."""
+    """`Keys` makes the cache keys of one plan's nodes. It examines each file and each tool once."""
 
     def __init__(self, trees: Mapping[str, WorktreeFiles], toolbox: Toolbox, code: LoadedCode) -> None:
         self.toolbox = toolbox
@@ -173,7 +188,7 @@ class Keys:
         self._missing = functools.cache(toolbox.missing)
 
     def cannot_run(self, node: Node) -> Result | None:
-        """The result of a node that must not start here."""
+        """Return the result of a node that must not start here, or None if it may."""
         refusal = node.work.refuse()
         if refusal:
             return refusal
@@ -185,9 +200,12 @@ class Keys:
         for files in inputs.files:
             if files.tree.absent:
                 return not_run(Code.ABSENT_WORKTREE, f"worktree {files.tree.name}: {files.tree.absent}")
-        return self._missing(self._trees[node.worktree], inputs.tools) if inputs.tools else None
+        if not inputs.tools:
+            return None
+        return self._missing(self._trees[node.worktree], inputs.tools)
 
     def of(self, node: Node) -> Key:
+        """Return the cache key of `node`."""
         inputs = node.inputs
         for files in inputs.presumed:
             files.tree.require_files()
@@ -200,7 +218,7 @@ class Keys:
         if inputs.arena:
             groups.append(self.code.key)
         if node.cache is CachePolicy.LOCAL and node.worktree:
-            parts |= _places(self._trees[node.worktree])
+            parts |= _key_paths(self._trees[node.worktree])
         return Key({"node": node.id, **parts}, groups)
 
     def of_recipe(self, node: Node) -> Key:
@@ -210,9 +228,10 @@ class Keys:
         return Key({**inputs.texts, **variable_parts(inputs.variables)}, [tools])
 
     def changed_input(self, node: Node) -> str | None:
-        """An input that has changed on disk since `node` was keyed."""
+        """Return the name of an input that has changed on disk since `node` was keyed."""
         for files in node.inputs.keyed_files:
-            if file := files.tree.changed_file(files):
+            file = files.tree.changed_file(files)
+            if file:
                 return f"{files.tree.name}:{file}"
         tools = node.inputs.tools
         if node.inputs.presumed:
@@ -220,7 +239,9 @@ class Keys:
         changed_tool = self.toolbox.changed(self._trees[node.worktree], tools) if tools else None
         if changed_tool:
             return changed_tool
-        return OWN_SOURCE if node.inputs.arena and self.code.is_replaced(patience=_PATIENCE) else None
+        if node.inputs.arena and self.code.is_replaced(patience=_PATIENCE):
+            return OWN_SOURCE
+        return None
 
     def _key_tools(self, tree: WorktreeFiles, tools: tuple[Tool, ...]) -> Key:
         versions = self.toolbox.versions(tree, tools)
@@ -234,11 +255,14 @@ class Keys:
 
 
 def variable_parts(names: Iterable[str]) -> dict[str, str]:
-    """Digests, since a value may be a secret."""
-    return {
-        f"variable {name}": f"sha256:{digest(os.environ[name])}" if name in os.environ else "unset"
-        for name in names
-    }
+    """Return the key parts for these environment variables. Values are hashed, since one may be a secret."""
+    parts = {}
+    for name in names:
+        if name in os.environ:
+            parts[f"variable {name}"] = f"sha256:{digest(os.environ[name])}"
+        else:
+            parts[f"variable {name}"] = "unset"
+    return parts
 
 
 def _key_files(files: FileSet) -> Key:
@@ -246,8 +270,13 @@ def _key_files(files: FileSet) -> Key:
     return Key({f"file {tree.name}:{file}": tree.digests.of(tree.locate(file)) for file in files.files})
 
 
-def _places(tree: WorktreeFiles) -> dict[str, str]:
-    """For a stamp's key: what a command leaves behind, such as a virtual environment, cannot be moved."""
+def _key_paths(tree: WorktreeFiles) -> dict[str, str]:
+    """Return the parts that tie a stamp's key to this checkout's paths.
+
+    What a command leaves behind, such as a virtual environment, cannot be moved.
+    """
     places = {f"place {name}": path for name, path in tree.placeholders.items()}
     # A checkout that was made anew has lost what steps wrote into it, declared or not.
-    return places | {"checkout": signature(stamp) if (stamp := tree.checkout.run.stamp) else ""}
+    stamp = tree.checkout.run.stamp
+    places["checkout"] = signature(stamp) if stamp else ""
+    return places

@@ -1,4 +1,4 @@
-"""The engine's vocabulary: a node, its inputs, its work, and the context in which that work runs."""
+"""This module defines a node, its inputs, its work, and the context in which that work runs."""
 
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
@@ -12,12 +12,12 @@ from arena.result import Result
 
 
 class NodeId(str):
-    """A node's kind and name. As a string it is the task's name, such as `lend:go-capture` or `coverage`."""
+    """A node id holds a kind and a name. As a string it is the task's name, such as `lend:go-capture`."""
 
     __slots__ = ()
 
     def __new__(cls, kind: str, name: str = "") -> Self:
-        """With one argument, that may be a whole task name."""
+        """Join a kind and a name. A single argument may be a whole task name, such as `coverage`."""
         return super().__new__(cls, f"{kind}:{name}" if name else kind)
 
     @property
@@ -33,7 +33,7 @@ Results = Mapping[NodeId, Result]
 
 
 class CachePolicy(Enum):
-    """What lets a node be skipped."""
+    """A cache policy says what lets a node be skipped."""
 
     SHARED = auto()
     """A record under its key, which any machine may have written."""
@@ -45,7 +45,7 @@ class CachePolicy(Enum):
 
 
 class Inputs(NamedTuple):
-    """Everything that a node's result depends on, as data. Describing inputs reads no file.
+    """Inputs describe everything that a node's result depends on. Describing them reads no file.
 
     Keys, `why`, `--watch`, `--dependents`, `--changed-since`, `arena key`, shards and `--audit` read this.
     """
@@ -82,7 +82,7 @@ class Inputs(NamedTuple):
 
 
 class Options(NamedTuple):
-    """What a run was asked, by the flags of the same names."""
+    """Options hold what a run was asked, by the flags of the same names."""
 
     force: bool = False
     require: bool = False
@@ -97,7 +97,7 @@ class Options(NamedTuple):
 
 
 class Acceptance(Protocol):
-    """Decides which findings are known, and which warnings fail. The engine applies it to every result."""
+    """An acceptance decides which findings are known and which warnings fail, for every result."""
 
     def accept(self, task: str, result: Result) -> Result:
         """Return `result` with its known findings marked. It is `known` if nothing else failed."""
@@ -107,7 +107,7 @@ class Acceptance(Protocol):
 
 
 class Context(NamedTuple):
-    """All that a node's work may know of the run that it is part of."""
+    """A context is all that a node's work may know of the run that it is part of."""
 
     node: NodeId
     options: Options
@@ -119,7 +119,7 @@ class Context(NamedTuple):
 
 
 class Work:
-    """What a node does. A subclass is frozen data, and has to define only `run`."""
+    """Work is what a node does. A subclass is frozen data, and has to define only `run`."""
 
     __slots__ = ()
 
@@ -159,7 +159,7 @@ class Work:
 
 
 class Node(NamedTuple):
-    """One task of the graph."""
+    """A node is one task of the graph."""
 
     id: NodeId
     doc: str
@@ -189,7 +189,8 @@ def closure(nodes: Mapping[NodeId, Node], ids: Iterable[NodeId], *, setup: bool 
     seen = set(reached)
     for current in reached:
         node = nodes[current]
-        for need in (*node.needs, *node.setup) if setup else node.needs:
+        needs = node.needs + node.setup if setup else node.needs
+        for need in needs:
             if need not in seen:
                 seen.add(need)
                 reached.append(need)

@@ -1,4 +1,4 @@
-"""What a checkout keeps of its own runs under `.arena/`: stamps, the keys of its last passes, and logs.
+"""Under `.arena/`, a checkout keeps the stamps and logs of its own runs, and the keys of its last passes.
 
 Explained as `state`: What `.arena/` holds.
 
@@ -30,7 +30,7 @@ EXISTS = "exists"
 
 
 class Stamps:
-    """Proof that a LOCAL node, such as a build, finished here. Its outputs do not travel, so nor does this.
+    """A stamp proves that a LOCAL node, such as a build, finished here. Like its outputs, it stays here.
 
     Each stamp has a random serial, and lists those of the steps before it: a step that reruns outdates it.
     """
@@ -39,18 +39,25 @@ class Stamps:
         self._folder = folder
 
     def why_stale(self, node: str, key: str, after: Sequence[str]) -> str:
-        """Empty if `node` finished under `key`, after those very steps, and its outputs are still there."""
+        """Say why `node` must run again.
+
+        Return "" if it finished under `key`, after those very steps, and its outputs are still there.
+        """
         stamp = read_json(self._path(node))
-        if not isinstance(outputs := stamp.get("outputs"), dict):
+        outputs = stamp.get("outputs")
+        if not isinstance(outputs, dict):
             return "it has not finished here"
         if stamp.get("key") != key:
             return "its inputs changed"
         serials = self._serials(after)
         if None in serials or stamp.get("after") != serials:
             return "a step before it ran again"
-        for path, made in outputs.items():
-            if (now := signature(path)) == ABSENT or made not in (EXISTS, now):
-                return f"its output {path} {'is gone' if now == ABSENT else 'changed'}"
+        for path, stamped in outputs.items():
+            current = signature(path)
+            if current == ABSENT:
+                return f"its output {path} is gone"
+            if stamped not in (EXISTS, current):
+                return f"its output {path} changed"
         return ""
 
     def write(
@@ -62,15 +69,16 @@ class Stamps:
         reads: Mapping[str, str],
         observed: Mapping[str, Any],
     ) -> None:
-        """`outputs` maps a path to its signature, or to EXISTS where others may write in it.
+        """Stamp `node` as finished.
 
-        Without `outputs` the stamp never holds, and only passes on what the node read.
+        `outputs` maps a path to its signature, or to EXISTS where others may write in it. Without `outputs`
+        the stamp never holds, and only passes on what the node read.
         """
         stamp = {"key": key, "serial": os.urandom(8).hex(), "after": self._serials(after), "at": time.time()}
         write_json(self._path(node), {**stamp, "outputs": outputs, "reads": reads, "observed": observed})
 
     def result(self, node: str) -> Result:
-        """The result of a node whose stamp holds."""
+        """Return the result of a node whose stamp holds."""
         observed = read_json(self._path(node)).get("observed", {})
         return Result(Status.PASSED, reason="its stamp holds", cached=True, observed=observed)
 
@@ -97,7 +105,7 @@ class Stamps:
         self._path(node).unlink(missing_ok=True)
 
     def origins(self, worktree: str) -> set[str] | None:
-        """What the products in a worktree's `{{shared}}` may have been made from, if that is known."""
+        """Return what the products in a worktree's `{{shared}}` may be made from, if that is known."""
         origins = read_json(self._path(f"shared:{worktree}")).get("origins")
         return set(map(str, origins)) if isinstance(origins, list) else None
 
@@ -112,7 +120,7 @@ class Stamps:
 
 
 class History:
-    """The parts of the key under which each node last passed here, which `arena why` compares with.
+    """The key history holds the parts of the key under which each node last passed here, for `arena why`.
 
     It is kept in two files, so that a run in which nothing changed reads only the small one.
     """
@@ -122,32 +130,35 @@ class History:
         self._keys = folder / "keys.json"
 
     def last_pass(self, node: str) -> dict[str, str] | None:
-        """The parts of the key under which `node` last passed here, if they are known."""
+        """Return the parts of the key under which `node` last passed here, if they are known."""
         return self.parts_of(str(read_json(self._last).get(node)))
 
     def parts_of(self, key: str) -> dict[str, str] | None:
         """Return the parts behind the digest of a key that was recorded, if they are still known."""
         keys = read_json(self._keys)
+        parts = {}
         try:
-            used = _reachable(keys, [key])
-            return {name: str(value) for digest in used for name, value in keys[digest]["parts"].items()}
+            for digest in _add_groups(keys, [key]):
+                for name, value in keys[digest]["parts"].items():
+                    parts[name] = str(value)
         except (KeyError, TypeError, AttributeError):
             return None
+        return parts
 
     def record(self, passes: Mapping[str, Key]) -> None:
         last = read_json(self._last)
-        news = {node: key for node, key in passes.items() if last.get(node) != key.digest}
-        if not news:
+        new_passes = {node: key for node, key in passes.items() if last.get(node) != key.digest}
+        if not new_passes:
             return
         keys = read_json(self._keys)
-        for node, key in news.items():
+        for node, key in new_passes.items():
             last[node] = key.digest
             for part in key.walk():
                 keys[part.digest] = {"parts": part.parts, "groups": [group.digest for group in part.groups]}
         used: set[str] = set()
         for node, digest in list(last.items()):
             try:
-                used.update(_reachable(keys, [digest]))
+                used.update(_add_groups(keys, [digest]))
             except (KeyError, TypeError):
                 del last[node]
         with contextlib.suppress(OSError):
@@ -155,19 +166,27 @@ class History:
             write_json(self._last, last)
 
 
-def _reachable(keys: dict[str, Any], digests: list[str]) -> list[str]:
+def _add_groups(keys: dict[str, Any], digests: list[str]) -> list[str]:
+    """Extend `digests` with those of their groups, and of the groups of those, and return it."""
     for digest in digests:
         digests += [group for group in keys[digest]["groups"] if group not in digests]
     return digests
 
 
 def write_log(folder: str, node: str, key: str, result: Result) -> str:
-    """The file's name. A cached pass keeps the fuller log of the run that made it, if that is here."""
+    """Write a node's log, and return the file's name.
+
+    A cached pass keeps the fuller log of the run that made it, if that is here.
+    """
     name = f"{file_name(node)}.log"
     verdict = " ".join(filter(None, [node, result.status, result.code]))
-    heading = f"{verdict}{f' under key {key}' if key else ''}\n".encode(errors="backslashreplace")
+    if key:
+        verdict += f" under key {key}"
+    heading = f"{verdict}\n".encode(errors="backslashreplace")
     if not (result.cached and _starts_with(f"{folder}/{name}", heading)):
-        write_atomically(Path(folder, name), heading + _body(result).encode(errors="backslashreplace"))
+        write_atomically(
+            Path(folder, name), heading + _format_log_body(result).encode(errors="backslashreplace")
+        )
     return name
 
 
@@ -182,13 +201,16 @@ def _starts_with(path: str, heading: bytes) -> bool:
         os.close(descriptor)
 
 
-def _body(result: Result) -> str:
-    sections = {
-        "output": result.output,
-        "commands that the server saw": "\n".join(result.commands),
-        **{f"pane {pane}": text for pane, text in result.panes.items()},
-    }
-    timing = f"{result.seconds:.3f} s{', from the record store' if result.cached else ''}"
-    lines = [*filter(None, [result.reason]), timing]
-    lines += [f"\n--- {title}\n{text.rstrip()}" for title, text in sections.items() if text.strip()]
+def _format_log_body(result: Result) -> str:
+    sections = {"output": result.output, "commands that the server saw": "\n".join(result.commands)}
+    for pane, text in result.panes.items():
+        sections[f"pane {pane}"] = text
+    timing = f"{result.seconds:.3f} s"
+    if result.cached:
+        timing += ", from the record store"
+    lines = [result.reason] if result.reason else []
+    lines.append(timing)
+    for title, text in sections.items():
+        if text.strip():
+            lines.append(f"\n--- {title}\n{text.rstrip()}")
     return "\n".join(lines) + "\n"

@@ -1,4 +1,4 @@
-"""The programs that a recipe needs: whether they are here, and their part of a key."""
+"""This module finds the programs that a recipe needs, and gives their part of a cache key."""
 
 import functools
 import os
@@ -23,7 +23,7 @@ _SELECTS_A_TOOL = re.compile(r"PATH|.*(TOOLCHAIN|_VERSION|_HOME|_?ROOT)")
 
 
 class Tool(NamedTuple):
-    """A program that a node needs."""
+    """A tool is a program that a node needs."""
 
     word: str
     """As the recipe names it."""
@@ -42,7 +42,7 @@ class Tool(NamedTuple):
 def tools_of(
     tools: Sequence[str], commands: Sequence[Argv], env: Mapping[str, str], cwd: str = "."
 ) -> list[Tool]:
-    """Declared tools and first words, without those that the worktree holds or a build makes."""
+    """Return the declared tools and each command's program, but not one that a worktree or build provides."""
     return list(_tools_of(tuple(tools), tuple(commands), tuple(env.items()), cwd))
 
 
@@ -50,29 +50,41 @@ def tools_of(
 def _tools_of(
     tools: tuple[str, ...], commands: tuple[Argv, ...], variables: tuple[tuple[str, str], ...], cwd: str
 ) -> list[Tool]:
-    """Cached, since all the artifacts of a generator ask the same."""
+    """Do the work of `tools_of`. It is cached, since all the artifacts of a generator ask the same."""
     env = dict(variables)
     selecting = tuple(sorted(item for item in variables if _SELECTS_A_TOOL.fullmatch(item[0])))
-    words = [*tools, *(_from_root(argv[0], cwd) for argv in commands)]
+    words = [*tools, *(_rebase_on_root(argv[0], cwd) for argv in commands)]
     # The recipe's own PATH may lead to a script of the project.
-    folders = [folder for folder in env.get("PATH", "").split(os.pathsep) if folder and folder[0] != "/"]
-    names = [word for word in words if "/" not in word]
-    words += [_from_root(f"{folder}/{name}", cwd) for folder in folders for name in names]
-    outside = filter(_may_be_outside, words)
-    found = [Tool(word, selecting, word in tools) for word in outside]
-    uses_python = "python" in used([*(word for argv in commands for word in argv), *env.values()])
-    return [*found, Tool(PYTHON)] if uses_python else found
+    bare_names = [word for word in words if "/" not in word]
+    for folder in env.get("PATH", "").split(os.pathsep):
+        if folder and not folder.startswith("/"):
+            for name in bare_names:
+                words.append(_rebase_on_root(f"{folder}/{name}", cwd))
+    found = [Tool(word, selecting, word in tools) for word in words if _may_be_outside(word)]
+    texts = list(env.values())
+    for argv in commands:
+        texts += argv
+    if "python" in used(texts):
+        found.append(Tool(PYTHON))
+    return found
 
 
 def scripts_beside(tree: WorktreeFiles, needed: Iterable[Tool]) -> set[Path]:
-    """The programs that a relative path finds outside the worktree. Keys hold them as tools, by digest."""
-    words = (tool.word for tool in needed if is_relative(tool.word))
-    paths = (Path(os.path.normpath(tree.root / fill(word, tree.placeholders))) for word in words)
-    return {path for path in paths if not path.is_relative_to(tree.root)}
+    """Return the programs that a relative path finds outside the worktree. Keys hold them by digest."""
+    scripts = set()
+    for tool in needed:
+        if is_relative(tool.word):
+            path = Path(os.path.normpath(tree.root / fill(tool.word, tree.placeholders)))
+            if not path.is_relative_to(tree.root):
+                scripts.add(path)
+    return scripts
 
 
-def _from_root(word: str, cwd: str) -> str:
-    return f"{cwd}/{word}" if cwd != "." and "/" in word and not word.startswith(("/", "{{")) else word
+def _rebase_on_root(word: str, cwd: str) -> str:
+    """Return `word` relative to the worktree's root, if it is a path relative to `cwd`."""
+    if cwd != "." and "/" in word and not word.startswith(("/", "{{")):
+        return f"{cwd}/{word}"
+    return word
 
 
 def is_relative(word: str) -> bool:
@@ -80,13 +92,15 @@ def is_relative(word: str) -> bool:
 
 
 def _may_be_outside(word: str) -> bool:
-    if placeholders := used([word]):
+    """Return whether `word` may name a program outside the worktree."""
+    placeholders = used([word])
+    if placeholders:
         return placeholders <= _FIXED_FOLDERS and "/../" in word
     return "/" not in word or word.startswith(("/", "../")) or "/../" in word
 
 
 class Toolbox:
-    """Finds tools and asks their versions, each once in a run."""
+    """A toolbox finds tools and asks their versions, each once in a run."""
 
     def __init__(self, tools: Tools) -> None:
         self._tools = tools
@@ -94,24 +108,26 @@ class Toolbox:
         self._signatures: dict[str, str] = {}
 
     def missing(self, tree: WorktreeFiles, needed: Iterable[Tool]) -> Result | None:
+        """Return a not-run result if a required tool is not installed, and otherwise None."""
         absent = [tool for tool in needed if not tool.optional and self.find(tree, tool) is None]
         if not absent:
             return None
-        words, cures = (
-            dict.fromkeys(tool.word for tool in absent),
-            dict.fromkeys(tool.cure for tool in absent),
-        )
-        fix = "; ".join(filter(None, cures)) or f"install {'it' if len(words) == 1 else 'them'}"
+        words = dict.fromkeys(tool.word for tool in absent)
+        cures = dict.fromkeys(tool.cure for tool in absent if tool.cure)
+        fix = "; ".join(cures)
+        if not fix:
+            fix = "install it" if len(words) == 1 else "install them"
         return not_run(Code.MISSING_TOOL, f"not on PATH: {', '.join(words)}; {fix}")
 
     def versions(self, tree: WorktreeFiles, needed: Iterable[Tool]) -> dict[str, str]:
-        """Their parts of a key."""
-        found: dict[str, dict[str, None]] = {}
+        """Return the key parts for these tools. One name may give several versions, by its variables."""
+        found: dict[str, list[str]] = {}
         for tool in needed:
-            if path := self.find(tree, tool):
+            path = self.find(tree, tool)
+            if path:
                 self._signatures.setdefault(path, signature(path))
-                found.setdefault(f"tool {tool.word}", {})[self._version(tree, tool, path)] = None
-        return {name: " and ".join(versions) for name, versions in found.items()}
+                found.setdefault(f"tool {tool.word}", []).append(self._describe_version(tree, tool, path))
+        return {name: " and ".join(dict.fromkeys(versions)) for name, versions in found.items()}
 
     def ask_version(self, tree: WorktreeFiles, path: str) -> str:
         """Return the version that the program at `path` tells in a worktree."""
@@ -123,25 +139,29 @@ class Toolbox:
         return python_parts()
 
     def changed(self, tree: WorktreeFiles, needed: Iterable[Tool]) -> str | None:
-        """One of them that has been replaced since its version was taken."""
+        """Return the name of a tool that has been replaced since its version was taken."""
         for tool in needed:
-            if tool.word == PYTHON and (changed := dict(self.python.items() ^ python_parts().items())):
-                return min(changed)
-            if (path := self.find(tree, tool)) and signature(path) != self._signatures.get(path):
+            if tool.word == PYTHON:
+                changed_parts = dict(self.python.items() ^ python_parts().items())
+                if changed_parts:
+                    return min(changed_parts)
+            path = self.find(tree, tool)
+            if path and signature(path) != self._signatures.get(path):
                 return path
         return None
 
-    def _version(self, tree: WorktreeFiles, tool: Tool, path: str) -> str:
+    def _describe_version(self, tree: WorktreeFiles, tool: Tool, path: str) -> str:
         # Do not call a script of the project with --version: it may ignore that, and do its work.
-        asked = tool.declared or not is_relative(tool.word)
-        facts = [self._tools.version(path, tree.root, _outside(tree, tool))] if asked else []
+        facts = []
+        if tool.declared or not is_relative(tool.word):
+            facts.append(self._tools.version(path, tree.root, _make_probe_env(tree, tool)))
         if is_relative(tool.word):
             # Hash such a script, since it is edited without getting a new version.
             facts.append(self._tools.digests.of(os.path.realpath(path)))
         return ", ".join(facts)
 
     def find(self, tree: WorktreeFiles, tool: Tool) -> str | None:
-        """Its path; "" where there is nothing to look for or probe; None if it is missing."""
+        """Return the tool's path, "" if there is nothing to look for or probe, or None if it is missing."""
         if (tree.name, tool) not in self._found:
             self._found[tree.name, tool] = _look_up(tree, tool)
         return self._found[tree.name, tool]
@@ -154,21 +174,32 @@ def _look_up(tree: WorktreeFiles, tool: Tool) -> str | None:
         return ""
     if "/" in tool.word:
         path = os.path.normpath(tree.root / fill(tool.word, tree.placeholders))
-        inside = path.startswith(os.path.join(tree.root, ""))
+        if path.startswith(os.path.join(tree.root, "")):
+            return ""
+        if tool.word.startswith("/"):
+            return shutil.which(path)
         # A prepare step may yet make the file at a relative path. If it does not, the command will fail.
-        return "" if inside else shutil.which(path) or (None if tool.word[0] == "/" else "")
-    search = _outside(tree, tool).get("PATH")
-    # A folder of the recipe's own PATH may not be made until a prepare step has run.
-    made_later = search != dict(tool.env).get("PATH")
+        return shutil.which(path) or ""
+    search = _make_probe_env(tree, tool).get("PATH")
     found = shutil.which(tool.word, path=search)
-    return os.path.abspath(found) if found else "" if made_later else None
+    if found:
+        return os.path.abspath(found)
+    # A folder of the recipe's own PATH may not be made until a prepare step has run.
+    if search != dict(tool.env).get("PATH"):
+        return ""
+    return None
 
 
-def _outside(tree: WorktreeFiles, tool: Tool) -> dict[str, str]:
-    """Its variables, without what points into the arena's own folders: keys are the same before a prepare."""
-    env = {
-        name: fill(value, tree.placeholders) for name, value in tool.env if used([value]) <= _FIXED_FOLDERS
-    }
-    if search := dict(tool.env).get("PATH"):
+def _make_probe_env(tree: WorktreeFiles, tool: Tool) -> dict[str, str]:
+    """Return the tool's environment variables, without what points into the arena's own directories.
+
+    A key is then the same before and after a prepare step.
+    """
+    env = {}
+    for name, value in tool.env:
+        if used([value]) <= _FIXED_FOLDERS:
+            env[name] = fill(value, tree.placeholders)
+    search = dict(tool.env).get("PATH")
+    if search:
         env["PATH"] = os.pathsep.join(folder for folder in search.split(os.pathsep) if folder.startswith("/"))
     return env

@@ -1,4 +1,4 @@
-"""The graph under the `doit` command, made to fail wherever doit's defaults would pass."""
+"""This module runs the graph under the `doit` command, and fails wherever doit's defaults would pass."""
 
 import contextlib
 import sys
@@ -37,17 +37,17 @@ def open_session(command: Any, params: dict[str, Any]) -> Session:
             "the arena has no `doit ignore`: a verdict needs evidence. Use: arena run --exclude NAME"
         )
     if name != "run":
-        return Session(load_plan(), _options(params))
+        return Session(load_plan(), _parse_options(params))
     with refusals_reported():
         _refuse_unsafe_options(params)
-        return Session(load_plan(), _options(params))
+        return Session(load_plan(), _parse_options(params))
 
 
 def list_tasks(session: Session) -> list[Task]:
     return [*tasks_to_query(session), *group_tasks(session, session.nodes)]
 
 
-def _options(params: dict[str, Any]) -> Options:
+def _parse_options(params: dict[str, Any]) -> Options:
     switches = {}
     for name, value in (doit_cmd._CMDLINE_VARS or {}).items():
         # doit takes any word with "=" for a variable, and would then run the default tasks.
@@ -65,19 +65,19 @@ def _options(params: dict[str, Any]) -> Options:
 
 
 def _refuse_unsafe_options(params: dict[str, Any]) -> None:
-    refused = {
-        "-P process: a lend must see whether its set-up passed, so tasks run in threads": (
-            params["num_process"] and params["par_type"] != "thread"
-        ),
-        "--single: a verdict without its lend proves nothing": params["single"],
-        "another --reporter: only its own knows not-run. Read .arena/report.json": params["reporter"]
-        != "console",
-        "a doit database: it keeps its own store. Import DOIT_CONFIG from arena.graph in dodo.py": (
-            (params["backend"], params["dep_file"]) != ("sqlite3", NO_DATABASE)
-        ),
-    }
-    if found := [f"the arena cannot run with {option}." for option, used in refused.items() if used]:
-        raise ArenaError(*found)
+    refused = []
+    if params["num_process"] and params["par_type"] != "thread":
+        refused.append("-P process: a lend must see whether its set-up passed, so tasks run in threads")
+    if params["single"]:
+        refused.append("--single: a verdict without its lend proves nothing")
+    if params["reporter"] != "console":
+        refused.append("another --reporter: only its own knows not-run. Read .arena/report.json")
+    if params["backend"] != "sqlite3" or params["dep_file"] != NO_DATABASE:
+        refused.append(
+            "a doit database: it keeps its own store. Import DOIT_CONFIG from arena.graph in dodo.py"
+        )
+    if refused:
+        raise ArenaError(*[f"the arena cannot run with {option}." for option in refused])
 
 
 def run(session: Session, command: Any, execute: Callable[..., int], options: dict[str, Any]) -> int:
@@ -86,32 +86,31 @@ def run(session: Session, command: Any, execute: Callable[..., int], options: di
         stop_recording()
     foreign = {task.name: task for task in command.task_list}
     with refusals_reported():
-        if clash := next(
-            (name for name in foreign if name in session.nodes or name in session.plan.kinds), None
-        ):
-            raise ArenaError(f'dodo.py: the arena has a task "{clash}" too. Rename yours.')
-        words = _expanded(session, foreign, command.sel_tasks, default=command.sel_default_tasks)
-        selected = _nodes_reached(session, foreign, words)
+        for name in foreign:
+            if name in session.nodes or name in session.plan.kinds:
+                raise ArenaError(f'dodo.py: the arena has a task "{name}" too. Rename yours.')
+        words = _expand_words(session, foreign, command.sel_tasks, default=command.sel_default_tasks)
+        selected = _find_selected_nodes(session, foreign, words)
     others = [word for word in words if word not in session.nodes]
 
     def execute_with(pending: list[NodeId], **changes: Any) -> int:
         # Any other task of dodo.py may name any of the arena's, and doit checks that it exists.
         ids = list(session.nodes) if foreign else closure(session.nodes, pending, setup=True)
-        command.task_list += [
-            *(task_to_run(session, session.nodes[each]) for each in ids),
-            *group_tasks(session, ids),
-        ]
+        for node_id in ids:
+            command.task_list.append(task_to_run(session, session.nodes[node_id]))
+        command.task_list += group_tasks(session, ids)
         command.sel_tasks = [*others, *pending]
+        threads = min(options["num_process"], len(command.task_list))
+        arguments = {**options, "num_process": threads, **changes}
         with refused_threads_explained():
-            return execute(
-                **options | {"num_process": min(options["num_process"], len(command.task_list))} | changes
-            )
+            return execute(**arguments)
 
     if others and not selected:
         return execute_with([])
     with contextlib.ExitStack() as files:
         stream = options["outfile"]
-        stream = files.enter_context(open(stream, "w")) if isinstance(stream, str) else stream
+        if isinstance(stream, str):
+            stream = files.enter_context(open(stream, "w"))
         console = Console(stream, shared=bool(others))
         with reported(session, selected, console) as outcome:
             announcer = Announcer(session, selected, console)
@@ -130,15 +129,17 @@ def run(session: Session, command: Any, execute: Callable[..., int], options: di
 
 
 def query(session: Session, command: Any, execute: Callable[..., Any], options: dict[str, Any]) -> Any:
-    """`list`, `info`, `forget` and `clean`. With no database, forgetting is ours to do."""
+    """Run doit's `list`, `info`, `forget` or `clean`. doit has no database, so the session forgets."""
     tasks = {task.name: task for task in command.task_list}
     name = command.get_name()
-    if name == "info" and (unknown := [word for word in options["pos_args"] if word not in tasks]):
-        raise ArenaError(matches_nothing(unknown[0], tasks))
+    if name == "info":
+        for word in options["pos_args"]:
+            if word not in tasks:
+                raise ArenaError(matches_nothing(word, tasks))
     if name == "forget" and command.sel_default_tasks:
         command.sel_tasks = list(session.nodes)
     elif name == "forget":
-        command.sel_tasks = _expanded(session, tasks, command.sel_tasks)
+        command.sel_tasks = _expand_words(session, tasks, command.sel_tasks)
     elif name == "clean" and command.sel_default_tasks:
         command.sel_tasks = [node.id for node in session.nodes.values() if node.folder]
     command.dep_manager.remove = lambda task: session.forget(task) if task in session.nodes else None
@@ -146,19 +147,25 @@ def query(session: Session, command: Any, execute: Callable[..., Any], options: 
     return execute(**options)
 
 
-def _expanded(
+def _expand_words(
     session: Session, foreign: Mapping[str, Task], words: Sequence[str] | None, default: bool = False
 ) -> list[str]:
-    """Task names and wildcards as exact names. One that matches nothing is an error, where doit exits 0."""
+    """Return the exact task names that `words` stand for.
+
+    A word that matches nothing is an error here, although doit would exit 0.
+    """
     if default and (words is None or set(words) >= set(DEFAULT_TASKS)):
         further = [word for word in words or () if word not in DEFAULT_TASKS]
-        return [*default_selection(session.plan), *_expanded(session, foreign, further)]
+        return [*default_selection(session.plan), *_expand_words(session, foreign, further)]
     found: list[str] = []
     problems = []
     for word in words or ():
         # A plain word after another task of dodo.py may be an argument of that task.
         is_argument = "*" not in word and ":" not in word and not all(name in session.nodes for name in found)
-        if not (names := _matches(session, foreign, word) or ([word] if is_argument else [])):
+        names = _match_word(session, foreign, word)
+        if not names and is_argument:
+            names = [word]
+        if not names:
             hint = " doit's own flags go before task names." if word.startswith("-") else ""
             problems.append(matches_nothing(word, [*session.nodes, *session.plan.kinds, *foreign]) + hint)
         found += names
@@ -167,37 +174,52 @@ def _expanded(
     return found
 
 
-def _matches(session: Session, foreign: Mapping[str, Task], word: str) -> list[str]:
+def _match_word(session: Session, foreign: Mapping[str, Task], word: str) -> list[str]:
+    """Return the tasks that one kind, name or wildcard stands for. `foreign` holds dodo.py's other tasks."""
     if word in session.plan.kinds:
         return [node_id for node_id in session.nodes if node_id.kind == word]
     if word in session.nodes or word in foreign:
         return [word]
-    names = dict.fromkeys([*session.nodes, *(name for name in foreign if name not in session.plan.kinds)])
+    foreign_names = [name for name in foreign if name not in session.plan.kinds]
+    names = dict.fromkeys([*session.nodes, *foreign_names])
+    found = [name for name in names if fnmatchcase(name, word)]
+    if found:
+        return found
     pattern = NodeId(word)
-    generated = (NodeId(pattern.kind, node.target) for node in stand_ins(session.plan, pattern.name))
-    return [name for name in names if fnmatchcase(name, word)] or [
-        it for it in generated if it in session.nodes
-    ]
+    for node in stand_ins(session.plan, pattern.name):
+        node_id = NodeId(pattern.kind, node.target)
+        if node_id in session.nodes:
+            found.append(node_id)
+    return found
 
 
-def _nodes_reached(session: Session, foreign: Mapping[str, Task], words: Sequence[str]) -> list[NodeId]:
-    """The nodes among `words`, and those that the other tasks of dodo.py among them depend on."""
-    reached = _reached(session, foreign, words)
+def _find_selected_nodes(session: Session, foreign: Mapping[str, Task], words: Sequence[str]) -> list[NodeId]:
+    """Return the nodes among `words`, and those that dodo.py's other tasks among them depend on."""
+    reached = _follow_dependencies(session, foreign, words)
     for name in reached:
-        if name in foreign and session.nodes.keys() & _reached(session, foreign, foreign[name].setup_tasks):
+        if name in foreign and session.nodes.keys() & _follow_dependencies(
+            session, foreign, foreign[name].setup_tasks
+        ):
             raise ArenaError(
                 f'task "{name}": doit would run it although its `setup` failed. Put the arena in `task_dep`.'
             )
     return [NodeId(name) for name in reached if name in session.nodes]
 
 
-def _reached(session: Session, foreign: Mapping[str, Task], words: Sequence[str]) -> list[str]:
+def _follow_dependencies(session: Session, foreign: Mapping[str, Task], words: Sequence[str]) -> list[str]:
+    """Return `words`, with the members of each kind among them and all that dodo.py's other tasks need."""
     reached = list(dict.fromkeys(words))
-    for name in reached:
-        if task := foreign.get(name):
-            needs = [*task.task_dep, *task.setup_tasks, *_expanded(session, foreign, task.wild_dep)]
+    seen = set(reached)
+    for name in reached:  # The list grows while the loop runs.
+        if name in foreign:
+            task = foreign[name]
+            needs = [*task.task_dep, *task.setup_tasks, *_expand_words(session, foreign, task.wild_dep)]
+        elif name in session.plan.kinds:
+            needs = _match_word(session, foreign, name)
         else:
-            needs = _matches(session, foreign, name) if name in session.plan.kinds else []
-        known = set(reached) if needs else ()
-        reached += [need for need in dict.fromkeys(needs) if need not in known]
+            continue
+        for need in needs:
+            if need not in seen:
+                seen.add(need)
+                reached.append(need)
     return reached

@@ -1,4 +1,4 @@
-"""Any other language: the run itself writes an LCOV report to the file that ARENA_LCOV names."""
+"""This probe serves any other language: the run writes an LCOV report to the file that ARENA_LCOV names."""
 
 import re
 from collections import Counter, defaultdict
@@ -13,13 +13,13 @@ Counts = dict[Path, Counter[int]]
 _RECORD = re.compile(r"^(?:SF:(?P<file>.*?)\r?$|(?P<kind>DA|FN):(?P<line>\d+),(?P<count>\d*))", re.M)
 
 
-class Report(NamedTuple):
+class LcovReport(NamedTuple):
     counts: Counts
     functions: dict[Path, set[int]]
     """By source file, the lines on which functions start."""
 
 
-def parse(text: str, cwd: Path) -> Report:
+def parse(text: str, cwd: Path) -> LcovReport:
     counts: Counts = defaultdict(Counter)
     functions: dict[Path, set[int]] = defaultdict(set)
     file = None
@@ -30,7 +30,7 @@ def parse(text: str, cwd: Path) -> Report:
             counts[file][int(record["line"])] += int(record["count"] or 0)
         elif file:
             functions[file].add(int(record["line"]))
-    return Report(dict(counts), functions)
+    return LcovReport(dict(counts), functions)
 
 
 def _arm(request: ProbeRequest) -> Env:
@@ -39,12 +39,12 @@ def _arm(request: ProbeRequest) -> Env:
 
 def _read(request: ProbeRequest) -> dict[Path, Lines]:
     written = request.folder / "lcov.info"
-    counts, functions = parse(
-        written.read_text(errors="surrogateescape") if written.is_file() else "", request.cwd
-    )
+    if not written.is_file():
+        return {}
+    counts, functions = parse(written.read_text(errors="surrogateescape"), request.cwd)
     lines = {}
     for file in counts.keys() & request.files:
-        hit = frozenset(+counts[file])
+        hit = frozenset(line for line, count in counts[file].items() if count > 0)
         # Some tools count a function's first line when it is defined.
         lines[file] = Lines(executed=hit - functions[file], missed=frozenset(counts[file]) - hit)
     return lines

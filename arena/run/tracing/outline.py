@@ -1,4 +1,4 @@
-"""The statements of a source file, found with tree-sitter.
+"""This module finds the statements of a source file with tree-sitter.
 
 Coverage tools disagree about braces, headers and definitions. So each probe asks its tool only whether a
 statement ran, and this module says which lines that statement has.
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Role(Enum):
-    """What a node of the syntax tree is."""
+    """A role says what a node of the syntax tree is."""
 
     STATEMENT = auto()
     """It runs, and may hold further statements."""
@@ -64,7 +64,7 @@ class Statement:
 
 @attrs.frozen
 class Outline:
-    """Lines count from 1."""
+    """An outline holds the statements of one source file. Its lines count from 1."""
 
     source: bytes
     statements: list[Statement]
@@ -102,10 +102,14 @@ def text(node: "Node | None") -> str:
 
 
 def name(function: "Node | None") -> str:
-    """What a function is called, or nothing."""
-    if function and (declarator := function.child_by_field_name("declarator")):
-        return found[1] if (found := re.search(r"(\w+)\s*\(", text(declarator))) else ""
-    return text(function and function.child_by_field_name("name"))
+    """Return the name of a function, or "" if it has none."""
+    if not function:
+        return ""
+    declarator = function.child_by_field_name("declarator")
+    if not declarator:
+        return text(function.child_by_field_name("name"))
+    match = re.search(r"(\w+)\s*\(", text(declarator))
+    return match[1] if match else ""
 
 
 def has_modifier(function: "Node | None", node_type: str, pattern: str) -> bool:
@@ -116,6 +120,7 @@ def has_modifier(function: "Node | None", node_type: str, pattern: str) -> bool:
 
 
 def outline(grammar: Grammar, source: bytes) -> Outline:
+    """Parse `source` and return its outline."""
     rows = source.split(b"\n")
     found = Outline(source, [], {number for number, row in enumerate(rows, 1) if not row.strip()}, set())
     if b"\r" in source.strip() and b"\n" not in source.strip():
@@ -125,6 +130,8 @@ def outline(grammar: Grammar, source: bytes) -> Outline:
     root = parse(grammar.language, source).root_node
     latest: dict[int, Statement] = {}
     # Not recursive: a long chain of operators makes a deep tree.
+    # Each item holds a node, the node above it, its function, the statement that holds it, and the statement
+    # whose header it may be part of.
     pending: list[tuple[Node, Node, Node | None, Statement | None, Statement | None]]
     pending = [(root, root, None, None, None)]
     while pending:
@@ -148,7 +155,9 @@ def outline(grammar: Grammar, source: bytes) -> Outline:
             latest[above.id] = owner
             found.statements.append(owner)
         elif role is Role.FUNCTION:
-            function, parent, owner = node, None, None
+            function = node
+            parent = None
+            owner = None
         elif role is Role.BLOCK:
             owner = None
         elif owner and not owner.is_compound and not node.child_count:
