@@ -1,7 +1,6 @@
 """Edit a project's files: TOML as a person would write it, keeping comments, BOM and line ends."""
 
 import contextlib
-import itertools
 import json
 import os
 import re
@@ -26,23 +25,27 @@ _PLAIN_WORD = re.compile(r"[\w@%+=:,./{}^-]+", re.ASCII)
 def table(header: str, keys: Mapping[str, object], comment: str = "") -> str:
     """Return a table as TOML text. Keys whose value is None are left out."""
     lines = [f"# {line}" for line in textwrap.wrap(one_line(comment), _WIDTH - 2, break_long_words=False)]
-    lines += [header] if header else []
+    if header:
+        lines.append(header)
     for name, value in keys.items():
         if value is None:
             continue
         if name == "preamble" and isinstance(value, Mapping):
             # TOML allows no later `preamble.shell = ...`, which reports suggest, beside an inline table.
-            lines += [f"preamble.{key(language)} = {_value(code)}" for language, code in value.items()]
+            for language, code in value.items():
+                lines.append(f"preamble.{key(language)} = {_format_value(code)}")
             continue
-        line = f"{key(name)} = {_value(value)}"
+        line = f"{key(name)} = {_format_value(value)}"
         if len(line) > _WIDTH and isinstance(value, list | tuple) and len(value) > 1:
-            line = "".join([f"{key(name)} = [\n", *(f"  {_value(item)},\n" for item in value), "]"])
+            items = "".join(f"  {_format_value(item)},\n" for item in value)
+            line = f"{key(name)} = [\n{items}]"
         lines.append(line)
     return "\n".join(lines) + "\n"
 
 
 def key(name: str) -> str:
-    return name if _BARE_KEY.fullmatch(name) else _value(name)
+    """Return `name` as a TOML key, quoted if it has to be."""
+    return name if _BARE_KEY.fullmatch(name) else _format_value(name)
 
 
 def exactly(file: str) -> str:
@@ -51,16 +54,23 @@ def exactly(file: str) -> str:
 
 
 def unique(name: str, taken: Collection[str]) -> str:
-    numbered = (f"{name}-{number}" for number in itertools.count(2))
-    return next(choice for choice in itertools.chain([name], numbered) if choice not in taken)
+    """Return `name`, with a number from 2 up appended if it is already taken."""
+    choice = name
+    number = 1
+    while choice in taken:
+        number += 1
+        choice = f"{name}-{number}"
+    return choice
 
 
 def commands(argvs: Sequence[Argv]) -> object:
     """Return the plainest value that loads as these commands."""
     if len(argvs) != 1:
         return argvs
-    plain = all(map(_PLAIN_WORD.fullmatch, argvs[0])) and "=" not in argvs[0][0]
-    return " ".join(argvs[0]) if plain else argvs[0]
+    [argv] = argvs
+    if all(map(_PLAIN_WORD.fullmatch, argv)) and "=" not in argv[0]:
+        return " ".join(argv)
+    return argv
 
 
 def command_line(argv: Argv) -> str:
@@ -68,11 +78,11 @@ def command_line(argv: Argv) -> str:
     return " ".join(word if _PLAIN_WORD.fullmatch(word) else shlex.quote(word) for word in argv)
 
 
-def _value(value: object) -> str:
+def _format_value(value: object) -> str:
     if isinstance(value, Mapping):
-        return "{ " + ", ".join(f"{key(name)} = {_value(item)}" for name, item in value.items()) + " }"
+        return "{ " + ", ".join(f"{key(name)} = {_format_value(item)}" for name, item in value.items()) + " }"
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_value, value))}]"
+        return f"[{', '.join(map(_format_value, value))}]"
     if isinstance(value, str) and '"' in value and "'" not in value and value.isprintable():
         return f"'{value}'"
     return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
@@ -83,7 +93,7 @@ def appended(text: str, tables: Sequence[str]) -> str:
     gap = ""
     if text.removeprefix(BOM):
         gap = "\n" if text.endswith("\n") else "\n\n"
-    return text + (gap + "\n".join(tables)).replace("\n", _line_end(text))
+    return text + (gap + "\n".join(tables)).replace("\n", _detect_line_end(text))
 
 
 def edited(text: str, change: Callable[[Any], object]) -> str:
@@ -116,12 +126,12 @@ def extended(text: str, name: str, items: Sequence[str]) -> str:
         elif name in document:
             present.extend(items)
         else:
-            document[name] = tomlkit.item(list(items)).multiline(len(_value(items)) > _WIDTH - 20)
+            document[name] = tomlkit.item(list(items)).multiline(len(_format_value(items)) > _WIDTH - 20)
 
     return edited(text, extend)
 
 
-def _line_end(text: str) -> str:
+def _detect_line_end(text: str) -> str:
     return "\r\n" if text.partition("\n")[0].endswith("\r") else "\n"
 
 
@@ -132,7 +142,7 @@ def read(path: Path) -> str:
 
 @contextlib.contextmanager
 def written(root: Path, files: Mapping[str, str]) -> Iterator[None]:
-    """The files hold their new text inside this, and get their old back if it is left by an exception."""
+    """Write `files`, and give them their old text back if the `with` block raises an exception."""
     with contextlib.ExitStack() as undo:
         for name, text in files.items():
             # Through a link, so that it stays one.
@@ -146,9 +156,15 @@ def written(root: Path, files: Mapping[str, str]) -> Iterator[None]:
 
 
 def _write(path: Path, content: bytes, undo: contextlib.ExitStack) -> None:
-    for folder in reversed([parent for parent in path.parents if not os.path.lexists(parent)]):
+    """Write one file, and add to `undo` whatever reverses that."""
+    missing_folders = [parent for parent in path.parents if not os.path.lexists(parent)]
+    for folder in reversed(missing_folders):
         folder.mkdir()
         undo.callback(folder.rmdir)
-    before = path.read_bytes() if path.exists() else None
-    write_atomically(path, content)
-    undo.callback(path.unlink if before is None else lambda: write_atomically(path, before))
+    if path.exists():
+        before = path.read_bytes()
+        write_atomically(path, content)
+        undo.callback(write_atomically, path, before)
+    else:
+        write_atomically(path, content)
+        undo.callback(path.unlink)

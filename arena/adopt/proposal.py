@@ -1,4 +1,7 @@
-"""What to add to a project's configuration so that its pages and quoted files run. Nothing is written."""
+"""This module proposes the configuration that makes a project's pages and quoted files run.
+
+It writes nothing.
+"""
 
 import tomllib
 from collections import defaultdict
@@ -35,12 +38,15 @@ def site_text(found: Survey, languages: Mapping[str, str] | None = None) -> str:
 
 
 class Proposal:
-    """All that would be added to a project, and what only a person can settle."""
+    """A proposal holds all that would be added to a project, and what only a person can settle."""
 
     def __init__(
         self, root: Path, new_files: Mapping[str, str], *, may_install: bool = True, memo: Memo | None = None
     ) -> None:
-        """`new_files` are read as if they were on disk. Without `may_install`, no step downloads anything."""
+        """Start a proposal that reads `new_files` as if they were on disk.
+
+        Without `may_install`, no step downloads anything.
+        """
         self.root = root
         self.drafts: dict[str, Draft] = {}
         self.not_code: list[str] = []
@@ -62,7 +68,7 @@ class Proposal:
         texts = self._new_files | {draft.build.label: draft.text() for draft in self.drafts.values()}
         if self.not_code:
             site_file = self.plan.project.site_file
-            text = texts.get(site_file) or self._current_text(site_file)
+            text = texts.get(site_file) or self._read_current_text(site_file)
             texts[site_file] = edits.extended(text, "not_code", self.not_code)
         return texts
 
@@ -77,7 +83,8 @@ class Proposal:
         for title, lines in sections.items():
             if lines:
                 yield f"{title}:"
-                yield from (f"  {line}" for line in lines)
+                for line in lines:
+                    yield f"  {line}"
 
     def add_pages(self) -> bool:
         """Propose a `[[page]]`, and return whether there is one to propose.
@@ -90,11 +97,13 @@ class Proposal:
                 return False
         scan = self.plan.quoted.scan
         taken = self.add_pages_of_ports()
-        others = [name for name in languages_that_run() if name not in taken] if taken else []
+        others = []
+        if taken:
+            others = [name for name in languages_that_run() if name not in taken]
         target = page_target(project, scan, may_install=self._may_install, only=others)
         if target is None:
             return bool(taken)
-        self._draft(self._build_for_pages()).add_pages(target)
+        self._open_draft(self._build_for_pages()).add_pages(target)
         if target.undefined:
             names = ", ".join(target.undefined)
             self.to_do.append(f"conftest.py gives its doctests {names}. Define them in the page's preamble")
@@ -122,13 +131,13 @@ class Proposal:
             scan = plan.quoted.scan
             target = page_target(plan.project, scan, may_install=self._may_install, only=only, port=tree.root)
             if target:
-                self._draft(tree.build).add_pages(target)
+                self._open_draft(tree.build).add_pages(target)
                 taken += only
         return taken
 
     def add_quoted_files(self) -> None:
         """Propose an artifact, an exemption or a `not_code` entry for each quoted file that has none."""
-        self.generated = self._ignored_by_git()
+        self.generated = self._find_ignored_files()
         files = []
         for file in self.plan.quoted.coverage.unaccounted:
             is_broken = all(quote.error for quote in file.quotes)
@@ -136,7 +145,9 @@ class Proposal:
                 files.append(file)
         self._account_for(files)
         for file in self.generated.values():
-            self._draft(self._build_of(file)).add_exemption(file.file, Hazard("generated", "git ignores it"))
+            self._open_draft(self._build_of(file)).add_exemption(
+                file.file, Hazard("generated", "git ignores it")
+            )
 
     def _account_for(self, files: Sequence[File]) -> None:
         names = set(self.plan.artifacts)
@@ -149,16 +160,17 @@ class Proposal:
                     self.not_code.append(self._not_code_entry(file))
                 case ByHand(why) if not self._may_install:
                     # With no configuration there is nowhere to settle it, so its quotes show as skipped.
-                    self._draft(build).add_exemption(file.file, Hazard("no-recipe", why))
+                    self._open_draft(build).add_exemption(file.file, Hazard("no-recipe", why))
                 case ByHand(why):
-                    by_hand[_advice(file, build, why)].append(file.key)
+                    by_hand[_format_advice(file, build, why)].append(file.key)
                 case Hazard() as hazard:
-                    self._draft(build).add_exemption(file.file, hazard)
+                    self._open_draft(build).add_exemption(file.file, hazard)
                 case Target() as target:
                     name = artifact_name(target.recipe.prefix, file.file, names, paths)
                     names.add(name)
-                    self._draft(build).add_artifact(file.file, name, target)
-        self.to_do += [f"{', '.join(keys)}: {advice}" for advice, keys in by_hand.items()]
+                    self._open_draft(build).add_artifact(file.file, name, target)
+        for advice, keys in by_hand.items():
+            self.to_do.append(f"{', '.join(keys)}: {advice}")
 
     def _decide(self, file: File) -> Decision:
         tree = self.plan.trees.get(file.worktree or "")
@@ -175,7 +187,7 @@ class Proposal:
         path = self.plan.project.show(file.quotes[0].path)
         return edits.exactly(file.key if path.startswith(("../", ".arena/")) else path)
 
-    def _ignored_by_git(self) -> dict[str, File]:
+    def _find_ignored_files(self) -> dict[str, File]:
         """Return the files that pages show, git ignores and nothing exempts. A fresh clone lacks them.
 
         Only the project's own files count, since a project may also ignore another's checkout.
@@ -197,13 +209,16 @@ class Proposal:
         if not own:
             return {}
         listed = set(list_files(self.root, self.root)[0])
-        ignored = [name for name in own if name not in listed and is_ignored(self.root, name)]
-        return {own[name].key: own[name] for name in ignored}
+        ignored = {}
+        for name, file in own.items():
+            if name not in listed and is_ignored(self.root, name):
+                ignored[file.key] = file
+        return ignored
 
     def _build_for_pages(self) -> BuildFile:
         """Return a file whose worktree is the whole project, at best one with no `[defaults]` to inherit."""
         for tree in self.plan.trees.values():
-            document = tomllib.loads(self._current_text(tree.build.label).removeprefix(edits.BOM))
+            document = tomllib.loads(self._read_current_text(tree.build.label).removeprefix(edits.BOM))
             is_only_choice = tree.build.label == self.plan.project.site_file
             if is_only_choice or (tree.root == self.root and "defaults" not in document):
                 return tree.build
@@ -219,18 +234,18 @@ class Proposal:
         name = edits.unique(_NEW_WORKTREE, self.plan.project.builds)
         return BuildFile(name=name, path=self.root / "targets" / name / "BUILD.toml")
 
-    def _draft(self, build: BuildFile) -> Draft:
+    def _open_draft(self, build: BuildFile) -> Draft:
         if build.name not in self.drafts:
-            self.drafts[build.name] = Draft(build, self._current_text(build.label))
+            self.drafts[build.name] = Draft(build, self._read_current_text(build.label))
         return self.drafts[build.name]
 
-    def _current_text(self, file: str) -> str:
+    def _read_current_text(self, file: str) -> str:
         if file in self._new_files:
             return self._new_files[file]
         path = self.root / file
         return edits.read(path) if path.exists() else ""
 
 
-def _advice(file: File, build: BuildFile, why: str) -> str:
+def _format_advice(file: File, build: BuildFile, why: str) -> str:
     new = "" if file.worktree else ' (a new file, whose [worktree] has path = "//")'
     return f"{why}. Add an [[artifact]] or an [[exempt]] to {build.label}{new}"

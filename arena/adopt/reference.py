@@ -1,4 +1,7 @@
-"""The reference page, from the fields' own help: `python -m arena.adopt.reference > docs/reference.md`."""
+"""This module writes the reference page: `python -m arena.adopt.reference > docs/reference.md`.
+
+The text comes from the fields' own help, and from docstrings.
+"""
 
 import json
 import typing
@@ -34,78 +37,98 @@ No shell runs. |
 
 
 def reference() -> str:
-    build = [WorktreeSpec, Prepare, *(table.spec for table in all_tables())]
-    return "\n".join(
-        [
-            _OPENING,
-            "## BUILD.toml\n",
-            "`targets/<worktree>/BUILD.toml` declares one worktree, named after its folder.\n",
-            *(section for cls in build for section in _sections(cls, "###")),
-            *_sections(Site, "##"),
-            *_code_sections(),
-            *_topic_sections(),
-        ]
-    )
+    sections = [
+        _OPENING,
+        "## BUILD.toml\n",
+        "`targets/<worktree>/BUILD.toml` declares one worktree, named after its folder.\n",
+    ]
+    sections += _format_sections(WorktreeSpec, "###")
+    sections += _format_sections(Prepare, "###")
+    for table in all_tables():
+        sections += _format_sections(table.spec, "###")
+    sections += _format_sections(Site, "##")
+    sections += _format_codes()
+    sections += _format_topics()
+    return "\n".join(sections)
 
 
-def _code_sections() -> Iterator[str]:
+def _format_codes() -> Iterator[str]:
     yield "## Codes\n"
     yield "`arena explain CODE` prints the same. If several of a lend's codes apply, the first is reported.\n"
-    yield from _explanation_sections(read_explanations().items())
+    yield from _format_explanations(read_explanations().items())
 
 
-def _topic_sections() -> Iterator[str]:
+def _format_topics() -> Iterator[str]:
     topics = read_topics()
     yield "## Topics\n"
     yield "`arena explain TOPIC` prints the same.\n"
     yield ", ".join(f"[{name}](#{name})" for name in topics) + "\n"
-    yield from _explanation_sections(topics.items())
+    yield from _format_explanations(topics.items())
 
 
-def _explanation_sections(explanations: Iterable[tuple[str, list[str]]]) -> Iterator[str]:
+def _format_explanations(explanations: Iterable[tuple[str, list[str]]]) -> Iterator[str]:
     for name, paragraphs in explanations:
         yield f"### `{name}`\n"
         for paragraph in paragraphs:
             yield f"{paragraph}\n"
 
 
-def _sections(cls: type, marks: str) -> Iterator[str]:
-    """The table of `cls`, then those of the tables that nest in it."""
-    inherited = declared_keys(ArtifactSpec) if issubclass(cls, LendSpec) and cls is not ArtifactSpec else {}
+def _format_sections(cls: type, marks: str) -> Iterator[str]:
+    """Yield the section for `cls`, then those of the tables that nest in it. `marks` starts its heading."""
+    is_artifact_variant = issubclass(cls, LendSpec) and cls is not ArtifactSpec
+    inherited = declared_keys(ArtifactSpec) if is_artifact_variant else {}
     fields = [field for name, field in declared_keys(cls).items() if field != inherited.get(name)]
-    yield _heading(cls.__doc__ or "", marks)
-    yield "\n".join(["| key | type | default | meaning |", "|---|---|---|---|", *map(_row, fields), ""])
+    yield _format_heading(cls.__doc__ or "", marks)
+    yield "\n".join(
+        ["| key | type | default | meaning |", "|---|---|---|---|", *map(_format_row, fields), ""]
+    )
     for field in fields:
         for kind in filter(attrs.has, (field.type, *typing.get_args(field.type))):
-            yield from _sections(kind, f"{marks}#")
+            yield from _format_sections(kind, f"{marks}#")
     if cls is ArtifactSpec:
-        yield _heading(DEFAULTS_HELP, marks)
+        yield _format_heading(DEFAULTS_HELP, marks)
 
 
-def _heading(doc: str, marks: str) -> str:
+def _format_heading(doc: str, marks: str) -> str:
     title, _, summary = " ".join(doc.split()).partition(": ")
     return f"{marks} {title}\n\n{summary[:1].upper()}{summary[1:]}\n"
 
 
-def _row(field: "attrs.Attribute[Any]") -> str:
+def _format_row(field: "attrs.Attribute[Any]") -> str:
     value = default_of(field)
-    default = (
-        "required" if field.default is attrs.NOTHING else "" if value is None else f"`{json.dumps(value)}`"
-    )
-    cells = (f"`{field.name}`", _words(field.type), default, field.metadata["help"])
+    if field.default is attrs.NOTHING:
+        default = "required"
+    elif value is None:
+        default = ""
+    else:
+        default = f"`{json.dumps(value)}`"
+    cells = (f"`{field.name}`", _describe_type(field.type), default, field.metadata["help"])
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
 
-def _words(kind: Any) -> str:
+def _describe_type(kind: Any) -> str:
+    """Return a field's type in words, such as "list of names"."""
     kind = without_none(kind)
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    origin = typing.get_origin(kind)
+    arguments = typing.get_args(kind)
     if origin is typing.Literal:
         return ", ".join(f"`{json.dumps(choice)}`" for choice in arguments)
-    if origin in (tuple, dict):
-        inner = _words(arguments[origin is dict])
-        many = inner.replace(" of ", "s of ", 1) if " of " in inner else inner + "s" * (inner[-1] != "`")
-        return f"{'list' if origin is tuple else 'table'} of {many}"
-    return "table" if attrs.has(kind) else FORMS[kind][0]
+    if origin is tuple:
+        return f"list of {_pluralize(_describe_type(arguments[0]))}"
+    if origin is dict:
+        return f"table of {_pluralize(_describe_type(arguments[1]))}"
+    if attrs.has(kind):
+        return "table"
+    return FORMS[kind][0]
+
+
+def _pluralize(description: str) -> str:
+    """Return the plural of a type's description. A list of literal choices has none."""
+    if " of " in description:
+        return description.replace(" of ", "s of ", 1)
+    if description.endswith("`"):
+        return description
+    return f"{description}s"
 
 
 if __name__ == "__main__":

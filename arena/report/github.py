@@ -1,4 +1,4 @@
-"""A report for GitHub Actions: annotations on the pages' lines, and a step summary.
+"""This module formats a report for GitHub Actions: annotations on the pages' lines, and a step summary.
 
 Explained as `github`: The annotations that a run prints under GitHub Actions.
 
@@ -76,12 +76,13 @@ def annotations(report: Report) -> list[str]:
     notices = [_annotate_finding(trouble, "notice") for trouble in report.troubles]
 
     commands = []
-    for level in (_errors(report, causes), warnings, notices):
-        commands += [_format_command(annotation, report.project) for annotation in level[:_MOST_ANNOTATIONS]]
+    for level in (_annotate_errors(report, causes), warnings, notices):
+        for annotation in level[:_MOST_ANNOTATIONS]:
+            commands.append(_format_command(annotation, report.project))
     return commands
 
 
-def _errors(report: Report, causes: Causes) -> list[_Annotation]:
+def _annotate_errors(report: Report, causes: Causes) -> list[_Annotation]:
     """Return the errors. GitHub shows only ten, so each cause gets one before any gets a second."""
     errors = []
     findings = {str(finding): finding for finding in report.findings}
@@ -93,9 +94,13 @@ def _errors(report: Report, causes: Causes) -> list[_Annotation]:
 
     annotated: set[Finding] = set()
     by_cause = [_annotate_blocks(report, bug) for bug in causes.likely_bugs]
-    by_cause += [_annotate_task(report, failure, annotated) for failure in causes.tasks]
-    by_cause += [_annotate_blocks(report, error) for error in (*causes.other_errors, *causes.needs_setup)]
-    by_cause += [[_annotate_finding(warning, "error")] for warning in filter(report.fails, causes.warnings)]
+    for failure in causes.tasks:
+        by_cause.append(_annotate_task(report, failure, annotated))
+    for error in (*causes.other_errors, *causes.needs_setup):
+        by_cause.append(_annotate_blocks(report, error))
+    for warning in causes.warnings:
+        if report.fails(warning):
+            by_cause.append([_annotate_finding(warning, "error")])
     for turn in itertools.zip_longest(*by_cause):
         errors += filter(None, turn)
     return errors
@@ -111,7 +116,8 @@ def _annotate_blocks(report: Report, failure: BlockFailure) -> list[_Annotation]
 
 def _annotate_task(report: Report, failure: TaskFailure, annotated: set[Finding]) -> list[_Annotation]:
     """Annotate a task's findings, or else the lines that quote what failed, or else its BUILD file."""
-    root, name = failure.root, name_task(failure.subject)
+    root = failure.root
+    name = name_task(failure.subject)
     fatal = [finding for finding in failure.findings if report.fails(finding)]
     errors = []
     for finding in fatal:
@@ -132,7 +138,9 @@ def _annotate_task(report: Report, failure: TaskFailure, annotated: set[Finding]
     if failure.places and (root.artifact or root.quotes):
         return errors + [attrs.evolve(error, place=place) for place in failure.places]
     file = root.page or report.build_file_of(root.worktree)
-    return [*errors, attrs.evolve(error, place=Place(file, 0)) if file else error]
+    if file:
+        error = attrs.evolve(error, place=Place(file, 0))
+    return [*errors, error]
 
 
 def _annotate_finding(finding: Finding, level: str, name: str = "arena") -> _Annotation:
@@ -144,7 +152,7 @@ def _annotate_finding(finding: Finding, level: str, name: str = "arena") -> _Ann
 def _format_command(annotation: _Annotation, project: Project | None) -> str:
     properties: dict[str, str] = {}
     if annotation.place and project:
-        properties |= _file_and_line(annotation.place, project)
+        properties |= _locate_annotation(annotation.place, project)
     properties["title"] = one_line(annotation.title)
     listed = ",".join(f"{name}={_escape(_disarm(value), ':,')}" for name, value in properties.items())
     body = _disarm(printable("\n".join(annotation.lines)))
@@ -154,7 +162,7 @@ def _format_command(annotation: _Annotation, project: Project | None) -> str:
     return f"::{annotation.level} {listed}::{_escape(_fit(body, ending))}"
 
 
-def _file_and_line(place: Place, project: Project) -> dict[str, str]:
+def _locate_annotation(place: Place, project: Project) -> dict[str, str]:
     """Return the properties that place an annotation. GitHub knows only the files of the repository."""
     top = repository_of(project.root)
     if top is None:
@@ -189,34 +197,42 @@ def _escape(text: str, further_characters: str = "") -> str:
 
 def step_summary(report: Report) -> str:
     """Return the summary as Markdown. Other programs' text is in fences that it cannot close."""
-    narrator, causes = Narrator(), find_causes(report)
-    parts = [f"## The arena {'passed' if report.ok else 'failed'}\n\n{summarize(report)}\n"]
-    notes = [*report.notes, *(f"note: {trouble}" for trouble in report.troubles)]
-    parts += [_fence(lines) for lines in (report.problems, notes) if lines]
+    narrator = Narrator()
+    causes = find_causes(report)
+    verdict = "passed" if report.ok else "failed"
+    parts = [f"## The arena {verdict}\n\n{summarize(report)}\n"]
+    if report.problems:
+        parts.append(_fence(report.problems))
+    notes = list(report.notes)
+    for trouble in report.troubles:
+        notes.append(f"note: {trouble}")
+    if notes:
+        parts.append(_fence(notes))
 
     accounts = [narrator.block_failure(report, bug) for bug in causes.likely_bugs]
-    accounts += [narrator.task_failure(failure) for failure in causes.tasks]
-    accounts += [
-        narrator.block_failure(report, error) for error in (*causes.other_errors, *causes.needs_setup)
-    ]
-    parts += _within_limit(map(_fence, accounts), "failure")
-    parts += _within_limit((_fence(narrator.findings([warning])) for warning in causes.warnings), "warning")
+    for failure in causes.tasks:
+        accounts.append(narrator.task_failure(failure))
+    for error in (*causes.other_errors, *causes.needs_setup):
+        accounts.append(narrator.block_failure(report, error))
+    parts += _limit_size(map(_fence, accounts), "failure")
+    parts += _limit_size((_fence(narrator.findings([warning])) for warning in causes.warnings), "warning")
     if report.accepted:
         parts.append(_fence(narrator.accepted(report.accepted)))
     not_run = [narrator.not_run(reason, entries) for reason, entries in group_not_run(report).items()]
-    parts += _within_limit(map(_fence, not_run), "cause")
+    parts += _limit_size(map(_fence, not_run), "cause")
 
     ran = [entry for entry in report.selected if entry.result.status is not Status.NOT_RUN]
     if ran:
-        rows = "".join(_within_limit(map(_table_row, ran), "row"))
+        rows = "".join(_limit_size(map(_format_row, ran), "row"))
         table = f"| verdict | task | time | reason |\n|---|---|--:|---|\n{rows}"
         parts.append(f"<details><summary>{count_tasks(ran)}</summary>\n\n{table}\n</details>\n")
     return "\n".join(parts) + "\n"
 
 
-def _within_limit(parts: Iterable[str], noun: str) -> Iterator[str]:
+def _limit_size(parts: Iterable[str], noun: str) -> Iterator[str]:
     """Yield as many parts as fit in one list of the summary, and then a line that counts the rest."""
-    pending, size = iter(parts), 0
+    pending = iter(parts)
+    size = 0
     for part in pending:
         size += len(part.encode())
         if size > _BYTES_A_LIST:
@@ -226,19 +242,19 @@ def _within_limit(parts: Iterable[str], noun: str) -> Iterator[str]:
         yield part
 
 
-def _table_row(entry: Entry) -> str:
+def _format_row(entry: Entry) -> str:
     result = entry.result
     reason = str(result.code) if result.status is Status.FAILED else describe_result(result)
     cells = [
         STATUS_WORDS[result.status],
-        _table_cell(name_task(entry)),
+        _escape_cell(name_task(entry)),
         describe_time(result),
-        _table_cell(reason),
+        _escape_cell(reason),
     ]
     return f"| {' | '.join(cells)} |\n"
 
 
-def _table_cell(text: str) -> str:
+def _escape_cell(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&~$#!@]", lambda mark: f"\\{mark[0]}", one_line(text[:400]))
 
 

@@ -71,11 +71,12 @@ def _role(node: "Node", parent: "Node", in_function: bool) -> Role | None:
         return Role.BLOCK
     if not in_function or node.type in ("try_statement", "do_statement") or node.child_count < 2:
         return None
-    if node.type == "declaration":
-        return (
-            None if parent.type in ("for_statement", "init_statement", "condition_clause") else Role.STATEMENT
-        )
-    return Role.STATEMENT if node.type.endswith("_statement") or node.type == "for_range_loop" else None
+    is_in_header = parent.type in ("for_statement", "init_statement", "condition_clause")
+    if node.type == "declaration" and not is_in_header:
+        return Role.STATEMENT
+    if node.type.endswith("_statement") or node.type == "for_range_loop":
+        return Role.STATEMENT
+    return None
 
 
 def _outline(file: Path) -> Outline:
@@ -87,24 +88,26 @@ def is_clang(compiler: list[str]) -> bool:
 
 
 def _arm(request: ProbeRequest) -> Env:
-    compilers = {name: [path] for name in COMPILERS if (path := request.which(name))}
+    compilers = {}
+    for program in COMPILERS:
+        path = request.which(program)
+        if path:
+            compilers[program] = [path]
     chosen = {}
     for variable in ("CC", "CXX"):
         program, *options = shlex.split(request.env.get(variable, "")) or [""]
-        if program and (path := request.which(program)):
+        path = request.which(program) if program else None
+        if path:
             chosen[variable] = f"{variable.lower()}-of-the-environment"
             compilers[chosen[variable]] = [path, *options]
     if any(map(is_clang, compilers.values())):
         _write_marked_files(request)
     products = quoted(request.products)
-    folder = request.stand_ins(
-        {
-            name: _STAND_IN.format(
-                compiler=quoted(*argv), products=products, **_CLANG if is_clang(argv) else _GCC
-            )
-            for name, argv in compilers.items()
-        }
-    )
+    scripts = {}
+    for program, argv in compilers.items():
+        flags = _CLANG if is_clang(argv) else _GCC
+        scripts[program] = _STAND_IN.format(compiler=quoted(*argv), products=products, **flags)
+    folder = request.stand_ins(scripts)
     return {
         **chosen,
         "PATH": str(folder),
@@ -140,37 +143,55 @@ def gcov_counts(
             continue
         data.with_suffix(".gcno").symlink_to(notes)
         file = None
-        for found in _LISTED.finditer(call(*_reader(notes, which), "--stdout", str(data))):
+        for found in _LISTED.finditer(call(*_choose_reader(notes, which), "--stdout", str(data))):
             if found["source"]:
-                file = _find(found["source"], (cwd, *notes.parents))
+                file = _find_source(found["source"], (cwd, *notes.parents))
             elif file:
                 counts[file][int(found["line"])] += int(found["count"] or 0)
     return dict(counts)
 
 
-def _reader(notes: Path, which: Callable[..., str | None]) -> tuple[str, ...]:
-    """gcov reads only the files of its own version, which the notes state after their magic number."""
+def _choose_reader(notes: Path, which: Callable[..., str | None]) -> tuple[str, ...]:
+    """Return the command that reads the coverage data which belongs to `notes`.
+
+    gcov reads only the files of its own version, which the notes state after their magic number.
+    """
     with notes.open("rb") as file:
         header = file.read(8)
+    # On a little-endian machine both words are stored backwards.
     version = header[4:] if header.startswith(b"gcno") else header[:3:-1]
-    if version in _CLANG_VERSIONS and (llvm := which("llvm-cov")):
-        return llvm, "gcov"
-    major = (version[0] - ord("A")) * 10 + version[1] - ord("0") if len(version) == 4 else 0
-    if version not in _CLANG_VERSIONS[:2] and (gcov := which(f"gcov-{major}", "gcov")):
-        return (gcov,)
+    if version in _CLANG_VERSIONS:
+        llvm = which("llvm-cov")
+        if llvm:
+            return llvm, "gcov"
+    major = 0
+    if len(version) == 4:
+        major = (version[0] - ord("A")) * 10 + version[1] - ord("0")
+    if version not in _CLANG_VERSIONS[:2]:
+        gcov = which(f"gcov-{major}", "gcov")
+        if gcov:
+            return (gcov,)
     wanted = "llvm-cov" if version in _CLANG_VERSIONS else "gcov"
     raise Unobservable(f"not found on PATH: {wanted}", [wanted])
 
 
-def _find(source: str, folders: Iterable[Path]) -> Path | None:
-    """A source may be named as on the compiler's command line, from a folder that is not recorded."""
-    paths = (os.path.join(folder, source) for folder in folders)
-    return next((Path(path).resolve() for path in paths if os.path.isfile(path)), None)
+def _find_source(source: str, folders: Iterable[Path]) -> Path | None:
+    """Return the real path of `source` in the first of `folders` that has it.
+
+    A source may be named as on the compiler's command line, from a directory that is not recorded.
+    """
+    for folder in folders:
+        path = os.path.join(folder, source)
+        if os.path.isfile(path):
+            return Path(path).resolve()
+    return None
 
 
 def _read(request: ProbeRequest) -> dict[Path, Lines]:
     counts = gcov_counts(request.folder, request.cwd, request.call, request.which)
-    lines = {file: _by_gcc(_outline(file), counts[file]) for file in counts.keys() & request.files}
+    lines = {
+        file: _interpret_gcc_counts(_outline(file), counts[file]) for file in counts.keys() & request.files
+    }
     marks = list_marks(request.folder)
     for file in request.files:
         source = file.read_bytes()
@@ -182,36 +203,49 @@ def _read(request: ProbeRequest) -> dict[Path, Lines]:
     return lines
 
 
-def _by_gcc(found: Outline, counts: Counter[int]) -> Lines:
-    """gcc lists nothing of a function that is never used, nor of one whose calls it optimised away."""
+def _interpret_gcc_counts(found: Outline, counts: Counter[int]) -> Lines:
+    """Return a file's lines from gcc's counts.
+
+    gcc lists nothing of a function that is never used, nor of one whose calls it optimised away. So such a
+    function counts as missed only if no statement that may have run calls it.
+    """
     ran = by_counts(found, counts)
-    functions = {each.function for each in found.statements if each.function}
-    idle = {each for each in functions if not any(counts[line] for line in _span(each))}
-    reached = (each for each in ran if each.function not in idle and ran[each] is not False)
-    called = set().union(*map(calls, reached))
-    for each in found.statements:
-        if ran[each] is None and each.function in idle and name(each.function) not in called:
-            ran[each] = False
-    return _lines(found, ran)
+    functions = {statement.function for statement in found.statements if statement.function}
+    uncounted = set()
+    for function in functions:
+        if not any(counts[line] for line in _line_range(function)):
+            uncounted.add(function)
+    called: set[str] = set()
+    for statement, state in ran.items():
+        if statement.function not in uncounted and state is not False:
+            called |= calls(statement)
+    for statement in found.statements:
+        function_is_unused = statement.function in uncounted and name(statement.function) not in called
+        if ran[statement] is None and function_is_unused:
+            ran[statement] = False
+    return _convert_to_lines(found, ran)
 
 
-def _span(function: "Node") -> range:
+def _line_range(function: "Node") -> range:
     return range(function.start_point[0] + 1, function.end_point[0] + 2)
 
 
-def _lines(found: Outline, ran: Ran) -> Lines:
-    for each in reversed(found.statements):
+def _convert_to_lines(found: Outline, ran: Ran) -> Lines:
+    """Turn statements into lines, allowing for the statements that the counters cannot see."""
+    for statement in reversed(found.statements):
+        previous = statement.previous
         # Many declarations compile to nothing.
-        if each.previous and each.previous.node.type == "declaration" and ran[each.previous] is None:
-            ran[each.previous] = ran[each]
+        if previous and previous.node.type == "declaration" and ran[previous] is None:
+            ran[previous] = ran[statement]
         # The compiler may run a `constexpr` or `consteval` function, where no counter sees that.
-        if not ran[each] and has_modifier(each.function, "type_qualifier", "conste"):
-            ran[each] = None
-    ran = after_jumps(ran, _JUMPS)
-    # A jump to the next instruction compiles to nothing.
-    jumps = ("break_statement", "continue_statement")
-    owed = {each: state for each, state in ran.items() if state is not None or each.node.type not in jumps}
-    return lines_of(found, owed, "the compiler's counters cannot tell whether these lines ran")
+        if not ran[statement] and has_modifier(statement.function, "type_qualifier", "conste"):
+            ran[statement] = None
+    executable = {}
+    for statement, state in after_jumps(ran, _JUMPS).items():
+        # A jump to the next instruction compiles to nothing.
+        if state is not None or statement.node.type not in ("break_statement", "continue_statement"):
+            executable[statement] = state
+    return lines_of(found, executable, "the compiler's counters cannot tell whether these lines ran")
 
 
 PROBE = Probe(

@@ -1,4 +1,4 @@
-"""Go: an overlay gives the compiler a copy of each file in which every statement first leaves a mark.
+"""This probe sees Go run. An overlay gives the compiler copies in which every statement leaves a mark.
 
 Go's own coverage leaves out test files, counts whole blocks, and is lost in a panic.
 """
@@ -41,15 +41,19 @@ def _role(node: "Node", parent: "Node", in_function: bool) -> Role | None:
         return Role.INERT
     if parent.type == "labeled_statement":
         # A mark between a label and its loop would part them.
-        return None if re.search("label|for|switch|select", node.type) else Role.STATEMENT
-    return Role.STATEMENT if parent.type == "statement_list" and node.type != "labeled_statement" else None
+        if re.search("label|for|switch|select", node.type):
+            return None
+        return Role.STATEMENT
+    if parent.type == "statement_list" and node.type != "labeled_statement":
+        return Role.STATEMENT
+    return None
 
 
 _GRAMMAR = Grammar(language="go", role=_role)
 
 
-def _marked(file: Path, found: Outline) -> bytes:
-    """Every line keeps its number."""
+def _add_marks(file: Path, found: Outline) -> bytes:
+    """Return the file's source with a mark before each statement. Every line keeps its number."""
     prefix = mark_prefix(file, found.source)
     top = parse("go", found.source).root_node
     clause = next((node for node in top.children if node.type == "package_clause"), top)
@@ -62,12 +66,13 @@ def _marked(file: Path, found: Outline) -> bytes:
 
 def _arm(request: ProbeRequest) -> Env:
     marks = {"ARENA_GO_MARKS": str(request.folder)}
-    if not (go := request.which("go")):
+    go = request.which("go")
+    if not go:
         return marks
     replaced = {}
     for number, file in enumerate(request.files):
         copy = request.folder / f"marked-{number}.go"
-        copy.write_bytes(_marked(file, outline(_GRAMMAR, file.read_bytes())))
+        copy.write_bytes(_add_marks(file, outline(_GRAMMAR, file.read_bytes())))
         replaced[str(file)] = str(copy)
     overlay = request.folder / "overlay.json"
     overlay.write_text(json.dumps({"Replace": replaced}))

@@ -1,4 +1,4 @@
-"""Java: a stand-in for `java` on PATH adds an agent, which marks each line of a class as it is loaded.
+"""This probe sees Java run. A stand-in for `java` on PATH adds an agent, which marks each class's lines.
 
 It does not matter what built the class. JAVA_TOOL_OPTIONS would reach more programs, but prints a notice.
 """
@@ -37,12 +37,10 @@ _ASM_EXPORTS = [
     f"--add-exports=java.base/jdk.internal.org.objectweb.{name}=ALL-UNNAMED" for name in ("asm", "asm.tree")
 ]
 _FUNCTIONS = (
-    *(
-        "method_declaration",
-        "constructor_declaration",
-        "compact_constructor_declaration",
-        "static_initializer",
-    ),
+    "method_declaration",
+    "constructor_declaration",
+    "compact_constructor_declaration",
+    "static_initializer",
     "lambda_expression",
 )
 
@@ -54,12 +52,13 @@ def _role(node: "Node", parent: "Node", in_function: bool) -> Role | None:
         return Role.BLOCK
     if not in_function or node.type in ("try_statement", "do_statement", "labeled_statement"):
         return None
-    if node.type == "local_variable_declaration":
-        return None if parent.type == "for_statement" else Role.STATEMENT
-    is_statement = node.type.endswith("_statement") or (
-        node.type == "switch_expression" and parent.type == "block"
-    )
-    return Role.STATEMENT if is_statement or node.type == "explicit_constructor_invocation" else None
+    if node.type == "local_variable_declaration" and parent.type != "for_statement":
+        return Role.STATEMENT
+    if node.type == "switch_expression" and parent.type == "block":
+        return Role.STATEMENT
+    if node.type.endswith("_statement") or node.type == "explicit_constructor_invocation":
+        return Role.STATEMENT
+    return None
 
 
 _GRAMMAR = Grammar(language="java", role=_role)
@@ -76,11 +75,13 @@ def _arm(request: ProbeRequest) -> Env:
     if not (java and javac):
         raise Unobservable("the agent that watches Java needs java and javac on PATH", ["javac"])
     agent, options = _build_agent(request, javac)
-    script = f'exec {quoted(java, *options)} {quoted(f"-javaagent:{agent}=")}"$ARENA_JAVA_LOG" "$@"'
+    agent_option = quoted(f"-javaagent:{agent}=")
+    script = (
+        f'[ -n "$ARENA_JAVA_LOG" ] || exec {quoted(java)} "$@"\n'
+        f'exec {quoted(java, *options)} {agent_option}"$ARENA_JAVA_LOG" "$@"'
+    )
     return {
-        "PATH": str(
-            request.stand_ins({"java": f'[ -n "$ARENA_JAVA_LOG" ] || exec {quoted(java)} "$@"\n{script}'})
-        ),
+        "PATH": str(request.stand_ins({"java": script})),
         "ARENA_JAVA_LOG": str(request.folder / "java-lines"),
         "ARENA_JAVA_FILES": ":".join(map(_source_path, request.files)),
     }
@@ -88,10 +89,9 @@ def _arm(request: ProbeRequest) -> Env:
 
 def _build_agent(request: ProbeRequest, javac: str) -> tuple[Path, list[str]]:
     """Return the agent's jar for this JDK, and the options that it needs. It is built once."""
-    sources = sorted(_SOURCES.rglob("*.java"))
-    identity = digest(repr([signature(os.path.realpath(javac)), *(path.read_bytes() for path in sources)]))[
-        :16
-    ]
+    sources = [path.read_bytes() for path in sorted(_SOURCES.rglob("*.java"))]
+    compiler_signature = signature(os.path.realpath(javac))
+    identity = digest(repr([compiler_signature, *sources]))[:16]
     directory = request.products / "observe" / "java"
     directory.mkdir(parents=True, exist_ok=True)
     for variant, options in (("classfile", []), ("asm", _ASM_EXPORTS)):
@@ -132,19 +132,22 @@ def _read(request: ProbeRequest) -> dict[Path, Lines]:
         # Code on a line that this file lacks, or leaves empty, belongs to another file of the same name.
         possible = set(range(1, found.source.count(b"\n") + 2)) - found.empty
         if counts[source] and counts[source].keys() <= possible and sources.count(source) == 1:
-            lines[file] = lines_of(found, _ran(found, counts[source]))
+            lines[file] = lines_of(found, _interpret_counts(found, counts[source]))
     return lines
 
 
-def _ran(found: Outline, counts: dict[int, int]) -> Ran:
-    """A statement with no code owes nothing, unless that is because its class was never loaded."""
-    ran = by_counts(found, counts)
-    loaded = {statement.function for statement, state in ran.items() if state is not None}
-    return {
-        statement: bool(state)
-        for statement, state in ran.items()
-        if state is not None or statement.function not in loaded
-    }
+def _interpret_counts(found: Outline, counts: dict[int, int]) -> Ran:
+    """Return whether each statement ran.
+
+    A statement with no code is left out, unless it has none because its class was never loaded.
+    """
+    counted = by_counts(found, counts)
+    loaded_functions = {statement.function for statement, state in counted.items() if state is not None}
+    ran: Ran = {}
+    for statement, state in counted.items():
+        if state is not None or statement.function not in loaded_functions:
+            ran[statement] = bool(state)
+    return ran
 
 
 PROBE = Probe(
