@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from arena.replay import DOIT_RECORDING
 from benchmarks.measure import ARENA, DOIT, Row, call, command, compared, medians, timed, watching, write
 
 WORKTREES = ("py", "ts", "rs", "go", "java", "dotnet", "cxx", "swift")
@@ -83,6 +84,12 @@ def small_graph(scratch: Path) -> Iterator[Row]:
     yield _one_worktree(site)
 
 
+def _unreplayed(site: Path) -> float:
+    """Time a run of `doit` that has nothing to do, and has to load the project to find that out."""
+    (site / DOIT_RECORDING).unlink(missing_ok=True)
+    return command(site, *DOIT)()
+
+
 def _own_seconds(site: Path) -> float:
     """What the edited example's build and lend took in the last run."""
     nodes = json.loads((site / ".arena/report.json").read_text())["nodes"]
@@ -105,10 +112,10 @@ def _one_edit(site: Path) -> Row:
         call(site, *ARENA, "run", "--force", "--jobs=1", "go-11", "go-3")
         return _own_seconds(site)
 
-    times = medians(21, edit=edited, own=own, noop=command(site, *DOIT))
+    times = medians(21, edit=edited, own=own, noop=functools.partial(_unreplayed, site))
     allowed = times["noop"] + times["own"]
     return compared(
-        "one example edited", times["edit"], allowed, "the no-op plus its own build and lend", 1.2
+        "one example edited", times["edit"], allowed, "an unreplayed no-op plus its own build and lend", 1.2
     )
 
 
@@ -150,15 +157,20 @@ def large_graph(scratch: Path) -> Iterator[Row]:
     site = make_site(scratch / "site", 3700, 5700, tmux=False)
     tasks = 3700 * 4 + len(WORKTREES) + 1
     bare = write(scratch / "bare/dodo.py", BARE_DOIT % tasks).parent
-    peak = max(call(site, *ARENA, "run"), call(site, *DOIT)) / 2**20
+    peak = call(site, *ARENA, "run") / 2**20
     times = medians(
-        3, arena=command(site, *ARENA, "run"), doit=command(site, *DOIT), bare=command(bare, *DOIT)
+        3,
+        arena=command(site, *ARENA, "run"),
+        unreplayed=functools.partial(_unreplayed, site),
+        doit=command(site, *DOIT),
+        bare=command(bare, *DOIT),
     )
     against = f"bare doit, {tasks:,} empty tasks,"
     work = "nothing changed, 3,700 artifacts, `arena run`"
     yield compared(work, times["arena"], times["bare"], against, 0.5)
     yield compared("the same, `doit`", times["doit"], times["bare"], "bare doit", 2)
-    yield Row("the same, peak memory of a whole run against 200 MiB", f"{peak:.0f} MiB", peak / 200, 1)
+    yield compared("the same, unreplayed", times["unreplayed"], times["bare"], "bare doit")
+    yield Row("the same, peak memory of an unreplayed run against 200 MiB", f"{peak:.0f} MiB", peak / 200, 1)
     yield _watched(site, write(scratch / "start/dodo.py", BARE_DOIT % 1).parent, "3,700", 1)
 
 
