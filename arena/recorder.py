@@ -57,6 +57,8 @@ _UNSTEADY = -1
 # These bound the memory and the time that recording may take.
 _MOST_PASSING_PATHS = 50_000
 _LARGEST_DIGESTED_FILE = 2**20
+# Later versions keep a table of every object, which takes more memory than the recording itself.
+_MARSHAL_VERSION = 2
 # Whole runs mark the records that they use, so that pruning keeps those.
 _LONGEST_REPLAY = 12 * 3600
 
@@ -286,7 +288,7 @@ class Recorder:
         output = _join_output(self.output, f" in {offer.seconds:.2f} s")
         expires = min(offer.expires, time.time() + _LONGEST_REPLAY)
         content = (expires, files, self.versions, report, output)
-        write_atomically(offer.root / file, identity + marshal.dumps(content))
+        write_atomically(offer.root / file, identity + marshal.dumps(content, _MARSHAL_VERSION))
 
     def _is_accounted_for(self) -> bool:
         workers = self.workers

@@ -61,8 +61,8 @@ def digest_entries(directory: str) -> bytes:
     entries = []
     with os.scandir(directory) as listing:
         for entry in listing:
-            if entry.name == STATE:
-                continue  # The first run makes it, and no verdict depends on that.
+            if entry.name in (STATE, "__pycache__"):
+                continue  # A first run makes these, and no verdict depends on that.
             target = os.readlink(entry.path) if entry.is_symlink() else ""
             entries.append((entry.name, entry.is_dir(follow_symlinks=False), entry.is_file(), target))
     return hashlib.sha256(ascii(sorted(entries)).encode()).digest()
