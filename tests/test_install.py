@@ -13,6 +13,8 @@ from tests.graph.counted import NAMES, declare, ran
 from tests.project import REPOSITORY
 from tests.toolchains import need
 
+pytestmark = pytest.mark.slow
+
 # What the project below does not reach: the other libraries import, and each grammar suits tree-sitter.
 LOAD_ALL = """
 import importlib, pkgutil, markdown_it, tomli_w, tomlkit, tree_sitter

@@ -11,6 +11,8 @@ import pytest
 from tests.adopt.sites import ADAPTER, HELLO, lends, quoting, succeeds, written
 from tests.toolchains import cannot_test, need
 
+pytestmark = pytest.mark.slow
+
 PYTHON = 'import subprocess\nsubprocess.run(["tmux", "new-session", "-d"], check=True)\n'
 GO = """package main
 import "os/exec"
@@ -143,7 +145,6 @@ def test_a_project_is_tested_with_its_own_version_of_what_the_arena_has_too(bare
     assert lends(bare) == {"python-a": "passed"}
 
 
-@pytest.mark.slow
 def test_an_unpacked_tmuxp_becomes_a_project_whose_examples_run(bare, tmp_path):
     need("tmux")
     download = ["download", "--quiet", "--no-deps", "--no-binary", "tmuxp", "tmuxp==1.76.0", "-d", tmp_path]

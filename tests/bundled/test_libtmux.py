@@ -10,6 +10,8 @@ from tests.bundled.real_input import synced
 from tests.project import REPOSITORY
 from tests.toolchains import tmux_version
 
+pytestmark = pytest.mark.slow
+
 BUILD = "targets/libtmux/BUILD.toml"
 CHECKOUT = ".arena/worktrees/libtmux"
 NO_CONTACT = "no test that passed sent the lent server a command"

@@ -11,6 +11,8 @@ import pytest
 from tests.project import REPOSITORY, Site
 from tests.toolchains import need
 
+pytestmark = pytest.mark.slow
+
 # For each worktree: the programs that it needs, and the source of its "session" example.
 PORTS = {
     "sh": (["sh"], "examples/session.sh"),
@@ -39,7 +41,7 @@ def copy_of(root, *worktrees):
 def runnable_copy(root, worktree):
     need("tmux", *PORTS[worktree][0])
     site = copy_of(root, worktree)
-    site.write("targets/site.toml", "")
+    (site.root / "targets/site.toml").unlink(missing_ok=True)
     return site
 
 

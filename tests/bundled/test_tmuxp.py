@@ -8,6 +8,8 @@ import pytest
 
 from tests.bundled.real_input import synced
 
+pytestmark = pytest.mark.slow
+
 BUILD = "targets/tmuxp/BUILD.toml"
 CHECKOUT = ".arena/worktrees/tmuxp"
 EXEMPT = [

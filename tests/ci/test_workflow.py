@@ -3,12 +3,15 @@ import re
 import shutil
 import subprocess
 
+import pytest
 import yaml
 
 from tests.ci.projects import clone, commit_all, counting, local, pinned, quote
 from tests.ci.runner import Runner, run_step
 from tests.project import REPOSITORY
 from tests.toolchains import need
+
+pytestmark = pytest.mark.slow
 
 PAGE = (REPOSITORY / "docs/ci.md").read_text()
 ONE_JOB, SHARED_STORE = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)

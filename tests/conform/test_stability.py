@@ -13,6 +13,8 @@ from arena.process import Keeper
 from tests.conform.harnesses import fake, script
 from tests.toolchains import need
 
+pytestmark = pytest.mark.slow
+
 RUNS = int(os.environ.get("CONFORM_RUNS", "2"))
 # With no gate and no pause, its result races every interrupt.
 HASTY = """

@@ -6,6 +6,8 @@ from arena.gates.races.model import Budget
 from tests.races.conftest import found
 from tests.toolchains import need
 
+pytestmark = pytest.mark.slow
+
 HEADER = "#pragma once\nint bump();\n"
 RACY = '#include "count.h"\nstatic int n;\nint bump() { return ++n; }\n'
 SAFE = RACY.replace("++n", "__atomic_add_fetch(&n, 1, __ATOMIC_RELAXED)")

@@ -1,6 +1,10 @@
+import pytest
+
 from arena.gates.races import lanes
 from tests.races.conftest import found, marked
 from tests.toolchains import need
+
+pytestmark = pytest.mark.slow
 
 PROJECT = (lanes.load("dotnet-conc").folder / "fixtures/twin/Tests.csproj.in").read_text()
 LIBRARY = """

@@ -10,6 +10,8 @@ from arena.gates.races.stress import stress
 from tests.races.conftest import found, marked
 from tests.toolchains import need
 
+pytestmark = pytest.mark.slow
+
 MODULE = {"go.mod": "module example\n\ngo 1.18\n"}
 SAFE = """
     package example

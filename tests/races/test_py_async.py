@@ -6,6 +6,8 @@ from arena.gates.races.lanes.py_async import syntax
 from arena.gates.races.model import Budget
 from tests.races.conftest import found
 
+pytestmark = pytest.mark.slow
+
 IMPORTS = "import asyncio, concurrent.futures, queue, subprocess, sys, threading, time\n"
 TEST = """
     import asyncio

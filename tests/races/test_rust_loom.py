@@ -6,6 +6,8 @@ from arena.gates.races import lanes
 from tests.races.conftest import found
 from tests.toolchains import missing, need
 
+pytestmark = pytest.mark.slow
+
 MANIFEST = (lanes.load("rust-loom").folder / "fixtures/twin/Cargo.toml.in").read_text()
 FAILURES = """
     #![cfg(test)]

@@ -6,6 +6,8 @@ from arena.gates.races.model import Budget
 from tests.races.conftest import found, marked
 from tests.toolchains import need
 
+pytestmark = pytest.mark.slow
+
 # No types, so that these run uncompiled. Only the tests of compiling need tsc.
 HEAD = 'const { test } = require("node:test"), fs = require("node:fs"), assert = require("node:assert");\n'
 NODE = (("node", "a.test.ts"),)

@@ -8,6 +8,8 @@ from arena.gates.races import tsan
 from arena.gates.races.model import Access, LaneError
 from tests.toolchains import missing, need
 
+pytestmark = pytest.mark.slow
+
 PROJECT = Path("/project")
 REPORT = """==================
 WARNING: DATA RACE

@@ -8,6 +8,8 @@ from playwright.sync_api import sync_playwright
 from tests.report.showcase import fence, small
 from tests.toolchains import need
 
+pytestmark = pytest.mark.slow
+
 QUOTES = """() => Object.fromEntries([...document.querySelectorAll("#pages article .row")].map(
     (row) => [decodeURIComponent(row.id).slice("quote-".length), row.querySelector(".badge").innerText]))"""
 # The lowest WCAG contrast of any text with the opaque background behind it.

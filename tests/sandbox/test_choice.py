@@ -45,6 +45,7 @@ def test_where_namespaces_are_refused_landlock_is_used(tmp_path):
 def test_a_worktree_that_holds_a_mount_cannot_be_overlaid_and_is_copied(site):
     need_isolation()
     site.write("targets/a/BUILD.toml", '[[artifact]]\nname = "a"\nservice = "none"\nrun = "touch made"\n')
+    site.write("targets/a/data.txt", "")
     script = f"mkdir targets/a/volume; mount -t tmpfs none targets/a/volume && {sys.executable} -m arena run"
     subprocess.run(
         [need("unshare"), "--map-root-user", "--mount", "sh", "-c", script], cwd=site.root, check=True
