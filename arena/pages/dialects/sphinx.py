@@ -4,9 +4,9 @@ Explained as `sphinx`: The options and traps of Sphinx's and MyST's includes.
 
 Paths start at the rendered page. It was checked against Sphinx 9.0 and myst-parser 5.2.
 
-`literalinclude` and `include`, in reStructuredText, in MyST's backtick and colon fences, and in `eval-rst`;
-at any depth in lists, definitions, footnotes, tables, tabs and admonitions. One in a `csv-table`, or on the
-first line of another directive, is not found.
+`literalinclude` and `include` are read in reStructuredText, in MyST's backtick and colon fences, and in
+`eval-rst`; at any depth in lists, definitions, footnotes, tables, tabs and admonitions. One in a `csv-table`,
+or on the first line of another directive, is not found.
 
 - `literalinclude` takes `pyobject`, `start-after`, `start-at`, `end-before`, `end-at`, `lines`, `dedent`,
   `tab-width`, `prepend`, `append` and `encoding`.
