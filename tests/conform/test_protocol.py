@@ -12,7 +12,7 @@ from arena.decoding import JSON, Mismatch
 from arena.gates.conform import payloads, rpc
 from arena.gates.conform.harness import work_order
 from arena.gates.conform.kit import Violated
-from arena.gates.conform.rpc import Lines, schema
+from arena.gates.conform.rpc import LineBuffer, schema
 
 REVIEW = {"kind": "review_finished", "round": 1, "unresolved_blockers": 0, "checks_green": True}
 EVIDENCE = {
@@ -119,7 +119,7 @@ def test_a_bad_line_is_told_from_a_bad_shape(line, violation):
 
 @given(st.lists(st.sampled_from([b"a", b"bc", b" ", b"\r", b"\n", b"\n\n"]), max_size=20))
 def test_lines_do_not_depend_on_how_the_stream_was_cut(chunks):
-    lines, taken = Lines(), []
+    lines, taken = LineBuffer(), []
     for chunk in [*chunks, b""]:
         lines.feed(chunk)
         taken += iter(lines.take, None)

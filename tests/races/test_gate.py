@@ -86,7 +86,7 @@ def test_a_lane_without_sound_fixtures_gives_no_pass(project, quick_lane, spoil,
 
 def test_a_lane_that_answers_without_its_toolchain_gives_no_pass(project, quick_lane, monkeypatch):
     monkeypatch.setattr(py_async, "LANE", attrs.evolve(py_async.LANE, programs=()))
-    monkeypatch.setattr(py_async, "_python", lambda job: sys.executable)
+    monkeypatch.setattr(py_async, "_choose_python", lambda job: sys.executable)
     reason = "quarantined: with nothing on PATH it calls its fixture planted defect"
     assert target(project, SOUND).reason == reason
 

@@ -1,4 +1,4 @@
-"""The adapter suite: does an example's adapter keep the arena's contract? Each case lends a fresh server."""
+"""The adapter suite checks that an example's adapter keeps the contract. Each case lends a fresh server."""
 
 import contextlib
 import os
@@ -34,14 +34,16 @@ _VIOLATIONS = {
 def valid_evidence(trial: Trial) -> None:
     trial.known["works"] = False
     with _lend(trial) as loan:
-        _blame(_proof_faults(trial, loan))
+        _raise_for_faults(_run_for_evidence(trial, loan))
     trial.known["works"] = True
 
 
 def fails_closed_without_socket(trial: Trial) -> None:
     _require_working(trial)
     with _lend(trial) as loan:
-        _blame_lapses("with an empty LIBTMUX_SOCKET_PATH", _lapses(trial, loan, LIBTMUX_SOCKET_PATH=""))
+        _raise_for_lapses(
+            "with an empty LIBTMUX_SOCKET_PATH", _run_to_fail(trial, loan, LIBTMUX_SOCKET_PATH="")
+        )
 
 
 def fails_closed_on_dead_socket(trial: Trial) -> None:
@@ -50,39 +52,42 @@ def fails_closed_on_dead_socket(trial: Trial) -> None:
         dead = loan.root / "dead"
         with socket.socket(socket.AF_UNIX) as never_listening:
             never_listening.bind(os.fspath(dead))
-        lapses = _lapses(trial, loan, LIBTMUX_SOCKET_PATH=str(dead))
+        lapses = _run_to_fail(trial, loan, LIBTMUX_SOCKET_PATH=str(dead))
         if listener_pid(dead) is not None:
             lapses.append("did so on that socket, as new-session does: read the challenge first")
-        _blame_lapses("with a dead socket", lapses)
+        _raise_for_lapses("with a dead socket", lapses)
 
 
 def fails_closed_without_tmux(trial: Trial) -> None:
     _require_working(trial)
     with _lend(trial) as loan:
-        lapses = _lapses(trial, loan, LIBTMUX_TMUX_BIN=str(loan.root / "absent" / "tmux"))
-        _blame_lapses("with no program at LIBTMUX_TMUX_BIN", lapses + _contact(loan))
+        lapses = _run_to_fail(trial, loan, LIBTMUX_TMUX_BIN=str(loan.root / "absent" / "tmux"))
+        _raise_for_lapses("with no program at LIBTMUX_TMUX_BIN", lapses + _find_contact(loan))
 
 
 def inert_without_descriptor(trial: Trial) -> None:
-    """It is then an ordinary example: it may fail, or start a server in its private TMUX_TMPDIR."""
+    """Without a descriptor it is an ordinary example: it may fail, or start a server in its TMUX_TMPDIR."""
     _require_working(trial)
     for state, descriptor in (("unset", None), ("empty", "")):
         with _lend(trial) as loan:
             run = _run(trial, loan, LIBTMUX_ARENA_DESCRIPTOR=descriptor)
-            lapses = ["printed evidence"] * has_evidence(run.stdout) + _contact(loan)
-            _blame_lapses(f"with LIBTMUX_ARENA_DESCRIPTOR {state}", lapses, Violation.NOT_INERT)
+            lapses = []
+            if has_evidence(run.stdout):
+                lapses.append("printed evidence")
+            lapses += _find_contact(loan)
+            _raise_for_lapses(f"with LIBTMUX_ARENA_DESCRIPTOR {state}", lapses, Violation.NOT_INERT)
 
 
 def reads_challenge_afresh(trial: Trial) -> None:
-    """Two runs on one server, between which only the challenge changes."""
+    """Run the example twice on one server, and change only the challenge in between."""
     _require_working(trial)
     with _lend(trial) as loan:
-        faults = _proof_faults(trial, loan) or loan.server_faults()
+        faults = _run_for_evidence(trial, loan) or loan.server_faults()
         if not faults:
             _clear_sessions(loan)
             loan.replace_challenge()
             trial.transcript.add("kit", "replace the challenge")
-            faults = _proof_faults(trial, loan)
+            faults = _run_for_evidence(trial, loan)
     if any(fault.code is Code.WRONG_CHALLENGE for fault in faults):
         raise Violated(Violation.STALE_CHALLENGE, "answered a new challenge with one that the server lacks")
     if faults:
@@ -91,8 +96,8 @@ def reads_challenge_afresh(trial: Trial) -> None:
 
 def leaves_server_running(trial: Trial) -> None:
     with _lend(trial) as loan:
-        faults = _proof_faults(trial, loan)
-        _blame(loan.server_faults() + loan.stray_faults())
+        faults = _run_for_evidence(trial, loan)
+        _raise_for_faults(loan.server_faults() + loan.stray_faults())
     if faults:
         raise NotExercised("gives no valid evidence, so it may not have reached the server")
 
@@ -101,7 +106,7 @@ def space_in_socket_path(trial: Trial) -> None:
     _require_working(trial)
     # An adapter that splits the path must not arrive at one that exists, so its first word is random too.
     with _lend(trial, prefix=f"arena-{os.urandom(4).hex()} ") as loan:
-        faults = _proof_faults(trial, loan) + loan.server_faults()
+        faults = _run_for_evidence(trial, loan) + loan.server_faults()
     if faults:
         detail = f"with a space in the socket's path: {summarise(faults).reason}"
         raise Violated(Violation.SOCKET_PATH_MANGLED, detail)
@@ -120,7 +125,7 @@ CASES = (
 
 
 def _require_working(trial: Trial) -> None:
-    """A program that fails whatever it is given has not shown that it fails closed."""
+    """Skip the case unless the adapter works. One that always fails has not shown that it fails closed."""
     if "works" not in trial.known:
         with contextlib.suppress(Violated):
             valid_evidence(trial)
@@ -143,13 +148,17 @@ def _lend(trial: Trial, prefix: str = "arena-") -> Iterator[Loan]:
 
 
 def _run(trial: Trial, loan: Loan, **changes: str | None) -> Run:
-    """One run that ends by itself. A change to None unsets the variable; TMUX_TMPDIR stays private."""
+    """Run the example until it ends by itself.
+
+    A change to None unsets that variable. TMUX_TMPDIR stays private in any case.
+    """
     program = trial.program
-    wanted = {**loan.env, "SHELL": _plain_shell(loan), **changes}
+    wanted = {**loan.env, "SHELL": _write_plain_shell(loan), **changes}
     env = {name: value for name, value in wanted.items() if value is not None}
-    given = (
-        f"{name}={shlex.quote(env[name])}" for name in loan.env if name.startswith("LIBTMUX_") and name in env
-    )
+    given = []
+    for name in loan.env:
+        if name.startswith("LIBTMUX_") and name in env:
+            given.append(f"{name}={shlex.quote(env[name])}")
     trial.transcript.add("kit", f"run with {' '.join(given)}")
     deadline = trial.limits.wall_clock / scaled(1)  # The runner scales it again.
     example = Example(
@@ -162,14 +171,15 @@ def _run(trial: Trial, loan: Loan, **changes: str | None) -> Run:
     if run.fault and run.ending is Ending.NOT_STARTED:
         raise Violated(Violation.SPAWN_FAILED, run.fault.reason)
     if run.fault and run.ending is not Ending.EXITED:
-        _blame([run.fault])
+        _raise_for_faults([run.fault])
     return run
 
 
-def _plain_shell(loan: Loan) -> str:
-    """For a server that the example starts itself, in the caller's HOME.
+def _write_plain_shell(loan: Loan) -> str:
+    """Return a shell that reads no start-up files, for a server that the example starts itself.
 
-    Its login shells would run the user's start-up files, and be killed halfway through them.
+    That server has the caller's HOME. Its login shells would run the user's start-up files, and be killed
+    halfway through them.
     """
     script = loan.root / "shell"
     if not script.exists():
@@ -178,23 +188,29 @@ def _plain_shell(loan: Loan) -> str:
     return str(script)
 
 
-def _proof_faults(trial: Trial, loan: Loan) -> list[Fault]:
+def _run_for_evidence(trial: Trial, loan: Loan) -> list[Fault]:
     run = _run(trial, loan)
     return [run.fault] if run.fault else loan.evidence_faults(run.stdout, trial.program.sources)
 
 
-def _lapses(trial: Trial, loan: Loan, **changes: str) -> list[str]:
-    """How a run fell short of failing closed. The lent server stays up, to catch a way around `changes`."""
+def _run_to_fail(trial: Trial, loan: Loan, **changes: str) -> list[str]:
+    """Run the example with `changes`, and return the ways in which it did not fail closed.
+
+    The lent server stays up, to catch an adapter that finds a way around the changes.
+    """
     run = _run(trial, loan, **changes)
-    found = {
-        "exited 0": run.fault is None,
-        "printed evidence": has_evidence(run.stdout),
-        "started a server": bool(loan.stray_faults()),
-    }
-    return [lapse for lapse, happened in found.items() if happened]
+    lapses = []
+    if run.fault is None:
+        lapses.append("exited 0")
+    if has_evidence(run.stdout):
+        lapses.append("printed evidence")
+    if loan.stray_faults():
+        lapses.append("started a server")
+    return lapses
 
 
-def _contact(loan: Loan) -> list[str]:
+def _find_contact(loan: Loan) -> list[str]:
+    """Return what shows that the example reached the lent server, if anything does."""
     if loan.server_faults():
         return ["stopped or changed the lent server"]
     log = read_log(loan.server, None)
@@ -204,7 +220,7 @@ def _contact(loan: Loan) -> list[str]:
 
 
 def _clear_sessions(loan: Loan) -> None:
-    """So that an example with a fixed session name can run again."""
+    """Kill the example's sessions, so that one with a fixed session name can run again."""
     for row in ask(loan.server, ["list-sessions", "-F", "#{session_id} #{session_name}"]).splitlines():
         id, _, name = row.partition(" ")
         if name != HOLD_SESSION:
@@ -212,7 +228,7 @@ def _clear_sessions(loan: Loan) -> None:
                 ask(loan.server, ["kill-session", "-t", id])
 
 
-def _blame(faults: Sequence[Fault]) -> None:
+def _raise_for_faults(faults: Sequence[Fault]) -> None:
     if not faults:
         return
     fault = summarise(faults)
@@ -223,6 +239,6 @@ def _blame(faults: Sequence[Fault]) -> None:
     raise Violated(Violation.INVALID_EVIDENCE, f"{fault.code}: {fault.reason}")
 
 
-def _blame_lapses(when: str, lapses: list[str], violation: Violation = Violation.FAILS_OPEN) -> None:
+def _raise_for_lapses(when: str, lapses: list[str], violation: Violation = Violation.FAILS_OPEN) -> None:
     if lapses:
         raise Violated(violation, f"{when} it {' and '.join(lapses)}")

@@ -19,27 +19,27 @@ from arena.gates.conform.suites import GRACE, WALL_CLOCK, Suite, cases_of
 def configure_conform(parser: argparse.ArgumentParser) -> None:
     commands = parser.add_subparsers(metavar="WHAT", required=True)
 
-    harness = _suite_parser(commands, "harness", "check a harness against the harness protocol", "unit")
+    harness = _add_suite_parser(commands, "harness", "check a harness against the harness protocol", "unit")
     harness.add_argument(
         "--grace-secs",
-        type=_seconds,
+        type=_parse_seconds,
         metavar="N",
         help=f"time to answer initialize, to obey an interrupt, and to exit (default: {GRACE:g})",
     )
 
-    adapter = _suite_parser(commands, "adapter", "check an example's adapter against the contract", "run")
+    adapter = _add_suite_parser(commands, "adapter", "check an example's adapter against the contract", "run")
     adapter.add_argument("--artifact", metavar="NAME", help="the name to give in LIBTMUX_ARENA_ARTIFACT")
     adapter.add_argument(
         "--source", action="append", metavar="NAME", help="a source that prints its own record; repeatable"
     )
 
-    fake = _parser(commands, "fake", "play a scripted harness on stdin and stdout")
+    fake = _add_parser(commands, "fake", "play a scripted harness on stdin and stdout")
     fake.add_argument(
         "--mode", help=f"{', '.join(get_args(Mode))} (default: HARNESS_FAKE_MODE, or the first)"
     )
-    fake.set_defaults(conform=_play)
+    fake.set_defaults(conform=_play_harness)
 
-    schema = _parser(commands, "schema", "print the JSON Schema of the harness protocol")
+    schema = _add_parser(commands, "schema", "print the JSON Schema of the harness protocol")
     schema.add_argument("--digest", action="store_true", help="print its canonical SHA-256 instead")
     schema.set_defaults(conform=_print_schema)
 
@@ -49,15 +49,15 @@ def conform_command(args: argparse.Namespace) -> int:
     return status
 
 
-def _parser(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
+def _add_parser(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
     parser: argparse.ArgumentParser = commands.add_parser(
         name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
     )
     return parser
 
 
-def _suite_parser(commands: Any, suite: Suite, summary: str, timed: str) -> argparse.ArgumentParser:
-    parser = _parser(commands, suite, summary)
+def _add_suite_parser(commands: Any, suite: Suite, summary: str, timed: str) -> argparse.ArgumentParser:
+    parser = _add_parser(commands, suite, summary)
     parser.usage = "%(prog)s [options] -- COMMAND..."
     parser.add_argument("command", nargs="+", metavar="COMMAND", help="the program, and its arguments")
     parser.add_argument("--json", action="store_true", help="print the cases, violations and transcripts")
@@ -71,16 +71,16 @@ def _suite_parser(commands: Any, suite: Suite, summary: str, timed: str) -> argp
     )
     parser.add_argument(
         "--wall-clock-secs",
-        type=_seconds,
+        type=_parse_seconds,
         default=WALL_CLOCK[suite],
         metavar="N",
         help=f"time for one {timed} (default: %(default)s)",
     )
-    parser.set_defaults(conform=_check, suite=suite, grace_secs=GRACE, artifact=None, source=[])
+    parser.set_defaults(conform=_run_suite, suite=suite, grace_secs=GRACE, artifact=None, source=[])
     return parser
 
 
-def _seconds(text: str) -> float:
+def _parse_seconds(text: str) -> float:
     try:
         if 0 < float(text) < math.inf:
             return float(text)
@@ -89,7 +89,7 @@ def _seconds(text: str) -> float:
     raise argparse.ArgumentTypeError(f"expected a positive number of seconds, found {text!r}")
 
 
-def _check(args: argparse.Namespace) -> int:
+def _run_suite(args: argparse.Namespace) -> int:
     from arena.process import scaled
     from arena.text import escape_github_commands
 
@@ -105,20 +105,24 @@ def _check(args: argparse.Namespace) -> int:
         sources=tuple(dict.fromkeys(args.source)),
     )
     limits = Limits(scaled(args.wall_clock_secs), scaled(args.grace_secs))
+    selected = [case for name, case in cases.items() if not args.case or name in args.case]
     reports = []
-    for case in run_cases((cases[name] for name in cases if name in (args.case or cases)), program, limits):
+    for case in run_cases(selected, program, limits):
         reports.append(case)
         if not args.json:
             print(escape_github_commands(case.shown(whole_transcript=args.transcript)), flush=True)
     report = SuiteReport(tuple(reports), args.require)
     if not report.ok and not report.counts["failed"]:
         print(f"arena conform: {report.problem}", file=sys.stderr)
-    # The same value, spelt so that a GitHub runner finds no command in it.
-    print(json.dumps(report.as_json(), indent=2).replace("##[", "#\\u0023[") if args.json else report.summary)
+    if args.json:
+        # The escape keeps the value, but a GitHub runner finds no command in it.
+        print(json.dumps(report.as_json(), indent=2).replace("##[", "#\\u0023["))
+    else:
+        print(report.summary)
     return 0 if report.ok else 1
 
 
-def _play(args: argparse.Namespace) -> int:
+def _play_harness(args: argparse.Namespace) -> int:
     mode: Any = args.mode or os.environ.get("HARNESS_FAKE_MODE") or "conformant"
     if mode not in get_args(Mode):
         where = "--mode" if args.mode else "HARNESS_FAKE_MODE"

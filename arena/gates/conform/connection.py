@@ -1,4 +1,4 @@
-"""One harness process and its pipes. No call here waits past the time that it is given."""
+"""This module talks to one harness process through its pipes. No call waits past the time it is given."""
 
 import contextlib
 import math
@@ -16,7 +16,7 @@ _LONGEST_WAIT = 3600
 
 
 class Connection:
-    """Every `until` is a reading of clock.now()."""
+    """A connection exchanges messages with a harness. Every `until` is a reading of clock.now()."""
 
     def __init__(self, trial: Trial, child: Child, stdin: int, stdout: int) -> None:
         self.limits = trial.limits
@@ -24,29 +24,29 @@ class Connection:
         self._child = child
         self._stdin: int | None = stdin
         self._stdout = stdout
-        self._lines = rpc.Lines()
+        self._lines = rpc.LineBuffer()
         self._exited_at = math.inf
         self._last_look = -math.inf
-        self._deaf = False
+        self._stopped_reading = False
 
     @property
     def at_eof(self) -> bool:
         return self._lines.ended
 
     def send(self, message: rpc.Message, until: float) -> None:
-        """A harness that takes no input is judged by what it then fails to say."""
+        """Send a message. A harness that takes no input is judged by what it then fails to say."""
         line = message.line()
         self._transcript.add("kit", line)
         data = f"{line}\n".encode()
         with contextlib.suppress(BrokenPipeError):
-            while data and self._stdin is not None and not self._deaf:
-                if _ready({self._stdin: select.POLLOUT}, until):
+            while data and self._stdin is not None and not self._stopped_reading:
+                if _wait_until_ready({self._stdin: select.POLLOUT}, until):
                     data = data[os.write(self._stdin, data) :]
                 else:
-                    self._deaf = clock.now() >= until
+                    self._stopped_reading = clock.now() >= until
 
     def receive(self, until: float) -> rpc.Message | None:
-        """The next message, or None at EOF, at `until`, or one grace after the process has exited."""
+        """Return the next message, or None at EOF, at `until`, or one grace after the process has exited."""
         while (line := self._lines.take()) is None:
             until = min(until, self._exited_at + self.limits.grace)
             # One look is taken after the deadline, so that a kit that was held up blames nobody.
@@ -58,26 +58,32 @@ class Connection:
         return rpc.parse(line)
 
     def _read(self, until: float) -> None:
-        watched = [self._stdout, *([self._child.fileno()] if self._exited_at == math.inf else [])]
-        for fd in _ready(dict.fromkeys(watched, select.POLLIN), until):
+        watched = [self._stdout]
+        if self._exited_at == math.inf:
+            watched.append(self._child.fileno())
+        for fd in _wait_until_ready(dict.fromkeys(watched, select.POLLIN), until):
             if fd == self._stdout:
                 self._lines.feed(os.read(fd, 2**16))
             else:
-                self._transcript.add("note", f"the harness {self.exit(until)}")
+                self._transcript.add("note", f"the harness {self.wait_for_exit(until)}")
                 self._exited_at = clock.now()
 
-    def exit(self, until: float) -> str:
-        """How the process ended, or "" if it still runs at `until`."""
+    def wait_for_exit(self, until: float) -> str:
+        """Wait for the process, and return how it ended, or "" if it still runs at `until`."""
         status = self._child.wait(min(until - clock.now(), _LONGEST_WAIT))
         if status is None:
             return ""
         return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
 
-    def ending(self) -> str:
-        """Why `receive` gave None, or "" if the harness merely ran out of time."""
+    def explain_silence(self) -> str:
+        """Return why `receive` gave None, or "" if the harness merely ran out of time."""
         if self.at_eof:
-            return self.exit(clock.now() + min(self.limits.grace, _TIME_TO_SHUT_DOWN)) or "closed stdout"
-        if how := self.exit(clock.now()):
+            return (
+                self.wait_for_exit(clock.now() + min(self.limits.grace, _TIME_TO_SHUT_DOWN))
+                or "closed stdout"
+            )
+        how = self.wait_for_exit(clock.now())
+        if how:
             return f"{how}, leaving a process that holds its stdout,"
         return ""
 
@@ -93,7 +99,8 @@ def connect(trial: Trial) -> Iterator[Connection]:
     program = trial.program
     with contextlib.ExitStack() as cleanup:
         keeper = cleanup.enter_context(Keeper())
-        (their_stdin, stdin), (stdout, their_stdout) = os.pipe(), os.pipe()
+        their_stdin, stdin = os.pipe()
+        stdout, their_stdout = os.pipe()
         cleanup.callback(os.close, stdout)
         try:
             child = keeper.spawn(
@@ -118,7 +125,7 @@ def connect(trial: Trial) -> Iterator[Connection]:
         yield connection
 
 
-def _ready(events: dict[int, int], until: float) -> list[int]:
+def _wait_until_ready(events: dict[int, int], until: float) -> list[int]:
     poller = select.poll()
     for fd, event in events.items():
         poller.register(fd, event)

@@ -1,4 +1,4 @@
-"""A scripted harness. It touches nothing, and keeps every rule but the one that its mode breaks."""
+"""The fake is a scripted harness. It touches nothing, and keeps every rule but the one its mode breaks."""
 
 import os
 import select
@@ -62,7 +62,7 @@ _BAD_LINES: dict[Mode, str] = {
 class Fake:
     def __init__(self, mode: Mode) -> None:
         self._mode = mode
-        self._lines = rpc.Lines()
+        self._lines = rpc.LineBuffer()
         self._initialized = False
         self._order: payloads.WorkOrder | None = None
         self._gate_reply: payloads.GateReply | None = None
@@ -78,7 +78,7 @@ class Fake:
     def run(self) -> None:
         """Work on one unit. A closed stdin or an interrupt ends it early, with SystemExit."""
         if self._mode == "never_reads_stdin":
-            self._greet(1, payloads.VERSION)
+            self._answer_initialize(1, payloads.VERSION)
         if self._mode in ("silent", "never_reads_stdin"):
             _hang()
         while self._order is None:
@@ -93,30 +93,32 @@ class Fake:
         if self._mode == "result_without_events":
             return payloads.UnitResult("no_change")
         _observe(payloads.Milestone("provisioned"))
-        self._derail()
+        self._misbehave()
         # Without a gate to wait at, this pause is the control plane's only chance to interrupt.
         until = time.monotonic() + (0.05 if self._capabilities.gates else scaled(1.0))
         while (remaining := until - time.monotonic()) > 0:
             self._serve(remaining)
-        self._spend()
+        self._report_cost()
         if self._mode == "failed_without_failure":
             return payloads.UnitResult("failed")
         if order.tier != "t1" and self._mode == "fail_before_gate":
-            return _failed("no oracle could be written")
+            return _make_failure("no oracle could be written")
         if order.tier != "t1" and self._mode == "no_change_before_gate":
             return payloads.UnitResult("no_change")
         gated = self._needs_gate(order)
         if gated and not self._ask_for_gate() and self._mode != "ignore_gate_rejection":
-            return _failed("the oracle was rejected")
+            return _make_failure("the oracle was rejected")
         self._build(order)
         bundle = payloads.BundleDelivery("bundle", f"{order.unit_id}.bundle")
         test = payloads.CheckRun(order.test_cmd, 0)
         evidence = payloads.Evidence(
             order.branch, "0" * 40, bundle, test, None, _ORACLE_HASH if gated else None
         )
-        return payloads.UnitResult("pr_open", None if self._mode == "pr_open_without_evidence" else evidence)
+        if self._mode == "pr_open_without_evidence":
+            return payloads.UnitResult("pr_open")
+        return payloads.UnitResult("pr_open", evidence)
 
-    def _derail(self) -> None:
+    def _misbehave(self) -> None:
         if self._mode in _BAD_LINES:
             print(_BAD_LINES[self._mode], flush=True)
         if self._mode == "crash":
@@ -150,16 +152,17 @@ class Fake:
             _emit(payloads.FindingEvent("finding", round, "minor", "a scripted remark", resolved=True))
             _observe(payloads.ReviewFinished("review_finished", round, 0, checks_green=True))
         _emit(payloads.ArtifactEvent("artifact", "branch", order.branch))
-        self._spend()
+        self._report_cost()
 
-    def _spend(self) -> None:
+    def _report_cost(self) -> None:
         if self._mode != "silent_metering":
             _emit(payloads.MetricEvent("metric", tokens_in=100, tokens_out=20, cost_usd=0.01, elapsed_ms=50))
 
     def _serve(self, timeout: float | None = None) -> None:
         """Take one step towards the next message of the control plane, and act on it if it is complete."""
         try:
-            if line := self._lines.take():
+            line = self._lines.take()
+            if line:
                 self._dispatch(rpc.parse(line))
             elif self._lines.ended:
                 sys.exit(0)
@@ -187,16 +190,17 @@ class Fake:
 
     def _answer(self, request: rpc.Message, params: Any) -> None:
         if request.method == "initialize":
-            self._greet(request.id, params.protocol_version)
+            self._answer_initialize(request.id, params.protocol_version)
         elif request.method in ("unit/halt", "unit/abandon"):
             self._stop(request.id)
         elif request.method == "unit/start" and (self._order or not self._initialized):
             _send(rpc.refusal(request.id, rpc.BAD_PARAMS, "a harness takes one unit, after initialize"))
         else:
-            self._order = params if request.method == "unit/start" else self._order
+            if request.method == "unit/start":
+                self._order = params
             _send(rpc.response(request.id, payloads.Empty()))
 
-    def _greet(self, id: int | None, version: str) -> None:
+    def _answer_initialize(self, id: int | None, version: str) -> None:
         acceptable = rpc.compatible(version) or self._mode == "accept_any_version"
         self._initialized = acceptable and self._mode != "reject_initialize"
         if self._initialized:
@@ -213,7 +217,7 @@ class Fake:
         if self._mode != "silent_halt_exit":
             _send(rpc.response(id, payloads.Empty()))
         if self._mode == "result_after_halt":
-            _send(rpc.call("unit/result", _failed("interrupted")))
+            _send(rpc.call("unit/result", _make_failure("interrupted")))
         if self._mode == "ack_halt_linger":
             # It closes stdout too, so that only a kit that watches the process notices.
             os.close(sys.stdout.fileno())
@@ -221,7 +225,7 @@ class Fake:
         sys.exit(0)
 
 
-def _failed(why: str) -> payloads.UnitResult:
+def _make_failure(why: str) -> payloads.UnitResult:
     return payloads.UnitResult("failed", failure=payloads.Failure("agent", why))
 
 

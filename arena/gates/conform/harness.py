@@ -1,4 +1,4 @@
-"""The harness suite: the kit plays the control plane, and each case starts a fresh harness."""
+"""In the harness suite, the kit plays the control plane, and each case starts a fresh harness."""
 
 import math
 from typing import Any, Literal
@@ -11,16 +11,19 @@ from arena.process import clock, missed_deadline, scaled
 
 Interrupt = Literal["unit/halt", "unit/abandon"]
 
-_INITIALIZE_ID, _START_ID, _INTERRUPT_ID = 1, 2, 3
+_INITIALIZE_ID = 1
+_START_ID = 2
+_INTERRUPT_ID = 3
 _OTHER_MAJOR = "99.0"
 # Seconds from a gateless unit's first event to its interrupt. A result can cross the interrupt in the pipes
 # whenever that is sent, but a unit that ends by itself does not end at both of these times.
-_FIRST_PAUSE, _SECOND_PAUSE = 0.05, 0.25
+_FIRST_PAUSE = 0.05
+_SECOND_PAUSE = 0.25
 
 
 def version_mismatch_refused(trial: Trial) -> None:
     with connect(trial) as connection:
-        error = _offer(connection, _OTHER_MAJOR).error
+        error = _offer_version(connection, _OTHER_MAJOR).error
     if error is None:
         raise Violated(Violation.VERSION_MISMATCH_ACCEPTED, f"accepted protocol version {_OTHER_MAJOR}")
     if error.code != rpc.UNSUPPORTED_VERSION:
@@ -30,7 +33,7 @@ def version_mismatch_refused(trial: Trial) -> None:
 
 def happy_path_t1(trial: Trial) -> None:
     with connect(trial) as connection:
-        Unit(connection, _initialize(connection), "t1").run()
+        UnitDriver(connection, _initialize(connection), "t1").run()
 
 
 def gate_approved_t2(trial: Trial) -> None:
@@ -57,7 +60,7 @@ def _answer_gate(trial: Trial, *, approve: bool) -> None:
         capabilities = _initialize(connection)
         if "oracle" not in capabilities.gates:
             raise NotExercised("declares no oracle gate")
-        unit = Unit(connection, capabilities, "t2", approve=approve)
+        unit = UnitDriver(connection, capabilities, "t2", approve=approve)
         result = unit.run()
     assert result, "only an interrupt ends a unit without a result"
     if not unit.asked_for_gate:
@@ -81,7 +84,9 @@ def _interrupt_after(pause: float, trial: Trial, method: Interrupt) -> None:
             raise NotExercised("declares halt: false")
         # A harness that waits at a gate cannot outrun the interrupt.
         gated = "oracle" in capabilities.gates
-        result = Unit(connection, capabilities, "t2" if gated else "t1", interrupt=method, pause=pause).run()
+        result = UnitDriver(
+            connection, capabilities, "t2" if gated else "t1", interrupt=method, pause=pause
+        ).run()
     if result and gated:
         raise _ended_before_gate(result)
     if result:
@@ -101,24 +106,24 @@ def _skip(result: payloads.UnitResult, event: str) -> NotExercised:
 
 
 def _initialize(connection: Connection) -> payloads.Capabilities:
-    response = _offer(connection, payloads.VERSION)
+    response = _offer_version(connection, payloads.VERSION)
     if response.error:
-        detail = _refused(f"version {payloads.VERSION}", response.error)
+        detail = _describe_refusal(f"version {payloads.VERSION}", response.error)
         raise Violated(Violation.INITIALIZE_REJECTED, detail)
-    answer: payloads.InitializeResult = _result_of(response, "initialize")
+    answer: payloads.InitializeResult = _decode_result(response, "initialize")
     if not rpc.compatible(answer.protocol_version):
         detail = f'accepted version {payloads.VERSION}, but speaks "{answer.protocol_version}"'
         raise Violated(Violation.VERSION_MISMATCH_ACCEPTED, detail)
     return answer.capabilities
 
 
-def _offer(connection: Connection, version: str) -> rpc.Message:
+def _offer_version(connection: Connection, version: str) -> rpc.Message:
     allowed = connection.limits.start_up
     until = clock.now() + allowed
     connection.send(rpc.call("initialize", payloads.InitializeParams(version), _INITIALIZE_ID), until)
     message = connection.receive(until)
     if message is None:
-        problem = connection.ending() or f"let {allowed:g} s pass"
+        problem = connection.explain_silence() or f"let {allowed:g} s pass"
         raise Violated(Violation.NO_INITIALIZE_RESPONSE, f"{problem} without answering initialize")
     if message.kind != "response" or message.id != _INITIALIZE_ID:
         raise Violated(Violation.NO_INITIALIZE_RESPONSE, f"sent {message} before answering initialize")
@@ -130,7 +135,7 @@ class Crossed(Violated):
 
 
 def work_order(tier: payloads.Tier, wall_clock: float) -> payloads.WorkOrder:
-    """An order that points at nothing real."""
+    """Return a work order that points at nothing real."""
     return payloads.WorkOrder(
         unit_id=f"conformance-{tier}",
         work_item=payloads.WorkItem("issue", "example/conformance#1"),
@@ -143,8 +148,8 @@ def work_order(tier: payloads.Tier, wall_clock: float) -> payloads.WorkOrder:
     )
 
 
-class Unit:
-    """Drives one unit from `unit/start` to its result, or to an honoured interrupt.
+class UnitDriver:
+    """A unit driver leads one unit from `unit/start` to its result, or to an honoured interrupt.
 
     At t2 the gate gets `approve`, or `interrupt` in its place. At t1 the interrupt follows the first event by
     `pause` seconds.
@@ -174,11 +179,13 @@ class Unit:
         self._interrupted = False
 
     def run(self) -> payloads.UnitResult | None:
-        """The result, or None after an honoured interrupt. Raises Violated."""
+        """Return the unit's result, or None after an honoured interrupt. Raises Violated."""
         self._request(_START_ID, "unit/start", work_order(self._tier, self._connection.limits.wall_clock))
         while True:
-            if message := self._connection.receive(min(self._deadline, self._interrupt_due)):
-                if result := self._take(message):
+            message = self._connection.receive(min(self._deadline, self._interrupt_due))
+            if message:
+                result = self._take(message)
+                if result:
                     self._finish(result)
                     return result
             elif self._interrupt_due < math.inf and not self._connection.at_eof:
@@ -186,9 +193,10 @@ class Unit:
             elif self._interrupted:
                 self._check_interrupt()
                 return None
-            elif ending := self._connection.ending():
-                raise Violated(Violation.EXITED_WITHOUT_RESULT, f"{ending} before unit/result")
             else:
+                ending = self._connection.explain_silence()
+                if ending:
+                    raise Violated(Violation.EXITED_WITHOUT_RESULT, f"{ending} before unit/result")
                 late = missed_deadline(clock.now() - self._started, self._connection.limits.wall_clock)
                 raise Violated(Violation.WALL_CLOCK_EXCEEDED, late)
 
@@ -198,7 +206,8 @@ class Unit:
 
     def _send_interrupt(self) -> None:
         if self._interrupt and not self._interrupted:
-            self._interrupted, self._interrupt_due = True, math.inf
+            self._interrupted = True
+            self._interrupt_due = math.inf
             self._deadline = min(self._deadline, clock.now() + self._connection.limits.grace)
             self._request(_INTERRUPT_ID, self._interrupt, payloads.Empty())
 
@@ -209,7 +218,7 @@ class Unit:
         if self._interrupted and message.method == "unit/result":
             kind = Crossed if self._tier == "t1" and _INTERRUPT_ID in self._unanswered else Violated
             raise kind(Violation.INTERRUPT_NOT_HONORED, f"sent unit/result after {self._interrupt}")
-        payload = _params_of(message)
+        payload = _decode_params(message)
         if isinstance(payload, payloads.UnitResult):
             return payload
         if isinstance(payload, payloads.GateRequest):
@@ -223,10 +232,10 @@ class Unit:
         if method is None:
             raise Violated(Violation.INVALID_MESSAGE, f"sent {response}, which no request is waiting for")
         if response.error:
-            ours = method == self._interrupt
-            violation = Violation.INTERRUPT_NOT_HONORED if ours else Violation.INVALID_MESSAGE
-            raise Violated(violation, _refused(method, response.error))
-        _result_of(response, method)
+            is_interrupt = method == self._interrupt
+            violation = Violation.INTERRUPT_NOT_HONORED if is_interrupt else Violation.INVALID_MESSAGE
+            raise Violated(violation, _describe_refusal(method, response.error))
+        _decode_result(response, method)
 
     def _take_gate_request(self, request: rpc.Message) -> None:
         if self._tier == "t1":
@@ -248,18 +257,19 @@ class Unit:
         grace = self._connection.limits.grace
         until = clock.now() + grace
         self._connection.close_stdin()
-        if message := self._connection.receive(until):
+        message = self._connection.receive(until)
+        if message:
             raise Violated(Violation.MESSAGE_AFTER_RESULT, f"sent {message} after unit/result")
-        if not self._connection.exit(until):
+        if not self._connection.wait_for_exit(until):
             raise Violated(Violation.DID_NOT_EXIT_AFTER_RESULT, f"still ran {grace:g} s after unit/result")
         self._check_start_answered()
 
     def _check_interrupt(self) -> None:
         connection = self._connection
         if _INTERRUPT_ID in self._unanswered:
-            ending = connection.ending() or "ran out of time"
+            ending = connection.explain_silence() or "ran out of time"
             problem = f"{ending} without answering {self._interrupt}"
-        elif not connection.exit(self._deadline):
+        elif not connection.wait_for_exit(self._deadline):
             problem = f"answered {self._interrupt}, but did not exit in time"
         elif not connection.at_eof:
             problem = f"answered {self._interrupt} and exited, but left a process that holds its stdout"
@@ -273,8 +283,8 @@ class Unit:
             raise Violated(Violation.INVALID_MESSAGE, "ended the unit without answering unit/start")
 
 
-def _params_of(message: rpc.Message) -> Any:
-    """The payload of a request or notification that a harness sent."""
+def _decode_params(message: rpc.Message) -> Any:
+    """Return the payload of a request or notification that a harness sent."""
     method = rpc.METHODS.get(message.method or "")
     if method is None:
         raise Violated(Violation.UNKNOWN_METHOD, f'sent "{message}", which is not in the protocol')
@@ -282,21 +292,21 @@ def _params_of(message: rpc.Message) -> Any:
         raise Violated(Violation.UNKNOWN_METHOD, f"sent {message}, which only a control plane sends")
     if method.kind != message.kind:
         raise Violated(Violation.UNKNOWN_METHOD, f"sent {message} as a {message.kind}, not a {method.kind}")
-    return _payload(message.params, method.params, f"sent a bad {message}")
+    return _decode_payload(message.params, method.params, f"sent a bad {message}")
 
 
-def _result_of(response: rpc.Message, method: str) -> Any:
-    return _payload(response.result, rpc.METHODS[method].result, f"answered {method} badly")
+def _decode_result(response: rpc.Message, method: str) -> Any:
+    return _decode_payload(response.result, rpc.METHODS[method].result, f"answered {method} badly")
 
 
-def _payload(value: object, kind: Any, complaint: str) -> Any:
+def _decode_payload(value: object, kind: Any, complaint: str) -> Any:
     try:
         return JSON.decode(value, kind)
     except Mismatch as error:
         raise Violated(Violation.INVALID_RESULT, f"{complaint}: {error}") from None
 
 
-def _refused(method: str, error: payloads.RpcError) -> str:
+def _describe_refusal(method: str, error: payloads.RpcError) -> str:
     return f"refused {method} with error {error.code} ({error.message})"
 
 

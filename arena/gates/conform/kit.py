@@ -1,4 +1,4 @@
-"""The kit: the rules that a program can break, a transcript of each case, and the sum of their verdicts."""
+"""The kit names the rules that a program can break, keeps a transcript of each case, and sums them up."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -21,7 +21,7 @@ _LONGEST_DETAIL = 400
 
 
 class Violation(StrEnum):
-    """The values appear in reports, and other kits share the harness's, so they never change."""
+    """A violation names a broken rule. Reports show the values and other kits share some, so none changes."""
 
     SPAWN_FAILED = "SpawnFailed"
     WALL_CLOCK_EXCEEDED = "WallClockExceeded"
@@ -56,7 +56,7 @@ class Violation(StrEnum):
 
 
 class Violated(Exception):
-    """Ends a case as FAIL. `detail` says what the program did, with the program as its subject."""
+    """This ends a case as FAIL. `detail` says what the program did, with the program as its subject."""
 
     def __init__(self, violation: Violation, detail: str) -> None:
         super().__init__(f"{violation}: {detail}")
@@ -65,15 +65,15 @@ class Violated(Exception):
 
 
 class NotExercised(Exception):
-    """Ends a case as SKIP: the path that it checks was never taken."""
+    """This ends a case as SKIP, because the path that the case checks was never taken."""
 
 
 class Unreached(NotExercised):
-    """Ends a case as SKIP because the program failed on the way to it, and not because it opted out."""
+    """This ends a case as SKIP because the program failed on the way to it, not because it opted out."""
 
 
 @attrs.frozen
-class Line:
+class TranscriptLine:
     speaker: Speaker
     text: str
 
@@ -82,21 +82,21 @@ class Line:
 
 
 class Transcript:
-    """Keeps the first and the last lines: a flood loses only its middle."""
+    """A transcript keeps the first and the last lines of a case, so that a flood loses only its middle."""
 
     def __init__(self) -> None:
-        self._first: list[Line] = []
-        self._last: deque[Line] = deque(maxlen=_KEPT_AT_EACH_END)
+        self._first: list[TranscriptLine] = []
+        self._last: deque[TranscriptLine] = deque(maxlen=_KEPT_AT_EACH_END)
         self._count = 0
 
     def add(self, speaker: Speaker, text: str) -> None:
         self._count += 1
         kept = self._first if len(self._first) < _KEPT_AT_EACH_END else self._last
-        kept.append(Line(speaker, clipped(text, _LONGEST_LINE)))
+        kept.append(TranscriptLine(speaker, clipped(text, _LONGEST_LINE)))
 
-    def lines(self) -> tuple[Line, ...]:
+    def lines(self) -> tuple[TranscriptLine, ...]:
         lost = self._count - len(self._first) - len(self._last)
-        gap = [Line("note", f"{lost} lines left out")] if lost else []
+        gap = [TranscriptLine("note", f"{lost} lines left out")] if lost else []
         return (*self._first, *gap, *self._last)
 
 
@@ -106,7 +106,7 @@ def clipped(text: str, length: int) -> str:
 
 @attrs.frozen(kw_only=True)
 class Program:
-    """What is under test."""
+    """This describes the program under test, and how to start it."""
 
     argv: tuple[str, ...]
     cwd: Path
@@ -122,7 +122,7 @@ class Program:
 
 @attrs.frozen
 class Limits:
-    """Seconds, already scaled."""
+    """The time limits of a case are in seconds, and are already scaled."""
 
     wall_clock: float
     """For one unit of a harness, or one run of an adapter."""
@@ -134,7 +134,7 @@ class Limits:
 
 @attrs.frozen
 class Trial:
-    """What one case works with. `known` is what the earlier cases of its run have established."""
+    """A trial holds what one case works with. `known` is what the earlier cases have established."""
 
     program: Program
     limits: Limits
@@ -158,16 +158,18 @@ class CaseReport:
     verdict: Verdict
     violation: Violation | None
     detail: str
-    transcript: tuple[Line, ...]
+    transcript: tuple[TranscriptLine, ...]
     unreached: bool = False
 
     def shown(self, *, whole_transcript: bool = False, last: int = 6) -> str:
-        """The verdict's line and, under a failure, the end of the transcript."""
+        """Return the verdict's line and, under a failure, the end of the transcript."""
         why = f"{self.violation}: {self.detail}" if self.violation else self.detail
         if whole_transcript:
             lines = [str(line) for line in self.transcript]
+        elif self.violation:
+            lines = [clipped(str(line), 200) for line in self.transcript[-last:]]
         else:
-            lines = [clipped(str(line), 200) for line in self.transcript[-last:] if self.violation]
+            lines = []
         return "\n      ".join([f"{self.verdict.name}  {self.name}  {why}".rstrip(), *lines])
 
     def as_json(self) -> dict[str, Any]:
@@ -209,7 +211,10 @@ class SuiteReport:
 
     @property
     def counts(self) -> dict[str, int]:
-        return {verdict.value: sum(case.verdict is verdict for case in self.cases) for verdict in Verdict}
+        counts = {verdict.value: 0 for verdict in Verdict}
+        for case in self.cases:
+            counts[case.verdict.value] += 1
+        return counts
 
     @property
     def unreached(self) -> list[str]:
@@ -236,10 +241,10 @@ class SuiteReport:
         return ", ".join(f"{count} {word}" for word, count in self.counts.items())
 
     def as_json(self) -> dict[str, Any]:
-        cases = [
-            {**case.as_json(), "transcript": [attrs.asdict(line) for line in case.transcript]}
-            for case in self.cases
-        ]
+        cases = []
+        for case in self.cases:
+            transcript = [attrs.asdict(line) for line in case.transcript]
+            cases.append({**case.as_json(), "transcript": transcript})
         return {"schema": 1, "ok": self.ok, **self.counts, "unreached": self.unreached, "cases": cases}
 
     def as_result(self, *, started: float, stderr: str) -> Result:

@@ -1,4 +1,4 @@
-"""`conform:<name>`: a conformance suite, cached as a lend is."""
+"""A `conform:<name>` node runs a conformance suite, and is cached as a lend is."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -39,12 +39,14 @@ class Conformance:
     env: dict[str, str] = table("Variables to set.")
 
 
-def _nodes(plan: Plan) -> Iterator[Node]:
-    return (_node(plan, tree, suite) for tree in plan.trees.values() for suite in tree.build.of(Conformance))
+def _make_nodes(plan: Plan) -> Iterator[Node]:
+    for tree in plan.trees.values():
+        for suite in tree.build.of(Conformance):
+            yield _make_node(plan, tree, suite)
 
 
-def _node(plan: Plan, tree: WorktreeFiles, suite: Conformance) -> Node:
-    artifact = _borrowed(plan, tree, suite)
+def _make_node(plan: Plan, tree: WorktreeFiles, suite: Conformance) -> Node:
+    artifact = _find_artifact(plan, tree, suite)
     tools = tools_of((*tree.build.worktree.tools, *suite.tools), suite.command, suite.env, suite.cwd)
     own = Inputs(
         texts={**recipe_texts("suite", suite), "the gates' source": plan.code.gates_digest},
@@ -52,7 +54,9 @@ def _node(plan: Plan, tree: WorktreeFiles, suite: Conformance) -> Node:
         files=(FileSet(tree, "everything"), FileSet(tree, disk_globs=suite.inputs)),
         tools=(*tools, *service_tools(["tmux"])) if suite.suite == "adapter" else tuple(tools),
     )
-    setup = (*step_ids(tree, suite.prepare), *(setup_ids(artifact) if artifact else ()))
+    setup = list(step_ids(tree, suite.prepare))
+    if artifact:
+        setup += setup_ids(artifact)
     return Node(
         id=NodeId("conform", suite.name),
         doc=f"the {suite.suite} suite on targets/{tree.name}:{suite.name}",
@@ -70,7 +74,7 @@ def _node(plan: Plan, tree: WorktreeFiles, suite: Conformance) -> Node:
 
 @attrs.frozen(eq=False)
 class RunSuite(Work):
-    """Runs one conformance suite."""
+    """This work runs one conformance suite."""
 
     plan: Plan
     tree: WorktreeFiles
@@ -92,8 +96,8 @@ class RunSuite(Work):
         return refusal(self.plan, self.borrowed)
 
 
-def _borrowed(plan: Plan, tree: WorktreeFiles, suite: Conformance) -> Artifact | None:
-    """The artifact whose build and name the suite uses."""
+def _find_artifact(plan: Plan, tree: WorktreeFiles, suite: Conformance) -> Artifact | None:
+    """Return the artifact whose build and name the suite uses, if it has one."""
     artifact = plan.artifacts.get(suite.artifact or "")
     return artifact if artifact and artifact.tree is tree else None
 
@@ -104,15 +108,20 @@ def _run(
     from arena.gates.conform.suites import run_suite
     from arena.run.tracing.observer import unwatched_variables
 
-    values = plan.placeholders(artifact) if artifact else {**tree.placeholders, "name": suite.name}
-    idle = unwatched_variables(map(Path, map(tree.locate, artifact.spec.runs if artifact else ())))
+    if artifact:
+        values = plan.placeholders(artifact)
+        run_files = [Path(tree.locate(file)) for file in artifact.spec.runs]
+        declared_env = {**artifact.spec.env, **suite.env}
+    else:
+        values = {**tree.placeholders, "name": suite.name}
+        run_files = []
+        declared_env = suite.env
+    env = unwatched_variables(run_files) | against_stale_files(plan, tree) | fill_env(declared_env, values)
     return run_suite(
         suite.suite,
         fill_commands(suite.command, values)[0],
         cwd=fill_folder(suite.cwd, values),
-        env=idle
-        | against_stale_files(plan, tree)
-        | fill_env({**artifact.spec.env, **suite.env} if artifact else suite.env, values),
+        env=env,
         artifact=artifact.name if artifact else None,
         sources=artifact.spec.options.get("sources", ()) if artifact else (),
         require=require,
@@ -123,21 +132,21 @@ def _check(plan: Plan) -> Iterator[str]:
     files: dict[str, str] = {}
     for tree in plan.trees.values():
         for suite in tree.build.of(Conformance):
-            mistakes = [
-                *check_target(suite, tree.build, ("build", *GENERATOR_PLACEHOLDERS) if suite.artifact else ())
-            ]
+            placeholders = ("build", *GENERATOR_PLACEHOLDERS) if suite.artifact else ()
+            mistakes = list(check_target(suite, tree.build, placeholders))
             if len(suite.command) > 1:
                 mistakes.append(f"command: expected one command, found {len(suite.command)}.")
-            if suite.artifact is not None and not tree.absent and not _borrowed(plan, tree, suite):
-                hint = did_you_mean(
-                    suite.artifact,
-                    (artifact.name for artifact in plan.artifacts.values() if artifact.tree is tree),
-                )
+            if suite.artifact is not None and not tree.absent and not _find_artifact(plan, tree, suite):
+                names = [artifact.name for artifact in plan.artifacts.values() if artifact.tree is tree]
+                hint = did_you_mean(suite.artifact, names)
                 mistakes.append(f'artifact: this file has no artifact "{suite.artifact}".{hint}')
             if suite.name in files:
                 mistakes.append(f"duplicate name: {files[suite.name]} has it too.")
             files.setdefault(suite.name, tree.build.label)
-            yield from (f'{tree.build.label}: conformance "{suite.name}": {mistake}' for mistake in mistakes)
+            for mistake in mistakes:
+                yield f'{tree.build.label}: conformance "{suite.name}": {mistake}'
 
 
-KIND = Kind("conform", "run the conformance suites", _nodes, Table("conformance", Conformance), check=_check)
+KIND = Kind(
+    "conform", "run the conformance suites", _make_nodes, Table("conformance", Conformance), check=_check
+)

@@ -1,4 +1,4 @@
-"""The harness protocol's JSON-RPC envelope, its methods, and the JSON Schema that pins it."""
+"""This module defines the harness protocol's JSON-RPC envelope, its methods, and its JSON Schema."""
 
 import hashlib
 import json
@@ -15,8 +15,10 @@ from arena.gates.conform import payloads
 from arena.gates.conform.kit import Violated, Violation, clipped
 
 LINE_LIMIT = 2**20
-UNSUPPORTED_VERSION, UNKNOWN_METHOD, BAD_PARAMS = -32001, -32601, -32602
-_DEEPEST = 127
+UNSUPPORTED_VERSION = -32001
+UNKNOWN_METHOD = -32601
+BAD_PARAMS = -32602
+_MAX_DEPTH = 127
 _LONE_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _ABSENT = {"type": "null"}
 _SCALARS: dict[Any, Schema] = {
@@ -55,7 +57,7 @@ METHODS = {
 
 @attrs.frozen
 class Message:
-    """A request (id and method), a notification (method) or a response (id, and a result or an error)."""
+    """A message is a request (id and method), a notification (method) or a response (id, and an answer)."""
 
     jsonrpc: str
     id: payloads.U64 | None = None
@@ -94,7 +96,7 @@ def compatible(version: str) -> bool:
 
 
 def encode(payload: Any) -> dict[str, Any]:
-    """As JSON has it. Optional fields that are None are left out."""
+    """Return a payload as JSON has it. Optional fields that are None are left out."""
 
     def as_list(_: object, __: object, value: object) -> object:
         return list(value) if isinstance(value, tuple) else value
@@ -103,7 +105,7 @@ def encode(payload: Any) -> dict[str, Any]:
 
 
 def parse(line: bytes) -> Message:
-    """Raises Violated: Malformed for what is no message, InvalidMessage for one of no valid shape."""
+    """Parse a line, or raise Violated: Malformed if it is no message, InvalidMessage for a wrong shape."""
     try:
         message: Message = JSON.decode(_load(line.decode()), Message)
     except Mismatch as error:
@@ -112,7 +114,8 @@ def parse(line: bytes) -> Message:
         what = "UTF-8" if isinstance(error, UnicodeDecodeError) else "JSON"
         text = clipped(line.decode(errors="backslashreplace"), 80)
         raise Violated(Violation.MALFORMED, f"wrote a line that is not {what}: {text}") from None
-    if problem := _shape_problem(message):
+    problem = _check_shape(message)
+    if problem:
         raise Violated(Violation.INVALID_MESSAGE, f"sent {problem}")
     return message
 
@@ -127,36 +130,47 @@ def _load(text: str) -> object:
         return dict(pairs)
 
     value = json.loads(
-        text, object_pairs_hook=note_keys, parse_int=_integer, parse_float=_finite, parse_constant=_finite
+        text,
+        object_pairs_hook=note_keys,
+        parse_int=_parse_integer,
+        parse_float=_parse_finite,
+        parse_constant=_parse_finite,
     )
-    if repeated := [key for key in attrs.fields_dict(Message) if keys.count(key) > 1]:
-        raise Mismatch(f'"{repeated[0]}" is given twice.')
+    for key in attrs.fields_dict(Message):
+        if keys.count(key) > 1:
+            raise Mismatch(f'"{key}" is given twice.')
     _check_nested(value, 1)
     return value
 
 
-def _integer(text: str) -> float:
-    """serde_json takes -0 for a fraction, which no integer field accepts."""
+def _parse_integer(text: str) -> float:
+    """Parse an integer. serde_json takes -0 for a fraction, which no integer field accepts."""
     return -0.0 if text == "-0" else int(text)
 
 
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
+def _parse_finite(text: str) -> float:
+    number = float(text)
+    if not math.isfinite(number):
         raise Mismatch(f"{clipped(text, 40)} is no number that a double can hold.")
     return number
 
 
 def _check_nested(value: object, depth: int) -> None:
-    if isinstance(value, str) and (half := _LONE_SURROGATE.search(value)):
-        raise Mismatch(f"a string has the lone surrogate {half[0]!a}, perhaps half of an emoji.")
+    if isinstance(value, str):
+        half = _LONE_SURROGATE.search(value)
+        if half:
+            raise Mismatch(f"a string has the lone surrogate {half[0]!a}, perhaps half of an emoji.")
     if isinstance(value, dict | list):
-        if depth > _DEEPEST:
-            raise Mismatch(f"it is nested more than {_DEEPEST} deep.")
-        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+        if depth > _MAX_DEPTH:
+            raise Mismatch(f"it is nested more than {_MAX_DEPTH} deep.")
+        items = list(value)
+        if isinstance(value, dict):
+            items += value.values()
+        for item in items:
             _check_nested(item, depth + 1)
 
 
-def _shape_problem(message: Message) -> str:
+def _check_shape(message: Message) -> str:
     answers = (message.result is not None) + (message.error is not None)
     if message.jsonrpc != "2.0":
         return 'a message whose "jsonrpc" is not "2.0"'
@@ -167,8 +181,11 @@ def _shape_problem(message: Message) -> str:
     return "" if answers == 1 else f"{message} without exactly one of a result and an error"
 
 
-class Lines:
-    """Cuts a byte stream into lines. If it is fed only when `take` has nothing, its memory is bounded."""
+class LineBuffer:
+    """A line buffer cuts a byte stream into lines.
+
+    If it is fed only when `take` has nothing, its memory is bounded.
+    """
 
     def __init__(self) -> None:
         self.ended = False
@@ -176,13 +193,13 @@ class Lines:
         self._partial = b""
 
     def feed(self, chunk: bytes) -> None:
-        """An empty chunk is the end of the stream, which ends a line too."""
+        """Add a chunk of the stream. An empty chunk is the end of the stream, which ends a line too."""
         self.ended = not chunk
         *whole, self._partial = (self._partial + (chunk or b"\n")).split(b"\n")
         self._whole.extend(line for line in whole if line.strip() or len(line) > LINE_LIMIT)
 
     def take(self) -> bytes | None:
-        """The next line that is not blank, if one is complete."""
+        """Return the next line that is not blank, if one is complete."""
         line = self._whole.popleft() if self._whole else None
         if len(line or self._partial) > LINE_LIMIT:
             raise Violated(Violation.MALFORMED, f"wrote a line of more than {LINE_LIMIT // 2**20} MiB")
@@ -190,7 +207,10 @@ class Lines:
 
 
 def schema() -> Schema:
-    """Validates one message. A response does not name its method, so `methods` gives the exact result."""
+    """Return the JSON Schema of one message.
+
+    A response does not name its method, so the key `methods` gives the exact result of each.
+    """
     definitions: dict[str, Schema] = {}
 
     def reference(cls: type) -> Schema:
@@ -199,14 +219,16 @@ def schema() -> Schema:
 
     schemas = Schemas(_SCALARS, reference)
     id = schemas.of(payloads.U64)
-    methods = {name: _row(method, schemas) for name, method in METHODS.items()}
-    calls = [
-        _envelope(method={"const": name}, params=row["params"], **({"id": id} if row["result"] else {}))
-        for name, row in methods.items()
-    ]
+    methods = {name: _describe_method(method, schemas) for name, method in METHODS.items()}
+    calls = []
+    for name, row in methods.items():
+        members = {"method": {"const": name}, "params": row["params"]}
+        if row["result"]:
+            members["id"] = id
+        calls.append(_make_envelope_schema(**members))
     responses = [
-        _envelope(id=id, result={"type": "object"}),
-        _envelope(id=id, error=schemas.of(payloads.RpcError)),
+        _make_envelope_schema(id=id, result={"type": "object"}),
+        _make_envelope_schema(id=id, error=schemas.of(payloads.RpcError)),
     ]
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -220,12 +242,12 @@ def schema() -> Schema:
 
 
 def digest(document: object) -> str:
-    """The SHA-256 of the canonical form: compact UTF-8 JSON with sorted keys."""
+    """Return the SHA-256 of a document's canonical form, which is compact UTF-8 JSON with sorted keys."""
     text = json.dumps(document, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _row(method: Method, schemas: Schemas) -> Schema:
+def _describe_method(method: Method, schemas: Schemas) -> Schema:
     return {
         "direction": method.direction,
         "kind": method.kind,
@@ -234,7 +256,7 @@ def _row(method: Method, schemas: Schemas) -> Schema:
     }
 
 
-def _envelope(**members: Schema) -> Schema:
+def _make_envelope_schema(**members: Schema) -> Schema:
     absent = dict.fromkeys(("id", "method", "result", "error"), _ABSENT)
     properties = {"jsonrpc": {"const": "2.0"}, **absent, **members}
     return {"type": "object", "required": ["jsonrpc", *members], "properties": properties}

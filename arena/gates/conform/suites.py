@@ -69,11 +69,11 @@ def run_suite(
 
 @contextlib.contextmanager
 def _tail_into(log: bytearray) -> Iterator[int]:
-    """A descriptor to write to. Afterwards `log` holds the end of what was written."""
-    ours, theirs = os.pipe()
+    """Provide a file descriptor to write to. Afterwards `log` holds the end of what was written."""
+    read_end, write_end = os.pipe()
 
     def drain() -> None:
-        with open(ours, "rb", buffering=0) as pipe:
+        with open(read_end, "rb", buffering=0) as pipe:
             while chunk := pipe.read(2**16):
                 log.extend(chunk)
                 del log[:-_STDERR_KEPT]
@@ -81,8 +81,8 @@ def _tail_into(log: bytearray) -> Iterator[int]:
     reader = threading.Thread(target=drain, daemon=True)
     reader.start()
     try:
-        yield theirs
+        yield write_end
     finally:
-        os.close(theirs)
+        os.close(write_end)
         # Every writer is dead by now, unless one escaped a keeper that is no subreaper (macOS).
         reader.join(GRACE)

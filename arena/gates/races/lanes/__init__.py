@@ -1,4 +1,4 @@
-"""What a lane is. Each folder here is one: it has a `LANE`, its probe, and `fixtures/`."""
+"""A lane finds the races of one language. Each directory here has a `LANE`, its probe, and `fixtures/`."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -20,7 +20,7 @@ class Lane(Generic[S]):
     """A lane reports, and raises LaneError where it cannot. The runner alone gives verdicts."""
 
     folder: Path
-    """Its own. `go_race` is the lane `go-race`."""
+    """The lane's own directory gives it its name: `go_race` is the lane `go-race`."""
     suffixes: tuple[str, ...]
     programs: Programs
     budget: Budget

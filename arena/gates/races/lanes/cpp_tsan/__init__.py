@@ -1,4 +1,4 @@
-"""cpp-tsan: ThreadSanitizer under g++ or clang, for data races and lock-order inversions."""
+"""The cpp-tsan lane runs ThreadSanitizer under g++ or clang, for data races and lock-order inversions."""
 
 import os
 import re
@@ -27,10 +27,18 @@ def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
     env = build.stand_in(job)
     if job.commands:
         return Plan(runs=job.given_steps, env=env)
-    projects = {file: job.nearest(file, "CMakeLists.txt")[-1:] for file in job.files}
-    unmanaged = build.plan_without_cmake(job, {file for file, project in projects.items() if not project})
-    builds, runs = list(unmanaged.builds), list(unmanaged.runs)
-    for number, project in enumerate(sorted({project[0] for project in projects.values() if project})):
+    projects = set()
+    files_without_cmake = set()
+    for file in job.files:
+        cmake_dirs = job.nearest(file, "CMakeLists.txt")
+        if cmake_dirs:
+            projects.add(cmake_dirs[-1])
+        else:
+            files_without_cmake.add(file)
+    unmanaged = build.plan_without_cmake(job, files_without_cmake)
+    builds = list(unmanaged.builds)
+    runs = list(unmanaged.runs)
+    for number, project in enumerate(sorted(projects)):
         folder = job.scratch / f"cmake-{number}"
         configure = ("cmake", "-S", str(project), "-B", str(folder), "-DCMAKE_BUILD_TYPE=Debug")
         make = ("cmake", "--build", str(folder), "--parallel", str(os.cpu_count() or 1))
@@ -68,7 +76,12 @@ def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
         )
     except Unobservable as trouble:
         raise LaneError(str(trouble)) from None
-    lines = frozenset((file, line) for file, by_line in counts.items() for line in +by_line)
+    executed = set()
+    for file, by_line in counts.items():
+        for line, count in by_line.items():
+            if count > 0:
+                executed.add((file, line))
+    lines = frozenset(executed)
     return attrs.evolve(execution, entered=entered_at(sources, lines), lines_run=lines)
 
 

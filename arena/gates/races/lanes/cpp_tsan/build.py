@@ -1,5 +1,6 @@
-"""Build C and C++ with the detector and coverage in: through stand-ins for the compilers, with any build
-system or with none.
+"""This module builds C and C++ with the detector and coverage in, with any build system or with none.
+
+It does so through scripts that stand in for the compilers.
 """
 
 import os
@@ -31,17 +32,24 @@ exec {compiler} "$@" {flags} -Xlinker {probe}
 
 
 def stand_in(job: Job) -> dict[str, str]:
-    """The variables that put the stand-ins in place, for `CC`, `CXX` and each usual name on PATH."""
+    """Write the stand-ins, and return the variables that put them in place for `CC`, `CXX` and PATH."""
     folder = job.scratch / "bin"
     folder.mkdir()
-    cxx = _chosen(job, "CXX", "g++", "clang++")
-    cc = _chosen(job, "CC", *(("clang",) if is_clang(cxx) else ()), "gcc", "clang", "cc")
+    cxx = _choose_compiler(job, "CXX", "g++", "clang++")
+    if is_clang(cxx):
+        cc = _choose_compiler(job, "CC", "clang", "gcc", "clang", "cc")
+    else:
+        cc = _choose_compiler(job, "CC", "gcc", "clang", "cc")
     # A program has one runtime, so C is compiled by the family that compiles C++.
     if is_clang(cc) != is_clang(cxx):
-        cc = _chosen(job, "", "clang" if is_clang(cxx) else "gcc", "cc")
+        cc = _choose_compiler(job, "", "clang" if is_clang(cxx) else "gcc", "cc")
     probe = str(job.scratch / "probe.o")
     job.check(Step("the build of the probe", (*cc, "-c", "-fPIC", "-o", probe, str(_PROBE)), job.scratch))
-    compilers = {name: [path] for name in COMPILERS if (path := find_program(job.env, name))}
+    compilers = {}
+    for name in COMPILERS:
+        program = find_program(job.env, name)
+        if program:
+            compilers[name] = [program]
     for name, compiler in {**compilers, "c++": cxx, "cc": cc}.items():
         flags = _FLAGS if is_clang(compiler) else f"{_FLAGS} -fprofile-abs-path"
         script = _STAND_IN.format(compiler=shlex.join(compiler), flags=flags, probe=shlex.quote(probe))
@@ -53,11 +61,18 @@ def stand_in(job: Job) -> dict[str, str]:
     return {"PATH": path, "CXX": str(folder / "c++"), "CC": str(folder / "cc"), **original}
 
 
-def _chosen(job: Job, variable: str, *usual: str) -> list[str]:
-    name, *arguments = job.env.get(variable, "").split() or [""]
-    if path := find_program(job.env, *([name] if name else usual)):
-        return [path, *arguments]
-    raise LaneError(f"not found on PATH: {f'{name}, which {variable} names' if name else ' or '.join(usual)}")
+def _choose_compiler(job: Job, variable: str, *usual: str) -> list[str]:
+    """Return the compiler command that an environment variable names, or else the first of `usual`."""
+    words = job.env.get(variable, "").split()
+    if words:
+        path = find_program(job.env, words[0])
+        wanted = f"{words[0]}, which {variable} names"
+    else:
+        path = find_program(job.env, *usual)
+        wanted = " or ".join(usual)
+    if not path:
+        raise LaneError(f"not found on PATH: {wanted}")
+    return [path, *words[1:]]
 
 
 UNITS = (".c", ".cc", ".cpp", ".cxx")
@@ -65,41 +80,46 @@ HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inl", ".ipp", ".tcc", ".tpp")
 
 
 def plan_without_cmake(job: Job, touched: set[Path]) -> Plan:
-    """Each source that has a `main` is a program, linked with those that have none."""
+    """Plan to build each source that has a `main` as a program, linked with those that have none."""
     if not touched:
         return Plan()
     files = sorted({*files_below(job.root, UNITS + HEADERS), *touched})
     units = [file for file in files if file.suffix in UNITS]
-    mains = [
-        unit for unit in units if any(function.name == "main" for function in syntax.read(unit).functions)
-    ]
-    programs = _programs(job, mains, touched)
+    mains = list(filter(_defines_main, units))
+    programs = _choose_programs(job, mains, touched)
     shared = [unit for unit in units if unit not in mains]
     objects = {unit: job.scratch / f"unit-{number}.o" for number, unit in enumerate([*shared, *programs])}
     folders = [job.root, job.root / "include", *(file.parent for file in files if file.suffix in HEADERS)]
     includes = [f"-idirafter{folder}" for folder in dict.fromkeys(folders)]
     builds = [_compile(job, unit, includes, output) for unit, output in objects.items()]
-    builds += [step for program in programs for step in _link(job, program, shared, objects)]
-    runs = [
-        Step(f"the program {program.name}", (str(objects[program].with_suffix("")),), job.root)
-        for program in programs
-    ]
+    runs = []
+    for program in programs:
+        builds += _link(job, program, shared, objects)
+        executable = str(objects[program].with_suffix(""))
+        runs.append(Step(f"the program {program.name}", (executable,), job.root))
     unreached = {main: "it is no test (--programs runs it)" for main in mains if main not in programs}
     if not mains:
         unreached = dict.fromkeys(touched, "no CMakeLists.txt and no source with a main reaches it")
     return Plan(tuple(builds), tuple(runs), unreached=unreached)
 
 
-def _programs(job: Job, mains: list[Path], touched: set[Path]) -> list[Path]:
-    """Where some programs are named as tests, the others are the product, and run only if asked."""
+def _defines_main(unit: Path) -> bool:
+    return any(function.name == "main" for function in syntax.read(unit).functions)
+
+
+def _choose_programs(job: Job, mains: list[Path], touched: set[Path]) -> list[Path]:
+    """Return the programs to run. If some are named as tests, the rest are the product, and run if asked."""
     tests = [main for main in mains if "test" in os.path.relpath(main, job.root).lower()] or mains
     chosen = [main for main in mains if main in tests or main in job.program_files]
     return [main for main in chosen if main in touched or not touched.issubset(mains)]
 
 
 def _compile(job: Job, unit: Path, includes: list[str], output: Path) -> Step:
-    compiler, flags = (["cc"], "CFLAGS") if unit.suffix == ".c" else (["c++", "-std=gnu++20"], "CXXFLAGS")
-    argv = (*compiler, *job.env.get(flags, "").split(), *includes, "-c", str(unit), "-o", str(output))
+    if unit.suffix == ".c":
+        compiler = ["cc", *job.env.get("CFLAGS", "").split()]
+    else:
+        compiler = ["c++", "-std=gnu++20", *job.env.get("CXXFLAGS", "").split()]
+    argv = (*compiler, *includes, "-c", str(unit), "-o", str(output))
     return Step(f"the build of {unit.name}", argv, job.root)
 
 

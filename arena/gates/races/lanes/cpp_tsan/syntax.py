@@ -1,4 +1,4 @@
-"""The outline of a C or C++ file: function bodies, comments, and one lint rule.
+"""This module finds the function bodies and comments of a C or C++ file, and applies one lint rule.
 
 A real tree would need the project's flags and headers. So this reads tokens, after comments, literals and
 directives are set aside, and asks only what tokens can answer.
@@ -50,54 +50,48 @@ def read(file: Path) -> Source:
 
     def set_aside(found: re.Match[str]) -> str:
         if found["comment"]:
-            for number, line in enumerate(found[0].split("\n"), _line(text, found.start())):
+            for number, line in enumerate(found[0].split("\n"), _line_at(text, found.start())):
                 comments[number] = f"{comments.get(number, '')}{line}\n"
         return re.sub(r"[^\n]", " ", found[0])
 
     code = _NOT_CODE.sub(set_aside, text)
-    bodies = list(_bodies(code))
-    functions = tuple(
-        Function(name, _line(code, start), _line(code, end), bool(_SPAWNS.search(code, brace, end)))
-        for name, start, brace, end in bodies
-    )
-    findings = tuple(
-        Defect(
-            "unnamed-lock",
-            f"this {lock[1]} has no name, so it guards nothing",
-            (Access("lock", file, _line(code, lock.start(1))),),
-            lint=True,
-        )
-        for _, _, brace, end in bodies
-        for lock in _UNNAMED_LOCK.finditer(code, brace, end)
-    )
+    functions = []
+    findings = []
     spawns = []
-    for _, _, brace, end in bodies:
+    for name, start, brace, end in _find_bodies(code):
+        has_spawn = bool(_SPAWNS.search(code, brace, end))
+        functions.append(Function(name, _line_at(code, start), _line_at(code, end), has_spawn))
+        for lock in _UNNAMED_LOCK.finditer(code, brace, end):
+            message = f"this {lock[1]} has no name, so it guards nothing"
+            access = Access("lock", file, _line_at(code, lock.start(1)))
+            findings.append(Defect("unnamed-lock", message, (access,), lint=True))
         for call in _SPAWN_CALL.finditer(code, brace, end):
-            closing = _after_closing_bracket(code, call.end() - 1) - 1
-            spawns.append(Spawn(_line(code, call.start()), _line(code, closing)))
-    return Source(functions, findings, comments, tuple(spawns))
+            closing = _skip_brackets(code, call.end() - 1) - 1
+            spawns.append(Spawn(_line_at(code, call.start()), _line_at(code, closing)))
+    return Source(tuple(functions), tuple(findings), comments, tuple(spawns))
 
 
-def _bodies(code: str) -> Iterator[tuple[str, int, int, int]]:
-    """Each outermost function with statements: its name, where that stands, and where its braces do."""
-    head = position = 0
+def _find_bodies(code: str) -> Iterator[tuple[str, int, int, int]]:
+    """Yield each outermost function with statements: its name, and the offsets of that and of its braces."""
+    declaration_start = 0
+    position = 0
     while found := re.compile(r"[;{}]").search(code, position):
         at = found.start()
         position = at + 1
-        declaration = _TEMPLATE.sub(lambda template: " " * len(template[0]), code[head:at])
+        declaration = _TEMPLATE.sub(lambda template: " " * len(template[0]), code[declaration_start:at])
         name = _NAME.search(declaration)
         if found[0] == "{" and name and not _TYPE_OR_SCOPE.search(declaration):
-            position = _after_closing_bracket(code, at)
+            position = _skip_brackets(code, at)
             # A default argument or a member's initialiser, such as `count{0}`: the body is still to come.
             in_arguments = declaration.count("(") > declaration.count(")")
             if in_arguments or re.search(r"\)[^:]*:(?!:).*[\w>]\s*$", declaration.replace("::", "__"), re.S):
                 continue
             if ";" in code[at:position] and not re.search(r"\bconste(?:xpr|val)\b", declaration):
-                yield name[1], head + name.start(), at, position - 1
-        head = position
+                yield name[1], declaration_start + name.start(), at, position - 1
+        declaration_start = position
 
 
-def _after_closing_bracket(code: str, opening: int) -> int:
+def _skip_brackets(code: str, opening: int) -> int:
     depth = 0
     brackets = r"[{}]" if code[opening] == "{" else r"[()]"
     for bracket in re.compile(brackets).finditer(code, opening):
@@ -107,5 +101,5 @@ def _after_closing_bracket(code: str, opening: int) -> int:
     return len(code)
 
 
-def _line(text: str, offset: int) -> int:
+def _line_at(text: str, offset: int) -> int:
     return text.count("\n", 0, offset) + 1

@@ -1,4 +1,4 @@
-"""dotnet-conc: task exceptions that nothing observes, and pool threads that block on a task."""
+"""The dotnet-conc lane finds task exceptions that nothing observes, and pool threads that block on a task."""
 
 import os
 import re
@@ -33,7 +33,7 @@ _BUILD = (
 
 
 def _is_observable(spawn: "Node") -> bool:
-    """The probe sees a spawn by the task that it schedules, or by its lambda being compiled."""
+    """Return whether the probe can see a spawn: by the task it schedules, or by its lambda being compiled."""
     if _SCHEDULES_A_TASK.search(callee(spawn)):
         return True
     arguments = spawn.child_by_field_name("arguments")
@@ -50,56 +50,71 @@ def parse(job: Job) -> Mapping[Path, Source]:
 
 
 def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
-    runs = job.given_steps or tuple(run for project in _projects(job) for run in _built(job, project))
+    runs = list(job.given_steps)
+    if not runs:
+        for project in _find_projects(job):
+            runs += _build_project(job, project)
     if not runs:
         why = "no test program reaches it (--programs runs other programs, and --command a test library)"
         return Plan(unreached=dict.fromkeys(job.files, why))
-    hooks = os.pathsep.join(filter(None, (str(_hook(job)), job.env.get("DOTNET_STARTUP_HOOKS"))))
+    hooks = os.pathsep.join(filter(None, (str(_build_probe(job)), job.env.get("DOTNET_STARTUP_HOOKS"))))
     env = {**_QUIET, "DOTNET_STARTUP_HOOKS": hooks, "ARENA_RACE_TOP": str(job.top)}
     # A stack for each task is slow, so the probe takes them only if there are spawns to find.
     env["ARENA_RACE_TASK_STACKS"] = "1" if any(source.spawns for source in sources.values()) else ""
-    return Plan(runs=runs, env=env)
+    return Plan(runs=tuple(runs), env=env)
 
 
 def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
     return stress(job, plan, lambda folder, output: read_journals(job, sources, folder, output))
 
 
-def _projects(job: Job) -> list[Path]:
-    """The projects that are named as tests, and those of the programs that may run."""
+def _find_projects(job: Job) -> list[Path]:
+    """Return the projects that are named as tests, and those of the programs that may run."""
     projects = files_below(job.top, (".csproj",))
     # A source belongs to the nearest project above it.
-    holders = {
-        next((folder for folder in file.parents if any(folder.glob("*.csproj"))), None)
-        for file in job.program_files
-    }
-    return [project for project in projects if _is_test(job.relative(project)) or project.parent in holders]
+    program_dirs = set()
+    for file in job.program_files:
+        for folder in file.parents:
+            if any(folder.glob("*.csproj")):
+                program_dirs.add(folder)
+                break
+    return [
+        project for project in projects if _is_test(job.relative(project)) or project.parent in program_dirs
+    ]
 
 
-def _built(job: Job, project: Path) -> list[Step]:
-    """Its program. A library has none, and a test library's own does nothing without `dotnet test`."""
-    if b"Microsoft.NET.Test.Sdk" in (text := project.read_bytes()) and b">Exe<" not in text:
+def _build_project(job: Job, project: Path) -> list[Step]:
+    """Build a project, and return the step that runs its program, if it has one.
+
+    A library has none, and a test library's own program does nothing without `dotnet test`.
+    """
+    text = project.read_bytes()
+    if b"Microsoft.NET.Test.Sdk" in text and b">Exe<" not in text:
         return []
     out = job.scratch / "artifacts"
     argv = (*_BUILD.split(), str(project), "--artifacts-path", str(out))
     job.build(Step(f"the build of {project.name}", argv, project.parent), _QUIET)
     # Every program has such a file. The folder also holds those of the programs that this one refers to.
-    names = sorted(file.name.removesuffix(".runtimeconfig.json") for file in _configs(out, project, "*"))
+    names = sorted(
+        file.name.removesuffix(".runtimeconfig.json") for file in _find_runtime_configs(out, project, "*")
+    )
     name = project.stem if project.stem in names else next(iter(names), "")
-    return [
-        Step(f"the program {name}", ("dotnet", str(config.with_name(f"{name}.dll"))), project.parent)
-        for config in _configs(out, project, name)[-1:]
-    ]
+    configs = _find_runtime_configs(out, project, name)
+    if not configs:
+        return []
+    assembly = configs[-1].with_name(f"{name}.dll")
+    return [Step(f"the program {name}", ("dotnet", str(assembly)), project.parent)]
 
 
-def _configs(out: Path, project: Path, name: str) -> list[Path]:
+def _find_runtime_configs(out: Path, project: Path, name: str) -> list[Path]:
     return sorted((out / "bin" / project.stem).glob(f"*/{name}.runtimeconfig.json"))
 
 
-def _hook(job: Job) -> Path:
-    """The probe's assembly, built once for the fixtures and the project."""
+def _build_probe(job: Job) -> Path:
+    """Return the probe's assembly, which is built once for the fixtures and the project."""
     folder = job.shared / "dotnet-probe"
-    if not (hook := folder / "out" / "ArenaProbe.dll").exists():
+    hook = folder / "out" / "ArenaProbe.dll"
+    if not hook.exists():
         folder.mkdir(exist_ok=True)
         for file in Path(__file__).with_name("probe").glob("*.in"):
             shutil.copyfile(file, folder / file.stem)

@@ -1,4 +1,4 @@
-"""The lint rules for C#: `async void`, a dropped task, and blocking on a task in async code.
+"""The lint rules for C# find `async void`, a dropped task, and blocking on a task in async code.
 
 There are no types here, so an expression counts as a task only where its spelling, or the file, says so.
 """
@@ -63,7 +63,10 @@ def _task_methods(root: "Node") -> set[str]:
 
 
 def _is_async_void(method: "Node") -> bool:
-    """A handler, a timer's callback or an override has no choice. One that catches its errors is safe."""
+    """Return whether a method is `async void` by choice, and does not catch its errors.
+
+    An event handler, a timer's callback or an override has no choice.
+    """
     if not _is_async(method) or _return_type(method) != "void":
         return False
     if has_modifier(method, "modifier", "override|partial"):
@@ -78,7 +81,7 @@ def _catches_errors(code: "Node") -> bool:
 
 
 def _drops_task(statement: "Node", task_methods: set[str]) -> bool:
-    """A task whose code catches its own errors has none to lose."""
+    """Return whether a statement drops a task. A task whose code catches its own errors has none to lose."""
     return _makes_task(statement.named_child(0), task_methods) and not _catches_errors(statement)
 
 
@@ -90,7 +93,10 @@ def _makes_task(expression: "Node | None", task_methods: set[str]) -> bool:
 
 
 def _blocks_async_code(access: "Node", task_methods: set[str]) -> bool:
-    """Only a task that was just created counts. One in a variable may be known to have finished."""
+    """Return whether a member access waits for a task inside async code.
+
+    Only a task that was just created counts. One in a variable may be known to have finished.
+    """
     member = name(access)
     target = access.child_by_field_name("expression")
     if member == "GetResult" and target and callee(target).endswith("GetAwaiter"):

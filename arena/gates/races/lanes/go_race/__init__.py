@@ -1,8 +1,8 @@
-"""go-race: data races, leaks and deadlocks in the tests and programs that reach the touched files."""
+"""The go-race lane finds data races, leaks and deadlocks in what reaches the touched files."""
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import attrs
@@ -11,6 +11,10 @@ from arena.gates.races import C_COMPILERS, find_program, tsan
 from arena.gates.races.job import Job
 from arena.gates.races.lanes import Lane
 from arena.gates.races.lanes.go_race import probe
+from arena.gates.races.lanes.go_race.packages import (
+    Module,
+    list_module,
+)
 from arena.gates.races.lanes.go_race.probe import GoSource
 from arena.gates.races.model import Budget, Execution, LaneError, Plan, Step
 from arena.gates.races.stress import stress
@@ -24,10 +28,11 @@ _BUILD_FAILED = re.compile(r"^FAIL\t(\S+) \[(?:build|setup) failed\]$", re.M)
 
 def plan(job: Job, sources: Mapping[Path, GoSource]) -> Plan:
     overlay = probe.Overlay(sources, job.scratch)
-    env = _environment(job, overlay.path)
+    env = _make_environment(job, overlay.path)
     by_module: dict[Path, set[Path]] = {}
     for file in job.files:
-        by_module.setdefault(next(filter(_is_module, file.parents), file.parent), set()).add(file)
+        module_root = next(filter(_is_module, file.parents), file.parent)
+        by_module.setdefault(module_root, set()).add(file)
     builds: list[Step] = []
     runs: list[Step] = []
     unreached: dict[Path, str] = {}
@@ -41,7 +46,7 @@ def plan(job: Job, sources: Mapping[Path, GoSource]) -> Plan:
             if job.commands:
                 continue
             raise
-        unreached |= _unreached(job, module, files)
+        unreached |= _find_unreached(job, module, files)
         tested = [package for package in module.packages.values() if files & module.in_test(package)]
         overlay.watch_tests({package.folder: package.name for package in tested})
         for package in module.packages.values():
@@ -79,12 +84,13 @@ def detect(job: Job, sources: Mapping[Path, GoSource], plan: Plan) -> Execution:
         seen = probe.read_marks(sources, folder) + tsan.read_logs(folder, job.top)
         seen += probe.read_stacks(job, folder) + probe.read_output(job, sources, output)
         # One `go test ./...` exits 1 for a race here and for a broken package there.
-        if job.commands and (broken := _BUILD_FAILED.search(output)):
+        broken = _BUILD_FAILED.search(output)
+        if job.commands and broken:
             return seen + Execution(error=LaneError(f"{broken[1]} does not build", output))
         return seen
 
     execution = stress(job, plan, read, arm, serial=True)
-    if _version(job) < _FIRST_WITH_LEAKS:
+    if _read_go_version(job) < _FIRST_WITH_LEAKS:
         note = "leaked goroutines were not looked for: that needs Go 1.26"
         return execution + Execution(blind_to=frozenset(["goroutine-leak"]), notes=frozenset([note]))
     if execution.runs and not (ended or execution.defects or execution.error):
@@ -93,15 +99,15 @@ def detect(job: Job, sources: Mapping[Path, GoSource], plan: Plan) -> Execution:
     return execution
 
 
-def _version(job: Job) -> tuple[int, ...]:
-    """Of the toolchain that the project's go.mod selects."""
+def _read_go_version(job: Job) -> tuple[int, ...]:
+    """Return the version of the toolchain that the project's go.mod selects."""
     unhurried = attrs.evolve(job, started=clock.now())
     version = unhurried.check(Step("go env", ("go", "env", "GOVERSION"), job.root))
     return tuple(map(int, re.findall(r"\d+", version)[:2]))
 
 
-def _environment(job: Job, overlay: Path) -> dict[str, str]:
-    """Whatever `go` builds in this environment has the detector and the probe in it."""
+def _make_environment(job: Job, overlay: Path) -> dict[str, str]:
+    """Return an environment in which whatever `go` builds has the detector and the probe in it."""
     settings = job.check(Step("go env", ("go", "env", "CC", "GOFLAGS", "GOEXPERIMENT"), job.scratch))
     compiler, flags, experiments, *_ = (*settings.split("\n"), "", "")
     if not find_program(job.env, *compiler.split()[:1]):
@@ -112,11 +118,13 @@ def _environment(job: Job, overlay: Path) -> dict[str, str]:
     # Go refuses an experiment that it does not know: one that is too new for it, or has become the default.
     leaks = {"GOEXPERIMENT": ",".join(filter(None, (experiments, _LEAK_EXPERIMENT)))}
     known = job.run(Step("go env", ("go", "env", "GOEXPERIMENT"), job.root), {**job.env, **leaks}).ok
-    return env | leaks if known else env
+    if known:
+        env |= leaks
+    return env
 
 
 def _without_coverage(step: Step) -> Step:
-    """Go's coverage would replace the probe, and its counters can hide a race."""
+    """Drop Go's coverage flags from a step. They would replace the probe, and counters can hide a race."""
     if os.path.basename(step.argv[0]) != "go":
         return step
     return attrs.evolve(step, argv=tuple(word for word in step.argv if not _GO_COVERAGE.fullmatch(word)))
@@ -126,7 +134,7 @@ def _is_module(folder: Path) -> bool:
     return (folder / "go.mod").is_file()
 
 
-def _unreached(job: Job, module: "Module", files: set[Path]) -> dict[Path, str]:
+def _find_unreached(job: Job, module: Module, files: set[Path]) -> dict[Path, str]:
     why = dict.fromkeys(files, "its build constraints leave it out here")
     reached: set[Path] = set()
     for package in module.packages.values():
@@ -136,80 +144,6 @@ def _unreached(job: Job, module: "Module", files: set[Path]) -> dict[Path, str]:
         if package.is_main and job.program_files & package.files:
             reached |= module.in_program(package)
     return {file: why[file] for file in files - reached}
-
-
-_FIELDS = (
-    "{{.Dir}}",
-    "{{.ImportPath}}",
-    "{{.Name}}",
-    '{{join .GoFiles "/"}}/{{join .CgoFiles "/"}}',
-    '{{join .TestGoFiles "/"}}/{{join .XTestGoFiles "/"}}',
-    '{{join .Imports " "}}',
-    '{{join .TestImports " "}} {{join .XTestImports " "}}',
-)
-
-
-@attrs.frozen
-class Package:
-    folder: Path
-    path: str
-    name: str
-    files: frozenset[Path]
-    test_files: frozenset[Path]
-    imports: tuple[str, ...]
-    test_imports: tuple[str, ...]
-
-    @property
-    def is_main(self) -> bool:
-        return self.name == "main"
-
-
-@attrs.frozen
-class Module:
-    packages: Mapping[str, Package]
-
-    def in_program(self, package: Package) -> set[Path]:
-        """The files that are compiled into `package` and what it imports."""
-        return self._files([package.path])
-
-    def in_test(self, package: Package) -> set[Path]:
-        """The files that are compiled into its test binary: none, if it has no tests."""
-        if not package.test_files:
-            return set()
-        return self._files([package.path, *package.test_imports]) | package.test_files
-
-    def _files(self, paths: Collection[str]) -> set[Path]:
-        reached: set[str] = set()
-        while paths := (set(paths) & self.packages.keys()) - reached:
-            reached |= paths
-            paths = [imported for path in paths for imported in self.packages[path].imports]
-        return {file for path in reached for file in self.packages[path].files}
-
-
-def list_module(
-    job: Job, go: tuple[str, ...], root: Path, folders: Collection[Path], env: Mapping[str, str]
-) -> Module:
-    """Every package below `root`. `folders` are named as well, since `./...` passes over some."""
-    patterns = ["./...", *sorted(f"./{folder.relative_to(root)}" for folder in folders)]
-    argv = (*go, "list", "-e", "-race", "-f", "\t".join(_FIELDS), *patterns)
-    return Module({package.path: package for package in _parse(job.check(Step("go list", argv, root), env))})
-
-
-def _parse(listing: str) -> Iterator[Package]:
-    for line in listing.splitlines():
-        if len(fields := line.split("\t")) != len(_FIELDS):
-            raise LaneError("the answer of go list could not be parsed", listing)
-        where, path, name, files, test_files, imports, test_imports = fields
-        folder = Path(where).resolve()
-        yield Package(
-            folder,
-            path,
-            name,
-            frozenset(folder / file for file in files.split("/") if file),
-            frozenset(folder / file for file in test_files.split("/") if file),
-            tuple(imports.split()),
-            tuple(test_imports.split()),
-        )
 
 
 LANE = Lane(

@@ -1,4 +1,4 @@
-"""What the lane compiles into Go packages, the parse that says where, and what those leave behind.
+"""This module parses Go files, compiles the lane's probe into them, and reads what the probe leaves behind.
 
 Go's own coverage counters are atomic under `-race`, so they order the goroutines that pass through them, and
 it does not count test files. Instead an overlay gives each function a first statement that the detector
@@ -58,7 +58,7 @@ class GoSource(Source):
 
 
 def inspect(job: Job) -> dict[Path, GoSource]:
-    """The touched files, and the others of their folders that parse."""
+    """Parse the touched files, and those of the other files in their directories that are well-formed."""
     exchange = job.scratch / "inspect.json"
     exchange.write_text(json.dumps([str(file) for file in job.files]))
     argv = ("go", "run", "main.go", "lint.go", "tickers.go", str(exchange))
@@ -68,46 +68,49 @@ def inspect(job: Job) -> dict[Path, GoSource]:
     except (ValueError, AttributeError):
         raise LaneError("the Go inspector gave no answer") from None
     for file in job.files:
-        if error := reports.get(file, {"error": f"{file}: could not be read"})["error"]:
+        error = reports[file]["error"] if file in reports else f"{file}: could not be read"
+        if error:
             raise LaneError(f"does not parse: {error.removeprefix(f'{job.root}/')}")
-    return {file: _source(file, report) for file, report in reports.items() if not report["error"]}
+    return {file: _make_source(file, report) for file, report in reports.items() if not report["error"]}
 
 
-def _source(file: Path, report: dict[str, Any]) -> GoSource:
-    functions = report["functions"]
+def _make_source(file: Path, report: dict[str, Any]) -> GoSource:
+    functions = []
+    for function in report["functions"]:
+        functions.append(Function(function["name"], function["first"], function["last"], function["spawns"]))
+    findings = []
+    for finding in report["findings"]:
+        accesses = tuple(Access(site["what"], file, site["line"]) for site in finding["sites"])
+        findings.append(Defect(finding["kind"], finding["message"], accesses, lint=True))
     return GoSource(
-        functions=tuple(Function(f["name"], f["first"], f["last"], f["spawns"]) for f in functions),
-        findings=tuple(
-            Defect(
-                f["kind"], f["message"], tuple(Access(s["what"], file, s["line"]) for s in f["sites"]), True
-            )
-            for f in report["findings"]
-        ),
+        functions=tuple(functions),
+        findings=tuple(findings),
         comments={int(line): text for line, text in report["comments"].items()},
         spawns=tuple(Spawn(spawn["first"], spawn["last"]) for spawn in report["spawns"]),
         spawn_offsets=tuple(spawn["statement"] for spawn in report["spawns"]),
         clause=report["clause"],
-        bodies=tuple(function["body"] for function in functions),
+        bodies=tuple(function["body"] for function in report["functions"]),
         sites=tuple(report["sites"]),
         main=report["main"],
     )
 
 
 class Overlay:
-    """The file to give to `-overlay`. Every line of the project keeps its number."""
+    """An overlay is the file to give to `-overlay`. Every line of the project keeps its number in it."""
 
     def __init__(self, sources: Mapping[Path, GoSource], folder: Path) -> None:
         self.path = folder / "overlay.json"
         self._copies: dict[str, str] = {}
         for number, (file, source) in enumerate(sources.items()):
             if source.functions:
-                self._add(file, _instrumented(file.read_bytes(), source, number))
+                self._add(file, _instrument(file.read_bytes(), source, number))
         self.watch_tests({})
 
     def watch_tests(self, packages: Mapping[Path, str]) -> None:
         """Add the watcher to the tests of these packages, given by folder and name."""
         for folder, name in packages.items():
-            code = f"package {name}_test{_imports(_WATCHER_IMPORTS)}\n{_template('watcher')}\n{_LAST_EXAMPLE}"
+            header = f"package {name}_test{_format_imports(_WATCHER_IMPORTS)}"
+            code = f"{header}\n{_fill_template('watcher')}\n{_LAST_EXAMPLE}"
             self._add(folder / _LAST_FILE, code.replace("@", "arena_").encode())
         self.path.write_text(json.dumps({"Replace": self._copies}))
 
@@ -117,25 +120,30 @@ class Overlay:
         self._copies[str(file)] = str(copy)
 
 
-def _instrumented(code: bytes, source: GoSource, number: int) -> bytes:
-    ending = _template(
+def _instrument(code: bytes, source: GoSource, number: int) -> bytes:
+    ending = _fill_template(
         "recorder",
         FILE=number,
         FUNCTIONS=len(source.bodies),
         SITES=len(source.sites) + 1,
         SPAWNS=len(source.spawns) + 1,
     )
-    insertions = [
-        (source.clause, _imports({*_RECORDER_IMPORTS, *(_WATCHER_IMPORTS if source.main else ())})),
-        *(
-            (offset, f"_@mark({index}, 1);" if function.name == "init" else f"_@enter({index});")
-            for index, (offset, function) in enumerate(zip(source.bodies, source.functions, strict=True))
-        ),
-        *([(source.main, "defer _@watch()();")] if source.main else []),
-        *((offset, f"_@yield({index});") for index, offset in enumerate(source.sites)),
-        *((offset, f"_@spawn({index});") for index, offset in enumerate(source.spawn_offsets)),
-        (len(code), f"\n{ending}{_template('watcher') if source.main else ''}"),
-    ]
+    imports = set(_RECORDER_IMPORTS)
+    if source.main:
+        imports.update(_WATCHER_IMPORTS)
+        ending += _fill_template("watcher")
+    # Insertions at one offset keep this order.
+    insertions = [(source.clause, _format_imports(imports))]
+    for index, (offset, function) in enumerate(zip(source.bodies, source.functions, strict=True)):
+        call = f"_@mark({index}, 1);" if function.name == "init" else f"_@enter({index});"
+        insertions.append((offset, call))
+    if source.main:
+        insertions.append((source.main, "defer _@watch()();"))
+    for index, offset in enumerate(source.sites):
+        insertions.append((offset, f"_@yield({index});"))
+    for index, offset in enumerate(source.spawn_offsets):
+        insertions.append((offset, f"_@spawn({index});"))
+    insertions.append((len(code), f"\n{ending}"))
     pieces = []
     start = 0
     for offset, text in sorted(insertions, key=lambda insertion: insertion[0]):
@@ -144,11 +152,11 @@ def _instrumented(code: bytes, source: GoSource, number: int) -> bytes:
     return b"".join(pieces)
 
 
-def _imports(paths: set[str] | tuple[str, ...]) -> str:
+def _format_imports(paths: set[str] | tuple[str, ...]) -> str:
     return "".join(f'; import _@{os.path.basename(path)} "{path}"' for path in sorted(paths))
 
 
-def _template(name: str, **values: int) -> str:
+def _fill_template(name: str, **values: int) -> str:
     text = (_HERE / f"{name}.go.in").read_text()
     for key, value in {"LOG": LOG_NAME, "SCALE": math.ceil(scaled(1)), **values}.items():
         text = text.replace(f"${key}", str(value))
@@ -180,63 +188,78 @@ def read_marks(sources: Mapping[Path, GoSource], folder: Path) -> Execution:
 
 
 def read_stacks(job: Job, folder: Path) -> Execution:
-    """The deadlocks and leaks in the watcher's files."""
+    """Return the deadlocks, leaks and hangs in the stacks that the watcher wrote."""
+    defects = []
+    for waits in _read_waits(job, folder, "deadlock"):
+        # Where the runtime proved a deadlock, goroutines that may yet wake have no part in it.
+        proven = [access for access, is_leaked in waits if is_leaked]
+        accesses = dict.fromkeys(proven or [access for access, _ in waits])
+        defects.append(Defect("deadlock", "nothing is left that could end these waits", tuple(accesses)))
+    for waits in _read_waits(job, folder, "end"):
+        for access, is_leaked in waits:
+            if is_leaked:
+                message = "a goroutine is blocked for good"
+                defects.append(Defect("goroutine-leak", message, (access,), silent=True))
+    stuck = []
+    for waits in _read_waits(job, folder, "stuck"):
+        accesses = dict.fromkeys(access for access, _ in waits)
+        stuck.append(Defect("hang", "these were still waiting at the deadline", tuple(accesses)))
+    return Execution(defects=tuple(defects), stuck=tuple(stuck))
 
-    def waits(name: str) -> list[list[tuple[Access, bool]]]:
-        return [list(_waits(job, os.fsdecode(file.read_bytes()))) for file in folder.glob(f"{name}.*")]
 
-    def jammed(name: str, kind: str, message: str) -> Iterator[Defect]:
-        for process in filter(None, waits(name)):
-            # Where the runtime proved a deadlock, goroutines that may yet wake have no part in it.
-            proven = [access for access, is_leaked in process if is_leaked and name == "deadlock"]
-            yield Defect(kind, message, tuple(dict.fromkeys(proven or [access for access, _ in process])))
-
-    leaks = (
-        Defect("goroutine-leak", "a goroutine is blocked for good", (access,), silent=True)
-        for process in waits("end")
-        for access, is_leaked in process
-        if is_leaked
-    )
-    return Execution(
-        defects=(*jammed("deadlock", "deadlock", "nothing is left that could end these waits"), *leaks),
-        stuck=tuple(jammed("stuck", "hang", "these were still waiting at the deadline")),
-    )
+def _read_waits(job: Job, folder: Path, name: str) -> Iterator[list[tuple[Access, bool]]]:
+    """Yield the blocked goroutines of each process that wrote a file `<name>.<pid>`, if it had any."""
+    for file in folder.glob(f"{name}.*"):
+        waits = list(_parse_waits(job, os.fsdecode(file.read_bytes())))
+        if waits:
+            yield waits
 
 
 def read_output(job: Job, sources: Mapping[Path, GoSource], output: str) -> Execution:
-    """The tests that failed, and the panics: a defect if only concurrency explains it."""
-    defects, failures = [], []
+    """Return the panics, or else the failed tests. A panic that only concurrency explains is a defect."""
+    defects = []
+    failures = []
     for panic in _PANIC.finditer(output):
         goroutine = _GOROUTINE.search(output, panic.end())
-        if place := goroutine and Access.within("panics", _frames(goroutine["frames"]), job.is_own):
+        if not goroutine:
+            continue
+        place = Access.within("panics", _parse_frames(goroutine["frames"]), job.is_own)
+        if place:
             failures.append(place)
             if _CONCURRENT_PANIC.fullmatch(panic["message"]):
                 defects.append(Defect("panic", panic["message"], (place,)))
-    for test in () if failures else _FAILED_TEST.finditer(output):
-        stack = [frame_at(file, line, test["name"]) for file, line in _LOGGED_AT.findall(test["log"])]
-        stack += [
-            Frame(file, function.first, function.name)
-            for file, source in sources.items()
-            for function in source.functions
-            if function.name == test["name"]
-        ]
-        failures.append(Access.within("fails", stack, job.is_own) or Access("fails", None, 0, test["name"]))
+    if not failures:
+        for test in _FAILED_TEST.finditer(output):
+            failures.append(_locate_failure(job, sources, test["name"], test["log"]))
     return Execution(defects=tuple(defects), failures=tuple(failures))
 
 
-def _waits(job: Job, stacks: str) -> Iterator[tuple[Access, bool]]:
-    """Each blocked goroutine of the project's, and whether the runtime proved it blocked for good."""
+def _locate_failure(job: Job, sources: Mapping[Path, GoSource], test: str, log: str) -> Access:
+    stack = [frame_at(file, line, test) for file, line in _LOGGED_AT.findall(log)]
+    for file, source in sources.items():
+        for function in source.functions:
+            if function.name == test:
+                stack.append(Frame(file, function.first, function.name))
+    return Access.within("fails", stack, job.is_own) or Access("fails", None, 0, test)
+
+
+def _parse_waits(job: Job, stacks: str) -> Iterator[tuple[Access, bool]]:
+    """Yield each blocked goroutine of the project, and whether the runtime proved it blocked for good."""
     for goroutine in _GOROUTINE.finditer(stacks):
         state = re.split(r",| \(leaked\)", goroutine["state"])[0]
         is_blocked = state.startswith(("chan ", "select", "sync.", "semacquire"))
         if not is_blocked or goroutine["frames"].startswith("testing."):
             continue
-        if access := Access.within(f"blocks on {state}", _frames(goroutine["frames"]), job.is_own):
+        access = Access.within(f"blocks on {state}", _parse_frames(goroutine["frames"]), job.is_own)
+        if access:
             yield access, "(leaked)" in goroutine["state"]
 
 
-def _frames(stack: str) -> list[Frame]:
-    frames = (
-        frame_at(at["file"], at["line"], at["function"] or at["starter"]) for at in _FRAME.finditer(stack)
-    )
-    return [frame for frame in frames if frame.file.name != _LAST_FILE and "._arena" not in frame.function]
+def _parse_frames(stack: str) -> list[Frame]:
+    frames = []
+    for found in _FRAME.finditer(stack):
+        frame = frame_at(found["file"], found["line"], found["function"] or found["starter"])
+        is_probe = frame.file.name == _LAST_FILE or "._arena" in frame.function
+        if not is_probe:
+            frames.append(frame)
+    return frames

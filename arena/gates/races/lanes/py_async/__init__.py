@@ -1,4 +1,4 @@
-"""py-async: what asyncio and threads get wrong under pytest, while Python still exits 0."""
+"""The py-async lane finds what asyncio and threads get wrong under pytest, while Python still exits 0."""
 
 import json
 import os
@@ -35,11 +35,11 @@ def parse(job: Job) -> Mapping[Path, Source]:
 
 def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
     if job.commands:
-        return Plan(runs=job.given_steps, env=_environment(job, sources, set()))
+        return Plan(runs=job.given_steps, env=_make_environment(job, sources, set()))
     has_tests = any(map(syntax.is_test, files_below(job.root, _SUFFIXES)))
     unmarked = job.root if has_tests or not (job.top / ".git").exists() else job.top
     projects = {file: (*job.nearest(file, *_PROJECT_FILES), unmarked)[0] for file in job.files}
-    argv = (_python(job), "-m", "pytest", "-q")
+    argv = (_choose_python(job), "-m", "pytest", "-q")
     bystanders: set[Path] = set()
     unreached: dict[Path, str] = {}
     runs = []
@@ -50,24 +50,31 @@ def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
         if not any(map(syntax.is_test, files)):
             unreached |= dict.fromkeys(touched, "no test reaches it")
         runs.append(Step("pytest", argv, project, passes=(0, _NO_TESTS)))
-    return Plan((), tuple(runs), _environment(job, sources, bystanders - set(job.files)), unreached)
+    return Plan((), tuple(runs), _make_environment(job, sources, bystanders - set(job.files)), unreached)
 
 
 def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
     stalls: dict[object, dict[Path, Defect]] = {}
 
-    def confirmed(defect: Defect, run: Path) -> Defect | None:
-        """A busy machine can stall any line once. Sampling finds a loop at any of its lines."""
+    def confirm(defect: Defect, run: Path) -> Defect | None:
+        """Return the defect to report, if any. A blocked loop counts only once two runs have seen it.
+
+        A busy machine can stall any line once. Sampling finds a loop at any of its lines, so sightings are
+        compared by function.
+        """
         if defect.kind != "blocked-loop":
             return defect
         functions = tuple((access.file, access.function, access.stack[-1:]) for access in defect.accesses)
         sightings = stalls.setdefault(functions, {})
         sightings[run] = defect
-        return next(iter(sightings.values())) if len(sightings) >= min(2, job.budget.repetitions) else None
+        if len(sightings) < min(2, job.budget.repetitions):
+            return None
+        return next(iter(sightings.values()))
 
     def read(folder: Path, output: str) -> Execution:
         seen = read_journals(job, sources, folder, output)
-        return attrs.evolve(seen, defects=tuple(filter(None, (confirmed(d, folder) for d in seen.defects))))
+        defects = [confirm(defect, folder) for defect in seen.defects]
+        return attrs.evolve(seen, defects=tuple(filter(None, defects)))
 
     return stress(job, plan, read)
 
@@ -80,8 +87,8 @@ def _read(job: Job, file: Path) -> Source:
         raise LaneError(f"does not parse: {place}: {getattr(error, 'msg', error)}") from None
 
 
-def _python(job: Job) -> str:
-    """The project's Python is the one on PATH. The arena's own stands in only where that has no pytest."""
+def _choose_python(job: Job) -> str:
+    """Return the project's Python, the one on PATH. The arena's own stands in only if that has no pytest."""
     python = find_program(job.env, "python3", "python") or "python3"
     if job.check(Step("python", (python, "-c", _HAS_PYTEST), job.scratch)).strip() == "True":
         return python
@@ -90,19 +97,25 @@ def _python(job: Job) -> str:
     raise LaneError(f"{python} has no pytest: install it, or activate the project's environment")
 
 
-def _spawn_lines(source: Source) -> list[int]:
-    return sorted({line for spawn in source.spawns for line in spawn.lines})
+def _list_spawn_lines(source: Source) -> list[int]:
+    lines: set[int] = set()
+    for spawn in source.spawns:
+        lines.update(spawn.lines)
+    return sorted(lines)
 
 
-def _environment(job: Job, sources: Mapping[Path, Source], bystanders: set[Path]) -> dict[str, str]:
-    """Whatever Python starts in this environment loads the probe."""
+def _make_environment(job: Job, sources: Mapping[Path, Source], bystanders: set[Path]) -> dict[str, str]:
+    """Return an environment in which every Python that starts loads the probe."""
     site = job.scratch / "site"
     shutil.copytree(_PROBE, site / "sitecustomize", ignore=shutil.ignore_patterns("__pycache__"))
     (site / "sitecustomize").chmod(0o700)
+    touched = {}
+    for file in job.files:
+        touched[str(file)] = [(function.first, function.name) for function in sources[file].functions]
     settings = {
         "top": str(job.top),
-        "touched": {str(file): [(f.first, f.name) for f in sources[file].functions] for file in job.files},
-        "spawns": {str(file): _spawn_lines(sources[file]) for file in job.files},
+        "touched": touched,
+        "spawns": {str(file): _list_spawn_lines(sources[file]) for file in job.files},
         "bystanders": list(map(str, bystanders)),
         "scale": scaled(1),
     }

@@ -1,4 +1,4 @@
-"""A Python file's functions, comments and lint findings, and the tests that import it."""
+"""This module finds a Python file's functions, comments and lint findings, and the tests that import it."""
 
 import ast
 import io
@@ -25,31 +25,31 @@ _TASK_MAKERS = re.compile(
 
 
 def parse(file: Path) -> ast.Module:
-    """Raises SyntaxError or ValueError."""
+    """Parse a file, or raise SyntaxError or ValueError."""
     with warnings.catch_warnings(action="ignore"):
         return ast.parse(file.read_bytes(), file.name)
 
 
 def read(file: Path) -> Source:
     tree = parse(file)
-    functions = tuple(_functions(tree))
-    if not functions and (_spawns(tree) or _runs_a_loop(tree)):
+    functions = tuple(_find_functions(tree))
+    if not functions and (_has_spawn(tree) or _runs_a_loop(tree)):
         functions = (Function(MODULE, 1, tree.body[-1].end_lineno or 1, spawns=True),)
     with tokenize.open(file) as stream:
         tokens = list(tokenize.generate_tokens(io.StringIO(stream.read()).readline))
     comments = {token.start[0]: token.string for token in tokens if token.type == tokenize.COMMENT}
-    findings = tuple(_findings(file, tree, {}, in_coroutine=False))
+    findings = tuple(_lint(file, tree, {}, in_coroutine=False))
     return Source(functions, findings, comments, _find_spawns(tree))
 
 
-def _functions(node: ast.AST) -> Iterator[Function]:
-    """The outermost functions and methods that a test can enter: no stubs, and no hooks of pytest's."""
+def _find_functions(node: ast.AST) -> Iterator[Function]:
+    """Yield the outermost functions and methods that a test can enter: no stubs, and no hooks of pytest's."""
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, _Def):
-            yield from _functions(child)
+            yield from _find_functions(child)
         elif not all(map(_is_stub, child.body)) and not child.name.startswith("pytest_"):
             first = min(part.lineno for part in (child, *child.decorator_list))
-            yield Function(child.name, first, child.end_lineno or first, _spawns(child))
+            yield Function(child.name, first, child.end_lineno or first, _has_spawn(child))
 
 
 def _is_stub(statement: ast.stmt) -> bool:
@@ -67,7 +67,7 @@ def _called_name(node: ast.AST | None) -> str:
     return getattr(node.func, "attr", getattr(node.func, "id", ""))
 
 
-def _spawns(function: ast.AST) -> bool:
+def _has_spawn(function: ast.AST) -> bool:
     return any(_called_name(node) in _SPAWNERS for node in ast.walk(function))
 
 
@@ -95,25 +95,23 @@ def _find_spawns(tree: ast.Module) -> tuple[Spawn, ...]:
 
 
 def _runs_a_loop(tree: ast.Module) -> bool:
-    nodes = list(_own_nodes(tree))
-    names = _bindings(nodes)
+    nodes = list(_walk_scope(tree))
+    names = _find_bindings(nodes)
     return any(
-        isinstance(node, ast.Call) and _RUNS_A_LOOP.fullmatch(_dotted(node.func, names)) for node in nodes
+        isinstance(node, ast.Call) and _RUNS_A_LOOP.fullmatch(_qualify(node.func, names)) for node in nodes
     )
 
 
-def _findings(
-    file: Path, scope: ast.AST, outer: Mapping[str, str], *, in_coroutine: bool
-) -> Iterator[Defect]:
-    nodes = list(_own_nodes(scope))
-    names = {**outer, **_bindings(nodes)}
+def _lint(file: Path, scope: ast.AST, outer: Mapping[str, str], *, in_coroutine: bool) -> Iterator[Defect]:
+    nodes = list(_walk_scope(scope))
+    names = {**outer, **_find_bindings(nodes)}
     meant_to_fail = {node.body[-1] for node in nodes if isinstance(node, ast.With) and _expects_error(node)}
     for node in nodes:
         if isinstance(node, _Def | ast.Lambda | ast.ClassDef):
             # A method does not see the names of its class.
             visible = outer if isinstance(scope, ast.ClassDef) else names
-            yield from _findings(file, node, visible, in_coroutine=isinstance(node, ast.AsyncFunctionDef))
-        elif in_coroutine and isinstance(node, ast.Call) and _dotted(node.func, names) == "time.sleep":
+            yield from _lint(file, node, visible, in_coroutine=isinstance(node, ast.AsyncFunctionDef))
+        elif in_coroutine and isinstance(node, ast.Call) and _qualify(node.func, names) == "time.sleep":
             message = "time.sleep stops every task of the loop; await asyncio.sleep"
             yield Defect("sleep-in-coroutine", message, (Access("sleep", file, node.lineno),), lint=True)
         elif isinstance(node, ast.Expr) and node not in meant_to_fail and _makes_task(node.value, names):
@@ -122,30 +120,31 @@ def _findings(
 
 
 def _expects_error(block: ast.With) -> bool:
-    """`with pytest.raises(…)` or `assertRaises`: the call in it makes no task."""
-    return any("raises" in _dotted(item.context_expr, {}).lower() for item in block.items)
+    """Return whether a block is `with pytest.raises(…)` or `assertRaises`, whose call makes no task."""
+    return any("raises" in _qualify(item.context_expr, {}).lower() for item in block.items)
 
 
 def _makes_task(value: ast.expr, names: Mapping[str, str]) -> bool:
-    return isinstance(value, ast.Call) and _TASK_MAKERS.fullmatch(_dotted(value.func, names)) is not None
+    return isinstance(value, ast.Call) and _TASK_MAKERS.fullmatch(_qualify(value.func, names)) is not None
 
 
-def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
-    """What lies in `scope` and in no scope inside it. Its decorators and defaults are left out."""
+def _walk_scope(scope: ast.AST) -> Iterator[ast.AST]:
+    """Yield the nodes in `scope` and in no scope inside it. Its decorators and defaults are left out."""
     if isinstance(scope, _Def | ast.Lambda):
-        yield from (
-            argument for argument in ast.iter_child_nodes(scope.args) if isinstance(argument, ast.arg)
-        )
+        for argument in ast.iter_child_nodes(scope.args):
+            if isinstance(argument, ast.arg):
+                yield argument
     body = getattr(scope, "body", [])
     pending: list[ast.AST] = body[::-1] if isinstance(body, list) else [body]
     while pending:
-        yield (node := pending.pop())
+        node = pending.pop()
+        yield node
         if not isinstance(node, _Def | ast.Lambda | ast.ClassDef):
             pending += list(ast.iter_child_nodes(node))[::-1]
 
 
-def _bindings(nodes: list[ast.AST]) -> dict[str, str]:
-    """What each name of a scope stands for: what it imports, or else a local that is no module."""
+def _find_bindings(nodes: list[ast.AST]) -> dict[str, str]:
+    """Return what each name of a scope stands for: what it imports, or else a local that is no module."""
     names: dict[str, str] = {}
     for node in nodes:
         if isinstance(node, ast.Import):
@@ -164,12 +163,12 @@ def _bindings(nodes: list[ast.AST]) -> dict[str, str]:
     return names
 
 
-def _dotted(node: ast.expr, names: Mapping[str, str]) -> str:
-    """An expression with its imports spelt out, such as `asyncio.get_event_loop().create_task`."""
+def _qualify(node: ast.expr, names: Mapping[str, str]) -> str:
+    """Return an expression with its imports spelt out, such as `asyncio.get_event_loop().create_task`."""
     if isinstance(node, ast.Attribute):
-        return f"{_dotted(node.value, names)}.{node.attr}"
+        return f"{_qualify(node.value, names)}.{node.attr}"
     if isinstance(node, ast.Call):
-        return f"{_dotted(node.func, names)}()"
+        return f"{_qualify(node.func, names)}()"
     return names.get(node.id, f".{node.id}") if isinstance(node, ast.Name) else "?"
 
 
@@ -178,7 +177,7 @@ def is_test(file: Path) -> bool:
 
 
 def bystanders(files: Collection[Path], touched: Collection[Path]) -> set[Path]:
-    """The test files that need not run: none, if some touched file is imported by no test."""
+    """Return the test files that need not run. There are none if no test imports one of the touched files."""
     importers: dict[str, set[Path]] = {}
     for file in files:
         for name in _imported_names(file):
@@ -187,24 +186,26 @@ def bystanders(files: Collection[Path], touched: Collection[Path]) -> set[Path]:
     needed: set[Path] = set()
     for start in touched:
         reached: set[Path] = set()
-        frontier = {start}
-        while frontier := frontier - reached:
-            reached |= frontier
-            frontier = {user for file in frontier for user in _users(file, importers, tests)}
+        pending = [start]
+        while pending:
+            file = pending.pop()
+            if file not in reached:
+                reached.add(file)
+                pending += _find_users(file, importers, tests)
         if not reached & tests:
             return set()
         needed |= reached
     return tests - needed
 
 
-def _users(file: Path, importers: dict[str, set[Path]], tests: set[Path]) -> set[Path]:
+def _find_users(file: Path, importers: dict[str, set[Path]], tests: set[Path]) -> set[Path]:
     if file.name == "conftest.py":
         return {test for test in tests if test.is_relative_to(file.parent)}
     return importers.get(file.parent.name if file.stem == "__init__" else file.stem, set())
 
 
 def _imported_names(file: Path) -> Iterator[str]:
-    """Every part of every dotted name, which errs on the side of running a test."""
+    """Yield every part of every dotted name that a file imports, which errs on the side of running a test."""
     try:
         tree = parse(file)
     except (SyntaxError, ValueError, OSError, RecursionError):
@@ -213,4 +214,5 @@ def _imported_names(file: Path) -> Iterator[str]:
         if isinstance(node, ast.ImportFrom):
             yield from (node.module or file.parent.name).split(".")
         if isinstance(node, ast.Import | ast.ImportFrom):
-            yield from (part for alias in node.names for part in alias.name.split("."))
+            for alias in node.names:
+                yield from alias.name.split(".")

@@ -1,4 +1,4 @@
-"""swift-async: checked continuations that nothing resumes, after which Swift still exits 0."""
+"""The swift-async lane finds checked continuations that nothing resumes, after which Swift still exits 0."""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""swift-tsan: ThreadSanitizer, for data races in Swift."""
+"""The swift-tsan lane runs ThreadSanitizer, for data races in Swift."""
 
 import os
 from collections.abc import Mapping
@@ -25,9 +25,8 @@ def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
     def read(folder: Path, output: str) -> Execution:
         pids = [pid for pid in swift.list_watched_pids(folder) if (folder / f"sanitized.{pid}").exists()]
         coverage = swift.read_coverage(job, sources, folder, pids)
-        return attrs.evolve(coverage, parallelism=len(os.sched_getaffinity(0))) + tsan.read_logs(
-            folder, job.top
-        )
+        coverage = attrs.evolve(coverage, parallelism=len(os.sched_getaffinity(0)))
+        return coverage + tsan.read_logs(folder, job.top)
 
     return stress(job, plan, read, arm)
 

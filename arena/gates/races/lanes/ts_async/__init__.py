@@ -1,4 +1,4 @@
-"""ts-async: leaked handles, unhandled rejections and unlucky orders of I/O in code that runs under Node."""
+"""The ts-async lane finds leaked handles, unhandled rejections and unlucky orders of I/O under Node."""
 
 import json
 import os
@@ -58,22 +58,34 @@ def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
         return Plan(runs=job.given_steps, env=env, unreached=unreached)
     projects: dict[Path, list[Path]] = {}
     for file in job.files:
-        folders = job.nearest(file, "package.json", "tsconfig.json")
-        projects.setdefault(next(filter(_has_test_script, folders), (*folders, job.root)[0]), []).append(file)
+        projects.setdefault(_find_project(job, file), []).append(file)
     runs = []
     for number, (project, files) in enumerate(projects.items()):
         if _has_test_script(project):
             runs.append(Step("npm test", ("npm", "test"), project))
             continue
-        steps = [*_compiled(job, project, job.scratch / f"out-{number}"), *_uncompiled(job, project)]
+        steps = [
+            *_plan_typescript(job, project, job.scratch / f"out-{number}"),
+            *_plan_javascript(job, project),
+        ]
         runs += steps
         if not steps:
             unreached |= dict.fromkeys(files, "no test script and no test file reaches it")
     return Plan(runs=tuple(runs), env=env, unreached=unreached)
 
 
+def _find_project(job: Job, file: Path) -> Path:
+    """Return the nearest project with a test script, or else the nearest project, or else the root."""
+    folders = job.nearest(file, "package.json", "tsconfig.json")
+    for folder in folders:
+        if _has_test_script(folder):
+            return folder
+    return folders[0] if folders else job.root
+
+
 def _has_test_script(folder: Path) -> bool:
-    if not (manifest := folder / "package.json").is_file():
+    manifest = folder / "package.json"
+    if not manifest.is_file():
         return False
     try:
         script = json.loads(manifest.read_bytes()).get("scripts", {}).get("test", "")
@@ -83,7 +95,7 @@ def _has_test_script(folder: Path) -> bool:
     return bool(script) and "no test specified" not in str(script)
 
 
-def _uncompiled(job: Job, project: Path) -> Iterator[Step]:
+def _plan_javascript(job: Job, project: Path) -> Iterator[Step]:
     """Yield the JavaScript tests and touched programs of a project that has no test script."""
     files = files_below(project, _JAVASCRIPT)
     tests = [file for file in files if _is_test(file.relative_to(project))]
@@ -94,7 +106,7 @@ def _uncompiled(job: Job, project: Path) -> Iterator[Step]:
             yield Step(f"the program {file.name}", ("node", str(file)), project)
 
 
-def _compiled(job: Job, project: Path, out: Path) -> Iterator[Step]:
+def _plan_typescript(job: Job, project: Path, out: Path) -> Iterator[Step]:
     """Build a project that has no test script, and give its tests and touched programs."""
     files = files_below(project, tuple(_COMPILED))
     tests = [file for file in files if _is_test(file.relative_to(project))]
@@ -102,27 +114,32 @@ def _compiled(job: Job, project: Path, out: Path) -> Iterator[Step]:
     if not (project / "tsconfig.json").is_file() or not (tests or programs):
         return
     local = [folder / "node_modules" / ".bin" / "tsc" for folder in (project, *project.parents)]
-    if not (tsc := find_program(job.env, *map(str, local), "tsc")):
+    tsc = find_program(job.env, *map(str, local), "tsc")
+    if not tsc:
         raise LaneError("not found on PATH: tsc")
     argv = (tsc, "--outDir", str(out), "--rootDir", str(project), *_TSC_OPTIONS.split())
     job.build(Step("tsc", argv, project), {})
     out.mkdir(exist_ok=True)
     # Node finds packages, and tells ES modules from CommonJS, by what lies above a script.
     for name in ("package.json", "node_modules"):
-        if above := next(
-            filter(os.path.exists, (folder / name for folder in (project, *project.parents))), None
-        ):
-            (out / name).symlink_to(above)
+        for folder in (project, *project.parents):
+            if os.path.exists(folder / name):
+                (out / name).symlink_to(folder / name)
+                break
 
-    def emitted(files: list[Path]) -> list[str]:
-        scripts = ((out / file.relative_to(project)).with_suffix(_COMPILED[file.suffix]) for file in files)
-        return [str(script) for script in scripts if script.is_file()]
+    def find_emitted(files: list[Path]) -> list[str]:
+        scripts = []
+        for file in files:
+            script = (out / file.relative_to(project)).with_suffix(_COMPILED[file.suffix])
+            if script.is_file():
+                scripts.append(str(script))
+        return scripts
 
-    if scripts := emitted(tests):
-        yield Step("node --test", ("node", "--test", *scripts), project)
-    yield from (
-        Step(f"the program {Path(script).name}", ("node", script), project) for script in emitted(programs)
-    )
+    test_scripts = find_emitted(tests)
+    if test_scripts:
+        yield Step("node --test", ("node", "--test", *test_scripts), project)
+    for script in find_emitted(programs):
+        yield Step(f"the program {Path(script).name}", ("node", script), project)
 
 
 def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
@@ -131,7 +148,7 @@ def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
         seen = read_journals(job, sources, folder, output) + coverage
         # npm and tsc load the probe too, so only touched code shows that this was a run of tests.
         ran = bool(seen.entered) or not any(source.functions for source in sources.values())
-        return attrs.evolve(seen, runs=seen.runs if ran else 0, failures=tuple(_failures(job, output)))
+        return attrs.evolve(seen, runs=seen.runs if ran else 0, failures=tuple(_find_failures(job, output)))
 
     return stress(job, plan, read, lambda folder, cpus: arm_coverage(folder))
 
@@ -155,8 +172,8 @@ def _read_coverage(job: Job, sources: Mapping[Path, Source], folder: Path) -> Ex
     return Execution(entered=frozenset(entered), lines_run=frozenset(spawned))
 
 
-def _failures(job: Job, output: str) -> Iterator[Access]:
-    """Each stack that a test runner printed."""
+def _find_failures(job: Job, output: str) -> Iterator[Access]:
+    """Yield the place in the project's own code of each stack that a test runner printed."""
     stacks: list[list[re.Match[str]]] = []
     for frame in _PRINTED_FRAME.finditer(output):
         if not stacks or output.count("\n", stacks[-1][-1].end(), frame.start()) > 2:
@@ -164,7 +181,8 @@ def _failures(job: Job, output: str) -> Iterator[Access]:
         stacks[-1].append(frame)
     for stack in stacks:
         frames = [frame_at(frame["file"], frame["line"], frame["function"] or "") for frame in stack]
-        if place := Access.within("fails", frames, job.is_own):
+        place = Access.within("fails", frames, job.is_own)
+        if place:
             yield place
 
 

@@ -35,7 +35,9 @@ def read_lines(folder: Path, files: Sequence[Path]) -> dict[Path, Lines]:
     ran: dict[Path, dict[Statement, bool | None]] = {}
     for report in _read_reports(folder):
         for script in report["result"]:
-            ranges = [block for function in script["functions"] for block in function["ranges"]]
+            ranges = []
+            for function in script["functions"]:
+                ranges += function["ranges"]
             source_map = report["source-map-cache"].get(script["url"])
             for file, offsets in _locate_statements(script["url"], ranges, source_map, outlines):
                 states = _find_states(ranges, offsets)
@@ -103,10 +105,10 @@ def _find_positions(outline: Outline) -> dict[Statement, tuple[Position, Positio
     def position(row: int, byte: int) -> Position:
         return row, byte if rows[row].isascii() else count_units(rows[row][:byte])
 
-    return {
-        statement: (position(*statement.node.start_point), position(*statement.node.end_point))
-        for statement in outline.statements
-    }
+    positions = {}
+    for statement in outline.statements:
+        positions[statement] = (position(*statement.node.start_point), position(*statement.node.end_point))
+    return positions
 
 
 def _find_states(ranges: list[dict[str, int]], offsets: Offsets) -> dict[Statement, bool | None]:
@@ -116,10 +118,11 @@ def _find_states(ranges: list[dict[str, int]], offsets: Offsets) -> dict[Stateme
         start = block["startOffset"]
         end = block["endOffset"]
         ran[start:end] = bytes([block["count"] > 0]) * (end - start)
-    return {
-        statement: None if offset is None else any(ran[offset : offset + 1])
-        for statement, offset in offsets.items()
-    }
+    states: dict[Statement, bool | None] = dict.fromkeys(offsets)
+    for statement, offset in offsets.items():
+        if offset is not None:
+            states[statement] = any(ran[offset : offset + 1])
+    return states
 
 
 def _map_offsets(source_map: dict[str, Any], source_number: int, outline: Outline) -> Offsets:

@@ -1,4 +1,4 @@
-"""The lint rule for TypeScript and JavaScript: an interval that nothing can clear."""
+"""The lint rule for TypeScript and JavaScript finds an interval that nothing can clear."""
 
 import re
 from collections.abc import Iterator

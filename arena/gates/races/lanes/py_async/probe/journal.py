@@ -1,4 +1,4 @@
-"""What this process tells the lane: defects, the touched functions that ran, and their parallelism."""
+"""The journal tells the lane of this process's defects, the touched functions that ran, and parallelism."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def defect(kind: str, message: str, accesses: Iterable[tuple[str, Stack]], *, si
 
 
 def thread_facts(name: str) -> list[bytes]:
-    """The fields of a file below /proc, after the program's name if it has one. Empty off Linux."""
+    """Return the fields of a file below /proc, after the program's name if it has one. Off Linux, none."""
     try:
         descriptor = open_file(f"/proc/{name}", os.O_RDONLY)
         try:
@@ -84,7 +84,7 @@ def touched_path(filename: str) -> str | None:
 
 
 def own(sites: Iterable[Site]) -> Stack:
-    """These sites and then the running test's, or nothing if none of them is in the project's own code."""
+    """Return these sites and then the running test's, or nothing if none is in the project's own code."""
     stack = [place for place in sites if not place[0].startswith(HERE)]
     return stack + test if first_own(stack) else []
 
@@ -108,7 +108,10 @@ def own_stack(frame: FrameType | None) -> Stack:
 
 
 class _Window:
-    """One test, or a whole process without pytest. Its parallelism counts once it enters touched code."""
+    """A window is one test, or a whole process without pytest.
+
+    Its parallelism counts once it enters touched code. `told` is the most that it has recorded so far.
+    """
 
     def __init__(self) -> None:
         self.entered: set[Site] = set()
@@ -117,7 +120,9 @@ class _Window:
         self.begin(alive=1)
 
     def begin(self, alive: int) -> None:
-        self.is_open, self.peak, self.has_threads = True, alive, alive > 1
+        self.is_open = True
+        self.peak = alive
+        self.has_threads = alive > 1
         self.reached: bool = not _FUNCTIONS
 
     def end(self) -> None:
@@ -125,7 +130,8 @@ class _Window:
         self.is_open = False
 
     def saw(self, alive: int, *, threads: bool = False) -> None:
-        self.peak, self.has_threads = max(self.peak, alive), self.has_threads or threads
+        self.peak = max(self.peak, alive)
+        self.has_threads = self.has_threads or threads
         news = (max(self.peak, self.told[0]), self.has_threads or self.told[1])
         if self.is_open and self.reached and news != self.told:
             self.told = news

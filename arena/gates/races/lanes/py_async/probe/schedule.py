@@ -30,14 +30,14 @@ _MOST_STEPS = 20_000
 
 _random = Random(SEED)
 _steps: dict[CodeType, int] = {}
-_before: list[Any] = []
+_previous_tracers: list[Any] = []
 
 
 def begin() -> None:
     """Trace this thread and new ones until `end`, in the place of pytest-cov's tracer."""
     if SEED:
         _steps.clear()
-        _before[:] = sys.gettrace(), threading._trace_hook  # type: ignore[attr-defined]
+        _previous_tracers[:] = sys.gettrace(), threading._trace_hook  # type: ignore[attr-defined]
         # Python 3.12 traces instructions only if some frame has asked for that before `settrace`.
         sys._getframe().f_trace_opcodes = True
         sys.settrace(_on_call)
@@ -46,8 +46,8 @@ def begin() -> None:
 
 def end() -> None:
     if SEED:
-        sys.settrace(_before[0])
-        threading.settrace(_before[1])
+        sys.settrace(_previous_tracers[0])
+        threading.settrace(_previous_tracers[1])
 
 
 def _on_call(frame: FrameType, event: str, argument: object) -> Any:
@@ -55,7 +55,8 @@ def _on_call(frame: FrameType, event: str, argument: object) -> Any:
     if journal.touched_path(frame.f_code.co_filename) and _steps.get(frame.f_code, 0) < _MOST_STEPS:
         # Python 3.13 heeds the flag only in a frame that already has a tracer.
         frame.f_trace = _on_step
-        frame.f_trace_lines, frame.f_trace_opcodes = False, True
+        frame.f_trace_lines = False
+        frame.f_trace_opcodes = True
         return _on_step
     return None
 
@@ -63,7 +64,8 @@ def _on_call(frame: FrameType, event: str, argument: object) -> Any:
 def _on_step(frame: FrameType, event: str, _: object) -> Any:
     if event == "opcode" and len(threading._active) > 1:  # type: ignore[attr-defined]
         code = frame.f_code
-        steps = _steps[code] = _steps.get(code, 0) + 1
+        steps = _steps.get(code, 0) + 1
+        _steps[code] = steps
         # Pauses grow rare in a busy function, so that a loop stays quick.
         if code.co_code[frame.f_lasti] in _STORES and _random.random() * (3 + steps / 100) < 1:
             sleep(_PAUSE_SECONDS)

@@ -1,4 +1,4 @@
-"""asyncio's defects: a coroutine never awaited, an exception that nobody retrieves, and a blocked loop."""
+"""This module finds asyncio's defects: an unawaited coroutine, an unretrieved exception, a blocked loop."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ _BLOCKED_SECONDS = 0.1 * journal.SETTINGS["scale"]
 _MOST_COUNTED = 64
 
 
-class _Turn:
-    """One callback of a loop. Its clock stops while the thread waits for a CPU or for the collector."""
+class _LoopTurn:
+    """A loop turn is one callback. Its clock stops while the thread waits for a CPU or for the collector."""
 
     collecting = 0.0
     is_collecting = False
@@ -46,10 +46,10 @@ class _Turn:
 
     def _excused(self) -> float:
         times = journal.thread_facts("thread-self/schedstat")
-        return _Turn.collecting + (int(times[1]) / 1e9 if times else 0.0)
+        return _LoopTurn.collecting + (int(times[1]) / 1e9 if times else 0.0)
 
 
-_turns: dict[int, _Turn] = {}
+_turns: dict[int, _LoopTurn] = {}
 # For each open `pytest.warns` or `assertWarns`, whether it expects a given warning.
 expected_warnings: list[Callable[[Warning], bool]] = []
 
@@ -80,11 +80,11 @@ def sample(stacks: dict[int, FrameType]) -> None:
 
 
 def waiting_stacks(loop: asyncio.AbstractEventLoop) -> list[Stack]:
-    return [journal.own(list(_awaits(task.get_coro()))[::-1]) for task in asyncio.all_tasks(loop)]
+    return [journal.own(list(_follow_awaits(task.get_coro()))[::-1]) for task in asyncio.all_tasks(loop)]
 
 
 def report_unfinished() -> None:
-    """Python reports these only as it frees them, which for some is never."""
+    """Report unawaited coroutines and lost exceptions. Python does so only as it frees them, maybe never."""
     gc.collect()
     for thing in gc.get_objects():
         if type(thing) is CoroutineType and inspect.getcoroutinestate(thing) == inspect.CORO_CREATED:
@@ -94,7 +94,7 @@ def report_unfinished() -> None:
 
 
 def _starts_something(frame: FrameType) -> bool:
-    """An import, or the start of a thread or a process: their time is the machine's, not the code's."""
+    """Return whether a frame imports, or starts a thread or a process. Such time is the machine's."""
     file, _, function = journal.site(frame)
     waits_for_start = (file, function) in (
         (threading.__file__, "start"),
@@ -103,7 +103,7 @@ def _starts_something(frame: FrameType) -> bool:
     return waits_for_start or file.startswith("<frozen importlib")
 
 
-def _awaits(coroutine: Any) -> Iterator[Site]:
+def _follow_awaits(coroutine: Any) -> Iterator[Site]:
     while frame := getattr(coroutine, "cr_frame", None):
         yield journal.site(frame)
         coroutine = coroutine.cr_await
@@ -123,7 +123,7 @@ def _report_unawaited(coroutine: CoroutineType[Any, Any, Any]) -> None:
     if created or defined:
         what, stack = ("created", created) if created else ("defined", defined)
         # The collector may free it during any later test, whose excuse must not cover it.
-        if _Turn.is_collecting and journal.test:
+        if _LoopTurn.is_collecting and journal.test:
             stack.pop()
         message = f"the coroutine {coroutine.__qualname__} was never awaited"
         journal.defect("never-awaited", message, [(what, stack)])
@@ -133,13 +133,16 @@ def _on_unhandled(original: Callable[..., None], loop: object, context: dict[str
     task = context.get("future") or context.get("task")
     if context.get("exception") and (task or "handle" in context):
         _report_lost(context["exception"], task, loop)
-    elif task and (created := getattr(task, "_arena_created", None)):
-        journal.defect("lost-task", "a task was freed before it finished", [("task created", created)])
+    elif task:
+        created = getattr(task, "_arena_created", None)
+        if created:
+            journal.defect("lost-task", "a task was freed before it finished", [("task created", created)])
     original(loop, context)
 
 
 def _report_lost(error: BaseException, future: object, loop: object) -> None:
-    raised, created = threads.raised_at(error), getattr(future, "_arena_created", [])
+    raised = threads.raised_at(error)
+    created = getattr(future, "_arena_created", [])
     # The test that runs now may only have collected it. The one that ran its loop is the one at fault.
     raised = raised[: len(raised) - len(journal.test)]
     started = [] if created else getattr(loop, "_arena_started", [])
@@ -164,7 +167,8 @@ def _create_task(
     original: Callable[..., Any], loop: asyncio.AbstractEventLoop, *args: Any, **named: Any
 ) -> Any:
     task = original(loop, *args, **named)
-    if created := journal.own_stack(sys._getframe()):
+    created = journal.own_stack(sys._getframe())
+    if created:
         with contextlib.suppress(AttributeError):
             task._arena_created = created
         if journal.window.peak < _MOST_COUNTED:
@@ -177,7 +181,7 @@ def _run_once(original: Callable[..., None], loop: Any) -> None:
     idle = not (loop._ready or loop._stopping or getattr(loop, "_signal_handlers", None))
     idle = idle and all(timer.cancelled() for timer in loop._scheduled)
     if idle and len(getattr(loop._selector, "get_map", list)()) == 1:
-        threads.waiting[get_ident()] = threads.Wait(loop)
+        threads.waiting[get_ident()] = threads.UntimedWait(loop)
     try:
         original(loop)
     finally:
@@ -188,18 +192,21 @@ def _take_turn(original: Callable[..., None], handle: Any) -> None:
     ident = get_ident()
     threads.waiting.pop(ident, None)
     threads.track_origins()  # A loop that leaves debug mode switches this off.
-    turn = _turns[ident] = _Turn(sys._getframe())
+    turn = _LoopTurn(sys._getframe())
+    _turns[ident] = turn
     try:
         original(handle)
     finally:
         _turns.pop(ident, None)
         # In a perturbed run, the pauses and the tracing are to blame.
         is_slow = not schedule.SEED and monotonic() - turn.started >= _BLOCKED_SECONDS
-        if is_slow and (seconds := turn.seconds()) >= _BLOCKED_SECONDS:
-            _report_blocked(turn, seconds, handle)
+        if is_slow:
+            seconds = turn.seconds()
+            if seconds >= _BLOCKED_SECONDS:
+                _report_blocked(turn, seconds, handle)
 
 
-def _report_blocked(turn: _Turn, seconds: float, handle: Any) -> None:
+def _report_blocked(turn: _LoopTurn, seconds: float, handle: Any) -> None:
     innermost, coroutine = turn.stacks
     # The watchdog cannot look while a call holds the interpreter's lock. The task still says who it was.
     task = getattr(handle._callback, "__self__", None)
@@ -214,5 +221,5 @@ def _report_blocked(turn: _Turn, seconds: float, handle: Any) -> None:
 
 
 def _on_collection(phase: str, _: object) -> None:
-    _Turn.is_collecting = phase == "start"
-    _Turn.collecting += monotonic() if phase == "stop" else -monotonic()
+    _LoopTurn.is_collecting = phase == "start"
+    _LoopTurn.collecting += monotonic() if phase == "stop" else -monotonic()

@@ -1,4 +1,4 @@
-"""Threads: who was started by the project, who died of an exception, and who waits with no timeout."""
+"""This module tracks which threads the project started, which died of an exception, and which wait."""
 
 from __future__ import annotations
 
@@ -20,20 +20,20 @@ _GRACE_SECONDS = 0.25 * journal.SETTINGS["scale"]
 _ORIGIN_DEPTH = 16
 
 
-class Wait:
-    """One wait that only another thread can end: for a lock, a thread, or work for an idle loop."""
+class UntimedWait:
+    """Only another thread can end an untimed wait: for a lock, a thread, or work for an idle loop."""
 
     def __init__(self, target: object) -> None:
         self.target = target
 
 
-waiting: dict[int, Wait] = {}
+waiting: dict[int, UntimedWait] = {}
 # For each thread, the stack that started it, and whether the project's code did so directly.
 _started: weakref.WeakKeyDictionary[threading.Thread, tuple[Stack, bool]] = weakref.WeakKeyDictionary()
 
 
 class Lock:
-    """A lock that says who holds it and who waits. Conditions, events and queues are built on these."""
+    """This lock says who holds it and who waits. Conditions, events and queues are built on it."""
 
     _make: Callable[[], Any] = staticmethod(_thread.allocate_lock)
 
@@ -66,7 +66,7 @@ class _ReentrantLock(Lock):
     _make = staticmethod(_thread.RLock)
 
     def _acquire_restore(self, state: object) -> None:
-        """How a condition takes its lock back after a wait."""
+        """Take the lock back for a condition, after its wait."""
         _wait(self, lambda: self._lock._acquire_restore(state))
         self.holder = get_ident()
 
@@ -89,15 +89,17 @@ def alive() -> list[threading.Thread]:
 
 
 def is_idle_worker(frame: FrameType) -> bool:
-    """An executor's thread between jobs. Python ends these itself at exit."""
+    """Return whether the frame is an executor's thread between jobs. Python ends those itself at exit."""
     return frame.f_code.co_name == "_worker" and frame.f_code.co_filename.endswith("futures/thread.py")
 
 
 def report_leaks() -> bool:
     """Report the threads that still run, and say whether one would keep Python from exiting."""
     until = monotonic() + _GRACE_SECONDS
-    while (leaked := _leaked()) and monotonic() < until:
+    leaked = _find_leaked()
+    while leaked and monotonic() < until:
         sleep(0.01)
+        leaked = _find_leaked()
     for thread in leaked:
         message = "a thread was still running after the last test"
         journal.defect("leaked-thread", message, [("started", _started[thread][0])], silent=True)
@@ -113,19 +115,22 @@ def describe(error: BaseException) -> str:
     return traceback.format_exception_only(type(error), error)[-1].strip()[:200]
 
 
-def _leaked() -> list[threading.Thread]:
-    """A library's own daemon, such as a queue's feeder, is not the project's leak."""
+def _find_leaked() -> list[threading.Thread]:
+    """Return the threads that still run. A library's own daemon, such as a queue's feeder, is no leak."""
     stacks = sys._current_frames()
-    return [
-        thread
-        for thread in alive()
-        if (frame := stacks.get(thread.ident or 0)) and not is_idle_worker(frame)
-        if _started[thread][1] or not thread.daemon or journal.own_stack(frame)
-    ]
+    leaked = []
+    for thread in alive():
+        frame = stacks.get(thread.ident or 0)
+        if not frame or is_idle_worker(frame):
+            continue
+        _, is_started_by_project = _started[thread]
+        if is_started_by_project or not thread.daemon or journal.own_stack(frame):
+            leaked.append(thread)
+    return leaked
 
 
 def _wait(target: object, block: Callable[[], Any]) -> Any:
-    waiting[get_ident()] = Wait(target)
+    waiting[get_ident()] = UntimedWait(target)
     try:
         return block()
     finally:
@@ -134,7 +139,8 @@ def _wait(target: object, block: Callable[[], Any]) -> Any:
 
 def _start(original: Callable[..., None], thread: threading.Thread) -> None:
     caller = sys._getframe(2)
-    if started := journal.own_stack(caller):
+    started = journal.own_stack(caller)
+    if started:
         _started[thread] = started, bool(journal.own([journal.site(caller)]))
         journal.window.saw(len(alive()) + 2, threads=True)  # With this thread and the main one.
     original(thread)

@@ -1,4 +1,4 @@
-"""A thread that `threading` does not know of. It looks at the others, and ends the process in a deadlock."""
+"""The watchdog is a thread that `threading` does not know of. It ends the process in a deadlock."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from time import sleep
 
 from . import journal, tasks, threads
 from .journal import Stack
-from .threads import Wait
+from .threads import UntimedWait
 
 _TICK_SECONDS = 0.02
 # Ticks, not seconds: a machine that stalls the threads stalls this count too.
@@ -29,7 +29,7 @@ def start() -> None:
 
 
 def _patrol_or_fail() -> None:
-    """A run that went on without its watchdog would look clean."""
+    """Patrol, and report any failure: a run that went on without its watchdog would look clean."""
     try:
         _patrol()
     except Exception as error:
@@ -37,20 +37,22 @@ def _patrol_or_fail() -> None:
 
 
 def _patrol() -> None:
-    suspects: dict[int, Wait] = {}
+    suspects: dict[int, UntimedWait] = {}
     ticks = 0
     while True:
         sleep(_TICK_SECONDS)
-        stuck = _look()
+        stuck = _find_stuck_waits()
         ticks = ticks + 1 if stuck and stuck == suspects else 0
         suspects = stuck
         if ticks >= _TICKS_TO_BE_SURE and not _any_is_runnable():
-            journal.defect("deadlock", "nothing is left that could end these waits", sorted(_stacks(stuck)))
+            journal.defect(
+                "deadlock", "nothing is left that could end these waits", sorted(_list_waiting_stacks(stuck))
+            )
             _exit(1)
 
 
-def _look() -> dict[int, Wait]:
-    """The waits of every thread, if all wait; else those of threads that wait for each other's locks."""
+def _find_stuck_waits() -> dict[int, UntimedWait]:
+    """Return the waits of every thread if all wait, or else of those that wait for each other's locks."""
     stacks = sys._current_frames()
     del stacks[_thread.get_ident()]
     tasks.sample(stacks)
@@ -62,19 +64,23 @@ def _look() -> dict[int, Wait]:
     return {ident: wait for ident, wait in waits.items() if _is_in_cycle(ident, waits)}
 
 
-def _is_in_cycle(first: int, waits: dict[int, Wait]) -> bool:
+def _is_in_cycle(first: int, waits: dict[int, UntimedWait]) -> bool:
     ident: int | None = first
     for length in range(1, len(waits) + 1):
-        if ident not in waits or not isinstance(lock := waits[ident].target, threads.Lock):
+        if ident not in waits:
             return False
-        if (ident := lock.holder) == first:
+        lock = waits[ident].target
+        if not isinstance(lock, threads.Lock):
+            return False
+        ident = lock.holder
+        if ident == first:
             # A thread that waits for its own lock is how a condition waits: another will release it.
             return length > 1
     return False
 
 
 def _any_is_runnable() -> bool:
-    """Whether some other thread only lacks a CPU, as one does whose wait has just ended."""
+    """Return whether some other thread only lacks a CPU, as one does whose wait has just ended."""
     try:
         others = set(listdir("/proc/self/task")) - {str(_thread.get_native_id())}
     except OSError:
@@ -82,12 +88,15 @@ def _any_is_runnable() -> bool:
     return any(journal.thread_facts(f"self/task/{thread}/stat")[:1] == [b"R"] for thread in others)
 
 
-def _stacks(stuck: dict[int, Wait]) -> Iterator[tuple[str, Stack]]:
+def _list_waiting_stacks(stuck: dict[int, UntimedWait]) -> Iterator[tuple[str, Stack]]:
     stacks = sys._current_frames()
     # Those in a cycle are the cause; the rest only wait for them.
     cycle = {ident: wait for ident, wait in stuck.items() if _is_in_cycle(ident, stuck)}
     for ident, wait in (cycle or stuck).items():
         if isinstance(wait.target, asyncio.AbstractEventLoop):
-            yield from (("a task waits", stack) for stack in tasks.waiting_stacks(wait.target) if stack)
-        elif stack := journal.own_stack(stacks.get(ident)):
-            yield "a thread waits", stack
+            for stack in filter(None, tasks.waiting_stacks(wait.target)):
+                yield "a task waits", stack
+        else:
+            stack = journal.own_stack(stacks.get(ident))
+            if stack:
+                yield "a thread waits", stack
