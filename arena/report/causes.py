@@ -14,7 +14,7 @@ _SYNTAX_ERRORS = ("SyntaxError", "IndentationError")
 
 
 class TaskFailure(NamedTuple):
-    """A task that went wrong for another reason than a block. It may fail many others."""
+    """A task failure is a task that went wrong for another reason than a block. It may fail many others."""
 
     root: Entry
     """The task that went wrong."""
@@ -36,7 +36,7 @@ class TaskFailure(NamedTuple):
 
 @attrs.define
 class BlockFailure:
-    """One thing that is wrong with a block, with the blocks that fail for the same reason."""
+    """A block failure is one thing that is wrong with a block, with the blocks that fail for that reason."""
 
     finding: Finding
     repeats: list[Finding] = attrs.field(factory=list)
@@ -64,7 +64,7 @@ class BlockFailure:
 
 
 class Causes(NamedTuple):
-    """Every failure and warning of a run, once. Formats show the fields in this order."""
+    """The causes hold every failure and warning of a run, once. Formats show the fields in this order."""
 
     likely_bugs: Sequence[BlockFailure]
     """Syntax errors, unknown members and stale output."""
@@ -82,7 +82,9 @@ class Causes(NamedTuple):
 
 def find_causes(report: Report) -> Causes:
     tasks = _find_task_failures(report)
-    likely_bugs, other_errors, needs_setup = [], [], []
+    likely_bugs = []
+    other_errors = []
+    needs_setup = []
     for cause in _group_block_failures(report):
         if cause.is_likely_bug:
             likely_bugs.append(cause)
@@ -96,7 +98,9 @@ def find_causes(report: Report) -> Causes:
 
 def _remaining_warnings(report: Report, tasks: Sequence[TaskFailure]) -> list[Finding]:
     """Return the warnings that no failure shows. One with no place is put at its page or its artifact."""
-    shown = {finding for failure in tasks for finding in failure.findings}
+    shown: set[Finding] = set()
+    for failure in tasks:
+        shown.update(failure.findings)
     owners: dict[Finding, list[str]] = {}
     for entry in report.entries:
         for finding in entry.result.findings:
@@ -105,8 +109,8 @@ def _remaining_warnings(report: Report, tasks: Sequence[TaskFailure]) -> list[Fi
     warnings = []
     for warning in report.warnings:
         if warning not in shown and not is_of_block(warning):
-            places = dict.fromkeys(owners.get(warning, [warning.page]))
-            warnings += [attrs.evolve(warning, page=place) for place in places]
+            for place in dict.fromkeys(owners.get(warning, [warning.page])):
+                warnings.append(attrs.evolve(warning, page=place))
     return warnings
 
 

@@ -1,4 +1,7 @@
-"""A report as JUnit XML: a suite for each page with a case for each block, and a case for each other task."""
+"""This module writes a report as JUnit XML.
+
+Each page is a suite with a case for each block, and each other task is a case.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -27,18 +30,19 @@ _SKIPPED = (
 def to_junit(report: Report) -> str:
     """Return the XML, which holds a `failure` exactly if the run failed."""
     suites: dict[str, list[Element]] = {}
-    for case in _Cases(report).all():
+    all_cases = _CaseBuilder(report).build_all()
+    for case in all_cases:
         suites.setdefault(case.attrib["classname"], []).append(case)
-    content = [_suite(name, cases) for name, cases in suites.items()]
+    content = [_make_suite(name, cases) for name, cases in suites.items()]
     if report.troubles:
         content[-1].append(tag("system-err", "\n".join(f"note: {note}" for note in report.troubles)))
-    every = [case for cases in suites.values() for case in cases]
-    root = tag("testsuites", content, name="arena", **_totals(every), time=f"{report.seconds:.3f}")
+
+    root = tag("testsuites", content, name="arena", **_totals(all_cases), time=f"{report.seconds:.3f}")
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _suite(name: str, cases: Sequence[Element]) -> Element:
+def _make_suite(name: str, cases: Sequence[Element]) -> Element:
     seconds = sum(float(case.attrib["time"]) for case in cases)
     skipped = _count(cases, "skipped")
     return tag("testsuite", cases, name=name, **_totals(cases), skipped=skipped, time=f"{seconds:.3f}")
@@ -52,8 +56,8 @@ def _count(cases: Sequence[Element], outcome: str) -> int:
     return sum(case.find(outcome) is not None for case in cases)
 
 
-class _Cases:
-    """This makes the test cases of one report, and shows each finding in only one of them."""
+class _CaseBuilder:
+    """A case builder makes the test cases of one report, and shows each finding in only one of them."""
 
     def __init__(self, report: Report) -> None:
         self._report = report
@@ -64,8 +68,8 @@ class _Cases:
             for entry in failure.affected or [failure.root]:
                 self._failures.setdefault(entry.name, []).append(failure)
 
-    def all(self) -> list[Element]:
-        cases = list(self._block_cases())
+    def build_all(self) -> list[Element]:
+        cases = list(self._make_block_cases())
         has_failed_block = _count(cases, "failure") > 0
         for failures in self._failures.values():
             for failure in failures:
@@ -77,14 +81,14 @@ class _Cases:
             else:
                 needs_case = entry.selected and not is_told_by_blocks
             if needs_case:
-                cases.append(self._task_case(entry))
-        unshown = self._take([*self._report.warnings, *self._report.accepted])
+                cases.append(self._make_task_case(entry))
+        unshown = self._take_unshown([*self._report.warnings, *self._report.accepted])
         # Jenkins fails a build whose reports hold no case at all.
         if self._report.problems or unshown or not cases:
-            cases.append(self._run_case(unshown))
+            cases.append(self._make_run_case(unshown))
         return cases
 
-    def _block_cases(self) -> Iterator[Element]:
+    def _make_block_cases(self) -> Iterator[Element]:
         pages = self._checked_pages()
         seen: Counter[Place] = Counter()
         for block in self._report.blocks or ():
@@ -94,7 +98,7 @@ class _Cases:
                 # One directive can show several files.
                 seen[place] += 1
                 name = str(place) if seen[place] == 1 else f"{place} ({seen[place]})"
-                yield self._block_case(name, block, findings)
+                yield self._make_block_case(name, block, findings)
 
     def _checked_pages(self) -> set[str]:
         """Return the pages that this run looked at, so that a shard does not list the others as skipped."""
@@ -106,7 +110,7 @@ class _Cases:
             pages.update(place.page for place in self._report.places_of(entry.quotes))
         return pages
 
-    def _block_case(self, name: str, block: BlockResult, findings: Sequence[Finding]) -> Element:
+    def _make_block_case(self, name: str, block: BlockResult, findings: Sequence[Finding]) -> Element:
         self._shown.update(findings)
         lines = []
         for finding in findings:
@@ -125,9 +129,10 @@ class _Cases:
         page = block.page
         return tag("testcase", outcome, name=name, classname=page, file=page, line=block.line, time="0.000")
 
-    def _task_case(self, entry: Entry) -> Element:
-        result, outcome = entry.result, None
-        lines = self._describe(self._take(self._report.findings_of(entry)))
+    def _make_task_case(self, entry: Entry) -> Element:
+        result = entry.result
+        outcome = None
+        lines = self._describe(self._take_unshown(self._report.findings_of(entry)))
         if result.status is Status.FAILED:
             accounts = []
             for failure in self._failures.get(entry.name, ()):
@@ -137,16 +142,20 @@ class _Cases:
                 "failure", "\n".join(accounts[:-1]), type=result.code, message=describe_result(result)
             )
         elif result.status is Status.PASSED:
-            heading = f"{describe_result(result)}{' (cached)' if result.cached else ''}"
+            heading = describe_result(result)
+            if result.cached:
+                heading += " (cached)"
             lines = [heading, *Narrator(SCREEN).evidence(entry), *lines]
         else:
             evidence = "\n".join(self._narrator.evidence(entry))
             outcome = tag("skipped", evidence, message=f"{result.status}: {describe_result(result)}")
-        suite, time = entry.worktree or _NO_WORKTREE, f"{result.seconds:.3f}"
+        suite = entry.worktree or _NO_WORKTREE
+        time = f"{result.seconds:.3f}"
         return tag("testcase", outcome, _system_out(lines), name=entry.name, classname=suite, time=time)
 
-    def _run_case(self, findings: Sequence[Finding]) -> Element:
-        report, outcome = self._report, None
+    def _make_run_case(self, findings: Sequence[Finding]) -> Element:
+        report = self._report
+        outcome = None
         if report.problems:
             outcome = tag("failure", "\n".join(report.problems), type="error", message=report.problems[0])
         elif not report.entries:
@@ -154,7 +163,7 @@ class _Cases:
         output = _system_out(self._describe(findings))
         return tag("testcase", outcome, output, name="the run", classname=_NO_WORKTREE, time="0.000")
 
-    def _take(self, findings: Sequence[Finding]) -> list[Finding]:
+    def _take_unshown(self, findings: Sequence[Finding]) -> list[Finding]:
         """Return the findings that no case has shown yet, and count them as shown."""
         unshown = [finding for finding in findings if finding not in self._shown]
         self._shown.update(unshown)

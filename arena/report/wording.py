@@ -1,4 +1,4 @@
-"""The short phrases that every format shares: a task's name and cause, the counts, and the next step."""
+"""Every format shares these short phrases: a task's name and cause, the counts, and the next step."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -27,7 +27,7 @@ _PROOFS = {"contact": "proved contact only", "exit": "exited 0", "expect": "met 
 
 
 class NextStep(NamedTuple):
-    """A command to type after a failed run, and what it does."""
+    """A next step is a command to type after a failed run, with what it does."""
 
     command: str
     effect: str
@@ -50,7 +50,8 @@ def describe_result(result: Result) -> str:
 
 def describe_failure(failure: TaskFailure) -> str:
     """Return the cause of a failure. It names the root if that is set-up which other tasks may share."""
-    root, subject = failure.root, failure.subject
+    root = failure.root
+    subject = failure.subject
     if root is subject or root.name in subject.parts or root.name.partition(":")[2] == subject.selector:
         return describe_result(root.result)
     return one_line(f"{root.result.code}: {root.name}: {root.result.reason}")
@@ -73,7 +74,8 @@ def describe_cause(failure: BlockFailure) -> str:
     if lack is None:
         return failure.finding.message
     count = 1 + len(failure.repeats)
-    need = f"{plural(count, 'block')} {'needs' if count == 1 else 'need'} the {lack.kind} {lack.name}"
+    verb = "needs" if count == 1 else "need"
+    need = f"{plural(count, 'block')} {verb} the {lack.kind} {lack.name}"
     if lack.provider:
         return one_line(f"blocked: {need}, which the block at {lack.provider} did not get to make")
     return one_line(f"{Code.NEEDS_SETUP}: {need}")
@@ -93,7 +95,9 @@ def summarize(report: Report) -> str:
 
 
 def summarize_tasks(report: Report) -> str:
-    pages, artifacts, others = [], [], []
+    pages = []
+    artifacts = []
+    others = []
     for entry in report.selected:
         if entry.page and not entry.is_setup:
             pages.append(entry)
@@ -104,9 +108,12 @@ def summarize_tasks(report: Report) -> str:
     if pages or artifacts:
         others = list(filter(speaks_for_itself, others))
 
-    verdict = f"{'Passed' if report.ok else 'Failed'} in {report.seconds:.2f} s"
+    outcome = "Passed" if report.ok else "Failed"
+    verdict = f"{outcome} in {report.seconds:.2f} s"
     cached = sum(entry.result.cached for entry in (*pages, *artifacts, *others))
-    sentences = [f"{verdict} ({cached} cached)" if cached else verdict]
+    if cached:
+        verdict += f" ({cached} cached)"
+    sentences = [verdict]
     for noun, entries in {"page": pages, "artifact": artifacts, "task": others}.items():
         counts = Counter(entry.result.status for entry in entries)
         if counts:

@@ -117,7 +117,8 @@ class Build(ArtifactWork):
 
 def empty_build_folder(plan: Plan, artifact: Artifact) -> None:
     """So that a recipe which makes nothing cannot pass off an earlier one's program as its own."""
-    remove_tree(folder := plan.build_folder(artifact))
+    folder = plan.build_folder(artifact)
+    remove_tree(folder)
     folder.mkdir(parents=True)
 
 

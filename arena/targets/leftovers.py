@@ -1,4 +1,4 @@
-"""Keeps track of what builds leave for later builds, so that a warm build cannot pass off an old program.
+"""This module tracks what builds leave for later builds, so that a warm build cannot pass an old program.
 
 make, Cargo and the like decide by modification times and declared dependencies what to make again, and both
 can be wrong. So each traced build is taken apart into units: the sources that one process opened, and the
@@ -53,8 +53,8 @@ _DIRECTORY = "directory"
 
 
 @attrs.define(eq=False)
-class Unit:
-    """Some products of a build, with the sources that they were made from."""
+class BuildUnit:
+    """A build unit holds some products of a build, with the sources that they were made from."""
 
     node: str
     recipe: str
@@ -70,7 +70,7 @@ class Unit:
 
 @attrs.frozen
 class Staleness:
-    """Why a build must not have reused some products."""
+    """A staleness says why a build must not have reused some products."""
 
     products: list[str]
     source: str
@@ -84,7 +84,7 @@ def removal_marker(plan: Plan, tree: WorktreeFiles) -> Path:
 
 
 class Leftovers:
-    """The leftovers of one worktree's builds. Use one only while no other build of that worktree runs."""
+    """`Leftovers` tracks what one worktree's builds left. Use it only while no other build runs there."""
 
     def __init__(self, plan: Plan, tree: WorktreeFiles) -> None:
         self._plan = plan
@@ -95,7 +95,7 @@ class Leftovers:
         """Each product that nobody has changed since a build wrote it."""
         self._created: set[str] = set()
         """Those products that were not there before a build made them."""
-        self._units: list[Unit] = []
+        self._units: list[BuildUnit] = []
         self.reused: set[str] = set()
         """The earlier products that the latest build looked at, and did not make again."""
         self.inherited: set[str] = set()
@@ -122,12 +122,16 @@ class Leftovers:
             if was_edited and source in trace.touched:
                 # `arena touch` changes the ctime of a source, and leaves its mtime before the build's start.
                 was_edited = os.stat(source).st_mtime_ns >= started
-            return "unknown" if was_edited and source not in trace.wrote else content
+            if was_edited and source not in trace.wrote:
+                return "unknown"
+            return content
 
         def counts_as_source(path: str) -> bool:
             is_made = path in self._signatures or is_within(path, trace.replaced)
-            is_droppings = any(map(NEVER_LISTED.fullmatch, os.path.relpath(path, self._tree.root).split("/")))
-            return not is_made and not is_droppings and os.path.isfile(path)
+            is_never_listed = any(
+                map(NEVER_LISTED.fullmatch, os.path.relpath(path, self._tree.root).split("/"))
+            )
+            return not is_made and not is_never_listed and os.path.isfile(path)
 
         sources = {path for path in found if found[path] is Access.CONTENT and is_source(path)}
         flow = _DataFlow(trace, set(filter(counts_as_source, sources)))
@@ -137,16 +141,23 @@ class Leftovers:
             lasting = sorted(products & self._signatures.keys())
             if lasting:
                 process_sources = {source: digest_of(source) for source in flow.sources[process]}
-                new_units.append(Unit(node, recipe, process_sources, lasting, is_incremental, is_certain))
+                new_units.append(
+                    BuildUnit(node, recipe, process_sources, lasting, is_incremental, is_certain)
+                )
         self._check_units(earlier, flow, digest_of)
         self._units += new_units
         self._save()
 
     def remove_stale(self) -> bool:
         """Remove the stale products that the latest build reused, and return whether any could be."""
-        stale = {path for staleness in self.stale for path in staleness.products}
+        stale = set()
+        for staleness in self.stale:
+            stale.update(staleness.products)
         # What no unit vouches for may have been made from those, and a tool may not miss them.
-        vouched_for = {path for unit in self._units if unit.is_incremental for path in unit.products}
+        vouched_for = set()
+        for unit in self._units:
+            if unit.is_incremental:
+                vouched_for.update(unit.products)
         return self._remove(stale | (self.reused - vouched_for))
 
     def remove_all(self) -> bool:
@@ -228,18 +239,19 @@ class Leftovers:
                 changed = []
             derived = sorted((flow.derived_from(set(reused)) - earlier) & self._signatures.keys())
             if derived and unit.is_certain:
-                kept.append(Unit(unit.node, unit.recipe, dict(unit.sources), derived, is_incremental=False))
+                kept.append(
+                    BuildUnit(unit.node, unit.recipe, dict(unit.sources), derived, is_incremental=False)
+                )
             self.inherited.update(filter(os.path.lexists, unit.sources))
             products = list(dict.fromkeys([*reused, *unit.products, *derived]))
             if changed:
-                self.stale.append(
-                    Staleness(products, changed[0], unit.is_certain and os.path.exists(changed[0]))
-                )
+                is_certain = unit.is_certain and os.path.exists(changed[0])
+                self.stale.append(Staleness(products, changed[0], is_certain))
             elif self._has_other_recipe(unit):
                 self.stale.append(Staleness(products, "", is_certain=False))
         self._units = kept
 
-    def _has_other_recipe(self, unit: Unit) -> bool:
+    def _has_other_recipe(self, unit: BuildUnit) -> bool:
         return unit.node in self._plan.nodes and self._recipe_of(NodeId(unit.node)) != unit.recipe
 
     def _recipe_of(self, node: NodeId) -> str:
@@ -247,7 +259,7 @@ class Leftovers:
 
     def _remove(self, paths: set[str]) -> bool:
         """Remove those of `paths` that a build created, that are unchanged, and that git does not track."""
-        removable = self._untracked(paths & self._created)
+        removable = self._select_untracked(paths & self._created)
         if not removable:
             return False
         write_atomically(removal_marker(self._plan, self._tree), b"")
@@ -264,12 +276,16 @@ class Leftovers:
         self._save()
         return True
 
-    def _untracked(self, paths: Iterable[str]) -> list[str]:
+    def _select_untracked(self, paths: Iterable[str]) -> list[str]:
         from arena.workspace.git import tracked_files
 
-        in_shared = [path for path in paths if path.startswith(self._shared)]
-        in_worktree = [path for path in paths if path.startswith(os.path.join(self._tree.root, ""))]
-        in_worktree = [path for path in in_worktree if not path.startswith(self._shared)]
+        in_shared = []
+        in_worktree = []
+        for path in paths:
+            if path.startswith(self._shared):
+                in_shared.append(path)
+            elif path.startswith(os.path.join(self._tree.root, "")):
+                in_worktree.append(path)
         repository = repository_of(self._tree.root)
         if not in_worktree or repository is None:
             return in_shared + in_worktree
@@ -287,7 +303,7 @@ class Leftovers:
                     self._signatures[path] = signed
                     if was_created:
                         self._created.add(path)
-            self._units = [Unit(**fields) for fields in saved["units"]]
+            self._units = [BuildUnit(**fields) for fields in saved["units"]]
 
     def _save(self) -> None:
         if not self._signatures and not self._file.exists():
@@ -300,7 +316,7 @@ class Leftovers:
 
 
 class _DataFlow:
-    """Which files of one traced build were made from which sources."""
+    """A data flow says which files of one traced build were made from which sources."""
 
     def __init__(self, trace: "Trace", sources: set[str]) -> None:
         self._processes = trace.processes
@@ -312,9 +328,9 @@ class _DataFlow:
         """The processes that read each file and no source, as assemblers, linkers and `cp` do."""
         for process in trace.processes:
             is_version_control = process.name == "git"
-            self.sources[process] = [
-                path for path in process.opened if path in sources and not is_version_control
-            ]
+            self.sources[process] = []
+            if not is_version_control:
+                self.sources[process] = [path for path in process.opened if path in sources]
             ancestor: Process | None = process
             while ancestor:
                 self._written_below[ancestor] |= process.wrote
@@ -356,17 +372,17 @@ class _DataFlow:
         pending = list(reached)
         while pending:
             for consumer in self._consumers.get(pending.pop(), ()):
-                new = {
-                    path
-                    for path in _outputs_of(consumer) - reached
-                    if not path.startswith(("/dev/", "/proc/"))
-                }
-                reached |= new
-                pending += new
+                for path in _outputs_of(consumer) - reached:
+                    if not path.startswith(("/dev/", "/proc/")):
+                        reached.add(path)
+                        pending.append(path)
         return _files_among(reached)
 
     def _written_around(self, process: "Process") -> set[str]:
-        """A process that wrote no file has answered through a pipe, to the nearest ancestor that did."""
+        """Return the files written by the nearest ancestor of `process` that wrote any.
+
+        A process that wrote no file has answered through a pipe to that ancestor.
+        """
         ancestor = process.parent
         while ancestor:
             written = _files_among(self._written_below[ancestor])
@@ -377,7 +393,7 @@ class _DataFlow:
 
 
 def _outputs_of(process: "Process") -> set[str]:
-    """A shell opens the file that a command's output is redirected to."""
+    """Return what `process` wrote. If its output is redirected, its shell is what opened the file."""
     if process.wrote or not process.parent or not _COORDINATORS.fullmatch(process.parent.name):
         return process.wrote
     return process.parent.wrote
@@ -388,5 +404,5 @@ def _files_among(paths: Iterable[str]) -> set[str]:
 
 
 def _sign(path: str) -> str:
-    """A directory's own signature changes with every file that is made in it."""
+    """Return the signature of `path`. A directory gets a constant, since its own changes with its files."""
     return _DIRECTORY if os.path.isdir(path) and not os.path.islink(path) else signature(path)

@@ -49,15 +49,20 @@ def lend_node(work: "Lend", doc: str) -> Node:
     )
 
 
-def refusal(plan: Plan, artifact: Artifact) -> Result | None:
-    """An exemption may be all that keeps a destructive file from running, so it wins over a target."""
+def check_not_exempt(plan: Plan, artifact: Artifact) -> Result | None:
+    """Return a failure if `artifact` runs an exempt file, and otherwise None.
+
+    An exemption may be all that keeps a destructive file from running, so it wins over a target.
+    """
     files = []
-    if (own := artifact.tree.build).exemptions:
-        files += [(own, file) for file in dict.fromkeys(artifact.resolved_runs() + artifact.spec.runs)]
+    if artifact.tree.build.exemptions:
+        for file in dict.fromkeys(artifact.resolved_runs() + artifact.spec.runs):
+            files.append((artifact.tree.build, file))
     if plan.has_pages:
         files += plan.quoted.owned_elsewhere(artifact)
     for build, file in files:
-        if exemption := exemption_for(build, file):
+        exemption = exemption_for(build, file)
+        if exemption:
             reason = f"not started: it runs {file}, which {build.label} exempts as {exemption.code}"
             return failed(Code.STALE_EXEMPTION, f"{reason}; remove the exemption, or exclude the file")
     return None
@@ -72,23 +77,31 @@ def secrets_of(plan: Plan, artifact: Artifact | None) -> tuple[str, ...]:
 
 
 def example_of(plan: Plan, artifact: Artifact) -> Example:
-    """`artifact`'s recipe with its placeholders filled in."""
-    spec, values = artifact.spec, plan.placeholders(artifact)
-    has_commands = isinstance(spec, ArtifactSpec)
+    """Return the recipe of `artifact`, with its placeholders filled in."""
+    spec = artifact.spec
+    values = plan.placeholders(artifact)
+    if isinstance(spec, ArtifactSpec):
+        commands = fill_commands(spec.run, values)
+        cwd = spec.cwd
+        options = spec.options
+    else:
+        commands = ()
+        cwd = "."
+        # Without a program of its own it has no adapter, so the server proves contact.
+        options = spec.options | {"proof": "witness"}
     example = Example(
         name=artifact.name,
-        commands=fill_commands(spec.run, values) if has_commands else (),
-        cwd=fill_folder(spec.cwd if has_commands else ".", values),
+        commands=commands,
+        cwd=fill_folder(cwd, values),
         env=fill_env(spec.env, values),
         service=services_of(plan, artifact),
         isolate=spec.isolate,
         keep_home=spec.keep_home,
         secrets=secrets_of(plan, artifact),
-        expect=tuple(_filled(entry, values) for entry in spec.expect),
+        expect=tuple(_fill_expectation(entry, values) for entry in spec.expect),
         tolerates=spec.tolerates,
         deadline=spec.deadline,
-        # Without a program of its own it has no adapter, so the server proves contact.
-        options=spec.options if has_commands else spec.options | {"proof": "witness"},
+        options=options,
     )
     return make_hermetic(plan, artifact.tree, example, plan.build_folder(artifact), spec)
 
@@ -126,7 +139,7 @@ class Lend(ArtifactWork):
         return result
 
     def refuse(self) -> Result | None:
-        return refusal(self.plan, self.artifact)
+        return check_not_exempt(self.plan, self.artifact)
 
     def why_outdated(self, result: Result) -> str:
         return self.trace_options.outdated(result)
@@ -178,10 +191,12 @@ class RunCommands(Lend):
         return blame_quotes(self.plan, self.artifact, result)
 
     def _expecting_blocks(self) -> list[Block]:
-        return self.plan.quoted.expecting_blocks_of(self.artifact) if self.plan.has_pages else []
+        if not self.plan.has_pages:
+            return []
+        return self.plan.quoted.expecting_blocks_of(self.artifact)
 
 
-def _filled(entry: Expectation, values: Mapping[str, str]) -> Expectation:
+def _fill_expectation(entry: Expectation, values: Mapping[str, str]) -> Expectation:
     keys: dict[str, Any] = {key: text and fill(text, values) for key, text in keys_of(entry).items()}
     return Expectation(**keys)
 

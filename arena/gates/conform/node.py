@@ -17,7 +17,7 @@ from arena.targets.build import setup_ids
 from arena.targets.checks import check_target
 from arena.targets.commands import fill_commands, fill_env, fill_folder
 from arena.targets.hermetic import against_stale_files
-from arena.targets.lend import refusal
+from arena.targets.lend import check_not_exempt
 from arena.targets.plan import Kind, Plan
 from arena.targets.prepare import step_ids
 from arena.targets.recipes import merged, recipe_texts
@@ -93,7 +93,7 @@ class RunSuite(Work):
     def refuse(self) -> Result | None:
         if self.borrowed is None:
             return None
-        return refusal(self.plan, self.borrowed)
+        return check_not_exempt(self.plan, self.borrowed)
 
 
 def _find_artifact(plan: Plan, tree: WorktreeFiles, suite: Conformance) -> Artifact | None:

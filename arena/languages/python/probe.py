@@ -1,4 +1,4 @@
-"""Python: a `sitecustomize` on PYTHONPATH, which reaches every interpreter and virtual environment."""
+"""This probe sees Python run. Its `sitecustomize` on PYTHONPATH reaches every interpreter and venv."""
 
 import os
 import re
@@ -31,7 +31,9 @@ def _role(node: "Node", parent: "Node", in_function: bool) -> Role | None:
     # A docstring compiles to nothing.
     is_constant = first.type in ("string", "concatenated_string", "ellipsis") and node.child_count == 1
     is_constant &= not any(part.type == "interpolation" for part in first.children)
-    return Role.INERT if is_annotation or is_constant or _PLACEHOLDER.match(text(node)) else Role.STATEMENT
+    if is_annotation or is_constant or _PLACEHOLDER.match(text(node)):
+        return Role.INERT
+    return Role.STATEMENT
 
 
 _GRAMMAR = Grammar(language="python", role=_role)
@@ -53,17 +55,26 @@ def _read(request: ProbeRequest) -> dict[Path, Lines]:
     for record in (request.folder / "python" / "log").read_text(errors="replace").split("\n"):
         if record.startswith("!"):
             doubt = doubt or record[2:]
-        elif hit := re.fullmatch(r"(\d+) (\d+) (.*)", record):
-            hits[request.files[int(hit[1])]][int(hit[2])].add(hit[3])
+            continue
+        hit = re.fullmatch(r"(\d+) (\d+) (.*)", record)
+        if hit:
+            file_number, line, function = hit.groups()
+            file = request.files[int(file_number)]
+            hits[file][int(line)].add(function)
     lines = {}
     for file, functions in hits.items():
         found = outline(_GRAMMAR, file.read_bytes())
-        lines[file] = lines_of(found, {each: _ran(each, functions) for each in found.statements})
-    return {file: each.doubted(doubt) if doubt else each for file, each in lines.items()}
+        ran = {statement: _has_run(statement, functions) for statement in found.statements}
+        lines[file] = lines_of(found, ran)
+        if doubt:
+            lines[file] = lines[file].doubted(doubt)
+    return lines
 
 
-def _ran(statement: Statement, functions: dict[int, set[str]]) -> bool:
-    seen = set().union(*(functions[line] for line in range(statement.first, statement.header_end + 1)))
+def _has_run(statement: Statement, functions: dict[int, set[str]]) -> bool:
+    seen: set[str] = set()
+    for line in range(statement.first, statement.header_end + 1):
+        seen |= functions[line]
     body = statement.function and statement.function.child_by_field_name("body")
     if body and body.prev_sibling and body.prev_sibling.end_point[0] + 1 == statement.first:
         # In `def f(): return 1`, the line also runs when the function is defined.

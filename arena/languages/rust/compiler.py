@@ -52,12 +52,18 @@ _IS_UNINITIALIZED = "E0381"
 
 
 class RustCompiler:
+    """This compiler wraps the Rust blocks of one page, and builds them against the project's crate."""
+
     def __init__(self, workshop: Workshop) -> None:
         self._workshop = workshop
         self._is_book = workshop.manifest is not None and workshop.manifest.name == "book.toml"
-        cargo_manifest = self._cargo_manifest()
-        self._crate = build_crate(workshop, cargo_manifest) if cargo_manifest else Crate()
-        self._own_names = exported_names(cargo_manifest) if cargo_manifest and self._crate.names else set()
+        cargo_manifest = self._find_cargo_manifest()
+        self._crate = Crate()
+        self._own_names: Collection[str] = set()
+        if cargo_manifest:
+            self._crate = build_crate(workshop, cargo_manifest)
+            if self._crate.names:
+                self._own_names = exported_names(cargo_manifest)
         self._edition = self._crate.edition if self._crate.edition.isdigit() else "2021"
         if self._is_book and workshop.manifest:
             self._edition = str(read_table(workshop.manifest, "rust").get("edition", "2015"))
@@ -65,7 +71,7 @@ class RustCompiler:
         self._doctests = {block: Doctest(block.text) for block in workshop.blocks}
         self._programs = 0
 
-    def _cargo_manifest(self) -> Path | None:
+    def _find_cargo_manifest(self) -> Path | None:
         if not self._workshop.manifest:
             return None
         for directory in self._workshop.manifest.parents:
@@ -75,7 +81,9 @@ class RustCompiler:
 
     def declared_names(self, block: BlockCode) -> Collection[str]:
         doctest = self._doctests[block]
-        return () if self._is_book or doctest.has_error else doctest.top_level_names
+        if self._is_book or doctest.has_error:
+            return ()
+        return doctest.top_level_names
 
     def wrap(self, block: BlockCode, context: Sequence[BlockCode]) -> Sequence[Unit] | Diagnostic | Skipped:
         doctest = self._doctests[block]
@@ -87,7 +95,7 @@ class RustCompiler:
             return refusal
         unit = Unit(
             block=block,
-            listing=self._listing(doctest, [self._doctests[earlier] for earlier in context]),
+            listing=self._make_listing(doctest, [self._doctests[earlier] for earlier in context]),
             path=self._workshop.directory / f"block{block.index}.rs",
             is_whole=doctest.has_main and not doctest.is_elided,
             why_not_run=self._why_not_run(block, context),
@@ -116,7 +124,7 @@ class RustCompiler:
     def _awaits(self, parts: Sequence[Doctest]) -> bool:
         return not self._is_book and any(part.uses("await_expression") for part in (self._preamble, *parts))
 
-    def _listing(self, doctest: Doctest, context: Sequence[Doctest]) -> Listing:
+    def _make_listing(self, doctest: Doctest, context: Sequence[Doctest]) -> Listing:
         listing = Listing()
         listing.add("#![allow(unused)]")
         for line, code in doctest.crate_lines:
@@ -131,7 +139,9 @@ class RustCompiler:
             listing.add_block(doctest.rest)
             return listing
 
-        outer = [(self._preamble, Origin.PREAMBLE), *((earlier, Origin.CONTEXT) for earlier in context)]
+        outer = [(self._preamble, Origin.PREAMBLE)]
+        for earlier in context:
+            outer.append((earlier, Origin.CONTEXT))
         parts = [*context, doctest]
         ends_with_result = doctest.code.rstrip().endswith("(())")
         states_error_type = self._is_book or not doctest.code.rstrip().endswith("Ok(())")
@@ -140,19 +150,24 @@ class RustCompiler:
         opening = "async fn arena_block()" if awaits else "fn arena_block()"
         if ends_with_result and states_error_type:
             listing.add(f"{opening} -> ::std::result::Result<(), impl ::std::fmt::Debug> {{")
-            ending, call = "", "arena_block().unwrap()"
+            ending = ""
+            call = "arena_block().unwrap()"
         elif tries or ends_with_result:
             listing.add(f"{_ANY_ERROR}\n{opening} -> {_FALLIBLE} {{")
-            ending, call = "" if ends_with_result else "; Ok(())", _END_ON_ERROR
+            ending = "" if ends_with_result else "; Ok(())"
+            call = _END_ON_ERROR
         else:
             listing.add(f"{opening} -> () {{")
-            ending, call = "" if self._is_book else ";", "arena_block()"
+            ending = "" if self._is_book else ";"
+            call = "arena_block()"
+        if awaits:
+            call = ""
         for part, origin in outer:
             listing.add(part.rest, origin)
             listing.add(";{")
         listing.add_block(doctest.rest)
         listing.add(ending + "}" * len(outer) + "}")
-        listing.add(f"fn main() {{ {'' if awaits else call} }}")
+        listing.add(f"fn main() {{ {call} }}")
         return listing
 
     def compile(self, units: Sequence[Unit]) -> Compilation:
@@ -165,7 +180,9 @@ class RustCompiler:
             together = [unit for unit in group if self._can_be_module(unit)]
             built = self._build_together(together, edition, commands)
             alone += [unit for unit in group if unit not in built]
-        problems = [problem for unit in alone for problem in self._build_alone(unit, commands)]
+        problems = []
+        for unit in alone:
+            problems += self._build_alone(unit, commands)
         return Compilation(problems=problems, is_complete=True, commands=commands)
 
     def _edition_of(self, unit: Unit) -> str:
@@ -199,30 +216,40 @@ class RustCompiler:
             source.write_text(
                 f"#![allow(unused)]\n{modules}fn main() -> std::process::ExitCode {{ {choice} }}\n"
             )
-            program, errors = self._rustc(source, edition, links=bool(to_run))
+            program, errors = self._run_rustc(source, edition, links=bool(to_run))
             if not errors:
-                commands |= {unit: [program, unit.path.stem] for unit in to_run}
+                for unit in to_run:
+                    commands[unit] = [program, unit.path.stem]
                 return units
-            troubled = {unit_named(file, units) for error in errors for file, _ in error.places} - {None}
-            units = [unit for unit in units if troubled and unit not in troubled]
+            blamed = set()
+            for error in errors:
+                for file, _ in error.places:
+                    blamed.add(unit_named(file, units))
+            blamed.discard(None)
+            if not blamed:
+                break
+            units = [unit for unit in units if unit not in blamed]
         return []
 
     def _build_alone(self, unit: Unit, commands: dict[Unit, Sequence[str]]) -> list[Problem]:
         links = not unit.why_not_run
-        program, errors = self._rustc(unit.path, self._edition_of(unit), links=links)
+        program, errors = self._run_rustc(unit.path, self._edition_of(unit), links=links)
         imported: set[str] = set()
         # An import that is added may uncover the next one that is missing, such as a trait's.
-        while imports := self._obvious_imports(unit, errors) - imported:
+        while True:
+            imports = self._find_obvious_imports(unit, errors) - imported
+            if not imports:
+                break
             imported |= imports
             for path in sorted(imports):
                 unit.listing.add(f"use {path};")
             unit.write()
-            program, errors = self._rustc(unit.path, self._edition_of(unit), links=links)
+            program, errors = self._run_rustc(unit.path, self._edition_of(unit), links=links)
         if links and not errors:
             commands[unit] = [program]
-        return [self._problem(unit, error) for error in errors]
+        return [self._make_problem(unit, error) for error in errors]
 
-    def _obvious_imports(self, unit: Unit, errors: Sequence[Message]) -> set[str]:
+    def _find_obvious_imports(self, unit: Unit, errors: Sequence[Message]) -> set[str]:
         """Return imports of the crate's own names, and those that rustc suggests if it has just one."""
         if self._is_book or unit.is_whole or unit.must_not_compile:
             return set()
@@ -234,12 +261,13 @@ class RustCompiler:
                 continue
             for crates in (self._crate.names, ("std",)):
                 paths = {path for path in error.suggested_imports if path.partition("::")[0] in crates}
+                if len(paths) == 1:
+                    imports.update(paths)
                 if paths:
-                    imports.update(paths if len(paths) == 1 else ())
                     break
         return imports
 
-    def _rustc(self, source: Path, edition: str, *, links: bool) -> tuple[str, list[Message]]:
+    def _run_rustc(self, source: Path, edition: str, *, links: bool) -> tuple[str, list[Message]]:
         """Compile one crate, and return the path of its program and its errors."""
         self._programs += 1
         program = str(self._workshop.directory / f"program{self._programs}")
@@ -255,7 +283,7 @@ class RustCompiler:
             raise ToolchainFailed("rustc failed, and named no block", finished.output or finished.problem)
         return program, errors
 
-    def _comes_of_wrapping(self, unit: Unit, error: Message, lines: Sequence[int]) -> bool:
+    def _is_caused_by_wrapper(self, unit: Unit, error: Message, lines: Sequence[int]) -> bool:
         """Return whether an error is only due to the code around a fragment, which the page leaves out."""
         if error.code == _IS_UNINITIALIZED:
             return any(f"`{name}`" in error.headline for name in self._preamble.top_level_names)
@@ -266,12 +294,12 @@ class RustCompiler:
         blames_wrapper = any("fn arena_block" in source[line - 1] for line in lines)
         return blames_wrapper or error.code in _TYPE_IS_NOT_INFERRED
 
-    def _problem(self, unit: Unit, error: Message) -> Problem:
+    def _make_problem(self, unit: Unit, error: Message) -> Problem:
         lines = [line for file, line in error.places if unit_named(file, [unit])]
         if not lines and unit.must_not_compile:
             raise ToolchainFailed("rustc failed, and named no block", f"{error.headline}\n{error.notes}")
         kind, name = classify(error, self._crate.externs)
-        if not (self._is_book or unit.is_whole) and self._comes_of_wrapping(unit, error, lines):
+        if not (self._is_book or unit.is_whole) and self._is_caused_by_wrapper(unit, error, lines):
             kind = ProblemKind.NOISE
         if self._is_book and kind is ProblemKind.MISSING_PACKAGE and unit.is_whole:
             kind = ProblemKind.ERROR

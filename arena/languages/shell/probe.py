@@ -1,4 +1,4 @@
-"""bash and sh: bash's own `set -x`, sent to a log by the file that BASH_ENV names.
+"""This probe sees bash and sh run. The file that BASH_ENV names sends bash's own `set -x` to a log.
 
 Other shells cannot name the line that they run. Their scripts get a further run, where bash stands in.
 """
@@ -57,11 +57,15 @@ def _role(node: "Node", parent: "Node", in_function: bool) -> Role | None:
     if parent.type == "c_style_for_statement" and node.type != "do_group":
         return None
     body = node.child_by_field_name("body") if node.type == "redirected_statement" else node
-    if (body and _COMMANDS.fullmatch(body.type)) or text(node.child(0) if node.child_count else None) == "((":
+    is_command = body and _COMMANDS.fullmatch(body.type)
+    is_arithmetic = node.child_count and text(node.child(0)) == "(("
+    if is_command or is_arithmetic:
         return Role.LEAF
     if node.type in ("for_statement", "c_style_for_statement", "case_statement"):
         return Role.STATEMENT
-    return Role.BLOCK if node.type in ("do_group", "case_item") else None
+    if node.type in ("do_group", "case_item"):
+        return Role.BLOCK
+    return None
 
 
 _GRAMMAR = Grammar(language="bash", role=_role)
@@ -70,29 +74,36 @@ _GRAMMAR = Grammar(language="bash", role=_role)
 def _arm(request: ProbeRequest) -> Env:
     if not request.is_further_run and any(_TRACES_ITSELF.search(file.read_bytes()) for file in request.files):
         return {}  # The hook would take its own trace from it.
-    theirs = request.env.get("BASH_ENV")
+    script = _HOOK
+    user_hook = request.env.get("BASH_ENV")
+    if user_hook:
+        script = f"[[ -r {quoted(user_hook)} ]] && . {quoted(user_hook)}{_HOOK}"
     hook = request.folder / "hook.bash"
-    hook.write_text((f"[[ -r {quoted(theirs)} ]] && . {quoted(theirs)}" if theirs else "") + _HOOK)
+    hook.write_text(script)
     if not request.is_further_run:
         return {"BASH_ENV": str(hook)}
-    if not (bash := request.which("bash")):
+    bash = request.which("bash")
+    if not bash:
         raise Unobservable("sh cannot be traced by line, and bash is not installed", ["bash"])
     stand_ins = request.stand_ins(dict.fromkeys(_POSIX_SHELLS, f'ARENA_AS_SH=1 exec {quoted(bash)} "$@"'))
     return {"BASH_ENV": str(hook), "PATH": str(stand_ins), "ARENA_FURTHER_RUN": "1"}
 
 
-def _through_path(argv: Sequence[str], program: str) -> tuple[str, ...]:
-    """`argv`, such that a POSIX shell is looked for on PATH. `program` is where its first word leads."""
+def _redirect_to_path(argv: Sequence[str], program: str) -> tuple[str, ...]:
+    """Rewrite `argv` so that a POSIX shell is looked for on PATH. `program` is its first word's path."""
     if os.path.basename(program) in _POSIX_SHELLS:
         return ("sh", *argv[1:])
     if interpreter(program) in _POSIX_SHELLS:
         with open(program, "rb") as script:
-            options = [word for word in os.fsdecode(script.readline()).split() if re.fullmatch(r"-\w+", word)]
-        return ("sh", *(option for option in options if option != "-S"), program, *argv[1:])
+            shebang = os.fsdecode(script.readline())
+        options = [word for word in shebang.split() if re.fullmatch(r"-\w+", word) and word != "-S"]
+        return ("sh", *options, program, *argv[1:])
     return tuple(argv)
 
 
-class _Record(NamedTuple):
+class _XtraceRecord(NamedTuple):
+    """An xtrace record is one command in bash's log."""
+
     file: Path | None
     line: int
     """0 says only that the file was loaded."""
@@ -108,27 +119,33 @@ def _read(request: ProbeRequest) -> dict[Path, Lines]:
     doubt = ""
     for log in request.folder.glob("bash-*"):
         records = set()
-        for record in _records(log):
+        for record in _parse_log(log):
             if _ENDS_TRACE.match(record.command):
                 doubt = f"the script ends bash's trace with `{record.command}`"
             if record.file in request.files:
                 records.add(record._replace(command=record.command.partition(" ")[0]))
         shallowest: dict[tuple[Path, str], int] = {}
-        for file, line, word, callers, depth in sorted(records, key=lambda each: each.depth):
+        for file, line, word, callers, depth in sorted(records, key=lambda record: record.depth):
             assert file
             words = hits[file][line]
             if line:
-                words[word] = shallowest.setdefault((file, callers), depth) == depth or words.get(word, False)
+                is_shallowest = shallowest.setdefault((file, callers), depth) == depth
+                words[word] = is_shallowest or words.get(word, False)
     lines = {}
     for file, words_by_line in hits.items():
         found = outline(_GRAMMAR, file.read_bytes())
-        rows, has_aliases = found.source.split(b"\n"), b"alias " in found.source
-        ran = {each: _ran(each, rows, words_by_line, has_aliases) for each in found.statements}
+        rows = found.source.split(b"\n")
+        has_aliases = b"alias " in found.source
+        ran = {
+            statement: _has_run(statement, rows, words_by_line, has_aliases) for statement in found.statements
+        }
         lines[file] = lines_of(found, ran, "bash misnumbers the lines that run inside $(…), eval and traps")
-    return {file: each.doubted(doubt) if doubt else each for file, each in lines.items()}
+        if doubt:
+            lines[file] = lines[file].doubted(doubt)
+    return lines
 
 
-def _records(log: Path) -> Iterator[_Record]:
+def _parse_log(log: Path) -> Iterator[_XtraceRecord]:
     files: dict[str, Path | None] = {}
     with log.open(errors="surrogateescape", newline="\n") as records:
         for record in filter(None, map(_RECORD.match, records)):
@@ -136,29 +153,37 @@ def _records(log: Path) -> Iterator[_Record]:
             # A relative name means what it meant when the file was loaded, wherever the script is now.
             if line == "0" or source not in files:
                 files[source] = Path(os.path.realpath(Path(cwd, source))) if source else None
-            yield _Record(files[source], int(line), command, callers, len(pluses))
-            if sourced := re.match(r"(?:\.|source) '?((?<=')[^']+|[^\s']+)", command):
+            yield _XtraceRecord(files[source], int(line), command, callers, len(pluses))
+            sourced = re.match(r"(?:\.|source) '?((?<=')[^']+|[^\s']+)", command)
+            if sourced:
                 files[sourced[1]] = Path(os.path.realpath(Path(cwd, sourced[1])))
-                yield _Record(files[sourced[1]], 0, "")
+                yield _XtraceRecord(files[sourced[1]], 0, "")
 
 
-def _ran(
+def _has_run(
     statement: Statement, rows: list[bytes], hits: dict[int, dict[str, bool]], has_aliases: bool
 ) -> bool | None:
-    """bash gives a command of several lines any one of them, or that of the word after it."""
+    """Return whether `statement` ran, or None if the log cannot tell.
+
+    bash numbers a command of several lines by any one of them, or by that of the word after it.
+    """
     last = statement.header_end
     while last < len(rows) and rows[last - 1].endswith(b"\\"):
         last += 1
     start = text(statement.node)
     name = re.match(r"(?!time |coproc |for )[\w./:-]+(?=\s|$)", start) if not has_aliases else None
     variable = re.match(r"\w+", start) if statement.node.type == "variable_assignment" else None
-    seen = [
-        is_certain
-        for line in range(statement.first, last + 1)
-        for word, is_certain in hits[line].items()
-        if (word.startswith(variable[0]) if variable else not name or word == name[0])
-    ]
-    return any(seen) or (None if seen else False)
+    has_uncertain_hit = False
+    for line in range(statement.first, last + 1):
+        for word, is_certain in hits[line].items():
+            if variable and not word.startswith(variable[0]):
+                continue
+            if not variable and name and word != name[0]:
+                continue
+            if is_certain:
+                return True
+            has_uncertain_hit = True
+    return None if has_uncertain_hit else False
 
 
 PROBE = Probe(
@@ -167,5 +192,5 @@ PROBE = Probe(
     arm=_arm,
     read=_read,
     silence="only bash can be traced by line, and it stands in for sh only where PATH is asked for sh",
-    stand_in=StandIn(name="bash", replaces=("bash", "busybox", *_POSIX_SHELLS), redirect=_through_path),
+    stand_in=StandIn(name="bash", replaces=("bash", "busybox", *_POSIX_SHELLS), redirect=_redirect_to_path),
 )

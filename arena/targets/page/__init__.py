@@ -14,7 +14,8 @@ from arena.targets.plan import Kind, Plan
 
 def _is_used(plan: Plan) -> bool:
     """A project without a `[[page]]` does not pay for importing the runners."""
-    return any(isinstance(each.spec, PageSpec) for each in (*plan.artifacts.values(), *plan.idle_artifacts))
+    artifacts = (*plan.artifacts.values(), *plan.idle_artifacts)
+    return any(isinstance(artifact.spec, PageSpec) for artifact in artifacts)
 
 
 def _resolve(plan: Plan, matches: Sequence[Artifact]) -> Iterable[Artifact]:

@@ -1,4 +1,4 @@
-"""From the matches of a `[[page]]` to artifacts that know their blocks."""
+"""This module turns the matches of a `[[page]]` into artifacts that know their blocks."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,6 +29,8 @@ from arena.text import digest
 
 @attrs.frozen(eq=False, kw_only=True)
 class PageArtifact(Artifact):
+    """A page artifact is one page of a `[[page]]` table, with the blocks that its run takes."""
+
     spec: PageSpec
     page: Path | None = None
     """None for the stand-in of an absent worktree."""
@@ -55,10 +57,13 @@ class PageArtifact(Artifact):
 
 
 def resolve(plan: Plan, matches: Sequence[Artifact]) -> Iterator[Artifact]:
+    """Yield a `PageArtifact` for each match of one `[[page]]` table."""
     tree = matches[0].tree
     pages = [match.tree.locate(match.values["file"]) for match in matches if not match.generator]
-    if pages:
-        tree.run_pages.update(filter(None, (tree.path_of(Path(page)) for page in pages)))
+    for absolute_path in pages:
+        relative_path = tree.path_of(Path(absolute_path))
+        if relative_path:
+            tree.run_pages.add(relative_path)
     scan = scan_of(plan, top_of(plan, matches[0]), pages)
     refused = {unread.pages: unread.reason for unread in scan.unread}
     for match in matches:
@@ -71,17 +76,24 @@ def resolve(plan: Plan, matches: Sequence[Artifact]) -> Iterator[Artifact]:
         all_blocks = scan.documents.get(page, ())
         taken = [block for block in all_blocks if is_taken(block, spec.only)]
         _note_skipped_sections(plan, artifact, taken)
-        blocks = [
-            _with_waiver(artifact, block) for block in blocks_to_run(taken) if _is_served(artifact, block)
-        ]
-        runs = _quoted_files_run(artifact, blocks)
+        blocks = []
+        for block in blocks_to_run(taken):
+            if _is_served(artifact, block):
+                blocks.append(_apply_waiver(artifact, block))
+        quoted_files = _find_quoted_files_run(artifact, blocks)
+        if quoted_files:
+            runs = dict.fromkeys([*spec.runs, *quoted_files])
+            spec = attrs.evolve(spec, runs=Paths(tuple(runs)))
+        headings: set[str] = set()
+        for block in all_blocks:
+            headings.update(block.headings)
         artifact = attrs.evolve(
             artifact,
-            spec=attrs.evolve(spec, runs=Paths(tuple(dict.fromkeys([*spec.runs, *runs])))) if runs else spec,
+            spec=spec,
             page=page,
             blocks=blocks,
             manifests=find_manifests(tree, page, blocks, spec.only),
-            headings=frozenset(heading for block in all_blocks for heading in block.headings),
+            headings=frozenset(headings),
             refused=refused.get(plan.project.show(page), ""),
         )
         idle = None if artifact.refused else _observe_if_idle(plan, artifact)
@@ -123,35 +135,41 @@ def _is_served(artifact: PageArtifact, block: Block) -> bool:
     return any((declared.get(name) or name) in language.services for name in artifact.spec.service)
 
 
-def _section_waiver(artifact: PageArtifact, block: Block) -> Waiver | None:
+def _find_section_waiver(artifact: PageArtifact, block: Block) -> Waiver | None:
     if not artifact.spec.skip:
         return None
     waivers = artifact.section_waivers
-    return next((waivers[heading] for heading in block.headings if heading in waivers), None)
+    for heading in block.headings:
+        if heading in waivers:
+            return waivers[heading]
+    return None
 
 
 def _note_skipped_sections(plan: Plan, artifact: PageArtifact, blocks: Sequence[Block]) -> None:
     for block in blocks:
-        waiver = _section_waiver(artifact, block)
+        waiver = _find_section_waiver(artifact, block)
         if waiver:
             plan.skipped_sections[block.page, block.line] = waiver
 
 
-def _with_waiver(artifact: PageArtifact, block: Block) -> Block:
+def _apply_waiver(artifact: PageArtifact, block: Block) -> Block:
     """Mark `block` as skipped if its section is, or if it quotes an exempt file."""
     exemption = exemption_for(artifact.tree.build, block.origin.file) if block.origin else None
-    waiver = exemption or _section_waiver(artifact, block)
-    return block._replace(skip=waiver.why) if waiver and not block.skip else block
+    waiver = exemption or _find_section_waiver(artifact, block)
+    if waiver and not block.skip:
+        return block._replace(skip=waiver.why)
+    return block
 
 
-def _quoted_files_run(artifact: PageArtifact, blocks: Sequence[Block]) -> list[str]:
+def _find_quoted_files_run(artifact: PageArtifact, blocks: Sequence[Block]) -> list[str]:
     """Return the quoted files that a later block names, which the page therefore runs."""
     files: list[str] = []
     if not any(block.origin for block in blocks):
         return files
     later_words: set[str] = set()
     for block in reversed(blocks):
-        quote, name = block.origin, file_name_of(block)
+        quote = block.origin
+        name = file_name_of(block)
         if block.skip:
             continue
         if not name:
@@ -181,11 +199,13 @@ def pages_among(artifacts: Sequence[Artifact]) -> list[PageArtifact]:
 
 
 def check(plan: Plan) -> Iterator[str]:
+    """Yield the mistakes in the project's `[[page]]` tables."""
     pages = pages_among([*plan.artifacts.values(), *plan.idle_artifacts])
     headings: dict[Waiver, set[str]] = {}
     for page in pages:
-        where, spec = f"{page.tree.build.label}: {page.spec.label}", page.spec
-        mistakes = [f"path: {it}" for it in unknown(spec.path, [*plan.placeholders(page)])]
+        spec = page.spec
+        placeholders = list(plan.placeholders(page))
+        mistakes = [f"path: {mistake}" for mistake in unknown(spec.path, placeholders)]
         mistakes += check_language_names(spec)
         if any(len(pair) != 2 or not pair[0] for pair in spec.replace):
             mistakes.append('replace: expected pairs of an old and a new text, as [["uv run ", ""]].')
@@ -194,12 +214,13 @@ def check(plan: Plan) -> Iterator[str]:
         if spec.expect and spec.session == "block":
             mistakes.append('expect: it needs session = "page", since each block has a server of its own.')
         if not page.generator:
-            mistakes += [
-                f'files: "{it}" matches no file.' for it in spec.files if not page.tree.declared([it])
-            ]
+            for pattern in spec.files:
+                if not page.tree.declared([pattern]):
+                    mistakes.append(f'files: "{pattern}" matches no file.')
             for waiver in page.section_waivers.values():
                 headings.setdefault(waiver, set()).update(page.headings)
-        yield from (f"{where}: {mistake}" for mistake in mistakes)
+        for mistake in mistakes:
+            yield f"{page.tree.build.label}: {spec.label}: {mistake}"
     for waiver, known in headings.items():
         needed = [waiver] if waiver.matches in known else []
         for finding in find_stale([waiver], needed):

@@ -1,4 +1,4 @@
-"""The nodes of pages: their inputs, and their run."""
+"""This module makes the nodes of pages: it works out their inputs, and runs them."""
 
 import os
 import re
@@ -19,6 +19,7 @@ from arena.judge.observations import Observation, Unavailable, Unchecked, from_j
 from arena.judge.status import judge
 from arena.language import Language, all_languages
 from arena.pages.code import file_name_of, holds_commands, language_of
+from arena.pages.model import Block
 from arena.result import BlockStatus, Code, Finding, Result, Severity, Status, failed, passed
 from arena.run.page.pool import Pool
 from arena.run.page.protocol import support_of
@@ -63,25 +64,29 @@ def nodes(plan: Plan) -> Iterator[Node]:
             )
 
 
-def _page_inputs(artifact: PageArtifact) -> Inputs:
+def _collect_page_inputs(artifact: PageArtifact) -> Inputs:
     spec = artifact.spec
     code = [block for block in artifact.blocks if not (file_name_of(block) or block.skip)]
     languages = _languages_in_use(artifact)
     # Only the programs that it names: a page must not be not-run for lack of another page's tool.
     shell = "\n".join(block.text for block in code if holds_commands(block))
     named = set(re.findall(r"[\w.+-]+", settings_of(artifact).replaced(shell)))
-    words = [word for entry in spec.programs for word in entry.split()[:1] if word in named]
-    env = spec.env | {"PATH": _search_path(spec.path, spec.env)}
-    tools = tools_of((), [(word,) for word in words], env)
+    commands = []
+    for entry in spec.programs:
+        words = entry.split()
+        if words and words[0] in named:
+            commands.append((words[0],))
+    env = spec.env | {"PATH": _make_search_path(spec.path, spec.env)}
+    tools = tools_of((), commands, env)
     for language in languages:
         commands = [(word,) for word in (*language.tools, *support_of(language.name).parser_tools)]
         # If one is missing, only the blocks of its language are not run.
-        tools += [tool._replace(optional=True) for tool in tools_of((), commands, env)]
-    libraries = [
-        language.library_files
-        for language in languages
-        if language.library_files and language.name in artifact.manifests
-    ]
+        for tool in tools_of((), commands, env):
+            tools.append(tool._replace(optional=True))
+    libraries = []
+    for language in languages:
+        if language.library_files and language.name in artifact.manifests:
+            libraries.append(language.library_files)
     texts = {"refused": artifact.refused}
     for name, manifest in artifact.manifests.items():
         texts[f"{name} manifest"] = (manifest and artifact.tree.path_of(manifest)) or ""
@@ -121,8 +126,8 @@ def _find_unavailable(languages: Sequence[Language], search_path: str) -> dict[s
     return unavailable
 
 
-def _search_path(folders: Sequence[str], env: Mapping[str, str]) -> str:
-    """Last come the commands that are installed beside the arena, whose environment may not be activated."""
+def _make_search_path(folders: Sequence[str], env: Mapping[str, str]) -> str:
+    """Return a page's PATH. The commands beside the arena come last, since its venv may not be activated."""
     usual = env.get("PATH") or os.environ.get("PATH", os.defpath)
     return os.pathsep.join([*folders, usual, os.path.dirname(sys.executable)])
 
@@ -142,7 +147,7 @@ class RunPage(Lend):
         _WATCHED_PARENTS.end_run()
 
     def inputs(self) -> Inputs:
-        return merged(super().inputs(), _page_inputs(self.artifact))
+        return merged(super().inputs(), _collect_page_inputs(self.artifact))
 
     def lend(self, example: Example, context: Context) -> Result:
         from arena.run.page.parents import lend_forked
@@ -190,9 +195,11 @@ class RunPage(Lend):
         else:
             observations = [[Unavailable(result.reason)]] * len(blocks)
         result = with_verdicts(result, blocks, observations, self.plan.project.show)
-        lacking = [
-            seen.reason for observed in observations for seen in observed if isinstance(seen, Unavailable)
-        ]
+        lacking = []
+        for block_observations in observations:
+            for observation in block_observations:
+                if isinstance(observation, Unavailable):
+                    lacking.append(observation.reason)
         if result.passed and lacking:
             reason = "; ".join(dict.fromkeys([*lacking, result.reason]))
             return attrs.evolve(result, status=Status.NOT_RUN, code=Code.MISSING_TOOL, reason=reason)
@@ -201,11 +208,12 @@ class RunPage(Lend):
     def _describe_run(self, example: Example) -> "PageRun":
         from arena.run.page.runner import PageRun
 
-        spec, tree = self.artifact.spec, self.artifact.tree
+        spec = self.artifact.spec
+        tree = self.artifact.tree
         values = self.plan.placeholders(self.artifact)
         folders = [str(tree.root / fill(folder, values)) for folder in spec.path]
         python = shutil.which("python3", path=os.pathsep.join(folders)) or values["python"]
-        search_path = _search_path(folders, example.env)
+        search_path = _make_search_path(folders, example.env)
         unavailable = _find_unavailable(_languages_in_use(self.artifact), search_path)
         return PageRun(
             blocks=self.artifact.blocks,
@@ -244,8 +252,12 @@ class ExplainIdlePages(Work):
     """The `[[page]]` tables in which nothing at all can run. Each fails, since it would prove nothing."""
 
     def run(self, context: Context, results: Results) -> Result:
-        blocks = [block for page in self.idle for block in page.blocks]
-        observations = [[observation] for page in self.idle for observation in page.idle_observations]
+        blocks: list[Block] = []
+        observations = []
+        for page in self.idle:
+            blocks += page.blocks
+            for observation in page.idle_observations:
+                observations.append([observation])
         result = passed(f"nothing can run on {plural(len(self.idle), 'page')}", cached=True)
         result = with_verdicts(result, blocks, observations, self.plan.project.show)
         if not self.idle_tables:
