@@ -1,6 +1,7 @@
 """A build that reuses what an earlier one left never passes off an old program."""
 
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -180,9 +181,6 @@ def test_a_run_that_builds_sees_a_source_with_an_old_time(project):
 )
 def test_a_set_up_that_cannot_build_from_clean_fails_for_a_source_with_an_old_time(project, recipe):
     make_by_hand(project, f'run = "sh -e a"\n{recipe}')
-    if "prepare" in recipe:
-        (project.root / "a.o").unlink()
-        (project.root / "a").unlink()
     project.passes()
     os.utime(project.write("a.src", ": ok\n"), (1e9, 1e9))
     for _ in range(2):
@@ -207,3 +205,15 @@ def test_a_run_whose_tracer_was_killed_is_repeated(site):
     """
     site.write("a.sh", script)
     assert failing(site) == ["arena:a"]
+
+
+def test_a_program_that_a_thread_executes_is_an_input(site):
+    need("strace")
+    table = '[[artifact]]\nname = "a"\nservice = "none"\nrun = "{{python}} a.py"\n'
+    site.write(BUILD, f'[worktree]\npath = "//"\n{table}')
+    site.write(
+        "a.py", "import os, threading\nthreading.Thread(target=os.execv, args=('./b', ['b'])).start()\n"
+    )
+    for program, expected in (("true", []), ("false", ["arena:a"])):
+        shutil.copy(shutil.which(program), site.root / "b")
+        assert failing(site) == expected

@@ -102,7 +102,9 @@ class Tracer:
             if len(self._logs) == 1:
                 threading.Thread(target=self._follow, daemon=True).start()
         strace = shutil.which("strace") or "strace"
-        calls = _WRITING if self._writes_only else _READING
+        # Only its stats show the sources of a tool that has found nothing to build.
+        needs_stats = known_habits().trusts_times.fullmatch(os.path.basename(argv[0]))
+        calls = _WRITING if self._writes_only and not needs_stats else _READING
         return (strace, *_OPTIONS, f"--trace={calls},{_ALWAYS}", f"--output={pipe}", "--", *argv)
 
     def read(self) -> Trace:
@@ -202,7 +204,7 @@ def find_accesses(
         incidental=frozenset(files.keys() - deliberate),
         written=frozenset(trace.wrote),
         made_earlier=frozenset(made_earlier),
-        has_blind_spot=_hides_reads(trace),
+        has_blind_spot=trace.has_unseen_program or _hides_reads(trace),
         is_incomplete=trace.is_incomplete,
     )
 

@@ -83,6 +83,8 @@ class Trace:
     """Whether a command tried something that does not work under a tracer."""
     is_incomplete: bool = False
     """Whether some of the trace was lost."""
+    has_unseen_program: bool = False
+    """Whether a thread other than a process's first has executed a program, which strace does not name."""
     lost_tracer: bool = False
     """Whether a tracer ended before its command, whose calls on files have all failed since."""
 
@@ -201,6 +203,7 @@ class LogParser:
             waiting.append(call)
             if len(waiting) >= _MOST_WAITING:
                 self._adopt(call.pid, attrs.evolve(self._first))
+        self._trace.has_unseen_program |= "+++ superseded by execve" in lines
         if "+++" in lines and self._first_pid in _END.findall(lines):
             self._has_command_ended = True
 
