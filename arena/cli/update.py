@@ -10,7 +10,7 @@ from arena.cli.selecting import selected
 from arena.engine.node import NodeId, Options, closure
 from arena.graph.drive import run_unreported
 from arena.pages.model import Quote
-from arena.pages.rewrite import Draft
+from arena.pages.rewrite import PageDraft
 from arena.pages.update import PageWriter, update_quotes
 from arena.report.console import Console
 from arena.result import Status
@@ -26,7 +26,7 @@ class Update(NamedTuple):
 
     session: Session
     """The run that looked for stale output."""
-    drafts: Sequence[Draft]
+    drafts: Sequence[PageDraft]
     """The pages that were rewritten, or that would be under `--diff`."""
 
 

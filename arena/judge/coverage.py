@@ -64,8 +64,8 @@ def fits(path: str, worktree: Worktree, test: Callable[[str], bool]) -> bool:
     return path.startswith(top) and test(path.removeprefix(top))
 
 
-class Runner(NamedTuple):
-    """A runner is an artifact with the files that it runs, named relative to its worktree."""
+class ArtifactRuns(NamedTuple):
+    """An artifact's runs are the files that it says it runs, named relative to its worktree."""
 
     artifact: str
     worktree: str
@@ -119,7 +119,7 @@ def account(
     project: Project,
     worktrees: Mapping[str, Worktree],
     scan: Scan,
-    runners: Iterable[Runner],
+    runners: Iterable[ArtifactRuns],
     waivers: SiteWaivers,
 ) -> Coverage:
     """Sort every quoted or executed file into its bucket, and find what is unaccounted for or stale."""
@@ -170,20 +170,20 @@ def _list_files(
     project: Project,
     worktrees: Mapping[str, Worktree],
     quoted: Mapping[tuple[str | None, str], list[Quote]],
-    runners: list[Runner],
+    runners: list[ArtifactRuns],
     page_suffixes: tuple[str, ...],
     excuses: Mapping[Quote, Waiver | None],
 ) -> Iterator[File]:
     """Yield the executed pages, the files that only run, and then the quoted files."""
     artifacts_by_name: dict[tuple[str, str], list[str]] = defaultdict(list)
     pages = set()
-    for runner in runners:
-        is_listed_page = matcher(project.builds[runner.worktree].worktree.pages, folders=False)
-        for entry in runner.runs:
+    for artifact_runs in runners:
+        is_listed_page = matcher(project.builds[artifact_runs.worktree].worktree.pages, folders=False)
+        for entry in artifact_runs.runs:
             file = entry.removeprefix("page:")
-            artifacts_by_name[runner.worktree, file].append(runner.artifact)
+            artifacts_by_name[artifact_runs.worktree, file].append(artifact_runs.artifact)
             if entry.startswith("page:") or file.endswith(page_suffixes) or is_listed_page(file):
-                pages.add((runner.worktree, file))
+                pages.add((artifact_runs.worktree, file))
 
     quoted_paths = {}
     for worktree, file in quoted:
@@ -199,7 +199,7 @@ def _list_files(
         if is_page or not is_quoted:
             yield File(worktree, file, artifacts=tuple(artifacts), is_page=is_page)
 
-    generators = [runner for runner in runners if runner.presumed]
+    generators = [artifact_runs for artifact_runs in runners if artifact_runs.presumed]
     for (worktree, file), quotes in quoted.items():
         path = quoted_paths.get((worktree or "", file), "")
         artifacts = artifacts_by_path.get(path, [])

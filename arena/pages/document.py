@@ -63,7 +63,7 @@ class Document:
 
     path: Path
     top: Path
-    """The project or checkout that lists it."""
+    """The directory of the project or checkout that lists the page."""
     site: Site
     sources: Sources
     listed: Sequence[str]
@@ -71,29 +71,29 @@ class Document:
     quotes_only: bool
     """Whether inline blocks may be left out, so that a page with no sign of a quote needs no parser."""
     parsed_before: Mapping[str, Any]
-    """What `Page.remember` kept when the page was last read."""
+    """The values that `Page.remember` kept when the page was last read."""
     parsed: dict[str, Any] = attrs.field(factory=dict)
     includes: set[str] = attrs.field(factory=set)
-    """The files that are wholly a part of it."""
+    """The files that the page includes whole."""
     excerpts: set[str] = attrs.field(factory=set)
-    """The files of which some lines are."""
+    """The files of which the page includes only some lines."""
     packages: set[str] = attrs.field(factory=set)
     """The Python packages whose docstrings it shows."""
     included_bytes: int = 0
     warnings: list[Finding] = attrs.field(factory=list)
     suspects: dict[Path, dict[int, tuple[Finding, bool]]] = attrs.field(factory=lambda: defaultdict(dict))
-    """By file and line: a warning unless a dialect reads the line, and whether it stands in code too."""
+    """For each file and line, the warning to give unless a dialect reads it, and whether code gets it too."""
     directives: set[tuple[Path, int]] = attrs.field(factory=set)
     """The lines that a dialect has read as a directive, or has warned of."""
     verbatim: dict[Path, set[int]] = attrs.field(factory=lambda: defaultdict(set))
     """For each file, the lines inside code blocks and comments."""
     used: set[str] = attrs.field(factory=set)
-    """The dialects of its directives."""
+    """The dialects that the page's directives belong to."""
     copies: list[Quote] = attrs.field(factory=list)
     """The sources of the inline blocks that are marked as copies."""
     heading_styles: list[str] = attrs.field(factory=list)
     entries: list[tuple[tuple[int, ...], DocumentEntry]] = attrs.field(factory=list)
-    """Each with its position: the lines of the directives that lead to its file, and then its own line."""
+    """An entry's position is the lines of the directives that lead to its file, and then its own line."""
 
     @functools.cached_property
     def tester(self) -> Tester:

@@ -1,4 +1,4 @@
-"""The labels that pages give to blocks, and what kind of text a block holds."""
+"""This module knows the labels that pages give to blocks, and decides what kind of text a block holds."""
 
 import re
 from typing import NamedTuple

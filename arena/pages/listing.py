@@ -26,7 +26,7 @@ class Neighbour(NamedTuple):
     """The configuration file that holds the glob."""
 
 
-class Listing:
+class PageListing:
     """A listing collects what the globs of `pages` match."""
 
     def __init__(self) -> None:
@@ -64,9 +64,9 @@ class Listing:
                     self.neighbours[path] = Neighbour(file, label)
 
 
-def find_pages(project: Project, checkouts: Mapping[str, Worktree]) -> Listing:
+def find_pages(project: Project, checkouts: Mapping[str, Worktree]) -> PageListing:
     """Return the pages of the site, and those of each worktree on its quoted side."""
-    listing = Listing()
+    listing = PageListing()
     listing.add(project.root, project.site.pages, project.site_file, None)
     for name, checkout in checkouts.items():
         patterns = checkout.build.worktree.pages

@@ -49,14 +49,14 @@ class Quote(NamedTuple):
     region: str | None
     selector: Selector
     text: str | None = None
-    """What the renderer shows."""
+    """The text that the renderer shows."""
     excerpt: str = ""
     """The same lines as the file has them."""
     pasted: str | None = None
     """The copy in the page, if it holds one."""
     error: str | None = None
     absent: str = ""
-    """Why the file is not here, and what would bring it."""
+    """The reason why the file is not here, with the command that would bring it."""
     not_code: bool = False
     generated: bool = False
     """The file is absent because the site's build has yet to make it."""
@@ -67,7 +67,7 @@ class Quote(NamedTuple):
 
     @property
     def is_excerpt(self) -> bool:
-        """Whether it repeats lines of another block of its page. It is then `not_code`: that one must run."""
+        """Return whether the quote repeats another block's lines. Only that block then has to run."""
         return any(name == "excerpt" for name, _ in self.selector.options)
 
     @property
@@ -138,12 +138,12 @@ class Block(NamedTuple):
     page: Path
     """The file that holds it, which may be a part of another page. Absolute."""
     line: int
-    """Where its fence or directive is."""
+    """The line of the block's fence or directive."""
     language: str
-    """As the page names it, in lower case, or else as its text or its file suggests. May be empty."""
+    """The language that the page names, in lower case, or else that the text or file suggests, if any."""
     kind: BlockKind
     text: str
-    """What the reader sees, with no final newline."""
+    """The text that the reader sees, with no final newline."""
     text_line: int = 0
     """The line of the page where `text` starts. 0 if the text comes from elsewhere."""
     text_end: int = 0
@@ -152,7 +152,7 @@ class Block(NamedTuple):
     """What the page has before each line of `text`. None if the text cannot be rewritten in place."""
     title: str = ""
     headings: tuple[str, ...] = ()
-    """Those of the sections that it is in, outermost first."""
+    """The headings of the sections that the block is in, outermost first."""
     skip: str = ""
     """The reason in an `arena: skip <why>` comment before it."""
     fails: bool = False
@@ -217,17 +217,17 @@ class Scan(NamedTuple):
     """A scan holds the pages that were read and what was found in them, in page order."""
 
     root: Path
-    """What messages give paths relative to."""
+    """Messages give paths relative to this directory."""
     pages: tuple[Path, ...] = ()
     quotes: tuple[Quote, ...] = ()
-    """Those of `blocks`, and the sources of the inline blocks that are marked as copies."""
+    """The quotes of `blocks`, and the sources of the inline blocks that are marked as copies."""
     unread: tuple[Unread, ...] = ()
     blocks: tuple[Block, ...] = ()
-    """Each block once, however many pages include the part that holds it."""
+    """Each block is here once, however many pages include the part that holds it."""
     documents: Mapping[Path, tuple[Block, ...]] = MappingProxyType({})
     """The blocks of each page as it is rendered, with those of the parts that it includes."""
     warnings: tuple[Finding, ...] = ()
-    """What looks like a quote or a steering comment, and was not read as one."""
+    """These warn of whatever looks like a quote or a steering comment, and was not read as one."""
     dialects: Mapping[Path, Sequence[str]] = MappingProxyType({})
     """The dialects whose directives each page uses."""
     parts: frozenset[Path] = frozenset()
@@ -237,4 +237,4 @@ class Scan(NamedTuple):
     packages: frozenset[Path] = frozenset()
     """The Python packages whose docstrings a page shows."""
     suffixes: tuple[str, ...] = ()
-    """Those that make a file a page."""
+    """The suffixes that make a file a page."""

@@ -41,7 +41,7 @@ class Move(NamedTuple):
 
     quote: Quote
     lines: Sequence[int]
-    """Where the lines that it showed are now."""
+    """The present numbers of the lines that the quote showed."""
     options: Mapping[str, str] | None
     """The directive's options with new numbers, or None if a change of numbers cannot select those lines."""
 

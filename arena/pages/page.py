@@ -55,21 +55,21 @@ class Dialect(NamedTuple):
     inline: bool = False
     """Whether it finds inline blocks, and so reads a page without its signs too if those are wanted."""
     read: Callable[["Page"], None] = lambda page: None
-    """Reports what it finds with `Page.code`, `quote`, `include` and the like, in any order."""
+    """This function reports what it finds with `Page.code`, `quote`, `include` and the like, in any order."""
     select: Callable[[Source, Mapping[str, str]], Lines] = lambda source, options: source.whole()
     """The lines of a file that a `Selector`'s options take. Drift asks the same of the run side."""
     markers: Markers | None = None
-    """How it marks a region in a file."""
+    """The rules by which the dialect marks a region in a file."""
     claims: Callable[["Page"], bool] = lambda page: False
     """Whether a page with a suffix that no dialect has, such as index.txt, is in this markup."""
     quotes: bool = True
-    """False for a markup with no quotes of its own, which `dialects` in site.toml cannot name."""
+    """This is False for a markup with no quotes of its own, which `dialects` in site.toml cannot name."""
     is_source: bool = False
     """Whether its files are source code, which is a page only where a glob names it."""
     default: bool = False
     """Whether it is read in a project that does not set `dialects`."""
     enabled_by: "Setting | None" = None
-    """What shows that a site's generator uses it. It is then read by default too."""
+    """If a site's generator has this setting, it uses the dialect, which is then read by default too."""
 
     def lines(self, selector: Selector, source: Source) -> Lines:
         return source.whole() if selector.by == "file" else self.select(source, dict(selector.options))
@@ -83,7 +83,7 @@ class Directive(NamedTuple):
     selector: Selector
     region: str | None = None
     fault: str = ""
-    """What is wrong with it, whatever the file holds."""
+    """This says what is wrong with the directive itself, whatever the file holds."""
     worktree: str | None = None
     language: str = ""
     """The default is that of the code block around it, or else the file's suffix."""
@@ -91,7 +91,7 @@ class Directive(NamedTuple):
     hint: str = ""
     """A sentence to add if the file does not exist."""
     last_line: int = 0
-    """Where it ends, if it takes several lines."""
+    """The line on which the directive ends, if it takes several."""
 
 
 @attrs.frozen
@@ -104,7 +104,7 @@ class Page:
     """The file that holds `lines`."""
     lines: Lines
     suffix: str
-    """Says which dialects read it. A part has that of the page that includes it."""
+    """The suffix decides which dialects read the page. A part has the suffix of its including page."""
     written: Mapping[int, str]
     """The file's lines as they are written, by number. `lines` may have lost a margin."""
     position: tuple[int, ...] = ()
@@ -112,9 +112,9 @@ class Page:
     """The inclusions that led here."""
     depth: int = 0
     editable: bool = True
-    """False where `written` is not what the file has, as in a docstring."""
+    """This is False where `written` is not what the file has, as in a docstring."""
     testing: Testing = Testing()
-    """What its blocks start with, such as the module of a docstring."""
+    """The settings that the page's blocks start with, such as the module of a docstring."""
     _derived: dict[object, Any] = attrs.field(factory=dict, init=False)
 
     @property
@@ -176,7 +176,7 @@ class Page:
 
     @functools.cached_property
     def folders(self) -> Sequence[Path]:
-        """The document's folder and those above it, within its checkout."""
+        """Return the document's directory and those above it, within its checkout."""
         return folders_up(self.document.path.parent, self.document.top)
 
     def folder_with(self, *names: str) -> Path | None:

@@ -12,10 +12,10 @@ from arena.pages.compare import is_stale
 from arena.pages.dialects import markdown, native, select
 from arena.pages.model import Block, BlockKind, Broken, Quote
 from arena.pages.regions import Lines, Source, split_lines
-from arena.pages.rewrite import Draft, EscapesBlock, LineEdit, read_page, rewrite
+from arena.pages.rewrite import EscapesBlock, LineEdit, PageDraft, read_page, rewrite
 
 
-def draft_copies(page: Path, quotes: Sequence[Quote]) -> Draft:
+def draft_copies(page: Path, quotes: Sequence[Quote]) -> PageDraft:
     """Return the page with its stale copies refreshed. `quotes` are all those of `page`. Raises Broken."""
     for quote in quotes:
         if quote.error:
@@ -23,7 +23,7 @@ def draft_copies(page: Path, quotes: Sequence[Quote]) -> Draft:
     text = read_page(page)
     stale = {quote.line: quote for quote in quotes if is_stale(quote)}
     if not stale:
-        return Draft(page, text, text)
+        return PageDraft(page, text, text)
 
     # A link may have another suffix than the file that it leads to.
     parse = partial(_parse_fences, quotes[0].page)
@@ -40,7 +40,7 @@ def draft_copies(page: Path, quotes: Sequence[Quote]) -> Draft:
             raise Broken(f"the fence on line {line} has changed since it was read")
         edits[fence] = [LineEdit(0, fence.text_end - fence.text_line, tuple(source.split("\n")))]
     try:
-        return Draft(page, text, rewrite(text, edits, parse))
+        return PageDraft(page, text, rewrite(text, edits, parse))
     except EscapesBlock as error:
         quote = stale[error.block.line]
         raise Broken(

@@ -44,7 +44,7 @@ class Markers(NamedTuple):
 
     find: Finder
     repeated: Literal["error", "first", "all"]
-    """What a name that opens twice selects."""
+    """This says which parts are selected if one name opens twice."""
     form: str
     """An opening marker, with `{}` for the name."""
     nests: bool = False

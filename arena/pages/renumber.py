@@ -6,14 +6,14 @@ from pathlib import Path
 
 from arena.pages.model import Broken, Quote
 from arena.pages.moved import NUMBER, Move
-from arena.pages.rewrite import Draft, read_page, split_keeping_ends
+from arena.pages.rewrite import PageDraft, read_page, split_keeping_ends
 
 # reStructuredText and MyST put a directive's options on the lines below it, MyST perhaps between dashes.
 _OPTION = re.compile(r"[\s>]*(?::?[\w-]+:|---)")
 _SELECTING_OPTION = re.compile(r"[\s>]*:?(?:lines|start-line|end-line):")
 
 
-def draft_numbers(page: Path, moves: Iterable[Move]) -> Draft:
+def draft_numbers(page: Path, moves: Iterable[Move]) -> PageDraft:
     """Return the page with new numbers in the directives of its moved quotes. Raises Broken."""
     text = read_page(page)
     lines = split_keeping_ends(text)
@@ -23,7 +23,7 @@ def draft_numbers(page: Path, moves: Iterable[Move]) -> Draft:
         for name, value in quote.selector.options:
             if options[name] != value:
                 _renumber(lines, quote, NUMBER.findall(value), NUMBER.findall(options[name]))
-    return Draft(page, text, "".join(lines))
+    return PageDraft(page, text, "".join(lines))
 
 
 def _renumber(lines: list[str], quote: Quote, old: list[str], new: list[str]) -> None:

@@ -1,6 +1,6 @@
-"""The one way in which the arena edits a page, whether for stale output or for a pasted quote.
+"""Every edit to a page goes through this module, whether for stale output or for a pasted quote.
 
-`rewrite` computes the new text and writes nothing. A `Draft` holds that text until the caller prints it as
+`rewrite` computes the new text and writes nothing. A `PageDraft` holds it until the caller prints it as
 a diff or writes it. No byte outside the edited lines changes.
 """
 
@@ -40,7 +40,7 @@ class EscapesBlock(Broken):
         self.block = block
 
 
-class Draft(NamedTuple):
+class PageDraft(NamedTuple):
     """A draft holds the new text of a page, which has not been written yet."""
 
     path: Path

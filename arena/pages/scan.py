@@ -15,7 +15,7 @@ from arena.config.project import Project
 from arena.errors import ArenaError
 from arena.memo import Memo, is_settled, signature
 from arena.pages.code import with_shown_outputs
-from arena.pages.listing import Listing, find_pages
+from arena.pages.listing import PageListing, find_pages
 from arena.pages.model import Block, Broken, Quote, Scan, Unread
 from arena.pages.saved import Restorer, SavedPage, restore_warning, save_page
 from arena.pages.sources import Sources, folders_of
@@ -45,7 +45,7 @@ def scan_site(
     return scan._replace(unread=(*listing.unread, *scan.unread), warnings=warnings)
 
 
-def _warn_of_neighbours(listing: Listing, scan: Scan, pages: Collection[str]) -> Iterator[Finding]:
+def _warn_of_neighbours(listing: PageListing, scan: Scan, pages: Collection[str]) -> Iterator[Finding]:
     """Yield a warning for each page that lies beside the listed ones and is left out only by its suffix."""
     for path, neighbour in sorted(listing.neighbours.items()):
         if not path.lower().endswith(scan.suffixes) or path in pages or Path(path) in scan.parts:
@@ -68,7 +68,7 @@ def scan_pages(
     *,
     all_dialects: bool = False,
 ) -> Scan:
-    """Read `pages`, which are given as in a `Listing`."""
+    """Read `pages`, which are given as in a `PageListing`."""
     return Scanner(project, checkouts, memo, all_dialects=all_dialects).scan(pages)
 
 

@@ -61,7 +61,7 @@ class Folder(NamedTuple):
     path: str
     quoted: bool
     absent: str
-    """Why it is not here, if it is not."""
+    """The reason why the checkout is not here, if it is not."""
     claims: tuple[str, ...]
     """Globs of the files that its BUILD file runs or exempts. They decide between worktrees in one folder."""
     only_runs: bool = False
@@ -77,7 +77,7 @@ class Location(NamedTuple):
     absent: str = ""
     refused: bool = False
     snapshot: Literal["if-absent", "first", "only"] = "if-absent"
-    """When quoted_snapshot has its text. It is "only" for a fence whose language names the worktree."""
+    """This says when to read quoted_snapshot. It is "only" if a fence's language names the worktree."""
 
 
 def read_bytes(path: str | Path) -> bytes:

@@ -20,7 +20,7 @@ from arena.pages.content import (
 from arena.pages.dialects import dialects, page_suffixes
 from arena.pages.docstrings import quoting_lines
 from arena.pages.generators import Unreadable
-from arena.pages.listing import SKIPPED_FOLDERS, Listing
+from arena.pages.listing import SKIPPED_FOLDERS, PageListing
 from arena.pages.model import MODULE_SUFFIX, Broken, Scan
 from arena.pages.scan import scan_pages
 from arena.pages.sources import MISSING, Sources, read_bytes
@@ -51,9 +51,9 @@ class Survey(NamedTuple):
     """A site survey says which pages a repository has, and which settings it takes to read them."""
 
     keys: dict[str, Any]
-    """For site.toml: `pages`, and where they are needed `dialects`, `source_root` and `quoted_snapshot`."""
+    """The keys for site.toml: `pages`, and if needed `dialects`, `source_root` and `quoted_snapshot`."""
     pages: tuple[str, ...]
-    """What those globs match, relative to the root."""
+    """The files that the globs of `pages` match, relative to the root."""
     generators: tuple[str, ...]
     left_out: tuple[str, ...]
     """Lines for the user, each of which says what is not read, and why."""
@@ -358,7 +358,7 @@ def _make_patterns(root: Path, folders: dict[str, str]) -> list[str]:
 
 def _paths_to_negate(root: Path, patterns: Sequence[str], pages: Collection[str]) -> list[str]:
     """Return what `patterns` reach besides `pages`, each as the outermost path that holds no page."""
-    listing = Listing()
+    listing = PageListing()
     listing.add(root, patterns, "", None)
     neighbours = [path for path in listing.neighbours if path.lower().endswith(page_suffixes())]
     wanted = set(pages)

@@ -38,7 +38,7 @@ from arena.pages.model import Broken, Quote, Scan
 from arena.pages.moved import Move, QuoteHistory
 from arena.pages.pasted import draft_copies, resolve_chains
 from arena.pages.renumber import draft_numbers
-from arena.pages.rewrite import Draft, check_editable
+from arena.pages.rewrite import PageDraft, check_editable
 from arena.text import plural
 
 
@@ -48,11 +48,11 @@ class PageWriter:
     def __init__(self, root: Path, say: Callable[[str], None], *, dry_run: bool = False) -> None:
         self.root = root
         self.dry_run = dry_run
-        self.drafts: list[Draft] = []
+        self.drafts: list[PageDraft] = []
         """The drafts that were written, or that would have been."""
         self.say = say
 
-    def write(self, draft: Draft, change: str) -> bool:
+    def write(self, draft: PageDraft, change: str) -> bool:
         """Return whether the draft was taken. `change` says what is updated, as in "2 pasted quotes"."""
         try:
             check_editable(draft.path, self.root)

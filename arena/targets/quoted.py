@@ -10,7 +10,7 @@ from arena.config.globs import is_glob
 from arena.config.model import BuildFile
 from arena.config.project import Project
 from arena.engine.node import NodeId
-from arena.judge.coverage import Coverage, Runner, account, fits, run_path
+from arena.judge.coverage import ArtifactRuns, Coverage, account, fits, run_path
 from arena.judge.drift import Subject, subjects
 from arena.judge.waivers import SiteWaivers
 from arena.memo import Memo
@@ -154,11 +154,11 @@ class Quoted:
             self.waivers,
         )
 
-    def _make_runner(self, artifact: Artifact) -> Runner:
+    def _make_runner(self, artifact: Artifact) -> ArtifactRuns:
         if artifact.generator or (artifact.tree.absent and any(map(is_glob, artifact.spec.runs))):
-            return Runner(artifact.name, artifact.tree.name, (), artifact.might_run)
+            return ArtifactRuns(artifact.name, artifact.tree.name, (), artifact.might_run)
         runs = (self._find_quoted_name(artifact, file) for file in artifact.spec.runs)
-        return Runner(artifact.name, artifact.tree.name, tuple(dict.fromkeys(runs)))
+        return ArtifactRuns(artifact.name, artifact.tree.name, tuple(dict.fromkeys(runs)))
 
     def _find_quoted_name(self, artifact: Artifact, file: str) -> str:
         """Return `file`, or the file that it is a symlink to if pages quote only that one."""

@@ -12,7 +12,7 @@ from arena.judge.status import judge
 from arena.judge.verdict import FailureKind
 from arena.pages.code import language_of
 from arena.pages.model import Block, Broken
-from arena.pages.rewrite import Draft, LineEdit, apply_edits, check_editable, read_page, rewrite
+from arena.pages.rewrite import LineEdit, PageDraft, apply_edits, check_editable, read_page, rewrite
 from arena.pages.scan import parse_draft
 from arena.pages.update import PageWriter
 from arena.result import Result
@@ -164,10 +164,10 @@ def _inputs_of(block: Block) -> list[str]:
     return [step.code for step in split_block(block)]
 
 
-def draft_page(plan: Plan, proposals: Sequence[Proposal]) -> Draft:
+def draft_page(plan: Plan, proposals: Sequence[Proposal]) -> PageDraft:
     """Return the new text of the one file that these proposals edit. Raises Broken."""
     path = proposals[0].target.page
     edits: Mapping[Block, Sequence[LineEdit]] = {proposal.target: proposal.edits for proposal in proposals}
     parse = partial(parse_draft, plan.project, plan.checkouts, path, proposals[0].top)
     before = read_page(path)
-    return Draft(path, before, rewrite(before, edits, parse))
+    return PageDraft(path, before, rewrite(before, edits, parse))

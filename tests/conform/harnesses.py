@@ -5,15 +5,15 @@ import sys
 import textwrap
 from pathlib import Path
 
-from arena.gates.conform.kit import Limits, Program, run_cases
+from arena.gates.conform.kit import CaseLimits, ProgramUnderTest, run_cases
 from arena.gates.conform.suites import cases_of
 
 ARENA = (sys.executable, "-m", "arena")
 CASES = {case.__name__: case for case in cases_of("harness")}
 # A deadline is short only where it is the thing tested.
-PATIENT = Limits(wall_clock=120, grace=60)
-SHORT_GRACE = Limits(wall_clock=120, grace=0.3, start_up=60)
-SHORT_CLOCK = Limits(wall_clock=0.5, grace=60)
+PATIENT = CaseLimits(wall_clock=120, grace=60)
+SHORT_GRACE = CaseLimits(wall_clock=120, grace=0.3, start_up=60)
+SHORT_CLOCK = CaseLimits(wall_clock=0.5, grace=60)
 
 # It shares no code with the kit, as a harness in another language would not.
 _PRELUDE = """
@@ -42,7 +42,7 @@ def script(body):
 
 
 def check(argv, case, limits=PATIENT):
-    return next(run_cases([CASES[case]], Program(argv=argv, cwd=Path.cwd()), limits))
+    return next(run_cases([CASES[case]], ProgramUnderTest(argv=argv, cwd=Path.cwd()), limits))
 
 
 def messages(report, speaker):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from arena.gates.conform.kit import Limits, Program, Verdict, run_cases
+from arena.gates.conform.kit import CaseLimits, CaseVerdict, ProgramUnderTest, run_cases
 from arena.gates.conform.suites import cases_of, run_suite
 from arena.result import Code, Status
 from arena.run.services.sockets import ClosedDoor
@@ -21,8 +21,8 @@ def check(tmp_path):
     need("tmux")
 
     def check(lapse, case, wall_clock=120):
-        program = Program(argv=(*ADAPTER, lapse), cwd=tmp_path)
-        return next(run_cases([CASES[case]], program, Limits(wall_clock, 60)))
+        program = ProgramUnderTest(argv=(*ADAPTER, lapse), cwd=tmp_path)
+        return next(run_cases([CASES[case]], program, CaseLimits(wall_clock, 60)))
 
     return check
 
@@ -67,7 +67,7 @@ def test_an_adapter_that_keeps_the_contract_passes_every_case(suite, version, mo
 )
 def test_a_misbehaving_adapter_gets_its_violation(check, lapse, case, violation, detail):
     report = check(lapse, case)
-    assert (report.verdict, report.violation) == (Verdict.FAIL, violation), report.shown()
+    assert (report.verdict, report.violation) == (CaseVerdict.FAIL, violation), report.shown()
     assert detail in report.detail
 
 
@@ -76,7 +76,7 @@ def test_hanging_is_not_failing_closed(check):
 
 
 def test_an_example_that_cannot_run_twice_is_not_called_stale(check):
-    assert check("runs-once", "reads_challenge_afresh").verdict is Verdict.SKIP
+    assert check("runs-once", "reads_challenge_afresh").verdict is CaseVerdict.SKIP
 
 
 @pytest.mark.parametrize(("program", "violation"), [("false", "NonzeroExit"), ("./absent", "SpawnFailed")])
@@ -133,8 +133,9 @@ def test_a_server_that_the_example_starts_itself_runs_none_of_the_caller_s_start
     keys = "'touch ~/typed; tmux wait-for -S up' Enter"
     inert = f"tmux -f /dev/null new-session -d; tmux send-keys {keys}; tmux wait-for up"
     script = f'[ -z "$LIBTMUX_ARENA_DESCRIPTOR" ] || exec "$@"; {inert}'
-    program = Program(argv=("sh", "-c", script, "sh", *ADAPTER), cwd=tmp_path)
+    program = ProgramUnderTest(argv=("sh", "-c", script, "sh", *ADAPTER), cwd=tmp_path)
     assert (
-        next(run_cases([CASES["inert_without_descriptor"]], program, Limits(120, 60))).verdict is Verdict.PASS
+        next(run_cases([CASES["inert_without_descriptor"]], program, CaseLimits(120, 60))).verdict
+        is CaseVerdict.PASS
     )
     assert [(tmp_path / name).exists() for name in ("typed", "profile-ran")] == [True, False]

@@ -7,7 +7,7 @@ from typing import get_args
 import pytest
 
 from arena.gates.conform.fake import Mode
-from arena.gates.conform.kit import Limits, Verdict
+from arena.gates.conform.kit import CaseLimits, CaseVerdict
 from arena.gates.conform.rpc import LINE_LIMIT
 from tests.conform.harnesses import (
     PATIENT,
@@ -19,7 +19,7 @@ from tests.conform.harnesses import (
     script,
 )
 
-SHORT_START = Limits(wall_clock=120, grace=0.3)
+SHORT_START = CaseLimits(wall_clock=120, grace=0.3)
 BROKEN = [
     ("silent", "happy_path_t1", SHORT_START, "NoInitializeResponse", "let 0.3 s pass"),
     ("reject_initialize", "happy_path_t1", PATIENT, "InitializeRejected", "error -32001"),
@@ -46,7 +46,7 @@ BROKEN = [
     ("ignore_halt", "halt", SHORT_GRACE, "InterruptNotHonored", "without answering unit/halt"),
     ("refuse_halt", "abandon", PATIENT, "InterruptNotHonored", "refused unit/abandon"),
     ("result_after_halt", "halt", PATIENT, "InterruptNotHonored", "unit/result after unit/halt"),
-    ("ack_halt_linger", "halt", Limits(120, 2, 60), "InterruptNotHonored", "did not exit"),
+    ("ack_halt_linger", "halt", CaseLimits(120, 2, 60), "InterruptNotHonored", "did not exit"),
     ("silent_halt_exit", "halt", PATIENT, "InterruptNotHonored", "status 0 without answering"),
 ]
 SKIPPED = [
@@ -66,14 +66,14 @@ SKIPPED = [
 )
 def test_a_misbehaving_fake_gets_its_violation(mode, case, limits, violation, detail):
     report = check(fake(mode), case, limits)
-    assert (report.verdict, report.violation) == (Verdict.FAIL, violation)
+    assert (report.verdict, report.violation) == (CaseVerdict.FAIL, violation)
     assert detail in report.detail
 
 
 @pytest.mark.parametrize(("mode", "case", "why"), SKIPPED)
 def test_a_path_that_was_not_taken_is_skipped(mode, case, why):
     report = check(fake(mode), case)
-    assert (report.verdict, report.detail) == (Verdict.SKIP, why)
+    assert (report.verdict, report.detail) == (CaseVerdict.SKIP, why)
 
 
 def test_every_mode_of_the_fake_is_proved():
@@ -85,7 +85,7 @@ def test_every_mode_of_the_fake_is_proved():
     [("no_halt", "abandon"), ("silent_metering", "gate_rejected_t2"), ("skip_gate", "happy_path_t1")],
 )
 def test_a_rule_binds_only_where_it_applies(mode, case):
-    assert check(fake(mode), case).verdict is Verdict.PASS
+    assert check(fake(mode), case).verdict is CaseVerdict.PASS
 
 
 def test_a_program_that_cannot_start_is_named(tmp_path):
@@ -107,7 +107,7 @@ def test_a_program_that_cannot_start_is_named(tmp_path):
     ],
 )
 def test_what_the_protocol_allows_passes(body):
-    assert check(script(body), "happy_path_t1").verdict is Verdict.PASS
+    assert check(script(body), "happy_path_t1").verdict is CaseVerdict.PASS
 
 
 @pytest.mark.parametrize(
@@ -145,23 +145,23 @@ def test_a_misbehaving_script_gets_its_violation(body, violation, detail):
 
 def test_another_major_must_be_refused_with_its_own_code():
     refusing = "send(id=read()['id'], error=dict(code={}, message='no'))".format
-    assert check(script(refusing(-32001)), "version_mismatch_refused").verdict is Verdict.PASS
+    assert check(script(refusing(-32001)), "version_mismatch_refused").verdict is CaseVerdict.PASS
     assert check(script(refusing(-32602)), "version_mismatch_refused").violation == "InvalidMessage"
 
 
 def test_the_interrupt_takes_the_place_of_the_gates_answer():
     report = check(script("greet(gates=['oracle']); ack(); raw(EVENT + GATE); ack()"), "halt")
-    assert report.verdict is Verdict.PASS
+    assert report.verdict is CaseVerdict.PASS
     assert [m.get("method") for m in messages(report, "kit")] == ["initialize", "unit/start", "unit/halt"]
 
 
 @pytest.mark.parametrize(
     ("then", "verdict"),
     [
-        ("raw(EVENT); ack()", Verdict.PASS),
-        ("raw(EVENT); halt = read(); raw(EVENT); send(id=halt['id'], result={})", Verdict.PASS),
-        ("raw(EVENT); read(); raw(RESULT)", Verdict.FAIL),
-        ("raw(EVENT + RESULT)", Verdict.SKIP),
+        ("raw(EVENT); ack()", CaseVerdict.PASS),
+        ("raw(EVENT); halt = read(); raw(EVENT); send(id=halt['id'], result={})", CaseVerdict.PASS),
+        ("raw(EVENT); read(); raw(RESULT)", CaseVerdict.FAIL),
+        ("raw(EVENT + RESULT)", CaseVerdict.SKIP),
     ],
 )
 def test_without_a_gate_the_interrupt_follows_the_first_event(then, verdict):
@@ -169,7 +169,7 @@ def test_without_a_gate_the_interrupt_follows_the_first_event(then, verdict):
 
 
 @pytest.mark.parametrize(
-    ("answer", "verdict"), [("", Verdict.SKIP), ("send(id=3, result={});", Verdict.FAIL)]
+    ("answer", "verdict"), [("", CaseVerdict.SKIP), ("send(id=3, result={});", CaseVerdict.FAIL)]
 )
 def test_a_result_that_crossed_the_interrupt_once_is_not_held_against_a_harness(answer, verdict, tmp_path):
     body = f"""
@@ -182,7 +182,7 @@ def test_a_result_that_crossed_the_interrupt_once_is_not_held_against_a_harness(
 
 def test_the_wall_clock_bounds_an_interrupt_without_renaming_its_violation():
     deaf = script("greet(gates=['oracle']); ack(); raw(GATE); sys.stdin.read()")
-    assert check(deaf, "halt", Limits(wall_clock=2, grace=3600)).violation == "InterruptNotHonored"
+    assert check(deaf, "halt", CaseLimits(wall_clock=2, grace=3600)).violation == "InterruptNotHonored"
 
 
 def test_a_closed_stdin_does_not_help_a_harness_to_honour_an_interrupt():
@@ -196,7 +196,7 @@ def test_a_closed_stdin_does_not_help_a_harness_to_honour_an_interrupt():
 )
 def test_a_child_that_holds_stdout_hides_nothing(then, case, violation):
     body = f"subprocess.Popen(['sleep', '600']); greet(); ack(); {then}"
-    report = check(script(body), case, Limits(wall_clock=3600, grace=2, start_up=60))
+    report = check(script(body), case, CaseLimits(wall_clock=3600, grace=2, start_up=60))
     assert report.violation == violation
     assert "holds its stdout" in report.detail
 
@@ -206,7 +206,7 @@ def test_a_flood_from_a_harness_that_reads_nothing_takes_bounded_memory(flood):
     body = f"greet(gates=['oracle']); ack(); text = {flood}\nwhile True: raw(text * (1 + 9999 // len(text)))"
     tracemalloc.start()
     try:
-        report = check(script(body), "gate_approved_t2", Limits(wall_clock=1, grace=0.1, start_up=60))
+        report = check(script(body), "gate_approved_t2", CaseLimits(wall_clock=1, grace=0.1, start_up=60))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -217,7 +217,7 @@ def test_a_flood_from_a_harness_that_reads_nothing_takes_bounded_memory(flood):
 
 def test_a_harness_that_stopped_reading_cannot_block_the_kit():
     body = "greet(gates=['oracle']); ack(); raw(GATE * 5000); time.sleep(600)"
-    assert check(script(body), "gate_approved_t2", Limits(2, 0.1, 60)).violation == "WallClockExceeded"
+    assert check(script(body), "gate_approved_t2", CaseLimits(2, 0.1, 60)).violation == "WallClockExceeded"
 
 
 @pytest.mark.parametrize("then", ["raw(RESULT)", r"raw('garbage\n'); time.sleep(600)"])

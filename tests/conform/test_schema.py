@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from arena.gates.conform.kit import Verdict
+from arena.gates.conform.kit import CaseVerdict
 from arena.gates.conform.rpc import digest, schema
 from tests.conform.harnesses import CASES, check, fake
 from tests.toolchains import IN_CI, need
@@ -99,7 +99,7 @@ def schema_errors(transcript):
 @pytest.mark.parametrize("case", CASES)
 def test_the_fake_passes_and_every_message_fits_the_pinned_schema(case):
     report = check(fake("conformant"), case)
-    assert report.verdict is Verdict.PASS
+    assert report.verdict is CaseVerdict.PASS
     assert {line.speaker for line in report.transcript} >= {"kit", "program"}
     assert list(schema_errors(report.transcript)) == []
 

@@ -8,12 +8,12 @@ import pytest
 from arena.config.project import load_project
 from arena.config.waivers import REASONS, Spelling, exemption_for, waivers_of
 from arena.errors import ArenaError
-from arena.judge.coverage import Runner
+from arena.judge.coverage import ArtifactRuns
 from arena.result import Code
 
 BUILD = '[worktree]\npath = "//port"\n'
 SITE = 'pages = ["*.md"]\n'
-RUNS_A = Runner("py-a", "py", ("a.py",))
+RUNS_A = ArtifactRuns("py-a", "py", ("a.py",))
 MARKED = "# region: one\none()\n# endregion\n# region: two\ntwo()\n# endregion\n"
 
 
@@ -37,7 +37,9 @@ def site(folder):
 
 def test_the_three_buckets_and_pages_apart(site):
     site.write(exempt("b.py", gate="none"))
-    result = site.coverage(RUNS_A, Runner("py-rest", "py", ("c.py", "docs/x.md", "page:y.txt")), require=True)
+    result = site.coverage(
+        RUNS_A, ArtifactRuns("py-rest", "py", ("c.py", "docs/x.md", "page:y.txt")), require=True
+    )
     assert result.passed
     assert result.reason == (
         "1 quoted with an artifact, 1 quoted with none (1 exempt, 1 with no gate), "
@@ -54,7 +56,7 @@ def test_the_three_buckets_and_pages_apart(site):
 
 
 def test_a_quote_that_nothing_runs_fails(site):
-    result = site.coverage(RUNS_A, Runner("go-b", "py", ("other/b.py",)))
+    result = site.coverage(RUNS_A, ArtifactRuns("go-b", "py", ("other/b.py",)))
     assert result.code is Code.UNACCOUNTED
     assert result.reason.startswith("page.md:3: py:b.py is neither run nor exempt")
     assert [(it.code, it.page, it.line) for it in result.findings] == [(Code.UNACCOUNTED, "page.md", 3)]
@@ -92,7 +94,7 @@ def test_what_a_path_covers(site, path, is_covered):
 def test_an_exemption_that_is_now_run_fails(site, path):
     site.write({"page.md": fences("a.py", "b.py#one"), **exempt(path)})
     assert site.coverage(RUNS_A).passed
-    result = site.coverage(RUNS_A, Runner("py-b", "py", ("b.py",)))
+    result = site.coverage(RUNS_A, ArtifactRuns("py-b", "py", ("b.py",)))
     assert (result.code, "now run by py-b" in result.reason) == (Code.STALE_EXEMPTION, True)
     build = load_project().builds["py"]
     assert (exemption_for(build, "b.py"), exemption_for(build, "a.py")) == (waivers_of(build).all[0], None)
@@ -176,7 +178,7 @@ def test_it_needs_no_worktree(site):
 
 def test_a_generator_in_an_absent_worktree_is_presumed(site):
     shutil.rmtree("port")
-    generator = Runner("py-{{stem}}", "py", (), lambda file: file.endswith(".py"))
+    generator = ArtifactRuns("py-{{stem}}", "py", (), lambda file: file.endswith(".py"))
     assert site.coverage(generator).reason.startswith("2 quoted with an artifact (2 presumed)")
     assert site.coverage(generator).passed
     assert site.coverage(generator, require=True).code is Code.ABSENT_WORKTREE

@@ -7,7 +7,7 @@ import pytest
 from arena.config.project import Project
 from arena.config.site import Site
 from arena.pages.model import Broken
-from arena.pages.rewrite import Draft, LineEdit, read_page, rewrite
+from arena.pages.rewrite import LineEdit, PageDraft, read_page, rewrite
 from arena.pages.scan import parse_draft
 
 
@@ -48,7 +48,7 @@ def test_a_page_keeps_its_owner_mode_and_links(tmp_path, text, has_hard_link):
     if has_hard_link:
         twin.hardlink_to(real)
     before = real.stat()
-    Draft(link, read_page(link), text).write()
+    PageDraft(link, read_page(link), text).write()
     after = real.stat()
     assert (after.st_uid, after.st_gid, after.st_mode) == (before.st_uid, before.st_gid, before.st_mode)
     assert link.is_symlink()
@@ -59,13 +59,13 @@ def test_an_edit_that_was_saved_meanwhile_is_not_lost(tmp_path):
     page = tmp_path / "a.md"
     page.write_text("saved later\n")
     with pytest.raises(Broken, match="edited in the meantime"):
-        Draft(page, "old\n", "new\n").write()
+        PageDraft(page, "old\n", "new\n").write()
     assert page.read_text() == "saved later\n"
 
 
 def test_git_applies_the_diff_of_a_draft(tmp_path):
     page = tmp_path / "a.md"
     page.write_bytes(b"a\r\nb\r\nold")
-    diff = Draft(page, read_page(page), "a\r\nc\r\nnew").diff("a.md")
+    diff = PageDraft(page, read_page(page), "a\r\nc\r\nnew").diff("a.md")
     subprocess.run(["git", "apply", "-p0"], input=diff.encode(), cwd=tmp_path, check=True)
     assert page.read_bytes() == b"a\r\nc\r\nnew"

@@ -3,7 +3,7 @@ from arena.run.services.sockets import ClosedDoor
 from arena.run.services.tmux import witness
 from arena.run.services.tmux.client import PANE_FORMAT, ask, survey
 from arena.run.services.tmux.server import listener_pid, stray_servers
-from arena.run.services.tmux.witness import START_LOG, Refusal, parse_log, read_log
+from arena.run.services.tmux.witness import START_LOG, RefusedCommand, parse_log, read_log
 
 
 def client(server, socket, *arguments):
@@ -36,7 +36,7 @@ def test_a_refusal_belongs_to_its_own_clients_command():
     )
     log = parse_log(text, {"/dev/pts/3"})
     assert log.commands == ("kill-pane", "has-session -t x")
-    assert log.refusals == (Refusal("kill-pane", "first line\nsecond line"),)
+    assert log.refusals == (RefusedCommand("kill-pane", "first line\nsecond line"),)
     assert not log.complete
 
 

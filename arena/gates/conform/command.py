@@ -11,7 +11,7 @@ from typing import Any, get_args
 from arena.config.ci import is_ci
 from arena.errors import ArenaError, did_you_mean
 from arena.gates.conform.fake import Fake, Mode
-from arena.gates.conform.kit import Limits, Program, SuiteReport, run_cases
+from arena.gates.conform.kit import CaseLimits, ProgramUnderTest, SuiteReport, run_cases
 from arena.gates.conform.rpc import digest, schema
 from arena.gates.conform.suites import GRACE, WALL_CLOCK, Suite, cases_of
 
@@ -97,14 +97,14 @@ def _run_suite(args: argparse.Namespace) -> int:
     for name in args.case or ():
         if name not in cases:
             raise ArenaError(f'--case: the {args.suite} suite has no "{name}".{did_you_mean(name, cases)}')
-    program = Program(
+    program = ProgramUnderTest(
         argv=tuple(args.command),
         cwd=Path.cwd(),
         stderr=2,
         artifact=args.artifact,
         sources=tuple(dict.fromkeys(args.source)),
     )
-    limits = Limits(scaled(args.wall_clock_secs), scaled(args.grace_secs))
+    limits = CaseLimits(scaled(args.wall_clock_secs), scaled(args.grace_secs))
     selected = [case for name, case in cases.items() if not args.case or name in args.case]
     reports = []
     for case in run_cases(selected, program, limits):

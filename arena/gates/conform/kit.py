@@ -105,39 +105,39 @@ def clipped(text: str, length: int) -> str:
 
 
 @attrs.frozen(kw_only=True)
-class Program:
+class ProgramUnderTest:
     """This describes the program under test, and how to start it."""
 
     argv: tuple[str, ...]
     cwd: Path
     env: Mapping[str, str] = attrs.field(factory=dict)
-    """Added to this process's environment."""
+    """These variables are added to this process's environment."""
     stderr: int | None = None
     """The descriptor for a harness's log."""
     artifact: str | None = None
     """The name that an adapter is told."""
     sources: tuple[str, ...] = ()
-    """Those for which an adapter prints a record."""
+    """The sources for which an adapter prints a record."""
 
 
 @attrs.frozen
-class Limits:
+class CaseLimits:
     """The time limits of a case are in seconds, and are already scaled."""
 
     wall_clock: float
-    """For one unit of a harness, or one run of an adapter."""
+    """The time for one unit of a harness, or one run of an adapter."""
     grace: float
-    """To obey an interrupt, or to exit."""
+    """The time to obey an interrupt, or to exit."""
     start_up: float = attrs.Factory(lambda self: self.grace, takes_self=True)
-    """To answer `initialize`."""
+    """The time to answer `initialize`."""
 
 
 @attrs.frozen
 class Trial:
     """A trial holds what one case works with. `known` is what the earlier cases have established."""
 
-    program: Program
-    limits: Limits
+    program: ProgramUnderTest
+    limits: CaseLimits
     known: dict[str, bool]
     transcript: Transcript = attrs.Factory(Transcript)
 
@@ -146,7 +146,7 @@ class Trial:
 Case = Callable[[Trial], None]
 
 
-class Verdict(Enum):
+class CaseVerdict(Enum):
     PASS = "passed"
     SKIP = "skipped"
     FAIL = "failed"
@@ -155,7 +155,7 @@ class Verdict(Enum):
 @attrs.frozen
 class CaseReport:
     name: str
-    verdict: Verdict
+    verdict: CaseVerdict
     violation: Violation | None
     detail: str
     transcript: tuple[TranscriptLine, ...]
@@ -182,14 +182,14 @@ class CaseReport:
         }
 
 
-def run_cases(cases: Iterable[Case], program: Program, limits: Limits) -> Iterator[CaseReport]:
+def run_cases(cases: Iterable[Case], program: ProgramUnderTest, limits: CaseLimits) -> Iterator[CaseReport]:
     known: dict[str, bool] = {}
     return (_run_case(case, Trial(program, limits, known)) for case in cases)
 
 
 def _run_case(case: Case, trial: Trial) -> CaseReport:
     def report(
-        verdict: Verdict, detail: str = "", violation: Violation | None = None, *, unreached: bool = False
+        verdict: CaseVerdict, detail: str = "", violation: Violation | None = None, *, unreached: bool = False
     ) -> CaseReport:
         detail = one_line(clipped(detail, _LONGEST_DETAIL))
         return CaseReport(case.__name__, verdict, violation, detail, trial.transcript.lines(), unreached)
@@ -197,10 +197,10 @@ def _run_case(case: Case, trial: Trial) -> CaseReport:
     try:
         case(trial)
     except NotExercised as skip:
-        return report(Verdict.SKIP, str(skip), unreached=isinstance(skip, Unreached))
+        return report(CaseVerdict.SKIP, str(skip), unreached=isinstance(skip, Unreached))
     except Violated as error:
-        return report(Verdict.FAIL, error.detail, error.violation)
-    return report(Verdict.PASS)
+        return report(CaseVerdict.FAIL, error.detail, error.violation)
+    return report(CaseVerdict.PASS)
 
 
 @attrs.frozen
@@ -211,7 +211,7 @@ class SuiteReport:
 
     @property
     def counts(self) -> dict[str, int]:
-        counts = {verdict.value: 0 for verdict in Verdict}
+        counts = {verdict.value: 0 for verdict in CaseVerdict}
         for case in self.cases:
             counts[case.verdict.value] += 1
         return counts
@@ -222,7 +222,7 @@ class SuiteReport:
 
     @property
     def problem(self) -> str:
-        """Why the suite fails, or "" if it passes."""
+        """Return why the suite fails, or "" if it passes."""
         violations = [f"{case.name} ({case.violation})" for case in self.cases if case.violation]
         if violations:
             return ", ".join(violations)

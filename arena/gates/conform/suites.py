@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from arena.errors import ArenaError
-from arena.gates.conform.kit import Case, Limits, Program, SuiteReport, run_cases
+from arena.gates.conform.kit import Case, CaseLimits, ProgramUnderTest, SuiteReport, run_cases
 from arena.process import clock, scaled
 from arena.result import Result
 
@@ -49,10 +49,10 @@ def run_suite(
     if not argv:
         raise ArenaError(f"The {suite} suite needs a command to check.")
     started = clock.now()
-    limits = Limits(scaled(WALL_CLOCK[suite]), scaled(GRACE))
+    limits = CaseLimits(scaled(WALL_CLOCK[suite]), scaled(GRACE))
     log = bytearray()
     with _tail_into(log) as stderr:
-        program = Program(
+        program = ProgramUnderTest(
             argv=tuple(argv),
             cwd=cwd,
             env=env,

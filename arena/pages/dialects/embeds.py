@@ -65,11 +65,11 @@ class Preprocessor(NamedTuple):
     """Whether the page's site is known to use it."""
     find: Callable[[Page], Iterator[Embed]]
     clean: Callable[[Page, Directive, list[str]], list[str]] = lambda page, directive, lines: lines
-    """What else it does to the lines that a directive brings: escapes, markers and tabs."""
+    """This treats the escapes, markers and tabs in the lines that a directive brings as the tool does."""
     indents: bool = False
     """Whether a directive's margin goes before every line that it brings."""
     in_block: Callable[[list[str], str, str], list[str]] = lambda lines, language, margin: lines
-    """What a code block, with this language and margin, shows of those lines."""
+    """This returns what a code block with a given language and margin shows of those lines."""
 
     def read(self, page: Page) -> None:
         for embed in self.find(page):

@@ -38,9 +38,9 @@ class Element(NamedTuple):
     kind: Kind
     """A container is a MyST directive that holds Markdown; "code" is indented; a remark is MyST's `%`."""
     start: int
-    """Its first line, counted from 0."""
+    """The element's first line, counted from 0."""
     end: int
-    """The line after its last."""
+    """The line after the element's last."""
     text: str = ""
     """A code block's body, with a newline after each line; or else all of its text."""
     info: str = ""

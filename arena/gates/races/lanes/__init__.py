@@ -25,11 +25,11 @@ class Lane(Generic[S]):
     programs: Programs
     budget: Budget
     parse: Callable[[Job], Mapping[Path, S]]
-    """The functions, comments and lint findings of each touched file."""
+    """This returns the functions, comments and lint findings of each touched file."""
     plan: Callable[[Job, Mapping[Path, S]], Plan]
-    """What exercises the touched files, and which of them nothing reaches."""
+    """This returns the steps that exercise the touched files, and the files that nothing reaches."""
     detect: Callable[[Job, Mapping[Path, S], Plan], Execution]
-    """Run the plan under the detector and the budget."""
+    """This runs the plan under the detector and the budget."""
     is_test: Callable[[Path], bool]
     """Whether a file, given relative to the project, is a test. Only a test can excuse what was detected."""
     has_lint_rules: bool = False

@@ -92,7 +92,7 @@ TMUX = Tool("tmux", _find_tmux, _HOW_TO_INSTALL, _VARIABLE)
 
 
 @attrs.frozen(kw_only=True)
-class Options:
+class TmuxOptions:
     proof: Proof = key("tmux: who proves contact, the example or the server.", "adapter", for_commands=True)
     sources: tuple[str, ...] = key(
         "tmux adapter: names that must each print one evidence record.", (), naming=True, for_commands=True
@@ -118,7 +118,7 @@ class Expect:
 
 
 def _check_example(example: Example) -> Iterator[str]:
-    options = example.read(Options)
+    options = example.read(TmuxOptions)
     if options.sources and options.witnessed:
         yield 'sources need proof = "adapter": a witnessed example prints no records'
     if any(entry.options.keys() == {"pane"} and not entry.stdout for entry in example.expect):
@@ -129,10 +129,10 @@ def _check_artifact(artifact: LendSpec) -> Iterator[str]:
     for number, entry in enumerate(artifact.expect, 1):
         if entry.options.keys() == {"pane"} and entry.stdout is None:
             yield f"expect: entry {number}: it expects nothing, so it cannot fail."
-    sources = artifact.read(Options).sources
+    sources = artifact.read(TmuxOptions).sources
     if not sources:
         return
-    if artifact.read(Options).witnessed:
+    if artifact.read(TmuxOptions).witnessed:
         yield 'sources: only an adapter can name a source, and proof is "witness".'
     if len(set(sources)) < len(sources):
         yield "sources: a name is given twice."
@@ -153,7 +153,7 @@ SERVICE = Service(
     name="tmux",
     start=_start,
     tools=(TMUX,),
-    keys=Options,
+    keys=TmuxOptions,
     expect=Expect,
     reserved=("TMUX", "TMUX_PANE", "TMUX_TMPDIR", *ADAPTER_VARIABLES),
     mistakes=_check_example,

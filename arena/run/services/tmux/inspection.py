@@ -12,7 +12,7 @@ from arena.process import clock, process_tree, scaled
 from arena.result import Code, Finding
 from arena.run.services import Example
 from arena.run.services.lease import Evidence, Fault, quoted
-from arena.run.services.tmux import Expect, Options
+from arena.run.services.tmux import Expect, TmuxOptions
 from arena.run.services.tmux.client import Pane, ServerSnapshot, TmuxError, parse_panes, survey
 from arena.run.services.tmux.expectations import Scene, Unmet, Wait, unmet
 from arena.run.services.tmux.loan import CHALLENGE_OPTION, HOLD_SESSION, Loan
@@ -20,7 +20,7 @@ from arena.run.services.tmux.typed import failed_commands, met_by_echo
 from arena.run.services.tmux.witness import (
     DEATHS_OPTION,
     MessageLog,
-    Refusal,
+    RefusedCommand,
     config_errors,
     fold_formats,
     read_log,
@@ -52,11 +52,11 @@ def inspect(loan: Loan, example: Example, until: float) -> Evidence:
         challenge, deaths, message_limit = final.options
         faults += loan.challenge_faults(challenge)
 
-        unlogged: list[Refusal] = []
+        unlogged: list[RefusedCommand] = []
         if loan.own_socket and configs_given(loan.root):
             unlogged += config_errors(loan.server, final.panes)
         log = read_log(loan.server, final.panes[0].session_id if final.panes else None)
-        if example.read(Options).witnessed:
+        if example.read(TmuxOptions).witnessed:
             unlogged += unparsed_files(loan.server, log, example.cwd)
             unlogged += unparsed_lines(loan.server, loan.root / SENT_LINES)
             log = attrs.evolve(log, refusals=(*log.refusals, *unlogged))
@@ -134,7 +134,7 @@ def _await_expectations(
     Only a look at resting panes can pass: much holds for a moment while a pane has yet to act, or to exit.
     """
     history = None if any(entry.shows or entry.never_shows for entry in expect) else _REPORTED_LINES
-    if expect or example.read(Options).witnessed:
+    if expect or example.read(TmuxOptions).witnessed:
         _wait_until_idle(loan)
     limits = {
         Wait.NEVER: 0.0,
@@ -165,7 +165,7 @@ def _await_expectations(
 
 def _make_scene(seen: ServerSnapshot, loan: Loan, example: Example) -> Scene:
     panes = seen.panes
-    witnessed = example.read(Options).witnessed
+    witnessed = example.read(TmuxOptions).witnessed
     standing = [pane for pane in panes if not (witnessed and pane.dead and pane.remain_on_exit == "failed")]
     own = [pane for pane in panes if witnessed or pane.session_name != HOLD_SESSION] or panes
     return Scene(

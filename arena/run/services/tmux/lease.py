@@ -10,7 +10,7 @@ from arena.result import Code, Finding
 from arena.run.services import CannotLend, Example
 from arena.run.services.lease import Control, Evidence, Fault, Lease, Root, Run
 from arena.run.services.sockets import ClosedDoor
-from arena.run.services.tmux import Options
+from arena.run.services.tmux import TmuxOptions
 from arena.run.services.tmux.client import TmuxError, ask, list_panes
 from arena.run.services.tmux.evidence import has_evidence
 from arena.run.services.tmux.inspection import inspect, witness_faults
@@ -27,7 +27,7 @@ class TmuxLease(Lease):
     def __init__(self, example: Example, root: Root, cleanup: contextlib.ExitStack) -> None:
         self._cleanup = cleanup
         self._example = example
-        self._options = example.read(Options)
+        self._options = example.read(TmuxOptions)
         self._stop: HeldStop | None = None
         self._own: OwnServers | None = None
         self.loan, self.env = start_loan(example, root)
@@ -160,6 +160,6 @@ class TmuxLease(Lease):
 def start(example: Example, root: Root) -> Iterator[TmuxLease]:
     with contextlib.ExitStack() as cleanup:
         lease = TmuxLease(example, root, cleanup)
-        if example.read(Options).witnessed and lease.loan.server.version < (3, 6):
+        if example.read(TmuxOptions).witnessed and lease.loan.server.version < (3, 6):
             cleanup.enter_context(lease.loan.server.collecting_exits())
         yield lease

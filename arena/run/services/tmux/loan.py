@@ -15,7 +15,7 @@ from arena.process import Keeper
 from arena.result import Code
 from arena.run.services import CannotLend, Example
 from arena.run.services.lease import ELSEWHERE, Fault, Root
-from arena.run.services.tmux import ADAPTER_VARIABLES, TMUX, Options, witness
+from arena.run.services.tmux import ADAPTER_VARIABLES, TMUX, TmuxOptions, witness
 from arena.run.services.tmux.client import NoServer, TmuxError, ask, unglobbed
 from arena.run.services.tmux.evidence import Live, judge_evidence
 from arena.run.services.tmux.server import (
@@ -52,12 +52,12 @@ class Loan:
 
     name: str
     env: Mapping[str, str]
-    """All that an example gets. Start it under `keeper`."""
+    """The whole environment of an example, which must be started under `keeper`."""
     server: PrivateServer
     root: Path
     challenge: str = attrs.field(default="", repr=False)
     own_socket: str = ""
-    """For a server that the example started in its place: the socket that it chose."""
+    """If the example started this server itself, this is the socket that it chose."""
 
     @property
     def keeper(self) -> Keeper:
@@ -125,7 +125,7 @@ class Loan:
 
 def start_loan(example: Example, root: Root) -> tuple[Loan, dict[str, str | None]]:
     """Start a server for `example`, and return it with the variables that lead to it. Raises CannotLend."""
-    options = example.read(Options)
+    options = example.read(TmuxOptions)
     tmux = TMUX.require()
     socket = default_socket(root.path / LENT) if options.witnessed else root.path / "socket"
     _require_usable(root.path, socket)
@@ -202,7 +202,7 @@ def _make_home(home: Path, prompt: str | None) -> dict[str, str | None]:
     return dict.fromkeys(_SHELL_VARIABLES) | {name: str(path) for name, path in paths.items()}
 
 
-def settings(options: Options) -> list[list[str]]:
+def settings(options: TmuxOptions) -> list[list[str]]:
     """Return the first commands of every server that is judged."""
     # The default is a login shell, which resets PATH and may then find another version of tmux.
     commands = [*witness.START_LOG, ["set-option", "-g", "default-command", 'exec "$SHELL"']]
@@ -216,7 +216,7 @@ def settings(options: Options) -> list[list[str]]:
     return commands
 
 
-def _set_up(loan: Loan, cwd: Path, options: Options) -> None:
+def _set_up(loan: Loan, cwd: Path, options: TmuxOptions) -> None:
     env = loan.server.env
     shell = env.get("SHELL", "")
     if not (os.path.isabs(shell) and os.access(shell, os.X_OK)):

@@ -32,7 +32,7 @@ from arena.process import KeeperGone, clock, scaled
 from arena.result import Code
 from arena.run.services import Example
 from arena.run.services.lease import Evidence, Fault
-from arena.run.services.tmux import Options
+from arena.run.services.tmux import TmuxOptions
 from arena.run.services.tmux.client import TmuxError, ask
 from arena.run.services.tmux.inspection import inspect
 from arena.run.services.tmux.loan import Loan, settings
@@ -120,7 +120,7 @@ class OwnServers:
     """
 
     def __init__(self, lent: Loan, example: Example, until: float, lease: contextlib.ExitStack) -> None:
-        """What must outlast the run, for `--keep`, is cleaned up with `lease`."""
+        """Start listening. Whatever must outlast the run, for `--keep`, is cleaned up with `lease`."""
         self._lease = lease
         self.loans: list[Loan] = []
         self._lent = lent
@@ -142,7 +142,7 @@ class OwnServers:
         )
         # A server that left with its last session would take its log with it.
         stay = ["set-option", "-s", "exit-empty", "off"]
-        commands = [*settings(example.read(Options)), stay, HOLD_STOP, ["run-shell", report]]
+        commands = [*settings(example.read(TmuxOptions)), stay, HOLD_STOP, ["run-shell", report]]
         config = "".join(shlex.join(command) + "\n" for command in commands)
         (lent.root / OWN_CONFIG).write_bytes(os.fsencode(config))
         self._listener = threading.Thread(target=self._listen, daemon=True)

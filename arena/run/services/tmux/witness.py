@@ -49,7 +49,7 @@ _DISPLAY_ERROR = re.compile(r"can't find |no current |only one of ", re.IGNORECA
 
 
 @attrs.frozen
-class Refusal:
+class RefusedCommand:
     """A refusal is the server's error for a command. `command` is empty if it could not even be parsed."""
 
     command: str
@@ -64,11 +64,11 @@ class MessageLog:
     """A message log holds what clients other than the arena's own did, oldest first."""
 
     commands: tuple[str, ...] = ()
-    refusals: tuple[Refusal, ...] = ()
+    refusals: tuple[RefusedCommand, ...] = ()
     complete: bool = False
     """Whether the log still has its start."""
     last_commands: frozenset[str] = frozenset()
-    """Those after which nothing more was heard of their client."""
+    """The commands after which nothing more was heard of their client."""
     length: int = 0
     """The number of all entries, the supervisor's too."""
 
@@ -99,7 +99,7 @@ def fold_formats(command: str) -> str:
 def parse_log(text: str, own_clients: Collection[str]) -> MessageLog:
     """Parse what show-messages prints."""
     commands: list[str] = []
-    refusals: list[Refusal] = []
+    refusals: list[RefusedCommand] = []
     latest: dict[str, str] = {}
     attached: set[str] = set()
     previous = ""
@@ -116,7 +116,7 @@ def parse_log(text: str, own_clients: Collection[str]) -> MessageLog:
         elif client:
             is_notice = _ALERT.match(entry) or (client in attached and _is_status_line(entry, previous))
             if not is_notice:
-                refusal = Refusal(latest.pop(client, ""), entry)
+                refusal = RefusedCommand(latest.pop(client, ""), entry)
                 if not _is_probe(refusal):
                     refusals.append(refusal)
         previous = "" if kind == "message" else entry
@@ -128,7 +128,7 @@ def _is_status_line(message: str, after: str) -> bool:
     return bool(_STATUS_MESSAGE.match(after)) and not _DISPLAY_ERROR.match(message)
 
 
-def _is_probe(refusal: Refusal) -> bool:
+def _is_probe(refusal: RefusedCommand) -> bool:
     """Return whether the command only asked what exists, so that its error is an answer and no fault."""
     if _PROBE.match(refusal.command):
         return refusal.message.startswith(("can't find", "no current"))
@@ -143,7 +143,7 @@ def _split_entries(text: str) -> Iterator[tuple[str, str, str]]:
         end = head.start()
 
 
-def config_errors(server: "PrivateServer", panes: Sequence[Pane]) -> list[Refusal]:
+def config_errors(server: "PrivateServer", panes: Sequence[Pane]) -> list[RefusedCommand]:
     """Return the errors in the server's start-up file, which are never logged. Call this before `read_log`.
 
     tmux keeps these for the next client that attaches or sources a file. Before 3.4 it shows them at once.
@@ -151,10 +151,10 @@ def config_errors(server: "PrivateServer", panes: Sequence[Pane]) -> list[Refusa
     kept = ask(server, ["source-file", os.devnull]).splitlines()
     if server.version < (3, 4) and any(pane.id == "%0" and pane.mode == "view-mode" for pane in panes):
         kept.append("it showed an error, or the output of run-shell, in the first pane")
-    return [Refusal("its -f file", message) for message in kept]
+    return [RefusedCommand("its -f file", message) for message in kept]
 
 
-def unparsed_files(server: "PrivateServer", log: MessageLog, cwd: Path) -> Iterator[Refusal]:
+def unparsed_files(server: "PrivateServer", log: MessageLog, cwd: Path) -> Iterator[RefusedCommand]:
     """Have the server parse each sourced file again, and yield the syntax errors, which never reach the log.
 
     Such a file runs none of its commands. That is the only sign left of one that cannot be found again.
@@ -162,17 +162,17 @@ def unparsed_files(server: "PrivateServer", log: MessageLog, cwd: Path) -> Itera
     for command in dict.fromkeys(sent for sent in log.commands if sent.startswith("source-file ")):
         paths = _find_sourced_files(command, cwd)
         if not paths and command in log.last_commands and not _MAY_RUN_NOTHING.match(command):
-            yield Refusal(command, "ran no command: it has a syntax error, or is empty")
+            yield RefusedCommand(command, "ran no command: it has a syntax error, or is empty")
         for path in paths:
             try:
                 ask(server, ["source-file", "-n", unglobbed(path)])
             except NoServer:
                 raise
             except TmuxError as error:
-                yield Refusal(command, str(error))
+                yield RefusedCommand(command, str(error))
 
 
-def unparsed_lines(server: "PrivateServer", sent: Path) -> Iterator[Refusal]:
+def unparsed_lines(server: "PrivateServer", sent: Path) -> Iterator[RefusedCommand]:
     """Have the server parse again the lines that control clients were sent, and yield the syntax errors.
 
     tmux logs nothing of such a line that it cannot parse. `sent` is the wrapper's copy of those lines.
@@ -197,7 +197,7 @@ def unparsed_lines(server: "PrivateServer", sent: Path) -> Iterator[Refusal]:
             if not found:
                 raise
         number = min(max(int(found[1]), 1), len(lines))
-        yield Refusal(lines[number - 1].decode(errors="replace"), found[2])
+        yield RefusedCommand(lines[number - 1].decode(errors="replace"), found[2])
         del lines[:number]
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from arena.result import Code, Finding
 from arena.run.services import CannotLend
 from arena.run.services.lease import ELSEWHERE
-from arena.run.services.tmux import Options
+from arena.run.services.tmux import TmuxOptions
 from arena.run.services.trouble import warning
 
 # Its files in the root.
@@ -44,7 +44,7 @@ exec {tmux} "$@"
 """
 
 
-def write_wrapper(tmux: str, root: Path, options: Options) -> str:
+def write_wrapper(tmux: str, root: Path, options: TmuxOptions) -> str:
     """Write the script and return its path, or `tmux` itself if the root's file system runs no script."""
     files = {"sent": SENT_LINES, "own_config": OWN_CONFIG, "denied": DENIED, "configs": _CONFIGS, "root": ""}
     words = {name: shlex.quote(str(root / file)) for name, file in files.items()}

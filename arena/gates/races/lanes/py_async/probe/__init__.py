@@ -1,4 +1,4 @@
-"""The py-async detector. The lane copies this package as `sitecustomize`, so each Python of a run loads it.
+"""The lane copies this package, its detector, as `sitecustomize`, so that each Python of a run loads it.
 
 It runs in the project's interpreter, which may be as old as 3.9, so it imports only the standard library. It
 hooks in below warnings and logging, and writes to files: no filter and no capture can hide what it finds.

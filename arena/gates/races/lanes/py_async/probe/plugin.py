@@ -1,4 +1,4 @@
-"""The probe's pytest plugin: it marks where each test begins and ends, and looks round after the last."""
+"""The probe's pytest plugin marks where each test begins and ends, and looks for leaks after the last."""
 
 from __future__ import annotations
 
