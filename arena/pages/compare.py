@@ -17,7 +17,9 @@ _DIFF_LINES = 2000
 def normalize(lines: Sequence[str]) -> list[str]:
     """Return the form in which texts are compared: dedented, with no outer blank lines or trailing space."""
     text = "\n".join(map(_trim, dedent(lines))).strip("\n")
-    return text.split("\n") if text else []
+    if text:
+        return text.split("\n")
+    return []
 
 
 def _trim(line: str) -> str:
@@ -27,7 +29,9 @@ def _trim(line: str) -> str:
     """
     trimmed = line.rstrip()
     backslashes = len(trimmed) - len(trimmed.rstrip("\\"))
-    return f"{trimmed}␠" if backslashes % 2 and trimmed != line else trimmed
+    if backslashes % 2 and trimmed != line:
+        return f"{trimmed}␠"
+    return trimmed
 
 
 def is_stale(quote: Quote) -> bool:

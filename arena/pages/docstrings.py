@@ -36,7 +36,9 @@ class Object(NamedTuple):
 
     @property
     def lines(self) -> Lines:
-        return docstring_lines(self.docstring) if self.docstring else []
+        if self.docstring:
+            return docstring_lines(self.docstring)
+        return []
 
 
 def docstring_lines(docstring: ast.Constant) -> Lines:

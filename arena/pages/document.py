@@ -211,4 +211,6 @@ def _expand_quotes(code: Block, quotes: list[Block], directives: set[tuple[Path,
 @functools.lru_cache(maxsize=64)
 def folders_up(folder: Path, top: Path) -> Sequence[Path]:
     is_last = folder in (top, folder.parent)
-    return (folder,) if is_last else (folder, *folders_up(folder.parent, top))
+    if is_last:
+        return (folder,)
+    return (folder, *folders_up(folder.parent, top))

@@ -102,7 +102,9 @@ def parsed(sources: Sources, path: Path, parser: Callable[[Sequence[str]], T]) -
 
 
 def _as_table(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
+    if isinstance(value, dict):
+        return value
+    return {}
 
 
 def yaml_table(lines: Sequence[str]) -> dict[str, Any]:

@@ -60,7 +60,9 @@ def is_source(name: str) -> bool:
 @cached
 def canonical(label: str) -> str:
     """Return the usual name for a label, which may be an alias."""
-    return _labels()[label].usual_name if is_known(label) else label
+    if is_known(label):
+        return _labels()[label].usual_name
+    return label
 
 
 def announces_output(prose: str) -> bool:

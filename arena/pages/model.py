@@ -76,7 +76,9 @@ class Quote(NamedTuple):
 
 
 def file_key(worktree: str | None, file: str) -> str:
-    return file if worktree is None else f"{worktree}:{file}"
+    if worktree is None:
+        return file
+    return f"{worktree}:{file}"
 
 
 class BlockKind(StrEnum):
@@ -191,7 +193,9 @@ class Block(NamedTuple):
 
     def page_line(self, offset: int) -> int:
         """Return the line of the page that holds line `offset` of the block's text, counted from 0."""
-        return self.text_line + offset if self.text_line else self.line
+        if self.text_line:
+            return self.text_line + offset
+        return self.line
 
 
 class Unread(NamedTuple):

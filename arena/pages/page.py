@@ -25,7 +25,7 @@ from arena.pages.document import (
 from arena.pages.generators import Unreadable
 from arena.pages.markers import BadMarker, Marker, read_comment, read_invisible_block
 from arena.pages.model import RST_SUFFIXES, Block, BlockKind, Broken, Quote, Selector, Testing
-from arena.pages.regions import Lines, Markers, Source, dedent
+from arena.pages.regions import Lines, Markers, Source, dedent, texts_of
 from arena.pages.sources import LIMIT, MISSING, Absent, Location, Sources, is_within
 from arena.result import Code, Finding, Severity
 
@@ -72,7 +72,9 @@ class Dialect(NamedTuple):
     """If a site's generator has this setting, it uses the dialect, which is then read by default too."""
 
     def lines(self, selector: Selector, source: Source) -> Lines:
-        return source.whole() if selector.by == "file" else self.select(source, dict(selector.options))
+        if selector.by == "file":
+            return source.whole()
+        return self.select(source, dict(selector.options))
 
 
 class Directive(NamedTuple):
@@ -127,7 +129,7 @@ class Page:
 
     @functools.cached_property
     def text(self) -> str:
-        return "\n".join([text for _, text in self.lines])
+        return "\n".join(texts_of(self.lines))
 
     def find(self, pattern: re.Pattern[str]) -> Iterator[tuple[int, re.Match[str]]]:
         """Yield each match in `text`, with the index in `lines` at which it starts."""
@@ -275,7 +277,7 @@ class Page:
 
         `margin` is needed only if `body` is blank. The name of its `tab` counts as its innermost heading.
         """
-        text = "\n".join([text for _, text in body])
+        text = "\n".join(texts_of(body))
         start = body[0][0] if body else line + 1
         introduction = "" if language else self.written.get(line - 1) or self.written.get(line - 2, "")
         kind = languages.kind_of(language, text, f"{introduction} {title}")
@@ -297,7 +299,9 @@ class Page:
         line, text = next((line, text.rstrip()) for line, text in body if text.strip())
         written = self.written[line].rstrip()
         margin = written.removesuffix(text)
-        return margin if written.endswith(text) and not margin.strip("> \t") else None
+        if written.endswith(text) and not margin.strip("> \t"):
+            return margin
+        return None
 
     def quote(
         self,
@@ -310,11 +314,11 @@ class Page:
             return []
         try:
             lines = self._select_lines(directive)
-            shown = show(lines) if show else [text for _, text in lines]
+            shown = show(lines) if show else texts_of(lines)
         except (Absent, Broken) as error:
             self._add_quote(directive, error, pasted=pasted)
             return []
-        excerpt = "\n".join([text for _, text in lines]).rstrip("\n")
+        excerpt = "\n".join(texts_of(lines)).rstrip("\n")
         numbers = tuple([number for number, _ in lines[: excerpt.count("\n") + 1]])
         text = "\n".join(shown).rstrip("\n")
         self._add_quote(directive, None, text=text, excerpt=excerpt, pasted=pasted, lines=numbers)
@@ -483,4 +487,6 @@ class Page:
 def url_fault(target: str) -> str:
     """Return the fault of a directive whose target is a URL, or else nothing."""
     is_url = target.lower().startswith(("http://", "https://"))
-    return f"a URL is not supported, since nothing here can run it: {target}" if is_url else ""
+    if is_url:
+        return f"a URL is not supported, since nothing here can run it: {target}"
+    return ""

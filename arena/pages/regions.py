@@ -231,16 +231,25 @@ def linked_lines(source: Source, fragment: str) -> Lines:
     return source.take(number for number in numbers if number < len(source.lines))
 
 
+def texts_of(lines: Lines) -> list[str]:
+    """Return the lines without their numbers."""
+    return [text for _, text in lines]
+
+
 def trimmed(lines: Lines) -> Lines:
     """Return the lines without the blank ones at either end."""
     filled = [index for index, (_, text) in enumerate(lines) if text.strip()]
-    return lines[filled[0] : filled[-1] + 1] if filled else []
+    if filled:
+        return lines[filled[0] : filled[-1] + 1]
+    return []
 
 
 def split_lines(text: str) -> list[str]:
     """Split a text into lines, without the BOM and the line ends. A form feed or U+2028 ends no line."""
     lines = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    return lines if lines[-1] else lines[:-1]
+    if lines[-1]:
+        return lines
+    return lines[:-1]
 
 
 def indentation(line: str) -> str:

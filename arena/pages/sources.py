@@ -201,7 +201,9 @@ class Sources:
 
     def names(self, folder: Path) -> frozenset[str]:
         """Return the names in a directory, or none if it cannot be listed."""
-        return self._names(folder) if self.exists(folder) else frozenset()
+        if self.exists(folder):
+            return self._names(folder)
+        return frozenset()
 
     def are_unchanged(self, seen: Mapping[str, str]) -> bool:
         return all(self._signature(path) == signed for path, signed in seen.items())

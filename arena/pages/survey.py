@@ -235,7 +235,9 @@ def _choose_dialects(
     if "Hugo" in sites and _file_is_a_title(scan):
         notes.append('fences with file=, which seems to be a title: if it is not, add "native" to dialects')
         return sorted((used | defaults) - _FENCES)
-    return None if used <= defaults else sorted(used | {"native"})
+    if used <= defaults:
+        return None
+    return sorted(used | {"native"})
 
 
 def _choose_source_root(root: Path, sites: Sites) -> str | None:

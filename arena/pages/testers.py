@@ -179,7 +179,9 @@ def _choose_namespace(block: Block, tester: Tester, number: int) -> str:
     if testing.module:
         # Sybil gives all the docstrings of a module one namespace.
         shares = tester.name == "sybil" and tester.reads_docstrings
-        return re.sub(r":\S*", "", testing.namespace) if shares else testing.namespace
+        if shares:
+            return re.sub(r":\S*", "", testing.namespace)
+        return testing.namespace
     isolates = tester.name in ("pytest-examples", "pytest-markdown-docs")
     if isolates and not block.has_prompts and not testing.namespace and not testing.by_doctest:
         return f"block {number}"

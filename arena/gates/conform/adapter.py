@@ -190,7 +190,9 @@ def _write_plain_shell(loan: Loan) -> str:
 
 def _run_for_evidence(trial: Trial, loan: Loan) -> list[Fault]:
     run = _run(trial, loan)
-    return [run.fault] if run.fault else loan.evidence_faults(run.stdout, trial.program.sources)
+    if run.fault:
+        return [run.fault]
+    return loan.evidence_faults(run.stdout, trial.program.sources)
 
 
 def _run_to_fail(trial: Trial, loan: Loan, **changes: str) -> list[str]:
@@ -216,7 +218,9 @@ def _find_contact(loan: Loan) -> list[str]:
     log = read_log(loan.server, None)
     if log.commands:
         return [f'sent the lent server "{log.commands[0]}"']
-    return [] if log.complete else ["cut the lent server's log short"]
+    if log.complete:
+        return []
+    return ["cut the lent server's log short"]
 
 
 def _clear_sessions(loan: Loan) -> None:

@@ -119,7 +119,9 @@ def _run_suite(args: argparse.Namespace) -> int:
         print(json.dumps(report.as_json(), indent=2).replace("##[", "#\\u0023["))
     else:
         print(report.summary)
-    return 0 if report.ok else 1
+    if report.ok:
+        return 0
+    return 1
 
 
 def _play_harness(args: argparse.Namespace) -> int:

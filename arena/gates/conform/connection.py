@@ -73,7 +73,9 @@ class Connection:
         status = self._child.wait(min(until - clock.now(), _LONGEST_WAIT))
         if status is None:
             return ""
-        return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        if status < 0:
+            return f"was killed by signal {-status}"
+        return f"exited with status {status}"
 
     def explain_silence(self) -> str:
         """Return why `receive` gave None, or "" if the harness merely ran out of time."""

@@ -102,7 +102,9 @@ def _ended_before_gate(result: payloads.UnitResult) -> Exception:
 def _skip(result: payloads.UnitResult, event: str) -> NotExercised:
     """Return the skip for a unit that ended before `event`."""
     detail = f"ended {result.outcome} before {event}"
-    return Unreached(detail) if result.outcome == "failed" else NotExercised(detail)
+    if result.outcome == "failed":
+        return Unreached(detail)
+    return NotExercised(detail)
 
 
 def _initialize(connection: Connection) -> payloads.Capabilities:

@@ -101,7 +101,9 @@ class Transcript:
 
 
 def clipped(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[:length]}…"
+    if len(text) <= length:
+        return text
+    return f"{text[:length]}…"
 
 
 @attrs.frozen(kw_only=True)

@@ -99,7 +99,9 @@ class RunSuite(Work):
 def _find_artifact(plan: Plan, tree: WorktreeFiles, suite: Conformance) -> Artifact | None:
     """Return the artifact whose build and name the suite uses, if it has one."""
     artifact = plan.artifacts.get(suite.artifact or "")
-    return artifact if artifact and artifact.tree is tree else None
+    if artifact and artifact.tree is tree:
+        return artifact
+    return None
 
 
 def _run(

@@ -40,7 +40,9 @@ class Method:
 
     @property
     def kind(self) -> str:
-        return "request" if self.result else "notification"
+        if self.result:
+            return "request"
+        return "notification"
 
 
 METHODS = {
@@ -70,10 +72,14 @@ class Message:
     def kind(self) -> str:
         if self.method is None:
             return "response"
-        return "notification" if self.id is None else "request"
+        if self.id is None:
+            return "notification"
+        return "request"
 
     def __str__(self) -> str:
-        return f"a response to id {self.id}" if self.method is None else clipped(self.method, 80)
+        if self.method is None:
+            return f"a response to id {self.id}"
+        return clipped(self.method, 80)
 
     def line(self) -> str:
         return json.dumps(encode(self), separators=(",", ":"))
@@ -99,7 +105,9 @@ def encode(payload: Any) -> dict[str, Any]:
     """Return a payload as JSON has it. Optional fields that are None are left out."""
 
     def as_list(_: object, __: object, value: object) -> object:
-        return list(value) if isinstance(value, tuple) else value
+        if isinstance(value, tuple):
+            return list(value)
+        return value
 
     return attrs.asdict(payload, filter=lambda _, value: value is not None, value_serializer=as_list)
 
@@ -145,7 +153,9 @@ def _load(text: str) -> object:
 
 def _parse_integer(text: str) -> float:
     """Parse an integer. serde_json takes -0 for a fraction, which no integer field accepts."""
-    return -0.0 if text == "-0" else int(text)
+    if text == "-0":
+        return -0.0
+    return int(text)
 
 
 def _parse_finite(text: str) -> float:
@@ -175,10 +185,14 @@ def _check_shape(message: Message) -> str:
     if message.jsonrpc != "2.0":
         return 'a message whose "jsonrpc" is not "2.0"'
     if message.method is not None:
-        return "a message with both a method and a result or an error" if answers else ""
+        if answers:
+            return "a message with both a method and a result or an error"
+        return ""
     if message.id is None:
         return "a message with neither a method nor an id"
-    return "" if answers == 1 else f"{message} without exactly one of a result and an error"
+    if answers == 1:
+        return ""
+    return f"{message} without exactly one of a result and an error"
 
 
 class LineBuffer:

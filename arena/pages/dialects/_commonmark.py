@@ -87,7 +87,9 @@ def _line_text(state: StateBlock, line: int) -> str:
 
 def _opening_text(state: StateBlock, line: int) -> str:
     """Return the text of a line if it may open a block, which a line of indented code may not."""
-    return "" if state.is_code_block(line) else _line_text(state, line)
+    if state.is_code_block(line):
+        return ""
+    return _line_text(state, line)
 
 
 def _push_token(

@@ -37,6 +37,7 @@ from arena.pages.page import Dialect, Directive, Page, url_fault
 from arena.pages.regions import (
     Lines,
     dedent,
+    texts_of,
     without_leading_blanks,
 )
 
@@ -133,7 +134,9 @@ class Attributes:
         is_open = not self.conditions or self.conditions[-1]
         found = "::" in text and _CONDITIONAL.fullmatch(text)
         if not found:
-            return text if is_open else None
+            if is_open:
+                return text
+            return None
         keyword, names, inner = found.groups()
         if keyword == "endif":
             del self.conditions[-1:]
@@ -147,7 +150,9 @@ class Attributes:
         else:
             holds = not self._is_set(names)
         if inner and keyword != "ifeval":
-            return inner if holds else None
+            if holds:
+                return inner
+            return None
         self.conditions.append(holds)
         return None
 
@@ -170,7 +175,9 @@ class Attributes:
 
 def _parse_operand(text: str) -> str | float:
     text = text.strip()
-    return float(text) if re.fullmatch(r"-?\d+(?:\.\d+)?", text) else text.strip("\"'")
+    if re.fullmatch(r"-?\d+(?:\.\d+)?", text):
+        return float(text)
+    return text.strip("\"'")
 
 
 @attrs.define
@@ -235,7 +242,7 @@ class BlockTracker:
             body = self._body
             if not self._closer:
                 numbers = [number for number, _ in body]
-                texts = dedent([text for _, text in body])
+                texts = dedent(texts_of(body))
                 body = list(zip(numbers, texts, strict=True))
             language = self.verbatim.get("language") or self.verbatim.get("2", "")
             page.code(line, language.lower(), body, title=self.verbatim.get("title", ""), margin="")
@@ -270,7 +277,9 @@ class BlockTracker:
             style = re.split("[#.%]", self._pending["1"])[0]
             if style:
                 return style
-        return "source" if "2" in self._pending else ""
+        if "2" in self._pending:
+            return "source"
+        return ""
 
     def _underlines_title(self, text: str) -> bool:
         is_line = len(self._paragraph) == 1 and text[0] in "=-~^+" and not text.strip(text[0])
@@ -351,10 +360,12 @@ class _AsciiDocReader:
         block = self.blocks.about_to_read(page, line)
         if block is None:
             part = page.include(directive)
-            return self.read(part) if is_markup else []
+            if is_markup:
+                return self.read(part)
+            return []
 
         def show(lines: Lines) -> list[str]:
-            texts = [text for _, text in lines]
+            texts = texts_of(lines)
             if is_markup:
                 texts = attrs.evolve(self, blocks=BlockTracker.literal()).read(page.enter(directive, lines))
             return _show(texts, options, block, self.attributes.values)

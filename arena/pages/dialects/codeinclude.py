@@ -12,7 +12,7 @@ from arena.pages.dialects._mkdocs import as_python_markdown_shows
 from arena.pages.dialects.embeds import place_of
 from arena.pages.model import MARKDOWN_SUFFIXES, Broken, Selector
 from arena.pages.page import Dialect, Directive, Page, Setting
-from arena.pages.regions import Lines, NoMarkers, Source, dedent, indentation, numbered_lines
+from arena.pages.regions import Lines, NoMarkers, Source, dedent, indentation, numbered_lines, texts_of
 
 _OPENING = "<!--codeinclude-->"
 _CLOSING = "<!--/codeinclude-->"
@@ -104,7 +104,7 @@ def _find_blocks(source: Source, name: str) -> Iterator[range]:
 
 def _show(lines: Lines) -> list[str]:
     """Return the lines, with an ellipsis wherever some are left out."""
-    texts = [text for _, text in lines[:1]]
+    texts = texts_of(lines[:1])
     for (before, above), (number, text) in itertools.pairwise(lines):
         if number > before + 1:
             texts += ["", f"{' ' * len(indentation(above))}⋯", ""]

@@ -32,7 +32,7 @@ from arena.pages.dialects import markdown
 from arena.pages.dialects.markdown import Element
 from arena.pages.model import MARKDOWN_SUFFIXES, Broken, Selector
 from arena.pages.page import Dialect, Directive, Page
-from arena.pages.regions import Lines, Markers, RegionMarker, Source, dedent, slice_region, trimmed
+from arena.pages.regions import Lines, Markers, RegionMarker, Source, dedent, slice_region, texts_of, trimmed
 from arena.pages.sources import Sources, read_bytes
 from arena.workspace.files import list_files
 
@@ -104,7 +104,7 @@ def _copy_region(page: Page, line: int, fence: Element, suffix: str, name: str, 
         fault = f'expected one {suffix} file with "{marker}", found {len(paths)}'
     selector = Selector("copy_markers", "markers", (("region", name), ("suffix", suffix)))
     directive = Directive(line, paths[0] if paths else page.path, selector, name, fault)
-    page.copy(directive, lambda lines: head + dedent([text for _, text in lines]), fence.text)
+    page.copy(directive, lambda lines: head + dedent(texts_of(lines)), fence.text)
 
 
 @functools.lru_cache(maxsize=4)

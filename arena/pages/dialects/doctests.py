@@ -11,6 +11,7 @@ from arena.pages import generators
 from arena.pages.docstrings import docstring_lines, module_name
 from arena.pages.model import MODULE_SUFFIX, Broken, Condition, Testing
 from arena.pages.page import Dialect, Page
+from arena.pages.regions import texts_of
 
 _SPHINX_DIRECTIVE = re.compile(r"^\s*\.\. (?:doctest|test(?:setup|code|cleanup))::", re.MULTILINE)
 _SIGN = re.compile(r">>>|```|\.\. (?:code|test)")
@@ -30,7 +31,7 @@ def _read(page: Page) -> None:
     if not _SIGN.search(page.text) or page.path.name == "__main__.py":
         return
     try:
-        tree = generators.python_tree([text for _, text in page.lines])
+        tree = generators.python_tree(texts_of(page.lines))
     except (SyntaxError, ValueError) as error:
         raise Broken(f"cannot be parsed as Python: {error}") from None
     module = module_name(page.sources, page.path)

@@ -11,7 +11,7 @@ from arena.pages.dialects import markdown
 from arena.pages.dialects.markdown import Element
 from arena.pages.model import MARKDOWN_SUFFIXES, Selector
 from arena.pages.page import Dialect, Directive, Page, Setting
-from arena.pages.regions import Lines, Source, dedent, linked_lines
+from arena.pages.regions import Lines, Source, dedent, linked_lines, texts_of
 
 _COMMENT = re.compile(r"<!--\s*+embedme(?:[ -](ignore-next)| ++(\S+?))\s*+-->")
 _FIRST_LINE = re.compile(r"(?://|#|'|%%|--|<!--) ?([\w./@-]+\.\w+(?:#\S*?)?)(?: ?-->)?")
@@ -81,7 +81,7 @@ def _make_directive(page: Page, fence: Element, target: str) -> Directive:
 
 
 def _quote(page: Page, fence: Element, directive: Directive, head: list[str]) -> None:
-    page.quote(directive, lambda lines: head + dedent([text for _, text in lines]), pasted=fence.text)
+    page.quote(directive, lambda lines: head + dedent(texts_of(lines)), pasted=fence.text)
 
 
 def select(source: Source, options: Mapping[str, str]) -> Lines:

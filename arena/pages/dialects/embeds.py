@@ -36,7 +36,7 @@ from arena.pages.dialects import markdown
 from arena.pages.dialects.markdown import Element
 from arena.pages.model import MARKDOWN_SUFFIXES
 from arena.pages.page import Directive, Page
-from arena.pages.regions import Lines
+from arena.pages.regions import Lines, texts_of
 
 Place = Literal["prose", "code", "comment"]
 
@@ -107,7 +107,7 @@ class Preprocessor(NamedTuple):
 
     def _show(self, page: Page, directive: Directive, lines: Lines) -> list[str]:
         """Return the text of a quote, in which further directives are quotes too."""
-        texts = [text for _, text in lines]
+        texts = texts_of(lines)
         if not re.search(self.sign, "\n".join(texts)):
             return self.clean(page, directive, texts)
         inner = page.enter(directive, lines)

@@ -31,7 +31,10 @@ _ESCAPE = re.compile(r"""\\[nrt\\"']""")
 def _get_plugin_options(page: Page) -> Mapping[str, Any] | None:
     """Return the options of the plugin, or None if mkdocs.yml does not name it."""
     config = mkdocs_of(page)
-    return config.get("plugins", "include-markdown") if config else None
+    if not config:
+        return None
+    options: Mapping[str, Any] | None = config.get("plugins", "include-markdown")
+    return options
 
 
 def _find_embeds(page: Page) -> Iterator[Embed]:
@@ -82,7 +85,9 @@ def _find_docs_dir(page: Page) -> Path:
         config = mkdocs_of(page)
         if config:
             return config.folder("docs_dir", default="docs")
-    return page.source_root() if page.site.source_root else page.document.top / "docs"
+    if page.site.source_root:
+        return page.source_root()
+    return page.document.top / "docs"
 
 
 def _resolve(page: Page, file: str, exclude: str) -> list[Path]:

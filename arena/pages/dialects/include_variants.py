@@ -15,7 +15,7 @@ from arena.pages.dialects._mkdocs import as_python_markdown_shows
 from arena.pages.dialects.embeds import place_of
 from arena.pages.model import MARKDOWN_SUFFIXES, Selector
 from arena.pages.page import Dialect, Directive, Page, Setting
-from arena.pages.regions import Lines, Source, numbered_lines
+from arena.pages.regions import Lines, Source, numbered_lines, texts_of
 
 _INCLUDE = re.compile(r"\{\*\s*+(\S+\.\w+)(\s.*)?\*\}")
 _OPTION = re.compile(r"\b(\w++)\[([^\]]++)\]")
@@ -70,7 +70,7 @@ def select(source: Source, options: Mapping[str, str]) -> Lines:
 
 def _show(lines: Lines, ranges: list[list[int]], count: int) -> list[str]:
     """Return the lines, with a comment wherever code is left out. The file has `count` lines."""
-    texts = [text for _, text in lines]
+    texts = texts_of(lines)
     if not ranges:
         return as_python_markdown_shows(texts)
     shown = []

@@ -130,7 +130,9 @@ def _check_closed(fence: Element, opening: str, line: int) -> str:
     if inner:
         swallowed = line + 1 + fence.text.count("\n", 0, inner.start())
         return f"this fence runs into the one on line {swallowed}, which is not read. Close it first"
-    return "" if fence.is_closed else "this fence is never closed, so what follows it is not read"
+    if fence.is_closed:
+        return ""
+    return "this fence is never closed, so what follows it is not read"
 
 
 def _check_fence(fence: Element) -> str:
@@ -190,7 +192,9 @@ def _check_prose(page: Page, text: str) -> str:
             return _MACRO
         if _SHOWS_CODE.search(name) and _FOLDERS.search(arguments) and not _TEMPLATE_FILE.search(arguments):
             return _MACRO
-    return _MACRO if any(map(_mentions_source_file, _COMPONENT.findall(text))) else ""
+    if any(map(_mentions_source_file, _COMPONENT.findall(text))):
+        return _MACRO
+    return ""
 
 
 def _find_closed_shortcodes(page: Page) -> set[str]:

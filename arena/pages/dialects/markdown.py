@@ -9,7 +9,7 @@ from arena.pages.dialects._book import language_in_book
 from arena.pages.dialects.sphinx import VERBATIM
 from arena.pages.model import MARKDOWN_SUFFIXES, Broken, Testing
 from arena.pages.page import MAX_DEPTH, Dialect, Page
-from arena.pages.regions import Lines, dedent
+from arena.pages.regions import Lines, dedent, texts_of
 from arena.text import digest
 
 Kind = Literal["fence", "container", "code", "html", "comment", "snippet", "heading", "remark"]
@@ -99,7 +99,7 @@ def elements(page: Page) -> list[Element]:
 
 def _parse_page(page: Page) -> list[Element]:
     def as_json() -> list[dict[str, Any]]:
-        texts = [text for _, text in page.lines]
+        texts = texts_of(page.lines)
         return [element._asdict() for element in parse(texts, mdx=page.suffix == ".mdx")]
 
     return [Element(**fields) for fields in page.remember(digest(page.text), as_json)]
@@ -125,7 +125,9 @@ def margin_of(opening: str) -> str:
 
 def language_of(info: str) -> str:
     found = _LANGUAGE.match(info.lstrip("{. "))
-    return found[0].lower() if found else ""
+    if found:
+        return found[0].lower()
+    return ""
 
 
 def attributes_of(info: str) -> list[tuple[str, str]]:
@@ -149,7 +151,9 @@ def title_of(info: str) -> str:
     if title:
         return title
     bracketed = _BRACKETED_TITLE.search(info[-400:])
-    return bracketed[1] if bracketed else ""
+    if bracketed:
+        return bracketed[1]
+    return ""
 
 
 def directive_of(info: str) -> tuple[str, str] | None:

@@ -9,7 +9,7 @@ import re
 from arena.pages.dialects import markdown, sphinx
 from arena.pages.model import MARKDOWN_SUFFIXES, Broken
 from arena.pages.page import Dialect, Page
-from arena.pages.regions import Lines, dedent
+from arena.pages.regions import Lines, dedent, texts_of
 
 _OPTION = re.compile(r"([^\s:]+)\s*:(?:\s+|$)")
 _QUOTED = re.compile(r"""(?:"((?:[^"\\]|\\.)*+)"|'((?:[^']|'')*+)')(?:\s+#.*)?""")
@@ -32,7 +32,7 @@ def _read(page: Page) -> None:
 
 
 def _parse_call(line: int, name: str, argument: str, body: Lines) -> sphinx.DirectiveCall:
-    option_lines, taken = markdown.split_options([text for _, text in body])
+    option_lines, taken = markdown.split_options(texts_of(body))
     options = {}
     fault = ""
     try:
@@ -66,7 +66,9 @@ def _parse_scalar(name: str, first: str, rest: list[str]) -> str:
     if re.fullmatch(r"[|>][-+]?", first):
         separator = "\n" if first.startswith("|") else " "
         text = separator.join(rest).rstrip()
-        return text if first.endswith("-") else f"{text}\n"
+        if first.endswith("-"):
+            return text
+        return f"{text}\n"
     text = " ".join(filter(None, [first, *map(str.strip, rest)]))
     if text.startswith("#"):
         raise Broken(

@@ -26,7 +26,16 @@ from pathlib import Path
 from arena.pages.dialects import code_import, markdown
 from arena.pages.model import MARKDOWN_SUFFIXES, Broken, Selector
 from arena.pages.page import Dialect, Directive, Page
-from arena.pages.regions import Lines, Markers, NoMarkers, RegionMarker, Source, dedent, slice_region
+from arena.pages.regions import (
+    Lines,
+    Markers,
+    NoMarkers,
+    RegionMarker,
+    Source,
+    dedent,
+    slice_region,
+    texts_of,
+)
 from arena.result import Code
 from arena.text import listed
 
@@ -172,8 +181,10 @@ def _find_titled_blocks(lines: Sequence[str], mdx: bool) -> dict[str, list[tuple
 
 
 def show(selector: Selector, lines: Lines) -> list[str]:
-    texts = [text for _, text in lines]
-    return texts if selector.by == "file" else dedent(texts)
+    texts = texts_of(lines)
+    if selector.by == "file":
+        return texts
+    return dedent(texts)
 
 
 def _read(page: Page) -> None:

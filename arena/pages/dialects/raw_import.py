@@ -50,7 +50,9 @@ def _resolve(page: Page, file: str) -> Path | None:
         return root / rest
     # By custom, an alias such as ~/ or @examples/ leads into src.
     path = root / "src" / start.lstrip("~@") / rest if start[0] in "~@" else root / file
-    return path if page.sources.exists(path) else None
+    if page.sources.exists(path):
+        return path
+    return None
 
 
 DIALECT = Dialect(

@@ -40,6 +40,7 @@ from arena.pages.regions import (
     Source,
     dedent,
     numbered_lines,
+    texts_of,
     trimmed,
     without_leading_blanks,
 )
@@ -167,7 +168,9 @@ def default_language(code: Lines, highlight: str) -> str:
     if highlight not in ("", "default"):
         return highlight
     start = "".join(f"{text}\n" for _, text in code[:20])
-    return "python" if _LOOKS_LIKE_PYTHON.match(start) else ""
+    if _LOOKS_LIKE_PYTHON.match(start):
+        return "python"
+    return ""
 
 
 def _read_include(page: Page, call: DirectiveCall) -> None:
@@ -185,12 +188,14 @@ def _read_include(page: Page, call: DirectiveCall) -> None:
     )
 
     def show(lines: Lines) -> list[str]:
-        texts = [text for _, text in lines]
+        texts = texts_of(lines)
         if page.suffix in RST_SUFFIXES:
             width = int(options.get("tab-width", 8))
             if width >= 0:
                 texts = [text.expandtabs(width) for text in texts]
-        return without_leading_blanks(texts) if options.get("code") else texts
+        if options.get("code"):
+            return without_leading_blanks(texts)
+        return texts
 
     if "code" in options or "literal" in options:
         page.quote(directive, show)
@@ -219,7 +224,7 @@ def _read_literalinclude(page: Page, call: DirectiveCall) -> None:
         language=options.get("language", ""),
         title=options.get("caption", "").strip("`"),
     )
-    page.quote(directive, lambda lines: _show([text for _, text in lines], options))
+    page.quote(directive, lambda lines: _show(texts_of(lines), options))
 
 
 def _resolve(page: Page, argument: str) -> Path:

@@ -31,6 +31,7 @@ from arena.pages.regions import (
     slice_lines,
     slice_region,
     spans_of,
+    texts_of,
 )
 
 # What follows the path: a region, then highlights and a language in braces, then a title.
@@ -135,7 +136,7 @@ def _read_snippet(page: Page, line: int, text: str) -> None:
     )
 
     def show(lines: Lines) -> list[str]:
-        texts = [text for _, text in lines]
+        texts = texts_of(lines)
         return _clean(page, directive, dedent(texts) if region else texts)
 
     page.quote(directive, show)

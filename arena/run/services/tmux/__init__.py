@@ -85,7 +85,9 @@ _HOW_TO_INSTALL = (
 def _find_tmux() -> str | None:
     """Return the path of tmux. If the variable names no program, PATH is not tried in its place."""
     found = shutil.which(os.environ.get(_VARIABLE) or "tmux")
-    return os.path.abspath(found) if found else None
+    if found:
+        return os.path.abspath(found)
+    return None
 
 
 TMUX = Tool("tmux", _find_tmux, _HOW_TO_INSTALL, _VARIABLE)

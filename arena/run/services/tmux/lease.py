@@ -48,7 +48,9 @@ class TmuxLease(Lease):
 
     def _own_loans(self) -> list[Loan]:
         """Return the servers that the example has started itself, and that are witnessed."""
-        return self._own.loans if self._own else []
+        if self._own:
+            return self._own.loans
+        return []
 
     def _example_for_lent_server(self) -> Example:
         """Return the example, without `expect` once it has a server of its own for that to speak of."""

@@ -233,7 +233,9 @@ class _Orphan:
         while not self._ended and clock.now() < until:
             time.sleep(0.002)
             self.kill(0)
-        return 0 if self._ended else None
+        if self._ended:
+            return 0
+        return None
 
     def kill(self, number: int = signal.SIGKILL) -> None:
         # Once it has been seen to end, the id may be another process's.

@@ -54,14 +54,18 @@ def only_pane(panes: Sequence[Pane], name: str) -> Pane | None:
     target = _require_unambiguous(
         name, [Target("pane", pane.id, int(pane.server)) for pane in by_id.values()]
     )
-    return by_id[target.id] if target else None
+    if target:
+        return by_id[target.id]
+    return None
 
 
 def _require_unambiguous(name: str, found: Sequence[Target]) -> Target | None:
     if len(found) > 1:
         meanings = " or ".join(f"{target.kind} {target.id}" for target in found)
         raise TmuxError(f'"{name}" is ambiguous: it could mean {meanings}')
-    return found[0] if found else None
+    if found:
+        return found[0]
+    return None
 
 
 def _list_spellings(pane: Pane) -> Iterator[tuple[Kind, str, set[str]]]:
@@ -96,7 +100,9 @@ def find(server: "Server", target: str) -> Target | None:
 def current_command(server: "Server", target: str) -> str | None:
     """Return the program in the foreground of the target's pane, or None once that is gone or dead."""
     pane = only_pane(_list_panes_if_running(server), target)
-    return pane.command if pane and not pane.dead else None
+    if pane and not pane.dead:
+        return pane.command
+    return None
 
 
 def current_path(server: "Server", target: str) -> str | None:

@@ -56,7 +56,9 @@ class RefusedCommand:
     message: str
 
     def __str__(self) -> str:
-        return f"{self.command}: {self.message}" if self.command else self.message
+        if self.command:
+            return f"{self.command}: {self.message}"
+        return self.message
 
 
 @attrs.frozen
@@ -91,7 +93,9 @@ def fold_formats(command: str) -> str:
 
     def fold(word: re.Match[str]) -> str:
         fields = word[0].count("#{")
-        return f"<{fields} fields>" if fields > _FIELDS_SHOWN else word[0]
+        if fields > _FIELDS_SHOWN:
+            return f"<{fields} fields>"
+        return word[0]
 
     return _WORD.sub(fold, command)
 

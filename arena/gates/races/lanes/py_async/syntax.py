@@ -169,7 +169,9 @@ def _qualify(node: ast.expr, names: Mapping[str, str]) -> str:
         return f"{_qualify(node.value, names)}.{node.attr}"
     if isinstance(node, ast.Call):
         return f"{_qualify(node.func, names)}()"
-    return names.get(node.id, f".{node.id}") if isinstance(node, ast.Name) else "?"
+    if isinstance(node, ast.Name):
+        return names.get(node.id, f".{node.id}")
+    return "?"
 
 
 def is_test(file: Path) -> bool:

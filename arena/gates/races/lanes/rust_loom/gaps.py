@@ -58,7 +58,9 @@ def find_gaps(
 
 def _match_standard_type(name: str) -> str:
     found = _STANDARD.match(name)
-    return found[1] if found else ""
+    if found:
+        return found[1]
+    return ""
 
 
 def _follow_calls(calls: Mapping[str, set[str]], names: set[str]) -> set[str]:

@@ -80,7 +80,9 @@ def _find_project(job: Job, file: Path) -> Path:
     for folder in folders:
         if _has_test_script(folder):
             return folder
-    return folders[0] if folders else job.root
+    if folders:
+        return folders[0]
+    return job.root
 
 
 def _has_test_script(folder: Path) -> bool:

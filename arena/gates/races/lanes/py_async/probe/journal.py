@@ -74,19 +74,25 @@ def _own_path(filename: str) -> str | None:
     if path in _TOUCHED:
         return path
     foreign = filename.startswith(("<", HERE)) or "/site-packages/" in path
-    return path if path.startswith(SETTINGS["top"].rstrip("/") + "/") and not foreign else None
+    if path.startswith(SETTINGS["top"].rstrip("/") + "/") and not foreign:
+        return path
+    return None
 
 
 @functools.cache
 def touched_path(filename: str) -> str | None:
     path = _own_path(filename)
-    return path if path in _TOUCHED else None
+    if path in _TOUCHED:
+        return path
+    return None
 
 
 def own(sites: Iterable[Site]) -> Stack:
     """Return these sites and then the running test's, or nothing if none is in the project's own code."""
     stack = [place for place in sites if not place[0].startswith(HERE)]
-    return stack + test if first_own(stack) else []
+    if first_own(stack):
+        return stack + test
+    return []
 
 
 def first_own(stack: Stack) -> Site | None:
