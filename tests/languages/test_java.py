@@ -23,6 +23,7 @@ def _library(site):
 
 def test_blocks_are_checked_against_the_library_and_run(site):
     cases = [
+        Case("failed", 'new Thread(() -> { throw new Error("lost"); }).start();', "lost"),
         Case("matched", "var square = new Square(3);\nSystem.out.println(square.area());", output="9"),
         Case("failed", "System.out.println(small.area());", "output differs", output="8"),
         Case("failed", "int a = 1;\nsmall.volume();", "cannot find symbol: method volume()", line=2),

@@ -36,7 +36,7 @@ _USUAL_PACKAGES = (
     *("java.io", "java.math", "java.nio.charset", "java.nio.file", "java.time", "java.util"),
     *("java.util.concurrent", "java.util.concurrent.atomic", "java.util.function", "java.util.stream"),
 )
-_UNCAUGHT = r'^Exception in thread "main" (.*)'
+_UNCAUGHT = r'^Exception in thread "[^"]*" (.*)'
 _MESSAGE = re.compile(
     r"^(?P<file>/.*\.java):(?P<line>\d+): error: (?P<text>.*)(?P<rest>(?:\n(?!/|\d+ errors?$).*)*)", re.M
 )
@@ -103,6 +103,7 @@ class JavaCompiler:
             is_whole=bool(fragment.main_class) and not fragment.is_elided,
             why_not_run=reason,
             uncaught_error=_UNCAUGHT,
+            survives_uncaught_error=True,
         )
         self._entry_points[unit] = f"{name.lower()}.{fragment.main_class or name + '$Start'}"
         self._own_types[unit] = {name, *fragment.type_names}

@@ -86,6 +86,8 @@ class Unit:
     must_not_compile: bool = False
     must_panic: bool = False
     """Whether its program must exit with an error."""
+    survives_uncaught_error: bool = False
+    """Whether its program may exit 0 after an uncaught error in a thread, which is then still a failure."""
     claimed_output: tuple[int, str] | None = None
     """The line of a comment that says what the program prints, counted from 0, and that output."""
     uncaught_error: str = "(?!)"

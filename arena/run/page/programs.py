@@ -136,7 +136,8 @@ def _with_claims_settled(observation: Observation, lines: Sequence[int]) -> Obse
 
 
 def _find_error(finished: Finished, stderr: str, unit: Unit) -> Error | None:
-    if finished.ok:
+    uncaught = re.search(unit.uncaught_error, stderr, re.MULTILINE)
+    if finished.ok and not (uncaught and unit.survives_uncaught_error):
         return None
     if finished.ending is Ending.OUTPUT_LIMIT:
         return Error("stopped", f"printed more than {OUTPUT_LIMIT // 2**20} MiB")
@@ -146,7 +147,6 @@ def _find_error(finished: Finished, stderr: str, unit: Unit) -> Error | None:
     innermost = re.search(rf"{label(unit.block.index)}:(\d+)", stderr)
     if innermost:
         error = attrs.evolve(error, line=int(innermost[1]) - 1)
-    uncaught = re.search(unit.uncaught_error, stderr, re.MULTILINE)
     if uncaught:
         error = attrs.evolve(error, kind="exception", message=uncaught[1])
     return error
