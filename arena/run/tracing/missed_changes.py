@@ -55,8 +55,12 @@ class SourceHistory:
     def __init__(self, file: Path, digests: Digests) -> None:
         self._file = file
         self._digests = digests
-        self._sources = read_json(file)
+        self._sources: dict[str, tuple[str, int]] = {}
         """For each path, its digest and the time at which the command had finished with it."""
+        for path, entry in read_json(file).items():
+            match entry:
+                case [str(digest), int(used_at)]:
+                    self._sources[path] = (digest, used_at)
 
     def find_missed(self, trace: Trace) -> list[str]:
         """Return the sources that have other content and an old time, and that this run did not open."""
