@@ -58,7 +58,7 @@ def coloured(text: str, style: str) -> str:
 
 
 class Narrator:
-    """This turns the parts of a report into lines, in one style and within one set of limits."""
+    """A narrator turns the parts of a report into lines, in one style and within one set of limits."""
 
     def __init__(self, limits: Limits = SCREEN, paint: Paint = plain) -> None:
         self._limits = limits
@@ -69,7 +69,9 @@ class Narrator:
         result = entry.result
         word = STATUS_WORDS[result.status]
         name = one_line(name_task(entry)).ljust(width + len("PASS") - len(word))
-        time = f"{result.seconds:6.2f} s{' cached' if result.cached else ''}"
+        time = f"{result.seconds:6.2f} s"
+        if result.cached:
+            time += " cached"
         if result.status is not Status.FAILED:
             outcome = describe_result(result)
         elif result.code is Code.BLOCK_FAILED:
@@ -86,7 +88,8 @@ class Narrator:
 
     def task_failure(self, failure: TaskFailure) -> list[str]:
         """Return the account of a failed task. Its last line says how to rerun it."""
-        paint, root = self._paint, failure.root
+        paint = self._paint
+        root = failure.root
         name = paint(one_line(name_task(failure.subject)), "strong")
         time = paint(f"({describe_time(root.result)})", "faint")
         heading = f"{paint('FAIL', Status.FAILED)} {name}  {describe_failure(failure)}  {time}"
@@ -107,7 +110,7 @@ class Narrator:
             yield self.block_failure(report, failure)
         lines = []
         for failure in failures[self._limits.findings :]:
-            lines.append(self._cause_heading(failure))
+            lines.append(self._format_cause_heading(failure))
             if failure.repeats and not failure.lack:
                 lines[-1] += f" (also in {plural(len(failure.repeats), 'more block')})"
             if failure.finding in report.advice:
@@ -118,10 +121,10 @@ class Narrator:
     def block_failure(self, report: Report, failure: BlockFailure) -> list[str]:
         """Return the account of a cause: its first place, the code there, and the diff, traceback or cure."""
         finding = failure.finding
-        lines = [self._cause_heading(failure), *self._code(report, finding)]
+        lines = [self._format_cause_heading(failure), *self._format_code(report, finding)]
         below: list[str] = []
         if failure.lack is None or self._limits is UNLIMITED:
-            below += self._detail(finding)
+            below += self._format_detail(finding)
         if failure.repeats:
             below.append(f"also at {self._list_places(map(Place.of, failure.repeats))}")
         if failure.blocked:
@@ -135,22 +138,27 @@ class Narrator:
         lines += [INDENT + line for line in below]
         if self._limits is UNLIMITED:
             for other in failure.findings[1:]:
-                lines += [self._heading(other), *self._code(report, other)]
-                lines += [INDENT + line for line in self._detail(other)]
+                lines += [self._format_heading(other), *self._format_code(report, other)]
+                lines += [INDENT + line for line in self._format_detail(other)]
         return lines
 
     def block_finding(self, report: Report, finding: Finding) -> list[str]:
         """Return the account of one finding by itself, for a format that does not group them."""
-        below = list(self._detail(finding))
+        below = list(self._format_detail(finding))
         if finding in report.advice:
             below.append(one_line(report.advice[finding]))
-        return [self._heading(finding), *self._code(report, finding), *(INDENT + line for line in below)]
+        return [
+            self._format_heading(finding),
+            *self._format_code(report, finding),
+            *(INDENT + line for line in below),
+        ]
 
-    def _code(self, report: Report, finding: Finding) -> Iterator[str]:
+    def _format_code(self, report: Report, finding: Finding) -> Iterator[str]:
         code = code_at(report, finding)
         for number, text in code:
             is_marked = number == finding.line and code[0][0] != number
-            gutter = f"{'>' if is_marked else ''}{number}".rjust(len(INDENT) - 1)
+            marker = ">" if is_marked else ""
+            gutter = f"{marker}{number}".rjust(len(INDENT) - 1)
             yield f"{self._paint(f'{gutter} |', 'faint')} {cut(text, self._limits.columns)}".rstrip()
 
     def findings(self, findings: Iterable[Finding], heading: str = "", indent: str = "") -> Iterator[str]:
@@ -163,10 +171,11 @@ class Narrator:
         new.sort(key=lambda finding: finding.severity is not Severity.ERROR)
         for finding in new[: self._limits.findings]:
             if len(new) > 1 or str(finding) not in heading:
-                yield self._heading(finding)
+                yield self._format_heading(finding)
             # Beside an error, a warning's details would only bury it.
             if finding.severity is new[0].severity:
-                yield from (indent + line for line in self._detail(finding))
+                for line in self._format_detail(finding):
+                    yield indent + line
         if len(new) > self._limits.findings:
             yield f"and {plural(len(new) - self._limits.findings, 'more finding')}: {SEE_ALL}"
 
@@ -179,8 +188,9 @@ class Narrator:
 
     def evidence(self, entry: Entry) -> Iterator[str]:
         """Yield what a task printed, and what its panes showed at the end."""
-        limits, result = self._limits, entry.result
-        yield from self._behind_a_bar(output_of(entry, limits), is_diff=result.code is Code.DRIFT)
+        limits = self._limits
+        result = entry.result
+        yield from self._prefix_with_bar(output_of(entry, limits), is_diff=result.code is Code.DRIFT)
         panes = [(pane, text) for pane, text in result.panes.items() if text.strip()]
         for pane, text in panes[: limits.panes]:
             filled = "\n".join(line for line in text.split("\n") if line.strip())
@@ -189,25 +199,25 @@ class Narrator:
                 yield f'pane {one_line(pane)} shows: "{shown[0]}"'
             else:
                 yield f"pane {one_line(pane)} shows:"
-                yield from self._behind_a_bar(shown)
+                yield from self._prefix_with_bar(shown)
         if len(panes) > limits.panes:
             yield f"and {plural(len(panes) - limits.panes, 'more pane')}"
 
-    def _heading(self, finding: Finding) -> str:
+    def _format_heading(self, finding: Finding) -> str:
         text = cut(describe_finding(finding), 5 * self._limits.columns)
         place = one_line(str(Place.of(finding)))
         return self._paint(place, "strong") + self._paint(text.removeprefix(place), finding.severity)
 
-    def _cause_heading(self, failure: BlockFailure) -> str:
+    def _format_cause_heading(self, failure: BlockFailure) -> str:
         if failure.lack is None:
-            return self._heading(failure.finding)
+            return self._format_heading(failure.finding)
         place = self._paint(one_line(str(Place.of(failure.finding))), "strong")
         return f"{place}: {self._paint(cut(describe_cause(failure), self._limits.columns), Severity.WARNING)}"
 
-    def _detail(self, finding: Finding) -> Iterator[str]:
-        return self._behind_a_bar(detail_of(finding, self._limits), is_diff=is_unified_diff(finding.diff))
+    def _format_detail(self, finding: Finding) -> Iterator[str]:
+        return self._prefix_with_bar(detail_of(finding, self._limits), is_diff=is_unified_diff(finding.diff))
 
-    def _behind_a_bar(self, lines: Iterable[str], *, is_diff: bool = False) -> Iterator[str]:
+    def _prefix_with_bar(self, lines: Iterable[str], *, is_diff: bool = False) -> Iterator[str]:
         """Yield another program's lines behind a bar, so that none can pass for one of the arena's."""
         for line in lines:
             text = self._paint(line, line[:1]) if is_diff else line

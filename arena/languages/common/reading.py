@@ -1,4 +1,4 @@
-"""Helpers for reading a block: splitting it at its prompts, and the text of a tree-sitter node."""
+"""These helpers split a block at its prompts, and give the text of a tree-sitter node."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -14,14 +14,19 @@ ReadInput = Callable[[Sequence[str], int, str], list[str]]
 
 
 def split_at_prompts(text: str, prompt: re.Pattern[str], read_input: ReadInput) -> list[Step]:
-    """`prompt` matches a line that has one, with the groups `margin` and `code`."""
-    lines, steps, start = text.split("\n"), [], 0
+    """Return a step for each prompt. `prompt` matches such a line, with the groups `margin` and `code`."""
+    lines = text.split("\n")
+    steps = []
+    start = 0
     while start < len(lines):
-        if not (found := prompt.fullmatch(lines[start])):
+        found = prompt.fullmatch(lines[start])
+        if not found:
             start += 1
             continue
-        code, margin = read_input(lines, start, found["code"] or ""), found["margin"]
-        first = end = start + len(code)
+        code = read_input(lines, start, found["code"] or "")
+        margin = found["margin"]
+        first = start + len(code)
+        end = first
         # A prompt that is indented further is output, such as an example in a program's help.
         while end < len(lines) and not _is_prompt(prompt, lines[end], margin):
             end += 1
@@ -49,7 +54,10 @@ def _is_prompt(prompt: re.Pattern[str], line: str, margin: str) -> bool:
 
 
 def _without_remarks(lines: list[str], before_prompt: bool) -> tuple[str, ...]:
-    """Comments are the author's where they are all there is, or stand apart and lead to the next prompt."""
+    """Return the lines below an input, without the author's comments at their end.
+
+    Comments are the author's where they are all there is, or stand apart and lead to the next prompt.
+    """
     end = kept = len(lines)
     while end and (not lines[end - 1].strip() or re.match(r"\s*#( |$)", lines[end - 1])):
         end -= 1

@@ -69,6 +69,8 @@ _UNMISTAKABLE = {
 
 
 class GoCompiler:
+    """This compiler wraps the Go blocks of one page, and builds them inside the project's module."""
+
     def __init__(self, workshop: Workshop) -> None:
         self._workshop = workshop
         self._module = workshop.manifest.parent if workshop.manifest else self._make_module()
@@ -77,13 +79,16 @@ class GoCompiler:
             raise ToolchainFailed("the preamble does not parse as Go")
         self._fragments = {block: GoFragment(block.text) for block in workshop.blocks}
         everything = [self._preamble, *self._fragments.values()]
-        imports = [entry for fragment in everything for entry in fragment.imports]
-        self._packages = Packages(self._go, [entry.path for entry in imports], workshop.cache)
+        imports = []
+        self._page_variables: set[str] = set()
+        for fragment in everything:
+            imports += fragment.imports
+            self._page_variables |= fragment.top_level_names
+        self._packages = Packages(self._run_go, [entry.path for entry in imports], workshop.cache)
         self._page_imports: dict[str, str] = {}
         """The path of each package that the page imports anywhere, by its name."""
         for entry in imports:
             self._page_imports.setdefault(entry.alias or self._packages.name_of(entry.path), entry.path)
-        self._page_variables = {name for fragment in everything for name in fragment.top_level_names}
         self._page_selectors: dict[str, set[str]] = defaultdict(set)
         for fragment in everything:
             for name, members in fragment.selectors.items():
@@ -99,7 +104,7 @@ class GoCompiler:
             raise ToolchainFailed("go cannot make a module for the blocks", made.output or made.problem)
         return module
 
-    def _go(self, *arguments: str | Path) -> Finished:
+    def _run_go(self, *arguments: str | Path) -> Finished:
         return self._workshop.run("go", *arguments, cwd=self._module, env={"GOPROXY": "off"})
 
     def declared_names(self, block: BlockCode) -> Collection[str]:
@@ -116,8 +121,8 @@ class GoCompiler:
         if refusal:
             return refusal
         if fragment.has_error or (is_whole and not context):
-            return [self._as_written(block, is_whole)]
-        return [self._wrapped(block, [self._fragments[earlier] for earlier in context], is_whole)]
+            return [self._make_unit_as_written(block, is_whole)]
+        return [self._make_wrapped_unit(block, [self._fragments[earlier] for earlier in context], is_whole)]
 
     def _check_imports(self, fragment: GoFragment) -> Diagnostic | None:
         """Judge the imports that cannot be loaded, since one of them would stop the whole batch."""
@@ -131,7 +136,7 @@ class GoCompiler:
             return Unchecked(f"it imports {entry.path}, which the project lacks")
         return None
 
-    def _as_written(self, block: BlockCode, is_whole: bool) -> Unit:
+    def _make_unit_as_written(self, block: BlockCode, is_whole: bool) -> Unit:
         """Return the unit for a whole program, or for a block whose syntax only the compiler can judge."""
         fragment = self._fragments[block]
         listing = Listing()
@@ -153,15 +158,17 @@ class GoCompiler:
         self._has_main.add(unit)
         return unit
 
-    def _wrapped(self, block: BlockCode, context: Sequence[GoFragment], is_whole: bool) -> Unit:
+    def _make_wrapped_unit(self, block: BlockCode, context: Sequence[GoFragment], is_whole: bool) -> Unit:
         fragment = self._fragments[block]
-        outer = [(self._preamble, Origin.PREAMBLE), *((earlier, Origin.CONTEXT) for earlier in context)]
+        outer = [(self._preamble, Origin.PREAMBLE)]
+        for earlier in context:
+            outer.append((earlier, Origin.CONTEXT))
         parts = [self._preamble, *context, fragment]
         has_own_package = any(part.has_functions for part in parts)
         has_main = "main" in fragment.top_level_names and fragment.has_functions
         listing = Listing()
         listing.add("package main")
-        for name, path in self._imports(parts).items():
+        for name, path in self._choose_imports(parts).items():
             listing.add(f"import {name.partition(' ')[0]} {json.dumps(path)}")
 
         if has_own_package:
@@ -206,16 +213,19 @@ class GoCompiler:
     def _path(self, block: BlockCode, package: str) -> Path:
         return self._workshop.directory / package / f"arenablock{block.index}.go"
 
-    def _imports(self, parts: Sequence[GoFragment]) -> dict[str, str]:
+    def _choose_imports(self, parts: Sequence[GoFragment]) -> dict[str, str]:
         """Return the path for each name that the parts use as a package."""
         written = {}
+        declared: set[str] = set()
         for part in parts:
+            declared |= part.top_level_names
             for entry in part.imports:
                 name = entry.alias or self._packages.name_of(entry.path)
                 # There may be several of each of these two, so the path keeps their keys apart.
-                written[f"{name} {entry.path}" if name in ("_", ".") else name] = entry.path
+                if name in ("_", "."):
+                    name = f"{name} {entry.path}"
+                written[name] = entry.path
         imports = {name: path for name, path in written.items() if " " in name}
-        declared = {name for part in parts for name in part.top_level_names}
         for part in parts:
             for name in part.selectors:
                 path = written.get(name) or self._page_imports.get(name)
@@ -225,11 +235,12 @@ class GoCompiler:
                     imports[name] = path
         # An import that a variable shadows wherever it is used would be an error.
         used = self._used_as_packages(parts)
-        return {
-            name: path
-            for name, path in imports.items()
-            if path in self._packages.by_path and (" " in name or name in used)
-        }
+        needed = {}
+        for name, path in imports.items():
+            is_blank_or_dot = " " in name
+            if path in self._packages.by_path and (is_blank_or_dot or name in used):
+                needed[name] = path
+        return needed
 
     def _used_as_packages(self, parts: Sequence[GoFragment]) -> set[str]:
         used = set()
@@ -267,18 +278,20 @@ class GoCompiler:
     def compile(self, units: Sequence[Unit]) -> Compilation:
         options = ["-gcflags=-e", "-buildvcs=false", f"-overlay={self._write_overlay(units)}"]
         # This compiles the packages and links nothing.
-        compiled = self._go("list", "-export", "-f={{/* nothing */}}", *options, *_package_paths(units))
+        compiled = self._run_go("list", "-export", "-f={{/* nothing */}}", *options, *_package_paths(units))
         if not compiled.ok:
             output = compiled.output or compiled.problem
             if "module lookup disabled" in output:
                 raise ToolchainFailed(
                     "a dependency is missing. Run `go mod download`, by hand or in a prepare step", output
                 )
-            return Compilation(problems=list(self._problems(output, units)), is_complete=False, output=output)
+            return Compilation(
+                problems=list(self._parse_problems(output, units)), is_complete=False, output=output
+            )
         to_run = [unit for unit in units if not unit.why_not_run]
         programs = self._workshop.directory / "bin"
         if to_run:
-            linked = self._go("build", "-o", f"{programs}/", *options, *_package_paths(to_run))
+            linked = self._run_go("build", "-o", f"{programs}/", *options, *_package_paths(to_run))
             if not linked.ok:
                 return Compilation(is_complete=False, output=linked.output or linked.problem)
         commands = {}
@@ -300,7 +313,7 @@ class GoCompiler:
         overlay.write_text(json.dumps({"Replace": files}))
         return overlay
 
-    def _problems(self, output: str, units: Sequence[Unit]) -> Iterator[Problem]:
+    def _parse_problems(self, output: str, units: Sequence[Unit]) -> Iterator[Problem]:
         for name, member in re.findall(r": undefined: (\w+)\.(\w+)", output):
             self._unknown_members[name].add(member)
         for found in _MESSAGE.finditer(output):

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -40,7 +40,7 @@ class Import(NamedTuple):
 
 
 class ExampleFunction(NamedTuple):
-    """This is a function that `go test` would run, and compare with its `// Output:` comment."""
+    """An example function is one that `go test` would run, and compare with its `// Output:` comment."""
 
     name: str
     line: int
@@ -90,12 +90,12 @@ class GoFragment(Fragment):
 
     @cached_property
     def top_level_names(self) -> set[str]:
-        return {name for item in self.items for name in _bound_names(item)}
+        return set(_names_bound_by_all(self.items))
 
     @cached_property
     def local_names(self) -> set[str]:
         """The names that it binds, in any scope."""
-        return {name for node in descendants(self.root) for name in _bound_names(node)}
+        return set(_names_bound_by_all(descendants(self.root)))
 
     @cached_property
     def names_without_value(self) -> dict[str, str]:
@@ -121,7 +121,9 @@ class GoFragment(Fragment):
                 output = re.sub(r"(?m)^[ \t]*// ?", "", found["output"]).strip()
                 examples.append(ExampleFunction(found["name"], line, output))
         runs_more = self.has_statements or "main" in self.top_level_names
-        return examples[0] if len(examples) == 1 and not runs_more else None
+        if len(examples) != 1 or runs_more:
+            return None
+        return examples[0]
 
     @property
     def has_functions(self) -> bool:
@@ -156,9 +158,8 @@ class GoFragment(Fragment):
         hoisted = []
         is_after_statement = False
         for item in self.items:
-            if item.type in (*_FUNCTIONS, "type_declaration") or (
-                item.type in _VALUES and not is_after_statement
-            ):
+            is_leading_value = item.type in _VALUES and not is_after_statement
+            if is_leading_value or item.type in (*_FUNCTIONS, "type_declaration"):
                 hoisted.append(item)
             elif item.type not in _HEADER:
                 is_after_statement = True
@@ -177,7 +178,10 @@ def _specs(node: "Node") -> list["Node"]:
         return []
     specs = []
     for child in node.named_children:
-        specs += _specs(child) if child.type == "var_spec_list" else [child]
+        if child.type == "var_spec_list":
+            specs += _specs(child)
+        else:
+            specs.append(child)
     return specs
 
 
@@ -186,17 +190,24 @@ def _bound_names(node: "Node") -> list[str]:
     if node.type == "method_declaration":
         receiver = re.findall(r"\w+", text(node.child_by_field_name("receiver")).partition("[")[0])
         return [f"{''.join(receiver[-1:])}.{text(node.child_by_field_name('name'))}"]
-    if node.type.endswith(("_spec", "parameter_declaration")) or node.type in (
-        "function_declaration",
-        "type_alias",
-    ):
-        names = node.children_by_field_name("name") if node.type != "import_spec" else []
+    if node.type == "import_spec":
+        return []
+    is_spec_or_parameter = node.type.endswith(("_spec", "parameter_declaration"))
+    if is_spec_or_parameter or node.type in ("function_declaration", "type_alias"):
+        names = node.children_by_field_name("name")
     elif any(child.type == ":=" for child in node.children):
         left = node.child_by_field_name("left") or node.child_by_field_name("alias")
         names = left.named_children if left else []
     else:
-        return [name for spec in _specs(node) for name in _bound_names(spec)]
+        return _names_bound_by_all(_specs(node))
     return [text(name) for name in names if name.is_named and text(name) != "_"]
+
+
+def _names_bound_by_all(nodes: Iterable["Node"]) -> list[str]:
+    names = []
+    for node in nodes:
+        names += _bound_names(node)
+    return names
 
 
 def _uses_of_variables(item: "Node", is_local: bool) -> Iterator[Splice]:
@@ -212,8 +223,10 @@ def _uses_of_variables(item: "Node", is_local: bool) -> Iterator[Splice]:
             yield Splice(node.end_byte, node.end_byte, "; " + uses.replace("_ = ", "var _ = "))
         elif node.parent.type in ("statement_list", "source_file"):
             yield Splice(node.end_byte, node.end_byte, f"; {uses}")
-        elif start := _start_of_scope(node):
-            yield Splice(start, start, f" {uses};")
+        else:
+            start = _start_of_scope(node)
+            if start:
+                yield Splice(start, start, f" {uses};")
 
 
 def _start_of_scope(declaration: "Node") -> int | None:

@@ -1,4 +1,4 @@
-"""JSON, by Python's own parser."""
+"""This module checks JSON blocks with Python's own parser."""
 
 import json
 import re
@@ -13,7 +13,8 @@ _LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*(?:[}}\]]|\Z))")
 
 
 def _parse(text: str) -> Diagnostic:
-    if not (error := _error(text)):
+    error = _find_error(text)
+    if not error:
         return Parsed()
     if any(found[2] for found in _ASIDE.finditer(text)):
         return Unchecked("it leaves parts out")
@@ -22,12 +23,12 @@ def _parse(text: str) -> Diagnostic:
         # JSON with comments allows a last comma too.
         plain = _LAST_COMMA.sub(lambda found: found[1] or "", plain)
     members = "{" + plain.rstrip().removesuffix(",") + "}"
-    if not _error(plain) or not _error(members) or _is_sequence(plain):
+    if not _find_error(plain) or not _find_error(members) or _is_sequence(plain):
         return Parsed(is_fragment=True)
     return error
 
 
-def _error(text: str) -> Diagnostic | None:
+def _find_error(text: str) -> Diagnostic | None:
     try:
         json.loads(text, parse_int=str)
     except json.JSONDecodeError as error:
@@ -38,8 +39,8 @@ def _error(text: str) -> Diagnostic | None:
 
 
 def _is_sequence(text: str) -> bool:
-    """Several values, as in JSON Lines."""
-    return not _error("[" + re.sub(r"(?<=[}\]])\n+(?=[{\[])", ",", text) + "]")
+    """Return whether `text` holds several JSON values, as in JSON Lines."""
+    return not _find_error("[" + re.sub(r"(?<=[}\]])\n+(?=[{\[])", ",", text) + "]")
 
 
 BLOCKS = BlockSupport(parse=lambda texts: [_parse(text) for text in texts])

@@ -1,4 +1,4 @@
-"""Python programs and `>>>` sessions.
+"""This module parses and runs Python programs and `>>>` sessions.
 
 Explained as `python`: The rules for Python blocks.
 
@@ -65,8 +65,8 @@ _OPENINGS = {"elif": "if _: _\n", "else": "if _: _\n", "except": "try: _\n", "fi
 _QUIET = threading.Lock()
 
 
-def _error(source: str) -> SyntaxError | None:
-    """Only the grammar: a `return` outside a function is no error here."""
+def _find_syntax_error(source: str) -> SyntaxError | None:
+    """Return the syntax error in `source`. Only the grammar counts, so a stray `return` is no error."""
     with _QUIET, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
@@ -80,9 +80,10 @@ def _error(source: str) -> SyntaxError | None:
 
 def _parse(text: str) -> Diagnostic:
     text = textwrap.dedent(text)
-    if not (error := _error(text)):
+    error = _find_syntax_error(text)
+    if not error:
         return Parsed()
-    if not all(map(_error, _completions(text))):
+    if not all(map(_find_syntax_error, _guess_completions(text))):
         return Parsed(is_fragment=True)
     line = error.lineno or 1
     shown = "".join(text.split("\n")[line - 1 : line])
@@ -92,17 +93,17 @@ def _parse(text: str) -> Diagnostic:
     if re.search(r"(?<![\w)\]'\"])<[A-Za-z][\w .-]*>", shown):
         return Unchecked("it has a placeholder")
     # The message's own line numbers count within the block.
-    return syntax_error(
-        f"{type(error).__name__}: {re.sub(r' (on line |.detected at).*', '', error.msg)}", line
-    )
+    message = re.sub(r" (on line |.detected at).*", "", error.msg)
+    return syntax_error(f"{type(error).__name__}: {message}", line)
 
 
-def _completions(text: str) -> Iterator[str]:
-    """Whole programs that `text` may be a part of."""
+def _guess_completions(text: str) -> Iterator[str]:
+    """Yield whole programs that `text` may be a part of."""
     text = re.sub(r",\s*(\.\.\.|…)(?=\s*[,)}])|(?<=[({])\s*(\.\.\.|…)\s*,?", "", text)
     text = re.sub(r"^(\s*)(\.\.\.|…),?[ \t]*$", r"\1...", text, flags=re.MULTILINE)
     code = [line for line in text.split("\n") if line.strip() and not line.lstrip().startswith("#")] or [""]
-    first, last = code[0], code[-1]
+    first = code[0]
+    last = code[-1]
     margin = last[: len(last) - len(last.lstrip())]
     opening = "if _:\n" if first[:1].isspace() else _OPENINGS.get(re.split(r"\W", first)[0], "")
     for body in (text, re.sub(r"^[ \t]*\.\.\.$", "", text, flags=re.MULTILINE)):
@@ -114,12 +115,15 @@ def _completions(text: str) -> Iterator[str]:
 
 
 def _read_input(lines: Sequence[str], start: int, first: str) -> list[str]:
-    """Also what doctest refuses but readers understand: `>>>`, or no prompt, on a continuation line."""
+    """Return the lines of the input that starts at line `start`, without their prompts.
+
+    It also takes what doctest refuses but readers understand: `>>>`, or no prompt, on a continuation line.
+    """
     code = [first]
     for number in range(start + 1, len(lines)):
         found = _CONTINUATION.fullmatch(lines[number])
         if not (found and (found[1] == "..." or found[2][:1].isspace())):
-            error = _error("\n".join(code)) if re.search(r"[(\[{]", "".join(code)) else None
+            error = _find_syntax_error("\n".join(code)) if re.search(r"[(\[{]", "".join(code)) else None
             if not (error and "was never closed" in error.msg):
                 break
         code.append(found[2] if found else lines[number])
@@ -147,7 +151,10 @@ def _read_flags(code: str) -> tuple[str, ...]:
 
 
 def _find_missing(reply: Reply) -> Missing | None:
-    """A missing module with a dot in its name is left out: its package is there, and lacks that member."""
+    """Return the name or the module that a failed step lacks, if that is why it failed.
+
+    A missing module with a dot in its name is left out: its package is there, and lacks that member.
+    """
     message = reply.error.message if reply.error else ""
     found = re.match(r"NameError: name '(\w+)' is not defined", message)
     if found:
@@ -159,7 +166,7 @@ def _find_missing(reply: Reply) -> Missing | None:
 def _defined_names(code: str) -> set[str]:
     """Return the names that `code` binds at its top level. Of code that does not parse, any word may be."""
     code = textwrap.dedent(code)
-    if _error(code):
+    if _find_syntax_error(code):
         return set(re.findall(r"\w+", code))
     with _QUIET, warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -185,7 +192,7 @@ def _is_program(name: str, code: str) -> bool:
 
 
 @attrs.frozen
-class _Runner:
+class _PythonRunner:
     settings: Settings
 
     def command(self, token: str) -> Sequence[str]:
@@ -219,8 +226,9 @@ def _encode(request: Mapping[str, object]) -> bytes:
 
 
 def _is_fragment(code: str) -> bool:
-    """Whether it is sound, yet cannot run by itself."""
-    if (parsed := _parse(code)) != Parsed():
+    """Return whether `code` is sound, yet cannot run by itself."""
+    parsed = _parse(code)
+    if parsed != Parsed():
         return parsed == Parsed(is_fragment=True)
     with _QUIET, warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -234,7 +242,7 @@ def _is_fragment(code: str) -> bool:
 BLOCKS = BlockSupport(
     parse=lambda texts: [_parse(text) for text in texts],
     split=_split,
-    runner=_Runner,
+    runner=_PythonRunner,
     preload=preload,
     finish=lambda name, seconds: _encode({"finish": name, "seconds": seconds}),
     enter_namespace=enter_namespace,

@@ -1,4 +1,4 @@
-"""A Python project as its manifests describe it, and the step that installs it."""
+"""This module reads a Python project's manifests, and proposes the step that installs it."""
 
 import posixpath
 import re
@@ -24,12 +24,12 @@ _INSTALL_DEPENDENCIES = (
 )
 
 
-def _list(value: object) -> list[object]:
+def _as_list(value: object) -> list[object]:
     return value if isinstance(value, list) else []
 
 
 def venv_step(name: str, *installs: Argv, watches: Iterable[str] = ()) -> PrepareStep:
-    """Each of `installs` is given to the Python of a new virtual environment."""
+    """Return a step that makes a new virtual environment, and runs its Python with each of `installs`."""
     venv = "{{shared}}/" + name
     commands = [(f"{venv}/bin/python", *arguments) for arguments in installs]
     return PrepareStep(
@@ -43,17 +43,18 @@ def pip_install(*words: str) -> Argv:
 
 @attrs.frozen
 class PythonProject:
-    """A folder with a pyproject.toml, a setup.py or a requirements file."""
+    """A Python project is a directory with a pyproject.toml, a setup.py or a requirements file."""
 
     root: Path
     folder: str
 
     @classmethod
     def around(cls, example: SourceFile) -> "PythonProject":
-        """The nearest, or else the worktree's root."""
+        """Return the project that is nearest to `example`, or else the worktree's root."""
         for names in (("pyproject.toml", "setup.py"), _REQUIREMENTS[:1]):
-            if found := [file for file in map(example.nearest, names) if file]:
-                return cls(example.root, max((file.folder for file in found), key=len))
+            folders = [file.folder for file in map(example.nearest, names) if file]
+            if folders:
+                return cls(example.root, max(folders, key=len))
         return cls(example.root, "")
 
     def _file(self, name: str) -> SourceFile:
@@ -67,9 +68,9 @@ class PythonProject:
 
     @property
     def manifest(self) -> str:
-        return self._file(
-            "setup.py" if self._file("setup.py").exists and not self.name else "pyproject.toml"
-        ).file
+        if self._file("setup.py").exists and not self.name:
+            return self._file("setup.py").file
+        return self._file("pyproject.toml").file
 
     @property
     def name(self) -> str:
@@ -83,29 +84,23 @@ class PythonProject:
     @property
     def scripts(self) -> list[str]:
         """The commands that it installs."""
-        older = self._file("setup.py").text + self._file("setup.cfg").text
-        entries = re.findall(r"([\w.-]+)\s*=\s*[\w.]+:\w", older.partition("console_scripts")[2])
-        return [
-            *dict.fromkeys(
-                [*self._table("project", "scripts"), *self._table("tool", "poetry", "scripts"), *entries]
-            )
-        ]
+        names = [*self._table("project", "scripts"), *self._table("tool", "poetry", "scripts")]
+        setup_text = self._file("setup.py").text + self._file("setup.cfg").text
+        names += re.findall(r"([\w.-]+)\s*=\s*[\w.]+:\w", setup_text.partition("console_scripts")[2])
+        return list(dict.fromkeys(names))
 
     @property
     def _requirements(self) -> list[SourceFile]:
-        """A package's docs have requirements only for their renderer."""
-        return [
-            file
-            for file in map(self._file, _REQUIREMENTS[:1] if self.is_package else _REQUIREMENTS)
-            if file.exists
-        ]
+        """Its requirements files. Those of a package's docs are left out, since they serve only the renderer."""
+        names = _REQUIREMENTS[:1] if self.is_package else _REQUIREMENTS
+        return [file for file in map(self._file, names) if file.exists]
 
     @property
     def has_dependencies(self) -> bool:
         project = self._table("project")
         return bool(
             project.get("dependencies")
-            or "dependencies" in _list(project.get("dynamic"))
+            or "dependencies" in _as_list(project.get("dynamic"))
             or self._table("tool", "poetry", "dependencies").keys() - {"python"}
             or self._file("setup.py").exists
             or self._requirements
@@ -118,9 +113,10 @@ class PythonProject:
     @property
     def modules(self) -> list[str]:
         """The module of its own name and those beside it in src, or else its packages or lone modules."""
-        if self.home_of(name := re.sub(r"\W", "_", self.name.lower())) is not None:
+        own_name = re.sub(r"\W", "_", self.name.lower())
+        if self.home_of(own_name) is not None:
             others = sorted(path.parent.name for path in self._top.glob("src/*/__init__.py"))
-            return list(dict.fromkeys([name, *filter(str.isidentifier, others)]))
+            return list(dict.fromkeys([own_name, *filter(str.isidentifier, others)]))
         top = self._top
         found = {path.parent.name for path in top.glob("*/__init__.py")}
         found.update(path.parent.name for path in top.glob("src/*/__init__.py"))
@@ -132,7 +128,7 @@ class PythonProject:
         )
 
     def home_of(self, module: str) -> str | None:
-        """The folder of the worktree that holds this top-level module."""
+        """Return the directory of the worktree that holds this top-level module."""
         for home in (self.folder, posixpath.join(self.folder, "src")):
             if any((self.root / home / name).is_file() for name in (f"{module}.py", f"{module}/__init__.py")):
                 return home
@@ -177,7 +173,10 @@ class PythonProject:
             installs.append(pip_install("pip>=25.1"))  # The first release with --group.
             words += [f"--group={self._file('pyproject.toml').file}:{group}" for group in groups]
         if self.is_package:
-            words += ["--editable", self._source + (f"[{','.join(extras)}]" if extras else "")]
+            requirement = self._source
+            if extras:
+                requirement += f"[{','.join(extras)}]"
+            words += ["--editable", requirement]
         for other in others:
             words += ["--editable", other._source]
             watches.append(other.manifest)
@@ -206,7 +205,7 @@ class PythonProject:
             return []
         required = _likely_modules(self._table("project").get("dependencies")) | _likely_modules([self.name])
         optional = self._table("project", "optional-dependencies")
-        by_size = sorted(optional, key=lambda extra: len(_list(optional[extra])))
+        by_size = sorted(optional, key=lambda extra: len(_as_list(optional[extra])))
         chosen = set()
         for module in set(imported) - required:
             providers = [extra for extra in by_size if module in _likely_modules(optional[extra])]
@@ -217,7 +216,7 @@ class PythonProject:
 def _likely_modules(requirements: object) -> set[str]:
     """Return the modules that these requirements may install: azure-identity gives azure, and PyYAML yaml."""
     modules = set()
-    for requirement in _list(requirements):
+    for requirement in _as_list(requirements):
         name = re.split(r"[^\w.-]", str(requirement))[0].lower().replace("-", "_")
         modules.update([name, name.partition("_")[0], re.sub(r"^py(?:thon_)?", "", name)])
     return modules
