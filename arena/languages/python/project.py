@@ -91,7 +91,7 @@ class PythonProject:
 
     @property
     def _requirements(self) -> list[SourceFile]:
-        """Its requirements files. Those of a package's docs are left out, since they serve only the renderer."""
+        """Its requirements files, except those of a package's docs, which serve only the renderer."""
         names = _REQUIREMENTS[:1] if self.is_package else _REQUIREMENTS
         return [file for file in map(self._file, names) if file.exists]
 
