@@ -51,6 +51,8 @@ _FEWEST_TO_PRECOMPILE = 3
 
 
 class CCompiler:
+    """This compiler wraps the C blocks of one page and builds them. The one for C++ is a subclass."""
+
     PROGRAM: ClassVar[str] = "cc"
     FLAGS_VARIABLE: ClassVar[str] = "CFLAGS"
     SUFFIX: ClassVar[str] = ".c"
@@ -88,14 +90,12 @@ class CCompiler:
         for fragment in self._fragments.values():
             own += [name for name in fragment.includes if self._library.has_header(name[1:-1])]
         if not (own or self._preamble.includes):
-            prefixes = re.findall(
-                r"\b(\w+?)(?:::|_)",
-                "\n".join([self._preamble.code, *(block.text for block in self._fragments)]),
-            )
-            own = [
-                f'"{header}"'
-                for header in filter(None, map(self._library.header_named, dict.fromkeys(prefixes)))
-            ]
+            code = "\n".join([self._preamble.code, *(block.text for block in self._fragments)])
+            prefixes = re.findall(r"\b(\w+?)(?:::|_)", code)
+            for prefix in dict.fromkeys(prefixes):
+                header = self._library.header_named(prefix)
+                if header:
+                    own.append(f'"{header}"')
         names = [*(f"<{name}>" for name in self.USUAL_HEADERS.split()), *self._preamble.includes, *own]
         self._prelude.write_text("".join(f"#include {name}\n" for name in dict.fromkeys(names)))
         if sum(not fragment.has_main for fragment in self._fragments.values()) >= _FEWEST_TO_PRECOMPILE:
@@ -115,7 +115,7 @@ class CCompiler:
         if refusal:
             return refusal
         outer = [(self._fragments[earlier], Origin.CONTEXT) for earlier in context]
-        listings = [self._listing(fragment, outer)]
+        listings = [self._make_listing(fragment, outer)]
         if fragment.has_error and not fragment.has_main:
             # Macros confuse tree-sitter, so the block may be all statements or all declarations.
             listings += [_as_statements(fragment), _as_file(fragment)]
@@ -133,7 +133,9 @@ class CCompiler:
             units.append(unit)
         return units
 
-    def _listing(self, fragment: NativeFragment, context: Sequence[tuple[NativeFragment, Origin]]) -> Listing:
+    def _make_listing(
+        self, fragment: NativeFragment, context: Sequence[tuple[NativeFragment, Origin]]
+    ) -> Listing:
         outer = list(context) if fragment.has_main else [(self._preamble, Origin.PREAMBLE), *context]
         redeclared = names_declared_later([part for part, _ in outer], fragment)
         listing = Listing()
@@ -143,16 +145,21 @@ class CCompiler:
             listing.add_block(fragment.code)
             return listing
         listing.add_block(fragment.declarations(set()))
-        gives_value = any(part.returned_values for part in (fragment, *(part for part, _ in outer)))
-        listing.add(
-            f"{self.RESULT_TYPE}\nstatic {'ArenaResult' if gives_value else 'void'} arena_block(void) {{"
-        )
+        if fragment.returned_values or any(part.returned_values for part, _ in outer):
+            result_type = "ArenaResult"
+            ending = "return 0; }"
+            call = "return arena_block();"
+        else:
+            result_type = "void"
+            ending = "}"
+            call = "arena_block();"
+        listing.add(f"{self.RESULT_TYPE}\nstatic {result_type} arena_block(void) {{")
         for part, origin in outer:
             listing.add(part.statements(), origin)
             listing.add("{")
         listing.add_block(fragment.statements())
-        listing.add("}" * len(outer) + ("return 0; }" if gives_value else "}"))
-        listing.add(f"int main(void) {{ {'return ' if gives_value else ''}arena_block(); }}")
+        listing.add("}" * len(outer) + ending)
+        listing.add(f"int main(void) {{ {call} }}")
         return listing
 
     def compile(self, units: Sequence[Unit]) -> Compilation:
@@ -165,7 +172,7 @@ class CCompiler:
             )
             compiled = self._compile(*prelude, *product, unit.path)
             if not compiled.ok:
-                problems += self._problems(unit, compiled)
+                problems += self._parse_problems(unit, compiled)
             elif not unit.why_not_run:
                 problems += self._link(unit)
                 commands[unit] = [str(unit.path.with_suffix(""))]
@@ -207,32 +214,31 @@ class CCompiler:
                     raise ToolchainFailed("ar cannot make a library", archived.output or archived.problem)
             return Path(shutil.copy(directory / "own.a", self._workshop.directory))
 
-    def _problems(self, unit: Unit, compiled: Finished) -> list[Problem]:
+    def _parse_problems(self, unit: Unit, compiled: Finished) -> list[Problem]:
         problems = []
-        for line, message in _errors(unit, compiled.output):
+        for line, message in _parse_errors(unit, compiled.output):
             kind, name = self._classify(message, unit)
             problems.append(Problem(unit, line, kind, message, name))
         if not problems:
             raise ToolchainFailed(
                 "the compiler failed, and named no block", compiled.output or compiled.problem
             )
-        if all(problem.kind is not ProblemKind.FREE_NAME for problem in problems):
+        kept = [problem for problem in problems if problem.kind is ProblemKind.FREE_NAME]
+        if not kept:
             return problems
         # An unknown name causes further errors of nearly any kind, but no unknown member.
-        kept = [problem for problem in problems if problem.kind is ProblemKind.FREE_NAME]
-        return kept + [
-            problem for problem in problems if problem not in kept and _UNKNOWN_MEMBER.search(problem.message)
-        ]
+        for problem in problems:
+            if problem.kind is not ProblemKind.FREE_NAME and _UNKNOWN_MEMBER.search(problem.message):
+                kept.append(problem)
+        return kept
 
     def _classify(self, message: str, unit: Unit) -> tuple[ProblemKind, str]:
         header = _MISSING_HEADER.match(message)
         if header:
             name = header[1] or header[2]
-            return (
-                (ProblemKind.ERROR, "")
-                if self._library.would_hold(name)
-                else (ProblemKind.MISSING_PACKAGE, name)
-            )
+            if self._library.would_hold(name):
+                return ProblemKind.ERROR, ""
+            return ProblemKind.MISSING_PACKAGE, name
         member = _NOT_IN_NAMESPACE.search(message)
         if member and not unit.is_whole and (member[2].startswith("std") or member[1] in self._library.words):
             # It may be in a header that the page does not include.
@@ -244,10 +250,12 @@ class CCompiler:
             return ProblemKind.FREE_NAME, free[1] or free[2]
         if message.startswith(("expected ", "stray ", "missing terminating")):
             return ProblemKind.SYNTAX, ""
-        return ProblemKind.NOISE if _NOISE.search(message) and not unit.is_whole else ProblemKind.ERROR, ""
+        if _NOISE.search(message) and not unit.is_whole:
+            return ProblemKind.NOISE, ""
+        return ProblemKind.ERROR, ""
 
 
-def _errors(unit: Unit, output: str) -> Iterator[tuple[int, str]]:
+def _parse_errors(unit: Unit, output: str) -> Iterator[tuple[int, str]]:
     """Yield each error with its line in the unit. For one in a template, that is where the unit uses it."""
     messages = list(_MESSAGE.finditer(output))
     places = [found for found in messages if found["file"].endswith(unit.path.name)]

@@ -23,14 +23,12 @@ from arena.run.compiling.model import (
 
 # A new project has these without asking.
 _IMPLICIT_USINGS = (
-    *(
-        "System",
-        "System.Collections.Generic",
-        "System.IO",
-        "System.Linq",
-        "System.Net.Http",
-        "System.Threading",
-    ),
+    "System",
+    "System.Collections.Generic",
+    "System.IO",
+    "System.Linq",
+    "System.Net.Http",
+    "System.Threading",
     "System.Threading.Tasks",
 )
 # This calls the Main of the namespace that the argument names, whatever its signature.
@@ -75,6 +73,8 @@ _NOISE = {26, 128, 136, 139, 161, 201}
 
 
 class CSharpCompiler:
+    """This compiler wraps the C# blocks of one page, and builds them against the project's library."""
+
     def __init__(self, workshop: Workshop) -> None:
         self._workshop = workshop
         self._sdk = find_sdk(workshop)
@@ -83,9 +83,10 @@ class CSharpCompiler:
         if self._preamble.has_error:
             raise ToolchainFailed("the preamble does not parse as C#")
         self._fragments = {block: CSharpFragment(block.text) for block in workshop.blocks}
-        self._own_roots = {
-            name.partition(".")[0] for names in self._library.namespaces.values() for name in names
-        }
+        self._own_namespaces: set[str] = set()
+        for namespaces in self._library.namespaces.values():
+            self._own_namespaces.update(namespaces)
+        self._own_roots = {namespace.partition(".")[0] for namespace in self._own_namespaces}
         self._programs = 0
 
     def declared_names(self, block: BlockCode) -> Collection[str]:
@@ -103,7 +104,7 @@ class CSharpCompiler:
         # The project's names hide those of the implicit usings, and the block's own hide both.
         listing.add(f"namespace ArenaBlock{block.index} {{")
         if not fragment.has_main or context:
-            listing.add("\n".join(self._obvious_usings([*(part for part, _ in outer), fragment])))
+            listing.add("\n".join(self._find_obvious_usings([*(part for part, _ in outer), fragment])))
         listing.add("namespace Page {")
         if fragment.has_error:
             _add_unparsed(listing, fragment)
@@ -122,24 +123,27 @@ class CSharpCompiler:
         )
         return [unit]
 
-    def _obvious_usings(self, parts: Sequence[CSharpFragment]) -> list[str]:
+    def _find_obvious_usings(self, parts: Sequence[CSharpFragment]) -> list[str]:
         """Return the page's directives that can be resolved, and the project's namespaces that are used."""
-        usings = [directive for part in parts[:-1] for directive in part.usings]
+        usings: list[str] = []
+        for part in parts[:-1]:
+            usings += part.usings
+        sdk_assemblies = {path.name for path in self._sdk.references}
         for fragment in self._fragments.values():
             for directive in fragment.usings:
                 found = re.fullmatch(r"using (\w+)([\w.]*);", directive)
-                is_own = found and any(
-                    found[1] + found[2] in names for names in self._library.namespaces.values()
-                )
-                if found and (
-                    is_own or f"{found[1]}{found[2]}.dll" in {path.name for path in self._sdk.references}
-                ):
+                if not found:
+                    continue
+                namespace = found[1] + found[2]
+                if namespace in self._own_namespaces or f"{namespace}.dll" in sdk_assemblies:
                     usings.append(directive)
-        for name in sorted({name for part in parts for name in part.identifiers}):
+        identifiers: set[str] = set()
+        for part in parts:
+            identifiers.update(part.identifiers)
+        for name in sorted(identifiers):
             if name in self._library.namespaces:
-                usings.append(
-                    f"using {min(self._library.namespaces[name], key=lambda path: (len(path), path))};"
-                )
+                shortest = min(self._library.namespaces[name], key=lambda path: (len(path), path))
+                usings.append(f"using {shortest};")
         return list(dict.fromkeys([*usings, "using System.Text;"]))
 
     def compile(self, units: Sequence[Unit]) -> Compilation:
@@ -159,13 +163,13 @@ class CSharpCompiler:
         variables = {**QUIET, "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1"}
         compiled = self._workshop.run("dotnet", self._sdk.compiler, *options, *sources, env=variables)
         return Compilation(
-            problems=list(self._problems(compiled.output, units)),
+            problems=list(self._parse_problems(compiled.output, units)),
             is_complete=compiled.ok,
             output=compiled.output or compiled.problem,
             commands={unit: ["dotnet", str(program), unit.path.stem] for unit in units},
         )
 
-    def _problems(self, output: str, units: Sequence[Unit]) -> Iterator[Problem]:
+    def _parse_problems(self, output: str, units: Sequence[Unit]) -> Iterator[Problem]:
         for found in _MESSAGE.finditer(output):
             unit = unit_named(found["file"], units)
             if unit:
@@ -179,10 +183,10 @@ class CSharpCompiler:
         if code in _SYNTAX:
             return ProblemKind.SYNTAX, ""
         if code in _UNKNOWN_NAME:
-            is_directive = re.fullmatch(
-                r"\s*using (?:static )?[\w.]+;.*", unit.listing.text.split("\n")[line - 1]
-            )
-            return ProblemKind.MISSING_PACKAGE if is_directive else ProblemKind.FREE_NAME, names[0]
+            source_line = unit.listing.text.split("\n")[line - 1]
+            if re.fullmatch(r"\s*using (?:static )?[\w.]+;.*", source_line):
+                return ProblemKind.MISSING_PACKAGE, names[0]
+            return ProblemKind.FREE_NAME, names[0]
         if code == _UNKNOWN_IN_NAMESPACE and names[-1].partition(".")[0] not in self._own_roots:
             return ProblemKind.MISSING_PACKAGE, f"{names[-1]}.{names[0]}"
         if (code in _NOISE or code == _UNASSIGNED) and not unit.is_whole:

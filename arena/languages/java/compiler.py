@@ -51,6 +51,8 @@ _NOISE = re.compile(
 
 
 class JavaCompiler:
+    """This compiler wraps the Java blocks of one page, and builds them against the project's library."""
+
     def __init__(self, workshop: Workshop) -> None:
         self._workshop = workshop
         self._library = JavaLibrary(workshop.worktree)
@@ -88,7 +90,7 @@ class JavaCompiler:
         else:
             listing.add_block(fragment.header())
             if not fragment.main_class or context:
-                listing.add("\n".join(self._obvious_imports([*(part for part, _ in outer), fragment])))
+                listing.add("\n".join(self._find_obvious_imports([*(part for part, _ in outer), fragment])))
             _add_code(listing, fragment, outer, name)
 
         acts = bool(fragment.main_class) or fragment.has_loose_main or fragment.has_statements
@@ -109,10 +111,13 @@ class JavaCompiler:
         self._own_types[unit] = {name, *fragment.type_names}
         return [unit]
 
-    def _obvious_imports(self, parts: Sequence[JavaFragment]) -> list[str]:
+    def _find_obvious_imports(self, parts: Sequence[JavaFragment]) -> list[str]:
         """Return imports for the names that `parts` use: the page's, the project's or the JDK's."""
-        used = {name for part in parts for name in part.identifiers}
-        settled = {name for part in parts for name in part.type_names}
+        used: set[str] = set()
+        settled: set[str] = set()
+        for part in parts:
+            used.update(part.identifiers)
+            settled.update(part.type_names)
         settled.update(_imported_name(statement) for statement in parts[-1].imports)
         imports = [f"import {package}.*;" for package in _USUAL_PACKAGES]
         for fragment in (self._preamble, *self._fragments.values()):
@@ -147,10 +152,10 @@ class JavaCompiler:
             unit: ["java", *_JVM_OPTIONS, "-ea", "-cp", self._class_path, self._entry_points[unit]]
             for unit in units
         }
-        problems = list(self._problems(output, units))
+        problems = list(self._parse_problems(output, units))
         return Compilation(problems=problems, is_complete=compiled.ok, output=output, commands=commands)
 
-    def _problems(self, output: str, units: Sequence[Unit]) -> Iterator[Problem]:
+    def _parse_problems(self, output: str, units: Sequence[Unit]) -> Iterator[Problem]:
         for found in _MESSAGE.finditer(output):
             unit = unit_named(found["file"], units)
             assert unit
@@ -160,14 +165,15 @@ class JavaCompiler:
             message = found["text"]
             symbol = re.search(r"symbol: +(.*)(?:\n\s*location: (.*))?", details)
             if symbol:
-                message += f": {symbol[1]}" + (f" in {symbol[2]}" if symbol[2] else "")
+                message += f": {symbol[1]}"
+                if symbol[2]:
+                    message += f" in {symbol[2]}"
             elif details.strip():
                 message += "\n" + details
             is_import = unit.listing.text.split("\n")[line - 1].lstrip().startswith("import ")
             kind, name = self._classify(message, unit, is_import)
-            yield Problem(
-                unit, line, kind, re.sub(r" in class ArenaBlock\d+|arenablock\d+\.", "", message), name
-            )
+            message = re.sub(r" in class ArenaBlock\d+|arenablock\d+\.", "", message)
+            yield Problem(unit, line, kind, message, name)
 
     def _classify(self, message: str, unit: Unit, is_import: bool) -> tuple[ProblemKind, str]:
         headline = message.partition("\n")[0]
@@ -176,12 +182,10 @@ class JavaCompiler:
         package = re.match(r"package ([\w.]+) does not exist", headline)
         if package and self._library.would_hold(package[1]):
             return ProblemKind.ERROR, ""
+        if package and is_import:
+            return ProblemKind.MISSING_PACKAGE, package[1]
         if package:
-            return (
-                (ProblemKind.MISSING_PACKAGE, package[1])
-                if is_import
-                else (ProblemKind.FREE_NAME, package[1].partition(".")[0])
-            )
+            return ProblemKind.FREE_NAME, package[1].partition(".")[0]
         if headline.startswith("static import only from"):
             return ProblemKind.NOISE, ""
         symbol = re.match(

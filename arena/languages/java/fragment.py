@@ -43,7 +43,10 @@ class JavaFragment(Fragment):
 
     @cached_property
     def top_level_names(self) -> set[str]:
-        return {name for item in self.items for name in _declared_names(item)}
+        names = set()
+        for item in self.items:
+            names.update(_declared_names(item))
+        return names
 
     @cached_property
     def type_names(self) -> set[str]:
@@ -54,7 +57,10 @@ class JavaFragment(Fragment):
     @cached_property
     def names_without_value(self) -> set[str]:
         """The variables that it declares, and never gives a value."""
-        names = {name for item in self.items if _has_no_value(item) for name in _declared_names(item)}
+        names = set()
+        for item in self.items:
+            if _has_no_value(item):
+                names.update(_declared_names(item))
         return {name for name in names if not re.search(rf"\b{re.escape(name)}\s*=(?!=)", self.code)}
 
     @cached_property
@@ -120,8 +126,12 @@ class JavaFragment(Fragment):
 
 
 def _declared_names(item: "Node") -> list[str]:
-    named = item.children_by_field_name("declarator") or [item]
-    return [text(name) for name in (node.child_by_field_name("name") for node in named) if name]
+    names = []
+    for declarator in item.children_by_field_name("declarator") or [item]:
+        name = declarator.child_by_field_name("name")
+        if name:
+            names.append(text(name))
+    return names
 
 
 def _has_no_value(item: "Node") -> bool:
