@@ -254,7 +254,7 @@ def quotes(scratch: Path) -> Iterator[Row]:
 def _drift_of_regions(root: Path, count: int) -> float:
     shutil.rmtree(root / ".arena", ignore_errors=True)
     write(root / "targets/site.toml", 'pages = ["page.md"]\n')
-    write(root / "targets/sh/BUILD.toml", "")
+    write(root / "targets/sh/BUILD.toml", '[[artifact]]\nname = "a"\nrun = "sh a.sh"\nservice = "none"\n')
     write(root / "targets/sh/a.sh", "".join(f"# region: r{n}\n: {n}\n# endregion\n" for n in range(count)))
     write(root / "page.md", "".join(f'```sh file="a.sh" region="r{n}"\n```\n' for n in range(count)))
     return timed(lambda: call(root, sys.executable, "-m", "arena", "run", "drift"))

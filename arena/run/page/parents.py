@@ -13,7 +13,7 @@ from collections.abc import Hashable, Iterator
 
 import attrs
 
-from arena.access import merge_accesses
+from arena.access import Accesses, merge_accesses
 from arena.disk import remove_tree
 from arena.judge.observations import Reply, Step
 from arena.process import clock, scaled
@@ -53,13 +53,13 @@ def lend_forked(pool: "Pool[Parent]", runner: PageRunner, scope: Scope, setup: H
             return None
         is_reusable = False
         try:
-            if parent.is_outdated(pool.last_run_ended):
+            if parent.is_outdated(pool.last_run_ended, parent.accesses):
                 continue
             result = parent.run(runner, scope)
-            if result and parent.is_outdated(pool.last_run_ended, result):
+            if result and parent.is_outdated(pool.last_run_ended, result.reads):
                 return None
             is_reusable = parent.end_page()
-            return result
+            return result and attrs.evolve(result, reads=merge_accesses([parent.accesses, result.reads]))
         finally:
             pool.give_back(key, parent, is_reusable=is_reusable)
 
@@ -123,6 +123,8 @@ class Parent:
         self._worker = Interpreter(self._folder.spawn, self._runner.command(token), token)
         cleanup.callback(self._worker.close)
         self._has_fork = False
+        self.accesses: Accesses | None = None
+        """What its imports have read, if they were traced."""
 
     def close(self) -> None:
         self.cleanup.close()
@@ -137,12 +139,11 @@ class Parent:
             return False
         self._observer.collect()
         trace = self._observer.trace
-        self._accesses = None
         if trace:
             harmless = ("/dev/", "/proc/", f"{self._attempt.example.caches}/")
             if trace.hindered or trace.refused or not all(path.startswith(harmless) for path in trace.wrote):
                 return False
-            self._accesses = accesses_of(trace, self._scope, self._observer)._replace(earliest=self._started)
+            self.accesses = accesses_of(trace, self._scope, self._observer)._replace(earliest=self._started)
         if not self._folder.is_empty():
             return False
         self._has_fork = self._is_quiet(self._ask_fork("start"))
@@ -161,14 +162,12 @@ class Parent:
         if not result.passed and self._observer.trace and self._observer.trace.hindered:
             return None
         result = conclude_lend(example, Masker(example.secrets).mask_result(result), scope, self._observer)
-        reads = merge_accesses([self._accesses, result.reads])
-        return attrs.evolve(result, reads=reads, seconds=clock.now() - started)
+        return attrs.evolve(result, seconds=clock.now() - started)
 
-    def is_outdated(self, last_run_ended: int, result: Result | None = None) -> bool:
-        """Return whether it is from an earlier run, and what it or `result` read has changed since then."""
+    def is_outdated(self, last_run_ended: int, accesses: Accesses | None) -> bool:
+        """Return whether it is from an earlier run, and any of `accesses` has changed since it started."""
         if self._started >= last_run_ended:
             return False
-        accesses = result.reads if result else self._accesses
         if accesses is None:
             return True
         example = self._attempt.example
