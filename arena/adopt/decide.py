@@ -1,4 +1,4 @@
-"""What to do about one quoted file. The hazards only read text, so they err both ways.
+"""This module decides what to do about one quoted file. The hazards only read text, so they err both ways.
 
 Explained as `proposed-exemptions`: The exemptions that `init` and `tailor` write for you to review.
 
@@ -38,8 +38,11 @@ from arena.languages.common.recipe import (
 from arena.languages.common.source import SourceFile
 
 
-def _calls(programs: str) -> str:
-    """One of these as a word of a command or argv list, not a variable or option. "~" parts two words."""
+def _pattern_for_calls(programs: str) -> str:
+    """Return a pattern for one of `programs` as a word of a command or argv, not a variable or an option.
+
+    In `programs`, "~" joins the words of one command.
+    """
     words = "|".join(programs.split()).replace("~", _GAP)
     return rf"(?:(?<![\w.$-])|(?<=\\[nt]))(?:{words})(?=[\"'`;)$\\|&<]|[ \t]*$|[ \t]+(?![ \t]|:?=))"
 
@@ -51,7 +54,7 @@ _DANGERS = (
     HazardRule(
         "destructive",
         "calls",
-        _calls(
+        _pattern_for_calls(
             "sudo doas su rm rmdir shred mkfs[.\\w]* pkill killall shutdown reboot poweroff systemctl "
             r"launchctl crontab chown dd(?=\s+\w+=) mv unlink truncate~-\w+ chmod~-R sed~-\w*i[.\w]* "
             rf"{_GIT}~(?:clean|reset|checkout|restore|switch|stash|commit|rebase|merge) "
@@ -66,7 +69,7 @@ _DANGERS = (
     HazardRule(
         "needs-network",
         "calls",
-        _calls(
+        _pattern_for_calls(
             "ssh autossh scp sftp rsync mosh curl wget ncat netcat socat telnet ftp docker podman "
             r"""kubectl terraform aws gcloud apt apt-get dnf yum pacman brew npx uvx """
             r"""ping(?=[\x20\t]+[-\w$]) nc(?=\s+[-\w$.]+\s+\S|["']) """
@@ -145,15 +148,18 @@ def sets_up_a_machine(example: SourceFile) -> Hazard | None:
     return Hazard("ambient", "it sets up a developer's machine") if found else None
 
 
-def _hazards(example: SourceFile, *, is_home_private: bool) -> Iterator[Hazard]:
+def _find_hazards(example: SourceFile, *, is_home_private: bool) -> Iterator[Hazard]:
     files = (example, *companions(example))
-    checks = [(rule, file) for rule in _DANGERS for file in files]
+    checks = []
+    for rule in _DANGERS:
+        for file in files:
+            checks.append((rule, file))
     if not is_home_private:
         checks += [(_IN_CALLERS_HOME, file) for file in files]
     if not has_adapter(example):
         makes_folder = any(re.search(_MAKES_TEMPORARY, file.code) for file in files)
         for file in files:
-            checks += [(rule, file) for rule in _obstacles(file, makes_folder)]
+            checks += [(rule, file) for rule in _list_obstacle_rules(file, makes_folder)]
     codes = {file: _without_tidying(file.code) for file in files}
     for rule, file in checks:
         found = re.search(rule.pattern, codes[file], re.MULTILINE)
@@ -167,7 +173,7 @@ def _hazards(example: SourceFile, *, is_home_private: bool) -> Iterator[Hazard]:
         yield from recipes.hazards(example)
 
 
-def _obstacles(file: SourceFile, makes_folder: bool) -> list[HazardRule]:
+def _list_obstacle_rules(file: SourceFile, makes_folder: bool) -> list[HazardRule]:
     rules = list(_OBSTACLES) if file.is_program else []
     recipes = recipes_of(file)
     if recipes:
@@ -233,15 +239,15 @@ def decide(example: SourceFile, *, may_install: bool = True) -> Decision:
         return Hazard("config", "it is configuration, not a program")
     if not example.exists:
         return ByHand("the checkout that runs does not have it")
-    decision = _target(example, may_install)
+    decision = _propose_target(example, may_install)
     # An example with no recipe is given the benefit of the doubt: it may be witnessed, once it has one.
     is_home_private = not has_adapter(example) and (
         isinstance(decision, ByHand) or "tmux" in decision.services
     )
-    return next(_hazards(example, is_home_private=is_home_private), decision)
+    return next(_find_hazards(example, is_home_private=is_home_private), decision)
 
 
-def _target(example: SourceFile, may_install: bool) -> Target | ByHand:
+def _propose_target(example: SourceFile, may_install: bool) -> Target | ByHand:
     recipes = recipes_of(example)
     if recipes and re.fullmatch(recipes.test_files, example.name):
         return ByHand("it needs its test runner")

@@ -1,4 +1,4 @@
-"""Turns what a node was seen to touch into the reads that its record or stamp keeps.
+"""This module turns what a node was seen to touch into the reads that its record or stamp keeps.
 
 Explained as `reads`: Which of a run's reads its record holds, and what counts without a trace.
 
@@ -103,7 +103,7 @@ def capture(
 
 
 def _presume_reads(workspace: Workspace, answers: Answers, node: Node, started: int) -> dict[str, str]:
-    """An untraced run may have read any of the files that its key leaves to the trace."""
+    """Return the reads of an untraced run, which may have read any file that its key leaves to the trace."""
     reads = {}
     for files in node.inputs.presumed:
         question = str(Question(Ask.UNTRACED, files.tree.name))
@@ -121,7 +121,7 @@ def _presume_reads(workspace: Workspace, answers: Answers, node: Node, started: 
 
 
 class _Capture:
-    """Sorts the accesses of one run: the project's files, the set-up's products, and what lies outside."""
+    """A capture sorts one run's accesses into the project's files, set-up products and outside files."""
 
     def __init__(
         self, workspace: Workspace, answers: Answers, node: Node, accesses: Accesses, started: int
@@ -134,11 +134,14 @@ class _Capture:
         self._started = started
         self._reads: dict[str, str] = {}
         self._products: dict[str, str] = {}
-        self._keyed = {path for files in node.inputs.keyed_files for path in files.located}
+        self._keyed: set[str] = set()
+        for file_set in node.inputs.keyed_files:
+            self._keyed.update(file_set.located)
         self._search_path = set(search_path())
-        self._program_paths = {
-            path for program in accesses.programs for path in (program.path, program.real_path)
-        }
+        self._program_paths = set()
+        for program in accesses.programs:
+            self._program_paths.add(program.path)
+            self._program_paths.add(program.real_path)
         self._program_names = {os.path.basename(program.path) for program in accesses.programs}
         self._environments: dict[str, str] = {}
         """The installations that files outside are named after, by the program that leads to each."""
@@ -389,7 +392,7 @@ class _Capture:
         return names
 
     def _add_places(self) -> None:
-        """What lies beside a worktree depends on where that worktree is."""
+        """Record where the worktrees are, if the node read beside its own: that decides what it finds."""
         holders = set()
         for question in map(Question.parse, self._reads):
             if question.kind not in (Ask.PROGRAM, Ask.ON_PATH) and is_in_project(question.subject):
@@ -409,7 +412,7 @@ class _Capture:
         return self._locations.name_of(path, self._node.worktree, self._environments)
 
     def _is_project_path(self, path: str) -> bool:
-        """A virtual environment in the repository counts as it would anywhere else."""
+        """Return whether `path` is the project's. A virtual environment is not, even in the repository."""
         return self._locations.is_project_path(path) and not is_within(path, self._environments.values())
 
     def _is_product(self, path: str) -> bool:
@@ -427,7 +430,7 @@ class _Capture:
         return is_within(path, self._accesses.made_earlier) and not self._is_listed(path)
 
     def _is_irrelevant(self, path: str) -> bool:
-        """This is a quick test for most paths of a trace: those of the system and of a tool's own files."""
+        """Return whether `path` is the system's or a tool's own. This quick test drops most of a trace."""
         if not (path.startswith(self._tool_prefixes) or _SYSTEM.match(path)):
             return False
         if "-packages" in path or "/node_modules/" in path or path.rpartition("/")[0] in self._search_path:

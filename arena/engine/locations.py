@@ -1,4 +1,4 @@
-"""Names for paths that mean the same file on every machine, and the paths that those names mean here.
+"""This module gives paths names that mean the same file on every machine, and turns those back into paths.
 
 | name | meaning |
 |---|---|
@@ -43,7 +43,7 @@ def search_path() -> list[str]:
 
 
 class Locations:
-    """Translates between paths and names. It looks each program up once."""
+    """`Locations` translates between paths and names. It looks each program up once."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -120,7 +120,10 @@ class Locations:
         return [directory for directory in directories if not is_below(self._root, directory)]
 
     def _holds(self, tree: WorktreeFiles, path: str) -> bool:
-        """A worktree at the project root does not hold `.arena/`, nor the pinned worktrees in it."""
+        """Return whether `tree` holds `path`.
+
+        A worktree at the project root does not hold `.arena/`, nor the pinned worktrees in it.
+        """
         root = str(tree.root)
         return is_below(path, root) and (not is_below(path, self.state) or is_below(root, self.state))
 
@@ -131,6 +134,7 @@ class Locations:
 
     @cached_property
     def _prefixes(self) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
+        """The prefixes of project paths: those to include, to exclude, and to include all the same."""
         roots = [str(tree.root) for tree in self._deepest_first]
         pinned_roots = [root for root in roots if is_below(root, self.state)]
         return (

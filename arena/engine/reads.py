@@ -1,4 +1,4 @@
-"""Reads: questions about files and programs that a run asked, with the answers that it got.
+"""Reads are the questions about files and programs that a run asked, with the answers that it got.
 
 A record holds its reads, and counts only while every question still has the same answer. A question is
 `<kind> <subject>`, and for some kinds a line of arguments. `arena.engine.locations` names the paths.
@@ -41,7 +41,7 @@ _TOOL_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")
 
 
 class Ask(StrEnum):
-    """The kinds of question."""
+    """These are the kinds of question."""
 
     CONTENT = "content"
     """A file's digest, execute bit and link target."""
@@ -84,7 +84,7 @@ class Question(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Question":
-        """Raises ValueError or TypeError for a text that no arena wrote."""
+        """Parse what `str` made. Raise ValueError or TypeError for a text that no arena wrote."""
         kind, _, rest = text.partition(" ")
         if "\n" not in rest:
             return cls(kind, rest)
@@ -93,7 +93,7 @@ class Question(NamedTuple):
 
 
 class Answers:
-    """Answers each question once. Make a new one to look again."""
+    """`Answers` answers each question once. Make a new one to see later changes."""
 
     def __init__(self, workspace: Workspace, stamps: Stamps) -> None:
         self.locations = Locations(workspace)
@@ -152,9 +152,10 @@ class Answers:
             wanted = [name for name in names if name.partition(".")[0] in arguments or name.endswith(".pth")]
             return [name for name in wanted if not _is_tools_own(directory, name)]
         if self._leftovers is None:
-            self._leftovers = {
-                path for tree in self._workspace.trees for path in self._stamps.leftovers(tree)
-            }
+            leftovers: set[str] = set()
+            for worktree in self._workspace.trees:
+                leftovers.update(self._stamps.leftovers(worktree))
+            self._leftovers = leftovers
         counted = []
         for name in names:
             is_made = name in arguments or os.path.join(directory, name) in self._leftovers
@@ -188,22 +189,22 @@ class Answers:
         if path is None:
             return ABSENT
         answerers: dict[str, Callable[[Question, str], str]] = {
-            Ask.CONTENT: self._content,
-            Ask.PRODUCT: self._content,
-            Ask.SIZE: self._stat,
-            Ask.TYPE: self._stat,
-            Ask.LISTING: self._listing,
-            Ask.MODULES: self._listing,
-            Ask.PACKAGE: self._package,
-            Ask.PROGRAM: self._program,
+            Ask.CONTENT: self._answer_content,
+            Ask.PRODUCT: self._answer_content,
+            Ask.SIZE: self._answer_stat,
+            Ask.TYPE: self._answer_stat,
+            Ask.LISTING: self._answer_listing,
+            Ask.MODULES: self._answer_listing,
+            Ask.PACKAGE: self._answer_package,
+            Ask.PROGRAM: self._answer_program,
         }
         return answerers[kind](question, path)
 
-    def _content(self, question: Question, path: str) -> str:
+    def _answer_content(self, question: Question, path: str) -> str:
         # Outside the project, a link's text says where this machine keeps the file.
         return self._digests.of(path if is_in_project(question.subject) else os.path.realpath(path))
 
-    def _stat(self, question: Question, path: str) -> str:
+    def _answer_stat(self, question: Question, path: str) -> str:
         link = f" -> {os.readlink(path)}" if os.path.islink(path) else ""
         try:
             found = os.stat(path)
@@ -215,7 +216,7 @@ class Answers:
         size = f" of {found.st_size} bytes" if question.kind == Ask.SIZE else ""
         return kind + size + link
 
-    def _listing(self, question: Question, path: str) -> str:
+    def _answer_listing(self, question: Question, path: str) -> str:
         if os.path.isdir(path):
             names = self.list_names(question, path)
         elif question.kind == Ask.MODULES:
@@ -226,7 +227,7 @@ class Answers:
         marked = [f"{name}/" if os.path.isdir(os.path.join(path, name)) else name for name in names]
         return f"sha256:{digest(ascii(marked))[:32]}"
 
-    def _package(self, question: Question, path: str) -> str:
+    def _answer_package(self, question: Question, path: str) -> str:
         directory, name = os.path.split(path)
         site = self.site_directory(directory)
         source = site.editable_source(name)
@@ -236,7 +237,7 @@ class Answers:
         installed = os.path.basename(os.path.dirname(site.records_of(name)[0])).removesuffix(".dist-info")
         return f"{installed}, editable, from {self.locations.name_of(os.path.realpath(source))}"
 
-    def _program(self, question: Question, path: str) -> str:
+    def _answer_program(self, question: Question, path: str) -> str:
         if question.subject == PYTHON:
             return python_version()
         real_path = os.path.realpath(path)
@@ -281,7 +282,7 @@ def _is_tools_own(directory: str, name: str) -> bool:
 
 
 def _digest_script(path: str) -> str:
-    """An installer writes the path of its environment into a script's first line, so that is left out."""
+    """Return a script's digest, without the environment's path that an installer put in its first line."""
     with open(path, "rb") as file:
         text = os.fsdecode(file.read())
     return "sha256:" + digest(text.replace(f"#!{os.path.dirname(path)}/", "#!", 1))

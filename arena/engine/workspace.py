@@ -1,4 +1,4 @@
-"""A project's files and tools, as one run sees them."""
+"""A workspace holds a project's files and tools, as one run sees them."""
 
 import os
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from arena.workspace.tools import Tools
 
 
 class Workspace:
-    """Lists and hashes each file once, and probes each tool once. It writes nothing until `save`."""
+    """A workspace lists and hashes each file once, and probes each tool once. Only `save` writes."""
 
     def __init__(
         self,

@@ -43,7 +43,7 @@ _WIDEST_NAME = 40
 
 
 class Console:
-    """This prints a line for each result as it comes, and then each cause, the summary and the next step.
+    """A console prints each result as it comes, and then each cause, the summary and the next step.
 
     `started` is called from worker threads, and the other methods from the main one.
     """
@@ -109,9 +109,9 @@ class Console:
 
     def finish(self, report: Report) -> None:
         self.close()
-        self._print(self._remaining_results(report))
+        self._print(self._format_remaining_results(report))
         causes = find_causes(report)
-        paragraphs = [lines for lines in self._paragraphs(report, causes) if lines]
+        paragraphs = [lines for lines in self._format_paragraphs(report, causes) if lines]
         for lines in paragraphs:
             self._print(["", *lines] if self._has_printed else lines)
         if paragraphs:
@@ -119,7 +119,7 @@ class Console:
         self._print(map(printable, report.notes))
         for trouble in report.troubles:
             self.note(describe_finding(trouble))
-        self._print(self._conclusion(report, causes))
+        self._print(self._format_conclusion(report, causes))
 
     def note(self, text: str) -> None:
         print(escape_github_commands(f"note: {one_line(text)}"), file=sys.stderr, flush=True)
@@ -129,7 +129,7 @@ class Console:
             return False
         return self._verbose or speaks_for_itself(entry)
 
-    def _remaining_results(self, report: Report) -> Iterator[str]:
+    def _format_remaining_results(self, report: Report) -> Iterator[str]:
         """Yield the passes that were not printed as they came, as after a merge, and what did not run."""
         unseen = [entry for entry in report.selected if entry.name not in self._finished]
         unseen = [entry for entry in unseen if entry.result.good and self._needs_a_line(entry)]
@@ -139,7 +139,7 @@ class Console:
         for reason, entries in group_not_run(report).items():
             yield from self._narrator.not_run(reason, entries)
 
-    def _paragraphs(self, report: Report, causes: Causes) -> Iterator[list[str]]:
+    def _format_paragraphs(self, report: Report, causes: Causes) -> Iterator[list[str]]:
         narrator = self._narrator
         for bug in causes.likely_bugs:
             yield narrator.block_failure(report, bug)
@@ -153,7 +153,7 @@ class Console:
         else:
             yield narrator.accepted(report.accepted)
 
-    def _conclusion(self, report: Report, causes: Causes) -> Iterator[str]:
+    def _format_conclusion(self, report: Report, causes: Causes) -> Iterator[str]:
         for problem in report.problems:
             yield f"{self._paint('FAIL', Status.FAILED)} {printable(problem)}"
         yield self._paint(summarize(report), Status.PASSED if report.ok else Status.FAILED)
@@ -161,7 +161,8 @@ class Console:
         width = _column_width(step.command for step in steps)
         for number, step in enumerate(steps):
             command = self._paint(one_line(step.command).ljust(width), "strong")
-            yield f"{'  or:' if number else 'Next:'} {command}  {step.effect}"
+            label = "Next:" if number == 0 else "  or:"
+            yield f"{label} {command}  {step.effect}"
 
     def _print(self, lines: Iterable[str], *, flush: bool = True) -> None:
         text = "".join(f"{line}\n" for line in lines)

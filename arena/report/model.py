@@ -1,4 +1,4 @@
-"""What a run found, and whether that is a pass. A `Report` holds all that any format shows."""
+"""A `Report` says what a run found, and whether that is a pass. It holds all that any format shows."""
 
 import os
 from bisect import bisect_right
@@ -18,7 +18,7 @@ VERDICT = "arena"
 
 
 class Place(NamedTuple):
-    """A line of a page. The page is relative to the project root, and line 0 means all of it."""
+    """A place is a line of a page. The page is relative to the project root, and line 0 means all of it."""
 
     page: str
     line: int
@@ -32,7 +32,7 @@ class Place(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """One task and its result."""
+    """An entry holds one task and its result."""
 
     name: str
     result: Result
@@ -80,7 +80,7 @@ class Entry(NamedTuple):
 
 
 class Exempted(NamedTuple):
-    """One `[[exempt]]` table, and the quotes that it applies to."""
+    """`Exempted` holds one `[[exempt]]` table, and the quotes that it applies to."""
 
     worktree: str
     exemption: Exemption
@@ -89,7 +89,10 @@ class Exempted(NamedTuple):
 
 @attrs.frozen(kw_only=True, slots=False)
 class Report:
-    """One run. A merged report, and that of a run which never started, have no `project` and no `scan`."""
+    """A report holds the results of one run.
+
+    A merged report, and that of a run which never started, have no `project` and no `scan`.
+    """
 
     entries: tuple[Entry, ...] = ()
     problems: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""What a target's commands may see and change: their environment, and their folders."""
+"""This module decides what a target's commands may see and change: their environment and directories."""
 
 import threading
 from pathlib import Path
@@ -53,7 +53,10 @@ def stale_files(plan: Plan, tree: WorktreeFiles) -> tuple[Path, ...]:
         for top in tops:
             if top not in found:
                 found[top] = environment.find_stale_files(top)
-    return tuple(path for top in tops for path in found[top])
+    stale = []
+    for top in tops:
+        stale += found[top]
+    return tuple(stale)
 
 
 def _repository(plan: Plan) -> Path:

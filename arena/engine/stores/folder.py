@@ -1,4 +1,4 @@
-"""The store that is a folder, with one file for each record. Many machines may share it."""
+"""This store is a directory with one file for each record. Many machines may share it."""
 
 import contextlib
 import os
@@ -76,7 +76,9 @@ class FolderStore:
         for used, _, path in self._files(_PARTIAL):
             if now - used > _HOUR:
                 path.unlink(missing_ok=True)
-        removed = kept = kept_bytes = 0
+        removed = 0
+        kept = 0
+        kept_bytes = 0
         for used, size, path in sorted(self._files(_RECORD), reverse=True):
             if removed or kept_bytes + size > max_bytes or now - used > max_age:
                 path.unlink(missing_ok=True)
@@ -87,6 +89,7 @@ class FolderStore:
         return Pruned(removed, kept, kept_bytes)
 
     def _files(self, name: re.Pattern[str]) -> list[tuple[float, int, Path]]:
+        """Return the mtime, size and path of each file in the store whose name matches."""
         found = []
         for path in self.folder.glob("v1/??/*"):
             with contextlib.suppress(FileNotFoundError):

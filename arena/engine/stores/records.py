@@ -1,4 +1,4 @@
-"""Records: one pass as a line of JSON with a checksum. `Records` keeps several under each key, in stores."""
+"""A record is one pass as a line of JSON with a checksum. `Records` keeps several under each key."""
 
 import contextlib
 import hmac
@@ -32,7 +32,7 @@ _PANE_LIMIT = 24
 
 
 class Record(NamedTuple):
-    """A pass, and what must hold beside its key for it to count again. See `arena.engine.reads`."""
+    """A record holds a pass, and what must hold beside its key. See `arena.engine.reads`."""
 
     result: Result
     siblings: frozenset[str] = frozenset()
@@ -79,7 +79,9 @@ def encode(key: str, node: str, record: Record, secret: str = "") -> bytes:
     if record.products is not None:
         fields["products"] = dict(record.products)
     fields |= {name: value for name, value in optional.items() if value}
-    text = json.dumps(fields | {"signature": _sign(fields, secret)} if secret else fields)
+    if secret:
+        fields["signature"] = _sign(fields, secret)
+    text = json.dumps(fields)
     return f'{text[:-1]}, "checksum": "{digest(text)[:16]}"}}\n'.encode()
 
 
@@ -111,9 +113,9 @@ def decode(data: bytes, key: str, node: str, secret: str = "") -> Record | None:
         record = Record(
             result,
             siblings=frozenset(fields.get("siblings", ())),
-            reads=_reads(fields.get("reads", {})),
-            setup_reads=_reads(fields.get("setup_reads", {})),
-            products=_reads(fields["products"]) if "products" in fields else None,
+            reads=_decode_reads(fields.get("reads", {})),
+            setup_reads=_decode_reads(fields.get("setup_reads", {})),
+            products=_decode_reads(fields["products"]) if "products" in fields else None,
             prepared_at=float(fields["prepared_at"]) if "prepared_at" in fields else None,
         )
         return record if result.good else None
@@ -121,7 +123,7 @@ def decode(data: bytes, key: str, node: str, secret: str = "") -> Record | None:
         return None
 
 
-def _reads(stored: dict[str, Any]) -> dict[str, str]:
+def _decode_reads(stored: dict[str, Any]) -> dict[str, str]:
     return {question: str(answer) for question, answer in stored.items()}
 
 
@@ -141,8 +143,8 @@ def _decode_block(fields: dict[str, Any]) -> BlockResult:
     return BlockResult(**fields)
 
 
-class _Line:
-    """One stored record. It is decoded only if a look-up gets as far as it."""
+class _StoredLine:
+    """A stored line is one encoded record. It is decoded only if a look-up gets as far as it."""
 
     __slots__ = ("data", "record", "store")
 
@@ -153,7 +155,7 @@ class _Line:
 
 
 class Records:
-    """The records in a local folder, and in a shared store behind it.
+    """`Records` finds and keeps records in a local folder, and in a shared store behind it.
 
     Trouble with either is a miss and one note, never a pass or a crash.
     """
@@ -170,11 +172,11 @@ class Records:
         self._secret = os.environ.get(SECRET, "")
         self._revoked = revoked
         self._any_revoked = os.path.isdir(revoked)
-        self._lines: dict[str, list[_Line]] = {}
+        self._lines: dict[str, list[_StoredLine]] = {}
         """What is known to be under each key, the most recently used first."""
         self._in_shared: dict[str, bool] = {}
         """For each key that the shared store was asked about, whether it has any record."""
-        self._used: dict[str, tuple[str, _Line]] = {}
+        self._used: dict[str, tuple[str, _StoredLine]] = {}
         """The hits that are not yet first in the local store, each with its node."""
         self._is_down = False
         self._uploads: list[threading.Thread] = []
@@ -194,17 +196,19 @@ class Records:
 
         The shared store is asked once, and only for the keys that have no such record here.
         """
-        revocations = self._revocations(nodes)
+        revocations = self._read_revocations(nodes)
         for key in nodes:
             self._lines[key] = [line for line in self._lines.get(key, ()) if line.store is not self.local]
         self._load(self.local, [key for key in nodes if revocations.get(key) != b""])
-        found = self._first_holding(nodes, holds)
-        missing = [key for key in nodes if key not in found and key not in revocations]
-        missing = [key for key in missing if key not in self._in_shared]
+        found = self._find_first_holding(nodes, holds)
+        missing = []
+        for key in nodes:
+            if key not in found and key not in revocations and key not in self._in_shared:
+                missing.append(key)
         if self._shared and missing and not self._is_down:
             loaded = self._load(self._shared, missing)
             self._in_shared.update({key: key in loaded for key in missing})
-            found |= self._first_holding({key: nodes[key] for key in loaded}, holds)
+            found |= self._find_first_holding({key: nodes[key] for key in loaded}, holds)
         return found
 
     def candidates(self, key: str, node: str) -> Iterator[Record]:
@@ -215,7 +219,7 @@ class Records:
 
     def put(self, key: str, node: str, record: Record) -> None:
         """Add a record to those under `key`. It replaces one that has the same reads."""
-        lines = [_Line(encode(key, node, record, self._secret).rstrip(), self.local, record)]
+        lines = [_StoredLine(encode(key, node, record, self._secret).rstrip(), self.local, record)]
         for line in self._valid_lines(key, node):
             assert line.record
             if (line.record.reads, line.record.setup_reads) != (record.reads, record.setup_reads):
@@ -269,9 +273,11 @@ class Records:
             store.put(key, data)
             (self._revoked / key).unlink(missing_ok=True)
 
-    def _revocations(self, keys: Mapping[str, str]) -> dict[str, bytes]:
+    def _read_revocations(self, keys: Mapping[str, str]) -> dict[str, bytes]:
+        if not self._any_revoked:
+            return {}
         found = {}
-        for key in keys if self._any_revoked else ():
+        for key in keys:
             with contextlib.suppress(OSError):
                 found[key] = (self._revoked / key).read_bytes()
         return found
@@ -285,10 +291,10 @@ class Records:
                 lines = self._lines[key]
                 known = {line.data for line in lines}
                 texts = data.rstrip(b"\n").split(b"\n", _RECORDS_PER_KEY)[:_RECORDS_PER_KEY]
-                lines += [_Line(text, store) for text in texts if text not in known]
+                lines += [_StoredLine(text, store) for text in texts if text not in known]
         return loaded
 
-    def _first_holding(
+    def _find_first_holding(
         self, nodes: Mapping[str, str], holds: Callable[[str, Record], bool]
     ) -> dict[str, Record]:
         found = {}
@@ -302,7 +308,7 @@ class Records:
                     break
         return found
 
-    def _valid_lines(self, key: str, node: str) -> Iterator[_Line]:
+    def _valid_lines(self, key: str, node: str) -> Iterator[_StoredLine]:
         for line in self._lines.get(key, ()):
             line.record = line.record or decode(line.data, key, node, self._secret)
             if line.record:
@@ -311,15 +317,15 @@ class Records:
                 what = f"corrupt, or not signed with {SECRET}" if self._secret else "corrupt or foreign"
                 self.note(line.store, f"{key}.json is {what}, and counts as a miss")
 
-    def _keep(self, key: str, lines: Sequence[_Line]) -> bytes:
+    def _keep(self, key: str, lines: Sequence[_StoredLine]) -> bytes:
         """Write as many of `lines` as fit to the local store, and return what was written."""
-        kept: list[_Line] = []
+        kept: list[_StoredLine] = []
         size = 0
         for line in lines[:_RECORDS_PER_KEY]:
             size += len(line.data) + 1
             if kept and size > SIZE_LIMIT // 4:
                 break
-            kept.append(_Line(line.data, self.local, line.record))
+            kept.append(_StoredLine(line.data, self.local, line.record))
         self._lines[key] = kept
         self._used.pop(key, None)
         data = b"".join(line.data + b"\n" for line in kept)

@@ -48,7 +48,7 @@ def imports_of(code: str) -> set[str]:
     return names - {""} - sys.stdlib_module_names
 
 
-def _recipe(source: SourceFile) -> Recipe:
+def _make_recipe(source: SourceFile) -> Recipe:
     if all(map(_only_defines, _parse(source).body)):
         raise NoRecipe("it defines things and runs none of them")
     project = PythonProject.around(source)
@@ -139,13 +139,16 @@ def _imported_files(source: SourceFile, entry_point: SourceFile) -> Iterator[str
 def _use_installed(source: SourceFile, recipe: Recipe) -> Recipe:
     (argv,) = recipe.run
     python = installed.program(source.root, "python3")
-    env = _import_path([PythonProject.around(source)]) | dict(recipe.env)
+    env = _make_import_env([PythonProject.around(source)]) | dict(recipe.env)
     return attrs.evolve(recipe, run=((python, *argv[1:]),), env=env)
 
 
-def _import_path(projects: Sequence[PythonProject]) -> dict[str, str]:
+def _make_import_env(projects: Sequence[PythonProject]) -> dict[str, str]:
     """Return the environment in which the modules of `projects` can be imported without an install."""
-    homes = [project.home_of(module) for project in projects for module in project.modules]
+    homes = []
+    for project in projects:
+        for module in project.modules:
+            homes.append(project.home_of(module))
     directories = [posixpath.normpath(f"{{{{worktree}}}}/{home}") for home in dict.fromkeys(homes)]
     return {"PYTHONPATH": ":".join(directories)} if directories else {}
 
@@ -173,18 +176,18 @@ def _install(installation: Installation) -> None:
     if not installation.may_install:
         installation.path += installed.search_path(installation.root)
     if not (installation.may_install and project.is_package):
-        installation.env |= _import_path(projects)
+        installation.env |= _make_import_env(projects)
     if installation.has_tester and SourceFile(installation.root, "conftest.py").exists:
         # pytest puts the directory of a conftest.py on the path, so pages may import the project's tests.
         directories = [*installation.env.get("PYTHONPATH", "").split(":"), "{{worktree}}"]
         installation.env["PYTHONPATH"] = ":".join(dict.fromkeys(filter(None, directories)))
     if project.is_package:
-        installation.preamble["python"], installation.undefined = _preamble(
+        installation.preamble["python"], installation.undefined = _propose_preamble(
             project, code, installation.has_tester
         )
 
 
-def _preamble(project: PythonProject, code: str, has_tester: bool) -> tuple[str, list[str]]:
+def _propose_preamble(project: PythonProject, code: str, has_tester: bool) -> tuple[str, list[str]]:
     """Return the code for what pages take for granted, and the names that are still left to define.
 
     Pages take for granted the package itself, and what conftest.py puts in pytest's `doctest_namespace`.
@@ -212,7 +215,7 @@ def _preamble(project: PythonProject, code: str, has_tester: bool) -> tuple[str,
 
 
 RECIPES = Recipes(
-    for_file=_recipe,
+    for_file=_make_recipe,
     imported_files=_imported_files,
     install=_install,
     use_installed=_use_installed,

@@ -1,4 +1,4 @@
-"""The sections of the HTML report. Failures come in the console's order, with their details folded."""
+"""This module builds the sections of the HTML report. Failures come in the console's order, folded."""
 
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
@@ -24,30 +24,32 @@ from arena.result import BlockStatus, Finding, Status
 
 def build_sections(report: Report) -> list[Element]:
     causes = find_causes(report)
-    failures = [_task_failure(report, failure) for failure in causes.tasks]
-    failures += [_block_failure(report, error) for error in causes.other_errors]
-    artifacts, others = [], []
+    failures = [_show_task_failure(report, failure) for failure in causes.tasks]
+    failures += [_show_block_failure(report, error) for error in causes.other_errors]
+    artifacts = []
+    others = []
     for entry in report.entries:
         if entry.is_verdict:
-            artifacts.append(_task(report, entry))
+            artifacts.append(_show_task(report, entry))
         elif entry.selected or (entry.is_setup and not entry.artifact):
-            others.append(_task(report, entry))
+            others.append(_show_task(report, entry))
     sections = [
-        listing("bugs", "Likely bugs", [_block_failure(report, bug) for bug in causes.likely_bugs]),
+        listing("bugs", "Likely bugs", [_show_block_failure(report, bug) for bug in causes.likely_bugs]),
         listing("failures", "Failures", failures),
-        listing("setup", "Needs set-up", [_block_failure(report, lack) for lack in causes.needs_setup]),
-        listing("warnings", "Warnings", [_finding(report, warning) for warning in causes.warnings]),
+        listing("setup", "Needs set-up", [_show_block_failure(report, lack) for lack in causes.needs_setup]),
+        listing("warnings", "Warnings", [_show_finding(report, warning) for warning in causes.warnings]),
         PagesSection(report, report.scan).build() if report.scan else None,
         listing("artifacts", "Artifacts", artifacts),
-        listing("exemptions", "Exemptions", _exemptions(report)),
-        listing("accepted", "Accepted", [_finding(report, finding) for finding in report.accepted]),
+        listing("exemptions", "Exemptions", _show_exemptions(report)),
+        listing("accepted", "Accepted", [_show_finding(report, finding) for finding in report.accepted]),
         listing("checks", "Other checks", others),
     ]
     return [section for section in sections if section is not None]
 
 
-def _block_failure(report: Report, failure: BlockFailure) -> Element:
-    finding, place = failure.finding, Place.of(failure.finding)
+def _show_block_failure(report: Report, failure: BlockFailure) -> Element:
+    finding = failure.finding
+    place = Place.of(finding)
     state = "needs-setup" if failure.lack else "failed"
     cause = describe_cause(failure).removeprefix(f"{state}: ")
     body = [
@@ -63,7 +65,7 @@ def _block_failure(report: Report, failure: BlockFailure) -> Element:
     return row(state, str(place), cause, body)
 
 
-def _task_failure(report: Report, failure: TaskFailure) -> Element:
+def _show_task_failure(report: Report, failure: TaskFailure) -> Element:
     body: Content = [
         reason(describe_failure(failure)),
         fact("It fails", link_tasks(failure.others)),
@@ -76,14 +78,14 @@ def _task_failure(report: Report, failure: TaskFailure) -> Element:
     return row(Status.FAILED, name_task(failure.subject), describe_failure(failure), body)
 
 
-def _finding(report: Report, finding: Finding) -> Element:
+def _show_finding(report: Report, finding: Finding) -> Element:
     place = Place.of(finding)
     body = [reason(finding.message), fact("Where", link_places(report, [place])), show_detail(finding)]
     state = "known" if finding.accepted else "warning"
     return row(state, f"{place}  {finding.code}".strip(), finding.message, body)
 
 
-def _task(report: Report, entry: Entry) -> Element:
+def _show_task(report: Report, entry: Entry) -> Element:
     result = entry.result
     body: list[Content] = [reason(describe_result(result))]
     if entry.is_verdict and not entry.page:
@@ -102,7 +104,7 @@ def _task(report: Report, entry: Entry) -> Element:
     return row(result.status, heading, describe_result(result), body, anchor("node", entry.name))
 
 
-def _exemptions(report: Report) -> Iterator[Element]:
+def _show_exemptions(report: Report) -> Iterator[Element]:
     for worktree, exemption, quotes in report.exempted:
         body = [
             show_exemption(exemption),

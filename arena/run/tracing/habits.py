@@ -1,4 +1,4 @@
-"""What is known of how tools treat files. A language declares the habits of its own tools."""
+"""Habits say how tools treat files. Each language declares the habits of its own tools."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -11,7 +11,10 @@ _NEVER = "(?!)"
 
 
 class Habits(NamedTuple):
-    """Each text is a regular expression. Programs are matched by their whole name, and paths anywhere."""
+    """Habits describe some tools by regular expressions.
+
+    A program is matched by its whole name, and a path anywhere.
+    """
 
     browses: str = _NEVER
     """Programs that stat files which they have no use for, and open those that they need."""
@@ -31,15 +34,15 @@ _COMMON = Habits(browses="git", trusts_times="g?make|ninja", caches=r"/\.cache/|
 
 
 class KnownHabits:
-    """The habits of all tools together."""
+    """`KnownHabits` joins the habits of all tools."""
 
     def __init__(self, declared: Iterable[Habits]) -> None:
         habits = [_COMMON, *declared]
-        self.browses = _either(habit.browses for habit in habits)
-        self.browses_after = _either(habit.browses_after for habit in habits)
-        self.trusts_times = _either(habit.trusts_times for habit in habits)
-        self.indexed = _either(habit.indexed for habit in habits)
-        self.caches = _either(habit.caches for habit in habits)
+        self.browses = _compile_any_of(habit.browses for habit in habits)
+        self.browses_after = _compile_any_of(habit.browses_after for habit in habits)
+        self.trusts_times = _compile_any_of(habit.trusts_times for habit in habits)
+        self.indexed = _compile_any_of(habit.indexed for habit in habits)
+        self.caches = _compile_any_of(habit.caches for habit in habits)
         self._habits = habits
 
     def steady(self, program: str, env: dict[str, str], *, is_build: bool) -> None:
@@ -54,5 +57,5 @@ def known_habits() -> KnownHabits:
     return KnownHabits(load(language.habits) for language in all_languages().values() if language.habits)
 
 
-def _either(patterns: Iterable[str]) -> re.Pattern[str]:
+def _compile_any_of(patterns: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join(pattern for pattern in patterns if pattern != _NEVER) or _NEVER)
