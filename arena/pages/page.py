@@ -386,7 +386,7 @@ class Page:
             yield
         except Unreadable as error:
             page = os.path.relpath(error.path, self.sources.root)
-            message = f"{error}. Set {key} in site.toml"
+            message = f"{error}. Set {key} in arena.toml or site.toml"
             warning = Finding(
                 severity=Severity.WARNING, code=Code.UNREAD_CONFIG, message=message, page=page, content=key
             )
@@ -430,7 +430,7 @@ class Page:
             return True
         self.warn(
             directive.line,
-            f'this was not read as a quote. If it is one, add "{name}" to dialects in site.toml',
+            f'this was not read as a quote. If it is one, add "{name}" to dialects in the configuration',
         )
         return False
 

@@ -76,7 +76,7 @@ def _make_directive(page: Page, fence: Element, target: str) -> Directive:
     if page.site.source_root is not None and page.sources.exists(page.source_root() / file):
         path = page.source_root() / file
     selector = Selector("embedme", "lines", (("lines", numbers),)) if numbers else Selector("embedme")
-    hint = "If embedme is given --source-root, set source_root in site.toml"
+    hint = "If embedme is given --source-root, set source_root in arena.toml or site.toml"
     return Directive(page.lines[fence.start][0], path, selector, fault=fault, hint=hint)
 
 

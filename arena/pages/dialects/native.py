@@ -223,7 +223,7 @@ def _make_directive(page: Page, line: int, language: str, pairs: list[tuple[str,
     if page.sources.folders and language and not worktree and not page.sources.locate(path).worktree:
         hint = (
             f'The language "{language}" has no worktree, so the path starts at the project root. '
-            "To name one, add the language to [languages] in site.toml"
+            "To name one, add the language to [languages] in arena.toml or site.toml"
         )
     return Directive(line, path, selector, region, fault, worktree, hint=hint)
 
@@ -251,7 +251,7 @@ def _choose_directive(page: Page, file: str, native: Directive, imported: Direct
         other_path = native.path
     if not native_exists:
         if imported and beside_exists and chosen is native:
-            hint = 'If the path starts at the page, add "code_import" to dialects in site.toml'
+            hint = 'If the path starts at the page, add "code_import" to dialects in arena.toml or site.toml'
             return native._replace(hint=hint)
         return chosen
     # To remark-code-import, a file that only the root has is missing.
