@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 
 from arena.adopt.reference import reference
@@ -31,6 +32,7 @@ def shell(site, script):
     return subprocess.run(["sh", "-ec", script], capture_output=True, text=True, check=False, **options)
 
 
+@pytest.mark.slow
 def test_the_commands_that_import_a_registry_prove_its_examples(bare):
     need("tmux")
     need("node")

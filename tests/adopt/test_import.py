@@ -42,6 +42,7 @@ def imported(site, *entries, opening=""):
     return site.arena("import", "artifacts.mjs")
 
 
+@pytest.mark.slow
 def test_37_artifacts_over_8_slugs_import_and_run_with_repeated_commands_run_once(ports, tmp_path):
     said = succeeds(ports, "import", "scripts/artifacts.mjs")
     assert "37 artifacts in 8 worktrees. Next: arena tailor" in said

@@ -58,6 +58,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize(("renderer", "pages", "files"), LAYOUTS.values(), ids=LAYOUTS)
+@pytest.mark.slow
 def test_init_then_run_proves_a_site(bare, renderer, pages, files):
     need("tmux")
     for path, text in {**files, "code/hello.sh": HELLO}.items():

@@ -72,6 +72,7 @@ def port(tmp_path):
     return folder
 
 
+@pytest.mark.slow
 def test_an_imported_site_gets_the_right_verdicts_in_fresh_clones(bare, port):
     need("node", "tmux")
     for path, text in SITE.items():

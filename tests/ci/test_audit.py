@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.ci.projects import EXAMPLE, fails, local, pinned, succeeds
 
 
@@ -36,6 +38,7 @@ def test_reading_another_example_fails_and_evicts_until_it_is_declared(site):
     assert "audited 2 artifacts: 0 failed" in succeeds(site, "run", "--audit")
 
 
+@pytest.mark.slow
 def test_each_kind_of_unkeyed_file_is_missed_and_named(site):
     reads = {
         "ignored": "local.env",

@@ -202,6 +202,7 @@ def test_a_child_that_holds_stdout_hides_nothing(then, case, violation):
 
 
 @pytest.mark.parametrize("flood", ["EVENT", "GATE", r"'\n'", "EVENT.replace('hello', 'x' * 500_000)"])
+@pytest.mark.slow
 def test_a_flood_from_a_harness_that_reads_nothing_takes_bounded_memory(flood):
     body = f"greet(gates=['oracle']); ack(); text = {flood}\nwhile True: raw(text * (1 + 9999 // len(text)))"
     tracemalloc.start()

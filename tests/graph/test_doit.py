@@ -44,6 +44,7 @@ def test_bare_doit_runs_no_race_lane_and_no_step_that_nothing_needs(counted):
     assert counted.executed() == ["unused"]
 
 
+@pytest.mark.slow
 def test_forget_reruns_what_it_names(counted):
     counted.passes()
     for words, expected in [
@@ -80,6 +81,7 @@ def test_clean_removes_what_was_built_and_keeps_the_passes(counted):
     assert counted.passes() == ran("a", prepare=True)
 
 
+@pytest.mark.slow
 def test_queries_tell_the_state_and_change_none(counted):
     queries = [["doit", "list", "--all", "-s"], ["doit", "info", "lend:sh-a"], ["doit", "info", "build:sh-a"]]
     queries += [["arena", "why", "sh-a"], ["arena", "peek", "sh-a"], ["arena", "list"]]

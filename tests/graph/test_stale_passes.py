@@ -130,6 +130,7 @@ def test_a_new_distribution_for_the_python_placeholder_is_seen(untraced):
         assert "lend a" in untraced.passes("sh-a")
 
 
+@pytest.mark.slow
 def test_an_edit_to_the_arena_itself_is_seen(counted):
     counted.env["PYTHONPATH"] = str(counted.root / "copy")
     counted.passes("sh-a")

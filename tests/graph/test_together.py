@@ -47,6 +47,7 @@ def test_two_arenas_in_one_checkout_share_the_work_and_both_end_right(counted):
 
 @pytest.mark.parametrize("command", [["doit"], ["doit", "-n", "0"], ["arena", "run"]])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_signal_leaves_no_process_no_root_and_no_passing_report(counted, roots, command, number):
     counted.passes("sh-b")
     record = outbox.append_command(counted.root / "pids", "$(tmux display -p '#{pid}') $$") + "\n"
@@ -65,6 +66,7 @@ def test_a_signal_leaves_no_process_no_root_and_no_passing_report(counted, roots
         assert (counted.report["ok"], counted.nodes["arena:sh-a"]["code"]) == (False, "interrupted")
 
 
+@pytest.mark.slow
 def test_the_state_after_kill_9_at_any_moment_gives_the_right_verdicts(counted, roots):
     # Each output appears in two steps, so one that was cut off would fail a later lend if it were trusted.
     slowly = '["sh", "-c", "echo false > $2; sleep 0.02; cp $1 $2", "sh", "{{file}}"'

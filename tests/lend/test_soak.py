@@ -2,6 +2,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from arena.result import Code
 from benchmarks import soak
 from tests.lend.cases import CASES
@@ -14,6 +16,7 @@ def python(*arguments, under=()):
     return subprocess.run([*under, sys.executable, *arguments], cwd=CHECKOUT, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_a_short_soak_has_no_wrong_verdict_and_leaves_nothing():
     need_isolation()
     need("postgres", "redis-server", "redis-cli", "valkey-server")

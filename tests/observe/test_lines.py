@@ -418,6 +418,7 @@ def test_rust(bench, build, run):
     assert not list(bench.root.glob("*.profraw"))
 
 
+@pytest.mark.slow
 def test_rust_after_a_panic_or_an_exit_in_another_file(bench):
     need("cargo", "rustc", "strace")
     bench.write("Cargo.toml", '[package]\nname = "a"\nversion = "0.1.0"\nedition = "2021"\n')

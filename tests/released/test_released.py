@@ -120,6 +120,7 @@ def test_the_comparison_allows_additions_and_nothing_else():
 
 
 @pytest.mark.parametrize("name", TRANSCRIPTS)
+@pytest.mark.slow
 def test_a_released_project_gets_the_answers_that_the_release_gave(tmp_path, name):
     project = make_project(tmp_path.resolve())
     for then, (now, text) in zip(recorded(name), play(TRANSCRIPTS[name], project), strict=True):

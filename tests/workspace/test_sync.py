@@ -214,6 +214,7 @@ sys.exit(main(["sync"]))
     ("kind", "mine", "status", "expected"),
     [("git", {"a.log": "mine", "src/b.log": "mine"}, 0, SECOND), ("archive", {"src/a": "mine"}, 1, FIRST)],
 )
+@pytest.mark.slow
 def test_a_kill_before_any_step_loses_nothing(pinned, tmp_path, kind, mine, status, expected):
     write(behind(pinned, kind), mine)
     for step in itertools.count():
