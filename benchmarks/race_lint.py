@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from arena.gates.races import LANES, lanes
-from arena.gates.races.job import Job
+from arena.gates.races.job import LaneJob
 from arena.gates.races.model import Defect, LaneError, Touched
 
 _NOT_THE_LIBRARY = {"site-packages", "testdata"}
@@ -59,7 +59,7 @@ def _lint(lane: lanes.AnyLane, root: Path, files: list[Path]) -> tuple[list[Defe
     """The findings, and the number of files that do not parse."""
     with tempfile.TemporaryDirectory() as scratch:
         touched = tuple(map(Touched, files))
-        job = Job(
+        job = LaneJob(
             root=root,
             top=root,
             touched=touched,

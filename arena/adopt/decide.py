@@ -199,7 +199,7 @@ _STOPS_SERVER = re.compile(r"kill[-_]server|[Kk]illServer|\bserver\.[Kk]ill\(|\b
 
 
 @attrs.frozen(kw_only=True)
-class Target:
+class RunAsArtifact:
     """This decision is to run the file as an artifact."""
 
     recipe: Recipe
@@ -225,7 +225,7 @@ class ByHand:
     why: str
 
 
-Decision = Target | Hazard | NotCode | ByHand
+Decision = RunAsArtifact | Hazard | NotCode | ByHand
 
 
 def decide(example: SourceFile, *, may_install: bool = True) -> Decision:
@@ -247,7 +247,7 @@ def decide(example: SourceFile, *, may_install: bool = True) -> Decision:
     return next(_find_hazards(example, is_home_private=is_home_private), decision)
 
 
-def _propose_target(example: SourceFile, may_install: bool) -> Target | ByHand:
+def _propose_target(example: SourceFile, may_install: bool) -> RunAsArtifact | ByHand:
     recipes = recipes_of(example)
     if recipes and re.fullmatch(recipes.test_files, example.name):
         return ByHand("it needs its test runner")
@@ -264,7 +264,7 @@ def _propose_target(example: SourceFile, may_install: bool) -> Target | ByHand:
         services = [name for name in services if name != "postgres" or not _OTHER_DATABASE.search(code)]
     is_witnessed = "tmux" in services and not has_adapter(example) and not recipe.only_configures
     own_servers = is_witnessed and picks_own_socket(code)
-    return Target(
+    return RunAsArtifact(
         recipe=recipe,
         services=tuple(services),
         code=code,

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from arena.adopt import edits
-from arena.adopt.decide import Target
+from arena.adopt.decide import RunAsArtifact
 from arena.adopt.library import postgres_names
 from arena.adopt.pages import PageTarget
 from arena.config.model import Argv, BuildFile
@@ -52,7 +52,7 @@ class Draft:
         self._tables.append(edits.table("[[exempt]]", keys))
         self.notes.append(f"exempt, to review: {file} ({hazard.code}): {hazard.why}")
 
-    def add_artifact(self, file: str, name: str, target: Target) -> None:
+    def add_artifact(self, file: str, name: str, target: RunAsArtifact) -> None:
         recipe = target.recipe
         proof = "adapter" if target.has_adapter else "witness"
         keys: dict[str, object] = {"name": name}

@@ -18,7 +18,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from arena.adopt.proposal import Proposal, site_text
+from arena.adopt.proposal import ProjectProposal, site_text
 from arena.config.model import ARENA_FILE
 from arena.config.project import Inference
 from arena.errors import ArenaError
@@ -41,7 +41,7 @@ def infer_project(root: Path, named_paths: Sequence[Path], memo: Memo | None) ->
     if not found.pages:
         raise ArenaError(f"there is no page to check in {root}. Name one: arena PATH")
 
-    proposal = Proposal(root, {ARENA_FILE: site_text(found)}, may_install=False, memo=memo)
+    proposal = ProjectProposal(root, {ARENA_FILE: site_text(found)}, may_install=False, memo=memo)
     proposal.add_pages()
     proposal.add_quoted_files()
 

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from arena.adopt import edits
-from arena.adopt.decide import ByHand, Decision, NotCode, Target, decide
+from arena.adopt.decide import ByHand, Decision, NotCode, RunAsArtifact, decide
 from arena.adopt.draft import Draft, artifact_name
 from arena.adopt.pages import page_target
 from arena.config.model import BuildFile
@@ -37,7 +37,7 @@ def site_text(found: Survey, languages: Mapping[str, str] | None = None) -> str:
     return edits.table("", keys, "The pages to check. `arena blocks` lists what is on them.")
 
 
-class Proposal:
+class ProjectProposal:
     """A proposal holds all that would be added to a project, and what only a person can settle."""
 
     def __init__(
@@ -165,7 +165,7 @@ class Proposal:
                     by_hand[_format_advice(file, build, why)].append(file.key)
                 case Hazard() as hazard:
                     self._open_draft(build).add_exemption(file.file, hazard)
-                case Target() as target:
+                case RunAsArtifact() as target:
                     name = artifact_name(target.recipe.prefix, file.file, names, paths)
                     names.add(name)
                     self._open_draft(build).add_artifact(file.file, name, target)
@@ -178,7 +178,7 @@ class Proposal:
         decision = decide(source, may_install=self._may_install)
         if tree and tree.absent and isinstance(decision, ByHand):
             return ByHand(f"it cannot be read: {tree.absent}")
-        if tree and isinstance(decision, Target) and exemption_for(tree.build, file.file):
+        if tree and isinstance(decision, RunAsArtifact) and exemption_for(tree.build, file.file):
             return ByHand("a region of it is exempt, and a file runs whole")
         return decision
 

@@ -46,7 +46,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from arena.adopt import edits
-from arena.adopt.proposal import Proposal, site_text
+from arena.adopt.proposal import ProjectProposal, site_text
 from arena.config.model import ARENA_FILE
 from arena.config.project import SITE_FILE, find_root
 from arena.errors import ArenaError
@@ -100,7 +100,7 @@ def init(root: Path) -> list[str]:
     """Make `root` a project, and return what to tell the user."""
     uses_targets = os.path.isdir(root / "targets") and not os.path.lexists(root / ARENA_FILE)
     files, lines = scaffold(root, SITE_FILE if uses_targets else ARENA_FILE)
-    proposal = Proposal(root, files)
+    proposal = ProjectProposal(root, files)
     runs_pages = proposal.add_pages()
     proposal.add_quoted_files()
     proposal.to_do += _unsettled(proposal)
@@ -121,7 +121,7 @@ def tailor(start: Path, *, check: bool) -> tuple[list[str], bool]:
     root = find_root(start)
     if root is None:
         raise ArenaError(f"there is no {ARENA_FILE} or targets/ in {start} or above it. Run: arena init")
-    proposal = Proposal(root, {})
+    proposal = ProjectProposal(root, {})
     proposal.add_quoted_files()
     proposal.to_do += _unsettled(proposal)
     files = proposal.files()
@@ -143,7 +143,7 @@ def write(root: Path, files: Mapping[str, str]) -> Plan:
             ) from None
 
 
-def _next_step(proposal: Proposal) -> str:
+def _next_step(proposal: ProjectProposal) -> str:
     scan = proposal.plan.quoted.scan
     if proposal.drafts or proposal.not_code:
         return "Nothing was run. Read the above, then: arena run"
@@ -156,7 +156,7 @@ def _next_step(proposal: Proposal) -> str:
     return f'No quote in {plural(len(scan.pages), "page")} yet. One looks like: ```sh file="hello.sh"'
 
 
-def _unsettled(proposal: Proposal) -> Iterator[str]:
+def _unsettled(proposal: ProjectProposal) -> Iterator[str]:
     """Yield the faults of the project that no proposal cures."""
     plan = proposal.plan
     coverage = plan.quoted.coverage

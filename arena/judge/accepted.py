@@ -97,7 +97,7 @@ class Accepted:
 
 
 @attrs.frozen
-class _Document:
+class _AcceptedFile:
     accepted: tuple[Accepted, ...] = ()
 
 
@@ -169,7 +169,7 @@ def read_accepted(project: Project) -> tuple[Accepted, ...]:
             return tuple(Accepted(**entry) for entry in table["accepted"])
     from arena.config.values import structure_keys
 
-    document = _Document(**structure_keys(table, _Document, mistakes))
+    document = _AcceptedFile(**structure_keys(table, _AcceptedFile, mistakes))
     if mistakes:
         raise ArenaError(*(f"{project.accepted_file}: {mistake}" for mistake in mistakes))
     return document.accepted

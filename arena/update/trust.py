@@ -55,7 +55,7 @@ class Outcome(NamedTuple):
         return next((seen for seen in self.observations if isinstance(seen, Ran)), None)
 
 
-class _Gap(NamedTuple):
+class _UnrunCode(NamedTuple):
     """A gap is code that a reader would have run, and that the arena did not run to its end."""
 
     block: Block
@@ -88,20 +88,20 @@ def find_doubt(outcome: Outcome, earlier: Sequence[Outcome], preamble: str = "")
     return ""
 
 
-def _find_gap(outcome: Outcome) -> _Gap | None:
+def _find_gap(outcome: Outcome) -> _UnrunCode | None:
     block, verdict, run = outcome.block, outcome.verdict, outcome.run
     if verdict.raised:
-        return _Gap(block, _code_of(block), "failed")
+        return _UnrunCode(block, _code_of(block), "failed")
     if verdict.status is BlockStatus.SKIPPED:
-        return _Gap(block, _code_of(block), "was skipped")
+        return _UnrunCode(block, _code_of(block), "was skipped")
     if run is None:
         is_written = file_name_of(block) or any(isinstance(seen, UsedAsFile) for seen in outcome.observations)
-        return None if is_written else _Gap(block, _code_of(block), "was left out")
+        return None if is_written else _UnrunCode(block, _code_of(block), "was left out")
     if not run.omission:
         return None
     lines_run = {exchange.step.line for exchange in run.exchanges}
     steps_left = [step.code for step in split_block(block) if step.line not in lines_run]
-    return _Gap(block, "\n".join(steps_left), "ran only in part")
+    return _UnrunCode(block, "\n".join(steps_left), "ran only in part")
 
 
 def _code_of(block: Block) -> str:

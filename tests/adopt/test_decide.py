@@ -2,7 +2,7 @@
 
 import pytest
 
-from arena.adopt.decide import ByHand, Hazard, NotCode, Target, decide
+from arena.adopt.decide import ByHand, Hazard, NotCode, RunAsArtifact, decide
 from arena.config.waivers import REASONS
 from arena.languages.common.source import SourceFile
 
@@ -97,7 +97,7 @@ def test_a_hazard_gets_an_exemption(tmp_path, name, text, code):
     ],
 )
 def test_a_lookalike_gets_a_target(tmp_path, name, text):
-    assert isinstance(decided(tmp_path, name, text), Target)
+    assert isinstance(decided(tmp_path, name, text), RunAsArtifact)
 
 
 @pytest.mark.parametrize(
@@ -208,7 +208,7 @@ def test_a_go_file_answers_for_the_main_that_would_run_it_but_not_for_another_pr
     (tmp_path / "main.go").write_text("package main\nfunc main() { os.RemoveAll(x) }")
     part = decided(tmp_path, "part.go", "package main\nfunc part() { tmux() }")
     assert part == Hazard("destructive", "line 2 of main.go calls os.RemoveAll")
-    assert isinstance(decided(tmp_path, "own.go", "package main\nfunc main() { part() }"), Target)
+    assert isinstance(decided(tmp_path, "own.go", "package main\nfunc main() { part() }"), RunAsArtifact)
 
 
 @pytest.mark.parametrize("name", ["CHANGES", "out.txt", "shot.PNG", "part.md"])

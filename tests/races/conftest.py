@@ -12,7 +12,7 @@ import pytest
 
 from arena.cli import main
 from arena.gates.races import lanes, report, runner
-from arena.gates.races.job import Request
+from arena.gates.races.job import LaneRequest
 from arena.gates.races.model import Budget, Touched
 
 
@@ -40,7 +40,7 @@ class Project:
         self.write(files)
         lane = lanes.load(name)
         paths = [self.root / file for file in touched or files if file.endswith(lane.suffixes)]
-        request = Request(
+        request = LaneRequest(
             root=self.root,
             top=self.root,
             touched=tuple(map(Touched, paths)),

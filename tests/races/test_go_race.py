@@ -3,9 +3,9 @@ import os
 import pytest
 
 from arena.gates.races import lanes
-from arena.gates.races.job import Job
+from arena.gates.races.job import LaneJob
 from arena.gates.races.lanes.go_race import probe
-from arena.gates.races.model import Budget, Plan, Step
+from arena.gates.races.model import Budget, LanePlan, LaneStep
 from arena.gates.races.stress import stress
 from tests.races.conftest import found, marked
 from tests.toolchains import need
@@ -340,8 +340,8 @@ def test_a_timeout_shows_what_was_waiting(project):
     stacks = "goroutine 7 [chan receive, 2 minutes]:\nexample.Wait(...)\n\t{}/a.go:4 +0x1\n"
     (project.root / "stuck.1").write_text(stacks.format(project.root))
     where = dict.fromkeys(("root", "top", "scratch", "shared"), project.root)
-    job = Job(**where, touched=(), budget=Budget(1, (2,), deadline=0.01), env=os.environ)
-    plan = Plan(runs=(Step("sleep", ("sleep", "600"), project.root),))
+    job = LaneJob(**where, touched=(), budget=Budget(1, (2,), deadline=0.01), env=os.environ)
+    plan = LanePlan(runs=(LaneStep("sleep", ("sleep", "600"), project.root),))
     execution = stress(job, plan, lambda folder, output: probe.read_stacks(job, project.root))
     assert execution.error.reason.startswith("timed out in sleep")
     assert [(each.kind, each.accesses[0].line) for each in execution.defects] == [("hang", 4)]

@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from arena.gates.races import lanes
-from arena.gates.races.job import Job
+from arena.gates.races.job import LaneJob
 from arena.gates.races.model import Touched
 from tests.toolchains import need
 
@@ -275,7 +275,7 @@ def lint(project, lane, name, text):
         "scratch": project.root.parent,
         "shared": project.shared,
     }
-    return lane.parse(Job(**where, touched=(Touched(file),), budget=lane.budget, env=os.environ))[file]
+    return lane.parse(LaneJob(**where, touched=(Touched(file),), budget=lane.budget, env=os.environ))[file]
 
 
 @pytest.mark.parametrize("windows", [False, True])

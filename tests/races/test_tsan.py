@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from arena.gates.races import tsan
-from arena.gates.races.model import Access, LaneError
+from arena.gates.races.model import DefectSide, LaneError
 from tests.toolchains import missing, need
 
 pytestmark = pytest.mark.slow
@@ -32,14 +32,16 @@ Goroutine 8 (running) created at:
 def test_an_access_is_placed_in_the_projects_own_code_and_a_lost_stack_is_no_error():
     (defect,) = tsan.parse(REPORT, PROJECT)
     assert defect.accesses == (
-        Access("write", PROJECT / "set.go", 12, "example.(*Set).Add"),
-        Access("previous read", None, 0),
+        DefectSide("write", PROJECT / "set.go", 12, "example.(*Set).Add"),
+        DefectSide("previous read", None, 0),
     )
 
 
 def test_an_access_with_no_frame_of_the_project_is_placed_where_its_goroutine_began():
     (defect,) = tsan.parse(REPORT.replace("goroutine 9", "goroutine 8"), PROJECT)
-    began = Access("previous read by the goroutine started", PROJECT / "set_test.go", 5, "example.TestSet")
+    began = DefectSide(
+        "previous read by the goroutine started", PROJECT / "set_test.go", 5, "example.TestSet"
+    )
     assert defect.accesses[1] == began
 
 

@@ -9,22 +9,22 @@ from arena.gates.races import model, report
 from arena.gates.races.excuses import Excuses
 from arena.gates.races.lanes.py_async import syntax
 from arena.gates.races.model import (
-    Access,
     Defect,
+    DefectSide,
     Execution,
     Frame,
     Function,
     Gap,
     LaneError,
-    Outcome,
-    Source,
+    LaneOutcome,
+    ParsedFile,
+    RaceVerdict,
     Touched,
-    Verdict,
     distinct,
 )
 
 FILE = Path("/project/a.go")
-RACE = Defect("data-race", "unordered", (Access("write", FILE, 3), Access("previous read", FILE, 7)))
+RACE = Defect("data-race", "unordered", (DefectSide("write", FILE, 3), DefectSide("previous read", FILE, 7)))
 GOOD = Execution(runs=1, parallelism=2)
 
 
@@ -35,7 +35,7 @@ def excuses(source, file=FILE):
 @given(error=st.booleans(), dead=st.booleans(), defect=st.booleans(), gap=st.booleans())
 def test_the_gravest_finding_decides(error, dead, defect, gap):
     execution = attrs.evolve(GOOD, error=LaneError("x") if error else None, defects=(RACE,) * defect)
-    outcome = Outcome(lane="x", execution=execution, dead="x" * dead, gaps=(Gap(file=FILE),) * gap)
+    outcome = LaneOutcome(lane="x", execution=execution, dead="x" * dead, gaps=(Gap(file=FILE),) * gap)
     ranked = [
         (error, "error"),
         (dead, "lane-dead"),
@@ -49,26 +49,30 @@ def test_the_gravest_finding_decides(error, dead, defect, gap):
 @pytest.mark.parametrize(
     ("outcome", "reason"),
     [
-        (Outcome(lane="x"), "nothing ran under the detector"),
+        (LaneOutcome(lane="x"), "nothing ran under the detector"),
         (
-            Outcome(lane="x", execution=Execution(runs=40, parallelism=1)),
+            LaneOutcome(lane="x", execution=Execution(runs=40, parallelism=1)),
             "40 runs at 1-way parallelism, where 2-way is the least that can show a race",
         ),
-        (Outcome(lane="x", execution=GOOD, lent=True), "no run sent a command to the lent server"),
+        (LaneOutcome(lane="x", execution=GOOD, lent=True), "no run sent a command to the lent server"),
     ],
 )
 def test_no_evidence_is_no_pass(outcome, reason):
-    assert (model.decide(outcome), report.reason(outcome, FILE.parent)) == (Verdict.INSUFFICIENT, reason)
+    assert (model.decide(outcome), report.reason(outcome, FILE.parent)) == (RaceVerdict.INSUFFICIENT, reason)
 
 
 def test_the_worst_lane_decides():
-    assert model.worst([Verdict.CLEAN, Verdict.DEFECT, Verdict.INSUFFICIENT]) is Verdict.DEFECT
-    assert model.worst([Verdict.DEFECT, Verdict.ERROR, Verdict.LANE_DEAD]) is Verdict.ERROR
+    assert (
+        model.worst([RaceVerdict.CLEAN, RaceVerdict.DEFECT, RaceVerdict.INSUFFICIENT]) is RaceVerdict.DEFECT
+    )
+    assert model.worst([RaceVerdict.DEFECT, RaceVerdict.ERROR, RaceVerdict.LANE_DEAD]) is RaceVerdict.ERROR
 
 
 def test_a_defect_is_told_once_whichever_access_came_first():
-    mirrored = attrs.evolve(RACE, accesses=(Access("read", FILE, 7), Access("previous write", FILE, 3)))
-    other = attrs.evolve(RACE, accesses=(Access("read", FILE, 8), Access("previous write", FILE, 3)))
+    mirrored = attrs.evolve(
+        RACE, accesses=(DefectSide("read", FILE, 7), DefectSide("previous write", FILE, 3))
+    )
+    other = attrs.evolve(RACE, accesses=(DefectSide("read", FILE, 8), DefectSide("previous write", FILE, 3)))
     assert distinct([RACE, mirrored, other, RACE]) == (attrs.evolve(RACE, seen=3), other)
 
 
@@ -87,8 +91,8 @@ def test_a_defect_is_told_once_whichever_access_came_first():
     ],
 )
 def test_an_excuse_needs_its_place_and_a_reason(comments, excused):
-    finding = Defect("rule", "broken", (Access("here", FILE, 5),), lint=True)
-    source = Source((), (finding,), comments)
+    finding = Defect("rule", "broken", (DefectSide("here", FILE, 5),), lint=True)
+    source = ParsedFile((), (finding,), comments)
     assert list(excuses(source).findings(Touched(FILE))) == [finding] * (not excused)
 
 
@@ -108,23 +112,25 @@ FUNCTIONS = (Function("ran", 1, 5), Function("idle", 10, 15), Function("spawner"
 )
 def test_a_function_must_run_if_it_was_edited_or_is_new_and_spawns(touched, missed):
     ran = Execution(entered=frozenset({(FILE, 1)}))
-    assert [gap.function.name for gap in excuses(Source(FUNCTIONS)).gaps(touched, ran)] == missed
+    assert [gap.function.name for gap in excuses(ParsedFile(FUNCTIONS)).gaps(touched, ran)] == missed
 
 
 def test_a_file_of_which_nothing_ran_is_one_gap():
-    assert list(excuses(Source(FUNCTIONS)).gaps(Touched(FILE, ((7, 7),)), GOOD, "why")) == [
+    assert list(excuses(ParsedFile(FUNCTIONS)).gaps(Touched(FILE, ((7, 7),)), GOOD, "why")) == [
         Gap(file=FILE, why="why")
     ]
-    assert list(excuses(Source()).gaps(Touched(FILE), GOOD)) == []
+    assert list(excuses(ParsedFile()).gaps(Touched(FILE), GOOD)) == []
 
 
 def test_a_function_can_be_excused_from_running():
-    source = Source(FUNCTIONS, comments={19: "// concurrency-ok: needs a cluster"})
+    source = ParsedFile(FUNCTIONS, comments={19: "// concurrency-ok: needs a cluster"})
     assert list(excuses(source).gaps(Touched(FILE), Execution(entered=frozenset({(FILE, 1)})))) == []
 
 
 def test_a_programs_output_cannot_steer_the_terminal():
-    outcome = Outcome(lane="x", execution=Execution(error=LaneError("bad\x1b[2J\nline", "\x1b]0;title\x07")))
+    outcome = LaneOutcome(
+        lane="x", execution=Execution(error=LaneError("bad\x1b[2J\nline", "\x1b]0;title\x07"))
+    )
     assert report.text(outcome, FILE.parent) == "x: error: bad\\x1b[2J\\nline\n  | \\x1b]0;title\\x07\n"
 
 
@@ -141,7 +147,7 @@ def test_a_programs_output_cannot_steer_the_terminal():
 def test_only_a_test_excuses_what_was_detected_and_an_unused_excuse_is_stale(tmp_path, name, text, lifted):
     (file := tmp_path / name).write_text(text)
     judge = excuses(syntax.read(file), file)
-    leak = Defect("leak", "left", (Access("starts", FILE, 9, stack=(Frame(FILE, 9), Frame(file, 3))),))
+    leak = Defect("leak", "left", (DefectSide("starts", FILE, 9, stack=(Frame(FILE, 9), Frame(file, 3))),))
     assert judge.lifts(leak) is lifted
     ran = Execution(entered=frozenset({(file, 1)}))
     assert [each.reason for each in judge.used()] == ["why"] * lifted

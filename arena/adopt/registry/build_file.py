@@ -9,7 +9,7 @@ from tempfile import gettempdir
 import attrs
 
 from arena.adopt import edits
-from arena.adopt.decide import Target, decide
+from arena.adopt.decide import RunAsArtifact, decide
 from arena.adopt.registry.commands import (
     BUILD,
     PathRewriter,
@@ -270,7 +270,7 @@ def _suggest_witnessing(artifacts: Sequence[PortableEntry], run_side: Path) -> I
         if len(artifact.runs) != 1:
             continue
         decision = decide(SourceFile(run_side, artifact.runs[0]))
-        if not isinstance(decision, Target) or "tmux" not in decision.services or decision.has_adapter:
+        if not isinstance(decision, RunAsArtifact) or "tmux" not in decision.services or decision.has_adapter:
             continue
         if decision.own_servers:
             with_own_servers.append(artifact.entry.name)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from arena.adopt import edits
-from arena.adopt.proposal import Proposal
+from arena.adopt.proposal import ProjectProposal
 from arena.adopt.registry.build_file import Converted, convert_worktree
 from arena.adopt.registry.pins import Pin
 from arena.adopt.registry.probe import Registry, probe
@@ -30,7 +30,7 @@ def import_registry(file: Path, root: Path, tell: Callable[[str], None], *, pin:
     build_files = _files_to_write(worktrees, root, pin)
     plan = write(root, site_files | build_files)
 
-    proposal = Proposal(root, {})
+    proposal = ProjectProposal(root, {})
     proposal.add_pages_of_ports()
     for slug, draft in list(proposal.drafts.items()):
         if draft.build.label not in build_files:

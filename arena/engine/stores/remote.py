@@ -32,7 +32,7 @@ _S3_CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TO
 _S3_CREDENTIAL_ERRORS = {"ExpiredToken", "InvalidAccessKeyId", "InvalidToken", "SignatureDoesNotMatch"}
 
 
-class Reply(NamedTuple):
+class HttpReply(NamedTuple):
     status: int
     body: bytes
     region_header: str
@@ -138,7 +138,7 @@ class RemoteStore:
     def _path(self, key: str) -> str:
         return f"{self._prefix}/{record_path(key)}".lstrip("/")
 
-    def _explain(self, reply: Reply) -> OSError:
+    def _explain(self, reply: HttpReply) -> OSError:
         """Return the error for a refusal. It quotes no free text of the reply, which may echo the token."""
         if reply.status in (401, 403) or reply.s3_error in _S3_CREDENTIAL_ERRORS:
             return OSError(f"access is denied; check {' and '.join(list(self.secrets)[:2])}")
@@ -150,7 +150,7 @@ class RemoteStore:
             return OSError("there is no such bucket or folder")
         return OSError(f"it answered with an error, HTTP {reply.status}")
 
-    def _request(self, method: str, path: str, body: bytes | None = None) -> Reply:
+    def _request(self, method: str, path: str, body: bytes | None = None) -> HttpReply:
         """Send one request, and repeat it briefly after a dropped connection or a transient status."""
         retry_until = time.monotonic() + _RETRY_SECONDS
         pause = 0.02
@@ -166,7 +166,7 @@ class RemoteStore:
             time.sleep(random.uniform(pause / 2, pause))
             pause = min(2 * pause, 0.4)
 
-    def _send(self, method: str, path: str, body: bytes | None) -> Reply:
+    def _send(self, method: str, path: str, body: bytes | None) -> HttpReply:
         connections = self._connections
         from urllib3 import exceptions
 
@@ -191,7 +191,7 @@ class RemoteStore:
                 raise OSError("TLS failed; check its certificate") from None
             raise OSError("it gave no answer in time") from None
         response.release_conn()
-        return Reply(response.status, bytes(content), response.headers.get("x-amz-bucket-region", ""))
+        return HttpReply(response.status, bytes(content), response.headers.get("x-amz-bucket-region", ""))
 
     def _authorization(self, method: str, url: str, body: bytes | None) -> dict[str, str]:
         """Return the headers that authorize a request. Without credentials the request is anonymous."""

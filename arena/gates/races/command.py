@@ -10,7 +10,7 @@ from pathlib import Path
 from arena.config import commands
 from arena.errors import ArenaError
 from arena.gates.races import LANES, gate, lanes, missing_programs, report, runner
-from arena.gates.races.model import Verdict
+from arena.gates.races.model import RaceVerdict
 
 
 def configure_races(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def configure_races(parser: argparse.ArgumentParser) -> None:
 
 
 def races_command(args: argparse.Namespace) -> int:
-    options = gate.Options(
+    options = gate.RaceOptions(
         path=args.path or Path(),
         since=args.since,
         lane_names=[args.validate] if args.validate else args.lane,
@@ -55,7 +55,7 @@ def races_command(args: argparse.Namespace) -> int:
     return _validate(options, args.json)
 
 
-def _gate(options: gate.Options, as_json: bool) -> int:
+def _gate(options: gate.RaceOptions, as_json: bool) -> int:
     run = gate.Gate(options)
     for outcome in run.run():
         if not as_json:
@@ -69,10 +69,10 @@ def _gate(options: gate.Options, as_json: bool) -> int:
             print(report.plain(f"{summary['verdict']}: {summary['reason']}"))
         elif len(run.outcomes) > 1:
             print(f"verdict: {summary['verdict']}")
-    return int(Verdict(summary["verdict"]).fails)
+    return int(RaceVerdict(summary["verdict"]).fails)
 
 
-def _validate(options: gate.Options, as_json: bool) -> int:
+def _validate(options: gate.RaceOptions, as_json: bool) -> int:
     entries = []
     for lane in map(lanes.load, options.lane_names or LANES):
         why = "" if options.lane_names else _why_not_validated(lane)

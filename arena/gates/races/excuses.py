@@ -5,7 +5,17 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from arena.gates.races.model import Defect, Excuse, Execution, Frame, Function, Gap, Source, Touched, distinct
+from arena.gates.races.model import (
+    Defect,
+    Excuse,
+    Execution,
+    Frame,
+    Function,
+    Gap,
+    ParsedFile,
+    Touched,
+    distinct,
+)
 
 _MARKER = b"concurrency-ok:"
 _EXCUSE = re.compile(r"(?<![\w-])concurrency-ok:[^\w\n]*?(?P<reason>[`'\"(]?\w.*?)\s*(?:\*/\s*)?$", re.M)
@@ -19,7 +29,10 @@ class Excuses:
     """Applies a lane's excuses, and remembers which were needed."""
 
     def __init__(
-        self, sources: Mapping[Path, Source], is_test: Callable[[Path], bool], parse: Callable[[Path], Source]
+        self,
+        sources: Mapping[Path, ParsedFile],
+        is_test: Callable[[Path], bool],
+        parse: Callable[[Path], ParsedFile],
     ) -> None:
         """`parse` reads a test file that is not among `sources`, since an untouched test may excuse too."""
         self._sources = dict(sources)

@@ -11,9 +11,9 @@ import attrs
 from arena.config import globs
 from arena.errors import ArenaError
 from arena.gates.races import LANES, lanes, report, touched
-from arena.gates.races.job import Request
+from arena.gates.races.job import LaneRequest
 from arena.gates.races.lanes import AnyLane
-from arena.gates.races.model import Budget, Outcome, Touched, Verdict, decide, worst
+from arena.gates.races.model import Budget, LaneOutcome, RaceVerdict, Touched, decide, worst
 from arena.gates.races.runner import run_lane
 from arena.gates.races.table import Race
 from arena.result import Code, Result, failed, passed
@@ -29,7 +29,7 @@ _OTHER_SOURCES = (
 
 
 @attrs.frozen(kw_only=True)
-class Options:
+class RaceOptions:
     """What `arena races` was asked. A part of the budget that is None is each lane's own."""
 
     path: Path
@@ -77,9 +77,9 @@ class Options:
 class Gate:
     """One run of `arena races`."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: RaceOptions) -> None:
         self.options = options
-        self.outcomes: list[Outcome] = []
+        self.outcomes: list[LaneOutcome] = []
         self.unread: dict[Path, str] = {}
         """The touched source files that were not examined, each with why."""
         self._seed = _seed()
@@ -115,10 +115,10 @@ class Gate:
             return "" if lane.name in options.lane_names else f"--lane leaves out {lane.name}"
         return "" if lane.is_default else f"{lane.name} runs only with --lane"
 
-    def run(self) -> Iterator[Outcome]:
+    def run(self) -> Iterator[LaneOutcome]:
         options = self.options
         for lane, share in self._shares:
-            request = Request(
+            request = LaneRequest(
                 root=options.base if options.command else options.folder,
                 top=repository_of(options.folder) or options.base,
                 touched=share,
@@ -134,22 +134,25 @@ class Gate:
             self.outcomes.append(outcome)
             yield outcome
 
-    def conclude(self) -> tuple[Verdict, str]:
+    def conclude(self) -> tuple[RaceVerdict, str]:
         """Return the verdict of the whole run, and its reason."""
         options = self.options
         unread = f"{plural(len(self.unread), 'touched file')} went unread"
         if self.outcomes:
             verdict = worst(map(decide, self.outcomes))
             if options.require and self.unread and not verdict.fails:
-                return Verdict.INSUFFICIENT, unread
+                return RaceVerdict.INSUFFICIENT, unread
             outcome = next(outcome for outcome in self.outcomes if decide(outcome) is verdict)
             return verdict, f"{outcome.lane}: {report.reason(outcome, options.base)}"
         if self.unread:
             fails = options.require or options.since is None
-            return Verdict.INSUFFICIENT if fails else Verdict.UNREAD, f"nothing was examined, and {unread}"
+            return (
+                RaceVerdict.INSUFFICIENT if fails else RaceVerdict.UNREAD,
+                f"nothing was examined, and {unread}",
+            )
         if options.since is None:
-            return Verdict.INSUFFICIENT, f"{options.path} holds no file that a lane reads"
-        verdict = Verdict.LINTED if options.lint_only else Verdict.CLEAN
+            return RaceVerdict.INSUFFICIENT, f"{options.path} holds no file that a lane reads"
+        verdict = RaceVerdict.LINTED if options.lint_only else RaceVerdict.CLEAN
         return verdict, f"no file that a lane reads has changed since {options.since}"
 
     def summary(self) -> dict[str, Any]:
@@ -170,7 +173,7 @@ class Gate:
         }
 
 
-def _find_touched(options: Options, all_lanes: Sequence[AnyLane]) -> list[Touched]:
+def _find_touched(options: RaceOptions, all_lanes: Sequence[AnyLane]) -> list[Touched]:
     path = options.path.resolve()
     if not path.exists():
         raise ArenaError(f"{options.path}: no such file or folder.")
@@ -212,12 +215,12 @@ def run_target(race: Race, root: Path, files: Sequence[str]) -> Result:
     paths = sorted({(root / file).resolve() for file in files if file.endswith(lane.suffixes)})
     if not paths:
         reason = f"its `files` match nothing that {lane.name} reads ({', '.join(lane.suffixes)})"
-        facts = {"lane": lane.name, "verdict": Verdict.INSUFFICIENT.value, "defects": []}
+        facts = {"lane": lane.name, "verdict": RaceVerdict.INSUFFICIENT.value, "defects": []}
         return failed(Code.INSUFFICIENT, reason, facts=facts)
     others = tuple(set(_source_suffixes(map(lanes.load, LANES))) - set(lane.suffixes))
     unread = {root / file: f"{lane.name} does not read this file" for file in files if file.endswith(others)}
     repetitions = lane.budget.repetitions if race.repetitions is None else race.repetitions
-    request = Request(
+    request = LaneRequest(
         root=root,
         top=root,
         touched=tuple(map(Touched, paths)),
@@ -240,6 +243,6 @@ def run_target(race: Race, root: Path, files: Sequence[str]) -> Result:
         "findings": tuple(report.findings(outcome, unread, root)),
     }
     verdict = decide(outcome)
-    if verdict is Verdict.CLEAN:
+    if verdict is RaceVerdict.CLEAN:
         return passed(report.reason(outcome, root), **evidence)
     return failed(Code(verdict.value), report.reason(outcome, root), **evidence)

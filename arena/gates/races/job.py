@@ -9,7 +9,7 @@ from pathlib import Path
 import attrs
 
 from arena import process
-from arena.gates.races.model import Budget, Defect, LaneError, Step, TimedOut, Touched, is_own
+from arena.gates.races.model import Budget, Defect, LaneError, LaneStep, TimedOut, Touched, is_own
 from arena.lend import CannotLend, Loan, lent_server
 from arena.process import Keeper, clock, scrubbed
 from arena.run.services.tmux.client import NoServer, TmuxError
@@ -18,7 +18,7 @@ from arena.run.services.tmux.witness import read_log
 
 
 @attrs.frozen(kw_only=True)
-class Request:
+class LaneRequest:
     """The touched files of one lane, and how to exercise them."""
 
     root: Path
@@ -55,7 +55,7 @@ class Request:
 
 
 @attrs.frozen(kw_only=True)
-class Job(Request):
+class LaneJob(LaneRequest):
     """A request under way: it has a private folder, and its clock is running."""
 
     scratch: Path
@@ -73,8 +73,8 @@ class Job(Request):
         return max(self.seconds_allowed - (clock.now() - self.started), 0)
 
     @property
-    def given_steps(self) -> tuple[Step, ...]:
-        return tuple(Step(f"`{' '.join(argv)}`", argv, self.root) for argv in self.commands)
+    def given_steps(self) -> tuple[LaneStep, ...]:
+        return tuple(LaneStep(f"`{' '.join(argv)}`", argv, self.root) for argv in self.commands)
 
     def nearest(self, file: Path, *markers: str) -> list[Path]:
         """Return the folders from `file` up to `top` that hold one of `markers`, innermost first."""
@@ -82,7 +82,7 @@ class Job(Request):
         return [folder for folder in folders if any((folder / marker).is_file() for marker in markers)]
 
     def run(
-        self, step: Step, env: Mapping[str, str], keeper: process.Keeper | None = None
+        self, step: LaneStep, env: Mapping[str, str], keeper: process.Keeper | None = None
     ) -> process.Finished:
         """Run `step` in the time that is left. Raises LaneError unless it exits, with any status."""
         left = self.seconds_left
@@ -96,14 +96,14 @@ class Job(Request):
             raise LaneError(f"{step.label} {finished.problem}", finished.output)
         return finished
 
-    def check(self, step: Step, env: Mapping[str, str] | None = None) -> str:
+    def check(self, step: LaneStep, env: Mapping[str, str] | None = None) -> str:
         """Run a step that must succeed, with `env` added, and return its stdout."""
         finished = self.run(step, {**self.env, **(env or {})})
         if not finished.ok:
             raise LaneError(f"{step.label} {finished.problem}", finished.output)
         return finished.stdout.decode(errors="surrogateescape")
 
-    def build(self, step: Step, env: Mapping[str, str]) -> str:
+    def build(self, step: LaneStep, env: Mapping[str, str]) -> str:
         """Run a step as `check` does, but away from the user's tmux, since a build may run tests."""
         with stage(None, self.root, {**self.env, **env}) as place:
             return attrs.evolve(self, env=place.env).check(step)

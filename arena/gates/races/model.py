@@ -14,7 +14,7 @@ SCHEDULE_DEPENDENT = "schedule-dependent"
 _LIBRARY_FOLDERS = frozenset({"vendor", "node_modules", "site-packages"})
 
 
-class Verdict(StrEnum):
+class RaceVerdict(StrEnum):
     """The verdicts, in order of precedence. docs/races.md gives the meanings."""
 
     ERROR = "error"
@@ -27,7 +27,7 @@ class Verdict(StrEnum):
 
     @property
     def fails(self) -> bool:
-        return self not in (Verdict.LINTED, Verdict.CLEAN, Verdict.UNREAD)
+        return self not in (RaceVerdict.LINTED, RaceVerdict.CLEAN, RaceVerdict.UNREAD)
 
 
 class LaneError(Exception):
@@ -109,7 +109,7 @@ class Frame:
 
 
 @attrs.frozen
-class Access:
+class DefectSide:
     """One side of a defect, placed at its innermost frame in the project."""
 
     what: str
@@ -121,7 +121,7 @@ class Access:
     """Innermost first. It goes on with the frames that started the thread or task, where those are known."""
 
     @classmethod
-    def within(cls, what: str, stack: Sequence[Frame], is_own: Callable[[Path], bool]) -> "Access | None":
+    def within(cls, what: str, stack: Sequence[Frame], is_own: Callable[[Path], bool]) -> "DefectSide | None":
         """Place an access at the innermost frame of the project's own code, if there is one."""
         frame = next((frame for frame in stack if is_own(frame.file)), None)
         return cls(what, frame.file, frame.line, frame.function, tuple(stack)) if frame else None
@@ -133,7 +133,7 @@ class Defect:
 
     kind: str
     message: str
-    accesses: tuple[Access, ...]
+    accesses: tuple[DefectSide, ...]
     lint: bool = False
     seen: int = 1
     """In how many runs."""
@@ -154,7 +154,7 @@ def distinct(defects: Iterable[Defect]) -> tuple[Defect, ...]:
 
 
 @attrs.frozen
-class Source:
+class ParsedFile:
     """What one parse of a file gives."""
 
     functions: tuple[Function, ...] = ()
@@ -165,12 +165,12 @@ class Source:
 
 
 def entered_at(
-    sources: Mapping[Path, Source], lines: Iterable[tuple[Path, int]]
+    sources: Mapping[Path, ParsedFile], lines: Iterable[tuple[Path, int]]
 ) -> frozenset[tuple[Path, int]]:
     """Return the file and first line of each function that holds one of the `lines` that ran."""
     entered = set()
     for file, line in set(lines):
-        for function in sources.get(file, Source()).functions:
+        for function in sources.get(file, ParsedFile()).functions:
             if function.holds(line):
                 entered.add((file, function.first))
     return frozenset(entered)
@@ -186,7 +186,7 @@ class Budget:
 
 
 @attrs.frozen
-class Step:
+class LaneStep:
     label: str
     """What a report calls it."""
     argv: tuple[str, ...]
@@ -196,11 +196,11 @@ class Step:
 
 
 @attrs.frozen
-class Plan:
+class LanePlan:
     """What exercises the touched files: `builds` once, then `runs` under the budget, with `env` added."""
 
-    builds: tuple[Step, ...] = ()
-    runs: tuple[Step, ...] = ()
+    builds: tuple[LaneStep, ...] = ()
+    runs: tuple[LaneStep, ...] = ()
     env: Mapping[str, str] = attrs.field(factory=dict)
     unreached: Mapping[Path, str] = attrs.field(factory=dict)
     """For files that may not run, why not."""
@@ -239,7 +239,7 @@ class Execution:
     """How many more runs had a seed."""
     can_perturb: bool = False
     """Whether a seed would change the schedule."""
-    failures: tuple[Access, ...] = ()
+    failures: tuple[DefectSide, ...] = ()
     """Where each test failed."""
     stuck: tuple[Defect, ...] = ()
     """What was waiting when the probe last looked. It is reported only if the run times out."""
@@ -282,7 +282,7 @@ class Excuse:
 
 
 @attrs.frozen(kw_only=True)
-class Outcome:
+class LaneOutcome:
     """Everything that one lane found."""
 
     lane: str
@@ -302,21 +302,21 @@ class Outcome:
     seconds: float = 0.0
 
 
-def decide(outcome: Outcome) -> Verdict:
+def decide(outcome: LaneOutcome) -> RaceVerdict:
     execution = outcome.execution
     if execution.error:
-        return Verdict.ERROR
+        return RaceVerdict.ERROR
     if outcome.dead:
-        return Verdict.LANE_DEAD
+        return RaceVerdict.LANE_DEAD
     if execution.defects:
-        return Verdict.DEFECT
+        return RaceVerdict.DEFECT
     if outcome.lint_only:
-        return Verdict.LINTED
+        return RaceVerdict.LINTED
     too_serial = outcome.needs_parallelism and execution.parallelism < LEAST_PARALLELISM
     if outcome.gaps or not execution.runs or too_serial or (outcome.lent and not execution.contact):
-        return Verdict.INSUFFICIENT
-    return Verdict.CLEAN
+        return RaceVerdict.INSUFFICIENT
+    return RaceVerdict.CLEAN
 
 
-def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    return min(verdicts, key=list(Verdict).index)
+def worst(verdicts: Iterable[RaceVerdict]) -> RaceVerdict:
+    return min(verdicts, key=list(RaceVerdict).index)

@@ -7,7 +7,17 @@ from typing import Any
 
 import attrs
 
-from arena.gates.races.model import Access, Defect, Frame, Gap, LaneError, Outcome, Verdict, decide, is_own
+from arena.gates.races.model import (
+    Defect,
+    DefectSide,
+    Frame,
+    Gap,
+    LaneError,
+    LaneOutcome,
+    RaceVerdict,
+    decide,
+    is_own,
+)
 from arena.result import Code, Finding, Severity
 from arena.text import listed, one_line, plural
 
@@ -29,9 +39,9 @@ class Check:
     """Why it could not be made."""
 
 
-def reason(outcome: Outcome, base: Path) -> str:
+def reason(outcome: LaneOutcome, base: Path) -> str:
     execution = outcome.execution
-    if decide(outcome) is Verdict.DEFECT:
+    if decide(outcome) is RaceVerdict.DEFECT:
         first = execution.defects[0]
         places = " and ".join(dict.fromkeys(_place(access, base) for access in first.accesses))
         return plain(f"{first.kind} at {places}{_more(len(execution.defects), 'defect')}")
@@ -51,19 +61,19 @@ def reason(outcome: Outcome, base: Path) -> str:
         return "no run sent a command to the lent server"
     runs = plural(execution.runs, "run")
     runs += f" at {execution.parallelism}-way parallelism" if outcome.needs_parallelism else ""
-    if decide(outcome) is not Verdict.CLEAN:
+    if decide(outcome) is not RaceVerdict.CLEAN:
         return f"{runs}, where 2-way is the least that can show a race"
     perturbed = f", and {execution.perturbed} perturbed" if execution.perturbed else ""
     return f"{files}, {runs}{perturbed}; the planted defect was caught{excused}"
 
 
-def text(outcome: Outcome, base: Path, again: str = "") -> str:
+def text(outcome: LaneOutcome, base: Path, again: str = "") -> str:
     """Format an outcome for the terminal. `again` is the command that repeats this run."""
     head = f"{outcome.lane}: {decide(outcome)}: {reason(outcome, base)}"
     return _lines([head, *_details(outcome, base, again)])
 
 
-def as_json(outcome: Outcome, base: Path, again: str = "") -> dict[str, Any]:
+def as_json(outcome: LaneOutcome, base: Path, again: str = "") -> dict[str, Any]:
     execution = outcome.execution
     return {
         "lane": outcome.lane,
@@ -99,7 +109,7 @@ def as_json(outcome: Outcome, base: Path, again: str = "") -> dict[str, Any]:
     }
 
 
-def findings(outcome: Outcome, unread: Mapping[Path, str], base: Path) -> Iterator[Finding]:
+def findings(outcome: LaneOutcome, unread: Mapping[Path, str], base: Path) -> Iterator[Finding]:
     """Yield the warnings and notes of a `[[race]]` target."""
     for excuse in outcome.excuses:
         if excuse.covers:
@@ -157,7 +167,7 @@ def shown(file: Path, base: Path) -> str:
     return os.fspath(file.relative_to(base) if file.is_relative_to(base) else file)
 
 
-def _details(outcome: Outcome, base: Path, again: str) -> Iterator[str]:
+def _details(outcome: LaneOutcome, base: Path, again: str) -> Iterator[str]:
     for defect in outcome.execution.defects:
         origin = "lint" if defect.lint else f"seen {plural(defect.seen, 'time')}"
         yield f"  {defect.kind} ({origin}): {defect.message}"
@@ -187,7 +197,7 @@ def _details(outcome: Outcome, base: Path, again: str) -> Iterator[str]:
 
 
 def _defect_json(defect: Defect, lane: str, base: Path, again: str) -> dict[str, Any]:
-    def place(at: Access | Frame) -> dict[str, Any]:
+    def place(at: DefectSide | Frame) -> dict[str, Any]:
         return {"file": at.file and shown(at.file, base), "line": at.line, "function": at.function}
 
     return {
@@ -217,7 +227,7 @@ def _gap(gap: Gap, base: Path) -> str:
     return f"{shown(gap.file, base)}: {gap.why or 'none of its functions ran'}"
 
 
-def _place(at: Access | Frame, base: Path) -> str:
+def _place(at: DefectSide | Frame, base: Path) -> str:
     return f"{shown(at.file, base)}:{at.line}" if at.file else "an unknown line"
 
 

@@ -16,7 +16,7 @@ import attrs
 from arena.errors import describe
 from arena.gates.races import absent_programs
 from arena.gates.races.excuses import Excuses
-from arena.gates.races.job import Job, Request
+from arena.gates.races.job import LaneJob, LaneRequest
 from arena.gates.races.lanes import AnyLane
 from arena.gates.races.model import (
     Budget,
@@ -25,10 +25,10 @@ from arena.gates.races.model import (
     Execution,
     Gap,
     LaneError,
-    Outcome,
-    Source,
+    LaneOutcome,
+    ParsedFile,
+    RaceVerdict,
     Touched,
-    Verdict,
     decide,
 )
 from arena.gates.races.report import Check, reason
@@ -37,7 +37,7 @@ from arena.process import Keeper, clock
 _MARK = re.compile(r"planted: ([a-z-]+)")
 
 
-def run_lane(lane: AnyLane, request: Request) -> Outcome:
+def run_lane(lane: AnyLane, request: LaneRequest) -> LaneOutcome:
     started = clock.now()
     with private_folder() as shared:
         if request.lint_only:
@@ -47,15 +47,15 @@ def run_lane(lane: AnyLane, request: Request) -> Outcome:
     return attrs.evolve(outcome, seconds=clock.now() - started)
 
 
-def _examine_and_validate(lane: AnyLane, request: Request, shared: Path) -> Outcome:
+def _examine_and_validate(lane: AnyLane, request: LaneRequest, shared: Path) -> LaneOutcome:
     # The planted defects are certain, so one run shows them. They go first and have a deadline of their own,
     # so a cold toolchain warms up outside the user's.
     once = attrs.evolve(lane.budget, repetitions=1, cpus=(2,))
     planted = Validation(lane, request.env, once, shared).planted_is_caught()
     if planted.error:
-        return Outcome(lane=lane.name, files=request.files, execution=Execution(error=planted.error))
+        return LaneOutcome(lane=lane.name, files=request.files, execution=Execution(error=planted.error))
     outcome = attrs.evolve(examine(lane, request, shared), dead=planted.problem)
-    if decide(outcome) is not Verdict.CLEAN:
+    if decide(outcome) is not RaceVerdict.CLEAN:
         return outcome
 
     # Quarantine keeps no record that could go stale: a pass is given only by a lane that validates now.
@@ -69,25 +69,27 @@ def _examine_and_validate(lane: AnyLane, request: Request, shared: Path) -> Outc
     return outcome
 
 
-def examine(lane: AnyLane, request: Request, shared: Path) -> Outcome:
+def examine(lane: AnyLane, request: LaneRequest, shared: Path) -> LaneOutcome:
     """Put the touched files through the lane, which is taken on trust here."""
     try:
         missing = absent_programs(lane.programs, request.env)
         if missing and not request.lint_only:
             raise LaneError(f"not found on PATH: {', '.join(missing)}")
         with private_folder() as scratch:
-            return _examine(lane, Job(**attrs.asdict(request, recurse=False), scratch=scratch, shared=shared))
+            return _examine(
+                lane, LaneJob(**attrs.asdict(request, recurse=False), scratch=scratch, shared=shared)
+            )
     except (LaneError, OSError) as error:
         cause = error if isinstance(error, LaneError) else LaneError(describe(error))
-        return Outcome(lane=lane.name, files=request.files, execution=Execution(error=cause))
+        return LaneOutcome(lane=lane.name, files=request.files, execution=Execution(error=cause))
 
 
-def _examine(lane: AnyLane, job: Job) -> Outcome:
+def _examine(lane: AnyLane, job: LaneJob) -> LaneOutcome:
     def is_test(file: Path) -> bool:
         return job.is_own(file) and file.suffix in lane.suffixes and lane.is_test(job.relative(file))
 
-    def parse(file: Path) -> Source:
-        source: Source = lane.parse(attrs.evolve(job, touched=(Touched(file),)))[file]
+    def parse(file: Path) -> ParsedFile:
+        source: ParsedFile = lane.parse(attrs.evolve(job, touched=(Touched(file),)))[file]
         return source
 
     sources = lane.parse(job)
@@ -112,7 +114,7 @@ def _examine(lane: AnyLane, job: Job) -> Outcome:
         # A defect may have cut a run short, before the test that needs an excuse.
         if execution.runs and not execution.error and all(found.lint for found in execution.defects):
             stale += list(excuses.stale(job.touched, execution))
-    return Outcome(
+    return LaneOutcome(
         lane=lane.name,
         files=job.files,
         execution=execution,
@@ -162,7 +164,7 @@ class Validation:
             return Check(name, "it ships no correctly synchronised twin")
         outcome, folder = self._try(twins[0], self.env)
         verdict = decide(outcome)
-        if verdict is Verdict.CLEAN:
+        if verdict is RaceVerdict.CLEAN:
             return Check(name)
         return Check(name, f"its twin is {verdict}: {reason(outcome, folder)}", outcome.execution.error)
 
@@ -171,20 +173,20 @@ class Validation:
         for fixture in self._fixtures("*"):
             outcome, _ = self._try(fixture, {**self.env, "PATH": str(fixture)})
             verdict = decide(outcome)
-            if verdict in (Verdict.CLEAN, Verdict.DEFECT):
+            if verdict in (RaceVerdict.CLEAN, RaceVerdict.DEFECT):
                 return Check(name, f"with nothing on PATH it calls its fixture {fixture.name} {verdict}")
         return Check(name)
 
     def _fixtures(self, pattern: str) -> list[Path]:
         return sorted(self.lane.folder.glob(f"fixtures/{pattern}/"))
 
-    def _try(self, fixture: Path, env: Mapping[str, str]) -> tuple[Outcome, Path]:
+    def _try(self, fixture: Path, env: Mapping[str, str]) -> tuple[LaneOutcome, Path]:
         with private_folder() as folder:
             for file in fixture.glob("*.in"):
                 (folder / file.stem).write_bytes(file.read_bytes())
             files = (file for file in sorted(folder.iterdir()) if file.suffix in self.lane.suffixes)
             touched = tuple(map(Touched, files))
-            request = Request(root=folder, top=folder, touched=touched, budget=self.budget, env=env)
+            request = LaneRequest(root=folder, top=folder, touched=touched, budget=self.budget, env=env)
             return examine(self.lane, request, self.shared), folder
 
 

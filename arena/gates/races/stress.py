@@ -13,17 +13,17 @@ from urllib.parse import unquote
 
 import attrs
 
-from arena.gates.races.job import Job, stage
+from arena.gates.races.job import LaneJob, stage
 from arena.gates.races.model import (
     SCHEDULE_DEPENDENT,
-    Access,
     Defect,
+    DefectSide,
     Execution,
     Frame,
     LaneError,
-    Plan,
-    Source,
-    Step,
+    LanePlan,
+    LaneStep,
+    ParsedFile,
     TimedOut,
     distinct,
     entered_at,
@@ -39,10 +39,12 @@ Read = Callable[[Path, str], Execution]
 _MOST_CONTROLS = 3
 # Finding one of these takes seconds or several runs, and finding it again tells nothing.
 _FOUND_ONCE = ("deadlock", "leaked-handle", SCHEDULE_DEPENDENT)
-_UNKNOWN = Access("outside the project", None, 0)
+_UNKNOWN = DefectSide("outside the project", None, 0)
 
 
-def stress(job: Job, plan: Plan, read: Read, arm: Arm = lambda *_: {}, *, serial: bool = False) -> Execution:
+def stress(
+    job: LaneJob, plan: LanePlan, read: Read, arm: Arm = lambda *_: {}, *, serial: bool = False
+) -> Execution:
     """Run the plan under its budget. Stop at the first error, and keep what was found until then.
 
     `serial` says that one CPU makes the code run serially, so that more are a perturbation in themselves.
@@ -57,15 +59,15 @@ def stress(job: Job, plan: Plan, read: Read, arm: Arm = lambda *_: {}, *, serial
 
 @attrs.define
 class _Stress:
-    job: Job
-    plan: Plan
+    job: LaneJob
+    plan: LanePlan
     read: Read
     arm: Arm
     serial: bool
     total: Execution = Execution()
-    explained: set[Step] = attrs.field(factory=set)
+    explained: set[LaneStep] = attrs.field(factory=set)
     """The steps with a defect that may make them fail."""
-    perturbable: set[Step] = attrs.field(factory=set)
+    perturbable: set[LaneStep] = attrs.field(factory=set)
 
     def run(self) -> None:
         budget = self.job.budget
@@ -86,7 +88,7 @@ class _Stress:
                 step for step in steps if self._attempt(step, budget.cpus[-seed % len(budget.cpus)], seed)
             ]
 
-    def _attempt(self, step: Step, cpus: int, seed: int) -> bool:
+    def _attempt(self, step: LaneStep, cpus: int, seed: int) -> bool:
         """Run `step`, and say whether to run it again. One that ran nothing under the detector is set-up."""
         failure, seen = self._run(step, cpus, seed)
         if failure and step not in self.explained:
@@ -98,7 +100,7 @@ class _Stress:
                 raise failure
         return bool(seen.runs or failure) and all(found.kind not in _FOUND_ONCE for found in seen.defects)
 
-    def _passes_serially(self, step: Step, cpus: int) -> bool:
+    def _passes_serially(self, step: LaneStep, cpus: int) -> bool:
         controls = range(min(self.job.budget.repetitions, _MOST_CONTROLS))
         return not any(self._run(step, 1 if self.serial else cpus, 0, counts=False)[0] for _ in controls)
 
@@ -116,7 +118,7 @@ class _Stress:
         return tuple(attrs.evolve(defect, seen=1, seed=seed) for defect in standing)
 
     def _run(
-        self, step: Step, cpus: int, seed: int, *, counts: bool = True
+        self, step: LaneStep, cpus: int, seed: int, *, counts: bool = True
     ) -> tuple[LaneError | None, Execution]:
         """Run `step` once. Return its failure, which a defect may explain, and what the detector saw."""
         folder = Path(tempfile.mkdtemp(prefix="run-", dir=self.job.scratch))
@@ -148,7 +150,7 @@ class _Stress:
         return failure, seen
 
 
-def read_journals(job: Job, sources: Mapping[Path, Source], folder: Path, output: str) -> Execution:
+def read_journals(job: LaneJob, sources: Mapping[Path, ParsedFile], folder: Path, output: str) -> Execution:
     """Read what probes wrote to `journal.PID`: one JSON object a line, whose `record` says what it is.
 
     A stack is a list of `[file, line, function]`, innermost first.
@@ -163,8 +165,8 @@ def read_journals(job: Job, sources: Mapping[Path, Source], folder: Path, output
         broken   reason             the run cannot be trusted
     """
 
-    def access(what: str, stack: list[tuple[str, int, str]]) -> Access | None:
-        return Access.within(what, [frame_at(*frame) for frame in stack], job.is_own)
+    def access(what: str, stack: list[tuple[str, int, str]]) -> DefectSide | None:
+        return DefectSide.within(what, [frame_at(*frame) for frame in stack], job.is_own)
 
     total = Execution()
     for journal in sorted(folder.glob("journal.*")):

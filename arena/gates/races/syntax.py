@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from arena.gates.races.model import Access, Defect, Function, Source, Spawn
+from arena.gates.races.model import Defect, DefectSide, Function, ParsedFile, Spawn
 from arena.run.tracing import outline
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class Syntax:
     """Whether the lane's probe can tell that this call of a spawner ran."""
     lint: "Callable[[Path, Node], Iterable[Defect]]" = lambda file, root: ()
 
-    def read(self, file: Path) -> Source:
+    def read(self, file: Path) -> ParsedFile:
         """Parse `file`. What the grammar cannot parse is left to the compiler to refuse."""
         root = outline.parse(self.grammar, file.read_bytes()).root_node
         functions = []
@@ -55,7 +55,7 @@ class Syntax:
             elif node.start_byte >= end_of_last_function and self._is_function(node):
                 functions.append(self._describe_function(node))
                 end_of_last_function = node.end_byte
-        return Source(tuple(functions), tuple(self.lint(file, root)), comments, tuple(spawns))
+        return ParsedFile(tuple(functions), tuple(self.lint(file, root)), comments, tuple(spawns))
 
     def _is_spawn(self, call: "Node") -> bool:
         return re.search(rf"\b({self.spawners})(<.*>)?$", callee(call)) is not None and self.is_observable(
@@ -109,7 +109,7 @@ def last_line(node: "Node") -> int:
 
 
 def lint_finding(kind: str, message: str, what: str, file: Path, node: "Node") -> Defect:
-    return Defect(kind, message, (Access(what, file, first_line(node)),), lint=True)
+    return Defect(kind, message, (DefectSide(what, file, first_line(node)),), lint=True)
 
 
 def _has_code(function: "Node") -> bool:

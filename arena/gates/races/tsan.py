@@ -7,7 +7,7 @@ from pathlib import Path
 
 import attrs
 
-from arena.gates.races.model import Access, Defect, Execution, Frame, LaneError
+from arena.gates.races.model import Defect, DefectSide, Execution, Frame, LaneError
 from arena.gates.races.stress import frame_at
 
 LOG_NAME = "report"
@@ -62,7 +62,7 @@ def _message(kind: str, title: str) -> str:
     return "nothing orders these accesses" if title in ("data race", "Swift access race") else title
 
 
-def _accesses(kind: str, stacks: Sequence[str], project: Path) -> Iterator[Access]:
+def _accesses(kind: str, stacks: Sequence[str], project: Path) -> Iterator[DefectSide]:
     births = {born[1]: stack for stack in stacks if (born := _BIRTH.match(stack))}
     for number, stack in enumerate(stacks):
         if memory := _MEMORY_ACCESS.match(stack):
@@ -74,13 +74,13 @@ def _accesses(kind: str, stacks: Sequence[str], project: Path) -> Iterator[Acces
         else:
             continue
         frames = _frames(stack)
-        access = Access.within(what, frames, lambda file: file.is_relative_to(project))
+        access = DefectSide.within(what, frames, lambda file: file.is_relative_to(project))
         # Go drops the caller of an atomic or a WaitGroup; where its goroutine began is the next best place.
         if actor := _ACTOR.search(stack):
             frames += _frames(births.get(actor[2], ""))
             started = f"{what} by the {actor[1]} started"
-            access = access or Access.within(started, frames, lambda file: file.is_relative_to(project))
-        access = access or Access.within(what, frames, lambda _: True) or Access(what, None, 0)
+            access = access or DefectSide.within(started, frames, lambda file: file.is_relative_to(project))
+        access = access or DefectSide.within(what, frames, lambda _: True) or DefectSide(what, None, 0)
         yield attrs.evolve(access, stack=tuple(frames))
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from arena.languages.c.library import MAIN, NativeLibrary
-from arena.languages.common.recipe import PROGRAM, NoRecipe, Recipe, Recipes, as_operand
+from arena.languages.common.recipe import PROGRAM, LanguageRecipes, NoRecipe, Recipe, as_operand
 from arena.languages.common.source import SourceFile
 
 _TREE = "{{build}}/tree"
@@ -48,4 +48,6 @@ def _cmake_target(source: SourceFile, lists: SourceFile) -> str:
     return ""
 
 
-RECIPES = Recipes(for_file=_recipe, imported_files=_imported_files, test_files=r"test_.*|.*[_-]tests?\.\w+")
+RECIPES = LanguageRecipes(
+    for_file=_recipe, imported_files=_imported_files, test_files=r"test_.*|.*[_-]tests?\.\w+"
+)

@@ -123,7 +123,7 @@ class Hazard(NamedTuple):
 
 
 @attrs.frozen(kw_only=True)
-class Recipes:
+class LanguageRecipes:
     """The `recipes` part of a language."""
 
     for_file: Callable[[SourceFile], Recipe]
@@ -151,12 +151,12 @@ class Recipes:
 
 
 @cached
-def all_recipes() -> Mapping[str, Recipes]:
+def all_recipes() -> Mapping[str, LanguageRecipes]:
     """Return the recipes of each language that has some, by its name."""
     return {name: load(language.recipes) for name, language in all_languages().items() if language.recipes}
 
 
-def recipes_of(source: SourceFile) -> Recipes | None:
+def recipes_of(source: SourceFile) -> LanguageRecipes | None:
     return all_recipes().get(source.kind)
 
 
@@ -179,7 +179,7 @@ def recipe_for(source: SourceFile, *, may_install: bool = True) -> Recipe:
     return attrs.evolve(recipe, run=tuple(run), cwd=source.folder)
 
 
-def _needs_own_directory(source: SourceFile, recipes: Recipes) -> bool:
+def _needs_own_directory(source: SourceFile, recipes: LanguageRecipes) -> bool:
     """Return whether `source` opens a path that exists from its own directory, and not from the root."""
     if re.search(r"__file__|__dirname|import\.meta|\$0|BASH_SOURCE", source.code):
         return False

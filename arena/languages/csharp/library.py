@@ -23,7 +23,7 @@ class Sdk(NamedTuple):
     """The version of the runtime that the references describe."""
 
 
-class Library(NamedTuple):
+class BuiltAssemblies(NamedTuple):
     assemblies: list[Path]
     namespaces: dict[str, set[str]]
     """For the name of each public type and extension method, the namespaces that have it."""
@@ -45,9 +45,9 @@ def find_sdk(workshop: Workshop) -> Sdk:
     return Sdk(compiler, sorted(packs[-1].glob("*.dll")), f"{major}.0.0")
 
 
-def build_library(workshop: Workshop, destination: Path) -> Library:
+def build_library(workshop: Workshop, destination: Path) -> BuiltAssemblies:
     """Build the projects that the page documents, and copy their assemblies to `destination`."""
-    library = Library([], defaultdict(set))
+    library = BuiltAssemblies([], defaultdict(set))
     if not workshop.manifest:
         return library
     files = project_files(workshop.worktree, _BUILD_FILES)

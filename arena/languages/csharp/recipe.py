@@ -5,7 +5,14 @@ from pathlib import Path
 
 from arena.language import nearest_manifest
 from arena.languages.common.library import project_files, read_source
-from arena.languages.common.recipe import Installation, NoRecipe, PrepareStep, Recipe, Recipes, as_operand
+from arena.languages.common.recipe import (
+    Installation,
+    LanguageRecipes,
+    NoRecipe,
+    PrepareStep,
+    Recipe,
+    as_operand,
+)
 from arena.languages.common.source import SourceFile
 from arena.languages.csharp import LANGUAGE
 from arena.languages.csharp.fragment import CSharpFragment
@@ -53,4 +60,4 @@ def _has_packages(root: Path) -> bool:
     )
 
 
-RECIPES = Recipes(for_file=_recipe, install=_install, test_files=r".*Tests?\.cs")
+RECIPES = LanguageRecipes(for_file=_recipe, install=_install, test_files=r".*Tests?\.cs")

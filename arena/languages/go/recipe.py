@@ -8,10 +8,10 @@ from arena.languages.common.recipe import (
     PROGRAM,
     HazardRule,
     Installation,
+    LanguageRecipes,
     NoRecipe,
     PrepareStep,
     Recipe,
-    Recipes,
     step_name,
 )
 from arena.languages.common.source import SourceFile
@@ -80,7 +80,7 @@ def _install(installation: Installation) -> None:
             installation.add_command("go.mod", name, step)
 
 
-RECIPES = Recipes(
+RECIPES = LanguageRecipes(
     for_file=_recipe,
     imported_files=_imported_files,
     install=_install,

@@ -2,7 +2,14 @@
 
 import os
 
-from arena.languages.common.recipe import Installation, NoRecipe, PrepareStep, Recipe, Recipes, as_operand
+from arena.languages.common.recipe import (
+    Installation,
+    LanguageRecipes,
+    NoRecipe,
+    PrepareStep,
+    Recipe,
+    as_operand,
+)
 from arena.languages.common.source import SourceFile
 from arena.languages.java.library import JavaLibrary, package_of
 
@@ -49,4 +56,4 @@ def _install(installation: Installation) -> None:
         installation.env["CLASSPATH"] = f"{_JARS}/*"
 
 
-RECIPES = Recipes(for_file=_recipe, install=_install, test_files=r".*Tests?\.java")
+RECIPES = LanguageRecipes(for_file=_recipe, install=_install, test_files=r".*Tests?\.java")

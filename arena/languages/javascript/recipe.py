@@ -11,9 +11,9 @@ from arena.languages.common.recipe import (
     COMMANDS_DIRECTORY,
     HazardRule,
     Installation,
+    LanguageRecipes,
     PrepareStep,
     Recipe,
-    Recipes,
     as_operand,
     step_name,
 )
@@ -185,7 +185,7 @@ def _install(installation: Installation) -> None:
         installation.preamble["javascript"] = preamble
 
 
-RECIPES = Recipes(
+RECIPES = LanguageRecipes(
     for_file=node_recipe,
     imported_files=_imported_files,
     install=_install,

@@ -13,9 +13,9 @@ import attrs
 from arena.languages.common.recipe import (
     HazardRule,
     Installation,
+    LanguageRecipes,
     NoRecipe,
     Recipe,
-    Recipes,
     as_operand,
     companions,
 )
@@ -214,7 +214,7 @@ def _propose_preamble(project: PythonProject, code: str, has_tester: bool) -> tu
     return "; ".join(dict.fromkeys(lines)), undefined
 
 
-RECIPES = Recipes(
+RECIPES = LanguageRecipes(
     for_file=_make_recipe,
     imported_files=_imported_files,
     install=_install,

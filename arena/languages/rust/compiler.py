@@ -16,7 +16,7 @@ from pathlib import Path
 from arena.judge.observations import Diagnostic, Parsed, Skipped
 from arena.languages.rust.crate import Crate, build_crate, exported_names, read_table
 from arena.languages.rust.doctest import Doctest
-from arena.languages.rust.messages import Message, classify, read_errors
+from arena.languages.rust.messages import RustcError, classify, read_errors
 from arena.run.compiling.model import (
     BlockCode,
     Compilation,
@@ -249,7 +249,7 @@ class RustCompiler:
             commands[unit] = [program]
         return [self._make_problem(unit, error) for error in errors]
 
-    def _find_obvious_imports(self, unit: Unit, errors: Sequence[Message]) -> set[str]:
+    def _find_obvious_imports(self, unit: Unit, errors: Sequence[RustcError]) -> set[str]:
         """Return imports of the crate's own names, and those that rustc suggests if it has just one."""
         if self._is_book or unit.is_whole or unit.must_not_compile:
             return set()
@@ -267,7 +267,7 @@ class RustCompiler:
                     break
         return imports
 
-    def _run_rustc(self, source: Path, edition: str, *, links: bool) -> tuple[str, list[Message]]:
+    def _run_rustc(self, source: Path, edition: str, *, links: bool) -> tuple[str, list[RustcError]]:
         """Compile one crate, and return the path of its program and its errors."""
         self._programs += 1
         program = str(self._workshop.directory / f"program{self._programs}")
@@ -283,7 +283,7 @@ class RustCompiler:
             raise ToolchainFailed("rustc failed, and named no block", finished.output or finished.problem)
         return program, errors
 
-    def _is_caused_by_wrapper(self, unit: Unit, error: Message, lines: Sequence[int]) -> bool:
+    def _is_caused_by_wrapper(self, unit: Unit, error: RustcError, lines: Sequence[int]) -> bool:
         """Return whether an error is only due to the code around a fragment, which the page leaves out."""
         if error.code == _IS_UNINITIALIZED:
             return any(f"`{name}`" in error.headline for name in self._preamble.top_level_names)
@@ -294,7 +294,7 @@ class RustCompiler:
         blames_wrapper = any("fn arena_block" in source[line - 1] for line in lines)
         return blames_wrapper or error.code in _TYPE_IS_NOT_INFERRED
 
-    def _make_problem(self, unit: Unit, error: Message) -> Problem:
+    def _make_problem(self, unit: Unit, error: RustcError) -> Problem:
         lines = [line for file, line in error.places if unit_named(file, [unit])]
         if not lines and unit.must_not_compile:
             raise ToolchainFailed("rustc failed, and named no block", f"{error.headline}\n{error.notes}")

@@ -16,7 +16,7 @@ _FREE_NAME = re.compile(
 _UNRESOLVED_IMPORT = re.compile(r"(?:unresolved imports?|can't find crate for) `(?:::)?(\w+)")
 
 
-class Message(NamedTuple):
+class RustcError(NamedTuple):
     """One error."""
 
     places: list[tuple[str, int]]
@@ -29,7 +29,7 @@ class Message(NamedTuple):
     suggested_imports: list[str]
 
 
-def read_errors(stderr: str) -> Iterator[Message]:
+def read_errors(stderr: str) -> Iterator[RustcError]:
     for line in stderr.split("\n"):
         if not line.startswith('{"$message_type":"diagnostic"') and not line.startswith('{"message"'):
             continue
@@ -39,7 +39,7 @@ def read_errors(stderr: str) -> Iterator[Message]:
         spans = sorted(entry["spans"], key=lambda span: not span["is_primary"])
         notes = [span["label"] for span in spans if span["label"]]
         notes += [f"{child['level']}: {child['message']}" for child in entry["children"]]
-        yield Message(
+        yield RustcError(
             places=[place for span in spans for place in _places(span)],
             code=(entry["code"] or {}).get("code", ""),
             headline=entry["message"],
@@ -69,7 +69,7 @@ def _suggested_imports(entry: dict[str, Any]) -> list[str]:
     return paths
 
 
-def classify(message: Message, crates: Collection[str]) -> tuple[ProblemKind, str]:
+def classify(message: RustcError, crates: Collection[str]) -> tuple[ProblemKind, str]:
     """Return the kind of an error, and the name that it lacks. `crates` are those that a block can name."""
     feature = re.search(r"gated behind the `([\w-]+)` feature", message.notes)
     if feature:

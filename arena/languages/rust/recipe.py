@@ -9,10 +9,10 @@ from arena.languages.common.recipe import (
     PROGRAM,
     TOUCH,
     Installation,
+    LanguageRecipes,
     NoRecipe,
     PrepareStep,
     Recipe,
-    Recipes,
     as_operand,
     step_name,
 )
@@ -106,7 +106,7 @@ def _install(installation: Installation) -> None:
             installation.add_command(manifest.file, name, step)
 
 
-RECIPES = Recipes(
+RECIPES = LanguageRecipes(
     for_file=_recipe,
     imported_files=_imported_files,
     install=_install,

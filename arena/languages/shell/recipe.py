@@ -2,7 +2,7 @@
 
 import re
 
-from arena.languages.common.recipe import HazardRule, NoRecipe, Recipe, Recipes, as_operand
+from arena.languages.common.recipe import HazardRule, LanguageRecipes, NoRecipe, Recipe, as_operand
 from arena.languages.common.source import SourceFile
 from arena.languages.shell import LANGUAGE
 
@@ -43,7 +43,7 @@ def _shell(script: SourceFile, wants_pipefail: bool) -> str:
     return "bash" if wants_pipefail or script.has(_BASH_SYNTAX) else "sh"
 
 
-RECIPES = Recipes(
+RECIPES = LanguageRecipes(
     for_file=_recipe,
     launchers=("sh", "bash"),
     obstacles=(HazardRule("needs-terminal", "asks a person with", r"\bread\s+-\w*p\b"),),

@@ -11,7 +11,7 @@ import attrs
 from arena.judge.observations import Rejected, Step
 from arena.judge.status import FRAGMENT
 from arena.languages.common.reading import split_at_prompts
-from arena.languages.sql.statements import Statement, split_statements
+from arena.languages.sql.statements import SqlStatement, split_statements
 from arena.pages.model import Block
 from arena.run.page.protocol import BlockSupport, NotRunnable, Settings
 
@@ -55,7 +55,7 @@ def _split(text: str) -> list[Step]:
     return [attrs.evolve(step, is_table=True) for step in split_at_prompts(text, _PROMPT, _read_input)]
 
 
-def _check_runnable(statement: Statement, line: int) -> None:
+def _check_runnable(statement: SqlStatement, line: int) -> None:
     """Raise NotRunnable for a statement that the page cannot mean to be run as it stands."""
     is_meta = statement.bare.startswith("\\")
     placeholder = _PLACEHOLDER.search(statement.bare)
@@ -74,7 +74,7 @@ def _check_runnable(statement: Statement, line: int) -> None:
         raise NotRunnable(Rejected(f"the statement lacks {statement.lacks}", line + statement.line))
 
 
-def _can_wrap(block: Block, statements: Sequence[Statement]) -> bool:
+def _can_wrap(block: Block, statements: Sequence[SqlStatement]) -> bool:
     """Return whether the block can run in a transaction of its own, which a failure rolls back."""
     expects_error = block.fails or (block.shown_output and "ERROR" in block.shown_output.text)
     if expects_error or len(statements) < 2:

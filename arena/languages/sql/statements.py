@@ -17,7 +17,7 @@ _END_OF_DATA = re.compile(r"^\\\.[ \t]*$", re.MULTILINE)
 _DEFINES_ROUTINE = re.compile(r"create\s+(or\s+replace\s+)?(function|procedure)\b", re.IGNORECASE)
 
 
-class Statement(NamedTuple):
+class SqlStatement(NamedTuple):
     """This is one SQL statement or one of psql's backslash commands."""
 
     text: str
@@ -31,7 +31,7 @@ class Statement(NamedTuple):
     """What it opens and never closes."""
 
 
-def split_statements(script: str) -> Iterator[Statement]:
+def split_statements(script: str) -> Iterator[SqlStatement]:
     position = line = 0
     while position < len(script):
         token = _TOKEN.match(script, position)
@@ -46,22 +46,22 @@ def split_statements(script: str) -> Iterator[Statement]:
         line += consumed.count("\n")
 
 
-def _read_statement(script: str, start: int, line: int) -> Statement:
+def _read_statement(script: str, start: int, line: int) -> SqlStatement:
     bare: list[str] = []
     parentheses = bodies = 0
     defines_routine = _DEFINES_ROUTINE.match(script, start)
     for token in _TOKEN.finditer(script, start):
         if token["unclosed"]:
-            return Statement(script[start:], line, "".join(bare), False, f"the end of {token[0]}")
+            return SqlStatement(script[start:], line, "".join(bare), False, f"the end of {token[0]}")
         bare.append(_bare_text(token))
         parentheses += (token[0] == "(") - (token[0] == ")")
         if defines_routine and token["word"]:
             # The semicolons inside BEGIN ATOMIC … END do not end the definition.
             bodies += (token[0].lower() in ("begin", "case")) - (token[0].lower() == "end")
         if token["meta"] or (token[0] == ";" and parentheses <= 0 and bodies <= 0):
-            return _with_data(script, start, Statement(script[start : token.end()], line, "".join(bare)))
+            return _with_data(script, start, SqlStatement(script[start : token.end()], line, "".join(bare)))
     lacks = "a closing parenthesis" if parentheses > 0 else "END" * (bodies > 0)
-    return Statement(script[start:], line, "".join(bare), False, lacks)
+    return SqlStatement(script[start:], line, "".join(bare), False, lacks)
 
 
 def _bare_text(token: re.Match[str]) -> str:
@@ -70,7 +70,7 @@ def _bare_text(token: re.Match[str]) -> str:
     return "''" if token["quoted"] else token[0]
 
 
-def _with_data(script: str, start: int, statement: Statement) -> Statement:
+def _with_data(script: str, start: int, statement: SqlStatement) -> SqlStatement:
     """Add to `COPY … FROM STDIN` the rows that follow it."""
     if not _READS_DATA.match(statement.bare):
         return statement

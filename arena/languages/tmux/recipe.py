@@ -2,7 +2,7 @@
 
 import re
 
-from arena.languages.common.recipe import HazardRule, Recipe, Recipes, as_operand
+from arena.languages.common.recipe import HazardRule, LanguageRecipes, Recipe, as_operand
 from arena.languages.common.source import SourceFile
 
 _SETTING = r"^\s*(set(w|-option|-window-option)?\s+-\w*g|(un)?bind(-key)?\s)"
@@ -24,7 +24,7 @@ def _recipe(source: SourceFile) -> Recipe:
     )
 
 
-RECIPES = Recipes(
+RECIPES = LanguageRecipes(
     for_file=_recipe,
     recognizes=_recognizes,
     obstacles=(HazardRule("ambient", "loads a file of the caller's with", _LOADS_FROM_HOME),),

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import attrs
 
-from arena.languages.common.recipe import Hazard, HazardRule, PrepareStep, Recipe, Recipes, as_operand
+from arena.languages.common.recipe import Hazard, HazardRule, LanguageRecipes, PrepareStep, Recipe, as_operand
 from arena.languages.common.source import SourceFile
 from arena.languages.python import installed
 from arena.languages.python.project import PythonProject, pip_install, venv_step
@@ -62,7 +62,7 @@ def _hazards(workspace: SourceFile) -> Iterator[Hazard]:
             yield Hazard("ambient", f"a tmux option comes from the caller's ${variable}")
 
 
-RECIPES = Recipes(
+RECIPES = LanguageRecipes(
     for_file=_recipe,
     recognizes=_recognizes,
     use_installed=_use_installed,

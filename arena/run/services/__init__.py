@@ -84,7 +84,7 @@ class Example(Extensible):
     options: dict[str, Any] = attrs.field(factory=dict)
 
 
-class Tool(NamedTuple):
+class ServiceProgram(NamedTuple):
     """A program that a service needs. Its version is in the key of each artifact that uses the service."""
 
     name: str
@@ -120,7 +120,7 @@ class Service:
     name: str
     start: "Callable[[Example, Root], AbstractContextManager[Lease]]"
     """Raises CannotLend. The root's keeper ends whatever this starts."""
-    tools: tuple[Tool, ...] = ()
+    tools: tuple[ServiceProgram, ...] = ()
     keys: type = NoKeys
     """An attrs class whose fields, made with `config.model.key`, are further keys of an artifact."""
     expect: type = NoKeys

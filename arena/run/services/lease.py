@@ -174,7 +174,9 @@ class Lease(Protocol):
         return None
 
 
-class NoServer(Lease):
+class Serverless(Lease):
+    """This is the lease of an example that asks for no service."""
+
     def __init__(self) -> None:
         self.env = {}
 

@@ -10,9 +10,9 @@ if TYPE_CHECKING:
 
 
 def _start(*_: object) -> "AbstractContextManager[Lease]":
-    from arena.run.services.lease import NoServer
+    from arena.run.services.lease import Serverless
 
-    return nullcontext(NoServer())
+    return nullcontext(Serverless())
 
 
 SERVICE = Service(name="none", start=_start)

@@ -8,11 +8,11 @@ import attrs
 
 from arena.errors import ArenaError, did_you_mean
 from arena.gates.races import LANES, Programs
-from arena.gates.races.job import Job
-from arena.gates.races.model import Budget, Execution, Plan, Source
+from arena.gates.races.job import LaneJob
+from arena.gates.races.model import Budget, Execution, LanePlan, ParsedFile
 
 # A lane may keep more of its parse than the runner reads.
-S = TypeVar("S", bound=Source)
+S = TypeVar("S", bound=ParsedFile)
 
 
 @attrs.frozen(kw_only=True)
@@ -24,11 +24,11 @@ class Lane(Generic[S]):
     suffixes: tuple[str, ...]
     programs: Programs
     budget: Budget
-    parse: Callable[[Job], Mapping[Path, S]]
+    parse: Callable[[LaneJob], Mapping[Path, S]]
     """This returns the functions, comments and lint findings of each touched file."""
-    plan: Callable[[Job, Mapping[Path, S]], Plan]
+    plan: Callable[[LaneJob, Mapping[Path, S]], LanePlan]
     """This returns the steps that exercise the touched files, and the files that nothing reaches."""
-    detect: Callable[[Job, Mapping[Path, S], Plan], Execution]
+    detect: Callable[[LaneJob, Mapping[Path, S], LanePlan], Execution]
     """This runs the plan under the detector and the budget."""
     is_test: Callable[[Path], bool]
     """Whether a file, given relative to the project, is a test. Only a test can excuse what was detected."""

@@ -9,8 +9,8 @@ from pathlib import Path
 import attrs
 
 from arena.gates.races import find_program
-from arena.gates.races.job import Job
-from arena.gates.races.model import Execution, LaneError, Plan, Source, Step, entered_at
+from arena.gates.races.job import LaneJob
+from arena.gates.races.model import Execution, LaneError, LanePlan, LaneStep, ParsedFile, entered_at
 from arena.gates.races.syntax import Syntax
 from arena.process import clock
 from arena.run.tracing import lcov
@@ -34,7 +34,7 @@ exec {program} "$@"
 """
 
 
-def parse(job: Job) -> Mapping[Path, Source]:
+def parse(job: LaneJob) -> Mapping[Path, ParsedFile]:
     return {file: SYNTAX.read(file) for file in job.files}
 
 
@@ -42,12 +42,12 @@ def is_test(file: Path) -> bool:
     return re.search(r"Tests?(/|\.swift$)", file.as_posix()) is not None
 
 
-def plan(job: Job, *, sanitize: bool) -> Plan:
+def plan(job: LaneJob, *, sanitize: bool) -> LanePlan:
     env = _environment(job, sanitize=sanitize)
     if job.commands:
-        return Plan(runs=job.given_steps, env=env)
+        return LanePlan(runs=job.given_steps, env=env)
 
-    builds: list[Step] = []
+    builds: list[LaneStep] = []
     runs = []
     unreached = {}
     packages = set()
@@ -57,18 +57,20 @@ def plan(job: Job, *, sanitize: bool) -> Plan:
             packages.add(manifests[0])
         elif is_test(job.relative(file)) or file in job.program_files:
             program = str(job.scratch / f"program-{len(builds)}")
-            builds.append(Step(f"the build of {file.name}", ("swiftc", str(file), "-o", program), job.root))
-            runs.append(Step(f"the program {file.name}", (program,), job.root))
+            builds.append(
+                LaneStep(f"the build of {file.name}", ("swiftc", str(file), "-o", program), job.root)
+            )
+            runs.append(LaneStep(f"the program {file.name}", (program,), job.root))
         else:
             unreached[file] = "it is in no package, and is no test (--programs runs it)"
     for package in sorted(packages):
         scratch = ("--scratch-path", str(job.scratch / f"package-{len(builds)}"))
-        builds.append(Step("swift build", ("swift", "build", "--build-tests", *scratch), package))
-        runs.append(Step("swift test", ("swift", "test", "--skip-build", *scratch), package))
-    return Plan(tuple(builds), tuple(runs), env, unreached)
+        builds.append(LaneStep("swift build", ("swift", "build", "--build-tests", *scratch), package))
+        runs.append(LaneStep("swift test", ("swift", "test", "--skip-build", *scratch), package))
+    return LanePlan(tuple(builds), tuple(runs), env, unreached)
 
 
-def _environment(job: Job, *, sanitize: bool) -> dict[str, str]:
+def _environment(job: LaneJob, *, sanitize: bool) -> dict[str, str]:
     """Return the variables under which `swift` and `swiftc` add coverage to whatever they build."""
     swiftc_flags = ["-g", *_COVERAGE_FLAGS]
     swift_flags = [word for flag in _COVERAGE_FLAGS for word in ("-Xswiftc", flag)]
@@ -94,16 +96,16 @@ def _environment(job: Job, *, sanitize: bool) -> dict[str, str]:
     }
 
 
-def _build_probe(job: Job) -> Path:
+def _build_probe(job: LaneJob) -> Path:
     probe = job.shared / "swift-probe.so"
     if not probe.exists():
         source = str(Path(__file__).with_name("probe.c"))
         argv = (_toolchain_program(job, "clang"), "-shared", "-fPIC", source, "-o", str(probe), "-ldl")
-        job.check(Step("the build of the probe", argv, job.scratch))
+        job.check(LaneStep("the build of the probe", argv, job.scratch))
     return probe
 
 
-def _toolchain_program(job: Job, name: str) -> str:
+def _toolchain_program(job: LaneJob, name: str) -> str:
     """Find one of LLVM's programs. The one beside the real `swiftc` is of the right version."""
     swiftc = Path(os.path.realpath(find_program(job.env, "swiftc") or "swiftc"))
     program = find_program(job.env, str(swiftc.with_name(name)), name)
@@ -122,7 +124,9 @@ def list_watched_pids(folder: Path) -> list[str]:
     return [pid for pid in pids if (folder / f"programs.{pid}").exists()]
 
 
-def read_coverage(job: Job, sources: Mapping[Path, Source], folder: Path, pids: list[str]) -> Execution:
+def read_coverage(
+    job: LaneJob, sources: Mapping[Path, ParsedFile], folder: Path, pids: list[str]
+) -> Execution:
     """Return what ran in these processes."""
     # This also follows a run that has used up the deadline.
     job = attrs.evolve(job, started=clock.now())
@@ -135,9 +139,9 @@ def read_coverage(job: Job, sources: Mapping[Path, Source], folder: Path, pids: 
         program = os.fsdecode((folder / f"programs.{pid}").read_bytes().splitlines()[-1])
         merged = str(folder / f"merged.{pid}")
         merge = (_toolchain_program(job, "llvm-profdata"), "merge", str(profile), "-o", merged)
-        job.check(Step("llvm-profdata", merge, folder))
+        job.check(LaneStep("llvm-profdata", merge, folder))
         export = (_toolchain_program(job, "llvm-cov"), "export", "-format=lcov", f"-instr-profile={merged}")
-        report = job.check(Step("llvm-cov", (*export, program, *map(str, job.files)), folder))
+        report = job.check(LaneStep("llvm-cov", (*export, program, *map(str, job.files)), folder))
         for file, counts in lcov.parse(report, job.root).counts.items():
             lines_run |= {(file, line) for line, count in counts.items() if count}
     return Execution(

@@ -7,7 +7,7 @@ import sys
 import threading
 from time import monotonic, sleep
 
-from .page import Origin
+from .page import WorkOrigin
 from .patching import wrap
 
 TYPE_CHECKING = False
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
-    from .page import Page, PageBlock
+    from .page import PageBlock, RunningPage
     from .patching import ImportWatcher
 
 _SECONDS_BETWEEN_POLLS = 0.005
@@ -27,14 +27,14 @@ _POOL_WORKERS = (("concurrent.futures.thread", "_worker"), ("multiprocessing.poo
 class Background:
     """These are a page's threads, timers, futures, processes and exit handlers."""
 
-    def __init__(self, page: Page, imports: ImportWatcher) -> None:
+    def __init__(self, page: RunningPage, imports: ImportWatcher) -> None:
         self._page = page
-        self._threads: list[tuple[Origin, threading.Thread, float]] = []
+        self._threads: list[tuple[WorkOrigin, threading.Thread, float]] = []
         """The threads to wait for, each with the time when it will begin its work."""
-        self._processes: list[tuple[Origin, Any]] = []
-        self._futures: dict[int, tuple[Origin, Any]] = {}
+        self._processes: list[tuple[WorkOrigin, Any]] = []
+        self._futures: dict[int, tuple[WorkOrigin, Any]] = {}
         """The futures and pool results that the page has made and not asked, by their `id`."""
-        self._exit_handlers: list[tuple[Origin, Any, Any, Any]] = []
+        self._exit_handlers: list[tuple[WorkOrigin, Any, Any, Any]] = []
         wrap(threading.Thread, "start", self._start_thread)
         wrap(threading, "excepthook", self._on_thread_error)
         wrap(sys, "unraisablehook", self._on_unraisable)
@@ -101,7 +101,7 @@ class Background:
         start(thread)
 
     def _on_thread_error(self, print_error: Callable[[Any], None], caught: Any) -> None:
-        origin = self._page.origins_of_threads.get(id(caught.thread)) or Origin(self._page.current, 1)
+        origin = self._page.origins_of_threads.get(id(caught.thread)) or WorkOrigin(self._page.current, 1)
         if not isinstance(caught.exc_value, SystemExit):
             self._page.charge(origin, caught.exc_value, "A thread ended with this error:")
         if origin.block is self._page.current:
@@ -122,7 +122,7 @@ class Background:
         self._exit_handlers = [handler for handler in self._exit_handlers if handler[1] != function]
         unregister(function)
 
-    def _run_exit_handler(self, origin: Origin, function: Any, args: Any, kwargs: Any) -> None:
+    def _run_exit_handler(self, origin: WorkOrigin, function: Any, args: Any, kwargs: Any) -> None:
         try:
             function(*args, **kwargs)
         except (Exception, SystemExit) as error:

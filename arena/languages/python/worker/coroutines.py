@@ -8,7 +8,7 @@ import warnings
 from _weakrefset import WeakSet
 from time import monotonic
 
-from .page import Origin
+from .page import WorkOrigin
 from .patching import wrap
 
 TYPE_CHECKING = False
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from .page import Page, PageBlock
+    from .page import PageBlock, RunningPage
     from .patching import ImportWatcher
 
 _SECONDS_BETWEEN_POLLS = 0.005
@@ -28,7 +28,7 @@ _UNASKED = "Nothing asked for the result of this task, which raised:"
 class Coroutines:
     """These are a page's event loop, tasks and coroutines."""
 
-    def __init__(self, page: Page, imports: ImportWatcher) -> None:
+    def __init__(self, page: RunningPage, imports: ImportWatcher) -> None:
         self._page = page
         self._loop: Any = None
         self._tasks: WeakSet[Any] = WeakSet()
@@ -109,7 +109,7 @@ class Coroutines:
         origin = getattr(context.get("future"), _ORIGIN, None)
         frames = error and self._page.first_frame(error)
         if frames and not origin:
-            origin = Origin(self._page.by_filename[frames.tb_frame.f_code.co_filename], frames.tb_lineno)
+            origin = WorkOrigin(self._page.by_filename[frames.tb_frame.f_code.co_filename], frames.tb_lineno)
         if origin and isinstance(error, Exception):
             self._page.charge(origin, error, _UNASKED if "future" in context else "A callback raised:")
         if not origin or origin.block is self._page.current:
@@ -127,4 +127,4 @@ class Coroutines:
         # A block that raised may not have come as far as its `await`.
         if block and not block.has_raised:
             message = f"RuntimeWarning: coroutine '{coroutine.__qualname__}' was never awaited"
-            self._page.charge_message(Origin(block, line), message, "")
+            self._page.charge_message(WorkOrigin(block, line), message, "")

@@ -42,7 +42,7 @@ class PageBlock:
         linecache.cache[self.filename] = (len(source), None, self.lines, self.filename)
 
 
-class Origin:
+class WorkOrigin:
     """An origin is the place on the page where some work began. Its line counts from 1."""
 
     def __init__(self, block: PageBlock, line: int) -> None:
@@ -50,7 +50,7 @@ class Origin:
         self.line = line
 
 
-class Page:
+class RunningPage:
     """A page's blocks share one namespace."""
 
     def __init__(self) -> None:
@@ -61,7 +61,7 @@ class Page:
         self.blocks: dict[str, PageBlock] = {}
         self.by_filename: dict[str, PageBlock] = {}
         self.current = PageBlock("", "")
-        self.origins_of_threads: dict[int, Origin] = {}
+        self.origins_of_threads: dict[int, WorkOrigin] = {}
         """Where each running thread began, by the `id` of its `Thread`."""
         self._late_errors: list[Fields] = []
 
@@ -75,16 +75,16 @@ class Page:
         self.current = self.blocks[name]
         return self.current
 
-    def find_origin(self) -> Origin:
+    def find_origin(self) -> WorkOrigin:
         """Return the statement of the page that has led to the code that is running now."""
         inherited = self.origins_of_threads.get(id(threading.current_thread()))
         if inherited:
             return inherited
-        origin = Origin(self.current, 1)
+        origin = WorkOrigin(self.current, 1)
         frame: types.FrameType | None = sys._getframe()
         while frame:
             if frame.f_code.co_filename == self.current.filename:
-                origin = Origin(self.current, frame.f_lineno)
+                origin = WorkOrigin(self.current, frame.f_lineno)
             frame = frame.f_back
         return origin
 
@@ -117,7 +117,7 @@ class Page:
             "trace": self._with_block_names("".join(stack)),
         }
 
-    def charge(self, origin: Origin, error: BaseException, circumstance: str) -> None:
+    def charge(self, origin: WorkOrigin, error: BaseException, circumstance: str) -> None:
         """Report an exception that no statement of the page has raised or caught."""
         fields = self.describe(error)
         if f'"{origin.block.name}", line' in fields["trace"]:
@@ -127,7 +127,7 @@ class Page:
         else:
             self.charge_message(origin, fields["error"], f"{circumstance}\n{fields['trace']}")
 
-    def charge_message(self, origin: Origin, message: str, detail: str) -> None:
+    def charge_message(self, origin: WorkOrigin, message: str, detail: str) -> None:
         """Report a failure at `origin`."""
         name = origin.block.name
         code = "".join(origin.block.lines[origin.line - 1 : origin.line]).strip()

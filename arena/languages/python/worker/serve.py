@@ -18,7 +18,7 @@ from .background import Background
 from .coroutines import Coroutines
 from .library import LibraryCheck, assigned_attributes, known_in, rebound_names
 from .marks import LineProbe, key_of, pair_twins, remove_marks, with_constants
-from .page import Origin, Page, PageBlock
+from .page import PageBlock, RunningPage, WorkOrigin
 from .patching import ImportWatcher, wrap
 from .testers import watch_test_runners
 
@@ -49,7 +49,7 @@ class _Watched:
 
 class Worker:
     def __init__(self) -> None:
-        self._page = Page()
+        self._page = RunningPage()
         self.pid = os.getpid()
         """The process that is to answer. Any other is a fork that a block has made."""
         self._imports = imports = ImportWatcher()
@@ -259,7 +259,9 @@ class Worker:
         for line, error in check.errors:
             if getattr(error, "name", "") not in assigned:
                 message = f"{type(error).__name__}: {error}"
-                self._page.charge_message(Origin(block, line), message, "This line did not run, and cannot.")
+                self._page.charge_message(
+                    WorkOrigin(block, line), message, "This line did not run, and cannot."
+                )
         if watched.probe.has_executed:
             return {"block": block.name}
         return {"block": block.name, "compiled": True, "unchecked": check.doubt}

@@ -16,7 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
-    from .page import Page, PageBlock
+    from .page import PageBlock, RunningPage
 
 _SCRIPT = """\
 import contextlib as _contextlib
@@ -28,7 +28,7 @@ exec(compile({program!r}, {name!r}, "exec"))
 """
 
 
-def write_main_script(page: Page) -> str:
+def write_main_script(page: RunningPage) -> str:
     """Write the script, and return its path."""
     current = page.current
     is_program = current.filename != current.name

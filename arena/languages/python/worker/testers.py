@@ -9,11 +9,11 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from .page import Page
+    from .page import RunningPage
     from .patching import ImportWatcher
 
 
-def watch_test_runners(page: Page, imports: ImportWatcher) -> None:
+def watch_test_runners(page: RunningPage, imports: ImportWatcher) -> None:
     """Charge each failed run to its block. The message is in the runner's words, so a page can show it."""
 
     def run_unittest(run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from arena.process import process_tree
-from arena.run.sandbox.in_keeper.seccomp import Request
+from arena.run.sandbox.in_keeper.seccomp import PendingCall
 
 _IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"
 _IPV6_LOOPBACK = bytes(15) + b"\x01"
@@ -18,7 +18,7 @@ _LISTENING = "0A"
 _LONGEST_ADDRESS = 128
 
 
-class _Tap(NamedTuple):
+class _PortSignal(NamedTuple):
     """A socket that is sent one byte for each connection to a port."""
 
     port: int
@@ -32,15 +32,15 @@ class Firewall:
     def __init__(self, lent_ports: Collection[int], folders: Collection[str]) -> None:
         self._lent_ports = lent_ports
         self._folders = folders
-        self._taps: list[_Tap] = []
+        self._taps: list[_PortSignal] = []
 
     def tap(self, port: int, accepted_only: bool) -> socket.socket:
         sender, receiver = socket.socketpair()
         sender.setblocking(False)
-        self._taps.append(_Tap(port, accepted_only, sender))
+        self._taps.append(_PortSignal(port, accepted_only, sender))
         return receiver
 
-    def judge(self, request: Request) -> int:
+    def judge(self, request: PendingCall) -> int:
         try:
             address = request.read(1, min(request.arguments[2], _LONGEST_ADDRESS))
             return self.judge_address(request.pid, address)

@@ -83,7 +83,7 @@ class Landlock(Confinement):
             os.setuid(_NOBODY)
         socket.send_fds(keeper, [b"."], [seccomp.install_filter()])
 
-    def _judge(self, request: seccomp.Request) -> int:
+    def _judge(self, request: seccomp.PendingCall) -> int:
         guard = self._firewall if request.call == "connect" else self._metadata
         return guard.judge(request)
 

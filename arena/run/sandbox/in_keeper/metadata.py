@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection
 from typing import NamedTuple
 
-from arena.run.sandbox.in_keeper.seccomp import Request
+from arena.run.sandbox.in_keeper.seccomp import PendingCall
 
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW = -100, 0x100
 _PATH_MAX = 4096
@@ -44,7 +44,7 @@ class MetadataGuard:
         self._writable = writable
         self.refused: set[str] = set()
 
-    def judge(self, request: Request) -> int:
+    def judge(self, request: PendingCall) -> int:
         """Return EACCES, or 0 to let the call go on."""
         # Only a server that runs as `nobody` is beyond the keeper's sight, and it owns no file of the user.
         with contextlib.suppress(OSError, OverflowError):
@@ -56,7 +56,7 @@ class MetadataGuard:
         return 0
 
 
-def _find_target(request: Request, signature: _Signature) -> str:
+def _find_target(request: PendingCall, signature: _Signature) -> str:
     """Return the real path of the file that a call would change."""
     process = f"/proc/{request.pid}"
     start = f"{process}/cwd"

@@ -66,7 +66,7 @@ _NOTIFICATION = struct.Struct("=QI4xi12x6Q")
 Instruction = tuple[int, int, int, int]
 
 
-class Request(NamedTuple):
+class PendingCall(NamedTuple):
     """A system call that waits for the keeper's answer."""
 
     pid: int
@@ -111,14 +111,14 @@ def has_request(requests: int) -> bool:
     return not any(events & select.POLLHUP for _, events in poller.poll(0))
 
 
-def answer_request(requests: int, judge: Callable[[Request], int]) -> None:
+def answer_request(requests: int, judge: Callable[[PendingCall], int]) -> None:
     """Answer one request. `judge` returns an errno, or 0 to let the call go on."""
     # A caller may be killed at any point.
     with contextlib.suppress(FileNotFoundError):
         notification = bytearray(_NOTIFICATION.size)
         fcntl.ioctl(requests, _RECEIVE, notification)
         request_id, pid, number, *arguments = _NOTIFICATION.unpack(notification)
-        error = judge(Request(pid, _ARCHITECTURES[os.uname().machine].asked[number], arguments))
+        error = judge(PendingCall(pid, _ARCHITECTURES[os.uname().machine].asked[number], arguments))
         fcntl.ioctl(requests, _SEND, struct.pack("=QqiI", request_id, 0, -error, 0 if error else _CONTINUE))
 
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from arena.config.model import Name, ServiceSpec, key
-from arena.run.services import Example, NoKeys, Service, Tool, named
+from arena.run.services import Example, NoKeys, Service, ServiceProgram, named
 
 _USUAL_PLACES = (
     "/usr/lib/postgresql/*/bin",  # Debian and Ubuntu
@@ -61,7 +61,7 @@ class ServerKind(NamedTuple):
     """The keys of that table that it reads, beside those that every kind has."""
     port: int | None = None
     """Its usual port."""
-    tool: Tool | None = None
+    tool: ServiceProgram | None = None
     """The server of a database, which can also answer a `query`."""
     slow_to_make: bool = False
     fixed_settings: tuple[str, ...] = ()
@@ -105,11 +105,11 @@ _FIXED_IN_POSTGRES = (
 )
 _FIXED_IN_REDIS = ("daemonize", "dir", "port", "tls-port", "unixsocket")
 _INSTALL = "install {}, for example with `sudo apt-get install {}`"
-POSTGRES = Tool("postgres", _find_postgres, _INSTALL.format("PostgreSQL", "postgresql"))
-VALKEY = Tool(
+POSTGRES = ServiceProgram("postgres", _find_postgres, _INSTALL.format("PostgreSQL", "postgresql"))
+VALKEY = ServiceProgram(
     "valkey-server", lambda: shutil.which("valkey-server"), _INSTALL.format("Valkey", "valkey-server")
 )
-REDIS = Tool(
+REDIS = ServiceProgram(
     "redis-server",
     lambda: shutil.which("redis-server") or VALKEY.find(),
     _INSTALL.format("Redis or Valkey", "redis-server"),

@@ -62,7 +62,7 @@ _PROBES = (
 )
 
 
-class _Request(NamedTuple):
+class _ClientMessage(NamedTuple):
     kind: bytes
     statement: str = ""
 
@@ -76,7 +76,7 @@ class PostgresConversation:
         self._is_in_handshake = True
         self._probes: list[str] = []
         # The login ends as a Sync does.
-        self._unanswered = collections.deque([_Request(_SYNC)])
+        self._unanswered = collections.deque([_ClientMessage(_SYNC)])
         self._prepared: dict[str, str] = {}
         self._portals: dict[str, str] = {}
         self._statement = ""
@@ -97,7 +97,7 @@ class PostgresConversation:
             return
 
         self._follow_statement(kind, body)
-        self._unanswered.append(_Request(kind, self._statement))
+        self._unanswered.append(_ClientMessage(kind, self._statement))
         if kind in (_QUERY, _EXECUTE):
             self._count(self._statement)
 
@@ -156,7 +156,7 @@ class PostgresConversation:
         self._witness.saw(statement)
 
     def _record_error(self, body: bytes) -> None:
-        request = self._unanswered[0] if self._unanswered else _Request(_SYNC)
+        request = self._unanswered[0] if self._unanswered else _ClientMessage(_SYNC)
         if request.kind in (_PARSE, _BIND):  # It may never come to be executed.
             self._witness.saw(request.statement)
 

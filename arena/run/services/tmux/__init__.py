@@ -63,7 +63,7 @@ import attrs
 
 from arena.config.model import LendSpec, Size, key
 from arena.pages.model import PAGE_SUFFIXES
-from arena.run.services import Example, Service, Tool
+from arena.run.services import Example, Service, ServiceProgram
 
 if TYPE_CHECKING:
     from arena.run.services.lease import Lease, Root
@@ -90,7 +90,7 @@ def _find_tmux() -> str | None:
     return None
 
 
-TMUX = Tool("tmux", _find_tmux, _HOW_TO_INSTALL, _VARIABLE)
+TMUX = ServiceProgram("tmux", _find_tmux, _HOW_TO_INSTALL, _VARIABLE)
 
 
 @attrs.frozen(kw_only=True)

@@ -8,10 +8,10 @@ from pathlib import Path
 import attrs
 
 from arena.gates.races import find_program, tsan
-from arena.gates.races.job import Job
+from arena.gates.races.job import LaneJob
 from arena.gates.races.lanes import Lane
 from arena.gates.races.lanes.cpp_tsan import build, syntax
-from arena.gates.races.model import Budget, Execution, LaneError, Plan, Source, Step, entered_at
+from arena.gates.races.model import Budget, Execution, LaneError, LanePlan, LaneStep, ParsedFile, entered_at
 from arena.gates.races.stress import stress
 from arena.languages.c import probe as c
 from arena.run.tracing.lines import Unobservable
@@ -19,14 +19,14 @@ from arena.run.tracing.lines import Unobservable
 _TEST_PATH = re.compile(r"(?<![a-z])(unit)?test|Test|TEST")
 
 
-def parse(job: Job) -> Mapping[Path, Source]:
+def parse(job: LaneJob) -> Mapping[Path, ParsedFile]:
     return {file: syntax.read(file) for file in job.files}
 
 
-def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
+def plan(job: LaneJob, sources: Mapping[Path, ParsedFile]) -> LanePlan:
     env = build.stand_in(job)
     if job.commands:
-        return Plan(runs=job.given_steps, env=env)
+        return LanePlan(runs=job.given_steps, env=env)
     projects = set()
     files_without_cmake = set()
     for file in job.files:
@@ -42,12 +42,12 @@ def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
         folder = job.scratch / f"cmake-{number}"
         configure = ("cmake", "-S", str(project), "-B", str(folder), "-DCMAKE_BUILD_TYPE=Debug")
         make = ("cmake", "--build", str(folder), "--parallel", str(os.cpu_count() or 1))
-        builds += [Step("cmake", configure, project), Step("the build", make, project)]
-        runs.append(Step("ctest", ("ctest", "--output-on-failure"), folder))
-    return Plan(tuple(builds), tuple(runs), env, unmanaged.unreached)
+        builds += [LaneStep("cmake", configure, project), LaneStep("the build", make, project)]
+        runs.append(LaneStep("ctest", ("ctest", "--output-on-failure"), folder))
+    return LanePlan(tuple(builds), tuple(runs), env, unmanaged.unreached)
 
 
-def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
+def detect(job: LaneJob, sources: Mapping[Path, ParsedFile], plan: LanePlan) -> Execution:
     counters = job.scratch / "counters"
 
     def arm(folder: Path, cpus: int) -> dict[str, str]:
@@ -71,7 +71,7 @@ def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
         counts = c.gcov_counts(
             counters,
             job.root,
-            lambda *argv: job.check(Step("gcov", argv, job.root)),
+            lambda *argv: job.check(LaneStep("gcov", argv, job.root)),
             lambda *names: find_program(job.env, *names),
         )
     except Unobservable as trouble:

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from arena.gates.races import find_program
-from arena.gates.races.job import Job
+from arena.gates.races.job import LaneJob
 from arena.gates.races.lanes.cpp_tsan import syntax
-from arena.gates.races.model import LaneError, Plan, Step
+from arena.gates.races.model import LaneError, LanePlan, LaneStep
 from arena.gates.races.touched import files_below
 from arena.languages.c.probe import COMPILERS, is_clang
 
@@ -31,7 +31,7 @@ exec {compiler} "$@" {flags} -Xlinker {probe}
 """
 
 
-def stand_in(job: Job) -> dict[str, str]:
+def stand_in(job: LaneJob) -> dict[str, str]:
     """Write the stand-ins, and return the variables that put them in place for `CC`, `CXX` and PATH."""
     folder = job.scratch / "bin"
     folder.mkdir()
@@ -44,7 +44,7 @@ def stand_in(job: Job) -> dict[str, str]:
     if is_clang(cc) != is_clang(cxx):
         cc = _choose_compiler(job, "", "clang" if is_clang(cxx) else "gcc", "cc")
     probe = str(job.scratch / "probe.o")
-    job.check(Step("the build of the probe", (*cc, "-c", "-fPIC", "-o", probe, str(_PROBE)), job.scratch))
+    job.check(LaneStep("the build of the probe", (*cc, "-c", "-fPIC", "-o", probe, str(_PROBE)), job.scratch))
     compilers = {}
     for name in COMPILERS:
         program = find_program(job.env, name)
@@ -61,7 +61,7 @@ def stand_in(job: Job) -> dict[str, str]:
     return {"PATH": path, "CXX": str(folder / "c++"), "CC": str(folder / "cc"), **original}
 
 
-def _choose_compiler(job: Job, variable: str, *usual: str) -> list[str]:
+def _choose_compiler(job: LaneJob, variable: str, *usual: str) -> list[str]:
     """Return the compiler command that an environment variable names, or else the first of `usual`."""
     words = job.env.get(variable, "").split()
     if words:
@@ -79,10 +79,10 @@ UNITS = (".c", ".cc", ".cpp", ".cxx")
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inl", ".ipp", ".tcc", ".tpp")
 
 
-def plan_without_cmake(job: Job, touched: set[Path]) -> Plan:
+def plan_without_cmake(job: LaneJob, touched: set[Path]) -> LanePlan:
     """Plan to build each source that has a `main` as a program, linked with those that have none."""
     if not touched:
-        return Plan()
+        return LanePlan()
     files = sorted({*files_below(job.root, UNITS + HEADERS), *touched})
     units = [file for file in files if file.suffix in UNITS]
     mains = list(filter(_defines_main, units))
@@ -96,40 +96,42 @@ def plan_without_cmake(job: Job, touched: set[Path]) -> Plan:
     for program in programs:
         builds += _link(job, program, shared, objects)
         executable = str(objects[program].with_suffix(""))
-        runs.append(Step(f"the program {program.name}", (executable,), job.root))
+        runs.append(LaneStep(f"the program {program.name}", (executable,), job.root))
     unreached = {main: "it is no test (--programs runs it)" for main in mains if main not in programs}
     if not mains:
         unreached = dict.fromkeys(touched, "no CMakeLists.txt and no source with a main reaches it")
-    return Plan(tuple(builds), tuple(runs), unreached=unreached)
+    return LanePlan(tuple(builds), tuple(runs), unreached=unreached)
 
 
 def _defines_main(unit: Path) -> bool:
     return any(function.name == "main" for function in syntax.read(unit).functions)
 
 
-def _choose_programs(job: Job, mains: list[Path], touched: set[Path]) -> list[Path]:
+def _choose_programs(job: LaneJob, mains: list[Path], touched: set[Path]) -> list[Path]:
     """Return the programs to run. If some are named as tests, the rest are the product, and run if asked."""
     tests = [main for main in mains if "test" in os.path.relpath(main, job.root).lower()] or mains
     chosen = [main for main in mains if main in tests or main in job.program_files]
     return [main for main in chosen if main in touched or not touched.issubset(mains)]
 
 
-def _compile(job: Job, unit: Path, includes: list[str], output: Path) -> Step:
+def _compile(job: LaneJob, unit: Path, includes: list[str], output: Path) -> LaneStep:
     if unit.suffix == ".c":
         compiler = ["cc", *job.env.get("CFLAGS", "").split()]
     else:
         compiler = ["c++", "-std=gnu++20", *job.env.get("CXXFLAGS", "").split()]
     argv = (*compiler, *includes, "-c", str(unit), "-o", str(output))
-    return Step(f"the build of {unit.name}", argv, job.root)
+    return LaneStep(f"the build of {unit.name}", argv, job.root)
 
 
-def _link(job: Job, program: Path, shared: list[Path], objects: Mapping[Path, Path]) -> Iterator[Step]:
+def _link(
+    job: LaneJob, program: Path, shared: list[Path], objects: Mapping[Path, Path]
+) -> Iterator[LaneStep]:
     label = f"the link of {program.name}"
     argv = ["c++", str(objects[program]), "-o", str(objects[program].with_suffix(""))]
     if shared:
         # An archive gives only what is asked for, from the nearest source that defines it.
         nearest = sorted(shared, key=lambda unit: -len(os.path.commonpath((unit, program))))
         archive = str(objects[program].with_suffix(".a"))
-        yield Step(label, ("ar", "rcs", archive, *(str(objects[unit]) for unit in nearest)), job.root)
+        yield LaneStep(label, ("ar", "rcs", archive, *(str(objects[unit]) for unit in nearest)), job.root)
         argv.append(archive)
-    yield Step(label, (*argv, *job.env.get("LDFLAGS", "").split()), job.root)
+    yield LaneStep(label, (*argv, *job.env.get("LDFLAGS", "").split()), job.root)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from arena.gates.races.model import Access, Defect, Function, Source, Spawn
+from arena.gates.races.model import Defect, DefectSide, Function, ParsedFile, Spawn
 
 _NOT_CODE = re.compile(
     r"""(?P<comment>//(?:\\\r?\n|[^\n])*|/\*.*?\*/)
@@ -44,7 +44,7 @@ _UNNAMED_LOCK = re.compile(
 )
 
 
-def read(file: Path) -> Source:
+def read(file: Path) -> ParsedFile:
     text = file.read_bytes().decode("utf-8-sig", errors="replace")
     comments: dict[int, str] = {}
 
@@ -63,12 +63,12 @@ def read(file: Path) -> Source:
         functions.append(Function(name, _line_at(code, start), _line_at(code, end), has_spawn))
         for lock in _UNNAMED_LOCK.finditer(code, brace, end):
             message = f"this {lock[1]} has no name, so it guards nothing"
-            access = Access("lock", file, _line_at(code, lock.start(1)))
+            access = DefectSide("lock", file, _line_at(code, lock.start(1)))
             findings.append(Defect("unnamed-lock", message, (access,), lint=True))
         for call in _SPAWN_CALL.finditer(code, brace, end):
             closing = _skip_brackets(code, call.end() - 1) - 1
             spawns.append(Spawn(_line_at(code, call.start()), _line_at(code, closing)))
-    return Source(tuple(functions), tuple(findings), comments, tuple(spawns))
+    return ParsedFile(tuple(functions), tuple(findings), comments, tuple(spawns))
 
 
 def _find_bodies(code: str) -> Iterator[tuple[str, int, int, int]]:

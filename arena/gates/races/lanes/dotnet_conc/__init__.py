@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from arena.gates.races.job import Job
+from arena.gates.races.job import LaneJob
 from arena.gates.races.lanes import Lane
 from arena.gates.races.lanes.dotnet_conc.lint import lint
-from arena.gates.races.model import Budget, Execution, Plan, Source, Step
+from arena.gates.races.model import Budget, Execution, LanePlan, LaneStep, ParsedFile
 from arena.gates.races.stress import read_journals, stress
 from arena.gates.races.syntax import Syntax, callee, walk
 from arena.gates.races.touched import files_below
@@ -45,30 +45,30 @@ _SYNTAX = Syntax(
 )
 
 
-def parse(job: Job) -> Mapping[Path, Source]:
+def parse(job: LaneJob) -> Mapping[Path, ParsedFile]:
     return {file: _SYNTAX.read(file) for file in job.files}
 
 
-def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
+def plan(job: LaneJob, sources: Mapping[Path, ParsedFile]) -> LanePlan:
     runs = list(job.given_steps)
     if not runs:
         for project in _find_projects(job):
             runs += _build_project(job, project)
     if not runs:
         why = "no test program reaches it (--programs runs other programs, and --command a test library)"
-        return Plan(unreached=dict.fromkeys(job.files, why))
+        return LanePlan(unreached=dict.fromkeys(job.files, why))
     hooks = os.pathsep.join(filter(None, (str(_build_probe(job)), job.env.get("DOTNET_STARTUP_HOOKS"))))
     env = {**_QUIET, "DOTNET_STARTUP_HOOKS": hooks, "ARENA_RACE_TOP": str(job.top)}
     # A stack for each task is slow, so the probe takes them only if there are spawns to find.
     env["ARENA_RACE_TASK_STACKS"] = "1" if any(source.spawns for source in sources.values()) else ""
-    return Plan(runs=tuple(runs), env=env)
+    return LanePlan(runs=tuple(runs), env=env)
 
 
-def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
+def detect(job: LaneJob, sources: Mapping[Path, ParsedFile], plan: LanePlan) -> Execution:
     return stress(job, plan, lambda folder, output: read_journals(job, sources, folder, output))
 
 
-def _find_projects(job: Job) -> list[Path]:
+def _find_projects(job: LaneJob) -> list[Path]:
     """Return the projects that are named as tests, and those of the programs that may run."""
     projects = files_below(job.top, (".csproj",))
     # A source belongs to the nearest project above it.
@@ -83,7 +83,7 @@ def _find_projects(job: Job) -> list[Path]:
     ]
 
 
-def _build_project(job: Job, project: Path) -> list[Step]:
+def _build_project(job: LaneJob, project: Path) -> list[LaneStep]:
     """Build a project, and return the step that runs its program, if it has one.
 
     A library has none, and a test library's own program does nothing without `dotnet test`.
@@ -93,7 +93,7 @@ def _build_project(job: Job, project: Path) -> list[Step]:
         return []
     out = job.scratch / "artifacts"
     argv = (*_BUILD.split(), str(project), "--artifacts-path", str(out))
-    job.build(Step(f"the build of {project.name}", argv, project.parent), _QUIET)
+    job.build(LaneStep(f"the build of {project.name}", argv, project.parent), _QUIET)
     # Every program has such a file. The folder also holds those of the programs that this one refers to.
     names = sorted(
         file.name.removesuffix(".runtimeconfig.json") for file in _find_runtime_configs(out, project, "*")
@@ -103,14 +103,14 @@ def _build_project(job: Job, project: Path) -> list[Step]:
     if not configs:
         return []
     assembly = configs[-1].with_name(f"{name}.dll")
-    return [Step(f"the program {name}", ("dotnet", str(assembly)), project.parent)]
+    return [LaneStep(f"the program {name}", ("dotnet", str(assembly)), project.parent)]
 
 
 def _find_runtime_configs(out: Path, project: Path, name: str) -> list[Path]:
     return sorted((out / "bin" / project.stem).glob(f"*/{name}.runtimeconfig.json"))
 
 
-def _build_probe(job: Job) -> Path:
+def _build_probe(job: LaneJob) -> Path:
     """Return the probe's assembly, which is built once for the fixtures and the project."""
     folder = job.shared / "dotnet-probe"
     hook = folder / "out" / "ArenaProbe.dll"
@@ -118,7 +118,7 @@ def _build_probe(job: Job) -> Path:
         folder.mkdir(exist_ok=True)
         for file in Path(__file__).with_name("probe").glob("*.in"):
             shutil.copyfile(file, folder / file.stem)
-        job.check(Step("the build of the probe", (*_BUILD.split(), "--output", "out"), folder), _QUIET)
+        job.check(LaneStep("the build of the probe", (*_BUILD.split(), "--output", "out"), folder), _QUIET)
     return hook
 
 

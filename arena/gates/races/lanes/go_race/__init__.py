@@ -8,7 +8,7 @@ from pathlib import Path
 import attrs
 
 from arena.gates.races import C_COMPILERS, find_program, tsan
-from arena.gates.races.job import Job
+from arena.gates.races.job import LaneJob
 from arena.gates.races.lanes import Lane
 from arena.gates.races.lanes.go_race import probe
 from arena.gates.races.lanes.go_race.packages import (
@@ -16,7 +16,7 @@ from arena.gates.races.lanes.go_race.packages import (
     list_module,
 )
 from arena.gates.races.lanes.go_race.probe import GoSource
-from arena.gates.races.model import Budget, Execution, LaneError, Plan, Step
+from arena.gates.races.model import Budget, Execution, LaneError, LanePlan, LaneStep
 from arena.gates.races.stress import stress
 from arena.process import clock
 
@@ -26,15 +26,15 @@ _GO_COVERAGE = re.compile(r"--?cover(=true|(mode|pkg|profile)=.*)?")
 _BUILD_FAILED = re.compile(r"^FAIL\t(\S+) \[(?:build|setup) failed\]$", re.M)
 
 
-def plan(job: Job, sources: Mapping[Path, GoSource]) -> Plan:
+def plan(job: LaneJob, sources: Mapping[Path, GoSource]) -> LanePlan:
     overlay = probe.Overlay(sources, job.scratch)
     env = _make_environment(job, overlay.path)
     by_module: dict[Path, set[Path]] = {}
     for file in job.files:
         module_root = next(filter(_is_module, file.parents), file.parent)
         by_module.setdefault(module_root, set()).add(file)
-    builds: list[Step] = []
-    runs: list[Step] = []
+    builds: list[LaneStep] = []
+    runs: list[LaneStep] = []
     unreached: dict[Path, str] = {}
     for root, files in by_module.items():
         # Outside a module Go still builds a folder, if it is told not to look for one.
@@ -54,22 +54,22 @@ def plan(job: Job, sources: Mapping[Path, GoSource]) -> Plan:
             build = f"the build of {package.path}"
             if package in tested:
                 builds.append(
-                    Step(build, (*go, "test", "-c", "-race", "-o", f"{binary}.test"), package.folder)
+                    LaneStep(build, (*go, "test", "-c", "-race", "-o", f"{binary}.test"), package.folder)
                 )
                 argv = (f"{binary}.test", "-test.paniconexit0", "-test.fullpath")
-                runs.append(Step(f"the test binary of {package.path}", argv, package.folder))
+                runs.append(LaneStep(f"the test binary of {package.path}", argv, package.folder))
             is_program = package.is_main and bool(job.program_files & package.files)
             # A touched package that nothing runs must still compile.
             if is_program or (files & package.files and not package.test_files):
-                builds.append(Step(build, (*go, "build", "-race", "-o", binary), package.folder))
+                builds.append(LaneStep(build, (*go, "build", "-race", "-o", binary), package.folder))
             if is_program:
-                runs.append(Step(f"the program {package.path}", (binary,), job.root))
+                runs.append(LaneStep(f"the program {package.path}", (binary,), job.root))
     if job.commands:
-        return Plan(runs=tuple(map(_without_coverage, job.given_steps)), env=env)
-    return Plan(tuple(builds), tuple(runs), env, unreached)
+        return LanePlan(runs=tuple(map(_without_coverage, job.given_steps)), env=env)
+    return LanePlan(tuple(builds), tuple(runs), env, unreached)
 
 
-def detect(job: Job, sources: Mapping[Path, GoSource], plan: Plan) -> Execution:
+def detect(job: LaneJob, sources: Mapping[Path, GoSource], plan: LanePlan) -> Execution:
     ended = False
 
     def arm(folder: Path, cpus: int) -> dict[str, str]:
@@ -99,16 +99,16 @@ def detect(job: Job, sources: Mapping[Path, GoSource], plan: Plan) -> Execution:
     return execution
 
 
-def _read_go_version(job: Job) -> tuple[int, ...]:
+def _read_go_version(job: LaneJob) -> tuple[int, ...]:
     """Return the version of the toolchain that the project's go.mod selects."""
     unhurried = attrs.evolve(job, started=clock.now())
-    version = unhurried.check(Step("go env", ("go", "env", "GOVERSION"), job.root))
+    version = unhurried.check(LaneStep("go env", ("go", "env", "GOVERSION"), job.root))
     return tuple(map(int, re.findall(r"\d+", version)[:2]))
 
 
-def _make_environment(job: Job, overlay: Path) -> dict[str, str]:
+def _make_environment(job: LaneJob, overlay: Path) -> dict[str, str]:
     """Return an environment in which whatever `go` builds has the detector and the probe in it."""
-    settings = job.check(Step("go env", ("go", "env", "CC", "GOFLAGS", "GOEXPERIMENT"), job.scratch))
+    settings = job.check(LaneStep("go env", ("go", "env", "CC", "GOFLAGS", "GOEXPERIMENT"), job.scratch))
     compiler, flags, experiments, *_ = (*settings.split("\n"), "", "")
     if not find_program(job.env, *compiler.split()[:1]):
         compiler = find_program(job.env, *C_COMPILERS) or compiler
@@ -117,13 +117,13 @@ def _make_environment(job: Job, overlay: Path) -> dict[str, str]:
     env = {"CC": compiler, "CGO_ENABLED": "1", "GOFLAGS": " ".join([*kept, *ours, "-fullpath"])}
     # Go refuses an experiment that it does not know: one that is too new for it, or has become the default.
     leaks = {"GOEXPERIMENT": ",".join(filter(None, (experiments, _LEAK_EXPERIMENT)))}
-    known = job.run(Step("go env", ("go", "env", "GOEXPERIMENT"), job.root), {**job.env, **leaks}).ok
+    known = job.run(LaneStep("go env", ("go", "env", "GOEXPERIMENT"), job.root), {**job.env, **leaks}).ok
     if known:
         env |= leaks
     return env
 
 
-def _without_coverage(step: Step) -> Step:
+def _without_coverage(step: LaneStep) -> LaneStep:
     """Drop Go's coverage flags from a step. They would replace the probe, and counters can hide a race."""
     if os.path.basename(step.argv[0]) != "go":
         return step
@@ -134,7 +134,7 @@ def _is_module(folder: Path) -> bool:
     return (folder / "go.mod").is_file()
 
 
-def _find_unreached(job: Job, module: Module, files: set[Path]) -> dict[Path, str]:
+def _find_unreached(job: LaneJob, module: Module, files: set[Path]) -> dict[Path, str]:
     why = dict.fromkeys(files, "its build constraints leave it out here")
     reached: set[Path] = set()
     for package in module.packages.values():

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import attrs
 
-from arena.gates.races.job import Job
-from arena.gates.races.model import LaneError, Step
+from arena.gates.races.job import LaneJob
+from arena.gates.races.model import LaneError, LaneStep
 
 _FIELDS = (
     "{{.Dir}}",
@@ -62,12 +62,12 @@ class Module:
 
 
 def list_module(
-    job: Job, go: tuple[str, ...], root: Path, folders: Collection[Path], env: Mapping[str, str]
+    job: LaneJob, go: tuple[str, ...], root: Path, folders: Collection[Path], env: Mapping[str, str]
 ) -> Module:
     """List every package below `root`. `folders` are named as well, since `./...` passes over some."""
     patterns = ["./...", *sorted(f"./{folder.relative_to(root)}" for folder in folders)]
     argv = (*go, "list", "-e", "-race", "-f", "\t".join(_FIELDS), *patterns)
-    listing = job.check(Step("go list", argv, root), env)
+    listing = job.check(LaneStep("go list", argv, root), env)
     return Module({package.path: package for package in _parse_listing(listing)})
 
 

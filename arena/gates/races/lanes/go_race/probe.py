@@ -15,8 +15,18 @@ from typing import Any
 
 import attrs
 
-from arena.gates.races.job import Job
-from arena.gates.races.model import Access, Defect, Execution, Frame, Function, LaneError, Source, Spawn, Step
+from arena.gates.races.job import LaneJob
+from arena.gates.races.model import (
+    Defect,
+    DefectSide,
+    Execution,
+    Frame,
+    Function,
+    LaneError,
+    LaneStep,
+    ParsedFile,
+    Spawn,
+)
 from arena.gates.races.stress import frame_at
 from arena.gates.races.tsan import LOG_NAME
 from arena.process import scaled
@@ -44,7 +54,7 @@ _LOGGED_AT = re.compile(r"^ +(/.+?\.go):(\d+): ", re.M)
 
 
 @attrs.frozen
-class GoSource(Source):
+class GoSource(ParsedFile):
     clause: int = 0
     """The offset at which the package clause ends."""
     bodies: tuple[int, ...] = ()
@@ -57,12 +67,12 @@ class GoSource(Source):
     """The offset just inside a program's main function, if the file has one."""
 
 
-def inspect(job: Job) -> dict[Path, GoSource]:
+def inspect(job: LaneJob) -> dict[Path, GoSource]:
     """Parse the touched files, and those of the other files in their directories that are well-formed."""
     exchange = job.scratch / "inspect.json"
     exchange.write_text(json.dumps([str(file) for file in job.files]))
     argv = ("go", "run", "main.go", "lint.go", "tickers.go", str(exchange))
-    job.check(Step("the Go inspector", argv, _HERE / "inspect"), _PLAIN_BUILD)
+    job.check(LaneStep("the Go inspector", argv, _HERE / "inspect"), _PLAIN_BUILD)
     try:
         reports = {Path(name): report for name, report in json.loads(exchange.read_bytes()).items()}
     except (ValueError, AttributeError):
@@ -80,7 +90,7 @@ def _make_source(file: Path, report: dict[str, Any]) -> GoSource:
         functions.append(Function(function["name"], function["first"], function["last"], function["spawns"]))
     findings = []
     for finding in report["findings"]:
-        accesses = tuple(Access(site["what"], file, site["line"]) for site in finding["sites"])
+        accesses = tuple(DefectSide(site["what"], file, site["line"]) for site in finding["sites"])
         findings.append(Defect(finding["kind"], finding["message"], accesses, lint=True))
     return GoSource(
         functions=tuple(functions),
@@ -187,7 +197,7 @@ def read_marks(sources: Mapping[Path, GoSource], folder: Path) -> Execution:
     )
 
 
-def read_stacks(job: Job, folder: Path) -> Execution:
+def read_stacks(job: LaneJob, folder: Path) -> Execution:
     """Return the deadlocks, leaks and hangs in the stacks that the watcher wrote."""
     defects = []
     for waits in _read_waits(job, folder, "deadlock"):
@@ -207,7 +217,7 @@ def read_stacks(job: Job, folder: Path) -> Execution:
     return Execution(defects=tuple(defects), stuck=tuple(stuck))
 
 
-def _read_waits(job: Job, folder: Path, name: str) -> Iterator[list[tuple[Access, bool]]]:
+def _read_waits(job: LaneJob, folder: Path, name: str) -> Iterator[list[tuple[DefectSide, bool]]]:
     """Yield the blocked goroutines of each process that wrote a file `<name>.<pid>`, if it had any."""
     for file in folder.glob(f"{name}.*"):
         waits = list(_parse_waits(job, os.fsdecode(file.read_bytes())))
@@ -215,7 +225,7 @@ def _read_waits(job: Job, folder: Path, name: str) -> Iterator[list[tuple[Access
             yield waits
 
 
-def read_output(job: Job, sources: Mapping[Path, GoSource], output: str) -> Execution:
+def read_output(job: LaneJob, sources: Mapping[Path, GoSource], output: str) -> Execution:
     """Return the panics, or else the failed tests. A panic that only concurrency explains is a defect."""
     defects = []
     failures = []
@@ -223,7 +233,7 @@ def read_output(job: Job, sources: Mapping[Path, GoSource], output: str) -> Exec
         goroutine = _GOROUTINE.search(output, panic.end())
         if not goroutine:
             continue
-        place = Access.within("panics", _parse_frames(goroutine["frames"]), job.is_own)
+        place = DefectSide.within("panics", _parse_frames(goroutine["frames"]), job.is_own)
         if place:
             failures.append(place)
             if _CONCURRENT_PANIC.fullmatch(panic["message"]):
@@ -234,23 +244,23 @@ def read_output(job: Job, sources: Mapping[Path, GoSource], output: str) -> Exec
     return Execution(defects=tuple(defects), failures=tuple(failures))
 
 
-def _locate_failure(job: Job, sources: Mapping[Path, GoSource], test: str, log: str) -> Access:
+def _locate_failure(job: LaneJob, sources: Mapping[Path, GoSource], test: str, log: str) -> DefectSide:
     stack = [frame_at(file, line, test) for file, line in _LOGGED_AT.findall(log)]
     for file, source in sources.items():
         for function in source.functions:
             if function.name == test:
                 stack.append(Frame(file, function.first, function.name))
-    return Access.within("fails", stack, job.is_own) or Access("fails", None, 0, test)
+    return DefectSide.within("fails", stack, job.is_own) or DefectSide("fails", None, 0, test)
 
 
-def _parse_waits(job: Job, stacks: str) -> Iterator[tuple[Access, bool]]:
+def _parse_waits(job: LaneJob, stacks: str) -> Iterator[tuple[DefectSide, bool]]:
     """Yield each blocked goroutine of the project, and whether the runtime proved it blocked for good."""
     for goroutine in _GOROUTINE.finditer(stacks):
         state = re.split(r",| \(leaked\)", goroutine["state"])[0]
         is_blocked = state.startswith(("chan ", "select", "sync.", "semacquire"))
         if not is_blocked or goroutine["frames"].startswith("testing."):
             continue
-        access = Access.within(f"blocks on {state}", _parse_frames(goroutine["frames"]), job.is_own)
+        access = DefectSide.within(f"blocks on {state}", _parse_frames(goroutine["frames"]), job.is_own)
         if access:
             yield access, "(leaked)" in goroutine["state"]
 

@@ -12,10 +12,10 @@ from pathlib import Path
 import attrs
 
 from arena.gates.races import find_program
-from arena.gates.races.job import Job
+from arena.gates.races.job import LaneJob
 from arena.gates.races.lanes import Lane
 from arena.gates.races.lanes.py_async import syntax
-from arena.gates.races.model import Budget, Defect, Execution, LaneError, Plan, Source, Step
+from arena.gates.races.model import Budget, Defect, Execution, LaneError, LanePlan, LaneStep, ParsedFile
 from arena.gates.races.stress import read_journals, stress
 from arena.gates.races.touched import files_below
 from arena.process import scaled
@@ -29,13 +29,13 @@ _PRIVATE_CACHE = "-o cache_dir=$ARENA_RACE_RUN/pytest-cache"
 _HAS_PYTEST = "import importlib.util as u; print(u.find_spec('pytest') is not None)"
 
 
-def parse(job: Job) -> Mapping[Path, Source]:
+def parse(job: LaneJob) -> Mapping[Path, ParsedFile]:
     return {file: _read(job, file) for file in job.files}
 
 
-def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
+def plan(job: LaneJob, sources: Mapping[Path, ParsedFile]) -> LanePlan:
     if job.commands:
-        return Plan(runs=job.given_steps, env=_make_environment(job, sources, set()))
+        return LanePlan(runs=job.given_steps, env=_make_environment(job, sources, set()))
     has_tests = any(map(syntax.is_test, files_below(job.root, _SUFFIXES)))
     unmarked = job.root if has_tests or not (job.top / ".git").exists() else job.top
     projects = {file: (*job.nearest(file, *_PROJECT_FILES), unmarked)[0] for file in job.files}
@@ -49,11 +49,11 @@ def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
         bystanders |= syntax.bystanders(files, touched)
         if not any(map(syntax.is_test, files)):
             unreached |= dict.fromkeys(touched, "no test reaches it")
-        runs.append(Step("pytest", argv, project, passes=(0, _NO_TESTS)))
-    return Plan((), tuple(runs), _make_environment(job, sources, bystanders - set(job.files)), unreached)
+        runs.append(LaneStep("pytest", argv, project, passes=(0, _NO_TESTS)))
+    return LanePlan((), tuple(runs), _make_environment(job, sources, bystanders - set(job.files)), unreached)
 
 
-def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
+def detect(job: LaneJob, sources: Mapping[Path, ParsedFile], plan: LanePlan) -> Execution:
     stalls: dict[object, dict[Path, Defect]] = {}
 
     def confirm(defect: Defect, run: Path) -> Defect | None:
@@ -79,7 +79,7 @@ def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
     return stress(job, plan, read)
 
 
-def _read(job: Job, file: Path) -> Source:
+def _read(job: LaneJob, file: Path) -> ParsedFile:
     try:
         return syntax.read(file)
     except (SyntaxError, ValueError, RecursionError, tokenize.TokenError) as error:
@@ -87,24 +87,26 @@ def _read(job: Job, file: Path) -> Source:
         raise LaneError(f"does not parse: {place}: {getattr(error, 'msg', error)}") from None
 
 
-def _choose_python(job: Job) -> str:
+def _choose_python(job: LaneJob) -> str:
     """Return the project's Python, the one on PATH. The arena's own stands in only if that has no pytest."""
     python = find_program(job.env, "python3", "python") or "python3"
-    if job.check(Step("python", (python, "-c", _HAS_PYTEST), job.scratch)).strip() == "True":
+    if job.check(LaneStep("python", (python, "-c", _HAS_PYTEST), job.scratch)).strip() == "True":
         return python
     if find_spec("pytest"):
         return sys.executable
     raise LaneError(f"{python} has no pytest: install it, or activate the project's environment")
 
 
-def _list_spawn_lines(source: Source) -> list[int]:
+def _list_spawn_lines(source: ParsedFile) -> list[int]:
     lines: set[int] = set()
     for spawn in source.spawns:
         lines.update(spawn.lines)
     return sorted(lines)
 
 
-def _make_environment(job: Job, sources: Mapping[Path, Source], bystanders: set[Path]) -> dict[str, str]:
+def _make_environment(
+    job: LaneJob, sources: Mapping[Path, ParsedFile], bystanders: set[Path]
+) -> dict[str, str]:
     """Return an environment in which every Python that starts loads the probe."""
     site = job.scratch / "site"
     shutil.copytree(_PROBE, site / "sitecustomize", ignore=shutil.ignore_patterns("__pycache__"))

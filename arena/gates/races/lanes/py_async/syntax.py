@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
-from arena.gates.races.model import Access, Defect, Function, Source, Spawn
+from arena.gates.races.model import Defect, DefectSide, Function, ParsedFile, Spawn
 
 MODULE = "<module>"
 
@@ -30,7 +30,7 @@ def parse(file: Path) -> ast.Module:
         return ast.parse(file.read_bytes(), file.name)
 
 
-def read(file: Path) -> Source:
+def read(file: Path) -> ParsedFile:
     tree = parse(file)
     functions = tuple(_find_functions(tree))
     if not functions and (_has_spawn(tree) or _runs_a_loop(tree)):
@@ -39,7 +39,7 @@ def read(file: Path) -> Source:
         tokens = list(tokenize.generate_tokens(io.StringIO(stream.read()).readline))
     comments = {token.start[0]: token.string for token in tokens if token.type == tokenize.COMMENT}
     findings = tuple(_lint(file, tree, {}, in_coroutine=False))
-    return Source(functions, findings, comments, _find_spawns(tree))
+    return ParsedFile(functions, findings, comments, _find_spawns(tree))
 
 
 def _find_functions(node: ast.AST) -> Iterator[Function]:
@@ -113,10 +113,10 @@ def _lint(file: Path, scope: ast.AST, outer: Mapping[str, str], *, in_coroutine:
             yield from _lint(file, node, visible, in_coroutine=isinstance(node, ast.AsyncFunctionDef))
         elif in_coroutine and isinstance(node, ast.Call) and _qualify(node.func, names) == "time.sleep":
             message = "time.sleep stops every task of the loop; await asyncio.sleep"
-            yield Defect("sleep-in-coroutine", message, (Access("sleep", file, node.lineno),), lint=True)
+            yield Defect("sleep-in-coroutine", message, (DefectSide("sleep", file, node.lineno),), lint=True)
         elif isinstance(node, ast.Expr) and node not in meant_to_fail and _makes_task(node.value, names):
             message = "nothing keeps this task, so it can be collected unfinished and its exception is lost"
-            yield Defect("dropped-task", message, (Access("task created", file, node.lineno),), lint=True)
+            yield Defect("dropped-task", message, (DefectSide("task created", file, node.lineno),), lint=True)
 
 
 def _expects_error(block: ast.With) -> bool:

@@ -10,21 +10,21 @@ from typing import Any
 
 import attrs
 
-from arena.gates.races.job import Job
+from arena.gates.races.job import LaneJob
 from arena.gates.races.lanes import Lane
 from arena.gates.races.lanes.rust_loom.coverage import find_llvm, read_executed_lines
 from arena.gates.races.lanes.rust_loom.gaps import (
     find_gaps,
 )
 from arena.gates.races.model import (
-    Access,
     Budget,
     Defect,
+    DefectSide,
     Execution,
     LaneError,
-    Plan,
-    Source,
-    Step,
+    LanePlan,
+    LaneStep,
+    ParsedFile,
     entered_at,
 )
 from arena.gates.races.stress import frame_at, stress
@@ -52,11 +52,11 @@ _ACCESSED_AT = re.compile(
 _BLOCKED_AT = re.compile(r'(?P<what>)file: "(?P<file>[^"]+)", line: (?P<line>\d+)')
 
 
-def parse(job: Job) -> Mapping[Path, Source]:
+def parse(job: LaneJob) -> Mapping[Path, ParsedFile]:
     return {file: _SYNTAX.read(file) for file in job.files}
 
 
-def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
+def plan(job: LaneJob, sources: Mapping[Path, ParsedFile]) -> LanePlan:
     wrapper = job.scratch / "rustc-wrapper"
     wrapper.write_text(_WRAPPER.format(folder=shlex.quote(str(job.scratch))))
     wrapper.chmod(0o700)
@@ -77,24 +77,26 @@ def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
         "RUST_BACKTRACE": "0",
     }
     if job.commands:
-        return Plan(runs=job.given_steps, env=env)
+        return LanePlan(runs=job.given_steps, env=env)
     crates: set[Path] = set()
     for file in job.files:
         crates.update(job.nearest(file, "Cargo.toml")[:1])
-    runs: list[Step] = []
+    runs: list[LaneStep] = []
     for crate in sorted(crates):
         runs += _plan_models(job, crate)
-    return Plan(
-        builds=tuple(Step(f"the build for {run.label}", (*run.argv, "--no-run"), run.cwd) for run in runs),
+    return LanePlan(
+        builds=tuple(
+            LaneStep(f"the build for {run.label}", (*run.argv, "--no-run"), run.cwd) for run in runs
+        ),
         runs=tuple(runs),
         env=env,
         unreached=dict.fromkeys(job.files, "no loom model reaches it"),
     )
 
 
-def _plan_models(job: Job, crate: Path) -> Iterator[Step]:
+def _plan_models(job: LaneJob, crate: Path) -> Iterator[LaneStep]:
     """Yield a test run for each target of a crate that has a model. Outside one, loom's types panic."""
-    metadata = Step("cargo metadata", ("cargo", "metadata", "--no-deps", "--format-version=1"), crate)
+    metadata = LaneStep("cargo metadata", ("cargo", "metadata", "--no-deps", "--format-version=1"), crate)
     workspace = json.loads(job.check(metadata))
     for package in workspace["packages"]:
         if Path(package["manifest_path"]).parent != crate:
@@ -104,7 +106,7 @@ def _plan_models(job: Job, crate: Path) -> Iterator[Step]:
             which = f"--{kind}={target['name']}" if kind in ("test", "bin", "example", "bench") else "--lib"
             argv = ("cargo", "test", f"--manifest-path={package['manifest_path']}", which)
             # Panics name their files from the workspace's root.
-            yield Step(f"cargo test {which}", argv, Path(workspace["workspace_root"]))
+            yield LaneStep(f"cargo test {which}", argv, Path(workspace["workspace_root"]))
 
 
 def _has_model(target: Mapping[str, Any]) -> bool:
@@ -116,7 +118,7 @@ def _has_model(target: Mapping[str, Any]) -> bool:
     return any(_HAS_MODEL.search(file.read_bytes()) for file in files)
 
 
-def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
+def detect(job: LaneJob, sources: Mapping[Path, ParsedFile], plan: LanePlan) -> Execution:
     roots = [*(step.cwd for step in plan.runs), *job.root.parents]
 
     def read(folder: Path, output: str) -> Execution:
@@ -146,7 +148,7 @@ def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
     )
 
 
-def _choose_target_dir(job: Job) -> Path:
+def _choose_target_dir(job: LaneJob) -> Path:
     """Return Cargo's target directory.
 
     Building loom takes half a minute, so the fixtures and the project share it, as may later runs.
@@ -155,13 +157,13 @@ def _choose_target_dir(job: Job) -> Path:
     return (job.root / own if own else job.shared) / "arena-loom"
 
 
-def _make_request(job: Job) -> ProbeRequest:
+def _make_request(job: LaneJob) -> ProbeRequest:
     folder = job.scratch / "profiles"
     folder.mkdir(exist_ok=True)
     return ProbeRequest(files=job.files, folder=folder, products=job.scratch, cwd=job.root, env=job.env)
 
 
-def _find_failures(job: Job, roots: list[Path], output: str) -> Iterator[Defect]:
+def _find_failures(job: LaneJob, roots: list[Path], output: str) -> Iterator[Defect]:
     """Yield a defect for each failed test, from its first panic.
 
     Loom's own panics name the lines at fault in their message.
@@ -189,12 +191,12 @@ def _find_failures(job: Job, roots: list[Path], output: str) -> Iterator[Defect]
         for place in places:
             file = next(filter(os.path.exists, (root / place["file"] for root in roots)), place["file"])
             what = place.groupdict().get("what", "fails") or "waits"
-            access = Access.within(what, [frame_at(str(file), place["line"], test)], job.is_own)
+            access = DefectSide.within(what, [frame_at(str(file), place["line"], test)], job.is_own)
             if access:
                 accesses.append(access)
         # Any other panic inside loom, such as for a model that is too large, is no finding.
         if accesses or kind != "failed-model":
-            yield Defect(kind, message, tuple(accesses or [Access("fails", None, 0, test)]))
+            yield Defect(kind, message, tuple(accesses or [DefectSide("fails", None, 0, test)]))
 
 
 LANE = Lane(

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from arena.gates.races.job import Job
+from arena.gates.races.job import LaneJob
 from arena.gates.races.model import (
     Gap,
-    Source,
+    ParsedFile,
     entered_at,
 )
 from arena.gates.races.stress import frame_at
@@ -26,7 +26,7 @@ _STANDARD = re.compile(
 
 
 def find_gaps(
-    job: Job, sources: Mapping[Path, Source], entered: frozenset[tuple[Path, int]]
+    job: LaneJob, sources: Mapping[Path, ParsedFile], entered: frozenset[tuple[Path, int]]
 ) -> Iterator[Gap]:
     """Yield the touched code that loom cannot check.
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from arena.gates.races import swift
-from arena.gates.races.job import Job
+from arena.gates.races.job import LaneJob
 from arena.gates.races.lanes import Lane
-from arena.gates.races.model import Access, Budget, Defect, Execution, Frame, Plan, Source
+from arena.gates.races.model import Budget, Defect, DefectSide, Execution, Frame, LanePlan, ParsedFile
 from arena.gates.races.stress import stress
 from arena.gates.races.touched import files_below
 
@@ -15,11 +15,11 @@ _LEAK = re.compile(r"CONTINUATION MISUSE: (?P<function>(?P<name>[^(\s]+)\S*) lea
 _MAKES_A_CONTINUATION = re.compile(r"\bwithChecked(Throwing)?Continuation\b")
 
 
-def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
+def plan(job: LaneJob, sources: Mapping[Path, ParsedFile]) -> LanePlan:
     return swift.plan(job, sanitize=False)
 
 
-def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
+def detect(job: LaneJob, sources: Mapping[Path, ParsedFile], plan: LanePlan) -> Execution:
     def read(folder: Path, output: str) -> Execution:
         pids = swift.list_watched_pids(folder)
         defects: list[Defect] = []
@@ -32,15 +32,15 @@ def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
     return stress(job, plan, read, lambda folder, cpus: swift.arm_coverage(folder))
 
 
-def _read_leaks(job: Job, errors: str) -> Iterator[Defect]:
+def _read_leaks(job: LaneJob, errors: str) -> Iterator[Defect]:
     leaked_functions = {leak["function"]: leak["name"] for leak in _LEAK.finditer(errors)}
     for function, name in leaked_functions.items():
-        places = tuple(_find_continuations(job, name)) or (Access("created", None, 0, function),)
+        places = tuple(_find_continuations(job, name)) or (DefectSide("created", None, 0, function),)
         message = f"{function} dropped its continuation without resuming it, so its task waits for ever"
         yield Defect("leaked-continuation", message, places, silent=True)
 
 
-def _find_continuations(job: Job, function_name: str) -> Iterator[Access]:
+def _find_continuations(job: LaneJob, function_name: str) -> Iterator[DefectSide]:
     """Yield the lines that create a continuation in functions of this name. The runtime gives no line."""
     for file in files_below(job.top, swift.SUFFIXES):
         text = file.read_text(errors="replace")
@@ -51,7 +51,9 @@ def _find_continuations(job: Job, function_name: str) -> Iterator[Access]:
         ]
         for number, line in enumerate(text.split("\n"), 1):
             if _MAKES_A_CONTINUATION.search(line) and any(function.holds(number) for function in functions):
-                yield Access("created", file, number, function_name, (Frame(file, number, function_name),))
+                yield DefectSide(
+                    "created", file, number, function_name, (Frame(file, number, function_name),)
+                )
 
 
 LANE = Lane(

@@ -7,17 +7,17 @@ from pathlib import Path
 import attrs
 
 from arena.gates.races import swift, tsan
-from arena.gates.races.job import Job
+from arena.gates.races.job import LaneJob
 from arena.gates.races.lanes import Lane
-from arena.gates.races.model import Budget, Execution, Plan, Source
+from arena.gates.races.model import Budget, Execution, LanePlan, ParsedFile
 from arena.gates.races.stress import stress
 
 
-def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
+def plan(job: LaneJob, sources: Mapping[Path, ParsedFile]) -> LanePlan:
     return swift.plan(job, sanitize=True)
 
 
-def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
+def detect(job: LaneJob, sources: Mapping[Path, ParsedFile], plan: LanePlan) -> Execution:
     def arm(folder: Path, cpus: int) -> dict[str, str]:
         ours = f'{tsan.options(folder)} stack_trace_format="{tsan.FRAME_FORMAT}"'
         return {"TSAN_OPTIONS": f"{job.env.get('TSAN_OPTIONS', '')} {ours}", **swift.arm_coverage(folder)}

@@ -10,11 +10,11 @@ from pathlib import Path
 import attrs
 
 from arena.gates.races import find_program
-from arena.gates.races.job import Job
+from arena.gates.races.job import LaneJob
 from arena.gates.races.lanes import Lane
 from arena.gates.races.lanes.ts_async.coverage import arm_coverage, read_lines
 from arena.gates.races.lanes.ts_async.lint import FUNCTIONS, lint
-from arena.gates.races.model import Access, Budget, Execution, LaneError, Plan, Source, Step
+from arena.gates.races.model import Budget, DefectSide, Execution, LaneError, LanePlan, LaneStep, ParsedFile
 from arena.gates.races.stress import frame_at, read_journals, stress
 from arena.gates.races.syntax import Syntax
 from arena.gates.races.touched import files_below
@@ -38,7 +38,7 @@ _PRINTED_FRAME = re.compile(
 )
 
 
-def parse(job: Job) -> Mapping[Path, Source]:
+def parse(job: LaneJob) -> Mapping[Path, ParsedFile]:
     sources = {}
     for file in job.files:
         syntax = _TYPESCRIPT if file.suffix.endswith("ts") else _WITH_JSX
@@ -46,7 +46,7 @@ def parse(job: Job) -> Mapping[Path, Source]:
     return sources
 
 
-def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
+def plan(job: LaneJob, sources: Mapping[Path, ParsedFile]) -> LanePlan:
     probe = json.dumps(str(Path(__file__).with_name("probe.cjs")), ensure_ascii=False)
     env = {
         "NODE_OPTIONS": f"{job.env.get('NODE_OPTIONS', '')} --enable-source-maps --require {probe}",
@@ -55,14 +55,14 @@ def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
     }
     unreached = dict.fromkeys(job.files, "none of its functions ran, or it was compiled with no source map")
     if job.commands:
-        return Plan(runs=job.given_steps, env=env, unreached=unreached)
+        return LanePlan(runs=job.given_steps, env=env, unreached=unreached)
     projects: dict[Path, list[Path]] = {}
     for file in job.files:
         projects.setdefault(_find_project(job, file), []).append(file)
     runs = []
     for number, (project, files) in enumerate(projects.items()):
         if _has_test_script(project):
-            runs.append(Step("npm test", ("npm", "test"), project))
+            runs.append(LaneStep("npm test", ("npm", "test"), project))
             continue
         steps = [
             *_plan_typescript(job, project, job.scratch / f"out-{number}"),
@@ -71,10 +71,10 @@ def plan(job: Job, sources: Mapping[Path, Source]) -> Plan:
         runs += steps
         if not steps:
             unreached |= dict.fromkeys(files, "no test script and no test file reaches it")
-    return Plan(runs=tuple(runs), env=env, unreached=unreached)
+    return LanePlan(runs=tuple(runs), env=env, unreached=unreached)
 
 
-def _find_project(job: Job, file: Path) -> Path:
+def _find_project(job: LaneJob, file: Path) -> Path:
     """Return the nearest project with a test script, or else the nearest project, or else the root."""
     folders = job.nearest(file, "package.json", "tsconfig.json")
     for folder in folders:
@@ -97,18 +97,18 @@ def _has_test_script(folder: Path) -> bool:
     return bool(script) and "no test specified" not in str(script)
 
 
-def _plan_javascript(job: Job, project: Path) -> Iterator[Step]:
+def _plan_javascript(job: LaneJob, project: Path) -> Iterator[LaneStep]:
     """Yield the JavaScript tests and touched programs of a project that has no test script."""
     files = files_below(project, _JAVASCRIPT)
     tests = [file for file in files if _is_test(file.relative_to(project))]
     if tests:
-        yield Step("node --test", ("node", "--test", *map(str, tests)), project)
+        yield LaneStep("node --test", ("node", "--test", *map(str, tests)), project)
     for file in files:
         if file in job.program_files and file not in tests:
-            yield Step(f"the program {file.name}", ("node", str(file)), project)
+            yield LaneStep(f"the program {file.name}", ("node", str(file)), project)
 
 
-def _plan_typescript(job: Job, project: Path, out: Path) -> Iterator[Step]:
+def _plan_typescript(job: LaneJob, project: Path, out: Path) -> Iterator[LaneStep]:
     """Build a project that has no test script, and give its tests and touched programs."""
     files = files_below(project, tuple(_COMPILED))
     tests = [file for file in files if _is_test(file.relative_to(project))]
@@ -120,7 +120,7 @@ def _plan_typescript(job: Job, project: Path, out: Path) -> Iterator[Step]:
     if not tsc:
         raise LaneError("not found on PATH: tsc")
     argv = (tsc, "--outDir", str(out), "--rootDir", str(project), *_TSC_OPTIONS.split())
-    job.build(Step("tsc", argv, project), {})
+    job.build(LaneStep("tsc", argv, project), {})
     out.mkdir(exist_ok=True)
     # Node finds packages, and tells ES modules from CommonJS, by what lies above a script.
     for name in ("package.json", "node_modules"):
@@ -139,12 +139,12 @@ def _plan_typescript(job: Job, project: Path, out: Path) -> Iterator[Step]:
 
     test_scripts = find_emitted(tests)
     if test_scripts:
-        yield Step("node --test", ("node", "--test", *test_scripts), project)
+        yield LaneStep("node --test", ("node", "--test", *test_scripts), project)
     for script in find_emitted(programs):
-        yield Step(f"the program {Path(script).name}", ("node", script), project)
+        yield LaneStep(f"the program {Path(script).name}", ("node", script), project)
 
 
-def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
+def detect(job: LaneJob, sources: Mapping[Path, ParsedFile], plan: LanePlan) -> Execution:
     def read(folder: Path, output: str) -> Execution:
         coverage = _read_coverage(job, sources, folder)
         seen = read_journals(job, sources, folder, output) + coverage
@@ -155,7 +155,7 @@ def detect(job: Job, sources: Mapping[Path, Source], plan: Plan) -> Execution:
     return stress(job, plan, read, lambda folder, cpus: arm_coverage(folder))
 
 
-def _read_coverage(job: Job, sources: Mapping[Path, Source], folder: Path) -> Execution:
+def _read_coverage(job: LaneJob, sources: Mapping[Path, ParsedFile], folder: Path) -> Execution:
     """Return the functions and spawns that ran, by the coverage that one run left in `folder`."""
     entered = set()
     spawned = set()
@@ -174,7 +174,7 @@ def _read_coverage(job: Job, sources: Mapping[Path, Source], folder: Path) -> Ex
     return Execution(entered=frozenset(entered), lines_run=frozenset(spawned))
 
 
-def _find_failures(job: Job, output: str) -> Iterator[Access]:
+def _find_failures(job: LaneJob, output: str) -> Iterator[DefectSide]:
     """Yield the place in the project's own code of each stack that a test runner printed."""
     stacks: list[list[re.Match[str]]] = []
     for frame in _PRINTED_FRAME.finditer(output):
@@ -183,7 +183,7 @@ def _find_failures(job: Job, output: str) -> Iterator[Access]:
         stacks[-1].append(frame)
     for stack in stacks:
         frames = [frame_at(frame["file"], frame["line"], frame["function"] or "") for frame in stack]
-        place = Access.within("fails", frames, job.is_own)
+        place = DefectSide.within("fails", frames, job.is_own)
         if place:
             yield place
 
