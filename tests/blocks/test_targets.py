@@ -108,6 +108,23 @@ def test_a_page_with_nothing_that_can_run_is_no_artifact_and_says_why(site):
     assert "no block can be run or compiled" in site.nodes["page:docs"]["reason"]
 
 
+def test_a_table_whose_pages_only_quote_what_an_artifact_runs_proves_something(site):
+    page = '```sh file="hello.sh"\n```\n\nOutput:\n\n```text\nhi\n```\n'
+    artifact = '[[artifact]]\nname = "hello"\nservice = "none"\nruns = ["hello.sh"]\nrun = "sh hello.sh"'
+    site.write("hello.sh", "echo hi\n")
+    declare(site, artifact, a=page)
+    site.write("targets/site.toml", 'pages = ["docs/*.md"]\n[languages]\nsh = "docs"\n')
+    assert run(site) == 0
+    assert site.report["blocks"][0]["status"] == "matched"
+
+    site.write("docs/a.md", page.replace("hi", "ho"))
+    assert run(site) == 1
+
+    declare(site, a=page)
+    assert run(site) == 1
+    assert site.nodes["page:docs"]["code"] == "never-ran"
+
+
 def test_the_keys_of_a_page(site):
     site.write("data/n.txt", "7\n")
     site.write("tools/seven", "#!/bin/sh\ncat data/n.txt\n", 0o755)

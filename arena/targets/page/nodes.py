@@ -52,6 +52,7 @@ def nodes(plan: Plan) -> Iterator[Node]:
     for tree in plan.trees.values():
         idle = [page for page in pages_among(plan.idle_artifacts) if page.tree is tree]
         working_tables = {page.spec.label for page in working if page.tree is tree}
+        working_tables |= _find_tables_with_run_quotes(plan, idle)
         idle_tables = [page.spec.label for page in idle if page.spec.label not in working_tables]
         with_blocks = [page for page in idle if page.blocks]
         if with_blocks or idle_tables:
@@ -62,6 +63,21 @@ def nodes(plan: Plan) -> Iterator[Node]:
                 inputs=Inputs(pages=tuple(page.page for page in idle if page.page)),
                 worktree=tree.name,
             )
+
+
+def _find_tables_with_run_quotes(plan: Plan, pages: Sequence[PageArtifact]) -> set[str]:
+    """Return the labels of the tables with a page among `pages` that quotes a file which an artifact runs."""
+    tables_by_place = {}
+    for page in pages:
+        for block in page.blocks:
+            if block.origin and not block.skip:
+                tables_by_place[block.page, block.line] = page.spec.label
+    if not tables_by_place:
+        return set()
+    run_places: set[tuple[Path, int]] = set()
+    for artifact in plan.artifacts.values():
+        run_places.update((block.page, block.line) for block in plan.quoted.blocks_of(artifact))
+    return {table for place, table in tables_by_place.items() if place in run_places}
 
 
 def _collect_page_inputs(artifact: PageArtifact) -> Inputs:
