@@ -8,7 +8,7 @@ A pass is stored under a SHA-256 of content alone, with no path, time, user or h
 - its recipe, with placeholders unexpanded, the recipes of its prepare steps, and a page's blocks;
 - its `runs` and `inputs`, the files of its `dependencies` and what its steps list in `watches`, each with its
   execute bit and link target;
-- the values of `env_inputs`, and for a build those of the variables that change its product;
+- the values of `env_inputs`, and with a build or a prepare step those of the variables that change a product;
 - the versions of its services, of `tools` and of each command's first word;
 - the operating system, the architecture, and the arena's own source.
 

@@ -8,7 +8,7 @@ Explained as `environment`: The variables that examples and builds get.
 - A `build` gets the same, but with your `HOME`, and your proxy, certificate and registry settings. Variables
   that change a product, such as `CC` and `GOFLAGS`, are passed and keyed.
 - A prepare step, `arena lend`, the Python API and the two gates get your environment. There, libtmux cannot
-  read tmux's answers under `LC_ALL=C`.
+  read tmux's answers under `LC_ALL=C`. A prepare step is keyed on the same variables as a build.
 
 What rustup, pyenv, Go or `pip install --user` keeps in your home directory is still found; each language
 lists its variables in `arena/languages/*/environment.py`. `keep_home = true` gives an example your `HOME`,

@@ -161,7 +161,7 @@ class Recipes:
             tools += tools_of(declared, variant.build, variant.env, fill(variant.build_cwd, artifact.values))
             tools += self.steps(tree, variant.prepare).tools
         variables = list(spec.env_inputs)
-        if spec.build:
+        if spec.build or spec.prepare:
             variables += self._build_variables()
         return Inputs(
             texts={**steps.texts, "match": artifact.values.get("file", "")},

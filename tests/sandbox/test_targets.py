@@ -54,6 +54,19 @@ def test_examples_and_builds_get_a_fixed_environment_and_prepare_steps_get_the_c
     assert variables(site, "build:a")["CFLAGS"] == "other"
 
 
+def test_a_prepare_step_that_compiles_reruns_for_a_toolchains_variable(site):
+    step = """[prepare.p]\ncommand = ["sh", "-c", 'echo "$CFLAGS" > {{shared}}/flags']\nwatches = []"""
+    more = f'service = "none"\nprepare = ["p"]\nenv = {{ FLAGS = "{{{{shared}}}}/flags" }}\n{step}'
+    declare(site, '[ "$(cat "$FLAGS")" = -O1 ]', more)
+    site.env["CFLAGS"] = "-O1"
+    site.passes()
+    site.env["STRAY"] = "other"
+    site.passes()
+    assert site.nodes["lend:a"]["cached"]
+    site.env["CFLAGS"] = "-O2"
+    assert site.arena("run").returncode == 1
+
+
 def test_a_page_gets_the_callers_home_and_locale_only_if_it_asks(site, tmp_path):
     site.env |= {"HOME": str(tmp_path), "LC_TIME": "POSIX"}
     site.write("targets/app/a.md", f'```console\n$ echo "$HOME $LC_TIME"\n{tmp_path} POSIX\n```\n')
