@@ -124,6 +124,7 @@ def _write_marked_files(request: ProbeRequest) -> None:
     for number, file in enumerate(request.files):
         copy = request.folder / f"marked-{number}{file.suffix}"
         copy.write_bytes(mark_statements(file, _outline(file)))
+        request.marked_copies[str(copy)] = str(file)
         options += ["-Xclang", "-remap-file", "-Xclang", f"{file};{copy}"]
     (request.folder / "marked-files").write_text(quoted(*options))
 

@@ -110,6 +110,7 @@ def _arm(request: ProbeRequest) -> Env:
         recorder = request.folder / f"{name}.g.cs"
         recorder.write_text(_RECORDER.format(name=name, count=len(found.statements) + 1))
         is_watched = quoteattr(f"'%(FullPath)' == '{_for_msbuild(file)}'")
+        request.marked_copies[str(copy)] = str(file)
         paths = {"copy": escape(_for_msbuild(copy)), "recorder": escape(_for_msbuild(recorder))}
         targets.append(_TARGET.format(name=name, is_watched=is_watched, **paths))
     hook = request.folder / "marks.targets"

@@ -74,6 +74,7 @@ def _arm(request: ProbeRequest) -> Env:
         copy = request.folder / f"marked-{number}.go"
         copy.write_bytes(_add_marks(file, outline(_GRAMMAR, file.read_bytes())))
         replaced[str(file)] = str(copy)
+        request.marked_copies[str(copy)] = str(file)
     overlay = request.folder / "overlay.json"
     overlay.write_text(json.dumps({"Replace": replaced}))
     # The variable hides whatever `go env -w` has set.

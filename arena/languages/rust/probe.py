@@ -130,6 +130,8 @@ def _arm(request: ProbeRequest) -> Env:
             watched_below[re.sub(rb"[^A-Za-z0-9]", b"_", bytes(folder)).decode()].append(prefix)
     mirror = request.folder / "mirror"
     _make_mirror(mirror, copies, request.cwd)
+    for file in copies:
+        request.marked_copies[f"{mirror}{file}"] = str(file)
 
     # Cargo runs the wrapper only for the workspace's own crates, and keeps what it builds apart.
     script = Path(__file__).with_name("marking_rustc.sh").read_text()

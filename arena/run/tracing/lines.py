@@ -113,6 +113,8 @@ class ProbeRequest:
     """The programs that may have left data, as far as that is known. It is filled in before `Probe.read`."""
     executed: set[str] = attrs.field(factory=set)
     """Those programs, and the ones that left none."""
+    marked_copies: dict[str, str] = attrs.field(factory=dict)
+    """The source of each copy that a compiler is given in its place. `Probe.arm` fills it in."""
 
     def call(self, *argv: str | Path) -> str:
         """Run a tool and return its stdout."""

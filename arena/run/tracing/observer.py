@@ -120,6 +120,9 @@ class RunObserver(Observer):
     def end_trace(self) -> None:
         """Take the trace. This must come before the tracers are killed, or they would count as lost."""
         self.trace = self._tracer.read() if self._tracer else None
+        if self.trace:
+            for request in self._requests.values():
+                self.trace.marked_copies.update(request.marked_copies)
 
     def collect(self) -> None:
         self.end_trace()

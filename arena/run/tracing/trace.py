@@ -75,6 +75,8 @@ class Trace:
     """Files whose times were set."""
     moved: dict[str, str] = attrs.field(factory=dict)
     """The origin of each path that a rename or a hard link made."""
+    marked_copies: dict[str, str] = attrs.field(factory=dict)
+    """The source of each copy that a line probe gave a compiler in its place."""
     ensured: set[str] = attrs.field(factory=set)
     """Directories that were there, and would otherwise have been made."""
     refused: dict[str, str] = attrs.field(factory=dict)
@@ -108,10 +110,11 @@ class Trace:
         return [look for look, time in self.looks.items() if time <= self._replaced_at(look.path)]
 
     def opened(self) -> set[str]:
-        """Return the files that a process opened. Cached bytecode stands for its source too."""
+        """Return the files that a process opened. Bytecode or a marked copy stands for its source too."""
         paths = {path for process in self.processes for path in process.opened}
         paths.update(program.real_path for program in self.programs)
         paths.update(filter(None, [source_of_bytecode(path) for path in paths]))
+        paths.update([source for copy, source in self.marked_copies.items() if copy in paths])
         return paths
 
     def products(self) -> list[str]:
