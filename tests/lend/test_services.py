@@ -23,7 +23,7 @@ import contextlib, shutil
 import attrs
 from arena.config.model import key
 from arena.result import Code
-from arena.run.services import Service, Tool
+from arena.run.services import Service, ServiceProgram
 from arena.run.services.lease import Control, Evidence, Fault, Lease
 
 @attrs.frozen(kw_only=True)
@@ -53,7 +53,7 @@ class Ledger(Lease):
 SERVICE = Service(
     name="ledger",
     start=lambda example, root: contextlib.nullcontext(Ledger(example, root)),
-    tools=(Tool("cat", lambda: shutil.which("cat"), "install coreutils"),),
+    tools=(ServiceProgram("cat", lambda: shutil.which("cat"), "install coreutils"),),
     keys=Keys,
     expect=Expect,
 )
