@@ -91,6 +91,12 @@ class Finding:
         place = f"{self.page}:{self.line}" if self.line else self.page
         return f"{place}: {self.message}" if place else self.message
 
+    def fails(self, *, strict: bool) -> bool:
+        """Return whether this finding fails a run. A warning does so only if the run is strict."""
+        if self.accepted:
+            return False
+        return self.severity is Severity.ERROR or (strict and self.severity is Severity.WARNING)
+
 
 class BlockStatus(StrEnum):
     """A block's status says what is known of it. docs/concepts.md gives the meanings."""

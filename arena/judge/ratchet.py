@@ -57,9 +57,7 @@ class Ratchet:
         return tuple(attrs.evolve(finding, accepted=match is not None) for finding, match in pairs)
 
     def fails(self, finding: Finding) -> bool:
-        if finding.accepted:
-            return False
-        return finding.severity is Severity.ERROR or (self.strict and finding.severity is Severity.WARNING)
+        return finding.fails(strict=self.strict)
 
     def accept(self, task: str, result: Result) -> Result:
         """Return `result` with its findings marked. It is known if all its failures are accepted blocks."""

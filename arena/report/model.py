@@ -129,9 +129,7 @@ class Report:
         return {entry.name: entry for entry in self.entries}
 
     def fails(self, finding: Finding) -> bool:
-        if finding.accepted:
-            return False
-        return finding.severity is Severity.ERROR or (self.strict and finding.severity is Severity.WARNING)
+        return finding.fails(strict=self.strict)
 
     def findings_of(self, entry: Entry) -> list[Finding]:
         """Return the findings of a task and of its parts."""
