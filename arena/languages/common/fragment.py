@@ -67,8 +67,15 @@ class Fragment:
         """The names that it declares outside any function."""
         raise NotImplementedError
 
+    @property
+    def is_listing(self) -> bool:
+        """Whether it only lists members of a type that it does not show."""
+        return False
+
     def why_unusable(self) -> Diagnostic | None:
         """Return what is known of a block that no wrapping would make whole, or None for any other block."""
+        if self.is_listing:
+            return Parsed(is_fragment=True)
         if not self.has_error:
             return None
         for before, after in self.SURROUNDINGS:

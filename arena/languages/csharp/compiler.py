@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from arena.judge.observations import Diagnostic, Parsed
+from arena.judge.observations import Diagnostic
 from arena.languages.common.fragment import names_declared_later, why_not_run
 from arena.languages.csharp.fragment import CSharpFragment
 from arena.languages.csharp.library import QUIET, build_library, find_sdk
@@ -94,7 +94,7 @@ class CSharpCompiler:
 
     def wrap(self, block: BlockCode, context: Sequence[BlockCode]) -> Sequence[Unit] | Diagnostic:
         fragment = self._fragments[block]
-        refusal = Parsed(is_fragment=True) if fragment.is_listing else fragment.why_unusable()
+        refusal = fragment.why_unusable()
         if refusal:
             return refusal
         outer = [(self._fragments[earlier], Origin.CONTEXT) for earlier in context]

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from arena.judge.observations import Diagnostic, Parsed
+from arena.judge.observations import Diagnostic
 from arena.languages.common.fragment import names_declared_later, why_not_run
 from arena.languages.java.fragment import JavaFragment
 from arena.languages.java.library import JavaLibrary
@@ -76,7 +76,7 @@ class JavaCompiler:
 
     def wrap(self, block: BlockCode, context: Sequence[BlockCode]) -> Sequence[Unit] | Diagnostic:
         fragment = self._fragments[block]
-        refusal = Parsed(is_fragment=True) if fragment.is_listing else fragment.why_unusable()
+        refusal = fragment.why_unusable()
         if refusal:
             return refusal
         outer = [(self._fragments[earlier], Origin.CONTEXT) for earlier in context]

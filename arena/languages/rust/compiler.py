@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from arena.judge.observations import Diagnostic, Parsed, Skipped
+from arena.judge.observations import Diagnostic, Skipped
 from arena.languages.rust.crate import Crate, build_crate, exported_names, read_table
 from arena.languages.rust.doctest import Doctest
 from arena.languages.rust.messages import RustcError, classify, read_errors
@@ -90,7 +90,7 @@ class RustCompiler:
         if "ignore" in block.options:
             return Skipped("it is marked `ignore`")
         must_not_compile = "compile_fail" in block.options
-        refusal = Parsed(is_fragment=True) if doctest.has_loose_methods else doctest.why_unusable()
+        refusal = doctest.why_unusable()
         if refusal and not (self._is_book or must_not_compile):
             return refusal
         unit = Unit(

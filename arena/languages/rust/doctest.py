@@ -57,7 +57,7 @@ class Doctest(Fragment):
         return any(not node.type.endswith(_NOT_STATEMENTS) for node in self.items)
 
     @cached_property
-    def has_loose_methods(self) -> bool:
+    def is_listing(self) -> bool:
         """Whether it shows a method or a signature without the `impl` or the trait around it."""
         for node in self.items:
             parameters = node.child_by_field_name("parameters")
