@@ -34,7 +34,7 @@ class Accesses(NamedTuple):
     """The directories that were listed only to import from them, each with the modules that were sought."""
     programs: frozenset[Program] = frozenset()
     incidental: frozenset[str] = frozenset()
-    """Those of `files` that only a tool looked at, for its own purposes. They count only among sources."""
+    """These are the `files` that only a tool looked at, for its own purposes. Only sources count."""
     written: frozenset[str] = frozenset()
     """What the commands made, changed or removed. A directory stands for all that is below it."""
     made_earlier: frozenset[str] = frozenset()

@@ -19,7 +19,7 @@ def cached(function: F) -> F:
 
 
 def forget() -> None:
-    """For a process in which a plugin has come or gone."""
+    """Clear the caches, for a process in which a plugin was added or removed."""
     for cache in _CACHES:
         cache.cache_clear()
 

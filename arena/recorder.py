@@ -125,7 +125,7 @@ class Offer(NamedTuple):
 
     root: Path
     report: str
-    """The text of report.json."""
+    """This is the text of report.json."""
     seconds: float
     expires: float
     """When the first of its passes will be too old, in seconds since the epoch."""

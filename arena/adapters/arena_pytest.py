@@ -84,8 +84,8 @@ def pytest_configure(config: pytest.Config) -> None:
     except Unreachable as error:
         raise pytest.UsageError(f"arena: {error}") from None
     worktree = config.invocation_params.dir / config.option.arena_worktree
-    # These are registered late, because libtmux's plugin loads after those named by -p, and its `server`
-    # would win.
+    # The plugin that is registered last provides the `server` fixture. libtmux's plugin loads after those
+    # named by -p, so these two are registered here, after it.
     config.pluginmanager.register(LentFixtures(lent), "arena-fixtures")
     config.pluginmanager.register(EvidenceRecorder(lent, worktree), "arena-recorder")
 

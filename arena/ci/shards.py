@@ -340,7 +340,7 @@ def _find_worktrees_for_pages(plan: Plan) -> set[str]:
     with_pages = [checkout for checkout in plan.checkouts.values() if checkout.build.worktree.pages]
     for worktree in with_pages:
         if worktree.quoted.absent or not is_projects_own(plan.project, worktree.quoted.path):
-            # Pages that may not be here yet can quote any worktree.
+            # This worktree's pages may not be checked out yet, so assume that they quote every worktree.
             return set(plan.trees)
     quoted = {quote.worktree for quote in plan.quoted.scan.quotes if quote.worktree}
     return quoted | {checkout.name for checkout in with_pages}

@@ -158,7 +158,10 @@ class Executor:
                     yield node.id
 
     def resolve_from_cache(self, node_id: NodeId) -> bool:
-        """Give a node its result if that takes no work: it is cached, or cannot start. This never waits."""
+        """Settle a node that is cached or cannot start, and return whether it needs no more work.
+
+        This never waits.
+        """
         node = self.nodes[node_id]
         if node_id in self.results:
             return True

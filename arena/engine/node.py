@@ -61,7 +61,7 @@ class Inputs(NamedTuple):
     platforms: tuple[str, ...] = ()
     """Where it can run. Empty means anywhere."""
     presumed: frozenset[FileSet] = frozenset()
-    """Those of `files` that it only might read. Its key leaves them out, and its trace says which count."""
+    """The node may not read these `files`. Its key leaves them out, and its trace says which count."""
     watched: str = ""
     """The worktree of which its set-up may read any file, since a prepare step has no `watches`."""
     expires: bool = False
@@ -75,7 +75,7 @@ class Inputs(NamedTuple):
 
     @property
     def keyed_files(self) -> tuple[FileSet, ...]:
-        """Those of `files` that its key holds."""
+        """These are the `files` that the node's cache key holds."""
         if not self.presumed:
             return self.files
         return tuple(files for files in self.files if files not in self.presumed)

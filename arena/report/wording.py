@@ -69,7 +69,7 @@ def describe_finding(finding: Finding) -> str:
 
 
 def describe_cause(failure: BlockFailure) -> str:
-    """Return what is wrong with some blocks, without a place."""
+    """Return the cause that a group of failed blocks shares, without their pages and lines."""
     lack = failure.lack
     if lack is None:
         return failure.finding.message

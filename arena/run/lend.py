@@ -52,7 +52,7 @@ class Attempt:
     env: Mapping[str, str]
     """The example's whole environment."""
     leases: Mapping[str, Lease] = attrs.field(factory=dict)
-    """By the service's name."""
+    """This maps each service's name to its lease."""
     withheld: str | None = None
     """In a control, the service that is withheld."""
     stop_servers: Callable[[], None] = lambda: None

@@ -116,14 +116,17 @@ class Build(ArtifactWork):
 
 
 def empty_build_folder(plan: Plan, artifact: Artifact) -> None:
-    """So that a recipe which makes nothing cannot pass off an earlier one's program as its own."""
+    """Empty the folder, so that a build which makes nothing cannot pass with an earlier program."""
     folder = plan.build_folder(artifact)
     remove_tree(folder)
     folder.mkdir(parents=True)
 
 
 def _outputs(top: Path) -> dict[str, str] | None:
-    """None for a build that wrote elsewhere: nothing then shows that its output is still its own."""
+    """Return the signature of each file and folder under `top`, or None if it holds no file.
+
+    Such a build wrote elsewhere, so nothing shows that its output is unchanged.
+    """
     walk = list(os.walk(top))
     files = [os.path.join(folder, name) for folder, _, names in walk for name in names]
     signed = {file: signature(file) for file in files if os.path.exists(file)}

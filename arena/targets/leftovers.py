@@ -94,7 +94,7 @@ class Leftovers:
         self._signatures: dict[str, str] = {}
         """Each product that nobody has changed since a build wrote it."""
         self._created: set[str] = set()
-        """Those products that were not there before a build made them."""
+        """These products did not exist until a build made them."""
         self._units: list[BuildUnit] = []
         self.reused: set[str] = set()
         """The earlier products that the latest build looked at, and did not make again."""

@@ -30,14 +30,17 @@ def is_source(tree: WorktreeFiles, path: str) -> bool:
 
 
 class TraceOptions(NamedTuple):
-    """Trace options describe a `Scope` without importing the probes, which an idle run does not need."""
+    """Trace options say what to observe while a node's commands run.
+
+    They become a `Scope` only then, so that a fully cached run never imports the line probes.
+    """
 
     node: NodeId
     state: Path
     """The project's `.arena/` folder."""
     trace: bool
     artifact: Artifact | None = None
-    """None for a prepare step, of which only the writes are wanted."""
+    """The artifact is None for a prepare step, and then only writes are traced."""
     lines: bool = False
 
     @classmethod

@@ -152,7 +152,7 @@ def _load(text: str) -> object:
 
 
 def _parse_integer(text: str) -> float:
-    """Parse an integer. serde_json takes -0 for a fraction, which no integer field accepts."""
+    """Parse a JSON integer. As in Rust's serde_json, `-0` is a float, so integer fields refuse it."""
     if text == "-0":
         return -0.0
     return int(text)

@@ -114,7 +114,7 @@ class DefectSide:
 
     what: str
     file: Path | None
-    """None where the detector lost the stack."""
+    """The file is None if the detector lost the stack."""
     line: int
     function: str = ""
     stack: tuple[Frame, ...] = attrs.field(default=(), eq=False)
@@ -136,7 +136,7 @@ class Defect:
     accesses: tuple[DefectSide, ...]
     lint: bool = False
     seen: int = 1
-    """In how many runs."""
+    """This is the number of runs in which it was seen."""
     silent: bool = False
     """Whether its program still exits 0, so that it cannot explain a failed run."""
     seed: int = 0
@@ -160,7 +160,7 @@ class ParsedFile:
     functions: tuple[Function, ...] = ()
     findings: tuple[Defect, ...] = ()
     comments: Mapping[int, str] = attrs.field(factory=dict)
-    """By line."""
+    """This maps a line number to the comment on that line."""
     spawns: tuple[Spawn, ...] = ()
 
 
@@ -203,7 +203,7 @@ class LanePlan:
     runs: tuple[LaneStep, ...] = ()
     env: Mapping[str, str] = attrs.field(factory=dict)
     unreached: Mapping[Path, str] = attrs.field(factory=dict)
-    """For files that may not run, why not."""
+    """This maps each file that may not run to the reason."""
 
 
 @attrs.frozen(kw_only=True)

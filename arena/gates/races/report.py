@@ -34,7 +34,7 @@ class Check:
 
     name: str
     problem: str = ""
-    """Empty if it held."""
+    """The problem is empty if the check passed."""
     error: LaneError | None = None
     """Why it could not be made."""
 

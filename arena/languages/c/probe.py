@@ -31,8 +31,9 @@ if TYPE_CHECKING:
 
 COMPILERS = ("g++", "gcc", "clang++", "clang", "c++", "cc")
 
-# An instrumented object would break the user's own link, so none is left outside the arena's folder. A link
-# always gets the runtime, since an earlier build may have left such an object there.
+# An object file with coverage code links only with the coverage runtime, which the user's own builds lack.
+# So only objects inside the arena's folder are instrumented. Every link step gets the runtime, since an
+# earlier build may have left such an object there.
 _STAND_IN = """output=$PWD/ links=1
 for word; do
     [ "$previous" != -o ] || case $word in /*) output=$word ;; *) output=$PWD/$word ;; esac

@@ -75,7 +75,7 @@ class GoFragment(Fragment):
 
     @cached_property
     def selectors(self) -> dict[str, set[str]]:
-        """For each `x` in an `x.Y`, all such `Y`."""
+        """This maps each name before a dot to the names after it, such as `fmt` to `Println`."""
         selectors = defaultdict(set)
         for node in descendants(self.root):
             if node.type in ("selector_expression", "qualified_type"):

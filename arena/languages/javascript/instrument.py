@@ -112,7 +112,7 @@ def _around(node: "Node", before: str, after: str) -> _Wrap:
 
 
 def _apply(code: str, wraps: list[_Wrap]) -> str:
-    """Of two wraps around the same stretch, the earlier is the outer."""
+    """Return the wrapped code. If two wraps enclose the same text, the earlier one goes outside."""
     nested = sorted(wraps, key=lambda wrap: (wrap.start, -wrap.end))
     endings = [insertion(wrap.end, wrap.after) for wrap in reversed(nested)]
     return splice(code.encode(), endings + [insertion(wrap.start, wrap.before) for wrap in nested])

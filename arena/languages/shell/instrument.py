@@ -94,7 +94,10 @@ def _expose_writer(pipe: "Node") -> Iterator[Splice]:
 
 
 def _is_in_job(node: "Node | None") -> bool:
-    """In a job, braces would put a subshell between `kill` and the program."""
+    """Return whether a node is in a background job.
+
+    Braces there would put a subshell between `kill` and the program.
+    """
     while node:
         if node.next_sibling and node.next_sibling.type == "&":
             return True

@@ -125,7 +125,10 @@ def _is_source(command: str) -> bool:
 
 
 def _is_compound(command: str) -> bool:
-    """For a compound command in a pipeline, bash names the worker's own `eval`."""
+    """Return whether bash reported an assignment, a subshell or a compound command in a pipeline.
+
+    For the last of these, bash names the worker's own `eval`.
+    """
     statements = shell_tree(command).named_children
     is_assignment = bool(statements) and statements[0].type.startswith("variable_assignment")
     return is_assignment or command.startswith(("( ", "builtin eval "))

@@ -41,7 +41,7 @@ class Run:
     ending: Ending = Ending.EXITED
     """That of the last command."""
     fault: Fault | None = None
-    """None where every command exited 0."""
+    """The fault is None if every command exited 0."""
     reached_last_command: bool = True
 
 

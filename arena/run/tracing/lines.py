@@ -99,20 +99,20 @@ class ProbeRequest:
     """A probe request tells one probe what to watch in one build or run."""
 
     files: tuple[Path, ...]
-    """Real paths."""
+    """These are the files to watch, with symlinks resolved."""
     folder: Path
-    """Empty at first. All probes of the run leave their data here."""
+    """This folder starts empty, and all probes of the run leave their data in it."""
     products: Path
     """The arena's own folder. Nothing that a probe alters may be left outside it."""
     cwd: Path
     env: Env
-    """Where and how to run a toolchain's own programs."""
+    """A toolchain's own programs run in `cwd`, with this environment."""
     is_further_run: bool = False
     """Whether the probe's `StandIn` is in place. Such a run has no say in the verdict."""
     programs: set[str] = attrs.field(factory=set)
     """The programs that may have left data, as far as that is known. It is filled in before `Probe.read`."""
     executed: set[str] = attrs.field(factory=set)
-    """Those programs, and the ones that left none."""
+    """These are all the programs that ran, whether or not they left data."""
     marked_copies: dict[str, str] = attrs.field(factory=dict)
     """The source of each copy that a compiler is given in its place. `Probe.arm` fills it in."""
 
@@ -161,7 +161,7 @@ class Probe:
     """A probe finds out which lines of one language's files were executed."""
 
     suffixes: tuple[str, ...]
-    """Of the files that it watches. With none, it is offered every file."""
+    """The probe watches files with these suffixes. If there are none, it is offered every file."""
     interpreters: str = "(?!)"
     """A pattern for the program in the `#!` line of a file that it watches, whatever the suffix."""
     arm: Callable[[ProbeRequest], Env]

@@ -68,7 +68,7 @@ class Outline:
 
     source: bytes
     statements: list[Statement]
-    """In the order of the text."""
+    """The statements are in the order of the source."""
     empty: set[int]
     """The lines that are blank, or only a comment."""
     unparsed: set[int]

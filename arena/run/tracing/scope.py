@@ -45,7 +45,7 @@ class Scope:
     lines: bool = False
     """Whether their lines are wanted."""
     earlier: Sequence[Result] = ()
-    """Those of the prepare steps and the build that came before."""
+    """These are the results of the prepare steps and the build that came before."""
     concerns: Callable[[str], bool] = lambda path: True
     """Whether a path that was read or written may be the project's."""
     is_other_example: Callable[[str], bool] = lambda path: False

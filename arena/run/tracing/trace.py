@@ -143,7 +143,7 @@ class _Call(NamedTuple):
     time: str
     name: str
     descriptor: str
-    """Of the directory that `path` starts from: a number, or AT_FDCWD."""
+    """This is the descriptor of the directory that `path` starts from: a number, or AT_FDCWD."""
     directory: str
     path: str
     rest: str

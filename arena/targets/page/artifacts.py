@@ -33,13 +33,13 @@ class PageArtifact(Artifact):
 
     spec: PageSpec
     page: Path | None = None
-    """None for the stand-in of an absent worktree."""
+    """The page is None if its worktree is not checked out."""
     blocks: Sequence[Block] = ()
     """The blocks that run or become files. One that a waiver leaves out has the reason as its `skip`."""
     manifests: Mapping[str, Path | None] = attrs.field(factory=dict)
-    """As in `Settings`."""
+    """This is passed on as `Settings.manifests`."""
     headings: frozenset[str] = frozenset()
-    """Those of the sections that hold its blocks."""
+    """These are the headings of the sections that hold the page's blocks."""
     refused: str = ""
     """Why the page cannot be read."""
     idle_observations: Sequence[Observation] = ()

@@ -165,7 +165,10 @@ class LibraryCheck:
         return None
 
     def _evaluate(self, expression: ast.AST, known: Known) -> object:
-        """Check an expression's attributes, and return what is known of its value, or None."""
+        """Check that each attribute which an expression uses exists in the library.
+
+        Return what is known of the expression's value without running it, or None.
+        """
         shadowed = _bound_names(expression)
         values: dict[int, object] = {}
         # `ast.walk` gives a node before its parts.
