@@ -45,6 +45,31 @@ class Accesses(NamedTuple):
     """Whether some of the trace was lost, so that nothing may be stored."""
     earliest: int | None = None
     """When the first of these was made, in nanoseconds, if that was before the node's own work began."""
+    inherited: "Accesses | None" = None
+    """What a process had read before it was forked for this run. All of its forks have the same object."""
+
+    def after(self, inherited: "Accesses") -> "Accesses":
+        """Return these accesses as those of a fork, whose parent had made `inherited`."""
+        return self._replace(
+            inherited=inherited,
+            earliest=inherited.earliest,
+            has_blind_spot=self.has_blind_spot or inherited.has_blind_spot,
+            is_incomplete=self.is_incomplete or inherited.is_incomplete,
+        )
+
+    def outside(self, directory: str) -> "Accesses":
+        """Return these accesses without those of the files in `directory`."""
+        prefix = f"{directory}/"
+
+        def is_outside(path: str) -> bool:
+            return path != directory and not path.startswith(prefix)
+
+        return self._replace(
+            files={path: access for path, access in self.files.items() if is_outside(path)},
+            listings=frozenset(filter(is_outside, self.listings)),
+            imports={path: modules for path, modules in self.imports.items() if is_outside(path)},
+            programs=frozenset(program for program in self.programs if is_outside(program.real_path)),
+        )
 
 
 def merge_accesses(several: Sequence[Accesses | None]) -> Accesses | None:
@@ -52,6 +77,11 @@ def merge_accesses(several: Sequence[Accesses | None]) -> Accesses | None:
     traced = [accesses for accesses in several if accesses is not None]
     if not traced or len(traced) < len(several):
         return None
+    if len(traced) == 1:
+        return traced[0]
+    parents = [accesses.inherited for accesses in traced if accesses.inherited]
+    inherited = parents[0] if parents else None
+    traced += [parent for parent in parents if parent is not inherited]
     files: dict[str, Access] = {}
     imports: dict[str, frozenset[str]] = {}
     deliberate: set[str] = set()
@@ -73,6 +103,7 @@ def merge_accesses(several: Sequence[Accesses | None]) -> Accesses | None:
         has_blind_spot=any(accesses.has_blind_spot for accesses in traced),
         is_incomplete=any(accesses.is_incomplete for accesses in traced),
         earliest=min(filter(None, (accesses.earliest for accesses in traced)), default=None),
+        inherited=inherited,
     )
 
 

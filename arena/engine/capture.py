@@ -51,13 +51,14 @@ reads. Each file call waits for the tracer, which counts against `deadline`.
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from arena.access import Access, Accesses, Program, is_within
 from arena.engine.locations import is_below, is_in_project, search_path, worktree_of
 from arena.engine.node import CachePolicy, Node
-from arena.engine.reads import LOST_TRACE, UNKNOWN, Answers, Ask, Question
+from arena.engine.reads import LOST_TRACE, UNKNOWN, Answers, Ask, Question, merge_reads
 from arena.engine.state import Stamps
 from arena.engine.tools import PYTHON
 from arena.engine.workspace import Workspace
@@ -86,20 +87,42 @@ class Captured(NamedTuple):
     """Its reads of what its set-up made, or None if they are not known."""
 
 
-def capture(
-    workspace: Workspace, stamps: Stamps, node: Node, accesses: Accesses | None, started: int
-) -> Captured:
-    """Return the reads of a node that has just run. `started` is when it did, in nanoseconds."""
-    answers = Answers(workspace, stamps)
-    if accesses is None:
-        return Captured(_presume_reads(workspace, answers, node, started), None)
-    if accesses.is_incomplete:
-        return Captured({str(Question(Ask.CONTENT, LOST_TRACE)): UNKNOWN}, None)
-    started = min(started, accesses.earliest or started)
-    captured = _Capture(workspace, answers, node, accesses, started).run()
-    if accesses.has_blind_spot:
-        return Captured(captured.reads | _presume_reads(workspace, answers, node, started), None)
-    return captured
+class ReadCapturer:
+    """A capturer gives the reads of one run's nodes. What several forks inherited is sorted only once."""
+
+    def __init__(self, workspace: Workspace, stamps: Stamps) -> None:
+        self._workspace = workspace
+        self._stamps = stamps
+        self._inherited: dict[Hashable, _Capture] = {}
+
+    def capture(self, node: Node, accesses: Accesses | None, started: int) -> Captured:
+        """Return the reads of a node that has just run. `started` is when it did, in nanoseconds."""
+        workspace = self._workspace
+        answers = Answers(workspace, self._stamps)
+        if accesses is None:
+            return Captured(_presume_reads(workspace, answers, node, started), None)
+        if accesses.is_incomplete:
+            return Captured({str(Question(Ask.CONTENT, LOST_TRACE)): UNKNOWN}, None)
+        started = min(started, accesses.earliest or started)
+        capture = _Capture(workspace, answers, node, accesses, started)
+        if accesses.inherited:
+            capture.inherit(self._capture_inherited(answers, node, accesses.inherited, started))
+        captured = capture.run()
+        if accesses.has_blind_spot:
+            return Captured(captured.reads | _presume_reads(workspace, answers, node, started), None)
+        return captured
+
+    def _capture_inherited(
+        self, answers: Answers, node: Node, accesses: Accesses, started: int
+    ) -> "_Capture":
+        """Return the finished capture of a parent's accesses. A later edit cannot change what it has read."""
+        # The capture holds on to `accesses`, so no other object can get the same id.
+        key = (id(accesses), node.worktree, node.cache, node.setup, node.inputs.keyed_files)
+        if key not in self._inherited:
+            capture = _Capture(self._workspace, answers, node, accesses, started)
+            capture.run()
+            self._inherited[key] = capture
+        return self._inherited[key]
 
 
 def _presume_reads(workspace: Workspace, answers: Answers, node: Node, started: int) -> dict[str, str]:
@@ -137,7 +160,6 @@ class _Capture:
         self._keyed: set[str] = set()
         for file_set in node.inputs.keyed_files:
             self._keyed.update(file_set.located)
-        self._search_path = set(search_path())
         self._program_paths = set()
         for program in accesses.programs:
             self._program_paths.add(program.path)
@@ -152,6 +174,22 @@ class _Capture:
         self._owned_directories: tuple[str, ...] = ()
         """The top-level packages whose distributions have been asked about."""
         self._wants_products = node.cache is CachePolicy.SHARED and bool(node.setup)
+        self._programs_by_name: dict[str, Program] = {}
+        self._parent: _Capture | None = None
+
+    @cached_property
+    def _search_path(self) -> set[str]:
+        return set(search_path())
+
+    def inherit(self, parent: "_Capture") -> None:
+        """Start from the finished capture of the process that this run was forked from."""
+        self._parent = parent
+        self._program_paths |= parent._program_paths
+        self._program_names |= parent._program_names
+        self._programs_by_name |= parent._programs_by_name
+        self._environments |= parent._environments
+        self._tool_roots |= parent._tool_roots
+        self._wants_products &= parent._wants_products
 
     def run(self) -> Captured:
         self._add_programs()
@@ -163,6 +201,9 @@ class _Capture:
             self._add_listing(Ask.LISTING, directory)
         for directory, modules in self._accesses.imports.items():
             self._add_listing(Ask.MODULES, directory, modules)
+        if self._parent:
+            self._reads = merge_reads([self._parent._reads, self._reads])
+            self._products = merge_reads([self._parent._products, self._products])
         self._add_places()
         return Captured(dict(sorted(self._reads.items())), self._products if self._wants_products else None)
 
@@ -181,11 +222,12 @@ class _Capture:
             self._note_tool_root(program)
         for name, program in by_name.items():
             self._ask(self._reads, Question(Ask.PROGRAM, name, (self._node.worktree,)), program.real_path)
-        self._choose_environments(by_name)
+        self._programs_by_name |= by_name
+        self._choose_environments(self._programs_by_name)
         # The version of a shim stands for the toolchain behind it.
         behind_shims = set()
         for program in by_path:
-            if os.path.basename(program.path) in by_name:
+            if os.path.basename(program.path) in self._programs_by_name:
                 behind_shims.add(os.path.dirname(program.path))
         for program in by_path:
             is_known = is_known_tool(os.path.basename(program.path))
@@ -214,6 +256,8 @@ class _Capture:
     def _choose_environments(self, programs: Iterable[str]) -> None:
         """Name each `site-packages` after an interpreter, so that it is looked up again in today's PATH."""
         sites = {site_directory_of(path) for path in self._accesses.files} - {None}
+        if not sites:
+            return
         interpreters = [name for name in programs if name == PYTHON or name.startswith("python")]
         scripts = [name for name in programs if not is_native(self._locations.find_program(name) or "")]
         for name in (*sorted(interpreters), *scripts, PYTHON):
@@ -394,9 +438,11 @@ class _Capture:
     def _add_places(self) -> None:
         """Record where the worktrees are, if the node read beside its own: that decides what it finds."""
         holders = set()
-        for question in map(Question.parse, self._reads):
-            if question.kind not in (Ask.PROGRAM, Ask.ON_PATH) and is_in_project(question.subject):
-                holders.add(worktree_of(question.subject))
+        for question in self._reads:
+            # The start of a subject says where it lies, so its arguments need no parsing.
+            kind, _, subject = question.partition(" ")
+            if kind not in (Ask.PROGRAM, Ask.ON_PATH, Ask.PLACE) and is_in_project(subject):
+                holders.add(worktree_of(subject))
         if holders - {self._node.worktree}:
             for worktree in (holders | {self._node.worktree}) - {""}:
                 self._ask(self._reads, Question(Ask.PLACE, worktree))

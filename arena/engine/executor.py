@@ -10,6 +10,7 @@ import attrs
 
 from arena.config.project import STATE
 from arena.disk import claimed, remove_tree
+from arena.engine.capture import ReadCapturer
 from arena.engine.files import FileSet
 from arena.engine.freshness import Freshness, as_failure, reads_of_record
 from arena.engine.keys import OWN_SOURCE, Key
@@ -73,6 +74,7 @@ class Executor:
         self.notes: dict[str, Finding] = {}
         """What the run has to say that concerns no one node, by subject."""
         self._log_folder = f"{STATE}/{logs}"
+        self._capturer = ReadCapturer(workspace, self.stamps)
         self._passes: dict[str, Key] = {}
         self._reads: dict[NodeId, Reads] = {}
         self._presented: dict[NodeId, tuple[Result, Result]] = {}
@@ -323,9 +325,7 @@ class Executor:
         status = self._acceptance.accept(node.id, self._present(node, result)).status
         kept = attrs.evolve(result, status=status)
         if started and (result.reads is not None or (kept.good and node.inputs.presumed)):
-            from arena.engine.capture import capture
-
-            reads, products = capture(self.workspace, self.stamps, node, result.reads, started)
+            reads, products = self._capturer.capture(node, result.reads, started)
         self._reads[node.id] = reads
         if not kept.good:
             if node.cache is CachePolicy.SHARED:

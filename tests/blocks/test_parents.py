@@ -121,6 +121,31 @@ def test_each_page_is_keyed_on_the_shared_imports_and_on_its_own_reads_alone(sit
         assert {name[-1] for name in site.uncached() if name.startswith("lend:")} == set(pages)
 
 
+def test_no_record_names_the_directory_in_which_the_next_page_works(site, tmp_path):
+    need("strace")
+    (tmp_path / "roots").mkdir()
+    site.env["LIBTMUX_DOCS_ARENA_ROOT"] = str(tmp_path / "roots")
+    page = "import lib\nimport colorsys, time\nopen('notes', 'a+').read(); time.sleep(0.02)"
+    write_pages(site, **{f"page-{number}": page for number in range(12)})
+    site.passes("-j8")
+    records = [path.read_text() for path in (site.root / ".arena/cache").rglob("*.json")]
+    assert len(records) == 12
+    assert not [record for record in records if "roots/arena-" in record]
+
+
+def test_a_fork_is_keyed_on_a_package_that_only_its_own_code_imports(site, tmp_path):
+    need("strace")
+    packages = tmp_path / "site-packages"
+    site.write(packages / "extra.py", "")
+    site.write(packages / "extra-1.dist-info/RECORD", "extra.py,sha256=1,0\n")
+    site.replace("targets/app/BUILD.toml", '"{{worktree}}"', f'"{{{{worktree}}}}:{packages}"')
+    write_pages(site, a="import lib\nlib.VALUE", b="import lib\nlib.VALUE\nimport extra")
+    site.passes("-j1")
+    site.write(packages / "extra-1.dist-info/RECORD", "extra.py,sha256=2,0\n")
+    site.passes("-j1")
+    assert {name for name in site.uncached() if name.startswith("lend:")} == {"lend:b"}
+
+
 def test_a_library_that_is_edited_after_the_shared_import_leaves_no_stale_pass(site):
     reached = outbox.append_command(site.root / "reached", "")
     wait = f"while not os.path.exists('{site.root}/go'): pass"

@@ -13,7 +13,7 @@ from collections.abc import Hashable, Iterator
 
 import attrs
 
-from arena.access import Accesses, merge_accesses
+from arena.access import Accesses
 from arena.disk import remove_tree
 from arena.judge.observations import Reply, Step
 from arena.process import clock, scaled
@@ -59,7 +59,7 @@ def lend_forked(pool: "Pool[Parent]", runner: PageRunner, scope: Scope, setup: H
             if result and parent.is_outdated(pool.last_run_ended, result.reads):
                 return None
             is_reusable = parent.end_page()
-            return result and attrs.evolve(result, reads=merge_accesses([parent.accesses, result.reads]))
+            return result and attrs.evolve(result, reads=parent.complete(result.reads))
         finally:
             pool.give_back(key, parent, is_reusable=is_reusable)
 
@@ -143,7 +143,8 @@ class Parent:
             harmless = ("/dev/", "/proc/", f"{self._attempt.example.caches}/")
             if trace.hindered or trace.refused or not all(path.startswith(harmless) for path in trace.wrote):
                 return False
-            self.accesses = accesses_of(trace, self._scope, self._observer)._replace(earliest=self._started)
+            accesses = self._outside_lend(accesses_of(trace, self._scope, self._observer))
+            self.accesses = accesses._replace(earliest=self._started)
         if not self._folder.is_empty():
             return False
         self._has_fork = self._is_quiet(self._ask_fork("start"))
@@ -163,6 +164,12 @@ class Parent:
             return None
         result = conclude_lend(example, Masker(example.secrets).mask_result(result), scope, self._observer)
         return attrs.evolve(result, seconds=clock.now() - started)
+
+    def complete(self, accesses: Accesses | None) -> Accesses | None:
+        """Return all that a fork depends on, given its own accesses, or None if either was not traced."""
+        if accesses is None or self.accesses is None:
+            return None
+        return self._outside_lend(accesses).after(self.accesses)
 
     def is_outdated(self, last_run_ended: int, accesses: Accesses | None) -> bool:
         """Return whether it is from an earlier run, and any of `accesses` has changed since it started."""
@@ -184,6 +191,10 @@ class Parent:
             return False
         remove_tree(self._folder.top)
         return root.sandbox.is_untouched()
+
+    def _outside_lend(self, accesses: Accesses) -> Accesses:
+        """Leave out the lend's own directory. By the time that a record is made, another page works there."""
+        return accesses.outside(str(self._attempt.root.path))
 
     def _fork(self) -> Interpreter:
         reply = self._ask_fork("start")
