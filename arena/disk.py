@@ -1,20 +1,17 @@
-"""Read and write state so that a kill -9, a full disk or a second arena never leaves half a file in use.
-
-This imports only the standard library, since the keepers load it without the rest of the arena.
-"""
+"""Read and write state so that a kill -9, a full disk or a second arena never leaves half a file in use."""
 
 import contextlib
 import fcntl
 import hashlib
 import json
 import os
-import re
-import stat
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-_UNSAFE = re.compile(r"[^A-Za-z0-9_.+@-]")
+from arena.regex import Regex
+
+_UNSAFE = Regex(r"[^A-Za-z0-9_.+@-]")
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -50,26 +47,6 @@ def read_json(path: Path) -> dict[str, Any]:
     except (OSError, ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}
-
-
-def remove_tree(path: str | Path) -> None:
-    """Remove whatever is at `path`, if anything. A link is removed and never followed. Raises OSError.
-
-    Unlike `shutil.rmtree`, this removes folders that are read-only (Go's module cache) or unreadable.
-    """
-    if os.path.islink(path) or not os.path.isdir(path):
-        Path(path).unlink(missing_ok=True)
-        return
-    folders = [os.fspath(path)]
-    for folder in folders:
-        os.chmod(folder, stat.S_IRWXU)
-        for entry in list(os.scandir(folder)):
-            if entry.is_dir(follow_symlinks=False):
-                folders.append(entry.path)
-            else:
-                os.unlink(entry.path)
-    for folder in reversed(folders):
-        os.rmdir(folder)
 
 
 @contextlib.contextmanager

@@ -12,8 +12,9 @@ import re
 from pathlib import Path
 
 from arena.codes import Code
+from arena.regex import Regex
 
-_TOPIC_OPENING = re.compile(r"^Explained as `([a-z-]+)`: ", re.MULTILINE)
+_TOPIC_OPENING = Regex(r"^Explained as `([a-z-]+)`: ", re.MULTILINE)
 
 
 @functools.cache

@@ -2,10 +2,8 @@
 
 import functools
 import importlib
-import importlib.util
-import pkgutil
+import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -32,11 +30,10 @@ def discover(package: str, attribute: str, submodule: str = "") -> dict[str, Any
     the attribute are imported.
     """
     found = {}
-    for name in _module_names(package):
-        module_name = f"{package}.{name}.{submodule}" if submodule else f"{package}.{name}"
-        if not _mentions(module_name, attribute):
+    for name, source in _list_sources(package, submodule):
+        if attribute.encode() not in _read_if_present(source):
             continue
-        module = importlib.import_module(module_name)
+        module = importlib.import_module(".".join(filter(None, [package, name, submodule])))
         if hasattr(module, attribute):
             found[name] = getattr(module, attribute)
     return found
@@ -50,11 +47,24 @@ def discover_kinds() -> list[Any]:
     return [kinds[name] for name in sorted(kinds)]
 
 
-def _module_names(package: str) -> list[str]:
-    modules = pkgutil.iter_modules(importlib.import_module(package).__path__)
-    return sorted(module.name for module in modules if not module.name.startswith("_"))
+def _list_sources(package: str, submodule: str) -> list[tuple[str, str]]:
+    """Return the name of each module or subpackage of `package`, with the file in which to look."""
+    sources = []
+    for directory in importlib.import_module(package).__path__:
+        for entry in os.listdir(directory):
+            name, _, suffix = entry.partition(".")
+            if name.startswith("_") or not name:
+                continue
+            if not suffix:
+                sources.append((name, f"{directory}/{name}/{submodule or '__init__'}.py"))
+            elif suffix == "py" and not submodule:
+                sources.append((name, f"{directory}/{entry}"))
+    return sorted(sources)
 
 
-def _mentions(module_name: str, attribute: str) -> bool:
-    spec = importlib.util.find_spec(module_name)
-    return spec is not None and attribute.encode() in Path(spec.origin or "").read_bytes()
+def _read_if_present(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
+    except (FileNotFoundError, NotADirectoryError):
+        return b""

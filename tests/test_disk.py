@@ -3,7 +3,8 @@ import threading
 
 import pytest
 
-from arena.disk import claimed, remove_tree
+from arena.disk import claimed
+from arena.removal import remove_tree
 
 
 @pytest.mark.parametrize("mode", [0o755, 0o555, 0o000])

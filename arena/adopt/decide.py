@@ -36,6 +36,7 @@ from arena.languages.common.recipe import (
     recipes_of,
 )
 from arena.languages.common.source import SourceFile
+from arena.regex import Regex
 
 
 def _pattern_for_calls(programs: str) -> str:
@@ -95,9 +96,7 @@ _IN_CALLERS_HOME = HazardRule(
 )
 _TMUX_OPTIONS = rf"\b(?:tmux|TMUX_BIN\}}?){_GAP}(?:-\w+{_GAP}(?:[^-\s]\S*\s+)?)*-[2CNluv]*"
 # A socket's name is looked up in a private folder. A path may be that of a server that the caller is using.
-_SOCKET_NAME = re.compile(
-    rf"{_TMUX_OPTIONS}L|\bsocket_name(?=\s*[=:(][^=])|\b(?:With)?[Ss]ocketName(?=\s*[:(])"
-)
+_SOCKET_NAME = Regex(rf"{_TMUX_OPTIONS}L|\bsocket_name(?=\s*[=:(][^=])|\b(?:With)?[Ss]ocketName(?=\s*[:(])")
 _SOCKET_PATH = HazardRule(
     "ambient",
     "picks a socket outside a temporary folder with",
@@ -127,11 +126,11 @@ _OBSTACLES = (
         r"\b(?:switch[-_]client|display-(?:popup|menu)|command-prompt|confirm-before)\b",
     ),
 )
-_SETS_UP_A_MACHINE = re.compile(
+_SETS_UP_A_MACHINE = Regex(
     r"\.tmuxp\.\w+|\.tmuxinator\.ya?ml|\.envrc|\.(?:bash|zsh)(?:rc|env|_profile)|\.z?profile"
     r"|(?:un)?(?:install|bootstrap|provision)(?:[-_.]\w+)*\.(?:sh|bash|zsh|py)|setup\.py"
 )
-_ADAPTER = re.compile("LIBTMUX_ARENA_(?:DESCRIPTOR|EVIDENCE)")
+_ADAPTER = Regex("LIBTMUX_ARENA_(?:DESCRIPTOR|EVIDENCE)")
 
 
 def picks_own_socket(code: str) -> bool:
@@ -194,8 +193,8 @@ def _without_tidying(code: str) -> str:
     return code
 
 
-_OTHER_DATABASE = re.compile("sqlite|duckdb|mysql|mariadb", re.IGNORECASE)
-_STOPS_SERVER = re.compile(r"kill[-_]server|[Kk]illServer|\bserver\.[Kk]ill\(|\bwith\s+(libtmux\.)?Server\(")
+_OTHER_DATABASE = Regex("sqlite|duckdb|mysql|mariadb", re.IGNORECASE)
+_STOPS_SERVER = Regex(r"kill[-_]server|[Kk]illServer|\bserver\.[Kk]ill\(|\bwith\s+(libtmux\.)?Server\(")
 
 
 @attrs.frozen(kw_only=True)

@@ -14,12 +14,13 @@ from arena.config.globs import is_glob
 from arena.config.model import Argv
 from arena.disk import write_atomically
 from arena.errors import ArenaError
+from arena.regex import Regex
 from arena.text import one_line
 
 BOM = "\ufeff"
 _WIDTH = 110
-_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
-_PLAIN_WORD = re.compile(r"[\w@%+=:,./{}^-]+", re.ASCII)
+_BARE_KEY = Regex(r"[A-Za-z0-9_-]+")
+_PLAIN_WORD = Regex(r"[\w@%+=:,./{}^-]+", re.ASCII)
 
 
 def table(header: str, keys: Mapping[str, object], comment: str = "") -> str:

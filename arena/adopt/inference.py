@@ -14,7 +14,6 @@ The project is the one that `arena init` would write, but it installs nothing an
 """
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,10 +23,11 @@ from arena.config.project import Inference
 from arena.errors import ArenaError
 from arena.memo import Memo, signature
 from arena.pages.survey import survey
+from arena.regex import Regex
 from arena.workspace.files import list_files
 
 # Nothing in such a file can change what is inferred, unless a page quotes it.
-_IRRELEVANT = re.compile(
+_IRRELEVANT = Regex(
     r"\.(?:png|jpe?g|gif|svg|ico|webp|woff2?|css|html|po)$"
     r"|(?:^|/)(?:LICEN[CS]E(?:-[A-Z]+)?|COPYING|NOTICE|AUTHORS|CODEOWNERS)$"
     r"|(?:^|/)(?:tests?|__tests__|testdata|fixtures|vendor|third_party|\.github)/(?!.*(?:conftest|test_docs|test_examples)\.py$)"
@@ -37,7 +37,7 @@ _IRRELEVANT = re.compile(
 def infer_project(root: Path, named_paths: Sequence[Path], memo: Memo | None) -> Inference:
     """Return the configuration for `root`. Unlike that of `init`, it installs nothing."""
     files, signatures = list_files(root, root, memo and memo.sibling("listings"))
-    found = survey(root, named_paths, memo and memo.sibling("survey"))
+    found = survey(root, named_paths, memo and memo.sibling("pages"))
     if not found.pages:
         raise ArenaError(f"there is no page to check in {root}. Name one: arena PATH")
 

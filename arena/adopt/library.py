@@ -9,6 +9,7 @@ from pathlib import Path
 
 from arena.language import all_languages
 from arena.languages.common.source import NOT_THE_LIBRARY, SourceFile
+from arena.regex import Regex
 from arena.workspace.files import list_files
 
 # By service: how a description names it, and what shows that code uses it.
@@ -29,7 +30,7 @@ _SERVICES = {
 _ADDRESS = r"postgres(?:ql)?(?:\+\w+)?://"
 _ADDRESSES = {"postgres": _ADDRESS, "redis": r"\b(?:redis|valkey)s?://"}
 # An address alone may be the value of a setting, which nothing connects to.
-_CONNECTS = re.compile(r"(?i)(?:connect|engine|pool|client|from_url|\.open|dial)\w*\(")
+_CONNECTS = Regex(r"(?i)(?:connect|engine|pool|client|from_url|\.open|dial)\w*\(")
 # What comes before the name of a database or a role: in an address, a call, a connection string or psql.
 _BEFORE_NAME = {
     "databases": rf"{_ADDRESS}[\w.:@-]*/|"

@@ -36,11 +36,12 @@ from arena.ci.scratch import renew_plan, run_aside, scratch_folder
 from arena.config.model import BuildFile, Paths, ServiceSpec
 from arena.config.project import STATE, Project
 from arena.config.site import Site
-from arena.disk import remove_tree, write_json
+from arena.disk import write_json
 from arena.engine.files import FileSet, WorktreeFiles
 from arena.engine.node import CachePolicy, NodeId, Options
 from arena.engine.state import write_log
 from arena.memo import ABSENT, signature
+from arena.removal import remove_tree
 from arena.report.model import Entry, Report
 from arena.result import Code, Result, Status, passed, worst
 from arena.targets.artifacts import Artifact

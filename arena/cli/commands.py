@@ -4,7 +4,6 @@ import argparse
 import importlib
 import io
 import os
-import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -13,9 +12,10 @@ from arena import __version__
 from arena.config.project import NAMED_PATHS
 from arena.errors import ArenaError, describe, reader_gone
 from arena.recorder import stop_recording
+from arena.regex import Regex
 
-_LINE_SUFFIX = re.compile(r"(:[0-9]+)+:?$")
-_REPLAYABLE_FLAG = re.compile(r"--(no-)?require|--strict|-v|--verbose|-j\d*|--(jobs|tag|exclude)(=.*)?")
+_LINE_SUFFIX = Regex(r"(:[0-9]+)+:?$")
+_REPLAYABLE_FLAG = Regex(r"--(no-)?require|--strict|-v|--verbose|-j\d*|--(jobs|tag|exclude)(=.*)?")
 # The summary of each command, by the module that implements it.
 COMMANDS = {
     "run": {
@@ -61,10 +61,14 @@ COMMANDS = {
 
 
 def _commands_by_module(first_argument: str) -> dict[str, dict[str, str]]:
-    """Return each command's summary, by the module that implements it, with the commands of the gates."""
+    """Return the commands that the parser must know, each with its summary, by their modules.
+
+    That is all of them, with those of the gates, unless a core command has been chosen.
+    """
     by_module = {f"arena.cli.{module}": summaries for module, summaries in COMMANDS.items()}
-    if any(first_argument in summaries for summaries in COMMANDS.values()):
-        return by_module  # A core command does not pay for the search.
+    for module, summaries in by_module.items():
+        if first_argument in summaries:
+            return {module: {first_argument: summaries[first_argument]}}
 
     from arena.plugins import discover
 

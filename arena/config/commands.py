@@ -4,13 +4,14 @@ import re
 import shlex
 
 from arena.config.model import Argv
+from arena.regex import Regex
 
 # This matches a quoted string, an escaped character, or an operator that only a shell understands.
-_PIECE = re.compile(
+_PIECE = Regex(
     r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|(?P<operator>\|\|?|&&?|>>?|[<;`\n]|\$(?:\w+|\{[^}]*\}?|[(@?]))""",
     re.DOTALL,
 )
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+_ASSIGNMENT = Regex(r"[A-Za-z_]\w*=")
 
 
 def split(text: str) -> Argv:

@@ -10,10 +10,12 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
-_WILDCARD = re.compile(r"[*?\[{]")
+from arena.regex import Regex
+
+_WILDCARD = Regex(r"[*?\[{]")
 _NEVER_MATCHES = "(?!)"
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
-_TOKEN = re.compile(r"\*+|\[!?[^\]]+\]|.", re.DOTALL)
+_BRACES = Regex(r"\{([^{}]*,[^{}]*)\}")
+_TOKEN = Regex(r"\*+|\[!?[^\]]+\]|.", re.DOTALL)
 
 
 def is_glob(pattern: str) -> bool:

@@ -1,6 +1,5 @@
 """Declare what BUILD.toml can say. The parser, the JSON Schema and the reference follow from the fields."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, NewType, TypeVar, cast
@@ -8,6 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, NewType, TypeVar, cast
 import attrs
 
 from arena.plugins import cached, discover, discover_kinds
+from arena.regex import Regex
 
 T = TypeVar("T")
 E = TypeVar("E", bound="Extensible")
@@ -15,7 +15,7 @@ E = TypeVar("E", bound="Extensible")
 ARENA_FILE = "arena.toml"
 ROOT_WORKTREE = "project"
 """The name of the one worktree of a project that has an arena.toml, or no configuration."""
-NAME = re.compile(r"\w[\w.+@-]*")
+NAME = Regex(r"\w[\w.+@-]*")
 NAME_RULE = "a name of letters, digits and . _ - + @"
 
 Argv = tuple[str, ...]

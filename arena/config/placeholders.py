@@ -17,13 +17,13 @@ commands, `env`, `cwd`, `outputs` and `expect`.
 Those of a match also work in `name`, `runs`, `inputs`, `sources`, `dependencies` and `tags`.
 """
 
-import re
 from collections.abc import Iterable, Mapping
 
 from arena.errors import did_you_mean
+from arena.regex import Regex
 
-_PLACEHOLDER = re.compile(r"\{\{\s*([A-Za-z_][\w-]*)\s*\}\}")
-_UNCLOSED = re.compile(r"\{\{(\w+)\}(?!\})")
+_PLACEHOLDER = Regex(r"\{\{\s*([A-Za-z_][\w-]*)\s*\}\}")
+_UNCLOSED = Regex(r"\{\{(\w+)\}(?!\})")
 
 
 def fill(text: str, values: Mapping[str, str]) -> str:

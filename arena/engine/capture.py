@@ -49,7 +49,6 @@ reads. Each file call waits for the tracer, which counts against `deadline`.
 """
 
 import os
-import re
 import sys
 from collections.abc import Hashable, Iterable
 from functools import cached_property
@@ -62,17 +61,18 @@ from arena.engine.reads import LOST_TRACE, UNKNOWN, Answers, Ask, Question, merg
 from arena.engine.state import Stamps
 from arena.engine.tools import PYTHON
 from arena.engine.workspace import Workspace
+from arena.regex import Regex
 from arena.workspace.files import NEVER_LISTED
 from arena.workspace.packages import site_directory_of
 from arena.workspace.tools import is_known_tool, is_native
 
 # What differs here between like machines must not keep them from sharing a store.
-_SYSTEM = re.compile(
+_SYSTEM = Regex(
     r"/(usr(?!/local/|/src/)|lib(32|64)?|s?bin|etc|proc|sys|dev|run|var/(cache|run|lib/(dpkg|sss))|nix/store)/"
 )
 # Tools look into these whether or not they exist, and a fresh clone has none of them.
-_TOOL_DIRECTORIES = re.compile(r"[:/](\.?venv|target|[^/]*\.egg-info)(/|$)")
-_SHARED_CACHE = re.compile(r"/shared/[^/]+/\.cache(/|$)")
+_TOOL_DIRECTORIES = Regex(r"[:/](\.?venv|target|[^/]*\.egg-info)(/|$)")
+_SHARED_CACHE = Regex(r"/shared/[^/]+/\.cache(/|$)")
 _ASK_FOR = {
     Access.ABSENT: Ask.TYPE,
     Access.TYPE: Ask.TYPE,

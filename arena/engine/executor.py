@@ -9,7 +9,7 @@ from pathlib import Path
 import attrs
 
 from arena.config.project import STATE
-from arena.disk import claimed, remove_tree
+from arena.disk import claimed
 from arena.engine.capture import ReadCapturer
 from arena.engine.files import FileSet
 from arena.engine.freshness import Freshness, as_failure, reads_of_record
@@ -33,6 +33,7 @@ from arena.engine.stores.settings import open_records
 from arena.engine.workspace import Workspace
 from arena.errors import describe
 from arena.recorder import accounted_for
+from arena.removal import remove_tree
 from arena.result import Code, Finding, Result, Severity, Status, failed, worst
 
 # Seconds that an interrupted run waits for its nodes, whose processes have been killed, to return.
@@ -103,6 +104,7 @@ class Executor:
                 held.enter_context(self._stop_processes_on_interrupt())
             for node in work:
                 held.callback(node.work.release)
+                node.work.warm_up(self.options)
             if self.options.force:
                 for node_id in closure(self.nodes, [node.id for node in work], setup=True):
                     self.nodes[node_id].work.start_clean()

@@ -28,6 +28,7 @@ a shim, as with pyenv, rustup and `go` itself, and is asked on every run that se
 
 import contextlib
 import functools
+import hashlib
 import os
 import sys
 import threading
@@ -39,11 +40,11 @@ from arena import LOADED_AT
 from arena.engine.files import PACKAGE, FileSet, WorktreeFiles
 from arena.engine.node import CachePolicy, Node
 from arena.engine.tools import PYTHON, Tool, Toolbox
-from arena.memo import Memo, signature
+from arena.memo import ABSENT, Memo, signature
 from arena.replay import signature_of
 from arena.result import Code, Result, not_run
 from arena.text import digest
-from arena.workspace.files import NEVER_LISTED, Digests
+from arena.workspace.files import NEVER_LISTED
 from arena.workspace.tools import python_version
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ PLATFORM = "macos" if sys.platform == "darwin" else sys.platform.rstrip("0123456
 OWN_SOURCE = "the arena's source"
 # Seconds for which nodes share one check of the arena's source, which takes hundreds of stats.
 _PATIENCE = 0.25
+_GATES = os.path.join(PACKAGE, "gates", "")
 _is_left_out = functools.cache(NEVER_LISTED.fullmatch)
 
 
@@ -121,20 +123,28 @@ class LoadedCode:
         self._was_replaced = any(
             signed is None or LOADED_AT < signed[0] <= now for signed in self.signatures.values()
         )
-        gates = os.path.join(PACKAGE, "gates", "")
-        core_digest = self._digest_files(path for path in self.signatures if not path.startswith(gates))
+        core_digest = self._digest_files(
+            "core", [path for path in self.signatures if not path.startswith(_GATES)]
+        )
         self.key = Key({OWN_SOURCE: core_digest, "platform": f"{PLATFORM} {os.uname().machine}"})
-        self.gates_digest = self._digest_files(path for path in self.signatures if path.startswith(gates))
-        """`key` leaves the gates out, since no example runs them. Their own nodes add this to their keys."""
 
-    def _digest_files(self, paths: Iterable[str]) -> str:
-        digests = Digests(lambda: self.memo)
-        lines = []
-        for path in sorted(paths):
-            # Content only: installers differ in the execute bits that they leave.
-            content = digests.of(path).split()[0]
-            lines.append(f"{path.removeprefix(str(PACKAGE))} {content}\n")
-        return f"sha256:{digest(''.join(lines))}"
+    @functools.cached_property
+    def gates_digest(self) -> str:
+        """`key` leaves the gates out, since no example runs them. Their own nodes add this to their keys."""
+        return self._digest_files("gates", [path for path in self.signatures if path.startswith(_GATES)])
+
+    def _digest_files(self, part: str, paths: list[str]) -> str:
+        """Return a digest of the files' names and content. Installers differ in the modes that they leave."""
+        paths.sort()
+        signatures = [self.signatures[path] or (0,) for path in paths]
+        newest, *_ = max(signatures, default=(0,))
+        signed = f"{newest} {digest(ascii((paths, signatures)))}"
+        content = self.memo.get_signed(part, signed)
+        if not isinstance(content, str):
+            lines = [f"{path.removeprefix(str(PACKAGE))} {_digest_source(path)}\n" for path in paths]
+            content = f"sha256:{digest(''.join(lines))}"
+            self.memo.put_signed(part, signed, content)
+        return content
 
     @classmethod
     def of_this_process(cls, memo_file: "Path") -> "LoadedCode":
@@ -142,7 +152,7 @@ class LoadedCode:
             cls._first = cls(memo_file)
         return cls._first
 
-    def is_replaced(self, *, patience: float = 0.0) -> bool:
+    def is_replaced(self, *, patience: float = _PATIENCE) -> bool:
         """Return whether the files are no longer what was loaded. Late imports then mix two versions.
 
         A check from up to `patience` seconds ago will do, unless a module has been imported since.
@@ -155,6 +165,14 @@ class LoadedCode:
                 self._module_count_at_check = len(sys.modules)
                 self._was_replaced = _source_signatures() != self.signatures
         return self._was_replaced
+
+
+def _digest_source(path: str) -> str:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return hashlib.sha256(file.read()).hexdigest()
+    except FileNotFoundError:
+        return ABSENT
 
 
 def _source_signatures() -> dict[str, tuple[int, ...] | None]:
@@ -170,7 +188,7 @@ def _source_signatures() -> dict[str, tuple[int, ...] | None]:
                     folders.append(entry.path)
                     continue
                 try:
-                    found[entry.path] = signature_of(entry.stat())
+                    found[entry.path] = signature_of(os.stat(entry.path))
                 except OSError:
                     found[entry.path] = None
     return found
@@ -239,7 +257,7 @@ class Keys:
         changed_tool = self.toolbox.changed(self._trees[node.worktree], tools) if tools else None
         if changed_tool:
             return changed_tool
-        if node.inputs.arena and self.code.is_replaced(patience=_PATIENCE):
+        if node.inputs.arena and self.code.is_replaced():
             return OWN_SOURCE
         return None
 

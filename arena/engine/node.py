@@ -150,6 +150,9 @@ class Work:
     def start_clean(self) -> None:
         """Remove what earlier runs of a LOCAL node left for it to reuse. A forced run calls this first."""
 
+    def warm_up(self, options: Options) -> None:
+        """Start in the background what `run` would wait for. A run calls this on each node that has work."""
+
     def release(self) -> None:
         """End what it kept running for other nodes. A run calls this last, on each node that had work."""
 

@@ -6,7 +6,6 @@ A record holds its reads, and counts only while every question still has the sam
 
 import json
 import os
-import re
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import StrEnum
@@ -20,6 +19,7 @@ from arena.engine.tools import PYTHON
 from arena.engine.workspace import Workspace
 from arena.errors import ArenaError
 from arena.memo import ABSENT
+from arena.regex import Regex
 from arena.text import digest
 from arena.workspace.files import NEVER_LISTED, Digests
 from arena.workspace.packages import SiteDirectory
@@ -34,9 +34,9 @@ UNKNOWN = "unknown"
 LOST_TRACE = "its trace"
 """The subject of the read that stands for an incomplete trace."""
 
-_TOOLS_OWN = re.compile(r"node_modules|.*\.egg-info")
+_TOOLS_OWN = Regex(r"node_modules|.*\.egg-info")
 # A directory of one of these names is a tool's own only if it holds one of the marks.
-_MAYBE_TOOLS_OWN = re.compile(r"\.?venv|env|target")
+_MAYBE_TOOLS_OWN = Regex(r"\.?venv|env|target")
 _TOOL_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")
 
 

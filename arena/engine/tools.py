@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
@@ -13,13 +12,14 @@ from arena.config.model import Argv
 from arena.config.placeholders import fill, used
 from arena.engine.files import WorktreeFiles
 from arena.memo import signature
+from arena.regex import Regex
 from arena.result import Code, Result, not_run
 from arena.workspace.tools import Tools, python_parts
 
 PYTHON = "{{python}}"
 _FIXED_FOLDERS = {"worktree", "here"}
 # The variables of a recipe that decide which version a name stands for.
-_SELECTS_A_TOOL = re.compile(r"PATH|.*(TOOLCHAIN|_VERSION|_HOME|_?ROOT)")
+_SELECTS_A_TOOL = Regex(r"PATH|.*(TOOLCHAIN|_VERSION|_HOME|_?ROOT)")
 
 
 class Tool(NamedTuple):

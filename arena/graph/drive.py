@@ -1,20 +1,16 @@
 """This module drives one run of the graph from start to report, for `doit` and for `arena run`."""
 
 import contextlib
+import itertools
 import signal
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from doit.control import TaskControl
-from doit.dependency import Dependency, SqliteDB
-from doit.runner import MThreadRunner
-
-from arena.engine.node import NodeId, closure
+from arena.engine.node import NodeId
 from arena.errors import ArenaError
 from arena.graph.reporting import Announcer, build_report
-from arena.graph.settings import JOBS, NO_DATABASE
-from arena.graph.tasks import Reporter, interleaved, task_to_run
+from arena.graph.settings import JOBS
 from arena.report.console import Console
 from arena.report.document import REPORT_FILE
 from arena.report.model import Report
@@ -88,27 +84,19 @@ def dispatch(session: Session, selected: Sequence[NodeId], console: Console, job
     """Run the tasks of `selected`, and make no report. The session must be locked."""
     announcer = Announcer(session, selected, console)
     pending = resolve_cached(session, selected, announcer)
-    if not pending:
-        return
-    tasks = [
-        task_to_run(session, session.nodes[node_id])
-        for node_id in closure(session.nodes, pending, setup=True)
-    ]
-    control = TaskControl(tasks)
-    control.selected_tasks = pending
-    database = Dependency(SqliteDB, NO_DATABASE)
-    runner = MThreadRunner(
-        database, Reporter(session, announcer), continue_=True, num_process=min(jobs, len(tasks))
-    )
-    with refused_threads_explained():
-        runner.run_all(control.task_dispatcher())
+    if pending:
+        # doit is slow to import, and by now the sandbox is being tried out on another core.
+        from arena.graph.tasks import run_tasks
+
+        with refused_threads_explained():
+            run_tasks(session, pending, announcer, jobs)
 
 
 def resolve_cached(session: Session, selected: Sequence[NodeId], announcer: Announcer) -> list[NodeId]:
     """Announce the nodes that take no work. Return the rest, in the order for doit to start them."""
     for node_id in session.resolve_all_from_cache(selected):
         announcer.finished(node_id)
-    return interleaved(session, (node_id for node_id in selected if node_id not in session.results))
+    return _interleaved(session, (node_id for node_id in selected if node_id not in session.results))
 
 
 @contextlib.contextmanager
@@ -120,6 +108,20 @@ def refused_threads_explained() -> Iterator[None]:
         if "start new thread" not in str(error):
             raise
         raise ArenaError("the system refuses to start more threads. Ask for fewer jobs.") from None
+
+
+def _interleaved(session: Session, ids: Iterable[NodeId]) -> list[NodeId]:
+    """Return `ids` in an order that takes one node from each worktree in turn.
+
+    A worktree builds one thing at a time, and a task that waits for that holds a worker.
+    """
+    by_worktree: dict[str, list[NodeId]] = {}
+    for node_id in dict.fromkeys(ids):
+        by_worktree.setdefault(session.nodes[node_id].worktree, []).append(node_id)
+    ordered: list[NodeId] = []
+    for turn in itertools.zip_longest(*by_worktree.values()):
+        ordered += filter(None, turn)
+    return ordered
 
 
 def _ignore_further_signals() -> None:

@@ -45,18 +45,32 @@ passed. The arena's tasks are refused in their `setup`, whose failure would not 
 database there, so their `file_dep` never makes them up to date.
 """
 
-import itertools
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from doit.control import TaskControl
+from doit.dependency import Dependency, SqliteDB
 from doit.reporter import ConsoleReporter
+from doit.runner import MThreadRunner
 from doit.task import Task
 
 from arena.engine.node import CachePolicy, Node, NodeId, closure
 from arena.graph.reporting import Announcer
+from arena.graph.settings import NO_DATABASE
 from arena.targets.session import Session
 from arena.targets.work import artifact_of
+
+
+def run_tasks(session: Session, pending: list[NodeId], announcer: Announcer, jobs: int) -> None:
+    """Have doit's dispatcher run `pending` and all that they need, without the `doit` command."""
+    needed = closure(session.nodes, pending, setup=True)
+    control = TaskControl([task_to_run(session, session.nodes[node_id]) for node_id in needed])
+    control.selected_tasks = pending
+    database = Dependency(SqliteDB, NO_DATABASE)
+    reporter = Reporter(session, announcer)
+    runner = MThreadRunner(database, reporter, continue_=True, num_process=min(jobs, len(needed)))
+    runner.run_all(control.task_dispatcher())
 
 
 def task_to_run(session: Session, node: Node) -> Task:
@@ -95,20 +109,6 @@ def group_tasks(session: Session, ids: Iterable[NodeId]) -> Iterator[Task]:
             members[node_id.kind].append(node_id)
     for kind, task_dep in members.items():
         yield Task(kind, None, doc=session.plan.kinds[kind].doc, has_subtask=True, task_dep=task_dep)
-
-
-def interleaved(session: Session, ids: Iterable[NodeId]) -> list[NodeId]:
-    """Return `ids` in an order that takes one node from each worktree in turn.
-
-    A worktree builds one thing at a time, and a task that waits for that holds a worker.
-    """
-    by_worktree: dict[str, list[NodeId]] = {}
-    for node_id in dict.fromkeys(ids):
-        by_worktree.setdefault(session.nodes[node_id].worktree, []).append(node_id)
-    ordered: list[NodeId] = []
-    for turn in itertools.zip_longest(*by_worktree.values()):
-        ordered += filter(None, turn)
-    return ordered
 
 
 def _make_task(session: Session, node: Node, **options: Any) -> Task:

@@ -86,7 +86,7 @@ def watch(root: Path, runs: Runs, outputs: Iterable[Path | None] = ()) -> NoRetu
         before = watcher.snapshot
         changed = during_run or watcher.wait_for_save()
         _print_status(f"\n{watcher.format_paths(changed)} changed")
-        if before.plan and before.plan.code.is_replaced():
+        if before.plan and before.plan.code.is_replaced(patience=0):
             _print_status("the arena was upgraded, so it starts again")
             os.execv(sys.executable, sys.orig_argv)
         if before.plan and not during_run and watcher.snapshot is before:

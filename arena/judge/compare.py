@@ -14,11 +14,12 @@ from enum import Enum
 from arena.judge.observations import Reply, Step
 from arena.judge.reprs import normalize_brackets, without_addresses
 from arena.judge.tables import as_cells
+from arena.regex import Regex
 
-WILDCARD = re.compile(r"\[(?:\.\.\.|…)\]|\.\.\.|…")
+WILDCARD = Regex(r"\[(?:\.\.\.|…)\]|\.\.\.|…")
 # In a doctest, `[...]` is a list whose items are left out, and it does not stand for any other value.
-_DOCTEST_WILDCARD = re.compile(r"\.\.\.|…")
-_NUMBER = re.compile(r"(?<![\w.])[+-]?(?:\d+\.\d*|\.\d+|\d+)(?:[eE][+-]?\d+)?(?!\d)")
+_DOCTEST_WILDCARD = Regex(r"\.\.\.|…")
+_NUMBER = Regex(r"(?<![\w.])[+-]?(?:\d+\.\d*|\.\d+|\d+)(?:[eE][+-]?\d+)?(?!\d)")
 _LONGEST_DIFF = 200
 PLAIN_STEP = Step(code="")
 """This step has no flags. It serves for output that no prompt introduces."""

@@ -13,12 +13,13 @@ from arena.judge.status import judge
 from arena.judge.symptoms import describe_symptom
 from arena.judge.verdict import Verdict
 from arena.pages.model import Block
+from arena.regex import Regex
 from arena.result import BlockResult, BlockStatus, Code, Finding, Result, Severity, Status
 from arena.text import one_line, plural, printable
 
 ShowPath = Callable[[Path], str]
 """Such a function gives a path as reports show it."""
-_LABEL = re.compile(r'<block (\d+)>(", line |:)(\d+)')
+_LABEL = Regex(r'<block (\d+)>(", line |:)(\d+)')
 _LONGEST_DETAIL = 4000
 
 

@@ -264,26 +264,29 @@ Observation = (
 # In JSON, this key holds the name of an object's class.
 _CLASS = "is"
 _CLASSES = {name: value for name, value in dict(globals()).items() if attrs.has(value)}
+_DEFAULTS = {cls: [(field.name, field.default) for field in attrs.fields(cls)] for cls in _CLASSES.values()}
+_CONTAINERS = (list, dict)
 
 
 def to_json(value: Any) -> Any:
     """Convert observations to JSON data. Fields that have their default are left out."""
-    if isinstance(value, tuple | list):
+    if isinstance(value, (tuple, list)):
         return [to_json(item) for item in value]
-    if not attrs.has(type(value)):
+    if type(value) not in _DEFAULTS:
         return value
     fields = {_CLASS: type(value).__name__}
-    for field in attrs.fields(type(value)):
-        if getattr(value, field.name) != field.default:
-            fields[field.name] = to_json(getattr(value, field.name))
+    for name, default in _DEFAULTS[type(value)]:
+        field = getattr(value, name)
+        if field != default:
+            fields[name] = to_json(field)
     return fields
 
 
 def from_json(data: Any) -> Any:
     """Undo `to_json`. This does not use cattrs, whose import would slow every run that has nothing to do."""
-    if isinstance(data, list):
-        return tuple([from_json(item) for item in data])
-    if not isinstance(data, dict):
+    if type(data) is list:
+        return tuple([from_json(item) if type(item) in _CONTAINERS else item for item in data])
+    if type(data) is not dict:
         return data
-    fields = {name: from_json(value) for name, value in data.items() if name != _CLASS}
-    return _CLASSES[data[_CLASS]](**fields)
+    fields = {name: from_json(value) if type(value) in _CONTAINERS else value for name, value in data.items()}
+    return _CLASSES[fields.pop(_CLASS)](**fields)

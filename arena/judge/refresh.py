@@ -5,15 +5,15 @@ Lines and wildcards that still match stay as the author wrote them. So do the li
 
 import difflib
 import itertools
-import re
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from arena.judge.compare import WILDCARD, compare
+from arena.regex import Regex
 
-_TOKEN = re.compile(rf"(\s*)({WILDCARD.pattern}|\w+(?:\.\d+)?|\S)")
-_ADDRESS = re.compile(r"\b0x[0-9a-fA-F]{6,}\b")
+_TOKEN = Regex(rf"(\s*)({WILDCARD.pattern}|\w+(?:\.\d+)?|\S)")
+_ADDRESS = Regex(r"\b0x[0-9a-fA-F]{6,}\b")
 # Alignment takes quadratic time, so longer texts are not aligned.
 _MOST_CHARACTERS = 200_000
 _MOST_LINES = 2000

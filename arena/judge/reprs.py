@@ -8,15 +8,17 @@ import re
 
 import attrs
 
+from arena.regex import Regex
+
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 # Each level copies the text inside it, so this limit keeps the time linear.
 _DEEPEST = 64
 # A quote after a letter is an apostrophe, unless that letter is a string prefix.
-_TOKEN = re.compile(
+_TOKEN = Regex(
     r"""(?P<string>(?<!\w)[bru]?(?:'(?:[^'\\\n]|\\.){0,4096}+'|"(?:[^"\\\n]|\\.){0,4096}+")(?!\w))"""
     r"|(?P<space>\s+)|(?P<word>\w+)|(?P<mark>.)"
 )
-_ADDRESS = re.compile(r"(?<= at 0x)[0-9a-fA-F]+(?=[^<>\n]{0,200}[<>])")
+_ADDRESS = Regex(r"(?<= at 0x)[0-9a-fA-F]+(?=[^<>\n]{0,200}[<>])")
 
 
 @attrs.define

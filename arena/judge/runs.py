@@ -23,6 +23,8 @@ from arena.result import BlockStatus
 _LONGEST_DETAIL = 4000
 # A failed assertion, an uncaught exception or a trap ends a compiled program with one of these.
 _SIGNALS_OF_ASSERTIONS = (signal.SIGABRT, signal.SIGILL, signal.SIGTRAP)
+_SILENCE = Reply()
+_RAN = Verdict(BlockStatus.RAN)
 
 
 @attrs.define
@@ -37,6 +39,8 @@ class _Tally:
 
 def judge_run(block: Block, run: Ran) -> Verdict:
     """Return the verdict on one run of `block`, without regard to which of its lines ran."""
+    if _is_uneventful(block, run):
+        return _RAN
     if block.shown_output and not shows_output_of(block, run):
         block = block._replace(shown_output=None)
     tally = _Tally()
@@ -63,6 +67,17 @@ def judge_run(block: Block, run: Ran) -> Verdict:
     if expected_errors:
         remarks.append(f"as the page expects: {expected_errors[0]}")
     return Verdict(BlockStatus.MATCHED if tally.matches else BlockStatus.RAN, "; ".join(remarks))
+
+
+def _is_uneventful(block: Block, run: Ran) -> bool:
+    """Return whether the page expects nothing of a run, and the run has nothing to report. Most are so."""
+    if block.has_expectations or run.late_errors or run.refusals or run.omission:
+        return False
+    for exchange in run.exchanges:
+        step = exchange.step
+        if step.shown or step.is_doctest or step.claims or exchange.reply != _SILENCE:
+            return False
+    return True
 
 
 def shows_output_of(block: Block, run: Ran) -> bool:

@@ -5,19 +5,20 @@ from typing import NamedTuple
 
 from arena.judge.compare import Match, compare, compare_streams, ends_with_wildcard, says_something
 from arena.judge.observations import Error, Reply, Step
+from arena.regex import Regex
 
-_HEADER = re.compile(
+_HEADER = Regex(
     r"^[ |+]*(?:Exception Group )?Traceback \((?:most recent call|innermost) last\):.*", re.MULTILINE
 )
 # These lines stand between the exceptions of a chain or of a group.
-_SEPARATOR = re.compile(
+_SEPARATOR = Regex(
     r"The above exception was the direct cause of the following exception:"
     r"|During handling of the above exception, another exception occurred:"
     r"| *\+-[-+]{3,}.*"
 )
 # Python adds this to an error when it prints it. Whether it does so depends on the version and the prompt.
-_SUGGESTION = re.compile(r"\. Did you (mean: '[\w.]+'|forget to import '\w+')\?$")
-_GROUP_MARGIN = re.compile(r"^ +\| ?")
+_SUGGESTION = Regex(r"\. Did you (mean: '[\w.]+'|forget to import '\w+')\?$")
+_GROUP_MARGIN = Regex(r"^ +\| ?")
 
 
 class Traceback(NamedTuple):

@@ -34,15 +34,16 @@ T = TypeVar("T")
 FRAGMENT = "it is a fragment"
 ONLY_DEFINES = "it only defines things, and nothing calls them"
 _NOT_CODE = (BlockKind.OUTPUT, BlockKind.PROSE, BlockKind.PICTURE)
+_NO_VERDICT_ALONE = Promised | Faulted
 
 
 def judge(block: Block, observations: Sequence[Observation], waivers: Sequence[Waiver] = ()) -> Verdict:
     """Return the verdict on `block`, from all that was observed of it and the waivers that apply to it."""
-    by_spelling = {waiver.spelling: waiver for waiver in reversed(waivers)}
+    by_spelling = {waiver.spelling: waiver for waiver in reversed(waivers)} if waivers else {}
     verdict = _judge_evidence(block, observations, by_spelling)
-    faults = _only(Faulted, observations)
-    if faults:
-        return attrs.evolve(verdict, status=BlockStatus.FAILED, reason=faults[0].reason)
+    for observation in observations:
+        if isinstance(observation, Faulted):
+            return attrs.evolve(verdict, status=BlockStatus.FAILED, reason=observation.reason)
     if Spelling.ACCEPTED in by_spelling and verdict.status is not BlockStatus.BLOCKED:
         return attrs.evolve(verdict, status=BlockStatus.KNOWN)
     return verdict
@@ -62,11 +63,14 @@ def _judge_evidence(
         # Its artifact runs the file all the same, and answers for that by itself.
         return Verdict(BlockStatus.SKIPPED, skip.reason)
     verdicts = []
+    runs = []
     for observation in observations:
-        if not isinstance(observation, Ran | Promised | Faulted):
+        if isinstance(observation, Ran):
+            runs.append(observation)
+        elif not isinstance(observation, _NO_VERDICT_ALONE):
             verdicts.append(_judge_observation(block, observation))
-    if _only(Ran, observations):
-        verdicts.append(_judge_runs(block, observations, waivers.get(Spelling.NOT_REACHED)))
+    if runs:
+        verdicts.append(_judge_runs(block, runs, observations, waivers.get(Spelling.NOT_REACHED)))
     left_out = skip or waivers.get(Spelling.EXEMPT)
     if left_out:
         verdicts = [verdict for verdict in verdicts if verdict.status is not BlockStatus.NOT_RUN]
@@ -77,7 +81,8 @@ def _judge_evidence(
     if verdict.status is BlockStatus.PARSED and not verdict.reason:
         # The parser's verdict stands, and the runner knows why the block did not run.
         reasons = [observation.reason for observation in _only(Unchecked, observations)]
-        return attrs.evolve(verdict, reason="".join(reasons[:1]))
+        if reasons:
+            return attrs.evolve(verdict, reason=reasons[0])
     return verdict
 
 
@@ -130,9 +135,10 @@ def _judge_rejection(block: Block, rejection: Rejected) -> Verdict:
     return failing(Failure(FailureKind.REJECTED, rejection.message, rejection.line, rejection.detail))
 
 
-def _judge_runs(block: Block, observations: Sequence[Observation], not_reached: Waiver | None) -> Verdict:
+def _judge_runs(
+    block: Block, runs: Sequence[Ran], observations: Sequence[Observation], not_reached: Waiver | None
+) -> Verdict:
     """Judge all the runs of a block together, since each may execute other lines of it."""
-    runs = _only(Ran, observations)
     # A quote's run has no exchange if only its lines were watched.
     verdicts = [judge_run(block, run) for run in runs if run.exchanges] or [Verdict(BlockStatus.RAN)]
     if block.origin and any(verdict.passes for verdict in verdicts):
@@ -155,11 +161,13 @@ def _judge_runs(block: Block, observations: Sequence[Observation], not_reached: 
         )
     elif verdict.status is BlockStatus.RAN or (verdict.status is BlockStatus.PARTLY_RAN and only_defines):
         verdict = _judge_lines(block, verdict, lines, observations)
-    return attrs.evolve(verdict, executed=lines.executed, missed=lines.missed)
+    return Verdict(verdict.status, verdict.reason, verdict.failures, lines.executed, lines.missed)
 
 
 def _merge_hits(hits: Sequence[LineHits]) -> LineHits:
     """A line has run if it ran in any of the runs, and it is missed only if each of them missed it."""
+    if len(hits) == 1 and not (hits[0].missed or hits[0].unknown):
+        return hits[0]
     executed: set[int] = set()
     missed = set(hits[0].missed)
     executable: set[int] = set()

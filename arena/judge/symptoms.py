@@ -1,22 +1,21 @@
 """This module describes a block's failure as data, by which reports group it and `arena accept` knows it."""
 
-import re
-
 from arena.judge.accepted import digest_content
 from arena.judge.shown_errors import read_traceback
 from arena.judge.verdict import Failure, FailureKind
 from arena.judge.volatile import as_a_reader_sees, mask_volatile
 from arena.pages.code import language_of
 from arena.pages.model import Block
+from arena.regex import Regex
 from arena.result import Lack, Symptom
 
 # These errors say that the page uses something which its library or its tool does not have.
-_UNKNOWN_MEMBER = re.compile(
+_UNKNOWN_MEMBER = Regex(
     r"^(AttributeError|ImportError|ModuleNotFoundError|SyntaxError|IndentationError|TabError)\b"
     r"|unexpected keyword argument|is not a (function|constructor)|does not provide an export"
     r"|(?i:(unknown|unrecognized|invalid|no such) (option|argument|flag|command|subcommand))"
 )
-_EXIT = re.compile(r"exited with status \d+|killed by signal \d+")
+_EXIT = Regex(r"exited with status \d+|killed by signal \d+")
 
 
 def describe_symptom(block: Block, failure: Failure, provider: str = "") -> Symptom:

@@ -1,12 +1,12 @@
 """This module reduces the tables that a database client prints to their cells."""
 
-import re
+from arena.regex import Regex
 
-_BORDER = re.compile(r"[\s|+:]*(?:[-=\u2500-\u257f]{2}[-=\u2500-\u257f\s|+:]*|-\+-)")
-_RECORD_BORDER = re.compile(r"-\[ (RECORD \d+) \][-+]*")
-_ROW_COUNT = re.compile(r"\s*\(\d+ rows?\)")
+_BORDER = Regex(r"[\s|+:]*(?:[-=\u2500-\u257f]{2}[-=\u2500-\u257f\s|+:]*|-\+-)")
+_RECORD_BORDER = Regex(r"-\[ (RECORD \d+) \][-+]*")
+_ROW_COUNT = Regex(r"\s*\(\d+ rows?\)")
 # A command tag, such as "INSERT 0 1", starts at the margin, where no cell does.
-_COMMAND_TAG = re.compile(r"[A-Z]+( [A-Z]+)*( \d+)*")
+_COMMAND_TAG = Regex(r"[A-Z]+( [A-Z]+)*( \d+)*")
 
 
 def as_cells(shown: str, actual: str) -> tuple[str, str]:

@@ -1,6 +1,6 @@
 """A verdict is the judge's answer for one block: its status, and whatever is wrong with it."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import Protocol, TypeVar
 
@@ -126,6 +126,8 @@ class _HasStatus(Protocol):
 T = TypeVar("T", bound=_HasStatus)
 
 
-def strongest(verdicts: Iterable[T]) -> T:
+def strongest(verdicts: Sequence[T]) -> T:
     """Return the verdict that stands, among those that several checks or shards gave one block."""
+    if len(verdicts) == 1:
+        return verdicts[0]
     return min(verdicts, key=lambda verdict: (PRECEDENCE.index(verdict.status), len(verdict.missed)))

@@ -3,8 +3,10 @@
 import re
 import time
 
+from arena.regex import Regex
+
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
-_VOLATILE = re.compile(
+_VOLATILE = Regex(
     r"\b0x[0-9a-fA-F]{6,}\b"
     r"|\b\d{4}[-/]\d\d[-/]\d\d"
     r"|(?<!\d)\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?"
@@ -12,9 +14,9 @@ _VOLATILE = re.compile(
     r"|\b(?:date|datetime)\(\d{4}(?:, \d+)+"
     r"|\b[12]\d{9}(?:\d{3}){0,3}(?:\.\d+)?\b"
 )
-PRIVATE_DIRECTORY = re.compile(r"(?:/[\w.-]+){0,8}/arena-[0-9a-f]{8}\b(?:/page/(home|work)/)?")
+PRIVATE_DIRECTORY = Regex(r"(?:/[\w.-]+){0,8}/arena-[0-9a-f]{8}\b(?:/page/(home|work)/)?")
 """This matches the directory of a lend, which has another name in each run."""
-_EPOCH = re.compile(r"\b(\d{10})(?:\d{3}){0,3}\b")
+_EPOCH = Regex(r"\b(\d{10})(?:\d{3}){0,3}\b")
 _SECONDS_A_DAY = 86400
 _SECONDS_A_RUN = 300
 

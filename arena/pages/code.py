@@ -2,18 +2,18 @@
 
 import functools
 import posixpath
-import re
 from collections.abc import Sequence
 from typing import Any
 
 from arena.language import all_languages
 from arena.pages.languages import canonical, session_language
 from arena.pages.model import Block
+from arena.regex import Regex
 from arena.text import digest
 
 # A run asks for a block's fingerprint three times.
 _REMEMBERED_BLOCKS = 10_000
-_FILE_NAME = re.compile(r"(~/)?([\w.+@-]+/)*([\w.+@-]*\.[A-Za-z][\w-]*|[A-Z]\w*file)")
+_FILE_NAME = Regex(r"(~/)?([\w.+@-]+/)*([\w.+@-]*\.[A-Za-z][\w-]*|[A-Z]\w*file)")
 
 
 def language_of(block: Block) -> str:

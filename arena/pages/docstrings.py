@@ -4,7 +4,6 @@ import ast
 import contextlib
 import functools
 import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,8 +12,9 @@ from arena.pages import generators
 from arena.pages.model import Broken
 from arena.pages.regions import Lines, dedent
 from arena.pages.sources import Absent, Sources, read_bytes
+from arena.regex import Regex
 
-_QUOTE = re.compile(
+_QUOTE = Regex(
     r"""[ \t]*+(?:#: *+|r?["']{3})?"""
     r"(?:\.\. +(?:literal)?include:: *+[^<]|[`:]{3,}\{(?:literal)?include\}|-+8<-+(?: [\"']|$))"
 )

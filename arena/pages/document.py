@@ -79,6 +79,8 @@ class Document:
     """The files of which the page includes only some lines."""
     packages: set[str] = attrs.field(factory=set)
     """The Python packages whose docstrings it shows."""
+    has_read_settings: bool = False
+    """Whether a dialect has looked at `site`."""
     included_bytes: int = 0
     warnings: list[Finding] = attrs.field(factory=list)
     suspects: dict[Path, dict[int, tuple[Finding, bool]]] = attrs.field(factory=lambda: defaultdict(dict))
@@ -99,6 +101,11 @@ class Document:
     def tester(self) -> Tester:
         folders = folders_up(self.path.parent, self.top)
         return find_tester(self.sources, folders, is_module=self.path.suffix == MODULE_SUFFIX)
+
+    @property
+    def is_self_contained(self) -> bool:
+        """Return whether the page has no directive, and reads the same under any settings."""
+        return not (self.has_read_settings or self.used or self.copies)
 
     def blocks(self) -> list[Block]:
         """Return the blocks in the order in which they are rendered, with their headings and markers."""

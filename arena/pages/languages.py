@@ -6,6 +6,7 @@ from typing import NamedTuple
 from arena.language import Language, all_languages
 from arena.pages.model import BlockKind
 from arena.plugins import cached
+from arena.regex import Regex
 
 # The labels that have no folder in arena/languages/. Each entry has a usual name, and then its other names.
 _OTHER_LABELS = {
@@ -21,10 +22,8 @@ _OTHER_LABELS = {
     BlockKind.PICTURE: "mermaid, dot graphviz, plantuml puml uml, svgbob bob, ditaa, d2, svg, tree, ascii",
 }
 _LEADING_COMMENTS = r"(?:\s*+#.*\n)*+\s*+"
-_BOX_DRAWING = re.compile(r"[\u2500-\u257f]{2}|\+--+\+")
-_ANNOUNCES_OUTPUT = re.compile(
-    r"\b(?:outputs?|prints?|printed|results?|displays?|you(?:'ll| \w+)? see)\b", re.I
-)
+_BOX_DRAWING = Regex(r"[\u2500-\u257f]{2}|\+--+\+")
+_ANNOUNCES_OUTPUT = Regex(r"\b(?:outputs?|prints?|printed|results?|displays?|you(?:'ll| \w+)? see)\b", re.I)
 
 
 class _Label(NamedTuple):
@@ -69,6 +68,7 @@ def announces_output(prose: str) -> bool:
     return bool(_ANNOUNCES_OUTPUT.search(prose))
 
 
+@cached
 def session_language(label: str, text: str) -> str:
     """Return the language whose interactive session a block shows, or nothing if it shows none."""
     name = canonical(label)
@@ -91,6 +91,7 @@ def session_language(label: str, text: str) -> str:
     return ""
 
 
+@cached
 def _language_with_prompts(label: str) -> Language | None:
     """Return the language that `label` names, or whose sessions it names, if that language has prompts."""
     for language in all_languages().values():

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,11 +9,12 @@ from typing import NamedTuple
 from arena.config import globs
 from arena.config.project import Project
 from arena.pages.model import Unread, file_key
+from arena.regex import Regex
 from arena.workspace.checkout import Worktree
 
 SKIPPED_FOLDERS = (".git", ".arena", "node_modules", ".venv")
 # A glob that ends with a suffix, such as `docs/**/*.md`. The group is its directories.
-_BY_SUFFIX = re.compile(r"((?:[^!].*/)?)\*\.[\w{},]+")
+_BY_SUFFIX = Regex(r"((?:[^!].*/)?)\*\.[\w{},]+")
 
 
 class Neighbour(NamedTuple):

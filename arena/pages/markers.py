@@ -8,15 +8,16 @@ from typing import Literal, NamedTuple
 
 from arena.pages.code import language_of
 from arena.pages.model import Block, BlockKind, Condition
+from arena.regex import Regex
 
-_OURS = re.compile(r"arena\s*:(?:\s+|(?=skip|fail))(\w*)(.*)", re.DOTALL | re.IGNORECASE)
-_SYBIL_SKIP = re.compile(r"skip(?::\s*|\s+(?=(?:next|start|end)\s*(?:$|if\b|[\"'])))(\S*)\s*(.*)", re.DOTALL)
-_INVISIBLE = re.compile(r"invisible-code(?:-block)?\b:?[ \t]*(\S*)|code-block:[ \t]*(\S+)[ \t]*\n")
-_MISSPELT = re.compile(
+_OURS = Regex(r"arena\s*:(?:\s+|(?=skip|fail))(\w*)(.*)", re.DOTALL | re.IGNORECASE)
+_SYBIL_SKIP = Regex(r"skip(?::\s*|\s+(?=(?:next|start|end)\s*(?:$|if\b|[\"'])))(\S*)\s*(.*)", re.DOTALL)
+_INVISIBLE = Regex(r"invisible-code(?:-block)?\b:?[ \t]*(\S*)|code-block:[ \t]*(\S+)[ \t]*\n")
+_MISSPELT = Regex(
     r"(?:skip[-_](?:next|start|end)|invisible[-_ ]?code[-_ ]?(?:block)?|clear[_ ]?namespaces?)\b:?"
 )
-_JAVA_PORT = re.compile(r"snippet: (skip|does-not-compile)\b:?(.*)", re.DOTALL)
-_VERSION_CLAUSE = re.compile(r"\s*(~=|==|!=|<=|>=|<|>)\s*(\d+(?:\.\d+){0,2})(\.\*)?\s*")
+_JAVA_PORT = Regex(r"snippet: (skip|does-not-compile)\b:?(.*)", re.DOTALL)
+_VERSION_CLAUSE = Regex(r"\s*(~=|==|!=|<=|>=|<|>)\s*(\d+(?:\.\d+){0,2})(\.\*)?\s*")
 _CODE_KINDS = (BlockKind.PROGRAM, BlockKind.SESSION, BlockKind.TRANSCRIPT)
 
 

@@ -7,7 +7,6 @@ was first seen, and a diff against today's file says where those lines went.
 import contextlib
 import functools
 import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -18,12 +17,13 @@ from arena.disk import read_json, write_json
 from arena.pages.model import Broken, Quote, Scan
 from arena.pages.regions import Source, common_start
 from arena.pages.sources import decode, read_bytes
+from arena.regex import Regex
 from arena.result import Code, Finding, Severity
 from arena.text import digest, one_line
 
 _FILE = "line-quotes.json"
 # A number in a directive, but not one that counts from the end, as in AsciiDoc's `5..-1`.
-NUMBER = re.compile(r"(?<![.:]-)(?<!\d)\d+")
+NUMBER = Regex(r"(?<![.:]-)(?<!\d)\d+")
 
 
 class Sighting(NamedTuple):

@@ -6,18 +6,19 @@ from collections.abc import Sequence
 from arena.pages import languages
 from arena.pages.code import file_name_of
 from arena.pages.model import Block, BlockKind
+from arena.regex import Regex
 
-_PROSE = re.compile(r"[^\w<\[]*+\w")
+_PROSE = Regex(r"[^\w<\[]*+\w")
 _OUTPUT_LABELS = ("output", "out", "stdout", "stderr")
-_OUTPUT_TITLE = re.compile(
+_OUTPUT_TITLE = Regex(
     r"(?:(?:expected|console|program|terminal) )?(?:output|stdout|result)s?:?", re.IGNORECASE
 )
-_SHORT_INTRODUCTION = re.compile(
+_SHORT_INTRODUCTION = Regex(
     r"\W*(?:(?:which|this|that|it|and|will|would|should)\s+){0,3}(?:produce|give|yield|show)s?\W*",
     re.IGNORECASE,
 )
-_APPROXIMATE = re.compile(r"\b(?:like this|something like|similar|might|may)\b", re.IGNORECASE)
-_PROMPT = re.compile(r"^\s*\S{0,80}[$%>❯] ", re.MULTILINE)  # noqa: RUF001
+_APPROXIMATE = Regex(r"\b(?:like this|something like|similar|might|may)\b", re.IGNORECASE)
+_PROMPT = Regex(r"^\s*\S{0,80}[$%>❯] ", re.MULTILINE)  # noqa: RUF001
 
 
 def mark_output(block: Block, program: Block, between: Sequence[str]) -> Block:

@@ -27,6 +27,7 @@ from arena.pages.markers import BadMarker, Marker, read_comment, read_invisible_
 from arena.pages.model import RST_SUFFIXES, Block, BlockKind, Broken, Quote, Selector, Testing
 from arena.pages.regions import Lines, Markers, Source, dedent, texts_of
 from arena.pages.sources import LIMIT, MISSING, Absent, Location, Sources, is_within
+from arena.regex import Regex
 from arena.result import Code, Finding, Severity
 
 T = TypeVar("T")
@@ -121,6 +122,7 @@ class Page:
 
     @property
     def site(self) -> Site:
+        self.document.has_read_settings = True
         return self.document.site
 
     @property
@@ -131,7 +133,7 @@ class Page:
     def text(self) -> str:
         return "\n".join(texts_of(self.lines))
 
-    def find(self, pattern: re.Pattern[str]) -> Iterator[tuple[int, re.Match[str]]]:
+    def find(self, pattern: Regex) -> Iterator[tuple[int, re.Match[str]]]:
         """Yield each match in `text`, with the index in `lines` at which it starts."""
         index = 0
         position = 0
@@ -403,7 +405,7 @@ class Page:
     def reads_dialect(self, name: str) -> bool:
         """Return whether the quotes of a dialect count: it is listed, or the site's generator uses it."""
         setting = self.dialects[name].enabled_by
-        if name in self.document.listed or self.site.dialects or not setting:
+        if self.site.dialects or name in self.document.listed or not setting:
             return name in self.document.listed
         if setting not in self._derived:
             self._derived[setting] = self._has_setting(setting)

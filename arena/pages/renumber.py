@@ -7,10 +7,11 @@ from pathlib import Path
 from arena.pages.model import Broken, Quote
 from arena.pages.moved import NUMBER, Move
 from arena.pages.rewrite import PageDraft, read_page, split_keeping_ends
+from arena.regex import Regex
 
 # reStructuredText and MyST put a directive's options on the lines below it, MyST perhaps between dashes.
-_OPTION = re.compile(r"[\s>]*(?::?[\w-]+:|---)")
-_SELECTING_OPTION = re.compile(r"[\s>]*:?(?:lines|start-line|end-line):")
+_OPTION = Regex(r"[\s>]*(?::?[\w-]+:|---)")
+_SELECTING_OPTION = Regex(r"[\s>]*:?(?:lines|start-line|end-line):")
 
 
 def draft_numbers(page: Path, moves: Iterable[Move]) -> PageDraft:

@@ -6,7 +6,6 @@ a diff or writes it. No byte outside the edited lines changes.
 
 import difflib
 import os
-import re
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -15,8 +14,9 @@ from typing import NamedTuple
 from arena.config.project import STATE
 from arena.pages.model import Block, Broken
 from arena.pages.sources import decode, is_within, read_bytes
+from arena.regex import Regex
 
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_LINE = Regex(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 BlockParser = Callable[[str], Sequence[Block]]
 """A function that returns the blocks which a page would have with the given text."""

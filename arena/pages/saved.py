@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 Fields = dict[str, Any]
 _NO_DEFAULT = object()
+# Making a path is slow beside the rest of a warm scan, and comparing two is quickest if they are one object.
+_make_path = functools.cache(Path)
 
 
 class SavedPage(TypedDict):
@@ -115,11 +117,9 @@ def _save_quote(quote: Quote, block_text: str) -> Fields:
 
 def _changed_fields(value: Block | Quote | Selector | Testing) -> Fields:
     """Return the fields of a named tuple that differ from their defaults."""
-    fields = {}
-    for name, field in zip(value._fields, value, strict=True):
-        if field != value._field_defaults.get(name, _NO_DEFAULT):
-            fields[name] = field
-    return fields
+    defaults = value._field_defaults
+    pairs = zip(value._fields, value, strict=True)
+    return {name: field for name, field in pairs if field != defaults.get(name, _NO_DEFAULT)}
 
 
 def restore_warning(saved: Fields) -> Finding:
@@ -131,8 +131,7 @@ class Restorer:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self.path = functools.cache(Path)
-        """`Path`, cached because making one is slow beside the rest of a warm scan."""
+        self.path = _make_path
         self._is_not_code = functools.cache(self._matches_not_code)
 
     def block(self, saved: Fields, page: Path) -> Block:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
+from weakref import WeakKeyDictionary
 
 import attrs
 
@@ -25,6 +26,9 @@ from arena.workspace.checkout import Worktree
 
 if TYPE_CHECKING:
     from arena.pages.dialects import SiteReader
+
+_DOCUMENTS: WeakKeyDictionary[Memo, dict[Path, tuple[SavedPage, tuple[Block, ...]]]] = WeakKeyDictionary()
+"""The blocks of the self-contained pages in each memo. A run scans them up to four times."""
 
 
 def scan_site(
@@ -99,12 +103,16 @@ class Scanner:
         self._all_dialects = all_dialects
         self._quotes_only = quotes_only
         self._started = time.time_ns()
-        self._sources = Sources(project.root, folders_of(checkouts), _find_snapshot(project), bounds)
+        snapshot = _find_snapshot(project)
+        self._sources = Sources(project.root, folders_of(checkouts), snapshot, bounds)
         self._restorer = Restorer(project)
+        self._documents = _DOCUMENTS.setdefault(memo, {}) if memo else {}
         # `pages` and `not_code` do not change how a page is read.
         site = attrs.evolve(project.site, pages=Paths(()), not_code=Paths(()))
-        settings = (project.root, site, self._sources.folders, bounds, all_dialects, quotes_only)
-        self._settings = digest(ascii(settings))[:16]
+        basics = (project.root, snapshot, bounds, quotes_only)
+        self._basic_settings = digest(ascii(basics))[:16]
+        """These are all the settings that count for a self-contained page."""
+        self._settings = digest(ascii((basics, site, self._sources.folders, all_dialects)))[:16]
 
     @cached_property
     def reader(self) -> "SiteReader":
@@ -136,7 +144,8 @@ class Scanner:
             if "refused" in saved_page:
                 unread.append(Unread(self._project.show(path), "refused", saved_page["refused"]))
 
-        blocks = _deduplicate_blocks(documents)
+        has_directives = any(page["settings"] != self._basic_settings for page in saved.values())
+        blocks = _deduplicate_blocks(documents, has_parts=has_directives)
         quotes = [block.origin for block in (*blocks, *copies) if block.origin]
         packages = sorted(_gather(saved.values(), "packages"))
         warnings = list(dict.fromkeys(warnings))
@@ -162,17 +171,21 @@ class Scanner:
         if self._memo is None:
             return self._read(page, top, {})
         # The site and a [[page]] may read one page from different tops.
-        name = f"page:{page}" if top == self._project.root else f"page:{page} in {top}"
+        shared_name = f"page:{page}" if top == self._project.root else f"page:{page} in {top}"
+        # A project with no configuration reads its pages twice, and the first time with all dialects.
+        own_name = f"{shared_name} with {'all' if self._all_dialects else 'listed'} dialects"
         signed = signature(page)
-        saved: SavedPage | None = self._memo.get_signed(name, signed)
         parsed_before = {}
-        if saved:
-            if saved["settings"] == self._settings and self._sources.are_unchanged(saved["files"]):
+        for name, settings in ((shared_name, self._basic_settings), (own_name, self._settings)):
+            saved: SavedPage | None = self._memo.get_signed(name, signed)
+            if saved and saved["settings"] == settings and self._sources.are_unchanged(saved["files"]):
                 return saved
-            parsed_before = json.loads(saved.get("parsed", "{}"))
+            if saved:
+                parsed_before = json.loads(saved.get("parsed", "{}"))
         saved = self._read(page, top, parsed_before)
         if all(is_settled(other, self._started) for other in saved["files"].values()):
-            self._memo.put_signed(name, signed, saved)
+            is_shared = saved["settings"] == self._basic_settings
+            self._memo.put_signed(shared_name if is_shared else own_name, signed, saved)
         return saved
 
     def _read(self, page: str, top: Path, parsed_before: Mapping[str, Any]) -> SavedPage:
@@ -182,24 +195,33 @@ class Scanner:
         except Broken as error:
             refused = f"the page {error}"
             return SavedPage(settings=self._settings, files=self._sources.seen, blocks=[], refused=refused)
-        return save_page(document, self._settings)
+        saved = save_page(document, self._settings)
+        if document.is_self_contained and self._sources.has_stayed_in_root():
+            saved["settings"] = self._basic_settings
+        return saved
 
     def _restore_document(self, saved: SavedPage, path: Path, *, is_part: bool) -> tuple[Block, ...]:
-        blocks = [self._restorer.block(fields, path) for fields in saved["blocks"]]
-        blocks = with_shown_outputs(blocks)
+        restored_from, blocks = self._documents.get(path, (None, ()))
+        if restored_from is not saved:
+            blocks = tuple(
+                with_shown_outputs([self._restorer.block(fields, path) for fields in saved["blocks"]])
+            )
+            if saved["settings"] == self._basic_settings:
+                self._documents[path] = (saved, blocks)
         if is_part:
             return tuple(filter(_counts_alone, blocks))
-        return tuple(blocks)
+        return blocks
 
     def _page_suffixes(self) -> tuple[str, ...]:
-        remembered = self._memo.get("page suffixes") if self._memo else None
+        """Return the suffixes of pages. This also checks the names in `dialects`."""
+        name = f"page suffixes for {self._project.site.dialects}"
+        remembered = self._memo.get(name) if self._memo else None
         if remembered:
             return tuple(remembered)
-        from arena.pages.dialects import page_suffixes
-
+        suffixes = self.reader.page_suffixes
         if self._memo:
-            self._memo.put("page suffixes", page_suffixes(), {})
-        return page_suffixes()
+            self._memo.put(name, suffixes, {})
+        return suffixes
 
     def _warn_of_docstrings(self, packages: Iterable[str], read_lines: Collection[str]) -> Iterator[Finding]:
         """Yield a warning for each quote in a docstring that was not read. A site may still show it."""
@@ -259,14 +281,11 @@ def _counts_alone(block: Block) -> bool:
     return not quote or not quote.error or quote.selector.dialect == "native"
 
 
-def _deduplicate_blocks(documents: Mapping[Path, Iterable[Block]]) -> list[Block]:
+def _deduplicate_blocks(documents: Mapping[Path, Iterable[Block]], *, has_parts: bool) -> list[Block]:
     """Return the blocks of all documents. A block of a part that several pages include comes once."""
-    blocks = []
-    has_parts = False
-    for path, document in documents.items():
-        for block in document:
-            blocks.append(block)
-            has_parts = has_parts or block.page is not path
+    blocks: list[Block] = []
+    for document in documents.values():
+        blocks += document
     if not has_parts:
         return blocks
     first: dict[tuple[Path, int, Quote | None], Block] = {}

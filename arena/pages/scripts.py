@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from arena.language import language_of_file
 from arena.pages.code import file_name_of, holds_commands, language_of
 from arena.pages.model import Block, BlockKind
+from arena.regex import Regex
 
 # An interpreter or `run`, any options, and the bare name of a file.
-_COMMAND = re.compile(r"(?<![\w./-])([\w.]+) +(?:-[\w-]+ +)*(?:\./)?(([\w-]+)(\.\w+))(?![\w./-])")
+_COMMAND = Regex(r"(?<![\w./-])([\w.]+) +(?:-[\w-]+ +)*(?:\./)?(([\w-]+)(\.\w+))(?![\w./-])")
 _OF_THE_PROJECT = ("setup", "manage")
 # These names stand for the reader's own file, even where the program is in an earlier section.
 _GENERIC = ("main", "app", "index", "example", "script", "demo", "hello", "cli", "server")
-_IMPORT = re.compile(r"^(?:import|from) .*|.*\brequire\(.*", re.MULTILINE)
+_IMPORT = Regex(r"^(?:import|from) .*|.*\brequire\(.*", re.MULTILINE)
 
 
 def with_script_names(blocks: Sequence[Block]) -> list[Block]:

@@ -191,6 +191,7 @@ class Sources:
         self._signature = functools.cache(signature)
         self._names = functools.cache(_list_directory)
         self._real_path = real_paths()
+        self._is_in_root = functools.cache(lambda path: is_within(self._real_path(path), str(root)))
         self._locations: dict[tuple[str, str | None], Location] = {}
         self._sources: dict[tuple[Location, str], Source] = {}
 
@@ -207,6 +208,12 @@ class Sources:
 
     def are_unchanged(self, seen: Mapping[str, str]) -> bool:
         return all(self._signature(path) == signed for path, signed in seen.items())
+
+    def has_stayed_in_root(self) -> bool:
+        """Return whether the files in `seen` read the same whichever worktrees the project has."""
+        if self._snapshot_path:
+            return False
+        return all(self._is_in_root(path) for path, signed in self.seen.items() if signed != ABSENT)
 
     def quoted_side(self, worktree: str) -> Path | None:
         for folder in self.folders:

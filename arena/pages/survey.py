@@ -25,21 +25,22 @@ from arena.pages.model import MODULE_SUFFIX, Broken, Scan
 from arena.pages.scan import scan_pages
 from arena.pages.sources import MISSING, Sources, read_bytes
 from arena.pages.testers import find_tester
+from arena.regex import Regex
 from arena.text import listed, plural
 from arena.workspace.files import list_files
 
 _USUAL_FOLDERS = ("docs", "doc", "documentation")
 _NEVER = r"\.[^/]+|node_modules|site-packages|_build"
-_HIDDEN = re.compile(rf"(?:^|/)(?:{_NEVER})/")
+_HIDDEN = Regex(rf"(?:^|/)(?:{_NEVER})/")
 # Outside a site, what lies in these belongs to someone else, or to a test, and may be broken on purpose.
-_FOREIGN = re.compile(rf"(?:^|/)(?:{_NEVER}|vendor|third_party|tests?|__tests__|testdata|fixtures)/")
-_SAMPLES = re.compile(r"(?:^|/)(?:examples?|samples?|templates?|bench\w*|playground|integration)/")
-_NOT_A_MODULE = re.compile(
+_FOREIGN = Regex(rf"(?:^|/)(?:{_NEVER}|vendor|third_party|tests?|__tests__|testdata|fixtures)/")
+_SAMPLES = Regex(r"(?:^|/)(?:examples?|samples?|templates?|bench\w*|playground|integration)/")
+_NOT_A_MODULE = Regex(
     r"(?:^|/)(?:(?:__main__|setup|conftest|noxfile|test_\w+)\.py$|(?:docs?|examples?|scripts|_vendor)/)"
 )
 _PROMPT = re.compile(rb"""(?m)^[ \t]*(?:r?["']{3})?>>> """)
 _CODE_BLOCK = re.compile(_PROMPT.pattern + rb"|^[ \t]*(?:```|\.\. code-block:: )py")
-NOT_FOR_USERS = re.compile(
+NOT_FOR_USERS = Regex(
     r"(?i)(?:.*/)?(?:change(?:s|[-_]?logs?)|history|news|versions|whats[-_]?new"
     r"|release[-_]?(?:notes|process)|releasing|migration|contributing)[./].*"
 )

@@ -15,6 +15,7 @@ from arena.pages import generators
 from arena.pages.code import language_of
 from arena.pages.model import Block, BlockKind
 from arena.pages.sources import Sources
+from arena.regex import Regex
 
 T = TypeVar("T")
 PLAIN_BLOCK_TESTERS = ("sybil", "pytest-examples", "pytest-markdown-docs")
@@ -24,18 +25,18 @@ _SETTINGS_FILES = (
     *("requirements-dev.txt", "requirements-test.txt", "tests/test_docs.py", "tests/test_examples.py"),
 )
 _USUAL_SPHINX_FOLDERS = ("docs", "doc", "docs/source", "doc/source")
-_FLAG = re.compile(
+_FLAG = Regex(
     r"\b(?:ELLIPSIS|NORMALIZE_WHITESPACE|IGNORE_EXCEPTION_DETAIL|DONT_ACCEPT_(?:TRUE_FOR_1|BLANKLINE)"
     r"|NUMBER|FLOAT_CMP)\b"
 )
-_PYTEST_FLAGS = re.compile(r"""^\s*doctest_optionflags\s*=((?:[\s"',\[\]]|[A-Z_0-9]+\b)*+)""", re.MULTILINE)
-_FIND_EXAMPLES = re.compile(r"\bfind_examples\(((?:[^()]|\([^()]*+\))*+)\)")
+_PYTEST_FLAGS = Regex(r"""^\s*doctest_optionflags\s*=((?:[\s"',\[\]]|[A-Z_0-9]+\b)*+)""", re.MULTILINE)
+_FIND_EXAMPLES = Regex(r"\bfind_examples\(((?:[^()]|\([^()]*+\))*+)\)")
 # In the order in which they are believed, where a project names several.
 _SIGNS = {
-    "sybil": re.compile(r"\bSybil\("),
-    "pytest-examples": re.compile(r"\bpytest[-_]examples\b"),
-    "pytest-markdown-docs": re.compile(r"(?:pytest-|--)markdown-docs\b"),
-    "pytest": re.compile(r"--doctest-(?:glob|docutils|rst)|\bdoctest_(?:rst|docutils)\b"),
+    "sybil": Regex(r"\bSybil\("),
+    "pytest-examples": Regex(r"\bpytest[-_]examples\b"),
+    "pytest-markdown-docs": Regex(r"(?:pytest-|--)markdown-docs\b"),
+    "pytest": Regex(r"--doctest-(?:glob|docutils|rst)|\bdoctest_(?:rst|docutils)\b"),
 }
 
 

@@ -4,7 +4,8 @@ A keeper is a subreaper in its own session, so every process that it starts stay
 process detaches. When its channel closes, as it does after kill -9 of the supervisor too, it kills them all,
 and only then removes its folders: a surviving tmux client would fall back to the user's own server.
 
-This file runs as a script under `python -I -S`, so it can import no third-party package.
+This file runs as a script under `python -I -S`, so it can import no third-party package. The first lend
+waits for it to start, so it avoids the slow modules of the standard library too, such as `typing` and `re`.
 """
 
 import collections
@@ -20,7 +21,6 @@ import sys
 import time
 import types
 from collections.abc import Sequence
-from typing import Any
 
 
 def _import_alone(name: str) -> types.ModuleType:
@@ -37,8 +37,8 @@ def _import_alone(name: str) -> types.ModuleType:
 if __name__ == "__main__":
     _import_alone("arena.process.confinement")
 
-from arena import disk  # noqa: E402
 from arena.process import confinement, process_tree, syscalls  # noqa: E402
+from arena.removal import remove_tree  # noqa: E402
 
 _SECONDS_BETWEEN_SIZE_CHECKS = 0.25
 _PR_SET_CHILD_SUBREAPER = 36
@@ -47,9 +47,9 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 _HEADER_BYTES = 4
 
 
-def send(channel: socket.socket, message: tuple[Any, ...], fds: Sequence[int] = ()) -> None:
+def send(channel: socket.socket, message: tuple[object, ...], fds: Sequence[int] = ()) -> None:
     """Send one message, which consists of a length, a marshalled value and file descriptors."""
-    body = marshal.dumps(message)
+    body = marshal.dumps(message)  # type: ignore[arg-type]
     data = len(body).to_bytes(_HEADER_BYTES) + body
     sent = socket.send_fds(channel, [data], fds) if fds else 0
     if sent < len(data):
@@ -113,7 +113,7 @@ class _KeeperProcess:
             for path, status_when_made in self.folders:
                 with contextlib.suppress(OSError):
                     if os.path.samestat(os.lstat(path), status_when_made):
-                        disk.remove_tree(path)
+                        remove_tree(path)
             # The supervisor waits for this, and need not wait for a whole Python to be taken down.
             self.channel.close()
 

@@ -1,9 +1,9 @@
 """Inspect the living processes below a given one, through /proc."""
 
+import collections
 import contextlib
 import os
 from collections.abc import Callable, Collection
-from typing import NamedTuple
 
 # These are positions among the fields that follow the process's name in /proc/PID/stat.
 _STATE = 0
@@ -45,11 +45,8 @@ def socket_inodes(pid: int) -> set[str]:
     return inodes
 
 
-class Activity(NamedTuple):
+class Activity(collections.namedtuple("Activity", ["busy", "cpu_seconds"])):
     """An activity says whether a process has work to do, and how much CPU time it has used."""
-
-    busy: bool
-    cpu_seconds: float
 
 
 def activity(pid: int) -> dict[int, Activity]:

@@ -5,6 +5,7 @@ import sys
 from typing import NamedTuple
 
 from arena.pages.model import BlockKind
+from arena.regex import Regex
 from arena.report.model import Entry, Place, Report
 from arena.result import Code, Finding, Result, Severity
 from arena.text import plural, printable
@@ -24,7 +25,7 @@ _READ_FROM_THE_START = frozenset(
 )
 # Pages have relative paths in a traceback.
 _LIBRARY_FRAME = '  File "/'
-_LIBRARY_FRAMES = re.compile(rf'(?:^{_LIBRARY_FRAME}.*\n(?:    .*\n)*+(?=  File "))+', re.MULTILINE)
+_LIBRARY_FRAMES = Regex(rf'(?:^{_LIBRARY_FRAME}.*\n(?:    .*\n)*+(?=  File "))+', re.MULTILINE)
 _LINES_OF_CONTEXT = 2
 _LINES_OF_A_STATEMENT = 8
 

@@ -1,13 +1,13 @@
 """Give one lend its environment and its sandbox, and explain the failures that these caused."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
 
 import attrs
 
-from arena.disk import remove_tree
+from arena.regex import Regex
+from arena.removal import remove_tree
 from arena.result import Code, Finding, Result, Severity, failed
 from arena.run import environment
 from arena.run.sandbox import Policy, Sandbox, SandboxRefused, scratch_limit
@@ -19,14 +19,12 @@ REFUSED_WRITES = "refused_writes"
 """The key of `Result.observed` that lists the paths with which to run the example again, as `must_change`."""
 
 # These are the words in which programs report what a sandbox has denied them.
-_DENIED = re.compile("(?i)read-only file system|network is unreachable|failure in name resolution|EAI_AGAIN")
-_DENIED_BY_LANDLOCK = re.compile("(?i)permission denied|EACCES|protocol not supported")
-_WRITE_REFUSED = re.compile(
-    "(?i)read-?only (file system|database)|permission denied|EACCES|EROFS|unable to open"
-)
+_DENIED = Regex("(?i)read-only file system|network is unreachable|failure in name resolution|EAI_AGAIN")
+_DENIED_BY_LANDLOCK = Regex("(?i)permission denied|EACCES|protocol not supported")
+_WRITE_REFUSED = Regex("(?i)read-?only (file system|database)|permission denied|EACCES|EROFS|unable to open")
 # An overlay cannot rename a folder, nor change another user's file, nor on old kernels remove a folder.
-_OVERLAY_FAILED = re.compile("(?i)cross-device link|EXDEV|value too large for|EOVERFLOW|input/output error")
-_FULL = re.compile("(?i)no space left on device")
+_OVERLAY_FAILED = Regex("(?i)cross-device link|EXDEV|value too large for|EOVERFLOW|input/output error")
+_FULL = Regex("(?i)no space left on device")
 
 
 def set_up(example: Example, services: Sequence[Service], root: Root) -> Example:

@@ -22,6 +22,7 @@ from arena.result import Code, Finding, Result, Status, passed
 from arena.run import isolation
 from arena.run.holding import how_to_connect
 from arena.run.retry_limit import describe_stop, limit_retries
+from arena.run.sandbox import parent_folder
 from arena.run.secrets import Masker
 from arena.run.services import CannotLend, Example, Service, clashes, named
 from arena.run.services.lease import (
@@ -32,7 +33,6 @@ from arena.run.services.lease import (
     Observer,
     Root,
     Run,
-    parent_folder,
     quoted,
 )
 from arena.run.services.trouble import crlf_script, swallowed_errors, untolerated

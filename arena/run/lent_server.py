@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import cast
 
 from arena.run.lend import running
+from arena.run.sandbox import parent_folder
 from arena.run.services import Example
-from arena.run.services.lease import parent_folder
 from arena.run.services.tmux import Proof
 from arena.run.services.tmux.lease import TmuxLease
 from arena.run.services.tmux.loan import Loan

@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 import attrs
 
+from arena.regex import Regex
 from arena.result import Result
 
 T = TypeVar("T")
@@ -18,10 +19,10 @@ T = TypeVar("T")
 MASK = "***"
 # A shorter piece of a secret gives little away, and would often match ordinary text.
 _SHORTEST_PIECE = 8
-_CREDENTIAL_NAME = re.compile(
+_CREDENTIAL_NAME = Regex(
     r"(?i)(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|APIKEY)S?(_|$)|_(KEY|PASS|AUTH|PAT)$"
 )
-_USER_IN_URL = re.compile(r"://([^/\s@]+)@")
+_USER_IN_URL = Regex(r"://([^/\s@]+)@")
 
 
 def find_credentials(shortest: int = _SHORTEST_PIECE) -> list[str]:

@@ -11,8 +11,8 @@ import attrs
 
 from arena.config.model import Expectation, keys_of
 from arena.config.project import STATE
-from arena.disk import remove_tree
 from arena.process.confinement import exceeds
+from arena.removal import remove_tree
 from arena.run.sandbox import scratch_limit
 from arena.run.services import CannotLend, Example
 

@@ -18,7 +18,6 @@ Paths are relative to the worktree's root, and may not leave it. Globs have `*`,
 import graphlib
 import os
 import posixpath
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,10 +29,11 @@ from arena.config.model import LendSpec, Name, Overrides, Paths, naming_keys
 from arena.config.placeholders import fill, used
 from arena.engine.files import SITE, WorktreeFiles
 from arena.errors import did_you_mean
+from arena.regex import Regex
 
-_ADDRESS = re.compile(r"(?://|\./)?(?:targets(?:/(?P<worktree>[^:/]+))?/?)?(?::(?P<name>[^:/]+)|::?)")
+_ADDRESS = Regex(r"(?://|\./)?(?:targets(?:/(?P<worktree>[^:/]+))?/?)?(?::(?P<name>[^:/]+)|::?)")
 GENERATOR_PLACEHOLDERS = ("file", "dir", "dirname", "stem", "ext", "slug")
-_NOT_IN_A_NAME = re.compile(r"[^\w.+@-]+")
+_NOT_IN_A_NAME = Regex(r"[^\w.+@-]+")
 
 
 @attrs.frozen(eq=False)

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from arena.disk import remove_tree
 from arena.engine.node import CachePolicy, Context, Node, NodeId, Results
 from arena.memo import signature
+from arena.removal import remove_tree
 from arena.result import Code, Result
 from arena.run import environment
 from arena.targets.artifacts import Artifact

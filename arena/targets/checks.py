@@ -1,6 +1,5 @@
 """These checks find the mistakes that a BUILD file can hold although every key has the right type."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ from arena.config.model import ArtifactSpec, BuildFile, Expectation, LendSpec, k
 from arena.config.placeholders import unknown
 from arena.engine.files import SITE
 from arena.errors import did_you_mean
+from arena.regex import Regex
 from arena.targets.artifacts import GENERATOR_PLACEHOLDERS, cycles, leaves
 
 _COMMON_PLACEHOLDERS = ("worktree", "here", "shared", "python", "adapters")
@@ -24,7 +24,7 @@ _COMMAND_KEYS = (
     "outputs",
 )
 _PATH_KEYS = ("runs", "inputs", "each", "files", "watches", "outputs", "cwd", "build_cwd", "pages", "path")
-_LEADING_PLACEHOLDER = re.compile(r"^\{\{\w+\}\}")
+_LEADING_PLACEHOLDER = Regex(r"^\{\{\w+\}\}")
 
 
 def check_build(build: BuildFile) -> Iterator[str]:

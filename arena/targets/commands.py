@@ -8,7 +8,6 @@ from pathlib import Path
 from arena.config.model import Argv
 from arena.config.placeholders import fill
 from arena.result import Code, Result, failed, passed
-from arena.workspace.versions import away_from_tmux
 
 
 def fill_commands(commands: Sequence[Argv], values: Mapping[str, str]) -> tuple[Argv, ...]:
@@ -43,6 +42,7 @@ def run_in_turn(
     command that runs, while the processes that they started are still alive.
     """
     from arena.process import Keeper, run, scaled
+    from arena.workspace.versions import away_from_tmux
 
     folder = fill_folder(cwd, values)
     output = ""

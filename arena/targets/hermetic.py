@@ -1,6 +1,7 @@
 """This module decides what a target's commands may see and change: their environment and directories."""
 
 import threading
+from collections.abc import Hashable
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -13,25 +14,31 @@ from arena.run.services import Example
 from arena.targets.plan import Plan
 from arena.workspace.checkout import repository_of
 
-_SEARCHING = threading.Lock()
-_stale_by_plan: WeakKeyDictionary[Plan, dict[Path, list[Path]]] = WeakKeyDictionary()
+
+class _Surroundings:
+    """This holds what a plan's examples have in common, so that the machine is examined once for all."""
+
+    def __init__(self, project_root: Path) -> None:
+        self.repository = repository_of(project_root) or project_root
+        self.stale_files: dict[Path, list[Path]] = {}
+        self.environments: dict[Hashable, dict[str, str]] = {}
+
+
+_LOCK = threading.Lock()
+_surroundings: WeakKeyDictionary[Plan, _Surroundings] = WeakKeyDictionary()
 
 
 def make_hermetic(
     plan: Plan, tree: WorktreeFiles, example: Example, own_folder: Path, spec: LendSpec | None = None
 ) -> Example:
     """Return `example` with a fixed environment, and with what it may read and write if it is isolated."""
-    if spec:
-        base_env = environment.for_example((*spec.env_inputs, *spec.secrets), keep_home=spec.keep_home)
-    else:
-        base_env = environment.for_example(())
     shared = Path(tree.placeholders["shared"])
     worktrees = [other.root for other in plan.trees.values()]
     return attrs.evolve(
         example,
-        base_env=base_env,
+        base_env=_base_environment(plan, tree, spec) if spec else environment.for_example(()),
         worktree=tree.root,
-        readable=(_repository(plan), plan.project.root, plan.project.state, *worktrees),
+        readable=(_surroundings_of(plan).repository, plan.project.root, plan.project.state, *worktrees),
         writable=(shared, own_folder),
         caches=shared / ".cache",
         hidden=stale_files(plan, tree),
@@ -45,19 +52,33 @@ def against_stale_files(plan: Plan, tree: WorktreeFiles) -> dict[str, str]:
 
 def stale_files(plan: Plan, tree: WorktreeFiles) -> tuple[Path, ...]:
     """Return the cached files that a toolchain would run in place of changed sources. A plan looks once."""
-    tops = [_repository(plan)]
+    surroundings = _surroundings_of(plan)
+    tops = [surroundings.repository]
     if tree.root.is_relative_to(plan.project.state) or not tree.root.is_relative_to(tops[0]):
         tops.append(tree.root)
-    with _SEARCHING:
-        found = _stale_by_plan.setdefault(plan, {})
-        for top in tops:
-            if top not in found:
-                found[top] = environment.find_stale_files(top)
     stale = []
-    for top in tops:
-        stale += found[top]
+    with _LOCK:
+        for top in tops:
+            if top not in surroundings.stale_files:
+                surroundings.stale_files[top] = environment.find_stale_files(top)
+            stale += surroundings.stale_files[top]
     return tuple(stale)
 
 
-def _repository(plan: Plan) -> Path:
-    return repository_of(plan.project.root) or plan.project.root
+def _base_environment(plan: Plan, tree: WorktreeFiles, spec: LendSpec) -> dict[str, str]:
+    """Return the environment that the example of `spec` starts from."""
+    passed = (*spec.env_inputs, *spec.secrets)
+    # A prepare step or a build may install a toolchain, which the environment then leads to.
+    setup = (tree.name, spec.prepare, spec.name if spec.build else "")
+    key = (passed, spec.keep_home, setup)
+    environments = _surroundings_of(plan).environments
+    if key not in environments:
+        environments[key] = environment.for_example(passed, keep_home=spec.keep_home)
+    return environments[key]
+
+
+def _surroundings_of(plan: Plan) -> _Surroundings:
+    with _LOCK:
+        if plan not in _surroundings:
+            _surroundings[plan] = _Surroundings(plan.project.root)
+        return _surroundings[plan]

@@ -23,7 +23,6 @@ where such a source looks new.
 
 import contextlib
 import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -37,6 +36,7 @@ from arena.engine.files import WorktreeFiles
 from arena.engine.node import Context, NodeId
 from arena.engine.state import Stamps
 from arena.memo import changed_at, signature
+from arena.regex import Regex
 from arena.result import Code, Finding, Result, Severity, failed
 from arena.targets.plan import Plan
 from arena.text import listed
@@ -47,8 +47,8 @@ if TYPE_CHECKING:
     from arena.run.tracing.trace import Process, Trace
 
 # These start other programs, and remake nothing when the commands in their own files change.
-_COORDINATORS = re.compile(r"g?make|ninja|(ba|da|a|k|z)?sh|busybox")
-_MAKE = re.compile("g?make")
+_COORDINATORS = Regex(r"g?make|ninja|(ba|da|a|k|z)?sh|busybox")
+_MAKE = Regex("g?make")
 _DIRECTORY = "directory"
 
 

@@ -9,7 +9,7 @@ import attrs
 from arena.config.model import ArtifactSpec, Expectation, keys_of
 from arena.config.placeholders import fill
 from arena.config.waivers import exemption_for
-from arena.engine.node import CachePolicy, Context, Inputs, Node, NodeId, Results
+from arena.engine.node import CachePolicy, Context, Inputs, Node, NodeId, Options, Results
 from arena.pages.code import fingerprint
 from arena.pages.model import Block
 from arena.result import Code, Result, failed
@@ -137,6 +137,17 @@ class Lend(ArtifactWork):
         if refused_paths:
             return self.lend(attrs.evolve(example, must_change=refused_paths), context)
         return result
+
+    def warm_up(self, options: Options) -> None:
+        from arena.run import preflight
+
+        spec = self.artifact.spec
+        preflight.start(isolates=spec.isolate and not options.no_isolate, traces=spec.trace)
+
+    def release(self) -> None:
+        from arena.run import preflight
+
+        preflight.finish()
 
     def refuse(self) -> Result | None:
         return check_not_exempt(self.plan, self.artifact)

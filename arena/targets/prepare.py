@@ -34,13 +34,13 @@ import attrs
 from arena.config import globs
 from arena.config.model import Prepare
 from arena.config.placeholders import fill, used
-from arena.disk import remove_tree
 from arena.engine.files import FileSet, WorktreeFiles
 from arena.engine.keys import Key
 from arena.engine.node import CachePolicy, Context, Inputs, Node, NodeId, Results, Work, closure
 from arena.engine.state import EXISTS, Stamps
 from arena.engine.tools import tools_of
 from arena.errors import ArenaError
+from arena.removal import remove_tree
 from arena.result import Code, Finding, Result, Severity, failed
 from arena.targets.artifacts import variants
 from arena.targets.checks import texts

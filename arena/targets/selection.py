@@ -24,7 +24,6 @@ list --dependents PATH` lists the artifacts that have a file among their inputs.
 
 import functools
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence, Set
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -36,12 +35,13 @@ from arena.engine.reads import WHOLE_WORKTREE
 from arena.engine.tools import scripts_beside
 from arena.errors import ArenaError, did_you_mean
 from arena.pages.model import Quote
+from arena.regex import Regex
 from arena.targets.artifacts import Address, Artifact, parse_address
 from arena.targets.plan import Plan
 from arena.targets.session import Session
 from arena.targets.work import artifact_of, quotes_of
 
-_WILDCARD = re.compile(r"[*?\[]")
+_WILDCARD = Regex(r"[*?\[]")
 
 
 def default_selection(plan: Plan, worktree: str | None = None) -> list[NodeId]:

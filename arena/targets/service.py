@@ -13,12 +13,13 @@ import attrs
 
 from arena.config.model import Commands, Name, ServiceSpec, Setting, Table, installed_services, keys_of
 from arena.config.placeholders import fill, used
-from arena.disk import file_name, remove_tree
+from arena.disk import file_name
 from arena.engine.files import FileSet, WorktreeFiles
 from arena.engine.node import CachePolicy, Context, Inputs, Node, NodeId, Results, Work
 from arena.engine.tools import Tool, tools_of
 from arena.errors import did_you_mean
 from arena.memo import signature
+from arena.removal import remove_tree
 from arena.result import Result, passed
 from arena.run.services import CannotLend, Example, Service, clashes, named
 from arena.targets.artifacts import Artifact, leaves

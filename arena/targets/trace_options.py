@@ -67,7 +67,7 @@ class TraceOptions(NamedTuple):
         if unasked:
             return f"the lines of {listed(unasked, 3)} were not watched"
         for program in filter(shutil.which, result.observed.get("lacking", ())):
-            from arena.run.tracing.reads import why_untraceable
+            from arena.run.tracing.strace import why_untraceable
 
             stop_recording()  # No file says whether the tracer works.
             if program != "strace" or not why_untraceable():

@@ -28,6 +28,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from arena.judge.volatile import PRIVATE_DIRECTORY, shows_the_clock
+from arena.regex import Regex
 from arena.run.secrets import MASK, Masker
 from arena.text import one_line, plural
 
@@ -35,14 +36,14 @@ MOST_LINES = 100
 MOST_CHARACTERS = 10_000
 # This is the file name that a block has while it runs.
 _BLOCK_LABEL = r"<block \d+>"
-_ERROR = re.compile(
+_ERROR = Regex(
     r"Traceback \(most recent call last\)|^\s*(\w+\.)*\w*(Error|Exception)(:|$)"
     r"|^\s*\(?(?i:error|fatal|panic)[:)]"
     r"|(?i:command not found|no such file or directory|permission denied|connection refused)",
     re.MULTILINE,
 )
 # These change the direction of text, or stand for bytes that were not UTF-8.
-_MISLEADING = re.compile("[\u202a-\u202e\u2066-\u2069\ufeff\ufffd]")
+_MISLEADING = Regex("[\u202a-\u202e\u2066-\u2069\ufeff\ufffd]")
 
 
 def find_objection(

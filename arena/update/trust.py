@@ -8,16 +8,17 @@ from arena.judge.observations import Observation, Ran, UsedAsFile
 from arena.judge.verdict import Verdict
 from arena.pages.code import file_name_of, holds_commands, language_of
 from arena.pages.model import Block
+from arena.regex import Regex
 from arena.result import BlockStatus
 from arena.run.page.advice import advice_for
 from arena.run.page.planning import split_block
 from arena.run.page.protocol import support_of
 
-_IDENTIFIER = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
-_RECEIVER = re.compile(r"(?<![\w.])[A-Za-z_]\w*(?=[.\[])")
-_PATH_PART = re.compile(r"[\w@+][\w.@+-]*|\.[\w][\w.@+-]*")
-_QUOTED_PATH = re.compile(r"""['"]([^\s'"]*(?:/[^\s'"]*|\w\.[A-Za-z]\w{0,5}))['"]""")
-_QUOTED_WORD = re.compile(r"""\(['"]([\w.@+-]+)['"]""")
+_IDENTIFIER = Regex(r"(?<![\w.])[A-Za-z_]\w*")
+_RECEIVER = Regex(r"(?<![\w.])[A-Za-z_]\w*(?=[.\[])")
+_PATH_PART = Regex(r"[\w@+][\w.@+-]*|\.[\w][\w.@+-]*")
+_QUOTED_PATH = Regex(r"""['"]([^\s'"]*(?:/[^\s'"]*|\w\.[A-Za-z]\w{0,5}))['"]""")
+_QUOTED_WORD = Regex(r"""\(['"]([\w.@+-]+)['"]""")
 # Any other program may keep state of its own, as git does.
 _STATELESS_WORDS = {
     *(
@@ -38,8 +39,8 @@ _STATELESS_WORDS = {
     *("sed", "seq", "sh", "sort", "tail", "test", "tr", "true", "uniq", "wc"),
     *("do", "done", "else", "fi", "for", "if", "in", "then", "while"),
 }
-_ECHOED_TEXT = re.compile(r"\b(?:echo|printf)\b((?:'[^']*'|\"[^\"]*\"|[^|;&<>\n])*)")
-_LISTS_THE_DIRECTORY = re.compile(r"(?m)(?:^|[;&|]\s*)(?:ls|tree|find|du|pwd)(?: +(?:-\S+|\.))* *(?:$|[;&|])")
+_ECHOED_TEXT = Regex(r"\b(?:echo|printf)\b((?:'[^']*'|\"[^\"]*\"|[^|;&<>\n])*)")
+_LISTS_THE_DIRECTORY = Regex(r"(?m)(?:^|[;&|]\s*)(?:ls|tree|find|du|pwd)(?: +(?:-\S+|\.))* *(?:$|[;&|])")
 _EVERYTHING = "*"
 
 

@@ -11,14 +11,16 @@ import attrs
 
 from arena.config.model import BuildFile
 from arena.config.project import Project
-from arena.disk import claimed, remove_tree
+from arena.disk import claimed
 from arena.errors import ArenaError, did_you_mean
 from arena.process import Finished
+from arena.regex import Regex
+from arena.removal import remove_tree
 from arena.workspace.checkout import resolve_worktree_path
 from arena.workspace.git import WITHOUT_USER_CONFIG, describe_failure, git
 from arena.workspace.lockfile import OBJECT_NAME
 
-_ABBREVIATED_HASH = re.compile(r"[0-9a-fA-F]{7,64}")
+_ABBREVIATED_HASH = Regex(r"[0-9a-fA-F]{7,64}")
 _FETCH = (
     "fetch",
     "--quiet",

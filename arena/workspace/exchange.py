@@ -14,8 +14,9 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from arena.config.project import STATE
-from arena.disk import read_json, remove_tree, write_atomically, write_json
+from arena.disk import read_json, write_atomically, write_json
 from arena.errors import ArenaError
+from arena.removal import remove_tree
 from arena.workspace.checkout import Slot, Stamp, read_head, read_stamp
 from arena.workspace.files import is_bytecode, list_files
 from arena.workspace.linked import has_staged_changes, tidy_entries

@@ -10,7 +10,6 @@ excludes, which differ between machines, play no part.
 import hashlib
 import json
 import os
-import re
 import stat
 import time
 from collections.abc import Callable
@@ -21,9 +20,10 @@ from arena.config.globs import linked_folder
 from arena.errors import ArenaError
 from arena.memo import ABSENT, Memo, is_settled, signature, stat_signature
 from arena.recorder import accounted_for
+from arena.regex import Regex
 from arena.workspace.checkout import find_git_dir, repository_of
 
-NEVER_LISTED = re.compile(
+NEVER_LISTED = Regex(
     r"\.(git|hg|jj|arena|DS_Store|hypothesis|(pytest|mypy|ruff)_cache|doit\.db.*|.*\.sw[op]|#.*)"
     r"|__pycache__|.*(\.pyc|~)"
 )

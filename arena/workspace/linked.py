@@ -14,9 +14,10 @@ from pathlib import Path
 
 import attrs
 
-from arena.disk import remove_tree, write_atomically
+from arena.disk import write_atomically
 from arena.errors import ArenaError
 from arena.process import Finished
+from arena.removal import remove_tree
 from arena.workspace.checkout import Slot, find_git_dir, read_stamp
 from arena.workspace.clone import Clone, is_local
 from arena.workspace.git import WITHOUT_USER_CONFIG, git

@@ -1,7 +1,6 @@
 """Read and write worktrees.lock, and tell whether it still agrees with the BUILD files."""
 
 import os
-import re
 import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,11 +10,12 @@ from arena.config.model import WorktreeSpec
 from arena.config.project import LOCK_FILE, Project, read_toml
 from arena.disk import write_atomically
 from arena.errors import ArenaError, did_you_mean
+from arena.regex import Regex
 
 VERSION = 1
-OBJECT_NAME = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+OBJECT_NAME = Regex(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _HEADER = "# Written by `arena lock`. Commit it, and move a pin with `arena lock --upgrade NAME`.\n"
-_HASH_PATTERNS = {"commit": OBJECT_NAME, "quoted_commit": OBJECT_NAME, "sha256": re.compile(r"[0-9a-f]{64}")}
+_HASH_PATTERNS = {"commit": OBJECT_NAME, "quoted_commit": OBJECT_NAME, "sha256": Regex(r"[0-9a-f]{64}")}
 _VALID_KEY_SETS = (
     ("git", "ref", "commit"),
     ("git", "ref", "commit", "quoted_ref", "quoted_commit"),

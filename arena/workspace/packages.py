@@ -3,15 +3,16 @@
 import csv
 import json
 import os
-import re
+from functools import cached_property
 from urllib.parse import unquote, urlsplit
 
 from arena.memo import ABSENT, Memo, signature
+from arena.regex import Regex
 from arena.text import digest
 
-_SITE = re.compile(r"(.*?/(?:site|dist)-packages)(?:/|$)")
+_SITE = Regex(r"(.*?/(?:site|dist)-packages)(?:/|$)")
 # These rows of a RECORD depend on the installer and on where the environment is.
-_LOCAL_ROW = re.compile(
+_LOCAL_ROW = Regex(
     r"\.\./|.*\.pyc$|.*\.dist-info/(INSTALLER|REQUESTED|RECORD|direct_url\.json|uv_\w+\.json)$"
 )
 
@@ -40,7 +41,6 @@ class SiteDirectory:
             if entry.endswith(".dist-info"):
                 name = entry.partition("-")[0].lower().replace(".", "_")
                 self._records.setdefault(name, []).append(f"{path}/{entry}/RECORD")
-        self._owners: dict[str, list[str]] | None = None
 
     def records_of(self, name: str) -> list[str]:
         """Return the paths of the RECORD files of a distribution. There is one, unless it is damaged."""
@@ -48,10 +48,13 @@ class SiteDirectory:
 
     def owners_of(self, file: str) -> list[str]:
         """Return the distributions that installed the top-level module or package that holds `file`."""
-        if self._owners is None:
-            self._owners = self._memo.get_signed(f"owners {self._path}", self._signed) or self._find_owners()
         top_level = file[len(self._path) + 1 :].partition("/")[0]
-        return self._owners.get(top_level, [])
+        entry = f"owners {self._path}/{top_level}"
+        owners: list[str] | None = self._memo.get_signed(entry, self._signed)
+        if owners is None:
+            owners = self._find_owners(top_level)
+            self._memo.put_signed(entry, self._signed, owners)
+        return owners
 
     def fingerprint(self, name: str) -> str:
         """Return a digest of what a distribution installed, which is the same on every machine."""
@@ -78,22 +81,31 @@ class SiteDirectory:
                 continue
         return None
 
-    def _find_owners(self) -> dict[str, list[str]]:
-        owners: dict[str, list[str]] = {}
-        for name, records in self._records.items():
-            top_levels = set()
-            for record in records:
-                for row in _read_record(record):
-                    top_levels.add(row[0].partition("/")[0])
-            for top_level in top_levels:
-                owners.setdefault(top_level, []).append(name)
-        self._memo.put_signed(f"owners {self._path}", self._signed, owners)
+    def _find_owners(self, top_level: str) -> list[str]:
+        # A row of a RECORD starts with a path, which is in quotes if it has a comma.
+        starts = (f"\n{top_level}/", f"\n{top_level},", f'\n"{top_level}/', f'\n"{top_level}",')
+        owners = []
+        for name, text in self._texts.items():
+            if any(start in text for start in starts):
+                owners.append(name)
         return owners
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        """This maps each distribution to the rows of its RECORD files, with a line break before each."""
+        return {name: "\n".join(["", *map(_read_text, records)]) for name, records in self._records.items()}
 
 
 def _read_record(path: str) -> list[list[str]]:
     try:
-        with open(path, newline="", errors="surrogateescape") as file:
-            return [row for row in csv.reader(file) if row]
-    except (OSError, csv.Error):
+        return [row for row in csv.reader(_read_text(path).split("\n")) if row]
+    except csv.Error:
         return []
+
+
+def _read_text(path: str) -> str:
+    try:
+        with open(path, errors="surrogateescape") as file:
+            return file.read()
+    except OSError:
+        return ""

@@ -1,7 +1,6 @@
 """Find out which version of a program would run. That version stands for the toolchain in a cache key."""
 
 import os
-import re
 import site
 import sys
 import threading
@@ -10,16 +9,17 @@ from pathlib import Path
 
 from arena.memo import Memo, signature
 from arena.recorder import accounted_for, note_version
+from arena.regex import Regex
 from arena.workspace.files import Digests
 
 # The version of these native programs is fixed by their own file, so it can be remembered by stat. Any other
 # may be a shim that picks a version on each call (pyenv, rustup, `go` with GOTOOLCHAIN), and is asked on each
 # run.
-_SELF_CONTAINED = re.compile(
+_SELF_CONTAINED = Regex(
     r"([\w.]+-linux-\w+-)?(tmux|(ba|da|z|k)?sh|busybox|node|python|perl|ruby|javac?|jar|cc|gcc|g\+\+|c\+\+"
     r"|clang(\+\+)?|cmake|ninja|make|git|cat|cp|echo|env|false|mkdir|sleep|touch|true)[-\d.]*"
 )
-_KNOWN_TOOL = re.compile(
+_KNOWN_TOOL = Regex(
     r"([\w.]+-linux-\w+-)?(tmux|bash|zsh|node|python|perl|ruby|javac?|jar|cc|gcc|g\+\+|c\+\+|clang(\+\+)?"
     r"|cmake|ninja|g?make|git|go|cargo|rustc|dotnet|swiftc?|deno|bun)[-\d.]*"
 )

@@ -1,15 +1,13 @@
 """Asks programs for their versions. A replay imports this too, so it needs little of the arena."""
 
 import os
-import re
 import tempfile
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from pathlib import Path
 
 from arena.language import all_languages
 from arena.process import Ending, Keeper, run, scaled, scrubbed
-from arena.replay import ToolAnswer
+from arena.regex import Regex
 from arena.text import digest
 
 NO_ANSWER = "unknown, since it "
@@ -18,8 +16,8 @@ NO_VERSION = "says "
 """This starts the answer for a program that printed no version."""
 
 _OTHER_VERSION_ARGUMENTS = {"tmux": "-V", "zig": "version"}
-_DOTTED = re.compile(r"\d\.\d")
-_ABSOLUTE_PATH = re.compile(r"(?<![\w.])/[^\s'\"(),:]+")
+_DOTTED = Regex(r"\d\.\d")
+_ABSOLUTE_PATH = Regex(r"(?<![\w.])/[^\s'\"(),:]+")
 _PROBE_SECONDS = 60
 
 
@@ -42,24 +40,11 @@ def ask_version(program: str, cwd: Path, env: Mapping[str, str], base: Mapping[s
     return NO_VERSION + digest("\n".join(lines))[:16]
 
 
-def are_unchanged(answers: Sequence[ToolAnswer]) -> bool:
-    """Ask all the programs again at once, and return whether each says what it said before."""
-    with ThreadPoolExecutor(len(answers)) as pool:
-        return all(pool.map(_is_unchanged, answers))
-
-
 def away_from_tmux(
     keeper: Keeper, env: Mapping[str, str], base: Mapping[str, str] = os.environ
 ) -> dict[str, str]:
     """Return `base` and `env`, for a command that gets no server and must not find the user's."""
     return scrubbed(keeper.make_folder(Path(tempfile.gettempdir())), base) | dict(env)
-
-
-def _is_unchanged(answer: ToolAnswer) -> bool:
-    program, cwd, env, inherited, said = answer
-    # The run kept the credentials of its stores from the program, and so does this.
-    base = {name: os.environ[name] for name in inherited if name in os.environ}
-    return ask_version(program, Path(cwd), env, base) == said
 
 
 def _version_argument(program: str) -> str:

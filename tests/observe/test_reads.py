@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from arena.run.tracing.reads import find_accesses, why_untraceable
+from arena.run.tracing.reads import find_accesses
+from arena.run.tracing.strace import why_untraceable
 from tests.toolchains import need
 
 

@@ -12,12 +12,13 @@ import attrs
 from arena.adopt.edits import command_line
 from arena.adopt.registry.probe import READ_TOKEN, Effect, RegistryCommand, RegistryEntry
 from arena.config.model import Argv
+from arena.regex import Regex
 from arena.targets.artifacts import leaves
 
 BUILD = "{{build}}"
 _READ_TOKEN_PATTERN = re.escape(READ_TOKEN).replace("@", "(?P<read>[0-9a-f]*)")
 # This matches what is left of the token where the registry cut or changed the content.
-_READ_REMAINS = re.compile(r"arena-read|[ ,/.=\\\"'\n]\tend", re.IGNORECASE)
+_READ_REMAINS = Regex(r"arena-read|[ ,/.=\\\"'\n]\tend", re.IGNORECASE)
 
 
 @attrs.frozen
@@ -117,7 +118,7 @@ def _passes_content_on(command: RegistryCommand, path: str) -> bool:
 
 
 _READ_CALLS = ("readFile", "readdir", "exists", "stat", "access")
-_LOCAL_PATH = re.compile(r"(?:^|(?<=[=:\s]))/(?:home|Users|root|tmp|private|var|opt|mnt|nix|srv)/[^\s:]+")
+_LOCAL_PATH = Regex(r"(?:^|(?<=[=:\s]))/(?:home|Users|root|tmp|private|var|opt|mnt|nix|srv)/[^\s:]+")
 _WRITE_SCRIPT = 'mkdir -p "${1%/*}" && printf %s "$2" > "$1"'
 
 

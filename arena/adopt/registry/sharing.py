@@ -8,9 +8,10 @@ import attrs
 
 from arena.adopt.registry.commands import BUILD
 from arena.adopt.registry.probe import RegistryCommand
+from arena.regex import Regex
 from arena.targets.artifacts import cycles
 
-_BUILD_PATH = re.compile(re.escape(BUILD) + r"[^\s:;,\"']*")
+_BUILD_PATH = Regex(re.escape(BUILD) + r"[^\s:;,\"']*")
 
 
 @attrs.frozen

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import time
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -10,9 +9,10 @@ from typing import NamedTuple
 
 from arena.disk import write_atomically
 from arena.engine.stores import SIZE_LIMIT, record_path
+from arena.regex import Regex
 
-_RECORD = re.compile(r"[0-9a-f]{64}\.json")
-_PARTIAL = re.compile(r"\.[0-9a-f]{16}\.partial")
+_RECORD = Regex(r"[0-9a-f]{64}\.json")
+_PARTIAL = Regex(r"\.[0-9a-f]{16}\.partial")
 _HOUR = 3600
 
 
@@ -88,7 +88,7 @@ class FolderStore:
                 kept_bytes += size
         return Pruned(removed, kept, kept_bytes)
 
-    def _files(self, name: re.Pattern[str]) -> list[tuple[float, int, Path]]:
+    def _files(self, name: Regex) -> list[tuple[float, int, Path]]:
         """Return the mtime, size and path of each file in the store whose name matches."""
         found = []
         for path in self.folder.glob("v1/??/*"):

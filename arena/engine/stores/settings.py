@@ -37,7 +37,6 @@ The key only picks which cache to restore. Each record in that cache is still lo
 """
 
 import os
-import re
 from pathlib import Path
 
 from arena.config.project import Project
@@ -45,8 +44,9 @@ from arena.engine.stores import open_url
 from arena.engine.stores.folder import FolderStore
 from arena.engine.stores.records import Records
 from arena.errors import ArenaError, did_you_mean
+from arena.regex import Regex
 
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
+_URL = Regex(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 _MODES = ("read", "write")
 
 

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-import re
 import types
 from collections import deque
 from typing import Any, Literal
@@ -13,13 +12,14 @@ import attrs
 from arena.decoding import JSON, Mismatch, Schema, Schemas
 from arena.gates.conform import payloads
 from arena.gates.conform.kit import Violated, Violation, clipped
+from arena.regex import Regex
 
 LINE_LIMIT = 2**20
 UNSUPPORTED_VERSION = -32001
 UNKNOWN_METHOD = -32601
 BAD_PARAMS = -32602
 _MAX_DEPTH = 127
-_LONE_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_LONE_SURROGATE = Regex(r"[\ud800-\udfff]")
 _ABSENT = {"type": "null"}
 _SCALARS: dict[Any, Schema] = {
     str: {"type": "string"},

@@ -16,9 +16,10 @@ from arena.gates.races.model import (
     Touched,
     distinct,
 )
+from arena.regex import Regex
 
 _MARKER = b"concurrency-ok:"
-_EXCUSE = re.compile(r"(?<![\w-])concurrency-ok:[^\w\n]*?(?P<reason>[`'\"(]?\w.*?)\s*(?:\*/\s*)?$", re.M)
+_EXCUSE = Regex(r"(?<![\w-])concurrency-ok:[^\w\n]*?(?P<reason>[`'\"(]?\w.*?)\s*(?:\*/\s*)?$", re.M)
 _STARTS_A_COMMENT = (b"#", b"//", b"/*", b"*")
 # A data race is undefined behaviour, which no test has on purpose.
 _INEXCUSABLE = ("data-race",)

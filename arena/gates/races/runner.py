@@ -6,7 +6,6 @@ at which the detector must report a defect.
 """
 
 import contextlib
-import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -33,8 +32,9 @@ from arena.gates.races.model import (
 )
 from arena.gates.races.report import Check, reason
 from arena.process import Keeper, clock
+from arena.regex import Regex
 
-_MARK = re.compile(r"planted: ([a-z-]+)")
+_MARK = Regex(r"planted: ([a-z-]+)")
 
 
 def run_lane(lane: AnyLane, request: LaneRequest) -> LaneOutcome:

@@ -9,22 +9,23 @@ import attrs
 
 from arena.gates.races.model import Defect, DefectSide, Execution, Frame, LaneError
 from arena.gates.races.stress import frame_at
+from arena.regex import Regex
 
 LOG_NAME = "report"
 
-_HEADING = re.compile(r"^WARNING: (?:DATA RACE|ThreadSanitizer: (?P<title>.+?) \(pid=\d+\))$", re.M)
-_GO_FRAME = re.compile(r"^  (?P<function>\S.*)\(\)\n {6}(?P<file>.+):(?P<line>\d+) \+0x\w+$", re.M)
+_HEADING = Regex(r"^WARNING: (?:DATA RACE|ThreadSanitizer: (?P<title>.+?) \(pid=\d+\))$", re.M)
+_GO_FRAME = Regex(r"^  (?P<function>\S.*)\(\)\n {6}(?P<file>.+):(?P<line>\d+) \+0x\w+$", re.M)
 # Names and paths may both hold spaces, so the options ask for a frame with tabs between its fields.
 FRAME_FORMAT = "    #%n\t%f\t%s\t%l"
-_C_FRAME = re.compile(r"^ +#\d+\t(?P<function>.*)\t(?P<file>.+)\t(?P<line>[1-9]\d*)$", re.M)
-_MEMORY_ACCESS = re.compile(
+_C_FRAME = Regex(r"^ +#\d+\t(?P<function>.*)\t(?P<file>.+)\t(?P<line>[1-9]\d*)$", re.M)
+_MEMORY_ACCESS = Regex(
     r"\s*((?:previous )?(?:atomic )?(?:read|write|modifying access)) "
     r"(?:of size \d+ |of Swift variable )?at 0x",
     re.I,
 )
-_SECOND_LOCK = re.compile(r"\s*Mutex \w+ acquired here while holding")
-_ACTOR = re.compile(r" by (goroutine|thread) (T?\d+)")
-_BIRTH = re.compile(r"\s*(?:Goroutine|Thread) (T?\d+) .*created")
+_SECOND_LOCK = Regex(r"\s*Mutex \w+ acquired here while holding")
+_ACTOR = Regex(r" by (goroutine|thread) (T?\d+)")
+_BIRTH = Regex(r"\s*(?:Goroutine|Thread) (T?\d+) .*created")
 _CYCLE = "lock-order-inversion"
 
 

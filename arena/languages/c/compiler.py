@@ -13,13 +13,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
-from arena.disk import remove_tree
 from arena.judge.observations import Diagnostic
 from arena.languages.c.fragment import NativeFragment
 from arena.languages.c.library import NativeLibrary
 from arena.languages.common.fragment import names_declared_later, why_not_run
 from arena.languages.common.library import locked_build
 from arena.process import Finished
+from arena.regex import Regex
+from arena.removal import remove_tree
 from arena.run.compiling.model import (
     BlockCode,
     Compilation,
@@ -32,19 +33,19 @@ from arena.run.compiling.model import (
     Workshop,
 )
 
-_MESSAGE = re.compile(r"^(?P<file>.+?):(?P<line>\d+)(?::\d+)?[:,] *(?P<text>.*)", re.MULTILINE)
-_ERROR = re.compile(r"(?:fatal )?error: (.*)")
+_MESSAGE = Regex(r"^(?P<file>.+?):(?P<line>\d+)(?::\d+)?[:,] *(?P<text>.*)", re.MULTILINE)
+_ERROR = Regex(r"(?:fatal )?error: (.*)")
 # gcc words each of these in one way, and clang in another.
-_FREE_NAME = re.compile(
+_FREE_NAME = Regex(
     r"'(\w+)' (?:was not declared|has not been declared|undeclared|does not name a type"
     r"|is not a namespace-name)"
     r"|(?:undeclared identifier|unknown type name|no template named|implicit declaration of function"
     r"|undeclared (?:library )?function|invalid use of) '(\w+)'(?! in namespace)"
 )
-_NOT_IN_NAMESPACE = re.compile(r"'(\w+)' (?:is not a member of|in namespace) '([\w:]+)'")
-_UNKNOWN_MEMBER = re.compile(r"no member named|is not a member of")
-_MISSING_HEADER = re.compile(r"(\S+): No such file or directory|'(.+)' file not found")
-_NOISE = re.compile(
+_NOT_IN_NAMESPACE = Regex(r"'(\w+)' (?:is not a member of|in namespace) '([\w:]+)'")
+_UNKNOWN_MEMBER = Regex(r"no member named|is not a member of")
+_MISSING_HEADER = Regex(r"(\S+): No such file or directory|'(.+)' file not found")
+_NOISE = Regex(
     r"statement not (?:with)?in (?:a )?loop|redeclaration of|redefinition of|conflicting declaration"
 )
 _FEWEST_TO_PRECOMPILE = 3

@@ -5,10 +5,11 @@ from functools import cached_property
 from pathlib import Path
 
 from arena.languages.common.library import library_files, read_source
+from arena.regex import Regex
 
 HEADERS = (".h", ".hh", ".hpp", ".hxx")
 SOURCES = (".c", ".cc", ".cpp", ".cxx")
-MAIN = re.compile(r"^\s*(?:int|auto)\s+main\s*\(", re.MULTILINE)
+MAIN = Regex(r"^\s*(?:int|auto)\s+main\s*\(", re.MULTILINE)
 
 
 class NativeLibrary:

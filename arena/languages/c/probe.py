@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from arena.languages.c.marks import is_doubtful, mark_statements
+from arena.regex import Regex
 from arena.run.tracing.lcov import Counts
 from arena.run.tracing.lines import (
     Env,
@@ -59,7 +60,7 @@ _GCC = {
     "runtime": "--coverage",
 }
 _CLANG = {"flags": '-Qunused-arguments "@$GCOV_PREFIX/marked-files"', "elsewhere": "", "runtime": ""}
-_LISTED = re.compile(r"^ *(?:-: +0:Source:(?P<source>.+)|(?:(?P<count>\d+)\*?|#+|=+): *(?P<line>\d+):)", re.M)
+_LISTED = Regex(r"^ *(?:-: +0:Source:(?P<source>.+)|(?:(?P<count>\d+)\*?|#+|=+): *(?P<line>\d+):)", re.M)
 # clang writes the files of these versions of GCC, in a way that only its own reader takes.
 _CLANG_VERSIONS = (b"402*", b"408*", b"B11*")
 _JUMPS = r"(std::)?(exit|_exit|_Exit|quick_exit|abort)\s*\(|(return|throw|break|continue|goto)\b"

@@ -2,9 +2,11 @@
 
 import re
 
+from arena.regex import Regex
+
 # These only put the project's own environment on PATH, where a page has it already. An option or a version
 # may ask for other packages, so a command that has one is left as it is.
-LAUNCHER = re.compile(
+LAUNCHER = Regex(
     r"(?:(?:uv|poetry|pdm|pipenv|hatch) +run|pnpm +exec|npx(?: +(?:-y|--yes|--no-install))?)(?: +--)? +"
     r"(?=(?P<program>[\w./][\w./-]*)(?:\s|$))"
 )

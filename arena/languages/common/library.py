@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from arena.languages.common.source import NOT_THE_LIBRARY
+from arena.regex import Regex
 from arena.text import digest
 from arena.workspace.files import list_files
 
-_MORE_THAN_THE_LIBRARY = re.compile(
+_MORE_THAN_THE_LIBRARY = Regex(
     r"(?i)(?:^|/)(?:[\w.-]*[.-])?(?:tests?|examples?|samples?|demos?|benchmarks?)/"
 )
 

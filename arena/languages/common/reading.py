@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from arena.judge.observations import Step
+from arena.regex import Regex
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 ReadInput = Callable[[Sequence[str], int, str], list[str]]
 
 
-def split_at_prompts(text: str, prompt: re.Pattern[str], read_input: ReadInput) -> list[Step]:
+def split_at_prompts(text: str, prompt: Regex, read_input: ReadInput) -> list[Step]:
     """Return a step for each prompt. `prompt` matches such a line, with the groups `margin` and `code`."""
     lines = text.split("\n")
     steps = []
@@ -48,7 +49,7 @@ def split_at_prompts(text: str, prompt: re.Pattern[str], read_input: ReadInput) 
     return steps
 
 
-def _is_prompt(prompt: re.Pattern[str], line: str, margin: str) -> bool:
+def _is_prompt(prompt: Regex, line: str, margin: str) -> bool:
     found = prompt.fullmatch(line)
     return bool(found and len(found["margin"]) <= len(margin))
 

@@ -13,6 +13,7 @@ from arena.language import all_languages, load
 from arena.languages.common.launchers import LAUNCHER, replace_launcher
 from arena.languages.common.source import SourceFile
 from arena.plugins import cached
+from arena.regex import Regex
 
 PROGRAM = "{{build}}/example"
 """Where a build leaves the program."""
@@ -20,7 +21,7 @@ COMMANDS_DIRECTORY = "{{shared}}/bin"
 """Where prepare steps leave the project's own commands."""
 TOUCH: Argv = ("{{python}}", "-P", "-m", "arena", "touch", "{{worktree}}", "{{shared}}")
 _MOST_COMPANIONS = 200
-_INSTALLED = re.compile(r"(?:^|/)(?:\.[^/]+|node_modules|venv)/")
+_INSTALLED = Regex(r"(?:^|/)(?:\.[^/]+|node_modules|venv)/")
 
 
 class NoRecipe(Exception):
@@ -246,5 +247,7 @@ def step_name(stem: str, *words: str) -> str:
 def starts_command(script: str, command: str) -> bool:
     """Return whether `command` stands where a command starts in `script`."""
     before = r"(?m)(?:^|[$|;&(%>#\u276f]|\b(?:xargs|do|then))[ \t]*(?:\w+=\S* )*"
-    script = LAUNCHER.sub(replace_launcher, script)
+    script = LAUNCHER.sub(replace_launcher, script) if script else ""
+    if command not in script:
+        return False
     return re.search(rf"{before}{re.escape(command)}(?![\w.-])", script) is not None

@@ -9,22 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from arena.language import all_languages, language_of_file, load
+from arena.regex import Regex
 
 _PROSE_SUFFIXES = (
     ".md .mdx .markdown .myst .rst .rest .adoc .asciidoc .asc .txt .text .html .out .output .log"
     " .stdout .stderr .csv .tsv .diff .patch .svg .png .jpg .jpeg .gif .webp .cast .mmd .dot .puml .snap"
 )
-_PROSE_NAME = re.compile(
+_PROSE_NAME = Regex(
     r"(AUTHORS|CHANGE|CONTRIBUT|COPYING|HISTORY|LICEN[CS]E|MIGRATION|NEWS|NOTICE|README)[\w-]*"
 )
 _CONFIG_SUFFIXES = (
     ".json .jsonc .yaml .yml .toml .ini .cfg .conf .xml .env .properties .lock .mod .csproj .css"
 )
-_CONFIG_NAME = re.compile(r"CMakeLists\.txt|requirements.*\.txt|Makefile|Dockerfile|[Jj]ustfile")
+_CONFIG_NAME = Regex(r"CMakeLists\.txt|requirements.*\.txt|Makefile|Dockerfile|[Jj]ustfile")
 # What a directory or a file is called when it holds something other than the library's own code.
-NOT_THE_LIBRARY = re.compile(
-    r"(?:^|/)(?:\.|(?:docs?\w*|examples?|tests?|scripts|bench\w*|vendor)/)|[._]test\."
-)
+NOT_THE_LIBRARY = Regex(r"(?:^|/)(?:\.|(?:docs?\w*|examples?|tests?|scripts|bench\w*|vendor)/)|[._]test\.")
 
 
 class SourceFile:

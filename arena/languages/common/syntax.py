@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from arena.regex import Regex
+
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_ELIDED_LINE = re.compile(r"^[ \t]*(?:\.\.\.|…)[,;]?[ \t]*(?=//|$)", re.MULTILINE)
-_ELIDED_BODY = re.compile(r"\{[ \t]*(?:\.\.\.|…)[ \t]*\}")
-_PLACEHOLDER = re.compile(r"\.\.\.|…|(?<![\w>:])<[A-Za-z][\w -]*>")
+_ELIDED_LINE = Regex(r"^[ \t]*(?:\.\.\.|…)[,;]?[ \t]*(?=//|$)", re.MULTILINE)
+_ELIDED_BODY = Regex(r"\{[ \t]*(?:\.\.\.|…)[ \t]*\}")
+_PLACEHOLDER = Regex(r"\.\.\.|…|(?<![\w>:])<[A-Za-z][\w -]*>")
 
 
 class Splice(NamedTuple):

@@ -8,6 +8,7 @@ from arena.judge.observations import Diagnostic
 from arena.languages.common.fragment import names_declared_later, why_not_run
 from arena.languages.csharp.fragment import CSharpFragment
 from arena.languages.csharp.library import QUIET, build_library, find_sdk
+from arena.regex import Regex
 from arena.run.compiling.model import (
     BlockCode,
     Compilation,
@@ -61,9 +62,7 @@ static class ArenaProgram
 }
 """
 _UNCAUGHT = r"^Unhandled exception\. (.*)"
-_MESSAGE = re.compile(
-    r"^(?P<file>.*\.cs)\((?P<line>\d+),\d+\): error CS(?P<code>\d+): (?P<text>.*)", re.MULTILINE
-)
+_MESSAGE = Regex(r"^(?P<file>.*\.cs)\((?P<line>\d+),\d+\): error CS(?P<code>\d+): (?P<text>.*)", re.MULTILINE)
 # These are the compiler's own codes.
 _SYNTAX = {*range(1001, 1057), 1513, 1514, 1519, 1525, 1526, 1529, 1733, 8124, 8635}
 _UNKNOWN_NAME = {103, 246}

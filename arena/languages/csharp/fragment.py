@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from arena.languages.common.fragment import Fragment
 from arena.languages.common.syntax import Splice, descendants
+from arena.regex import Regex
 from arena.run.tracing.outline import text
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ _TYPES = tuple(
     f"{kind}_declaration"
     for kind in ("class", "struct", "interface", "enum", "record", "delegate", "namespace")
 )
-_MEMBER = re.compile(r"(?:\[.*\]\s*)*(?:public|private|protected|internal)\b")
+_MEMBER = Regex(r"(?:\[.*\]\s*)*(?:public|private|protected|internal)\b")
 
 
 class CSharpFragment(Fragment):

@@ -7,8 +7,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from arena.disk import remove_tree
 from arena.languages.common.library import is_in_library, locked_build, project_files, read_source
+from arena.removal import remove_tree
 from arena.run.compiling.model import ToolchainFailed, ToolchainMissing, Workshop
 
 QUIET = {"DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE": "1"}

@@ -15,12 +15,13 @@ from arena.languages.common.recipe import (
 )
 from arena.languages.common.source import SourceFile
 from arena.languages.csharp import LANGUAGE
-from arena.languages.csharp.fragment import CSharpFragment
 
 _BUILD = ("dotnet", "build", "--nologo", "-v:q", "--disable-build-servers")
 
 
 def _recipe(source: SourceFile) -> Recipe:
+    from arena.languages.csharp.fragment import CSharpFragment
+
     fragment = CSharpFragment(source.text)
     if not (fragment.has_main or fragment.has_statements):
         raise NoRecipe("it has neither a Main method nor top-level statements")

@@ -15,6 +15,7 @@ from arena.languages.common.fragment import names_declared_later, why_not_run
 from arena.languages.go.fragment import GoFragment
 from arena.languages.go.packages import Packages
 from arena.process import Finished
+from arena.regex import Regex
 from arena.run.compiling.model import (
     BlockCode,
     Compilation,
@@ -51,15 +52,15 @@ func arenaEnd(results ...interface{}) {
 	}
 }
 """
-_MESSAGE = re.compile(r"^(?P<file>\S.*?\.go):(?P<line>\d+)(?::\d+)?: (?P<text>.*(?:\n\t.*)*)", re.MULTILINE)
-_NOISE = re.compile(
+_MESSAGE = Regex(r"^(?P<file>\S.*?\.go):(?P<line>\d+)(?::\d+)?: (?P<text>.*(?:\n\t.*)*)", re.MULTILINE)
+_NOISE = Regex(
     r"(?:and|is) not used|is not an expression|missing return|missing function body|is not in a loop"
     r"|^(?:too many|not enough) return values|^(?:invalid (?:break|continue) )?label \w+"
     r"|no new variables on left side|^too many errors"
     r"|redeclared in this block|already declared at|^cannot define new methods on non-local|must have a body"
 )
 _PANIC = r"^((?:panic|fatal error): .*)"
-_SYNTAX = re.compile(r"^syntax error|^(?:invalid|illegal) character|^expected |not terminated|^newline in ")
+_SYNTAX = Regex(r"^syntax error|^(?:invalid|illegal) character|^expected |not terminated|^newline in ")
 # No page uses these as the names of variables, so what follows them must be in the standard package.
 _UNMISTAKABLE = {
     *("atomic", "bufio", "bytes", "context", "exec", "filepath", "fmt", "http", "httptest", "io", "ioutil"),

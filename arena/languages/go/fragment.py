@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from arena.languages.common.fragment import Fragment
 from arena.languages.common.syntax import Splice, descendants
+from arena.regex import Regex
 from arena.run.tracing.outline import text
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 _FUNCTIONS = ("function_declaration", "method_declaration")
 _VALUES = ("var_declaration", "const_declaration")
 _HEADER = ("package_clause", "import_declaration")
-_EXAMPLE = re.compile(
+_EXAMPLE = Regex(
     r"func (?P<name>Example\w*)\(\) *\{(?s:.*)\n[ \t]*// *Output:(?P<output>.*(?:\n[ \t]*//.*)*)\s*\}"
 )
 # What a fragment may be a part of, if it is no list of declarations and statements.

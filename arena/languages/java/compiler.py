@@ -11,6 +11,7 @@ from arena.judge.observations import Diagnostic
 from arena.languages.common.fragment import names_declared_later, why_not_run
 from arena.languages.java.fragment import JavaFragment
 from arena.languages.java.library import JavaLibrary
+from arena.regex import Regex
 from arena.run.compiling.model import (
     BlockCode,
     Compilation,
@@ -37,13 +38,13 @@ _USUAL_PACKAGES = (
     *("java.util.concurrent", "java.util.concurrent.atomic", "java.util.function", "java.util.stream"),
 )
 _UNCAUGHT = r'^Exception in thread "[^"]*" (.*)'
-_MESSAGE = re.compile(
+_MESSAGE = Regex(
     r"^(?P<file>/.*\.java):(?P<line>\d+): error: (?P<text>.*)(?P<rest>(?:\n(?!/|\d+ errors?$).*)*)", re.M
 )
-_SYNTAX = re.compile(
+_SYNTAX = Regex(
     r" expected$|^illegal (?:start|character)|^not a statement|^unclosed|reached end of file|without '"
 )
-_NOISE = re.compile(
+_NOISE = Regex(
     r"does not override or implement|missing return|outside (?:of )?(?:switch|loop)"
     r"|must be final or effectively"
     r"|is already defined|unreachable statement|is never thrown in body"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from arena.languages.common.fragment import Fragment
 from arena.languages.common.syntax import Splice, descendants, removal
+from arena.regex import Regex
 from arena.run.tracing.outline import text
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ _STATEMENT_EXPRESSIONS = (
     *("method_invocation", "assignment_expression", "object_creation_expression", "update_expression"),
     "switch_expression",
 )
-_MAIN = re.compile(r"\bstatic\s+void\s+main\s*\(\s*(?:final\s+)?String\b")
+_MAIN = Regex(r"\bstatic\s+void\s+main\s*\(\s*(?:final\s+)?String\b")
 
 
 class JavaFragment(Fragment):

@@ -7,8 +7,9 @@ from collections import defaultdict
 from pathlib import Path
 
 from arena.languages.common.library import library_files, read_source
+from arena.regex import Regex
 
-_PACKAGE = re.compile(r"^\s*package\s+([\w.]+)\s*;", re.MULTILINE)
+_PACKAGE = Regex(r"^\s*package\s+([\w.]+)\s*;", re.MULTILINE)
 
 
 def package_of(code: str) -> str:

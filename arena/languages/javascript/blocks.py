@@ -43,6 +43,7 @@ from arena.languages.javascript.names import declared_names
 from arena.languages.javascript.packages import link_packages
 from arena.languages.javascript.statements import FUNCTIONS, javascript_tree
 from arena.pages.model import Block
+from arena.regex import Regex
 from arena.run.page.protocol import BlockSupport, NotRunnable, Settings, syntax_error
 
 if TYPE_CHECKING:
@@ -50,9 +51,9 @@ if TYPE_CHECKING:
 
 _HERE = Path(__file__).parent
 _PARSER = ("node", "--no-warnings", "--experimental-vm-modules", str(_HERE / "parser.mjs"))
-_IS_FOR_A_TOOL = re.compile(r"(?i)(conf(ig)?|rc|setup|(gulp|grunt)file|\.d|\.test|\.spec)\.\w+$")
-_RELATIVE_IMPORT = re.compile(r"""\b(from|import|require)[ (]*["']\.""")
-_ELISION = re.compile(r"(?:\.\.\.|…)(?=[ \t]*(?:[,;)}\]]|//|$))[,;]?", re.MULTILINE)
+_IS_FOR_A_TOOL = Regex(r"(?i)(conf(ig)?|rc|setup|(gulp|grunt)file|\.d|\.test|\.spec)\.\w+$")
+_RELATIVE_IMPORT = Regex(r"""\b(from|import|require)[ (]*["']\.""")
+_ELISION = Regex(r"(?:\.\.\.|…)(?=[ \t]*(?:[,;)}\]]|//|$))[,;]?", re.MULTILINE)
 # What a fragment may stand in: an object, a class, a function, a switch, or a chain of calls.
 _SURROUNDINGS = (
     ("", ""),

@@ -1,29 +1,29 @@
 """This module reads the comments that say what a statement of JavaScript gives, prints or throws."""
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from arena.languages.common.reading import text_of
 from arena.languages.common.syntax import descendants
 from arena.languages.javascript.statements import DECLARATIONS, javascript_tree, parts_of
+from arena.regex import Regex
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_COMMENT = re.compile(r"//\s*(?P<arrow>=>|->|→)?\s*(?P<shown>\S.*?);?\s*")
+_COMMENT = Regex(r"//\s*(?P<arrow>=>|->|→)?\s*(?P<shown>\S.*?);?\s*")
 _LITERALS = ("number", "string", "true", "false", "null", "undefined", "array", "object", "pair")
 _PARTS_OF_LITERALS = ("string_fragment", "escape_sequence", "property_identifier")
 _CROSS = "\N{CROSS MARK}"
 _TICK = "\N{WHITE HEAVY CHECK MARK}"
 _TYPE = r"(?:[A-Z$][\w$]*)?(?:Error|Exception)\b"
-_THROWS = re.compile(
+_THROWS = Regex(
     r"(?i:(?:this |it )?(?:throws|will throw|rejects|will reject)\b(?: with)?|uncaught\b)[ :]*(?i:an? |new )?"
     rf"|(?={_TYPE}(?::|$))"
 )
-_DETAIL = re.compile(rf"""`?(?P<type>{_TYPE})?`?(?:[ (]*(["'])(?P<quoted>.+)\2\)?$|: *(?P<message>.+))?""")
+_DETAIL = Regex(rf"""`?(?P<type>{_TYPE})?`?(?:[ (]*(["'])(?P<quoted>.+)\2\)?$|: *(?P<message>.+))?""")
 # With one of these words, the comment is about other arguments than those on its line.
-_CONDITION = re.compile(r"\b(if|when|unless|on|for|in|otherwise|or)\b")
+_CONDITION = Regex(r"\b(if|when|unless|on|for|in|otherwise|or)\b")
 
 
 class ValueClaim(NamedTuple):

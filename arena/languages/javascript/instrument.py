@@ -9,6 +9,7 @@ from arena.languages.common.syntax import descendants, insertion, splice
 from arena.languages.javascript.claims import ErrorClaim, ValueClaim, find_claims
 from arena.languages.javascript.names import declared_names
 from arena.languages.javascript.statements import TSX, javascript_tree, parts_of, role
+from arena.regex import Regex
 from arena.run.tracing.outline import Grammar, outline
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 _HOLD_STATEMENTS = ("program", "statement_block", "switch_case", "switch_default")
 _ASSIGNMENTS = ("assignment_expression", "for_in_statement")
-_NAMES_OWN_FILE = re.compile(r"__filename|import\.meta\.(url|filename)|argv\[1\]")
+_NAMES_OWN_FILE = Regex(r"__filename|import\.meta\.(url|filename)|argv\[1\]")
 
 
 class _Wrap(NamedTuple):

@@ -5,8 +5,9 @@ import re
 from pathlib import Path
 
 from arena.disk import read_json
+from arena.regex import Regex
 
-_PACKAGE_NAME = re.compile(r"(@[\w-][\w.-]*/)?[\w-][\w.-]*")
+_PACKAGE_NAME = Regex(r"(@[\w-][\w.-]*/)?[\w-][\w.-]*")
 
 
 def workspace_members(root: Path) -> list[Path]:

@@ -1,8 +1,8 @@
 """This module parses JavaScript and TypeScript, and says which of their statements have to run."""
 
-import re
 from typing import TYPE_CHECKING
 
+from arena.regex import Regex
 from arena.run.tracing.outline import Role, parse, text
 
 if TYPE_CHECKING:
@@ -10,13 +10,13 @@ if TYPE_CHECKING:
 
 TSX = "typescript/tsx"
 """This grammar holds JavaScript, JSX and most of TypeScript."""
-FUNCTIONS = re.compile(r"(generator_|arrow_)?function(_declaration|_expression)?|method_definition")
+FUNCTIONS = Regex(r"(generator_|arrow_)?function(_declaration|_expression)?|method_definition")
 DECLARATIONS = ("lexical_declaration", "variable_declaration")
 
-_INERT = re.compile(r"(ambient|interface|type_alias|enum)_declaration|(import|empty)_statement")
+_INERT = Regex(r"(ambient|interface|type_alias|enum)_declaration|(import|empty)_statement")
 _NOT_STATEMENTS = ("export_statement", "try_statement", "labeled_statement", "do_statement")
-_DIRECTIVE = re.compile(r"""["']use """)
-_LOADS = re.compile(r"module\.exports\b|exports\.|(const|let|var) [^=]*= *(require|await import)\(")
+_DIRECTIVE = Regex(r"""["']use """)
+_LOADS = Regex(r"module\.exports\b|exports\.|(const|let|var) [^=]*= *(require|await import)\(")
 
 
 def javascript_tree(code: str) -> "Node":

@@ -4,12 +4,13 @@ import json
 import re
 
 from arena.judge.observations import Diagnostic, Parsed, Unchecked
+from arena.regex import Regex
 from arena.run.page.protocol import BlockSupport, syntax_error
 
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
 # Strings come first in each pattern, so that nothing inside one is taken for an aside.
-_ASIDE = re.compile(rf"({_STRING})|//.*|#.*|/\*(?s:.*?)(?:\*/|\Z)|(\.\.\.|…|<[^<>\n]+>)")
-_LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*(?:[}}\]]|\Z))")
+_ASIDE = Regex(rf"({_STRING})|//.*|#.*|/\*(?s:.*?)(?:\*/|\Z)|(\.\.\.|…|<[^<>\n]+>)")
+_LAST_COMMA = Regex(rf"({_STRING})|,(?=\s*(?:[}}\]]|\Z))")
 
 
 def _parse(text: str) -> Diagnostic:

@@ -46,13 +46,14 @@ from arena.languages.python.namespaces import enter_namespace, print_condition
 from arena.languages.python.preloading import preload
 from arena.languages.python.undefined import find_undefined_name
 from arena.pages.model import Block
+from arena.regex import Regex
 from arena.run.page.protocol import BlockSupport, NotRunnable, Settings, syntax_error
 
-_PROMPT = re.compile(r"(?P<margin>\s*)>>>(?: (?P<code>.*))?")
-_CONTINUATION = re.compile(r"\s*(\.\.\.|>>>)(?: |$)(.*)")
+_PROMPT = Regex(r"(?P<margin>\s*)>>>(?: (?P<code>.*))?")
+_CONTINUATION = Regex(r"\s*(\.\.\.|>>>)(?: |$)(.*)")
 # The worker looks for claims only in code with a sign of one.
-_MAY_CLAIM = re.compile(r"#|\"{3}|'{3}")
-_CONFIGURES_TOOL = re.compile(r"(setup|conftest|noxfile|dodo|manage|(.*[._])?conf|.+_config)\.py")
+_MAY_CLAIM = Regex(r"#|\"{3}|'{3}")
+_CONFIGURES_TOOL = Regex(r"(setup|conftest|noxfile|dodo|manage|(.*[._])?conf|.+_config)\.py")
 # Syntax that a later Python added, as it looks on the line where an earlier one gives up.
 _NEWER = {
     (3, 12): r"""^\s*(type \w+(\[.*\])? *=|(async +)?def \w+\[|class \w+\[)|\b[rR]?[fF][rR]?["'].*\{""",
@@ -227,16 +228,15 @@ def _encode(request: Mapping[str, object]) -> bytes:
 
 def _is_fragment(code: str) -> bool:
     """Return whether `code` is sound, yet cannot run by itself."""
-    parsed = _parse(code)
-    if parsed != Parsed():
-        return parsed == Parsed(is_fragment=True)
     with _QUIET, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
             compile(code, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-        except SyntaxError as error:
-            return bool(re.search("outside|not properly in loop|nonlocal", error.msg))
-    return False
+            return False
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            lacks_context = re.search("outside|not properly in loop|nonlocal", getattr(error, "msg", ""))
+    parsed = _parse(code)
+    return bool(lacks_context) if parsed == Parsed() else parsed == Parsed(is_fragment=True)
 
 
 BLOCKS = BlockSupport(

@@ -7,14 +7,15 @@ from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from arena.regex import Regex
 from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest, lines_of
 from arena.run.tracing.outline import Grammar, Role, Statement, name, outline, text
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_INERT = re.compile(r"(pass|global|nonlocal|type_alias)_statement|decorator")
-_PLACEHOLDER = re.compile(r"raise NotImplementedError|if (\w+\.)?TYPE_CHECKING:")
+_INERT = Regex(r"(pass|global|nonlocal|type_alias)_statement|decorator")
+_PLACEHOLDER = Regex(r"raise NotImplementedError|if (\w+\.)?TYPE_CHECKING:")
 
 
 def _role(node: "Node", parent: "Node", in_function: bool) -> Role | None:

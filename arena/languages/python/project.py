@@ -12,10 +12,11 @@ import attrs
 from arena.config.model import Argv
 from arena.languages.common.recipe import PrepareStep, step_name
 from arena.languages.common.source import NOT_THE_LIBRARY, SourceFile
+from arena.regex import Regex
 
 _REQUIREMENTS = ("requirements.txt", "requirements-docs.txt", "docs/requirements.txt")
 _TOOL_MODULES = {"__init__", "__main__", "conf", "conftest", "dodo", "manage", "noxfile", "setup", "tasks"}
-_DOCS_OR_TESTS = re.compile(r"docs?|documentation|doctests?|tests?|testing")
+_DOCS_OR_TESTS = Regex(r"docs?|documentation|doctests?|tests?|testing")
 # pip cannot install the dependencies of a project alone, and one with no [build-system] may not build.
 _INSTALL_DEPENDENCIES = (
     "import subprocess, sys, tomllib; "

@@ -22,14 +22,15 @@ from arena.languages.common.recipe import (
 from arena.languages.common.source import SourceFile
 from arena.languages.python import installed
 from arena.languages.python.project import PythonProject, documented_projects
+from arena.regex import Regex
 
 _LAUNCHERS = ("python", "python3")
-_NEEDS_ARGUMENTS = re.compile(
+_NEEDS_ARGUMENTS = Regex(
     r"\btyper\.(?:run|Typer)\(|@click\.(?:argument|group)\b|\.add_argument\((?:[\"']\w|.*required=True)"
 )
 _SERVES = r"\b(?:serve_forever|run_forever|(?:uvicorn|app)\.run|web\.run_app|(?:app|server)\.listen)(?=\()"
-_TOP_LEVEL_IMPORT = re.compile(r"(?m)^\s*(?:>>> )?(?:from\s+(\w+)[\w.]*\s+import\b|import\s+([\w., ]+))")
-_ANY_IMPORT = re.compile(r"(?m)^[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]*(\([^)]*|.*)")
+_TOP_LEVEL_IMPORT = Regex(r"(?m)^\s*(?:>>> )?(?:from\s+(\w+)[\w.]*\s+import\b|import\s+([\w., ]+))")
+_ANY_IMPORT = Regex(r"(?m)^[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]*(\([^)]*|.*)")
 # What libtmux's pytest plugin gives to doctests, each made from the one before.
 _LIBTMUX_FIXTURES = {
     "server": "libtmux.Server()",

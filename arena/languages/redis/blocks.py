@@ -11,14 +11,15 @@ import attrs
 from arena.judge.observations import Step
 from arena.languages.common.reading import split_at_prompts
 from arena.pages.model import Block
+from arena.regex import Regex
 from arena.run.page.protocol import BlockSupport, NotRunnable, Settings
 
-_PROMPT = re.compile(
+_PROMPT = Regex(
     r"(?P<margin>\s*)(?:redis|valkey|(?:redis )?[\w.-]+:\d+)?(?:\[\d+\])?(?:\(TX\))?>(?: +(?P<code>.*))?"
 )
-_QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'""")
-_PLACEHOLDER = re.compile(r"(?<!\S)(?:\.\.\.|…|<[A-Za-z][\w -]*>|\[[A-Za-z][\w |.]*\])(?!\S)")
-_NEVER_RETURNS = re.compile(r"([ps]?subscribe|monitor|p?sync|shutdown)\b", re.IGNORECASE)
+_QUOTED = Regex(r""""(?:[^"\\]|\\.)*"|'[^']*'""")
+_PLACEHOLDER = Regex(r"(?<!\S)(?:\.\.\.|…|<[A-Za-z][\w -]*>|\[[A-Za-z][\w |.]*\])(?!\S)")
+_NEVER_RETURNS = Regex(r"([ps]?subscribe|monitor|p?sync|shutdown)\b", re.IGNORECASE)
 
 
 def _read_input(lines: Sequence[str], start: int, first: str) -> list[str]:

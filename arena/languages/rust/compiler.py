@@ -17,6 +17,7 @@ from arena.judge.observations import Diagnostic, Skipped
 from arena.languages.rust.crate import Crate, build_crate, exported_names, read_table
 from arena.languages.rust.doctest import Doctest
 from arena.languages.rust.messages import RustcError, classify, read_errors
+from arena.regex import Regex
 from arena.run.compiling.model import (
     BlockCode,
     Compilation,
@@ -30,7 +31,7 @@ from arena.run.compiling.model import (
     unit_named,
 )
 
-_NEEDS_OWN_CRATE = re.compile(
+_NEEDS_OWN_CRATE = Regex(
     r"\b(?:crate|super)::|extern crate|#!\[(?!allow)|macro_export"
     r"|type_name|module_path|global_allocator|\bargs"
 )

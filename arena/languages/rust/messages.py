@@ -5,15 +5,16 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
+from arena.regex import Regex
 from arena.run.compiling.model import ProblemKind
 
-_FREE_NAME = re.compile(
+_FREE_NAME = Regex(
     r"cannot find [\w ,/]+ `(\w+)` in this scope|use of (?:undeclared|unresolved) [\w ]+ `(\w+)`"
     r"|expected value, found (?:module|macro|crate|built-in attribute) `(\w+)`"
     r"|file not found for module `(\w+)`"
     r"|cannot find [\w ,/]+ `(\w+)` in the crate root|^expected value, found module `(self)`"
 )
-_UNRESOLVED_IMPORT = re.compile(r"(?:unresolved imports?|can't find crate for) `(?:::)?(\w+)")
+_UNRESOLVED_IMPORT = Regex(r"(?:unresolved imports?|can't find crate for) `(?:::)?(\w+)")
 
 
 class RustcError(NamedTuple):

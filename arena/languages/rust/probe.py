@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from arena.regex import Regex
 from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest, Unobservable, lines_of, quoted
 from arena.run.tracing.marks import LOADED, Insertion, insert, list_marks, mark_prefix, read_marks
 from arena.run.tracing.outline import Grammar, Outline, Role, Statement, has_modifier, outline, text
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 _HOLD_FUNCTIONS = ("impl_item", "trait_item", "mod_item")
 _NOT_CODE = ("attribute_item", "line_comment", "block_comment")
-_CONDITION = re.compile(r"#\[\s*(cfg\(|(\w+::)?(test|bench)\b)")
+_CONDITION = Regex(r"#\[\s*(cfg\(|(\w+::)?(test|bench)\b)")
 # This needs no `unsafe`, no name of the crate's own, and no line break.
 _MARK = (
     " {{ extern crate std as arena;"

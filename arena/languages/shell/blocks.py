@@ -39,13 +39,14 @@ from arena.languages.shell.replies import JOBS_ARE_AWAITED, MUST_FAIL, find_miss
 from arena.languages.shell.syntax import find_placeholder, parse, shell_tree, split_script
 from arena.languages.shell.transcript import split_transcript
 from arena.pages.model import Block
+from arena.regex import Regex
 from arena.run.page.protocol import BlockSupport, NotRunnable, Settings
 
 _SECONDS_FOR_SERVERS = 10
 # Termynal, which animates transcripts, has these two conventions.
-_TYPED_ANSWER = re.compile(r"^# .*[:?\]] ?\$( |$)", re.MULTILINE)
-_COLOURED_AS_HTML = re.compile(r'<font color="#')
-_WAITS_FOR_ONE_JOB = re.compile(r"\bwait +[-\"$%]")
+_TYPED_ANSWER = Regex(r"^# .*[:?\]] ?\$( |$)", re.MULTILINE)
+_COLOURED_AS_HTML = Regex(r'<font color="#')
+_WAITS_FOR_ONE_JOB = Regex(r"\bwait +[-\"$%]")
 
 
 @attrs.define

@@ -10,6 +10,7 @@ from arena.languages.common.launchers import LAUNCHER, replace_launcher
 from arena.languages.common.reading import text_of
 from arena.languages.common.syntax import Splice, descendants, splice
 from arena.languages.shell.syntax import shell_tree
+from arena.regex import Regex
 from arena.run.page.protocol import NotRunnable
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 Words = list[str | None]
 """These are the words of one command. None stands for a word that depends on a variable or a command."""
 
-_BUILTINS = re.compile(
+_BUILTINS = Regex(
     r"[:\[]|alias|break|cd|continue|declare|dirs|disown|echo|exit|export|false|getopts|help|jobs|kill|let"
     r"|local|mapfile|popd|printf|pushd|pwd|read|readarray|readonly|return|set|shift|shopt|test|times|true|type"
     r"|typeset|ulimit|umask|unalias|unset|wait"

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from arena.languages.common.reading import text_of
 from arena.languages.common.syntax import Splice, descendants, insertion, splice
 from arena.languages.shell.syntax import shell_tree
+from arena.regex import Regex
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -21,8 +22,8 @@ _SEQUENCES = (
 )
 # So do the children of these, and the first of them does not follow what stands before the node.
 _BODIES = ("do_group", "elif_clause", "else_clause", "case_item")
-_STATEMENT = re.compile(r"(\w+_)?(command|statement)|variable_assignments?|pipeline|list|subshell")
-_NEVER_LISTENS = re.compile(r"[:\[]|cat|echo|exit|false|printf|read|seq|sleep|tail|test|touch|true")
+_STATEMENT = Regex(r"(\w+_)?(command|statement)|variable_assignments?|pipeline|list|subshell")
+_NEVER_LISTENS = Regex(r"[:\[]|cat|echo|exit|false|printf|read|seq|sleep|tail|test|touch|true")
 
 
 def instrument(code: str) -> str:

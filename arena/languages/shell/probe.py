@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from arena.regex import Regex
 from arena.run.tracing.lines import (
     Env,
     Lines,
@@ -43,10 +44,10 @@ if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 401)); then
     set -x
 fi
 """
-_RECORD = re.compile(r"(\++)\x1f(.*?)\x1f(.*?)\x1f(.*?)\x1f(\d+)\x1f(.*)")
-_ENDS_TRACE = re.compile(r"set .*\+(\w*x|o xtrace)|set -$|((export|unset) )?(PS4|BASH_XTRACEFD)\b")
+_RECORD = Regex(r"(\++)\x1f(.*?)\x1f(.*?)\x1f(.*?)\x1f(\d+)\x1f(.*)")
+_ENDS_TRACE = Regex(r"set .*\+(\w*x|o xtrace)|set -$|((export|unset) )?(PS4|BASH_XTRACEFD)\b")
 _TRACES_ITSELF = re.compile(rb"\bset +-\w*x|\bxtrace\b")
-_COMMANDS = re.compile(r"(declaration_|unset_|test_)?command|variable_assignments?")
+_COMMANDS = Regex(r"(declaration_|unset_|test_)?command|variable_assignments?")
 
 
 def _role(node: "Node", parent: "Node", in_function: bool) -> Role | None:

@@ -5,14 +5,15 @@ import re
 from arena.languages.common.recipe import HazardRule, LanguageRecipes, NoRecipe, Recipe, as_operand
 from arena.languages.common.source import SourceFile
 from arena.languages.shell import LANGUAGE
+from arena.regex import Regex
 
 # A use of `$?` that `-e` leaves as it is: it follows `||`, or all that it leads to is the end of the script.
-_HARMLESS_STATUS = re.compile(
+_HARMLESS_STATUS = Regex(
     r"\|\|.*\$\?|\b(?:trap|exit|return)\b.*\$\?"
     r"""|\bif\s+\[+\s*"?\$\?"?\s*(?:-ne|!=|-gt)\s*"?0"?\s*\]+[;\s]+then\s+(?:(?:echo|printf)\b[^;\n]*[;\s]+)*exit\s+[1-9]"""
 )
-_PIPE = re.compile(r"(?<!\|)\|(?!\|)")
-_EARLY_READER = re.compile(r"\|\s*(?:head\b|grep\s+-\w*[qm]|(?:sed|awk)\b.*\b(?:\d*q|exit)\b)")
+_PIPE = Regex(r"(?<!\|)\|(?!\|)")
+_EARLY_READER = Regex(r"\|\s*(?:head\b|grep\s+-\w*[qm]|(?:sed|awk)\b.*\b(?:\d*q|exit)\b)")
 _BASH_SYNTAX = r"\[\[|\bsource\s|\bpipefail\b|=\(|<<<|^function\s"
 
 

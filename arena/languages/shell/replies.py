@@ -11,25 +11,26 @@ from arena.judge.shown_errors import shows_end_of_stderr
 from arena.languages.common.reading import text_of
 from arena.languages.common.syntax import descendants
 from arena.languages.shell.syntax import shell_tree
+from arena.regex import Regex
 
 MUST_FAIL = "MUST_FAIL"
 """This flag is on each step of a block that is marked `fails`. There, the answer "no" is the failure."""
 JOBS_ARE_AWAITED = "JOBS_ARE_AWAITED"
 """This flag says that a later step reads the exit code of the jobs which a step starts."""
 
-_EVENT = re.compile(r"\0arena (\w+) (\d+) ([\w ]*)\0([^\0]*)\0\n")
+_EVENT = Regex(r"\0arena (\w+) (\d+) ([\w ]*)\0([^\0]*)\0\n")
 _QUESTION = r"(?:(?:test|[ef]?grep|diff|cmp|which|let|expr|command -[vV]|\[\[?) |\(\()"
 _ASSIGNMENT = r"""\w+=(?:'[^']*'|"[^"]*"|[^\s'"])* """
 # With a delimiter that never comes, `read` takes all of its input, and then reports the end of it.
 _READS_ALL = r"read (?:\S+ )*?-\w*d"
-_IS_QUESTION = re.compile(rf"(?:{_ASSIGNMENT}|command |builtin |/\S*/|\\)*(?:{_QUESTION}|{_READS_ALL})")
-_HAS_CONDITION = re.compile(rf"(?<![\w-]){_QUESTION}.*&&")
-_PIPES_TO_COMPOUND = re.compile(r"(?<!\|)\|&?\s*((while|until|for|if|case)\b|[{(])")
-_IS_WAIT = re.compile(r"(builtin )?wait\b")
-_BROKEN_PIPE = re.compile(r"broken ?pipe|EPIPE", re.IGNORECASE)
+_IS_QUESTION = Regex(rf"(?:{_ASSIGNMENT}|command |builtin |/\S*/|\\)*(?:{_QUESTION}|{_READS_ALL})")
+_HAS_CONDITION = Regex(rf"(?<![\w-]){_QUESTION}.*&&")
+_PIPES_TO_COMPOUND = Regex(r"(?<!\|)\|&?\s*((while|until|for|if|case)\b|[{(])")
+_IS_WAIT = Regex(r"(builtin )?wait\b")
+_BROKEN_PIPE = Regex(r"broken ?pipe|EPIPE", re.IGNORECASE)
 _KILLED = {128 + number for number in (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)}
 # A shell that is not interactive names the line.
-_LINE_NUMBER = re.compile(r"^(?:bash|environment): (?:eval: )?line \d+: ", re.MULTILINE)
+_LINE_NUMBER = Regex(r"^(?:bash|environment): (?:eval: )?line \d+: ", re.MULTILINE)
 
 
 class _Event(NamedTuple):

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 
 from arena.judge.observations import Diagnostic, Parsed, Step, Unchecked
 from arena.languages.common.syntax import descendants
+from arena.regex import Regex
 from arena.run.page.protocol import syntax_error
 from arena.run.tracing import outline
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_PLACEHOLDER = re.compile(
+_PLACEHOLDER = Regex(
     r"<[A-Za-z](?:[\w .:/|@-]*[\w.])?>"
     r"|(?<!\S)\[-{0,2}[A-Za-z][\w .|=-]+(?:\[[^\n\]]*\])?\](?:\.\.\.)?(?!\S)"
     r"|(?<!\S)(?:\.\.\.|…)(?!\S)"

@@ -10,10 +10,11 @@ from arena.languages.common.reading import split_at_prompts, text_of
 from arena.languages.common.syntax import descendants
 from arena.languages.shell import NAMED_PROMPT, VIRTUALENV
 from arena.languages.shell.syntax import shell_tree
+from arena.regex import Regex
 
 
-def _prompt(sign: str) -> re.Pattern[str]:
-    return re.compile(rf"(?P<margin>\s*){VIRTUALENV}(?:{sign})(?: +(?P<code>.*))?")
+def _prompt(sign: str) -> Regex:
+    return Regex(rf"(?P<margin>\s*){VIRTUALENV}(?:{sign})(?: +(?P<code>.*))?")
 
 
 _DOLLAR = _prompt(r"\$")
@@ -22,11 +23,11 @@ _ARROW = _prompt("\u276f")
 _PERCENT = _prompt("%")
 _ANGLE = _prompt(">")
 _ROOT = _prompt("#")
-_COMMENT = re.compile(r"\s*(#|//)( |$)")
+_COMMENT = Regex(r"\s*(#|//)( |$)")
 # A comment has such words, and a command seldom has.
-_PROSE = re.compile(r"^[^a-z./]|(^| )(an?|and|for|if|in|is|of|on|or|the|this|to|with|your?)( |$)|[:,]$")
+_PROSE = Regex(r"^[^a-z./]|(^| )(an?|and|for|if|in|is|of|on|or|the|this|to|with|your?)( |$)|[:,]$")
 # Only an interactive shell prints these.
-_JOB_NOTICE = re.compile(r"\[\d+\] *[+-]? +(\d+$|(\d+ +)?(?i:done|exit|killed|terminated)\b)|$")
+_JOB_NOTICE = Regex(r"\[\d+\] *[+-]? +(\d+$|(\d+ +)?(?i:done|exit|killed|terminated)\b)|$")
 _LONGEST_COMMAND = 200
 
 
@@ -40,7 +41,7 @@ def split_transcript(text: str) -> list[Step]:
     return [_without_commentary(step, is_last=step is steps[-1]) for step in steps]
 
 
-def _choose_prompt(lines: Sequence[str]) -> re.Pattern[str]:
+def _choose_prompt(lines: Sequence[str]) -> Regex:
     """Return the block's one kind of prompt. A line that starts with another kind is output."""
     first = next((line for line in lines if not _COMMENT.match(line)), "")
     for prompt in (_DOLLAR, _NAMED, _ARROW, _PERCENT):
@@ -54,7 +55,7 @@ def _choose_prompt(lines: Sequence[str]) -> re.Pattern[str]:
     return _ROOT if lines and _ROOT.fullmatch(lines[0]) else _DOLLAR
 
 
-def _is_surely_command(step: Step, prompt: re.Pattern[str]) -> bool:
+def _is_surely_command(step: Step, prompt: Regex) -> bool:
     """Tell a prompt from a comment, from a redirection, and from the prompt of another program."""
     if not step.code:
         return True

@@ -13,20 +13,21 @@ from arena.judge.status import FRAGMENT
 from arena.languages.common.reading import split_at_prompts
 from arena.languages.sql.statements import SqlStatement, split_statements
 from arena.pages.model import Block
+from arena.regex import Regex
 from arena.run.page.protocol import BlockSupport, NotRunnable, Settings
 
-_PROMPT = re.compile(r"(?P<margin>\s*)\w*=[*!]?[#>](?: (?P<code>.*))?")
-_SECOND_PROMPT = re.compile(r"""\s*\w*[-('"$*][*!]?[#>](?: (.*))?""")
+_PROMPT = Regex(r"(?P<margin>\s*)\w*=[*!]?[#>](?: (?P<code>.*))?")
+_SECOND_PROMPT = Regex(r"""\s*\w*[-('"$*][*!]?[#>](?: (.*))?""")
 # An ellipsis, a <name>, the [ OPTION ] or { A | B } of a synopsis, or a driver's parameter.
-_PLACEHOLDER = re.compile(r"\.\.\.|…|<[A-Za-z][\w -]*\w>|\[ [A-Z]{2}|\{|%\(?\w*\)?s\b|[(,=]\s*(?:\?|:\w+)")
-_PARAMETER = re.compile(r"(?<![\w$])\$\d+")
-_DECLARES_PARAMETERS = re.compile(r"(prepare|create|explain)\b|.*\\bind", re.IGNORECASE | re.DOTALL)
-_CLAUSE = re.compile(
+_PLACEHOLDER = Regex(r"\.\.\.|…|<[A-Za-z][\w -]*\w>|\[ [A-Z]{2}|\{|%\(?\w*\)?s\b|[(,=]\s*(?:\?|:\w+)")
+_PARAMETER = Regex(r"(?<![\w$])\$\d+")
+_DECLARES_PARAMETERS = Regex(r"(prepare|create|explain)\b|.*\\bind", re.IGNORECASE | re.DOTALL)
+_CLAUSE = Regex(
     r"(from|where|group|order|having|limit|offset|join|left|inner|on|and|or|using|returning|case)\b", re.I
 )
-_NEEDS_PERSON_OR_SHELL = re.compile(r"\\(!|e|edit|ef|ev|password|prompt|watch)(?!\w)")
+_NEEDS_PERSON_OR_SHELL = Regex(r"\\(!|e|edit|ef|ev|password|prompt|watch)(?!\w)")
 # These statements end a transaction, refuse to run in one, or mean something else there.
-_UNWRAPPABLE = re.compile(
+_UNWRAPPABLE = Regex(
     r"(begin|start|commit|end|rollback|abort|savepoint|release|prepare\s+transaction|vacuum|cluster|reindex"
     r"|call|do|discard|listen|notify|lock|declare|set\s+(local|transaction|constraints)|\\c"
     r"|(create|drop|alter)\s+(database|tablespace|subscription|system|type))\b"

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_TOKEN = re.compile(
+from arena.regex import Regex
+
+_TOKEN = Regex(
     r"(?P<comment>--[^\n]*|/\*.*?\*/)"
     r"""|(?P<quoted>[eE]'(?:[^'\\]|\\.|'')*+'|'[^']*+'|"[^"]*+"|(?P<tag>\$(?:[A-Za-z_]\w*)?\$).*?(?P=tag))"""
     r"|(?P<meta>\\[^\n]*)"
@@ -12,9 +14,9 @@ _TOKEN = re.compile(
     r"|(?P<word>\w[\w$]*)|(?P<space>\s+)|(?P<mark>.)",
     re.DOTALL,
 )
-_READS_DATA = re.compile(r"\\?copy\b.*\bfrom\s+stdin\b", re.IGNORECASE | re.DOTALL)
-_END_OF_DATA = re.compile(r"^\\\.[ \t]*$", re.MULTILINE)
-_DEFINES_ROUTINE = re.compile(r"create\s+(or\s+replace\s+)?(function|procedure)\b", re.IGNORECASE)
+_READS_DATA = Regex(r"\\?copy\b.*\bfrom\s+stdin\b", re.IGNORECASE | re.DOTALL)
+_END_OF_DATA = Regex(r"^\\\.[ \t]*$", re.MULTILINE)
+_DEFINES_ROUTINE = Regex(r"create\s+(or\s+replace\s+)?(function|procedure)\b", re.IGNORECASE)
 
 
 class SqlStatement(NamedTuple):

@@ -10,11 +10,12 @@ import shutil
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from arena.disk import remove_tree
 from arena.judge.observations import Diagnostic, Unchecked
 from arena.languages.common.library import locked_build, project_files
 from arena.languages.common.syntax import without_elisions
 from arena.process import Finished
+from arena.regex import Regex
+from arena.removal import remove_tree
 from arena.run.compiling.model import (
     BlockCode,
     Compilation,
@@ -28,27 +29,23 @@ from arena.run.compiling.model import (
     unit_named,
 )
 
-_IMPORT = re.compile(r"^(?:@\w+ )*import .*", re.MULTILINE)
+_IMPORT = Regex(r"^(?:@\w+ )*import .*", re.MULTILINE)
 _MODIFIERS = r"^(?:@\w+\s+|(?:public|private|internal|fileprivate|final|open) )*"
-_DECLARED = re.compile(
+_DECLARED = Regex(
     _MODIFIERS + r"(?:guard )?(?:let|var|func|struct|class|enum|actor|protocol|typealias) (\w+)", re.M
 )
-_NEEDS_FILE_SCOPE = re.compile(
-    _MODIFIERS + r"(?:extension|protocol) |^(?:public|private|internal|@main)\b", re.M
-)
-_ONLY_DECLARES = re.compile(
+_NEEDS_FILE_SCOPE = Regex(_MODIFIERS + r"(?:extension|protocol) |^(?:public|private|internal|@main)\b", re.M)
+_ONLY_DECLARES = Regex(
     _MODIFIERS + r"(?:func|struct|class|enum|actor|protocol|extension|typealias) |[\s})/@]|import |$"
 )
-_IS_MANIFEST = re.compile(r"\.(?:package|product|target)\(|\bPackageDescription\b")
-_PLACEHOLDER = re.compile(r"[(,=:]\s*(?:\.\.\.|…)\s*(?:[,)]|$)|<#", re.MULTILINE)
-_MESSAGE = re.compile(r"^(?P<file>/.*\.swift):(?P<line>\d+):\d+: error: (?P<text>.*)", re.MULTILINE)
-_FREE_NAME = re.compile(
-    r"cannot find (?:type )?'(\w+)' in scope|no macro named '(\w+)'|unknown attribute '(\w+)'"
-)
-_FOLLOWS_FREE_NAME = re.compile(
+_IS_MANIFEST = Regex(r"\.(?:package|product|target)\(|\bPackageDescription\b")
+_PLACEHOLDER = Regex(r"[(,=:]\s*(?:\.\.\.|…)\s*(?:[,)]|$)|<#", re.MULTILINE)
+_MESSAGE = Regex(r"^(?P<file>/.*\.swift):(?P<line>\d+):\d+: error: (?P<text>.*)", re.MULTILINE)
+_FREE_NAME = Regex(r"cannot find (?:type )?'(\w+)' in scope|no macro named '(\w+)'|unknown attribute '(\w+)'")
+_FOLLOWS_FREE_NAME = Regex(
     r"cannot infer|could not be inferred|cannot be resolved|requires a contextual|ambiguous"
 )
-_NOISE = re.compile(
+_NOISE = Regex(
     r"(?:before being|not) initialized|return invalid outside|only allowed inside|invalid redeclaration"
 )
 _UNCAUGHT = r"^.*Fatal error: (?:Error raised at top level: )?(.*)"

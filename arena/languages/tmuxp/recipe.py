@@ -11,10 +11,11 @@ from arena.languages.common.recipe import Hazard, HazardRule, LanguageRecipes, P
 from arena.languages.common.source import SourceFile
 from arena.languages.python import installed
 from arena.languages.python.project import PythonProject, pip_install, venv_step
+from arena.regex import Regex
 
-_SESSION_NAME = re.compile(r"""\bsession_name"?\s*:\s*(["']?)(\w[\w -]*?)\1\s*(?:[,}]|$)""", re.MULTILINE)
-_SHELL_PATH = re.compile(r"""\b(?:window_)?shell"?\s*:\s*["']?(/[^\s"',]+)""")
-_OPTION_FROM_VARIABLE = re.compile(r"""\b[a-z]+(?:-[a-z]+)+"?\s*:\s*["']?\$\{?(\w+)""")
+_SESSION_NAME = Regex(r"""\bsession_name"?\s*:\s*(["']?)(\w[\w -]*?)\1\s*(?:[,}]|$)""", re.MULTILINE)
+_SHELL_PATH = Regex(r"""\b(?:window_)?shell"?\s*:\s*["']?(/[^\s"',]+)""")
+_OPTION_FROM_VARIABLE = Regex(r"""\b[a-z]+(?:-[a-z]+)+"?\s*:\s*["']?\$\{?(\w+)""")
 
 
 def _recognizes(source: SourceFile) -> bool:

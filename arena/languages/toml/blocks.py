@@ -4,9 +4,10 @@ import re
 import tomllib
 
 from arena.judge.observations import Diagnostic, Parsed, Unchecked
+from arena.regex import Regex
 from arena.run.page.protocol import BlockSupport, syntax_error
 
-_ELIDED = re.compile(r"(?:^|[=\[{,])[ \t]*(?:\.\.\.|…|<[\w -]+>)", re.MULTILINE)
+_ELIDED = Regex(r"(?:^|[=\[{,])[ \t]*(?:\.\.\.|…|<[\w -]+>)", re.MULTILINE)
 
 
 def _parse(text: str) -> Diagnostic:

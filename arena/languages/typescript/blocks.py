@@ -17,10 +17,11 @@ from arena.languages.common.syntax import descendants
 from arena.languages.javascript import blocks as javascript
 from arena.languages.typescript.erase import GRAMMAR, NotErasable, erase, with_lenient_imports
 from arena.pages.model import Block
+from arena.regex import Regex
 from arena.run.page.protocol import NotRunnable, syntax_error
 from arena.run.tracing.outline import parse, text
 
-_PLACEHOLDER = re.compile(r"\.\.\.(?=\s*[,;>)}\]])")
+_PLACEHOLDER = Regex(r"\.\.\.(?=\s*[,;>)}\]])")
 _FUNCTIONS = (
     *("function_declaration", "function_expression", "arrow_function", "method_definition"),
     *("generator_function_declaration", "generator_function"),

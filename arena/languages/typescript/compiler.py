@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from arena.languages.common.syntax import descendants
 from arena.languages.javascript.names import declared_names
 from arena.languages.javascript.packages import link_packages, own_packages
+from arena.regex import Regex
 from arena.run.compiling.model import (
     BlockCode,
     Compilation,
@@ -30,19 +31,19 @@ from arena.run.tracing.outline import parse, text
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_JSX = re.compile(r"</\w*>|/>")
+_JSX = Regex(r"</\w*>|/>")
 _NAMES = ("identifier", "type_identifier", "shorthand_property_identifier")
-_STAND_IN_VALUE = re.compile(r"(?:const|let|var) \w+ = (?:(?:\{\}|null|undefined) as |\{\s*/\*[^*]*\*/\s*\})")
+_STAND_IN_VALUE = Regex(r"(?:const|let|var) \w+ = (?:(?:\{\}|null|undefined) as |\{\s*/\*[^*]*\*/\s*\})")
 _PREAMBLE = "preamble.ts"
 # A browser has globals of these names, but a page that uses one most often means a variable of the reader's.
 _DOUBTFUL_GLOBALS = {"event", "history", "length", "name", "origin", "parent", "screen", "status", "top"}
 _NODE_GLOBALS = {"Buffer", "__dirname", "__filename", "exports", "global", "module", "process", "require"}
-_NODE_MODULES = re.compile(
+_NODE_MODULES = Regex(
     r"node:.*|(?:assert|buffer|child_process|crypto|events|fs|https?|net|os|path|process|readline|stream|timers"
     r"|url|util|worker_threads|zlib)(?:/\w+)?"
 )
 # A comment that says that its line is wrong on purpose.
-_DELIBERATE = re.compile(r"//.*(?:❌|🚫|✗|\b(?:errors?|throws?|fails?|invalid|wrong)\b|[a-z]Error\b)", re.I)
+_DELIBERATE = Regex(r"//.*(?:❌|🚫|✗|\b(?:errors?|throws?|fails?|invalid|wrong)\b|[a-z]Error\b)", re.I)
 
 # These are TypeScript's own codes. It has many more, which enforce a project's standards and not its API.
 _UNKNOWN_MEMBER = {2305, 2339, 2353, 2551, 2561, 2614, 2694, 2724, 1192}

@@ -1,13 +1,13 @@
 """This module parses YAML blocks. It builds no values, so an unknown tag or anchor is no error."""
 
-import re
 import textwrap
 
 from arena.judge.observations import Diagnostic, Parsed, Unchecked
+from arena.regex import Regex
 from arena.run.page.protocol import BlockSupport, syntax_error
 
-_TEMPLATE = re.compile(r"\{\{|\{%|<%|\$\{")
-_ELISION = re.compile(r"(?:^|\s)(?:\.\.\.|…|\[\.\.\.\])(?:\s|$)|<[A-Za-z][\w -]*>")
+_TEMPLATE = Regex(r"\{\{|\{%|<%|\$\{")
+_ELISION = Regex(r"(?:^|\s)(?:\.\.\.|…|\[\.\.\.\])(?:\s|$)|<[A-Za-z][\w -]*>")
 
 
 def _parse(text: str) -> Diagnostic:

@@ -30,7 +30,6 @@ quote, but it must resolve, and the blocks in it count. A directive in a comment
 - Pages include each other at most 32 deep, and 32 MiB in all.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -44,9 +43,10 @@ from arena.pages.model import Broken, Selector
 from arena.pages.page import Dialect, Page
 from arena.pages.regions import Lines, Source, split_lines
 from arena.pages.sources import Sources, decode, read_bytes
-from arena.plugins import discover
+from arena.plugins import cached, discover
+from arena.regex import Regex
 
-_CODE = re.compile(r"\s*+(?!(?i:rem|dnl|c)\s)\w")
+_CODE = Regex(r"\s*+(?!(?i:rem|dnl|c)\s)\w")
 
 
 def dialects() -> Mapping[str, Dialect]:
@@ -58,6 +58,7 @@ def quoting_dialects() -> tuple[str, ...]:
     return tuple(name for name, dialect in dialects().items() if dialect.quotes)
 
 
+@cached
 def page_suffixes() -> tuple[str, ...]:
     """Return the suffixes that make a file a page, wherever it is."""
     markups = (dialect for dialect in dialects().values() if not dialect.is_source)
@@ -75,6 +76,7 @@ class SiteReader:
                 raise ArenaError(
                     f'{project.site_file}: dialects: unknown dialect "{name}".{did_you_mean(name, known)}'
                 )
+        self.page_suffixes = page_suffixes()
         self._site = site
         self._sources = sources
         self._suffixes = {suffix for dialect in dialects().values() for suffix in dialect.suffixes}

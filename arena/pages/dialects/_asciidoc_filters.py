@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from arena.pages.model import Broken
 from arena.pages.regions import Lines, Markers, RegionMarker, Source, slice_lines, spans_of
+from arena.regex import Regex
 
-_TAG = re.compile(r"\b(tag|end)::(\S{1,200}?)\[\](?= |$)")
+_TAG = Regex(r"\b(tag|end)::(\S{1,200}?)\[\](?= |$)")
 
 
 def _find_markers(lines: Sequence[str]) -> list[RegionMarker]:

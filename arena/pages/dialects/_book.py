@@ -1,13 +1,13 @@
 """The Markdown and mdBook dialects both ask here whether a page belongs to an mdBook."""
 
 import contextlib
-import re
 
 from arena.pages import generators
 from arena.pages.page import Page
+from arena.regex import Regex
 
 # rustdoc takes a fence for Rust if it has no label, or only one of its own attributes.
-_NO_OTHER_LANGUAGE = re.compile(r"|ignore|no_run|should_panic|compile_fail|edition\d+")
+_NO_OTHER_LANGUAGE = Regex(r"|ignore|no_run|should_panic|compile_fail|edition\d+")
 
 
 def is_chapter(page: Page) -> bool | None:

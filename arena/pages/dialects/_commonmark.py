@@ -12,22 +12,24 @@ from markdown_it import MarkdownIt
 from markdown_it.ruler import RuleOptionsType
 from markdown_it.rules_block import StateBlock, blockquote, fence, heading
 
+from arena.regex import Regex
+
 NESTING = 100
 _LAZY_LINES = 8
-_COLON_FENCE = re.compile(r"(:{3,})[ \t]*(\{[\w:.-]+\}.*)")
-_CONTAINER_EDGE = re.compile(
+_COLON_FENCE = Regex(r"(:{3,})[ \t]*(\{[\w:.-]+\}.*)")
+_CONTAINER_EDGE = Regex(
     r":{3,}|/{3,}(?: |$)|\+\+\+|%|\([^\s()]+\)=$"
     # A link's definition, and VitePress's table of contents and components, end with their line too.
     r"|\[(?!\^)[^\]]++\]: *\S|\[\[toc\]\]|<[A-Z][^<>]*(?:/>|></\w+>)\s*$"
     # Leanpub puts the attributes of an indented block on the line right above it.
     r"|\{[\w-]++ ?[=:][^{}]*+\}\s*$"
 )
-_MKDOCSTRINGS = re.compile(r"::: ?[\w.]++\s*+(?<=[ \t])(?:options|handler):")
-_HANGING = re.compile(r":[ \t]+|\[\^[^\]\s]+\]:[ \t]*")
-_INDENTED_CONTAINER = re.compile(r"(?:!!!|\?\?\?\+?) ?[\w\"]|===[!+]{0,2} +\"")
+_MKDOCSTRINGS = Regex(r"::: ?[\w.]++\s*+(?<=[ \t])(?:options|handler):")
+_HANGING = Regex(r":[ \t]+|\[\^[^\]\s]+\]:[ \t]*")
+_INDENTED_CONTAINER = Regex(r"(?:!!!|\?\?\?\+?) ?[\w\"]|===[!+]{0,2} +\"")
 # Lines that open no code block, heading, HTML or container, even as a list item or a quotation. They end
 # at a blank line before an unindented one, which closes whatever is open.
-_PROSE = re.compile(
+_PROSE = Regex(
     r"(?:(?: {0,3}(?:[-*+>] |\d{1,9}[.)] )?"
     r"""(?:[^\W\d_]|[|"(]|\[(?!\^)|[*_]{1,2}\w|``?[^`\n]|!\[).*+)?\n){1,50}"""
     r"(?<=\n\n)(?=\S)"

@@ -7,10 +7,11 @@ from pathlib import Path
 from arena.pages import generators
 from arena.pages.document import folders_up
 from arena.pages.page import Page
+from arena.regex import Regex
 
 _DESCRIPTOR = ("antora.yml",)
 _PLAYBOOKS = ("antora-playbook.yml", "antora-playbook.yaml")
-_RESOURCE = re.compile(
+_RESOURCE = Regex(
     r"(?:[^@:$]++@)?(?:(?:(?P<component>[^@:$]++):)?(?P<module>[^@:$]*+):)?"
     r"(?:(?P<family>example|partial|page|attachment|image)\$)?(?P<file>[^@:$]++)"
 )

@@ -40,15 +40,16 @@ from arena.pages.regions import (
     texts_of,
     without_leading_blanks,
 )
+from arena.regex import Regex
 
-_INCLUDE = re.compile(r"include::([^\s\[][^\[]*+)(?<!\s)\[(.*)\]")
+_INCLUDE = Regex(r"include::([^\s\[][^\[]*+)(?<!\s)\[(.*)\]")
 _OPTIONS = ("lines", "tag", "tags", "indent", "encoding", "leveloffset", "opts", "options", "depth")
 # Only in these does Asciidoctor look for further directives.
 _PREPROCESSED = (*ASCIIDOC_SUFFIXES, ".ad", ".txt")
-_ENTRY = re.compile(r":(!?\w[^:]*):(?:[ \t]+(.*))?")
-_REFERENCE = re.compile(r"\{(\w[\w-]*)\}")
-_CONDITIONAL = re.compile(r"(ifdef|ifndef|ifeval|endif)::([^\s\[]*)\[(.*)\]")
-_COMPARISON = re.compile(r"(.+?)([=!<>]=|[<>])(.+)")
+_ENTRY = Regex(r":(!?\w[^:]*):(?:[ \t]+(.*))?")
+_REFERENCE = Regex(r"\{(\w[\w-]*)\}")
+_CONDITIONAL = Regex(r"(ifdef|ifndef|ifeval|endif)::([^\s\[]*)\[(.*)\]")
+_COMPARISON = Regex(r"(.+?)([=!<>]=|[<>])(.+)")
 _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     "==": operator.eq,
     "!=": operator.ne,
@@ -57,10 +58,10 @@ _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     "<=": operator.le,
     ">=": operator.ge,
 }
-_LISTED = re.compile(r"""\s*+(?:([\w-]++)\s*=\s*)?(?:"([^"]*)"|'([^']*)'|([^,]*))\s*,?""")
-_DELIMITER = re.compile(r"--|([-.=*_+/])\1{3,}|[|,:!]={3,}|```(?!`).*")
-_PREAMBLE = re.compile(r"\[.*\]|\.[^\s.].*|//.*|:!?\w[^:]*:(?: .*)?|\+|=+ .*")
-_LIST_ITEM = re.compile(r"\s++(?:[-*.]++|\d++\.|<\w++>) |.*(?:::|;;)(?: |$)")
+_LISTED = Regex(r"""\s*+(?:([\w-]++)\s*=\s*)?(?:"([^"]*)"|'([^']*)'|([^,]*))\s*,?""")
+_DELIMITER = Regex(r"--|([-.=*_+/])\1{3,}|[|,:!]={3,}|```(?!`).*")
+_PREAMBLE = Regex(r"\[.*\]|\.[^\s.].*|//.*|:!?\w[^:]*:(?: .*)?|\+|=+ .*")
+_LIST_ITEM = Regex(r"\s++(?:[-*.]++|\d++\.|<\w++>) |.*(?:::|;;)(?: |$)")
 _VERBATIM_STYLES = ("source", "listing", "literal")
 _BUILT_IN = {
     **dict.fromkeys(("asciidoctor", "empty", "backend-html5", "basebackend-html", "filetype-html"), ""),

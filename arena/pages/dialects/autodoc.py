@@ -39,15 +39,16 @@ from arena.pages.docstrings import Members, Object, PythonPackage, module_name, 
 from arena.pages.model import MARKDOWN_SUFFIXES, MODULE_SUFFIX, RST_SUFFIXES, Broken, Selector, Testing
 from arena.pages.page import Dialect, Directive, Page
 from arena.pages.regions import Lines, dedent, indentation
+from arena.regex import Regex
 from arena.text import digest
 
-_SPHINX = re.compile(
+_SPHINX = Regex(
     r"\s*+(?:\.\. |[`:]{3,}\{)(?:py:)?((?:current)?module|auto(?:module|modapi|summary|class|exception"
     r"|function|decorator|method|property|attribute|data))(?:::|\}) *+([\w.]*+)"
 )
-_OPTION = re.compile(r"\s*+:([\w-]++):(.*)")
-_ENTRY = re.compile(r"\s*+~?([\w.]++)(?:\(.*)?\s*+")
-_MKDOCSTRINGS = re.compile(r"\s*+(?:#{1,6} *+)?::: ?([\w.]++) *+")
+_OPTION = Regex(r"\s*+:([\w-]++):(.*)")
+_ENTRY = Regex(r"\s*+~?([\w.]++)(?:\(.*)?\s*+")
+_MKDOCSTRINGS = Regex(r"\s*+(?:#{1,6} *+)?::: ?([\w.]++) *+")
 
 
 class _ObjectRequest(NamedTuple):

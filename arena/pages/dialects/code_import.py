@@ -3,15 +3,15 @@
 The native dialect finds the fences, and asks here what they mean.
 """
 
-import re
 from collections.abc import Mapping
 
 from arena.pages.model import Selector
 from arena.pages.page import Dialect, Directive, Page, Setting
 from arena.pages.regions import Lines, Source, linked_lines
+from arena.regex import Regex
 
-_ATTRIBUTE = re.compile(r"""(?<!\\)[ \t]file=(?!["'{])((?:\\ |\S)+)""")
-_TARGET = re.compile(r"(.+?)(?:#(L\d{1,9}(?:-(?:L\d{1,9})?)?)?)?")
+_ATTRIBUTE = Regex(r"""(?<!\\)[ \t]file=(?!["'{])((?:\\ |\S)+)""")
+_TARGET = Regex(r"(.+?)(?:#(L\d{1,9}(?:-(?:L\d{1,9})?)?)?)?")
 
 
 def directive_of(page: Page, line: int, info: str) -> Directive | None:

@@ -4,7 +4,6 @@ Such links stand between `<!--codeinclude-->` comments.
 """
 
 import itertools
-import re
 from collections.abc import Iterator, Mapping
 
 from arena.pages import generators
@@ -13,11 +12,12 @@ from arena.pages.dialects.embeds import place_of
 from arena.pages.model import MARKDOWN_SUFFIXES, Broken, Selector
 from arena.pages.page import Dialect, Directive, Page, Setting
 from arena.pages.regions import Lines, NoMarkers, Source, dedent, indentation, numbered_lines, texts_of
+from arena.regex import Regex
 
 _OPENING = "<!--codeinclude-->"
 _CLOSING = "<!--/codeinclude-->"
-_LINK = re.compile(r"\[([^\]]*+)\]\(([^)]++)\)\s*+(.*)")
-_PARAMETER = re.compile(r"(lines):(\d+(?:-\d+)?)|(block|inside_block):([\w-]+)")
+_LINK = Regex(r"\[([^\]]*+)\]\(([^)]++)\)\s*+(.*)")
+_PARAMETER = Regex(r"(lines):(\d+(?:-\d+)?)|(block|inside_block):([\w-]+)")
 
 
 def _read(page: Page) -> None:

@@ -34,15 +34,16 @@ from arena.pages.model import MARKDOWN_SUFFIXES, Broken, Selector
 from arena.pages.page import Dialect, Directive, Page
 from arena.pages.regions import Lines, Markers, RegionMarker, Source, dedent, slice_region, texts_of, trimmed
 from arena.pages.sources import Sources, read_bytes
+from arena.regex import Regex
 from arena.workspace.files import list_files
 
-_RUNS = re.compile(r"<!--\s*runs:\s*(\S+\.\w+)\s*-->")
-_DOCS = re.compile(r"<!-- docs:(?!end )([a-z0-9-]+) -->")
-_SNIPPET = re.compile(r"<!-- snippet: ([\w.-]+)(?: +usings:([\w., ]+))? *-->")
+_RUNS = Regex(r"<!--\s*runs:\s*(\S+\.\w+)\s*-->")
+_DOCS = Regex(r"<!-- docs:(?!end )([a-z0-9-]+) -->")
+_SNIPPET = Regex(r"<!-- snippet: ([\w.-]+)(?: +usings:([\w., ]+))? *-->")
 _CLOSERS = {".go": "<!-- docs:end -->", ".cs": "<!-- endsnippet -->"}
 _REGION_EDGES = {
-    ".go": re.compile(r"\s*// docs:(?:end|([a-z0-9-]+))\s*"),
-    ".cs": re.compile(r"\s*#(?:endregion\b.*|region[ \t]+(.*?)\s*)"),
+    ".go": Regex(r"\s*// docs:(?:end|([a-z0-9-]+))\s*"),
+    ".cs": Regex(r"\s*#(?:endregion\b.*|region[ \t]+(.*?)\s*)"),
 }
 
 

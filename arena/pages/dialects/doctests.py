@@ -12,9 +12,10 @@ from arena.pages.docstrings import docstring_lines, module_name
 from arena.pages.model import MODULE_SUFFIX, Broken, Condition, Testing
 from arena.pages.page import Dialect, Page
 from arena.pages.regions import texts_of
+from arena.regex import Regex
 
-_SPHINX_DIRECTIVE = re.compile(r"^\s*\.\. (?:doctest|test(?:setup|code|cleanup))::", re.MULTILINE)
-_SIGN = re.compile(r">>>|```|\.\. (?:code|test)")
+_SPHINX_DIRECTIVE = Regex(r"^\s*\.\. (?:doctest|test(?:setup|code|cleanup))::", re.MULTILINE)
+_SIGN = Regex(r">>>|```|\.\. (?:code|test)")
 _Definition = ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 
 

@@ -3,7 +3,6 @@
 Such a fence starts with `// path#L2-L5`, or follows `<!-- embedme path -->`.
 """
 
-import re
 from collections.abc import Mapping
 
 from arena.pages import generators
@@ -12,11 +11,12 @@ from arena.pages.dialects.markdown import Element
 from arena.pages.model import MARKDOWN_SUFFIXES, Selector
 from arena.pages.page import Dialect, Directive, Page, Setting
 from arena.pages.regions import Lines, Source, dedent, linked_lines, texts_of
+from arena.regex import Regex
 
-_COMMENT = re.compile(r"<!--\s*+embedme(?:[ -](ignore-next)| ++(\S+?))\s*+-->")
-_FIRST_LINE = re.compile(r"(?://|#|'|%%|--|<!--) ?([\w./@-]+\.\w+(?:#\S*?)?)(?: ?-->)?")
-_TARGET = re.compile(r"([^#]*)(?:#(L\d+-L\d+))?")
-_LANGUAGES = re.compile(
+_COMMENT = Regex(r"<!--\s*+embedme(?:[ -](ignore-next)| ++(\S+?))\s*+-->")
+_FIRST_LINE = Regex(r"(?://|#|'|%%|--|<!--) ?([\w./@-]+\.\w+(?:#\S*?)?)(?: ?-->)?")
+_TARGET = Regex(r"([^#]*)(?:#(L\d+-L\d+))?")
+_LANGUAGES = Regex(
     "[jt]sx?|re|scss|rust|java|cpp|cs?|html|xml|md|yaml|py|bash|sh|go|objectivec|php|swift|rb|kotlin|scala|cr"
     "|puml|mermaid|cmake|proto|sql|hs|ino|txt"
 )

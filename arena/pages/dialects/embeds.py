@@ -37,12 +37,13 @@ from arena.pages.dialects.markdown import Element
 from arena.pages.model import MARKDOWN_SUFFIXES
 from arena.pages.page import Directive, Page
 from arena.pages.regions import Lines, texts_of
+from arena.regex import Regex
 
 Place = Literal["prose", "code", "comment"]
 
-_HTML_EDGE = re.compile(r"<!--|-->|</?pre\b|^\s*+(?:~~~|```(?!`*+[^`].*```))")
+_HTML_EDGE = Regex(r"<!--|-->|</?pre\b|^\s*+(?:~~~|```(?!`*+[^`].*```))")
 _CLOSING_EDGES = {"prose": (), "comment": ("-->",), "code": ("</pre", "```", "~~~")}
-_INLINE_CODE = re.compile("(?<!`)`[^`]+`")
+_INLINE_CODE = Regex("(?<!`)`[^`]+`")
 
 
 class Embed(NamedTuple):

@@ -2,7 +2,6 @@
 
 import html
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,9 +10,10 @@ from arena.pages.dialects.embeds import Embed, Preprocessor
 from arena.pages.model import MARKDOWN_SUFFIXES, Selector
 from arena.pages.page import Dialect, Directive, Page, Setting
 from arena.pages.sources import is_within
+from arena.regex import Regex
 
-_SHORTCODE = re.compile(r"\{\{[<%]\s*+readfile\s++(.{1,2000}?)/?[>%]\}\}")
-_PARAMETER = re.compile(r"""(?:(\w++)=)?(?:"([^"]*+)"|`([^`]*+)`|(\S++))""")
+_SHORTCODE = Regex(r"\{\{[<%]\s*+readfile\s++(.{1,2000}?)/?[>%]\}\}")
+_PARAMETER = Regex(r"""(?:(\w++)=)?(?:"([^"]*+)"|`([^`]*+)`|(\S++))""")
 
 
 def _find_embeds(page: Page) -> Iterator[Embed]:

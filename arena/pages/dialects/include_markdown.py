@@ -17,15 +17,16 @@ from arena.pages.dialects.embeds import Embed, Preprocessor
 from arena.pages.model import MARKDOWN_SUFFIXES, Broken, Selector
 from arena.pages.page import Dialect, Directive, Page, Setting, url_fault
 from arena.pages.regions import Lines, NoMarkers, Source, dedent
+from arena.regex import Regex
 
 _STRING = r""""(?:[^"\\]|\\.){1,1000}+"|'(?:[^'\\]|\\.){1,1000}+\'"""
 _SIGN = r"""include(?:-markdown)?\s+["']"""
-_ARGUMENT = re.compile(rf"([\w-]++)=({_STRING}|\S*)")
+_ARGUMENT = Regex(rf"([\w-]++)=({_STRING}|\S*)")
 _ARGUMENTS = (
     *("start", "end", "dedent", "encoding", "exclude", "order", "recursive", "comments", "heading-offset"),
     *("preserve-includer-indent", "trailing-newlines", "rewrite-relative-urls"),
 )
-_ESCAPE = re.compile(r"""\\[nrt\\"']""")
+_ESCAPE = Regex(r"""\\[nrt\\"']""")
 
 
 def _get_plugin_options(page: Page) -> Mapping[str, Any] | None:
@@ -42,7 +43,7 @@ def _find_embeds(page: Page) -> Iterator[Embed]:
     defaults = {name: str(value) for name, value in (plugin or {}).items() if value is not None}
     opening = re.escape(defaults.get("opening_tag", "{%"))
     closing = re.escape(defaults.get("closing_tag", "%}"))
-    tags = re.compile(rf"{opening}\s*+include(?:-markdown)?\s++({_STRING})((?s:.){{0,2000}}?){closing}")
+    tags = Regex(rf"{opening}\s*+include(?:-markdown)?\s++({_STRING})((?s:.){{0,2000}}?){closing}")
     for index, tag in page.find(tags):
         file = _unquote(tag[1])
         given = {name: _unquote(value) for name, value in _ARGUMENT.findall(tag[2])}

@@ -5,7 +5,6 @@ Below the file that it names, the page shows that file's variants, so each of th
 
 import functools
 import os
-import re
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,10 +15,11 @@ from arena.pages.dialects.embeds import place_of
 from arena.pages.model import MARKDOWN_SUFFIXES, Selector
 from arena.pages.page import Dialect, Directive, Page, Setting
 from arena.pages.regions import Lines, Source, numbered_lines, texts_of
+from arena.regex import Regex
 
-_INCLUDE = re.compile(r"\{\*\s*+(\S+\.\w+)(\s.*)?\*\}")
-_OPTION = re.compile(r"\b(\w++)\[([^\]]++)\]")
-_VARIANT = re.compile(r"(?:_non_an|_an)?(?:_py[1-9]\d+)?$")
+_INCLUDE = Regex(r"\{\*\s*+(\S+\.\w+)(\s.*)?\*\}")
+_OPTION = Regex(r"\b(\w++)\[([^\]]++)\]")
+_VARIANT = Regex(r"(?:_non_an|_an)?(?:_py[1-9]\d+)?$")
 
 
 def _read(page: Page) -> None:

@@ -10,49 +10,48 @@ from arena.pages.dialects.embeds import place_of
 from arena.pages.dialects.markdown import Element
 from arena.pages.model import ASCIIDOC_SUFFIXES, MARKDOWN_SUFFIXES, RST_SUFFIXES
 from arena.pages.page import Dialect, Page
+from arena.regex import Regex
 
 _OTHER_TOOL = "this looks like another tool's include, which is not read"
 _MACRO = "this looks like a macro that shows a file, which is not read"
 _SLIP = "this looks like a quote with a slip in it, and is not read. Expected: {}"
 
 # embedmd, VuePress, DocFX, Paradox, markdown-pp, Fumadocs, Snipsync, markdown-magic and their kind.
-_OTHER_TOOLS = re.compile(
+_OTHER_TOOLS = Regex(
     r"\[embedmd\]:#|@\[code[^\]]*+\]\(|\[!(?:code(?:-\w++)?|INCLUDE) ?\[|:::code [^:]*?source=|@@snip\b"
     r"|^\s*+(?:!(?i:include)|@include|@import|#include) ++[\"'(]?[\w./-]+\.\w++[\"')]?\s*+$|<include[ >]"
     r"|<!--\s*+(?:SNIPSTART\b|MARKDOWN-AUTO-DOCS:START \(CODE|\$MDX file="
     r"|/?codeinclude\s++-->"
     r"|(?i:include|code|embed)[: ]\s*+[\w./-]+\.\w++\s*+-->|AUTO-GENERATED-CONTENT:START \((?:CODE|FILE))"
 )
-_SNIPPET = re.compile(r"<!--\s*+snippet: ")
-_END_SNIPPET = re.compile(r"<!--\s*+endsnippet", re.IGNORECASE)
+_SNIPPET = Regex(r"<!--\s*+snippet: ")
+_END_SNIPPET = Regex(r"<!--\s*+endsnippet", re.IGNORECASE)
 # A call in braces, as in Jinja, Liquid, Hugo or mdBook: its name, and its arguments on that line.
-_TEMPLATE = re.compile(r"(?<![$\\])\{[{%*!](?![<%]/\*)[<%>#-]?\s*+([\w.:/-]++)([^{}]{0,500}+)(?:\}|$)")
-_LABEL = re.compile(
-    r"""\b(?:header|title|name|label|caption|filename|text|alt|value|tab\w*+)=("[^"]*+"|\S*+)"""
-)
-_COMPONENT = re.compile(r"<[A-Z]\w*+\s[^<>]{0,500}?\b(?:file|src|source|path|filePath)=\{?[\"']([^\"']++)")
-_SHOWS_CODE = re.compile("includ|code|snippet|example|embed|import|literal|read_?file|listing", re.IGNORECASE)
+_TEMPLATE = Regex(r"(?<![$\\])\{[{%*!](?![<%]/\*)[<%>#-]?\s*+([\w.:/-]++)([^{}]{0,500}+)(?:\}|$)")
+_LABEL = Regex(r"""\b(?:header|title|name|label|caption|filename|text|alt|value|tab\w*+)=("[^"]*+"|\S*+)""")
+_COMPONENT = Regex(r"<[A-Z]\w*+\s[^<>]{0,500}?\b(?:file|src|source|path|filePath)=\{?[\"']([^\"']++)")
+_SHOWS_CODE = Regex("includ|code|snippet|example|embed|import|literal|read_?file|listing", re.IGNORECASE)
 _RUNS_FILE = ("plot", "bokeh-plot", "pyvista-plot", "jupyter-execute")
-_LINKS = re.compile("link|url|ref|download|image|img|figure|asset|static|^if$|^set$|^assign$", re.IGNORECASE)
-_FILE = re.compile(r"(?<![\w:/.-])[\w./-]*\w\.([a-z]\w*+)(?=[\"'#:\s)]|$)")
-_FOLDERS = re.compile(r"""(?<![\w:/.-])[\w.-]++/[\w./-]++""")
-_INLINE_CODE = re.compile(r"(`++).*?\1|\]\([^)]*+\)?|\b(?:href|src)=\"\{[^\"]*+")
-_TEMPLATE_FILE = re.compile(r"\.(?:html|svg|njk|liquid)\b")
-_ONE_LINE_FENCE = re.compile(r"\s*+```\w++ ([^`]*?\b(?:file|path|src)=[^`]++)```\s*+")
+_LINKS = Regex("link|url|ref|download|image|img|figure|asset|static|^if$|^set$|^assign$", re.IGNORECASE)
+_FILE = Regex(r"(?<![\w:/.-])[\w./-]*\w\.([a-z]\w*+)(?=[\"'#:\s)]|$)")
+_FOLDERS = Regex(r"""(?<![\w:/.-])[\w.-]++/[\w./-]++""")
+_INLINE_CODE = Regex(r"(`++).*?\1|\]\([^)]*+\)?|\b(?:href|src)=\"\{[^\"]*+")
+_TEMPLATE_FILE = Regex(r"\.(?:html|svg|njk|liquid)\b")
+_ONE_LINE_FENCE = Regex(r"\s*+```\w++ ([^`]*?\b(?:file|path|src)=[^`]++)```\s*+")
 # The rest of a line that is worth a closer look. Each choice starts with plain text, which is quick to find.
-_SIGNS = re.compile(
+_SIGNS = Regex(
     r"(?:```\w++ [^`\n]++`|\{[{%*!]|<(?:[A-Z].{0,500}?(?:file|src|source|[pP]ath)=|!--|include)|@[@\[i]"
     r"|\[(?:!|embedmd)|:::code|![iI][nN]|#in).*+"
 )
-_FENCE_KEY = re.compile(r"""[ \t,{](\w{3,5}+)(=|:|[ \t]++(?=["']))""")
+_FENCE_KEY = Regex(r"""[ \t,{](\w{3,5}+)(=|:|[ \t]++(?=["']))""")
 _SOURCE_KEYS = ("src", "source", "include", "import", "path", "from", "snippet", "embed")
-_EDGE = re.compile("```+|~~~+")
+_EDGE = Regex("```+|~~~+")
 # All of its lines have one margin, and only the last closes it.
-_PLAIN_FENCE = re.compile(
+_PLAIN_FENCE = Regex(
     r"( *+)(`{3,}+|~{3,}+)(?P<info>[^`\n]*+)\n(?P<body>(?:(?:\1(?! *+\2).*+| *+)\n)*+)\1\2 *+(?:\n|\Z)"
 )
-_RST = re.compile(r"\s*+(?:[-*] )?\.{1,3} *+([\w:-]+?) ?:{1,3}(?: ++(\S++)|([\w./]++\.\w++$)|$)")
-_ASCIIDOC = re.compile(r"\s*+(?!\\)([\w-]++)(::?) ?[\w{$./][^\s\[]*+(\[.*)?$")
+_RST = Regex(r"\s*+(?:[-*] )?\.{1,3} *+([\w:-]+?) ?:{1,3}(?: ++(\S++)|([\w./]++\.\w++$)|$)")
+_ASCIIDOC = Regex(r"\s*+(?!\\)([\w-]++)(::?) ?[\w{$./][^\s\[]*+(\[.*)?$")
 
 
 @functools.cache

@@ -10,6 +10,7 @@ from arena.pages.dialects.sphinx import VERBATIM
 from arena.pages.model import MARKDOWN_SUFFIXES, Broken, Testing
 from arena.pages.page import MAX_DEPTH, Dialect, Page
 from arena.pages.regions import Lines, dedent, texts_of
+from arena.regex import Regex
 from arena.text import digest
 
 Kind = Literal["fence", "container", "code", "html", "comment", "snippet", "heading", "remark"]
@@ -23,13 +24,13 @@ _KINDS: dict[str, Kind] = {
     "heading_open": "heading",
     "remark": "remark",
 }
-_TAB_EDGE = re.compile(r"""\s*<(?:/Tab(?:Item)?>|Tab(?:Item)?\s[^>]*?\b(?:value|label|title)=["']([^"']+))""")
-_LANGUAGE = re.compile(r"[\w#+-]*+(?!=)")
-_ATTRIBUTE = re.compile(r"""([\w.:-]+)(?:[ \t]*=[ \t]*(?:\{?"([^"]*)"|\{?'([^']*)'|([^\s,}]*)))?|"[^"]*\"""")
-_BRACKETED_TITLE = re.compile(r" \[([^\]]+)\]$")
-_DIRECTIVE = re.compile(r"\{([A-Za-z][\w:.-]*)\}(?:\s+(.*))?$")
-_COMMENT = re.compile(r"<!--((?s:.*?))(?:-->|\Z)|\{/\*((?s:.*?))(?:\*/|\Z)")
-_HEADING_ID = re.compile(r" \{ ?#[^{}]*\}$")
+_TAB_EDGE = Regex(r"""\s*<(?:/Tab(?:Item)?>|Tab(?:Item)?\s[^>]*?\b(?:value|label|title)=["']([^"']+))""")
+_LANGUAGE = Regex(r"[\w#+-]*+(?!=)")
+_ATTRIBUTE = Regex(r"""([\w.:-]+)(?:[ \t]*=[ \t]*(?:\{?"([^"]*)"|\{?'([^']*)'|([^\s,}]*)))?|"[^"]*\"""")
+_BRACKETED_TITLE = Regex(r" \[([^\]]+)\]$")
+_DIRECTIVE = Regex(r"\{([A-Za-z][\w:.-]*)\}(?:\s+(.*))?$")
+_COMMENT = Regex(r"<!--((?s:.*?))(?:-->|\Z)|\{/\*((?s:.*?))(?:\*/|\Z)")
+_HEADING_ID = Regex(r" \{ ?#[^{}]*\}$")
 
 
 class Element(NamedTuple):

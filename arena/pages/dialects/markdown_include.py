@@ -12,12 +12,13 @@ from arena.pages.dialects.embeds import Embed, Preprocessor
 from arena.pages.model import MARKDOWN_SUFFIXES, Selector
 from arena.pages.page import Dialect, Directive, Page, Setting, url_fault
 from arena.pages.regions import Lines, Source, numbered_lines
+from arena.regex import Regex
 
-_INCLUDE = re.compile(
+_INCLUDE = Regex(
     r"(?<!\\)\{![+-]?>?\s*+(?P<file>[^\s!{}|\[][^!{}|\[]{0,1000}?)\s*+(?:\[ln:(?P<ln>[^\]]{0,200})\]\s*+)?"
     r"(?:\|\s*+(?P<encoding>[\w-]+)\s*+)?!(?:lines=(?P<lines>[\d -]+))?\}"
 )
-_PATH = re.compile(r"[\w./-]+\.\w+")
+_PATH = Regex(r"[\w./-]+\.\w+")
 _MARKDOWN_INCLUDE_NAMES = ("markdown_include.include", "markdown_include")
 
 

@@ -25,10 +25,11 @@ from arena.pages.dialects.embeds import Embed, Preprocessor
 from arena.pages.model import MARKDOWN_SUFFIXES, Broken, Selector
 from arena.pages.page import Dialect, Directive, Page
 from arena.pages.regions import Lines, Markers, RegionMarker, Source, slice_lines, slice_region
+from arena.regex import Regex
 
-_LINK = re.compile(r"\\\{\{#.*|\{\{\s*+#(include|rustdoc_include|playground|playpen)\s++([^}]{1,4096}+)\}\}")
-_ANCHOR = re.compile(r"ANCHOR(_END)?:\s*([\w-]+)")
-_RANGE = re.compile(r"(\d{0,9})(:\d{0,9})?")
+_LINK = Regex(r"\\\{\{#.*|\{\{\s*+#(include|rustdoc_include|playground|playpen)\s++([^}]{1,4096}+)\}\}")
+_ANCHOR = Regex(r"ANCHOR(_END)?:\s*([\w-]+)")
+_RANGE = Regex(r"(\d{0,9})(:\d{0,9})?")
 
 
 def _find_markers(lines: Sequence[str]) -> list[RegionMarker]:

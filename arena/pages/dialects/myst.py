@@ -10,9 +10,10 @@ from arena.pages.dialects import markdown, sphinx
 from arena.pages.model import MARKDOWN_SUFFIXES, Broken
 from arena.pages.page import Dialect, Page
 from arena.pages.regions import Lines, dedent, texts_of
+from arena.regex import Regex
 
-_OPTION = re.compile(r"([^\s:]+)\s*:(?:\s+|$)")
-_QUOTED = re.compile(r"""(?:"((?:[^"\\]|\\.)*+)"|'((?:[^']|'')*+)')(?:\s+#.*)?""")
+_OPTION = Regex(r"([^\s:]+)\s*:(?:\s+|$)")
+_QUOTED = Regex(r"""(?:"((?:[^"\\]|\\.)*+)"|'((?:[^']|'')*+)')(?:\s+#.*)?""")
 
 
 def _read(page: Page) -> None:

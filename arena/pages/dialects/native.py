@@ -36,6 +36,7 @@ from arena.pages.regions import (
     slice_region,
     texts_of,
 )
+from arena.regex import Regex
 from arena.result import Code
 from arena.text import listed
 
@@ -53,21 +54,21 @@ LANGUAGES = {
 
 _NATIVE_ATTRIBUTES = ("file", "region", "excerpt", "from", "to")
 # Other tools select lines with these. Any further attribute, such as a title, is the site's own business.
-_SELECTING = re.compile(r"lines?|range|start.*|end.*|tags?|anchor|section|snippet|regions", re.I)
-_PAGE_RELATIVE = re.compile(r"^\.\.?/|^<rootDir>|#L\d")
-_NUMBERING = re.compile(r"start(?:ing)?[-_]?line[-_]?(?:number|no)|start[-_]?from", re.I)
+_SELECTING = Regex(r"lines?|range|start.*|end.*|tags?|anchor|section|snippet|regions", re.I)
+_PAGE_RELATIVE = Regex(r"^\.\.?/|^<rootDir>|#L\d")
+_NUMBERING = Regex(r"start(?:ing)?[-_]?line[-_]?(?:number|no)|start[-_]?from", re.I)
 
 # Any run of punctuation opens a comment somewhere, so what opens a string, a list item or a literal is named.
 _NOT_A_COMMENT = r"""[-+.,(\[{|&$]\s*\w|[^\w#/;%]*[({,]\s*\w|[(\[{]*(?P<quote>["'`]).*(?P=quote)"""
 _LEADER = rf"(?!{_NOT_A_COMMENT})(?:[^\w\s]++\s*+){{1,3}}+|@?(?i:rem|dnl)\s+|[Cc]\s+"
-_MARKER = re.compile(rf"\s*+(?:{_LEADER})(?:pragma\s+)?(?P<end>end)?region\b(?P<colon>\s*:)?(?P<rest>.*)")
+_MARKER = Regex(rf"\s*+(?:{_LEADER})(?:pragma\s+)?(?P<end>end)?region\b(?P<colon>\s*:)?(?P<rest>.*)")
 # What other extractors leave in a file, such as `// docs:begin main`. An excerpt hides these lines too.
-_FOREIGN_MARKER = re.compile(
+_FOREIGN_MARKER = Regex(
     r"\s*+(?:(?://++|#++|--++|;++|%++|/\*|\(\*)\s*+"
     r"(?:docs:[\w-]|fsharp-snippet:|endfsharp-snippet\b|example:\s*+(?:begin|end)\b|endregion\b)|#region\b)"
 )
-_CLOSER = re.compile(r"(?:-->|--\}\}|--%>|\*/\}?|\*\)|-\}|#[}>]|\*@|%>|\|#|\]\]|=#)$")
-_NAME = re.compile(r"(?:[^\s(]*\w[^\s(]*(?: \w\S*)*)?")
+_CLOSER = Regex(r"(?:-->|--\}\}|--%>|\*/\}?|\*\)|-\}|#[}>]|\*@|%>|\|#|\]\]|=#)$")
+_NAME = Regex(r"(?:[^\s(]*\w[^\s(]*(?: \w\S*)*)?")
 
 
 def _find_markers(lines: Sequence[str]) -> list[RegionMarker]:

@@ -32,15 +32,14 @@ from arena.pages.regions import (
     slice_region,
 )
 from arena.pages.sources import is_within
+from arena.regex import Regex
 
-_SCISSORS = re.compile(r"""[ \t]*+(;*+)-++8<-++(?:[ \t]++("(?:\\"|[^"])+?"|'(?:\\'|[^'])+?'))?([ \t]*+)""")
-_SECTION = re.compile(r"8<-++[ \t]++\[[ \t]*(start|end)[ \t]*:[ \t]*([a-z][-\w]*)[ \t]*\]", re.IGNORECASE)
-_SLIP = re.compile(r"""[ \t]*+-++8<-++[ \t]*+(?:["'“]|[\w./-]+\.\w)""")
-_ESCAPE = re.compile(r";(?=-++8<-)")
+_SCISSORS = Regex(r"""[ \t]*+(;*+)-++8<-++(?:[ \t]++("(?:\\"|[^"])+?"|'(?:\\'|[^'])+?'))?([ \t]*+)""")
+_SECTION = Regex(r"8<-++[ \t]++\[[ \t]*(start|end)[ \t]*:[ \t]*([a-z][-\w]*)[ \t]*\]", re.IGNORECASE)
+_SLIP = Regex(r"""[ \t]*+-++8<-++[ \t]*+(?:["'“]|[\w./-]+\.\w)""")
+_ESCAPE = Regex(r";(?=-++8<-)")
 _NUMBER = r"(?:-?\d{1,9})?"
-_TARGET = re.compile(
-    rf"(.*?)(?::({_NUMBER}(?::{_NUMBER})?(?:,{_NUMBER}(?::{_NUMBER})?)*+)|:([a-zA-Z][-\w]*))?"
-)
+_TARGET = Regex(rf"(.*?)(?::({_NUMBER}(?::{_NUMBER})?(?:,{_NUMBER}(?::{_NUMBER})?)*+)|:([a-zA-Z][-\w]*))?")
 
 
 def _find_markers(lines: Sequence[str]) -> list[RegionMarker]:

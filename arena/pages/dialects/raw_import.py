@@ -1,19 +1,19 @@
 """This dialect reads a file that MDX imports as text: `import code from "./path?raw"`, or `!!raw-loader!`."""
 
-import re
 from pathlib import Path
 
 from arena.pages import generators
 from arena.pages.dialects.embeds import place_of
 from arena.pages.model import MARKDOWN_SUFFIXES, Selector
 from arena.pages.page import Dialect, Directive, Page, Setting
+from arena.regex import Regex
 
-_IMPORT = re.compile(
+_IMPORT = Regex(
     r"""import\s++(\w++)\s++from\s*+["'](?:!{0,2}raw-loader!(?:[\w-]++!)*+([^"']++)|([^"'?]++)\?raw)["']"""
 )
-_USE = re.compile(r"\{\s*+(\w++)\s*+\}")
-_IMPORT_OR_USE = re.compile(r"(?:raw|\{).*+")
-_ATTRIBUTE = re.compile(r"""\b(lang|language|title)=["']([^"']*+)""")
+_USE = Regex(r"\{\s*+(\w++)\s*+\}")
+_IMPORT_OR_USE = Regex(r"(?:raw|\{).*+")
+_ATTRIBUTE = Regex(r"""\b(lang|language|title)=["']([^"']*+)""")
 
 
 def _read(page: Page) -> None:

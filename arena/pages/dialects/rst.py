@@ -10,19 +10,20 @@ from arena.pages.dialects import sphinx
 from arena.pages.model import RST_SUFFIXES
 from arena.pages.page import Dialect, Page
 from arena.pages.regions import Lines, dedent, trimmed
+from arena.regex import Regex
 
 # A bullet, an enumerator, a field name or a footnote's label: a new block starts after it.
-_ITEM = re.compile(
+_ITEM = Regex(
     r"(?:[-*+•‣⁃]|\(?(?:\d+|#|[a-zA-Z]|[ivxlc]+|[IVXLC]+)[.)]|:[^:`\s][^:`]*:|\.\. +\[[^\]\s]+\])(?: +|$)"  # noqa: RUF001
 )
-_DIRECTIVE = re.compile(r"\.\. +(\w+(?:[-.:+]\w+)*) ?::(?: +|$)")
-_TARGET = re.compile(r"\.\. +_\S.*:(?: |$)")
-_CELL = re.compile(r"\| *(?=(?:[-*] +)?\.\. +(?:(?:literal)?include|code|code-block)::)")
-_TABLE_BORDER = re.compile(r" *=++(?: ++=++)++")
-_OPTION = re.compile(r":([^:\s][^:]*):(?: +|$)")
-_SIGN = re.compile(r"^[ \t]*+\.\. (?:(?:literal)?include|code-block|toctree)::", re.MULTILINE)
+_DIRECTIVE = Regex(r"\.\. +(\w+(?:[-.:+]\w+)*) ?::(?: +|$)")
+_TARGET = Regex(r"\.\. +_\S.*:(?: |$)")
+_CELL = Regex(r"\| *(?=(?:[-*] +)?\.\. +(?:(?:literal)?include|code|code-block)::)")
+_TABLE_BORDER = Regex(r" *=++(?: ++=++)++")
+_OPTION = Regex(r":([^:\s][^:]*):(?: +|$)")
+_SIGN = Regex(r"^[ \t]*+\.\. (?:(?:literal)?include|code-block|toctree)::", re.MULTILINE)
 _COLUMNS = 50
-_ADORNMENT = re.compile(r"([^\w\s])\1{2,}")
+_ADORNMENT = Regex(r"([^\w\s])\1{2,}")
 
 
 @attrs.define

@@ -44,6 +44,7 @@ from arena.pages.regions import (
     trimmed,
     without_leading_blanks,
 )
+from arena.regex import Regex
 
 # The directives that hold code, each with its language, or None where the argument names it.
 _CODE: dict[str, str | None] = {
@@ -68,7 +69,7 @@ _TEST_DIRECTIVES: dict[str, Literal["setup", "test", "cleanup"]] = {
 }
 # The content of these directives is not markup.
 VERBATIM = (*_CODE, "raw", "math", "toctree", "productionlist")
-_LOOKS_LIKE_PYTHON = re.compile(
+_LOOKS_LIKE_PYTHON = Regex(
     r"(?:\s*+#.*\n)*+\s*+(?:(?:import|def|class|async|await) \w|from [\w.]+ import |@\w|[\w.]+(?: = |\()"
     r"|(?:with|for|if|while|try)\b.*:\n)"
 )

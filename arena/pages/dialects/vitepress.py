@@ -33,13 +33,14 @@ from arena.pages.regions import (
     spans_of,
     texts_of,
 )
+from arena.regex import Regex
 
 # What follows the path: a region, then highlights and a language in braces, then a title.
-_SNIPPET = re.compile(r"(.+?)(?:#([\w-]+))? ?(?:\{([^{}]*)\})? ?(?:\[(.+)\])?")
-_INCLUDE = re.compile(r"<!--\s*+@include:(.{1,1000}?)-->")
-_TARGET = re.compile(r"(.*?)(?:#([\w-]+))?(?:\{(\d{0,9},\d{0,9})\})?")
-_NOTATION = re.compile(r" ?\[!code (?:\+\+|--|focus|highlight|hl|error|warning)(?::\d+)?\]")
-_EMPTY_COMMENT = re.compile(r"(?://|#|--|;;?|%%?|/\* ?\*/|<!-- ?-->|\{/\* ?\*/\})$")
+_SNIPPET = Regex(r"(.+?)(?:#([\w-]+))? ?(?:\{([^{}]*)\})? ?(?:\[(.+)\])?")
+_INCLUDE = Regex(r"<!--\s*+@include:(.{1,1000}?)-->")
+_TARGET = Regex(r"(.*?)(?:#([\w-]+))?(?:\{(\d{0,9},\d{0,9})\})?")
+_NOTATION = Regex(r" ?\[!code (?:\+\+|--|focus|highlight|hl|error|warning)(?::\d+)?\]")
+_EMPTY_COMMENT = Regex(r"(?://|#|--|;;?|%%?|/\* ?\*/|<!-- ?-->|\{/\* ?\*/\})$")
 # A region ends, and loses inner markers, only in the comment style that opened it.
 _STYLES = (
     ("// ?#?", ""),

@@ -1,10 +1,13 @@
 """This module makes the private folders of one run of a page, and starts programs in them."""
 
-import re
+import contextlib
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from arena.process import Child
+from arena.regex import Regex
+from arena.removal import remove_tree
 from arena.run.lend import Attempt
 
 # No block may wait for a person, and what it prints must not depend on the caller's terminal or locale.
@@ -18,7 +21,7 @@ _VARIABLES = {
     # Output and errors then come in the order that a terminal shows.
     "PYTHONUNBUFFERED": "1",
 }
-_UNSET = re.compile(
+_UNSET = Regex(
     r"XDG_(CONFIG|CACHE|DATA|STATE)_HOME|LC_\w+|LANGUAGE|PYTHON(STARTUP|IOENCODING)"
     r"|BASH_ENV|ENV|FORCE_COLOR|COLUMNS|LINES|OLDPWD"
 )
@@ -33,11 +36,31 @@ class PageFolder:
         self.work = self.top / "work"
         self.home = self.top / "home"
         self.temporary = self.top / "tmp"
-        for path in (self.work, self.home, self.temporary):
-            path.mkdir(parents=True)
+        self._make()
 
     def is_empty(self) -> bool:
-        return not any(any(path.iterdir()) for path in (self.work, self.home, self.temporary))
+        return not any(map(os.listdir, (self.work, self.home, self.temporary)))
+
+    def renew(self) -> None:
+        """Undo whatever a page has done here. Most leave nothing, and looking is quicker than making."""
+        with contextlib.suppress(OSError):
+            if self._describe() == self._as_made and self.is_empty():
+                return
+        remove_tree(self.top)
+        self._make()
+
+    def _make(self) -> None:
+        for path in (self.work, self.home, self.temporary):
+            path.mkdir(parents=True)
+        self._as_made = self._describe()
+
+    def _describe(self) -> list[object]:
+        """Return what a page could change of the empty directories, and the next page could notice."""
+        description: list[object] = [sorted(os.listdir(self.top))]
+        for path in (self.top, self.work, self.home, self.temporary):
+            found = os.lstat(path)
+            description.append((found.st_ino, found.st_mode, found.st_uid, found.st_gid))
+        return description
 
     def prepare(self, command: Sequence[str], cwd: Path) -> tuple[list[str], dict[str, str]]:
         """Return the argv and the environment with which to start `command` in `cwd`."""

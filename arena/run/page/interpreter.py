@@ -1,11 +1,9 @@
 """A worker process that takes one step at a time, and keeps its state between them."""
 
-import contextlib
 import errno
 import json
 import os
-import re
-import selectors
+import select
 import signal
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -13,6 +11,7 @@ from typing import Any
 from arena.judge.observations import Claim, Compiled, Error, Late, LineHits, Reply, Unchecked
 from arena.judge.status import ONLY_DEFINES
 from arena.process import OUTPUT_LIMIT, Child, clock, missed_deadline
+from arena.regex import Regex
 from arena.run.page.terminal import as_displayed, open_terminal, type_end_of_input
 
 # Starts a command with these descriptors as its standard input, output and error.
@@ -20,7 +19,7 @@ Spawn = Callable[[Sequence[str], int, int, int], Child]
 _GRACE = 2.0
 """Seconds in which an interrupted step may end before its interpreter is killed."""
 _TAIL_OF_A_FLOOD = 2**12
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_COLOUR = Regex(r"\x1b\[[0-9;]*[mK]")
 
 
 class Interpreter:
@@ -89,37 +88,45 @@ class Interpreter:
         )
 
     def _decode(self, output: bytes | bytearray) -> str:
+        if not output:
+            return ""
         text = _COLOUR.sub("", output.decode(errors="replace")).replace("\r\n", "\n")
         return as_displayed(text) if self._on_terminal else text
 
     def _wait(self, request: bytes, until: float) -> None:
         """Send and read until it has answered, exited, printed too much or run out of time."""
-        done = False
         # Unlike epoll, poll makes a terminal hand over what it has yet to deliver.
-        with selectors.PollSelector() as selector:
-            for fd in (*self._streams, self._child.fileno()):
-                selector.register(fd, selectors.EVENT_READ)
-            selector.register(self._in, selectors.EVENT_WRITE)
-            while (remaining := until - clock.now()) > 0:
-                ready = selector.select(0 if done else min(remaining, 3600))
-                for key, _ in ready:
-                    if key.fd == self._in:
-                        request = self._send(request)
-                        more = bool(request)
-                    else:
-                        more = key.fd in self._streams and self._read(key.fd)
-                    if not more:
-                        selector.unregister(key.fd)
-                        done = done or key.fd == self._child.fileno()
-                if (done and not ready) or self._size() > OUTPUT_LIMIT:
-                    break
-                done = done or self._has_answered()
+        poller = select.poll()
+        exit_pipe = self._child.fileno()
+        for fd in (*self._streams, exit_pipe):
+            poller.register(fd, select.POLLIN)
+        request = self._send(request)
+        if request:
+            poller.register(self._in, select.POLLOUT)
+        done = False
+        while (remaining := until - clock.now()) > 0:
+            ready = poller.poll(0 if done else min(remaining, 3600) * 1000)
+            for fd, _ in ready:
+                if fd == self._in:
+                    request = self._send(request)
+                    more = bool(request)
+                else:
+                    more = fd != exit_pipe and self._read(fd)
+                if not more:
+                    poller.unregister(fd)
+                    done = done or fd == exit_pipe
+            if (done and not ready) or self._size() > OUTPUT_LIMIT:
+                break
+            done = done or self._has_answered()
 
     def _send(self, request: bytes) -> bytes:
-        """What is left to send."""
-        with contextlib.suppress(BrokenPipeError):
+        """Send as much as the pipe takes, and return what is left."""
+        try:
             return request[os.write(self._in, request) :]
-        return b""
+        except BlockingIOError:
+            return request
+        except BrokenPipeError:
+            return b""
 
     def _read(self, fd: int) -> bool:
         stream = self._streams[fd]

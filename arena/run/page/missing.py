@@ -11,11 +11,12 @@ from arena.judge.mismatches import has_unexpected_error
 from arena.judge.observations import Missing, Ran
 from arena.pages.code import file_name_of, language_of
 from arena.pages.model import Block
+from arena.regex import Regex
 from arena.run.page.planning import split_block
 from arena.run.page.protocol import support_of
 
-_MISSING_TABLE = re.compile(r'relation "([\w.]+)" does not exist|no such table: ([\w.]+)')
-_MISSING_FILE = re.compile(
+_MISSING_TABLE = Regex(r'relation "([\w.]+)" does not exist|no such table: ([\w.]+)')
+_MISSING_FILE = Regex(
     r"no such file or directory(?::|, \w+) '([^'\n]+)'"
     r"|'([^'\n]+)': (?:\[Errno 2\] )?no such file or directory"
     r"|(?<![^\s:])(?!ENOENT:)([^\s:]+): no such file or directory",

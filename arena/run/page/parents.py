@@ -14,7 +14,6 @@ from collections.abc import Hashable, Iterator
 import attrs
 
 from arena.access import Accesses
-from arena.disk import remove_tree
 from arena.judge.observations import Reply, Step
 from arena.process import clock, scaled
 from arena.result import Result
@@ -24,7 +23,7 @@ from arena.run.page.interpreter import Interpreter
 from arena.run.page.planning import make_runner
 from arena.run.page.pool import Pool
 from arena.run.page.protocol import support_of
-from arena.run.page.runner import PageRun, PageRunner
+from arena.run.page.runner import Fork, PageRun, PageRunner
 from arena.run.page.staleness import is_stale
 from arena.run.secrets import Masker
 from arena.run.services import CannotLend, named
@@ -147,15 +146,14 @@ class Parent:
             self.accesses = accesses._replace(earliest=self._started)
         if not self._folder.is_empty():
             return False
-        self._has_fork = self._is_quiet(self._ask_fork("start"))
-        return self._has_fork and self.end_page()
+        return self._is_quiet(self._ask_fork("check")) and self._tidy()
 
     def run(self, runner: PageRunner, scope: Scope) -> Result | None:
         """Run a page's jobs. Return None if they may have failed by being traced."""
         example = runner.page.example
         started = clock.now()
         self._observer.restart()
-        runner.fork = self._fork
+        runner.fork = Fork(self._folder, self._fork)
         try:
             result = run_and_judge(attrs.evolve(self._attempt, example=example), runner)
         finally:
@@ -186,10 +184,14 @@ class Parent:
         if not (self._has_fork and self._worker.alive and self._is_quiet(self._ask_fork("end"))):
             return False
         self._has_fork = False
+        return self._tidy()
+
+    def _tidy(self) -> bool:
+        """Empty the page's folder, and return whether nothing else has been left in the lend."""
         root = self._attempt.root
-        if set(root.keeper.descendants()) != set(self._processes) or any((root.path / "tmp").iterdir()):
+        if set(root.keeper.descendants()) != set(self._processes) or os.listdir(root.path / "tmp"):
             return False
-        remove_tree(self._folder.top)
+        self._folder.renew()
         return root.sandbox.is_untouched()
 
     def _outside_lend(self, accesses: Accesses) -> Accesses:

@@ -60,12 +60,13 @@ from arena.judge.status import FRAGMENT, judge
 from arena.language import all_languages
 from arena.pages.code import file_name_of, holds_commands, language_of
 from arena.pages.model import Block, BlockKind
+from arena.regex import Regex
 from arena.run.page.protocol import BlockRunner, NotRunnable, Settings, support_of
 from arena.run.page.titled import is_unused_program
 
 # `key = value` or `some-name` in a block with no language may parse, and is no program.
-_LOOKS_LIKE_CODE = re.compile(r"^\s*(import|from|def|class) |\w\(", re.MULTILINE)
-_SHOWS_SYNTAX_ERROR = re.compile(r"(syntax|indentation) ?error", re.IGNORECASE)
+_LOOKS_LIKE_CODE = Regex(r"^\s*(import|from|def|class) |\w\(", re.MULTILINE)
+_SHOWS_SYNTAX_ERROR = Regex(r"(syntax|indentation) ?error", re.IGNORECASE)
 _SKIP_FLAG = "doctest: +SKIP"
 
 
@@ -277,7 +278,8 @@ def _plan_code(index: int, block: Block, runner: BlockRunner, compiles: bool) ->
     if not steps:
         return Unchecked(_why_no_steps(block))
     testing = block.testing
-    steps = [attrs.evolve(step, flags=testing.flags + step.flags) for step in steps]
+    if testing.flags:
+        steps = [attrs.evolve(step, flags=testing.flags + step.flags) for step in steps]
     candidates = steps[1:] if testing.skip_first_step else steps
     wanted = [step for step in candidates if not step.has_flag("SKIP")]
     omission = (testing.skip_first_step or _SKIP_FLAG) if len(wanted) < len(steps) else ""

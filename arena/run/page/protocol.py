@@ -12,6 +12,7 @@ import attrs
 from arena.judge.observations import Diagnostic, Missing, Rejected, Reply, Step, Unchecked
 from arena.language import all_languages, load
 from arena.pages.model import Block, Testing
+from arena.plugins import cached
 
 
 @attrs.frozen(kw_only=True)
@@ -87,7 +88,8 @@ class BlockSupport:
     preload: Callable[[Iterable[str]], str] | None = None
     """Return the code that a worker can run once for all pages that start as this code does.
 
-    Such a worker takes the JSON requests `{"fork": "prepare"}`, and then `"start"` and `"end"` for each page.
+    Such a worker takes the JSON request `{"fork": "prepare"}` before that code and `"check"` after it.
+    Then it takes `"start"` and `"end"` for each page.
     """
     tries_terminal: bool = False
     """Whether a page whose output differs through a pipe is tried again, with the worker on a terminal."""
@@ -107,6 +109,7 @@ class BlockSupport:
     """Let code below a page's private folder find the worktree's packages."""
 
 
+@cached
 def support_of(name: str) -> BlockSupport:
     """Return what a language offers. One that is only compiled, or is unknown, has the defaults."""
     language = all_languages().get(name)

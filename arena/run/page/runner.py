@@ -4,6 +4,7 @@ import contextlib
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import attrs
 
@@ -53,6 +54,14 @@ class PageRun:
     """Whether all the failures of a try are accepted ones, so that a second try has nothing to mend."""
 
 
+class Fork(NamedTuple):
+    """A fork stands ready for a page, in a lend that other pages use too."""
+
+    folder: PageFolder
+    start: Callable[[], Interpreter]
+    """This gives the page its first interpreter."""
+
+
 def run_page(
     page: PageRun, lend: Callable[[Example, "PageRunner"], Result]
 ) -> tuple[Result, list[list[Observation]]]:
@@ -78,6 +87,8 @@ def _run_with_second_try(
     on a terminal, and that try counts if it mends some block and breaks none.
     """
     result, observations = _try_page(page, lend)
+    if not any(map(_could_differ_on_terminal, page.blocks)):
+        return result, observations
     failed = _find_failed(page.blocks, observations)
     if not any(_may_need_terminal(page.blocks[index], verdict) for index, verdict in failed.items()):
         return result, observations
@@ -95,9 +106,13 @@ def _find_failed(blocks: Sequence[Block], observations: Sequence[list[Observatio
     return {index: verdict for index, verdict in verdicts if verdict.failures}
 
 
-def _may_need_terminal(block: Block, verdict: Verdict) -> bool:
+def _could_differ_on_terminal(block: Block) -> bool:
     shows_output = block.has_prompts or block.shown_output is not None
-    if not (shows_output and support_of(language_of(block)).tries_terminal) or verdict.was_stopped:
+    return shows_output and support_of(language_of(block)).tries_terminal
+
+
+def _may_need_terminal(block: Block, verdict: Verdict) -> bool:
+    if not _could_differ_on_terminal(block) or verdict.was_stopped:
         return False
     first = verdict.failures[0]
     return first.kind in (FailureKind.MISMATCH, FailureKind.RAISED) and not first.missing
@@ -149,8 +164,7 @@ class PageRunner(Runner):
     def __init__(self, page: PageRun) -> None:
         self.page = page
         self._mask = Masker(page.example.secrets).mask
-        self.fork: Callable[[], Interpreter] | None = None
-        """If set, this gives the page its first interpreter."""
+        self.fork: Fork | None = None
         self.all_jobs: list[Job] = []
         self.jobs: Sequence[Job] = ()
         self.observations: list[list[Observation]] = []
@@ -261,8 +275,9 @@ class PageRunner(Runner):
                 self._record_obstacle(job, doubt)
                 continue
             refusals, contacted = servers.take_news()
-            self._charged.update(refusals)
-            run = attrs.evolve(run, refusals=tuple(fault.reason for fault in refusals))
+            if refusals:
+                self._charged.update(refusals)
+                run = attrs.evolve(run, refusals=tuple(fault.reason for fault in refusals))
             run, verdict = self._record(job, self._mask(run))
             runs.append((job, run))
             stdout += "".join(exchange.reply.stdout for exchange in run.exchanges)
@@ -364,7 +379,7 @@ class PageRunner(Runner):
 
     def _set_up(self, attempt: Attempt) -> tuple[PageInterpreters, PageFiles, PagePrograms]:
         """Make the private folders of one attempt, and prepare to start interpreters in them."""
-        folder = PageFolder(attempt)
+        folder = self.fork.folder if self.fork else PageFolder(attempt)
         settings = self.page.settings
         for name, source in self.page.files.items():
             (folder.work / name).parent.mkdir(parents=True, exist_ok=True)
@@ -373,7 +388,11 @@ class PageRunner(Runner):
             support_of(language).set_up(settings, folder.top)
         programs = PagePrograms(settings, attempt, folder.prepare, folder.work)
         interpreters = PageInterpreters(
-            settings, folder.spawn, folder.work, on_terminal=self.page.on_terminal, fork=self.fork
+            settings,
+            folder.spawn,
+            folder.work,
+            on_terminal=self.page.on_terminal,
+            fork=self.fork and self.fork.start,
         )
         return interpreters, PageFiles(settings, folder.work, folder.home), programs
 
@@ -417,7 +436,9 @@ def _finish(
 
 def _without_uncompared_output(block: Block, run: Ran) -> Ran:
     """Drop the output that no verdict depends on. Records are shared, and output may be large or private."""
-    if block.shown_output:
+    if block.shown_output or not any(
+        exchange.reply.stdout or exchange.reply.stderr for exchange in run.exchanges
+    ):
         return run
     exchanges = []
     for exchange in run.exchanges:

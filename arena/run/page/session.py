@@ -84,8 +84,10 @@ class PageInterpreters:
             reply = Reply(error=Error("exit", f"could not start {describe(error)}"))
             raise PreambleFailed(language, reply) from None
         self._interpreters[language] = interpreter
-        # Even an empty one shows that the interpreter works, and keeps its start out of a block's deadline.
         preamble = Step(code=self._settings.preamble.get(language, ""))
+        # Even an empty one shows that a new interpreter works, and keeps its start out of a block's deadline.
+        if interpreter is self._borrowed and not preamble.code:
+            return True
         allowed = scaled(max(self._settings.deadline, _SECONDS_TO_START))
         reply = interpreter.ask(runner.request(preamble, "<preamble>"), clock.now() + allowed, allowed)
         reply = support.read_reply(preamble, reply)
@@ -176,9 +178,10 @@ class PageInterpreters:
     def _take_late_reports(self, reply: Reply) -> Reply:
         """Move a reply's late reports to the aftermaths of the blocks that they are about."""
         for report in reply.late:
-            error = report.error and self._place(report.error, report.block)
-            self._aftermaths[report.block].add(attrs.evolve(report, error=error))
-        return attrs.evolve(reply, late=())
+            if report.error:
+                report = attrs.evolve(report, error=self._place(report.error, report.block))
+            self._aftermaths[report.block].add(report)
+        return attrs.evolve(reply, late=()) if reply.late else reply
 
     def _place(self, error: Error, name: str) -> Error:
         """Find the named block's line in an error's trace, and remove the folder's random name."""

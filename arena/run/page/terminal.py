@@ -5,10 +5,12 @@ import os
 import re
 import termios
 
+from arena.regex import Regex
+
 _ROWS_AND_COLUMNS = (24, 80)
 _OUTPUT_FLAGS = 1
 _LOCAL_FLAGS = 3
-_CONTROL_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\0]*(?:\x07|\x1b\\)|\(B|[=>78])")
+_CONTROL_SEQUENCE = Regex(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\0]*(?:\x07|\x1b\\)|\(B|[=>78])")
 
 
 def open_terminal() -> tuple[int, int]:

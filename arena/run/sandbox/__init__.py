@@ -29,6 +29,12 @@ def scratch_limit() -> int:
     return int(text) * 2**20
 
 
+def parent_folder() -> Path:
+    """Return where roots are made. Links are resolved, since a socket's length counts without them."""
+    chosen = os.environ.get("LIBTMUX_DOCS_ARENA_ROOT") or os.environ.get("TMPDIR") or "/tmp"
+    return Path(os.path.realpath(chosen))
+
+
 @attrs.frozen(kw_only=True)
 class Policy:
     """What the confined processes may do, beside writing the keeper's own folders."""

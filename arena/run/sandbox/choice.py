@@ -45,7 +45,7 @@ import threading
 from pathlib import Path
 
 from arena.process import Keeper
-from arena.run.sandbox import Policy, Sandbox, SandboxRefused, scratch_limit, self_test
+from arena.run.sandbox import Policy, Sandbox, SandboxRefused, parent_folder, scratch_limit, self_test
 from arena.run.sandbox.landlock import LandlockSandbox
 from arena.run.sandbox.namespaces import NamespaceSandbox
 from arena.run.sandbox.none import NoSandbox
@@ -69,6 +69,12 @@ def confine(keeper: Keeper, policy: Policy, parent: Path) -> Sandbox:
     sandbox_class = _choose(parent)
     keeper.limit_folders(scratch_limit())
     return sandbox_class(keeper, policy)
+
+
+def prove_in_advance() -> None:
+    """Choose the sandbox now, so that `confine` need not wait for a self-test. Raises SandboxRefused."""
+    if sys.platform == "linux" and not _name_of_surrounding_sandbox():
+        _choose(parent_folder())
 
 
 @functools.cache

@@ -123,12 +123,6 @@ class Root:
         return child
 
 
-def parent_folder() -> Path:
-    """Where roots are made. Links are resolved, since a socket's length counts without them."""
-    chosen = os.environ.get("LIBTMUX_DOCS_ARENA_ROOT") or os.environ.get("TMPDIR") or "/tmp"
-    return Path(os.path.realpath(chosen))
-
-
 @attrs.frozen
 class Control:
     """A withheld server."""

@@ -5,12 +5,13 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+from arena.regex import Regex
 from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest
 
 # By source file, how often each executable line ran.
 Counts = dict[Path, Counter[int]]
 
-_RECORD = re.compile(r"^(?:SF:(?P<file>.*?)\r?$|(?P<kind>DA|FN):(?P<line>\d+),(?P<count>\d*))", re.M)
+_RECORD = Regex(r"^(?:SF:(?P<file>.*?)\r?$|(?P<kind>DA|FN):(?P<line>\d+),(?P<count>\d*))", re.M)
 
 
 class LcovReport(NamedTuple):

@@ -12,7 +12,8 @@ from arena.process.keeper import find_program
 from arena.run.services.lease import Observer, Root
 from arena.run.tracing import lcov
 from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest, StandIn, Unobservable, interpreter
-from arena.run.tracing.reads import Tracer, why_untraceable
+from arena.run.tracing.reads import Tracer
+from arena.run.tracing.strace import why_untraceable
 from arena.run.tracing.trace import Process, Trace
 
 

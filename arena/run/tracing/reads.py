@@ -2,11 +2,8 @@
 
 import contextlib
 import fcntl
-import functools
 import os
-import shutil
 import stat
-import subprocess
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -16,50 +13,14 @@ from typing import NamedTuple
 from arena.access import Access, Accesses, Program, is_within
 from arena.language import all_languages
 from arena.run.tracing.habits import known_habits
+from arena.run.tracing.strace import under_strace
 from arena.run.tracing.trace import LogParser, Trace, source_of_bytecode
 
-_OPTIONS = (
-    # The tracer becomes a grandchild, so the command keeps its pid and status, and nothing waits for daemons.
-    "-DD",
-    "--follow-forks",
-    "--seccomp-bpf",
-    # The end of each process is still printed. A log that lacks it is that of a killed tracer.
-    "-q",
-    # Times put the calls of different commands in order.
-    "-ttt",
-    "--decode-fds=path",
-    "--signal=!SIGCHLD,SIGURG,SIGWINCH",
-    # Each call is printed whole when it ends, never split by another process's.
-    "--status=successful,failed",
-    # Reads through io_uring make no system call. Refused it, most programs use ordinary calls.
-    "--inject=io_uring_setup:error=ENOSYS",
-)
-# A `?` lets a call be absent on this architecture.
-_ALWAYS = "fchdir,clone,?clone3,?fork,?vfork,ptrace,io_uring_setup"
-_READING = "%file,?getdents,getdents64"
-_WRITING = "/^(open|creat|mkdir|mknod|rename|link|symlink|unlink|rmdir|truncate|chdir|execve)"
 _PIPE_SIZE = 2**20
 # Seconds between two reads of the logs. Waking for each line would cost more than parsing it.
 _POLL_INTERVAL = 0.02
 # What a build takes from outside the project, apart from the sources of the known languages.
 _LIBRARY_SUFFIXES = (".h", ".hpp", ".inc", ".a", ".so", ".jar", ".mk", ".cmake")
-
-
-def why_untraceable() -> str:
-    """Return why this machine cannot trace, or nothing if it can."""
-    strace = shutil.which("strace")
-    return _try_strace(strace) if strace else "strace is not installed"
-
-
-@functools.cache
-def _try_strace(strace: str) -> str:
-    argv = [strace, *_OPTIONS[1:], f"--trace={_ALWAYS}", "--output=/dev/null", "/bin/sh", "-c", ":"]
-    try:
-        trial = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60)
-    except (OSError, subprocess.TimeoutExpired) as error:
-        return f"strace does not work here: {error}"
-    complaint = trial.stderr.strip().partition("\n")[0].removeprefix(f"{strace}: ")
-    return f"strace does not work here: {complaint}" if trial.returncode else ""
 
 
 class _Log(NamedTuple):
@@ -101,11 +62,9 @@ class Tracer:
             self._logs.append(_Log(descriptor, parser))
             if len(self._logs) == 1:
                 threading.Thread(target=self._follow, daemon=True).start()
-        strace = shutil.which("strace") or "strace"
         # Only its stats show the sources of a tool that has found nothing to build.
         needs_stats = known_habits().trusts_times.fullmatch(os.path.basename(argv[0]))
-        calls = _WRITING if self._writes_only and not needs_stats else _READING
-        return (strace, *_OPTIONS, f"--trace={calls},{_ALWAYS}", f"--output={pipe}", "--", *argv)
+        return under_strace(argv, pipe, writes_only=self._writes_only and not needs_stats)
 
     def read(self) -> Trace:
         """Return all that the commands have done so far. What their daemons do later is discarded."""

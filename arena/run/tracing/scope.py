@@ -14,7 +14,7 @@ from typing import Any
 import attrs
 
 from arena.access import Accesses
-from arena.disk import remove_tree
+from arena.removal import remove_tree
 from arena.result import Code, Finding, Result, Severity, Status
 from arena.run.isolation import review_trace
 from arena.run.lend import Runner, lend
@@ -22,7 +22,8 @@ from arena.run.services import Example
 from arena.run.tracing.lines import Env, Lines
 from arena.run.tracing.missed_changes import find_suspects
 from arena.run.tracing.observer import RunObserver, probes_for, unwatched_variables
-from arena.run.tracing.reads import find_accesses, why_untraceable
+from arena.run.tracing.reads import find_accesses
+from arena.run.tracing.strace import why_untraceable
 from arena.run.tracing.trace import Trace
 from arena.text import listed
 

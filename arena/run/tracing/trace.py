@@ -10,23 +10,24 @@ from typing import NamedTuple
 import attrs
 
 from arena.access import Access, Program, is_within
+from arena.regex import Regex
 from arena.run.tracing.habits import known_habits
 
 _PATH = r'(?:(\w+)<([^>]*)>, )?"([^"\\\n]*(?:\\.[^"\\\n]*)*)"'
 # The groups are the fields of `_Call`. An empty path stands for a descriptor, whose opening has been seen.
-_CALL = re.compile(
+_CALL = Regex(
     rf'^(\d+) +([\d.]+) (\w+)\((?!\d+<[^>]*>, "")(?:{_PATH})?(.*)\) += (-?\d+)(?:<(.*)>| (E\w+) .*)?$',
     re.MULTILINE,
 )
-_END = re.compile(r"^(\d+) +[\d.]+ \+\+\+ (?:exited|killed)", re.MULTILINE)
+_END = Regex(r"^(\d+) +[\d.]+ \+\+\+ (?:exited|killed)", re.MULTILINE)
 _REFUSALS = frozenset({"EACCES", "EROFS", "EXDEV", "EOVERFLOW", "EIO"})
 # Most paths are absolute, and have nothing to unescape or to normalize.
-_PLAIN_PATH = re.compile(r"(?:/[^/.\\][^/\\]*+)++")
+_PLAIN_PATH = Regex(r"(?:/[^/.\\][^/\\]*+)++")
 _FORKS = frozenset({"clone", "clone3", "fork", "vfork"})
-_LOOKS = re.compile(r"(?:newf|l|f)?stat(?!fs)|f?access|readlink")
-_BYTECODE = re.compile(r"(.*)/__pycache__/([^/.]*)[^/]*")
+_LOOKS = Regex(r"(?:newf|l|f)?stat(?!fs)|f?access|readlink")
+_BYTECODE = Regex(r"(.*)/__pycache__/([^/.]*)[^/]*")
 # An interpreter tells the tracer about its imports by looking for `<directory>/.arena-<event>/<modules>`.
-_IMPORT_MARK = re.compile(r"(.*)/\.arena-(listing|import|imported)/(.*)")
+_IMPORT_MARK = Regex(r"(.*)/\.arena-(listing|import|imported)/(.*)")
 # A child's first calls may be printed before the call that made it. This many wait for that call.
 _MOST_WAITING = 1000
 

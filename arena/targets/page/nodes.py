@@ -159,6 +159,7 @@ class RunPage(Lend):
     """The interpreters that the plan's pages share."""
 
     def release(self) -> None:
+        super().release()
         self.parents.close_idle()
         _WATCHED_PARENTS.end_run()
 

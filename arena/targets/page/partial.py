@@ -1,7 +1,6 @@
 """This module gives the selector `PAGE:LINE` its meaning: run that page, up to the block at that line."""
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,10 +11,11 @@ from arena.engine.node import NodeId
 from arena.errors import ArenaError
 from arena.pages.code import file_name_of
 from arena.pages.model import Block
+from arena.regex import Regex
 from arena.targets.page.artifacts import PageArtifact, pages_among
 from arena.targets.plan import Plan
 
-_PAGE_AND_LINE = re.compile(r"(.+?):([0-9]{1,9})(?::[0-9]+)?:?")
+_PAGE_AND_LINE = Regex(r"(.+?):([0-9]{1,9})(?::[0-9]+)?:?")
 
 
 def cut_pages_short(plan: Plan, selectors: Sequence[str]) -> list[str]:

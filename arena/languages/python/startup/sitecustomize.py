@@ -25,11 +25,13 @@ _STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 _PRIVATE = os.path.join(os.path.dirname(os.environ.get("TMPDIR", "/tmp/")), "")
 
 _get_code = SourceFileLoader.get_code
+_get_data = SourceFileLoader.get_data
 _source_to_code = SourceFileLoader.source_to_code
 _find_spec = FileFinder.find_spec
 _fill_cache = FileFinder._fill_cache  # type: ignore[attr-defined]
 # Bound now, since the example may patch the module.
-_access = os.access
+_access, _open, _read, _close = os.access, os.open, os.read, os.close
+_CHUNK = 2**16
 
 
 def _is_installed(path: str) -> bool:
@@ -42,6 +44,17 @@ def get_code(self: SourceFileLoader, fullname: str) -> CodeType | None:
     if _is_installed(path):
         return _get_code(self, fullname)
     return self.source_to_code(self.get_data(path), path)
+
+
+def get_data(self: SourceFileLoader, path: str) -> bytes:
+    """Read a module's file without the two stats that `open` makes, each of which waits for the tracer."""
+    if not (type(path) is str and path.endswith((".py", ".pyc"))):
+        return _get_data(self, path)
+    descriptor = _open(path, os.O_RDONLY)
+    try:
+        return b"".join(iter(lambda: _read(descriptor, _CHUNK), b""))
+    finally:
+        _close(descriptor)
 
 
 def source_to_code(self: SourceFileLoader, data: Any, path: Any, *more: Any, **options: Any) -> CodeType:
@@ -120,6 +133,7 @@ def _import_hidden_sitecustomize() -> None:
 
 
 SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
+SourceFileLoader.get_data = get_data  # type: ignore[method-assign, assignment]
 SourceFileLoader.source_to_code = source_to_code  # type: ignore[method-assign, assignment]
 FileFinder.find_spec = find_spec  # type: ignore[method-assign, assignment]
 FileFinder._fill_cache = fill_cache  # type: ignore[attr-defined]

@@ -30,38 +30,46 @@ class Forker:
         self._directory = directory
         self._footprint = _footprint()
         self._unseeded: dict[str, str] = {}
-        self._seeded: dict[str, Any] | None = None
+        self._seeded: dict[str, Any] = {}
         self._dismissal = -1
         for name in _GENERATORS:
             imports.on_import(name, self._note_unseeded)
 
-    def fork(self) -> Fields:
-        """Return at once in the fork, and in the worker only after the fork has been dismissed."""
+    def check(self) -> Fields:
+        """Return an error unless the imports have left the worker in a state that a fork fully inherits."""
         if threading.active_count() > 1 or _footprint() != self._footprint:
             return {"error": "the imports started a thread or a process, or left a file open"}
-        if self._seeded is None:
-            states = {name: _state_of(name) for name in self._unseeded}
-            self._seeded = {
-                name: state for name, state in states.items() if _spell(state) != self._unseeded[name]
-            }
+        if _count_threads() > 1:
+            # Libraries that can be forked, such as OpenBLAS, end their threads at the first fork.
+            pid = _fork()
+            if not pid:
+                os._exit(0)
+            os.waitpid(pid, 0)
+            if _count_threads() > 1:
+                return {"error": "the imports started a thread"}
+        for name, unseeded in self._unseeded.items():
+            state = _state_of(name)
+            if _spell(state) != unseeded:
+                self._seeded[name] = state
+        return {}
+
+    def fork(self) -> None:
+        """Return at once in the fork, and in the worker only after the fork has been dismissed."""
         dismissals, self._dismissal = os.pipe()
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            pid = os.fork()
+        pid = _fork()
         if not pid:
             os.close(dismissals)
-            self._become_page(self._seeded)
-            return {}
+            self._become_page()
+            return
         os.close(self._dismissal)
-        # Libraries that can be forked, such as OpenBLAS, have just ended their threads.
-        has_threads = _count_threads() > 1
         status = os.waitpid(pid, 0)[1]
         os.set_blocking(dismissals, False)
-        with open(dismissals, "rb", buffering=0) as pipe:
-            if not pipe.read(1):
-                _end_with(status)
-        self._footprint = _footprint()
-        return {"error": "the imports started a thread"} if has_threads else {}
+        is_dismissed = False
+        with contextlib.suppress(BlockingIOError):
+            is_dismissed = bool(os.read(dismissals, 1))
+        if not is_dismissed:
+            _end_with(status)
+        os.close(dismissals)
 
     def dismiss(self) -> None:
         """End this fork, so that the worker answers the request in its place."""
@@ -69,17 +77,25 @@ class Forker:
             os.write(self._dismissal, b".")
         os._exit(0)
 
-    def _become_page(self, seeded: dict[str, Any]) -> None:
-        # The page's folder has been made anew.
+    def _become_page(self) -> None:
+        # The page's folder may have been made anew.
         os.chdir(self._directory)
         for name in self._unseeded:
-            if name in seeded:
-                getattr(sys.modules[name], _GENERATORS[name][1])(seeded[name])
+            if name in self._seeded:
+                getattr(sys.modules[name], _GENERATORS[name][1])(self._seeded[name])
             else:
                 sys.modules[name].seed()
 
     def _note_unseeded(self, module: Any) -> None:
         self._unseeded[module.__name__] = _spell(_state_of(module.__name__))
+
+
+def _fork() -> int:
+    with warnings.catch_warnings():
+        warnings.simplefilter(
+            "ignore"
+        )  # From 3.12, Python warns of the threads that a library is about to end.
+        return os.fork()
 
 
 def _state_of(name: str) -> Any:

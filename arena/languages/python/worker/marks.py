@@ -108,6 +108,10 @@ class LineProbe:
     def has_executed(self) -> bool:
         return bool(self._hits or self._raised)
 
+    @property
+    def has_missed(self) -> bool:
+        return len(self._hits) < len(self._spans)
+
     def take_news(self) -> dict[str, list[int]]:
         """Return the executed and the missed lines, counted from 0, unless nothing has changed."""
         state = (len(self._spans), len(self._hits), len(self._raised))

@@ -14,10 +14,11 @@ import sys
 from json import dumps, loads
 from time import monotonic
 
+from . import namespaces  # noqa: F401  The code that the arena sends finds it in sys.modules.
 from .background import Background
 from .coroutines import Coroutines
 from .library import LibraryCheck, assigned_attributes, known_in, rebound_names
-from .marks import LineProbe, key_of, pair_twins, remove_marks, with_constants
+from .marks import LineProbe, bodies_of, key_of, pair_twins, remove_marks, with_constants
 from .page import PageBlock, RunningPage, WorkOrigin
 from .patching import ImportWatcher, wrap
 from .testers import watch_test_runners
@@ -84,11 +85,13 @@ class Worker:
         if stage == "prepare":
             self._forker = Forker(self._imports, self._page.directory)
             return {}
+        if stage == "check":
+            return self._forker.check()
         if stage == "end":
             self._forker.dismiss()
-        reply = self._forker.fork()
+        self._forker.fork()
         self.pid = os.getpid()
-        return reply
+        return {}
 
     def _run(self, request: Fields) -> Fields:
         block = self._enter(request)
@@ -98,7 +101,7 @@ class Worker:
         importlib.invalidate_caches()
         statements = _parse(source, block.filename).body
         block.statements += statements
-        code = self._compile(block, source, is_session, has_claims=request.get("has_claims", False))
+        code = self._compile(block, source, statements, is_session, request.get("has_claims", False))
         try:
             with self._as_script(block, request.get("file", "")):
                 result = eval(code, vars(self._page.module))
@@ -141,8 +144,8 @@ class Worker:
                 self._page.module.__file__ = os.path.join(self._page.directory, "page.py")
             yield
             return
-        with contextlib.suppress(OSError), open(block.filename, "w", encoding="utf-8") as file:
-            file.writelines(block.lines)
+        with contextlib.suppress(OSError):
+            _write_file(block.filename, "".join(block.lines))
         path = os.path.join(self._page.directory, titled_file) if titled_file else block.filename
         if may_rename:
             sys.argv[0] = path
@@ -157,7 +160,9 @@ class Worker:
                 with contextlib.suppress(OSError):
                     os.unlink(block.filename)
 
-    def _compile(self, block: PageBlock, source: str, is_session: bool, has_claims: bool) -> CodeType:
+    def _compile(
+        self, block: PageBlock, source: str, statements: list[ast.stmt], is_session: bool, has_claims: bool
+    ) -> CodeType:
         # An earlier block's `from __future__ import annotations` still holds, as at a prompt.
         flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         if vars(self._page.module).get("annotations") is __future__.annotations:
@@ -170,7 +175,10 @@ class Worker:
 
         if self._marks_functions and _READS_BYTECODE.search(source):
             self._stop_marking_functions()
-        tree = _parse(source, block.filename)
+        tree = ast.Module(list(statements), [])
+        if has_claims or any(any(bodies_of(statement)) for statement in statements):
+            # Marks and recorders go inside these statements, and the block must keep its own unchanged.
+            tree = _parse(source, block.filename)
         if not block.is_shown:
             return compile_tree(tree)
         watched = self._watched[block.name]
@@ -247,6 +255,8 @@ class Worker:
         block = watched.block
         if block.has_raised:
             return {"block": block.name}
+        if watched.probe.has_executed and not watched.probe.has_missed and not _may_hide_code(block):
+            return {"block": block.name}
         check = LibraryCheck(watched.probe.was_missed)
         known = known_in({**vars(self._page.module), **watched.known})
         for name in rebound_names(block.statements):
@@ -274,10 +284,25 @@ class Worker:
                 yield {"block": name, "claims": claims, **news}
 
 
+def _may_hide_code(block: PageBlock) -> bool:
+    """Return whether a block may hold code that has not run, although each of its marks has."""
+    text = "".join(block.lines)
+    return any(keyword in text for keyword in ("def", "class", "lambda"))
+
+
 def _parse(source: str, filename: str) -> ast.Module:
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT | ast.PyCF_ONLY_AST
     tree: ast.Module = compile(source, filename, "exec", flags, dont_inherit=True)
     return tree
+
+
+def _write_file(path: str, text: str) -> None:
+    """Write a file with no call but those that it takes. `open` makes more, and each waits for the tracer."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+    try:
+        os.write(descriptor, text.encode())
+    finally:
+        os.close(descriptor)
 
 
 def serve(token: str) -> None:

@@ -2,10 +2,10 @@
 
 import collections
 import io
-import re
 import struct
 from typing import NamedTuple
 
+from arena.regex import Regex
 from arena.run.services.tcp.forwarder import read_start
 from arena.run.services.tcp.witness import Witness
 
@@ -41,7 +41,7 @@ _CANCELED = "canceling statement due to user request"
 _STALE_PLAN_ROUTINES = ("RevalidateCachedQuery", "FetchPreparedStatement")
 
 # What drivers and pools send of their own accord, before the program's first statement.
-_BOOKKEEPING = re.compile(
+_BOOKKEEPING = Regex(
     r"""(?ix)
     ( \s* ( begin | commit | rollback | (savepoint|release) \s "_pg3_\d+"
           | set \s ( extra_float_digits | application_name | client_encoding | client_min_messages | datestyle
@@ -52,7 +52,7 @@ _BOOKKEEPING = re.compile(
     )+ \s*
     """
 )
-_TYPE_LOOKUP = re.compile(r"(?is)\s*(select|with)\b.*\b(from|join)\s+(pg_catalog\.)?pg_type\b")
+_TYPE_LOOKUP = Regex(r"(?is)\s*(select|with)\b.*\b(from|join)\s+(pg_catalog\.)?pg_type\b")
 # SQLAlchemy asks each of these once. If one comes again, the program has asked it.
 _PROBES = (
     "select pg_catalog.version()",

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from arena.regex import Regex
+
 if TYPE_CHECKING:
     from libtmux import Server
 
-_NO_SERVER = re.compile(r"no server running|server exited|error connecting to .*\(No such file")
+_NO_SERVER = Regex(r"no server running|server exited|error connecting to .*\(No such file")
 # A client's arguments must fit in 16 KiB, and from 3.7 number at most 1,000. A pane takes 11.
 _PANES_PER_CLIENT = 80
 _PANES_GUESSED = 4

@@ -6,6 +6,7 @@ import signal
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from arena.regex import Regex
 from arena.result import Code, Finding
 from arena.run.services.lease import quoted
 from arena.run.services.tmux import Expect
@@ -16,8 +17,8 @@ _STATUSES = "statuses"
 _NOT_FOUND_STATUS = "127"
 # Ctrl-C and Ctrl-Z are how an example ends a program on purpose.
 _DELIBERATE_STATUSES = {str(128 + signal.SIGINT), str(128 + signal.SIGTSTP)}
-_STATUS_LINE = re.compile(r"^(\d+) (%\d+) (\d+) *(.*)$", re.MULTILINE)
-_PROMPT = re.compile(r"[$#%>] ?$")
+_STATUS_LINE = Regex(r"^(\d+) (%\d+) (\d+) *(.*)$", re.MULTILINE)
+_PROMPT = Regex(r"[$#%>] ?$")
 _LINES_SHOWN = 10
 # A line has the server's PID (from $TMUX: "socket,pid,session"), the pane, the status and the command.
 _NOTE_STATUS = r"""_arena_note() {

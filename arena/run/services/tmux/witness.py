@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from arena.regex import Regex
 from arena.run.services.tmux.client import PANE_FORMAT, NoServer, Pane, TmuxError, ask, chain, unglobbed
 
 if TYPE_CHECKING:
@@ -29,23 +30,23 @@ WATCH_PANES = [
 ]
 
 # The time is "12:00" on the day itself, and has no space in its other forms.
-_ENTRY = re.compile(
+_ENTRY = Regex(
     r"^\S+: (?:(?P<client>client-\d+|/dev/\S+)(?:\[\S*\])? )?(?P<kind>command|message|key \S+): ",
     re.MULTILINE,
 )
-_PROBE = re.compile(r"has-session\b")
+_PROBE = Regex(r"has-session\b")
 # Where the user would have no server yet, a lent one answers a listing with this.
-_EMPTY_LISTING = re.compile(r"list-\w+\b.*: no current target$")
-_ATTACH = re.compile(r"attach-session\b|new-session\b(?! -\w*d)")
-_STATUS_MESSAGE = re.compile(r"display-message(?! -\w*p)|list-keys -\w*1")
-_ALERT = re.compile(r"(Bell|Activity|Silence) in (current window|window \d+)$")
-_MAY_RUN_NOTHING = re.compile(r"source-file -\w*[nq]")
-_TYPES = re.compile(r"(send-keys|set-buffer) ")
+_EMPTY_LISTING = Regex(r"list-\w+\b.*: no current target$")
+_ATTACH = Regex(r"attach-session\b|new-session\b(?! -\w*d)")
+_STATUS_MESSAGE = Regex(r"display-message(?! -\w*p)|list-keys -\w*1")
+_ALERT = Regex(r"(Bell|Activity|Silence) in (current window|window \d+)$")
+_MAY_RUN_NOTHING = Regex(r"source-file -\w*[nq]")
+_TYPES = Regex(r"(send-keys|set-buffer) ")
 # One argument, as the log quotes it.
-_WORD = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|\S+""")
-_VALUE_FLAG = re.compile(rf" -[bcnNt] ?(?:{_WORD.pattern})(?= )")
+_WORD = Regex(r""""(?:\\.|[^"\\])*"|'[^']*'|\S+""")
+_VALUE_FLAG = Regex(rf" -[bcnNt] ?(?:{_WORD.pattern})(?= )")
 _FIELDS_SHOWN = 8
-_DISPLAY_ERROR = re.compile(r"can't find |no current |only one of ", re.IGNORECASE)
+_DISPLAY_ERROR = Regex(r"can't find |no current |only one of ", re.IGNORECASE)
 
 
 @attrs.frozen

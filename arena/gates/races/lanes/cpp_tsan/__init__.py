@@ -1,7 +1,6 @@
 """The cpp-tsan lane runs ThreadSanitizer under g++ or clang, for data races and lock-order inversions."""
 
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -14,9 +13,10 @@ from arena.gates.races.lanes.cpp_tsan import build, syntax
 from arena.gates.races.model import Budget, Execution, LaneError, LanePlan, LaneStep, ParsedFile, entered_at
 from arena.gates.races.stress import stress
 from arena.languages.c import probe as c
+from arena.regex import Regex
 from arena.run.tracing.lines import Unobservable
 
-_TEST_PATH = re.compile(r"(?<![a-z])(unit)?test|Test|TEST")
+_TEST_PATH = Regex(r"(?<![a-z])(unit)?test|Test|TEST")
 
 
 def parse(job: LaneJob) -> Mapping[Path, ParsedFile]:

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from arena.gates.races.model import Defect, DefectSide, Function, ParsedFile, Spawn
+from arena.regex import Regex
 
-_NOT_CODE = re.compile(
+_NOT_CODE = Regex(
     r"""(?P<comment>//(?:\\\r?\n|[^\n])*|/\*.*?\*/)
     | \b(?:u8|[uUL])?R"(?P<fence>[^(\s]*)\(.*?\)(?P=fence)"
     | "(?:\\.|[^"\\\n])*"
@@ -20,25 +21,25 @@ _NOT_CODE = re.compile(
     re.DOTALL | re.MULTILINE | re.VERBOSE,
 )
 _NOT_NAMES = r"(?!(?:alignas|decltype|noexcept|requires|throw|__attribute__|__declspec)\b)"
-_NAME = re.compile(rf"(operator\s*(?:\(\)|[^\s(]+)|~?\b{_NOT_NAMES}[A-Za-z_]\w*)\s*\(")
+_NAME = Regex(rf"(operator\s*(?:\(\)|[^\s(]+)|~?\b{_NOT_NAMES}[A-Za-z_]\w*)\s*\(")
 # `struct point *origin(void)` is a function, and `struct EXPORT(api) point` is not.
-_TYPE_OR_SCOPE = re.compile(
+_TYPE_OR_SCOPE = Regex(
     r"\bnamespace\b|\b(?:class|struct|union|enum)\b(?![^(]*\w[\s*&]+[\w:]+\s*\(.*\)\s*$)", re.S
 )
-_TEMPLATE = re.compile(r"\btemplate\s*<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>")
-_SPAWNS = re.compile(
+_TEMPLATE = Regex(r"\btemplate\s*<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>")
+_SPAWNS = Regex(
     r"\bstd::(?:j?thread\b(?!::)|async\b)|\b(?:pthread|thrd)_create\b"
     r"|(?<![\w.>])(?:j?thread(?:\s+\w+)?|async)\s*[({]"
     # A pool names its threads' type only where it is declared, often in another file.
     r"|(?i:thread|worker)\w*(?:\.|->)emplace_back\b"
 )
 # Of those, the calls. A mere mention of the type may be on a line that has no code.
-_SPAWN_CALL = re.compile(
+_SPAWN_CALL = Regex(
     r"(?:\bstd::|(?<![\w.>:]))(?:j?thread(?:\s+\w+)?|async)\s*[({]"
     r"|\b(?:pthread|thrd)_create\s*\(|(?i:thread|worker)\w*(?:\.|->)emplace_back\s*\("
 )
 # `shared_lock(fd)`, with no namespace or template argument, calls a function of the project's.
-_UNNAMED_LOCK = re.compile(
+_UNNAMED_LOCK = Regex(
     r"(?<=[;{}])\s*(?!\w+\s*\()((?:std::)?(?:lock_guard|unique_lock|scoped_lock|shared_lock))\s*(?:<[\w\s:,<>]*>)?"
     r"\s*(?:\{\s*[\w*][\w\s.,*>-]*\}|\(\s*\w+\s*\))\s*;"
 )

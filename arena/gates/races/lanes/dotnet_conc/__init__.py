@@ -14,6 +14,7 @@ from arena.gates.races.model import Budget, Execution, LanePlan, LaneStep, Parse
 from arena.gates.races.stress import read_journals, stress
 from arena.gates.races.syntax import Syntax, callee, walk
 from arena.gates.races.touched import files_below
+from arena.regex import Regex
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -23,7 +24,7 @@ _FUNCTIONS = (
     r"|local_function_statement|lambda_expression|arrow_expression_clause|global_statement"
 )
 _SPAWNERS = r"Task\.Run|StartNew|ContinueWith|QueueUserWorkItem|new Thread|Parallel\.\w+"
-_SCHEDULES_A_TASK = re.compile(r"\b(Task\.Run|StartNew)(<.*>)?$")
+_SCHEDULES_A_TASK = Regex(r"\b(Task\.Run|StartNew)(<.*>)?$")
 _QUIET = {"DOTNET_CLI_TELEMETRY_OPTOUT": "1", "DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE": "1"}
 # Lines need portable symbols with real paths. Without optimisation no method is inlined, so each is compiled.
 _BUILD = (

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from arena.gates.races.model import Defect
 from arena.gates.races.syntax import ancestors, callee, lint_finding, walk
+from arena.regex import Regex
 from arena.run.tracing.outline import has_modifier, name, text
 
 if TYPE_CHECKING:
@@ -17,10 +18,10 @@ if TYPE_CHECKING:
 
 _METHODS = ("method_declaration", "local_function_statement")
 _FUNCTIONS = (*_METHODS, "lambda_expression", "anonymous_method_expression")
-_TASK_TYPE = re.compile(r"(\w+\.)*(Value)?Task(<.*>)?", re.S)
-_STARTS_A_TASK = re.compile(r"Task\.(Run|Delay|WhenAll|WhenAny|Factory\.StartNew)(<.*>)?")
-_FINISHED_TASK = re.compile(r"\.(CompletedTask|FromResult)\b")
-_EVENT_HANDLER = re.compile(r"\(\s*object\??\s+\w+\s*[,)]|Args\??\s+\w+\s*\)")
+_TASK_TYPE = Regex(r"(\w+\.)*(Value)?Task(<.*>)?", re.S)
+_STARTS_A_TASK = Regex(r"Task\.(Run|Delay|WhenAll|WhenAny|Factory\.StartNew)(<.*>)?")
+_FINISHED_TASK = Regex(r"\.(CompletedTask|FromResult)\b")
+_EVENT_HANDLER = Regex(r"\(\s*object\??\s+\w+\s*[,)]|Args\??\s+\w+\s*\)")
 
 
 def lint(file: Path, root: "Node") -> Iterator[Defect]:

@@ -19,11 +19,12 @@ from arena.gates.races.lanes.go_race.probe import GoSource
 from arena.gates.races.model import Budget, Execution, LaneError, LanePlan, LaneStep
 from arena.gates.races.stress import stress
 from arena.process import clock
+from arena.regex import Regex
 
 _LEAK_EXPERIMENT = "goroutineleakprofile"
 _FIRST_WITH_LEAKS = (1, 26)
-_GO_COVERAGE = re.compile(r"--?cover(=true|(mode|pkg|profile)=.*)?")
-_BUILD_FAILED = re.compile(r"^FAIL\t(\S+) \[(?:build|setup) failed\]$", re.M)
+_GO_COVERAGE = Regex(r"--?cover(=true|(mode|pkg|profile)=.*)?")
+_BUILD_FAILED = Regex(r"^FAIL\t(\S+) \[(?:build|setup) failed\]$", re.M)
 
 
 def plan(job: LaneJob, sources: Mapping[Path, GoSource]) -> LanePlan:

@@ -30,6 +30,7 @@ from arena.gates.races.model import (
 from arena.gates.races.stress import frame_at
 from arena.gates.races.tsan import LOG_NAME
 from arena.process import scaled
+from arena.regex import Regex
 
 _HERE = Path(__file__).parent
 # The inspector is built for this machine, whatever the project asks of its own builds.
@@ -40,17 +41,17 @@ _WATCHER_IMPORTS = ("bytes", "os", "runtime/pprof", "strconv", "strings", "time"
 _LAST_FILE = "zzzz_arena_test.go"
 _LAST_EXAMPLE = "var _@finish = _@watch()\n\nfunc Example_arenaLeaks() {\n\t_@finish()\n\t// Output:\n}\n"
 
-_GOROUTINE = re.compile(r"^goroutine \d+ [^[\n]*\[(?P<state>.*)\]:\n(?P<frames>(?:.+\n?)*)", re.M)
-_FRAME = re.compile(
+_GOROUTINE = Regex(r"^goroutine \d+ [^[\n]*\[(?P<state>.*)\]:\n(?P<frames>(?:.+\n?)*)", re.M)
+_FRAME = Regex(
     r"^(?:created by (?P<starter>\S+).*|(?P<function>.+)\(.*\))\n\t(?P<file>.+):(?P<line>\d+)(?: .*)?$", re.M
 )
-_PANIC = re.compile(r"^(?:panic|fatal error): (?P<message>.*?)(?: \[recovered.*\])?$", re.M)
-_CONCURRENT_PANIC = re.compile(
+_PANIC = Regex(r"^(?:panic|fatal error): (?P<message>.*?)(?: \[recovered.*\])?$", re.M)
+_CONCURRENT_PANIC = Regex(
     r"(send on|close of) closed channel|concurrent map .*"
     r"|sync: (negative )?WaitGroup .*|sync: R?[Uu]nlock of .*"
 )
-_FAILED_TEST = re.compile(r"^--- FAIL: (?P<name>\S+) .*\n(?P<log>(?:    .*\n)*)", re.M)
-_LOGGED_AT = re.compile(r"^ +(/.+?\.go):(\d+): ", re.M)
+_FAILED_TEST = Regex(r"^--- FAIL: (?P<name>\S+) .*\n(?P<log>(?:    .*\n)*)", re.M)
+_LOGGED_AT = Regex(r"^ +(/.+?\.go):(\d+): ", re.M)
 
 
 @attrs.frozen

@@ -2,13 +2,13 @@
 
 import ast
 import io
-import re
 import tokenize
 import warnings
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from arena.gates.races.model import Defect, DefectSide, Function, ParsedFile, Spawn
+from arena.regex import Regex
 
 MODULE = "<module>"
 
@@ -18,8 +18,8 @@ _SPAWNERS = frozenset(
     | {"create_task", "ensure_future", "gather", "TaskGroup", "create_task_group", "start_soon"}
     | {"ThreadPool", "start_new_thread", "submit"}
 )
-_RUNS_A_LOOP = re.compile(r"(asyncio|anyio)\.run|.*\.run_until_complete")
-_TASK_MAKERS = re.compile(
+_RUNS_A_LOOP = Regex(r"(asyncio|anyio)\.run|.*\.run_until_complete")
+_TASK_MAKERS = Regex(
     r"asyncio\.(create_task|ensure_future|get_(running|event)_loop\(\)\.create_task)|(.*[._])?loop\.create_task"
 )
 

@@ -30,6 +30,7 @@ from arena.gates.races.model import (
 from arena.gates.races.stress import frame_at, stress
 from arena.gates.races.syntax import Syntax
 from arena.gates.races.touched import files_below
+from arena.regex import Regex
 from arena.run.tracing.lines import ProbeRequest, Unobservable
 
 # Cargo runs this for the workspace's own crates. Unoptimised, their IR shows each call with its real type.
@@ -40,16 +41,14 @@ exec "$@" -Cinstrument-coverage -Copt-level=0 -Cdebuginfo=2 --emit=llvm-ir={fold
 _SYNTAX = Syntax(grammar="rust", functions="function_item", spawners="spawn")
 _HAS_MODEL = re.compile(rb"\bmodel\s*(\(|::)")
 
-_PANIC = re.compile(
+_PANIC = Regex(
     r"^thread '(?P<test>.+)'(?: \(\d+\))? panicked at (?P<file>.+):(?P<line>\d+):\d+:\n"
     r"(?P<message>(?:(?!thread '|note: run with|error: ).*\n)*)",
     re.M,
 )
-_PASSED = re.compile(r"^test (\S+) (?:- should panic )?\.\.\. ok$", re.M)
-_ACCESSED_AT = re.compile(
-    r"^ *(?P<what>[\w ]+): +(?:thread #\d+ @ )?(?P<file>.+\.rs):(?P<line>\d+):\d+$", re.M
-)
-_BLOCKED_AT = re.compile(r'(?P<what>)file: "(?P<file>[^"]+)", line: (?P<line>\d+)')
+_PASSED = Regex(r"^test (\S+) (?:- should panic )?\.\.\. ok$", re.M)
+_ACCESSED_AT = Regex(r"^ *(?P<what>[\w ]+): +(?:thread #\d+ @ )?(?P<file>.+\.rs):(?P<line>\d+):\d+$", re.M)
+_BLOCKED_AT = Regex(r'(?P<what>)file: "(?P<file>[^"]+)", line: (?P<line>\d+)')
 
 
 def parse(job: LaneJob) -> Mapping[Path, ParsedFile]:

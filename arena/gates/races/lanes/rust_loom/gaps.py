@@ -12,14 +12,15 @@ from arena.gates.races.model import (
     entered_at,
 )
 from arena.gates.races.stress import frame_at
+from arena.regex import Regex
 
-_DEFINITION = re.compile(
+_DEFINITION = Regex(
     r"^; (?P<name>.+)\n(?:; .*\n)*define .* !dbg (?P<id>!\d+) \{\n(?P<body>(?:.*\n)*?)\}$", re.M
 )
-_CALL = re.compile(r"^; (?:call|invoke) (.+)$", re.M)
-_METADATA = re.compile(r"^(!\d+) = (?:distinct )?!DI(?:File|Subprogram|Location)\((.*)\)$", re.M)
-_LOOMS = re.compile(r"<?loom::(sync|cell|thread|future|alloc|lazy_static)::")
-_STANDARD = re.compile(
+_CALL = Regex(r"^; (?:call|invoke) (.+)$", re.M)
+_METADATA = Regex(r"^(!\d+) = (?:distinct )?!DI(?:File|Subprogram|Location)\((.*)\)$", re.M)
+_LOOMS = Regex(r"<?loom::(sync|cell|thread|future|alloc|lazy_static)::")
+_STANDARD = Regex(
     r"<?(core::sync::atomic::(Atomic\w*|fence)|std::thread::(\w+::)?(spawn|scope|Builder|park)\b"
     r"|std::sync::(\w+::)*(Mutex|RwLock|Condvar|Barrier|Sender|SyncSender|Receiver)\b|core::cell::UnsafeCell)"
 )

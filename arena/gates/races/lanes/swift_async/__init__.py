@@ -1,6 +1,5 @@
 """The swift-async lane finds checked continuations that nothing resumes, after which Swift still exits 0."""
 
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -10,9 +9,10 @@ from arena.gates.races.lanes import Lane
 from arena.gates.races.model import Budget, Defect, DefectSide, Execution, Frame, LanePlan, ParsedFile
 from arena.gates.races.stress import stress
 from arena.gates.races.touched import files_below
+from arena.regex import Regex
 
-_LEAK = re.compile(r"CONTINUATION MISUSE: (?P<function>(?P<name>[^(\s]+)\S*) leaked its continuation")
-_MAKES_A_CONTINUATION = re.compile(r"\bwithChecked(Throwing)?Continuation\b")
+_LEAK = Regex(r"CONTINUATION MISUSE: (?P<function>(?P<name>[^(\s]+)\S*) leaked its continuation")
+_MAKES_A_CONTINUATION = Regex(r"\bwithChecked(Throwing)?Continuation\b")
 
 
 def plan(job: LaneJob, sources: Mapping[Path, ParsedFile]) -> LanePlan:

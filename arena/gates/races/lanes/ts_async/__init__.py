@@ -19,6 +19,7 @@ from arena.gates.races.stress import frame_at, read_journals, stress
 from arena.gates.races.syntax import Syntax
 from arena.gates.races.touched import files_below
 from arena.process import scaled
+from arena.regex import Regex
 
 _COMPILED = {".ts": ".js", ".tsx": ".js", ".mts": ".mjs", ".cts": ".cjs"}
 _JAVASCRIPT = (".js", ".mjs", ".cjs")
@@ -26,13 +27,13 @@ _SPAWNERS = r"setInterval|setTimeout|createServer|new Worker|Promise\.(all|allSe
 _TYPESCRIPT = Syntax(grammar="typescript/typescript", functions=FUNCTIONS, spawners=_SPAWNERS, lint=lint)
 # JavaScript may hold JSX too, and has none of the casts that the two grammars read differently.
 _WITH_JSX = attrs.evolve(_TYPESCRIPT, grammar="typescript/tsx")
-_TEST = re.compile(r"(^|/)(tests?|__tests__)/|(^|[/._-])(test|spec)\.\w+$")
+_TEST = Regex(r"(^|/)(tests?|__tests__)/|(^|[/._-])(test|spec)\.\w+$")
 # Whatever the project's own build emits, this one emits JavaScript and maps, and only into its own folder.
 _TSC_OPTIONS = (
     "--sourceMap --inlineSourceMap false --noEmit false --emitDeclarationOnly false --incremental false"
     " --composite false --declaration false --declarationMap false --declarationDir null"
 )
-_PRINTED_FRAME = re.compile(
+_PRINTED_FRAME = Regex(
     r"^ +(?:at )?(?:(?P<function>[^(\n]+) \()?(?P<file>(?:/|file:|node:).*?):(?P<line>\d+):\d+\)?(?: \{)?$",
     re.M,
 )

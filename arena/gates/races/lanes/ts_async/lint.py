@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 from arena.gates.races.model import Defect
 from arena.gates.races.syntax import ancestors, callee, lint_finding, walk
+from arena.regex import Regex
 from arena.run.tracing.outline import text
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
 FUNCTIONS = r"(generator_|arrow_)?function(_declaration|_expression)?|method_definition"
-_SET_INTERVAL = re.compile(r"((window|globalThis|global|self|timers)\.)?setInterval")
+_SET_INTERVAL = Regex(r"((window|globalThis|global|self|timers)\.)?setInterval")
 
 
 def lint(file: Path, root: "Node") -> Iterator[Defect]:

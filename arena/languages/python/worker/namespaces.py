@@ -1,6 +1,7 @@
-"""This code gives `__main__` another namespace. Its text is sent to the Python of a page.
+"""This module gives `__main__` another namespace.
 
-The globals of `__main__` are swapped in place, so that each block still runs in the real main module.
+The globals of `__main__` are swapped in place, so that each block still runs in the real main module. The
+module has no `__future__` import, since the code that it executes would inherit one.
 """
 
 import importlib
