@@ -51,6 +51,7 @@ _IGNORED = (
 # A run makes these itself, so their last state counts.
 _OWN_DIRECTORIES = (f"/{STATE}/cache/", f"/{STATE}/stamps/")
 _OWN_FILES = (f"/{STATE}", f"/{STATE}/.gitignore", f"/{STATE}/cache", f"/{STATE}/stamps")
+_STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 _KERNEL_DIRECTORIES = ("/proc/", "/sys/", "/dev/")
 # No path ever has this state.
 _UNSTEADY = -1
@@ -244,7 +245,10 @@ class Recorder:
         if not (found and stat.S_ISDIR(found.st_mode)):
             return
         signature = signature_of(found) if is_old_enough(found.st_ctime_ns, time.time_ns()) else ()
-        listings[path] = (signature, self._digest(digest_entries, path))
+        # An installed package's directory seldom changes and keeps its names, so its signature is enough.
+        is_installed = "/site-packages/" in f"{path}/" or f"{path}/".startswith(_STANDARD_LIBRARY)
+        needs_entries = not (signature and is_installed)
+        listings[path] = (signature, self._digest(digest_entries, path) if needs_entries else b"")
 
     def settle(self, root: Path) -> None:
         """Record what accounted work looked at, where that is still so. A later step may have reused it."""
@@ -261,7 +265,7 @@ class Recorder:
                 path = f"{root}{name}"
                 self._note(path, self._state_now(path, follow_symlinks), follow_symlinks)
         for path, listing in list(passing.listings.items()):
-            if not _is_own(path) and listing[1] == self._digest(digest_entries, path):
+            if not _is_own(path) and self._still_holds(path, *listing):
                 self._looks.listings.setdefault(path, listing)
             else:
                 changed.append(path)
@@ -272,7 +276,9 @@ class Recorder:
 
     def follow_links(self) -> None:
         """Record where the links in listed directories lead, which an entry tells without a recorded call."""
-        for directory in list(self._looks.listings):
+        for directory, (_, digest) in list(self._looks.listings.items()):
+            if not digest:
+                continue
             with contextlib.suppress(OSError), os.scandir(directory) as entries:
                 for entry in entries:
                     if entry.is_symlink():
@@ -289,6 +295,13 @@ class Recorder:
         expires = min(offer.expires, time.time() + _LONGEST_REPLAY)
         content = (expires, files, self.versions, report, output)
         write_atomically(offer.root / file, identity + marshal.dumps(content, _MARSHAL_VERSION))
+
+    def _still_holds(self, directory: str, signature: tuple[int, ...], entries: bytes) -> bool:
+        if entries:
+            return entries == self._digest(digest_entries, directory)
+        with contextlib.suppress(OSError):
+            return signature == signature_of(self._stat(directory))
+        return False
 
     def _is_accounted_for(self) -> bool:
         workers = self.workers

@@ -27,6 +27,12 @@ _SERVICES = {
         r"|\b(?:redis|valkey)(?:-cli\b|::)|\bgo-redis\b",
     ),
 }
+# Code that uses a service holds one of these in some letter case, which is far quicker to find than its sign.
+_FRAGMENTS = {
+    "tmux": ("tmux",),
+    "postgres": ("pg", "postgres", "psql", "createdb", "lib/pq"),
+    "redis": ("redis", "valkey"),
+}
 _ADDRESS = r"postgres(?:ql)?(?:\+\w+)?://"
 _ADDRESSES = {"postgres": _ADDRESS, "redis": r"\b(?:redis|valkey)s?://"}
 # An address alone may be the value of a setting, which nothing connects to.
@@ -44,7 +50,10 @@ _MOST_FILES_READ = 300
 def services_in(code: str) -> list[str]:
     """Return the services that `code` uses."""
     used = []
+    lower_case = code.lower()
     for name, (_, sign) in _SERVICES.items():
+        if not any(fragment in lower_case for fragment in _FRAGMENTS[name]):
+            continue
         has_address = name in _ADDRESSES and re.search(_ADDRESSES[name], code)
         if re.search(sign, code) or (has_address and _CONNECTS.search(code)):
             used.append(name)

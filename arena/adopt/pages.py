@@ -77,7 +77,7 @@ class PageTarget:
     services: Mapping[str, Sequence[str]]
     """The services of each page that has something to run."""
     with_own_servers: Sequence[str]
-    """The pages whose blocks name a tmux socket of their own."""
+    """The pages that are lent tmux, and whose blocks name a socket of their own."""
     code: str
     """The text of all the blocks that could run."""
     steps: Sequence[PrepareStep]
@@ -126,14 +126,16 @@ def page_target(
         each = f"//{globs.any_of(wanted)}"
         exclude += unwanted
     code = _text_of(all_blocks)
+    services = _choose_services(pages, installation)
+    lent_tmux = [name for name in pages if "tmux" in services[name]]
     return PageTarget(
         name=name_pattern,
         each=each,
         only=only,
         exclude=exclude,
         env=installation.env,
-        services=_choose_services(pages, installation),
-        with_own_servers=[name for name, blocks in pages.items() if picks_own_socket(_text_of(blocks))],
+        services=services,
+        with_own_servers=[name for name in lent_tmux if picks_own_socket(_text_of(pages[name]))],
         code=code,
         steps=installation.steps,
         path=installation.path,
@@ -196,7 +198,7 @@ def _find_repeats(project: Project, pages: Mapping[str, Sequence[Block]]) -> lis
     """Return the pages whose blocks all come from change logs, or from one other page that runs by itself."""
     holders = {}
     for name, blocks in pages.items():
-        holders[name] = {project.show(block.page) for block in blocks}
+        holders[name] = set(map(project.show, {block.page for block in blocks}))
     self_contained = {name for name, files in holders.items() if name in files}
     repeats = []
     for name, files in holders.items():
@@ -233,7 +235,8 @@ def _find_named_files(root: Path, code: str) -> list[str]:
 
     A bare name, such as setup.py, more often stands for a file of the reader's.
     """
-    words = {posixpath.normpath(word) for word in re.findall(r"[\w./-]+", code) if "/" in word}
+    with_slashes = "\n".join(line for line in code.split("\n") if "/" in line)
+    words = {posixpath.normpath(word) for word in re.findall(r"[\w./-]+", with_slashes) if "/" in word}
     paths = {word for word in words if "/" in word}
     if not paths:
         return []

@@ -72,7 +72,7 @@ class Project:
     def make_state(self) -> Path:
         return make_state(self.root)
 
-    def show(self, path: Path) -> str:
+    def show(self, path: Path | str) -> str:
         """Return `path` as messages and reports give it: relative to the root."""
         text = str(path)
         prefix = f"{self.root}/"

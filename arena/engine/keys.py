@@ -37,6 +37,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from arena import LOADED_AT
+from arena.config.project import STATE
 from arena.engine.files import PACKAGE, FileSet, WorktreeFiles
 from arena.engine.node import CachePolicy, Node
 from arena.engine.tools import PYTHON, Tool, Toolbox
@@ -112,8 +113,7 @@ class LoadedCode:
 
     _first: "LoadedCode | None" = None
 
-    def __init__(self, memo_file: "Path") -> None:
-        self.memo = Memo(memo_file)
+    def __init__(self, root: "Path") -> None:
         self._check_lock = threading.Lock()
         self._checked_at = 0
         self._module_count_at_check = 0
@@ -123,34 +123,35 @@ class LoadedCode:
         self._was_replaced = any(
             signed is None or LOADED_AT < signed[0] <= now for signed in self.signatures.values()
         )
-        core_digest = self._digest_files(
-            "core", [path for path in self.signatures if not path.startswith(_GATES)]
-        )
-        self.key = Key({OWN_SOURCE: core_digest, "platform": f"{PLATFORM} {os.uname().machine}"})
+        self.edition = digest(ascii(self.signatures))
+        """This stands for the source in what stays on this machine. Taking it reads no file."""
+        self.memo = Memo(root / STATE / "memo/source.json", self.edition)
+
+    @classmethod
+    def of_this_process(cls, root: "Path") -> "LoadedCode":
+        if cls._first is None:
+            cls._first = cls(root)
+        return cls._first
+
+    @functools.cached_property
+    def key(self) -> Key:
+        paths = [path for path in self.signatures if not path.startswith(_GATES)]
+        platform = f"{PLATFORM} {os.uname().machine}"
+        return Key({OWN_SOURCE: self._digest_files("core", paths), "platform": platform})
 
     @functools.cached_property
     def gates_digest(self) -> str:
         """`key` leaves the gates out, since no example runs them. Their own nodes add this to their keys."""
         return self._digest_files("gates", [path for path in self.signatures if path.startswith(_GATES)])
 
-    def _digest_files(self, part: str, paths: list[str]) -> str:
+    def _digest_files(self, part: str, paths: Iterable[str]) -> str:
         """Return a digest of the files' names and content. Installers differ in the modes that they leave."""
-        paths.sort()
-        signatures = [self.signatures[path] or (0,) for path in paths]
-        newest, *_ = max(signatures, default=(0,))
-        signed = f"{newest} {digest(ascii((paths, signatures)))}"
-        content = self.memo.get_signed(part, signed)
+        content = self.memo.get(part)
         if not isinstance(content, str):
-            lines = [f"{path.removeprefix(str(PACKAGE))} {_digest_source(path)}\n" for path in paths]
+            lines = [f"{path.removeprefix(str(PACKAGE))} {_digest_source(path)}\n" for path in sorted(paths)]
             content = f"sha256:{digest(''.join(lines))}"
-            self.memo.put_signed(part, signed, content)
+            self.memo.put(part, content, {})
         return content
-
-    @classmethod
-    def of_this_process(cls, memo_file: "Path") -> "LoadedCode":
-        if cls._first is None:
-            cls._first = cls(memo_file)
-        return cls._first
 
     def is_replaced(self, *, patience: float = _PATIENCE) -> bool:
         """Return whether the files are no longer what was loaded. Late imports then mix two versions.

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from arena.config.project import Project
+from arena.config.project import STATE, Project
 from arena.engine.files import WorktreeFiles
 from arena.engine.keys import Keys, LoadedCode
 from arena.engine.stores.settings import cache_folder
@@ -13,6 +13,11 @@ from arena.memo import Memo
 from arena.workspace.checkout import Worktree
 from arena.workspace.files import Digests
 from arena.workspace.tools import Tools
+
+
+def open_memo(root: Path) -> Memo:
+    """Return a project's memo. It holds nothing that another version of the arena worked out."""
+    return Memo(root / STATE / "memo/project.json", LoadedCode.of_this_process(root).edition)
 
 
 class Workspace:
@@ -27,9 +32,9 @@ class Workspace:
     ) -> None:
         """`memo` is the one that the project was loaded with. The workspace's own are its siblings."""
         self.project = project
-        self.code = LoadedCode.of_this_process(project.state / "memo/source.json")
+        self.code = LoadedCode.of_this_process(project.root)
         self.cache_folder = Path(os.path.realpath(cache_folder(project)))
-        self._memo = memo or Memo(project.state / "memo/project.json", self.code.key.digest)
+        self._memo = memo or open_memo(project.root)
         self.trees = {name: self._open_tree(checkout, page_suffixes) for name, checkout in checkouts.items()}
         self.keys = self._new_keys()
 

@@ -1,6 +1,5 @@
 """Turn a run into what `arena.report` shows: entries while it goes on, and a `Report` at its end."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -63,30 +62,27 @@ def build_entry(session: Session, name: NodeId, *, selected: bool = True) -> Ent
     """Return what the report says about one node."""
     plan = session.plan
     node = session.nodes[name]
-    entry = Entry(
+    artifact = artifact_of(node)
+    page = ""
+    quotes = quotes_of(node)
+    if artifact:
+        if isinstance(artifact.spec, PageSpec) and not artifact.generator:
+            page = plan.project.show(artifact.tree.locate(artifact.values["file"]))
+        quotes = tuple(plan.quoted.quotes_of(artifact)) if plan.has_pages else ()
+    return Entry(
         name=name,
         result=_drop_repeated_findings(session.results.get(name, _UNFINISHED)),
         log=session.logs.get(name) or None,
         selected=selected,
         parts=node.needs if node.cache is CachePolicy.DERIVED else (),
         runs_code=node.runs_code,
-        worktree=node.worktree,
-        quotes=quotes_of(node),
-        is_setup=node.cache is CachePolicy.LOCAL,
-    )
-    artifact = artifact_of(node)
-    if artifact is None:
-        return entry
-    page = ""
-    if isinstance(artifact.spec, PageSpec) and not artifact.generator:
-        page = os.path.relpath(artifact.tree.locate(artifact.values["file"]), plan.project.root)
-    quotes = tuple(plan.quoted.quotes_of(artifact)) if plan.has_pages else ()
-    return entry._replace(
-        artifact=artifact.name,
-        files=artifact.spec.runs,
-        quotes=quotes,
         page=page,
-        shares_page=artifact.values.get("file", "").startswith("//"),
+        shares_page=artifact is not None and artifact.values.get("file", "").startswith("//"),
+        worktree=node.worktree,
+        artifact=artifact.name if artifact else "",
+        files=artifact.spec.runs if artifact else (),
+        quotes=quotes,
+        is_setup=node.cache is CachePolicy.LOCAL,
     )
 
 

@@ -1,9 +1,9 @@
 """This module says what a block means as code: its language, the file that it becomes, and its output."""
 
 import functools
+import operator
 import posixpath
 from collections.abc import Sequence
-from typing import Any
 
 from arena.language import all_languages
 from arena.pages.languages import canonical, session_language
@@ -65,18 +65,12 @@ def with_shown_outputs(blocks: Sequence[Block]) -> list[Block]:
 @functools.lru_cache(maxsize=_REMEMBERED_BLOCKS)
 def fingerprint(block: Block) -> str:
     """Return a digest of all of a block that can change its run. It leaves out where the block stands."""
-    placeless = block._replace(**_NOWHERE)
     output = fingerprint(block.shown_output) if block.shown_output else None
-    return digest(ascii((placeless[1:], file_name_of(block), output)))
+    return digest(ascii((_without_place(block), _spell(block.testing), file_name_of(block), output)))
 
 
-_NOWHERE: dict[str, Any] = {
-    "line": 0,
-    "text_line": 0,
-    "text_end": 0,
-    "margin": None,
-    "title": "",
-    "headings": (),
-    "origin": None,
-    "shown_output": None,
-}
+_spell = functools.cache(ascii)
+_PLACE = ("page", "line", "text_line", "text_end", "margin", "title", "headings", "origin")
+_without_place = operator.attrgetter(
+    *(name for name in Block._fields if name not in (*_PLACE, "shown_output", "testing"))
+)

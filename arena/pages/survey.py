@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -98,7 +98,7 @@ def survey(root: Path, named_paths: Sequence[Path] = (), memo: Memo | None = Non
     if not folders:
         folders = {page: "" for page in others if "/" not in page}
     folders |= _modules_with_doctests(root, files, memo)
-    for page in [page for page in folders if root / page in scan.documents]:
+    for page in list(folders):
         why = _why_left_out(scan, page, folders)
         if why:
             left_out[page] = why
@@ -163,10 +163,13 @@ def _contains(path: Path, sign: re.Pattern[bytes], memo: Memo | None) -> bool:
 def _why_left_out(scan: Scan, page: str, pages: Collection[str]) -> str:
     """Return why a page that was found should not be checked, or nothing."""
     path = scan.root / page
-    blocks = scan.documents[path]
-    has_own_blocks = any(block.page == path for block in blocks)
-    if NOT_FOR_USERS.fullmatch(page) and has_own_blocks and not any(block.origin for block in blocks):
-        return "about earlier releases, or for contributors"
+    blocks = scan.documents.get(path)
+    if blocks is None:
+        return ""
+    if NOT_FOR_USERS.fullmatch(page) and not any(block.origin for block in blocks):
+        has_own_blocks = any(block.page == path for block in blocks)
+        if has_own_blocks:
+            return "about earlier releases, or for contributors"
     if path.is_symlink() and os.path.relpath(path.resolve(), scan.root) in pages:
         return "a link to another page"
     return ""
@@ -217,12 +220,13 @@ def _pages_of_sites(root: Path, files: Sequence[str], sites: Sites) -> tuple[dic
 
 
 def _choose_dialects(
-    scan: Scan, pages: Iterable[str], sites: Sequence[str], notes: list[str]
+    scan: Scan, pages: Collection[str], sites: Sequence[str], notes: list[str]
 ) -> list[str] | None:
     """Return the dialects to list, or None if the default ones will do. Note what is left unread."""
     used: set[str] = set()
-    for page in pages:
-        used.update(scan.dialects.get(scan.root / page, ()))
+    for path, names in scan.dialects.items():
+        if os.path.relpath(path, scan.root) in pages:
+            used.update(names)
     defaults = {name for name, dialect in dialects().items() if dialect.default}
     sources = Sources(scan.root, (), None)
     if "autodoc" in used and not any(quoting_lines(sources, package) for package in scan.packages):
@@ -299,7 +303,7 @@ def _pick_other_pages(
     for page in pages:
         folder, name = posixpath.split(page)
         docs_folder = _find_docs_folder(page, site_folders, package_folders)
-        is_quoting = _is_quoting(scan, page, bool(site_folders))
+        is_quoting = not docs_folder and _is_quoting(scan, page, bool(site_folders))
         is_package = not folder or (folder in package_folders and not _SAMPLES.search(page))
         if docs_folder:
             taken[page] = docs_folder
@@ -320,8 +324,10 @@ def _pick_other_pages(
 
 def _find_docs_folder(page: str, site_folders: set[str], package_folders: set[str]) -> str:
     """Return the folder of documentation that holds `page` and no site, if it belongs to a package."""
-    for folder in map(str, reversed(Path(page).parents)):
-        parent, name = posixpath.split(folder)
+    folder = ""
+    for name in page.split("/")[:-1]:
+        parent = folder
+        folder = posixpath.join(parent, name)
         if name not in _USUAL_FOLDERS or _SAMPLES.search(folder):
             continue
         holds_site = any(f"{site}/".startswith(f"{folder}/") for site in site_folders)
@@ -367,15 +373,15 @@ def _paths_to_negate(root: Path, patterns: Sequence[str], pages: Collection[str]
     wanted = set(pages)
     unwanted = []
     for path in (*listing.pages, *neighbours):
-        file = os.path.relpath(path, root)
+        file = path.removeprefix(os.path.join(root, ""))
         if file.endswith(MODULE_SUFFIX) and not _is_no_module(file):
             wanted.add(file)  # A module with no doctest may get one later.
         elif file not in wanted:
             unwanted.append(Path(file))
 
     needed_folders: set[Path] = set()
-    for file in wanted:
-        needed_folders.update(Path(file).parents)
+    for folder in map(Path, set(map(posixpath.dirname, wanted))):
+        needed_folders.update([folder, *folder.parents])
     outermost = set()
     for other in unwanted:
         steps = [*reversed(other.parents), other]

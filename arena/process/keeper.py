@@ -18,6 +18,8 @@ from typing import Any, Self
 
 from arena.process import forkserver
 
+_NEEDED_BY_PYTHON = ("LD_", "DYLD_", "LANG", "LC_", "LOCPATH", "LOCALE_ARCHIVE")
+
 
 class KeeperGone(Exception):
     """The keeper ended before its work did: the run was interrupted, or something killed it."""
@@ -279,8 +281,15 @@ class _ForkServer:
         requests, theirs = socket.socketpair()
         with theirs:
             argv = [sys.executable, "-I", "-S", forkserver.__file__]
+            # An example can read its keeper's environment in /proc, so that has none of the caller's secrets.
+            env = {name: value for name, value in os.environ.items() if name.startswith(_NEEDED_BY_PYTHON)}
             process = subprocess.Popen(
-                argv, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, cwd="/", start_new_session=True
+                argv,
+                env=env,
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                cwd="/",
+                start_new_session=True,
             )
         return process, requests
 

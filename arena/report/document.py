@@ -64,6 +64,7 @@ Some nodes have more:
 """
 
 import contextlib
+import functools
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -100,10 +101,16 @@ def to_json(report: Report) -> str:
         findings += [_describe_finding(finding, entry.name) for finding in entry.result.findings]
     text = json.dumps(head).removesuffix("}") + _format_list("findings", findings)
     if report.blocks is not None:
-        text += _format_list("blocks", map(_describe_block, report.blocks))
+        text += _format_blocks(report.blocks)
     text += _format_list("nodes", map(_describe_node, report.entries))
     # A GitHub runner would obey `##[` when the report is printed. The escape has the same value in JSON.
     return f"{text}}}\n".replace("##[", "#\\u0023[")
+
+
+@functools.lru_cache(maxsize=1)
+def _format_blocks(blocks: tuple[BlockResult, ...]) -> str:
+    """Return the list of blocks. It is kept, since the report that is offered for replay has the same."""
+    return _format_list("blocks", map(_describe_block, blocks))
 
 
 def _format_list(name: str, items: Iterable[Mapping[str, Any]]) -> str:
@@ -156,6 +163,13 @@ def _describe_finding(finding: Finding, node: str | None) -> dict[str, Any]:
 
 
 def _describe_block(block: BlockResult) -> dict[str, Any]:
-    fields = {"page": block.page, "line": block.line, "language": block.language, "status": block.status}
-    optional = {"path": block.path, "reason": block.reason, "missed": block.missed}
-    return fields | {name: value for name, value in optional.items() if value}
+    fields: dict[str, Any] = {
+        "page": block.page,
+        "line": block.line,
+        "language": block.language,
+        "status": block.status,
+    }
+    for name, value in (("path", block.path), ("reason", block.reason), ("missed", block.missed)):
+        if value:
+            fields[name] = value
+    return fields

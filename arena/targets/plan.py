@@ -13,13 +13,13 @@ import attrs
 
 from arena.config.model import NAME, NAME_RULE, Table
 from arena.config.placeholders import used
-from arena.config.project import STATE, Project, load_project, require_root
+from arena.config.project import Project, load_project, require_root
 from arena.config.waivers import Waiver
 from arena.engine.files import WorktreeFiles
-from arena.engine.keys import Keys, LoadedCode
+from arena.engine.keys import Keys
 from arena.engine.node import Node, NodeId, closure
 from arena.engine.state import Stamps
-from arena.engine.workspace import Workspace
+from arena.engine.workspace import Workspace, open_memo
 from arena.errors import ArenaError
 from arena.memo import Memo
 from arena.pages.model import PAGE_SUFFIXES
@@ -62,14 +62,13 @@ def load_plan(start: Path | None = None) -> "Plan":
     """Return the plan of the project around `start`, or raise one ArenaError with all of its mistakes."""
     problems: list[str] = []
     root = require_root(start)
-    code = LoadedCode.of_this_process(root / STATE / "memo/source.json")
-    parsed = Memo(root / STATE / "memo/project.json", code.key.digest)
-    project = load_project(root, problems, parsed)
+    memo = open_memo(root)
+    project = load_project(root, problems, memo)
     try:
         checkouts = locate(project)
     except ArenaError as error:
         raise ArenaError(*problems, *error.problems) from None
-    return Plan(project, checkouts, problems, parsed)
+    return Plan(project, checkouts, problems, memo)
 
 
 class Plan:

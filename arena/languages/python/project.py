@@ -226,9 +226,10 @@ def _likely_modules(requirements: object) -> set[str]:
 def documented_projects(root: Path, code: str) -> list[PythonProject]:
     """Return the projects that the pages are about: the root's, or in a monorepo those that `code` names."""
     top = PythonProject(root, "")
-    words = set(re.findall(r"[\w-]+", code))
+    manifests = [*sorted(root.glob("*/pyproject.toml")), *sorted(root.glob("*/*/pyproject.toml"))]
+    words = set(re.findall(r"[\w-]+", code)) if manifests else set()
     members = []
-    for manifest in (*sorted(root.glob("*/pyproject.toml")), *sorted(root.glob("*/*/pyproject.toml"))):
+    for manifest in manifests:
         directory = manifest.parent.relative_to(root).as_posix()
         member = PythonProject(root, directory)
         if NOT_THE_LIBRARY.search(f"{directory}/") or not member.is_package:

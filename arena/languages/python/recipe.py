@@ -156,7 +156,6 @@ def _make_import_env(projects: Sequence[PythonProject]) -> dict[str, str]:
 
 def _install(installation: Installation) -> None:
     code = installation.code.get("python", "")
-    imported = imports_of(code)
     projects = documented_projects(installation.root, code + installation.commands_text)
     commands = []
     for project in projects:
@@ -171,7 +170,7 @@ def _install(installation: Installation) -> None:
     installation.manifest = project.manifest
     installation.commands += commands
     if installation.may_install and project.is_installable:
-        step = project.step(imported, with_groups=True, others=others)
+        step = project.step(imports_of(code), with_groups=True, others=others)
         installation.add_step(step)
         installation.path.append(f"{step.output}/bin")
     if not installation.may_install:
@@ -193,16 +192,16 @@ def _propose_preamble(project: PythonProject, code: str, has_tester: bool) -> tu
 
     Pages take for granted the package itself, and what conftest.py puts in pytest's `doctest_namespace`.
     """
-    used = set(re.findall(r"\w+", code))
     conftests = "".join(SourceFile(project.root, file).code for file in ("conftest.py", "docs/conftest.py"))
     namespace = dict.fromkeys(re.findall(r"doctest_namespace\[\W(\w+)", conftests))
+    used = set(re.findall(r"\w+", code)) if namespace else set()
     undefined = [name for name in namespace if name in used]
     lines = []
     for module in project.modules:
         init = SourceFile(project.root, posixpath.join(project.home_of(module) or "", module, "__init__.py"))
         public = init.code.partition("__all__")[2]
         exported = [name for name in undefined if re.search(rf"""["']{name}["']""", public)]
-        is_used = re.search(rf"(?<!from )(?<!import )(?<![\w./-]){module}\.\w", code)
+        is_used = f"{module}." in code and re.search(rf"(?<!from )(?<!import )(?<![\w./-]){module}\.\w", code)
         if module in undefined or (is_used and not has_tester):
             lines.append(f"import {module}")
         if exported:

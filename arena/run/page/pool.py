@@ -3,12 +3,15 @@
 import os
 import threading
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from typing import Generic, Protocol, TypeVar
 
+_CORES = os.cpu_count() or 1
 _MOST_IDLE = 4
 _LEAST_PATIENCE = 0.2
+# One more member than there are cores is worth starting after this many times as long as a start takes.
+_PAYBACK = 4
 
 
 class Closable(Protocol):
@@ -18,88 +21,103 @@ class Closable(Protocol):
 T = TypeVar("T", bound=Closable)
 
 
+class _Group:
+    """A group tells what the members with one key are doing."""
+
+    def __init__(self, lock: threading.Lock) -> None:
+        self.changed = threading.Condition(lock)
+        self.busy = 0
+        self.starting = 0
+        self.seconds_to_start = 0.0
+        self.last_start = 0.0
+        self.last_progress = 0.0
+
+    def needs_another(self) -> bool:
+        if self.busy < _CORES:
+            return True
+        if self.starting:
+            return False
+        now = time.monotonic()
+        # A member idles while its user is judged, so on a long run one more keeps every core at work.
+        is_long_run = now - self.last_start > _PAYBACK * self.seconds_to_start
+        is_stuck = now - self.last_progress > max(_LEAST_PATIENCE, self.seconds_to_start)
+        return is_stuck or (is_long_run and self.busy == _CORES)
+
+
 class Pool(Generic[T]):
     """Members with the same key can replace each other.
 
-    More members than cores would only repeat their start. So a thread waits for a busy member, unless none
-    comes free for longer than a start takes, as when their users sleep.
+    Many more members than cores would only repeat their start. So a thread waits for a busy member, unless
+    none comes free for longer than a start takes, as when their users sleep.
     """
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._idle: list[tuple[Hashable, T]] = []
-        self._busy = Counter[Hashable]()
-        self._starting = Counter[Hashable]()
-        self._patience: dict[Hashable, float] = {}
-        self._last_progress: dict[Hashable, float] = {}
-        self._refused: set[Hashable] = set()
+        self._lock = threading.Lock()
+        self._groups: dict[Hashable, _Group] = defaultdict(lambda: _Group(self._lock))
+        self._idle: list[tuple[_Group, T]] = []
+        self._refused: set[_Group] = set()
         self.last_run_ended = 0
         """When the last run ended, in nanoseconds. A member that is older has been kept from that run."""
 
     def take(self, key: Hashable, start: Callable[[], T | None]) -> T | None:
         """Return a member for `give_back`. Once `start` has returned None for a key, so does this."""
-        with self._changed:
+        with self._lock:
+            group = self._groups[key]
             while True:
-                if key in self._refused:
+                if group in self._refused:
                     return None
                 for entry in self._idle:
-                    if entry[0] == key:
+                    if entry[0] is group:
                         self._idle.remove(entry)
-                        self._busy[key] += 1
+                        group.busy += 1
                         return entry[1]
-                if self._needs_another(key):
+                if group.needs_another():
                     break
-                self._changed.wait(_LEAST_PATIENCE)
-            self._busy[key] += 1
-            self._starting[key] += 1
-        return self._start(key, start)
+                group.changed.wait(_LEAST_PATIENCE)
+            group.busy += 1
+            group.starting += 1
+        return self._start(group, start)
 
     def give_back(self, key: Hashable, member: T, *, is_reusable: bool) -> None:
         surplus = [] if is_reusable else [member]
-        with self._changed:
-            self._busy[key] -= 1
-            self._last_progress[key] = time.monotonic()
+        with self._lock:
+            group = self._groups[key]
+            group.busy -= 1
+            group.last_progress = time.monotonic()
             if is_reusable:
-                self._idle.append((key, member))
+                self._idle.append((group, member))
             if len(self._idle) > _MOST_IDLE:
                 surplus.append(self._idle.pop(0)[1])
-            self._changed.notify_all()
+            group.changed.notify()
         for unwanted in surplus:
             unwanted.close()
 
     def end_run(self) -> None:
         """Keep the idle members for a later run, which may also start one that this run could not."""
-        with self._changed:
+        with self._lock:
             self._refused.clear()
             self.last_run_ended = time.time_ns()
 
     def close_idle(self) -> None:
-        with self._changed:
+        with self._lock:
             idle = self._idle
             self._idle = []
             self._refused.clear()
         for _, member in idle:
             member.close()
 
-    def _needs_another(self, key: Hashable) -> bool:
-        if self._busy[key] < (os.cpu_count() or 1):
-            return True
-        if self._starting[key]:
-            return False
-        return time.monotonic() - self._last_progress[key] > self._patience[key]
-
-    def _start(self, key: Hashable, start: Callable[[], T | None]) -> T | None:
+    def _start(self, group: _Group, start: Callable[[], T | None]) -> T | None:
         started = time.monotonic()
         member = None
         try:
             member = start()
             return member
         finally:
-            with self._changed:
-                self._starting[key] -= 1
-                self._last_progress[key] = time.monotonic()
-                self._patience[key] = max(_LEAST_PATIENCE, time.monotonic() - started)
+            with self._lock:
+                group.starting -= 1
+                group.last_start = group.last_progress = time.monotonic()
+                group.seconds_to_start = group.last_start - started
                 if member is None:
-                    self._busy[key] -= 1
-                    self._refused.add(key)
-                self._changed.notify_all()
+                    group.busy -= 1
+                    self._refused.add(group)
+                    group.changed.notify_all()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, cached_property
 from pathlib import Path
 from typing import cast
 
@@ -45,7 +46,7 @@ class PageArtifact(Artifact):
     idle_observations: Sequence[Observation] = ()
     """If no block can run, the reason of each."""
 
-    @property
+    @cached_property
     def fingerprints(self) -> list[str]:
         return [fingerprint(block) for block in self.blocks]
 
@@ -59,12 +60,13 @@ class PageArtifact(Artifact):
 def resolve(plan: Plan, matches: Sequence[Artifact]) -> Iterator[Artifact]:
     """Yield a `PageArtifact` for each match of one `[[page]]` table."""
     tree = matches[0].tree
-    pages = [match.tree.locate(match.values["file"]) for match in matches if not match.generator]
-    for absolute_path in pages:
-        relative_path = tree.path_of(Path(absolute_path))
+    files = [match.values["file"] for match in matches if not match.generator]
+    for file in files:
+        relative_path = tree.path_of(Path(tree.locate(file))) if file.startswith(SITE) else file
         if relative_path:
             tree.run_pages.add(relative_path)
-    scan = scan_of(plan, top_of(plan, matches[0]), pages)
+    scan = scan_of(plan, top_of(plan, matches[0]), [tree.locate(file) for file in files])
+    manifests_for = cache(find_manifests)
     refused = {unread.pages: unread.reason for unread in scan.unread}
     for match in matches:
         spec = cast(PageSpec, match.spec)
@@ -92,18 +94,18 @@ def resolve(plan: Plan, matches: Sequence[Artifact]) -> Iterator[Artifact]:
             spec=spec,
             page=page,
             blocks=blocks,
-            manifests=find_manifests(tree, page, blocks, spec.only),
+            manifests=manifests_for(tree, page.parent, frozenset(map(language_of, blocks)), spec.only),
             headings=frozenset(headings),
             refused=refused.get(plan.project.show(page), ""),
         )
         idle = None if artifact.refused else _observe_if_idle(plan, artifact)
-        yield attrs.evolve(artifact, is_idle=idle is not None, idle_observations=idle or ())
+        yield artifact if idle is None else attrs.evolve(artifact, is_idle=True, idle_observations=idle)
 
 
 def _observe_if_idle(plan: Plan, artifact: PageArtifact) -> Sequence[Observation] | None:
     """Call `observe_if_idle` and remember its answer, so that a run with nothing to do starts no parser."""
     settings = settings_of(artifact)
-    signed = digest(ascii((artifact.fingerprints, settings)))
+    signed = digest(f"{' '.join(artifact.fingerprints)} {settings!a}")
     memo = plan.memo("idle-pages")
     entry = memo.get(artifact.name)
     if not entry or entry[0] != signed:

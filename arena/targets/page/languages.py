@@ -1,7 +1,7 @@
 """This module decides which languages a page's run takes, and which of them it compiles."""
 
 import posixpath
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator, Set
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -26,13 +26,13 @@ def is_taken(block: Block, only: Collection[str]) -> bool:
 
 
 def find_manifests(
-    tree: WorktreeFiles, page: Path, blocks: Iterable[Block], only: Collection[str]
+    tree: WorktreeFiles, directory: Path, languages: Set[str], only: Collection[str]
 ) -> dict[str, Path | None]:
-    """Return the manifest of each language of `blocks` that has one, or that `only` names."""
+    """Return the manifest of each of the languages of a page in `directory` that has one, or is in `only`."""
     manifests = {}
-    for name in sorted({language_of(block) for block in blocks} & all_languages().keys()):
+    for name in sorted(languages & all_languages().keys()):
         language = all_languages()[name]
-        manifest = nearest_manifest(language, tree.root, page)
+        manifest = nearest_manifest(language, tree.root, directory / "page")
         if name in only:
             manifest = manifest or _shallowest_manifest(language, tree)
         if manifest or name in only:
@@ -60,6 +60,8 @@ def languages_that_run() -> list[str]:
 
 def check_language_names(spec: PageSpec) -> Iterator[str]:
     """Yield a message for each name in `only` and `preamble` that is not a language whose blocks can run."""
+    if not (spec.only or spec.preamble):
+        return
     known = languages_that_run()
     usual_names = {alias: name for name in known for alias in all_languages()[name].aliases}
     for key, names, valid in (("only", spec.only, [*known, DOCTEST]), ("preamble", spec.preamble, known)):
