@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import compilers, graph, lends, pages, services
+from benchmarks import compilers, graph, languages, lends, pages, services
 
 MAIN = {
     "pandas": pages.cold_pandas,
@@ -30,6 +30,7 @@ FURTHER = {
     "databases": services.databases,
     "quotes": graph.quotes,
     "compilers": compilers.batches,
+    "languages": languages.each_language,
     "tmuxp": lends.tmuxp,
 }
 BENCHMARKS = MAIN | FURTHER

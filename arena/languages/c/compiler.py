@@ -100,12 +100,14 @@ class CCompiler:
         names = [*(f"<{name}>" for name in self.USUAL_HEADERS.split()), *self._preamble.includes, *own]
         self._prelude.write_text("".join(f"#include {name}\n" for name in dict.fromkeys(names)))
         if sum(not fragment.has_main for fragment in self._fragments.values()) >= _FEWEST_TO_PRECOMPILE:
-            kind = "c-header" if self.SUFFIX == ".c" else "c++-header"
-            compiled = self._compile("-x", kind, self._prelude, "-o", f"{self._prelude}.gch")
+            compiled = self._precompile_prelude()
             if not compiled.ok:
                 raise ToolchainFailed(
                     "the project's headers do not compile", compiled.output or compiled.problem
                 )
+
+    def _precompile_prelude(self) -> Finished:
+        return self._compile("-x", "c-header", self._prelude, "-o", f"{self._prelude}.gch")
 
     def declared_names(self, block: BlockCode) -> Collection[str]:
         return self._fragments[block].top_level_names

@@ -1,6 +1,8 @@
 """C++ is checked and built as C is, with its own compiler and headers."""
 
 from arena.languages.c.compiler import CCompiler
+from arena.languages.cpp.precompiled import precompile_or_reuse
+from arena.process import Finished
 
 
 class CppCompiler(CCompiler):
@@ -20,3 +22,7 @@ class CppCompiler(CCompiler):
   operator int() const { return code; }
 };"""
     UNCAUGHT = r"^(?: +what\(\): +|.*uncaught exception of type )(.*)"
+
+    def _precompile_prelude(self) -> Finished:
+        flags = ascii([self.OPTIONS, self._flags("CPPFLAGS"), self._flags(self.FLAGS_VARIABLE)])
+        return precompile_or_reuse(self._compile, self._prelude, self._workshop.cache / "c++-preludes", flags)

@@ -278,28 +278,32 @@ class GoCompiler:
 
     def compile(self, units: Sequence[Unit]) -> Compilation:
         options = ["-gcflags=-e", "-buildvcs=false", f"-overlay={self._write_overlay(units)}"]
-        # This compiles the packages and links nothing.
-        compiled = self._run_go("list", "-export", "-f={{/* nothing */}}", *options, *_package_paths(units))
-        if not compiled.ok:
-            output = compiled.output or compiled.problem
-            if "module lookup disabled" in output:
-                raise ToolchainFailed(
-                    "a dependency is missing. Run `go mod download`, by hand or in a prepare step", output
-                )
-            return Compilation(
-                problems=list(self._parse_problems(output, units)), is_complete=False, output=output
-            )
         to_run = [unit for unit in units if not unit.why_not_run]
         programs = self._workshop.directory / "bin"
+        steps = []
+        if _package_paths(to_run) != _package_paths(units):
+            # This compiles the packages and links nothing.
+            steps.append(["list", "-export", "-f={{/* nothing */}}", *options, *_package_paths(units)])
         if to_run:
-            linked = self._run_go("build", "-o", f"{programs}/", *options, *_package_paths(to_run))
-            if not linked.ok:
-                return Compilation(is_complete=False, output=linked.output or linked.problem)
+            steps.append(["build", "-o", f"{programs}/", *options, *_package_paths(to_run)])
+        for arguments in steps:
+            finished = self._run_go(*arguments)
+            if not finished.ok:
+                return self._describe_failure(finished.output or finished.problem, units)
         commands = {}
         for unit in to_run:
             arguments = [] if unit in self._has_main else [str(unit.block.index)]
             commands[unit] = [str(programs / unit.path.parent.name), *arguments]
         return Compilation(is_complete=True, commands=commands)
+
+    def _describe_failure(self, output: str, units: Sequence[Unit]) -> Compilation:
+        if "module lookup disabled" in output:
+            raise ToolchainFailed(
+                "a dependency is missing. Run `go mod download`, by hand or in a prepare step", output
+            )
+        return Compilation(
+            problems=list(self._parse_problems(output, units)), is_complete=False, output=output
+        )
 
     def _write_overlay(self, units: Sequence[Unit]) -> Path:
         dispatcher = self._workshop.directory / "dispatcher.go"
