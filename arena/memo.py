@@ -73,15 +73,16 @@ class Memo:
                 return value
         return None
 
-    def put(self, name: str, value: object, files: Mapping[str, str], *, alone: bool = False) -> None:
+    def put(self, name: str, value: object, files: Mapping[str, str], *, most: int = 0) -> None:
         """`files` maps each path that `value` came from to its signature from before it was read.
 
-        `alone` drops every other entry.
+        With `most`, the oldest entries are dropped until only that many are left.
         """
         if all(is_settled(signed, self._started) for signed in files.values()):
-            if alone:
-                self._entries.clear()
+            self._entries.pop(name, None)
             self._entries[name] = [dict(files), value]
+            while most and len(self._entries) > most:
+                del self._entries[next(iter(self._entries))]
             self._is_changed = True
 
     def get_signed(self, name: str, signed: str) -> Any:

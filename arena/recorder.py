@@ -141,6 +141,10 @@ def offer_for_replay(offer: Offer) -> None:
 def recording(identity: bytes, file: str) -> Iterator[None]:
     """Record the run inside this, and save it to `file` if it is offered."""
     global _active
+    # GitHub's annotations and summary are not part of a recording.
+    if os.environ.get("GITHUB_ACTIONS") == "true":
+        yield
+        return
     recorder = _active = Recorder()
     recorder.start()
     try:

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import shutil
 import sys
 import time
 from collections.abc import Iterator
@@ -135,4 +134,3 @@ def each_language(scratch: Path) -> Iterator[Row]:
             f"{name} {duration(times[name])}" for name in ("arena", "doit", "watch", "idle")
         )
         yield Row("one of them rewritten", after_edit, times["arena"] / times["new"])
-        shutil.rmtree(site.root, ignore_errors=True)

@@ -4,6 +4,7 @@ It exits 1 if a target is missed. Run it on an idle machine.
 """
 
 import argparse
+import compileall
 import os
 import platform
 import subprocess
@@ -11,6 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from arena.engine.files import PACKAGE
 from benchmarks import compilers, graph, languages, lends, pages, services
 
 MAIN = {
@@ -19,6 +21,7 @@ MAIN = {
     "computing": pages.cold_computing,
     "readme": pages.cold_readme,
     "transcript": pages.cold_transcript,
+    "sessions": pages.sessions,
     "warm": pages.warm,
     "watch": pages.watched_pandas,
     "lend": lends.one_lend,
@@ -46,6 +49,8 @@ def main() -> int:
     if unknown:
         parser.error(f"no such benchmark: {', '.join(unknown)}")
 
+    # An installer does this. In a checkout, the files that only examples import would have no bytecode.
+    compileall.compile_dir(PACKAGE, quiet=1)
     print(f"{_describe_machine()}\n")
     print("| work | measured | ratio | at most |\n|---|---|---|---|")
     missed = False

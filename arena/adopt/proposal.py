@@ -60,7 +60,7 @@ class ProjectProposal:
     @cached_property
     def plan(self) -> Plan:
         """The plan with the proposed pages, and without what is proposed for quoted files."""
-        project = parse_project(self.root, self.files())
+        project = parse_project(self.root, self.files(), self._memo)
         return Plan(project, locate(project), memo=self._memo)
 
     def files(self) -> dict[str, str]:

@@ -37,6 +37,8 @@ _NOT_READ = (
     f"it is not read. Only {ARENA_FILE}, {SITE_FILE} and targets/<worktree>/BUILD.toml are, "
     "in that letter case"
 )
+# One inference parses up to three texts.
+_REMEMBERED_TEXTS = 6
 _TELLING_KEYS = {"artifact", "page", "worktree", "exempt", "conformance", "race", "pages"}
 
 
@@ -242,7 +244,7 @@ def load_project(
 
 
 def _recall(memo: Memo | None, entry: str) -> Project | None:
-    """Return a remembered project. `entry` holds inodes and ctimes, so none from elsewhere is unpickled."""
+    """Return a remembered project. Its memo's edition holds inodes, so none from elsewhere is unpickled."""
     pickled = memo.get(entry) if memo else None
     if pickled:
         with contextlib.suppress(Exception):
@@ -250,9 +252,11 @@ def _recall(memo: Memo | None, entry: str) -> Project | None:
     return None
 
 
-def _remember(memo: Memo | None, entry: str, project: Project, signatures: dict[str, str]) -> None:
+def _remember(
+    memo: Memo | None, entry: str, project: Project, signatures: dict[str, str], most: int = 1
+) -> None:
     if memo:
-        memo.put(entry, pickle.dumps(project).decode("latin-1"), signatures, alone=True)
+        memo.put(entry, pickle.dumps(project).decode("latin-1"), signatures, most=most)
 
 
 def _infer(root: Path, memo: Memo | None) -> Project:
@@ -265,7 +269,7 @@ def _infer(root: Path, memo: Memo | None) -> Project:
         return project
 
     inference: Inference = pkgutil.resolve_name(_INFERENCE)(root, named_paths, memo)
-    project = attrs.evolve(parse_project(root, {ARENA_FILE: inference.text}), is_inferred=True)
+    project = attrs.evolve(parse_project(root, {ARENA_FILE: inference.text}, memo), is_inferred=True)
     if not inference.has_extra_pages:
         _remember(memo, entry, project, inference.signatures)
     return project
@@ -280,15 +284,24 @@ def _lists_pages(project: Project, path: Path) -> bool:
     return globs.matcher(wanted, folders=False)(name) and not globs.matcher(unwanted)(name)
 
 
-def parse_project(root: Path, texts: Mapping[str, str]) -> Project:
-    """Return the project at `root` as it would be if these files had these texts. Raises ArenaError."""
+def parse_project(root: Path, texts: Mapping[str, str], memo: Memo | None = None) -> Project:
+    """Return the project at `root` as it would be if these files had these texts. Raises ArenaError.
+
+    An edit to a page seldom changes what is inferred, so `memo` keeps the projects of the last few texts.
+    """
     paths = _declarations(root)
+    parsed = memo.sibling("parsed") if memo and not paths else None
+    entry = digest(ascii((root, texts)))
+    project = _recall(parsed, entry)
+    if project:
+        return project
     for name in texts:
         if name.endswith(".toml") and root / name not in paths:
             paths.append(root / name)
     project, mistakes = _parse(root, paths, texts)
     if mistakes:
         raise ArenaError(*mistakes)
+    _remember(parsed, entry, project, {}, most=_REMEMBERED_TEXTS)
     return project
 
 

@@ -1,6 +1,5 @@
 """Offers the report of a green run for replay, as the next run would give it."""
 
-import os
 from collections.abc import Callable, Sequence
 
 from arena.engine.node import NodeId
@@ -14,8 +13,7 @@ from arena.targets.session import Session
 
 def offer_next_report(session: Session, report: Report, make_console: Callable[[], Console]) -> None:
     """Give the recorder what a run would print and write if nothing changed after this one."""
-    # GitHub's annotations and summary are not part of a recording.
-    if not (report.ok and is_recording()) or os.environ.get("GITHUB_ACTIONS") == "true":
+    if not (report.ok and is_recording()):
         return
     root = session.plan.project.root
     expires = session.freshness.first_expiry()

@@ -121,6 +121,6 @@ def _with_page_lines(verdict: Verdict, blocks: Sequence[Block], show: ShowPath) 
 
 def _in_file(block: Block, lines: tuple[int, ...]) -> tuple[int, ...]:
     """Return a verdict's lines as those of the file that holds them. A quote's are so already."""
-    if block.origin:
+    if block.origin or not lines:
         return lines
-    return tuple(dict.fromkeys(block.page_line(line) for line in lines))
+    return tuple(dict.fromkeys(map(block.page_line, lines)))

@@ -97,10 +97,15 @@ def _save_block(block: Block, page: Path) -> Fields:
     else:
         fields["page"] = str(block.page)
     if "testing" in fields:
-        fields["testing"] = _changed_fields(block.testing)
+        fields["testing"] = _save_testing(block.testing)
     if block.origin:
         fields["origin"] = _save_quote(block.origin, block.text)
     return fields
+
+
+@functools.lru_cache(maxsize=16)
+def _save_testing(testing: Testing) -> Fields:
+    return _changed_fields(testing)
 
 
 def _save_quote(quote: Quote, block_text: str) -> Fields:
@@ -132,6 +137,7 @@ class Restorer:
     def __init__(self, project: Project) -> None:
         self._project = project
         self.path = _make_path
+        self._last_testing: tuple[Fields, Testing] = ({}, Testing())
         self._is_not_code = functools.cache(self._matches_not_code)
 
     def block(self, saved: Fields, page: Path) -> Block:
@@ -145,10 +151,16 @@ class Restorer:
         if "page" in saved:
             fields["page"] = self.path(saved["page"])
         if "testing" in saved:
-            fields["testing"] = _restore_testing(saved["testing"])
+            fields["testing"] = self._testing(saved["testing"])
         if "origin" in saved:
             fields["origin"] = self._quote(saved["origin"], fields)
         return Block(**fields)
+
+    def _testing(self, saved: Fields) -> Testing:
+        """Return a block's settings. Most blocks have the same as the block before them."""
+        if saved != self._last_testing[0]:
+            self._last_testing = (saved, _restore_testing(saved))
+        return self._last_testing[1]
 
     def _quote(self, saved: Fields, block: Fields) -> Quote:
         options = saved["selector"]["options"]

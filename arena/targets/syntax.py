@@ -21,6 +21,8 @@ from arena.targets.plan import Kind, Plan
 def _nodes(plan: Plan) -> Iterator[Node]:
     if not (plan.project.site.syntax and plan.has_pages):
         return
+    if all(block.origin for block in plan.quoted.scan.blocks):
+        return
     from arena.pages.code import language_of
     from arena.run.page.planning import blocks_to_parse
 

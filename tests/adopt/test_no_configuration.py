@@ -97,6 +97,18 @@ def test_a_run_with_nothing_to_do_infers_nothing_and_a_new_page_is_seen(bare):
     assert bare.arena("run").returncode == 1
 
 
+def test_an_edit_is_inferred_again_and_parsed_again_only_if_that_changes_the_settings(bare):
+    (bare.root / ".arena").mkdir()
+    script = "import sys, arena.cli; print(arena.cli.main(['run']), 'cattrs' in sys.modules)"
+    transcript = "```console\n$ seq 1\n1\n```\n"
+    for text, parses in ((SOUND, "True"), (SOUND * 2, "False"), (SOUND + transcript, "True")):
+        bare.write("README.md", text)
+        time.sleep(0.1)
+        done = subprocess.run([sys.executable, "-c", script], cwd=bare.root, capture_output=True, text=True)
+        assert done.stdout.split()[-2:] == ["0", parses], done.stderr
+    assert bare.report["blocks"][-1]["status"] == "matched"
+
+
 def test_changed_since_compares_two_inferred_projects(bare):
     bare.write("docs/a.md", SOUND)
     bare.write("docs/b.md", SOUND)

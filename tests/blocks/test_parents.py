@@ -81,6 +81,9 @@ def test_an_import_with_an_effect_is_made_by_each_page(site, effect):
     "litter",
     [
         "open('/tmp/mark', 'x')",
+        "assert os.stat('.').st_mode & 0o70; os.chmod('.', 0o700)",
+        "os.mkdir('../beside')",
+        "os.rmdir(os.environ['HOME'])",
         "os.unlink(lib.__path__[0] + '/sub.py')",
         "assert os.system('! grep -qx sleep /proc/[0-9]*/comm') == 0; os.system('sleep 600 &')",
         "s = socket.socket(); s.bind(('', 8000)); s.listen();"

@@ -59,6 +59,31 @@ def test_cpp_is_checked_against_the_library_and_run(site, compiler):
     check_page(site, "cpp", [sound._replace(status="failed", reason="output differs")])
 
 
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_a_precompiled_header_is_kept_only_while_all_that_went_into_it_is_the_same(site, compiler):
+    need("strace")
+    (site.root / "bin").mkdir()
+    os.symlink(need(compiler), site.root / "bin/c++")
+    configure(site, 'path = ["bin"]')
+    site.write("include/shapes.hpp", '#pragma once\n#include "sides.inl"\n')
+    sides = site.write("include/sides.inl", "namespace shapes { constexpr int sides = 4; }\n")
+    cases = [Case("matched", "std::cout << shapes::sides;", output="4")] * 3
+    kept = site.root / ".arena/shared/docs/.cache/c++-preludes"
+
+    check_page(site, "cpp", cases)
+    [first] = [path.stat().st_ino for path in kept.glob("*.gch")]
+    cases.append(Case("ran", "int unused = shapes::sides;"))
+    check_page(site, "cpp", cases)
+    assert [path.stat().st_ino for path in kept.glob("*.gch")] == [first]
+
+    # Only the trace of the run that reused the header can tell that the page depends on this file.
+    before = sides.stat()
+    site.replace("include/sides.inl", "4", "5")
+    os.utime(sides, ns=(before.st_atime_ns, before.st_mtime_ns))
+    stale = [case._replace(status="failed", reason="output differs") for case in cases[:3]]
+    check_page(site, "cpp", [*stale, cases[3]])
+
+
 def test_c_is_checked_against_the_library_and_run(site):
     configure(site)
     site.write(

@@ -6,7 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from arena.config.project import Project, load_project
+from arena.config.site import Site
+from arena.memo import Memo
 from arena.pages.named import scan_named
+from arena.pages.scan import scan_pages
+from arena.workspace.checkout import locate
 
 CASES = [
     pytest.param(case, id=f"{path.stem}-{case['name']}")
@@ -29,6 +34,26 @@ def test_a_page_shows_what_its_renderer_shows(folder, case):
         assert all(f"{quote['page']}:{quote['line']}: " in err for quote in quotes)
     elif not case.get("text_not_only_from_file"):
         assert [q["text"] for q in quotes] == [q["text"].removeprefix("\ufeff") for q in case["quotes"]]
+
+
+@pytest.mark.parametrize("dialects", [(), ("native",), ("pymdownx", "autodoc", "embedme")])
+def test_what_a_survey_remembers_of_a_page_changes_no_later_scan(folder, monkeypatch, dialects):
+    for module in ("memo", "pages.scan"):
+        monkeypatch.setattr(f"arena.{module}.is_settled", lambda signed, now: True)
+    folder.write({"plain.md": "```python\nprint(1)\n```\n"})
+    pages = {f"{folder.path}/plain.md": folder.path}
+    for number, case in enumerate(parameter.values[0] for parameter in CASES):
+        folder.write({f"{number}/{name}": text for name, text in case["files"].items()})
+        pages[f"{folder.path}/{number}/{case['page']}"] = folder.path
+    folder.write({"arena.toml": f"dialects = {list(dialects)}\nsource_root = '3'\n"})
+    project = load_project(folder.path)
+    memo = Memo(folder.path / "memo.json")
+    surveyed = scan_pages(Project(folder.path, Site(), {}), {}, memo, pages, all_dialects=True)
+    remembered = scan_pages(project, locate(project), memo, pages)
+    assert remembered == scan_pages(project, locate(project), None, pages)
+    assert remembered != surveyed
+    plain = folder.path / "plain.md"
+    assert remembered.documents[plain] is surveyed.documents[plain]
 
 
 def test_a_bom_and_crlf_change_nothing(folder):

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from arena.errors import ArenaError
 from arena.memo import Memo
 
 WARM = """
@@ -67,6 +68,14 @@ def test_listing_quotes_parses_no_page_that_has_no_sign_of_one(folder):
             [sys.executable, "-c", script, command], capture_output=True, text=True, check=True
         )
         assert done.stdout.split()[-1] == parses
+
+
+def test_an_unknown_dialect_is_refused_although_no_page_needs_reading(site, remembered):
+    site.write({"page.md": "```python\nprint(1)\n```\n"})
+    remembered()
+    site.write({"targets/site.toml": 'pages = ["*.md"]\ndialects = ["sfinx"]'})
+    with pytest.raises(ArenaError, match='unknown dialect "sfinx"'):
+        remembered()
 
 
 def test_an_edit_to_a_quoted_file_needs_no_parser(site, remembered):

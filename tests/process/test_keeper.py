@@ -24,6 +24,19 @@ def test_closing_ends_processes_that_keep_forking_and_detaching():
     assert list(filter(alive, seen)) == []
 
 
+def test_a_command_finds_none_of_the_callers_variables_in_its_keeper():
+    script = """
+from pathlib import Path
+from arena.process import run
+argv = ["sh", "-c", "cat /proc/$PPID/environ"]
+print(run(argv, cwd=Path("/"), env={"PATH": "/usr/bin:/bin"}, deadline=60).output)
+"""
+    env = {**os.environ, "DEPLOY_TOKEN": "hunter2", "LANG": "C.UTF-8"}
+    seen = subprocess.check_output([sys.executable, "-c", script], env=env, text=True)
+    assert "LANG=C.UTF-8" in seen
+    assert "hunter2" not in seen
+
+
 def test_a_process_outlives_the_thread_that_started_it():
     with Keeper() as keeper:
         with ThreadPoolExecutor(1) as pool:

@@ -11,21 +11,10 @@ from typing import TYPE_CHECKING
 from arena.languages.c.marks import is_doubtful, mark_statements
 from arena.regex import Regex
 from arena.run.tracing.lcov import Counts
-from arena.run.tracing.lines import (
-    Env,
-    Lines,
-    Probe,
-    ProbeRequest,
-    Ran,
-    Unobservable,
-    after_jumps,
-    by_counts,
-    calls,
-    lines_of,
-    quoted,
-)
+from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest, Unobservable, quoted
 from arena.run.tracing.marks import LOADED, list_marks, mark_prefix, read_marks
 from arena.run.tracing.outline import Grammar, Outline, Role, has_modifier, name, outline
+from arena.run.tracing.statements import Ran, after_jumps, by_counts, calls, lines_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node

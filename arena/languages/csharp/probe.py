@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from xml.sax.saxutils import escape, quoteattr
 
 from arena.languages.common.syntax import Splice, splice
-from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest, Ran, Unobservable, lines_of
+from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest, Unobservable
 from arena.run.tracing.outline import Grammar, Outline, Role, outline
+from arena.run.tracing.statements import Ran, lines_of
 from arena.text import digest
 
 if TYPE_CHECKING:

@@ -8,9 +8,10 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest, Unobservable, lines_of
+from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest, Unobservable
 from arena.run.tracing.marks import LOADED, insert, list_marks, mark_prefix, read_marks
 from arena.run.tracing.outline import Grammar, Outline, Role, outline, parse
+from arena.run.tracing.statements import lines_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node

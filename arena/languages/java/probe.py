@@ -14,18 +14,9 @@ from typing import TYPE_CHECKING
 from arena.languages.common.library import read_source
 from arena.languages.java.library import package_of
 from arena.memo import signature
-from arena.run.tracing.lines import (
-    Env,
-    Lines,
-    Probe,
-    ProbeRequest,
-    Ran,
-    Unobservable,
-    by_counts,
-    lines_of,
-    quoted,
-)
+from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest, Unobservable, quoted
 from arena.run.tracing.outline import Grammar, Outline, Role, outline
+from arena.run.tracing.statements import Ran, by_counts, lines_of
 from arena.text import digest
 
 if TYPE_CHECKING:

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from arena.languages.javascript.statements import TSX, role
-from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest, after_jumps, lines_of
+from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest
 from arena.run.tracing.marks import LOADED, list_marks, mark_prefix, read_marks
 from arena.run.tracing.outline import Grammar, Outline, Statement, outline
+from arena.run.tracing.statements import after_jumps, lines_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node

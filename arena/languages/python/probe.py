@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from arena.regex import Regex
-from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest, lines_of
+from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest
 from arena.run.tracing.outline import Grammar, Role, Statement, name, outline, text
+from arena.run.tracing.statements import lines_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from arena.regex import Regex
-from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest, Unobservable, lines_of, quoted
+from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest, Unobservable, quoted
 from arena.run.tracing.marks import LOADED, Insertion, insert, list_marks, mark_prefix, read_marks
 from arena.run.tracing.outline import Grammar, Outline, Role, Statement, has_modifier, outline, text
+from arena.run.tracing.statements import lines_of
 from arena.text import digest
 
 if TYPE_CHECKING:

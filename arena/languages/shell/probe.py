@@ -19,10 +19,10 @@ from arena.run.tracing.lines import (
     StandIn,
     Unobservable,
     interpreter,
-    lines_of,
     quoted,
 )
 from arena.run.tracing.outline import Grammar, Role, Statement, outline, text
+from arena.run.tracing.statements import lines_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node

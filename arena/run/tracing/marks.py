@@ -7,8 +7,8 @@ mark is an entry in the watch's folder. It is made at once, so it also outlasts 
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from arena.run.tracing.lines import Ran
 from arena.run.tracing.outline import Outline, Statement
+from arena.run.tracing.statements import Ran
 from arena.text import digest
 
 LOADED = "loaded"

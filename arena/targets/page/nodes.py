@@ -86,7 +86,7 @@ def _collect_page_inputs(artifact: PageArtifact) -> Inputs:
     languages = _languages_in_use(artifact)
     # Only the programs that it names: a page must not be not-run for lack of another page's tool.
     shell = "\n".join(block.text for block in code if holds_commands(block))
-    named = set(re.findall(r"[\w.+-]+", settings_of(artifact).replaced(shell)))
+    named = set(re.findall(r"[\w.+-]+", settings_of(artifact).replaced(shell))) if shell else set()
     commands = []
     for entry in spec.programs:
         words = entry.split()

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from arena.languages.rust.probe import GRAMMAR
 from arena.run.tracing.lcov import parse
-from arena.run.tracing.lines import ProbeRequest, Unobservable, by_counts, lines_of
+from arena.run.tracing.lines import ProbeRequest, Unobservable
 from arena.run.tracing.outline import outline
+from arena.run.tracing.statements import by_counts, lines_of
 
 
 def find_llvm(request: ProbeRequest) -> tuple[str, str]:

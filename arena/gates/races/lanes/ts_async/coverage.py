@@ -13,8 +13,9 @@ from typing import Any
 from urllib.parse import unquote
 
 from arena.languages.javascript.probe import count_units, read_outline
-from arena.run.tracing.lines import Lines, lines_of
+from arena.run.tracing.lines import Lines
 from arena.run.tracing.outline import Outline, Statement
+from arena.run.tracing.statements import lines_of
 
 # A line and a column, which count from 0. V8 and source maps count columns in UTF-16 units.
 Position = tuple[int, int]
