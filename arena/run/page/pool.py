@@ -1,5 +1,6 @@
 """This module shares things that are slow to start among threads, each of which uses one at a time."""
 
+import functools
 import os
 import threading
 import time
@@ -7,11 +8,15 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from typing import Generic, Protocol, TypeVar
 
-_CORES = os.cpu_count() or 1
 _MOST_IDLE = 4
 _LEAST_PATIENCE = 0.2
 # One more member than there are cores is worth starting after this many times as long as a start takes.
 _PAYBACK = 4
+
+
+@functools.cache
+def _count_cores() -> int:
+    return os.cpu_count() or 1
 
 
 class Closable(Protocol):
@@ -33,7 +38,8 @@ class _Group:
         self.last_progress = 0.0
 
     def needs_another(self) -> bool:
-        if self.busy < _CORES:
+        cores = _count_cores()
+        if self.busy < cores:
             return True
         if self.starting:
             return False
@@ -41,7 +47,7 @@ class _Group:
         # A member idles while its user is judged, so on a long run one more keeps every core at work.
         is_long_run = now - self.last_start > _PAYBACK * self.seconds_to_start
         is_stuck = now - self.last_progress > max(_LEAST_PATIENCE, self.seconds_to_start)
-        return is_stuck or (is_long_run and self.busy == _CORES)
+        return is_stuck or (is_long_run and self.busy == cores)
 
 
 class Pool(Generic[T]):
