@@ -51,6 +51,18 @@ raise ValueError(lib.TOKEN)"""
     assert "has no attribute 'sub'" in failed["e"]
 
 
+def test_pages_that_import_different_modules_share_their_package_and_no_more(site):
+    pages = {}
+    for name in "abcdefgh":
+        site.write(f"targets/app/lib/{name}.py", "")
+        seen = "sorted(name for name in sys.modules if name.startswith('lib.'))"
+        pages[name] = f"import lib.{name}, sys\nassert {seen} == ['lib.{name}']\nraise ValueError(lib.TOKEN)"
+    write_pages(site, **pages)
+    [(reason, count)] = Counter(reasons(site).values()).items()
+    assert "ValueError" in reason
+    assert count == 8
+
+
 def test_pages_share_them_under_landlock_too(site, monkeypatch):
     need_isolation(choice.LandlockSandbox)
     monkeypatch.setattr(choice, "STRONGEST_FIRST", (choice.LandlockSandbox,))

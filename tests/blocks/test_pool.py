@@ -15,7 +15,7 @@ class Member:
 def test_a_long_run_gets_one_member_more_than_there_are_cores(monkeypatch):
     now = [100.0]
     monkeypatch.setattr(pool, "time", types.SimpleNamespace(monotonic=lambda: now[0]))
-    monkeypatch.setattr(pool, "_count_cores", lambda: 2)
+    monkeypatch.setattr(pool, "count_cores", lambda: 2)
     group = pool._Group(threading.Lock())
     group.seconds_to_start = 1
     group.last_start = group.last_progress = now[0]
@@ -28,7 +28,7 @@ def test_a_long_run_gets_one_member_more_than_there_are_cores(monkeypatch):
 
 
 def test_every_waiting_thread_gets_a_member_and_no_two_share_one(monkeypatch):
-    monkeypatch.setattr(pool, "_count_cores", lambda: 2)
+    monkeypatch.setattr(pool, "count_cores", lambda: 2)
     members = pool.Pool()
     in_use = set()
     uses = []

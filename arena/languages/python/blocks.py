@@ -20,9 +20,9 @@ Explained as `python`: The rules for Python blocks.
   asks, fails the block that began that work. So does a coroutine that is never awaited, and a failing run of
   unittest, doctest or `pytest.main`. The page's end waits up to 5 s for such work, and then stops whatever is
   left, which is no failure.
-- Forks. Pages with no server and only Python code, which start with the same imports, run in forks of one
-  isolated interpreter. That is not done if those imports print, write, or leave a thread, a process or an
-  open file; nor with `files`, a `build` or `session = "block"`; nor without a sandbox.
+- Forks. Pages with no server and only Python code run in forks of an isolated interpreter, which has made the
+  first imports that they have in common. That is not done if those imports print, write, or leave a thread, a
+  process or an open file; nor with `files`, a `build` or `session = "block"`; nor without a sandbox.
 - Titled programs. A `.py` file that no later block names or reads also runs, unless it has a relative import
   or configures a tool, as setup.py, conf.py and conftest.py do.
 """

@@ -1,14 +1,16 @@
 """This module finds the imports that a page starts with, which a worker can make once for many pages."""
 
 import ast
+import itertools
 import sys
 from collections.abc import Iterable, Iterator
 
 
-def preload(codes: Iterable[str]) -> str:
-    """Return code that imports the modules which `codes` start by importing, and that binds no name.
+def preload(codes: Iterable[str]) -> list[str]:
+    """Return a statement for each module that `codes` start by importing. None of them binds a name.
 
-    The standard library is left out: it is quick to import, and more pages can then share a worker.
+    A package comes before its modules, so that pages which need different ones can share that much. The
+    standard library is left out: it is quick to import, and more pages can then share a worker.
     """
     modules = []
     for statement in _statements(codes):
@@ -20,7 +22,10 @@ def preload(codes: Iterable[str]) -> str:
             # The names that it takes may be missing, and then no later import is made.
             modules.append(statement.module)
             break
-    return "".join(f"__import__({module!r})\n" for module in dict.fromkeys(modules))
+    with_packages: list[str] = []
+    for module in modules:
+        with_packages += itertools.accumulate(module.split("."), lambda package, name: f"{package}.{name}")
+    return [f"__import__({module!r})\n" for module in dict.fromkeys(with_packages)]
 
 
 def _statements(codes: Iterable[str]) -> Iterator[ast.stmt]:

@@ -9,7 +9,7 @@ import errno
 import json
 import os
 import time
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 
 import attrs
 
@@ -20,9 +20,9 @@ from arena.result import Result
 from arena.run.lend import run_and_judge, running
 from arena.run.page.folder import PageFolder
 from arena.run.page.interpreter import Interpreter
+from arena.run.page.openings import Openings, opening_of
 from arena.run.page.planning import make_runner
 from arena.run.page.pool import Pool
-from arena.run.page.protocol import support_of
 from arena.run.page.runner import Fork, PageRun, PageRunner
 from arena.run.page.staleness import is_stale
 from arena.run.secrets import Masker
@@ -32,7 +32,9 @@ from arena.run.tracing.scope import Scope, accesses_of, conclude_lend
 _SECONDS_TO_ANSWER = 60
 
 
-def lend_forked(pool: "Pool[Parent]", runner: PageRunner, scope: Scope, setup: Hashable) -> Result | None:
+def lend_forked(
+    pool: "Pool[Parent]", openings: Openings, runner: PageRunner, scope: Scope, setup: Hashable
+) -> Result | None:
     """Run a page's jobs in a fork, or return None if they need a lend of their own.
 
     Pages share a parent only if `setup`, which stands for what has run before them, is equal too.
@@ -40,11 +42,11 @@ def lend_forked(pool: "Pool[Parent]", runner: PageRunner, scope: Scope, setup: H
     if not _may_fork(runner):
         return None
     page = runner.page
-    language = runner.jobs[0].language
-    preload = support_of(language).preload
-    if not preload:
+    opening = opening_of(runner.jobs[0], page.settings)
+    if opening is None:
         return None
-    code = preload(_opening_code(runner, language))
+    language, *statements = openings.shared_part(opening)
+    code = "".join(statements)
     key = (language, code, scope.trace, setup, _surroundings(page))
     while True:
         parent = pool.take(key, lambda: _start_parent(page, language, code, scope))
@@ -78,18 +80,6 @@ def _may_fork(runner: PageRunner) -> bool:
     if [service.name for service in named(page.example.service)] != ["none"] or first.file or not first.steps:
         return False
     return all(job.only_writes or (job.steps and job.language == first.language) for job in runner.jobs)
-
-
-def _opening_code(runner: PageRunner, language: str) -> Iterator[str]:
-    """Yield the code that the page's interpreter is certain to get first, in order."""
-    yield runner.page.settings.preamble.get(language, "")
-    job = runner.jobs[0]
-    testing = job.block.testing
-    yield testing.global_setup
-    if testing.module:
-        yield f"from {testing.module} import *"
-    elif not testing.skip_if:
-        yield from (step.code for step in job.steps)
 
 
 def _start_parent(page: PageRun, language: str, code: str, scope: Scope) -> "Parent | None":

@@ -15,7 +15,7 @@ _PAYBACK = 4
 
 
 @functools.cache
-def _count_cores() -> int:
+def count_cores() -> int:
     return os.cpu_count() or 1
 
 
@@ -38,7 +38,7 @@ class _Group:
         self.last_progress = 0.0
 
     def needs_another(self) -> bool:
-        cores = _count_cores()
+        cores = count_cores()
         if self.busy < cores:
             return True
         if self.starting:

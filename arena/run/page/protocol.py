@@ -85,10 +85,10 @@ class BlockSupport:
     """
     read_reply: Callable[[Step, Reply], Reply] = lambda step, reply: reply
     """Complete the reply to a step, from whatever else this language's worker has printed."""
-    preload: Callable[[Iterable[str]], str] | None = None
-    """Return the code that a worker can run once for all pages that start as this code does.
+    preload: Callable[[Iterable[str]], Sequence[str]] | None = None
+    """Return the statements that a worker can run ahead of some code. It may stop after any of them.
 
-    Such a worker takes the JSON request `{"fork": "prepare"}` before that code and `"check"` after it.
+    Such a worker takes the JSON request `{"fork": "prepare"}` before them and `"check"` after them.
     Then it takes `"start"` and `"end"` for each page.
     """
     tries_terminal: bool = False

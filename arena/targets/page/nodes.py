@@ -12,7 +12,7 @@ import attrs
 
 from arena.config.placeholders import fill
 from arena.engine.files import FileSet
-from arena.engine.node import Context, Inputs, Node, NodeId, Results, Work
+from arena.engine.node import Context, Inputs, Node, NodeId, Options, Results, Work
 from arena.engine.tools import PYTHON, tools_of
 from arena.judge.findings import with_verdicts
 from arena.judge.observations import Observation, Unavailable, Unchecked, from_json, to_json
@@ -21,6 +21,7 @@ from arena.language import Language, all_languages
 from arena.pages.code import file_name_of, holds_commands, language_of
 from arena.pages.model import Block
 from arena.result import BlockStatus, Code, Finding, Result, Severity, Status, failed, passed
+from arena.run.page.openings import Openings
 from arena.run.page.pool import Pool
 from arena.run.page.protocol import support_of
 from arena.run.services import Example
@@ -42,13 +43,14 @@ _WATCHED_PARENTS: "Pool[Parent]" = Pool()
 
 def nodes(plan: Plan) -> Iterator[Node]:
     parents: Pool[Parent] = Pool()
+    openings = Openings()
     working = pages_among([*plan.artifacts.values()])
     for artifact in working:
         trace_options = TraceOptions(
             NodeId("lend", artifact.name), plan.project.state, artifact.spec.trace, artifact
         )
         doc = f"run the blocks of {artifact.values.get('file', artifact.spec.each)}"
-        yield lend_node(RunPage(artifact, plan, trace_options, parents), doc)
+        yield lend_node(RunPage(artifact, plan, trace_options, parents, openings), doc)
     for tree in plan.trees.values():
         idle = [page for page in pages_among(plan.idle_artifacts) if page.tree is tree]
         working_tables = {page.spec.label for page in working if page.tree is tree}
@@ -157,9 +159,17 @@ class RunPage(Lend):
     trace_options: TraceOptions
     parents: "Pool[Parent]"
     """The interpreters that the plan's pages share."""
+    openings: Openings
+
+    def warm_up(self, options: Options) -> None:
+        super().warm_up(options)
+        spec = self.artifact.spec
+        if spec.service == ("none",) and not (spec.build or spec.files):
+            self.openings.expect(self.artifact.blocks, settings_of(self.artifact))
 
     def release(self) -> None:
         super().release()
+        self.openings.clear()
         self.parents.close_idle()
         _WATCHED_PARENTS.end_run()
 
@@ -186,7 +196,7 @@ class RunPage(Lend):
             forked = None
             # A page with a build runs among other products than any other page.
             if not artifact.spec.build:
-                forked = lend_forked(parents, runner, scope, setup)
+                forked = lend_forked(parents, self.openings, runner, scope, setup)
             return forked or watched_lend(example, scope, keep=context.options.keep, runner=lambda: runner)
 
         def is_accepted(result: Result, observations: Sequence[Sequence[Observation]]) -> bool:
