@@ -78,6 +78,10 @@ def test_pages_share_them_under_landlock_too(site, monkeypatch):
         "open('/tmp/made', 'x').close()",
         "os.system('true')",
         "KEPT = open(__file__)",
+        "os.chdir(os.path.dirname(__file__))",
+        "os.register_at_fork(after_in_child=lambda: os._exit(1))",
+        "import signal; signal.alarm(600)",
+        "import signal; signal.signal(signal.SIGCHLD, signal.SIG_IGN)",
         "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()",
     ],
 )
@@ -95,6 +99,7 @@ def test_an_import_with_an_effect_is_made_by_each_page(site, effect):
         "open('/tmp/mark', 'x')",
         "assert os.stat('.').st_mode & 0o70; os.chmod('.', 0o700)",
         "os.mkdir('../beside')",
+        "os.setxattr('.', 'user.mark', b'1', os.XATTR_CREATE)",
         "os.rmdir(os.environ['HOME'])",
         "os.unlink(lib.__path__[0] + '/sub.py')",
         "assert os.system('! grep -qx sleep /proc/[0-9]*/comm') == 0; os.system('sleep 600 &')",

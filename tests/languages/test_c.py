@@ -84,6 +84,20 @@ def test_a_precompiled_header_is_kept_only_while_all_that_went_into_it_is_the_sa
     check_page(site, "cpp", [*stale, cases[3]])
 
 
+@pytest.mark.parametrize("touched", ["include/caf\u00e9.inl", ".arena/shared/docs/.cache/c++-preludes/*.h"])
+def test_clang_is_given_no_precompiled_header_that_it_would_refuse(site, touched):
+    (site.root / "bin").mkdir()
+    os.symlink(need("clang++"), site.root / "bin/c++")
+    configure(site, 'path = ["bin"]')
+    site.write("include/shapes.hpp", '#pragma once\n#include "caf\u00e9.inl"\n')
+    site.write("include/caf\u00e9.inl", "namespace shapes { constexpr int sides = 4; }\n")
+    cases = [Case("matched", "std::cout << shapes::sides;", output="4")] * 3
+    check_page(site, "cpp", cases)
+    [path] = site.root.glob(touched)
+    os.utime(path, (1, 1))
+    check_page(site, "cpp", [*cases, cases[0]])
+
+
 def test_c_is_checked_against_the_library_and_run(site):
     configure(site)
     site.write(

@@ -18,7 +18,7 @@ from arena.text import digest
 
 # Each takes about 100 MiB.
 _MOST_KEPT = 3
-_INCLUDED_FILE = Regex(r'(?m)^# \d+ "(/[^"\n]*)"')
+_INCLUDED_FILE = Regex(r'(?m)^# \d+ "(/.*)"')
 
 Compile = Callable[..., Finished]
 """Such a function runs the compiler with the page's flags and the given arguments."""
@@ -26,29 +26,41 @@ Compile = Callable[..., Finished]
 
 def precompile_or_reuse(run_compiler: Compile, header: Path, cache: Path, flags: str) -> Finished:
     """Put the precompiled form of a C++ header beside it. It comes from `cache` if a page had the same."""
+    # clang goes back to the header that it was given, so that must last as well.
+    name = digest(header.read_text())[:32]
+    lasting = cache / f"{name}.h"
     expanded = header.with_suffix(".expanded")
-    finished = run_compiler("-x", "c++-header", "-E", "-dD", header, "-o", expanded)
-    if not finished.ok:
-        return finished
-    text = expanded.read_text("latin-1").replace(str(header), "")
-    # clang refuses a precompiled header once any of its files has been touched.
-    signatures = [signature(path) for path in sorted(set(_INCLUDED_FILE.findall(text)))]
-    name = digest(f"{flags} {run_compiler('--version').output} {signatures} {text}")[:32]
-    kept = cache / f"{name}.h"
     cache.mkdir(parents=True, exist_ok=True)
     with claimed(cache, [name], lambda _: None):
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copyfile(f"{kept}.gch", f"{header}.gch")
-            os.utime(f"{kept}.gch")
+        if not (lasting.exists() and lasting.read_bytes() == header.read_bytes()):
+            shutil.copyfile(header, lasting)
+        finished = run_compiler("-x", "c++-header", "-E", "-dD", lasting, "-o", expanded)
+        if not finished.ok:
             return finished
-        # clang looks for the header that it was given, so that must last as well.
-        shutil.copyfile(header, kept)
-        finished = run_compiler("-x", "c++-header", kept, "-o", f"{header}.gch")
+        text = expanded.read_text("latin-1")
+        # clang refuses a precompiled header once any of its files has been touched.
+        signatures = [signature(path) for path in _included_files(text)]
+        key = digest(f"{flags} {run_compiler('--version').output} {signatures} {text}")[:32]
+        kept = cache / f"{key}.gch"
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copyfile(kept, f"{header}.gch")
+            os.utime(kept)
+            return finished
+        finished = run_compiler("-x", "c++-header", lasting, "-o", f"{header}.gch")
         if finished.ok:
-            shutil.copyfile(f"{header}.gch", f"{kept}.partial")
-            os.replace(f"{kept}.partial", f"{kept}.gch")
+            shutil.copyfile(f"{header}.gch", f"{lasting}.partial")
+            os.replace(f"{lasting}.partial", kept)
             _remove_oldest(cache)
     return finished
+
+
+def _included_files(text: str) -> list[str]:
+    """Return the files that a preprocessor's output names. It spells each path as a string of C."""
+    paths = []
+    for spelling in sorted(set(_INCLUDED_FILE.findall(text))):
+        unescaped = spelling.encode("latin-1").decode("unicode_escape")
+        paths.append(os.fsdecode(unescaped.encode("latin-1")))
+    return paths
 
 
 def _remove_oldest(cache: Path) -> None:

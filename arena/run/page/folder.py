@@ -44,7 +44,8 @@ class PageFolder:
     def renew(self) -> None:
         """Undo whatever a page has done here. Most leave nothing, and looking is quicker than making."""
         with contextlib.suppress(OSError):
-            if self._describe() == self._as_made and self.is_empty():
+            has_attributes = any(map(os.listxattr, (self.top, self.work, self.home, self.temporary)))
+            if self._describe() == self._as_made and self.is_empty() and not has_attributes:
                 return
         remove_tree(self.top)
         self._make()

@@ -191,7 +191,7 @@ class Parent:
     def _fork(self) -> Interpreter:
         reply = self._ask_fork("start")
         if reply.error or not self._worker.alive:
-            raise OSError(errno.ECHILD, "the interpreter could not be forked")
+            raise OSError(errno.ECHILD, "a fork of the interpreter")
         self._has_fork = True
         return self._worker
 

@@ -38,15 +38,15 @@ class Forker:
     def check(self) -> Fields:
         """Return an error unless the imports have left the worker in a state that a fork fully inherits."""
         if threading.active_count() > 1 or _footprint() != self._footprint:
-            return {"error": "the imports started a thread or a process, or left a file open"}
+            return {"error": "the imports changed something that a fork would not inherit"}
+        pid = _fork()
+        if not pid:
+            os._exit(0)
+        if os.waitpid(pid, 0)[1]:
+            return {"error": "a fork did not survive the imports' hooks"}
+        # Libraries that can be forked, such as OpenBLAS, end their threads at the first fork.
         if _count_threads() > 1:
-            # Libraries that can be forked, such as OpenBLAS, end their threads at the first fork.
-            pid = _fork()
-            if not pid:
-                os._exit(0)
-            os.waitpid(pid, 0)
-            if _count_threads() > 1:
-                return {"error": "the imports started a thread"}
+            return {"error": "the imports started a thread"}
         for name, unseeded in self._unseeded.items():
             state = _state_of(name)
             if _spell(state) != unseeded:
@@ -92,9 +92,8 @@ class Forker:
 
 def _fork() -> int:
     with warnings.catch_warnings():
-        warnings.simplefilter(
-            "ignore"
-        )  # From 3.12, Python warns of the threads that a library is about to end.
+        # From 3.12, Python warns of the threads that a library is about to end.
+        warnings.simplefilter("ignore")
         return os.fork()
 
 
@@ -107,11 +106,18 @@ def _spell(state: Any) -> str:
     return repr([part.tobytes() if hasattr(part, "tobytes") else part for part in state])
 
 
-def _footprint() -> tuple[int, bytes]:
-    """Return the number of open files, and a count that grows whenever a child process has run."""
+def _footprint() -> dict[str, object]:
+    """Return the state that a fork would lose or would share, or that would disturb the wait for it."""
     with open("/proc/self/stat", "rb") as file:
         page_faults_of_children = file.read().rpartition(b")")[2].split()[8]
-    return len(os.listdir("/proc/self/fd")), page_faults_of_children
+    timers = (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)
+    return {
+        "open files": len(os.listdir("/proc/self/fd")),
+        "work done by child processes": page_faults_of_children,
+        "directory": os.getcwd(),
+        "timers": [signal.getitimer(timer) for timer in timers],
+        "handler for children": signal.getsignal(signal.SIGCHLD),
+    }
 
 
 def _count_threads() -> int:
