@@ -59,10 +59,9 @@ class Accesses(NamedTuple):
 
     def outside(self, directory: str) -> "Accesses":
         """Return these accesses without those of the files in `directory`."""
-        prefix = f"{directory}/"
 
         def is_outside(path: str) -> bool:
-            return path != directory and not path.startswith(prefix)
+            return not is_within(path, (directory,))
 
         return self._replace(
             files={path: access for path, access in self.files.items() if is_outside(path)},

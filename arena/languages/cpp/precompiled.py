@@ -10,7 +10,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from arena.disk import claimed
+from arena.disk import claimed, write_atomically
 from arena.memo import signature
 from arena.process import Finished
 from arena.regex import Regex
@@ -30,15 +30,14 @@ def precompile_or_reuse(run_compiler: Compile, header: Path, cache: Path, flags:
     name = digest(header.read_text())[:32]
     lasting = cache / f"{name}.h"
     expanded = header.with_suffix(".expanded")
-    cache.mkdir(parents=True, exist_ok=True)
     with claimed(cache, [name], lambda _: None):
-        if not (lasting.exists() and lasting.read_bytes() == header.read_bytes()):
-            shutil.copyfile(header, lasting)
+        if not lasting.exists():
+            write_atomically(lasting, header.read_bytes())
         finished = run_compiler("-x", "c++-header", "-E", "-dD", lasting, "-o", expanded)
         if not finished.ok:
             return finished
         text = expanded.read_text("latin-1")
-        # clang refuses a precompiled header once any of its files has been touched.
+        # The key holds each included file's stat, since clang refuses the header if one has a new mtime.
         signatures = [signature(path) for path in _included_files(text)]
         key = digest(f"{flags} {run_compiler('--version').output} {signatures} {text}")[:32]
         kept = cache / f"{key}.gch"
