@@ -46,7 +46,7 @@ class Accesses(NamedTuple):
     earliest: int | None = None
     """When the first of these was made, in nanoseconds, if that was before the node's own work began."""
     inherited: "Accesses | None" = None
-    """What a process had read before it was forked for this run. All of its forks have the same object."""
+    """For a run in a forked process, these are the parent's accesses. All forks share one object."""
 
     def after(self, inherited: "Accesses") -> "Accesses":
         """Return these accesses as those of a fork, whose parent had made `inherited`."""

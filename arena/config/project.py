@@ -244,7 +244,11 @@ def load_project(
 
 
 def _recall(memo: Memo | None, entry: str) -> Project | None:
-    """Return a remembered project. Its memo's edition holds inodes, so none from elsewhere is unpickled."""
+    """Return the project that `memo` holds under `entry`, or None.
+
+    Unpickling is safe here: a memo is valid only for the inodes of this installation's source files, so one
+    from another machine is ignored.
+    """
     pickled = memo.get(entry) if memo else None
     if pickled:
         with contextlib.suppress(Exception):

@@ -88,7 +88,10 @@ class Captured(NamedTuple):
 
 
 class ReadCapturer:
-    """A capturer gives the reads of one run's nodes. What several forks inherited is sorted only once."""
+    """A capturer turns each node's traced file accesses into the reads that its record keeps.
+
+    The accesses of a parent process are converted once, however many pages were forked from it.
+    """
 
     def __init__(self, workspace: Workspace, stamps: Stamps) -> None:
         self._workspace = workspace

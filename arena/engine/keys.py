@@ -124,7 +124,7 @@ class LoadedCode:
             signed is None or LOADED_AT < signed[0] <= now for signed in self.signatures.values()
         )
         self.edition = digest(ascii(self.signatures))
-        """This stands for the source in what stays on this machine. Taking it reads no file."""
+        """This is a digest of the source files' stats. It versions the local memos without reading a file."""
         self.memo = Memo(root / STATE / "memo/source.json", self.edition)
 
     @classmethod
@@ -145,7 +145,7 @@ class LoadedCode:
         return self._digest_files("gates", [path for path in self.signatures if path.startswith(_GATES)])
 
     def _digest_files(self, part: str, paths: Iterable[str]) -> str:
-        """Return a digest of the files' names and content. Installers differ in the modes that they leave."""
+        """Return a digest of the files' names and content. Modes are left out, since installers vary them."""
         content = self.memo.get(part)
         if not isinstance(content, str):
             lines = [f"{path.removeprefix(str(PACKAGE))} {_digest_source(path)}\n" for path in sorted(paths)]

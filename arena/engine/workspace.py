@@ -16,7 +16,7 @@ from arena.workspace.tools import Tools
 
 
 def open_memo(root: Path) -> Memo:
-    """Return a project's memo. It holds nothing that another version of the arena worked out."""
+    """Open the project's cache of derived values. What another version of the arena saved is ignored."""
     return Memo(root / STATE / "memo/project.json", LoadedCode.of_this_process(root).edition)
 
 

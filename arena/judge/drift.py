@@ -338,7 +338,10 @@ def _find_hidden_positions(quote: Quote, shown: Lines, positions: Sequence[int])
 
 
 def _find_misspelt_region(quote: Quote, run: Source, numbers: Sequence[int]) -> tuple[str, Lines] | None:
-    """Return a region of the run side that holds the shown lines under nearly the quoted name."""
+    """Return the region that the quote probably meant, or None.
+
+    That is a region of the file that runs, which holds the shown lines and has a similar name.
+    """
     import difflib
 
     from arena.pages.dialects import dialects

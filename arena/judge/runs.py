@@ -70,7 +70,7 @@ def judge_run(block: Block, run: Ran) -> Verdict:
 
 
 def _is_uneventful(block: Block, run: Ran) -> bool:
-    """Return whether the page expects nothing of a run, and the run has nothing to report. Most are so."""
+    """Return whether the block shows no expected result, and its run gave no output and no error."""
     if block.has_expectations or run.late_errors or run.refusals or run.omission:
         return False
     for exchange in run.exchanges:

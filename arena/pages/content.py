@@ -30,7 +30,7 @@ class ContentDirectory(NamedTuple):
     folder: Path
     suffixes: tuple[str, ...]
     renders: Callable[[str], bool] = lambda page: True
-    """This says whether a page, by its path relative to `folder`, is rendered."""
+    """This takes a page's path relative to `folder`, and returns whether the generator renders it."""
     makers: Sequence[str] = ()
     """The site's plugins that write further pages as it is built."""
 

@@ -74,25 +74,25 @@ class Document:
     """The values that `Page.remember` kept when the page was last read."""
     parsed: dict[str, Any] = attrs.field(factory=dict)
     includes: set[str] = attrs.field(factory=set)
-    """The files that the page includes whole."""
+    """These are the files that the page includes in full."""
     excerpts: set[str] = attrs.field(factory=set)
-    """The files of which the page includes only some lines."""
+    """These are the files from which the page includes only some lines."""
     packages: set[str] = attrs.field(factory=set)
-    """The Python packages whose docstrings it shows."""
+    """These are the Python packages whose docstrings the page shows."""
     has_read_settings: bool = False
-    """Whether a dialect has looked at `site`."""
+    """This is True once a dialect has read `site`, so that the result depends on the site's settings."""
     included_bytes: int = 0
     warnings: list[Finding] = attrs.field(factory=list)
     suspects: dict[Path, dict[int, tuple[Finding, bool]]] = attrs.field(factory=lambda: defaultdict(dict))
     """For each file and line, the warning to give unless a dialect reads it, and whether code gets it too."""
     directives: set[tuple[Path, int]] = attrs.field(factory=set)
-    """The lines that a dialect has read as a directive, or has warned of."""
+    """These are the lines that a dialect has read as a directive, or has warned of."""
     verbatim: dict[Path, set[int]] = attrs.field(factory=lambda: defaultdict(set))
-    """For each file, the lines inside code blocks and comments."""
+    """This maps each file to the numbers of its lines that lie in code blocks or comments."""
     used: set[str] = attrs.field(factory=set)
-    """The dialects that the page's directives belong to."""
+    """These are the dialects of the directives that the page holds."""
     copies: list[Quote] = attrs.field(factory=list)
-    """The sources of the inline blocks that are marked as copies."""
+    """These are the sources of the inline blocks that are marked as copies."""
     heading_styles: list[str] = attrs.field(factory=list)
     entries: list[tuple[tuple[int, ...], DocumentEntry]] = attrs.field(factory=list)
     """An entry's position is the lines of the directives that lead to its file, and then its own line."""
@@ -108,7 +108,7 @@ class Document:
         return not (self.has_read_settings or self.used or self.copies)
 
     def blocks(self) -> list[Block]:
-        """Return the blocks in the order in which they are rendered, with their headings and markers."""
+        """Return the page's blocks from top to bottom, each with its section headings and markers applied."""
         blocks = []
         headings: list[HeadingEntry] = []
         steering = Steering()

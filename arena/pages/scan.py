@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from arena.pages.dialects import SiteReader
 
 _DOCUMENTS: WeakKeyDictionary[Memo, dict[Path, tuple[SavedPage, tuple[Block, ...]]]] = WeakKeyDictionary()
-"""The blocks of the self-contained pages in each memo. A run scans them up to four times."""
+"""This keeps the restored blocks of pages with no directive, since a run scans them up to four times."""
 
 
 def scan_site(

@@ -109,7 +109,7 @@ def to_json(report: Report) -> str:
 
 @functools.lru_cache(maxsize=1)
 def _format_blocks(blocks: tuple[BlockResult, ...]) -> str:
-    """Return the list of blocks. It is kept, since the report that is offered for replay has the same."""
+    """Format the report's `blocks` field. The result is cached, since the replay's report repeats it."""
     return _format_list("blocks", map(_describe_block, blocks))
 
 

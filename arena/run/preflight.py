@@ -15,7 +15,7 @@ _running: dict[Callable[[], None], threading.Thread] = {}
 
 
 def start(*, isolates: bool, traces: bool) -> None:
-    """Start the checks that such a lend needs, unless they have been started."""
+    """Start checking the sandbox if `isolates`, and the tracer if `traces`. Each check starts only once."""
     for check, is_needed in ((_check_sandbox, isolates), (_check_tracer, traces)):
         if is_needed and check not in _running:
             _running[check] = threading.Thread(target=check, daemon=True)

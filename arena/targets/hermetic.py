@@ -16,7 +16,7 @@ from arena.workspace.checkout import repository_of
 
 
 class _Surroundings:
-    """This holds what a plan's examples have in common, so that the machine is examined once for all."""
+    """This caches what all of a plan's examples need: the repository, stale files and environments."""
 
     def __init__(self, project_root: Path) -> None:
         self.repository = repository_of(project_root) or project_root

@@ -25,7 +25,7 @@ Compile = Callable[..., Finished]
 
 
 def precompile_or_reuse(run_compiler: Compile, header: Path, cache: Path, flags: str) -> Finished:
-    """Put the precompiled form of a C++ header beside it. It comes from `cache` if a page had the same."""
+    """Write `header`'s .gch file beside it, by copying it from `cache` or else by compiling it."""
     # clang goes back to the header that it was given, so that must last as well.
     name = digest(header.read_text())[:32]
     lasting = cache / f"{name}.h"
@@ -54,7 +54,7 @@ def precompile_or_reuse(run_compiler: Compile, header: Path, cache: Path, flags:
 
 
 def _included_files(text: str) -> list[str]:
-    """Return the files that a preprocessor's output names. It spells each path as a string of C."""
+    """Return the files that the preprocessor's output names, with C's escape sequences decoded."""
     paths = []
     for spelling in sorted(set(_INCLUDED_FILE.findall(text))):
         unescaped = spelling.encode("latin-1").decode("unicode_escape")

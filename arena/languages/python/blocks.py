@@ -228,7 +228,7 @@ def _encode(request: Mapping[str, object]) -> bytes:
 
 
 def _is_fragment(code: str) -> bool:
-    """Return whether `code` is sound, yet cannot run by itself."""
+    """Return whether `code` is valid only as a part of a larger program, as a bare `return` is."""
     with _QUIET, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:

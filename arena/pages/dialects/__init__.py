@@ -114,7 +114,10 @@ def _guess_suffix(page: Page) -> str:
 
 
 def select(selector: Selector, source: Source) -> Lines:
-    """Return the lines that a quote takes from `source`, each with its number there, or raise Broken."""
+    """Return the lines of `source` that a quote shows, with their line numbers.
+
+    Raises Broken if the selector does not fit the file.
+    """
     return dialects()[selector.dialect].lines(selector, source)
 
 

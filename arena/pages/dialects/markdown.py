@@ -175,7 +175,7 @@ def _holds_markdown(directive: str) -> bool:
 
 
 def split_options(body: Sequence[str]) -> tuple[list[str], int]:
-    """Return the options at the top of a MyST directive's body, as YAML, and how many lines they take."""
+    """Return the YAML lines of a MyST directive's options, and how many lines of `body` they take up."""
     if body and body[0].startswith("---"):
         end = 1
         while end < len(body) and not body[end].startswith("---"):

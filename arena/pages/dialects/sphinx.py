@@ -315,7 +315,8 @@ def _select_literal(python_source: Source, options: Mapping[str, str]) -> Lines:
     """
     source = python_source.derive(_split_like_sphinx)
     span = range(len(source.lines))
-    # Once one marker is found, the file does mark the region, and a missing marker is a fault.
+    # NoMarkers means that this file does not mark the region at all. Once one marker has been found, a
+    # missing one is a broken quote instead.
     error_if_missing: Callable[[str], Broken] = NoMarkers
     name = options.get("pyobject")
     if name:

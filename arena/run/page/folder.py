@@ -42,7 +42,7 @@ class PageFolder:
         return not any(map(os.listdir, (self.work, self.home, self.temporary)))
 
     def renew(self) -> None:
-        """Undo whatever a page has done here. Most leave nothing, and looking is quicker than making."""
+        """Make the folders anew, unless the last page has left them empty and unchanged."""
         with contextlib.suppress(OSError):
             has_attributes = any(map(os.listxattr, (self.top, self.work, self.home, self.temporary)))
             if self._describe() == self._as_made and self.is_empty() and not has_attributes:
@@ -56,7 +56,7 @@ class PageFolder:
         self._as_made = self._describe()
 
     def _describe(self) -> list[object]:
-        """Return what a page could change of the empty directories, and the next page could notice."""
+        """Return the names in `top`, and each folder's inode, mode and owner."""
         description: list[object] = [sorted(os.listdir(self.top))]
         for path in (self.top, self.work, self.home, self.temporary):
             found = os.lstat(path)

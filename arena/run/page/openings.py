@@ -38,7 +38,10 @@ def _opening_code(job: Job, settings: Settings) -> Iterator[str]:
 
 
 class Openings:
-    """This counts how the pages of one run start. The counts decide only what is quickest."""
+    """This counts how many pages of a run start with each sequence of imports.
+
+    The counts choose which parent serves a page. They affect speed, and no verdict.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

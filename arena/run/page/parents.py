@@ -113,7 +113,7 @@ class Parent:
         cleanup.callback(self._worker.close)
         self._has_fork = False
         self.accesses: Accesses | None = None
-        """What its imports have read, if they were traced."""
+        """These are the accesses of the parent's imports, or None if they were not traced."""
 
     def close(self) -> None:
         self.cleanup.close()
@@ -154,13 +154,13 @@ class Parent:
         return attrs.evolve(result, seconds=clock.now() - started)
 
     def complete(self, accesses: Accesses | None) -> Accesses | None:
-        """Return all that a fork depends on, given its own accesses, or None if either was not traced."""
+        """Join a fork's own accesses with the parent's. Return None if either was not traced."""
         if accesses is None or self.accesses is None:
             return None
         return self._outside_lend(accesses).after(self.accesses)
 
     def is_outdated(self, last_run_ended: int, accesses: Accesses | None) -> bool:
-        """Return whether it is from an earlier run, and any of `accesses` has changed since it started."""
+        """Return whether this parent is from an earlier run, and a file in `accesses` has changed since."""
         if self._started >= last_run_ended:
             return False
         if accesses is None:
@@ -185,7 +185,7 @@ class Parent:
         return root.sandbox.is_untouched()
 
     def _outside_lend(self, accesses: Accesses) -> Accesses:
-        """Leave out the lend's own directory. By the time that a record is made, another page works there."""
+        """Drop the accesses in the lend's private directory, which the next page is going to reuse."""
         return accesses.outside(str(self._attempt.root.path))
 
     def _fork(self) -> Interpreter:

@@ -27,7 +27,7 @@ T = TypeVar("T", bound=Closable)
 
 
 class _Group:
-    """A group tells what the members with one key are doing."""
+    """A group counts the busy and the starting members of one key, and decides when to start another."""
 
     def __init__(self, lock: threading.Lock) -> None:
         self.changed = threading.Condition(lock)

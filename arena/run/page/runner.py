@@ -55,11 +55,11 @@ class PageRun:
 
 
 class Fork(NamedTuple):
-    """A fork stands ready for a page, in a lend that other pages use too."""
+    """This holds what a page needs to run in a fork of a shared interpreter."""
 
     folder: PageFolder
     start: Callable[[], Interpreter]
-    """This gives the page its first interpreter."""
+    """This forks the shared interpreter, and returns the child."""
 
 
 def run_page(

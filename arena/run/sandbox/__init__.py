@@ -30,7 +30,10 @@ def scratch_limit() -> int:
 
 
 def parent_folder() -> Path:
-    """Return where roots are made. Links are resolved, since a socket's length counts without them."""
+    """Return the directory in which each lend's private directory is made.
+
+    Symlinks are resolved, since the limit on a socket path's length applies to the real path.
+    """
     chosen = os.environ.get("LIBTMUX_DOCS_ARENA_ROOT") or os.environ.get("TMPDIR") or "/tmp"
     return Path(os.path.realpath(chosen))
 

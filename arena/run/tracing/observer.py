@@ -180,7 +180,7 @@ class RunObserver(Observer):
         return any(process.opened.keys() & paths for process in untraced)
 
     def _split_processes(self) -> tuple[list[Process], list[Process]]:
-        """Return the processes that left data for a probe, and those that left none."""
+        """Split the traced processes into those that wrote line coverage data, and those that did not."""
         if not self.trace:
             return [], []
         data_prefix = f"{self._folder}/"

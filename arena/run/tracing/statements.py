@@ -37,7 +37,10 @@ def by_counts(found: Outline, counts: Mapping[int, int]) -> Ran:
 
 
 def after_jumps(ran: Ran, jumps: str) -> Ran:
-    """Count as missed what has no code because it follows a statement that matches `jumps`."""
+    """Mark as missed the unreachable statements that the compiler has left out.
+
+    A statement is unreachable if it follows one that matches `jumps`, such as a `return`.
+    """
     corrected = dict(ran)
     unreachable = set()
     for statement, state in ran.items():

@@ -1,4 +1,4 @@
-"""This module makes the nodes of pages: it works out their inputs, and runs them."""
+"""This module makes the tasks that run each page's code blocks, and declares their inputs."""
 
 import os
 import re

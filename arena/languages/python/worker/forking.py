@@ -54,7 +54,7 @@ class Forker:
         return {}
 
     def fork(self) -> None:
-        """Return at once in the fork, and in the worker only after the fork has been dismissed."""
+        """Fork for one page. The child returns at once, and the parent when the child calls `dismiss`."""
         dismissals, self._dismissal = os.pipe()
         pid = _fork()
         if not pid:
@@ -107,7 +107,7 @@ def _spell(state: Any) -> str:
 
 
 def _footprint() -> dict[str, object]:
-    """Return the state that a fork would lose or would share, or that would disturb the wait for it."""
+    """Return the process state that imports must leave unchanged for a fork to be safe."""
     with open("/proc/self/stat", "rb") as file:
         page_faults_of_children = file.read().rpartition(b")")[2].split()[8]
     timers = (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)

@@ -285,7 +285,7 @@ class Worker:
 
 
 def _may_hide_code(block: PageBlock) -> bool:
-    """Return whether a block may hold code that has not run, although each of its marks has."""
+    """Return whether a block may define a function or class, whose body may not have run."""
     text = "".join(block.lines)
     return any(keyword in text for keyword in ("def", "class", "lambda"))
 
@@ -297,7 +297,7 @@ def _parse(source: str, filename: str) -> ast.Module:
 
 
 def _write_file(path: str, text: str) -> None:
-    """Write a file with no call but those that it takes. `open` makes more, and each waits for the tracer."""
+    """Write a file with as few system calls as possible, since the tracer slows each one."""
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
     try:
         os.write(descriptor, text.encode())

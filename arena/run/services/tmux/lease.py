@@ -132,7 +132,7 @@ class TmuxLease(Lease):
             yield Control(env, lambda run: self._check_control(run, door))
 
     def _check_control(self, run: Run, door: ClosedDoor | None = None) -> Iterator[str]:
-        """Yield each thing that the example did wrong in the control."""
+        """Yield each fault of the control run, in which the example was given no server."""
         if door:
             if door.replaced:
                 yield "put a server of its own on the socket"

@@ -70,7 +70,7 @@ def detect(job: LaneJob, sources: Mapping[Path, ParsedFile], plan: LanePlan) -> 
 
 
 def _find_projects(job: LaneJob) -> list[Path]:
-    """Return the projects that are named as tests, and those of the programs that may run."""
+    """Return the .csproj files to build: test projects, and the projects of programs that may run."""
     projects = files_below(job.top, (".csproj",))
     # A source belongs to the nearest project above it.
     program_dirs = set()
