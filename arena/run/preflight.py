@@ -11,6 +11,7 @@ from collections.abc import Callable
 from arena.errors import ArenaError
 from arena.process import KeeperGone
 
+_SECONDS_TO_FINISH = 2
 _running: dict[Callable[[], None], threading.Thread] = {}
 
 
@@ -23,10 +24,13 @@ def start(*, isolates: bool, traces: bool) -> None:
 
 
 def finish() -> None:
-    """Wait for the checks that are still running."""
+    """Wait a little for the checks that are still running, so that they can clean up.
+
+    The wait has a limit, since a Ctrl-C inside an import can leave Python's import lock held for good.
+    """
     while _running:
         _, thread = _running.popitem()
-        thread.join()
+        thread.join(_SECONDS_TO_FINISH)
 
 
 def _check_sandbox() -> None:

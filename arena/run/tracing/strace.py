@@ -50,7 +50,10 @@ def why_untraceable() -> str:
 def _try_strace(strace: str) -> str:
     argv = [strace, *_OPTIONS[1:], f"--trace={_ALWAYS}", "--output=/dev/null", "/bin/sh", "-c", ":"]
     try:
-        trial = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60)
+        # A Ctrl-C that reached strace as it starts could leave its child stopped, and the pipes open.
+        trial = subprocess.run(
+            argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60, start_new_session=True
+        )
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"strace does not work here: {error}"
     complaint = trial.stderr.strip().partition("\n")[0].removeprefix(f"{strace}: ")
