@@ -9,11 +9,17 @@ from arena.workspace.shims import versions_hold
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command in `argv`, or else the process's own, and return its exit status."""
-    if argv is None:
-        return _run_own_process(sys.argv[1:])
-    from arena.cli.commands import dispatch
+    try:
+        if argv is None:
+            return _run_own_process(sys.argv[1:])
+        from arena.cli.commands import dispatch
+        from arena.interrupts import interruptible
 
-    return dispatch(argv)
+        with interruptible():
+            return dispatch(argv)
+    except KeyboardInterrupt:
+        print("arena: interrupted", file=sys.stderr)
+        return 130
 
 
 def _run_own_process(arguments: list[str]) -> int:
@@ -28,6 +34,13 @@ def _run_own_process(arguments: list[str]) -> int:
     except OSError:
         identity = b""  # The working directory is gone, which the command will say.
 
+    from arena.interrupts import interruptible
+
+    with interruptible():
+        return _run_and_record(arguments, identity)
+
+
+def _run_and_record(arguments: list[str], identity: bytes) -> int:
     from arena.recorder import recording
     from arena.startup import collect_rarely
 

@@ -4,7 +4,6 @@ import argparse
 import importlib
 import io
 import os
-import signal
 import sys
 from collections.abc import Sequence
 
@@ -112,7 +111,6 @@ def dispatch(argv: Sequence[str]) -> int:
         arguments.insert(0, "run")
     args = _build_parser(arguments[0] if arguments else "").parse_args(arguments)
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -136,9 +134,6 @@ def _run_command(args: argparse.Namespace) -> int:
     except ArenaError as error:
         print(error, file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        print("arena: interrupted", file=sys.stderr)
-        return 130
     except BrokenPipeError:
         return reader_gone()
     except OSError as error:

@@ -32,6 +32,7 @@ from arena.engine.stores.records import Record, Records
 from arena.engine.stores.settings import open_records
 from arena.engine.workspace import Workspace
 from arena.errors import describe
+from arena.interrupts import leaving_signals_to_main_thread
 from arena.recorder import accounted_for
 from arena.removal import remove_tree
 from arena.result import Code, Finding, Result, Severity, Status, failed, worst
@@ -204,7 +205,8 @@ class Executor:
         try:
             if self._interrupted:
                 return failed(Code.INTERRUPTED, "the run was interrupted")
-            result = self._obtain(node, key, before)
+            with leaving_signals_to_main_thread():
+                result = self._obtain(node, key, before)
         except Exception as error:
             result = as_failure(error)
         finally:

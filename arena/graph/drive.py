@@ -2,8 +2,6 @@
 
 import contextlib
 import itertools
-import signal
-import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -41,11 +39,7 @@ def reported(
     outcome = ReportHolder()
     try:
         with session.locked(selected, console.waiting):
-            try:
-                yield outcome
-            except KeyboardInterrupt:
-                _ignore_further_signals()
-                raise
+            yield outcome
     except (KeyboardInterrupt, BrokenPipeError):
         outcome.report = build_report(session, selected, seconds=time.monotonic() - started)
         publish(outcome.report, console)
@@ -122,10 +116,3 @@ def _interleaved(session: Session, ids: Iterable[NodeId]) -> list[NodeId]:
     for turn in itertools.zip_longest(*by_worktree.values()):
         ordered += filter(None, turn)
     return ordered
-
-
-def _ignore_further_signals() -> None:
-    """Clean-up is short, and a second Ctrl-C must not cut it off."""
-    if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, signal.SIG_IGN)

@@ -3,7 +3,6 @@
 import functools
 import inspect
 import os
-import signal
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -13,6 +12,7 @@ from doit.cmd_base import DoitCmdBase
 from doit.task import Task
 
 from arena.errors import ArenaError, describe, reader_gone
+from arena.interrupts import interruptible
 from arena.replay import DOIT_RECORDING, identify_run, replay
 from arena.workspace.shims import versions_hold
 
@@ -22,7 +22,6 @@ T = TypeVar("T")
 def load_tasks() -> list[Task]:
     """Return the tasks for a query. A run adds its own once it knows which of them have work to do."""
     command, params = _invocation()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     if command.get_name() == "run":
         _wrap_execute(command, functools.partial(_replay_or_run, command, params))
         return []
@@ -74,7 +73,8 @@ def _exiting_on_errors(function: Callable[..., T]) -> Callable[..., T]:
     @functools.wraps(function)
     def guarded(*args: Any, **kwargs: Any) -> T:
         try:
-            return function(*args, **kwargs)
+            with interruptible():
+                return function(*args, **kwargs)
         except ArenaError as error:
             message, status = str(error), 2
         except BrokenPipeError:

@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 import tempfile
 import threading
@@ -64,6 +65,21 @@ def test_a_signal_leaves_no_process_no_root_and_no_passing_report(counted, roots
     else:
         assert (running.returncode, any(map(is_alive, pids)), list(roots.iterdir())) == (130, False, [])
         assert (counted.report["ok"], counted.nodes["arena:sh-a"]["code"]) == (False, "interrupted")
+
+
+@pytest.mark.parametrize("command", [["doit"], ["arena", "run"]])
+def test_a_ctrl_c_that_reaches_a_tmux_client_first_is_not_blamed_on_the_example(counted, command):
+    """A terminal signals every process of the group. Here only a client gets the signal."""
+    signalled = counted.root / "signalled"
+    wrapper = f"""\
+        #!/bin/sh
+        case "$*" in *'tmux #{{version}}'*) : > {signalled}; kill -INT $$ ;; esac
+        exec {shutil.which("tmux")} "$@"
+    """
+    folder = counted.write("bin/tmux", wrapper, 0o755).parent
+    counted.env["PATH"] = f"{folder}:{os.environ['PATH']}"
+    done = counted.run(*command)
+    assert (done.returncode, signalled.exists()) == (0, True), done.stdout
 
 
 @pytest.mark.slow
