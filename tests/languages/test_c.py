@@ -118,3 +118,23 @@ def test_c_is_checked_against_the_library_and_run(site):
         Case("unchecked", "draw(mine);", "it uses draw, mine"),
     ]
     check_page(site, "c", cases)
+
+
+def test_blocks_are_compiled_side_by_side_and_each_keeps_its_own_verdict(site):
+    # The first block's compiler cannot end before the second's has begun.
+    wrapper = f"""\
+        #!/bin/sh
+        case "$*" in
+        *arenablock0.c) until [ -e "$TMPDIR/begun" ]; do sleep 0.05; done ;;
+        *arenablock1.c) : > "$TMPDIR/begun" ;;
+        esac
+        exec {need("cc")} "$@"
+    """
+    site.write("bin/cc", wrapper, 0o755)
+    configure(site, 'path = ["bin"]')
+    cases = [
+        Case("matched", 'puts("first");', output="first"),
+        Case("failed", "int a = ;", "expected"),
+        Case("matched", 'puts("third");', output="third"),
+    ]
+    check_page(site, "c", cases)

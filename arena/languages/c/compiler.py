@@ -8,7 +8,7 @@ more than headers is linked to the project's sources.
 import re
 import shlex
 import shutil
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
@@ -23,6 +23,7 @@ from arena.regex import Regex
 from arena.removal import remove_tree
 from arena.run.compiling.model import (
     BlockCode,
+    Command,
     Compilation,
     Listing,
     Origin,
@@ -81,9 +82,14 @@ class CCompiler:
             raise ToolchainFailed(f"{variable} cannot be split into words: {error}") from None
 
     def _compile(self, *arguments: str | Path) -> Finished:
+        return self._compile_all([arguments])[0]
+
+    def _compile_all(self, argument_lists: Iterable[Command]) -> list[Finished]:
+        """Run the compiler once for each list of arguments, several at a time."""
         includes = [f"-I{directory}" for directory in self._library.include_directories]
         flags = [*self.OPTIONS, *self._flags("CPPFLAGS"), *self._flags(self.FLAGS_VARIABLE), *includes]
-        return self._workshop.run(self.PROGRAM, *flags, *arguments, env={"LC_ALL": "C"})
+        commands = [[self.PROGRAM, *flags, *arguments] for arguments in argument_lists]
+        return self._workshop.run_all(commands, env={"LC_ALL": "C"})
 
     def _write_prelude(self) -> None:
         """Write the includes that a fragment takes for granted: the usual ones, and those of the project."""
@@ -167,32 +173,40 @@ class CCompiler:
 
     def compile(self, units: Sequence[Unit]) -> Compilation:
         problems: list[Problem] = []
-        commands = {}
-        for unit in units:
-            prelude = [] if unit.is_whole else ["-include", str(self._prelude)]
-            product = (
-                ["-fsyntax-only"] if unit.why_not_run else ["-c", "-o", str(unit.path.with_suffix(".o"))]
-            )
-            compiled = self._compile(*prelude, *product, unit.path)
+        to_run = []
+        for unit, compiled in zip(units, self._compile_all(map(self._compile_arguments, units)), strict=True):
             if not compiled.ok:
                 problems += self._parse_problems(unit, compiled)
             elif not unit.why_not_run:
-                problems += self._link(unit)
-                commands[unit] = [str(unit.path.with_suffix(""))]
+                to_run.append(unit)
+        problems += self._link(to_run)
+        commands = {unit: [str(unit.path.with_suffix(""))] for unit in to_run}
         return Compilation(problems=problems, is_complete=True, commands=commands)
 
-    def _link(self, unit: Unit) -> list[Problem]:
-        """Link a block. A symbol that is only declared, as in a preamble, keeps it from running."""
-        command: list[str | Path] = [unit.path.with_suffix(".o"), "-o", unit.path.with_suffix(""), "-pthread"]
-        linked = self._compile(*command, *self._flags("LDFLAGS"), "-lm")
-        if not linked.ok and not self._flags("LDFLAGS"):
-            linked = self._compile(*command, self._archive, "-lm")
-        if linked.ok:
-            return []
-        undefined = re.search(r"undefined (?:reference to|symbol:) .*", linked.output)
-        if not undefined:
-            raise ToolchainFailed("the linker failed", linked.output or linked.problem)
-        return [Problem(unit, 0, ProblemKind.NOISE, undefined[0])]
+    def _compile_arguments(self, unit: Unit) -> Command:
+        prelude = [] if unit.is_whole else ["-include", str(self._prelude)]
+        product = ["-fsyntax-only"] if unit.why_not_run else ["-c", "-o", str(unit.path.with_suffix(".o"))]
+        return [*prelude, *product, unit.path]
+
+    def _link(self, units: Sequence[Unit]) -> Iterator[Problem]:
+        """Link the blocks. A symbol that is only declared, as in a preamble, keeps one from running."""
+        failures = self._try_linking(units, self._flags("LDFLAGS"))
+        if failures and not self._flags("LDFLAGS"):
+            failures = self._try_linking(list(failures), [self._archive])
+        for unit, linked in failures.items():
+            undefined = re.search(r"undefined (?:reference to|symbol:) .*", linked.output)
+            if not undefined:
+                raise ToolchainFailed("the linker failed", linked.output or linked.problem)
+            yield Problem(unit, 0, ProblemKind.NOISE, undefined[0])
+
+    def _try_linking(self, units: Sequence[Unit], libraries: Command) -> dict[Unit, Finished]:
+        """Link each unit to `libraries`, and return the links that failed."""
+        argument_lists: list[Command] = []
+        for unit in units:
+            program = unit.path.with_suffix("")
+            argument_lists.append([f"{program}.o", "-o", program, "-pthread", *libraries, "-lm"])
+        links = zip(units, self._compile_all(argument_lists), strict=True)
+        return {unit: linked for unit, linked in links if not linked.ok}
 
     @cached_property
     def _archive(self) -> Path:
@@ -207,9 +221,11 @@ class CCompiler:
             if is_stale:
                 remove_tree(directory)
                 directory.mkdir()
+                argument_lists: list[Command] = []
                 for number, source in enumerate(self._library.sources):
                     language = ["-x", "c", "-std=gnu17"] if source.suffix == ".c" else []
-                    self._compile(*language, "-c", source, "-o", directory / f"{number}.o")
+                    argument_lists.append([*language, "-c", source, "-o", directory / f"{number}.o"])
+                self._compile_all(argument_lists)
                 archived = self._workshop.run(
                     "ar", "rcs", directory / "own.a", *sorted(directory.glob("*.o"))
                 )

@@ -33,7 +33,8 @@ Rust follows rustdoc: hidden lines, `ignore`, `no_run`, `should_panic`, `compile
 an mdBook the rules are exactly those, and a fence with no label is Rust. Elsewhere a fragment may also use
 `?` and `.await`, and lack a `use`.
 
-C, C++ and Swift start the compiler once for each block, so their cost grows with the page.
+C, C++ and Swift start the compiler once for each block, so their cost grows with the page. C and C++ compile
+several blocks at a time.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

@@ -11,6 +11,8 @@ import attrs
 from arena.judge.observations import Diagnostic, Skipped
 from arena.process import Finished
 
+Command = Sequence[str | Path]
+
 
 @attrs.frozen
 class BlockCode:
@@ -167,13 +169,23 @@ class Workshop:
     """All of the page's blocks in this language, from the top down."""
     environment: Mapping[str, str]
     """The environment variables that the page's commands get."""
-    execute: Callable[[Sequence[str], Path, Mapping[str, str]], Finished]
+    execute: Callable[[Sequence[Sequence[str]], Path, Mapping[str, str]], list[Finished]]
+    """This runs commands side by side, in a directory and with further environment variables."""
 
     def run(
         self, *argv: str | Path, cwd: Path | None = None, env: Mapping[str, str] | None = None
     ) -> Finished:
         """Run a tool inside the page's sandbox, where there is no network. `env` adds to the environment."""
-        return self.execute([os.fspath(word) for word in argv], cwd or self.directory, env or {})
+        return self.run_all([argv], cwd=cwd, env=env)[0]
+
+    def run_all(
+        self, commands: Iterable[Command], *, cwd: Path | None = None, env: Mapping[str, str] | None = None
+    ) -> list[Finished]:
+        """Run tools that do not depend on each other, several at a time. The results keep their order."""
+        words = []
+        for command in commands:
+            words.append([os.fspath(word) for word in command])
+        return self.execute(words, cwd or self.directory, env or {})
 
 
 class Compiler(Protocol):

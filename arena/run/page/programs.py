@@ -1,9 +1,12 @@
 """This module compiles a page's blocks inside its lend, and runs the programs that come of them."""
 
+import functools
+import operator
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -25,7 +28,11 @@ from arena.run.compiling.batch import CheckedBlock, check_blocks
 from arena.run.compiling.model import BlockCode, Unit, Workshop
 from arena.run.lend import Attempt
 from arena.run.page.planning import Job
+from arena.run.page.pool import count_cores
 from arena.run.page.protocol import Settings
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
 
 Prepare = Callable[[Sequence[str], Path], tuple[list[str], dict[str, str]]]
 """Such a function gives the argv and the environment with which a page starts a command in a directory."""
@@ -62,7 +69,7 @@ class PagePrograms:
                 preamble=self.settings.preamble.get(name, ""),
                 blocks=blocks,
                 environment=self.attempt.env,
-                execute=self._execute,
+                execute=self._run_tools,
             )
             workshop.directory.mkdir(parents=True)
             checked |= check_blocks(load(all_languages()[name].compiler), workshop)
@@ -72,7 +79,7 @@ class PagePrograms:
         """Run the program that a block was compiled to."""
         unit = checked.unit
         assert unit
-        finished = self._execute(checked.command, self.folder, {}, self.settings.deadline)
+        finished = self._make_call(checked.command, self.folder, {}, self.settings.deadline)()
         stdout = finished.stdout.decode(errors="replace")
         stderr = _with_block_lines(finished.stderr.decode(errors="replace"), unit)
         stderr = stderr.replace(f"{self.folder}/", "")
@@ -92,16 +99,30 @@ class PagePrograms:
             reply = attrs.evolve(reply, claims=(claim,))
         return Ran((Exchange(Step(code=unit.block.text), reply),))
 
-    def _execute(
-        self,
-        command: Sequence[str],
-        cwd: Path,
-        variables: Mapping[str, str],
-        seconds: float = _SECONDS_TO_COMPILE,
-    ) -> Finished:
+    def _run_tools(
+        self, commands: Sequence[Sequence[str]], cwd: Path, variables: Mapping[str, str]
+    ) -> list[Finished]:
+        calls = [self._make_call(command, cwd, variables, _SECONDS_TO_COMPILE) for command in commands]
+        if len(calls) == 1:
+            return [calls[0]()]
+        return list(_compiling_threads().map(operator.call, calls))
+
+    def _make_call(
+        self, command: Sequence[str], cwd: Path, variables: Mapping[str, str], seconds: float
+    ) -> Callable[[], Finished]:
+        """Return a function that runs `command`. Any thread may call that function."""
         argv, env = self.prepare(command, cwd)
         env |= {"PWD": str(cwd), **variables}
-        return run(argv, cwd=cwd, env=env, keeper=self.attempt.root.keeper, deadline=scaled(seconds))
+        keeper = self.attempt.root.keeper
+        return functools.partial(run, argv, cwd=cwd, env=env, keeper=keeper, deadline=scaled(seconds))
+
+
+@functools.cache
+def _compiling_threads() -> "ThreadPoolExecutor":
+    """Return the threads that all pages share, so that more pages do not start more compilers at once."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(2 * count_cores())
 
 
 def with_diagnostic(checked: CheckedBlock, observations: Sequence[Observation]) -> list[Observation]:
