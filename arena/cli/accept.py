@@ -46,7 +46,7 @@ def accept_command(args: argparse.Namespace) -> int:
     project = session.plan.project
     with locked_list(project):
         # Another `arena accept` may have changed the list while the examples ran.
-        ratchet = Ratchet(project, strict=False)
+        ratchet = Ratchet(project, session.task_of, strict=False)
         review = session.review(ratchet)
         added = []
         for entry in _entries_for(session, _findings_to_list(review, args.prune)):

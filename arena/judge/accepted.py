@@ -4,7 +4,8 @@ Explained as `accept`: What an entry of the accepted list covers.
 
 An entry accepts one failure, not its block. It holds the `page`, a digest of the block as `content`, the
 `statement` with its `block_line`, the `failure` (`mismatch`, an exception's type or an exit status) and a
-digest of what was `printed`. It survives when the block moves, and not when the block is edited.
+digest of what was `printed`. It survives when the block moves or its page's task is renamed, and not when
+the block is edited.
 
 Another statement, another exception or another printed text is a new failure. The statements after a mismatch
 are still checked, and in a `>>>` session so are those after an exception. Dates, times and addresses in the

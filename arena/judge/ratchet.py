@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import attrs
 
@@ -40,14 +40,15 @@ class Review:
 class Ratchet:
     """A ratchet decides which findings are known, and which of the others fail."""
 
-    def __init__(self, project: Project, *, strict: bool) -> None:
+    def __init__(self, project: Project, task_of: Callable[[Accepted], str], *, strict: bool) -> None:
+        """Read the list. `task_of` names the task that an entry holds for."""
         self._file = project.accepted_file
         self.entries = read_accepted(project)
         # A list of known warnings that let new ones pass would hold nothing back.
         self.strict = strict or project.site.strict or os.path.lexists(project.root / self._file)
         self._by_task: dict[str, list[Accepted]] = defaultdict(list)
         for entry in self.entries:
-            self._by_task[entry.task].append(entry)
+            self._by_task[task_of(entry)].append(entry)
 
     def mark(self, task: str, findings: Iterable[Finding]) -> tuple[Finding, ...]:
         """Return the findings of a task, with `accepted` set on each."""

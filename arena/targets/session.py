@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import attrs
 
 from arena.engine.executor import Executor
 from arena.engine.node import CachePolicy, Node, NodeId, Options, closure
-from arena.judge.accepted import BLOCK_CODES
+from arena.judge.accepted import BLOCK_CODES, Accepted
 from arena.judge.ratchet import Ratchet, Review
 from arena.result import BlockStatus, Finding, Result, Severity
 from arena.run.secrets import Masker, find_credentials
@@ -28,7 +29,7 @@ class Session(Executor):
         if options.no_isolate:
             nodes = {node.id: _without_isolation(node) for node in nodes.values()}
         self.plan = plan
-        self.ratchet = Ratchet(plan.project, strict=options.strict)
+        self.ratchet = Ratchet(plan.project, self.task_of, strict=options.strict)
         super().__init__(plan.workspace, nodes, options, self.ratchet, scratch=scratch, logs=logs)
 
     @contextlib.contextmanager
@@ -90,10 +91,28 @@ class Session(Executor):
         if ratchet.entries and self._saw_every_page():
             absent = {name for name, tree in self.plan.trees.items() if tree.absent}
             for entry in ratchet.entries:
-                if entry.task and entry.task not in self.nodes and entry.worktree not in absent:
-                    found[entry.task] = ()
-                    checked.add(entry.task)
+                task = self.task_of(entry)
+                if task and task not in self.nodes and entry.worktree not in absent:
+                    found[task] = ()
+                    checked.add(task)
         return ratchet.review(found, checked)
+
+    def task_of(self, entry: Accepted) -> str:
+        """Return the task that an accepted entry holds for. The entry of a renamed page task follows it."""
+        if entry.task in self.plan.nodes or NodeId(entry.task).kind != "lend":
+            return entry.task
+        lends = self._lends_by_page.get((entry.worktree, entry.page), [])
+        return lends[0] if len(lends) == 1 else entry.task
+
+    @functools.cached_property
+    def _lends_by_page(self) -> dict[tuple[str, str], list[NodeId]]:
+        """The lends that run blocks of each page, by their worktree and that page."""
+        lends = defaultdict(list)
+        for node in self.plan.nodes.values():
+            if isinstance(node.work, Lend):
+                for page in node.inputs.pages:
+                    lends[node.worktree, self.plan.project.show(page)].append(node.id)
+        return lends
 
     def _found_everything(self, node_id: NodeId) -> bool:
         """Return whether a task ran far enough to have every finding that it could have."""

@@ -121,7 +121,7 @@ def _drop_accepted(first: Session, written: Sequence[Proposal], writer: PageWrit
     with locked_list(project):
         by_task = defaultdict(list)
         for entry in read_accepted(project):
-            by_task[entry.task].append(entry)
+            by_task[first.task_of(entry)].append(entry)
         kept = []
         for task, entries in by_task.items():
             result = first.results.get(NodeId(task))

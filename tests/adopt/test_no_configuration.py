@@ -54,6 +54,25 @@ def test_accepted_findings_lie_in_the_root_and_survive_init(bare):
     }
 
 
+def test_an_accepted_finding_follows_its_page_when_a_new_page_renames_the_tasks(bare):
+    bare.write("docs/index.md", STALE)
+    succeeds(bare, "accept")
+    bare.write("docs/index.rst", ">>> 6 * 7\n42\n")
+    succeeds(bare, "run")
+    assert lends(bare) == {"docs-index-md": "known", "docs-index-rst": "passed"}
+    assert "dropped 0" in succeeds(bare, "accept", "--prune")
+
+    # It still covers one failure, of one page, and is stale once that is gone.
+    bare.write("docs/index.rst", ">>> 6 * 7\n41\n")
+    assert bare.arena("run").returncode == 1
+    bare.write("docs/index.rst", ">>> 6 * 7\n42\n")
+    bare.write("docs/index.md", STALE + STALE)
+    assert bare.arena("run").returncode == 1
+    bare.write("docs/index.md", SOUND)
+    assert bare.arena("run").returncode == 1
+    assert "dropped 1" in succeeds(bare, "accept", "--prune")
+
+
 def test_a_page_that_a_run_would_leave_out_is_checked_when_it_is_named(bare):
     bare.write("README.md", SOUND)
     bare.write("CHANGELOG.md", STALE)
