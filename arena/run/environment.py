@@ -3,8 +3,9 @@
 Explained as `environment`: The variables that examples and builds get.
 
 - An example, a page or a service gets `PATH`; a private `HOME` and `TMPDIR`; `SHELL` (bash), `LANG=C.UTF-8`,
-  `TZ=UTC`, `PS1`, `TERM` and `PYTHONHASHSEED=0`; its service's variables; what `env`, `env_inputs` and
-  `secrets` name; and what finds a toolchain, such as `JAVA_HOME`, `VIRTUAL_ENV` and `LD_LIBRARY_PATH`.
+  `TZ=UTC`, `PS1`, `TERM`, `PYTHONHASHSEED=0` and `OPENBLAS_THREAD_TIMEOUT=20`; its service's variables; what
+  `env`, `env_inputs` and `secrets` name; and what finds a toolchain, such as `JAVA_HOME`, `VIRTUAL_ENV` and
+  `LD_LIBRARY_PATH`.
 - A `build` gets the same, but with your `HOME`, and your proxy, certificate and registry settings. Variables
   that change a product, such as `CC` and `GOFLAGS`, are passed and keyed.
 - A prepare step, `arena lend`, the Python API and the two gates get your environment. There, libtmux cannot

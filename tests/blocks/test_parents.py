@@ -63,6 +63,24 @@ def test_pages_that_import_different_modules_share_their_package_and_no_more(sit
     assert count == 8
 
 
+@pytest.mark.parametrize(
+    ("setting", "check"),
+    [
+        ("", "gc.isenabled() and gc.get_threshold()[0] and any(x is vars(lib) for x in gc.get_objects())"),
+        ("gc.disable()", "not gc.isenabled()"),
+        ("gc.set_threshold(5, 4)", "gc.get_threshold()[:2] == (5, 4)"),
+        ("gc.set_threshold(0)", "gc.get_threshold()[0] == 0"),
+        ("gc.freeze()", "gc.get_freeze_count()"),
+    ],
+)
+def test_a_fork_has_the_garbage_collector_as_the_imports_left_it(site, setting, check):
+    site.append("targets/app/lib/__init__.py", f"import gc\n{setting}\n")
+    page = f"import lib, gc\nassert {check}\nraise ValueError(lib.TOKEN)"
+    write_pages(site, a=page, b=page)
+    [reason] = set(reasons(site).values())
+    assert "ValueError" in reason
+
+
 def test_pages_share_them_under_landlock_too(site, monkeypatch):
     need_isolation(choice.LandlockSandbox)
     monkeypatch.setattr(choice, "STRONGEST_FIRST", (choice.LandlockSandbox,))

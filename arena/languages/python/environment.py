@@ -46,7 +46,8 @@ ENVIRONMENT = Toolchain(
         "POETRY_VIRTUALENVS_PATH": "{cache}/pypoetry/virtualenvs",
         "WORKON_HOME": "{data}/virtualenvs",
     },
-    fixed={"PYTHONHASHSEED": "0"},
+    # By default, the idle threads of NumPy's OpenBLAS spin for so long that they slow the other examples.
+    fixed={"PYTHONHASHSEED": "0", "OPENBLAS_THREAD_TIMEOUT": "20"},
     caches={"ARENA_BYTECODE": "bytecode"},
     startup={"PYTHONPATH": str(Path(__file__).with_name("startup"))},
     build_settings=("PIP_*", "UV_*", "POETRY_*"),

@@ -6,6 +6,7 @@ The fork takes over the worker's pipes. The worker waits, and ends as the fork d
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 _GENERATORS = {"random": ("getstate", "setstate"), "numpy.random": ("get_state", "set_state")}
 # This thread only returns freed memory to the system, so a fork does not miss it.
 _NEEDLESS_THREAD = "jemalloc_bg_thd"
+# The garbage collector never reaches this threshold, and no library would choose the same number.
+_NEVER = 1_000_000_007
 
 
 class Forker:
@@ -34,9 +37,13 @@ class Forker:
         self._dismissal = -1
         for name in _GENERATORS:
             imports.on_import(name, self._note_unseeded)
+        # Imports make many objects and little garbage. Collecting meanwhile takes a seventh of their time.
+        self._gc_threshold = gc.get_threshold()[0]
+        gc.set_threshold(_NEVER)
 
     def check(self) -> Fields:
         """Return an error unless the imports have left the worker in a state that a fork fully inherits."""
+        self._resume_collecting()
         if threading.active_count() > 1 or _footprint() != self._footprint:
             return {"error": "the imports changed something that a fork would not inherit"}
         pid = _fork()
@@ -76,6 +83,15 @@ class Forker:
         with contextlib.suppress(OSError):
             os.write(self._dismissal, b".")
         os._exit(0)
+
+    def _resume_collecting(self) -> None:
+        """Turn the garbage collector back on. Any setting that the imports have made stays."""
+        if not gc.get_freeze_count():
+            # This moves every object to the oldest generation, so that no page starts by visiting them all.
+            gc.freeze()
+            gc.unfreeze()
+        if gc.get_threshold()[0] == _NEVER:
+            gc.set_threshold(self._gc_threshold)
 
     def _become_page(self) -> None:
         # The page's folder may have been made anew.
