@@ -1,7 +1,8 @@
 """This is the Python adapter. Load it by `pytest -p arena_pytest`, with `{{adapters}}` on PYTHONPATH.
 
-In a lend, libtmux's fixtures get the lent server and each file that reached it prints one record.
-Anywhere else it does nothing. It runs on Python 3.10 and pytest 7, as the worktree's may be older than ours.
+In a lend, libtmux's fixtures get the lent server, and one record is printed for each file that reached it.
+Outside a lend the plugin does nothing. It runs on Python 3.10 and pytest 7, because the worktree's versions
+may be older than the arena's.
 
 Explained as `pytest-plugin`: How tests and doctest pages that use libtmux's fixtures run in a lend.
 
@@ -70,7 +71,7 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
         help="the folder that a record's source is relative to (default: where pytest starts)",
     )
     if _is_active():
-        # Of two plugins' fixtures the later one wins, so these yield to any of the same name.
+        # A later plugin's fixture wins, so these are registered early to yield to any of the same name.
         pluginmanager.register(WindowAndPaneFixtures(), "arena-conveniences")
 
 
@@ -118,7 +119,7 @@ class LentServer:
         self.artifact = _require_variable(environ, "LIBTMUX_ARENA_ARTIFACT")
         self.socket = _require_variable(environ, "LIBTMUX_SOCKET_PATH")
         self.tmux = _require_variable(environ, "LIBTMUX_TMUX_BIN")
-        # -N: start no server. -u: print a path as it is, whatever the locale.
+        # With -N, tmux starts no server. With -u, it prints a path unchanged, whatever the locale.
         self._client = [self.tmux, "-N", "-u", "-S", self.socket]
         self._identity = self._identify()
         self._first_sessions = self._list_sessions()
@@ -199,13 +200,13 @@ class LentFixtures:
 
     @pytest.fixture
     def server(self) -> "Server":
-        """The lent tmux server, without the sessions of earlier tests."""
+        """Return the lent tmux server, without the sessions of earlier tests."""
         from libtmux import Server
 
         try:
             # On a dead socket the test's first new-session would start another server.
             self._lent.verify()
-            # Clean up before a test and not after it, so that `expect` and `--keep` find what the last left.
+            # Clean up before each test, so that `expect` and `--keep` find what the last test left.
             self._lent.remove_sessions()
         except Unreachable as error:
             raise pytest.fail.Exception(f"arena: {error}", pytrace=False) from None
@@ -220,12 +221,12 @@ class WindowAndPaneFixtures:
 
     @pytest.fixture
     def window(self, session: "Session") -> "Window":
-        """The active window of `session`."""
+        """Return the active window of `session`."""
         return session.active_window
 
     @pytest.fixture
     def pane(self, window: "Window") -> "Pane | None":
-        """The active pane of `window`."""
+        """Return the active pane of `window`."""
         return window.active_pane
 
 
@@ -260,7 +261,7 @@ class EvidenceRecorder:
         self._worktree = worktree
         self._files: dict[Path, dict[pytest.Item, ItemOutcome]] = {}
         self._has_contact = False
-        # This sees every client of this process, whichever Server object or library starts it.
+        # The hook sees every tmux client that this process starts, through any Server object or library.
         sys.addaudithook(self._notice_client)
 
     def _notice_client(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -294,7 +295,7 @@ class EvidenceRecorder:
             item.session.shouldfail = f"arena: {item.nodeid} lost the lent server"
             raise pytest.fail.Exception(f"arena: {error}", pytrace=False) from None
 
-    # This is the outermost wrapper, so it sees a report as xfail and the like have left it.
+    # This is the outermost wrapper, so it sees each report after xfail and the like have changed it.
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
         report: pytest.TestReport = (yield).get_result()

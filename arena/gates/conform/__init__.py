@@ -1,3 +1,3 @@
-"""The conformance gate has one small kit, and two suites on it that name the rule which a program broke."""
+"""The conformance gate has two suites, built on one small kit, which name the rule that a program broke."""
 
 COMMANDS = {"conform": "check a harness or an adapter against its protocol"}

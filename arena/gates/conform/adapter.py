@@ -66,7 +66,10 @@ def fails_closed_without_tmux(trial: Trial) -> None:
 
 
 def inert_without_descriptor(trial: Trial) -> None:
-    """Without a descriptor it is an ordinary example: it may fail, or start a server in its TMUX_TMPDIR."""
+    """Check that the example prints no evidence and leaves the lent server alone when it has no descriptor.
+
+    It is then an ordinary example: it may fail, or start a server in its TMUX_TMPDIR.
+    """
     _require_working(trial)
     for state, descriptor in (("unset", None), ("empty", "")):
         with _lend(trial) as loan:
@@ -104,7 +107,7 @@ def leaves_server_running(trial: Trial) -> None:
 
 def space_in_socket_path(trial: Trial) -> None:
     _require_working(trial)
-    # An adapter that splits the path must not arrive at one that exists, so its first word is random too.
+    # The part before the space is random too, so an adapter that splits the path finds nothing there.
     with _lend(trial, prefix=f"arena-{os.urandom(4).hex()} ") as loan:
         faults = _run_for_evidence(trial, loan) + loan.server_faults()
     if faults:
@@ -125,7 +128,7 @@ CASES = (
 
 
 def _require_working(trial: Trial) -> None:
-    """Skip the case unless the adapter works. One that always fails has not shown that it fails closed."""
+    """Skip the case unless the adapter works. An adapter that always fails would seem to fail closed."""
     if "works" not in trial.known:
         with contextlib.suppress(Violated):
             valid_evidence(trial)
@@ -143,14 +146,14 @@ def _lend(trial: Trial, prefix: str = "arena-") -> Iterator[Loan]:
         except TmuxError as error:
             raise CannotLend(f"the lent server could not be read: {error}") from None
         finally:
-            # Raises KeeperGone after an interrupt, whose damage is not the adapter's.
+            # This raises KeeperGone after an interrupt, so that the adapter is not blamed for the damage.
             loan.server.child.kill(0)
 
 
 def _run(trial: Trial, loan: Loan, **changes: str | None) -> Run:
     """Run the example until it ends by itself.
 
-    A change to None unsets that variable. TMUX_TMPDIR stays private in any case.
+    `changes` overrides environment variables, and None unsets one. TMUX_TMPDIR stays private in any case.
     """
     program = trial.program
     wanted = {**loan.env, "SHELL": _write_plain_shell(loan), **changes}
@@ -224,11 +227,11 @@ def _find_contact(loan: Loan) -> list[str]:
 
 
 def _clear_sessions(loan: Loan) -> None:
-    """Kill the example's sessions, so that one with a fixed session name can run again."""
+    """Kill the example's sessions, so that an example with a fixed session name can run again."""
     for row in ask(loan.server, ["list-sessions", "-F", "#{session_id} #{session_name}"]).splitlines():
         id, _, name = row.partition(" ")
         if name != HOLD_SESSION:
-            with contextlib.suppress(TmuxError):  # It may have ended by itself.
+            with contextlib.suppress(TmuxError):  # The session may have ended by itself.
                 ask(loan.server, ["kill-session", "-t", id])
 
 

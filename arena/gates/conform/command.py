@@ -1,4 +1,4 @@
-"""`arena conform`: run a suite against a program, play a harness, or print the protocol's schema."""
+"""`arena conform` runs a suite against a program, plays a harness, or prints the protocol's schema."""
 
 import argparse
 import json
@@ -115,7 +115,7 @@ def _run_suite(args: argparse.Namespace) -> int:
     if not report.ok and not report.counts["failed"]:
         print(f"arena conform: {report.problem}", file=sys.stderr)
     if args.json:
-        # The escape keeps the value, but a GitHub runner finds no command in it.
+        # The escape leaves the JSON value the same, and stops a GitHub runner reading `##[` as a command.
         print(json.dumps(report.as_json(), indent=2).replace("##[", "#\\u0023["))
     else:
         print(report.summary)

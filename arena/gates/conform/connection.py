@@ -34,7 +34,7 @@ class Connection:
         return self._lines.ended
 
     def send(self, message: rpc.Message, until: float) -> None:
-        """Send a message. A harness that takes no input is judged by what it then fails to say."""
+        """Send a message. A harness that does not read it fails later, when its answer is missing."""
         line = message.line()
         self._transcript.add("kit", line)
         data = f"{line}\n".encode()
@@ -46,10 +46,13 @@ class Connection:
                     self._stopped_reading = clock.now() >= until
 
     def receive(self, until: float) -> rpc.Message | None:
-        """Return the next message, or None at EOF, at `until`, or one grace after the process has exited."""
+        """Return the next message.
+
+        Return None at EOF, at `until`, or one grace period after the process has exited.
+        """
         while (line := self._lines.take()) is None:
             until = min(until, self._exited_at + self.limits.grace)
-            # One look is taken after the deadline, so that a kit that was held up blames nobody.
+            # Read once more after the deadline, so that a delay in the kit is not blamed on the harness.
             if self.at_eof or self._last_look >= until:
                 return None
             self._last_look = clock.now()
@@ -97,7 +100,7 @@ class Connection:
 
 @contextlib.contextmanager
 def connect(trial: Trial) -> Iterator[Connection]:
-    """Start the harness. Afterwards neither it nor anything that it started is left."""
+    """Start the harness, and yield a connection. On exit, end the harness and everything that it started."""
     program = trial.program
     with contextlib.ExitStack() as cleanup:
         keeper = cleanup.enter_context(Keeper())
@@ -121,7 +124,7 @@ def connect(trial: Trial) -> Iterator[Connection]:
             os.close(their_stdout)
         os.set_blocking(stdin, False)
         connection = Connection(trial, child, stdin, stdout)
-        # A closed stdin asks it to shut down; it gets a moment to finish its log and tidy up.
+        # Closing stdin asks the harness to shut down. It then gets a moment to finish its log and tidy up.
         cleanup.callback(child.wait, min(trial.limits.grace, _TIME_TO_SHUT_DOWN))
         cleanup.callback(connection.close_stdin)
         yield connection

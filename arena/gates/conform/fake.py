@@ -14,13 +14,13 @@ from arena.process import scaled
 
 Mode = Literal[
     "conformant",
-    # These break no rule, and leave some case unexercised.
+    # These modes break no rule, and leave some case unexercised.
     "no_gate",
     "no_halt",
     "fail_before_gate",
     "no_change_before_gate",
     "result_without_events",
-    # These break a rule.
+    # These modes break a rule.
     "silent",
     "never_reads_stdin",
     "reject_initialize",
@@ -159,7 +159,7 @@ class Fake:
             _emit(payloads.MetricEvent("metric", tokens_in=100, tokens_out=20, cost_usd=0.01, elapsed_ms=50))
 
     def _serve(self, timeout: float | None = None) -> None:
-        """Take one step towards the next message of the control plane, and act on it if it is complete."""
+        """Act on the control plane's next message if it is complete, or else read more of it from stdin."""
         try:
             line = self._lines.take()
             if line:
@@ -219,7 +219,7 @@ class Fake:
         if self._mode == "result_after_halt":
             _send(rpc.call("unit/result", _make_failure("interrupted")))
         if self._mode == "ack_halt_linger":
-            # It closes stdout too, so that only a kit that watches the process notices.
+            # The fake closes stdout too, so that only a kit that watches the process notices.
             os.close(sys.stdout.fileno())
             _hang()
         sys.exit(0)

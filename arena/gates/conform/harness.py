@@ -15,8 +15,8 @@ _INITIALIZE_ID = 1
 _START_ID = 2
 _INTERRUPT_ID = 3
 _OTHER_MAJOR = "99.0"
-# Seconds from a gateless unit's first event to its interrupt. A result can cross the interrupt in the pipes
-# whenever that is sent, but a unit that ends by itself does not end at both of these times.
+# A unit with no gate is interrupted this many seconds after its first event. A result can always cross the
+# interrupt in the pipes, but a unit that ends by itself does not end at both of these times.
 _FIRST_PAUSE = 0.05
 _SECOND_PAUSE = 0.25
 
@@ -100,7 +100,7 @@ def _ended_before_gate(result: payloads.UnitResult) -> Exception:
 
 
 def _skip(result: payloads.UnitResult, event: str) -> NotExercised:
-    """Return the skip for a unit that ended before `event`."""
+    """Return the exception that skips the case, for a unit that ended before `event`."""
     detail = f"ended {result.outcome} before {event}"
     if result.outcome == "failed":
         return Unreached(detail)
@@ -153,8 +153,8 @@ def work_order(tier: payloads.Tier, wall_clock: float) -> payloads.WorkOrder:
 class UnitDriver:
     """A unit driver leads one unit from `unit/start` to its result, or to an honoured interrupt.
 
-    At t2 the gate gets `approve`, or `interrupt` in its place. At t1 the interrupt follows the first event by
-    `pause` seconds.
+    At tier t2, the driver answers the gate request with `approve`, or sends `interrupt` instead. At tier t1,
+    the interrupt follows the first event by `pause` seconds.
     """
 
     def __init__(
@@ -181,7 +181,7 @@ class UnitDriver:
         self._interrupted = False
 
     def run(self) -> payloads.UnitResult | None:
-        """Return the unit's result, or None after an honoured interrupt. Raises Violated."""
+        """Return the unit's result, or None after an honoured interrupt. Raise Violated for a broken rule."""
         self._request(_START_ID, "unit/start", work_order(self._tier, self._connection.limits.wall_clock))
         while True:
             message = self._connection.receive(min(self._deadline, self._interrupt_due))

@@ -21,11 +21,14 @@ _LONGEST_DETAIL = 400
 
 
 class Violation(StrEnum):
-    """A violation names a broken rule. Reports show the values and other kits share some, so none changes."""
+    """A violation names a broken rule.
+
+    The values must not change, because reports show them and other kits share some.
+    """
 
     SPAWN_FAILED = "SpawnFailed"
     WALL_CLOCK_EXCEEDED = "WallClockExceeded"
-    # A harness.
+    # These rules are for a harness.
     NO_INITIALIZE_RESPONSE = "NoInitializeResponse"
     INITIALIZE_REJECTED = "InitializeRejected"
     VERSION_MISMATCH_ACCEPTED = "VersionMismatchAccepted"
@@ -41,7 +44,7 @@ class Violation(StrEnum):
     MESSAGE_AFTER_RESULT = "MessageAfterResult"
     DID_NOT_EXIT_AFTER_RESULT = "DidNotExitAfterResult"
     INTERRUPT_NOT_HONORED = "InterruptNotHonored"
-    # An adapter.
+    # These rules are for an adapter.
     NONZERO_EXIT = "NonzeroExit"
     OUTPUT_LIMIT_EXCEEDED = "OutputLimitExceeded"
     NO_EVIDENCE = "NoEvidence"
@@ -56,7 +59,7 @@ class Violation(StrEnum):
 
 
 class Violated(Exception):
-    """This ends a case as FAIL. `detail` says what the program did, with the program as its subject."""
+    """This exception ends a case as FAIL. `detail` says what the program did, such as "exited 0"."""
 
     def __init__(self, violation: Violation, detail: str) -> None:
         super().__init__(f"{violation}: {detail}")
@@ -65,11 +68,11 @@ class Violated(Exception):
 
 
 class NotExercised(Exception):
-    """This ends a case as SKIP, because the path that the case checks was never taken."""
+    """This exception ends a case as SKIP, because the path that the case checks was never taken."""
 
 
 class Unreached(NotExercised):
-    """This ends a case as SKIP because the program failed on the way to it, not because it opted out."""
+    """This exception ends a case as SKIP because the program failed earlier, not because it opted out."""
 
 
 @attrs.frozen
@@ -108,18 +111,18 @@ def clipped(text: str, length: int) -> str:
 
 @attrs.frozen(kw_only=True)
 class ProgramUnderTest:
-    """This describes the program under test, and how to start it."""
+    """A program under test is a harness or an adapter, with the settings that start it."""
 
     argv: tuple[str, ...]
     cwd: Path
     env: Mapping[str, str] = attrs.field(factory=dict)
     """These variables are added to this process's environment."""
     stderr: int | None = None
-    """The descriptor for a harness's log."""
+    """A harness writes its log to this file descriptor."""
     artifact: str | None = None
-    """The name that an adapter is told."""
+    """An adapter is given this name in LIBTMUX_ARENA_ARTIFACT."""
     sources: tuple[str, ...] = ()
-    """The sources for which an adapter prints a record."""
+    """An adapter must print a record for each of these sources."""
 
 
 @attrs.frozen
@@ -127,11 +130,11 @@ class CaseLimits:
     """The time limits of a case are in seconds, and are already scaled."""
 
     wall_clock: float
-    """The time for one unit of a harness, or one run of an adapter."""
+    """One unit of a harness, or one run of an adapter, may take this long."""
     grace: float
-    """The time to obey an interrupt, or to exit."""
+    """A harness has this long to obey an interrupt, or to exit."""
     start_up: float = attrs.Factory(lambda self: self.grace, takes_self=True)
-    """The time to answer `initialize`."""
+    """A harness has this long to answer `initialize`."""
 
 
 @attrs.frozen
@@ -209,7 +212,7 @@ def _run_case(case: Case, trial: Trial) -> CaseReport:
 class SuiteReport:
     cases: tuple[CaseReport, ...]
     require: bool = False
-    """Whether a case that the program failed before reaching fails the suite."""
+    """If this is true, the suite fails when the program failed before it reached some case."""
 
     @property
     def counts(self) -> dict[str, int]:
@@ -224,7 +227,7 @@ class SuiteReport:
 
     @property
     def problem(self) -> str:
-        """Return why the suite fails, or "" if it passes."""
+        """The problem says why the suite fails. It is empty if the suite passes."""
         violations = [f"{case.name} ({case.violation})" for case in self.cases if case.violation]
         if violations:
             return ", ".join(violations)

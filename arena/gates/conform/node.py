@@ -85,7 +85,7 @@ class RunSuite(Work):
         return _run(self.plan, self.tree, self.suite, self.borrowed, require=context.options.require)
 
     def why_outdated(self, result: Result) -> str:
-        # Such a pass is none under `--require`, which is not in the key.
+        # A pass with unreached cases would fail under `--require`, and that option is not in the cache key.
         if result.facts.get("unreached"):
             return "the harness failed before it reached a case"
         return ""

@@ -32,7 +32,7 @@ _SCALARS: dict[Any, Schema] = {
 
 @attrs.frozen
 class Method:
-    """A method without a result is a notification."""
+    """A method has a direction and payload types. A method without a result type is a notification."""
 
     direction: Literal["control_plane_to_harness", "harness_to_control_plane"]
     params: Any
@@ -102,7 +102,7 @@ def compatible(version: str) -> bool:
 
 
 def encode(payload: Any) -> dict[str, Any]:
-    """Return a payload as JSON has it. Optional fields that are None are left out."""
+    """Convert a payload to a JSON object. Optional fields that are None are left out."""
 
     def as_list(_: object, __: object, value: object) -> object:
         if isinstance(value, tuple):
@@ -133,7 +133,7 @@ def _load(text: str) -> object:
     keys: list[str] = []
 
     def note_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
-        # The last object to end is the envelope.
+        # The envelope is the last object to be closed, so its keys are the ones that remain.
         keys[:] = (key for key, _ in pairs)
         return dict(pairs)
 
@@ -198,7 +198,7 @@ def _check_shape(message: Message) -> str:
 class LineBuffer:
     """A line buffer cuts a byte stream into lines.
 
-    If it is fed only when `take` has nothing, its memory is bounded.
+    Its memory is bounded, provided that `feed` is called only after `take` has returned None.
     """
 
     def __init__(self) -> None:

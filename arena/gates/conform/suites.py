@@ -1,4 +1,4 @@
-"""Run a suite against a harness (JSON-RPC over stdio) or an arena adapter, and answer with a `Result`."""
+"""This module runs a suite against a harness (JSON-RPC over stdio) or an adapter, and returns a `Result`."""
 
 import contextlib
 import importlib
@@ -21,7 +21,7 @@ _STDERR_KEPT = 64 * 2**10
 
 
 def cases_of(suite: Suite) -> Sequence[Case]:
-    # Imported late, so that neither suite pays for the other's libraries.
+    # The import is late, so that neither suite loads the other's libraries.
     cases: Sequence[Case] = importlib.import_module(f"arena.gates.conform.{suite}").CASES
     return cases
 
@@ -38,12 +38,12 @@ def run_suite(
 ) -> Result:
     """Run every case of a suite against `argv`, with `env` added to this process's environment.
 
-    `artifact` is the name that an adapter is told, and `sources` are those it prints a record for.
-    With `require`, a case that the harness failed before reaching fails the suite.
+    An adapter is given `artifact` as its name, and must print a record for each of `sources`.
+    With `require`, the suite fails if the harness failed before it reached some case.
     Nothing is printed: the end of the program's stderr is in the result's output. Without tmux, the
     adapter suite is not run. Any thread may call this; KeeperGone means that the run was interrupted.
     """
-    # Not at the top: the fake harness is in this package, and starts once for each case.
+    # The import is late, because the fake harness loads this module, and starts once for each case.
     from arena.run.services import CannotLend
 
     if not argv:
