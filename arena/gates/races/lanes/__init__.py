@@ -17,7 +17,7 @@ S = TypeVar("S", bound=ParsedFile)
 
 @attrs.frozen(kw_only=True)
 class Lane(Generic[S]):
-    """A lane reports, and raises LaneError where it cannot. The runner alone gives verdicts."""
+    """A lane reports what it finds, and raises LaneError if it cannot run. Only the runner gives verdicts."""
 
     folder: Path
     """The lane's own directory gives it its name: `go_race` is the lane `go-race`."""
@@ -31,12 +31,15 @@ class Lane(Generic[S]):
     detect: Callable[[LaneJob, Mapping[Path, S], LanePlan], Execution]
     """This runs the plan under the detector and the budget."""
     is_test: Callable[[Path], bool]
-    """Whether a file, given relative to the project, is a test. Only a test can excuse what was detected."""
+    """This returns whether a path, relative to the project, is a test.
+
+    Only a test can excuse a defect that the detector found.
+    """
     has_lint_rules: bool = False
     needs_parallelism: bool = False
-    """Whether it can find nothing unless two things run at once."""
+    """This is true if the lane can find nothing unless two things run at once."""
     is_default: bool = True
-    """Whether it runs, and must pass, when neither `--lane` nor a `[[race]]` table names it."""
+    """A default lane runs, and must pass, even when neither `--lane` nor a `[[race]]` table names it."""
 
     @property
     def name(self) -> str:

@@ -1,4 +1,4 @@
-"""What the two Swift lanes share: the parse, the build, the probe and the reading of coverage."""
+"""The two Swift lanes share this module, which parses, builds, adds the probe and reads coverage."""
 
 import os
 import re
@@ -71,7 +71,7 @@ def plan(job: LaneJob, *, sanitize: bool) -> LanePlan:
 
 
 def _environment(job: LaneJob, *, sanitize: bool) -> dict[str, str]:
-    """Return the variables under which `swift` and `swiftc` add coverage to whatever they build."""
+    """Return the environment in which `swift` and `swiftc` add coverage to whatever they build."""
     swiftc_flags = ["-g", *_COVERAGE_FLAGS]
     swift_flags = [word for flag in _COVERAGE_FLAGS for word in ("-Xswiftc", flag)]
     if sanitize:
@@ -119,7 +119,7 @@ def arm_coverage(folder: Path) -> dict[str, str]:
 
 
 def list_watched_pids(folder: Path) -> list[str]:
-    """Return the processes of a run that have coverage and the probe. That leaves out SwiftPM's own."""
+    """Return the ids of a run's processes that have coverage and the probe, which SwiftPM's own do not."""
     pids = [profile.suffix.removeprefix(".") for profile in sorted(folder.glob("profile.*"))]
     return [pid for pid in pids if (folder / f"programs.{pid}").exists()]
 
@@ -127,8 +127,8 @@ def list_watched_pids(folder: Path) -> list[str]:
 def read_coverage(
     job: LaneJob, sources: Mapping[Path, ParsedFile], folder: Path, pids: list[str]
 ) -> Execution:
-    """Return what ran in these processes."""
-    # This also follows a run that has used up the deadline.
+    """Return the functions and lines that ran in these processes."""
+    # Restart the clock, because coverage is also read after a run that has used up the deadline.
     job = attrs.evolve(job, started=clock.now())
     lines_run = set()
     for pid in pids:

@@ -16,8 +16,9 @@ from arena.gates.races.touched import files_below
 from arena.languages.c.probe import COMPILERS, is_clang
 
 _PROBE = Path(__file__).with_name("probe.c")
-# Last on the line, so they win. Atomic counters are relaxed: they neither race nor order anything. Without
-# optimisation no racy access is hoisted or dropped, and every function keeps its lines.
+# These flags go last on the command line, so they override the project's. The atomic coverage counters are
+# relaxed: they neither race nor order anything. Without optimisation no racy access is hoisted or dropped,
+# and every function keeps its lines.
 _FLAGS = "-fsanitize=thread -g -O0 -fno-lto -pthread --coverage -fprofile-update=atomic"
 _STAND_IN = """#!/bin/sh
 for word; do
@@ -32,7 +33,7 @@ exec {compiler} "$@" {flags} -Xlinker {probe}
 
 
 def stand_in(job: LaneJob) -> dict[str, str]:
-    """Write the stand-ins, and return the variables that put them in place for `CC`, `CXX` and PATH."""
+    """Write the stand-in compilers, and return the environment that selects them by `CC`, `CXX` and PATH."""
     folder = job.scratch / "bin"
     folder.mkdir()
     cxx = _choose_compiler(job, "CXX", "g++", "clang++")
@@ -40,7 +41,7 @@ def stand_in(job: LaneJob) -> dict[str, str]:
         cc = _choose_compiler(job, "CC", "clang", "gcc", "clang", "cc")
     else:
         cc = _choose_compiler(job, "CC", "gcc", "clang", "cc")
-    # A program has one runtime, so C is compiled by the family that compiles C++.
+    # A program has one sanitizer runtime, so C and C++ must use the same family of compiler.
     if is_clang(cc) != is_clang(cxx):
         cc = _choose_compiler(job, "", "clang" if is_clang(cxx) else "gcc", "cc")
     probe = str(job.scratch / "probe.o")
@@ -108,7 +109,7 @@ def _defines_main(unit: Path) -> bool:
 
 
 def _choose_programs(job: LaneJob, mains: list[Path], touched: set[Path]) -> list[Path]:
-    """Return the programs to run. If some are named as tests, the rest are the product, and run if asked."""
+    """Return the programs to run. If some are named as tests, the others run only when asked for."""
     tests = [main for main in mains if "test" in os.path.relpath(main, job.root).lower()] or mains
     chosen = [main for main in mains if main in tests or main in job.program_files]
     return [main for main in chosen if main in touched or not touched.issubset(mains)]
@@ -129,7 +130,7 @@ def _link(
     label = f"the link of {program.name}"
     argv = ["c++", str(objects[program]), "-o", str(objects[program].with_suffix(""))]
     if shared:
-        # An archive gives only what is asked for, from the nearest source that defines it.
+        # The linker takes only the symbols that it needs from an archive, each from the nearest source.
         nearest = sorted(shared, key=lambda unit: -len(os.path.commonpath((unit, program))))
         archive = str(objects[program].with_suffix(".a"))
         yield LaneStep(label, ("ar", "rcs", archive, *(str(objects[unit]) for unit in nearest)), job.root)

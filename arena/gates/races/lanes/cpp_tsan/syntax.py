@@ -33,7 +33,7 @@ _SPAWNS = Regex(
     # A pool names its threads' type only where it is declared, often in another file.
     r"|(?i:thread|worker)\w*(?:\.|->)emplace_back\b"
 )
-# Of those, the calls. A mere mention of the type may be on a line that has no code.
+# This pattern matches only the calls among `_SPAWNS`. A mere mention of a type may be on a line with no code.
 _SPAWN_CALL = Regex(
     r"(?:\bstd::|(?<![\w.>:]))(?:j?thread(?:\s+\w+)?|async)\s*[({]"
     r"|\b(?:pthread|thrd)_create\s*\(|(?i:thread|worker)\w*(?:\.|->)emplace_back\s*\("
@@ -73,7 +73,10 @@ def read(file: Path) -> ParsedFile:
 
 
 def _find_bodies(code: str) -> Iterator[tuple[str, int, int, int]]:
-    """Yield each outermost function with statements: its name, and the offsets of that and of its braces."""
+    """Yield each outermost function that has statements.
+
+    Each item is the function's name, and the offsets of its name, its opening brace and its closing brace.
+    """
     declaration_start = 0
     position = 0
     while found := re.compile(r"[;{}]").search(code, position):
@@ -83,7 +86,7 @@ def _find_bodies(code: str) -> Iterator[tuple[str, int, int, int]]:
         name = _NAME.search(declaration)
         if found[0] == "{" and name and not _TYPE_OR_SCOPE.search(declaration):
             position = _skip_brackets(code, at)
-            # A default argument or a member's initialiser, such as `count{0}`: the body is still to come.
+            # After the braces of a default argument or an initialiser (`count{0}`), the body is yet to come.
             in_arguments = declaration.count("(") > declaration.count(")")
             if in_arguments or re.search(r"\)[^:]*:(?!:).*[\w>]\s*$", declaration.replace("::", "__"), re.S):
                 continue

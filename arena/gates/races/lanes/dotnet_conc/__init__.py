@@ -26,7 +26,8 @@ _FUNCTIONS = (
 _SPAWNERS = r"Task\.Run|StartNew|ContinueWith|QueueUserWorkItem|new Thread|Parallel\.\w+"
 _SCHEDULES_A_TASK = Regex(r"\b(Task\.Run|StartNew)(<.*>)?$")
 _QUIET = {"DOTNET_CLI_TELEMETRY_OPTOUT": "1", "DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE": "1"}
-# Lines need portable symbols with real paths. Without optimisation no method is inlined, so each is compiled.
+# Line numbers need portable symbols with real paths. Without optimisation no method is inlined, so each
+# method that runs is compiled.
 _BUILD = (
     "dotnet build --disable-build-servers --configuration Debug"
     " -p:DebugType=portable -p:Optimize=false -p:PathMap= -p:DeterministicSourcePaths=false"
@@ -60,7 +61,7 @@ def plan(job: LaneJob, sources: Mapping[Path, ParsedFile]) -> LanePlan:
         return LanePlan(unreached=dict.fromkeys(job.files, why))
     hooks = os.pathsep.join(filter(None, (str(_build_probe(job)), job.env.get("DOTNET_STARTUP_HOOKS"))))
     env = {**_QUIET, "DOTNET_STARTUP_HOOKS": hooks, "ARENA_RACE_TOP": str(job.top)}
-    # A stack for each task is slow, so the probe takes them only if there are spawns to find.
+    # Capturing a stack for each task is slow, so the probe does that only if there are spawns to find.
     env["ARENA_RACE_TASK_STACKS"] = "1" if any(source.spawns for source in sources.values()) else ""
     return LanePlan(runs=tuple(runs), env=env)
 
@@ -95,7 +96,7 @@ def _build_project(job: LaneJob, project: Path) -> list[LaneStep]:
     out = job.scratch / "artifacts"
     argv = (*_BUILD.split(), str(project), "--artifacts-path", str(out))
     job.build(LaneStep(f"the build of {project.name}", argv, project.parent), _QUIET)
-    # Every program has such a file. The folder also holds those of the programs that this one refers to.
+    # Every program has a runtimeconfig.json. The directory also holds those of the programs it refers to.
     names = sorted(
         file.name.removesuffix(".runtimeconfig.json") for file in _find_runtime_configs(out, project, "*")
     )

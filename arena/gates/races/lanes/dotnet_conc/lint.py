@@ -1,6 +1,6 @@
 """The lint rules for C# find `async void`, a dropped task, and blocking on a task in async code.
 
-There are no types here, so an expression counts as a task only where its spelling, or the file, says so.
+The rules have no type information, so an expression is a task only if its spelling, or the file, says so.
 """
 
 import re
@@ -49,7 +49,7 @@ def _is_async(function: "Node") -> bool:
 
 
 def _task_methods(root: "Node") -> set[str]:
-    """Return the names under which this file declares only methods whose tasks can fail later."""
+    """Return the names of this file's methods whose every overload returns a task that can fail later."""
     tasks = set()
     others = set()
     for node in walk(root):

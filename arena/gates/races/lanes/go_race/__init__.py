@@ -1,4 +1,4 @@
-"""The go-race lane finds data races, leaks and deadlocks in what reaches the touched files."""
+"""The go-race lane finds data races, leaks and deadlocks in the code that reaches the touched files."""
 
 import os
 import re
@@ -38,7 +38,7 @@ def plan(job: LaneJob, sources: Mapping[Path, GoSource]) -> LanePlan:
     runs: list[LaneStep] = []
     unreached: dict[Path, str] = {}
     for root, files in by_module.items():
-        # Outside a module Go still builds a folder, if it is told not to look for one.
+        # Go can build a directory that is outside any module, if it is told not to look for a module.
         go = ("go",) if _is_module(root) else ("env", "GO111MODULE=off", "go")
         try:
             module = list_module(job, go, root, {file.parent for file in files}, env)
@@ -84,7 +84,7 @@ def detect(job: LaneJob, sources: Mapping[Path, GoSource], plan: LanePlan) -> Ex
         ended = ended or any(folder.glob("end.*"))
         seen = probe.read_marks(sources, folder) + tsan.read_logs(folder, job.top)
         seen += probe.read_stacks(job, folder) + probe.read_output(job, sources, output)
-        # One `go test ./...` exits 1 for a race here and for a broken package there.
+        # `go test ./...` exits 1 for a race and for a failed build, so one could hide the other.
         broken = _BUILD_FAILED.search(output)
         if job.commands and broken:
             return seen + Execution(error=LaneError(f"{broken[1]} does not build", output))

@@ -64,7 +64,7 @@ class Module:
 def list_module(
     job: LaneJob, go: tuple[str, ...], root: Path, folders: Collection[Path], env: Mapping[str, str]
 ) -> Module:
-    """List every package below `root`. `folders` are named as well, since `./...` passes over some."""
+    """List every package below `root`. `folders` are passed too, since `./...` skips some directories."""
     patterns = ["./...", *sorted(f"./{folder.relative_to(root)}" for folder in folders)]
     argv = (*go, "list", "-e", "-race", "-f", "\t".join(_FIELDS), *patterns)
     listing = job.check(LaneStep("go list", argv, root), env)

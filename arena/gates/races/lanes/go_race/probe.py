@@ -2,7 +2,8 @@
 
 Go's own coverage counters are atomic under `-race`, so they order the goroutines that pass through them, and
 it does not count test files. Instead an overlay gives each function a first statement that the detector
-cannot see. It leaves a mark only in a binary whose detector is on and reports to the run's folder.
+cannot see. That statement leaves a mark only in a binary whose detector is on and reports to the run's
+directory.
 """
 
 import json
@@ -57,19 +58,19 @@ _LOGGED_AT = Regex(r"^ +(/.+?\.go):(\d+): ", re.M)
 @attrs.frozen
 class GoSource(ParsedFile):
     clause: int = 0
-    """The offset at which the package clause ends."""
+    """The package clause ends at this byte offset."""
     bodies: tuple[int, ...] = ()
-    """The offset just inside each function."""
+    """Each of these offsets is just inside the body of a function."""
     sites: tuple[int, ...] = ()
-    """The offsets at which another goroutine might matter."""
+    """A perturbed run may pause at these offsets, where another goroutine might matter."""
     spawn_offsets: tuple[int, ...] = ()
-    """The offset of the statement that holds each spawn."""
+    """Each of these offsets is the start of the statement that holds a spawn."""
     main: int = 0
-    """The offset just inside a program's main function, if the file has one."""
+    """This offset is just inside a program's main function. It is 0 if the file has none."""
 
 
 def inspect(job: LaneJob) -> dict[Path, GoSource]:
-    """Parse the touched files, and those of the other files in their directories that are well-formed."""
+    """Parse the touched files, and also the well-formed files that share a directory with one."""
     exchange = job.scratch / "inspect.json"
     exchange.write_text(json.dumps([str(file) for file in job.files]))
     argv = ("go", "run", "main.go", "lint.go", "tickers.go", str(exchange))
@@ -118,7 +119,7 @@ class Overlay:
         self.watch_tests({})
 
     def watch_tests(self, packages: Mapping[Path, str]) -> None:
-        """Add the watcher to the tests of these packages, given by folder and name."""
+        """Add the watcher to the tests of these packages. `packages` maps a directory to a package name."""
         for folder, name in packages.items():
             header = f"package {name}_test{_format_imports(_WATCHER_IMPORTS)}"
             code = f"{header}\n{_fill_template('watcher')}\n{_LAST_EXAMPLE}"

@@ -88,7 +88,7 @@ def _read(job: LaneJob, file: Path) -> ParsedFile:
 
 
 def _choose_python(job: LaneJob) -> str:
-    """Return the project's Python, the one on PATH. The arena's own stands in only if that has no pytest."""
+    """Return the project's Python, which is the one on PATH, or the arena's own if that has no pytest."""
     python = find_program(job.env, "python3", "python") or "python3"
     if job.check(LaneStep("python", (python, "-c", _HAS_PYTEST), job.scratch)).strip() == "True":
         return python

@@ -72,7 +72,7 @@ def _has_spawn(function: ast.AST) -> bool:
 
 
 def _find_spawns(tree: ast.Module) -> tuple[Spawn, ...]:
-    """Find the spawns that the probe can see, which it does by the Python function that each calls."""
+    """Return the spawns that the probe can see. It sees a spawn only if that calls a Python function."""
     nodes = list(ast.walk(tree))
     thread_starts = set()
     for node in nodes:
@@ -144,7 +144,7 @@ def _walk_scope(scope: ast.AST) -> Iterator[ast.AST]:
 
 
 def _find_bindings(nodes: list[ast.AST]) -> dict[str, str]:
-    """Return what each name of a scope stands for: what it imports, or else a local that is no module."""
+    """Map each name that a scope binds to what it imports, or to `.name` if it is not bound by an import."""
     names: dict[str, str] = {}
     for node in nodes:
         if isinstance(node, ast.Import):

@@ -33,7 +33,7 @@ from arena.gates.races.touched import files_below
 from arena.regex import Regex
 from arena.run.tracing.lines import ProbeRequest, Unobservable
 
-# Cargo runs this for the workspace's own crates. Unoptimised, their IR shows each call with its real type.
+# Cargo runs this script for the workspace's own crates. Their unoptimised IR shows each call's real type.
 _WRAPPER = """#!/bin/sh
 case "$*" in *--emit=*) ;; *) exec "$@" ;; esac
 exec "$@" -Cinstrument-coverage -Copt-level=0 -Cdebuginfo=2 --emit=llvm-ir={folder}/$$.ll
@@ -94,7 +94,7 @@ def plan(job: LaneJob, sources: Mapping[Path, ParsedFile]) -> LanePlan:
 
 
 def _plan_models(job: LaneJob, crate: Path) -> Iterator[LaneStep]:
-    """Yield a test run for each target of a crate that has a model. Outside one, loom's types panic."""
+    """Yield a test run for each target of a crate that has a model. Loom's types panic outside a model."""
     metadata = LaneStep("cargo metadata", ("cargo", "metadata", "--no-deps", "--format-version=1"), crate)
     workspace = json.loads(job.check(metadata))
     for package in workspace["packages"]:
@@ -104,7 +104,7 @@ def _plan_models(job: LaneJob, crate: Path) -> Iterator[LaneStep]:
             kind = target["kind"][0]
             which = f"--{kind}={target['name']}" if kind in ("test", "bin", "example", "bench") else "--lib"
             argv = ("cargo", "test", f"--manifest-path={package['manifest_path']}", which)
-            # Panics name their files from the workspace's root.
+            # The paths in a panic are relative to the workspace's root.
             yield LaneStep(f"cargo test {which}", argv, Path(workspace["workspace_root"]))
 
 

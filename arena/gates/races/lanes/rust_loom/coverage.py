@@ -12,7 +12,7 @@ from arena.run.tracing.statements import by_counts, lines_of
 
 
 def find_llvm(request: ProbeRequest) -> tuple[str, str]:
-    """Return llvm-profdata and llvm-cov. Those of another version than rustc's refuse the profiles."""
+    """Return llvm-profdata and llvm-cov of rustc's LLVM version. Other versions refuse rustc's profiles."""
     about = dict(re.findall(r"^(.+): ([\w-]+)", request.call("rustc", "-vV"), re.MULTILINE))
     major = about.get("LLVM version", "")
     sysroot = request.call("rustc", "--print=sysroot").strip()
@@ -30,7 +30,10 @@ def find_llvm(request: ProbeRequest) -> tuple[str, str]:
 
 
 def read_executed_lines(request: ProbeRequest) -> frozenset[tuple[Path, int]]:
-    """Return the lines of the watched files that `request.programs` ran, by the profiles in its folder."""
+    """Return the lines of the watched files that `request.programs` ran.
+
+    The lines come from the profiles in `request.folder`.
+    """
     profiles = sorted(request.folder.glob("*.profraw"))
     programs = [program for program in sorted(request.programs) if _has_mapping(program)]
     if not profiles or not programs:

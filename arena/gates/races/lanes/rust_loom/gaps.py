@@ -1,4 +1,4 @@
-"""This module reads LLVM IR to find the touched code that is not made of types which loom can see."""
+"""This module reads LLVM IR to find the touched code that loom cannot see, because of the types it uses."""
 
 import os
 import re

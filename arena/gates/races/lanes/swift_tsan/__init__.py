@@ -41,6 +41,6 @@ LANE = Lane(
     detect=detect,
     is_test=swift.is_test,
     needs_parallelism=True,
-    # It is a second build, and the sanitizer cannot see into the standard libraries.
+    # This lane needs a second build, and the sanitizer cannot see into the standard libraries.
     is_default=False,
 )

@@ -28,7 +28,7 @@ _TYPESCRIPT = Syntax(grammar="typescript/typescript", functions=FUNCTIONS, spawn
 # JavaScript may hold JSX too, and has none of the casts that the two grammars read differently.
 _WITH_JSX = attrs.evolve(_TYPESCRIPT, grammar="typescript/tsx")
 _TEST = Regex(r"(^|/)(tests?|__tests__)/|(^|[/._-])(test|spec)\.\w+$")
-# Whatever the project's own build emits, this one emits JavaScript and maps, and only into its own folder.
+# Whatever the project's own build emits, this one emits JavaScript and maps, only into its own directory.
 _TSC_OPTIONS = (
     "--sourceMap --inlineSourceMap false --noEmit false --emitDeclarationOnly false --incremental false"
     " --composite false --declaration false --declarationMap false --declarationDir null"
@@ -110,7 +110,7 @@ def _plan_javascript(job: LaneJob, project: Path) -> Iterator[LaneStep]:
 
 
 def _plan_typescript(job: LaneJob, project: Path, out: Path) -> Iterator[LaneStep]:
-    """Build a project that has no test script, and give its tests and touched programs."""
+    """Build a project that has no test script, and yield its tests and touched programs."""
     files = files_below(project, tuple(_COMPILED))
     tests = [file for file in files if _is_test(file.relative_to(project))]
     programs = [file for file in files if file in job.program_files and file not in tests]
@@ -164,7 +164,7 @@ def _read_coverage(job: LaneJob, sources: Mapping[Path, ParsedFile], folder: Pat
         statements = lines.executed | lines.missed | lines.unknown
         for function in sources[file].functions:
             # The first line also runs where the function is only passed on, as to `test.skip`. So it is
-            # evidence only for a function that has no other.
+            # evidence only for a function that has no statement on another line.
             inside = statements.intersection(range(function.first + 1, function.last + 1))
             if lines.executed & (inside or {function.first}):
                 entered.add((file, function.first))

@@ -1,4 +1,4 @@
-"""Read V8's block coverage, through source maps for what was compiled.
+"""This module reads V8's block coverage, and uses source maps for code that was compiled.
 
 The line probe is more exact, but each of its breakpoints stops the program for milliseconds. That changes the
 schedule which this lane examines, and fails tests that measure time.
@@ -17,9 +17,9 @@ from arena.run.tracing.lines import Lines
 from arena.run.tracing.outline import Outline, Statement
 from arena.run.tracing.statements import lines_of
 
-# A line and a column, which count from 0. V8 and source maps count columns in UTF-16 units.
+# A position is a line and a column, counted from 0. V8 and source maps count columns in UTF-16 units.
 Position = tuple[int, int]
-# Where each statement starts in a script, or None if it has no code there.
+# This maps each statement to the offset at which it starts in a script, or to None if it has no code there.
 Offsets = Mapping[Statement, int | None]
 
 _BASE64 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
@@ -152,7 +152,10 @@ def _map_offsets(source_map: dict[str, Any], source_number: int, outline: Outlin
 
 
 def _decode_segment(segment: str) -> list[int]:
-    """Return the numbers in one segment of a source map: five bits to a digit, the lowest being the sign."""
+    """Return the numbers in one segment of a source map.
+
+    Each digit holds five bits of a number, and the number's lowest bit is its sign.
+    """
     numbers = []
     value = shift = 0
     for digit in map(_BASE64.index, segment):

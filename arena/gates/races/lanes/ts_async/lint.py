@@ -22,7 +22,7 @@ def lint(file: Path, root: "Node") -> Iterator[Defect]:
         if node.type != "call_expression" or not _SET_INTERVAL.fullmatch(callee(node)):
             continue
         function = _enclosing_function(node)
-        # One that a program sets as it starts is meant to last as long as the program.
+        # An interval that a program sets as it starts is meant to last as long as the program.
         if function and not _runs_once(function) and _is_handle_lost(node, function):
             message = "nothing keeps this interval's handle, so it can never be cleared"
             yield lint_finding("uncleared-interval", message, "interval set", file, node)

@@ -1,4 +1,4 @@
-"""The lane copies this package, its detector, as `sitecustomize`, so that each Python of a run loads it.
+"""This package is the lane's detector. The lane copies it as `sitecustomize`, so every Python loads it.
 
 It runs in the project's interpreter, which may be as old as 3.9, so it imports only the standard library. It
 hooks in below warnings and logging, and writes to files: no filter and no capture can hide what it finds.
@@ -20,7 +20,7 @@ def _install() -> None:
     threads.watch()
     watchdog.start()
     atexit.register(tasks.report_unfinished)
-    # This package hides the interpreter's own customisation, which must still run.
+    # This package hides the interpreter's own `sitecustomize`, which must still run.
     here = os.path.dirname(os.path.dirname(__file__))
     hidden = machinery.PathFinder.find_spec(__name__, [entry for entry in sys.path if entry != here])
     if hidden and hidden.loader:

@@ -15,9 +15,9 @@ from os.path import realpath
 from types import FrameType
 from typing import Any
 
-# A file, a line and a function.
+# A site is a file, a line and a function.
 Site = tuple[str, int, str]
-# Innermost first.
+# A stack has its innermost site first.
 Stack = list[Site]
 
 HERE = os.path.dirname(__file__)
@@ -28,7 +28,8 @@ _TOUCHED = frozenset(SETTINGS["touched"])
 _FUNCTIONS = frozenset((file, *function) for file in _TOUCHED for function in SETTINGS["touched"][file])
 _unseen_spawn_lines = {file: set(lines) for file, lines in SETTINGS["spawns"].items()}
 
-# Where the running test is defined, if any. It ends each stack, since a task's own does not reach it.
+# This holds the site that defines the running test, if there is one. It is added to the end of each stack,
+# since a task's own stack does not reach the test.
 test: Stack = []
 
 
@@ -43,7 +44,10 @@ def defect(kind: str, message: str, accesses: Iterable[tuple[str, Stack]], *, si
 
 
 def thread_facts(name: str) -> list[bytes]:
-    """Return the fields of a file below /proc, after the program's name if it has one. Off Linux, none."""
+    """Return the fields of a file below /proc, after the program's name if it has one.
+
+    The list is empty on a system other than Linux.
+    """
     try:
         descriptor = open_file(f"/proc/{name}", os.O_RDONLY)
         try:
@@ -55,7 +59,7 @@ def thread_facts(name: str) -> list[bytes]:
 
 
 def wrap(owner: object, name: str) -> Callable[[Callable[..., Any]], None]:
-    """Replace a function with the decorated one, which is given the original first."""
+    """Return a decorator that replaces `owner.name`. The replacement's first argument is the original."""
 
     def install(replacement: Callable[..., Any]) -> None:
         original = getattr(owner, name)
@@ -116,7 +120,8 @@ def own_stack(frame: FrameType | None) -> Stack:
 class _Window:
     """A window is one test, or a whole process without pytest.
 
-    Its parallelism counts once it enters touched code. `told` is the most that it has recorded so far.
+    A window's parallelism counts once it enters touched code. `told` holds the highest parallelism that has
+    been recorded so far, and whether threads were seen.
     """
 
     def __init__(self) -> None:
@@ -146,7 +151,7 @@ class _Window:
                 record("note", text="threads were not perturbed: that would displace another tracer")
 
     def enter(self, function: Site) -> None:
-        # What runs because a test module imports it has not been reached by a test, unless it is the module.
+        # Code that runs during an import, outside any test, does not count. A module's own body does.
         if self.is_open or function[2] == "<module>":
             if function not in self.entered and function in _FUNCTIONS:
                 self.entered.add(function)
@@ -178,7 +183,11 @@ def _note_call_from(caller: FrameType) -> None:
 
 
 def trace_calls(*, shared: bool = False) -> None:
-    """Watch this thread. Tracing is cheaper than profiling, but coverage.py may have it, or be about to."""
+    """Watch the calls that this thread makes.
+
+    Tracing is cheaper than profiling. Profiling is used if another tracer, such as coverage.py's, is set or
+    is about to be (`shared`).
+    """
     if shared or sys.gettrace() not in (None, on_event):
         sys.setprofile(on_event)
     else:

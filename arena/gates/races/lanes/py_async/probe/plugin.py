@@ -62,7 +62,8 @@ def pytest_collectreport(report: Any) -> None:
 def pytest_runtest_protocol(item: Any) -> Generator[None, None, None]:
     file, line, name = item.reportinfo()
     journal.test[:] = [(os.fspath(file), (line or 0) + 1, name)]
-    # Perturbing takes the tracer, and a script may check the coverage afterwards. pytest-cov's check is off.
+    # Perturbing displaces any other tracer, whose coverage a script may check afterwards. Displacing
+    # pytest-cov's tracer is safe, because its check is turned off.
     is_free = sys.gettrace() in (None, journal.on_event)
     journal.window.may_trace = is_free or item.config.pluginmanager.hasplugin("_cov")
     journal.trace_calls()

@@ -1,4 +1,4 @@
-"""In a perturbed run, pause a thread just before touched code stores to something that threads may share.
+"""A perturbed run pauses a thread just before touched code stores to something that threads may share.
 
 CPython rarely switches threads between the load and the store of `n += 1`, so the lost update needs help.
 """
@@ -25,7 +25,7 @@ _STORES = frozenset(
     if f"{verb}_{place}" in opmap
 )
 _PAUSE_SECONDS = 0.0002
-# Tracing each instruction is slow, so a function is left alone after this many in one test.
+# Tracing each instruction is slow, so a function is left alone after this many instructions in one test.
 _MOST_STEPS = 20_000
 
 _random = Random(SEED)

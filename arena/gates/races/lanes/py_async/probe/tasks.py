@@ -50,7 +50,7 @@ class _LoopTurn:
 
 
 _turns: dict[int, _LoopTurn] = {}
-# For each open `pytest.warns` or `assertWarns`, whether it expects a given warning.
+# Each open `pytest.warns` or `assertWarns` has a function here that returns whether it expects a warning.
 expected_warnings: list[Callable[[Warning], bool]] = []
 
 
@@ -94,7 +94,7 @@ def report_unfinished() -> None:
 
 
 def _starts_something(frame: FrameType) -> bool:
-    """Return whether a frame imports, or starts a thread or a process. Such time is the machine's."""
+    """Return whether a frame imports, or starts a thread or a process. That time is not the code's fault."""
     file, _, function = journal.site(frame)
     waits_for_start = (file, function) in (
         (threading.__file__, "start"),
@@ -122,7 +122,7 @@ def _report_unawaited(coroutine: CoroutineType[Any, Any, Any]) -> None:
     defined = journal.own([(code.co_filename, code.co_firstlineno, code.co_name)])
     if created or defined:
         what, stack = ("created", created) if created else ("defined", defined)
-        # The collector may free it during any later test, whose excuse must not cover it.
+        # The collector may free the coroutine during any later test, whose excuse must not cover it.
         if _LoopTurn.is_collecting and journal.test:
             stack.pop()
         message = f"the coroutine {coroutine.__qualname__} was never awaited"
@@ -143,7 +143,7 @@ def _on_unhandled(original: Callable[..., None], loop: object, context: dict[str
 def _report_lost(error: BaseException, future: object, loop: object) -> None:
     raised = threads.raised_at(error)
     created = getattr(future, "_arena_created", [])
-    # The test that runs now may only have collected it. The one that ran its loop is the one at fault.
+    # The running test may only have garbage-collected the future. The test that ran its loop is at fault.
     raised = raised[: len(raised) - len(journal.test)]
     started = [] if created else getattr(loop, "_arena_started", [])
     what = "task created" if isinstance(future, asyncio.Task) else "future created"
@@ -198,7 +198,7 @@ def _take_turn(original: Callable[..., None], handle: Any) -> None:
         original(handle)
     finally:
         _turns.pop(ident, None)
-        # In a perturbed run, the pauses and the tracing are to blame.
+        # A slow turn does not count in a perturbed run, where the pauses and the tracing are to blame.
         is_slow = not schedule.SEED and monotonic() - turn.started >= _BLOCKED_SECONDS
         if is_slow:
             seconds = turn.seconds()
@@ -208,7 +208,7 @@ def _take_turn(original: Callable[..., None], handle: Any) -> None:
 
 def _report_blocked(turn: _LoopTurn, seconds: float, handle: Any) -> None:
     innermost, coroutine = turn.stacks
-    # The watchdog cannot look while a call holds the interpreter's lock. The task still says who it was.
+    # The watchdog cannot take a sample while a call holds the GIL. The task still names its coroutine.
     task = getattr(handle._callback, "__self__", None)
     was_busy = not turn.is_starting and thread_time() - turn.cpu >= _BLOCKED_SECONDS
     if not innermost and was_busy and isinstance(task, asyncio.Task):

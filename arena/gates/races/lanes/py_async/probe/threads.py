@@ -28,7 +28,7 @@ class UntimedWait:
 
 
 waiting: dict[int, UntimedWait] = {}
-# For each thread, the stack that started it, and whether the project's code did so directly.
+# This maps each thread to the stack that started it, and to whether the project's code did so directly.
 _started: weakref.WeakKeyDictionary[threading.Thread, tuple[Stack, bool]] = weakref.WeakKeyDictionary()
 
 
@@ -94,7 +94,7 @@ def is_idle_worker(frame: FrameType) -> bool:
 
 
 def report_leaks() -> bool:
-    """Report the threads that still run, and say whether one would keep Python from exiting."""
+    """Report the threads that still run, and return whether one would keep Python from exiting."""
     until = monotonic() + _GRACE_SECONDS
     leaked = _find_leaked()
     while leaked and monotonic() < until:
@@ -142,7 +142,7 @@ def _start(original: Callable[..., None], thread: threading.Thread) -> None:
     started = journal.own_stack(caller)
     if started:
         _started[thread] = started, bool(journal.own([journal.site(caller)]))
-        journal.window.saw(len(alive()) + 2, threads=True)  # With this thread and the main one.
+        journal.window.saw(len(alive()) + 2, threads=True)  # Add the new thread and the main one.
     original(thread)
 
 

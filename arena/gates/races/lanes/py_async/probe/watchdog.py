@@ -15,7 +15,7 @@ from .journal import Stack
 from .threads import UntimedWait
 
 _TICK_SECONDS = 0.02
-# Ticks, not seconds: a machine that stalls the threads stalls this count too.
+# The wait is counted in ticks and not seconds, so a machine that stalls the threads stalls the count too.
 _TICKS_TO_BE_SURE = 25 * journal.SETTINGS["scale"]
 _NESTED = "ARENA_RACE_NESTED"
 
@@ -90,7 +90,7 @@ def _any_is_runnable() -> bool:
 
 def _list_waiting_stacks(stuck: dict[int, UntimedWait]) -> Iterator[tuple[str, Stack]]:
     stacks = sys._current_frames()
-    # Those in a cycle are the cause; the rest only wait for them.
+    # The threads in a cycle are the cause. The rest only wait for them.
     cycle = {ident: wait for ident, wait in stuck.items() if _is_in_cycle(ident, stuck)}
     for ident, wait in (cycle or stuck).items():
         if isinstance(wait.target, asyncio.AbstractEventLoop):
