@@ -1,4 +1,4 @@
-"""The race gate: detector lanes that prove themselves on every run, and the one verdict over them.
+"""The race gate runs detector lanes, which prove themselves on every run, and gives one verdict over them.
 
 Every run checks the lane names in BUILD.toml, so importing this package loads no lane.
 """
@@ -19,13 +19,16 @@ if TYPE_CHECKING:
 COMMANDS = {"races": "run the race detector lanes over touched files"}
 
 Programs = tuple[tuple[str, ...], ...]
-"""What a lane needs on PATH: any one program of each inner tuple will do."""
+"""A lane needs these programs on PATH. Any one program of each inner tuple will do."""
 
 C_COMPILERS = ("gcc", "clang", "cc")
 
 
 class _Lanes(Mapping[str, Programs]):
-    """The programs of each lane. The names are those of the folders in lanes/, so listing imports nothing."""
+    """This mapping gives the programs that each lane needs.
+
+    The keys come from the directory names in lanes/, so listing them imports no lane.
+    """
 
     def __iter__(self) -> Iterator[str]:
         folders = pkgutil.iter_modules([str(Path(__file__).with_name("lanes"))])
@@ -66,7 +69,7 @@ def absent_programs(programs: Programs, env: Mapping[str, str]) -> list[str]:
 
 
 def run_target(race: "Race", *, root: Path, files: Sequence[str]) -> "Result":
-    """Run `race` in the worktree `root`. `files` are relative to it, and all count as wholly touched."""
+    """Run `race` in the worktree `root`. `files` are relative to `root`, and all count as wholly touched."""
     from arena.gates.races import gate
 
     return gate.run_target(race, root, files)

@@ -1,4 +1,4 @@
-"""`arena races`: the race gate, with no project."""
+"""`arena races` runs the race gate, and needs no project."""
 
 import argparse
 import json

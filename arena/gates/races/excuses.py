@@ -1,4 +1,4 @@
-"""Find the touched code that had to run, and apply `concurrency-ok: <reason>` comments."""
+"""This module finds the touched code that had to run, and applies `concurrency-ok: <reason>` comments."""
 
 import functools
 import re
@@ -27,7 +27,7 @@ _UNEXERCISED = "unexercised"
 
 
 class Excuses:
-    """Applies a lane's excuses, and remembers which were needed."""
+    """This class applies a lane's excuses, and remembers which were needed."""
 
     def __init__(
         self,
@@ -35,7 +35,7 @@ class Excuses:
         is_test: Callable[[Path], bool],
         parse: Callable[[Path], ParsedFile],
     ) -> None:
-        """`parse` reads a test file that is not among `sources`, since an untouched test may excuse too."""
+        """Keep `parse` to read test files that are not in `sources`: an untouched test may excuse too."""
         self._sources = dict(sources)
         self._is_test = is_test
         self._parse = parse
@@ -60,7 +60,7 @@ class Excuses:
                 yield finding
 
     def lifts(self, defect: Defect) -> bool:
-        """Return whether a test on one of the stacks says that it does this on purpose."""
+        """Return whether a test on one of the defect's stacks has an excuse for the defect."""
         if defect.kind in _INEXCUSABLE:
             return False
         for access in defect.accesses:
@@ -70,10 +70,10 @@ class Excuses:
         return False
 
     def gaps(self, touched: Touched, execution: Execution, why: str = "") -> Iterator[Gap]:
-        """Yield the touched code that had to run and did not. `why` says why the whole file may not have.
+        """Yield the touched code that had to run and did not.
 
-        Some function of a changed file must run. So must each function that was edited, or is new and spawns,
-        and each touched spawn.
+        Some function of a changed file must run. If none did, the file's gap has `why` as its reason. Each
+        function that was edited, or is new and spawns, must run too. So must each touched spawn.
         """
         if not touched.is_changed:
             return
@@ -94,7 +94,7 @@ class Excuses:
     def _missed_spawns(
         self, touched: Touched, execution: Execution, missed: Sequence[Function]
     ) -> Iterator[Gap]:
-        """Yield the touched spawns that never ran, but not those in `missed`, which are accounted for."""
+        """Yield the touched spawns that never ran. Skip those in `missed` functions, which `gaps` handles."""
         file = touched.path
         source = self._sources[file]
         for spawn in source.spawns:

@@ -1,4 +1,7 @@
-"""The two ways into the gate: every lane over a path, for `arena races`, and one `[[race]]` target."""
+"""The gate has two entry points: `Gate` for `arena races`, and `run_target` for one `[[race]]` target.
+
+`Gate` runs every lane over a path.
+"""
 
 import os
 import shlex
@@ -20,7 +23,7 @@ from arena.result import Code, Result, failed, passed
 from arena.text import plural
 from arena.workspace.checkout import repository_of
 
-# Languages with threads or tasks that no lane reads. A touched file in one of them is named as unread.
+# These languages have threads or tasks, but no lane. A touched file in one of them is reported as unread.
 _OTHER_SOURCES = (
     *(".m", ".mm", ".java", ".kt", ".scala", ".groovy", ".clj", ".fs", ".vb", ".dart", ".rb"),
     *(".vue", ".svelte", ".pyx", ".zig", ".nim", ".cu", ".cppm", ".ixx"),
@@ -30,7 +33,7 @@ _OTHER_SOURCES = (
 
 @attrs.frozen(kw_only=True)
 class RaceOptions:
-    """What `arena races` was asked. A part of the budget that is None is each lane's own."""
+    """These are the options of `arena races`. Where a part of the budget is None, each lane uses its own."""
 
     path: Path
     since: str | None = None
@@ -41,7 +44,7 @@ class RaceOptions:
     lend: bool = False
     lint_only: bool = False
     require: bool = False
-    """Whether a touched source file that no lane examined fails the run."""
+    """If this is true, a touched source file that no lane examined fails the run."""
     repetitions: int | None = None
     cpus: tuple[int, ...] | None = None
     deadline: float | None = None
@@ -53,7 +56,7 @@ class RaceOptions:
 
     @property
     def base(self) -> Path:
-        """What paths are shown relative to, and where a command starts."""
+        """Paths are shown relative to this directory, and the user's command starts in it."""
         return Path.cwd() if self.folder.is_relative_to(Path.cwd()) else self.folder
 
     def budget(self, lane: AnyLane) -> Budget:
@@ -75,13 +78,13 @@ class RaceOptions:
 
 
 class Gate:
-    """One run of `arena races`."""
+    """A gate is one run of `arena races`."""
 
     def __init__(self, options: RaceOptions) -> None:
         self.options = options
         self.outcomes: list[LaneOutcome] = []
         self.unread: dict[Path, str] = {}
-        """The touched source files that were not examined, each with why."""
+        """This maps each touched source file that was not examined to the reason."""
         self._seed = _seed()
         self._shares: list[tuple[AnyLane, tuple[Touched, ...]]] = []
         all_lanes = [lanes.load(name) for name in dict.fromkeys([*options.lane_names, *LANES])]
@@ -107,7 +110,7 @@ class Gate:
             )
 
     def _why_skipped(self, lane: AnyLane) -> str:
-        """Return why `lane` is not to run, or "" if it is."""
+        """Return why `lane` is skipped, or "" if it should run."""
         options = self.options
         if options.lint_only and not lane.has_lint_rules:
             return f"{lane.name} has no lint rules"
@@ -156,7 +159,7 @@ class Gate:
         return verdict, f"no file that a lane reads has changed since {options.since}"
 
     def summary(self) -> dict[str, Any]:
-        """Return the answer of `--json`."""
+        """Return the report that `--json` prints."""
         options = self.options
         base = options.base
         entries = [report.as_json(outcome, base, options.again(outcome.lane)) for outcome in self.outcomes]

@@ -1,4 +1,4 @@
-"""What a lane is asked to do, and the one way in which it runs commands."""
+"""This module defines what a lane is asked to do, and the one way in which a lane runs commands."""
 
 import contextlib
 import os
@@ -19,23 +19,23 @@ from arena.run.services.tmux.witness import read_log
 
 @attrs.frozen(kw_only=True)
 class LaneRequest:
-    """The touched files of one lane, and how to exercise them."""
+    """A request gives one lane its touched files, and says how to exercise them."""
 
     root: Path
-    """Where commands start."""
+    """Commands start in this directory."""
     top: Path
-    """How far up a lane may look for its project."""
+    """A lane may look for its project as far up as this directory."""
     touched: tuple[Touched, ...]
     budget: Budget
     env: Mapping[str, str]
     commands: tuple[tuple[str, ...], ...] = ()
-    """The user's own, in place of the lane's builds and runs."""
+    """The user's own commands replace the lane's builds and runs."""
     programs: bool = False
-    """Whether to run touched programs that are no tests."""
+    """If this is true, touched programs that are not tests run too."""
     lend: str | None = None
-    """The artifact name under which each run is lent a server."""
+    """Each run is lent a server under this artifact name. None means that no server is lent."""
     seed: int = 0
-    """The one seed to try again, or 0 for the usual series."""
+    """A seed other than 0 is the only one that is tried. With 0, the usual series of seeds is tried."""
     lint_only: bool = False
 
     def relative(self, file: Path) -> Path:
@@ -50,17 +50,17 @@ class LaneRequest:
 
     @property
     def program_files(self) -> frozenset[Path]:
-        """The files whose program may run, though it is no test."""
+        """The program of each of these files may run, though it is not a test."""
         return frozenset(touched.path for touched in self.touched if self.programs and touched.is_changed)
 
 
 @attrs.frozen(kw_only=True)
 class LaneJob(LaneRequest):
-    """A request under way: it has a private folder, and its clock is running."""
+    """A job is a request that has started: it has a private directory, and its clock is running."""
 
     scratch: Path
     shared: Path
-    """A folder that the lane's fixtures use too, for what is slow to build."""
+    """The lane's fixtures use this directory too, so it holds what is slow to build."""
     is_excused: Callable[[Defect], bool] = lambda _: False
     started: float = attrs.field(factory=clock.now)
 
@@ -77,16 +77,16 @@ class LaneJob(LaneRequest):
         return tuple(LaneStep(f"`{' '.join(argv)}`", argv, self.root) for argv in self.commands)
 
     def nearest(self, file: Path, *markers: str) -> list[Path]:
-        """Return the folders from `file` up to `top` that hold one of `markers`, innermost first."""
+        """Return the directories from `file` up to `top` that hold one of `markers`, innermost first."""
         folders = (folder for folder in file.parents if folder.is_relative_to(self.top))
         return [folder for folder in folders if any((folder / marker).is_file() for marker in markers)]
 
     def run(
         self, step: LaneStep, env: Mapping[str, str], keeper: process.Keeper | None = None
     ) -> process.Finished:
-        """Run `step` in the time that is left. Raises LaneError unless it exits, with any status."""
+        """Run `step` in the time that is left. Raise LaneError unless it exits, with any exit code."""
         left = self.seconds_left
-        # Go believes a PWD that leads here through a link, and would then find none of its files overlaid.
+        # Go trusts a PWD that leads here through a symlink, and then no path would match its overlay.
         env = {**env, "PWD": str(step.cwd)}
         finished = process.run(step.argv, cwd=step.cwd, deadline=left, env=env, keeper=keeper, keep_tail=True)
         if finished.ending is process.Ending.DEADLINE:
@@ -111,7 +111,10 @@ class LaneJob(LaneRequest):
 
 @attrs.frozen
 class Stage:
-    """Where one run happens. What it starts ends with it, and plain `tmux` misses the user's server."""
+    """A stage isolates one run.
+
+    The processes that the run starts end with the stage, and plain `tmux` does not reach the user's server.
+    """
 
     env: Mapping[str, str]
     keeper: Keeper
@@ -129,7 +132,7 @@ class Stage:
 
 @contextlib.contextmanager
 def stage(lend: str | None, cwd: Path, env: Mapping[str, str]) -> Iterator[Stage]:
-    """Set up one run. With `lend`, it gets a fresh tmux server under that artifact name."""
+    """Set up one run. With `lend`, the run gets a fresh tmux server under that artifact name."""
     if lend is None:
         with Keeper() as keeper:
             private = keeper.make_folder(Path(tempfile.gettempdir()))

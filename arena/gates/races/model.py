@@ -1,4 +1,4 @@
-"""The values that lanes and their runner exchange, and the verdict over them.
+"""This module defines the values that lanes and their runner exchange, and decides the verdict from them.
 
 Paths are absolute and resolved until they are shown. Nothing here runs or reads anything.
 """
@@ -15,7 +15,7 @@ _LIBRARY_FOLDERS = frozenset({"vendor", "node_modules", "site-packages"})
 
 
 class RaceVerdict(StrEnum):
-    """The verdicts, in order of precedence. docs/races.md gives the meanings."""
+    """The verdicts are listed in order of precedence. docs/races.md gives their meanings."""
 
     ERROR = "error"
     LANE_DEAD = "lane-dead"
@@ -45,13 +45,13 @@ class TimedOut(LaneError):
 
 @attrs.frozen
 class Function:
-    """An outermost function, which is the unit of coverage."""
+    """Coverage is counted by outermost function. `first` and `last` are the function's line numbers."""
 
     name: str
     first: int
     last: int
     spawns: bool = False
-    """Whether it starts a goroutine, a thread or a task."""
+    """This is true if the function starts a goroutine, a thread or a task."""
 
     def holds(self, line: int) -> bool:
         return self.first <= line <= self.last
@@ -59,7 +59,7 @@ class Function:
 
 @attrs.frozen
 class Spawn:
-    """The lines of one expression that starts a goroutine, a thread or a task, with its arguments."""
+    """A spawn is an expression that starts a goroutine, a thread or a task, with its arguments."""
 
     first: int
     last: int
@@ -71,13 +71,16 @@ class Spawn:
 
 @attrs.frozen
 class Touched:
-    """A file and what changed in it. With no ranges and no cuts, it only stands near a deleted file."""
+    """A touched file has a path, and the lines that changed in it.
+
+    A file with empty `ranges` and no `cuts` did not change. It counts only because it is near a deleted file.
+    """
 
     path: Path
     ranges: tuple[tuple[int, int], ...] | None = None
-    """The first and last line of each change, or None for the whole file."""
+    """Each range is the first and last line of a change. None means that the whole file is touched."""
     cuts: tuple[int, ...] = ()
-    """The lines after which something was deleted."""
+    """A cut is a line after which something was deleted."""
 
     @property
     def is_whole(self) -> bool:
@@ -97,7 +100,7 @@ class Touched:
 
 
 def is_own(file: Path, project: Path) -> bool:
-    """Return whether `file` is the project's code, and not a library that is kept in its folder."""
+    """Return whether `file` is the project's code, and not a library that is kept in its directory."""
     return file.is_relative_to(project) and _LIBRARY_FOLDERS.isdisjoint(file.relative_to(project).parts)
 
 
@@ -110,7 +113,7 @@ class Frame:
 
 @attrs.frozen
 class DefectSide:
-    """One side of a defect, placed at its innermost frame in the project."""
+    """A side is one access or wait that takes part in a defect, at its innermost frame in the project."""
 
     what: str
     file: Path | None
@@ -118,7 +121,7 @@ class DefectSide:
     line: int
     function: str = ""
     stack: tuple[Frame, ...] = attrs.field(default=(), eq=False)
-    """Innermost first. It goes on with the frames that started the thread or task, where those are known."""
+    """The innermost frame is first. The frames that started the thread or task come last, if known."""
 
     @classmethod
     def within(cls, what: str, stack: Sequence[Frame], is_own: Callable[[Path], bool]) -> "DefectSide | None":
@@ -129,18 +132,18 @@ class DefectSide:
 
 @attrs.frozen
 class Defect:
-    """What a detector or a lint rule found. A lint finding's first access is the line at fault."""
+    """A detector or a lint rule finds a defect. A lint finding's first access is the line at fault."""
 
     kind: str
     message: str
     accesses: tuple[DefectSide, ...]
     lint: bool = False
     seen: int = 1
-    """This is the number of runs in which it was seen."""
+    """The defect was seen in this many runs."""
     silent: bool = False
-    """Whether its program still exits 0, so that it cannot explain a failed run."""
+    """A silent defect lets its program exit 0, so it cannot explain a failed run."""
     seed: int = 0
-    """The seed of the first run that showed it, or 0 if that was not perturbed."""
+    """The first run that showed the defect had this seed. The seed is 0 if that run was not perturbed."""
 
 
 def distinct(defects: Iterable[Defect]) -> tuple[Defect, ...]:
@@ -155,7 +158,7 @@ def distinct(defects: Iterable[Defect]) -> tuple[Defect, ...]:
 
 @attrs.frozen
 class ParsedFile:
-    """What one parse of a file gives."""
+    """A parsed file holds the functions, lint findings, comments and spawns of one source file."""
 
     functions: tuple[Function, ...] = ()
     findings: tuple[Defect, ...] = ()
@@ -179,36 +182,39 @@ def entered_at(
 @attrs.frozen
 class Budget:
     repetitions: int
-    """The plain runs of each program at each count of CPUs, and also its perturbed runs."""
+    """Each program gets this many plain runs at each CPU count, and this many perturbed runs."""
     cpus: tuple[int, ...] = (2, 8)
     deadline: float = 600.0
-    """Seconds for the builds and plain runs together. The perturbed runs get as many again."""
+    """The builds and plain runs together may take this many seconds. The perturbed runs get as many again."""
 
 
 @attrs.frozen
 class LaneStep:
     label: str
-    """What a report calls it."""
+    """Reports call the step by this label."""
     argv: tuple[str, ...]
     cwd: Path
     passes: tuple[int, ...] = (0,)
-    """The exit statuses with which it has not failed."""
+    """The step has not failed if it ends with one of these exit codes."""
 
 
 @attrs.frozen
 class LanePlan:
-    """What exercises the touched files: `builds` once, then `runs` under the budget, with `env` added."""
+    """A plan exercises the touched files.
+
+    `builds` run once, and then `runs` repeat under the budget. `env` is added to the environment of both.
+    """
 
     builds: tuple[LaneStep, ...] = ()
     runs: tuple[LaneStep, ...] = ()
     env: Mapping[str, str] = attrs.field(factory=dict)
     unreached: Mapping[Path, str] = attrs.field(factory=dict)
-    """This maps each file that may not run to the reason."""
+    """This maps each file that might not run to the reason to report if none of its functions runs."""
 
 
 @attrs.frozen(kw_only=True)
 class Gap:
-    """Touched code that the detector did not see: a spawn, a function, or with neither a whole file."""
+    """A gap is touched code that the detector did not see: a spawn, a function, or else a whole file."""
 
     file: Path
     function: Function | None = None
@@ -223,32 +229,32 @@ class Gap:
 
 @attrs.frozen(kw_only=True)
 class Execution:
-    """What the detector saw, in one run or in many."""
+    """An execution holds what the detector saw, in one run or in many."""
 
     defects: tuple[Defect, ...] = ()
     entered: frozenset[tuple[Path, int]] = frozenset()
-    """The file and first line of each function that ran under it."""
+    """Each entry is the file and first line of a function that ran under the detector."""
     lines_run: frozenset[tuple[Path, int]] = frozenset()
-    """Lines that ran under it. A lane may leave out those that are in no `Spawn`."""
+    """These lines ran under the detector. A lane may leave out the lines that are in no `Spawn`."""
     gaps: tuple[Gap, ...] = ()
-    """Code that ran, but that it cannot see into."""
+    """This code ran, but the detector cannot see into it."""
     parallelism: int = 0
     runs: int = 0
-    """Only those in which it proved to be on."""
+    """A run counts only if there is evidence that the detector was on."""
     perturbed: int = 0
-    """How many more runs had a seed."""
+    """This many runs had a seed. They are not counted in `runs`."""
     can_perturb: bool = False
-    """Whether a seed would change the schedule."""
+    """This is true if a seed would change the schedule."""
     failures: tuple[DefectSide, ...] = ()
-    """Where each test failed."""
+    """Each failure is the place at which a test failed."""
     stuck: tuple[Defect, ...] = ()
-    """What was waiting when the probe last looked. It is reported only if the run times out."""
+    """The probe saw these waits when it last looked. They are reported only if the run times out."""
     contact: bool = False
-    """Whether a lent server was used."""
+    """This is true if some run used a lent server."""
     blind_to: frozenset[str] = frozenset()
-    """The kinds of defect that this version of the toolchain cannot find."""
+    """This version of the toolchain cannot find these kinds of defect."""
     notes: frozenset[str] = frozenset()
-    """What was not looked for, and why."""
+    """Each note says what was not looked for, and why."""
     error: LaneError | None = None
 
     def __add__(self, other: "Execution") -> "Execution":
@@ -272,33 +278,33 @@ class Execution:
 
 @attrs.frozen
 class Excuse:
-    """A `concurrency-ok: <reason>` comment."""
+    """An excuse is a `concurrency-ok: <reason>` comment."""
 
     file: Path
     line: int
     reason: str
     covers: tuple[str, ...] = ()
-    """The kinds of defect that it lifted, and `unexercised` for a function. A stale one has none."""
+    """The excuse lifted these kinds of defect, or `unexercised` for a gap. A stale excuse covers nothing."""
 
 
 @attrs.frozen(kw_only=True)
 class LaneOutcome:
-    """Everything that one lane found."""
+    """An outcome holds everything that one lane found."""
 
     lane: str
     files: tuple[Path, ...] = ()
     execution: Execution = Execution()
     gaps: tuple[Gap, ...] = ()
     excused: int = 0
-    """How many defects were excused."""
+    """This many defects were excused."""
     excuses: tuple[Excuse, ...] = ()
     lent: bool = False
     needs_parallelism: bool = True
     lint_only: bool = False
     advice: tuple[Defect, ...] = ()
-    """The lint findings in tests, which often break a rule on purpose. They fail nothing."""
+    """Lint findings in tests are advice and fail nothing, because tests often break a rule on purpose."""
     dead: str = ""
-    """Why the lane has not proved itself. Empty if it has."""
+    """This says why the lane has not proved itself. It is empty if the lane has."""
     seconds: float = 0.0
 
 

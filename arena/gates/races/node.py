@@ -1,4 +1,4 @@
-"""`race:<worktree>/<name>`: a detector lane. It must prove itself live, so it is never cached."""
+"""A `race:<worktree>/<name>` node runs a lane. It is never cached: a lane must prove itself on every run."""
 
 import os
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ def _node(plan: Plan, tree: WorktreeFiles, race: Race) -> Node:
 
 @attrs.frozen(eq=False)
 class RunLane(Work):
-    """Runs one race detector over a target's files."""
+    """This work runs one race detector over a target's files."""
 
     plan: Plan
     tree: WorktreeFiles
@@ -76,7 +76,7 @@ def _detect(plan: Plan, tree: WorktreeFiles, race: Race) -> Result:
     )
     root = fill_folder(".", values)
     result = run_target(filled, root=root, files=sorted(tree.declared(race.files)))
-    # A lane names files from its worktree, and a report from the project's root.
+    # A lane's paths are relative to its worktree, but a report's are relative to the project's root.
     findings = []
     for finding in result.findings:
         page = finding.page and os.path.relpath(root / finding.page, plan.project.root)

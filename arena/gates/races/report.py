@@ -1,4 +1,4 @@
-"""An outcome as one line, as text, as JSON and as findings. Paths are shown relative to `base`."""
+"""This module formats an outcome as one line, text, JSON or findings. Paths are shown relative to `base`."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,13 +30,13 @@ _STALE = "this excuse lifted nothing; delete it"
 
 @attrs.frozen
 class Check:
-    """One part of a lane's validation."""
+    """A check is one part of a lane's validation."""
 
     name: str
     problem: str = ""
     """The problem is empty if the check passed."""
     error: LaneError | None = None
-    """Why it could not be made."""
+    """The error says why the check could not be made."""
 
 
 def reason(outcome: LaneOutcome, base: Path) -> str:

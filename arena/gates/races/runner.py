@@ -1,4 +1,4 @@
-"""Run a lane, and make it prove itself: its findings count only beside checks made in the same run.
+"""This module runs a lane and validates it. A lane's findings count only with checks made in the same run.
 
 A lane's fixtures are small projects: `twin`, and one or more whose names begin with `planted`. Their files
 end in `.in`, so that no tool takes them for the project's own code. A comment `planted: KIND` marks each line
@@ -48,8 +48,8 @@ def run_lane(lane: AnyLane, request: LaneRequest) -> LaneOutcome:
 
 
 def _examine_and_validate(lane: AnyLane, request: LaneRequest, shared: Path) -> LaneOutcome:
-    # The planted defects are certain, so one run shows them. They go first and have a deadline of their own,
-    # so a cold toolchain warms up outside the user's.
+    # The planted defects always occur, so one run shows them. They go first and have a deadline of their own,
+    # so a cold toolchain warms up outside the user's deadline.
     once = attrs.evolve(lane.budget, repetitions=1, cpus=(2,))
     planted = Validation(lane, request.env, once, shared).planted_is_caught()
     if planted.error:
@@ -58,7 +58,7 @@ def _examine_and_validate(lane: AnyLane, request: LaneRequest, shared: Path) -> 
     if decide(outcome) is not RaceVerdict.CLEAN:
         return outcome
 
-    # Quarantine keeps no record that could go stale: a pass is given only by a lane that validates now.
+    # No validation is stored, so none can go stale: a lane passes only if it validates in this run.
     # A lane may need a second repetition to tell a defect from a busy machine.
     validation = Validation(lane, request.env, attrs.evolve(once, repetitions=2), shared)
     for make_check in (validation.twin_is_clean, validation.absence_is_noticed):
@@ -70,7 +70,7 @@ def _examine_and_validate(lane: AnyLane, request: LaneRequest, shared: Path) -> 
 
 
 def examine(lane: AnyLane, request: LaneRequest, shared: Path) -> LaneOutcome:
-    """Put the touched files through the lane, which is taken on trust here."""
+    """Run the lane on the touched files, without validating the lane."""
     try:
         missing = absent_programs(lane.programs, request.env)
         if missing and not request.lint_only:
@@ -130,7 +130,7 @@ def _examine(lane: AnyLane, job: LaneJob) -> LaneOutcome:
 
 @attrs.frozen
 class Validation:
-    """The three checks by which a lane earns its verdicts."""
+    """A validation makes the three checks that show that a lane's verdicts can be trusted."""
 
     lane: AnyLane
     env: Mapping[str, str]
@@ -201,7 +201,7 @@ def _marks(fixture: Path) -> set[tuple[str, str, int]]:
 
 
 def _detected_places(execution: Execution) -> set[tuple[str, str, int]]:
-    """Return what the detector found, in the form of `_marks`. Lint findings prove nothing about it."""
+    """Return what the detector found, in the form of `_marks`. Lint findings do not prove that it works."""
     places = set()
     for defect in execution.defects:
         for access in defect.accesses:

@@ -1,6 +1,6 @@
-"""Run a plan again and again under a detector: plain first, then perturbed by one seed after another.
+"""This module runs a plan many times under a detector: plain first, then perturbed by one seed after another.
 
-Lanes differ only in how they arm the detector and read it. Every probe is told the run's folder in
+Lanes differ only in how they arm the detector and read it. Every probe is told the run's directory in
 ARENA_RACE_RUN, and its seed, or 0, in ARENA_RACE_SCHEDULE.
 """
 
@@ -32,9 +32,12 @@ from arena.process import clock
 from arena.text import plural
 
 Arm = Callable[[Path, int], Mapping[str, str]]
-"""Given a run's empty folder and its count of CPUs: the variables that make the detector report there."""
+"""An `Arm` takes a run's empty directory and its CPU count.
+
+It returns the environment variables that make the detector report to that directory.
+"""
 Read = Callable[[Path, str], Execution]
-"""Given that folder afterwards, and what the command printed: what the detector saw."""
+"""A `Read` takes a finished run's directory and the command's output, and returns what the detector saw."""
 
 _MOST_CONTROLS = 3
 # Finding one of these takes seconds or several runs, and finding it again tells nothing.
@@ -47,7 +50,7 @@ def stress(
 ) -> Execution:
     """Run the plan under its budget. Stop at the first error, and keep what was found until then.
 
-    `serial` says that one CPU makes the code run serially, so that more are a perturbation in themselves.
+    `serial` means that the code runs serially on one CPU, so using more CPUs is itself a perturbation.
     """
     runner = _Stress(job, plan, read, arm, serial)
     try:
@@ -66,7 +69,7 @@ class _Stress:
     serial: bool
     total: Execution = Execution()
     explained: set[LaneStep] = attrs.field(factory=set)
-    """The steps with a defect that may make them fail."""
+    """Each of these steps has shown a defect that may make it fail."""
     perturbable: set[LaneStep] = attrs.field(factory=set)
 
     def run(self) -> None:
@@ -89,13 +92,16 @@ class _Stress:
             ]
 
     def _attempt(self, step: LaneStep, cpus: int, seed: int) -> bool:
-        """Run `step`, and say whether to run it again. One that ran nothing under the detector is set-up."""
+        """Run `step`, and return whether to run it again.
+
+        A step that ran nothing under the detector is set-up, and is not repeated.
+        """
         failure, seen = self._run(step, cpus, seed)
         if failure and step not in self.explained:
             if not (seed or (self.serial and cpus > 1)) or not self._passes_serially(step, cpus):
                 raise failure
             seen = self._schedule_dependent(seen, cpus, seed)
-            # An excuse forgives what a perturbation does to a test, and not a failure without one.
+            # An excuse can lift a test's failure in a run with a seed, but not in a run without one.
             if not seen.defects and not seed:
                 raise failure
         return bool(seen.runs or failure) and all(found.kind not in _FOUND_ONCE for found in seen.defects)

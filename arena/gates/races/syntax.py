@@ -1,4 +1,4 @@
-"""Read a file's functions, comments and spawns with tree-sitter, for a lane with no parser of its own."""
+"""This module reads functions, comments and spawns with tree-sitter, for lanes that have no parser."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -22,21 +22,21 @@ _CALLS = (
     "object_creation_expression",
     "constructor_expression",
 )
-# Swift's grammar has these in place of a field `arguments`.
+# Swift's grammar has these node types in place of a field `arguments`.
 _CALL_SUFFIXES = ("call_suffix", "constructor_suffix")
 
 
 @attrs.frozen(kw_only=True)
 class Syntax:
-    """What a lane looks for in a tree-sitter grammar."""
+    """A syntax says what a lane looks for in a tree-sitter grammar."""
 
     grammar: str
     functions: str
-    """A pattern for the types of the nodes that are functions."""
+    """This regular expression matches the types of the nodes that are functions."""
     spawners: str
-    """A pattern for the end of a callee that starts a thread or a task, such as `Task.Run`."""
+    """This regular expression matches the end of a callee that starts a thread or a task (`Task.Run`)."""
     is_observable: "Callable[[Node], bool]" = lambda call: True
-    """Whether the lane's probe can tell that this call of a spawner ran."""
+    """This returns whether the lane's probe can tell that a given call of a spawner ran."""
     lint: "Callable[[Path, Node], Iterable[Defect]]" = lambda file, root: ()
 
     def read(self, file: Path) -> ParsedFile:
@@ -67,7 +67,7 @@ class Syntax:
 
     def _describe_function(self, node: "Node") -> Function:
         name = outline.name(node) or outline.name(node.parent) or "a function"
-        # The text, and not the tree, since a macro's arguments are not parsed.
+        # Search the text and not the tree, since a macro's arguments are not parsed.
         spawns = re.search(rf"\b({self.spawners})\s*[(<{{]", outline.text(node)) is not None
         return Function(name, first_line(node), last_line(node), spawns)
 
@@ -117,6 +117,6 @@ def _has_code(function: "Node") -> bool:
     if body and body.type in _BLOCKS:
         return any(child.type not in _COMMENTS for child in body.named_children)
     if any(child.type in ("statements", "computed_getter") for child in function.named_children):
-        return True  # One of Swift's properties.
-    # C# has these two without a `body`: `int Size => 1;` and a program's top-level statements.
+        return True  # The node is one of Swift's properties.
+    # Two kinds of C# function have no `body`: `int Size => 1;` and a program's top-level statements.
     return body is not None or function.type in ("arrow_expression_clause", "global_statement")

@@ -1,4 +1,4 @@
-"""The `[[race]]` table of BUILD.toml."""
+"""This module defines the `[[race]]` table of BUILD.toml."""
 
 import attrs
 

@@ -1,4 +1,4 @@
-"""Which files below a path are touched: all of them, or the lines that differ from a commit."""
+"""This module finds what is touched below a path: every file, or the lines that differ from a commit."""
 
 import functools
 import os
@@ -12,7 +12,7 @@ from arena.workspace.checkout import repository_of
 from arena.workspace.files import list_files
 from arena.workspace.git import git, merge_base
 
-# Other people's code, test data and build output, by the conventions of the lanes' languages.
+# In the lanes' languages, these names conventionally mark other people's code, test data and build output.
 _FOREIGN = ("vendor", "testdata", "third_party", "node_modules", "site-packages")
 _GENERATED_MARKERS = ("pyvenv.cfg", "CMakeCache.txt")
 _DIFF = (
@@ -69,7 +69,7 @@ def deleted_since(ref: str, folder: Path) -> list[Path]:
 
 
 def neighbours(deleted: Iterable[Path], files: Sequence[Path]) -> set[Path]:
-    """For each deleted file, return those of `files` below the nearest folder that still has some."""
+    """Return those of `files` that are below each deleted file's nearest directory that still has some."""
     occupied = {folder for file in files for folder in file.parents}
     nearest = {next((folder for folder in file.parents if folder in occupied), None) for file in deleted}
     return {file for file in files if not nearest.isdisjoint(file.parents)}

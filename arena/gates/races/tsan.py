@@ -1,4 +1,4 @@
-"""Read ThreadSanitizer's reports. Go's race detector is the same runtime, with a layout of its own."""
+"""This module reads ThreadSanitizer's reports. Go's race detector is the same runtime with its own layout."""
 
 import os
 import re
