@@ -1,7 +1,7 @@
-"""Start using the arena. The public interface is `arena init`, `arena tailor` and `arena import`.
+"""This package helps a project start using the arena, through `arena init`, `tailor` and `import`.
 
-`tailor` proposes targets. For a quoted file, `example` reads it, `decide` says whether it should run, and
-`recipes` says how; `pages` does that for inline blocks, and `library` knows the project's own package.
-`draft` turns the answers into tables, and `edits` writes all of them or none. `registry` imports targets.
-No example is ever started here.
+`tailor` runs the first two commands, and `proposal` collects what they would add. For a quoted file, `decide`
+says whether the file should run, and its language's recipes say how. `pages` does the same for inline blocks,
+and `library` finds the services that the project's own package uses. `draft` turns the answers into tables,
+and `edits` writes all of them or none. `registry` imports targets. No example is ever started here.
 """

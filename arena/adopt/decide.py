@@ -1,4 +1,6 @@
-"""This module decides what to do about one quoted file. The hazards only read text, so they err both ways.
+"""This module decides what to do about one quoted file.
+
+The hazard rules only read text, so they can both miss a hazard and report a false one.
 
 Explained as `proposed-exemptions`: The exemptions that `init` and `tailor` write for you to review.
 
@@ -48,7 +50,7 @@ def _pattern_for_calls(programs: str) -> str:
     return rf"(?:(?<![\w.$-])|(?<=\\[nt]))(?:{words})(?=[\"'`;)$\\|&<]|[ \t]*$|[ \t]+(?![ \t]|:?=))"
 
 
-# What parts two words: in a shell, in a list, or in Rust's chain of `.arg()`.
+# This matches what separates two words in a shell command, in a list, or in a chain of Rust's `.arg()`.
 _GAP = r"""(?:["',\s\[]|\)\s*\.args?\(&?)+"""
 _GIT = r"git(?:~-[Cc]~[^\s,]+)*"
 _DANGERS = (
@@ -95,7 +97,8 @@ _IN_CALLERS_HOME = HazardRule(
     r"~/|\$\{?HOME\b|\b(?:Path\.home|expanduser|UserHomeDir|home_?dir)\b",
 )
 _TMUX_OPTIONS = rf"\b(?:tmux|TMUX_BIN\}}?){_GAP}(?:-\w+{_GAP}(?:[^-\s]\S*\s+)?)*-[2CNluv]*"
-# A socket's name is looked up in a private folder. A path may be that of a server that the caller is using.
+# tmux looks up a socket name in a private directory, so a name is safe. A socket path may belong to a server
+# that the caller is using.
 _SOCKET_NAME = Regex(rf"{_TMUX_OPTIONS}L|\bsocket_name(?=\s*[=:(][^=])|\b(?:With)?[Ss]ocketName(?=\s*[:(])")
 _SOCKET_PATH = HazardRule(
     "ambient",
@@ -105,7 +108,8 @@ _SOCKET_PATH = HazardRule(
 _MAKES_TEMPORARY = (
     r"\b(?:mktemp|mkdtemp(?:Sync)?|MkdirTemp|CreateTemp|TemporaryDirectory|tempdir(?=\()|TempDir::new)\b"
 )
-# These hold for programs in any language. An adapter has a path of its own past them.
+# These rules apply to programs in any language. They are skipped for an example with an adapter, which has
+# its own way to reach the lent server.
 _OBSTACLES = (
     HazardRule(
         "ambient",
@@ -183,7 +187,7 @@ def _list_obstacle_rules(file: SourceFile, makes_folder: bool) -> list[HazardRul
 
 
 def _without_tidying(code: str) -> str:
-    """Return `code` without the calls that only remove a temporary file or directory of its own."""
+    """Return `code` without the calls that only remove a temporary file or directory that it created."""
     for name in re.findall(rf"\b(\w+)(?:, \w+)?\s*:?=[^=;\n]{{0,30}}?\b{_MAKES_TEMPORARY}", code):
         if len(re.findall(rf"\b{name}(?:, \w+)?\s*:?=(?!=)", code)) == 1:
             operand = rf"""[ \t]+"?\$\{{?{name}\b\}}?"?(?:/\w[\w.-]*)*"?"""
@@ -203,10 +207,10 @@ class RunAsArtifact:
 
     recipe: Recipe
     services: tuple[str, ...]
-    """The services to lend. There are none if it needs no server."""
+    """These are the services to lend. The tuple is empty if the file needs no server."""
     code: str
     inputs: tuple[str, ...]
-    """The local files that it uses, which another artifact may run."""
+    """These are the local files that the example uses. Another artifact may run them."""
     has_adapter: bool
     own_servers: bool
     stops_server: bool
@@ -239,7 +243,8 @@ def decide(example: SourceFile, *, may_install: bool = True) -> Decision:
     if not example.exists:
         return ByHand("the checkout that runs does not have it")
     decision = _propose_target(example, may_install)
-    # An example with no recipe is given the benefit of the doubt: it may be witnessed, once it has one.
+    # An example with no recipe is assumed to get a private HOME, since tmux may witness it once it has a
+    # recipe.
     is_home_private = not has_adapter(example) and (
         isinstance(decision, ByHand) or "tmux" in decision.services
     )

@@ -16,7 +16,8 @@ from arena.errors import ArenaError
 from arena.languages.common.recipe import Hazard, PrepareStep, Recipe
 from arena.text import plural
 
-# A key of [defaults] may describe the file's other artifacts and not fit a new one. These values undo it.
+# A key of [defaults] may suit the file's existing artifacts but not a new one. These values override such
+# keys.
 _UNDO: dict[str, object] = {
     "build": [],
     "build_cwd": ".",
@@ -35,10 +36,10 @@ class Draft:
     """A draft holds the tables to append to one BUILD file."""
 
     def __init__(self, build: BuildFile, text: str) -> None:
-        """`text` is what the file holds so far, which is nothing for a new file."""
+        """Start a draft from `text`, the file's current content, which is empty for a new file."""
         self.build = build
         self.notes: list[str] = []
-        """A line for the user about each table."""
+        """The notes tell the user about each added table."""
         self._text = text
         self._tables: list[str] = []
         document = tomllib.loads(text.removeprefix(edits.BOM))
@@ -149,7 +150,10 @@ class Draft:
         return text
 
     def _defaults_need_a_generator(self) -> bool:
-        """Return whether `[defaults]` speaks of a generator's match, so that a new table needs an `each`."""
+        """Return whether `[defaults]` uses a generator's keys or placeholders.
+
+        If so, a new table needs an `each`.
+        """
         if self._defaults.keys() & {"each", "exclude", "overrides"}:
             return True
         inherited = {
@@ -178,13 +182,16 @@ class Draft:
         return name
 
     def _add_steps(self, steps: Sequence[PrepareStep]) -> list[str]:
-        """Return the value of `prepare` for a table that needs `steps`. It repeats those of `[defaults]`."""
+        """Add `steps` to the file, and return the value of `prepare` for a table that needs them.
+
+        The value repeats the steps that `[defaults]` lists.
+        """
         if not steps:
             return []
         return list(dict.fromkeys([*self._defaults.get("prepare", ()), *map(self._add_step, steps)]))
 
     def _add_step(self, step: PrepareStep) -> str:
-        """Return the step's name in this file, after adding it unless a step there makes the same output."""
+        """Add `step`, unless the file has a step with the same output. Return the step's name there."""
         for name, outputs in self._step_outputs.items():
             if step.output in outputs or (name == step.name and not step.output):
                 return name
@@ -220,7 +227,10 @@ def _describe_services(services_by_page: Mapping[str, Sequence[str]]) -> str:
 
 
 def artifact_name(language: str, file: str, taken: Collection[str], all_files: Collection[str]) -> str:
-    """Return a free name for the artifact of `file`. It has the suffix if only that tells it from another."""
+    """Return an unused name for the artifact of `file`.
+
+    The name includes the file's suffix if nothing else tells the file from another in `all_files`.
+    """
     path, suffix = posixpath.splitext(file)
     directory, stem = posixpath.split(path)
     parent = posixpath.basename(directory.removesuffix("/src"))

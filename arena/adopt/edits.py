@@ -1,4 +1,4 @@
-"""Edit a project's files: TOML as a person would write it, keeping comments, BOM and line ends."""
+"""This module edits a project's TOML files as a person would, keeping comments, BOM and line endings."""
 
 import contextlib
 import json
@@ -65,7 +65,7 @@ def unique(name: str, taken: Collection[str]) -> str:
 
 
 def commands(argvs: Sequence[Argv]) -> object:
-    """Return the plainest value that loads as these commands."""
+    """Return the simplest TOML value that loads as these commands."""
     if len(argvs) != 1:
         return argvs
     [argv] = argvs
@@ -75,7 +75,7 @@ def commands(argvs: Sequence[Argv]) -> object:
 
 
 def command_line(argv: Argv) -> str:
-    """Return a command for a person to read. Placeholders go unquoted."""
+    """Format a command for a person to read. Placeholders are not quoted."""
     return " ".join(word if _PLAIN_WORD.fullmatch(word) else shlex.quote(word) for word in argv)
 
 
@@ -90,7 +90,7 @@ def _format_value(value: object) -> str:
 
 
 def appended(text: str, tables: Sequence[str]) -> str:
-    """Return `text` unchanged, followed by `tables` with its kind of line end."""
+    """Return `text` unchanged, followed by `tables` with the same line endings as `text`."""
     gap = ""
     if text.removeprefix(BOM):
         gap = "\n" if text.endswith("\n") else "\n\n"
@@ -98,7 +98,7 @@ def appended(text: str, tables: Sequence[str]) -> str:
 
 
 def edited(text: str, change: Callable[[Any], object]) -> str:
-    """Return `text` after `change`, with its comments, BOM and line ends."""
+    """Return `text` after `change` has edited its TOML document. Comments, BOM and line endings stay."""
     import tomlkit
 
     body = text.removeprefix(BOM)
@@ -146,7 +146,7 @@ def written(root: Path, files: Mapping[str, str]) -> Iterator[None]:
     """Write `files`, and give them their old text back if the `with` block raises an exception."""
     with contextlib.ExitStack() as undo:
         for name, text in files.items():
-            # Through a link, so that it stays one.
+            # Write to a symlink's target, so that the symlink stays a symlink.
             path = Path(os.path.realpath(root / name))
             try:
                 _write(path, text.encode(), undo)

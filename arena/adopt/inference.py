@@ -1,4 +1,6 @@
-"""The project of a repository that has no configuration: what `arena init` would write, held in memory.
+"""This module infers the project of a repository that has no configuration.
+
+The result is what `arena init` would write, but it is only held in memory.
 
 Explained as `no-configuration`: What a run does where there is neither arena.toml nor `targets/`.
 
@@ -26,7 +28,7 @@ from arena.pages.survey import survey
 from arena.regex import Regex
 from arena.workspace.files import list_files
 
-# Nothing in such a file can change what is inferred, unless a page quotes it.
+# A file that matches cannot change what is inferred, unless a page quotes it.
 _IRRELEVANT = Regex(
     r"\.(?:png|jpe?g|gif|svg|ico|webp|woff2?|css|html|po)$"
     r"|(?:^|/)(?:LICEN[CS]E(?:-[A-Z]+)?|COPYING|NOTICE|AUTHORS|CODEOWNERS)$"
@@ -35,7 +37,7 @@ _IRRELEVANT = Regex(
 
 
 def infer_project(root: Path, named_paths: Sequence[Path], memo: Memo | None) -> Inference:
-    """Return the configuration for `root`. Unlike that of `init`, it installs nothing."""
+    """Return the configuration for `root`. Unlike the one that `init` writes, it installs nothing."""
     files, signatures = list_files(root, root, memo and memo.sibling("listings"))
     found = survey(root, named_paths, memo and memo.sibling("pages"))
     if not found.pages:
@@ -47,7 +49,8 @@ def infer_project(root: Path, named_paths: Sequence[Path], memo: Memo | None) ->
 
     shown = {os.path.relpath(quote.path, root) for quote in proposal.plan.quoted.scan.quotes}
     shown.update(found.pages)
-    # These may be taken last, since a memo keeps nothing that rests on a file which is newer than the memo.
+    # It is safe to take these signatures after the files were read, because a memo stores nothing that
+    # depends on a file newer than the memo.
     for file in files:
         if file in shown or not _IRRELEVANT.search(file):
             signatures[f"{root}/{file}"] = signature(f"{root}/{file}")

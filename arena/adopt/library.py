@@ -1,4 +1,4 @@
-"""This module tells which servers some code, or the package that a project documents, talks to."""
+"""This module finds the services that a piece of code, or a project's own package, uses."""
 
 import posixpath
 import re
@@ -12,7 +12,8 @@ from arena.languages.common.source import NOT_THE_LIBRARY, SourceFile
 from arena.regex import Regex
 from arena.workspace.files import list_files
 
-# By service: how a description names it, and what shows that code uses it.
+# Each service has two patterns. The first finds its name in a package's description. The second finds code
+# that uses it.
 _SERVICES = {
     "tmux": ("tmux", r"(?i:tmux)"),
     "postgres": (
@@ -27,7 +28,8 @@ _SERVICES = {
         r"|\b(?:redis|valkey)(?:-cli\b|::)|\bgo-redis\b",
     ),
 }
-# Code that uses a service holds one of these in some letter case, which is far quicker to find than its sign.
+# Code that uses a service contains one of these strings, in upper or lower case. Searching for them is far
+# quicker than matching the patterns above.
 _FRAGMENTS = {
     "tmux": ("tmux",),
     "postgres": ("pg", "postgres", "psql", "createdb", "lib/pq"),
@@ -35,9 +37,11 @@ _FRAGMENTS = {
 }
 _ADDRESS = r"postgres(?:ql)?(?:\+\w+)?://"
 _ADDRESSES = {"postgres": _ADDRESS, "redis": r"\b(?:redis|valkey)s?://"}
-# An address alone may be the value of a setting, which nothing connects to.
+# An address alone may be just a setting that nothing connects to, so the code must also have a call like
+# these.
 _CONNECTS = Regex(r"(?i)(?:connect|engine|pool|client|from_url|\.open|dial)\w*\(")
-# What comes before the name of a database or a role: in an address, a call, a connection string or psql.
+# These match the text before the name of a database or a role, in an address, a call, a connection string or
+# a psql command.
 _BEFORE_NAME = {
     "databases": rf"{_ADDRESS}[\w.:@-]*/|"
     r"""\b(?:dbname|database)\s*[=:]\s*["']|\bdbname=|\bpsql\b[^|;\n]*\s-d\s*""",
@@ -61,7 +65,10 @@ def services_in(code: str) -> list[str]:
 
 
 def postgres_names(code: str) -> dict[str, list[str]]:
-    """Return the `databases` and `roles` that `code` connects with, and that nothing would have created."""
+    """Return the `databases` and `roles` that `code` connects with but does not create.
+
+    Those that PostgreSQL always has are left out.
+    """
     created = re.findall(r'(?i)\bcreate(?:db|user|\s+(?:database|role|user))\s+"?([\w-]+)', code)
     existing = {"postgres", "template0", "template1", *created}
     needed = {}

@@ -65,28 +65,28 @@ _NAME_WITH_SUFFIX = "{{slug}}-{{ext}}"
 
 @attrs.frozen(kw_only=True)
 class PageTarget:
-    """A `[[page]]` for all the pages that the site lists."""
+    """A page target describes one `[[page]]` table, for all the pages that the site lists."""
 
     name: str | None
-    """The pattern for the names of its artifacts, where the default would give two of them one name."""
+    """This pattern names the artifacts. It is None unless the default would give two pages the same name."""
     each: str | None
-    """It is given only where the worktree is not the whole project."""
+    """This glob selects the pages. It is None if the worktree is the whole project."""
     only: Sequence[str]
     exclude: Sequence[str]
     env: Mapping[str, str]
     services: Mapping[str, Sequence[str]]
-    """The services of each page that has something to run."""
+    """This maps each page that has something to run to its services."""
     with_own_servers: Sequence[str]
-    """The pages that are lent tmux, and whose blocks name a socket of their own."""
+    """These pages are lent tmux, and their blocks name a socket of their own."""
     code: str
-    """The text of all the blocks that could run."""
+    """This is the joined text of all the blocks that could run."""
     steps: Sequence[PrepareStep]
     path: Sequence[str]
     programs: Sequence[str]
     files: Sequence[str]
     preamble: Mapping[str, str]
     undefined: Sequence[str]
-    """Names that the project's own doctest runner provides, and that the preamble does not."""
+    """The project's own doctest runner provides these names, and the preamble does not."""
 
     @property
     def usual_services(self) -> Sequence[str]:

@@ -38,7 +38,7 @@ def site_text(found: Survey, languages: Mapping[str, str] | None = None) -> str:
 
 
 class ProjectProposal:
-    """A proposal holds all that would be added to a project, and what only a person can settle."""
+    """A proposal holds everything that would be added to a project, and what is left for a person to do."""
 
     def __init__(
         self, root: Path, new_files: Mapping[str, str], *, may_install: bool = True, memo: Memo | None = None
@@ -52,14 +52,14 @@ class ProjectProposal:
         self.not_code: list[str] = []
         self.to_do: list[str] = []
         self.generated: dict[str, File] = {}
-        """The files that pages show and git ignores, which were given an exemption."""
+        """Pages show these files and git ignores them, so each was given an exemption."""
         self._new_files = dict(new_files)
         self._may_install = may_install
         self._memo = memo
 
     @cached_property
     def plan(self) -> Plan:
-        """The plan with the proposed pages, and without what is proposed for quoted files."""
+        """The plan includes the proposed pages, but not what is proposed for quoted files."""
         project = parse_project(self.root, self.files(), self._memo)
         return Plan(project, locate(project), memo=self._memo)
 
@@ -89,7 +89,8 @@ class ProjectProposal:
     def add_pages(self) -> bool:
         """Propose a `[[page]]`, and return whether there is one to propose.
 
-        A project that already has one has made its own choice.
+        Nothing is proposed for a project that already has a `[[page]]`, since its authors have made their
+        choice.
         """
         project = self.plan.project
         for build in project.builds.values():
@@ -159,7 +160,8 @@ class ProjectProposal:
                 case NotCode():
                     self.not_code.append(self._not_code_entry(file))
                 case ByHand(why) if not self._may_install:
-                    # With no configuration there is nowhere to settle it, so its quotes show as skipped.
+                    # Without a configuration file the user has nowhere to add a recipe, so the file's quotes
+                    # are reported as skipped.
                     self._open_draft(build).add_exemption(file.file, Hazard("no-recipe", why))
                 case ByHand(why):
                     by_hand[_format_advice(file, build, why)].append(file.key)
@@ -183,7 +185,11 @@ class ProjectProposal:
         return decision
 
     def _not_code_entry(self, file: File) -> str:
-        """Return the file's path from the root, which holds whichever worktree comes to own it."""
+        """Return the `not_code` glob for `file`.
+
+        The glob is the file's path from the project's root, which stays valid whichever worktree comes to own
+        the file. A file outside the project or under `.arena/` is named by its key instead.
+        """
         path = self.plan.project.show(file.quotes[0].path)
         return edits.exactly(file.key if path.startswith(("../", ".arena/")) else path)
 
@@ -216,7 +222,7 @@ class ProjectProposal:
         return ignored
 
     def _build_for_pages(self) -> BuildFile:
-        """Return a file whose worktree is the whole project, at best one with no `[defaults]` to inherit."""
+        """Return a BUILD file whose worktree is the whole project, preferably one without `[defaults]`."""
         for tree in self.plan.trees.values():
             document = tomllib.loads(self._read_current_text(tree.build.label).removeprefix(edits.BOM))
             is_only_choice = tree.build.label == self.plan.project.site_file
@@ -225,7 +231,10 @@ class ProjectProposal:
         return self._new_build()
 
     def _build_of(self, file: File) -> BuildFile:
-        """Return the BUILD file that owns `file`. Files in no worktree get one that is the whole project."""
+        """Return the BUILD file that owns `file`.
+
+        A file that is in no worktree gets a new BUILD file, whose worktree is the whole project.
+        """
         if file.worktree is None:
             return self._new_build()
         return self.plan.project.builds[file.worktree]

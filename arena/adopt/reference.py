@@ -74,7 +74,10 @@ def _format_explanations(explanations: Iterable[tuple[str, list[str]]]) -> Itera
 
 
 def _format_sections(cls: type, marks: str) -> Iterator[str]:
-    """Yield the section for `cls`, then those of the tables that nest in it. `marks` starts its heading."""
+    """Yield the section for `cls`, then the sections of its nested tables.
+
+    `marks` is the run of `#` that starts the heading.
+    """
     is_artifact_variant = issubclass(cls, LendSpec) and cls is not ArtifactSpec
     inherited = declared_keys(ArtifactSpec) if is_artifact_variant else {}
     fields = [field for name, field in declared_keys(cls).items() if field != inherited.get(name)]

@@ -1,4 +1,6 @@
-"""`init` and `tailor`: write what is proposed for a project, and list what only a person can settle.
+"""This module implements `arena init` and `arena tailor`.
+
+Both write what is proposed for a project, and list what is left for a person to do.
 
 Explained as `tailor`: What `arena tailor` proposes for a quoted file that is neither run nor exempt.
 
@@ -117,7 +119,10 @@ def init(root: Path) -> list[str]:
 
 
 def tailor(start: Path, *, check: bool) -> tuple[list[str], bool]:
-    """Return what to tell the user, and whether nothing was left to do. `check` writes nothing."""
+    """Add what is proposed for quoted files, or write nothing if `check` is true.
+
+    Return what to tell the user, and whether there was nothing to add and nothing left for a person.
+    """
     root = find_root(start)
     if root is None:
         raise ArenaError(f"there is no {ARENA_FILE} or targets/ in {start} or above it. Run: arena init")
@@ -157,7 +162,7 @@ def _next_step(proposal: ProjectProposal) -> str:
 
 
 def _unsettled(proposal: ProjectProposal) -> Iterator[str]:
-    """Yield the faults of the project that no proposal cures."""
+    """Yield the project's problems that no proposal fixes."""
     plan = proposal.plan
     coverage = plan.quoted.coverage
     if not plan.quoted.scan.pages and not coverage.unread:
@@ -172,7 +177,10 @@ def _unsettled(proposal: ProjectProposal) -> Iterator[str]:
 
 
 def _drift(plan: Plan) -> Iterator[str]:
-    """Yield advice on each drift. Listing drift turns a gate off, so tailor only says where it would go."""
+    """Yield advice on each drift.
+
+    A `[[known_drift]]` turns a check off, so tailor only says where to add one.
+    """
     for subject in plan.quoted.drift.values():
         tree = plan.trees[subject.worktree]
         result = judge(subject, tree.checkout)

@@ -1,4 +1,4 @@
-"""Convert libtmux.org's artifact registry into BUILD files.
+"""This package converts libtmux.org's artifact registry into BUILD files.
 
 `probe` has node run the registry, and `pins` asks git where its checkouts came from. `commands` makes its
 commands portable, and `sharing` chooses those that become prepare steps. `build_file` writes the tables, and

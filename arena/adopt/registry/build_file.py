@@ -31,18 +31,18 @@ _HOME = Piece("shell", '"$HOME"')
 
 @attrs.frozen
 class Converted:
-    """This is one worktree of a registry, as a BUILD file."""
+    """This class holds one worktree of a registry, converted to a BUILD file."""
 
     slug: str
     local: str
-    """The text of the file, for the checkouts that are on this machine."""
+    """This text of the BUILD file names the checkouts on this machine."""
     pinned: str
-    """The same text with a pin, where the checkout has a remote."""
+    """This text pins the checkout instead. It equals `local` if there is no pin."""
     pin: Pin | None
     counts: str
     notes: tuple[str, ...]
     faults: tuple[tuple[str, str], ...]
-    """Pairs of an artifact's name and a part of it that did not come over."""
+    """Each fault pairs an artifact's name with a part of that artifact that could not be imported."""
 
     @property
     def label(self) -> str:
@@ -106,11 +106,12 @@ def convert_worktree(registry: Registry, slug: str, root: Path) -> Converted:
 
 
 def _make_path_rewriter(registry: Registry, entry: RegistryEntry, root: Path) -> PathRewriter:
-    """Return what stands for each directory of this machine in the commands of `entry`."""
+    """Return the rewriter that replaces this machine's directories in the commands of `entry`."""
     home = os.path.expanduser("~")
     pieces = {home: _HOME}
     near_project = [os.path.dirname(registry.file), str(root)]
-    # What lies around both the project and the registry moves with them, unless it is everybody's directory.
+    # The directory that holds both the project and the registry is assumed to move with them, unless it is or
+    # contains the home directory or the temporary directory.
     around = os.path.commonpath([root, registry.file])
     if not any(Path(shared).resolve().is_relative_to(around) for shared in (home, gettempdir())):
         near_project.append(around)
@@ -128,7 +129,7 @@ def _make_path_rewriter(registry: Registry, entry: RegistryEntry, root: Path) ->
 
 
 def _relative_piece(placeholder: str, directory: str, start: str) -> Piece:
-    """Return `directory` as a path from `start`, for which `placeholder` stands."""
+    """Return `directory` as a path relative to `start`, with `placeholder` standing for `start`."""
     relative = os.path.relpath(directory, start)
     return Piece("text", placeholder if relative == "." else f"{placeholder}/{relative}")
 
@@ -138,12 +139,15 @@ def _from_root(directory: Path, root: Path) -> str:
 
 
 class _TableWriter:
-    """This writes the steps and artifacts of one worktree. A command that artifacts repeat becomes a step."""
+    """A table writer writes the steps and artifacts of one worktree.
+
+    A command that several artifacts repeat becomes a step.
+    """
 
     def __init__(self, artifacts: Sequence[PortableEntry]) -> None:
         self._artifacts = artifacts
         self.complete = [artifact for artifact in artifacts if not artifact.faults]
-        """The artifacts that came over whole."""
+        """These artifacts were imported without a fault."""
         prepares = {artifact.entry.name: artifact.prepare for artifact in self.complete}
         runs = {artifact.entry.name: artifact.run for artifact in self.complete}
         self._sharing = find_shared_steps(prepares, runs)
@@ -163,7 +167,7 @@ class _TableWriter:
         return tables
 
     def notes_on(self, artifact: PortableEntry) -> list[str]:
-        """Return what the user should know of how an artifact came over."""
+        """Return notes for the user on how `artifact` was imported."""
         notes = list(artifact.notes)
         if artifact.faults:
             return notes
@@ -208,7 +212,8 @@ class _TableWriter:
     def _recipe_keys(self, artifact: PortableEntry) -> dict[str, object]:
         steps, build = self._split_prepare(artifact)
         run = artifact.run
-        # Such a tool keeps compiled dependencies in the build directory, so that must outlive the build.
+        # An incremental build tool keeps compiled dependencies in the build directory, so that directory must
+        # outlive the build.
         is_incremental = _trusts_mtimes((*build, run))
         if any(map(uses_build, steps)) or (is_incremental and not self._would_be_overwritten(artifact)):
             build = [_in_shared_folder(command) for command in build]
@@ -227,7 +232,7 @@ class _TableWriter:
 
 
 def _unfinished_table(artifact: PortableEntry, keys: dict[str, object]) -> str:
-    """Return a table that fails until a person finishes it, so that nobody takes it for covered."""
+    """Return a table that fails until a person finishes it, so that nobody thinks the artifact is covered."""
     message = f"not imported whole: finish it in targets/{artifact.entry.slug}/BUILD.toml"
     failing = ["sh", "-c", 'echo "$1" >&2; exit 1', "sh", message]
     comment = f"TODO, not carried over: {'; '.join(artifact.faults)}. What is known of its commands is below."
@@ -263,7 +268,10 @@ def _command_keys(build: Sequence[RegistryCommand], run: RegistryCommand) -> dic
 
 
 def _suggest_witnessing(artifacts: Sequence[PortableEntry], run_side: Path) -> Iterator[str]:
-    """Yield a note on the examples that are whole programs, and whose adapter is in another file."""
+    """Yield notes on the examples that could be witnessed.
+
+    These are whole programs whose adapter is in another file.
+    """
     plain = []
     with_own_servers = []
     for artifact in artifacts:
@@ -285,7 +293,7 @@ def _suggest_witnessing(artifacts: Sequence[PortableEntry], run_side: Path) -> I
 
 
 def _trusts_mtimes(commands: Iterable[RegistryCommand]) -> bool:
-    """Return whether a command starts a tool that goes by modification times, if need be by a launcher."""
+    """Return whether any command starts a tool that relies on modification times, even through a launcher."""
     programs: set[str] = set()
     for command in commands:
         programs.update(map(os.path.basename, command.argv))
@@ -307,7 +315,7 @@ def _name_steps(steps: Iterable[RegistryCommand]) -> dict[RegistryCommand, str]:
     for step in steps:
         argv = step.argv
         if "--" in argv[:-1]:
-            argv = argv[argv.index("--") + 1 :]  # What comes before is a launcher.
+            argv = argv[argv.index("--") + 1 :]  # The words before "--" are a launcher.
         words = [Path(argv[0]).name]
         words += [Path(word).stem for word in argv[1:] if re.fullmatch(r"\w[\w./-]*", word)]
         first_two = list(dict.fromkeys(words))[:2]

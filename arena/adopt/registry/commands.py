@@ -1,4 +1,4 @@
-"""Rewrite a registry's commands so that they work on any machine."""
+"""This module rewrites a registry's commands so that they work on any machine."""
 
 import os
 import posixpath
@@ -17,7 +17,7 @@ from arena.targets.artifacts import leaves
 
 BUILD = "{{build}}"
 _READ_TOKEN_PATTERN = re.escape(READ_TOKEN).replace("@", "(?P<read>[0-9a-f]*)")
-# This matches what is left of the token where the registry cut or changed the content.
+# This matches what is left of READ_TOKEN if the registry cut or changed a file's content.
 _READ_REMAINS = Regex(r"arena-read|[ ,/.=\\\"'\n]\tend", re.IGNORECASE)
 
 
@@ -26,7 +26,7 @@ class Piece:
     """A piece is part of one word of a command."""
 
     kind: Literal["text", "shell", "read"]
-    """The value is text that may hold placeholders, shell code, or a file whose content goes here."""
+    """The kind says what `value` is: text that may hold placeholders, shell code, or a file to read."""
     value: str
 
 
@@ -35,9 +35,9 @@ class PathRewriter:
     """A path rewriter replaces this machine's paths with placeholders or shell code."""
 
     folders: Mapping[str, Piece]
-    """The piece that stands for each absolute path."""
+    """This maps each directory's absolute path to the piece that replaces it."""
     node: str
-    """The absolute path of the node that ran the registry."""
+    """This is the absolute path of the node executable that ran the registry."""
 
     def rewrite_command(self, command: RegistryCommand) -> RegistryCommand:
         """Return a portable form of `command`. If only a shell can make one of its words, it uses `sh -c`."""
@@ -60,7 +60,7 @@ class PathRewriter:
 
     def _split_word(self, word: str) -> Iterator[Piece]:
         folders = "|".join(map(re.escape, sorted(self.folders, key=len, reverse=True)))
-        # A folder may follow a short option, as in -I/x, but not the rest of a longer path.
+        # A directory may follow a short option, as in -I/x. It must not be the tail of a longer path.
         starts = r"(?:(?<![\w./-])|(?<=^-[A-Za-z])|(?<=file://))"
         folder = rf"{starts}(?P<folder>{folders})(?![\w.+@-])"
         braces = r"(?P<braces>\{(?=\{\s*[A-Za-z_]))"
@@ -84,9 +84,9 @@ def _join_pieces(pieces: Iterable[Piece]) -> str:
 
 
 def _wrap_in_shell(words: list[list[Piece]]) -> Argv:
-    """Return an `sh -c` command that makes these words and runs them.
+    """Return an `sh -c` command that builds these words and runs them as a command.
 
-    Placeholders go in as arguments, since what they stand for may need quoting.
+    Placeholders are passed as arguments, since their values may need quoting.
     """
     arguments: list[str] = []
 
@@ -131,13 +131,13 @@ class PortableEntry:
     prepare: tuple[RegistryCommand, ...]
     run: RegistryCommand
     notes: tuple[str, ...]
-    """These say what was imported in another form."""
+    """The notes say what was imported in another form."""
     faults: tuple[str, ...]
-    """These say what has to be finished by hand."""
+    """The faults say what has to be finished by hand."""
 
 
 def make_portable(entry: RegistryEntry, rewriter: PathRewriter) -> PortableEntry:
-    """Return an entry with portable commands, among them those that repeat what its functions did."""
+    """Return `entry` with portable commands, including any that replay its functions' changes to disk."""
     notes = [f'its key "{key}" is not carried over: the arena has none like it' for key in entry.unknown_keys]
     faults = [rewriter.show(fault) for fault in entry.faults]
     run = entry.run or RegistryCommand(".", ("false",))
@@ -187,7 +187,10 @@ def _replay_effects(
     notes: list[str],
     faults: list[str],
 ) -> Iterator[RegistryCommand]:
-    """Yield commands that do what the function `call` did to the disk. Add a fault where none can."""
+    """Yield commands that replay what the registry's function `call` did to the disk.
+
+    Add a fault for each effect that no command can replay.
+    """
     for effect in effects:
         path = rewriter.show(effect.path)
         if effect.call == "machine":
@@ -208,16 +211,16 @@ def _replay_effects(
                     f"{call}() changes {path} ({effect.call}) in a way that the import has no command for"
                 )
             elif effect.call != "mkdir":
-                # Copies and writes are worth a look; a directory that is made is not.
+                # The user should review a copy or a write, but a new directory needs no note.
                 notes.append(f"{call}() writes {path} ({effect.call}); a command now does")
             for argv in argvs:
                 yield RegistryCommand(".", argv)
 
 
 def _find_replay_argvs(effect: Effect) -> list[tuple[str, ...]]:
-    """Return the commands that repeat a change to the disk, or none if the import has none for it."""
+    """Return the commands that replay a change to the disk, or an empty list if none can."""
     chmod = [("chmod", effect.mode, effect.path)] if effect.mode else []
-    # One word of a command line holds only so much, and only text.
+    # A command-line argument has a limited length, and can hold only text.
     is_text = len(effect.text) < 30_000 and not {"\0", "\ufffd"} & set(effect.text)
     if effect.call == "writeFile" and is_text and "arena-read" not in effect.text.lower():
         return [("sh", "-c", _WRITE_SCRIPT, "sh", effect.path, effect.text), *chmod]

@@ -1,4 +1,4 @@
-"""This module runs an import from start to end, and gives an account of what is left to do."""
+"""This module runs an import from start to end, and reports what is left to do."""
 
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -14,7 +14,7 @@ from arena.config.project import SITE_FILE
 from arena.targets.plan import Plan
 from arena.text import plural
 
-# For each of the site's other lists, what the user has to do if it is not found.
+# This says what the user has to do if one of the site's other lists is not found.
 _IF_NOT_FOUND = {
     "KNOWN_DRIFT": "list any known drift by hand",
     "NOT_IN_THE_ARENA": "arena tailor proposes exemptions",
@@ -23,7 +23,7 @@ _IF_NOT_FOUND = {
 
 
 def import_registry(file: Path, root: Path, tell: Callable[[str], None], *, pin: bool = False) -> bool:
-    """Write the BUILD files for the registry in `file`, and return whether everything came over."""
+    """Write the BUILD files for the registry in `file`, and return whether everything was imported."""
     registry = probe(file, root)
     worktrees = [convert_worktree(registry, slug, root) for slug in registry.ports]
     site_files, lines = scaffold(root, SITE_FILE, languages=registry.languages)
@@ -107,7 +107,7 @@ def _describe_pin(pin: Pin, *, is_applied: bool) -> Iterator[str]:
 
 
 def _find_left_out(registry: Registry, plan: Plan) -> Iterator[tuple[str, str]]:
-    """Yield the name of each entry that a BUILD file which was kept lacks, with what to do about it."""
+    """Yield each artifact, exemption or known drift that an existing BUILD file lacks, with advice."""
     for entry in registry.entries:
         if entry.name not in plan.artifacts:
             yield entry.name, _advice(entry.slug)

@@ -1,4 +1,4 @@
-"""Ask git where a local checkout came from, so that a BUILD file can pin it."""
+"""This module asks git where a local checkout came from, so that a BUILD file can pin it."""
 
 import os
 import shutil
@@ -15,9 +15,9 @@ class Pin:
     """A pin holds the keys with which another machine can check out the same files."""
 
     keys: dict[str, str]
-    """The keys to write in `[worktree]`."""
+    """These keys go in the `[worktree]` table."""
     caveats: list[str]
-    """The reasons why the pin would not give the files that are on this machine."""
+    """Each caveat is a reason why the pin would not give the files that are on this machine."""
 
 
 def find_pin(run: Path, quoted: Path | None, root: Path) -> Pin | None:
@@ -67,7 +67,7 @@ def _find_upstream(folder: Path, root: Path) -> _Upstream | None:
     commit = ask("rev-parse", "HEAD")
     if not url or not commit:
         return None
-    # A branch that was made from origin/main tracks that, and is pushed under its own name.
+    # A branch that was made from origin/main tracks origin/main, but is pushed under its own name.
     pushed_as = []
     for name in (branch, upstream):
         if ask("rev-parse", f"refs/remotes/{remote}/{name}") == commit:
@@ -83,7 +83,10 @@ def _find_upstream(folder: Path, root: Path) -> _Upstream | None:
 
 
 def _make_portable_url(url: str, folder: Path, root: Path) -> str:
-    """Return `url` without any token, or a local path as one that starts at the project's root."""
+    """Return `url` in a form that another machine can use.
+
+    An HTTP URL loses its credentials. A local path is made relative to the project's root, as `//path`.
+    """
     if url.startswith(("https://", "http://")):
         parts = urlsplit(url)
         return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()

@@ -1,4 +1,4 @@
-"""Have node run a site's registry, and parse what it says of the site's ports and artifacts."""
+"""This module has node run a site's registry, and parses the ports and artifacts that it reports."""
 
 import json
 import os
@@ -38,7 +38,7 @@ class RegistryCommand:
     cwd: str
     argv: Argv
     tool: str = ""
-    """The program that it needs on PATH, which a `sh -c` around it would hide."""
+    """The command needs this program on PATH. An `sh -c` wrapper would hide the program's name."""
 
 
 @attrs.frozen
@@ -46,10 +46,10 @@ class Effect:
     """An effect is something that the registry's own code did, such as writing a file."""
 
     call: str
-    """A function of node:fs, or "machine" for a look at the platform or the environment."""
+    """The call is a function of node:fs, or "machine" if the code read the platform or the environment."""
     path: str
     text: str
-    """What it writes, or the path that it copies."""
+    """The text is the content of a write, or the source path of a copy."""
     mode: str
 
 
@@ -69,7 +69,7 @@ class RegistryEntry:
     run_effects: tuple[Effect, ...]
     unknown_keys: tuple[str, ...]
     faults: tuple[str, ...]
-    """These say what could not be learnt of it. If there are any, `run` may be None."""
+    """The faults say what could not be learnt about the entry. If there are any, `run` may be None."""
 
 
 @attrs.frozen
@@ -77,9 +77,9 @@ class Port:
     """A port holds what the site says of one slug, apart from its artifacts."""
 
     run: str
-    """The absolute path of the checkout that runs."""
+    """This is the absolute path of the checkout that runs."""
     quoted: str
-    """The checkout that pages quote, or empty if the site names none."""
+    """This is the path of the checkout that pages quote. It is empty if the site names none."""
     exemptions: list[dict[str, str]] = attrs.field(factory=list)
     known_drift: list[dict[str, str]] = attrs.field(factory=list)
 
@@ -92,15 +92,15 @@ class Registry:
     entries: tuple[RegistryEntry, ...]
     on_load: tuple[Effect, ...]
     build: str
-    """The folder that its functions were given."""
+    """The registry's functions were given this directory as `build`."""
     node: str
-    """The program that ran them."""
+    """This node executable ran the registry."""
     ports: dict[str, Port]
     languages: dict[str, str]
     exporters: dict[str, str]
-    """The module in which each of the site's other lists was found."""
+    """This maps each of the site's other lists to the module that exports it."""
     faults: tuple[tuple[str, str], ...]
-    """Each of these names a list that could not be read in full, and says why."""
+    """Each fault names a list that could not be read in full, and says why."""
 
     @property
     def not_found(self) -> list[str]:
@@ -165,7 +165,7 @@ def _run_node(node: str, file: Path, root: Path, exporters: dict[str, str]) -> t
 
 
 def _parse_languages(answer: dict[str, Any], ports: dict[str, Port]) -> dict[str, str]:
-    """Return the slug of each fence language that belongs to a port of another name."""
+    """Map each fence language to the slug of its port, where the two names differ."""
     slug_by_language = answer["exported"].get("LANG_TO_PORT", {}).get("value")
     if not isinstance(slug_by_language, dict):
         return {}
@@ -221,7 +221,7 @@ def _add_waivers(answer: dict[str, Any], ports: dict[str, Port], faults: list[tu
     for name, keys in (("KNOWN_DRIFT", ("why",)), ("NOT_IN_THE_ARENA", ("code", "why", "gate"))):
         waivers = answer["exported"].get(name, {}).get("value") or {}
         if not isinstance(waivers, dict):
-            # It is then reported below, as one malformed item.
+            # The loop below then reports the value as one malformed item.
             waivers = {"": waivers}
         for key, value in waivers.items():
             slug, _, path = key.partition(":")
@@ -241,7 +241,7 @@ def _add_waivers(answer: dict[str, Any], ports: dict[str, Port], faults: list[tu
 
 
 def _check_names(entries: list[dict[str, Any]]) -> list[str]:
-    """Return the mistakes that leave an entry with no file or name to be written under."""
+    """Return a message for each missing or invalid slug or artifact name, and for each repeated name."""
     if not entries:
         return ["ARTIFACTS is empty."]
     mistakes = []

@@ -1,4 +1,4 @@
-"""Choose which of the commands that a registry's artifacts repeat become shared prepare steps."""
+"""This module chooses which of the commands that a registry's artifacts repeat become prepare steps."""
 
 import re
 from collections import Counter
@@ -19,9 +19,9 @@ class Sharing:
     """A sharing says which commands become prepare steps."""
 
     shared_counts: dict[str, int]
-    """The number of each artifact's first commands that are steps."""
+    """This says, for each artifact, how many of its leading commands are steps."""
     steps: dict[RegistryCommand, list[RegistryCommand]]
-    """The steps, each with those that must precede it."""
+    """This maps each step to the steps that must precede it."""
 
 
 def find_shared_steps(
@@ -29,8 +29,8 @@ def find_shared_steps(
 ) -> Sharing:
     """Return the steps that artifacts can share, given the prepare commands and the run command of each.
 
-    Steps run before builds, so only a leading run of repeated commands can move. When one artifact gives up a
-    step, another may be left alone with it, so this repeats until nothing changes.
+    Steps run before builds, so only an artifact's leading commands can become steps. When one artifact gives
+    up a step, another may be left as that step's only user, so the search repeats until nothing changes.
     """
     shared_counts = {name: _count_until_repeat(commands) for name, commands in prepares.items()}
     while True:
@@ -54,7 +54,7 @@ def uses_build(command: RegistryCommand) -> bool:
 
 
 def _count_until_repeat(commands: Sequence[RegistryCommand]) -> int:
-    """Count the commands before the first repeat. One that an artifact gives twice is meant to run twice."""
+    """Count the commands before the first repeat. A command that is listed twice is meant to run twice."""
     for index, command in enumerate(commands):
         if command in commands[:index]:
             return index
@@ -89,7 +89,7 @@ def _find_overwriting(
 ) -> list[str]:
     """Return the artifacts that would build different things at one path of a directory that they share.
 
-    The registry's own runner took them in turn. Here one may be built while another runs.
+    The registry's own runner ran artifacts one at a time. The arena may build one while another runs.
     """
     # These are the unshared commands of each artifact whose steps use the build directory.
     own = {}
