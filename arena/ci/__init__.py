@@ -1,4 +1,4 @@
-"""Answer the questions that a CI job asks of the plan.
+"""This package answers the questions that a CI job asks about the plan.
 
 This package computes cache keys, splits a run into shards and merges their reports. It also finds what has
 changed since a commit, whether that commit fails too, and whether the keys hold every input.

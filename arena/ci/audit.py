@@ -1,4 +1,4 @@
-"""`--audit` reruns what passed, in a copy that holds only its keyed inputs.
+"""`--audit` reruns each artifact that passed, in a copy that holds only its keyed inputs.
 
 A pass in a copy that several artifacts share is believed. A failure counts only in a copy of the artifact's
 own, and only if the artifact then passes in the real tree once more.
@@ -92,13 +92,16 @@ def audit(report: Report, session: Session, progress: Callable[[str], None]) -> 
 def _run_in_copies(
     plan: Plan, group: list[Artifact], no_isolate: bool
 ) -> Iterator[tuple[Artifact, Result, bool]]:
-    """Yield each artifact with its result, and whether its prepare steps also saw only keyed files."""
+    """Run the artifacts of `group` in copies of their keyed inputs.
+
+    Yield each artifact, its result, and whether its prepare steps passed with only the keyed files.
+    """
     tree = group[0].tree
     steps = group[0].spec.prepare
     keyed = {}
     for artifact in group:
         keyed[artifact] = input_paths(plan, plan.nodes[NodeId("lend", artifact.name)])
-    # A step without `watches` may read any example, and hand it on to the others in its outputs.
+    # A step without `watches` may read any example, and pass it to the other artifacts through its outputs.
     watches_all = any(tree.build.prepare[step].watches is None for step in with_dependencies(tree, steps))
     results: dict[Artifact, Result] = {}
     if len(group) > 1 and not watches_all:
@@ -107,7 +110,7 @@ def _run_in_copies(
         if artifact not in results or not results[artifact].passed:
             results |= _run_in_one_copy(plan, {artifact: files}, files, no_isolate)
 
-    # Where a prepare step failed among the keyed files alone, try once more with the files that it may read.
+    # If a prepare step failed with only the keyed files, try once more with the other files that it may read.
     unprepared = {}
     for artifact in group:
         if results[artifact].code is Code.PREPARE_FAILED:
@@ -135,7 +138,10 @@ def _find_extra_step_files(tree: WorktreeFiles, watches_all: bool) -> set[str]:
 def _run_in_one_copy(
     plan: Plan, keyed: Mapping[Artifact, set[str]], for_steps: set[str], no_isolate: bool
 ) -> dict[Artifact, Result]:
-    """Prepare one copy among the files `for_steps`, then run each artifact there among its own."""
+    """Run the prepare steps in a new copy of the files `for_steps`, then run each artifact there.
+
+    For each artifact, the copy holds that artifact's own keyed files and what the steps made.
+    """
     first = next(iter(keyed))
     with scratch_folder() as folder:
         copy = AuditCopy(plan, first.tree, folder)
@@ -155,7 +161,7 @@ def _record_audit(session: Session, artifact: Artifact, in_copy: Result, audit_s
         session.results[name] = _with_facts(session.results[name], audit=audit_status)
         return
     session.forget(name)
-    # The pass may have come from the store, and be stale for this very reason.
+    # The pass may have come from the store, and be stale because of the undeclared input.
     options = Options(no_prepare=session.options.no_prepare, no_isolate=session.options.no_isolate)
     again = run_aside(renew_plan(session.plan), [name], options)
     result = again.results[name]
@@ -200,7 +206,7 @@ def _update_entry(session: Session, entry: Entry, audited: set[NodeId]) -> Entry
         session.execute(name)
     elif name not in audited:
         return entry
-    # Where only a quote had failed, `--against` may have labelled the verdict.
+    # If only a quote failed, `--against` may have labelled the verdict, so keep the entry's facts.
     facts = {**entry.result.facts, **session.results[name].facts}
     result = _with_facts(session.results[name], **facts)
     return entry._replace(result=result, log=session.logs.get(name) or None)
@@ -221,18 +227,18 @@ class AuditCopy:
         self._folder = folder
         self._project_root = plan.project.root
         self._mirrored = [self._project_root, *(other.root for other in plan.trees.values())]
-        """The real directories whose files may have a place in the copy."""
+        """Only files from these real directories are mirrored in the copy."""
         self._copied: dict[Path, str] = {}
-        """The signature of each copied file, which tells whether a run has changed it."""
+        """This maps each copied file to its signature, which shows whether a run has changed the file."""
         self._prepared: set[Path] = set()
-        """The files that the prepare steps made."""
+        """The prepare steps made these files."""
         self._sources = cache(lambda file: list(self._follow_links(Path(file))))
         self._place_in_copy = cache(lambda path: folder / path.relative_to("/"))
         for kept in (self._project_root, tree.root, tree.here):
             self._place_in_copy(kept).mkdir(parents=True, exist_ok=True)
 
     def prepare(self, steps: Sequence[str], files: Collection[str]) -> Result:
-        """Run the steps among `files`. What they make stays for every artifact that follows."""
+        """Run the steps in a copy of `files`. What they make stays for every artifact that follows."""
         self._reset_to(files)
         before = set(self._walk())
         names = step_ids(self._tree, steps)
@@ -240,12 +246,12 @@ class AuditCopy:
         if names:
             results = run_aside(self._make_plan(), names, Options()).results
         self._prepared = set(self._walk()) - before
-        # A step may rewrite a file, such as a lock file, and the artifacts then see it as it was left.
+        # A step may rewrite a file, such as a lock file. The artifacts must then see the rewritten file.
         self._copied = {path: signature(path) for path in self._copied}
         return results[worst(results)] if results else passed()
 
     def lend(self, artifact: Artifact, files: Collection[str], no_isolate: bool) -> Result:
-        """Build and lend an artifact among `files`, with nothing left over from the previous artifact."""
+        """Build and lend `artifact` in a copy of `files`, with nothing left from the previous artifact."""
         self._reset_to(files)
         plan = self._make_plan()
         plan.artifacts[artifact.name] = attrs.evolve(artifact, tree=plan.trees[self._tree.name])
@@ -271,7 +277,7 @@ class AuditCopy:
         self._copied = {path: signature(path) for path in wanted}
 
     def _follow_links(self, file: Path) -> Iterator[Path]:
-        """Yield each link on the way to a file, and then the file. A key holds what a link leads to too."""
+        """Yield each symlink on the way to `file`, and then the file. A key also covers a link's target."""
         reached = Path("/")
         for part in file.parts[1:]:
             reached = reached / part
@@ -330,7 +336,8 @@ class AuditCopy:
         services: dict[type, tuple[ServiceSpec, ...]] = {ServiceSpec: real.of(ServiceSpec)}
         build = BuildFile(name=real.name, path=path, worktree=worktree, prepare=real.prepare, tables=services)
         project = Project(self._place_in_copy(self._project_root), Site(), {real.name: build})
-        # No key of the copy is kept, so it need not hash its files. But a list may not be empty.
+        # The copy's cache keys are never stored, so its files need no hashing. The listing holds a dummy name
+        # because it must not be empty.
         listing = project.state / "files.json"
         write_json(listing, ["none"])
         checkout = Checkout(self._place_in_copy(self._tree.root), listing=listing)

@@ -1,4 +1,4 @@
-"""Export another commit of the user's repository to a separate directory, and sync it at its own pins."""
+"""This module exports another commit of the user's repository, and syncs it at that commit's pins."""
 
 import contextlib
 import os
@@ -50,7 +50,10 @@ class Revision:
 
 
 def find_head_commit(folder: Path) -> str | None:
-    """Return the commit that `folder` is at, whoever owns its repository. Asking runs nothing from it."""
+    """Return the HEAD commit of the repository that holds `folder`, or None if there is none.
+
+    This works whoever owns the repository, and runs no code from it.
+    """
     top = repository_of(folder)
     if top is None:
         return None
@@ -77,10 +80,13 @@ def is_shallow(top: Path) -> bool:
 
 
 def export(top: Path, commit: str, folder: Path) -> list[Path]:
-    """Check `commit` out in a new repository that borrows the objects of `top`.
+    """Check `commit` out in a new repository at `folder` that borrows the objects of `top`.
 
-    `git worktree add` would register it in the user's repository, and run their hooks. Returns the submodules
-    that stay empty although `top` has them checked out, since their commit is not on this machine.
+    Return the submodules that stay empty although `top` has them checked out, because their commit is not on
+    this machine.
+
+    `git worktree add` is not used, because it would register the checkout in the user's repository and run
+    the user's hooks.
     """
     folder.mkdir(parents=True, exist_ok=True)
     environment = WITHOUT_USER_CONFIG | {"GIT_DEFAULT_REF_FORMAT": "files"}
@@ -108,8 +114,8 @@ def export(top: Path, commit: str, folder: Path) -> list[Path]:
 def _write_files(top: Path, commit: str, folder: Path) -> None:
     """Write the files of `commit` into `folder`.
 
-    This goes through the user's repository, since only that knows its sparse patterns and can fetch what it
-    lacks. The index is the export's, so objects are all that this may add to the user's repository.
+    Git runs against the user's repository, because only that repository has the sparse patterns and can fetch
+    missing objects. Git uses the export's index, so it can add nothing but objects to the user's repository.
     """
     environment = {"GIT_INDEX_FILE": str(folder / ".git/index"), "GIT_LFS_SKIP_SMUDGE": "1"}
     plain_index = ("-c", "core.splitIndex=false", "-c", "index.sparse=false", "-c", "submodule.recurse=false")
@@ -120,7 +126,8 @@ def _write_files(top: Path, commit: str, folder: Path) -> None:
     )
     as_committed = ("-c", "core.autocrlf=false", "-c", "core.eol=lf")
     git(*in_export, *as_committed, "read-tree", "--reset", "-u", commit, cwd=folder, env=environment)
-    # Under core.autocrlf, a file that git wrote has CRLF and one that the user wrote may not. Follow each.
+    # Under core.autocrlf, a file that git wrote has CRLF, but one that the user wrote may not. Give each
+    # exported file the line endings of the user's copy.
     converts_line_ends = git("config", "--get-regexp", r"^core\.(autocrlf|eol)$", cwd=top, check=False).ok
     if not converts_line_ends:
         return
@@ -189,8 +196,8 @@ def plan_revision(
 ) -> Plan | None:
     """Export a commit to `folder` and return its plan, or None if the commit has no arena.
 
-    This syncs `worktrees`, those that might generate one of `artifacts`, and what they depend on.
-    Raises ArenaError or OSError if the commit cannot be had whole, or cannot be planned.
+    This syncs `worktrees`, the worktrees that might generate one of `artifacts`, and those they depend on. It
+    raises ArenaError or OSError if the commit cannot be exported in full, or cannot be planned.
     """
     lacking = export(revision.top, revision.commit, folder)
     if lacking:
@@ -219,7 +226,7 @@ def plan_revision(
 
 @contextlib.contextmanager
 def _without_overrides(worktrees: Iterable[str]) -> Iterator[None]:
-    """Unset, for the duration, the environment variables that replace these worktrees' checkouts."""
+    """Unset the environment variables that override these worktrees' checkouts, until the block ends."""
     hidden = {}
     for worktree in worktrees:
         for role in ROLES:
@@ -254,7 +261,8 @@ def _sync(user: Project, project: Project, worktree: Worktree) -> str:
     """Check out a worktree's pins in the export. Return why that failed, or "" if it worked."""
     build = worktree.build
     fetching_project = _ProjectWithExportedState(user.root, project.site, {}, exported=project.root)
-    # An archive's command is the commit's own. A repository's relative path counts from the user's project.
+    # An archive's command comes from the exported commit. A repository's relative path is resolved from the
+    # user's project.
     source = build if build.worktree.archive else attrs.evolve(build, path=user.root / build.label)
     pins: dict[Role, str] = {"run": worktree.run.pin}
     if build.worktree.quoted_ref is not None:
@@ -272,9 +280,10 @@ def _sync(user: Project, project: Project, worktree: Worktree) -> str:
 
 
 def _confine_to_export(worktree: Worktree, folder: Path, fault: str) -> Worktree:
-    """Mark as absent each checkout that lies outside the export, and give `fault` as the cause of any other.
+    """Mark as absent each checkout that lies outside the export.
 
-    A directory outside the repository holds today's files, whatever the commit, so nothing may run in it.
+    A directory outside the repository holds today's files, whatever the commit, so nothing may run in it. If
+    `fault` is not empty, it becomes the reason for any other absent checkout.
     """
 
     def confine(checkout: Checkout) -> Checkout:
@@ -290,7 +299,8 @@ def _confine_to_export(worktree: Worktree, folder: Path, fault: str) -> Worktree
 def _copy_ignored_inputs(here: Plan, checkouts: dict[str, Worktree], folder: Path) -> None:
     """Copy the inputs that git ignores into the export.
 
-    They belong to the machine. Without them the commit would fail too, and take the blame.
+    These files belong to the machine, not to a commit. Without them the exported commit would fail too, and
+    the failure would wrongly be labelled pre-existing.
     """
     for name, checkout in checkouts.items():
         tree = here.trees.get(name)
@@ -298,7 +308,7 @@ def _copy_ignored_inputs(here: Plan, checkouts: dict[str, Worktree], folder: Pat
             continue
         for file in find_unlisted_inputs(here, tree):
             target = checkout.run.path / file
-            # A link of the commit's may lead anywhere, and nothing outside the export is written.
+            # A symlink in the commit may point anywhere, and nothing may be written outside the export.
             if not os.path.lexists(target) and Path(os.path.realpath(target)).is_relative_to(folder):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(tree.locate(file), target)

@@ -53,7 +53,7 @@ _BASELINE_LOGS = "logs/baseline"
 
 
 class BaselineLabel(StrEnum):
-    """A label says whose failure it is. Those that most need the author's attention come first."""
+    """A label says how a failure compares with the baseline. The most urgent labels come first."""
 
     REGRESSION = "regression"
     NEW = "new"
@@ -67,18 +67,18 @@ class _TreeRun:
     """A tree run is one run of the failed nodes, either at the baseline or in the user's tree."""
 
     round: int
-    """The number of the round. It is 0 for the run that found the failures."""
+    """Round 0 is the run that found the failures."""
     is_baseline: bool
     load: float
-    """The one-minute load average at its end."""
+    """This is the one-minute load average at the end of the run."""
     results: Mapping[NodeId, Result]
 
 
 def choose_label(here: Sequence[Result], at_base: Sequence[Result], ref: str) -> tuple[BaselineLabel, str]:
     """Return a failure's label and the reason for it.
 
-    `here` holds the results in the user's tree, starting with the failure. `at_base` holds those at the
-    commit, and is empty if the commit has no such node.
+    `here` holds the results in the user's tree, starting with the failure. `at_base` holds the results at the
+    baseline commit, and is empty if that commit has no such node.
     """
     for results, where in ((here, "here"), (at_base, f"at {ref}")):
         passes = sum(result.good for result in results)
@@ -128,7 +128,8 @@ def label_failures(
 ) -> Report:
     """Rerun the report's failures at `revision`, and return the report with a label on each.
 
-    Without `rounds` the commit runs once. With it, each round runs the commit and then the user's tree.
+    Without `rounds`, the failures run once at the commit. With `rounds`, each round runs them at the commit
+    and then in the user's tree.
     """
     failed = {}
     for entry in report.entries:
@@ -196,7 +197,7 @@ def _run_rounds(
 
 
 def _keep_runnable(plan: Plan, names: Sequence[NodeId]) -> list[NodeId]:
-    """Return the names that `plan` has a node for, without those that need pages if it has none."""
+    """Return the `names` that `plan` has a node for. If `plan` has no pages, omit nodes that need them."""
     nodes = plan.nodes
     return [name for name in names if name in nodes and (plan.has_pages or not nodes[name].inputs.site)]
 
@@ -208,7 +209,10 @@ def _rerun(plan: Plan, names: Sequence[NodeId], options: Options, jobs: int) -> 
 def _plan_baseline(
     session: Session, names: list[NodeId], revision: Revision, folder: Path
 ) -> tuple[Plan | None, dict[NodeId, Result]]:
-    """Return the commit's plan, and a result for each node that it may have but that cannot run there."""
+    """Return the commit's plan, or None if it has none, and a `not-run` result for some of `names`.
+
+    Those are the nodes that the commit may have, but that cannot run there.
+    """
     closures = {}
     nodes = []
     for name in names:
@@ -216,7 +220,7 @@ def _plan_baseline(
         nodes += closures[name]
     worktrees = {node.worktree for node in nodes}
     if any(node.inputs.site or quotes_of(node) for node in nodes):
-        # Any worktree may hold the page, so the commit gets all that this checkout has.
+        # Any worktree may hold the page, so sync every worktree that is present in the user's checkout.
         worktrees |= {name for name, tree in session.plan.trees.items() if not tree.absent}
     artifacts = [artifact.name for artifact in artifacts_in(session.plan, names)]
     try:
@@ -235,7 +239,7 @@ def _plan_baseline(
 
 
 def _explain_absence(plan: Plan, node: Node, wanted: Collection[str]) -> str:
-    """Return which absent worktree may hide `node` from `plan`, and why it is absent, or "" if none does."""
+    """Return a message naming an absent worktree that may hide `node` from `plan`, or "" if none does."""
     if quotes_of(node):
         if plan.has_pages:
             for unread in plan.quoted.scan.unread:

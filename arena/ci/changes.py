@@ -1,7 +1,7 @@
-"""`--changed-since` selects the nodes that could come out otherwise than at another commit.
+"""`--changed-since` selects the nodes whose results could differ from those at another commit.
 
-The commit is exported and planned, and each node's key is compared with its own there. So the rules for who
-owns a file are the cache's, and it makes no difference whether an edit is committed, staged or untracked.
+The commit is exported and planned, and each node's key is compared with its key at that commit. So a file
+belongs to the same nodes as it does for the cache, whether an edit is committed, staged or untracked.
 
 Explained as `changed-since`: What `arena run --changed-since REF` selects.
 
@@ -76,12 +76,12 @@ from arena.workspace.git import merge_base
 
 @attrs.frozen
 class Changes:
-    """Changes name the nodes that may come out otherwise than they did at `base`."""
+    """Changes list the nodes whose results may differ from their results at `base`."""
 
     base: Revision
     nodes: list[NodeId]
     notes: list[str]
-    """These say what was compared, and what was selected because it could not be."""
+    """The notes say what was compared, and what was selected because it could not be compared."""
 
 
 def changed_since(session: Session, selected: Sequence[NodeId], revision: Revision) -> Changes:
@@ -113,9 +113,10 @@ def changed_since(session: Session, selected: Sequence[NodeId], revision: Revisi
 
 
 def _find_base(revision: Revision) -> tuple[Revision, str]:
-    """Return the commit to compare with, and a note that says which it is.
+    """Return the commit to compare with, and a note that names it.
 
-    That is the merge base, because what others have since added to the ref is not this branch's change.
+    The commit is the merge base, because what others have since added to the ref is not this branch's change.
+    If there is no merge base, it is `revision` itself.
     """
     commit = merge_base(revision.top, revision.commit)
     if commit is None:
@@ -148,7 +149,7 @@ class _FileComparison:
         self._listed = cache(_list_known_files)
 
     def cannot_compare(self, key: Key) -> bool:
-        """Return whether a key holds a file of which the commit knows nothing."""
+        """Return whether `key` holds a file that the commit does not record, such as one that git ignores."""
         return any(map(self._has_incomparable_file, key.walk()))
 
     def is_in_repository(self, plan: Plan, path: Path) -> bool:
@@ -164,7 +165,7 @@ class _FileComparison:
         return self._find_separate_checkout(path) is None and not self._leaves_repository(path)
 
     def _find_separate_checkout(self, path: Path) -> tuple[WorktreeFiles, Role] | None:
-        """Return the checkout that holds `path`, if that is no part of the repository's commits."""
+        """Return the worktree and role of the checkout that holds `path`, if no commit records its files."""
         for tree in self.now.trees.values():
             for role in ROLES:
                 checkout = _select_checkout(tree, role)
@@ -240,7 +241,7 @@ class _FileComparison:
     def _leaves_repository(self, path: Path) -> bool:
         """Return whether `path` lies outside the repository, or links outside it in the commit.
 
-        An absolute link leads to today's file from the export too.
+        In the export, an absolute symlink still points to today's file, so the two cannot be compared.
         """
         if not path.is_relative_to(self._base.top):
             return True
@@ -268,7 +269,7 @@ def _select_checkout(tree: WorktreeFiles, role: Role) -> Checkout:
 
 
 class _NodeComparison:
-    """A node comparison tells whether a node could come out otherwise than at the commit."""
+    """A node comparison tells whether a node's result could differ from its result at the commit."""
 
     def __init__(self, session: Session, files: _FileComparison) -> None:
         self._session = session
@@ -280,7 +281,7 @@ class _NodeComparison:
         self._nodes_then = self._then.nodes
         self._answers_then = Answers(self._then.workspace, Stamps(self._then.project.state / "stamps"))
         self.unrecorded: list[NodeId] = []
-        """The nodes that count as unchanged by their declared inputs alone."""
+        """The store has no record of these nodes, so only their declared inputs were compared."""
         self._own_inputs_differ = cache(self._compare_inputs)
         self._site_differs = cache(self._compare_site)
 
@@ -342,7 +343,10 @@ class _NodeComparison:
         return self._key_differs(node, before, is_traced) or self._read_a_changed_file(reads)
 
     def _quoted_sources_differ(self, node: Node, before: Node | None) -> bool:
-        """Compare the sources of a node's quotes, since the export may lack the checkout that they show."""
+        """Return whether a node's quotes, or the files that they come from, differ.
+
+        The sources are compared instead of the node's key, since the export may lack the quoted checkout.
+        """
         sources = [self._now.trees[node.worktree].build.path]
         for file_set in node.inputs.files:
             for path in file_set.paths:
@@ -353,7 +357,7 @@ class _NodeComparison:
         return self._quotes_differ(quotes_of(node), quotes_before)
 
     def _pages_differ(self, node: Node, before: Node) -> bool:
-        """Return whether a page has come or gone among those whose blocks a node checks."""
+        """Return whether a page was added to or removed from those whose blocks `node` checks."""
         return self._name_pages(self._now, node.inputs.pages) != self._name_pages(
             self._then, before.inputs.pages
         )
@@ -385,7 +389,7 @@ class _NodeComparison:
                 return now.digest != self._keys_then.of_worktree(tree.name).digest
             return before is None or now.digest != self._keys_then.of(before, is_traced=is_traced).digest
         except (KeyError, ArenaError, OSError):
-            return True  # Running it will tell what is wrong.
+            return True  # Running the node will show what is wrong.
 
     def _find_record(self, node: Node) -> Record | None:
         """Return the record that tells what a node reads, if the store has one."""
@@ -398,7 +402,7 @@ class _NodeComparison:
 
     def _read_a_changed_file(self, reads: Reads) -> bool:
         answers = self._session.freshness.answers
-        # A record that no longer holds does not tell what the node would read now.
+        # A stale record does not show what the node would read now.
         if not answers.hold(reads):
             return True
         for question in map(Question.parse, reads):
@@ -410,7 +414,7 @@ class _NodeComparison:
         return False
 
     def _answer_differs(self, question: Question, today: str) -> bool:
-        """Return whether the commit may answer a question about the project's files otherwise."""
+        """Return whether the commit's answer to a question about a file may differ from `today`."""
         path = self._session.freshness.answers.locations.path_of(question.subject)
         if path is None:
             return True
@@ -423,7 +427,7 @@ class _NodeComparison:
         artifact = artifact_of(node)
         if not (node.target and artifact and self._then.has_pages):
             return False
-        # Quotes are joined to an artifact by path, so ask for it where the export has it.
+        # Quotes are matched to an artifact by path, so look the artifact up at its path in the export.
         exported = attrs.evolve(artifact, tree=self._then.trees[node.worktree])
         return not set(self._then.quoted.drift_of(exported)).issubset(node.needs)
 
@@ -444,7 +448,8 @@ class _NodeComparison:
         return (
             self._any_file_differs(filter(None, [self._now.project.site.quoted_snapshot]))
             or any(differs(quote.page) or differs(quote.path) for quote in now)
-            # A renderer's settings, or the page that includes it, can make the same page quote otherwise.
+            # An unchanged page can quote something else if a renderer's settings or an including page
+            # changed.
             or self._list_directives(self._now, now) != self._list_directives(self._then, then)
         )
 
@@ -457,7 +462,7 @@ class _NodeComparison:
         return directives
 
     def _outline_site(self, plan: Plan) -> tuple[object, ...]:
-        """Return a plan's worktrees, its pages and what its artifacts run, as far as no sync affects them."""
+        """Return a plan's worktrees, pages and artifacts' `runs`, without anything that a sync affects."""
         pages = self._name_pages(plan, plan.quoted.scan.pages)
         runs = set()
         for artifact in plan.artifacts.values():

@@ -1,4 +1,4 @@
-"""Do the work that --shard, --changed-since, --against and --audit add before and after `arena run`."""
+"""This module does what --shard, --changed-since, --against and --audit add before and after a run."""
 
 import sys
 import time
@@ -29,7 +29,7 @@ class CiOptions:
     audit: bool
     jobs: int
     selection: Mapping[str, Any]
-    """The other arguments that decide what a run checks, by flag."""
+    """This maps each other flag that decides what a run checks to its value."""
 
 
 class CiJob:
@@ -51,9 +51,9 @@ class CiJob:
         self._facts: dict[str, Any] = {}
         self._since: str | None = None
         self.selected = list(selected)
-        """The nodes to run."""
+        """These are the nodes to run."""
         self.may_be_empty = ""
-        """The reason why an empty selection is no error, if there is one."""
+        """This says why an empty selection is not an error. If it is "", an empty selection is an error."""
         if self._shard and selected:
             self.selected = self._shard.select_share(selected)
             self.may_be_empty = f"{self._shard} is empty: there is nothing to run"
@@ -81,7 +81,7 @@ class CiJob:
         session = self._session
         options = self._options
         with session.records.secrets_hidden():
-            # The baseline goes first, while the machine is still as the failures found it.
+            # The baseline runs first, while the machine is still in the state in which the failures happened.
             if self._baseline:
                 report = label_failures(
                     report, session, self._baseline, _print_progress, rounds=options.rounds, jobs=options.jobs

@@ -1,7 +1,7 @@
-"""Compute cache keys that need no toolchain and no sync.
+"""This module computes cache keys that need no toolchain and no sync.
 
 Such a key holds a node's inputs without its tools, and a pin in place of a pinned worktree's files. The
-functions at the end tell what the BUILD files alone say about a worktree, whether or not it is checked out.
+functions at the end report what the BUILD files alone say about a worktree, whether or not it is checked out.
 """
 
 import os
@@ -42,12 +42,15 @@ class PortableKeys:
                 keys.append(self.of(node))
         for worktree in worktrees:
             keys.append(self.of_worktree(worktree))
-        # Drop repeats, since a generator that is not checked out stands for any number of artifacts.
+        # Drop repeated keys, since a generator that is not checked out stands for any number of artifacts.
         unique = {key.digest: key for key in keys}
         return Key(groups=unique.values())
 
     def of(self, node: Node, *, is_traced: bool = False) -> Key:
-        """Return the key of a node's own inputs. `is_traced` leaves out those that it only might read."""
+        """Return the key of a node's own inputs.
+
+        With `is_traced`, the key leaves out the files that the node only might read.
+        """
         if node.worktree and _may_lack_files(self._plan.trees[node.worktree]):
             return self.of_worktree(node.worktree)
         inputs = node.inputs
@@ -152,7 +155,7 @@ def find_unlisted_inputs(plan: Plan, tree: WorktreeFiles) -> set[str]:
     named: set[str] = set()
     for files in _find_globbed_sets(plan, tree):
         named.update(files.files)
-    # Below a linked directory, a listed file has a second name.
+    # A listed file has a second path through a symlinked directory. That path is not an unlisted input.
     return {file for file in named - listed if tree.path_of(_resolve_parent(tree.root / file)) not in listed}
 
 

@@ -1,4 +1,6 @@
-"""Merge the shards' reports into one, which passes only if they are one whole run and that run passed.
+"""This module merges the shards' reports into one.
+
+The merged report passes only if the shards make up one whole run, and that run passed.
 
 Explained as `merge`: When `arena merge` fails.
 
@@ -72,7 +74,7 @@ class _ReportFields:
     warnings: tuple[str, ...]
     nodes: tuple[_NodeFields, ...]
     findings: tuple[Finding, ...] | None = None
-    """This is None in the reports of the first release."""
+    """Reports from the arena's first release have no findings, so this is None for them."""
     blocks: tuple[BlockResult, ...] | None = None
     overrides: dict[str, str] = attrs.field(factory=dict)
     shard: Manifest | None = None
@@ -85,7 +87,7 @@ class ShardReport:
     path: Path
     report: Report
     ok: bool
-    """Whether the file claims that its run passed."""
+    """This is true if the file claims that its run passed."""
     manifest: Manifest | None
     """This is None if the report was not made by `arena run --shard`."""
 
@@ -171,7 +173,7 @@ def _parse(path: Path, data: Any) -> ShardReport:
 
 
 def _upgrade_first_release(document: _ReportFields) -> _ReportFields:
-    """Fill in `parts` and `runs_code`, which only a node's kind tells in the first release's reports."""
+    """Fill in `parts` and `runs_code` from each node's kind, since first-release reports lack them."""
     nodes = []
     for node in document.nodes:
         name = NodeId(node.name)
@@ -181,7 +183,7 @@ def _upgrade_first_release(document: _ReportFields) -> _ReportFields:
 
 
 def merge(reports: Sequence[ShardReport]) -> Report:
-    """Return one report of the whole run, with a problem for each way in which the shards fall short."""
+    """Return one report of the whole run, with a problem for each fault in the shards' reports."""
     shards = []
     problems = []
     overrides = {}
@@ -246,7 +248,10 @@ def _merge_blocks(block_lists: Sequence[Sequence[BlockResult]]) -> tuple[BlockRe
 
 
 def _merge_entries(shards: _Shards) -> tuple[Entry, ...]:
-    """Return one entry for each node. If several shards ran one, such as a drift node, the worst stands."""
+    """Return one entry for each node.
+
+    If several shards ran the same node, such as a drift node, the worst result wins.
+    """
     found: dict[str, list[Entry]] = {}
     for shard, manifest in shards:
         for entry in shard.report.entries:
@@ -283,7 +288,10 @@ def _check_one_shard(shard: ShardReport, manifest: Manifest) -> Iterator[str]:
 
 
 def _check_whole_run(shards: _Shards, entries: Sequence[Entry]) -> list[str]:
-    """Return why the shards are not one whole run. Each check means something only if those before hold."""
+    """Return the reasons why the shards are not one whole run.
+
+    Each check runs only if the earlier ones passed, because it relies on them.
+    """
     if not shards:
         return ["there is no report of a shard"]
     problems = list(_check_same_run(shards))
@@ -316,7 +324,7 @@ def _check_each_shard_once(shards: _Shards) -> Iterator[str]:
 
 
 def _check_each_target_once(shards: _Shards) -> Iterator[str]:
-    """Compare the targets that the shards saw in their worktrees with those that they took."""
+    """Yield a problem if a target is in no shard or in several, or if shards disagree on a worktree."""
     seen: set[str] = set()
     for _, manifest in shards:
         for names in manifest.worktrees.values():

@@ -1,4 +1,7 @@
-"""Run nodes on the side: in a temporary directory, and with a store that neither gives nor keeps a pass."""
+"""This module runs nodes apart from the main run.
+
+They use a temporary directory, and a store that neither supplies nor keeps a pass.
+"""
 
 import contextlib
 import io
@@ -29,9 +32,9 @@ def scratch_folder() -> Iterator[Path]:
 def run_aside(
     plan: Plan, nodes: Sequence[NodeId], options: Options, *, jobs: int = 1, logs: str = "logs"
 ) -> Session:
-    """Run `nodes` quietly on a plan that was made for this purpose, and return the finished session.
+    """Run `nodes` quietly, and return the finished session. `plan` must have been made for this run.
 
-    The nodes themselves always run. Only the set-up that they need is skipped if its stamp is current.
+    The nodes themselves always run. A set-up node that they need is skipped if its stamp is current.
     """
     with scratch_folder() as folder:
         session = Session(plan, options, scratch=folder, logs=logs)
@@ -51,5 +54,5 @@ def summarize_error(error: ArenaError | OSError) -> str:
 
 
 def renew_plan(plan: Plan) -> Plan:
-    """Return a new plan of the same project, which remembers nothing of what its files held."""
+    """Return a new plan of the same project, with nothing cached about the content of its files."""
     return Plan(plan.project, plan.checkouts)

@@ -1,4 +1,6 @@
-"""Split a run into shards, say what each shard's CI job needs, and write the manifest for `arena merge`.
+"""This module splits a run into shards, and writes the manifest that `arena merge` checks.
+
+It also says what each shard's CI job needs.
 
 The shards that hold a worktree follow from the BUILD files alone, since a job must know what to sync before
 it can see what a generator makes. Only the shards that hold a worktree need to agree on its artifacts.
@@ -64,9 +66,9 @@ class ShardAssignment:
     """An assignment names the shards that hold one worktree."""
 
     named: tuple[int, ...] = ()
-    """A shard for each target that its BUILD file names."""
+    """This holds one shard number for each target that the worktree's BUILD file names."""
     generated: tuple[int, ...] = ()
-    """The shards over which the artifacts that it generates are spread, in turn."""
+    """The worktree's generated artifacts are spread over these shards, in turn."""
 
     @property
     def shards(self) -> list[int]:
@@ -91,7 +93,7 @@ class Split:
         named_counts = {name: len(ids) for name, ids in named.items()}
         self.assignments = assign_worktrees(plan.project.builds, named_counts, count)
         self.targets: dict[str, dict[NodeId, int]] = {}
-        """Each worktree's targets, and the shard of each."""
+        """This maps each worktree to its targets, and each target to its shard."""
         self._shard_by_artifact = {}
         for name, assignment in self.assignments.items():
             shard_by_target = deal_targets(named[name], assignment.named)
@@ -101,7 +103,7 @@ class Split:
                 self._shard_by_artifact[artifact_of(plan.nodes[node_id])] = shard
 
     def worktrees(self, shard: int) -> list[str]:
-        """Return the worktrees that a shard has a part in."""
+        """Return the worktrees that are wholly or partly assigned to `shard`."""
         return [name for name, assigned in self.assignments.items() if shard in assigned.shards]
 
     def share(self, shard: int) -> list[NodeId]:
@@ -133,8 +135,8 @@ def assign_worktrees(
 ) -> dict[str, ShardAssignment]:
     """Return the shards of each worktree, given how many targets its BUILD file names.
 
-    A worktree with a prepare step stays whole. Those are placed first, the heaviest on the lightest shard.
-    The targets of the others then level the load.
+    A worktree with a prepare step stays whole. Such worktrees are placed first, the heaviest on the lightest
+    shard. The targets of the other worktrees then even out the load.
     """
     loads = dict.fromkeys(range(1, count + 1), 0)
 
@@ -170,9 +172,10 @@ def assign_worktrees(
 
 
 def deal_targets(names: Sequence[NodeId], shards: Sequence[int]) -> dict[NodeId, int]:
-    """Give each of `shards` its share of `names`. Each name prefers the shards in an order of its own.
+    """Map each of `names` to one of `shards`, so that every shard gets its share.
 
-    Dealing by position would move half the names when one is added, away from the caches that hold them.
+    Each name ranks the shards by a hash, and takes the best one that has room. Assigning by position would
+    move half the names when one is added, away from the caches that hold them.
     """
     room = Counter(itertools.islice(itertools.cycle(shards), len(names)))
     dealt = {}
@@ -201,13 +204,13 @@ class Manifest:
     index: int
     count: int
     run: dict[str, Any]
-    """The facts that all shards of one run have in common."""
+    """All shards of one run have these facts in common."""
     worktrees: dict[str, tuple[str, ...]]
-    """Every target of each worktree that this shard has a part in."""
+    """This lists every target of each worktree that is wholly or partly assigned to this shard."""
     share: tuple[str, ...]
-    """The targets that fall to this shard."""
+    """These targets are assigned to this shard."""
     selected: tuple[str, ...]
-    """The nodes that it was to run."""
+    """The shard was to run these nodes."""
 
     def __str__(self) -> str:
         return f"shard {self.index}/{self.count}"
@@ -245,7 +248,8 @@ class Shard:
             selected=tuple(selected),
         )
         report = attrs.evolve(report, facts={**report.facts, "shard": attrs.asdict(manifest)})
-        # An unsynced generator's placeholder is not-run in one shard only, so the others must say so too.
+        # The placeholder for an unsynced generator is `not-run` in only one shard, so the other shards must
+        # report the missing worktree too.
         unknown = []
         for name in worktrees:
             absent = plan.trees[name].absent
@@ -276,7 +280,8 @@ def _find_quotes_on_fetched_pages(plan: Plan, selected: Sequence[NodeId]) -> lis
 
 def _has_page(plan: Plan, checkout: Checkout, page: Path) -> bool:
     """Return whether a shard that has synced `checkout` has `page`."""
-    # A local folder may hold `.arena/`, and so the checkouts of other worktrees.
+    # Only a pinned checkout counts, because a local directory may hold `.arena/`, and so the checkouts of
+    # other worktrees.
     return is_projects_own(plan.project, page) or (bool(checkout.pin) and page.is_relative_to(checkout.path))
 
 
@@ -311,7 +316,7 @@ def _describe_job(plan: Plan, split: Split, keys: PortableKeys, index: int, coun
     to_sync = set(with_needed_worktrees(plan, own_worktrees))
     if index == PAGES_SHARD:
         to_sync |= _find_worktrees_for_pages(plan)
-    # A shard that has a part in a generator may get any of its artifacts.
+    # A shard that is assigned part of a generator may get any of its artifacts.
     generating = [name for name in own_worktrees if index in split.assignments[name].generated]
     possible = list(share)
     for node in plan.targets:
