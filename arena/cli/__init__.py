@@ -1,4 +1,7 @@
-"""The `arena` command. This module imports little, since a replayed run needs nothing else."""
+"""This package implements the `arena` command.
+
+This module imports little, because a replayed run needs nothing else.
+"""
 
 import sys
 from collections.abc import Sequence
@@ -8,7 +11,7 @@ from arena.workspace.shims import versions_hold
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command in `argv`, or else the process's own, and return its exit status."""
+    """Run the command in `argv`, or in `sys.argv` if `argv` is None, and return its exit code."""
     try:
         if argv is None:
             return _run_own_process(sys.argv[1:])
@@ -32,7 +35,7 @@ def _run_own_process(arguments: list[str]) -> int:
 
         return reader_gone()
     except OSError:
-        identity = b""  # The working directory is gone, which the command will say.
+        identity = b""  # The working directory is gone. The command will report that.
 
     from arena.interrupts import interruptible
 

@@ -1,4 +1,4 @@
-"""`arena accept`: list today's findings as known, or drop the entries that no longer apply."""
+"""`arena accept` lists today's findings as known, or drops the entries that no longer apply."""
 
 import argparse
 import sys
@@ -35,7 +35,7 @@ def configure_accept(parser: argparse.ArgumentParser) -> None:
 
 
 def accept_command(args: argparse.Namespace) -> int:
-    """Change the list, and return the exit status of a run with the new one."""
+    """Update the accepted list, and return the exit code of a run with the new list."""
     with refusals_reported():
         session, names = _start(args)
     print("checking what there is to accept", file=sys.stderr, flush=True)
@@ -94,7 +94,7 @@ def _entries_for(session: Session, findings: Iterable[tuple[str, Finding]]) -> l
 
 
 def _find_varying(args: argparse.Namespace, entries: Sequence[Accepted]) -> set[Accepted]:
-    """Run the tasks that have a mismatch once more, and return the entries whose printed text differs."""
+    """Rerun the tasks that have a mismatch, and return the entries whose printed text differs this time."""
     mismatches = {entry for entry in entries if entry.printed}
     if not mismatches:
         return set()

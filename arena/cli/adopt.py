@@ -1,4 +1,4 @@
-"""The commands that set a project up: `init`, `tailor`, `import` and `schema`."""
+"""This module has the commands that set up a project: `init`, `tailor`, `import` and `schema`."""
 
 import argparse
 import json

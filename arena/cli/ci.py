@@ -1,4 +1,4 @@
-"""The commands for CI jobs: `key`, `matrix`, `merge` and `cache`."""
+"""This module has the commands for CI jobs: `key`, `matrix`, `merge` and `cache`."""
 
 import argparse
 import json
@@ -58,7 +58,7 @@ def merge_command(args: argparse.Namespace) -> int:
     try:
         report = merge(read_reports(args.reports, args.output))
     except ArenaError as error:
-        # An earlier merge's pass must not stay in its place.
+        # Overwrite the output file, so that a passing report from an earlier merge is not left there.
         if args.output and os.path.realpath(args.output) not in map(os.path.realpath, args.reports):
             _write(args.output, Report(problems=error.problems))
         raise

@@ -1,4 +1,7 @@
-"""The subcommands of `arena`. Each is a pair: `configure_NAME(parser)` and `NAME_command(args)`."""
+"""This module parses the command line, and runs the chosen subcommand of `arena`.
+
+Each subcommand is a pair of functions: `configure_NAME(parser)` and `NAME_command(args)`.
+"""
 
 import argparse
 import importlib
@@ -15,7 +18,7 @@ from arena.regex import Regex
 
 _LINE_SUFFIX = Regex(r"(:[0-9]+)+:?$")
 _REPLAYABLE_FLAG = Regex(r"--(no-)?require|--strict|-v|--verbose|-j\d*|--(jobs|tag|exclude)(=.*)?")
-# The summary of each command, by the module that implements it.
+# This maps each module of `arena.cli` to the commands that it implements, and each command to its summary.
 COMMANDS = {
     "run": {
         "run": "check the docs: run examples and pages, and compare quotes with what ran",
@@ -60,9 +63,10 @@ COMMANDS = {
 
 
 def _commands_by_module(first_argument: str) -> dict[str, dict[str, str]]:
-    """Return the commands that the parser must know, each with its summary, by their modules.
+    """Return the commands that the parser must know, with their summaries, grouped by module.
 
-    That is all of them, with those of the gates, unless a core command has been chosen.
+    If `first_argument` is a core command, only that command is returned. Otherwise all commands are,
+    including those of the gates.
     """
     by_module = {f"arena.cli.{module}": summaries for module, summaries in COMMANDS.items()}
     for module, summaries in by_module.items():
@@ -105,7 +109,7 @@ def _build_parser(first_argument: str) -> argparse.ArgumentParser:
 
 
 def dispatch(argv: Sequence[str]) -> int:
-    """Run the command in `argv`, and return its exit status."""
+    """Run the command in `argv`, and return its exit code."""
     arguments = list(argv)
     if arguments and _is_path(arguments[0]):
         arguments.insert(0, "run")
@@ -126,7 +130,7 @@ def dispatch(argv: Sequence[str]) -> int:
 
 
 def _run_command(args: argparse.Namespace) -> int:
-    """Run the chosen command, and turn each error that a user can cause into a message and an exit status."""
+    """Run the chosen command, and turn each error that a user can cause into a message and an exit code."""
     try:
         status: int = args.command_main(args)
         sys.stdout.flush()

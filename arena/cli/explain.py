@@ -1,4 +1,4 @@
-"""`arena explain`: what a code means and its usual fix, or the rules and edge cases of a topic."""
+"""`arena explain` prints what a code means and its usual fix, or the rules and edge cases of a topic."""
 
 import argparse
 import shutil

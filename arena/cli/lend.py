@@ -1,4 +1,4 @@
-"""`arena lend -- COMMAND…`: one command against a lent server, with no project."""
+"""`arena lend -- COMMAND…` runs one command against a lent server, and needs no project."""
 
 import argparse
 import contextlib
@@ -94,7 +94,7 @@ def lend_command(args: argparse.Namespace) -> int:
 
 
 def _lend_and_print(example: Example, *, keep: bool) -> Result:
-    """Run the example and print its result once. With `keep`, that comes before the server is held."""
+    """Run the example and print its result once. With `keep`, print it before the server is held."""
     problems = list(mistakes(example))
     if problems:
         raise ArenaError(*(f"arena lend: {one_line(problem)}" for problem in problems))

@@ -1,4 +1,4 @@
-"""The commands that read pages, with or without a project: `quotes` and `blocks`."""
+"""This module has the commands that read pages, with or without a project: `quotes` and `blocks`."""
 
 import argparse
 import functools
@@ -67,7 +67,10 @@ def _print_warnings(scan: Scan, more: Sequence[Finding] = ()) -> None:
 
 
 def _relative(path: Path, cwd: str) -> str:
-    """Return `path` relative to `cwd`. `os.path.relpath` alone would take longer than a remembered scan."""
+    """Return `path` relative to `cwd`.
+
+    The common case avoids `os.path.relpath`, which would take longer than a cached scan does.
+    """
     name = os.path.normpath(path)
     if name.startswith(f"{cwd}/"):
         return name[len(cwd) + 1 :]
@@ -105,9 +108,9 @@ def _print_quotes(scan: Scan) -> None:
 
 
 def _print_faults(scan: Scan, *, after_update: bool) -> int:
-    """Print what is wrong with each quote, and return how many of them fail this command.
+    """Print what is wrong with each quote, and return how many of the quotes fail this command.
 
-    A stale copy fails it only after an update. Before that, failing for it is the drift task's job.
+    A stale copy fails the command only after an update. Without an update, the drift task fails for it.
     """
     faults = 0
     for quote in scan.quotes:
@@ -158,7 +161,7 @@ def blocks_command(args: argparse.Namespace) -> int:
 
 
 def _optional_fields(block: Block) -> dict[str, object]:
-    """Return the fields that most blocks lack, if this one has them."""
+    """Return the optional fields that are set on `block`."""
     path = os.path.relpath(block.origin.path) if block.origin else ""
     fields = {"path": path, "title": block.title, "skip": block.skip, "fails": block.fails}
     return {name: value for name, value in fields.items() if value}

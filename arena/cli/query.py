@@ -1,4 +1,4 @@
-"""The commands that describe the plan, and run nothing: `list`, `peek`, `why` and `graph`."""
+"""This module has the commands that describe the plan and run nothing: `list`, `peek`, `why`, `graph`."""
 
 import argparse
 import json
@@ -122,7 +122,7 @@ def _recipe_of(artifact: Artifact) -> dict[str, Any]:
 
 
 def _list_inputs(node: Node, artifact: Artifact) -> list[str]:
-    """Return the files in a node's key. One of another worktree has that worktree's name before it."""
+    """Return the files in a node's key. A file of another worktree is prefixed with `WORKTREE:`."""
     names: set[str] = set()
     for file_set in node.inputs.files:
         if not file_set.tree.absent:
@@ -179,5 +179,5 @@ def graph_command(args: argparse.Namespace) -> int:
 
 
 def _proof(spec: LendSpec) -> str:
-    """Return who proves contact with tmux. A page has no adapter, so there it is the server."""
+    """Return how contact with tmux is proved. A page has no adapter, so its proof is always "witness"."""
     return str(spec.proof) if spec.HAS_COMMANDS else "witness"

@@ -1,4 +1,4 @@
-"""`arena run`."""
+"""This module implements `arena run`."""
 
 import argparse
 import contextlib
@@ -92,7 +92,7 @@ def _check_combination(args: argparse.Namespace) -> None:
 
 
 class _WatchedRuns:
-    """These are the runs of `--watch`. Each lists only the results that the reader has not seen yet."""
+    """This class performs the runs of `--watch`. Each run lists only results that the user has not seen."""
 
     def __init__(self, args: argparse.Namespace) -> None:
         self._args = args
@@ -135,7 +135,7 @@ def _make_console(args: argparse.Namespace, **options: Any) -> Console:
 
 
 def _count_jobs(args: argparse.Namespace) -> int:
-    """Return how many tasks may run at once. `--keep` asks questions, so it runs one."""
+    """Return how many tasks may run at once. `--keep` prompts the user, so it allows only one."""
     return 1 if args.keep else int(args.jobs)
 
 

@@ -1,4 +1,4 @@
-"""The arguments with which several commands choose what they speak of."""
+"""This module handles the selector arguments that several commands share."""
 
 import argparse
 import re
@@ -22,7 +22,10 @@ def add_selectors(parser: argparse.ArgumentParser, *, required: bool = False) ->
 
 
 def selected(plan: Plan, args: argparse.Namespace) -> list[NodeId]:
-    """Return the tasks that the arguments select. `PAGE:LINE` changes the plan, so a session comes after."""
+    """Return the tasks that the arguments select.
+
+    A `PAGE:LINE` selector changes the plan, so call this before creating a session.
+    """
     selectors = args.selectors
     if any(re.search(r":[0-9]+:?$", selector) for selector in selectors):
         from arena.targets.page.partial import cut_pages_short

@@ -1,4 +1,4 @@
-"""The first half of `arena run --update`: rewrite the pages, before the run that is reported."""
+"""This module does the first half of `arena run --update`: it rewrites pages before the reported run."""
 
 import argparse
 import sys
@@ -22,12 +22,12 @@ from arena.update.transaction import update_output
 
 
 class Update(NamedTuple):
-    """This is what an update found and did."""
+    """An update holds what `--update` found and rewrote."""
 
     session: Session
-    """The run that looked for stale output."""
+    """This session ran the pages to look for stale output."""
     drafts: Sequence[PageDraft]
-    """The pages that were rewritten, or that would be under `--diff`."""
+    """These pages were rewritten, or would be without `--diff`."""
 
 
 def update_pages(args: argparse.Namespace, options: Options) -> Update:
@@ -47,7 +47,8 @@ def update_pages(args: argparse.Namespace, options: Options) -> Update:
     def run(session: Session, tasks: Sequence[NodeId]) -> None:
         run_unreported(session, tasks, Console.for_progress_only(), args.jobs)
 
-    # A gate shows no output on any page, and is never cached, so it runs only once: afterwards.
+    # A gate shows no output on any page and is never cached, so it is left for the run that follows the
+    # update.
     names = [name for name in names if artifact_of(plan.nodes[name]) or not plan.nodes[name].runs_code]
     session = Session(plan, options._replace(keep=None))
     run(session, names)
@@ -56,11 +57,12 @@ def update_pages(args: argparse.Namespace, options: Options) -> Update:
 
 
 def print_diff(update: Update) -> int:
-    """Print what `--update` would write. Return 1 if that is anything, or if anything else fails."""
+    """Print the changes that `--update` would write. Return 1 if there are any or a task failed, else 0."""
     project = update.session.plan.project
     for draft in update.drafts:
         diff = draft.diff(project.show(draft.path))
-        # A terminal would obey a control character in the page's other lines. A patch needs them as they are.
+        # A terminal would obey control characters in the diff's context lines, so they are escaped there. A
+        # patch needs them unchanged.
         sys.stdout.write(
             printable(diff.replace("\r\n", "\n")) if sys.stdout.isatty() else escape_github_commands(diff)
         )
@@ -82,7 +84,8 @@ def _selected_pages(plan: Plan, names: Sequence[NodeId], args: argparse.Namespac
         return None
     named = {Path(selector).resolve() for selector in args.selectors if Path(selector).exists()}
     if named and len(named) == len(args.selectors) and all(path in plan.quoted.scan.pages for path in named):
-        # The drift task of a quoted file covers every page that quotes it, and only these were asked for.
+        # The drift task of a quoted file covers every page that quotes the file, but the user named only
+        # these pages.
         return named
     pages = named
     for name in closure(plan.nodes, names):

@@ -1,4 +1,4 @@
-"""The commands that change checkouts: `lock`, `sync` and `touch`."""
+"""This module has the commands that change checkouts: `lock`, `sync` and `touch`."""
 
 import argparse
 from pathlib import Path
