@@ -1,4 +1,4 @@
-"""Find, pin and check out worktrees, list their files, and tell the versions of their tools.
+"""This package finds, pins and checks out worktrees, lists their files, and finds their tools' versions.
 
 `arena lock`, `arena sync` and worktrees.lock are the public interface. No Python name here is public.
 """

@@ -1,4 +1,4 @@
-"""Run a worktree's `archive` command, and keep the file that it makes under its SHA-256."""
+"""This module runs a worktree's `archive` command, and stores the resulting file under its SHA-256."""
 
 import contextlib
 import hashlib
@@ -29,7 +29,7 @@ def pin_archive(project: Project, build: BuildFile) -> str:
 
 
 def check_out_archive(project: Project, build: BuildFile, pin: str, folder: Path) -> None:
-    """Unpack the pinned archive. The command runs only if no intact copy is kept."""
+    """Unpack the pinned archive into `folder`. The `archive` command runs only if no intact copy is kept."""
     kept = project.state / "archives" / pin
     if not kept.is_file() or _hash_file(kept) != pin:
         with _download(project, build) as archive:

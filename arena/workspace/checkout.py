@@ -1,4 +1,6 @@
-"""Find each worktree's checkouts on this machine, and tell whether they can be used. Nothing is written.
+"""This module finds each worktree's checkouts on this machine, and says whether they can be used.
+
+It writes nothing.
 
 Explained as `checkouts`: What becomes of edits in a pinned checkout, and how to use your own.
 
@@ -59,17 +61,17 @@ class Checkout(NamedTuple):
     """A checkout is one copy of a worktree's files."""
 
     path: Path
-    """The absolute path where it is or would be, with links resolved."""
+    """The checkout is, or would be, at this absolute path. Symlinks are resolved."""
     absent: str = ""
-    """The reason why it cannot be used, with the fix. This is empty if it can be used."""
+    """This says why the checkout cannot be used, and how to fix that. It is empty for a usable checkout."""
     pin: str = ""
-    """The commit or SHA-256 from worktrees.lock."""
+    """The pin is the commit or SHA-256 from worktrees.lock."""
     override: str = ""
-    """The environment variable that replaced it with a local directory, if any."""
+    """This names the environment variable that replaced the checkout with a local directory, if any did."""
     listing: Path | None = None
-    """The file that lists an archive's files, as one JSON array."""
+    """This file lists an archive's files, as one JSON array."""
     stamp: Path | None = None
-    """A file that is rewritten whenever a sync loses what prepare steps wrote into the checkout."""
+    """This file is rewritten whenever a sync loses what prepare steps wrote into the checkout."""
 
 
 class Worktree(NamedTuple):
@@ -119,7 +121,7 @@ def _locate_worktree(project: Project, build: BuildFile, lock: Mapping[str, Lock
     elif pinned or declared.absent:
         quoted = run
     else:
-        # Pages include a local directory's files by path, whichever checkout runs in its place.
+        # Pages include a local directory's files by path, even if an override runs in that directory's place.
         quoted = declared
     return Worktree(build, run, _locate_override(project, build, "quoted") or quoted)
 
@@ -198,13 +200,13 @@ class Stamp(NamedTuple):
 
     pin: str
     heads: Mapping[str, str]
-    """The commit of each git worktree in the checkout, by directory: "." and the submodules."""
+    """This maps "." and each submodule's directory to the commit that is checked out there."""
 
 
 class Slot(NamedTuple):
     """A slot holds the paths under .arena/ of one pinned checkout, and of the records about it.
 
-    `incoming` and `outgoing` lie beside `path`, so a relative link to a clone holds in all three.
+    `incoming` and `outgoing` lie beside `path`, so a relative link to a clone is valid in all three.
     """
 
     state: Path
@@ -217,12 +219,12 @@ class Slot(NamedTuple):
 
     @property
     def incoming(self) -> Path:
-        """The directory in which a new checkout is made."""
+        """A new checkout is made in this directory."""
         return self.path.with_name(f".{self.name}.incoming")
 
     @property
     def outgoing(self) -> Path:
-        """The directory to which the old checkout is moved while it is replaced."""
+        """The old checkout is moved to this directory while it is being replaced."""
         return self.path.with_name(f".{self.name}.outgoing")
 
     @property
@@ -235,12 +237,15 @@ class Slot(NamedTuple):
 
     @property
     def pending(self) -> Path:
-        """The next stamp. It exists only while one checkout is being exchanged for another."""
+        """This file holds the next stamp. It exists only while the checkout is being replaced."""
         return self.records / "pending.json"
 
     @property
     def generation(self) -> Path:
-        """The file for `Checkout.stamp`. Moving the pin leaves it alone, so prepare steps need not rerun."""
+        """This file is `Checkout.stamp`.
+
+        Moving the pin does not by itself change the file, so prepare steps need not rerun.
+        """
         return self.records / "generation"
 
     def listing(self, pin: str) -> Path:

@@ -1,4 +1,4 @@
-"""Keep one bare clone of each repository that a worktree or a submodule comes from, and fetch into it."""
+"""This module keeps, and fetches into, a bare clone of each worktree's or submodule's repository."""
 
 import contextlib
 import hashlib
@@ -29,9 +29,9 @@ _FETCH = (
     "--no-recurse-submodules",
     "--no-write-fetch-head",
 )
-# The clone's own branches are left to the user.
+# Remote branches are fetched under refs/remotes, so that the clone's own branches are left to the user.
 _BRANCH_REFSPEC = "+refs/heads/*:refs/remotes/origin/*"
-# A checkout's reflog is all that leads to a commit which its detached HEAD has left.
+# Reflogs never expire, because only a checkout's reflog leads to a commit that its detached HEAD has left.
 _CONFIG = (
     "[core]\n\tautocrlf = false\n\tlogAllRefUpdates = true\n"
     "[gc]\n\tauto = 0\n\tworktreePruneExpire = never\n"
@@ -92,7 +92,10 @@ class Clone:
         raise ArenaError(f"{self.url} has no branch, tag or commit {ref!r}.{did_you_mean(ref, short_names)}")
 
     def obtain(self, commit: str, ref: str | None = None) -> str:
-        """Fetch `commit` if need be, protect it from pruning, and return it. `ref` leads to it remotely."""
+        """Fetch `commit` if it is missing, protect it from pruning, and return it.
+
+        `ref` is a ref on the remote that leads to the commit, if one is known.
+        """
         with self._lock_for_writing(commit):
             if not self._has_commit(commit):
                 self._fetch(commit, ref)
@@ -105,7 +108,7 @@ class Clone:
         return git(f"--git-dir={self.path}", *arguments, cwd=self.path, check=check, env=WITHOUT_USER_CONFIG)
 
     def _has_commit(self, commit: str) -> bool:
-        # Check its whole history, because an interrupted fetch can leave a commit without its files.
+        # Check the commit's whole history, because an interrupted fetch can leave a commit without its files.
         arguments = ("rev-list", "--objects", "--quiet", f"{commit}^{{commit}}", "--not", "--all")
         return self.git(*arguments, check=False).ok
 
@@ -115,7 +118,7 @@ class Clone:
             return
         if not attempt.ok:
             raise ArenaError(f"cannot fetch {self.url}: {describe_failure(attempt)}")
-        # No branch leads to it, but most servers still hand out a commit that they have.
+        # No branch leads to the commit, but most servers still hand out any commit that they have.
         attempt = self._git_with_remote(*_FETCH, "--", self.url, ref or commit)
         if not self._has_commit(commit):
             message = f"{self.url} has no commit {commit}"
@@ -146,7 +149,7 @@ class Clone:
 
     @contextlib.contextmanager
     def _lock_for_writing(self, commit: str) -> Iterator[None]:
-        """Lock the clone, and create it if need be. The length of `commit` tells which hash it uses."""
+        """Lock the clone, and create it if it is missing. The length of `commit` sets a new clone's hash."""
         with claimed(
             self.project.make_state(), [f"clone:{self.path.name}"], lambda _: self.on_wait(self.url)
         ):
@@ -165,7 +168,7 @@ class Clone:
         partial = self.path.with_suffix(".partial")
         remove_tree(partial)
         partial.mkdir(parents=True)
-        # `locate` reads refs as files.
+        # `locate` reads refs straight from files, so the clone must use that ref format.
         environment = WITHOUT_USER_CONFIG | {"GIT_DEFAULT_REF_FORMAT": "files"}
         git("init", "--bare", "--template=", f"--object-format={object_format}", cwd=partial, env=environment)
         with (partial / "config").open("a") as config:
@@ -177,7 +180,7 @@ class Clone:
 
 
 class MissingCommit(ArenaError):
-    """The remote answers, and does not have the commit."""
+    """This error means that the remote answered, but does not have the commit."""
 
 
 def find_clone(project: Project, build: BuildFile, on_wait: Callable[[str], None]) -> Clone:

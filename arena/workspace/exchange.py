@@ -1,9 +1,10 @@
-"""Put a finished checkout in the place of the old one, so that a kill -9 at any moment loses nothing.
+"""This module replaces a checkout with a new one, so that a kill -9 at any moment loses nothing.
 
 1. The new checkout is made in `incoming`, and its stamp is written as `pending`.
-2. The old one moves to `outgoing`. Only then is it searched for edits, so that none comes too late.
-3. `incoming` moves into place. Before this step recovery goes back; after it, forward.
-4. What the old one held beyond its pin's files moves over, `pending` becomes the stamp, and `outgoing` goes.
+2. The old one moves to `outgoing`. Only then is it searched for edits, so that no edit is missed.
+3. `incoming` moves into place. Before this step, recovery rolls back. After it, recovery finishes the job.
+4. The old checkout's extra files, which its pin did not have, move to the new one. Then `pending` becomes the
+   stamp, and `outgoing` is removed.
 """
 
 import hashlib
@@ -60,7 +61,7 @@ def exchange(slot: Slot, stamp: Stamp, is_output: Callable[[str], bool]) -> None
 
 
 def _invalidate_prepare_steps(slot: Slot) -> None:
-    """Have the prepare steps run again, since the new checkout lacks some of what they wrote."""
+    """Make the prepare steps run again, since the new checkout lacks some of what they wrote."""
     write_atomically(slot.generation, os.urandom(8).hex().encode())
 
 
@@ -131,7 +132,7 @@ def _tidy_records(slot: Slot) -> None:
 def _carry_over(slot: Slot) -> list[Path]:
     """Move outputs and ignored files to the new checkout.
 
-    A file whose place is taken is set aside instead. Return the new paths of those files.
+    A file whose path is taken in the new checkout is set aside instead. Return where those files were put.
     """
     old = read_json(slot.digests(read_stamp(slot.stamp).pin))
     new = read_json(slot.digests(read_stamp(slot.pending).pin))
@@ -150,7 +151,7 @@ def _carry_over(slot: Slot) -> list[Path]:
             target = aside / path
             set_aside.append(target)
         target.parent.mkdir(parents=True, exist_ok=True)
-        # Go's module cache, for one, is read-only, and such a folder can be neither moved nor emptied.
+        # A read-only directory, such as Go's module cache, can be neither moved nor emptied.
         _make_writable(source.parent)
         _make_writable(source)
         source.rename(target)

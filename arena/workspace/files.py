@@ -1,10 +1,10 @@
-"""List a directory's files and compute their digests.
+"""This module lists a directory's files, and computes their digests.
 
-Both are remembered by stat signature, so a run with nothing to do reads no file.
+Both are cached by stat signature, so a run with nothing to do reads no file.
 
-A folder's files are what git would see in it: those that it tracks, and those that no .gitignore matches. The
-patterns are matched here, so that a folder outside any repository gets the same list, and the user's own
-excludes, which differ between machines, play no part.
+A directory's files are those that git would see in it: the tracked files, and those that no .gitignore
+matches. The arena matches the patterns itself, so a directory outside any repository gets the same list. The
+user's own excludes, which differ between machines, play no part.
 """
 
 import hashlib
@@ -27,7 +27,8 @@ NEVER_LISTED = Regex(
     r"\.(git|hg|jj|arena|DS_Store|hypothesis|(pytest|mypy|ruff)_cache|doit\.db.*|.*\.sw[op]|#.*)"
     r"|__pycache__|.*(\.pyc|~)"
 )
-# This is the signature of an index that could not be read. No real one equals it, so it is tried again.
+# This is the signature of a git index that could not be read. No real signature equals it, so the next run
+# tries the index again.
 _UNREAD = "0 unread"
 
 
@@ -40,13 +41,13 @@ def is_bytecode(path: str) -> bool:
 
 
 class Digests:
-    """Digests of file contents are remembered here by stat, so a run reads each file at most once."""
+    """This class caches digests of file contents by stat signature, so a run reads each file at most once."""
 
     def __init__(self, memo: Callable[[], Memo]) -> None:
         self._open_memo = memo
         self._started = time.time_ns()
         self._seen: dict[str, tuple[str, str]] = {}
-        """The signature and the digest of each path, from when it was first asked for."""
+        """This maps each path to the signature and the digest that it had when it was first requested."""
 
     @cached_property
     def _memo(self) -> Memo:
@@ -71,7 +72,7 @@ class Digests:
     def changed(self, path: str) -> bool:
         """Return whether a file has changed since its digest was taken.
 
-        This goes by stat, so an edit that was undone during the run still counts.
+        This compares stat signatures, so an edit that was undone during the run still counts.
         """
         before, content = self._seen[path]
         signed, link = _stat_with_link(path)
@@ -90,7 +91,8 @@ def _stat_with_link(path: str) -> tuple[str, str]:
         return stat_signature(found), ""
     link = f" -> {os.readlink(path)}"
     if os.path.isdir(path):
-        # Its files are listed under their own names, and its stat changes with every file made in it.
+        # The target is a directory. Its files are listed under their own names, and its stat changes whenever
+        # a file is created in it.
         return ABSENT, link
     return signature(path), link
 
@@ -112,16 +114,16 @@ class FileListing:
     def __init__(self, root: Path, project_root: Path, memo: Memo, archive_list: Path | None = None) -> None:
         self.root = root
         self.lacks_git = False
-        """Whether `files` left out ignored files that git, which is not installed, may track."""
+        """This is true if git is not installed, and so `files` left out ignored files that git may track."""
         self._project_root = project_root
         self._memo = memo
         self._archive_list = archive_list
         self._latest: tuple[list[str], dict[str, str], int] | None = None
-        """The last result of `files_now`, the signatures that it depends on, and when it was listed."""
+        """This holds the last result of `files_now`, the signatures that it depends on, and its time."""
 
     @cached_property
     def files(self) -> list[str]:
-        """The files as they were when first asked for."""
+        """This list holds the files as they were when it was first requested."""
         if self._archive_list:
             try:
                 listed = map(str, json.loads(self._archive_list.read_bytes()))
@@ -152,9 +154,9 @@ class FileListing:
 
 
 def list_files(root: Path, project_root: Path, memo: Memo | None = None) -> tuple[list[str], dict[str, str]]:
-    """Return the sorted relative paths of the files, and the signature of each path that this depends on.
+    """Return the sorted relative paths of the files under `root`, and the signatures that the list rests on.
 
-    Raise OSError, or ArenaError if git cannot read its index.
+    The signatures are keyed by path. Raise OSError, or ArenaError if git cannot read its index.
     """
     # This is imported late, because a run that the memo can answer matches no pattern.
     from arena.workspace import gitignore
@@ -175,7 +177,7 @@ def list_files(root: Path, project_root: Path, memo: Memo | None = None) -> tupl
         except FileNotFoundError:
             continue
         if ".git" in entries:
-            # A submodule is a repository of its own: the rules above it do not reach in.
+            # A submodule is a repository of its own, so the rules above it do not apply inside it.
             rules = ()
             repository = Path(folder)
         if ".gitignore" in entries and rules is not gitignore.IGNORE_ALL:

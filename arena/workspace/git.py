@@ -1,4 +1,4 @@
-"""Run git so that it never prompts, and so that the caller's repository and settings do not affect it."""
+"""This module runs git without prompts, and apart from the caller's repository and settings."""
 
 import os
 import shutil
@@ -39,7 +39,7 @@ WITHOUT_USER_CONFIG = {
 
 
 def git(*arguments: str, cwd: Path, check: bool = True, env: Mapping[str, str] | None = None) -> Finished:
-    """Run git in `cwd`, with `env` added. With `check`, a failure raises ArenaError with git's own words.
+    """Run git in `cwd`, with `env` added. With `check`, a failure raises ArenaError with git's message.
 
     Put `--` or `--end-of-options` before any argument that a user wrote.
     """
@@ -73,7 +73,8 @@ def tracked_files(repository: Path) -> list[str] | None:
     """Return the paths in the index of the repository at `repository`, or None if git is not installed."""
     if not shutil.which("git"):
         return None
-    # With the repository named, this works whoever owns it. Listing runs no hook, filter or fetch.
+    # Naming the repository with --git-dir makes this work whoever owns it. Listing runs no hook, filter or
+    # fetch.
     listed = git(
         "-c", "protocol.allow=never", "--git-dir=.git", "ls-files", "-z", cwd=repository, check=False
     )

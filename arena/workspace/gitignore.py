@@ -1,4 +1,4 @@
-"""Parse .gitignore files, and match paths against them exactly as git does."""
+"""This module parses .gitignore files, and matches paths against them exactly as git does."""
 
 import codecs
 import os
@@ -35,7 +35,7 @@ class _IgnoreRule(NamedTuple):
     """An ignore rule is one line of a .gitignore."""
 
     start: int
-    """The offset in an absolute path at which the part below the .gitignore's directory starts."""
+    """In an absolute path, the part below the .gitignore's directory starts at this offset."""
     expression: re.Pattern[bytes]
     ignores: bool
     folders_only: bool

@@ -1,4 +1,6 @@
-"""Check out a commit and its submodules as linked worktrees of their clones, and remove those that are gone.
+"""This module checks out a commit and its submodules as linked worktrees of their clones.
+
+It also unregisters the linked worktrees that are gone.
 
 Linked worktrees are registered as gitrepository-layout(5) describes, not by `git worktree add`. That command
 writes absolute paths, so a copied project would work on the original's clone. When killed, it can also leave
@@ -152,14 +154,14 @@ def tidy_entries(slot: Slot) -> list[tuple[Path, str]]:
 
 
 def _remove_entry(entry: Path) -> list[str]:
-    """Remove an entry, after saving its unsaved commits as branches. Return the names of those."""
+    """Remove an entry, after saving its unsaved commits as branches. Return the names of those branches."""
     clone = entry.parent.parent
     branches = []
     if entry.parent.name == "worktrees":
         try:
             commits = _find_unsaved_commits(entry)
         except ArenaError:
-            return []  # It may hold work, so it stays.
+            return []  # The entry may hold the user's work, so it stays.
         for commit in commits:
             branch = f"saved/{commit[:12]}"
             branches.append(branch)
@@ -189,9 +191,9 @@ def _find_unsaved_commits(entry: Path) -> list[str]:
 
 
 def _commit_staged_changes(entry: Path) -> list[str]:
-    """Make a commit of the staged changes, and return it in a list, which is empty if there are none.
+    """Commit the staged changes, and return a list of that one commit, or [] if nothing is staged.
 
-    Staged changes are not in the checkout, so a user who moves that away does not take them along.
+    The index lives in the clone, so a user who moves the checkout away does not take staged changes along.
     """
     if not (entry / "index").exists():
         return []

@@ -1,4 +1,4 @@
-"""Read and write worktrees.lock, and tell whether it still agrees with the BUILD files."""
+"""This module reads and writes worktrees.lock, and checks that it still agrees with the BUILD files."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""Identify each distribution that is installed in a `site-packages` directory by its RECORD file."""
+"""This module identifies each distribution in a `site-packages` directory by its RECORD file."""
 
 import csv
 import json
@@ -26,7 +26,7 @@ def site_directory_of(path: str) -> str | None:
 
 
 class SiteDirectory:
-    """A site directory is one `site-packages` as it is now. What is read from it is remembered by stat."""
+    """A site directory is one `site-packages` as it is now. Data read from it is cached by stat signature."""
 
     def __init__(self, path: str, memo: Memo) -> None:
         self._path = path
@@ -43,7 +43,7 @@ class SiteDirectory:
                 self._records.setdefault(name, []).append(f"{path}/{entry}/RECORD")
 
     def records_of(self, name: str) -> list[str]:
-        """Return the paths of the RECORD files of a distribution. There is one, unless it is damaged."""
+        """Return the paths of a distribution's RECORD files. An undamaged installation has exactly one."""
         return self._records.get(name, [])
 
     def owners_of(self, file: str) -> list[str]:

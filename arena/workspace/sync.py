@@ -1,4 +1,4 @@
-"""Implement `arena lock` and `arena sync`, which pin worktrees and check them out.
+"""This module implements `arena lock` and `arena sync`, which pin worktrees and check them out.
 
 Explained as `pins`: How `arena lock` and `arena sync` treat git and archive worktrees.
 
@@ -76,7 +76,10 @@ NamedResult = tuple[str, Result]
 
 
 def check_lock(project: Project) -> Iterator[NamedResult]:
-    """Compare the lock with the BUILD files. This asks no remote and writes nothing."""
+    """Yield a result for each worktree, comparing the lock with the BUILD files.
+
+    This contacts no remote and writes nothing.
+    """
     entries = read_lock(project)
     builds = find_pinned_builds(project)
     for name in sorted(entries.keys() | builds.keys()):
@@ -91,7 +94,10 @@ def check_lock(project: Project) -> Iterator[NamedResult]:
 
 
 def lock(project: Project, upgrade: Collection[str], on_wait: Callable[[str], None]) -> Iterator[NamedResult]:
-    """Pin what has no valid pin, and pin the worktrees in `upgrade` anew. One that fails keeps its entry."""
+    """Pin each worktree that has no valid pin or is in `upgrade`, and yield a result for each worktree.
+
+    A worktree that cannot be pinned keeps its old entry.
+    """
     builds = find_pinned_builds(project)
     local = [name for name in upgrade if name not in builds]
     if local:
@@ -181,7 +187,7 @@ def _check_local_folder(checkout: Checkout) -> Result:
 def _sync_checkout(project: Project, build: BuildFile, role: Role, on_wait: Callable[[str], None]) -> Result:
     slot = Slot(project.make_state().resolve(), build.name, role)
     with claimed(project.state, [build.name], on_wait):
-        # Locate it again, because the pin may have moved while this process waited.
+        # Locate the worktree again, because the pin may have moved while this process waited.
         worktree = locate(project)[build.name]
         checkout = worktree.run if role == "run" else worktree.quoted
         if checkout.absent and not checkout.pin:

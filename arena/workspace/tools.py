@@ -1,4 +1,7 @@
-"""Find out which version of a program would run. That version stands for the toolchain in a cache key."""
+"""This module finds which version of a program would run.
+
+That version stands for the toolchain in a cache key.
+"""
 
 import os
 import site
@@ -12,9 +15,9 @@ from arena.recorder import accounted_for, note_version
 from arena.regex import Regex
 from arena.workspace.files import Digests
 
-# The version of these native programs is fixed by their own file, so it can be remembered by stat. Any other
-# may be a shim that picks a version on each call (pyenv, rustup, `go` with GOTOOLCHAIN), and is asked on each
-# run.
+# The version of these native programs depends only on their own file, so it can be cached by stat signature.
+# Any other program may be a shim that picks a version on each call (pyenv, rustup, `go` with GOTOOLCHAIN), so
+# it is asked on each run.
 _SELF_CONTAINED = Regex(
     r"([\w.]+-linux-\w+-)?(tmux|(ba|da|z|k)?sh|busybox|node|python|perl|ruby|javac?|jar|cc|gcc|g\+\+|c\+\+"
     r"|clang(\+\+)?|cmake|ninja|make|git|cat|cp|echo|env|false|mkdir|sleep|touch|true)[-\d.]*"
@@ -26,7 +29,7 @@ _KNOWN_TOOL = Regex(
 
 
 class Tools:
-    """A run asks each program for its version once, through this cache, whichever thread wants it."""
+    """This class caches programs' versions, so that a run asks each program once, from any thread."""
 
     def __init__(self, memo: Memo, digests: Digests) -> None:
         self._memo = memo

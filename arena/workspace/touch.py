@@ -1,7 +1,7 @@
-"""Make a build tool that goes by modification times see every change.
+"""This module makes a build tool that relies on modification times see every change.
 
-cargo, make, ninja and MSBuild take a source that is older than its product for unchanged, as it is after `mv`
-or `cp -p`. Those commands cannot keep a file's ctime and inode, which tell when it really changed.
+cargo, make, ninja and MSBuild treat a source as unchanged if it is older than its product, as it can be after
+`mv` or `cp -p`. Those commands cannot keep both a file's ctime and its inode, which show the real change.
 
 Explained as `touch`: When a build needs `arena touch FOLDER STATE`.
 
@@ -22,9 +22,10 @@ from arena.workspace.files import list_files
 
 
 def touch_changed(folder: Path, state: Path) -> None:
-    """Set the mtime of each file that has changed since the last call with `state` to when it changed."""
+    """Set the mtime of each file that changed since the last call with `state` to the time of its change."""
     record = state / "arena-touched.json"
-    # Builds share the record. Without the lock, one would touch again what another is already compiling.
+    # Builds share the record. Without the lock, one build could touch a file that another is already
+    # compiling.
     with claimed(state, [record.stem], lambda _: None):
         previous = read_json(record)
         started = time.time_ns()
@@ -42,10 +43,11 @@ def touch_changed(folder: Path, state: Path) -> None:
 
 def _advance_mtime(path: str, last_call_ns: int, now_ns: int) -> None:
     status = os.stat(path)
-    # Use the ctime and not the clock, or a product that is not ignored could become newer than its source.
+    # Use the ctime, not the current time. Otherwise a build product that git does not ignore could become
+    # newer than its source.
     changed_ns = status.st_ctime_ns
     if changed_ns < last_call_ns:
-        # A file that came with a moved directory has kept its ctime too.
+        # A file inside a moved directory keeps its old ctime too, so only the current time is late enough.
         changed_ns = now_ns
     if status.st_mtime_ns < changed_ns:
         os.utime(path, ns=(status.st_atime_ns, changed_ns))

@@ -1,4 +1,4 @@
-"""Unpack a tar or zip file, and refuse any member that would reach outside the destination."""
+"""This module unpacks a tar or zip file, and refuses any member that would reach outside the destination."""
 
 import contextlib
 import functools
@@ -40,7 +40,7 @@ class _Member:
     kind: _MemberKind
     executable: bool
     target: str
-    """The path that a link points to."""
+    """A link points to this path."""
     open: Callable[[], IO[bytes] | None]
 
     @property
@@ -66,7 +66,7 @@ def unpack(archive: Path, folder: Path) -> None:
 @contextlib.contextmanager
 def _open_members(archive: Path) -> Iterator[list[_Member]]:
     with archive.open("rb") as file:
-        # Not is_zipfile, which also says yes to a tar whose last member is a zip.
+        # zipfile.is_zipfile is not used, because it also accepts a tar whose last member is a zip.
         is_zip = file.read(4) in (b"PK\3\4", b"PK\5\6")
     if is_zip:
         with zipfile.ZipFile(archive) as zipped:
@@ -74,7 +74,8 @@ def _open_members(archive: Path) -> Iterator[list[_Member]]:
     elif tarfile.is_tarfile(archive):
         with tarfile.open(archive) as tar:
             members = [_read_tar_member(tar, info) for info in tar]
-            # tarfile takes a damaged header for the end, and stops short of the checksum that would tell.
+            # tarfile mistakes a damaged header for the end of the archive, and stops before the checksum that
+            # would reveal the damage. So read the rest, which must be all zeros.
             while tar.fileobj:
                 rest = tar.fileobj.read(2**20)
                 if not rest:

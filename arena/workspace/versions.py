@@ -1,4 +1,7 @@
-"""Asks programs for their versions. A replay imports this too, so it needs little of the arena."""
+"""This module asks programs for their versions.
+
+A replay imports it too, so it imports little of the arena.
+"""
 
 import os
 import tempfile
@@ -11,9 +14,9 @@ from arena.regex import Regex
 from arena.text import digest
 
 NO_ANSWER = "unknown, since it "
-"""This starts the answer for a program that did not exit."""
+"""The answer for a program that did not exit starts with this text."""
 NO_VERSION = "says "
-"""This starts the answer for a program that printed no version."""
+"""The answer for a program that printed no version starts with this text."""
 
 _OTHER_VERSION_ARGUMENTS = {"tmux": "-V", "zig": "version"}
 _DOTTED = Regex(r"\d\.\d")
@@ -22,7 +25,7 @@ _PROBE_SECONDS = 60
 
 
 def ask_version(program: str, cwd: Path, env: Mapping[str, str], base: Mapping[str, str] = os.environ) -> str:
-    """Return what `program` says of itself when it runs in `cwd`, with `env` added to `base`."""
+    """Return the version that `program` reports when it runs in `cwd`, with `env` added to `base`."""
     name = os.path.basename(program)
     argv = [program, _version_argument(name.partition("-")[0])]
     with Keeper() as keeper:
@@ -43,7 +46,10 @@ def ask_version(program: str, cwd: Path, env: Mapping[str, str], base: Mapping[s
 def away_from_tmux(
     keeper: Keeper, env: Mapping[str, str], base: Mapping[str, str] = os.environ
 ) -> dict[str, str]:
-    """Return `base` and `env`, for a command that gets no server and must not find the user's."""
+    """Return `base` and `env` as an environment in which a command cannot find the user's tmux server.
+
+    The environment is for commands that are lent no server.
+    """
     return scrubbed(keeper.make_folder(Path(tempfile.gettempdir())), base) | dict(env)
 
 
