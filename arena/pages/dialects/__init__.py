@@ -60,7 +60,7 @@ def quoting_dialects() -> tuple[str, ...]:
 
 @cached
 def page_suffixes() -> tuple[str, ...]:
-    """Return the suffixes that make a file a page, wherever it is."""
+    """Return the suffixes that make a file a page, wherever the file is."""
     markups = (dialect for dialect in dialects().values() if not dialect.is_source)
     return tuple(dict.fromkeys(suffix for dialect in markups for suffix in dialect.suffixes))
 

@@ -27,7 +27,7 @@ _CONTAINER_EDGE = Regex(
 _MKDOCSTRINGS = Regex(r"::: ?[\w.]++\s*+(?<=[ \t])(?:options|handler):")
 _HANGING = Regex(r":[ \t]+|\[\^[^\]\s]+\]:[ \t]*")
 _INDENTED_CONTAINER = Regex(r"(?:!!!|\?\?\?\+?) ?[\w\"]|===[!+]{0,2} +\"")
-# Lines that open no code block, heading, HTML or container, even as a list item or a quotation. They end
+# Prose lines open no code block, heading, HTML or container, even as a list item or a quotation. They end
 # at a blank line before an unindented one, which closes whatever is open.
 _PROSE = Regex(
     r"(?:(?: {0,3}(?:[-*+>] |\d{1,9}[.)] )?"
@@ -56,7 +56,7 @@ def parser(mdx: bool) -> MarkdownIt:
 
 
 def _parse_common_block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """Get through most of a page in a few steps, where markdown-it would try each rule on each line."""
+    """Parse fences, headings and prose by a shortcut, since markdown-it would try each rule on each line."""
     usual_rule = _USUAL_RULES.get(_first_character(state, start))
     if usual_rule and usual_rule(state, start, end, silent):
         return True
@@ -88,7 +88,7 @@ def _line_text(state: StateBlock, line: int) -> str:
 
 
 def _opening_text(state: StateBlock, line: int) -> str:
-    """Return the text of a line if it may open a block, which a line of indented code may not."""
+    """Return the text of a line, or an empty string if it is indented code, which cannot open a block."""
     if state.is_code_block(line):
         return ""
     return _line_text(state, line)
@@ -239,11 +239,11 @@ def _parse_snippet(state: StateBlock, start: int, end: int, silent: bool) -> boo
     if silent or not text.startswith("<<<"):
         return False
     if text[3:4] in ("", "<"):
-        return False  # It has no path, or it is the marker of a merge conflict.
+        return False  # The line has no path, or it is the marker of a merge conflict.
     return _push_token(state, "snippet", start, start + 1, text)
 
 
-# The rules to try, by a line's first character.
+# This maps a line's first character to the rules to try.
 _RULES: dict[str, tuple[Rule, ...]] = {
     ":": (_parse_colon_fence, _parse_mkdocstrings, _parse_container_edge, _parse_hanging_container),
     "[": (_parse_container_edge, _parse_hanging_container),

@@ -29,7 +29,7 @@ class _OpenDefinition(NamedTuple):
     start: int
 
 
-# It is indented less than any definition, and so closes them all.
+# This line is indented less than any definition, and so closes them all.
 _END_OF_FILE = _LogicalLine(column=-1, lines=range(0), first_words=[""])
 
 

@@ -54,7 +54,7 @@ def resolve(page: Page, target: str) -> Path | None:
     component = _find_own_component(page) if resource else None
     if not resource or not component:
         return page.path.parent / target
-    parts = page.path.relative_to(component).parts  # As in modules/ROOT/pages/guide/index.adoc.
+    parts = page.path.relative_to(component).parts  # An example is modules/ROOT/pages/guide/index.adoc.
     module = parts[1] if len(parts) > 2 else "ROOT"
     if resource["component"]:
         module = "ROOT"
@@ -69,7 +69,7 @@ def resolve(page: Page, target: str) -> Path | None:
 
 
 def _find_own_component(page: Page) -> Path | None:
-    """Return the component of the file being read. A partial may belong to another one than its page."""
+    """Return the component of the file being read. A partial and its page may be in different components."""
     for folder in folders_up(page.path.parent, page.document.top):
         if page.sources.exists(f"{folder}/{_DESCRIPTOR[0]}"):
             return folder

@@ -44,7 +44,7 @@ from arena.regex import Regex
 
 _INCLUDE = Regex(r"include::([^\s\[][^\[]*+)(?<!\s)\[(.*)\]")
 _OPTIONS = ("lines", "tag", "tags", "indent", "encoding", "leveloffset", "opts", "options", "depth")
-# Only in these does Asciidoctor look for further directives.
+# Asciidoctor looks for further directives only in included files with these suffixes.
 _PREPROCESSED = (*ASCIIDOC_SUFFIXES, ".ad", ".txt")
 _ENTRY = Regex(r":(!?\w[^:]*):(?:[ \t]+(.*))?")
 _REFERENCE = Regex(r"\{(\w[\w-]*)\}")
@@ -91,7 +91,7 @@ def parse_attribute_list(text: str) -> dict[str, str]:
 
 @attrs.define
 class Attributes:
-    """The attributes of a document have these values at the line that is being read.
+    """This class holds the values that a document's attributes have at the line that is being read.
 
     As on Asciidoctor's command line, a page cannot change what site.toml sets, unless that ends in `@`.
     """
@@ -193,10 +193,10 @@ class BlockTracker:
     _closer: str | None = None
     _pending: dict[str, str] = attrs.field(factory=dict)
     _paragraph: list[str] = attrs.field(factory=list)
-    # The delimiters of the open blocks that hold markup. There are no titles in those.
+    # These are the delimiters of the open blocks that hold markup. Such blocks have no section titles.
     _around: set[str] = attrs.field(factory=set)
     _start: tuple[Page, int] | None = None
-    """Where the open verbatim block starts."""
+    """The open verbatim block starts at this page and line."""
     _body: Lines = attrs.field(factory=list)
 
     @classmethod
@@ -205,7 +205,10 @@ class BlockTracker:
         return cls({}, closer="\n")
 
     def about_to_read(self, page: Page, line: int) -> Mapping[str, str] | None:
-        """Return `verbatim` for a line that may be the first of a styled paragraph."""
+        """Return the attributes of the verbatim block that a line is in, or None if it is in none.
+
+        If the line starts a paragraph with a style such as `[source]`, this opens that block first.
+        """
         if self._closer is None and self._style() in _VERBATIM_STYLES:
             self._open(page, line, "")
         return self.verbatim
@@ -318,7 +321,7 @@ def _read(page: Page) -> None:
 class _AsciiDocReader:
     """An AsciiDoc reader goes through a page and the files that it includes.
 
-    An included file goes on in the blocks and with the attributes that its includer has reached.
+    An included file starts with the open blocks and the attributes that hold at its include directive.
     """
 
     attributes: Attributes

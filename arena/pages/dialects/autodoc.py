@@ -56,14 +56,14 @@ class _ObjectRequest(NamedTuple):
 
     line: int
     names: tuple[str, ...]
-    """The dotted names that it may have."""
+    """The object may have any of these dotted names."""
     members: Callable[[], Members | None]
-    """Return the members to show with it. This is called only if the docstrings are read."""
+    """This function returns the members to show with the object. It is called only if docstrings are read."""
     suffix: str = ".rst"
-    """The markup of its docstrings."""
+    """The object's docstrings are in the markup that this suffix stands for."""
     is_module: bool = False
     stubs: str = ""
-    """The folder of the page that autosummary writes for it, where the paths in its docstrings start."""
+    """autosummary writes the object's page in this directory, so the paths in its docstrings start there."""
 
 
 def _read(page: Page) -> None:
@@ -151,7 +151,10 @@ def _qualify(name: str, *scopes: str) -> tuple[str, ...]:
 
 
 def _take_body(page: Page, index: int) -> Lines:
-    """Return the lines that are indented below a directive, up to the next one. In MyST, its fence's."""
+    """Return the lines that are indented below a directive, up to the next directive.
+
+    For a MyST directive, return the lines of its fence, up to the next directive or fence.
+    """
     opening = page.lines[index][1]
     is_fence = opening.lstrip()[0] in "`:" and "{" in opening
     body = []

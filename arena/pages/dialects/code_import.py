@@ -15,7 +15,7 @@ _TARGET = Regex(r"(.+?)(?:#(L\d{1,9}(?:-(?:L\d{1,9})?)?)?)?")
 
 
 def directive_of(page: Page, line: int, info: str) -> Directive | None:
-    """Return what a fence means to remark-code-import, which takes no quote marks."""
+    """Return the directive that remark-code-import sees in a fence, or None. It takes no quoted path."""
     attribute = _ATTRIBUTE.search(info[:4096])
     if not attribute:
         return None

@@ -21,10 +21,10 @@ _Definition = ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 
 class _Docstring(NamedTuple):
     name: str
-    """The dotted name of its object within the module."""
+    """The docstring's object has this dotted name within the module."""
     node: ast.Constant
     conditional_name: str
-    """The top-level name that must exist, if the object is defined under an `if` or a `try`."""
+    """This top-level name must exist, if the object is defined under an `if`, a `try` or a `with`."""
 
 
 def _read(page: Page) -> None:
@@ -58,7 +58,8 @@ def _read(page: Page) -> None:
 def _read_docstring(page: Page) -> None:
     tester = page.document.tester
     if tester.reads_docstrings and "```" in page.text:
-        # pytest-examples and its kind give a fence nothing of its module. As in MDX, fences may be indented.
+        # Testers such as pytest-examples run a fence without its module's globals. The docstring is read as
+        # MDX, because its fences may be indented.
         testing = page.testing if tester.name == "sybil" else Testing(skip_if=page.testing.skip_if)
         attrs.evolve(page, testing=testing).nested(page.lines, ".mdx").read()
     elif (tester.reads_docstrings and tester.name == "sybil") or _SPHINX_DIRECTIVE.search(page.text):

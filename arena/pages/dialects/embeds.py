@@ -54,23 +54,23 @@ class Embed(NamedTuple):
     end: int
     directive: Directive
     makes_block: bool = False
-    """Whether it writes a fence of its own, and so is a quote in prose too."""
+    """True means that the directive writes a fence of its own, and so is a quote even in prose."""
 
 
 class Preprocessor(NamedTuple):
     """A preprocessor describes how one tool finds its directives, and what it puts in their place."""
 
     sign: str
-    """A regular expression that a text with a directive matches."""
+    """The sign is a regular expression that matches any text with one of the tool's directives."""
     renders: Callable[[Page], object]
-    """Whether the page's site is known to use it."""
+    """This function returns a true value if the page's site is known to use the tool."""
     find: Callable[[Page], Iterator[Embed]]
     clean: Callable[[Page, Directive, list[str]], list[str]] = lambda page, directive, lines: lines
-    """This treats the escapes, markers and tabs in the lines that a directive brings as the tool does."""
+    """This function handles the escapes, markers and tabs in the inserted lines as the tool does."""
     indents: bool = False
-    """Whether a directive's margin goes before every line that it brings."""
+    """True means that a directive's margin goes before every line that it inserts."""
     in_block: Callable[[list[str], str, str], list[str]] = lambda lines, language, margin: lines
-    """This returns what a code block with a given language and margin shows of those lines."""
+    """This function returns what a code block with a given language and margin shows of those lines."""
 
     def read(self, page: Page) -> None:
         for embed in self.find(page):
@@ -83,7 +83,8 @@ class Preprocessor(NamedTuple):
     def _locate(self, page: Page, embed: Embed) -> tuple[Place, Element | None]:
         start, element = page.derive(_find_places)[embed.row]
         if element is not None and element.kind != "html":
-            # An indented page is more likely in a container that CommonMark does not know than in code.
+            # An indented directive that includes a page is more likely in a container that CommonMark does
+            # not know than in a code block.
             is_part = element.kind == "code" and embed.directive.path.suffix in MARKDOWN_SUFFIXES
             if is_part:
                 return "prose", element

@@ -88,7 +88,10 @@ def _show(lines: Lines, ranges: list[list[int]], count: int) -> list[str]:
 
 
 def _find_variants(page: Page, path: Path) -> list[Path]:
-    """Return files such as `a_an_py310.py` beside `a.py`, or else the same file in a directory's variants."""
+    """Return a file's variants, such as `a_an_py310.py` beside `a.py`.
+
+    If the file has none, return the same file in the variants of a directory above it.
+    """
     for level in (path, *path.parents):
         if level == page.document.top or not level.name:
             break

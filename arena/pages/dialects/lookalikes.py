@@ -1,4 +1,4 @@
-"""Warn of whatever looks like a quote and is not read: another tool's include, a macro, or a slip."""
+"""This dialect warns of what looks like a quote but is not read: another tool's include, a macro, a typo."""
 
 import difflib
 import functools
@@ -16,7 +16,8 @@ _OTHER_TOOL = "this looks like another tool's include, which is not read"
 _MACRO = "this looks like a macro that shows a file, which is not read"
 _SLIP = "this looks like a quote with a slip in it, and is not read. Expected: {}"
 
-# embedmd, VuePress, DocFX, Paradox, markdown-pp, Fumadocs, Snipsync, markdown-magic and their kind.
+# This matches the includes of tools such as embedmd, VuePress, DocFX, Paradox, markdown-pp, Fumadocs,
+# Snipsync and markdown-magic.
 _OTHER_TOOLS = Regex(
     r"\[embedmd\]:#|@\[code[^\]]*+\]\(|\[!(?:code(?:-\w++)?|INCLUDE) ?\[|:::code [^:]*?source=|@@snip\b"
     r"|^\s*+(?:!(?i:include)|@include|@import|#include) ++[\"'(]?[\w./-]+\.\w++[\"')]?\s*+$|<include[ >]"
@@ -26,7 +27,8 @@ _OTHER_TOOLS = Regex(
 )
 _SNIPPET = Regex(r"<!--\s*+snippet: ")
 _END_SNIPPET = Regex(r"<!--\s*+endsnippet", re.IGNORECASE)
-# A call in braces, as in Jinja, Liquid, Hugo or mdBook: its name, and its arguments on that line.
+# This matches a call in braces, as in Jinja, Liquid, Hugo or mdBook. The groups are its name, and its
+# arguments on that line.
 _TEMPLATE = Regex(r"(?<![$\\])\{[{%*!](?![<%]/\*)[<%>#-]?\s*+([\w.:/-]++)([^{}]{0,500}+)(?:\}|$)")
 _LABEL = Regex(r"""\b(?:header|title|name|label|caption|filename|text|alt|value|tab\w*+)=("[^"]*+"|\S*+)""")
 _COMPONENT = Regex(r"<[A-Z]\w*+\s[^<>]{0,500}?\b(?:file|src|source|path|filePath)=\{?[\"']([^\"']++)")
@@ -38,7 +40,8 @@ _FOLDERS = Regex(r"""(?<![\w:/.-])[\w.-]++/[\w./-]++""")
 _INLINE_CODE = Regex(r"(`++).*?\1|\]\([^)]*+\)?|\b(?:href|src)=\"\{[^\"]*+")
 _TEMPLATE_FILE = Regex(r"\.(?:html|svg|njk|liquid)\b")
 _ONE_LINE_FENCE = Regex(r"\s*+```\w++ ([^`]*?\b(?:file|path|src)=[^`]++)```\s*+")
-# The rest of a line that is worth a closer look. Each choice starts with plain text, which is quick to find.
+# This matches the rest of a line that is worth a closer look. Each alternative starts with plain text, which
+# is quick to find.
 _SIGNS = Regex(
     r"(?:```\w++ [^`\n]++`|\{[{%*!]|<(?:[A-Z].{0,500}?(?:file|src|source|[pP]ath)=|!--|include)|@[@\[i]"
     r"|\[(?:!|embedmd)|:::code|![iI][nN]|#in).*+"
@@ -46,7 +49,7 @@ _SIGNS = Regex(
 _FENCE_KEY = Regex(r"""[ \t,{](\w{3,5}+)(=|:|[ \t]++(?=["']))""")
 _SOURCE_KEYS = ("src", "source", "include", "import", "path", "from", "snippet", "embed")
 _EDGE = Regex("```+|~~~+")
-# All of its lines have one margin, and only the last closes it.
+# All the lines of a plain fence have one margin, and only the last line closes the fence.
 _PLAIN_FENCE = Regex(
     r"( *+)(`{3,}+|~{3,}+)(?P<info>[^`\n]*+)\n(?P<body>(?:(?:\1(?! *+\2).*+| *+)\n)*+)\1\2 *+(?:\n|\Z)"
 )
@@ -99,7 +102,7 @@ def _warn_of_fence(page: Page, fence: Element) -> None:
 
 
 def _has_only_plain_fences(page: Page) -> bool:
-    """Return whether it takes no parser to see that each fence is closed, and looks like no quote."""
+    """Return whether a search without a parser shows that every fence is closed and looks like no quote."""
     text = page.text
     position = 0
     while edge := _EDGE.search(text, position):
@@ -115,13 +118,16 @@ def _has_only_plain_fences(page: Page) -> bool:
         if _check_fence(fence) or _is_macro(page, fence):
             return False
         if fence.info.startswith("{") and _EDGE.search(fence.text):
-            return False  # It is a directive with fences of its own.
+            return False  # The fence is a directive with fences of its own.
         position = found.end()
     return not re.search(r":::[ \t]*\{", text)
 
 
 def _check_closed(fence: Element, opening: str, line: int) -> str:
-    """Return a warning if a fence lacks its end. It then closes at the next one's, and swallows that one."""
+    """Return a warning if a fence is not closed, and otherwise an empty string.
+
+    Such a fence ends where the next one does, and so swallows that one.
+    """
     edge = _EDGE.search(opening)
     if not edge:
         return ""
@@ -210,7 +216,7 @@ def _search_rst(page: Page) -> None:
         name = found[1]
         argument = found[2] or found[3] or ""
         if argument.startswith("<"):
-            continue  # One of docutils's own files.
+            continue  # The argument names one of docutils's own files.
         if _is_near(name, "literalinclude", "include"):
             form = "literalinclude" if name[0] in "lL" else "include"
             page.suspect(line, _SLIP.format(f".. {form}:: path, after a blank line"))

@@ -39,15 +39,15 @@ class Element(NamedTuple):
     kind: Kind
     """A container is a MyST directive that holds Markdown; "code" is indented; a remark is MyST's `%`."""
     start: int
-    """The element's first line, counted from 0."""
+    """The element starts on this line, counted from 0."""
     end: int
-    """The line after the element's last."""
+    """This line is the first one after the element."""
     text: str = ""
-    """A code block's body, with a newline after each line; or else all of its text."""
+    """A code block's text is its body, with a newline after each line. Other elements have all their text."""
     info: str = ""
-    """What follows a fence's opening, or a heading's level."""
+    """The info is the text after a fence's opening marks, or a heading's level."""
     margin: int = 0
-    """How many columns the lists and block quotes around a code block take."""
+    """The lists and block quotes around a code block take up this many columns."""
 
     @property
     def body(self) -> list[str]:
@@ -280,7 +280,7 @@ def _read_python_fence(
 
 
 def _parse_options(info: str, language: str) -> tuple[str, ...]:
-    """Return the bare words of a fence, such as `ignore` in `rust,ignore`, but for its language."""
+    """Return the bare words of a fence other than its language, such as `ignore` in `rust,ignore`."""
     if info.lower() == language:
         return ()
     words = [found[1] for found in _ATTRIBUTE.finditer(info) if found.lastindex == 1]

@@ -65,7 +65,7 @@ def _find_embeds(page: Page) -> Iterator[Embed]:
         for link in _LINK.finditer(text):
             kind, arguments = link.groups()
             if not kind:
-                continue  # A backslash escapes it.
+                continue  # A backslash escapes the directive.
             directive = _make_directive(page, line, kind, arguments.split())
             if page.sources.exists(directive.path) or page.derive(is_chapter) is not False:
                 yield Embed(index, *link.span(), directive, makes_block=kind.startswith("play"))

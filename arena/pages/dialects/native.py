@@ -53,16 +53,17 @@ LANGUAGES = {
 }
 
 _NATIVE_ATTRIBUTES = ("file", "region", "excerpt", "from", "to")
-# Other tools select lines with these. Any further attribute, such as a title, is the site's own business.
+# Other tools select lines with these attributes. Any other attribute, such as a title, is left to the site.
 _SELECTING = Regex(r"lines?|range|start.*|end.*|tags?|anchor|section|snippet|regions", re.I)
 _PAGE_RELATIVE = Regex(r"^\.\.?/|^<rootDir>|#L\d")
 _NUMBERING = Regex(r"start(?:ing)?[-_]?line[-_]?(?:number|no)|start[-_]?from", re.I)
 
-# Any run of punctuation opens a comment somewhere, so what opens a string, a list item or a literal is named.
+# Any run of punctuation opens a comment in some language. So this pattern lists the exceptions: the starts of
+# a string, a list item or a literal.
 _NOT_A_COMMENT = r"""[-+.,(\[{|&$]\s*\w|[^\w#/;%]*[({,]\s*\w|[(\[{]*(?P<quote>["'`]).*(?P=quote)"""
 _LEADER = rf"(?!{_NOT_A_COMMENT})(?:[^\w\s]++\s*+){{1,3}}+|@?(?i:rem|dnl)\s+|[Cc]\s+"
 _MARKER = Regex(rf"\s*+(?:{_LEADER})(?:pragma\s+)?(?P<end>end)?region\b(?P<colon>\s*:)?(?P<rest>.*)")
-# What other extractors leave in a file, such as `// docs:begin main`. An excerpt hides these lines too.
+# This matches other extractors' markers, such as `// docs:begin main`. An excerpt hides these lines too.
 _FOREIGN_MARKER = Regex(
     r"\s*+(?:(?://++|#++|--++|;++|%++|/\*|\(\*)\s*+"
     r"(?:docs:[\w-]|fsharp-snippet:|endfsharp-snippet\b|example:\s*+(?:begin|end)\b|endregion\b)|#region\b)"
@@ -93,7 +94,7 @@ def _find_markers(lines: Sequence[str]) -> list[RegionMarker]:
 
 
 def _drop_folds(markers: list[RegionMarker], folds: set[int]) -> list[RegionMarker]:
-    """Drop each editor's fold, `#region Name`, and its `#endregion` unless a region of ours needs that."""
+    """Drop the markers of editor folds, `#region Name` and `#endregion`. Keep an end that a region needs."""
     # Only the end markers that our own regions do not need can close folds.
     spare_ends = 0
     for marker in markers:
@@ -155,7 +156,7 @@ def _select_between(source: Source, options: Mapping[str, str], offset: int) -> 
     lines: Lines = []
     for number in range(starts[0], end + 1):
         text = source.lines[number]
-        # A marker between two blank lines leaves only one.
+        # Where a hidden marker lies between two blank lines, only one of them is shown.
         is_spare = number - 1 in hidden and not text.strip() and lines and not lines[-1][1].strip()
         if number not in hidden and not is_spare:
             lines.append((offset + number + 1, text))

@@ -66,7 +66,7 @@ def select(source: Source, options: Mapping[str, str]) -> Lines:
 
 
 def _parse_range(part: str, source: Source) -> list[int]:
-    # To pymdownx, the nothing after a final newline is a line.
+    # pymdownx counts the empty string after a final newline as a line.
     count = len(source.lines) + source.ends_with_newline
     first, _, last = part.partition(":")
     start = max(1, _parse_line_number(first, count) or 1)

@@ -12,7 +12,7 @@ from arena.pages.page import Dialect, Page
 from arena.pages.regions import Lines, dedent, trimmed
 from arena.regex import Regex
 
-# A bullet, an enumerator, a field name or a footnote's label: a new block starts after it.
+# An item starts with a bullet, an enumerator, a field name or a footnote's label. A new block follows that.
 _ITEM = Regex(
     r"(?:[-*+•‣⁃]|\(?(?:\d+|#|[a-zA-Z]|[ivxlc]+|[IVXLC]+)[.)]|:[^:`\s][^:`]*:|\.\. +\[[^\]\s]+\])(?: +|$)"  # noqa: RUF001
 )
@@ -33,7 +33,7 @@ class _RstReader:
     page: Page
     texts: list[str]
     highlight: str = ""
-    """The language that the last `highlight` directive set."""
+    """The last `highlight` directive set this language."""
 
     def read(self) -> None:
         texts = self.texts
@@ -104,7 +104,7 @@ class _RstReader:
         if directive:
             return self._read_directive(index, column, directive[1].lower(), text[directive.end() :])
         if _TARGET.match(text, start):
-            return index + 1, None  # Unlike a comment, it does not take the indented blocks below it.
+            return index + 1, None  # Unlike a comment, a target does not take the indented blocks below it.
         if text[start : start + 3] in ("..", ".. "):
             is_empty = text[start:] == ".." and texts[index + 1 : index + 2] == [""]
             end = index + 1 if is_empty else self._find_block_end(index + 1, column)
@@ -154,7 +154,10 @@ class _RstReader:
             )
 
     def _read_simple_table(self, top: int) -> int:
-        """Read each column as a page, in which a blank line parts the rows. Returns the line after it."""
+        """Read each column of a simple table as a page, and return the line after the table.
+
+        In such a page, a blank line separates the table's rows.
+        """
         texts = self.texts
         end = len(texts)
         for row in range(top + 1, len(texts)):
@@ -208,7 +211,7 @@ def _is_underline(text: str, title: str, column: int) -> bool:
 
 
 def _parse_call(line: int, name: str, argument: str, block: Lines) -> sphinx.DirectiveCall:
-    """Parse a directive. `block` follows its first line: the rest of its argument, options and content."""
+    """Parse a directive. `block` holds its later lines: the rest of its argument, its options and content."""
     end = 0
     while end < len(block) and block[end][1]:
         end += 1

@@ -46,7 +46,7 @@ from arena.pages.regions import (
 )
 from arena.regex import Regex
 
-# The directives that hold code, each with its language, or None where the argument names it.
+# These directives hold code. Each maps to its language, or to None if its argument names the language.
 _CODE: dict[str, str | None] = {
     **dict.fromkeys(("code", "code-block", "code-cell", "sourcecode")),
     **dict.fromkeys(
@@ -75,7 +75,7 @@ _LOOKS_LIKE_PYTHON = Regex(
 )
 
 _NUMBER = r"\d{1,9}"
-# Each option, with a pattern for its value.
+# These tables map each option to a pattern for its value.
 _SELECTING = dict.fromkeys(("pyobject", "start-after", "start-at", "end-before", "end-at", "lines"), ".+")
 _OPTIONS = {
     **_SELECTING,
@@ -85,7 +85,7 @@ _OPTIONS = {
     "tab-width": r"\d{1,2}",
     "lineno-start": f"-?{_NUMBER}",
 }
-# Any other language gets a Pygments lexer that strips them.
+# Code in these languages keeps its leading blank lines. The Pygments lexer of any other strips them.
 _KEEP_LEADING_LINES = ("none", "default", "python", "python3", "py", "py3", "pycon", "c", "rest")
 _EXCLUSIVE = (
     ("start-after", "start-at"),
@@ -113,7 +113,7 @@ class DirectiveCall(NamedTuple):
     options: Mapping[str, str]
     content: Lines
     fault: str
-    """What is wrong with its layout."""
+    """The fault says what is wrong with the directive's layout. It is empty if nothing is."""
 
 
 def read(page: Page, call: DirectiveCall, highlight: str = "") -> None:
@@ -179,7 +179,7 @@ def _read_include(page: Page, call: DirectiveCall) -> None:
     argument = call.argument.replace("\n", "")
     options = call.options
     if argument.startswith("<") and argument.endswith(">"):
-        return  # One of docutils's own files of substitutions.
+        return  # The argument names one of docutils's own files of substitutions.
     selector = _make_selector(options, _INCLUDE_SELECTING, _COUNTING)
     selector = selector._replace(options=(*selector.options, ("include", "")))
     fault = call.fault or _check_options("include", argument, options, _INCLUDE_OPTIONS)
@@ -349,7 +349,10 @@ def _split_like_sphinx(lines: Sequence[str]) -> Source:
 
 
 def _find_marker(source: Source, span: range, option: str, marker: str) -> int | None:
-    """Return the first line in `span` with the marker. Raise Broken if a later one was clearly meant."""
+    """Return the index of the first line in `span` that holds the marker, or None.
+
+    Raise Broken if the marker is only a part of a longer name there, and a later line ends with it.
+    """
     hits = itertools.takewhile(span.__contains__, source.containing(marker, span.start))
     first = next(hits, None)
     if first is None:

@@ -35,7 +35,7 @@ from arena.pages.regions import (
 )
 from arena.regex import Regex
 
-# What follows the path: a region, then highlights and a language in braces, then a title.
+# The path may be followed by a region, then highlights and a language in braces, and then a title.
 _SNIPPET = Regex(r"(.+?)(?:#([\w-]+))? ?(?:\{([^{}]*)\})? ?(?:\[(.+)\])?")
 _INCLUDE = Regex(r"<!--\s*+@include:(.{1,1000}?)-->")
 _TARGET = Regex(r"(.*?)(?:#([\w-]+))?(?:\{(\d{0,9},\d{0,9})\})?")
@@ -95,7 +95,7 @@ def _select_region(source: Source, name: str, *, is_include: bool) -> Sequence[i
 
 
 def _find_sections(lines: Sequence[str]) -> dict[str, range]:
-    """Return the lines below each heading, up to the next heading that is as high, by its anchor."""
+    """Map each heading's anchor to the lines below it, up to the next heading of the same or higher rank."""
     headings = [element for element in markdown.parse(lines) if element.kind == "heading"]
     sections: dict[str, range] = {}
     end_by_level = [len(lines)] * 7
