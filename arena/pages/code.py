@@ -64,7 +64,7 @@ def with_shown_outputs(blocks: Sequence[Block]) -> list[Block]:
 
 @functools.lru_cache(maxsize=_REMEMBERED_BLOCKS)
 def fingerprint(block: Block) -> str:
-    """Return a digest of all of a block that can change its run. It leaves out where the block stands."""
+    """Return a digest of everything in a block that can change its run. The block's position is left out."""
     output = fingerprint(block.shown_output) if block.shown_output else None
     return digest(ascii((_without_place(block), _spell(block.testing), file_name_of(block), output)))
 

@@ -1,4 +1,4 @@
-"""Compare shown text with other text, ignoring common indentation, trailing whitespace and line ends."""
+"""This module compares texts, ignoring common indentation, trailing whitespace and line ends."""
 
 import os
 import re

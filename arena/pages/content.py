@@ -14,7 +14,7 @@ from arena.pages.sources import Sources
 
 _MARKDOWN = (".md", ".markdown")
 _MKDOCS_MAKERS = ("gen-files", "api-autonav", "mkdocs-autoapi", "gallery")
-# By the setting that each needs.
+# These Sphinx extensions write pages during the build. Each key is a setting that its extension needs.
 _SPHINX_MAKERS = {
     "sphinx_gallery_conf": "Sphinx-Gallery",
     "autoapi_dirs": "AutoAPI",
@@ -32,7 +32,7 @@ class ContentDirectory(NamedTuple):
     renders: Callable[[str], bool] = lambda page: True
     """This takes a page's path relative to `folder`, and returns whether the generator renders it."""
     makers: Sequence[str] = ()
-    """The site's plugins that write further pages as it is built."""
+    """The makers are the site's plugins that write further pages as the site is built."""
 
 
 def _find_mkdocs_content(sources: Sources, folder: Path) -> Iterator[ContentDirectory]:

@@ -18,7 +18,7 @@ _QUOTE = Regex(
     r"""[ \t]*+(?:#: *+|r?["']{3})?"""
     r"(?:\.\. +(?:literal)?include:: *+[^<]|[`:]{3,}\{(?:literal)?include\}|-+8<-+(?: [\"']|$))"
 )
-# How many imports, aliases and base classes in a row are followed. They may form a cycle.
+# At most this many imports, aliases and base classes in a row are followed, since they may form a cycle.
 _HOPS = 8
 _Definition = ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -64,7 +64,7 @@ class Members(NamedTuple):
     """These options say which members a page shows with an object."""
 
     names: Sequence[str] = ()
-    """The members to show. With none named, all the public ones are shown."""
+    """The page shows the members with these names. If none is named, it shows all the public ones."""
     private: bool = False
     inherited: bool = False
     imported: bool = False
@@ -75,7 +75,7 @@ class PythonPackage:
     """A package finds objects as an import would. A bad file raises `generators.Unreadable`."""
 
     def __init__(self, sources: Sources, path: Path) -> None:
-        """`path` is the package's directory, or a lone module's file."""
+        """Take the `path` of the package's directory, or of a lone module's file."""
         self.path = path
         self._sources = sources
         self._import_root = path.parent
@@ -173,7 +173,10 @@ class PythonPackage:
         return None
 
     def _class_member(self, cls: Object, name: str, hops: int) -> Object | None:
-        """Return the nearest definition that has a docstring, since a method inherits that, or else any."""
+        """Return a member's nearest definition with a docstring, or else its nearest definition.
+
+        A method without a docstring inherits the one of a base class.
+        """
         undocumented = None
         for owner in self._with_bases(cls, hops):
             member = self._own_member(owner, name, hops)
@@ -221,7 +224,7 @@ class PythonPackage:
         return classes
 
     def _find_starred(self, module: Object) -> list[Object]:
-        """Return the modules that `module` takes all names from, directly or not, latest first."""
+        """Return the modules that `module` imports with `*`, directly or not, latest first."""
         modules = [module]
         seen = {module}
         for importer in modules:
@@ -245,7 +248,7 @@ class PythonPackage:
 
 
 def _as_docstring(statements: Sequence[ast.stmt]) -> ast.Constant | None:
-    """Return the string that `statements` consist of, if they are just that."""
+    """Return the string literal if `statements` consist of just one, and otherwise None."""
     match statements:
         case [ast.Expr(ast.Constant(str()) as string)]:
             return string

@@ -40,7 +40,7 @@ class QuoteEntry(NamedTuple):
     block: Block
     written: Mapping[int, str]
     end: int
-    """The line after the directive's last."""
+    """This line is the first one after the directive."""
 
 
 class HeadingEntry(NamedTuple):
@@ -51,7 +51,7 @@ class HeadingEntry(NamedTuple):
 class MarkerEntry(NamedTuple):
     marker: Marker
     warning: Finding
-    """The warning to give if the marker turns out to steer nothing."""
+    """This warning is given if the marker turns out to apply to no block."""
 
 
 DocumentEntry = HeadingEntry | MarkerEntry | CodeEntry | QuoteEntry
@@ -63,15 +63,15 @@ class Document:
 
     path: Path
     top: Path
-    """The directory of the project or checkout that lists the page."""
+    """The top is the root directory of the project or checkout that lists the page."""
     site: Site
     sources: Sources
     listed: Sequence[str]
-    """The dialects whose quotes count. The quotes of the others are warnings."""
+    """The quotes of these dialects are read. A quote of a dialect that is not in use gets a warning."""
     quotes_only: bool
-    """Whether inline blocks may be left out, so that a page with no sign of a quote needs no parser."""
+    """True means that inline blocks may be left out, so a page with no sign of a quote needs no parser."""
     parsed_before: Mapping[str, Any]
-    """The values that `Page.remember` kept when the page was last read."""
+    """`Page.remember` kept these values when the page was last read."""
     parsed: dict[str, Any] = attrs.field(factory=dict)
     includes: set[str] = attrs.field(factory=set)
     """These are the files that the page includes in full."""
@@ -84,7 +84,10 @@ class Document:
     included_bytes: int = 0
     warnings: list[Finding] = attrs.field(factory=list)
     suspects: dict[Path, dict[int, tuple[Finding, bool]]] = attrs.field(factory=lambda: defaultdict(dict))
-    """For each file and line, the warning to give unless a dialect reads it, and whether code gets it too."""
+    """This maps each file and line to a warning, which is given unless a dialect reads that line.
+
+    The flag says whether to give the warning even if the line is in a code block or a comment.
+    """
     directives: set[tuple[Path, int]] = attrs.field(factory=set)
     """These are the lines that a dialect has read as a directive, or has warned of."""
     verbatim: dict[Path, set[int]] = attrs.field(factory=lambda: defaultdict(set))
@@ -104,7 +107,7 @@ class Document:
 
     @property
     def is_self_contained(self) -> bool:
-        """Return whether the page has no directive, and reads the same under any settings."""
+        """A self-contained page has no directive, and reads the same under any settings."""
         return not (self.has_read_settings or self.used or self.copies)
 
     def blocks(self) -> list[Block]:
@@ -165,7 +168,7 @@ class Document:
                     index += 1
                 quotes = [inner.block for _, inner in entries[start:index] if isinstance(inner, QuoteEntry)]
                 if len(quotes) < index - start:
-                    index = start  # It is no code after all: it includes a part of the page.
+                    index = start  # The block is not code after all: it includes a part of the page.
                     continue
                 if quotes:
                     blocks = _expand_quotes(entry.block, quotes, self.directives)
@@ -197,7 +200,7 @@ def _complete_quote(block: Block, language: str = "", title: str = "") -> Block:
 
 
 def _expand_quotes(code: Block, quotes: list[Block], directives: set[tuple[Path, int]]) -> list[Block]:
-    """Return the quotes in a code block. The block itself comes first if it has words of its own too."""
+    """Return the quotes in a code block as blocks, after the code block itself if it has words of its own."""
     blocks = [_complete_quote(quote, code.language, code.title) for quote in quotes]
     quoted_text = {quote.line: quote.text for quote in quotes if quote.page == code.page}
     if code.line in quoted_text:

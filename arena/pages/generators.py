@@ -73,7 +73,10 @@ class Config(NamedTuple):
         return value
 
     def folder(self, *keys: str, default: str, start: Path | None = None) -> Path:
-        """Return the directory that a setting names, from `start` or beside the file. Raises Unreadable."""
+        """Return the directory that a setting names, relative to `start` or else to the file's directory.
+
+        Raises Unreadable if the setting is not plain text.
+        """
         value = self.get(*keys)
         if not isinstance(value, str | None):
             raise Unreadable(self.path, f"its {keys[-1]} is not plain text")
@@ -255,7 +258,7 @@ def sphinx_suffixes(config: Config) -> dict[str, str]:
     if isinstance(given, list | tuple | dict):
         for name in given:
             parsers[str(name)] = _as_table(given).get(name) or "restructuredtext"
-    # An extension adds Markdown. Where conf.py does not spell them out, one may.
+    # An extension adds Markdown. If conf.py does not spell out its extensions, one of them may do so.
     extensions = config.get("extensions")
     is_unknown = isinstance(extensions, Computed) or (extensions is None and not config.get("source_suffix"))
     if is_unknown or any(name in str(extensions) for name in ("myst", "recommonmark", "m2r")):

@@ -8,7 +8,7 @@ from arena.pages.model import BlockKind
 from arena.plugins import cached
 from arena.regex import Regex
 
-# The labels that have no folder in arena/languages/. Each entry has a usual name, and then its other names.
+# These labels have no directory in arena/languages/. Each entry has a usual name, and then its aliases.
 _OTHER_LABELS = {
     BlockKind.PROGRAM: (
         "jsx, tsx, kotlin kt kts, ruby rb, php, perl, lua, r, julia jl, scala, fish, powershell ps1 pwsh"
@@ -70,7 +70,7 @@ def announces_output(prose: str) -> bool:
 
 @cached
 def session_language(label: str, text: str) -> str:
-    """Return the language whose interactive session a block shows, or nothing if it shows none."""
+    """Return the language whose interactive session a block shows, or an empty string if it shows none."""
     name = canonical(label)
     labelled = _language_with_prompts(label)
     # Pages give the labels of a terminal to the session of any program that runs in one.
@@ -101,7 +101,7 @@ def _language_with_prompts(label: str) -> Language | None:
 
 
 def kind_of(label: str, text: str, introduction: str = "") -> BlockKind:
-    """Return what a block holds. In doubt it is a program, so that it counts as code.
+    """Return the kind of text that a block holds. A doubtful block is a program, so that it counts as code.
 
     `introduction` is the line before the block.
     """

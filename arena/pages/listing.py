@@ -13,7 +13,7 @@ from arena.regex import Regex
 from arena.workspace.checkout import Worktree
 
 SKIPPED_FOLDERS = (".git", ".arena", "node_modules", ".venv")
-# A glob that ends with a suffix, such as `docs/**/*.md`. The group is its directories.
+# This matches a glob that ends with a suffix, such as `docs/**/*.md`. The group holds its directories.
 _BY_SUFFIX = Regex(r"((?:[^!].*/)?)\*\.[\w{},]+")
 
 
@@ -21,9 +21,9 @@ class Neighbour(NamedTuple):
     """A neighbour is a file that a glob would match but for its suffix."""
 
     name: str
-    """Its path, as a glob would have to name it."""
+    """The name is the file's path, as a glob would have to spell it."""
     listed_in: str
-    """The configuration file that holds the glob."""
+    """The glob is in this configuration file."""
 
 
 class PageListing:
@@ -31,9 +31,9 @@ class PageListing:
 
     def __init__(self) -> None:
         self.pages: dict[str, Path] = {}
-        """Each page's absolute path, with the top of the project or checkout that lists it."""
+        """This maps each page's absolute path to the root of the project or checkout that lists it."""
         self.neighbours: dict[str, Neighbour] = {}
-        """The neighbours of the pages, by absolute path."""
+        """This maps the absolute path of each neighbour of the pages to that neighbour."""
         self.unread: list[Unread] = []
 
     def add(self, top: Path, patterns: Sequence[str], label: str, worktree: str | None) -> None:

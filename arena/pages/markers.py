@@ -32,11 +32,11 @@ class Marker(NamedTuple):
     """Our "skip" is for the next block of its section. Sybil's "skip-next" is for the next example."""
     why: str = ""
     condition: str = ""
-    """A Python expression. The marker holds only where that is true."""
+    """The condition is a Python expression. A marker that has one applies only where it is true."""
 
 
 def read_comment(text: str) -> Marker | None:
-    """Return the marker that a comment is, if it is one. Raises BadMarker."""
+    """Return the marker that a comment holds, or None if it holds none. Raises BadMarker."""
     text = _without_padding(text).strip()
     ours = _OURS.match(text)
     if ours:
@@ -175,7 +175,7 @@ class Steering:
         self._times_cleared = 0
 
     def add(self, marker: Marker) -> None:
-        """Take in a marker. Raises BadMarker for an end with no start."""
+        """Record a marker for the blocks that follow. Raises BadMarker for an end with no start."""
         if marker.action == "skip-next":
             self._for_next_example = marker
         elif marker.action == "skip-start":

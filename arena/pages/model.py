@@ -13,7 +13,7 @@ RST_SUFFIXES = (".rst", ".rest")
 ASCIIDOC_SUFFIXES = (".adoc", ".asciidoc", ".asc")
 MODULE_SUFFIX = ".py"
 """A module whose docstrings hold doctests can be listed as a page. It remains a source file too."""
-# For rules of thumb that must work without a scan. `Scan.suffixes` has those of every dialect.
+# These suffixes serve heuristics that must work without a scan. `Scan.suffixes` has every dialect's.
 PAGE_SUFFIXES = MARKDOWN_SUFFIXES + RST_SUFFIXES + ASCIIDOC_SUFFIXES
 
 
@@ -25,9 +25,9 @@ class Selector(NamedTuple):
     """A selector says which part of a file a quote shows, in a form that also applies to the run side."""
 
     dialect: str
-    """The module of `arena.pages.dialects` that understands `options`."""
+    """The dialect is the module of `arena.pages.dialects` that understands `options`."""
     by: Literal["file", "lines", "markers"] = "file"
-    """Whether it takes the whole file, counts its lines, or looks for something in it."""
+    """A selector takes the whole file, selects lines by number, or searches the file for markers."""
     options: tuple[tuple[str, str], ...] = ()
     encoding: str = "utf-8"
 
@@ -35,39 +35,42 @@ class Selector(NamedTuple):
 class Quote(NamedTuple):
     """A quote is a directive that shows a file.
 
-    Exactly one of `text`, `error` and `absent` says what came of it.
+    Exactly one of `text`, `error` and `absent` holds the outcome of reading that file.
     """
 
     page: Path
-    """The file that holds the directive. Absolute."""
+    """The page is the absolute path of the file that holds the directive."""
     line: int
     path: Path
-    """The quoted file. Absolute, with links resolved."""
+    """The quoted file has this absolute path, in which symbolic links are resolved."""
     worktree: str | None
     file: str
-    """The quoted file, relative to `worktree`, or else to the project root."""
+    """The quoted file has this path relative to `worktree`, or else to the project root."""
     region: str | None
     selector: Selector
     text: str | None = None
-    """The text that the renderer shows."""
+    """The renderer shows this text."""
     excerpt: str = ""
-    """The same lines as the file has them."""
+    """The excerpt holds the lines of `text` as the file has them, before the renderer changes them."""
     pasted: str | None = None
-    """The copy in the page, if it holds one."""
+    """The page holds this pasted copy of the text. None means that it holds no copy."""
     error: str | None = None
     absent: str = ""
-    """The reason why the file is not here, with the command that would bring it."""
+    """If the file is not here, this says why, and names the command that would bring it."""
     not_code: bool = False
     generated: bool = False
-    """The file is absent because the site's build has yet to make it."""
+    """True means that the file is absent because the site's build has yet to make it."""
     lines: tuple[int, ...] = ()
-    """The number in the file, from 1, of each line of `excerpt`."""
+    """The lines of `excerpt` have these numbers in the file, counted from 1."""
     is_copy: bool = False
-    """Whether it is the source of a block that stays inline. It is then `not_code`: it only has to match."""
+    """True means that the quote is the source of a block that stays inline.
+
+    Such a quote is also `not_code`: the block has to match it, but the source need not run.
+    """
 
     @property
     def is_excerpt(self) -> bool:
-        """Return whether the quote repeats another block's lines. Only that block then has to run."""
+        """An excerpt repeats another block's lines, so only that other block has to run."""
         return any(name == "excerpt" for name, _ in self.selector.options)
 
     @property
@@ -83,11 +86,11 @@ def file_key(worktree: str | None, file: str) -> str:
 
 class BlockKind(StrEnum):
     PROGRAM = "program"
-    """Code, or text with no label that may be code."""
+    """A program is code, or unlabelled text that may be code."""
     SESSION = "session"
-    """Python's `>>>` prompts, with their output."""
+    """A session holds Python's `>>>` prompts, with their output."""
     TRANSCRIPT = "transcript"
-    """A shell's `$` prompts, with their output."""
+    """A transcript holds a shell's `$` prompts, with their output."""
     OUTPUT = "output"
     CONFIG = "config"
     PROSE = "prose"
@@ -105,30 +108,30 @@ class Testing(NamedTuple):
     """These settings say how to run a block. They come from its page's markers and the project's tester."""
 
     tester: str = ""
-    """The doc tester that the project's configuration names, such as "sybil"."""
+    """The project's configuration names this doc tester, such as "sybil"."""
     by_doctest: bool = False
-    """Whether doctest or Sphinx would run it."""
+    """True means that doctest or Sphinx would run the block."""
     phase: Literal["setup", "test", "cleanup"] = "test"
     groups: tuple[str, ...] = ()
-    """Its Sphinx groups, where "" is the default one and "*" is all. It runs once in each."""
+    """The block runs once in each of these Sphinx groups. "" is the default group, and "*" is all groups."""
     namespace: str = ""
-    """The Python blocks of a page that have the same text here share their names."""
+    """The Python blocks of a page share their variables if this value is the same for them."""
     continues: bool = False
-    """Whether it takes the namespace of the Python block before it."""
+    """True means that the block uses the namespace of the Python block before it."""
     module: str = ""
-    """The module whose docstring holds it. Its namespace starts with that module's globals."""
+    """The block is in a docstring of this module, and its namespace starts with the module's globals."""
     module_name: str = ""
-    """Its `__name__`. It is empty throughout a page that needs only one plain namespace."""
+    """The block runs with this `__name__`. It is empty throughout a page that needs one plain namespace."""
     global_setup: str = ""
-    """The code that each namespace starts with."""
+    """Each namespace starts by running this code."""
     global_cleanup: str = ""
     flags: tuple[str, ...] = ()
-    """The doctest flags that its steps start with, such as "+NUMBER"."""
+    """The block's steps start with these doctest flags, such as "+NUMBER"."""
     is_linted: bool = False
-    """Whether its tester also rejects an undefined name in code that does not run."""
+    """True means that the block's tester also rejects an undefined name in code that does not run."""
     skip_if: tuple[Condition, ...] = ()
     skip_first_step: str = ""
-    """Why the first prompt of a session is left out."""
+    """The first prompt of a session is skipped for this reason. An empty reason means that it runs."""
 
 
 class Block(NamedTuple):
@@ -138,57 +141,57 @@ class Block(NamedTuple):
     """
 
     page: Path
-    """The file that holds it, which may be a part of another page. Absolute."""
+    """The page is the absolute path of the file that holds the block. Another page may include that file."""
     line: int
-    """The line of the block's fence or directive."""
+    """The block's fence or directive is on this line."""
     language: str
-    """The language that the page names, in lower case, or else that the text or file suggests, if any."""
+    """The language is the page's label in lower case, or else what the text or file suggests, if anything."""
     kind: BlockKind
     text: str
-    """The text that the reader sees, with no final newline."""
+    """The reader sees this text. It has no final newline."""
     text_line: int = 0
-    """The line of the page where `text` starts. 0 if the text comes from elsewhere."""
+    """`text` starts on this line of the page. 0 means that the text comes from elsewhere."""
     text_end: int = 0
-    """The line of the page after the last of `text`."""
+    """This line of the page is the first one after `text`."""
     margin: str | None = None
-    """What the page has before each line of `text`. None if the text cannot be rewritten in place."""
+    """The page has this prefix before each line of `text`. None means that `text` cannot be rewritten."""
     title: str = ""
     headings: tuple[str, ...] = ()
-    """The headings of the sections that the block is in, outermost first."""
+    """The block is in the sections with these headings, outermost first."""
     skip: str = ""
-    """The reason in an `arena: skip <why>` comment before it."""
+    """A marker such as `arena: skip <why>` gives this reason for skipping the block."""
     fails: bool = False
-    """Whether an `arena: fails` comment is before it."""
+    """True means that a marker such as `arena: fails` expects the block to fail."""
     origin: Quote | None = None
     guessed: bool = False
-    """Whether `language` is only a default, which the block itself does not name."""
+    """True means that `language` is only a default, which the block itself does not name."""
     follows: bool = False
-    """Whether the page presents it as the output of the block before it."""
+    """True means that the page presents this block as the output of the block before it."""
     is_approximate: bool = False
-    """Whether the page says that the real output is only "something like" this block."""
+    """True means that the page says that the real output is only "something like" this block."""
     shown_output: "Block | None" = None
-    """The block that the page presents as this block's output, or that `may_be_output`."""
+    """The shown output is the next block, if that block has `follows` or `may_be_output` set."""
     options: tuple[str, ...] = ()
-    """The bare words of its fence besides the language, such as `no_run`."""
+    """The options are the bare words of the block's fence other than the language, such as `no_run`."""
     may_be_output: bool = False
-    """Whether it could be the output of the program before it, although the page does not say so."""
+    """True means that the block could be the previous program's output, though the page does not say so."""
     testing: Testing = Testing()
     run_as: str = ""
-    """The file name under which a later command runs it, if the page gives it no other."""
+    """A later command runs the block under this file name. It is set only if the page gives no other name."""
 
     @property
     def has_prompts(self) -> bool:
-        """Return whether the block mixes input behind prompts with output."""
+        """A session or a transcript has prompts: it mixes input with output."""
         return self.kind is BlockKind.SESSION or self.kind is BlockKind.TRANSCRIPT
 
     @property
     def has_doubtful_language(self) -> bool:
-        """Return whether the block may be in another language, so that a syntax error proves nothing."""
+        """A block with a doubtful language may be in another one, so a syntax error proves nothing."""
         return (self.guessed and not self.has_prompts) or self.language in ("zsh", "ksh")
 
     @property
     def has_expectations(self) -> bool:
-        """Return whether the page says, outside the block, what the block prints or that it fails."""
+        """A block has expectations if the page says, outside the block, what it prints or that it fails."""
         return self.fails or self.shown_output is not None
 
     def page_line(self, offset: int) -> int:
@@ -202,15 +205,15 @@ class Unread(NamedTuple):
     """An unread entry names pages that were not read, and says why."""
 
     pages: str
-    """A path or a glob."""
+    """The pages are named by a path or a glob."""
     kind: Literal["absent", "unmatched", "refused"]
-    """Their worktree is absent, their glob matches nothing, or the file cannot be read."""
+    """The kind says whether the worktree is absent, the glob matches nothing, or the file cannot be read."""
     reason: str
-    """The cause and the fix."""
+    """The reason gives the cause and the fix."""
     worktree: str | None = None
 
     def is_bad_input(self, scan: "Scan") -> bool:
-        """Return whether this always fails coverage. The other entries fail it only under `require`."""
+        """Return whether this entry always fails coverage. Other entries fail it only under `require`."""
         return self.kind == "refused" or (self.kind == "unmatched" and not scan.pages)
 
     def __str__(self) -> str:
@@ -224,21 +227,21 @@ class Scan(NamedTuple):
     """Messages give paths relative to this directory."""
     pages: tuple[Path, ...] = ()
     quotes: tuple[Quote, ...] = ()
-    """The quotes of `blocks`, and the sources of the inline blocks that are marked as copies."""
+    """The quotes are those of `blocks`, and the sources of the inline blocks that are marked as copies."""
     unread: tuple[Unread, ...] = ()
     blocks: tuple[Block, ...] = ()
     """Each block is here once, however many pages include the part that holds it."""
     documents: Mapping[Path, tuple[Block, ...]] = MappingProxyType({})
-    """The blocks of each page as it is rendered, with those of the parts that it includes."""
+    """This maps each page to its blocks as it is rendered, with those of the parts that it includes."""
     warnings: tuple[Finding, ...] = ()
     """These warn of whatever looks like a quote or a steering comment, and was not read as one."""
     dialects: Mapping[Path, Sequence[str]] = MappingProxyType({})
-    """The dialects whose directives each page uses."""
+    """This maps each page to the dialects whose directives it uses."""
     parts: frozenset[Path] = frozenset()
-    """The files that a page includes whole, as a part of itself."""
+    """A part is a file that a page includes whole, so that it is read as a part of that page."""
     excerpted: frozenset[Path] = frozenset()
-    """The files of which a page includes only some lines in that way."""
+    """A page includes only some lines of each of these files as a part of itself."""
     packages: frozenset[Path] = frozenset()
-    """The Python packages whose docstrings a page shows."""
+    """The pages show docstrings from these Python packages."""
     suffixes: tuple[str, ...] = ()
-    """The suffixes that make a file a page."""
+    """A file with one of these suffixes is a page."""

@@ -22,7 +22,7 @@ from arena.result import Code, Finding, Severity
 from arena.text import digest, one_line
 
 _FILE = "line-quotes.json"
-# A number in a directive, but not one that counts from the end, as in AsciiDoc's `5..-1`.
+# This matches a number in a directive, but not one that counts from the end, as in AsciiDoc's `5..-1`.
 NUMBER = Regex(r"(?<![.:]-)(?<!\d)\d+")
 
 
@@ -33,7 +33,7 @@ class Sighting(NamedTuple):
     excerpt: str
     lines: Sequence[int]
     file: str
-    """The digest of the file's text then."""
+    """The file's text had this digest at the time of the sighting."""
 
 
 class Move(NamedTuple):
@@ -41,9 +41,9 @@ class Move(NamedTuple):
 
     quote: Quote
     lines: Sequence[int]
-    """The present numbers of the lines that the quote showed."""
+    """The lines that the quote showed now have these numbers."""
     options: Mapping[str, str] | None
-    """The directive's options with new numbers, or None if a change of numbers cannot select those lines."""
+    """These are the directive's options with new numbers. None means that no numbers select those lines."""
 
     def finding(self, root: Path) -> Finding:
         first = min(self.lines)
@@ -70,7 +70,8 @@ def warnings(scan: Scan, is_accepted: Callable[[Finding], bool] = lambda _: Fals
     quotes = [quote for quote in scan.quotes if quote.selector.by == "lines"]
     if not quotes:
         return []
-    # An accepted move is reported on every machine, or one that never saw it would call the entry stale.
+    # An accepted move is reported on every machine. Otherwise a machine that never saw the move would call
+    # its entry in the accepted list stale.
     accepted = {}
     for quote in quotes:
         finding = _make_warning(quote, scan.root, "it shows other lines than it once did")
@@ -93,7 +94,7 @@ def compare_with(base: Scan, root: Path) -> None:
 class QuoteHistory:
     """A quote history remembers what the line-number quotes of a project showed.
 
-    It is local state: without it, nothing has moved.
+    The history is local state. Where it is missing, no quote is found to have moved.
     """
 
     def __init__(self, root: Path) -> None:
@@ -110,7 +111,7 @@ class QuoteHistory:
         self._text = functools.cache(_read_with_digest)
 
     def learn(self, scan: Scan) -> None:
-        """Take the quotes of `scan` to be right."""
+        """Record the quotes of `scan` as showing the right lines."""
         for key, quotes in _group_line_quotes(scan).items():
             if not quotes[0].absent:
                 self._quotes[key] = list(map(self._record_sighting, quotes))

@@ -1,4 +1,4 @@
-"""This module reads the pages that `arena quotes` and `arena blocks` are given, project or not."""
+"""This module reads the pages that `arena quotes` and `arena blocks` are given, with or without a project."""
 
 import contextlib
 import os
@@ -21,7 +21,10 @@ from arena.workspace.checkout import Worktree, locate, repository_of
 
 
 def scan_named(names: Sequence[str], source_root: Path | None = None, *, quotes_only: bool = False) -> Scan:
-    """Read the named pages. The default is the project's pages, or for quotes with no project all pages."""
+    """Read the named pages, or by default the project's pages.
+
+    With `quotes_only` and no project, the default is every page below `source_root` or the current directory.
+    """
     if source_root is not None and not source_root.is_dir():
         raise ArenaError(f"--root: there is no folder {source_root}.")
     root = find_root(Path.cwd())
@@ -62,7 +65,7 @@ def _scan_in_project(root: Path, names: Sequence[str], source_root: Path | None,
             raise ArenaError(
                 f"{project.site_file} lists no pages. Add some, or name them: arena quotes PAGE…"
             )
-    with contextlib.suppress(ArenaError):  # A read-only project costs only time.
+    with contextlib.suppress(ArenaError):  # Without a saved memo, a scan is only slower.
         project.make_state()
         project_memo.save()
         pages_memo.save()

@@ -27,7 +27,7 @@ def mark_output(block: Block, program: Block, between: Sequence[str]) -> Block:
     `between` holds the page's lines from the end of `program` to the start of `block`.
     """
     if block.follows:
-        # Sphinx's testoutput, which belongs to a testcode whatever lies between them.
+        # The block is Sphinx's testoutput, which belongs to a testcode whatever lies between them.
         is_paired = program.testing.by_doctest and program.kind is BlockKind.PROGRAM
         return block._replace(follows=is_paired)
     if program.kind is not BlockKind.PROGRAM or not program.language or file_name_of(block):

@@ -47,30 +47,36 @@ class Dialect(NamedTuple):
     """A dialect is a markup, or one renderer's way to quote a file. Its module offers it as `DIALECT`."""
 
     suffixes: tuple[str, ...] = ()
-    """The suffixes of the pages that it reads, in lower case. Several dialects may read one page."""
+    """The dialect reads the pages with these suffixes, which are in lower case. Dialects may share a page."""
     signs: tuple[str, ...] = ("",)
-    """Regular expressions, one of which a page matches if it has a quote of this dialect or earns a warning.
+    """A sign is a regular expression. A page with a quote of this dialect, or a cause to warn, matches one.
 
-    Other pages are not given to it. The search is quickest if each starts with plain text.
+    The dialect is not given other pages. The search is quickest if each sign starts with plain text.
     """
     inline: bool = False
-    """Whether it finds inline blocks, and so reads a page without its signs too if those are wanted."""
+    """True means that the dialect finds inline blocks.
+
+    When inline blocks are wanted, such a dialect also reads the pages that match none of its signs.
+    """
     read: Callable[["Page"], None] = lambda page: None
     """This function reports what it finds with `Page.code`, `quote`, `include` and the like, in any order."""
     select: Callable[[Source, Mapping[str, str]], Lines] = lambda source, options: source.whole()
-    """The lines of a file that a `Selector`'s options take. Drift asks the same of the run side."""
+    """This function returns the lines of a file that a `Selector`'s options select.
+
+    The drift check also applies it to the file on the run side.
+    """
     markers: Markers | None = None
-    """The rules by which the dialect marks a region in a file."""
+    """The dialect marks a region in a file by these rules."""
     claims: Callable[["Page"], bool] = lambda page: False
-    """Whether a page with a suffix that no dialect has, such as index.txt, is in this markup."""
+    """This function returns whether a page with an unknown suffix, such as index.txt, is in this markup."""
     quotes: bool = True
     """This is False for a markup with no quotes of its own, which `dialects` in site.toml cannot name."""
     is_source: bool = False
-    """Whether its files are source code, which is a page only where a glob names it."""
+    """True means that the dialect's files are source code, which is a page only where a glob names it."""
     default: bool = False
-    """Whether it is read in a project that does not set `dialects`."""
+    """True means that the dialect is read in a project that does not set `dialects`."""
     enabled_by: "Setting | None" = None
-    """If a site's generator has this setting, it uses the dialect, which is then read by default too."""
+    """A site whose generator has this setting uses the dialect, which is then read by default too."""
 
     def lines(self, selector: Selector, source: Source) -> Lines:
         if selector.by == "file":
@@ -89,12 +95,12 @@ class Directive(NamedTuple):
     """This says what is wrong with the directive itself, whatever the file holds."""
     worktree: str | None = None
     language: str = ""
-    """The default is that of the code block around it, or else the file's suffix."""
+    """The language defaults to that of the code block around the directive, or else to the file's suffix."""
     title: str = ""
     hint: str = ""
-    """A sentence to add if the file does not exist."""
+    """The hint is a sentence that is added to the error if the file does not exist."""
     last_line: int = 0
-    """The line on which the directive ends, if it takes several."""
+    """A directive that takes several lines ends on this line."""
 
 
 @attrs.frozen
@@ -104,20 +110,20 @@ class Page:
     document: Document
     dialects: Mapping[str, Dialect]
     path: Path
-    """The file that holds `lines`."""
+    """`lines` come from the file at this path."""
     lines: Lines
     suffix: str
     """The suffix decides which dialects read the page. A part has the suffix of its including page."""
     written: Mapping[int, str]
-    """The file's lines as they are written, by number. `lines` may have lost a margin."""
+    """This maps each line number to the line as the file has it. `lines` may have lost a margin."""
     position: tuple[int, ...] = ()
     trail: tuple[tuple[str, Selector], ...] = ()
-    """The inclusions that led here."""
+    """The trail holds the file and the selector of each inclusion that led to this page."""
     depth: int = 0
     editable: bool = True
     """This is False where `written` is not what the file has, as in a docstring."""
     testing: Testing = Testing()
-    """The settings that the page's blocks start with, such as the module of a docstring."""
+    """The page's blocks start with these settings, such as the module of a docstring."""
     _derived: dict[object, Any] = attrs.field(factory=dict, init=False)
 
     @property
@@ -143,11 +149,12 @@ class Page:
             yield index, found
 
     def read(self) -> None:
-        """Have each dialect that knows the suffix read it."""
+        """Have each dialect that knows the page's suffix read the page."""
         if not self.lines:
             return
         document = self.document
-        # The markup comes last: a suspect line is no warning if that finds it in a code block.
+        # The markup's own dialect comes last. Even if only quotes are wanted, it must read a page with
+        # suspect lines, since a line that it finds in a code block needs no warning.
         for dialect in sorted(self.dialects.values(), key=lambda dialect: dialect.inline):
             if self.suffix not in dialect.suffixes:
                 continue
@@ -170,17 +177,20 @@ class Page:
         return cast(T, self._derived[function])
 
     def remember(self, name: str, compute: Callable[[], T]) -> T:
-        """Return `compute()`, or its remembered JSON, so that an edit to a quoted file starts no parser."""
+        """Return the JSON value that the last scan stored under `name`, or else `compute()`.
+
+        An edit to a quoted file then does not cause the page to be parsed again.
+        """
         before = self.document.parsed_before
         value = before[name] if name in before else compute()
         self.document.parsed[name] = value
         return cast(T, value)
 
-    # Where paths start.
+    # The methods below find the directories that paths start at.
 
     @functools.cached_property
     def folders(self) -> Sequence[Path]:
-        """Return the document's directory and those above it, within its checkout."""
+        """The folders are the document's directory and those above it, within its checkout."""
         return folders_up(self.document.path.parent, self.document.top)
 
     def folder_with(self, *names: str) -> Path | None:
@@ -197,20 +207,24 @@ class Page:
         return None
 
     def source_root(self, *signs: str) -> Path:
-        """Return where a dialect's absolute paths start: as set, or else where its configuration is."""
+        """Return the directory where a dialect's absolute paths start.
+
+        That is the site's `source_root` if it applies to this page. Otherwise it is the nearest directory
+        that holds one of the files in `signs`, or else the root of the checkout.
+        """
         if self.site.source_root is not None:
             root = Path(os.path.normpath(self.sources.root / self.site.source_root))
             if self.document.top == self.sources.root or is_within(str(self.document.path), str(root)):
                 return root
         return self.folder_with(*signs) or self.document.top
 
-    # What a dialect reports.
+    # A dialect reports what it finds through the methods below.
 
     def heading(self, line: int, level: int, text: str) -> None:
         self._add(line, HeadingEntry(level, text))
 
     def comment(self, line: int, text: str) -> None:
-        """Report a comment, without its delimiters. It may steer the blocks after it, or hide one."""
+        """Report a comment, without its delimiters. It may steer later blocks, or hold a hidden block."""
         self.document.verbatim[self.path].update(range(line + 1, line + 1 + text.count("\n")))
         with self.reading_markers(line):
             invisible = read_invisible_block(text)
@@ -297,7 +311,7 @@ class Page:
         self._add(line, CodeEntry(block, self.written))
 
     def _find_margin(self, body: Lines) -> str | None:
-        """Return what the page has before the text of a block, or None if that is more than indentation."""
+        """Return the prefix before a block's text, or None if it is more than indentation and `>`."""
         line, text = next((line, text.rstrip()) for line, text in body if text.strip())
         written = self.written[line].rstrip()
         margin = written.removesuffix(text)
@@ -311,7 +325,7 @@ class Page:
         show: Callable[[Lines], list[str]] | None = None,
         pasted: str | None = None,
     ) -> list[str]:
-        """Report a quote, and return its shown lines. `show` turns the file's lines into those."""
+        """Report a quote, and return the lines that it shows. `show` makes those from the selected lines."""
         if not self.is_listed(directive):
             return []
         try:
@@ -342,7 +356,10 @@ class Page:
         self.document.copies.append(quote._replace(is_copy=True))
 
     def include(self, directive: Directive) -> "Page":
-        """Return a part of this page that is in another file, to `read`. It is empty if it is broken."""
+        """Return the part of this page that a directive includes, for the caller to `read`.
+
+        The part is empty if the directive is broken, its file is absent, or its dialect is not read.
+        """
         try:
             if self.is_listed(directive):
                 part = self.enter(directive, self._select_lines(directive))
@@ -383,7 +400,7 @@ class Page:
 
     @contextlib.contextmanager
     def configuration(self, key: str, *, quiet: bool = False) -> Iterator[None]:
-        """If a generator's configuration cannot be read, warn that `key` of site.toml settles it."""
+        """Turn an Unreadable configuration into a warning to set `key` in site.toml. `quiet` drops it."""
         try:
             yield
         except Unreadable as error:
@@ -487,7 +504,7 @@ class Page:
 
 
 def url_fault(target: str) -> str:
-    """Return the fault of a directive whose target is a URL, or else nothing."""
+    """Return the fault of a directive whose target is a URL, or else an empty string."""
     is_url = target.lower().startswith(("http://", "https://"))
     if is_url:
         return f"a URL is not supported, since nothing here can run it: {target}"

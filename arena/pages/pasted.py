@@ -1,4 +1,4 @@
-"""Bring the pasted copies of quoted files up to date. A page is refreshed whole or not at all."""
+"""This module brings pasted copies of quoted files up to date. A page is refreshed whole or not at all."""
 
 import graphlib
 import os
@@ -49,7 +49,7 @@ def draft_copies(page: Path, quotes: Sequence[Quote]) -> PageDraft:
 
 
 def _parse_fences(page: Path, text: str) -> list[Block]:
-    """Return each fence as a block of the text that is pasted in it. A scan gives the source's text."""
+    """Return each fence as a block that holds its pasted text. A scan's blocks hold the source's text."""
     lines = split_lines(text)
     blocks = []
     for element in markdown.parse(lines, mdx=_is_mdx(page)):
@@ -70,7 +70,10 @@ def _is_mdx(page: Path) -> bool:
 
 
 def _check_fences_are_closed(page: Path, text: str) -> None:
-    """Raise Broken for an open fence. It ends at a later one, and an update would erase the prose between."""
+    """Raise Broken if a fence is not closed.
+
+    Such a fence ends where a later one does, so an update would erase the prose between them.
+    """
     lines = split_lines(text)
     for element in markdown.parse(lines, mdx=_is_mdx(page)):
         if element.kind not in ("fence", "container"):
@@ -89,10 +92,10 @@ def _check_fences_are_closed(page: Path, text: str) -> None:
 def resolve_chains(
     pages: Mapping[Path, Sequence[Quote]], refused: Mapping[Path, str]
 ) -> tuple[dict[Path, list[Quote]], dict[Path, str]]:
-    """Return each page's quotes with their final text, and the reason for each page that must stay.
+    """Return each page's quotes with their final text, and the reason for each page that cannot be updated.
 
-    A copy may show a page that holds copies of its own, so its final text depends on that page's update.
-    A copy of a refused page shows that page as it is now. Pages go by their real paths.
+    A copy may show a page that holds copies of its own, so its final text depends on that page's update. A
+    copy of a refused page shows that page as it is now. The keys are the real paths of the pages.
     """
     refused = dict(refused)
     copied = {quote.path for quote in chain.from_iterable(pages.values()) if _is_copy(quote)}

@@ -17,12 +17,12 @@ from arena.errors import did_you_mean
 from arena.pages.model import Broken
 
 T = TypeVar("T")
-# Text, with the number that each line has in its file, from 1.
+# Each item is a line's number in its file, counted from 1, and the line's text.
 Lines = list[tuple[int, str]]
 
 
 class NoMarkers(Broken):
-    """The file does not mark this region at all, which is no fault in a file that only runs."""
+    """The file does not mark this region at all. That is not an error for a file on the run side."""
 
 
 class RegionMarker(NamedTuple):
@@ -46,13 +46,13 @@ class Markers(NamedTuple):
     repeated: Literal["error", "first", "all"]
     """This says which parts are selected if one name opens twice."""
     form: str
-    """An opening marker, with `{}` for the name."""
+    """The form is a template for an opening marker, with `{}` for the name."""
     nests: bool = False
-    """Whether a region can open again inside itself. Otherwise its next end marker closes both."""
+    """True means that a region can open again inside itself. Otherwise its next end marker closes both."""
     loose: bool = False
-    """Whether any punctuation may start a marker, so that a line of code can look like one."""
+    """True means that any punctuation may start a marker, so that a line of code can look like one."""
     open_ended: bool = False
-    """Whether a region with no end marker runs to the end of the file."""
+    """True means that a region with no end marker runs to the end of the file."""
 
 
 @attrs.define
@@ -69,7 +69,7 @@ class RegionOutline(NamedTuple):
     spans: dict[str, list[Span]]
     marker_lines: frozenset[int]
     strays: list[int]
-    """The lines of the end markers that close nothing."""
+    """The strays are the lines of the end markers that close nothing."""
 
 
 @attrs.frozen
@@ -223,9 +223,9 @@ def _parse_range(part: str) -> tuple[int, int | None] | None:
 
 
 def linked_lines(source: Source, fragment: str) -> Lines:
-    """Return the lines of a URL fragment such as "L2-L5".
+    """Return the lines that a URL fragment such as "L2-L5" selects.
 
-    To the tools that take such a fragment, a final newline starts a line.
+    The tools that take such a fragment count an empty line after a final newline, so a range may name it.
     """
     numbers = numbered_lines([fragment.replace("L", "")], len(source.lines) + source.ends_with_newline)
     return source.take(number for number in numbers if number < len(source.lines))

@@ -1,4 +1,4 @@
-"""Give a quote that counts lines the numbers that its text has moved to."""
+"""This module updates the line numbers in a quote's directive when the quoted text has moved."""
 
 import re
 from collections.abc import Iterable
@@ -44,7 +44,11 @@ def _renumber(lines: list[str], quote: Quote, old: list[str], new: list[str]) ->
 
 
 def _lines_with_numbers(lines: list[str], quote: Quote) -> list[int]:
-    """Return the indexes of the selecting options below the directive, or else of the file's name."""
+    """Return the indexes of the page's lines that may hold a quote's line numbers.
+
+    They are the selecting options below the directive, or else the line with the file's name, or else the
+    directive's own line.
+    """
     directive = quote.line - 1
     options = []
     for index in range(directive + 1, len(lines)):

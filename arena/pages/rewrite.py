@@ -19,7 +19,7 @@ from arena.regex import Regex
 _LINE = Regex(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 BlockParser = Callable[[str], Sequence[Block]]
-"""A function that returns the blocks which a page would have with the given text."""
+"""A block parser returns the blocks that a page would have with the given text."""
 
 
 class LineEdit(NamedTuple):

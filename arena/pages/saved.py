@@ -32,24 +32,24 @@ class SavedPage(TypedDict):
     """A saved page is what the memo keeps of a page. A key with an empty value is left out."""
 
     settings: str
-    """A digest of the settings that the page was read with."""
+    """The page was read with the settings that have this digest."""
     files: dict[str, str]
-    """The signature of each other file that the page led to."""
+    """This maps each other path that was consulted for the page to its signature."""
     blocks: list[Fields]
-    """The fields of each `Block` that differ from their defaults."""
+    """Each block is saved as those of its fields that differ from their defaults."""
     copies: NotRequired[list[Fields]]
-    """The sources of inline blocks that are marked as copies, each saved as the origin of a block."""
+    """The source of each inline block that is marked as a copy is saved as the origin of a block."""
     warnings: NotRequired[list[Fields]]
     includes: NotRequired[list[str]]
     excerpts: NotRequired[list[str]]
     packages: NotRequired[list[str]]
     dialects: NotRequired[list[str]]
     in_docstrings: NotRequired[list[str]]
-    """The `file:line` of each directive that was read in a docstring."""
+    """Each directive that was read in a docstring is listed as `file:line`."""
     parsed: NotRequired[str]
-    """`Document.parsed`, as JSON text, since a warm scan should not spend time on decoding it."""
+    """`Document.parsed` is kept as JSON text, since a warm scan should not spend time on decoding it."""
     refused: NotRequired[str]
-    """Why the page cannot be read."""
+    """The page cannot be read, for this reason."""
 
 
 def save_page(document: "Document", settings: str) -> SavedPage:

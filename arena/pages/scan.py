@@ -72,7 +72,7 @@ def scan_pages(
     *,
     all_dialects: bool = False,
 ) -> Scan:
-    """Read `pages`, which are given as in a `PageListing`."""
+    """Read `pages`, which maps each page's absolute path to the root of its project or checkout."""
     return Scanner(project, checkouts, memo, all_dialects=all_dialects).scan(pages)
 
 
@@ -97,7 +97,7 @@ class Scanner:
         all_dialects: bool = False,
         quotes_only: bool = False,
     ) -> None:
-        """`bounds` are further directories that may be quoted. `quotes_only` leaves out inline blocks."""
+        """Set up a scan. Files in `bounds` may be quoted too, and `quotes_only` leaves out inline blocks."""
         self._project = project
         self._memo = memo
         self._all_dialects = all_dialects
@@ -111,7 +111,7 @@ class Scanner:
         site = attrs.evolve(project.site, pages=Paths(()), not_code=Paths(()))
         basics = (project.root, snapshot, bounds, quotes_only)
         self._basic_settings = digest(ascii(basics))[:16]
-        """These are all the settings that count for a self-contained page."""
+        """This digest covers all the settings that affect a self-contained page."""
         self._settings = digest(ascii((basics, site, self._sources.folders, all_dialects)))[:16]
 
     @cached_property
@@ -123,7 +123,7 @@ class Scanner:
         )
 
     def scan(self, pages: Mapping[str, Path], *, is_whole_site: bool = False) -> Scan:
-        """Read `pages`. Only for a whole site can it be told that no page shows a docstring's quote."""
+        """Read `pages`. With `is_whole_site`, also warn of each quote in a docstring that no page shows."""
         saved = {page: self._load(page, top) for page, top in pages.items()}
         included = _gather(saved.values(), "includes")
         outermost = [saved[page] for page in saved if page not in included]
@@ -170,7 +170,7 @@ class Scanner:
         """Return a page from the memo, or read it if anything that it depends on has changed."""
         if self._memo is None:
             return self._read(page, top, {})
-        # The site and a [[page]] may read one page from different tops.
+        # The site and a [[page]] may read one page with different directories as `top`.
         shared_name = f"page:{page}" if top == self._project.root else f"page:{page} in {top}"
         # A project with no configuration reads its pages twice, and the first time with all dialects.
         own_name = f"{shared_name} with {'all' if self._all_dialects else 'listed'} dialects"
@@ -275,7 +275,8 @@ def _gather(
 def _counts_alone(block: Block) -> bool:
     """Return whether a block of an included part counts when the part is read by itself.
 
-    A part may need the directory or the attributes of its page, so alone only its native fences can break.
+    A part may need the directory or the attributes of the page that includes it. So when it is read alone, a
+    broken quote counts only if it is a native fence.
     """
     quote = block.origin
     return not quote or not quote.error or quote.selector.dialect == "native"

@@ -8,7 +8,7 @@ from arena.pages.code import file_name_of, holds_commands, language_of
 from arena.pages.model import Block, BlockKind
 from arena.regex import Regex
 
-# An interpreter or `run`, any options, and the bare name of a file.
+# A command is an interpreter or `run`, then any options, and then the bare name of a file.
 _COMMAND = Regex(r"(?<![\w./-])([\w.]+) +(?:-[\w-]+ +)*(?:\./)?(([\w-]+)(\.\w+))(?![\w./-])")
 _OF_THE_PROJECT = ("setup", "manage")
 # These names stand for the reader's own file, even where the program is in an earlier section.
@@ -44,7 +44,7 @@ def _find_scripts(commands: str) -> Iterator[tuple[str, str, str]]:
 
 
 def _find_last_program(blocks: Sequence[Block], language: str) -> int | None:
-    """Return the index of the last program in a language. A part that is shown again is none."""
+    """Return the index of the last program in a language, ignoring blocks that repeat a part of it."""
     last = None
     for index, block in enumerate(blocks):
         if block.kind is not BlockKind.PROGRAM or block.guessed or language_of(block) != language:

@@ -61,11 +61,14 @@ class Folder(NamedTuple):
     path: str
     quoted: bool
     absent: str
-    """The reason why the checkout is not here, if it is not."""
+    """If the checkout is not here, this says why. Otherwise it is empty."""
     claims: tuple[str, ...]
-    """Globs of the files that its BUILD file runs or exempts. They decide between worktrees in one folder."""
+    """The claims are globs of the files that the worktree's BUILD file runs or exempts.
+
+    They decide who owns a file where several worktrees share a directory.
+    """
     only_runs: bool = False
-    """Whether it is quoted only because no other checkout is named, so that a snapshot comes first."""
+    """True means that the worktree names no checkout to quote, so a snapshot is read before this one."""
 
 
 class Location(NamedTuple):
@@ -177,7 +180,7 @@ def real_paths() -> Callable[[str], str]:
 
 
 class Sources:
-    """A site's sources are read once each. `seen` gathers the signature of every path that was consulted."""
+    """This class reads each of a site's files once. `seen` gathers the signature of every consulted path."""
 
     def __init__(
         self, root: Path, folders: tuple[Folder, ...], snapshot: Path | None, bounds: Iterable[Path] = ()
@@ -222,7 +225,11 @@ class Sources:
         return None
 
     def locate(self, path: Path, worktree: str | None = None) -> Location:
-        """Find a file's owner: `worktree` if that contains it, and otherwise the innermost that does."""
+        """Return a file's location.
+
+        The file's owner is `worktree` if that contains the file, and otherwise the innermost worktree that
+        does.
+        """
         written = str(path)[:_PATH_MAX]
         self.exists(written)  # This records the signature in `seen`.
         if (written, worktree) not in self._locations:

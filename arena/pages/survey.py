@@ -1,4 +1,4 @@
-"""Find the pages that a repository's sites render, the dialects that they use, and what that leaves out."""
+"""This module finds the pages that a repository's sites render, their dialects, and what is left out."""
 
 import os
 import posixpath
@@ -32,7 +32,8 @@ from arena.workspace.files import list_files
 _USUAL_FOLDERS = ("docs", "doc", "documentation")
 _NEVER = r"\.[^/]+|node_modules|site-packages|_build"
 _HIDDEN = Regex(rf"(?:^|/)(?:{_NEVER})/")
-# Outside a site, what lies in these belongs to someone else, or to a test, and may be broken on purpose.
+# Outside a site, files in these directories belong to someone else or to a test. They may be broken on
+# purpose.
 _FOREIGN = Regex(rf"(?:^|/)(?:{_NEVER}|vendor|third_party|tests?|__tests__|testdata|fixtures)/")
 _SAMPLES = Regex(r"(?:^|/)(?:examples?|samples?|templates?|bench\w*|playground|integration)/")
 _NOT_A_MODULE = Regex(
@@ -44,7 +45,7 @@ NOT_FOR_USERS = Regex(
     r"(?i)(?:.*/)?(?:change(?:s|[-_]?logs?)|history|news|versions|whats[-_]?new"
     r"|release[-_]?(?:notes|process)|releasing|migration|contributing)[./].*"
 )
-"""The pages whose blocks are of earlier releases, or for a developer with a clone of the repository."""
+"""This matches the pages about earlier releases, and those for a developer with a clone of the repository."""
 _FENCES = {"native", "code_import"}
 
 
@@ -52,14 +53,14 @@ class Survey(NamedTuple):
     """A site survey says which pages a repository has, and which settings it takes to read them."""
 
     keys: dict[str, Any]
-    """The keys for site.toml: `pages`, and if needed `dialects`, `source_root` and `quoted_snapshot`."""
+    """site.toml needs these keys: `pages`, and perhaps `dialects`, `source_root` and `quoted_snapshot`."""
     pages: tuple[str, ...]
-    """The files that the globs of `pages` match, relative to the root."""
+    """The globs of `pages` match these files, whose paths are relative to the root."""
     generators: tuple[str, ...]
     left_out: tuple[str, ...]
-    """Lines for the user, each of which says what is not read, and why."""
+    """Each of these lines tells the user what is not read, and why."""
     has_extra_pages: bool = False
-    """Whether it has a page only because that was named."""
+    """True means that some page is listed only because the command line names it."""
 
     @property
     def summary(self) -> str:
@@ -70,7 +71,7 @@ class Survey(NamedTuple):
         return f"{plural(len(self.pages), 'page')}{names} in {', '.join(patterns)}"
 
 
-Sites = list[tuple[str, ContentDirectory]]  # Each with the name of its generator.
+Sites = list[tuple[str, ContentDirectory]]  # Each directory is paired with its generator's name.
 
 
 def survey(root: Path, named_paths: Sequence[Path] = (), memo: Memo | None = None) -> Survey:
@@ -161,7 +162,7 @@ def _contains(path: Path, sign: re.Pattern[bytes], memo: Memo | None) -> bool:
 
 
 def _why_left_out(scan: Scan, page: str, pages: Collection[str]) -> str:
-    """Return why a page that was found should not be checked, or nothing."""
+    """Return why a page that was found should not be checked, or an empty string if it should be."""
     path = scan.root / page
     blocks = scan.documents.get(path)
     if blocks is None:
@@ -199,7 +200,11 @@ def _find_package_folders(files: Sequence[str]) -> set[str]:
 
 
 def _pages_of_sites(root: Path, files: Sequence[str], sites: Sites) -> tuple[dict[str, str], dict[str, str]]:
-    """Return each rendered page with its site's folder, and each other page there with why it is left out."""
+    """Return two maps of the pages in the sites' directories.
+
+    The first maps each rendered page to its site's directory. The second maps each other page to the reason
+    why it is left out.
+    """
     folders = {}
     left_out = {}
     suffixes = page_suffixes()
@@ -222,7 +227,7 @@ def _pages_of_sites(root: Path, files: Sequence[str], sites: Sites) -> tuple[dic
 def _choose_dialects(
     scan: Scan, pages: Collection[str], sites: Sequence[str], notes: list[str]
 ) -> list[str] | None:
-    """Return the dialects to list, or None if the default ones will do. Note what is left unread."""
+    """Return the dialects to list, or None if the default ones will do. Add what stays unread to `notes`."""
     used: set[str] = set()
     for path, names in scan.dialects.items():
         if os.path.relpath(path, scan.root) in pages:
@@ -246,7 +251,10 @@ def _choose_dialects(
 
 
 def _choose_source_root(root: Path, sites: Sites) -> str | None:
-    """Return a VitePress `srcDir` that must be written down, since a page looks for .vitepress upwards."""
+    """Return VitePress's `srcDir` if `source_root` must name it, and otherwise None.
+
+    A page looks for .vitepress in the directories above it, so it cannot find one that lies elsewhere.
+    """
     folders = [content.folder for generator, content in sites if generator == "VitePress"]
     if len(folders) != 1:
         return None
@@ -262,7 +270,7 @@ def _is_snapshot(file: str) -> bool:
 
 
 def _find_sites(root: Path, files: Sequence[str]) -> tuple[Sites, list[str]]:
-    """Return each generator's folders, and what to say of each configuration that cannot be read."""
+    """Return each generator's content directories, and a message for each unreadable configuration."""
     sources = Sources(root, (), None)
     sites = []
     unreadable = []
@@ -348,7 +356,10 @@ def _is_quoting(scan: Scan, page: str, has_sites: bool) -> bool:
 
 
 def _make_patterns(root: Path, folders: dict[str, str]) -> list[str]:
-    """Return globs for the pages, so that later pages count too, and a `!` for all else that they reach."""
+    """Return globs that match the pages, and a `!` pattern for everything else that those globs reach.
+
+    Globs are used in place of names so that pages which are added later count too.
+    """
     single_pages = set()
     folder_globs = set()
     for page, folder in folders.items():

@@ -19,7 +19,7 @@ from arena.regex import Regex
 
 T = TypeVar("T")
 PLAIN_BLOCK_TESTERS = ("sybil", "pytest-examples", "pytest-markdown-docs")
-"""The testers that run the Python programs which no directive marks as tests."""
+"""These testers also run the Python programs that no directive marks as tests."""
 _SETTINGS_FILES = (
     *("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg", "setup.py", "conftest.py"),
     *("requirements-dev.txt", "requirements-test.txt", "tests/test_docs.py", "tests/test_examples.py"),
@@ -31,7 +31,7 @@ _FLAG = Regex(
 )
 _PYTEST_FLAGS = Regex(r"""^\s*doctest_optionflags\s*=((?:[\s"',\[\]]|[A-Z_0-9]+\b)*+)""", re.MULTILINE)
 _FIND_EXAMPLES = Regex(r"\bfind_examples\(((?:[^()]|\([^()]*+\))*+)\)")
-# In the order in which they are believed, where a project names several.
+# If a project names several testers, the first one in this table wins.
 _SIGNS = {
     "sybil": Regex(r"\bSybil\("),
     "pytest-examples": Regex(r"\bpytest[-_]examples\b"),
@@ -44,16 +44,16 @@ class Tester(NamedTuple):
     """A tester is the tool that already runs a project's examples, with its settings."""
 
     name: str = ""
-    """The tester of pages: a key of `_SIGNS`, "sphinx", or nothing. "pytest" runs whole pages as doctests."""
+    """The name is a key of `_SIGNS`, "sphinx", or empty. "pytest" runs whole pages as doctests."""
     flags: tuple[str, ...] = ()
-    """The doctest flags that it sets for pages."""
+    """The tester sets these doctest flags for pages."""
     docstring_flags: tuple[str, ...] = ()
     reads_docstrings: bool = False
-    """Whether it runs the code blocks of docstrings too, and not only their sessions."""
+    """True means that the tester runs the code blocks of docstrings too, and not only their sessions."""
     global_setup: str = ""
     global_cleanup: str = ""
     lints: bool = False
-    """Whether it lints each block, as pytest-examples can."""
+    """True means that the tester lints each block, as pytest-examples can."""
 
 
 class _TesterSettings(NamedTuple):
@@ -94,7 +94,7 @@ def _read_all(
     for folder in folders:
         for name in names:
             if sources.exists(f"{folder}/{name}"):
-                # The file's own tool says what is wrong with it.
+                # An unreadable file is skipped, since the tool that owns it reports the error.
                 with contextlib.suppress(generators.Unreadable):
                     yield generators.parsed(sources, folder / name, parser)
 

@@ -1,4 +1,4 @@
-"""Update the quotes of a site: stale pasted copies, and line numbers that have moved.
+"""This module updates a site's quotes: stale pasted copies, and line numbers that have moved.
 
 Explained as `quotes`: What `arena quotes` prints, and how pasted copies are updated.
 
@@ -49,11 +49,14 @@ class PageWriter:
         self.root = root
         self.dry_run = dry_run
         self.drafts: list[PageDraft] = []
-        """The drafts that were written, or that would have been."""
+        """These drafts were written, or would have been without `dry_run`."""
         self.say = say
 
     def write(self, draft: PageDraft, change: str) -> bool:
-        """Return whether the draft was taken. `change` says what is updated, as in "2 pasted quotes"."""
+        """Write a draft unless this is a dry run, and return False if the page had to be left alone.
+
+        `change` says what is updated, as in "2 pasted quotes".
+        """
         try:
             check_editable(draft.path, self.root)
             if not self.dry_run:
@@ -102,7 +105,7 @@ def _broken_pages(scan: Scan) -> set[Path]:
 
 
 def _update_numbers(moves: Sequence[Move], writer: PageWriter) -> bool:
-    """Return whether any page was renumbered."""
+    """Update the line numbers of the moved quotes, and return whether any page was renumbered."""
     by_page: dict[Path, dict[int, Move]] = defaultdict(dict)
     for move in moves:
         by_page[move.quote.page.resolve()][move.quote.line] = move
@@ -118,7 +121,7 @@ def _update_numbers(moves: Sequence[Move], writer: PageWriter) -> bool:
 
 
 def _update_copies(scan: Scan, writer: PageWriter, is_wanted: Callable[[Quote], bool]) -> bool:
-    """Return whether any page got a new copy."""
+    """Refresh the stale copies of each page with a wanted quote, and return whether any page changed."""
     pages = _quotes_by_real_page(scan)
     pages = {page: quotes for page, quotes in pages.items() if any(map(is_wanted, quotes))}
     refused = {}
