@@ -42,30 +42,36 @@ _HEADING = """\
 """
 
 Subject = tuple[str, str, str]
-"""The page, the code and the content's digest. All the failures of one block have the same subject."""
+"""A subject is a page, a code and a content digest. All the failures of one block have the same subject."""
 
 
 @attrs.frozen(kw_only=True, order=True)
 class Accepted:
-    """`[[accepted]]`: one known finding."""
+    """An `[[accepted]]` table records one known finding."""
 
     page: str
     code: str
     content: str
-    """A digest of the finding's content."""
+    """The finding's content is stored as a digest."""
     task: str = ""
-    """The node that found it, if any. The entry holds for that node, and is stale only if that has run."""
+    """This task reported the finding, if any did.
+
+    The entry applies to that task, and can be stale only if the task has run.
+    """
     worktree: str = ""
     block_line: int = 0
-    """The line of the statement that failed, counted from 1 within its block."""
+    """The statement that failed is on this line of its block, counted from 1."""
     statement: str = ""
-    """The text of that line, for the reader of the file."""
+    """The statement is the text of that line. It is only for the reader of the file."""
     failure: str = ""
-    """How it failed. Release 0.1 did not write this, and such an entry covers every failure of its block."""
+    """The failure says how the statement failed.
+
+    Release 0.1 did not write this key. An entry without it covers every failure of its block.
+    """
     printed: str = ""
-    """For a mismatch, a digest of the printed text, or "varies" for any text."""
+    """For a mismatch, this is a digest of the printed text, or "varies" to accept any text."""
     message: str = ""
-    """The finding's message, for the reader of the file."""
+    """The finding's message is only for the reader of the file."""
 
     @classmethod
     def of(cls, finding: Finding, task: str, worktree: str) -> "Accepted":
@@ -116,7 +122,10 @@ def _listed_code(code: str) -> str:
 
 
 def is_acceptable(finding: Finding) -> bool:
-    """Return whether it is a warning or a block's failure. Drift has `known_drift`, which gives a reason."""
+    """Return whether the finding can be accepted, which a warning or a block's failure can.
+
+    Drift cannot be accepted. It belongs in `known_drift`, which gives a reason.
+    """
     return finding.severity is Severity.WARNING or (finding.code in BLOCK_CODES and bool(finding.content))
 
 
@@ -164,7 +173,7 @@ def read_accepted(project: Project) -> tuple[Accepted, ...]:
         return ()
     mistakes: list[str] = []
     table = read_toml(path, mistakes)
-    # The converter is slow to import, and every run reads this file. It is needed only to word a mistake.
+    # Every run reads this file, and the converter is slow to import. It is needed only to describe a mistake.
     with contextlib.suppress(TypeError, AttributeError, KeyError):
         if len(table) == 1 and all(map(_has_sound_types, table["accepted"])):
             return tuple(Accepted(**entry) for entry in table["accepted"])
@@ -193,5 +202,8 @@ def write_accepted(project: Project, entries: Iterable[Accepted]) -> None:
 
 
 def locked_list(project: Project) -> contextlib.AbstractContextManager[None]:
-    """Keep other arenas from changing the list. Read it again inside this, before writing it."""
+    """Return a lock that keeps other arena processes from changing the accepted list.
+
+    Read the list again while holding the lock, before writing it.
+    """
     return claimed(project.make_state(), [":accepted"], lambda name: None)

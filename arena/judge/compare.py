@@ -26,7 +26,10 @@ PLAIN_STEP = Step(code="")
 
 
 class Match(Enum):
-    """These are the ways to match, from the strictest. Each value is the reason in the block's verdict."""
+    """A match says how two texts agree, from the strictest way to the loosest.
+
+    Each value is the reason that the block's verdict gives.
+    """
 
     EXACT = "matched exactly"
     LAYOUT = "matched apart from layout"
@@ -146,7 +149,7 @@ def _normal_forms(shown: str, actual: str, step: Step) -> Iterator[tuple[str, st
 
 
 def _trim(text: str, step: Step) -> str:
-    """Remove trailing spaces, and the blank lines at the ends. Only a doctest can show one at its start."""
+    """Remove trailing spaces and the blank lines at both ends. A doctest keeps its leading blank lines."""
     text = "\n".join([line.rstrip() for line in text.split("\n")]).rstrip("\n")
     return text if step.is_doctest else text.lstrip("\n")
 
@@ -157,7 +160,7 @@ def _without_tabs(text: str, width: int) -> str:
 
 
 def _without_string_prefixes(text: str, step: Step) -> str:
-    """Apply pytest's flags for the `u` and `b` before a string."""
+    """Remove the `u` or `b` before a string, if pytest's `ALLOW_UNICODE` or `ALLOW_BYTES` is on."""
     for flag, prefix in (("ALLOW_UNICODE", "[uU]"), ("ALLOW_BYTES", "[bB]")):
         if step.has_flag(flag):
             text = re.sub(rf"""(?<!\w){prefix}(?=[rR]?['"])""", "", text)
@@ -165,7 +168,10 @@ def _without_string_prefixes(text: str, step: Step) -> str:
 
 
 def _is_same_json(shown: str, actual: str) -> bool:
-    """Compare two JSON texts. They are written out again first, since in Python `true` would equal `1`."""
+    """Return whether two texts are the same JSON.
+
+    The values are serialized again before they are compared, since in Python `true` would equal `1`.
+    """
     try:
         shown_value, actual_value = json.loads(shown), json.loads(actual)
         return json.dumps(shown_value, sort_keys=True) == json.dumps(actual_value, sort_keys=True)
@@ -190,7 +196,7 @@ def _with_shown_numbers(shown: str, actual: str, step: Step) -> str:
 
 
 def _is_close(shown: str, actual: str, step: Step) -> bool:
-    """Apply doctestplus's tolerances for `FLOAT_CMP`, and pytest's for `NUMBER`."""
+    """Return whether two numbers are close, by doctestplus's `FLOAT_CMP` or pytest's `NUMBER` tolerance."""
     if step.has_flag("FLOAT_CMP"):
         return math.isclose(float(shown), float(actual), rel_tol=1e-5, abs_tol=1e-8)
     mantissa, _, exponent = shown.lower().partition("e")

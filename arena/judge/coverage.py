@@ -51,15 +51,15 @@ _PRECEDENCE = (
 
 
 def run_path(worktree: Worktree, file: str) -> str:
-    """Return the path that joins a quote to an artifact.
+    """Return the path by which a quoted file is matched with the artifacts that run it.
 
-    A name would not do, because a file has one name in each of the overlapping worktrees that hold it.
+    A relative name would not do, because a file has a different name in each worktree that contains it.
     """
     return f"{worktree.run.path}/{file}"
 
 
 def fits(path: str, worktree: Worktree, test: Callable[[str], bool]) -> bool:
-    """Return whether a `run_path` lies in the worktree, and its name there passes `test`."""
+    """Return whether a `run_path` lies in the worktree and, relative to that worktree, passes `test`."""
     top = run_path(worktree, "")
     return path.startswith(top) and test(path.removeprefix(top))
 
@@ -71,7 +71,7 @@ class ArtifactRuns(NamedTuple):
     worktree: str
     runs: tuple[str, ...]
     presumed: Callable[[str], bool] | None = None
-    """A generator in an absent worktree has this test of whether it would run a file."""
+    """Only a generator in an absent worktree has this function, which says whether it would run a file."""
 
 
 class File(NamedTuple):
@@ -82,7 +82,7 @@ class File(NamedTuple):
     quotes: tuple[Quote, ...] = ()
     artifacts: tuple[str, ...] = ()
     exemptions: tuple[Waiver, ...] = ()
-    """This is empty unless every quote of the file is excused."""
+    """The tuple is empty unless a waiver excuses every quote of the file from running."""
     presumed: bool = False
     is_page: bool = False
 
@@ -152,7 +152,7 @@ def account(
 
 
 def _saw_every_page(scan: Scan, worktree: str) -> bool:
-    """Return False if a page was not read that may hold the quotes which the worktree's waivers name."""
+    """Return whether the scan read every page that may hold a quote named by the worktree's waivers."""
     for unread in scan.unread:
         if unread.kind == "refused" or (unread.kind == "absent" and unread.worktree == worktree):
             return False
@@ -276,7 +276,7 @@ def _check_waivers(
     waivers = waivers_of(build)
     if not waivers.all:
         return
-    # The paths of one entry share its reason, so a mistake in that is told once.
+    # The paths of one entry share its reason, so a mistake in the reason is reported only once.
     first_of_entry = {waiver._replace(matches=""): waiver for waiver in reversed(waivers.all)}
     for waiver in first_of_entry.values():
         section = "known_drift" if waiver.spelling is Spelling.KNOWN_DRIFT else "exempt"
@@ -294,7 +294,7 @@ def _check_waivers(
             for spelling in (Spelling.EXEMPT, Spelling.NOT_REACHED, Spelling.KNOWN_DRIFT):
                 needed.update(waivers.covering(spelling, file.file, region))
     for path in prose:
-        # Once the site is built, such a file needs no exemption. In the next fresh clone it does again.
+        # A generated file needs no exemption once the site is built, but needs one again in a fresh clone.
         needed.update(waiver for waiver in waivers.forbidding(path) if waiver.code == "generated")
     if saw_every_page:
         yield from find_stale(dict.fromkeys(waivers.all).keys(), needed)

@@ -33,7 +33,7 @@ class Subject(NamedTuple):
     region: str | None
     quotes: tuple[Quote, ...]
     of_file: tuple[Quote, ...]
-    """The quotes of every region of the file."""
+    """These are all the quotes of the file, whatever their region."""
     root: Path
 
     @property
@@ -45,13 +45,13 @@ class QuoteComparison(NamedTuple):
     """A comparison records how the text of one quote relates to the text that runs."""
 
     how: str
-    """This says which comparison was made, and what came of it."""
+    """This text says which comparison was made, and what its outcome was."""
     code: Code | None = None
-    """This is `DRIFT`, the code of a warning, or None if all is well."""
+    """The code is `DRIFT`, `BROKEN_QUOTE`, the code of a warning, or None if nothing is wrong."""
     diff: str = ""
     """The diff has hunks only, and no header."""
     run_lines: Sequence[int] = ()
-    """See the function `run_lines`."""
+    """These are the line numbers that the function `run_lines` returns."""
     against: str = "run side"
 
 
@@ -120,7 +120,7 @@ def judge(subject: Subject, worktree: Worktree) -> Result:
 
 
 def attach_page_lines(result: Result, subject: Subject) -> Result:
-    """Return a fresh or cached result with its warnings at the places that the quotes have now."""
+    """Return a fresh or cached result, with its warnings placed at the quotes' current pages and lines."""
     warnings = result.observed.get("warnings")
     if not warnings:
         return result
@@ -269,7 +269,7 @@ def compare_pasted(quote: Quote) -> QuoteComparison:
 
 
 def _compare(quote: Quote, run: Source) -> QuoteComparison:
-    """Compare a quote with the file that runs. Raise Broken if that file marks the region, but badly."""
+    """Compare a quote with the file that runs. Raise Broken if the region's markers there are malformed."""
     from arena.pages.dialects import select
 
     selector = quote.selector
@@ -324,7 +324,7 @@ def _find_hidden_positions(quote: Quote, shown: Lines, positions: Sequence[int])
     `positions` says where each shown line that is not blank was found. Where a quote of several ranges
     leaves lines out by itself, the reader knows that more runs, so that gap does not count.
     """
-    # The lines of one range all have the same distance between their place in the file and in the excerpt.
+    # Within one range, a line's number in the file and its index in the excerpt differ by a constant.
     distances = []
     for index, text in shown:
         if text.strip():

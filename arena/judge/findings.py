@@ -1,4 +1,4 @@
-"""This module puts verdicts at today's page lines, as the block results and findings that reports show."""
+"""This module turns verdicts into the block results and findings of a report, at current page lines."""
 
 import functools
 import re
@@ -18,7 +18,7 @@ from arena.result import BlockResult, BlockStatus, Code, Finding, Result, Severi
 from arena.text import one_line, plural, printable
 
 ShowPath = Callable[[Path], str]
-"""Such a function gives a path as reports show it."""
+"""A `ShowPath` function formats a path as reports show it."""
 _LABEL = Regex(r'<block (\d+)>(", line |:)(\d+)')
 _LONGEST_DETAIL = 4000
 
@@ -31,7 +31,10 @@ def label(index: int) -> str:
 def block_result(
     block: Block, verdict: Verdict, show: ShowPath, observations: Sequence[Observation] = ()
 ) -> BlockResult:
-    """Return what reports say of `block`. The observations go with it, for the judgement of the whole run."""
+    """Return the result that reports show for `block`.
+
+    The result carries the observations, so that the block can be judged again for the whole run.
+    """
     return BlockResult(
         page=show(block.page),
         line=block.line,
@@ -72,7 +75,7 @@ def failure_findings(
 
 
 def content_of(block: Block) -> str:
-    """Return the text by which the accepted list knows a block."""
+    """Return the text by which the accepted list identifies a block."""
     if block.shown_output and block.shown_output.follows and block.shown_output.text:
         return f"{block.text}\n{block.shown_output.text}"
     return block.text
@@ -81,7 +84,10 @@ def content_of(block: Block) -> str:
 def with_verdicts(
     result: Result, blocks: Sequence[Block], observations: Sequence[Sequence[Observation]], show: ShowPath
 ) -> Result:
-    """Judge each block from its observations, and add the verdicts to `result`. A failing block fails it."""
+    """Judge each block from its observations, and add the verdicts to `result`.
+
+    A failed block makes the result fail.
+    """
     show = functools.cache(show)
     results, findings = [], []
     for block, observed in zip(blocks, observations, strict=True):
@@ -120,7 +126,7 @@ def _with_page_lines(verdict: Verdict, blocks: Sequence[Block], show: ShowPath) 
 
 
 def _in_file(block: Block, lines: tuple[int, ...]) -> tuple[int, ...]:
-    """Return a verdict's lines as those of the file that holds them. A quote's are so already."""
+    """Convert line numbers within a block to those of its page. A quote's already count in its file."""
     if block.origin or not lines:
         return lines
     return tuple(dict.fromkeys(map(block.page_line, lines)))

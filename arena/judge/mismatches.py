@@ -14,7 +14,7 @@ from arena.judge.shown_errors import compare_error, read_traceback
 from arena.judge.verdict import Edit, Failure, FailureKind
 from arena.pages.model import Block
 
-# A run judges each block several times, an accepted one too, and aligning texts is the slow part.
+# A run judges each block several times, even an accepted one, and aligning texts is the slow part.
 _remembered = functools.lru_cache(maxsize=1024)
 
 
@@ -37,7 +37,8 @@ def stale_output(block: Block, step: Step, reply: Reply) -> Failure:
 
     # The rest of a program may print too, so its output says nothing of one region.
     is_region = block.origin is not None and block.origin.selector.by != "file"
-    # Without any shown line, nothing would be compared any more. A doctest then expects silence.
+    # If the edit left no shown line, nothing would be compared any more. Only a doctest still expects silence
+    # then.
     loses_the_check = not fresh and (not step.is_doctest or bool(reply.stderr.strip()))
     if fresh is None or is_region or loses_the_check:
         return failure
@@ -59,7 +60,7 @@ def raises_as_shown(step: Step, error: Error) -> bool:
 
 
 def has_unexpected_error(step: Step, reply: Reply) -> bool:
-    """Return whether a step ended with an error that the page does not show, even in other words."""
+    """Return whether a step ended with an error that the page does not show, even with another message."""
     return bool(reply.error and not raises_as_shown(step, reply.error) and not compare_error(step, reply))
 
 
@@ -130,7 +131,10 @@ def _edit_shown_lines(block: Block, step: Step, stale: Sequence[str], fresh: Seq
 
 
 def _edit_claim_lines(lines: Sequence[str], claim: Claim, fresh: Sequence[str]) -> tuple[Edit, ...]:
-    """Return the edit of a claim that has lines of its own. It keeps their form if their number stays."""
+    """Return the edit for a claim that has lines of its own.
+
+    If the number of lines stays the same, the lines keep their form and only the value changes.
+    """
     stale = claim.shown.split("\n")
     old_lines = lines[claim.line : claim.line + claim.line_count]
     # `replace` may have moved the lines, or changed them.
@@ -146,7 +150,7 @@ def _edit_claim_lines(lines: Sequence[str], claim: Claim, fresh: Sequence[str]) 
 def _edit_comments(
     lines: Sequence[str], start: int, stale: Sequence[str], fresh: Sequence[str]
 ) -> tuple[Edit, ...]:
-    """Return the edit that puts a claim's new lines behind the comment marks of its old ones, if it can."""
+    """Return the edit that puts a claim's new text behind its old comment marks, or () if none can."""
     around = []
     for line, text in zip(lines[start:], stale, strict=False):
         before, found, after = line.rpartition(text.strip()) if text.strip() else (line, " ", "")
@@ -155,7 +159,7 @@ def _edit_comments(
             return ()
         indentation = text[: len(text) - len(text.lstrip())]
         around.append((before.removesuffix(indentation), after))
-    # A further line repeats the comment mark of the last, which must not follow code.
+    # An added line repeats the text before the last line's value, so that text must not contain code.
     if len(around) < len(stale) or (len(fresh) > len(stale) and re.search(r"\w", around[-1][0])):
         return ()
     new_lines = []

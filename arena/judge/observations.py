@@ -1,4 +1,4 @@
-"""These are the facts that a check can report about one block. None of them is a verdict.
+"""An observation is a fact that a check reports about one block. It is never a verdict.
 
 Records store observations, so an observation holds no page and no page line. Lines count from 0 within the
 block, which keeps a stored run true when the prose around the block is edited.
@@ -16,28 +16,28 @@ class Step:
 
     code: str
     line: int = 0
-    """The line of the block where the code starts."""
+    """The step's code starts on this line of the block."""
     shown: tuple[str, ...] = ()
-    """The lines of output that the page shows for the step."""
+    """The page shows these lines as the step's output."""
     shown_line: int = 0
     remarks: tuple[str, ...] = ()
-    """The lines after `shown` that look like the author's comments. They may also be output."""
+    """Remarks are the lines after `shown` that look like the author's comments. They may also be output."""
     margin: str = ""
-    """The indentation of the prompt, which has been removed from `shown`."""
+    """The margin is the indentation of the prompt, which has been removed from `shown`."""
     echo: bool = False
-    """Whether the step is typed at a prompt, which prints the value of an expression."""
+    """If true, the step is typed at a prompt, which prints the value of an expression."""
     is_doctest: bool = False
-    """Whether doctest's rules apply, under which a step that shows no output must print none."""
+    """If true, doctest's rules apply, so a step that shows no output must print none."""
     is_table: bool = False
-    """Whether the step prints tables, which are compared by cell."""
+    """If true, the step prints tables, which are compared by cell."""
     flags: tuple[str, ...] = ()
-    """The doctest flags that apply, such as "+NUMBER" or "-ELLIPSIS". A later one overrides an earlier."""
+    """These doctest flags apply, such as "+NUMBER" or "-ELLIPSIS". A later one overrides an earlier one."""
     status_is_shown: bool = False
-    """Whether the next step reads this step's exit code."""
+    """If true, the next step reads this step's exit code."""
     claims: int = 0
-    """How many values the step's comments promise."""
+    """The step's comments promise this many values."""
     file: str = ""
-    """The file that the step's code has also become, if its block has a title."""
+    """If the step's block has a title, its code has also been written to this file."""
 
     def has_flag(self, name: str, default: bool = False) -> bool:
         """Return whether the doctest flag `name` is on."""
@@ -59,16 +59,16 @@ class Claim:
     shown: str
     actual: str
     holds: bool | None
-    """The language's own answer. If it has none, the judge compares the texts."""
+    """The language says here whether the claim is true. With None, the judge compares the texts."""
     is_literal: bool
-    """Whether `actual` could be written in place of `shown` and still be read as a claim."""
+    """If true, `actual` could be written in place of `shown` and still be read as a claim."""
     alternatives: tuple[str, ...] = attrs.field(default=(), converter=_as_strings)
-    """Other texts that the claim may speak of, such as a value's `str` beside its `repr`."""
+    """The claim may instead refer to one of these texts, such as a value's `str` beside its `repr`."""
     was_reached: bool = True
     line_count: int = 0
-    """How many whole lines of the block `rewritten` would replace."""
+    """`rewritten` would replace this many whole lines of the block."""
     rewritten: tuple[str, ...] = attrs.field(default=(), converter=_as_strings)
-    """The lines, without indentation, that would make the claim true."""
+    """These lines would make the claim true. They have no indentation."""
 
 
 @attrs.frozen
@@ -76,16 +76,16 @@ class Error:
     """An error is the way in which a step or a program went wrong."""
 
     kind: Literal["exception", "exit", "stopped"]
-    """Code is "stopped" when the arena ends it for its time or its output. No page can expect that."""
+    """Code is "stopped" when the arena ends it at a time or output limit. No page can expect that."""
     message: str
-    """An exception as its language prints it, or a phrase such as "exited with status 1"."""
+    """The message is an exception as its language prints it, or a phrase such as "exited with status 1"."""
     type: str = ""
-    """The unqualified type of an exception."""
+    """For an exception, this is the unqualified name of its type."""
     line: int | None = None
-    """The line of the block that raised, if that is known."""
+    """This line of the block raised the error. None means that the line is not known."""
     trace: str = ""
     stderr: str = ""
-    """For a command inside a step, the last line that it wrote to stderr."""
+    """For a command inside a step, this is the last line that the command wrote to stderr."""
 
 
 @attrs.frozen(kw_only=True)
@@ -96,14 +96,17 @@ class Reply:
     stderr: str = ""
     error: Error | None = None
     inner_error: Error | None = None
-    """The failure of a command inside the step, which the step's own exit code hides."""
+    """An inner error is the failure of a command inside the step, which the step's own exit code hides."""
     claims: tuple[Claim, ...] = ()
     unanswered: str = ""
-    """Why the step was given up before it could print what the page shows."""
+    """If the step was abandoned before it could print what the page shows, this text says why."""
     ended_early: bool = False
-    """Whether the code exited with status 0 before its last statement."""
+    """If true, the code exited with code 0 before its last statement."""
     late: "tuple[Late, ...]" = ()
-    """What the worker has learned about any block since its last reply. A run's exchanges do not keep it."""
+    """These reports hold what the worker has learned about any block since its last reply.
+
+    The exchanges of a `Ran` do not keep them.
+    """
 
 
 @attrs.frozen
@@ -116,9 +119,9 @@ class Exchange:
 
 @attrs.frozen(kw_only=True)
 class LineHits:
-    """These are the executable lines of a block, by what a line probe saw of them.
+    """Line hits sort the executable lines of a block by what a line probe saw of them.
 
-    For a quote, they are line numbers of the quoted file.
+    For a quote, the numbers are line numbers of the quoted file.
     """
 
     executed: tuple[int, ...] = ()
@@ -126,19 +129,19 @@ class LineHits:
     unknown: tuple[int, ...] = ()
     was_watched: bool = True
     reason: str = ""
-    """Why the lines were not watched, or why some are unknown."""
+    """The reason says why the lines were not watched, or why some are unknown."""
 
 
 @attrs.frozen
 class Missing:
-    """This is something that a block raised for lack of."""
+    """A block raised an error because this name, module, table or file does not exist."""
 
     kind: Literal["name", "module", "table", "file"]
     name: str
     provider: int | None = None
-    """The index, among the blocks of the page's run, of the block that would have made it."""
+    """The provider is the block that would have made the missing thing, as an index into the page's run."""
     provider_failed: bool = False
-    """Whether that block failed. Otherwise it was left out."""
+    """If true, the provider failed. Otherwise the provider was left out."""
 
 
 @attrs.frozen
@@ -146,7 +149,7 @@ class Parsed:
     """The language's parser accepted the block."""
 
     is_fragment: bool = False
-    """Whether it is sound only as a part of a larger program."""
+    """A fragment is valid only as a part of a larger program."""
 
 
 @attrs.frozen
@@ -154,7 +157,7 @@ class Compiled:
     """The block was checked against the real library, and nothing was wrong."""
 
     reason: str = ""
-    """Why it was not run as well."""
+    """The reason says why the block was not run as well."""
 
 
 @attrs.frozen
@@ -165,7 +168,7 @@ class Rejected:
     line: int = 0
     detail: str = ""
     is_expected: bool = False
-    """Whether the output that the page shows is this kind of error."""
+    """If true, the output that the page shows is this kind of error."""
 
 
 @attrs.frozen
@@ -195,29 +198,29 @@ class Ran:
 
     exchanges: tuple[Exchange, ...] = ()
     refusals: tuple[str, ...] = ()
-    """The commands that a lent server refused meanwhile, each with the server's own words."""
+    """A lent server refused these commands while the block ran. Each comes with the server's message."""
     omission: str = ""
-    """Why some steps of the block were not sent."""
+    """If some steps of the block were not sent to the interpreter, this text says why."""
     lines: LineHits | None = None
     missing: Missing | None = None
     after_restart: bool = False
-    """Whether its interpreter ended earlier on the page, so that what earlier blocks made is gone."""
+    """If true, the interpreter ended earlier on the page, so whatever earlier blocks made in it is gone."""
     late_errors: tuple[Error, ...] = ()
-    """The errors of work that the block began and did not wait for, such as a thread or a timer."""
+    """Late errors come from work that the block began and did not wait for, such as a thread or a timer."""
 
 
 @attrs.frozen(kw_only=True)
 class Late:
-    """This is a worker's report on a block whose code may go on running after its steps have ended."""
+    """A late report comes from a worker, about a block whose code may run on after its steps have ended."""
 
     block: str
-    """The name that the block had in its requests."""
+    """The block had this name in the requests that were sent to the worker."""
     error: Error | None = None
     claims: tuple[Claim, ...] = ()
     lines: LineHits | None = None
-    """All that is known of the block's lines so far."""
+    """These hits are all that is known of the block's lines so far."""
     diagnostic: Compiled | Unchecked | None = None
-    """The result of checking the code that did not run against the real library."""
+    """The diagnostic comes from checking the code that did not run against the real library."""
 
 
 @attrs.frozen
@@ -234,10 +237,10 @@ class UsedAsOutput:
 
 @attrs.frozen
 class Promised:
-    """The block quotes a file in an artifact's `runs`, and each artifact that runs it has been heard."""
+    """The block quotes a file in an artifact's `runs`, and every artifact that runs the file has a result."""
 
     all_lines: bool = False
-    """Whether every executable line must have run, and not just one."""
+    """If true, every executable line must have run. Otherwise one line is enough."""
 
 
 @attrs.frozen
@@ -283,7 +286,10 @@ def to_json(value: Any) -> Any:
 
 
 def from_json(data: Any) -> Any:
-    """Undo `to_json`. This does not use cattrs, whose import would slow every run that has nothing to do."""
+    """Convert JSON data back to observations.
+
+    This does not use cattrs, whose import would slow every run that has nothing to do.
+    """
     if type(data) is list:
         return tuple([from_json(item) if type(item) in _CONTAINERS else item for item in data])
     if type(data) is not dict:

@@ -23,28 +23,31 @@ from arena.text import one_line, plural
 
 @attrs.define
 class Review:
-    """A review sets the accepted list beside the findings of a run."""
+    """A review is the result of comparing the accepted list with the findings of a run."""
 
     unlisted: list[tuple[str, Finding]] = attrs.field(factory=list)
-    """The findings that could be accepted and are not, each with its task."""
+    """These findings could be accepted, but the list lacks them. Each is paired with its task."""
     stale: list[Accepted] = attrs.field(factory=list)
-    """The entries whose task was checked, and no longer finds them."""
+    """An entry is stale if its task was checked and no longer reports its finding."""
     superseded: list[Accepted] = attrs.field(factory=list)
-    """The entries whose block now fails in another way, which may have kept their statement from running."""
+    """An entry is superseded if its block now fails in another way.
+
+    The new failure may have kept the entry's statement from running.
+    """
     unspecific: list[Accepted] = attrs.field(factory=list)
-    """The entries of release 0.1 that cover a whole block."""
+    """An unspecific entry covers every failure of its block, as those written by release 0.1 do."""
     covered_whole: list[tuple[str, Finding]] = attrs.field(factory=list)
-    """The findings that those entries cover, each with its task."""
+    """The `unspecific` entries cover these findings. Each is paired with its task."""
 
 
 class Ratchet:
     """A ratchet decides which findings are known, and which of the others fail."""
 
     def __init__(self, project: Project, task_of: Callable[[Accepted], str], *, strict: bool) -> None:
-        """Read the list. `task_of` names the task that an entry holds for."""
+        """Read the accepted list. `task_of` returns the name of the task that an entry applies to."""
         self._file = project.accepted_file
         self.entries = read_accepted(project)
-        # A list of known warnings that let new ones pass would hold nothing back.
+        # An accepted list implies `strict`, since the list would be useless if new warnings passed.
         self.strict = strict or project.site.strict or os.path.lexists(project.root / self._file)
         self._by_task: dict[str, list[Accepted]] = defaultdict(list)
         for entry in self.entries:
@@ -61,7 +64,10 @@ class Ratchet:
         return finding.fails(strict=self.strict)
 
     def accept(self, task: str, result: Result) -> Result:
-        """Return `result` with its findings marked. It is known if all its failures are accepted blocks."""
+        """Return `result` with its accepted findings marked.
+
+        A result that failed through its blocks becomes `known` if all its errors are accepted.
+        """
         if not result.findings:
             return result
         findings = self.mark(task, result.findings)
@@ -74,7 +80,10 @@ class Ratchet:
         return result
 
     def enforce(self, result: Result) -> Result:
-        """Return what its warnings make of a result that `accept` has marked."""
+        """Apply the warnings of a result that `accept` has marked, and return the new result.
+
+        A warning that fails makes the result `failed`. Otherwise an accepted warning makes a pass `known`.
+        """
         warnings = [finding for finding in result.findings if finding.severity is Severity.WARNING]
         if not warnings or not result.good:
             return result
@@ -91,7 +100,10 @@ class Ratchet:
         return result
 
     def review(self, found: Mapping[str, Sequence[Finding]], checked: Collection[str]) -> Review:
-        """Compare the list with each task's findings. Only the `checked` tasks have found all there are."""
+        """Compare the accepted list with each task's findings.
+
+        Only the findings of the `checked` tasks are complete, so only their entries can be stale.
+        """
         review = Review()
         for task, findings in found.items():
             entries = self._by_task.get(task, [])

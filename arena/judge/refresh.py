@@ -33,7 +33,7 @@ class _Hunk(NamedTuple):
 def refresh(
     shown: Sequence[str], stdout: str, stderr: str, holds: Callable[[str], object]
 ) -> list[str] | None:
-    """Return `shown` with only its stale lines changed, or None if no such change `holds`."""
+    """Return `shown` with only its stale lines changed, or None if `holds` accepts no such change."""
     if len(stdout) + len(stderr) > _MOST_CHARACTERS:
         return None
     printed, logged = _split(stdout), _split(stderr)
@@ -101,7 +101,10 @@ def _apply(hunks: Sequence[_Hunk], shown: Sequence[str], from_stderr: dict[int, 
 def _without_needless(
     hunks: list[_Hunk], shown: list[str], holds: Callable[[list[_Hunk]], object]
 ) -> list[_Hunk]:
-    """Drop what the comparison forgives: whole hunks, and added lines that a wildcard next to them covers."""
+    """Return the hunks without the changes that the output does not need in order to match.
+
+    Such a change is a whole hunk, or added lines that a wildcard next to them covers.
+    """
     hunks = list(hunks)
     for index, (start, end, lines) in enumerate(hunks[:_MOST_HUNKS_TRIED]):
         versions = [shown[start:end]]
@@ -116,7 +119,7 @@ def _without_needless(
 
 
 def _propose(shown: list[str], printed: list[str]) -> Iterator[list[_Hunk]]:
-    """Yield ways to turn `shown` into something that matches `printed`, the gentlest first."""
+    """Yield lists of hunks that may make `shown` match `printed`. Those that keep the most come first."""
     versions = [printed]
     margin = _indentation(min(filter(str.strip, shown), key=_indentation, default=""))
     reindented = textwrap.indent(textwrap.dedent("\n".join(printed)), margin).split("\n")
@@ -169,7 +172,7 @@ def _merge_gap(shown: list[str], printed: list[str], *, keep_layout: bool) -> li
         if _is_wildcard(line):
             merged.append(line)
             continue
-        # Between two wildcards, only its likeness says which printed line a shown one stands for.
+        # Between two wildcards, position says nothing, so take the most similar printed line.
         nearest = difflib.get_close_matches(line, covered, 1, _SIMILAR)
         if not nearest:
             return None

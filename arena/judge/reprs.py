@@ -23,7 +23,7 @@ _ADDRESS = Regex(r"(?<= at 0x)[0-9a-fA-F]+(?=[^<>\n]{0,200}[<>])")
 
 @attrs.define
 class _Bracket:
-    """This is an open bracket, and the tokens that have been read since."""
+    """A `_Bracket` holds an open bracket and the tokens that have been read after it."""
 
     opening: str
     start: int
@@ -80,7 +80,7 @@ def _close(bracket: _Bracket, sort_sets: bool) -> str:
         else:
             element_tokens[-1].append(token)
     elements = [_join(tokens) for tokens in element_tokens]
-    # The comma of `(1,)` makes a tuple. Any other last comma is layout, and so is that of `Point(x=1,)`.
+    # The comma of `(1,)` makes a tuple. Any other trailing comma is layout, even that of `Point(x=1,)`.
     is_one_tuple = bracket.opening == "(" and len(elements) == 2 and "=" not in bracket.tokens
     if len(elements) > 1 and not elements[-1] and not is_one_tuple:
         elements.pop()

@@ -81,7 +81,10 @@ def _is_uneventful(block: Block, run: Ran) -> bool:
 
 
 def shows_output_of(block: Block, run: Ran) -> bool:
-    """Return whether the fence after `block` is the output of `run`. A doubtful one has to resemble that."""
+    """Return whether the fence after `block` shows the output of `run`.
+
+    A fence that only `may_be_output` counts if it matches or resembles what the run printed.
+    """
     output = block.shown_output
     if output is None or not output.may_be_output:
         return output is not None
@@ -94,7 +97,10 @@ def shows_output_of(block: Block, run: Ran) -> bool:
 
 
 def first_line(message: str) -> str:
-    """Return a message's first line, without the line number of a syntax error, which counts in the block."""
+    """Return a message's first line, without the line number that a syntax error mentions.
+
+    That number counts within the block, not within the page.
+    """
     line = message.partition("\n")[0]
     return re.sub(r"^(\w+Error: .*?) (on|\(detected at) line \d+\)?$", r"\1", line)[:300]
 
@@ -147,7 +153,7 @@ def _judge_claim(block: Block, claim: Claim, tally: _Tally) -> None:
 
 
 def _judge_inner_error(block: Block, step: Step, reply: Reply, error: Error, tally: _Tally) -> None:
-    """Hold a command inside a step to the same rule as the step: the page must show why it failed."""
+    """Judge a failed command inside a step. As for the step itself, the page must expect the failure."""
     if block.fails or shows_end_of_stderr(step, Reply(stderr=error.stderr)):
         tally.expected_errors.append(error.message)
         return
@@ -204,7 +210,10 @@ def _is_own_failure(error: Error) -> bool:
 
 
 def _judge_late_error(block: Block, run: Ran, error: Error, tally: _Tally) -> None:
-    """Judge an error of work that the block began. The page expects it if it shows the error's message."""
+    """Judge an error from work that the block began and did not wait for.
+
+    The page expects the error if it shows the error's message, or marks the block `fails`.
+    """
     message = first_line(error.message)
     shown = [line for exchange in _exchanges_to_compare(block, run) for line in exchange.step.shown]
     is_shown = bool(error.type) and any(message in line for line in shown)
@@ -241,7 +250,7 @@ def _repeats_the_message(error: Error) -> bool:
 
 
 def _explain_exit(step: Step, reply: Reply) -> str:
-    """Return what to add to an exit code, which says little by itself."""
+    """Return the text to append to a message about an exit code, which says little by itself."""
     shown = "\n".join(step.shown)
     said = reply.stderr.strip() or reply.stdout.strip()
     # A line of only carets points at the line above it, and says nothing by itself.
@@ -257,7 +266,7 @@ def _explain_exit(step: Step, reply: Reply) -> str:
 
 
 def _shows_refusal(step: Step, refusals: Sequence[str]) -> bool:
-    """Return whether the page shows a server's own words, which a client may print and still exit 0."""
+    """Return whether the page shows a server's refusal, which a client may print and still exit with 0."""
     shown = " ".join(" ".join(step.shown).split())
     sentences = [line.strip() for line in step.shown if len(line.split()) > 2]
     for refusal in refusals:
@@ -284,7 +293,10 @@ def _errors_first(failures: Sequence[Failure]) -> list[Failure]:
 
 
 def _failing_or_blocked(failures: Sequence[Failure], run: Ran) -> Verdict:
-    """A block is blocked if it lacks what an earlier block would have made, and had not failed before."""
+    """Return the verdict on a block that has failures, which is `failed` or `blocked`.
+
+    A block is blocked if it lacks what an earlier block would have made, and had not failed before that.
+    """
     first, *others = failures
     missing = run.missing
     if missing is None or first.kind not in (FailureKind.RAISED, FailureKind.REFUSED):

@@ -16,23 +16,26 @@ _SEPARATOR = Regex(
     r"|During handling of the above exception, another exception occurred:"
     r"| *\+-[-+]{3,}.*"
 )
-# Python adds this to an error when it prints it. Whether it does so depends on the version and the prompt.
+# Python appends this suggestion when it prints an error, depending on the version and the prompt.
 _SUGGESTION = Regex(r"\. Did you (mean: '[\w.]+'|forget to import '\w+')\?$")
 _GROUP_MARGIN = Regex(r"^ +\| ?")
 
 
 class Traceback(NamedTuple):
-    """This is what matters of a printed traceback. The stack is left out, as doctest does."""
+    """A `Traceback` holds what is compared of a printed traceback. As in doctest, the stack is left out."""
 
     before: str
-    """The output above its first header."""
+    """This output stands above the first "Traceback" header."""
     messages: list[str]
-    """Each exception that it names, with its type."""
+    """There is one message for each exception in the traceback, and it includes the exception's type."""
     is_group: bool
 
     @property
     def raised(self) -> str:
-        """Return the message of the exception that ended the code. A group prints its members below it."""
+        """This is the message of the exception that ended the code.
+
+        It is the last message, except in an exception group, whose members are printed below it.
+        """
         if not self.messages:
             return ""
         groups = [message for message in self.messages if "sub-exception" in message]
@@ -69,7 +72,7 @@ def compare_error(step: Step, reply: Reply) -> Match | None:
         return _compare_exception(shown, step, reply, error)
     printed = read_traceback(reply.stderr)
     if printed and printed.messages:
-        # A program of its own reports an exception only by printing it.
+        # A separate process reports an exception only by printing it.
         raised = Error("exception", printed.raised, _type_of(printed.raised), trace=reply.stderr)
         match = _compare_exception(shown, step, reply, raised)
         if match:

@@ -1,4 +1,4 @@
-"""This is the one judge. Every block, inline or quoted, gets its status from `judge`."""
+"""This module holds `judge`, from which every block, inline or quoted, gets its status."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -60,7 +60,7 @@ def _judge_evidence(
         return Verdict(BlockStatus.NOT_CODE, waivers[Spelling.NOT_CODE].reason)
     skip = waivers.get(Spelling.SKIP)
     if skip and block.origin:
-        # Its artifact runs the file all the same, and answers for that by itself.
+        # The quote's artifact still runs the file, and the artifact's own result reports on that run.
         return Verdict(BlockStatus.SKIPPED, skip.reason)
     verdicts = []
     runs = []
@@ -79,7 +79,7 @@ def _judge_evidence(
         return _judge_unseen(block)
     verdict = strongest(verdicts)
     if verdict.status is BlockStatus.PARSED and not verdict.reason:
-        # The parser's verdict stands, and the runner knows why the block did not run.
+        # Keep the status `parsed`, and add the runner's reason for not running the block.
         reasons = [observation.reason for observation in _only(Unchecked, observations)]
         if reasons:
             return attrs.evolve(verdict, reason=reasons[0])
@@ -165,7 +165,10 @@ def _judge_runs(
 
 
 def _merge_hits(hits: Sequence[LineHits]) -> LineHits:
-    """A line has run if it ran in any of the runs, and it is missed only if each of them missed it."""
+    """Merge the line hits of several runs.
+
+    A line is executed if any run executed it, and missed only if every run missed it.
+    """
     if len(hits) == 1 and not (hits[0].missed or hits[0].unknown):
         return hits[0]
     executed: set[int] = set()

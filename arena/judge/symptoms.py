@@ -1,4 +1,4 @@
-"""This module describes a block's failure as data, by which reports group it and `arena accept` knows it."""
+"""This module describes a block's failure as data, for reports to group and `arena accept` to recognise."""
 
 from arena.judge.accepted import digest_content
 from arena.judge.shown_errors import read_traceback
@@ -19,7 +19,10 @@ _EXIT = Regex(r"exited with status \d+|killed by signal \d+")
 
 
 def describe_symptom(block: Block, failure: Failure, provider: str = "") -> Symptom:
-    """`provider` is the place of the block that would have made what this one lacks."""
+    """Return the symptom of one failure of a block.
+
+    `provider` is the place of the block that would have made what this block lacks.
+    """
     lack = None
     if failure.missing:
         lack = Lack(
@@ -57,7 +60,7 @@ def _name_failure(failure: Failure) -> str:
         return error.type or error.kind
     ending = _EXIT.search(failure.message)
     name = ending[0] if ending else failure.kind.value
-    # A program of its own exits with the same status whatever it raised.
+    # A separate process has the same exit code whatever it raised, so add the exception's type.
     traceback = read_traceback(failure.printed or failure.detail)
     if traceback and traceback.raised:
         name += f" after {traceback.raised.split()[0].rstrip(':')}"

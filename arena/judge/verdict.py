@@ -10,7 +10,7 @@ from arena.judge.observations import Error, Missing
 from arena.result import BlockStatus
 
 PASSING = (BlockStatus.MATCHED, BlockStatus.RAN, BlockStatus.PARTLY_RAN)
-# Where checks differ on a block, the first of these stands: a fault, and then the strongest evidence.
+# If checks disagree about a block, the earliest status here wins: faults first, then the strongest evidence.
 PRECEDENCE = (
     BlockStatus.FAILED,
     BlockStatus.BLOCKED,
@@ -36,7 +36,7 @@ class Edit:
     end: int
     lines: tuple[str, ...]
     in_output: bool = False
-    """Whether the lines are those of the output block that follows the block."""
+    """If true, the edit applies to the output block that follows the block."""
 
 
 class FailureKind(StrEnum):
@@ -51,9 +51,9 @@ class FailureKind(StrEnum):
     DID_NOT_FAIL = "did-not-fail"
     """The block is marked `fails`, and it succeeded."""
     NEVER_RAN = "never-ran"
-    """The block promised to run, and its lines did not."""
+    """An artifact promised to run the block, and the block's lines did not run."""
     RUN_FAILED = "run-failed"
-    """The run around the block failed."""
+    """The run that the block belongs to failed."""
 
 
 @attrs.frozen
@@ -63,21 +63,21 @@ class Failure:
     kind: FailureKind
     message: str
     line: int = 0
-    """The line of the block, counted from 0."""
+    """The failure is on this line of the block, counted from 0."""
     detail: str = ""
-    """A diff or a traceback."""
+    """The detail is a diff or a traceback."""
     statement: str = ""
-    """The code of the step that failed."""
+    """The statement is the code of the step that failed."""
     error: Error | None = None
     missing: Missing | None = None
     printed: str = ""
-    """For a mismatch, the text that the page should show. For a program that failed, its stderr."""
+    """For a mismatch, this is the text that the page should show. For a failed program, it is the stderr."""
     edits: tuple[Edit, ...] = ()
-    """The edits that would make the page show that text, if any can."""
+    """These edits would make the page show `printed`. There are none if no edit can."""
     follows_error: bool = False
-    """Whether an earlier statement of the block raised, of which this may be only a consequence."""
+    """If true, an earlier statement of the block raised, and this failure may be only a consequence."""
     replaces_shown_error: bool = False
-    """Whether the page shows an exception here, and the code raised one of another type."""
+    """If true, the page shows an exception here, and the code raised one of another type."""
 
 
 @attrs.frozen
@@ -85,24 +85,24 @@ class Verdict:
     status: BlockStatus
     reason: str = ""
     failures: tuple[Failure, ...] = ()
-    """What is wrong, with the failure that gives the reason first."""
+    """The failures say what is wrong. The first one gives the verdict its reason."""
     executed: tuple[int, ...] = ()
     missed: tuple[int, ...] = ()
 
     @property
     def passes(self) -> bool:
-        """Return whether the block ran and nothing is wrong with it."""
+        """A verdict passes if the block ran and nothing is wrong with it."""
         return self.status in PASSING
 
     @property
     def raised(self) -> bool:
-        """Return whether the block failed in a way that may have kept its later statements from running."""
+        """This is true if the block failed in a way that may have kept its later statements from running."""
         harmless = (FailureKind.MISMATCH, FailureKind.DID_NOT_FAIL)
         return any(failure.kind not in harmless for failure in self.failures)
 
     @property
     def was_stopped(self) -> bool:
-        """Return whether the arena ended the block, for its time or its output."""
+        """This is true if the arena ended the block at a time or output limit."""
         return any(failure.error and failure.error.kind == "stopped" for failure in self.failures)
 
     @property
@@ -127,7 +127,7 @@ T = TypeVar("T", bound=_HasStatus)
 
 
 def strongest(verdicts: Sequence[T]) -> T:
-    """Return the verdict that stands, among those that several checks or shards gave one block."""
+    """Return the verdict that takes precedence among those that several checks or shards gave one block."""
     if len(verdicts) == 1:
         return verdicts[0]
     return min(verdicts, key=lambda verdict: (PRECEDENCE.index(verdict.status), len(verdict.missed)))

@@ -22,12 +22,15 @@ _SECONDS_A_RUN = 300
 
 
 def mask_volatile(text: str) -> str:
-    """Replace dates, times of day and memory addresses. Two runs in a row do not show that a date varies."""
+    """Replace dates, times of day and memory addresses with "…".
+
+    They are recognised by their form, because two runs in a row do not show that a date varies.
+    """
     return _VOLATILE.sub("…", as_a_reader_sees(text))
 
 
 def as_a_reader_sees(text: str) -> str:
-    """Write the paths in a page's private directories as a reader would: from `~/`, or relative."""
+    """Rewrite the paths in a page's private directories as a reader would see them: `~/…`, or relative."""
     if "/arena-" not in text:
         return text
     return PRIVATE_DIRECTORY.sub(lambda found: {"home": "~/", "work": ""}.get(found[1], "…"), text)

@@ -13,7 +13,7 @@ from arena.result import Code, Finding, Severity
 from arena.text import one_line
 
 _QUOTE_IS_GONE = "no page quotes it any more"
-# For each spelling: the finding's code, the usual reason that it is stale, and the cure.
+# Each spelling maps to the finding's code, the usual reason that such a waiver is stale, and the fix.
 _STALE = {
     Spelling.EXEMPT: (Code.STALE_EXEMPTION, _QUOTE_IS_GONE, "Remove it"),
     Spelling.NOT_REACHED: (
@@ -30,11 +30,11 @@ _STALE = {
 
 @attrs.frozen
 class SiteWaivers:
-    """These are all the waivers of a project that apply to blocks, apart from accepted findings."""
+    """Site waivers are all the waivers of a project that apply to blocks, apart from accepted findings."""
 
     builds: Mapping[str, BuildFile]
     sections: Mapping[tuple[Path, int], Waiver] = attrs.field(factory=dict)
-    """The `skip` entries of `[[page]]` tables, by the page and line of each block under their headings."""
+    """This maps the page and line of each block under a skipped heading to its `[[page]]` `skip` entry."""
 
     def of(self, block: Block) -> list[Waiver]:
         """Return the waivers that apply to `block`."""
@@ -63,14 +63,14 @@ class SiteWaivers:
 def find_stale(examined: Iterable[Waiver], needed: Iterable[Waiver], because: str = "") -> list[Finding]:
     """Return a finding for each examined waiver that nothing needs, so that lists of waivers only shrink.
 
-    A caller examines only the waivers of which it has seen every possible use. `because` replaces the usual
-    reason.
+    A caller must pass a waiver in `examined` only if it has seen every possible use of that waiver. `because`
+    replaces the usual reason in the message.
     """
     findings = []
     for waiver in (Counter(examined) - Counter(needed)).elements():
         code, usual_reason, cure = _STALE[waiver.spelling]
         message = f"{_name(waiver)}: {because or usual_reason}. {cure}"
-        # An idle `not_code` glob hides nothing, and the files that it names may be generated later.
+        # An unused `not_code` glob hides nothing, and the files that it names may be generated later.
         severity = Severity.NOTE if waiver.spelling is Spelling.NOT_CODE else Severity.ERROR
         findings.append(
             Finding(severity=severity, code=code, message=one_line(message), page=waiver.written_at)
