@@ -1,4 +1,4 @@
-"""Tell of results and failures in lines of text, for a terminal, a log, or the body of another format."""
+"""This module describes results and failures as lines of text, for a terminal, a log or another format."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -29,10 +29,10 @@ from arena.result import Code, Finding, Severity, Status
 from arena.text import listed, one_line, plural
 
 Paint = Callable[[str, str], str]
-"""A function that returns a text in a style."""
+"""A `Paint` function takes a text and the name of a style, and returns the text in that style."""
 INDENT = " " * len("FAIL ")
 SEE_ALL = "--verbose shows them"
-# The terminal's code for each style.
+# Each style has an ANSI escape code.
 _STYLES = {
     Status.PASSED: "32",
     Status.FAILED: "1;31",
@@ -87,7 +87,7 @@ class Narrator:
         return [f"{word} {count_tasks(entries)}  {reason}", " " * len("NOT-RUN ") + self._list_tasks(entries)]
 
     def task_failure(self, failure: TaskFailure) -> list[str]:
-        """Return the account of a failed task. Its last line says how to rerun it."""
+        """Return the lines that describe a failed task. The last line says how to rerun the task."""
         paint = self._paint
         root = failure.root
         name = paint(one_line(name_task(failure.subject)), "strong")
@@ -105,7 +105,7 @@ class Narrator:
         return [heading, *(INDENT + line for line in (*lines, rerun))]
 
     def block_failures(self, report: Report, failures: Sequence[BlockFailure]) -> Iterator[list[str]]:
-        """Yield the account of each cause. Past the limit, each gets only its heading and its cure."""
+        """Yield the lines that describe each cause. Past the limit, a cause gets only its heading and fix."""
         for failure in failures[: self._limits.findings]:
             yield self.block_failure(report, failure)
         lines = []
@@ -119,7 +119,7 @@ class Narrator:
             yield [*lines, self._paint("--verbose shows the details of these", "faint")]
 
     def block_failure(self, report: Report, failure: BlockFailure) -> list[str]:
-        """Return the account of a cause: its first place, the code there, and the diff, traceback or cure."""
+        """Return the lines for one cause: its first place, the code there, and the diff, traceback or fix."""
         finding = failure.finding
         lines = [self._format_cause_heading(failure), *self._format_code(report, finding)]
         below: list[str] = []
@@ -143,7 +143,7 @@ class Narrator:
         return lines
 
     def block_finding(self, report: Report, finding: Finding) -> list[str]:
-        """Return the account of one finding by itself, for a format that does not group them."""
+        """Return the lines that describe one finding, for a format that does not group findings by cause."""
         below = list(self._format_detail(finding))
         if finding in report.advice:
             below.append(one_line(report.advice[finding]))
@@ -162,9 +162,10 @@ class Narrator:
             yield f"{self._paint(f'{gutter} |', 'faint')} {cut(text, self._limits.columns)}".rstrip()
 
     def findings(self, findings: Iterable[Finding], heading: str = "", indent: str = "") -> Iterator[str]:
-        """Yield the errors and then the warnings that are not accepted.
+        """Yield the lines for the findings that are not accepted, first errors and then warnings.
 
-        If `heading` already tells of the only finding, just its diff is given. `indent` goes before diffs.
+        If there is one finding and `heading` already contains it, only its diff is shown. `indent` goes
+        before each line of a diff.
         """
         new = [finding for finding in findings if finding.severity is not Severity.NOTE]
         new = [finding for finding in new if not finding.accepted]
@@ -172,7 +173,7 @@ class Narrator:
         for finding in new[: self._limits.findings]:
             if len(new) > 1 or str(finding) not in heading:
                 yield self._format_heading(finding)
-            # Beside an error, a warning's details would only bury it.
+            # If there is an error, leave out the details of warnings, which would only bury it.
             if finding.severity is new[0].severity:
                 for line in self._format_detail(finding):
                     yield indent + line
@@ -218,7 +219,7 @@ class Narrator:
         return self._prefix_with_bar(detail_of(finding, self._limits), is_diff=is_unified_diff(finding.diff))
 
     def _prefix_with_bar(self, lines: Iterable[str], *, is_diff: bool = False) -> Iterator[str]:
-        """Yield another program's lines behind a bar, so that none can pass for one of the arena's."""
+        """Yield another program's lines after a `|`, so that none can be mistaken for the arena's own."""
         for line in lines:
             text = self._paint(line, line[:1]) if is_diff else line
             yield f"{self._paint('|', 'faint')} {text}".rstrip()

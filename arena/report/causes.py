@@ -1,4 +1,4 @@
-"""Group a run's failures by cause, and put them in the order in which a maintainer should read them."""
+"""This module groups a run's failures by cause, in the order in which a maintainer should read them."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -14,20 +14,20 @@ _SYNTAX_ERRORS = ("SyntaxError", "IndentationError")
 
 
 class TaskFailure(NamedTuple):
-    """A task failure is a task that went wrong for another reason than a block. It may fail many others."""
+    """A task failure is a task that failed for some reason other than a block. It may fail many others."""
 
     root: Entry
-    """The task that went wrong."""
+    """The root is the task that went wrong."""
     affected: tuple[Entry, ...]
-    """The selected tasks that fail through it."""
+    """These selected tasks fail because of the root."""
     subject: Entry
-    """The task that heads the account: the only affected one, or else the root."""
+    """The heading names this task. It is the affected task if there is only one, and otherwise the root."""
     findings: tuple[Finding, ...]
-    """The findings of the root, apart from those of failed blocks."""
+    """These are the root's findings, apart from those of failed blocks."""
     places: tuple[Place, ...]
-    """The quotes that it concerns."""
+    """The failure concerns the quotes at these places."""
     rerun: str
-    """A command that fails in the same way."""
+    """This command reproduces the failure."""
 
     @property
     def others(self) -> list[Entry]:
@@ -40,11 +40,11 @@ class BlockFailure:
 
     finding: Finding
     repeats: list[Finding] = attrs.field(factory=list)
-    """The same failure in other blocks."""
+    """Repeats are the same failure in other blocks."""
     blocked: list[Finding] = attrs.field(factory=list)
-    """The blocks that lack what one of these would have made."""
+    """These findings are of blocks that lack what one of the failed blocks would have made."""
     consequences: list[Finding] = attrs.field(factory=list)
-    """The later statements of these blocks that failed too, perhaps only as a result."""
+    """Consequences are later statements of the same blocks that failed too, perhaps only as a result."""
 
     @property
     def findings(self) -> list[Finding]:
@@ -67,13 +67,13 @@ class Causes(NamedTuple):
     """The causes hold every failure and warning of a run, once. Formats show the fields in this order."""
 
     likely_bugs: Sequence[BlockFailure]
-    """Syntax errors, unknown members and stale output."""
+    """Likely bugs are syntax errors, unknown members and stale output."""
     tasks: Sequence[TaskFailure]
     other_errors: Sequence[BlockFailure]
     needs_setup: Sequence[BlockFailure]
-    """One for each missing name, module, table or file. The one that most blocks lack comes first."""
+    """Each missing name, module, table or file has one item. The one that most blocks lack comes first."""
     warnings: Sequence[Finding]
-    """The warnings that none of the above shows."""
+    """These are the warnings that none of the other fields shows."""
 
     @property
     def blocks(self) -> list[BlockFailure]:
@@ -97,7 +97,7 @@ def find_causes(report: Report) -> Causes:
 
 
 def _remaining_warnings(report: Report, tasks: Sequence[TaskFailure]) -> list[Finding]:
-    """Return the warnings that no failure shows. One with no place is put at its page or its artifact."""
+    """Return the warnings that no failure shows. One with no place gets its task's page or artifact."""
     shown: set[Finding] = set()
     for failure in tasks:
         shown.update(failure.findings)
@@ -115,7 +115,7 @@ def _remaining_warnings(report: Report, tasks: Sequence[TaskFailure]) -> list[Fi
 
 
 def _group_block_failures(report: Report) -> list[BlockFailure]:
-    """Return the causes of the failed blocks, in page order. A blocked block joins what blocks it."""
+    """Return the causes of the failed blocks, in page order. A blocked block joins its blocker's cause."""
     causes: dict[tuple[object, ...], BlockFailure] = {}
     by_block: dict[str, BlockFailure] = {}
     for finding, entry in _block_findings(report).items():
@@ -128,7 +128,7 @@ def _group_block_failures(report: Report) -> list[BlockFailure]:
             continue
         cause = None
         if lack and lack.provider:
-            # If its provider was only left out, the set-up that other blocks need would unblock it too.
+            # If the provider was only left out, the set-up that other blocks need would unblock this one too.
             same_lack = (entry.worktree, attrs.evolve(lack, provider=""))
             cause = by_block.get(lack.provider) or causes.get(same_lack)
         if cause:
@@ -143,7 +143,7 @@ def _group_block_failures(report: Report) -> list[BlockFailure]:
 
 
 def _stands_out(symptom: Symptom) -> bool:
-    """Return whether a failure is a likely bug whatever raised before it, as an unknown member is."""
+    """Return whether a failure is a likely bug even after an earlier error, as an unknown member is."""
     return symptom.is_likely_bug and symptom.failure not in ("mismatch", "NameError")
 
 
@@ -160,12 +160,18 @@ def _cause_key(finding: Finding, entry: Entry) -> tuple[object, ...]:
 
 
 def is_of_block(finding: Finding) -> bool:
-    """Return whether a finding says that a block failed. It is then told at its place, not under its task."""
+    """Return whether a finding says that a block failed.
+
+    Reports show such a finding at its page and line, not under its task.
+    """
     return finding.code in _BLOCK_CODES and bool(finding.page)
 
 
 def rerun_command(report: Report, *words: str) -> str:
-    """Return the command that runs `words` as this run did. Failures are not cached: it needs no --force."""
+    """Return the `arena run` command for `words`, with this run's flags.
+
+    The command needs no --force, because failures are not cached.
+    """
     return shlex.join(["arena", "run", *report.flags, *words])
 
 
@@ -181,7 +187,7 @@ def _block_findings(report: Report) -> dict[Finding, Entry]:
             owners.setdefault(finding, entry)
     findings = []
     for finding in filter(is_of_block, report.all_findings):
-        # A program that exits non-zero fails each of its quotes, and its task's account names them.
+        # A program that exits non-zero fails each of its quotes. They are listed under its task instead.
         if not (finding.accepted or owners[finding].result.code is Code.NONZERO_EXIT):
             findings.append(finding)
     return {finding: owners[finding] for finding in sorted(findings, key=Place.of)}
@@ -203,7 +209,7 @@ def _find_task_failures(report: Report) -> list[TaskFailure]:
 
 
 def fails_only_by_blocks(entry: Entry) -> bool:
-    """Return whether the failed blocks of a task say all that there is to say of its failure."""
+    """Return whether a task's failed blocks fully explain the task's failure."""
     new = [finding for finding in entry.result.findings if not finding.accepted]
     errors = [finding for finding in new if finding.severity is Severity.ERROR]
     return entry.result.code in _BLOCK_CODES and any(map(is_of_block, new)) and all(map(is_of_block, errors))
@@ -215,7 +221,7 @@ def speaks_for_itself(entry: Entry) -> bool:
 
 
 def _find_roots(entry: Entry, failed: Mapping[str, Entry]) -> list[str]:
-    """Return the names of the tasks through which a failed task fails."""
+    """Return the names of the tasks that are the root causes of a failed task."""
     parts = [failed[name] for name in entry.parts if name in failed]
     if not parts:
         stopped_by = str(entry.result.facts.get("cause"))

@@ -1,4 +1,4 @@
-"""Tell a run to the person who waits for it, or who reads its log.
+"""This module prints a run's results for the person who waits for the run, or who reads its log.
 
 Explained as `console`: How the console orders and cuts what it prints.
 
@@ -56,9 +56,10 @@ class Console:
         shared: bool = False,
         is_old: Callable[[Entry], bool] = lambda entry: False,
     ) -> None:
-        """`shared` says that something else prints to the terminal too, so nothing may be redrawn.
+        """Set up a console that prints to `stream`.
 
-        `is_old` picks the results that the reader has seen before, which then get no line.
+        `shared` says that something else prints to the terminal too, so nothing may be redrawn. `is_old`
+        picks the results that the reader has seen before, which then get no line.
         """
         self.stream = stream
         is_terminal = stream.isatty() and os.environ.get("TERM") != "dumb"
@@ -91,13 +92,16 @@ class Console:
     def started(self, name: str) -> None:
         """Note that a task has begun to run programs."""
         if self._may_prompt:
-            # The prompt of --keep does not say whose server it holds.
+            # The prompt of --keep does not say which task's server it holds, so name the task first.
             self._print([self._paint(one_line(f"starting {name}"), "faint")])
         else:
             self._progress.started(name)
 
     def finished(self, entry: Entry, *, is_stopped: bool = False) -> None:
-        """Print a task's line. One that shared set-up has stopped gets none: it is listed under that step."""
+        """Print a finished task's line.
+
+        A task that `is_stopped` by shared set-up gets no line, since it is listed under the failed step.
+        """
         self._progress.finished(entry.name, is_selected=entry.selected)
         self._finished.add(entry.name)
         if self._needs_a_line(entry) and not is_stopped:
@@ -130,7 +134,7 @@ class Console:
         return self._verbose or speaks_for_itself(entry)
 
     def _format_remaining_results(self, report: Report) -> Iterator[str]:
-        """Yield the passes that were not printed as they came, as after a merge, and what did not run."""
+        """Yield lines for the passes not printed yet, as after a merge, and for tasks that did not run."""
         unseen = [entry for entry in report.selected if entry.name not in self._finished]
         unseen = [entry for entry in unseen if entry.result.good and self._needs_a_line(entry)]
         width = _column_width(entry.label for entry in unseen)
@@ -171,5 +175,5 @@ class Console:
 
 
 def _column_width(texts: Iterable[str]) -> int:
-    """Return the width that aligns the texts, apart from any that would push the others far out."""
+    """Return the column width that aligns the texts, ignoring any that is longer than `_WIDEST_NAME`."""
     return max((len(text) for text in texts if len(text) <= _WIDEST_NAME), default=0)

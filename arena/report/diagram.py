@@ -1,4 +1,4 @@
-"""The graph as Mermaid or DOT, with what a run would execute marked.
+"""This module draws the task graph as Mermaid or DOT, and marks what a run would execute.
 
 Explained as `graph`: The marks of `arena graph`.
 
@@ -24,7 +24,7 @@ from arena.text import one_line
 
 
 class Mark(StrEnum):
-    """What the next run would do with a node. `arena explain graph` gives the meanings."""
+    """A mark says what the next run would do with a node. `arena explain graph` gives the meanings."""
 
     FRESH = "fresh"
     STALE = "stale"
@@ -32,7 +32,7 @@ class Mark(StrEnum):
     UNNEEDED = "unneeded"
 
 
-# The fill and the outline of each mark. A label names the mark too, so colour is not needed to read it.
+# Each mark has a fill and an outline colour. The label names the mark too, so it is readable without colour.
 _COLOURS = {
     Mark.FRESH: ("#e6f4ea", "#2d7a46"),
     Mark.STALE: ("#ffe2b8", "#b45309"),
@@ -43,13 +43,13 @@ _COLOURS = {
 
 @attrs.frozen
 class Box:
-    """One node, as it is drawn."""
+    """A box is one node of the graph, as it is drawn."""
 
     name: str
     worktree: str
     mark: Mark
     why: str
-    """The reason why it is stale, if it is."""
+    """If the node is stale, this text says why."""
     needs: tuple[str, ...]
     setup: tuple[str, ...]
 

@@ -1,4 +1,4 @@
-"""A report as JSON, which is `.arena/report.json` and what `--json` prints.
+"""This module formats a report as the JSON that `.arena/report.json` holds and `--json` prints.
 
 Explained as `report-json`: The fields of `.arena/report.json`.
 
@@ -109,7 +109,10 @@ def to_json(report: Report) -> str:
 
 @functools.lru_cache(maxsize=1)
 def _format_blocks(blocks: tuple[BlockResult, ...]) -> str:
-    """Format the report's `blocks` field. The result is cached, since the replay's report repeats it."""
+    """Format the report's `blocks` field.
+
+    The result is cached, since the report that is stored for a replay has the same blocks.
+    """
     return _format_list("blocks", map(_describe_block, blocks))
 
 
@@ -124,7 +127,7 @@ def save_report(report: Report, state: Path) -> None:
 
 @contextlib.contextmanager
 def refusals_reported() -> Iterator[None]:
-    """Write a failed report if bad input stops a run, so that the last run's report does not stay."""
+    """Write a failed report if bad input stops a run, so that the previous run's report does not remain."""
     try:
         yield
     except ArenaError as error:

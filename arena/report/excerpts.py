@@ -1,4 +1,4 @@
-"""Choose the part of a long text that a report shows. The task's log has all of it."""
+"""This module chooses the part of a long text that a report shows. The task's log has all of the text."""
 
 import re
 import sys
@@ -23,7 +23,7 @@ _READ_FROM_THE_START = frozenset(
         Code.UNKNOWN_REASON,
     }
 )
-# Pages have relative paths in a traceback.
+# Pages have relative paths in a traceback, so a frame with an absolute path is outside the pages.
 _LIBRARY_FRAME = '  File "/'
 _LIBRARY_FRAMES = Regex(rf'(?:^{_LIBRARY_FRAME}.*\n(?:    .*\n)*+(?=  File "))+', re.MULTILINE)
 _LINES_OF_CONTEXT = 2
@@ -31,7 +31,7 @@ _LINES_OF_A_STATEMENT = 8
 
 
 class Limits(NamedTuple):
-    """The most that one format shows of each thing."""
+    """Limits say how much of each thing one format shows at most."""
 
     lines: int
     columns: int
@@ -81,7 +81,10 @@ def is_read_from_its_start(result: Result) -> bool:
 
 
 def output_of(entry: Entry, limits: Limits) -> list[str]:
-    """Return a task's output. That of a task which starts no program only repeats its findings."""
+    """Return the lines of a task's output that fit the limits.
+
+    A task that runs no code and has an error gets none, since its output only repeats its findings.
+    """
     result = entry.result
     if not entry.runs_code and any(finding.severity is Severity.ERROR for finding in result.findings):
         return []
@@ -117,9 +120,10 @@ def _fold_library_frames(text: str) -> str:
 
 
 def code_at(report: Report, finding: Finding) -> list[tuple[int, str]]:
-    """Return the statement at a line of an inline block, with the page's line numbers.
+    """Return the statement at a finding's line of an inline block, with the page's line numbers.
 
-    In a program, a little of the code above it comes too. Above a prompt there is only other output.
+    In a program, a few lines above the statement are included. In a session they are not, since only other
+    output stands above a prompt.
     """
     if report.scan is None and finding.symptom:
         return [(finding.line, finding.symptom.statement)]

@@ -49,7 +49,7 @@ from arena.workspace.checkout import repository_of
 _MOST_ANNOTATIONS = 50
 # The runner cuts a longer message. It counts UTF-16 code units.
 _MESSAGE_LENGTH = 4096
-# GitHub drops a step's whole summary above 1 MiB, and this one has four lists.
+# GitHub drops a step's whole summary if it is over 1 MiB, and this summary has four lists.
 _BYTES_A_LIST = 200_000
 
 
@@ -60,7 +60,7 @@ class _Annotation:
     lines: Sequence[str]
     place: Place | None = None
     rerun: str = ""
-    """The command that reruns it. It ends the message, and is kept where the lines are cut."""
+    """This command reruns the failure. It ends the message, and is kept even if the lines are cut."""
 
 
 def annotations(report: Report) -> list[str]:
@@ -187,7 +187,7 @@ def _fit(body: str, ending: str) -> str:
 
 
 def _disarm(text: str) -> str:
-    """Respell `##[`, after which a runner would obey a command anywhere in a line."""
+    """Escape `##[`, which a GitHub runner reads as the start of a command anywhere in a line."""
     return text.replace("##[", "##\\[")
 
 

@@ -28,7 +28,7 @@ _SKIPPED = (
 
 
 def to_junit(report: Report) -> str:
-    """Return the XML, which holds a `failure` exactly if the run failed."""
+    """Return the JUnit XML, which holds a `failure` if and only if the run failed."""
     suites: dict[str, list[Element]] = {}
     all_cases = _CaseBuilder(report).build_all()
     for case in all_cases:

@@ -1,4 +1,4 @@
-"""Build HTML and XML as trees, in which a string can only ever be text."""
+"""This module builds HTML and XML as trees, so that a string is always text and never markup."""
 
 from collections.abc import Iterable
 from typing import TypeAlias

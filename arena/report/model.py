@@ -14,7 +14,7 @@ from arena.pages.model import Block, Quote, Scan
 from arena.result import BlockResult, Finding, Result, Severity, Status
 
 VERDICT = "arena"
-"""The kind of task that gives the verdict on an artifact."""
+"""A task of this kind gives the verdict on an artifact."""
 
 
 class Place(NamedTuple):
@@ -37,23 +37,23 @@ class Entry(NamedTuple):
     name: str
     result: Result
     log: str | None = None
-    """The log file, relative to the project root."""
+    """The path of the task's log file is relative to the project root."""
     selected: bool = True
     """This is false for a task that ran only because another needed it."""
     parts: tuple[str, ...] = ()
-    """The tasks whose results a verdict combines. The first of them ran the example."""
+    """A verdict combines the results of these tasks. The first of them ran the example."""
     runs_code: bool = False
     page: str = ""
-    """The page whose blocks it runs, if its artifact is a page."""
+    """If the task's artifact is a page, this is the page whose blocks it runs."""
     shares_page: bool = False
     """This is true if the page is the site's, so that other worktrees may run other blocks of it."""
     worktree: str = ""
     artifact: str = ""
-    """The name of the artifact that it builds, runs or judges."""
+    """The task builds, runs or judges the artifact of this name."""
     files: tuple[str, ...] = ()
-    """The files that its artifact runs."""
+    """The task's artifact runs these files."""
     quotes: tuple[Quote, ...] = ()
-    """The quotes that it compares with their source, or that show the files of its artifact."""
+    """The task compares these quotes with their source, or they show the files of its artifact."""
     is_setup: bool = False
     """This is true for a prepare step, a build, and the set-up of a database."""
 
@@ -63,17 +63,17 @@ class Entry(NamedTuple):
 
     @property
     def is_static_check(self) -> bool:
-        """Return whether it only reads pages and files, as the syntax, drift and coverage tasks do."""
+        """A static check only reads pages and files, as the syntax, drift and coverage tasks do."""
         return not (self.is_verdict or self.runs_code or self.is_setup)
 
     @property
     def selector(self) -> str:
-        """Return the word that selects it: the name of its artifact for a verdict, and else its own."""
+        """The selector is the artifact's name for a verdict, and otherwise the task's own name."""
         return self.name.removeprefix(f"{VERDICT}:")
 
     @property
     def label(self) -> str:
-        """Return what the reader knows it by."""
+        """Reports show this label: the page for a task that runs or judges one, or else the selector."""
         if self.page and (self.is_verdict or (self.runs_code and self.selected)):
             return f"{self.page} ({self.worktree})" if self.shares_page else self.page
         return self.selector
@@ -96,25 +96,25 @@ class Report:
 
     entries: tuple[Entry, ...] = ()
     problems: tuple[str, ...] = ()
-    """The reasons for which the run fails although no task did."""
+    """Problems are the reasons why the run fails although no task did."""
     notes: tuple[str, ...] = ()
-    """Remarks on how the run was made, such as what it was compared with."""
+    """Notes say how the run was made, such as what it was compared with."""
     findings: tuple[Finding, ...] = ()
-    """The findings that belong to no task. Each error among them is in `problems` too."""
+    """These findings belong to no task. Each error among them is in `problems` too."""
     blocks: tuple[BlockResult, ...] | None = None
-    """The status of each of `scan.blocks`, in that order. It is None if the project has no pages."""
+    """There is one result for each of `scan.blocks`, in that order, or None if the project has no pages."""
     seconds: float = 0.0
     facts: Mapping[str, Any] = attrs.field(factory=dict)
-    """JSON that is added to the top level of report.json."""
+    """The facts are added to the top level of report.json."""
     project: Project | None = None
     scan: Scan | None = None
     exempted: tuple[Exempted, ...] = ()
     advice: Mapping[Finding, str] = attrs.field(factory=dict)
-    """What to add to the configuration, for each block that lacks something."""
+    """For each block that lacks something, the advice says what to add to the configuration."""
     strict: bool = False
-    """Whether a warning that is not accepted fails."""
+    """If true, a warning that is not accepted fails the run."""
     flags: tuple[str, ...] = ()
-    """The run's flags that can change a verdict. A command that reruns a failure repeats them."""
+    """These flags of the run can change a verdict, so a command that reruns a failure repeats them."""
 
     @property
     def selected(self) -> list[Entry]:
@@ -141,9 +141,9 @@ class Report:
 
     @cached_property
     def all_findings(self) -> list[Finding]:
-        """Return the findings of the run and of every task. What several tasks found is listed once."""
+        """The list has the findings of the run and of every task. What several tasks found is in it once."""
         findings = list(self.findings)
-        # A page's run and the syntax task both find a syntax error, and the run says more of it.
+        # A page's run and the syntax task both find a syntax error. The run gives more detail, so it wins.
         for entry in sorted(self.entries, key=lambda entry: not entry.runs_code):
             findings += entry.result.findings
         distinct: dict[tuple[object, ...], Finding] = {}
@@ -154,7 +154,7 @@ class Report:
 
     @property
     def warnings(self) -> list[Finding]:
-        """Return the warnings that are not accepted."""
+        """Only the warnings that are not accepted are listed."""
         warnings = [finding for finding in self.all_findings if finding.severity is Severity.WARNING]
         return [warning for warning in warnings if not warning.accepted]
 
@@ -164,7 +164,7 @@ class Report:
 
     @property
     def troubles(self) -> list[Finding]:
-        """Return the findings about the machine, which never fail."""
+        """Troubles are the findings about the machine. They never fail a run."""
         return [finding for finding in self.all_findings if finding.severity is Severity.NOTE]
 
     def places_of(self, quotes: Iterable[Quote]) -> list[Place]:
@@ -190,7 +190,7 @@ class Report:
 
     @cached_property
     def findings_by_block(self) -> dict[Place, list[Finding]]:
-        """Return the findings that lie in a block, by the place where that block starts."""
+        """This maps the place where a block starts to the findings that lie in the block."""
         by_block: dict[Place, list[Finding]] = {}
         for finding in self.all_findings:
             block = self.block_at(Place.of(finding))
@@ -210,6 +210,9 @@ class Report:
 
 
 def nothing_could_run(entries: Sequence[Entry]) -> bool:
-    """Return whether no example started. Coverage needs no toolchain, so it alone must not pass a run."""
+    """Return whether no example started, or, if no task runs code, whether no task did.
+
+    The coverage task needs no toolchain, so its pass must not hide that no example could run.
+    """
     deciding = [entry for entry in entries if entry.runs_code] or entries
     return all(entry.result.status is Status.NOT_RUN for entry in deciding)

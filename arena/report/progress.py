@@ -1,4 +1,4 @@
-"""Show that a run is alive between its results: live on a terminal, and now and then in a log."""
+"""This module shows that a run is alive between results: live on a terminal, and now and then in a log."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ _NO_WRAP, _WRAP = "\x1b[?7l", "\x1b[?7h"
 
 
 class LogProgress:
-    """This writes lines to a stream, and names the running tasks whenever the stream has long been silent.
+    """A `LogProgress` writes lines to a stream, and names the running tasks after each long silence.
 
     Its thread starts with the first task that does real work, so a run with nothing to do has none.
     """
@@ -59,11 +59,11 @@ class LogProgress:
             self._ended.set()
 
     def _clear(self) -> None:
-        """Remove whatever `_tick` has drawn and must not stay."""
+        """Erase any temporary output that `_tick` has drawn. A log has none."""
 
     def _tick_until_ended(self) -> None:
         while not self._ended.wait(self.SECONDS_A_TICK):
-            # A reader that has gone must not cost the run its report.
+            # If the stream's reader has gone away, the run must still write its report.
             with self._lock, contextlib.suppress(OSError):
                 if not self._ended.is_set():
                     self._tick(time.monotonic())
@@ -77,7 +77,7 @@ class LogProgress:
 
 
 class LiveProgress(LogProgress):
-    """This draws a bar and the running tasks below the results, and erases them when the run ends.
+    """A `LiveProgress` draws a bar and the running tasks below the results, and erases them at the end.
 
     The cursor rests above them and is never hidden, so kill -9 leaves the terminal as it found it.
     """
@@ -105,7 +105,7 @@ class LiveProgress(LogProgress):
 
     def _tick(self, now: float) -> None:
         size = os.get_terminal_size(self._stream.fileno())
-        # A terminal that tells no size says 0.
+        # A terminal that does not know its size reports 0.
         width, height = size.columns or 80, size.lines or 24
         filled = _BAR_WIDTH * self._done // max(1, self._total)
         bar = f"[{'=' * filled:{_BAR_WIDTH}}] {self._done}/{self._total} in {now - self._began:.1f} s"

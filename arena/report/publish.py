@@ -1,4 +1,4 @@
-"""Hand a finished run's report to everyone who reads it. A format is imported only when it is asked for.
+"""This module hands a finished run's report to each format. Optional formats are imported on demand.
 
 Explained as `report-files`: What `--html` and `--junit` write.
 
@@ -52,7 +52,7 @@ def publish(report: Report, console: Console, *, junit: Path | None = None, html
 
 @contextlib.contextmanager
 def never_stale(*, junit: Path | None = None, html: Path | None = None) -> Iterator[None]:
-    """Write a failure into these files if the run ends before it publishes, so that no old pass stays."""
+    """Write a failure to these files if the run ends before it publishes, so that no old pass remains."""
     try:
         yield
     except ArenaError as error:
@@ -90,7 +90,7 @@ def _tell_github(report: Report, console: Console) -> list[str]:
 
 
 def _write(what: str, path: Path, text: str, *, append: bool = False) -> list[str]:
-    """Write a file, and return the problem if there is one. A link, pipe or device is written through."""
+    """Write a file, and return the problem if there is one. A symlink, pipe or device is not replaced."""
     try:
         if append or path.is_symlink() or (path.exists() and not path.is_file()):
             with path.open("ab" if append else "wb") as file:

@@ -34,7 +34,7 @@ class NextStep(NamedTuple):
 
 
 def name_task(entry: Entry) -> str:
-    """Return a task's label, with what `--against` made of its failure."""
+    """Return a task's label, followed by how `--against` classified its failure, if it did."""
     baseline = entry.result.facts.get("baseline")
     return f"{entry.label} [{baseline}]" if baseline else entry.label
 
@@ -49,7 +49,7 @@ def describe_result(result: Result) -> str:
 
 
 def describe_failure(failure: TaskFailure) -> str:
-    """Return the cause of a failure. It names the root if that is set-up which other tasks may share."""
+    """Return the cause of a failure. The text names the root task if that is set-up which tasks share."""
     root = failure.root
     subject = failure.subject
     if root is subject or root.name in subject.parts or root.name.partition(":")[2] == subject.selector:

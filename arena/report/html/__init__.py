@@ -1,4 +1,4 @@
-"""A report as one self-contained page, for whoever maintains the docs."""
+"""This package renders a report as one self-contained HTML page, for whoever maintains the docs."""
 
 import base64
 import hashlib
@@ -19,7 +19,7 @@ from arena.text import plural
 def to_html(report: Report) -> str:
     style = files(__package__).joinpath("page.css").read_text("utf-8")
     script = files(__package__).joinpath("page.js").read_text("utf-8")
-    # Should a text ever get out of its element, it could still run nothing and load nothing.
+    # With this policy, a text that somehow escaped its element could still run nothing and load nothing.
     policy = f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; img-src data:"
     project = report.project.root.name if report.project else "arena"
     verdict = Status.PASSED if report.ok else Status.FAILED
@@ -54,7 +54,10 @@ def _messages(state: str, texts: Sequence[str]) -> Element | None:
 
 
 def _tally(blocks: Sequence[BlockResult]) -> Content:
-    """Return the count of each status, and a bar of them. It is SVG, since the policy allows no `style`."""
+    """Return the count of each block status, and a bar chart of the counts.
+
+    The chart is SVG, since the content security policy allows no `style` attribute.
+    """
     counts = Counter(block.status for block in blocks)
     bar, legend = [], []
     start = 0

@@ -1,4 +1,4 @@
-"""The parts that several sections of the HTML report show: places, findings, code and evidence."""
+"""This module builds what several sections of the HTML report show: places, findings, code and evidence."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from xml.etree.ElementTree import Element
@@ -38,7 +38,7 @@ def link_tasks(entries: Iterable[Entry]) -> list[Content]:
 
 
 def show_findings(report: Report, findings: Iterable[Finding], heading: str = "") -> Iterator[Content]:
-    """Yield each error and warning. Of a finding that `heading` already tells of, only the diff is shown."""
+    """Yield each error and warning. A finding whose text is `heading` shows only its diff."""
     shown = [finding for finding in findings if finding.severity is not Severity.NOTE]
     for finding in shown[: FILE.findings]:
         if str(finding) != heading:
@@ -57,7 +57,7 @@ def show_detail(finding: Finding) -> Element | None:
 
 
 def show_code(caption: Content, lines: Iterable[tuple[int, str]], marks: Mapping[int, str]) -> Element | None:
-    """Return numbered lines of code. `marks` gives some of them a class, by their number."""
+    """Return numbered lines of code. `marks` maps line numbers to CSS classes."""
     spans = []
     for number, text in lines:
         spans.append(tag("span", f"{text[: FILE.columns]}\n", class_=marks.get(number), data_line=number))

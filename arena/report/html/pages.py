@@ -1,4 +1,4 @@
-"""The section of the HTML report that lists every page, with each of its blocks and their statuses."""
+"""This module builds the section of the HTML report that lists every page, with its blocks' statuses."""
 
 import os
 from collections import defaultdict
@@ -17,7 +17,7 @@ from arena.text import plural
 
 
 class PagesSection:
-    """This builds the section for one report, and knows which tasks checked each quote."""
+    """A `PagesSection` builds the section for one report, and knows which tasks checked each quote."""
 
     def __init__(self, report: Report, scan: Scan) -> None:
         self._report = report

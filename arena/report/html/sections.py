@@ -92,7 +92,7 @@ def _show_task(report: Report, entry: Entry) -> Element:
         body.append(fact("Files", ", ".join(entry.files)))
         body.append(fact("Quoted by", link_places(report, report.places_of(entry.quotes)) or "no page"))
     body.append(show_findings(report, report.findings_of(entry), result.reason))
-    # A verdict has the evidence of its worst part, but here the example's own is wanted.
+    # A verdict has the evidence of its worst part. Show that of the part which ran the example instead.
     example = entry
     if entry.parts:
         example = report.by_name.get(entry.parts[0], entry)

@@ -1,4 +1,4 @@
-"""The small elements that the HTML report is made of. They know nothing of a run."""
+"""This module builds the small elements that the HTML report is made of. They know nothing of a run."""
 
 from collections.abc import Iterable
 from urllib.parse import quote as url_quote
@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 
 from arena.report.markup import Content, tag
 
-# The states of blocks, tasks and findings. Pages and filter buttons come in this order.
+# These are the states of blocks, tasks and findings. Pages and filter buttons come in this order.
 WORST_FIRST = (
     *("failed", "needs-setup", "blocked", "warning", "not-run", "known", "partly-ran", "unchecked"),
     *("unobserved", "parsed", "compiled", "passed", "ran", "matched", "skipped", "not-code"),
@@ -30,7 +30,7 @@ def comma_separated(parts: Iterable[Content]) -> list[Content]:
 
 
 def row(state: str, heading: Content, aside: Content, body: Content, id_: str | None = None) -> Element:
-    """Return one line that unfolds. The filter shows and hides these."""
+    """Return a row that shows one line and unfolds to show `body`. The filter shows and hides rows."""
     badge = tag("span", state, class_=f"badge {state}")
     line = tag("summary", badge, tag("span", heading, class_="name"), tag("span", aside, class_="aside"))
     return tag("details", line, tag("div", body, class_="body"), class_="row", id=id_, data_state=state)
