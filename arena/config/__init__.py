@@ -1,1 +1,1 @@
-"""Parse BUILD.toml, site.toml and arena.toml into frozen values. Loading them runs nothing."""
+"""This package parses BUILD.toml, site.toml and arena.toml into frozen values. Loading them runs nothing."""

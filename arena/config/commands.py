@@ -1,4 +1,4 @@
-"""Split a command string as a POSIX shell would, and refuse what only a real shell could do."""
+"""This module splits a command string as a POSIX shell would, and refuses what only a shell could do."""
 
 import re
 import shlex

@@ -1,4 +1,4 @@
-"""Match and expand the globs of BUILD.toml and site.toml.
+"""This module matches and expands the globs of BUILD.toml and site.toml.
 
 A glob may use `*`, `?`, `[a-z]`, `{a,b}`, and `**` for any number of directories. Wildcards match a leading
 dot. A pattern also matches itself as plain text, so `[slug].ts` needs no escaping.
@@ -75,7 +75,8 @@ def expand(
 ) -> list[str]:
     """Return the files on disk that `pattern` matches, sorted. `**` enters no directory named in `skip`.
 
-    With `links`, a link to a folder matches as a file does, and `**` enters it unless it leads back.
+    With `links`, a symlink to a directory matches as a file does, and `**` enters it if `linked_folder`
+    allows.
     """
     if os.path.isfile(root / pattern):
         return [pattern]
@@ -87,9 +88,10 @@ def expand(
 
 
 def linked_folder(link: str, entered: tuple[Path, ...]) -> Path | None:
-    """Return the directory that a link points to, if it should be entered.
+    """Return the directory that a symlink points to, or None if it should not be entered.
 
-    It should not be if it lies in one of `entered`, whose files are listed anyway, or leads back to one.
+    The directory is not entered if it lies in one of `entered`, whose files are listed anyway, or if it
+    contains one of them.
     """
     if not os.path.isdir(link):
         return None

@@ -1,4 +1,7 @@
-"""Declare what BUILD.toml can say. The parser, the JSON Schema and the reference follow from the fields."""
+"""This module declares what BUILD.toml can say.
+
+The parser, the JSON Schema and the reference are all derived from the fields.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +17,7 @@ E = TypeVar("E", bound="Extensible")
 
 ARENA_FILE = "arena.toml"
 ROOT_WORKTREE = "project"
-"""The name of the one worktree of a project that has an arena.toml, or no configuration."""
+"""A project with an arena.toml, or with no configuration, has one worktree, which has this name."""
 NAME = Regex(r"\w[\w.+@-]*")
 NAME_RULE = "a name of letters, digits and . _ - + @"
 
@@ -27,7 +30,7 @@ Paths = NewType("Paths", tuple[str, ...])
 Pattern = NewType("Pattern", str)
 Seconds = NewType("Seconds", float)
 Duration = NewType("Duration", float)
-"""Seconds, which TOML may also give with a unit, as "7d"."""
+"""A duration is a number of seconds. TOML may also give it with a unit, as in "7d"."""
 Setting = NewType("Setting", tuple[str, ...])
 Size = NewType("Size", tuple[int, int])
 Overrides = NewType("Overrides", dict[str, dict[str, Any]])
@@ -117,11 +120,11 @@ class Extensible:
     """An extensible table takes keys that services add. They are in `options`, and read as attributes."""
 
     DECLARED_IN: ClassVar[str]
-    """The attribute of a `Service` that declares the added keys."""
+    """The added keys are declared in this attribute of each `Service`."""
     HAS_COMMANDS: ClassVar[bool] = False
-    """Whether it takes the services' keys that are `for_commands`."""
+    """If true, the table also takes the services' keys that are `for_commands`."""
     TAKES_SITE_FILES: ClassVar[bool] = False
-    """Whether its `each` may start with "//", and so match files outside its worktree."""
+    """If true, the table's `each` may start with "//", and so match files outside its worktree."""
     options: dict[str, Any]
 
     def __getattr__(self, name: str) -> Any:
@@ -258,12 +261,12 @@ class LendSpec(Extensible):
 
     @property
     def label(self) -> str:
-        """The words by which a message names the table."""
+        """Messages name the table by this label."""
         return f'artifact "{self.name}"'
 
     @property
     def line_rule(self) -> LineRule:
-        """Return how much of each quote must be seen to run."""
+        """The line rule says how much of each quote must be seen to run."""
         return "some"
 
 
@@ -307,7 +310,7 @@ class Table(NamedTuple):
     section: str
     spec: type
     by_name: bool = False
-    """Whether they are written `[section.NAME]`, which gives the key `name`, and not `[[section]]`."""
+    """If true, the tables are written `[section.NAME]`, not `[[section]]`, and NAME is their `name` key."""
 
 
 def kinds_tables() -> list[Table]:
@@ -328,7 +331,7 @@ class BuildFile:
     exemptions: tuple[Exemption, ...] = ()
     known_drift: tuple[KnownDrift, ...] = ()
     tables: dict[type, tuple[Any, ...]] = attrs.field(factory=dict)
-    """The tables of the kinds' own sections, by class."""
+    """These tables come from the sections that kinds of node add. They are keyed by their class."""
 
     def of(self, spec: type[T]) -> tuple[T, ...]:
         """Return the tables of the class `spec`, from a section that a kind of node adds."""
@@ -336,7 +339,7 @@ class BuildFile:
 
     @property
     def targets(self) -> list[Any]:
-        """The artifacts, followed by the tables of every other kind."""
+        """The targets are the artifacts, followed by the tables of every other kind."""
         targets: list[Any] = list(self.artifacts)
         for tables in self.tables.values():
             targets += tables
@@ -348,7 +351,7 @@ class BuildFile:
 
     @property
     def label(self) -> str:
-        """The file's path from the project root."""
+        """The label is the file's path, relative to the project root."""
         if self.path.name == ARENA_FILE:
             return ARENA_FILE
         return f"targets/{self.name}/BUILD.toml"

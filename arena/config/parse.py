@@ -29,14 +29,14 @@ from arena.errors import did_you_mean
 
 T = TypeVar("T")
 
-# The sections that the engine itself reads, by their field of BuildFile.
+# The engine itself reads these sections. Each key is the field of BuildFile that holds the section.
 _OWN_TABLES = {
     "libraries": Table("library", Library),
     "artifacts": Table("artifact", ArtifactSpec),
     "exemptions": Table("exempt", Exemption),
     "known_drift": Table("known_drift", KnownDrift),
 }
-# These keys of [defaults] would give the tables of other kinds the names and files of the artifacts.
+# Only artifacts inherit these keys of [defaults]. Other tables would get the artifacts' names and files.
 _ONLY_FOR_ARTIFACTS = {"name", "each", "exclude", "overrides", "runs"}
 _LIST_KEYS = ("run", "command", "files", "path")
 
@@ -100,7 +100,7 @@ def parse_build(path: Path, document: Mapping[str, Any], mistakes: list[str], si
 
 
 def _with_listed_pages(tables: object, patterns: Sequence[str]) -> object:
-    """Return the `[[page]]` tables, in which one with no `each` takes the pages that `patterns` list."""
+    """Return the `[[page]]` tables. One that has no `each` is given the pages that `patterns` list."""
     wanted, unwanted = globs.split_negated(patterns)
     if not wanted or not isinstance(tables, list):
         return tables
@@ -116,7 +116,7 @@ def _with_listed_pages(tables: object, patterns: Sequence[str]) -> object:
 
 
 class _SectionParser:
-    """This parses the sections of one file that hold several tables, and adds to its list of mistakes."""
+    """A section parser parses one file's sections that hold several tables, and collects their mistakes."""
 
     def __init__(self, document: Mapping[str, Any], mistakes: list[str]) -> None:
         self._document = document
@@ -133,7 +133,7 @@ class _SectionParser:
         return tuple(self._parse_array(table.section, table.spec))
 
     def parse_named(self, section: str, label: str, cls: type[T]) -> dict[str, T]:
-        """Parse the tables headed `[section.NAME]`. A message calls each a `label`."""
+        """Parse the tables headed `[section.NAME]`. `label` is the noun for such a table in messages."""
         tables = self._document.get(section, {})
         if not isinstance(tables, dict):
             placeholder = label.partition(" ")[2] or "name"
@@ -179,7 +179,10 @@ class _SectionParser:
         return {key: value for key, value in self._defaults.items() if key in inherited}
 
     def _parse_table(self, where: str, table: object, cls: type[T], defaults: Mapping[str, Any]) -> T | None:
-        """Return a table's value, with stand-ins for wrong keys, or None if it lacks what identifies it."""
+        """Parse one table into a `cls`, with stand-in values for the keys that are wrong or missing.
+
+        Return None if it is not a table, or lacks a key that identifies it.
+        """
         values = {key: value for key, value in defaults.items() if value is not None}
         values |= _parse_keys(where, table, cls, self._mistakes)
         if not isinstance(table, dict):

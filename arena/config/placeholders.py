@@ -1,4 +1,4 @@
-"""Fill in placeholders such as `{{name}}`. A value that is filled in is never searched for placeholders.
+"""This module fills in placeholders such as `{{name}}`. It never searches a filled-in value for more.
 
 Explained as `placeholders`: What `{{name}}` and its like stand for.
 

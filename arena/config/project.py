@@ -1,4 +1,4 @@
-"""Find a project and read its configuration: one arena.toml, the files in targets/, or none at all."""
+"""This module finds a project and reads its configuration: an arena.toml, the files in targets/, or none."""
 
 import contextlib
 import functools
@@ -27,7 +27,7 @@ ACCEPTED_FILE = "targets/accepted.toml"
 ROOT_ACCEPTED_FILE = "arena-accepted.toml"
 LOCK_FILE = "worktrees.lock"
 NAMED_PATHS: ContextVar[Sequence[str]] = ContextVar("NAMED_PATHS", default=())
-"""The paths on the command line. A project with no configuration takes in the pages among them."""
+"""These paths are on the command line. A project with no configuration includes the pages among them."""
 
 _BUILD_FILES = "targets/*/BUILD.toml"
 _MANIFESTS = ("pyproject.toml", "setup.py", "package.json", "go.mod", "Cargo.toml")
@@ -44,24 +44,24 @@ _TELLING_KEYS = {"artifact", "page", "worktree", "exempt", "conformance", "race"
 
 @attrs.frozen
 class Project:
-    """What a project declares. `root` is absolute, with links resolved."""
+    """A project holds all that its configuration declares. `root` is absolute, with symlinks resolved."""
 
     root: Path
     site: Site
     builds: dict[str, BuildFile]
     site_file: str = SITE_FILE
-    """The file that holds the keys of `site`, or would hold them, relative to the root."""
+    """This file holds the keys of `site`, or would hold them. Its path is relative to the root."""
     is_inferred: bool = False
-    """Whether there is no configuration, so that this is what `arena init` would write."""
+    """If true, there is no configuration, and the project is what `arena init` would write."""
 
     @property
     def accepted_file(self) -> str:
-        """The list of accepted findings, relative to the root."""
+        """This file lists the accepted findings. Its path is relative to the root."""
         return ROOT_ACCEPTED_FILE if self.site_file == ARENA_FILE else ACCEPTED_FILE
 
     @functools.cached_property
     def warnings(self) -> tuple[Finding, ...]:
-        """One warning for each file that looks like configuration and has no effect."""
+        """There is one warning for each file that looks like configuration and has no effect."""
         return tuple(
             Finding(severity=Severity.WARNING, code=Code.IGNORED_CONFIG, page=path, message=why)
             for path, why in _ignored_files(self)
@@ -84,18 +84,18 @@ class Project:
 
 
 class Inference(NamedTuple):
-    """The configuration that was worked out for a project that has none."""
+    """An inference is the configuration that was worked out for a project that has none."""
 
     text: str
-    """What its arena.toml would hold."""
+    """The project's arena.toml would hold this text."""
     signatures: dict[str, str]
-    """The signature of each file and directory that `text` depends on."""
+    """There is a signature for each file and directory that `text` depends on."""
     has_extra_pages: bool
-    """Whether it lists a page only because the command line names it."""
+    """If true, `text` lists a page only because the command line names that page."""
 
 
 def config_files(root: Path) -> list[Path]:
-    """Return the arena's own files in a project, with those that it does not have yet."""
+    """Return the paths of the arena's own files in a project, including those that do not exist yet."""
     names = (ARENA_FILE, ROOT_ACCEPTED_FILE, SITE_FILE, ACCEPTED_FILE, LOCK_FILE)
     return [*(root / name for name in names), *sorted(root.glob(_BUILD_FILES))]
 
@@ -117,14 +117,14 @@ def _ignored_files(project: Project) -> Iterator[tuple[str, str]]:
     for path in _namesakes(root):
         if path == SITE_FILE or path in labels:
             continue
-        # Among a project's code, such a file may be another tool's. There, go by what it holds.
+        # Among a project's code, such a file may be another tool's, so decide by the keys that it holds.
         if _is_among_code(project, path) and not read_toml(root / path, []).keys() & _TELLING_KEYS:
             continue
         yield path, _NOT_READ
 
 
 def _is_among_code(project: Project, path: str) -> bool:
-    """Return whether a namesake lies where another tool's file of that name is likely."""
+    """Return whether a file that is named like configuration lies where it may well be another tool's."""
     directory, name = os.path.split(path)
     if directory:
         return any(path.startswith(f"targets/{worktree}/") for worktree in project.builds)
@@ -310,7 +310,10 @@ def parse_project(root: Path, texts: Mapping[str, str], memo: Memo | None = None
 
 
 def _parse(root: Path, paths: list[Path], texts: Mapping[str, str]) -> tuple[Project, list[str]]:
-    """Return the project that the files at `paths` declare, and their mistakes. `texts` replace files."""
+    """Return the project that the files at `paths` declare, and their mistakes.
+
+    If `texts` has a file's relative path as a key, that text is parsed in place of the file.
+    """
     import tomllib
 
     from arena.config.parse import parse_arena_file, parse_build, parse_site
@@ -348,7 +351,7 @@ def _parse(root: Path, paths: list[Path], texts: Mapping[str, str]) -> tuple[Pro
 
 
 def read_toml(path: Path, mistakes: list[str]) -> dict[str, Any]:
-    """Return the file's tables, or add a mistake and return none. A BOM and CRLF line ends change nothing."""
+    """Return the file's tables, or add a mistake and return {}. A BOM and CRLF line ends are accepted."""
     import tomllib
 
     try:

@@ -1,4 +1,7 @@
-"""Make the JSON Schemas of the configuration files from their attrs classes, in draft 7 for TOML editors."""
+"""This module makes the JSON Schemas of the configuration files from their attrs classes.
+
+The schemas use draft 7, for the sake of TOML editors.
+"""
 
 import types
 import typing

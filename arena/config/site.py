@@ -1,4 +1,4 @@
-"""Declare what `targets/site.toml` can say."""
+"""This module declares what `targets/site.toml` can say."""
 
 import attrs
 

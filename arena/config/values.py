@@ -1,4 +1,7 @@
-"""Check a TOML value against one of the model's types, and convert it. A type may have several forms."""
+"""This module checks a TOML value against one of the model's types, and converts it.
+
+A type may have several forms.
+"""
 
 import posixpath
 import re

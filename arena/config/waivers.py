@@ -13,20 +13,23 @@ from arena.errors import did_you_mean
 
 
 class Spelling(StrEnum):
-    """A spelling is one way to write a waiver. Each docstring says what the waiver's `matches` holds."""
+    """A spelling is one way to write a waiver. It decides what the waiver's `matches` holds."""
 
     EXEMPT = "exempt"
-    """A quoted file, "file#region" or a glob, in `[[exempt]]`."""
+    """An `[[exempt]]` table names a quoted file, a "file#region" or a glob."""
     NOT_REACHED = "not-reached"
-    """One quote, as "file" or "file#region", in an `[[exempt]]` with this code."""
+    """An `[[exempt]]` table with this code names one quote, as "file" or "file#region"."""
     KNOWN_DRIFT = "known_drift"
-    """A quoted file or "file#region", in `[[known_drift]]`."""
+    """A `[[known_drift]]` table names a quoted file or a "file#region"."""
     ACCEPTED = "accepted"
-    """A finding's task, page, code and content, in the accepted list."""
+    """An entry of the accepted list names a finding by task, page, code and content.
+
+    `matches` holds only the content, or its digest.
+    """
     SKIP = "skip"
-    """A heading, in a page's `skip`. It is empty for an `arena: skip` comment."""
+    """A page's `skip` names a heading. For an `arena: skip` comment, `matches` is empty."""
     NOT_CODE = "not_code"
-    """A glob of quoted files, in `not_code`."""
+    """An entry of `not_code` is a glob of quoted files."""
 
 
 Effect = Literal["do-not-run", "known", "not-code"]
@@ -52,11 +55,11 @@ class Waiver(NamedTuple):
     matches: str
     why: str = ""
     written_at: str = ""
-    """The file that holds the waiver, relative to the project root."""
+    """The waiver is written in this file, whose path is relative to the project root."""
     code: str = ""
-    """An exemption's reason code, or an accepted finding's code."""
+    """The code is an exemption's reason code, or an accepted finding's code."""
     gate: str = "none"
-    """The other check that does run an exempt file."""
+    """The gate is the other check that does run an exempt file."""
 
     @property
     def effect(self) -> Effect:
@@ -64,7 +67,7 @@ class Waiver(NamedTuple):
 
     @property
     def reason(self) -> str:
-        """Return the reason to give for a block that this waiver applies to."""
+        """Reports give this reason for a block that the waiver applies to."""
         match self.spelling:
             case Spelling.EXEMPT:
                 return f"exempt as {self.code}: {self.why}"
@@ -119,7 +122,10 @@ class FileWaivers:
         return [waiver for waiver, named in self._find(spelling, file) if named in regions]
 
     def forbidding(self, file: str) -> list[Waiver]:
-        """Return the exemptions that forbid running `file`. One for a region counts, as a file runs whole."""
+        """Return the exemptions that forbid running `file`.
+
+        An exemption for one region counts too, because a file runs as a whole.
+        """
         return [waiver for waiver, _ in self._find(Spelling.EXEMPT, file)]
 
     def _find(self, spelling: Spelling, file: str) -> list[tuple[Waiver, str | None]]:
@@ -151,7 +157,7 @@ def _matches(pattern: str, file: str) -> bool:
     return pattern == "." or file.startswith(f"{pattern}/")
 
 
-# The keys are `id`s, since a BuildFile cannot be hashed. An item goes when its BuildFile does.
+# The keys are `id`s, since a BuildFile cannot be hashed. An item is removed when its BuildFile is collected.
 _by_build_file: dict[int, FileWaivers] = {}
 
 
