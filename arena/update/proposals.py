@@ -27,7 +27,7 @@ from arena.update.screening import find_objection
 from arena.update.trust import Outcome, find_doubt
 
 BlockKey = tuple[Path, int]
-"""A block's file and line. Several pages may include that file, so its links are resolved."""
+"""A block key is a block's file and line. Symlinks are resolved, as several pages may include the file."""
 
 
 @attrs.frozen
@@ -36,15 +36,18 @@ class Proposal:
 
     block: Block
     target: Block
-    """The block whose lines change: `block` itself, or the one that shows its output."""
+    """The target is the block whose lines change: `block` itself, or the block that shows its output."""
     edits: tuple[LineEdit, ...]
     task: NodeId
-    """The task whose result showed that it is stale."""
+    """This task's result showed that the block is stale."""
     top: Path
-    """The directory from which its page is read."""
+    """The block's page is read from this directory."""
 
     def apply_to(self, block: Block) -> Block:
-        """Return `block` as it would be after the edits. It is this proposal's block, as some page has it."""
+        """Return `block` as it would be after the edits.
+
+        `block` must be this proposal's block, as read from any of the pages that include it.
+        """
         text = apply_edits(self.target.text, self.edits)
         if self.target is self.block:
             return block._replace(text=text)
@@ -99,7 +102,7 @@ def outcomes_of(session: Session, task: NodeId) -> list[Outcome]:
 
 
 def _shows_stale_output(outcome: Outcome) -> bool:
-    """Return whether a statement of the block did something other than the output which the page shows."""
+    """Return whether a statement of the block failed to produce the output that the page shows for it."""
     shows_output = set()
     for exchange in outcome.run.exchanges if outcome.run else ():
         if exchange.step.shown or (outcome.block.shown_output and outcome.block.shown_output.follows):

@@ -58,7 +58,7 @@ def find_objection(
         is_control = unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") and character != "\t"
         if is_control or _MISLEADING.match(character):
             return f"the new output has the control character {character!a}"
-    # A run masks its own secrets before it is judged. The mask must not be written in their place either.
+    # A run's secrets are masked before its output is judged. The mask must not be written to the page either.
     if masker and (MASK in new or masker.mask(new) != new):
         return "the new output has a secret. Show it as ..."
     private = _find_private_path(new, private_directories)

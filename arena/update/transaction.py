@@ -21,7 +21,7 @@ from arena.text import plural
 from arena.update.proposals import BlockKey, Proposal, draft_page, key_of, outcomes_of, propose_updates
 
 Runner = Callable[[Session, Sequence[NodeId]], None]
-"""Such a function runs some tasks of a session."""
+"""A runner is a function that runs the given tasks of a session."""
 
 
 def update_output(first: Session, fresh_plan: Callable[[], Plan], run: Runner, writer: PageWriter) -> None:
@@ -76,7 +76,10 @@ def _edit_in_memory(plan: Plan, proposals: Mapping[BlockKey, Proposal]) -> list[
 def _find_objections(
     second: Session, tasks: Sequence[NodeId], proposals: Mapping[BlockKey, Proposal]
 ) -> dict[BlockKey, str]:
-    """Return why each block that did not pass with its new text, on every page that has it, must stay."""
+    """Return the reason to leave each block alone that was not verified.
+
+    A block is verified if its new text passes in the proposal's task, and fails on no page that has it.
+    """
     objections = {}
     passed = set()
     for task in tasks:
@@ -86,7 +89,7 @@ def _find_objections(
                 continue
             verdict = outcome.verdict
             if outcome.block.origin:
-                # The run of a quoted program does not depend on the page, so its block was not edited before.
+                # A quoted program's run does not depend on the page, so its block is edited only here.
                 verdict = judge(proposals[key].apply_to(outcome.block), outcome.observations)
             if verdict.failures:
                 objections[key] = _explain(verdict)

@@ -19,7 +19,7 @@ _RECEIVER = Regex(r"(?<![\w.])[A-Za-z_]\w*(?=[.\[])")
 _PATH_PART = Regex(r"[\w@+][\w.@+-]*|\.[\w][\w.@+-]*")
 _QUOTED_PATH = Regex(r"""['"]([^\s'"]*(?:/[^\s'"]*|\w\.[A-Za-z]\w{0,5}))['"]""")
 _QUOTED_WORD = Regex(r"""\(['"]([\w.@+-]+)['"]""")
-# Any other program may keep state of its own, as git does.
+# These programs and shell keywords keep no state. Any other program may keep some, as git does.
 _STATELESS_WORDS = {
     *(
         "awk",
@@ -45,7 +45,7 @@ _EVERYTHING = "*"
 
 
 class Outcome(NamedTuple):
-    """This is one block of a page, with what a run saw of it and the verdict on that."""
+    """An outcome holds one block of a page, what a run observed of it, and the resulting verdict."""
 
     block: Block
     observations: Sequence[Observation]
@@ -57,7 +57,7 @@ class Outcome(NamedTuple):
 
 
 class _UnrunCode(NamedTuple):
-    """A gap is code that a reader would have run, and that the arena did not run to its end."""
+    """Unrun code, or a gap, is code that a reader would have run and that the arena did not finish."""
 
     block: Block
     code: str
@@ -65,7 +65,7 @@ class _UnrunCode(NamedTuple):
 
 
 def find_doubt(outcome: Outcome, earlier: Sequence[Outcome], preamble: str = "") -> str:
-    """Return why the block's output may be wrong, or "". It shares state with the `earlier` blocks."""
+    """Return why the block's output may be wrong, or "". The block shares state with the `earlier` ones."""
     if outcome.run and outcome.run.after_restart:
         return "its interpreter was restarted, so it lacks what earlier blocks made"
     gaps = list(filter(None, map(_find_gap, [*earlier, outcome])))
@@ -110,7 +110,7 @@ def _code_of(block: Block) -> str:
 
 
 def _variables_behind(outcome: Outcome, earlier: Sequence[Outcome], preamble: str) -> set[str]:
-    """Return the variables that a block names, and those from which the page has defined them."""
+    """Return the variables that a block names, and the variables that the page used to define those."""
     language = language_of(outcome.block)
     defined_names = support_of(language).defined_names
     definitions = {preamble: defined_names(preamble)}
