@@ -1,1 +1,1 @@
-"""This package has one folder for each language, which the arena finds by itself."""
+"""This package has one directory for each language, which the arena finds by itself."""

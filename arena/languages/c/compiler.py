@@ -1,8 +1,8 @@
-"""Check and build blocks of C and C++, with gcc or clang.
+"""This module checks and builds blocks of C and C++, with gcc or clang.
 
-Each block is a file of its own, because an error in one would spill into the next. They share a precompiled
-header. A page's `env` can set CPPFLAGS, CFLAGS, CXXFLAGS and LDFLAGS. Without LDFLAGS, a block that needs
-more than headers is linked to the project's sources.
+Each block is a file of its own, because an error in one would spill into the next. The blocks share a
+precompiled header. A page's `env` can set CPPFLAGS, CFLAGS, CXXFLAGS and LDFLAGS. Without LDFLAGS, a block
+that needs more than headers is linked to the project's sources.
 """
 
 import re
@@ -36,7 +36,7 @@ from arena.run.compiling.model import (
 
 _MESSAGE = Regex(r"^(?P<file>.+?):(?P<line>\d+)(?::\d+)?[:,] *(?P<text>.*)", re.MULTILINE)
 _ERROR = Regex(r"(?:fatal )?error: (.*)")
-# gcc words each of these in one way, and clang in another.
+# gcc and clang word these errors differently, so the patterns cover both.
 _FREE_NAME = Regex(
     r"'(\w+)' (?:was not declared|has not been declared|undeclared|does not name a type"
     r"|is not a namespace-name)"
@@ -64,7 +64,7 @@ class CCompiler:
     )
     USUAL_HEADERS: ClassVar[str] = "assert.h errno.h stdbool.h stdint.h stdio.h stdlib.h string.h"
     RESULT_TYPE: ClassVar[str] = "#define ArenaResult int"
-    """This defines what a fragment's `return` may give."""
+    """This code defines `ArenaResult`, the type of the value that a fragment may return."""
     UNCAUGHT: ClassVar[str] = "(?!)"
 
     def __init__(self, workshop: Workshop) -> None:
@@ -189,7 +189,10 @@ class CCompiler:
         return [*prelude, *product, unit.path]
 
     def _link(self, units: Sequence[Unit]) -> Iterator[Problem]:
-        """Link the blocks. A symbol that is only declared, as in a preamble, keeps one from running."""
+        """Link the units, and yield a problem for each one that has an undefined symbol.
+
+        A symbol that is only declared, as in a preamble, keeps the block from running.
+        """
         failures = self._try_linking(units, self._flags("LDFLAGS"))
         if failures and not self._flags("LDFLAGS"):
             failures = self._try_linking(list(failures), [self._archive])
@@ -210,7 +213,7 @@ class CCompiler:
 
     @cached_property
     def _archive(self) -> Path:
-        """The project's sources as a static library. One that does not compile is left out."""
+        """This static library holds the project's sources, except for any that do not compile."""
         directory = self._workshop.cache / f"{self.PROGRAM}-for-pages"
         settings = [
             *self._flags("CPPFLAGS"),
@@ -275,7 +278,10 @@ class CCompiler:
 
 
 def _parse_errors(unit: Unit, output: str) -> Iterator[tuple[int, str]]:
-    """Yield each error with its line in the unit. For one in a template, that is where the unit uses it."""
+    """Yield each error with its line in the unit.
+
+    An error in a template gets the line where the unit uses that template.
+    """
     messages = list(_MESSAGE.finditer(output))
     places = [found for found in messages if found["file"].endswith(unit.path.name)]
     for found in messages:

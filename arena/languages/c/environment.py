@@ -1,4 +1,4 @@
-"""What C and C++ compilers, and their build systems, need from the environment."""
+"""This module declares what C and C++ compilers, and their build systems, need from the environment."""
 
 from arena.toolchain import Toolchain
 

@@ -1,4 +1,4 @@
-"""Take a block of C or C++ apart into what belongs outside a function, and its statements."""
+"""This module splits a block of C or C++ into what belongs outside a function, and its statements."""
 
 import re
 from functools import cached_property
@@ -27,7 +27,7 @@ _DECLARATIONS = ("declaration", "using_declaration", "alias_declaration", "names
 
 
 class NativeFragment(Fragment):
-    """C++'s grammar serves for C too."""
+    """A native fragment is a block of C or C++. The grammar of C++ parses both."""
 
     GRAMMAR = "cpp"
     OPENING = "void f() {"
@@ -46,7 +46,7 @@ class NativeFragment(Fragment):
 
     @cached_property
     def includes(self) -> list[str]:
-        """The names of its headers, each with its quotes or angle brackets."""
+        """These are the headers that the fragment includes, each with its quotes or angle brackets."""
         return re.findall(r'(?m)^[ \t]*#[ \t]*include[ \t]*([<"].*?[>"])', self.code)
 
     @property
@@ -69,7 +69,10 @@ class NativeFragment(Fragment):
 
     @cached_property
     def _outside(self) -> list["Node"]:
-        """The definitions, and the declarations that come before one and may be used in it."""
+        """These items go outside a function: the definitions, and the leading declarations before one.
+
+        A definition may use the declarations that come before it.
+        """
         outside = []
         pending: list[Node] = []
         is_after_statement = False

@@ -1,4 +1,4 @@
-"""The headers and sources of a C or C++ project, as its layout tells them."""
+"""This module finds the headers and sources of a C or C++ project from its layout."""
 
 import re
 from functools import cached_property
@@ -13,7 +13,7 @@ MAIN = Regex(r"^\s*(?:int|auto)\s+main\s*\(", re.MULTILINE)
 
 
 class NativeLibrary:
-    """The files below a directory, but for tests and examples."""
+    """A native library is the C and C++ files below a directory, except for tests and examples."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -22,7 +22,7 @@ class NativeLibrary:
 
     @cached_property
     def include_directories(self) -> list[Path]:
-        """Each `include` directory, and then the usual other places of headers."""
+        """Headers are sought in each `include` directory, src and lib (shallowest first), then the root."""
         directories = []
         for header in self.headers:
             parents = [self.root / parent for parent in header.relative_to(self.root).parents]
@@ -32,7 +32,7 @@ class NativeLibrary:
 
     @cached_property
     def sources(self) -> list[Path]:
-        """The source files that are no program or C++ module of their own."""
+        """These are the source files that neither have a `main` nor are a C++ module."""
         sources = []
         for path in self.files:
             code = read_source(path) if path.suffix in SOURCES else ""
@@ -42,7 +42,7 @@ class NativeLibrary:
 
     @cached_property
     def words(self) -> set[str]:
-        """Every word of the headers."""
+        """This set holds every word in the project's headers."""
         return {word for header in self.headers for word in re.findall(r"\w+", read_source(header))}
 
     def has_header(self, name: str) -> bool:

@@ -11,8 +11,8 @@ from arena.run.tracing.outline import Outline, Statement, has_modifier
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-# This includes no header, since the file may yet define a feature macro. A relaxed atomic is no race to
-# ThreadSanitizer, and orders nothing that would hide one.
+# The recorder includes no header, since the file may yet define a feature macro. ThreadSanitizer sees no race
+# in a relaxed atomic, and such an atomic adds no ordering that would hide a real race.
 _RECORDER = """\
 #ifndef {id}
 #pragma clang diagnostic push
@@ -91,7 +91,10 @@ def _needs_braces(node: "Node") -> bool:
 
 
 def _can_mark(statement: Statement) -> bool:
-    """A macro that the grammar cannot read, or a `#pragma`, may apply to the statement after it."""
+    """Return whether a mark can safely go before a statement.
+
+    A macro that the grammar cannot read, or a `#pragma`, may apply to the statement after it.
+    """
     node = statement.node
     before = node.prev_named_sibling
     while before and before.type == "comment":

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 COMPILERS = ("g++", "gcc", "clang++", "clang", "c++", "cc")
 
-# An object file with coverage code links only with the coverage runtime, which the user's own builds lack.
-# So only objects inside the arena's folder are instrumented. Every link step gets the runtime, since an
+# An object file with coverage code links only with the coverage runtime, which the user's own builds lack. So
+# only objects inside the arena's directory are instrumented. Every link step gets the runtime, since an
 # earlier build may have left such an object there.
 _STAND_IN = """output=$PWD/ links=1
 for word; do
@@ -50,7 +50,7 @@ _GCC = {
 }
 _CLANG = {"flags": '-Qunused-arguments "@$GCOV_PREFIX/marked-files"', "elsewhere": "", "runtime": ""}
 _LISTED = Regex(r"^ *(?:-: +0:Source:(?P<source>.+)|(?:(?P<count>\d+)\*?|#+|=+): *(?P<line>\d+):)", re.M)
-# clang writes the files of these versions of GCC, in a way that only its own reader takes.
+# clang labels its coverage files with these versions of GCC, but only its own reader can read them.
 _CLANG_VERSIONS = (b"402*", b"408*", b"B11*")
 _JUMPS = r"(std::)?(exit|_exit|_Exit|quick_exit|abort)\s*\(|(return|throw|break|continue|goto)\b"
 
@@ -125,7 +125,7 @@ def gcov_counts(
 ) -> Counts:
     """Return the counts that programs left below `counters`, their GCOV_PREFIX.
 
-    The functions that it is given work as the methods of `ProbeRequest` do.
+    `call` and `which` work as the methods of `ProbeRequest` with those names do.
     """
     counts: Counts = defaultdict(Counter)
     for data in sorted(counters.rglob("*.gcda")):

@@ -1,4 +1,4 @@
-"""How `init` builds a program in C or C++."""
+"""This module tells `init` how to build a program in C or C++."""
 
 import os
 import posixpath
@@ -40,7 +40,7 @@ def _recipe(source: SourceFile) -> Recipe:
 
 
 def _cmake_target(source: SourceFile, lists: SourceFile) -> str:
-    """Return the executable that a CMakeLists.txt builds from `source`, if it names both in so many words."""
+    """Return the executable that a CMakeLists.txt builds from `source`, if it names both literally."""
     path = posixpath.relpath(source.file, lists.folder or ".")
     for target, files in re.findall(r"(?i)\badd_executable\s*\(\s*([\w.+-]+)\s([^)]*)", lists.code):
         if path in files.replace('"', " ").split():

@@ -1,1 +1,1 @@
-"""This package holds what several languages share. It is no language itself."""
+"""This package holds the code that several languages share. It is not a language itself."""

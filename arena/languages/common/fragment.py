@@ -1,4 +1,4 @@
-"""A block of a language with braces, which tree-sitter splits into its top-level items."""
+"""This module uses tree-sitter to split a block of a language with braces into its top-level items."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -21,17 +21,17 @@ if TYPE_CHECKING:
 
 
 class Fragment:
-    """A block or a preamble. Each text that it gives has the same lines as the original."""
+    """A fragment is a parsed block or preamble. Each text that it returns keeps the original's lines."""
 
     GRAMMAR: ClassVar[str]
     OPENING: ClassVar[str] = ""
-    """The start of a function to parse it in, where the grammar allows more there than in a file."""
+    """This opens a function to parse the code in, for a grammar that allows more there than in a file."""
     FILLER: ClassVar[str] = ""
-    """A statement to put for a `...`, where a body that ends without a value would be an error."""
+    """This statement replaces a `...`, in a language where a body that ends without a value is an error."""
     SURROUNDINGS: ClassVar[tuple[tuple[str, str], ...]] = ()
-    """What goes before and after a block that is only a part of something, such as the cases of a switch."""
+    """Each pair goes before and after a block that is only part of a construct, such as a switch's cases."""
     FUNCTIONS: ClassVar[tuple[str, ...]] = ()
-    """The types of the nodes whose `return` statements are their own."""
+    """A `return` inside a node of one of these types belongs to that node, and not to the fragment."""
 
     def __init__(self, code: str) -> None:
         self.is_elided = False
@@ -64,16 +64,16 @@ class Fragment:
 
     @cached_property
     def top_level_names(self) -> set[str]:
-        """The names that it declares outside any function."""
+        """These are the names that the fragment declares outside any function."""
         raise NotImplementedError
 
     @property
     def is_listing(self) -> bool:
-        """Whether it only lists members of a type that it does not show."""
+        """A listing only shows the members of a type, without the type itself."""
         return False
 
     def why_unusable(self) -> Diagnostic | None:
-        """Return what is known of a block that no wrapping would make whole, or None for any other block."""
+        """Return the diagnostic for a block that no wrapping would make whole, or else None."""
         if self.is_listing:
             return Parsed(is_fragment=True)
         if not self.has_error:
@@ -94,7 +94,7 @@ class Fragment:
 
     @cached_property
     def returned_values(self) -> list["Node"]:
-        """What its own `return` statements give."""
+        """These are the values of the fragment's own `return` statements, outside any function in it."""
         values = []
         for node in descendants(self.root, skip=self.FUNCTIONS):
             if node.type == "return_statement":
@@ -126,7 +126,10 @@ def names_declared_later(outer: Sequence[Fragment], block: Fragment) -> dict[Fra
 
 
 def why_not_run(fragment: Fragment, *, has_context: bool, acts: bool) -> str:
-    """Return the usual reasons why a block is only compiled. `acts` is false if it only declares things."""
+    """Return why a block is only compiled, or "" if none of the usual reasons applies.
+
+    `acts` is false for a block that only declares things.
+    """
     if has_context:
         return "it uses names from an earlier block"
     if fragment.is_elided:

@@ -4,8 +4,8 @@ import re
 
 from arena.regex import Regex
 
-# These only put the project's own environment on PATH, where a page has it already. An option or a version
-# may ask for other packages, so a command that has one is left as it is.
+# These launchers only put the project's own environment on PATH, where a page has it already. An option or a
+# version may ask for other packages, so a command that has one is left as it is.
 LAUNCHER = Regex(
     r"(?:(?:uv|poetry|pdm|pipenv|hatch) +run|pnpm +exec|npx(?: +(?:-y|--yes|--no-install))?)(?: +--)? +"
     r"(?=(?P<program>[\w./][\w./-]*)(?:\s|$))"
@@ -13,5 +13,8 @@ LAUNCHER = Regex(
 
 
 def replace_launcher(found: re.Match[str]) -> str:
-    """Return what takes the place of a launcher. `uv run` also starts a script that is not executable."""
+    """Return the text that replaces a launcher.
+
+    That is `python` before a .py file, since `uv run` also starts a script that is not executable.
+    """
     return "python " if found["program"].endswith(".py") else ""

@@ -1,4 +1,4 @@
-"""The project's own library: its source files, and a build of it that lasts until they change."""
+"""This module finds the project's own source files, and keeps a build of them until they change."""
 
 import contextlib
 import fcntl
@@ -23,7 +23,7 @@ def project_files(root: Path, suffixes: tuple[str, ...]) -> list[Path]:
 
 
 def is_in_library(root: Path, path: Path) -> bool:
-    """Return whether a file is no test, example or benchmark, going by its path."""
+    """Return whether a file belongs to the library, and not to a test, example or benchmark, by its path."""
     # Below src/main, the directories are a package's name, which may well be com.example.
     name = re.sub(r"src/main/.*", "", path.relative_to(root).as_posix())
     return not (NOT_THE_LIBRARY.search(name) or _MORE_THAN_THE_LIBRARY.search(name))
@@ -39,7 +39,7 @@ def read_source(path: Path) -> str:
 
 @contextlib.contextmanager
 def locked_build(directory: Path, sources: Iterable[Path], *settings: str) -> Iterator[bool]:
-    """Keep other pages out of `directory`, and yield whether the build in it is stale.
+    """Lock `directory` against other pages, and yield whether the build in it is stale.
 
     It is stale if the text of `sources` or the `settings` have changed, whatever the mtimes say, or if the
     last build raised.

@@ -10,7 +10,8 @@ from arena.regex import Regex
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-# From a block's lines, the number of one with a prompt and the code behind it: the lines of the whole input.
+# Such a function gets a block's lines, the index of a line with a prompt, and the code after that prompt. It
+# returns all the lines of the input that starts there.
 ReadInput = Callable[[Sequence[str], int, str], list[str]]
 
 
@@ -57,7 +58,8 @@ def _is_prompt(prompt: Regex, line: str, margin: str) -> bool:
 def _without_remarks(lines: list[str], before_prompt: bool) -> tuple[str, ...]:
     """Return the lines below an input, without the author's comments at their end.
 
-    Comments are the author's where they are all there is, or stand apart and lead to the next prompt.
+    Comments count as the author's if there is nothing else below the input, or if a blank line sets them
+    apart and the next prompt follows them.
     """
     end = kept = len(lines)
     while end and (not lines[end - 1].strip() or re.match(r"\s*#( |$)", lines[end - 1])):

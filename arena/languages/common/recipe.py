@@ -1,4 +1,4 @@
-"""What a language tells `init` and `tailor`: how to run its files, and how to install a project."""
+"""A language's recipes tell `init` and `tailor` how to run its files and how to install a project."""
 
 import posixpath
 import re
@@ -16,9 +16,9 @@ from arena.plugins import cached
 from arena.regex import Regex
 
 PROGRAM = "{{build}}/example"
-"""Where a build leaves the program."""
+"""A build leaves the program at this path."""
 COMMANDS_DIRECTORY = "{{shared}}/bin"
-"""Where prepare steps leave the project's own commands."""
+"""Prepare steps leave the project's own commands in this directory."""
 TOUCH: Argv = ("{{python}}", "-P", "-m", "arena", "touch", "{{worktree}}", "{{shared}}")
 _MOST_COMPANIONS = 200
 _INSTALLED = Regex(r"(?:^|/)(?:\.[^/]+|node_modules|venv)/")
@@ -30,26 +30,26 @@ class NoRecipe(Exception):
 
 @attrs.frozen
 class PrepareStep:
-    """A `[prepare.<name>]` table."""
+    """A prepare step becomes one `[prepare.<name>]` table of the configuration."""
 
     name: str
     commands: tuple[Argv, ...]
     watches: tuple[str, ...]
     output: str
-    """What it makes. It is empty if the step only fills a cache."""
+    """The output is the path that the step makes. It is empty if the step only fills a cache."""
     cwd: str = "."
     env: Mapping[str, str] = attrs.field(factory=dict)
     dependencies: tuple["PrepareStep", ...] = ()
     installs: bool = False
-    """Whether it downloads packages or writes in the worktree. With no configuration, no such step is run."""
+    """An installing step downloads packages or writes in the worktree. It runs only with a configuration."""
 
 
 @attrs.frozen(kw_only=True)
 class Recipe:
-    """How one file is built and run."""
+    """A recipe says how one file is built and run."""
 
     prefix: str
-    """The start of the artifact's name."""
+    """The artifact's name starts with this prefix."""
     run: tuple[Argv, ...]
     build: tuple[Argv, ...] = ()
     build_cwd: str = "."
@@ -60,26 +60,26 @@ class Recipe:
     size: str | None = None
     comment: str = ""
     library: str = ""
-    """The manifest of the project's own package, if the example uses that."""
+    """This is the manifest of the project's own package, if the example uses that package."""
     services: tuple[str, ...] = ()
-    """The services that it needs, whatever its text says."""
+    """The example needs these services, whatever its text says."""
     only_configures: bool = False
-    """Whether the commands in its text are only bound or stored, so that they do not act on the server."""
+    """If true, the file only binds or stores the commands in its text, so they do not act on the server."""
 
 
 @attrs.define
 class Installation:
-    """The project as the readers of its pages have it. Each language adds to it what the blocks use."""
+    """An installation is the project as its readers have it. Each language adds what the blocks use."""
 
     root: Path
     code: Mapping[str, str]
-    """The text of all the blocks that could run, by language."""
+    """This maps each language to the text of all its blocks that could run."""
     commands_text: str
-    """The text of the blocks that start commands."""
+    """This is the text of the blocks that start commands."""
     may_install: bool = True
-    """False with no configuration, where pages use what the user has installed."""
+    """With no configuration this is false, and pages use what the user has installed."""
     has_tester: bool = False
-    """Whether the project tests its pages already. They then take for granted only what that tester gives."""
+    """If the project tests its pages already, they take for granted only what its own tester provides."""
     manifest: str = ""
     env: dict[str, str] = attrs.field(factory=dict)
     steps: list[PrepareStep] = attrs.field(factory=list)
@@ -87,7 +87,7 @@ class Installation:
     commands: list[str] = attrs.field(factory=list)
     preamble: dict[str, str] = attrs.field(factory=dict)
     undefined: list[str] = attrs.field(factory=list)
-    """The names that the project's own doc tester provides, and that the preamble does not."""
+    """The project's own doc tester provides these names, and the preamble does not."""
 
     def starts(self, command: str) -> bool:
         return starts_command(self.commands_text, command)
@@ -107,17 +107,17 @@ class Installation:
 
 
 class HazardRule(NamedTuple):
-    """A pattern in a file's text which shows that it should not run unattended."""
+    """A hazard rule is a pattern in a file's text which shows that the file should not run unattended."""
 
     code: str
-    """The reason code for the exemption."""
+    """The exemption gets this reason code."""
     what: str
-    """The verb phrase that comes before the matched text in the message."""
+    """This verb phrase comes before the matched text in the message."""
     pattern: str
 
 
 class Hazard(NamedTuple):
-    """A reason to exempt a file."""
+    """A hazard is a reason to exempt a file."""
 
     code: str
     why: str
@@ -125,7 +125,7 @@ class Hazard(NamedTuple):
 
 @attrs.frozen(kw_only=True)
 class LanguageRecipes:
-    """The `recipes` part of a language."""
+    """A language's `recipes` reference names one of these objects."""
 
     for_file: Callable[[SourceFile], Recipe]
     """Return how to build and run a file, or raise NoRecipe."""
@@ -136,24 +136,24 @@ class LanguageRecipes:
     install: Callable[[Installation], None] = lambda installation: None
     """Add what the pages need of the project. A step costs a download, so add only what blocks use."""
     use_installed: Callable[[SourceFile, Recipe], Recipe] = lambda source, recipe: recipe
-    """Return a recipe that has lost its installing steps, changed to use what the user has installed."""
+    """Adapt a recipe that has lost its installing steps, so that it uses what the user has installed."""
     offline_env: Mapping[str, str] = attrs.field(factory=dict)
-    """The environment variables that keep its build tool from downloading anything."""
+    """These environment variables keep the language's build tool from downloading anything."""
     launchers: tuple[str, ...] = ()
-    """The programs with which a page would run a script of this language."""
+    """A page would run a script of this language with one of these programs."""
     test_files: str = "(?!)"
-    """A regular expression for the names of files that need a test runner."""
+    """This regular expression matches the names of files that need a test runner."""
     obstacles: tuple[HazardRule, ...] = ()
-    """What keeps a file of this language from running unattended, unless it has an adapter."""
+    """A file that matches one of these rules cannot run unattended, unless it has an adapter."""
     hazards: Callable[[SourceFile], Iterable[Hazard]] = lambda source: ()
     """Return the hazards that no single pattern can find."""
     finds_beside_itself: str = "(?!)"
-    """A regular expression for paths that are relative to the file, and not to the working directory."""
+    """This regular expression matches paths that are relative to the file, and not the working directory."""
 
 
 @cached
 def all_recipes() -> Mapping[str, LanguageRecipes]:
-    """Return the recipes of each language that has some, by its name."""
+    """Return the recipes of each language that has some, by the language's name."""
     return {name: load(language.recipes) for name, language in all_languages().items() if language.recipes}
 
 
@@ -229,7 +229,10 @@ def _is_named_like_a_script(source: SourceFile) -> bool:
 
 
 def _is_bare_script(source: SourceFile) -> bool:
-    """Return whether it is text with no suffix, such as bin/clean, that is neither prose nor installed."""
+    """Return whether `source` is a text file with no suffix, such as bin/clean.
+
+    Prose and installed files do not count.
+    """
     if source.suffix or _INSTALLED.search(source.file):
         return False
     return source.exists and source.kind != "prose" and "\0" not in source.text

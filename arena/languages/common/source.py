@@ -1,4 +1,4 @@
-"""A file of the project as a recipe sees it: its kind, its code, and the files around it."""
+"""This module gives recipes a view of a project's file: its kind, its code and the files around it."""
 
 import os
 import posixpath
@@ -22,12 +22,12 @@ _CONFIG_SUFFIXES = (
     ".json .jsonc .yaml .yml .toml .ini .cfg .conf .xml .env .properties .lock .mod .csproj .css"
 )
 _CONFIG_NAME = Regex(r"CMakeLists\.txt|requirements.*\.txt|Makefile|Dockerfile|[Jj]ustfile")
-# What a directory or a file is called when it holds something other than the library's own code.
+# This matches the paths of directories and files that hold something other than the library's own code.
 NOT_THE_LIBRARY = Regex(r"(?:^|/)(?:\.|(?:docs?\w*|examples?|tests?|scripts|bench\w*|vendor)/)|[._]test\.")
 
 
 class SourceFile:
-    """A file that may not exist. `file` is relative to `root`, the run side of its worktree."""
+    """A source file is a path that may not exist. `file` is relative to `root`, its worktree's run side."""
 
     def __init__(self, root: Path, file: str) -> None:
         self.root = root
@@ -41,7 +41,7 @@ class SourceFile:
 
     @cached_property
     def text(self) -> str:
-        """The content, which is empty if the file cannot be read."""
+        """The text is empty if the file cannot be read."""
         if not self.exists:
             return ""
         try:
@@ -51,7 +51,7 @@ class SourceFile:
 
     @cached_property
     def interpreter(self) -> str:
-        """The program that its `#!` line names."""
+        """The interpreter is the program that the file's `#!` line names. Without that line it is empty."""
         if not self.text.startswith("#!"):
             return ""
         for word in self.text.partition("\n")[0][2:].split():
@@ -62,7 +62,7 @@ class SourceFile:
 
     @cached_property
     def kind(self) -> str:
-        """The name of its language, or else "prose", "config" or "other"."""
+        """The kind is the name of the file's language, or else "prose", "config" or "other"."""
         by_interpreter = language_of_file("", self.interpreter)
         if by_interpreter:
             return by_interpreter.name
@@ -86,7 +86,7 @@ class SourceFile:
 
     @cached_property
     def code(self) -> str:
-        """The text without what is surely a comment. Every line keeps its number."""
+        """The code is the text without what is surely a comment. Every line keeps its number."""
         language = all_languages().get(self.kind)
         leader = language.comment if language else "#(?![{(])"
         comment = re.compile(rf"""^((?:[^'"`\n]|'[^'\n]*'|"[^"\n]*")*?)(?<!\S){leader}.*""", re.MULTILINE)
@@ -100,7 +100,7 @@ class SourceFile:
         return SourceFile(self.root, posixpath.join(self.folder, name))
 
     def nearest(self, name: str) -> "SourceFile | None":
-        """Return the file of this name in its directory or the closest above, within the worktree."""
+        """Return the closest file called `name` in this file's directory or above, within the worktree."""
         for directory in Path(self.file).parents:
             candidate = SourceFile(self.root, (directory / name).as_posix())
             if candidate.exists:
@@ -108,7 +108,10 @@ class SourceFile:
         return None
 
     def table(self, name: str) -> Any:
-        """Return a top-level table or list of this TOML file. Its own tool reports what is wrong with it."""
+        """Return a top-level table or list of this TOML file, or else an empty table.
+
+        A fault in the file is left for the file's own tool to report.
+        """
         try:
             value = tomllib.loads(self.text).get(name)
         except tomllib.TOMLDecodeError:

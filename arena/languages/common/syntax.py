@@ -1,4 +1,4 @@
-"""Helpers for taking a block apart with tree-sitter, so that every line keeps its number."""
+"""These helpers take a block apart with tree-sitter, so that every line keeps its number."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -15,7 +15,7 @@ _PLACEHOLDER = Regex(r"\.\.\.|…|(?<![\w>:])<[A-Za-z][\w -]*>")
 
 
 class Splice(NamedTuple):
-    """The bytes from `start` up to `end` become `text`."""
+    """A splice replaces the bytes from `start` up to `end` with `text`."""
 
     start: int
     end: int
@@ -39,7 +39,7 @@ def removal(node: "Node") -> Splice:
 
 
 def descendants(root: "Node", *, skip: Iterable[str] = ()) -> Iterator["Node"]:
-    """Yield `root` and every node in it, in the order of the text, but not what is in the types of `skip`."""
+    """Yield `root` and every node in it, in text order, without entering a node whose type is in `skip`."""
     pending = [root]
     while pending:
         node = pending.pop()

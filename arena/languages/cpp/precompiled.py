@@ -1,7 +1,7 @@
 """This module keeps precompiled headers from one page to the next, since C++ takes seconds to make one.
 
-A header is known by what the preprocessor makes of it. So each page still reads every file that goes into it,
-and its trace is the same whether or not the header was kept.
+A header's cache key includes the preprocessor's output. So each page still reads every file that goes into
+the header, and the page's trace is the same whether or not the header was cached.
 """
 
 import contextlib
@@ -16,7 +16,7 @@ from arena.process import Finished
 from arena.regex import Regex
 from arena.text import digest
 
-# Each takes about 100 MiB.
+# Each precompiled header takes about 100 MiB.
 _MOST_KEPT = 3
 _INCLUDED_FILE = Regex(r'(?m)^# \d+ "(/.*)"')
 
@@ -26,7 +26,7 @@ Compile = Callable[..., Finished]
 
 def precompile_or_reuse(run_compiler: Compile, header: Path, cache: Path, flags: str) -> Finished:
     """Write `header`'s .gch file beside it, by copying it from `cache` or else by compiling it."""
-    # clang goes back to the header that it was given, so that must last as well.
+    # clang reopens the header that it precompiled, so a copy of the header must stay in the cache too.
     name = digest(header.read_text())[:32]
     lasting = cache / f"{name}.h"
     expanded = header.with_suffix(".expanded")
@@ -63,7 +63,7 @@ def _included_files(text: str) -> list[str]:
 
 
 def _remove_oldest(cache: Path) -> None:
-    # Another page may be doing the same.
+    # Another page may be removing the same files.
     with contextlib.suppress(FileNotFoundError):
         for path in sorted(cache.glob("*.gch"), key=os.path.getmtime)[:-_MOST_KEPT]:
             path.unlink()

@@ -1,4 +1,4 @@
-"""Check and build C# blocks with one call of the SDK's compiler, each as a namespace of one program."""
+"""This module builds C# blocks with one call of the SDK's compiler, each as a namespace of one program."""
 
 import json
 import re
@@ -22,7 +22,7 @@ from arena.run.compiling.model import (
     unit_named,
 )
 
-# A new project has these without asking.
+# A new .NET project imports these namespaces implicitly.
 _IMPLICIT_USINGS = (
     "System",
     "System.Collections.Generic",
@@ -123,7 +123,7 @@ class CSharpCompiler:
         return [unit]
 
     def _find_obvious_usings(self, parts: Sequence[CSharpFragment]) -> list[str]:
-        """Return the page's directives that can be resolved, and the project's namespaces that are used."""
+        """Return the page's `using` directives that resolve, and one for each project namespace in use."""
         usings: list[str] = []
         for part in parts[:-1]:
             usings += part.usings

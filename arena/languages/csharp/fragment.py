@@ -1,4 +1,4 @@
-"""Take a block of C# apart into its `using` directives, its types, its members and its statements."""
+"""This module splits a block of C# into its `using` directives, types, members and statements."""
 
 import re
 from functools import cached_property
@@ -58,7 +58,7 @@ class CSharpFragment(Fragment):
 
     @property
     def is_listing(self) -> bool:
-        """Whether it shows members that make sense only in their own class, or signatures with no body."""
+        """A listing shows members that make sense only in their own class, or signatures with no body."""
         for item in self.items:
             inner = item.children[0] if item.type == "global_statement" else item
             if inner.type == "local_function_statement":

@@ -1,4 +1,4 @@
-"""Find the .NET SDK's compiler, and build the project's own assemblies with MSBuild."""
+"""This module finds the .NET SDK's compiler, and builds the project's own assemblies with MSBuild."""
 
 import json
 import re
@@ -20,13 +20,13 @@ class Sdk(NamedTuple):
     compiler: Path
     references: list[Path]
     runtime: str
-    """The version of the runtime that the references describe."""
+    """This is the version of the runtime that the reference assemblies describe."""
 
 
 class BuiltAssemblies(NamedTuple):
     assemblies: list[Path]
     namespaces: dict[str, set[str]]
-    """For the name of each public type and extension method, the namespaces that have it."""
+    """This maps the name of each public type and extension method to the namespaces that have it."""
 
 
 def find_sdk(workshop: Workshop) -> Sdk:
@@ -102,7 +102,7 @@ def _build(workshop: Workshop, project: Path, directory: Path) -> None:
 
 
 def _version_of(framework: str) -> int:
-    """Return a rank for a target framework. Those of .NET 5 and later come before any other."""
+    """Return a rank for a target framework. Those of .NET 5 and later rank higher than any other."""
     modern = re.fullmatch(r"net(\d+)\.\d", framework.strip())
     return int(modern[1]) if modern else int("standard" in framework)
 

@@ -1,4 +1,4 @@
-"""C#: MSBuild is given a copy of each file in which every statement first leaves a mark.
+"""This probe sees C# run. It gives MSBuild a copy of each file in which every statement leaves a mark.
 
 MSBuild reads environment variables as properties, so the project needs no edit.
 """

@@ -1,4 +1,4 @@
-"""How `init` builds a C# program, and restores a project's packages."""
+"""This module tells `init` how to build a C# program, and how to restore a project's packages."""
 
 import re
 from pathlib import Path

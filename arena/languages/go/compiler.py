@@ -1,4 +1,4 @@
-"""Check and build Go blocks with `go` itself, as packages that an overlay adds to the project's module.
+"""This module checks and builds Go blocks with `go`, as packages that an overlay adds to the module.
 
 Fragments that hold only statements share one package, so that a page costs one compilation and one link.
 A block with functions of its own gets a package of its own.
@@ -30,7 +30,7 @@ from arena.run.compiling.model import (
 )
 
 _OVERLAID = "arenablocks"
-"""The directory of the module in which the blocks' packages seem to be."""
+"""The overlay puts the blocks' packages in this directory of the project's module."""
 _SHARED = "fragments"
 _DISPATCHER = """package main
 
@@ -61,7 +61,7 @@ _NOISE = Regex(
 )
 _PANIC = r"^((?:panic|fatal error): .*)"
 _SYNTAX = Regex(r"^syntax error|^(?:invalid|illegal) character|^expected |not terminated|^newline in ")
-# No page uses these as the names of variables, so what follows them must be in the standard package.
+# No page uses these words as variable names, so a member after one must be in the standard package.
 _UNMISTAKABLE = {
     *("atomic", "bufio", "bytes", "context", "exec", "filepath", "fmt", "http", "httptest", "io", "ioutil"),
     *("json", "maps", "math", "os", "reflect", "regexp", "slices", "slog", "sort", "strconv", "strings"),
@@ -87,7 +87,7 @@ class GoCompiler:
             self._page_variables |= fragment.top_level_names
         self._packages = Packages(self._run_go, [entry.path for entry in imports], workshop.cache)
         self._page_imports: dict[str, str] = {}
-        """The path of each package that the page imports anywhere, by its name."""
+        """This maps the name of each package that the page imports anywhere to its import path."""
         for entry in imports:
             self._page_imports.setdefault(entry.alias or self._packages.name_of(entry.path), entry.path)
         self._page_selectors: dict[str, set[str]] = defaultdict(set)
@@ -126,7 +126,7 @@ class GoCompiler:
         return [self._make_wrapped_unit(block, [self._fragments[earlier] for earlier in context], is_whole)]
 
     def _check_imports(self, fragment: GoFragment) -> Diagnostic | None:
-        """Judge the imports that cannot be loaded, since one of them would stop the whole batch."""
+        """Return a diagnostic if an import cannot be loaded, since that would stop the whole batch."""
         for entry in fragment.imports:
             if entry.path in self._packages.by_path:
                 continue
@@ -196,7 +196,7 @@ class GoCompiler:
             listing.add(f"{example.name}()")
         listing.add("}" * len(outer) + "\nreturn\n}")
 
-        # The shared package is built once without contexts, and that program must stay.
+        # The shared package was first built without contexts, and that program must not be overwritten.
         shared = f"{_SHARED}-in-context" if context else _SHARED
         unit = Unit(
             block=block,
@@ -215,14 +215,14 @@ class GoCompiler:
         return self._workshop.directory / package / f"arenablock{block.index}.go"
 
     def _choose_imports(self, parts: Sequence[GoFragment]) -> dict[str, str]:
-        """Return the path for each name that the parts use as a package."""
+        """Return the import path for each name that the parts use as a package."""
         written = {}
         declared: set[str] = set()
         for part in parts:
             declared |= part.top_level_names
             for entry in part.imports:
                 name = entry.alias or self._packages.name_of(entry.path)
-                # There may be several of each of these two, so the path keeps their keys apart.
+                # There may be several blank or dot imports, so the path keeps their keys apart.
                 if name in ("_", "."):
                     name = f"{name} {entry.path}"
                 written[name] = entry.path
@@ -350,7 +350,7 @@ class GoCompiler:
 
 
 def _uses_free_err(parts: Sequence[GoFragment]) -> bool:
-    """Return whether the block uses an `err` that nothing declares. Its type is obvious."""
+    """Return whether the block uses an `err` that nothing declares. The wrapper declares it as an `error`."""
     return "err" in parts[-1].variables_used and not any("err" in part.local_names for part in parts)
 
 

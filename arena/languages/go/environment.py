@@ -1,4 +1,4 @@
-"""What the Go toolchain needs from the environment."""
+"""This module declares what the Go toolchain needs from the environment."""
 
 from arena.toolchain import Toolchain
 

@@ -1,4 +1,4 @@
-"""Take a block of Go apart into its imports, its declarations and its statements."""
+"""This module splits a block of Go into its imports, its declarations and its statements."""
 
 import re
 from collections import defaultdict
@@ -20,7 +20,7 @@ _HEADER = ("package_clause", "import_declaration")
 _EXAMPLE = Regex(
     r"func (?P<name>Example\w*)\(\) *\{(?s:.*)\n[ \t]*// *Output:(?P<output>.*(?:\n[ \t]*//.*)*)\s*\}"
 )
-# What a fragment may be a part of, if it is no list of declarations and statements.
+# A fragment that is not a list of declarations and statements may fit inside one of these pairs.
 _SURROUNDINGS = (
     ("type _ struct {", "}"),
     ("type _ interface {", "}"),
@@ -45,7 +45,7 @@ class ExampleFunction(NamedTuple):
 
     name: str
     line: int
-    """The comment's line, counted from 0."""
+    """The `// Output:` comment starts on this line, counted from 0."""
     output: str
 
 
@@ -61,7 +61,7 @@ class GoFragment(Fragment):
 
     @cached_property
     def package(self) -> str:
-        """The name in its package clause, if it has one."""
+        """This is the name in the fragment's package clause. It is empty if there is no such clause."""
         clauses = [node for node in self.items if node.type == "package_clause"]
         return text(clauses[0].named_children[-1]) if clauses else ""
 
@@ -95,12 +95,12 @@ class GoFragment(Fragment):
 
     @cached_property
     def local_names(self) -> set[str]:
-        """The names that it binds, in any scope."""
+        """These are the names that the fragment binds, in any scope."""
         return set(_names_bound_by_all(descendants(self.root)))
 
     @cached_property
     def names_without_value(self) -> dict[str, str]:
-        """The type of each top-level variable that it declares, and never gives a value."""
+        """This maps each top-level variable that is declared, and never given a value, to its type."""
         types: dict[str, str] = {}
         for item in self.items:
             for spec in _specs(item):
@@ -113,7 +113,7 @@ class GoFragment(Fragment):
 
     @cached_property
     def example(self) -> ExampleFunction | None:
-        """Its example function, if it has exactly one and runs nothing else."""
+        """A fragment has an example only if it has exactly one example function and runs nothing else."""
         examples = []
         for item in self.items:
             found = _EXAMPLE.fullmatch(text(item)) if item.type == "function_declaration" else None
@@ -132,14 +132,14 @@ class GoFragment(Fragment):
 
     @property
     def has_statements(self) -> bool:
-        """Whether it does more than declare things."""
+        """A fragment has statements if it does more than declare things."""
         return any(
             item.type not in (*_HEADER, *_FUNCTIONS, *_VALUES, "type_declaration") for item in self.items
         )
 
     @property
     def result_count(self) -> int:
-        """The most values that one of its own `return` statements gives."""
+        """This is the largest number of values that one of the fragment's own `return` statements gives."""
         return max((values.named_child_count for values in self.returned_values), default=0)
 
     def declarations(self, redeclared: Collection[str]) -> str:
@@ -212,7 +212,7 @@ def _names_bound_by_all(nodes: Iterable["Node"]) -> list[str]:
 
 
 def _uses_of_variables(item: "Node", is_local: bool) -> Iterator[Splice]:
-    """Yield a `_ = x` for each variable, since Go refuses to build a function that does not use one."""
+    """Yield a `_ = x` for each variable, since Go refuses to build a function with an unused variable."""
     for node in descendants(item):
         if node.type not in ("short_var_declaration", "var_declaration", "range_clause", "receive_statement"):
             continue
@@ -231,7 +231,7 @@ def _uses_of_variables(item: "Node", is_local: bool) -> Iterator[Splice]:
 
 
 def _start_of_scope(declaration: "Node") -> int | None:
-    """Return the offset where the body starts that belongs to a declaration in a statement's header."""
+    """Return the offset where a statement's body starts, given a declaration in that statement's header."""
     statement = declaration.parent
     if statement and statement.type == "for_clause":
         statement = statement.parent

@@ -1,4 +1,4 @@
-"""How the `go` command treats files."""
+"""This module describes how the `go` command treats files."""
 
 import os
 from pathlib import Path
@@ -19,7 +19,7 @@ def _steady(env: dict[str, str]) -> None:
 
 
 def _configured_flags(env: dict[str, str]) -> str:
-    """Return what `go env -w` has stored for GOFLAGS, which the variable would hide."""
+    """Return what `go env -w` has stored for GOFLAGS, which the environment variable would hide."""
     config_home = env.get("XDG_CONFIG_HOME") or os.path.join(env.get("HOME", "/"), ".config")
     try:
         settings = Path(env.get("GOENV") or f"{config_home}/go/env").read_text(errors="replace")

@@ -1,4 +1,4 @@
-"""The packages that a page's Go blocks can import, and the one that a bare name most likely means."""
+"""This module lists the packages that Go blocks can import, and guesses which one a bare name means."""
 
 import json
 import posixpath
@@ -22,12 +22,15 @@ class Package(NamedTuple):
     name: str
     is_standard: bool
     is_own: bool
-    """Whether it is in one of the project's own modules."""
+    """This is true for a package in one of the project's own modules."""
     is_module_root: bool
 
 
 class Packages:
-    """What `go list` says of the standard library, the project, its dependencies and the page's imports."""
+    """This class holds what `go list` says about the packages that a page's blocks can import.
+
+    It covers the standard library, the project, its dependencies and the page's imports.
+    """
 
     def __init__(self, run_go: Callable[..., Finished], imported: Iterable[str], cache: Path) -> None:
         # A path from a page must not be taken for an option or a pattern.
@@ -35,7 +38,7 @@ class Packages:
         listing = _list_standard(run_go, cache) + _list(run_go, "-deps", "./...", *paths)
         self.by_path: dict[str, Package] = {}
         self.errors: dict[str, str] = {}
-        """Why each of the other imported paths cannot be loaded."""
+        """This maps each import path that cannot be loaded to the reason."""
         self._own_modules: set[str] = set()
         for entry in re.findall(r"(?ms)^\{.*?^\}", listing):
             self._add(json.loads(entry))

@@ -16,7 +16,7 @@ from arena.run.tracing.statements import lines_of
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-# A mark is a folder: unlike a write, making one orders nothing for the race detector.
+# A mark is a directory, because making one, unlike a write, adds no ordering for the race detector.
 _RECORDER = """
 var {id}seen [{count} + 1]bool
 var {id}folder, _ = {id}syscall.Getenv("ARENA_GO_MARKS")
@@ -41,7 +41,7 @@ def _role(node: "Node", parent: "Node", in_function: bool) -> Role | None:
     if node.type in ("type_declaration", "const_declaration", "empty_statement"):
         return Role.INERT
     if parent.type == "labeled_statement":
-        # A mark between a label and its loop would part them.
+        # A mark between a label and its loop would separate the two.
         if re.search("label|for|switch|select", node.type):
             return None
         return Role.STATEMENT
@@ -78,7 +78,7 @@ def _arm(request: ProbeRequest) -> Env:
         request.marked_copies[str(copy)] = str(file)
     overlay = request.folder / "overlay.json"
     overlay.write_text(json.dumps({"Replace": replaced}))
-    # The variable hides whatever `go env -w` has set.
+    # The GOFLAGS environment variable hides whatever `go env -w` has set.
     flags = request.env.get("GOFLAGS") or request.call(go, "env", "GOFLAGS").strip()
     if "-overlay" in flags:
         raise Unobservable("GOFLAGS has an overlay already, and Go takes only one")

@@ -1,4 +1,4 @@
-"""How `init` builds a Go program, and the commands of a Go module."""
+"""This module tells `init` how to build a Go program, and the commands of a Go module."""
 
 import posixpath
 import re
@@ -21,7 +21,7 @@ _MAIN_FUNCTION = r"^func main\("
 
 
 def _rest_of_package(source: SourceFile) -> list[SourceFile]:
-    """Return the other Go files of its directory, but for tests."""
+    """Return the other Go files in the directory of `source`, except for tests."""
     names = sorted(path.name for path in (source.root / source.folder).glob("*.go"))
     return [source.sibling(name) for name in names if name != source.name and not name.endswith("_test.go")]
 

@@ -1,4 +1,4 @@
-"""Check and build Java blocks with one call of javac. Each block is a package of its own.
+"""This module checks and builds Java blocks with one call of javac. Each block is a package of its own.
 
 The library is compiled from its sources, as far as the blocks use it, unless CLASSPATH has its classes.
 """

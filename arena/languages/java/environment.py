@@ -1,4 +1,4 @@
-"""What the JDK, Maven and Gradle need from the environment."""
+"""This module declares what the JDK, Maven and Gradle need from the environment."""
 
 from arena.toolchain import Toolchain
 

@@ -1,4 +1,4 @@
-"""Take a block of Java apart into its imports, its types, its members and its statements."""
+"""This module splits a block of Java into its imports, its types, its members and its statements."""
 
 import re
 from collections.abc import Iterator
@@ -57,7 +57,7 @@ class JavaFragment(Fragment):
 
     @cached_property
     def names_without_value(self) -> set[str]:
-        """The variables that it declares, and never gives a value."""
+        """These are the variables that the fragment declares and never gives a value."""
         names = set()
         for item in self.items:
             if _has_no_value(item):
@@ -66,7 +66,7 @@ class JavaFragment(Fragment):
 
     @cached_property
     def main_class(self) -> str:
-        """The name of its class that has a `main` method, if it has one."""
+        """The main class is the fragment's class that has a `main` method. The name is empty if none has."""
         for item in self.items:
             if item.type in _TYPES and _MAIN.search(text(item)):
                 return text(item.child_by_field_name("name"))
@@ -82,7 +82,7 @@ class JavaFragment(Fragment):
 
     @property
     def is_listing(self) -> bool:
-        """Whether it shows signatures without their bodies, or a module's declaration."""
+        """A listing shows signatures without their bodies, or a module's declaration."""
         methods = [item for item in self.items if item.type == "method_declaration"]
         is_module = any(item.type == "module_declaration" for item in self.items)
         return is_module or any(not method.child_by_field_name("body") for method in methods)
@@ -91,7 +91,7 @@ class JavaFragment(Fragment):
         return self.only(lambda item: item.type == "import_declaration")
 
     def types(self, redeclared: set[str]) -> str:
-        """Return its types. They lose `public`, which would tie each to a file of its own."""
+        """Return the fragment's types. They lose `public`, which would tie each to a file of its own."""
         changes = []
         for item in self.items:
             if item.type in _TYPES and item.children[0].type == "modifiers":
@@ -120,7 +120,10 @@ class JavaFragment(Fragment):
         return item.type not in (*_HEADER, *_TYPES) and not self._is_member(item)
 
     def _bare_expressions(self) -> Iterator[Splice]:
-        """Yield a variable for each expression that a page shows for its value, since it is no statement."""
+        """Yield splices that assign each bare expression to a variable.
+
+        A page may show an expression for its value, but Java does not allow that as a statement.
+        """
         for item in self.items:
             if item.type == "expression_statement" and item.children[0].type not in _STATEMENT_EXPRESSIONS:
                 yield Splice(item.start_byte, item.start_byte, f"Object arenaValue{item.start_byte} = ")

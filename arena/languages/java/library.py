@@ -1,4 +1,4 @@
-"""The project's Java sources: where they are, and which class a simple name means."""
+"""This module finds the project's Java sources, and the class that a simple name means."""
 
 import os
 import re
@@ -18,13 +18,13 @@ def package_of(code: str) -> str:
 
 
 class JavaLibrary:
-    """The classes below a directory, but for tests and examples."""
+    """A Java library is the classes below a directory, except for tests and examples."""
 
     def __init__(self, root: Path) -> None:
         self.source_roots: list[Path] = []
         self.packages: set[str] = set()
         self.classes: dict[str, list[str]] = defaultdict(list)
-        """The qualified names of the public classes, by their simple name."""
+        """This maps the simple name of each public class to its qualified names."""
         for path in library_files(root, (".java",)):
             code = read_source(path)
             package = package_of(code)

@@ -79,7 +79,7 @@ def _arm(request: ProbeRequest) -> Env:
 
 
 def _build_agent(request: ProbeRequest, javac: str) -> tuple[Path, list[str]]:
-    """Return the agent's jar for this JDK, and the options that it needs. It is built once."""
+    """Return the agent's jar for this JDK, and the JVM options that it needs. The jar is built only once."""
     sources = [path.read_bytes() for path in sorted(_SOURCES.rglob("*.java"))]
     compiler_signature = signature(os.path.realpath(javac))
     identity = digest(repr([compiler_signature, *sources]))[:16]

@@ -1,4 +1,4 @@
-"""How `init` builds a Java program, and fetches a project's dependencies."""
+"""This module tells `init` how to build a Java program, and how to fetch a project's dependencies."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Check and build Rust blocks with rustc, by the rules of rustdoc.
+"""This module checks and builds Rust blocks with rustc, by the rules of rustdoc.
 
 `rustdoc --test` does not give a block's output, so it cannot be used. Blocks that do not depend on being a
 crate of their own are built together, as the modules of one program. One that has an error there is compiled
@@ -201,7 +201,7 @@ class RustCompiler:
     def _build_together(
         self, units: Sequence[Unit], edition: str, commands: dict[Unit, Sequence[str]]
     ) -> Sequence[Unit]:
-        """Build as many of `units` as possible into one program, and return those."""
+        """Build as many of `units` as possible into one program, and return the units that are in it."""
         directory = self._workshop.directory / "together"
         directory.mkdir(exist_ok=True)
         for unit in units:
@@ -251,7 +251,7 @@ class RustCompiler:
         return [self._make_problem(unit, error) for error in errors]
 
     def _find_obvious_imports(self, unit: Unit, errors: Sequence[RustcError]) -> set[str]:
-        """Return imports of the crate's own names, and those that rustc suggests if it has just one."""
+        """Return the paths to import: the crate's own names, and rustc's suggestion if it has just one."""
         if self._is_book or unit.is_whole or unit.must_not_compile:
             return set()
         imports: set[str] = set()

@@ -1,4 +1,4 @@
-"""Build the project's crate with cargo, and learn the options with which rustc can link a block to it."""
+"""This module builds the project's crate with cargo, and learns the rustc options that link a block to it."""
 
 import itertools
 import os
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from arena.languages.common.library import locked_build, project_files, read_source
 from arena.run.compiling.model import ToolchainFailed, Workshop
 
-# Cargo builds all that a doctest may use, and then calls this in place of rustdoc.
+# Cargo builds all that a doctest may use, and then calls this script in place of rustdoc.
 _RECORDER = """#!/bin/sh
 printf '%s\\0' "$@" >> "$0.arguments"
 env -0 > "$0.environment"
@@ -20,20 +20,20 @@ env -0 > "$0.environment"
 
 
 class Crate(NamedTuple):
-    """What a block may use. A page without a library has the defaults."""
+    """A crate describes what a block may use. A page without a library gets the defaults."""
 
     names: tuple[str, ...] = ()
-    """The project's own crates."""
+    """These are the names of the project's own crates."""
     externs: tuple[str, ...] = ()
-    """Every crate that a block can name."""
+    """A block can name any of these crates."""
     options: tuple[str, ...] = ()
     edition: str = ""
     variables: Mapping[str, str] | None = None
-    """What cargo tells the `env!` macro."""
+    """Cargo sets these environment variables for the `env!` macro."""
 
 
 def read_table(manifest: Path, name: str) -> dict[str, Any]:
-    """Return a table of a TOML file. The file's own tool reports what is wrong with it."""
+    """Return a table of a TOML file, or else an empty one. The file's own tool reports any fault in it."""
     try:
         table = tomllib.loads(manifest.read_text("utf-8-sig")).get(name)
     except (OSError, ValueError):

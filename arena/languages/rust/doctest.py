@@ -1,4 +1,4 @@
-"""Read a block of Rust as rustdoc reads a doctest."""
+"""This module reads a block of Rust as rustdoc reads a doctest."""
 
 import re
 from functools import cached_property
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _CRATE_LEVEL = ("inner_attribute_item", "extern_crate_declaration")
 _OWN_SCOPES = ("function_item", "closure_expression", "async_block", "macro_definition")
 _NOT_STATEMENTS = ("_item", "use_declaration", "extern_crate_declaration", "macro_definition")
-# What a fragment may be a part of, if it is no list of items and statements.
+# A fragment that is not a list of items and statements may fit inside one of these pairs.
 _SURROUNDINGS = (
     ("struct S {", "}"),
     ("enum E {", "}"),
@@ -58,7 +58,7 @@ class Doctest(Fragment):
 
     @cached_property
     def is_listing(self) -> bool:
-        """Whether it shows a method or a signature without the `impl` or the trait around it."""
+        """A listing shows a method or a signature without the `impl` or the trait around it."""
         for node in self.items:
             parameters = node.child_by_field_name("parameters")
             if node.type == "function_signature_item" or re.match(r"\(\s*[&'\w ]*\bself\b", text(parameters)):
@@ -66,7 +66,7 @@ class Doctest(Fragment):
         return False
 
     def uses(self, node_type: str) -> bool:
-        """Return whether its own statements hold an expression of this type, such as `await_expression`."""
+        """Return whether the block's own statements hold a `node_type`, such as `await_expression`."""
         for node in descendants(self.root, skip=_OWN_SCOPES):
             if node.type == node_type:
                 return True
@@ -88,12 +88,12 @@ class Doctest(Fragment):
 
     @cached_property
     def crate_lines(self) -> list[tuple[int, str]]:
-        """The crate's attributes and `extern crate` items, each with its first line."""
+        """These are the crate's attributes and `extern crate` items, each with its first line number."""
         return [(node.start_point.row, text(node)) for node in self._crate_nodes()]
 
     @cached_property
     def rest(self) -> str:
-        """All that is not in `crate_lines`."""
+        """The rest is all the code that is not in `crate_lines`."""
         crate_nodes = self._crate_nodes()
         return self.only(lambda item: item not in crate_nodes)
 

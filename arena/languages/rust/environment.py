@@ -1,4 +1,4 @@
-"""What Cargo and rustup need from the environment."""
+"""This module declares what Cargo and rustup need from the environment."""
 
 from arena.toolchain import Toolchain
 

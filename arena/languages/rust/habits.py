@@ -1,4 +1,4 @@
-"""How Cargo and rustup treat files."""
+"""This module describes how Cargo and rustup treat files."""
 
 from arena.run.tracing.habits import Habits
 

@@ -1,4 +1,4 @@
-"""Read the errors that rustc prints as JSON, and say what kind of problem each is."""
+"""This module reads the errors that rustc prints as JSON, and says what kind of problem each is."""
 
 import json
 import re
@@ -18,14 +18,14 @@ _UNRESOLVED_IMPORT = Regex(r"(?:unresolved imports?|can't find crate for) `(?:::
 
 
 class RustcError(NamedTuple):
-    """One error."""
+    """A rustc error is one diagnostic whose level is `error`."""
 
     places: list[tuple[str, int]]
-    """Each file and line that it points to, the main one first. A macro's call site follows its text."""
+    """The error points to these files and lines, the main one first. A macro's call site follows its text."""
     code: str
     headline: str
     subject: str
-    """The code that it points to first."""
+    """The subject is the code that the error points to first."""
     notes: str
     suggested_imports: list[str]
 

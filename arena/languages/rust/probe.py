@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _HOLD_FUNCTIONS = ("impl_item", "trait_item", "mod_item")
 _NOT_CODE = ("attribute_item", "line_comment", "block_comment")
 _CONDITION = Regex(r"#\[\s*(cfg\(|(\w+::)?(test|bench)\b)")
-# This needs no `unsafe`, no name of the crate's own, and no line break.
+# A mark needs no `unsafe`, no name of the crate's own, and no line break.
 _MARK = (
     " {{ extern crate std as arena;"
     " static SEEN: arena::sync::atomic::AtomicBool = arena::sync::atomic::AtomicBool::new(false);"
@@ -64,7 +64,10 @@ def _surroundings(node: "Node | None") -> Iterator["Node"]:
 
 
 def _can_mark(statement: Statement) -> bool:
-    """The compiler may run constant code itself, and a `cfg` would remove a statement but not its mark."""
+    """Return whether a statement can be given a mark.
+
+    The compiler may run constant code itself, and a `cfg` would remove a statement but not its mark.
+    """
     if not statement.function or has_modifier(statement.function, "function_modifiers", r"const\b"):
         return False
     if any(node.type in ("const_block", "array_type", "ERROR") for node in _surroundings(statement.node)):
@@ -107,7 +110,7 @@ def _make_mirror(mirror: Path, copies: Mapping[Path, bytes], cwd: Path) -> None:
     crates = {file.parent for file in copies}
     for folder in sorted(folders):
         (mirror / folder.relative_to("/")).mkdir(exist_ok=True)
-        # No crate reaches higher than this, and the folders above may be huge.
+        # No crate reaches above its workspace, and the directories up there may be huge.
         is_in_workspace = any((above / "Cargo.toml").exists() for above in (folder, *folder.parents))
         if not (is_in_workspace or folder in crates or folder.is_relative_to(cwd)):
             continue

@@ -1,4 +1,4 @@
-"""How `init` builds a Rust program, and the commands of a crate."""
+"""This module tells `init` how to build a Rust program, and the commands of a crate."""
 
 import posixpath
 import re
@@ -21,7 +21,7 @@ from arena.languages.common.source import SourceFile
 
 class _CargoTarget(NamedTuple):
     kind: str
-    """Either "example" or "bin"."""
+    """The kind is either "example" or "bin"."""
     name: str
     features: tuple[str, ...] = ()
 
@@ -45,7 +45,7 @@ def _recipe(source: SourceFile) -> Recipe:
 
 
 def _cargo_recipe(source: SourceFile, manifest: SourceFile, target: _CargoTarget) -> Recipe:
-    # The crate has one directory, so that its dependencies compile once.
+    # All of a crate's programs share one target directory, so that its dependencies compile once.
     directory = "{{shared}}/" + step_name("cargo", manifest.folder)
     build = ["cargo", "build", "--quiet", f"--{target.kind}", target.name, "--target-dir", directory]
     if target.features:

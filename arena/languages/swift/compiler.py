@@ -1,7 +1,7 @@
-"""Check and build Swift blocks against the project's package.
+"""This module checks and builds Swift blocks against the project's package.
 
-Only one file of a program may have top-level code, so each block is a program of its own. They share the
-built package and the compiler's cache of modules.
+Only one file of a program may have top-level code, so each block is a program of its own. The blocks share
+the built package and the compiler's cache of modules.
 """
 
 import json

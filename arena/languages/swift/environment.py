@@ -1,4 +1,4 @@
-"""What the Swift toolchain needs from the environment."""
+"""This module declares what the Swift toolchain needs from the environment."""
 
 from arena.toolchain import Toolchain
 
