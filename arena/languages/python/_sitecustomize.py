@@ -1,4 +1,6 @@
-"""Copied onto the PYTHONPATH of an example as `sitecustomize`, to log the first hit of each watched line.
+"""This module logs the first hit of each watched line.
+
+The probe copies it onto an example's PYTHONPATH as `sitecustomize`.
 
 It runs in the example's own Python, which may be as old as 3.8, and imports as little as it can.
 """
@@ -8,7 +10,7 @@ from __future__ import annotations
 import atexit
 import sys
 
-# Bound now, since the example may patch the module.
+# These functions are bound now, since the example may patch `os`.
 from os import O_APPEND, O_CREAT, O_WRONLY, close, fsdecode, write
 from os import open as open_file
 from os.path import dirname, realpath
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _HERE = dirname(__file__)
-# Coverage and debuggers take the lower numbers.
+# Coverage tools and debuggers take the lower tool ids of `sys.monitoring`.
 _TOOL = 4
 # Tracing slows a hot loop ninefold, and that must not make an example miss its deadline.
 _MOST_EVENTS = 3_000_000
@@ -32,7 +34,11 @@ _events = 0
 
 
 def _log(record: str) -> None:
-    """Opened each time, so that neither a fork nor `os._exit` nor closing all descriptors loses a record."""
+    """Append a record to the log.
+
+    The file is opened each time, so that no record is lost to a fork, to `os._exit` or to code that closes
+    all file descriptors.
+    """
     try:
         descriptor = open_file(f"{_HERE}/log", O_WRONLY | O_APPEND | O_CREAT, 0o600)
         write(descriptor, record.encode() + b"\n")

@@ -1,4 +1,4 @@
-"""What to suggest when a Python block lacks a name or a module."""
+"""This module says what to suggest when a Python block lacks a name or a module."""
 
 import sys
 

@@ -55,15 +55,15 @@ _CONTINUATION = Regex(r"\s*(\.\.\.|>>>)(?: |$)(.*)")
 # The worker looks for claims only in code with a sign of one.
 _MAY_CLAIM = Regex(r"#|\"{3}|'{3}")
 _CONFIGURES_TOOL = Regex(r"(setup|conftest|noxfile|dodo|manage|(.*[._])?conf|.+_config)\.py")
-# Syntax that a later Python added, as it looks on the line where an earlier one gives up.
+# These patterns match syntax that a later Python added, on the line where an earlier Python gives up.
 _NEWER = {
     (3, 12): r"""^\s*(type \w+(\[.*\])? *=|(async +)?def \w+\[|class \w+\[)|\b[rR]?[fF][rR]?["'].*\{""",
     (3, 14): r"""\b[rR]?[tT][rR]?["']|^\s*except\*? [\w.]+, *[\w.]*[A-Z][\w., ]*:""",
     (3, 15): r"^\s*lazy +(import|from) |[\[({] *\*\*?\w.* for ",
 }
-# What must come before a fragment that starts with each clause.
+# This maps each clause to the code that must come before a fragment which starts with that clause.
 _OPENINGS = {"elif": "if _: _\n", "else": "if _: _\n", "except": "try: _\n", "finally": "try: _\n"}
-# `warnings.catch_warnings` changes the whole process.
+# This lock is needed because `warnings.catch_warnings` changes the whole process.
 _QUIET = threading.Lock()
 
 
@@ -119,7 +119,8 @@ def _guess_completions(text: str) -> Iterator[str]:
 def _read_input(lines: Sequence[str], start: int, first: str) -> list[str]:
     """Return the lines of the input that starts at line `start`, without their prompts.
 
-    It also takes what doctest refuses but readers understand: `>>>`, or no prompt, on a continuation line.
+    This also accepts what doctest refuses but readers understand: `>>>`, or no prompt, on a continuation
+    line.
     """
     code = [first]
     for number in range(start + 1, len(lines)):
@@ -166,7 +167,7 @@ def _find_missing(reply: Reply) -> Missing | None:
 
 
 def _defined_names(code: str) -> set[str]:
-    """Return the names that `code` binds at its top level. Of code that does not parse, any word may be."""
+    """Return the names that `code` binds at its top level, or all of its words if it does not parse."""
     code = textwrap.dedent(code)
     if _find_syntax_error(code):
         return set(re.findall(r"\w+", code))

@@ -1,4 +1,4 @@
-"""What Python and its installers need from the environment, and which of its bytecode is stale."""
+"""This module declares what Python and its installers need from the environment, and finds stale bytecode."""
 
 import os
 import struct
@@ -14,8 +14,8 @@ _UNCHECKED_HASH = 1
 def _find_stale_bytecode(top: Path) -> Iterator[Path]:
     """Yield each cached module below `top` that Python would trust, though its source has changed since.
 
-    Python trusts a source's size and modification time, which a checkout or an archive can leave as they
-    were. The time of the last change to its inode cannot be set. Installed packages are left alone.
+    Python trusts a source's size and mtime, which a checkout or an archive can leave as they were. So this
+    looks at the source's ctime, which no program can set. Installed packages are left alone.
     """
     for folder, folders, files in os.walk(top):
         if "pyvenv.cfg" in files or "conda-meta" in folders:

@@ -1,4 +1,4 @@
-"""How Python's tools treat files."""
+"""This module describes how Python's tools treat files."""
 
 from arena.run.tracing.habits import Habits
 

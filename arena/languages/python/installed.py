@@ -1,4 +1,4 @@
-"""The Python environment that a user already has, which a project with no configuration runs in."""
+"""This module finds the user's existing Python environment, where a project with no configuration runs."""
 
 import os
 import shutil
@@ -34,7 +34,7 @@ def search_path(root: Path) -> list[str]:
 
 
 def _written(directory: Path, root: Path) -> str:
-    """Return `directory` as configuration names it, which within the project is the same on any machine."""
+    """Return `directory` as configuration spells it. Within the project, that is the same on any machine."""
     if directory.is_relative_to(root):
         return f"{{{{worktree}}}}/{directory.relative_to(root)}"
     return str(directory)

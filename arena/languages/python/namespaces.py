@@ -1,4 +1,4 @@
-"""The Python code that puts a block in its namespace, and that tests the condition of a marker."""
+"""This module writes the Python code that puts a block in its namespace, or tests a marker's condition."""
 
 import functools
 

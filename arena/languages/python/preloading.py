@@ -19,7 +19,7 @@ def preload(codes: Iterable[str]) -> list[str]:
         elif not isinstance(statement, ast.ImportFrom) or statement.level or not statement.module:
             break
         elif not _is_standard(statement.module):
-            # The names that it takes may be missing, and then no later import is made.
+            # The imported names may be missing from the module, and then no later import would run.
             modules.append(statement.module)
             break
     with_packages: list[str] = []

@@ -51,7 +51,7 @@ def _arm(request: ProbeRequest) -> Env:
 
 
 def _read(request: ProbeRequest) -> dict[Path, Lines]:
-    # By file and line, the functions in which it ran.
+    # This maps each file and line to the functions in which that line ran.
     hits: dict[Path, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
     doubt = ""
     for record in (request.folder / "python" / "log").read_text(errors="replace").split("\n"):

@@ -79,12 +79,12 @@ class PythonProject:
 
     @property
     def is_package(self) -> bool:
-        """Whether pip can be trusted to build it."""
+        """A project counts as a package if pip can be trusted to build it."""
         return bool(self._table("build-system") or self.scripts) or self._file("setup.py").exists
 
     @property
     def scripts(self) -> list[str]:
-        """The commands that it installs."""
+        """The scripts are the commands that the project installs."""
         names = [*self._table("project", "scripts"), *self._table("tool", "poetry", "scripts")]
         setup_text = self._file("setup.py").text + self._file("setup.cfg").text
         names += re.findall(r"([\w.-]+)\s*=\s*[\w.]+:\w", setup_text.partition("console_scripts")[2])
@@ -92,7 +92,10 @@ class PythonProject:
 
     @property
     def _requirements(self) -> list[SourceFile]:
-        """Its requirements files, except those of a package's docs, which serve only the renderer."""
+        """These are the project's requirements files.
+
+        For a package, those of its docs are left out, since they serve only the renderer.
+        """
         names = _REQUIREMENTS[:1] if self.is_package else _REQUIREMENTS
         return [file for file in map(self._file, names) if file.exists]
 
@@ -113,7 +116,11 @@ class PythonProject:
 
     @property
     def modules(self) -> list[str]:
-        """The module of its own name and those beside it in src, or else its packages or lone modules."""
+        """These are the project's top-level modules.
+
+        If a module has the project's name, they are that module and the packages in src. Otherwise they are
+        the project's packages, or its lone modules if it has no package.
+        """
         own_name = re.sub(r"\W", "_", self.name.lower())
         if self.home_of(own_name) is not None:
             others = sorted(path.parent.name for path in self._top.glob("src/*/__init__.py"))
@@ -144,8 +151,9 @@ class PythonProject:
     ) -> PrepareStep:
         """Return the step that installs the project as editable, so that pages run today's source.
 
-        It gets the extras that provide `imported` modules, and the versions in uv.lock if uv can read them.
-        `with_groups` adds what its docs and tests need. `others` are further packages of the repository.
+        The step installs the extras that provide `imported` modules, and the versions in uv.lock if uv can
+        read them. `with_groups` adds what the project's docs and tests need. `others` are further packages of
+        the repository.
         """
         extras = self.extras(imported)
         groups = []

@@ -1,4 +1,4 @@
-"""How `init` runs a Python file, and installs a Python project for its pages."""
+"""This module tells `init` how to run a Python file, and how to install a Python project for its pages."""
 
 import ast
 import importlib.util
@@ -31,7 +31,7 @@ _NEEDS_ARGUMENTS = Regex(
 _SERVES = r"\b(?:serve_forever|run_forever|(?:uvicorn|app)\.run|web\.run_app|(?:app|server)\.listen)(?=\()"
 _TOP_LEVEL_IMPORT = Regex(r"(?m)^\s*(?:>>> )?(?:from\s+(\w+)[\w.]*\s+import\b|import\s+([\w., ]+))")
 _ANY_IMPORT = Regex(r"(?m)^[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]*(\([^)]*|.*)")
-# What libtmux's pytest plugin gives to doctests, each made from the one before.
+# libtmux's pytest plugin gives these names to doctests. Each is made from the one before.
 _LIBTMUX_FIXTURES = {
     "server": "libtmux.Server()",
     "session": "server.new_session()",
@@ -119,7 +119,7 @@ def _is_installed(module: str) -> bool:
 
 
 def _imported_files(source: SourceFile, entry_point: SourceFile) -> Iterator[str]:
-    """Yield the files beside `entry_point` that an import may name, but for the project's own library."""
+    """Yield the files beside `entry_point` that an import may name, except for the project's own library."""
     is_beside_library = any(entry_point.sibling(name).exists for name in ("pyproject.toml", "setup.py"))
     for dots, package, names in _ANY_IMPORT.findall(source.code):
         directory = entry_point.folder or "."

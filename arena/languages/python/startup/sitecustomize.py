@@ -1,8 +1,8 @@
-"""First on every example's PYTHONPATH, this keeps bytecode in ARENA_BYTECODE, validated by content.
+"""This module keeps bytecode in ARENA_BYTECODE, and validates it by the content of its source.
 
-Python's own cache trusts a source's size and time, and cannot be written from a sandbox. This file also tells
-the tracer about imports. It runs in the example's Python, which may be as old as 3.8, and imports only what
-that has already loaded.
+It comes first on every example's PYTHONPATH. Python's own cache trusts a source's size and mtime, and cannot
+be written from a sandbox. This module also tells the tracer about imports. It runs in the example's Python,
+which may be as old as 3.8, and imports only modules that are already loaded.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _HERE = os.path.dirname(__file__)
 _CACHE = os.environ.get("ARENA_BYTECODE")
 _STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
-# A module that the run itself has made has another path each time.
+# Modules below this directory are not cached, since one that the run itself made has a new path each time.
 _PRIVATE = os.path.join(os.path.dirname(os.environ.get("TMPDIR", "/tmp/")), "")
 
 _get_code = SourceFileLoader.get_code
@@ -29,7 +29,7 @@ _get_data = SourceFileLoader.get_data
 _source_to_code = SourceFileLoader.source_to_code
 _find_spec = FileFinder.find_spec
 _fill_cache = FileFinder._fill_cache  # type: ignore[attr-defined]
-# Bound now, since the example may patch the module.
+# These functions are bound now, since the example may patch `os`.
 _access, _open, _read, _close = os.access, os.open, os.read, os.close
 _CHUNK = 2**16
 
@@ -107,7 +107,10 @@ def fill_cache(self: FileFinder) -> None:
 
 
 def _tell_tracer(directory: str, event: str, modules: str = "") -> None:
-    """Look for a path that never exists. The call shows in the trace, whichever process makes it."""
+    """Tell the tracer of an event by looking for a path that never exists.
+
+    The call shows in the trace, whichever process makes it.
+    """
     try:
         _access(f"{directory}/.arena-{event}/{modules}", os.F_OK)
     except ValueError:

@@ -25,15 +25,15 @@ _POOL_WORKERS = (("concurrent.futures.thread", "_worker"), ("multiprocessing.poo
 
 
 class Background:
-    """These are a page's threads, timers, futures, processes and exit handlers."""
+    """This class follows a page's threads, timers, futures, processes and exit handlers."""
 
     def __init__(self, page: RunningPage, imports: ImportWatcher) -> None:
         self._page = page
         self._threads: list[tuple[WorkOrigin, threading.Thread, float]] = []
-        """The threads to wait for, each with the time when it will begin its work."""
+        """The worker waits for these threads. Each comes with the time when it will begin its work."""
         self._processes: list[tuple[WorkOrigin, Any]] = []
         self._futures: dict[int, tuple[WorkOrigin, Any]] = {}
-        """The futures and pool results that the page has made and not asked, by their `id`."""
+        """These are the page's futures and pool results whose outcome nothing has asked for, by `id`."""
         self._exit_handlers: list[tuple[WorkOrigin, Any, Any, Any]] = []
         wrap(threading.Thread, "start", self._start_thread)
         wrap(threading, "excepthook", self._on_thread_error)
@@ -46,7 +46,7 @@ class Background:
 
     def wait(self, only: PageBlock | None, until: float) -> None:
         """Wait for the work of one block, or of all, and then run the exit handlers."""
-        # A thread that another has just woken still looks idle, so it takes two looks.
+        # A thread that another has just woken still looks idle, so the loop ends only after two idle polls.
         was_busy = any(thread.is_alive() for _, thread, _ in self._threads)
         while monotonic() < until:
             is_busy = self._is_busy(only, until)
@@ -60,7 +60,7 @@ class Background:
                 self._run_exit_handler(*handler)
 
     def report_unasked(self) -> None:
-        """Charge the errors that wait in a future or a process, now that no block can ask for them."""
+        """Report the errors left in futures and processes, now that no block can ask for them."""
         for origin, future in list(self._futures.values()):
             error = _error_in(future)
             if error:

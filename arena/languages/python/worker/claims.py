@@ -1,4 +1,4 @@
-"""This module records what each statement with a claim prints and gives. The arena's judge compares them."""
+"""This module records the output and value of each statement with a claim, for the judge to compare."""
 
 from __future__ import annotations
 
@@ -25,13 +25,13 @@ _REMARK = r"\s+(\(.*\)|(#|--?|<-+) .*)"
 
 
 class WriteLog:
-    """This keeps what Python code writes to stdout and stderr while the current block runs."""
+    """A write log keeps what Python code writes to stdout and stderr while the current block runs."""
 
     def __init__(self) -> None:
         self.writes: list[tuple[bool, str]] = []
-        """Each text, with whether it went to stdout."""
+        """Each entry says whether a write went to stdout, and then gives its text."""
         self.claimed = 0
-        """How many of the writes came before the end of the last statement with a claim."""
+        """This many writes came before the end of the last statement with a claim."""
         wrap(sys.__stdout__, "write", lambda write, text: self._write(write, text, True))
         wrap(sys.__stderr__, "write", lambda write, text: self._write(write, text, False))
 
@@ -51,16 +51,16 @@ class WriteLog:
 
 
 class ClaimRecorder:
-    """A recorder follows the statement of one claim."""
+    """A recorder captures what the statement of one claim prints and returns, each time that it runs."""
 
     def __init__(self, comment: ClaimComment, log: WriteLog) -> None:
         self._comment = comment
         self._log = log
         self._starts: dict[int, int] = {}
         self._printed: dict[int, list[str]] = {}
-        """The readings of the `print` that each thread has just made."""
+        """This maps each thread to the readings of its latest `print`: the texts a claim may refer to."""
         self._runs: list[list[str]] = []
-        """For each run of the statement, the texts that the claim may speak of, with the plainest first."""
+        """Each run of the statement adds a list of its readings, with the plainest first."""
         self._reported_runs = -1
         self._is_closed = False
 
@@ -84,7 +84,10 @@ class ClaimRecorder:
         return {f"{prefix}begin": self._begin, f"{prefix}print": self._watch_print, f"{prefix}end": self._end}
 
     def close_if_reached(self) -> None:
-        """Ignore further runs. A function's claim speaks of the first block that calls it."""
+        """Ignore further runs if the statement has run.
+
+        A claim in a function is about the first block that calls the function.
+        """
         self._is_closed = bool(self._runs)
 
     def _begin(self) -> None:
@@ -178,7 +181,10 @@ class ClaimRecorder:
 
 
 def add_recorders(body: list[ast.stmt], recorders: dict[tuple[int, int], ClaimRecorder]) -> None:
-    """Add each recorder's calls to the statement that has its key, where a mark has the same key."""
+    """Add each recorder's calls to the statement that has its key, and not to that statement's mark.
+
+    A mark has the same key as the statement after it.
+    """
     changed: list[ast.stmt] = []
     for index, statement in enumerate(body):
         for inner in bodies_of(statement):
@@ -193,7 +199,7 @@ def add_recorders(body: list[ast.stmt], recorders: dict[tuple[int, int], ClaimRe
 
 
 def prefix_of(key: tuple[int, int]) -> str:
-    """Return how the placeholders of the recorder with this key start."""
+    """Return the prefix of the placeholders of the recorder with this key."""
     return f"\0claim {key} "
 
 

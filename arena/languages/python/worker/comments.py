@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
 OUTPUT = "#> "
-"""This marker is pytest-examples'. Its comments hold all that the statement printed in all its runs."""
+"""pytest-examples writes this marker. Its comments hold all that the statement printed in all its runs."""
 ARROW = "# => "
 PLAIN = "# "
 _OUTPUT = re.compile(r"#>(?: (.*)|$)|#>(\S.*)|# > (?!>)(.*)")
@@ -25,16 +25,16 @@ _QUOTES = ('"""', "'''")
 
 
 class ClaimComment:
-    """This is one claim as the page has it."""
+    """A claim comment is one claim, as the page has written it."""
 
     def __init__(self, statement: ast.stmt, marker: str, shown: str, line: int, line_count: int) -> None:
         self.statement = statement
         self.marker = marker
         self.shown = shown
         self.line = line
-        """The claim's first line, counted from 0."""
+        """The claim starts on this line, counted from 0."""
         self.line_count = line_count
-        """How many whole lines it has. This is 0 for a comment at the end of a line of code."""
+        """The claim fills this many whole lines, which is 0 for a comment at the end of a line of code."""
 
 
 def is_print(statement: ast.stmt) -> bool:
@@ -73,7 +73,7 @@ def find_claims(statements: list[ast.stmt], lines: Sequence[str]) -> list[ClaimC
 
 
 def _statements_by_last_line(body: list[ast.stmt], lines: Sequence[str]) -> list[ast.stmt]:
-    """Return, for each line that ends some statements, the one that a comment there or below speaks of."""
+    """Return, for each line where statements end, the one that a comment on or below that line is about."""
     chosen: dict[int, ast.stmt] = {}
     for statement in _walk(body):
         last = statement.end_lineno or statement.lineno
@@ -83,7 +83,7 @@ def _statements_by_last_line(body: list[ast.stmt], lines: Sequence[str]) -> list
         outer = chosen.get(last)
         if is_compound and (not is_aligned or isinstance(statement, (*FUNCTIONS, ast.ClassDef))):
             continue
-        # A comment that lines up with a loop speaks of the whole loop.
+        # A comment that lines up with a loop is about the whole loop.
         if not (outer and any(bodies_of(outer))):
             chosen[last] = statement
     return [chosen[last] for last in sorted(chosen)]
@@ -104,7 +104,7 @@ class _Finder:
     def __init__(self, lines: Sequence[str]) -> None:
         self._lines = lines
         self._comments: dict[int, str] = {}
-        """Each comment, by its line from 0."""
+        """This maps a line, counted from 0, to the comment on it."""
         for token in tokenize.generate_tokens(iter(lines).__next__):
             if token.type == tokenize.COMMENT:
                 self._comments[token.start[0] - 1] = token.string.rstrip()
@@ -179,7 +179,7 @@ class _Finder:
 
 
 def _can_claim(statement: ast.stmt, code: str) -> bool:
-    """Return whether the worker could see what a statement prints or gives."""
+    """Return whether the worker could see a statement's output or value."""
     if isinstance(statement, ast.Expr) and isinstance(getattr(statement.value, "value", None), str):
         return "\n" not in code.strip()
     if not is_print(statement) and re.search(r"\b(os\.system|subprocess\.(run|call|check_call))\(", code):

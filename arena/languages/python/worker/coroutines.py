@@ -21,12 +21,12 @@ if TYPE_CHECKING:
 
 _SECONDS_BETWEEN_POLLS = 0.005
 _ORIGIN = "_arena_origin"
-"""This attribute of a task says where the page made it. A weak table would forget that before `__del__`."""
+"""This attribute of a task says where the page made it. A weak dictionary would forget before `__del__`."""
 _UNASKED = "Nothing asked for the result of this task, which raised:"
 
 
 class Coroutines:
-    """These are a page's event loop, tasks and coroutines."""
+    """This class follows a page's event loop, tasks and coroutines."""
 
     def __init__(self, page: RunningPage, imports: ImportWatcher) -> None:
         self._page = page
@@ -51,7 +51,7 @@ class Coroutines:
             task.cancel()
 
     def excuse(self, displayed: object) -> None:
-        """Excuse a coroutine whose `repr` a session has printed, since the page has to show that."""
+        """Let a coroutine go unawaited if a session has printed its `repr`, which the page must show."""
         if type(displayed) is types.CoroutineType:
             self._displayed.append(displayed)
 
@@ -64,7 +64,7 @@ class Coroutines:
             self._loop.run_forever()
 
     def report_unasked(self) -> None:
-        """Charge the failed tasks and unstarted coroutines that the page still holds at its end."""
+        """Report the failed tasks and unstarted coroutines that the page still holds at its end."""
         for task in list(self._tasks):
             is_unasked = task.done() and getattr(task, "_log_traceback", False)
             # `sys.exit` in a task has already ended its block.

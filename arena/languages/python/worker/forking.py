@@ -1,6 +1,7 @@
 """This module lets a worker that has made some imports serve many pages, each in a fork of itself.
 
-The fork takes over the worker's pipes. The worker waits, and ends as the fork did unless that was dismissed.
+The fork takes over the worker's pipes while the worker waits. If the fork is dismissed, the worker carries
+on. Otherwise the worker ends with the fork's exit code or signal.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 # Each of these modules has a shared random generator, and these functions to get and to set its state.
 _GENERATORS = {"random": ("getstate", "setstate"), "numpy.random": ("get_state", "set_state")}
-# This thread only returns freed memory to the system, so a fork does not miss it.
+# This thread only returns freed memory to the system, so a fork can do without it.
 _NEEDLESS_THREAD = "jemalloc_bg_thd"
 # The garbage collector never reaches this threshold, and no library would choose the same number.
 _NEVER = 1_000_000_007
@@ -37,7 +38,7 @@ class Forker:
         self._dismissal = -1
         for name in _GENERATORS:
             imports.on_import(name, self._note_unseeded)
-        # Imports make many objects and little garbage. Collecting meanwhile takes a seventh of their time.
+        # Imports make many objects and little garbage. Garbage collection would take a seventh of their time.
         self._gc_threshold = gc.get_threshold()[0]
         gc.set_threshold(_NEVER)
 
@@ -94,7 +95,7 @@ class Forker:
             gc.set_threshold(self._gc_threshold)
 
     def _become_page(self) -> None:
-        # The page's folder may have been made anew.
+        # The page's directory may have been removed and made again.
         os.chdir(self._directory)
         for name in self._unseeded:
             if name in self._seeded:
@@ -118,7 +119,7 @@ def _state_of(name: str) -> Any:
 
 
 def _spell(state: Any) -> str:
-    """Return a generator's state in a form that can be compared. It may hold an array."""
+    """Return a random generator's state as text that can be compared. The state may hold an array."""
     return repr([part.tobytes() if hasattr(part, "tobytes") else part for part in state])
 
 

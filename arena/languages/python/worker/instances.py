@@ -1,4 +1,4 @@
-"""This module tells when a method surely is missing from an object of which only the class is known."""
+"""This module tells when an object surely lacks a method, given only the object's class."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ _DYNAMIC = {"__getattr__", "__getattribute__", "__new__", "setattr", "__setattr_
 
 
 class Instance:
-    """This stands for an object that code which did not run would have made, or been given."""
+    """An instance stands for an object that code which did not run would have made or been given."""
 
     def __init__(self, cls: type) -> None:
         self.cls = cls

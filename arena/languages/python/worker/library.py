@@ -14,10 +14,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-    # Each name that stands for a module, a class or an `Instance`.
+    # This maps each name that stands for a module, a class or an `Instance` to that object.
     Known = dict[str, object]
 
-# These names show that the code asks where it runs, or what is there.
+# These names show that the code tests its platform, or tests what is available there.
 _PLATFORM_TEST = re.compile(
     r"platform|version_info|__version__|hasattr|getattr|find_spec|which|importorskip|skipif|skipUnless"
     r"|(?i:(is_|on_)?(win(32|dows)?|mac(os)?|darwin|linux|posix|pypy)|py\d+\w*)"
@@ -58,16 +58,16 @@ def rebound_names(statements: Iterable[ast.stmt]) -> set[str]:
 
 
 class LibraryCheck:
-    """This is the check of one block."""
+    """A library check looks at the code of one block that did not run."""
 
     def __init__(self, was_missed: Callable[[ast.stmt], bool]) -> None:
         self._was_missed = was_missed
         self.errors: list[tuple[int, Exception]] = []
-        """What does not resolve, each with its line."""
+        """Each entry is a line, and the error for an import or attribute on it that does not resolve."""
         self.doubt = ""
-        """Why some import could not be tried."""
+        """The doubt says why some import could not be tried. It is empty if all were."""
         self._fixed_names: set[str] | None = None
-        """The names that the function being checked binds only once. This is None outside functions."""
+        """The function being checked binds these names only once. The value is None outside functions."""
 
     def check(self, body: Sequence[ast.stmt], known: Known, is_missed: bool = False) -> None:
         """Check the statements of `body` that did not run. `known` gains the names that they bind."""
@@ -204,7 +204,10 @@ class LibraryCheck:
         self.errors.append((node.lineno, error))
 
     def _member_of(self, module: types.ModuleType, name: str) -> object:
-        """Return a module's attribute or submodule, or None if it cannot load. Raises AttributeError."""
+        """Return a module's attribute or submodule, or None if loading it raises.
+
+        Raise AttributeError if the module has no such member.
+        """
         submodule = f"{module.__name__}.{name}"
         try:
             try:
@@ -262,7 +265,7 @@ def _words_in(statement: ast.stmt) -> set[str]:
 
 
 def _owes_nothing(statement: ast.stmt) -> bool:
-    """Return whether a statement is ready for a library that lacks what it uses."""
+    """Return whether a statement goes unchecked, because it allows for a library that lacks what it uses."""
     if type(statement).__name__ in ("Try", "TryStar") or is_type_checking(statement):
         return True
     if isinstance(statement, (ast.With, ast.AsyncWith)):
@@ -287,7 +290,7 @@ def _bound_names(root: ast.AST) -> set[str]:
 
 
 def _list_bindings(root: ast.AST) -> list[str]:
-    """Return a name for each time that anything below `root` binds one."""
+    """Return the names that anything below `root` binds, once for each binding."""
     names = []
     for node in ast.walk(root):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):

@@ -1,7 +1,7 @@
 """This module is the line probe of inline blocks. It puts a call before each statement.
 
 A trace function would slow all of the library's code on Python 3.11. A call slows only the page's own code,
-and works in threads. Its function is a constant of the compiled code, so no namespace gains a name.
+and works in threads. The called function is a constant of the compiled code, so no namespace gains a name.
 """
 
 from __future__ import annotations
@@ -19,9 +19,9 @@ _MARK = "\0mark"
 
 
 def call_of_constant(placeholder: str, arguments: list[ast.expr], place: ast.AST) -> ast.Call:
-    """Return a call of the function that `with_constants` will put in the placeholder's stead."""
+    """Return a call of the function that `with_constants` will put in place of `placeholder`."""
     at = position_of(place)
-    # The compiler would warn of a call on a plain string. It removes this condition.
+    # The compiler would warn of a call on a plain string. A conditional avoids that, and is optimised away.
     function = ast.IfExp(
         ast.Constant(True, **at), ast.Constant(placeholder, **at), ast.Constant(0, **at), **at
     )
@@ -70,7 +70,7 @@ class LineProbe:
     def __init__(self, lines: Sequence[str]) -> None:
         self._lines = lines
         self._spans: list[range] = []
-        """The lines of each executable statement, without those of the statements in it."""
+        """Each span is the lines of one executable statement, without those of the statements inside it."""
         self._numbers: dict[tuple[int, int], int] = {}
         self._hits: set[int] = set()
         self._raised: set[int] = set()

@@ -1,4 +1,4 @@
-"""This module gives `__main__` another namespace.
+"""This module switches `__main__` from one namespace to another.
 
 The globals of `__main__` are swapped in place, so that each block still runs in the real main module. The
 module has no `__future__` import, since the code that it executes would inherit one.

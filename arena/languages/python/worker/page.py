@@ -18,24 +18,24 @@ if TYPE_CHECKING:
 
 
 class PageBlock:
-    """This is the code that came under one name: a program, the steps of a session, or the preamble."""
+    """A page block is the code sent under one name: a program, the steps of a session, or the preamble."""
 
     def __init__(self, name: str, filename: str) -> None:
         self.name = name
         self.filename = filename
-        """The name that its code is compiled with."""
+        """The block's code is compiled with this file name."""
         self.lines: list[str] = []
         self.statements: list[ast.stmt] = []
-        """The top-level statements of all its steps so far, as the page has them."""
+        """These are the top-level statements of all the block's steps so far, as the page has them."""
         self.has_raised = False
 
     @property
     def is_shown(self) -> bool:
-        """Return whether the page shows this code. The arena also sends code of its own."""
+        """A block is shown if its code comes from the page. The arena also sends code of its own."""
         return self.name.startswith("<block ")
 
     def add_source(self, source: str) -> None:
-        """Make a step's text known to tracebacks. It starts with a blank line for each line before it."""
+        """Make a step's text known to tracebacks. `source` starts with a blank line for each earlier line."""
         if not self.is_shown:
             self.lines = []
         self.lines += [f"{line}\n" for line in source.split("\n")[len(self.lines) :]]
@@ -51,7 +51,7 @@ class WorkOrigin:
 
 
 class RunningPage:
-    """A page's blocks share one namespace."""
+    """A running page holds the blocks that the worker has been sent. They share one namespace."""
 
     def __init__(self) -> None:
         self.directory = os.getcwd()
@@ -62,7 +62,7 @@ class RunningPage:
         self.by_filename: dict[str, PageBlock] = {}
         self.current = PageBlock("", "")
         self.origins_of_threads: dict[int, WorkOrigin] = {}
-        """Where each running thread began, by the `id` of its `Thread`."""
+        """This maps the `id` of each running `Thread` to the place where the page started it."""
         self._late_errors: list[Fields] = []
 
     def enter(self, name: str, is_program: bool) -> PageBlock:
@@ -89,7 +89,7 @@ class RunningPage:
         return origin
 
     def is_caller(self, *packages: str) -> bool:
-        """Return whether the page's own code made the current call, if need be by way of these packages."""
+        """Return whether the page's own code made the current call, directly or through `packages`."""
         frame: types.FrameType | None = sys._getframe()
         while frame:
             package = str(frame.f_globals.get("__name__")).partition(".")[0]
@@ -106,7 +106,7 @@ class RunningPage:
         return frames
 
     def describe(self, error: BaseException) -> Fields:
-        """Return the fields of a reply that tell of an exception."""
+        """Return the reply fields that describe an exception."""
         parts = traceback.format_exception_only(type(error), error)
         if isinstance(error, SyntaxError):
             parts = [part for part in parts if not part.startswith(" ")]

@@ -1,4 +1,4 @@
-"""This module lets the worker watch parts of the standard library without paying to import them."""
+"""This module lets the worker watch parts of the standard library without the cost of importing them."""
 
 from __future__ import annotations
 

@@ -38,21 +38,21 @@ _READS_BYTECODE = re.compile(r"\b(?:numba|dis|marshal|__code__|torch\.compile)\b
 
 
 class _Watched:
-    """This is what the worker follows of one block that the page shows."""
+    """This class holds what the worker tracks about one block that the page shows."""
 
     def __init__(self, block: PageBlock) -> None:
         self.block = block
         self.probe = LineProbe(block.lines)
         self.recorders: list[ClaimRecorder] = []
         self.known: dict[str, object] = {}
-        """Each name that was bound when the block ended, with its value if it was a module or a class."""
+        """This has each name that was bound when the block ended. Only modules and classes keep a value."""
 
 
 class Worker:
     def __init__(self) -> None:
         self._page = RunningPage()
         self.pid = os.getpid()
-        """The process that is to answer. Any other is a fork that a block has made."""
+        """Only the process with this id answers requests. Any other is a fork that a block has made."""
         self._imports = imports = ImportWatcher()
         self._background = Background(self._page, imports)
         self._coroutines = Coroutines(self._page, imports)
@@ -62,7 +62,7 @@ class Worker:
         self._write_log: WriteLog | None = None
         self._marks_functions = True
         self._marked: list[tuple[CodeType, Callable[[], CodeType]]] = []
-        """Each step's marked code, with a function that compiles it without marks."""
+        """Each entry is a step's marked code, and a function that compiles the same step without marks."""
 
     def answer(self, request: Fields) -> Fields:
         """Do what a request asks, and return the reply."""
@@ -97,7 +97,7 @@ class Worker:
         block = self._enter(request)
         source, is_session = request["code"], request["echo"]
         block.add_source(source)
-        # An earlier block may have become a module.
+        # An earlier block may have been written to a file that this block imports.
         importlib.invalidate_caches()
         statements = _parse(source, block.filename).body
         block.statements += statements

@@ -1,7 +1,7 @@
-"""This module gives `multiprocessing` a script that makes the page's `__main__` again in a new process.
+"""This module gives `multiprocessing` a script that rebuilds the page's `__main__` in a new process.
 
-The start methods "spawn" and "forkserver" run a script's file once more, under another name than `__main__`.
-The current program runs whole, as it would there. Of earlier code, only the definitions are repeated.
+The start methods "spawn" and "forkserver" run a script's file once more, under a name other than `__main__`.
+The current program runs whole, as such a script would. From earlier code, only the definitions are repeated.
 """
 
 from __future__ import annotations

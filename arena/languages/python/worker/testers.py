@@ -1,4 +1,4 @@
-"""This module notices the failures of test runners that a block calls, which only print or return them."""
+"""This module notices when a test runner that a block calls only prints or returns its failures."""
 
 from __future__ import annotations
 
