@@ -1,4 +1,4 @@
-"""What to suggest when a JavaScript block lacks a name or a module."""
+"""This module says what to suggest when a JavaScript block lacks a name or a module."""
 
 from arena.run.page.advice import Advice
 

@@ -1,4 +1,4 @@
-"""JavaScript, in node. Each block is a module of its own that shares its top-level names with later ones.
+"""This module runs JavaScript in node. Each block is a module whose top-level names later blocks see.
 
 Explained as `javascript`: The rules for JavaScript blocks and their claims.
 
@@ -54,7 +54,7 @@ _PARSER = ("node", "--no-warnings", "--experimental-vm-modules", str(_HERE / "pa
 _IS_FOR_A_TOOL = Regex(r"(?i)(conf(ig)?|rc|setup|(gulp|grunt)file|\.d|\.test|\.spec)\.\w+$")
 _RELATIVE_IMPORT = Regex(r"""\b(from|import|require)[ (]*["']\.""")
 _ELISION = Regex(r"(?:\.\.\.|…)(?=[ \t]*(?:[,;)}\]]|//|$))[,;]?", re.MULTILINE)
-# What a fragment may stand in: an object, a class, a function, a switch, or a chain of calls.
+# A fragment may be part of an object, a class, a function, a switch or a chain of calls.
 _SURROUNDINGS = (
     ("", ""),
     ("_ = {", "}"),
@@ -71,7 +71,10 @@ _SURROUNDINGS = (
 def diagnose(
     texts: Sequence[str], errors_of: Callable[[Sequence[str]], list[Rejected | None]]
 ) -> list[Diagnostic]:
-    """Ask a parser twice at most: about the texts, then about what the faulty ones may be fragments of."""
+    """Return a diagnostic for each text, with at most two calls of the parser `errors_of`.
+
+    The first call parses the texts. The second tries each faulty text as a fragment of something larger.
+    """
     errors = errors_of(texts)
     faulty = [text for text, error in zip(texts, errors, strict=True) if error]
     wholes = [f"{a}\n{_ELISION.sub('', text)}\n{b}" for text in faulty for a, b in _SURROUNDINGS]
@@ -92,7 +95,10 @@ def diagnose(
 
 
 def _is_typing_error(text: str, error: Rejected) -> bool:
-    """tree-sitter forgives curly quotes and a string that is left open, which no extension allows."""
+    """Return whether a syntax error is a typo, and not syntax that the parser does not know.
+
+    tree-sitter accepts curly quotes and a string that is left open, which no language extension allows.
+    """
     may_be_decorator_or_elision = re.search(r"(?m)(?:^|[\s(])@\w|…", text)
     return "Invalid or unexpected token" in error.message and not may_be_decorator_or_elision
 
@@ -132,7 +138,7 @@ class NodeRunner:
 
     def steps(self, block: Block) -> list[Step]:
         code = self.settings.replaced(block.text)
-        # Starting node only to parse is slow, so it is asked only about what the grammar doubts.
+        # Starting node only to parse is slow, so it is asked only about code that tree-sitter doubts.
         root = javascript_tree(code)
         if root.has_error or any(_is_doubtful(node) for node in descendants(root)):
             [diagnostic] = diagnose([code], _errors)
@@ -145,7 +151,7 @@ class NodeRunner:
 
 
 def _is_doubtful(node: "Node") -> bool:
-    """Return whether the grammar takes a node that node may refuse: JSX, a type, or a stray `return`."""
+    """Return whether `node` is syntax that Node.js may refuse: JSX, a type or a stray `return`."""
     if node.type != "return_statement":
         return node.type.startswith("jsx_") or node.type == "type_annotation"
     while node.parent and not FUNCTIONS.fullmatch(node.type):
@@ -165,7 +171,7 @@ def _finish(name: str, seconds: float) -> bytes:
 def _find_missing(reply: Reply) -> Missing | None:
     message = reply.error.message if reply.error else ""
     found = re.match(r"ReferenceError: ([\w$]+) is not defined", message)
-    # A name stays uninitialized if its block raised before it.
+    # A name stays uninitialized if its block threw before the declaration.
     found = found or re.match(r"ReferenceError: Cannot access '([\w$]+)' before initialization", message)
     if found:
         return Missing("name", found[1])

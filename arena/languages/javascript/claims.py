@@ -27,7 +27,7 @@ _CONDITION = Regex(r"\b(if|when|unless|on|for|in|otherwise|or)\b")
 
 
 class ValueClaim(NamedTuple):
-    """A comment gives the value of an expression, or what `console.log` prints."""
+    """A value claim is a comment that gives the value of an expression, or what `console.log` prints."""
 
     expression: "Node"
     line: int
@@ -35,7 +35,7 @@ class ValueClaim(NamedTuple):
 
 
 class ErrorClaim(NamedTuple):
-    """A comment says that an expression throws."""
+    """An error claim is a comment that says that an expression throws."""
 
     expression: "Node"
     line: int
@@ -43,9 +43,11 @@ class ErrorClaim(NamedTuple):
     type: str = ""
     message: str = ""
     strength: Literal["throws", "refuses", "may-throw"] = "throws"
-    """A cross beside a tick means that the call refuses its input, which it may do by returning false.
+    """A cross mark means "refuses" if a call of the same function also has a tick mark.
 
-    Any other cross may only mark bad style, so it allows an error and promises none.
+    Such a call must refuse its input, which it may do by returning false.
+
+    Any other cross may only mark bad style. It means "may-throw", which allows an error and promises none.
     """
 
 

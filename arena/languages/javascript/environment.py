@@ -1,4 +1,4 @@
-"""What Node and its package managers need from the environment."""
+"""This module declares what Node and its package managers need from the environment."""
 
 from arena.toolchain import Toolchain
 

@@ -39,7 +39,7 @@ def make_request(code: str, name: str) -> dict[str, Any]:
     last_top_level = None
     found = outline(Grammar(language=TSX, role=role), code.encode())
     for number, statement in enumerate([] if root.has_error else found.statements):
-        # A function that is sent to another process or thread does not find the worker there.
+        # A function that is sent to another process or thread does not find the worker there, hence the `?.`.
         wraps.append(_mark(statement.node, f"globalThis.__arena?.mark({block}, {number})"))
         lines.append(sorted(line - 1 for line in found.lines(statement)))
         if statement.node.parent and statement.node.parent.type == "program":
@@ -105,7 +105,7 @@ def _check(claim: ValueClaim | ErrorClaim, block: str) -> _Wrap:
 
 
 def _around(node: "Node", before: str, after: str) -> _Wrap:
-    """The wrap ends before any comment that the grammar counts as the end of the node."""
+    """Return a wrap around `node`. It ends before any comment that the grammar counts as the node's end."""
     last = node
     while last.children:
         last = next(child for child in reversed(last.children) if child.type != "comment")

@@ -1,4 +1,4 @@
-"""The names that a statement of JavaScript or TypeScript declares."""
+"""This module finds the names that a statement of JavaScript or TypeScript declares."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 _NAMES = ("identifier", "type_identifier", "shorthand_property_identifier_pattern")
-# For each type of node, the fields that may hold what it binds. The first that is present counts.
+# This maps each type of node to the fields that may hold what it binds. The first that is present counts.
 _BINDING_FIELDS = {
     "export_statement": ("declaration",),
     "import_specifier": ("alias", "name"),

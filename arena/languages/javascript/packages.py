@@ -1,4 +1,4 @@
-"""The packages that a page's JavaScript and TypeScript can import."""
+"""This module finds the packages that a page's JavaScript and TypeScript can import."""
 
 import os
 import re
@@ -40,7 +40,7 @@ def own_packages(worktree: Path, project: Path) -> dict[str, Path]:
 
 
 def _list_names(directory: Path) -> list[str]:
-    """Unlike a glob, this is recorded as a read even where the directory is missing."""
+    """Return the names in `directory`. Unlike a glob, this is traced as a read even if it is missing."""
     try:
         return os.listdir(directory)
     except OSError:

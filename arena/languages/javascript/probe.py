@@ -29,7 +29,7 @@ def count_units(utf8: bytes) -> int:
 
 
 def _describe(file: Path) -> dict[str, Any]:
-    """Return what `marks.cjs` needs to know of a file."""
+    """Return what `marks.cjs` needs to know about a file."""
     found = read_outline(file)
     rows = found.source.split(b"\n")
     statements = []
@@ -64,7 +64,10 @@ def _find_armed(found: Outline, prefix: str, armed: set[str]) -> "dict[Node | No
 
 
 def _lacks_code(armed: "dict[Node | None, set[Statement]]", statement: Statement) -> bool:
-    """A function with no code at all is one that nothing refers to, so there is no doubt about it."""
+    """Return whether a statement got no breakpoint, though its function has some or it is top-level.
+
+    A function with no code at all is one that nothing refers to, so there is no doubt that it did not run.
+    """
     return statement.function in armed and statement not in armed[statement.function]
 
 

@@ -1,4 +1,4 @@
-"""How `init` runs a JavaScript file, and installs a Node package."""
+"""This module tells `init` how to run a JavaScript file, and how to install a Node package."""
 
 import json
 import posixpath
@@ -20,7 +20,7 @@ from arena.languages.common.recipe import (
 from arena.languages.common.source import SourceFile
 from arena.languages.javascript.packages import own_packages, workspace_members
 
-# By lock file, the command that installs exactly what it lists.
+# This maps each lock file to the command that installs exactly what the file lists.
 _INSTALLERS = {
     "package-lock.json": "npm ci",
     "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
@@ -30,7 +30,7 @@ _INSTALLERS = {
 
 
 def fields_of(package: SourceFile) -> dict[str, Any]:
-    """Return the content of a package.json. The package manager reports what is wrong with it."""
+    """Return the fields of a package.json, or none if it is invalid. The package manager reports that."""
     try:
         fields = json.loads(package.text)
     except ValueError:

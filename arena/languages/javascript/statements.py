@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 TSX = "typescript/tsx"
-"""This grammar holds JavaScript, JSX and most of TypeScript."""
+"""This grammar covers JavaScript, JSX and most of TypeScript."""
 FUNCTIONS = Regex(r"(generator_|arrow_)?function(_declaration|_expression)?|method_definition")
 DECLARATIONS = ("lexical_declaration", "variable_declaration")
 
@@ -24,7 +24,7 @@ def javascript_tree(code: str) -> "Node":
 
 
 def role(node: "Node", parent: "Node", in_function: bool) -> Role | None:
-    """Return what a node is to an outline. Imports, exports and the making of functions owe nothing."""
+    """Return a node's role in an outline. Imports, exports and function definitions need not run."""
     if FUNCTIONS.fullmatch(node.type):
         return Role.FUNCTION
     if node.type in ("statement_block", "switch_body", "class_body"):

@@ -8,7 +8,7 @@ from arena.regex import Regex
 from arena.run.page.protocol import BlockSupport, syntax_error
 
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
-# Strings come first in each pattern, so that nothing inside one is taken for an aside.
+# Strings come first in each pattern, so that nothing inside one is taken for a comment or a placeholder.
 _ASIDE = Regex(rf"({_STRING})|//.*|#.*|/\*(?s:.*?)(?:\*/|\Z)|(\.\.\.|…|<[^<>\n]+>)")
 _LAST_COMMA = Regex(rf"({_STRING})|,(?=\s*(?:[}}\]]|\Z))")
 
@@ -21,7 +21,7 @@ def _parse(text: str) -> Diagnostic:
         return Unchecked("it leaves parts out")
     plain = _ASIDE.sub(lambda found: found[1] or "", text)
     if plain != text:
-        # JSON with comments allows a last comma too.
+        # JSON with comments allows a trailing comma too.
         plain = _LAST_COMMA.sub(lambda found: found[1] or "", plain)
     members = "{" + plain.rstrip().removesuffix(",") + "}"
     if not _find_error(plain) or not _find_error(members) or _is_sequence(plain):

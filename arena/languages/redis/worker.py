@@ -22,12 +22,12 @@ _PRINTED_RAW = re.compile(
 )
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t", "\a": "\\a", "\b": "\\b"}
 _SCALAR_LABELS = {":": "(integer) ", ",": "(double) ", "(": "(big number) ", "-": "(error) ", "+": ""}
-# For each kind of aggregate: what follows the number of an element, and the name of an empty one.
+# This maps each kind of aggregate to the sign after an element's number, and to the name of an empty one.
 _AGGREGATES = {"*": (")", "array"), "~": ("~", "set"), "%": ("#", "hash"), ">": (")", "push")}
 
 
 class Value(NamedTuple):
-    """This is one value of the Redis protocol. `kind` is its first character there."""
+    """A value is one value of the Redis protocol. `kind` is the character that starts it on the wire."""
 
     kind: str
     data: bytes = b""
@@ -84,7 +84,7 @@ def format_aggregate(value: Value) -> str:
 
 
 class Client:
-    """This is one connection to the lent server."""
+    """A client is one connection to the lent server."""
 
     def __init__(self) -> None:
         url = urlsplit(os.environ["REDIS_URL"])

@@ -1,8 +1,8 @@
-"""Wait until background jobs listen on a socket, end or stay idle. The shell's worker runs this program.
+"""This program waits until background jobs listen on a socket, end or stay idle.
 
 Usage: await_server.py SECONDS PID...
 
-It may be run by the page's own Python, so it uses only the standard library.
+The shell's worker may run it with the page's own Python, so it uses only the standard library.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ def _read_lines(path: str) -> list[str]:
 
 
 def _find_processes(pid: str) -> dict[str, str]:
-    """Return the CPU time so far of a process and of each of its descendants. A zombie has ended."""
+    """Return the CPU time so far of a process and of each of its descendants. Zombies are left out."""
     fields = "".join(_read_lines(f"/proc/{pid}/stat")).rpartition(")")[2].split()
     if not fields or fields[0] == "Z":
         return {}
@@ -72,7 +72,7 @@ def _await_job(pid: str, start: float, until: float) -> None:
         before = processes
         listening = _find_listening_sockets()
         is_ready = any(listening & _list_open_files(process) for process in processes)
-        # Even a server that is ready gets a moment, in which it may say so.
+        # Even a server that is ready gets a moment, in which it may print that it is.
         time.sleep(_POLL_SECONDS)
         if is_ready:
             return

@@ -53,7 +53,7 @@ _WAITS_FOR_ONE_JOB = Regex(r"\bwait +[-\"$%]")
 class _BashRunner:
     settings: Settings
     defined: set[str] = attrs.field(factory=set)
-    """The functions and aliases of the preamble and of the blocks that were let through."""
+    """The preamble, and the blocks that were found runnable, define these functions and aliases."""
 
     def __attrs_post_init__(self) -> None:
         preamble = self.settings.preamble.get("shell")
@@ -83,7 +83,7 @@ class _BashRunner:
         return f"{name}\0{instrument(step.code)}\0".encode()
 
     def _check(self, step: Step, defined: set[str]) -> None:
-        """Raise NotRunnable unless a step is whole, and starts only what it may."""
+        """Raise NotRunnable unless a step is complete, and starts only programs that the page allows."""
         shown = "\n".join([*step.shown, *step.remarks])
         if _TYPED_ANSWER.search(shown):
             raise NotRunnable("it shows a person answering a question")
@@ -120,18 +120,27 @@ def _with_expectations(steps: Sequence[Step], block: Block) -> list[Step]:
 
 
 def _reads_status(step: Step) -> bool:
-    """An exit code that a transcript prints and does not show is one that nobody has looked at."""
+    """Return whether a step looks at the exit code of the step before it.
+
+    An exit code that a transcript prints but does not show is one that nobody has looked at.
+    """
     is_unseen = step.echo and not step.shown and step.code.startswith(("echo", "printf"))
     return not is_unseen and reads_previous_status(step.code)
 
 
 def _finish(name: str, seconds: float) -> bytes:
-    """Only the page's end waits for jobs, since a later block may yet ask how one ended."""
+    """Return the request that ends a block, or the page if `name` is empty.
+
+    Only the page's end waits for jobs, since a later block may yet ask how one ended.
+    """
     return b"<finish>\0block\0" if name else b"<finish>\0page\0"
 
 
 def _is_program(name: str, code: str) -> bool:
-    """A script that reads its arguments or its own path has to be started by a command."""
+    """Return whether a titled block is a shell script that can run by itself.
+
+    A script that reads its arguments or its own path has to be started by a command.
+    """
     return name.endswith((".sh", ".bash")) and not re.search(r"\$\{?([\d@*#]|BASH_SOURCE)", code)
 
 

@@ -73,7 +73,7 @@ def _unquote(node: "Node") -> str | None:
 
 
 def _hides_command(node: "Node") -> bool:
-    """The grammar does not look for backquotes in a here-document."""
+    """Return whether a node is a here-document with backquotes, which the grammar does not look for there."""
     return node.type == "heredoc_redirect" and bool(re.match(r"<<-?\s*\w(?s:.*)(?<!\\)`", text_of(node)))
 
 

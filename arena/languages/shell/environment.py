@@ -1,4 +1,4 @@
-"""What other programs on PATH need from the environment: version managers, and their languages."""
+"""This module declares what version managers, and the languages they install, need from the environment."""
 
 from arena.toolchain import Toolchain
 

@@ -20,14 +20,14 @@ _SEQUENCES = (
     *("program", "compound_statement", "subshell", "command_substitution", "process_substitution"),
     *("if_statement", "while_statement"),
 )
-# So do the children of these, and the first of them does not follow what stands before the node.
+# The children of these also run in order, but the first does not directly follow the code before the node.
 _BODIES = ("do_group", "elif_clause", "else_clause", "case_item")
 _STATEMENT = Regex(r"(\w+_)?(command|statement)|variable_assignments?|pipeline|list|subshell")
 _NEVER_LISTENS = Regex(r"[:\[]|cat|echo|exit|false|printf|read|seq|sleep|tail|test|touch|true")
 
 
 def instrument(code: str) -> str:
-    """Return `code` with the additions. Code that the grammar cannot read is left as it is."""
+    """Return `code` with the worker's hooks added. Code that the grammar cannot read is left as it is."""
     if not re.search(r"[|&?]", code) or shell_tree(code).has_error:
         return code
     nodes = list(descendants(shell_tree(code)))
@@ -60,7 +60,10 @@ def _is_status(node: "Node") -> bool:
 
 
 def _find_reader(node: "Node") -> "Node | None":
-    """Return the statement whose `$?` is that of the statement before it. The root stands for the first."""
+    """Return the statement around `node`, a `$?`, if it reads the exit code of the statement before it.
+
+    Return the root if the `$?` is in the first statement, and None if it reads some other exit code.
+    """
     while node.parent:
         parent = node.parent
         previous = node.prev_named_sibling
@@ -88,7 +91,7 @@ def _expose_writer(pipe: "Node") -> Iterator[Splice]:
             writer = writer.child_by_field_name("body")
         else:
             writer = writer.named_children[-1]
-    # In braces, `jobs` would list those of a subshell. `echo` cannot fail.
+    # In braces, `jobs` would list the jobs of a subshell. `echo` cannot fail.
     if writer and writer.type == "command" and not re.match(r"(echo|jobs|time|trap)(\s|$)", text_of(writer)):
         yield insertion(writer.start_byte, "{ ")
         yield insertion(pipe.start_byte, "; } ")

@@ -1,6 +1,6 @@
 """This probe sees bash and sh run. The file that BASH_ENV names sends bash's own `set -x` to a log.
 
-Other shells cannot name the line that they run. Their scripts get a further run, where bash stands in.
+Other shells cannot name the line that they run. Their scripts get a further run, with bash in their place.
 """
 
 import os
@@ -107,15 +107,15 @@ class _XtraceRecord(NamedTuple):
 
     file: Path | None
     line: int
-    """0 says only that the file was loaded."""
+    """Line 0 says only that the file was loaded."""
     command: str
     callers: str = ""
     depth: int = 0
-    """Grows in a trap, an `eval` or a `$(…)`, where bash misnumbers the lines."""
+    """The depth grows in a trap, an `eval` or a `$(…)`, where bash misnumbers the lines."""
 
 
 def _read(request: ProbeRequest) -> dict[Path, Lines]:
-    # By file, line and a command's first word, whether it is certain that the command stands there.
+    # This maps a file, a line and a command's first word to whether that command is surely on that line.
     hits: dict[Path, dict[int, dict[str, bool]]] = defaultdict(lambda: defaultdict(dict))
     doubt = ""
     for log in request.folder.glob("bash-*"):
@@ -166,7 +166,7 @@ def _has_run(
 ) -> bool | None:
     """Return whether `statement` ran, or None if the log cannot tell.
 
-    bash numbers a command of several lines by any one of them, or by that of the word after it.
+    bash gives a command of several lines the number of any one of them, or that of the word after it.
     """
     last = statement.header_end
     while last < len(rows) and rows[last - 1].endswith(b"\\"):

@@ -1,4 +1,4 @@
-"""How `init` runs a shell script."""
+"""This module tells `init` how to run a shell script."""
 
 import re
 
@@ -7,7 +7,7 @@ from arena.languages.common.source import SourceFile
 from arena.languages.shell import LANGUAGE
 from arena.regex import Regex
 
-# A use of `$?` that `-e` leaves as it is: it follows `||`, or all that it leads to is the end of the script.
+# `-e` does not affect these uses of `$?`: one that follows `||`, or one that only leads to the script's end.
 _HARMLESS_STATUS = Regex(
     r"\|\|.*\$\?|\b(?:trap|exit|return)\b.*\$\?"
     r"""|\bif\s+\[+\s*"?\$\?"?\s*(?:-ne|!=|-gt)\s*"?0"?\s*\]+[;\s]+then\s+(?:(?:echo|printf)\b[^;\n]*[;\s]+)*exit\s+[1-9]"""

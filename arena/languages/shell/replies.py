@@ -14,7 +14,7 @@ from arena.languages.shell.syntax import shell_tree
 from arena.regex import Regex
 
 MUST_FAIL = "MUST_FAIL"
-"""This flag is on each step of a block that is marked `fails`. There, the answer "no" is the failure."""
+"""Each step of a block marked `fails` has this flag. There, a "no" from `test` or `grep` is a failure."""
 JOBS_ARE_AWAITED = "JOBS_ARE_AWAITED"
 """This flag says that a later step reads the exit code of the jobs which a step starts."""
 
@@ -29,20 +29,20 @@ _PIPES_TO_COMPOUND = Regex(r"(?<!\|)\|&?\s*((while|until|for|if|case)\b|[{(])")
 _IS_WAIT = Regex(r"(builtin )?wait\b")
 _BROKEN_PIPE = Regex(r"broken ?pipe|EPIPE", re.IGNORECASE)
 _KILLED = {128 + number for number in (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)}
-# A shell that is not interactive names the line.
+# A shell that is not interactive puts a line number in its error messages.
 _LINE_NUMBER = Regex(r"^(?:bash|environment): (?:eval: )?line \d+: ", re.MULTILINE)
 
 
 class _Event(NamedTuple):
     kind: str
-    """See worker.bash."""
+    """worker.bash lists the kinds of event."""
     status: int
     unset: list[str]
-    """The words after a `$` in `text` that name no variable."""
+    """These words follow a `$` in `text`, and name no variable that is set."""
     text: str
-    """The command as bash prints it, or the output of background jobs."""
+    """The text is the command as bash prints it, or the output of background jobs."""
     stderr: str
-    """What was written to stderr between the previous event and this one."""
+    """This was written to stderr between the previous event and this one."""
 
 
 def read_reply(step: Step, reply: Reply) -> Reply:
@@ -111,7 +111,7 @@ def _passes_on(step: Step, event: _Event, previous: _Event) -> bool:
     """Return whether an event only repeats the one before, as the function or subshell around it ends."""
     if event.stderr:
         return False
-    # For a loop at the end of a pipeline, bash names whichever command it started last by itself.
+    # For a loop at the end of a pipeline, bash names the last command that the shell itself started.
     if (previous.kind, event.kind) == ("subshell", "command") and _PIPES_TO_COMPOUND.search(step.code):
         return True
     return (
@@ -149,7 +149,7 @@ def _is_answer(step: Step, event: _Event) -> bool:
     if event.status != 1:
         return False
     if _is_compound(event.text):
-        # bash sets off no trap for the left side of `&&`.
+        # bash triggers no trap for the left side of `&&`.
         return not event.stderr and bool(_HAS_CONDITION.search(step.code))
     # The shell itself complains of a redirection that failed, in which case the command never ran.
     return bool(_IS_QUESTION.match(event.text)) and not re.search(r"(?m)^bash: .*\n\Z", event.stderr)
@@ -183,7 +183,7 @@ def _name_unset(event: _Event) -> str:
 
 
 def find_missing(reply: Reply) -> Missing | None:
-    """Return the function or the variable that a step failed for lack of."""
+    """Return the function or the variable whose absence made a step fail."""
     error = reply.inner_error or reply.error
     said = error.stderr if error and error.stderr else reply.stderr.strip().rpartition("\n")[2]
     found = re.fullmatch(r"bash: ([\w.-]+): (?:command not found|unbound variable)", said)

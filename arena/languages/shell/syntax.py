@@ -22,7 +22,7 @@ _PLACEHOLDER = Regex(
     r"|(?<!\S)(?:\.\.\.|…)(?!\S)"
 )
 _QUOTED = ("string", "raw_string", "ansi_c_string", "heredoc_body", "comment")
-# What a fragment may stand in.
+# A fragment may fit inside one of these pairs.
 _SURROUNDINGS = (("case _ in", "esac"), ("if :; then :", "fi"))
 # After `set -n` a shell executes nothing more, so each text gets a subshell. A NUL ends each answer.
 # The loop is on one line, because `eval` counts lines from the one that it stands on.

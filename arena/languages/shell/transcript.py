@@ -24,7 +24,7 @@ _PERCENT = _prompt("%")
 _ANGLE = _prompt(">")
 _ROOT = _prompt("#")
 _COMMENT = Regex(r"\s*(#|//)( |$)")
-# A comment has such words, and a command seldom has.
+# Comments often match this pattern, and commands seldom do.
 _PROSE = Regex(r"^[^a-z./]|(^| )(an?|and|for|if|in|is|of|on|or|the|this|to|with|your?)( |$)|[:,]$")
 # Only an interactive shell prints these.
 _JOB_NOTICE = Regex(r"\[\d+\] *[+-]? +(\d+$|(\d+ +)?(?i:done|exit|killed|terminated)\b)|$")
@@ -56,7 +56,10 @@ def _choose_prompt(lines: Sequence[str]) -> Regex:
 
 
 def _is_surely_command(step: Step, prompt: Regex) -> bool:
-    """Tell a prompt from a comment, from a redirection, and from the prompt of another program."""
+    """Return whether `step` is surely a command.
+
+    What looks like a prompt may instead be a comment, a redirection or the prompt of another program.
+    """
     if not step.code:
         return True
     if shell_tree(step.code).has_error or re.match(r"[\w.]+ ?(\(|= )|(const|let|var) ", step.code):
@@ -94,7 +97,10 @@ def _without_commentary(step: Step, *, is_last: bool) -> Step:
 
 
 def _read_input(lines: Sequence[str], start: int, first: str) -> list[str]:
-    """Take lines until the command is complete. One that never is ends at its last backslash."""
+    """Return the lines of the command that starts at `start`, without their prompts.
+
+    A command that never becomes complete ends at the first line that no backslash or here-document continues.
+    """
     margin = lines[start][: len(lines[start]) - len(lines[start].lstrip())]
     code = [first]
     delimiter = _find_delimiter(first)

@@ -18,7 +18,7 @@ from arena.run.page.protocol import BlockSupport, NotRunnable, Settings
 
 _PROMPT = Regex(r"(?P<margin>\s*)\w*=[*!]?[#>](?: (?P<code>.*))?")
 _SECOND_PROMPT = Regex(r"""\s*\w*[-('"$*][*!]?[#>](?: (.*))?""")
-# An ellipsis, a <name>, the [ OPTION ] or { A | B } of a synopsis, or a driver's parameter.
+# This matches an ellipsis, a <name>, the [ OPTION ] or { A | B } of a synopsis, or a driver's parameter.
 _PLACEHOLDER = Regex(r"\.\.\.|…|<[A-Za-z][\w -]*\w>|\[ [A-Z]{2}|\{|%\(?\w*\)?s\b|[(,=]\s*(?:\?|:\w+)")
 _PARAMETER = Regex(r"(?<![\w$])\$\d+")
 _DECLARES_PARAMETERS = Regex(r"(prepare|create|explain)\b|.*\\bind", re.IGNORECASE | re.DOTALL)
@@ -37,7 +37,10 @@ _UNWRAPPABLE = Regex(
 
 
 def _read_input(lines: Sequence[str], start: int, first: str) -> list[str]:
-    """Take the lines behind psql's second prompts, or else lines up to the end of the statement."""
+    """Return the lines of one input, without their prompts.
+
+    The input goes on through psql's continuation prompts, or else up to the end of the statement.
+    """
     code = [first]
     for line in lines[start + 1 :]:
         continued = _SECOND_PROMPT.fullmatch(line)

@@ -20,17 +20,17 @@ _DEFINES_ROUTINE = Regex(r"create\s+(or\s+replace\s+)?(function|procedure)\b", r
 
 
 class SqlStatement(NamedTuple):
-    """This is one SQL statement or one of psql's backslash commands."""
+    """A statement is one SQL statement or one of psql's backslash commands."""
 
     text: str
     line: int
-    """The line where it starts, counted from 0."""
+    """The statement starts on this line, counted from 0."""
     bare: str
-    """The text without comments, and with each quoted part emptied."""
+    """The bare text has no comments, and each quoted part in it is emptied."""
     is_ended: bool = True
-    """Whether a semicolon or a backslash command ends it."""
+    """A statement is ended if a semicolon or a backslash command closes it."""
     lacks: str = ""
-    """What it opens and never closes."""
+    """This names what the statement lacks, such as a closing parenthesis, or else is empty."""
 
 
 def split_statements(script: str) -> Iterator[SqlStatement]:

@@ -14,7 +14,7 @@ _REMARK = re.compile(r"(NOTICE|WARNING|INFO|LOG|DEBUG):")
 
 
 class Psql:
-    """This is one psql process, connected to the lent server."""
+    """This class drives one psql process, which is connected to the lent server."""
 
     def __init__(self, token: str) -> None:
         self._token = token
@@ -27,7 +27,7 @@ class Psql:
         )
 
     def send(self, text: str, echo: bool = True) -> str:
-        """Run one statement, and return what psql wrote to stderr. Exit if psql has."""
+        """Run one statement, and return what psql wrote to stderr. Exit if psql has exited."""
         assert self._process.stdin
         assert self._process.stderr
         if not echo:

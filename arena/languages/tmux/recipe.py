@@ -1,4 +1,4 @@
-"""How `init` loads a tmux configuration file."""
+"""This module tells `init` how to load a tmux configuration file."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""How `init` loads a tmuxp workspace."""
+"""This module tells `init` how to load a tmuxp workspace."""
 
 import os
 import re

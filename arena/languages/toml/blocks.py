@@ -1,4 +1,4 @@
-"""TOML, by Python's own parser."""
+"""This module checks TOML blocks with Python's own parser."""
 
 import re
 import tomllib

@@ -50,7 +50,10 @@ def _errors(texts: Sequence[str]) -> list[Rejected | None]:
 
 
 def _doubts(texts: Sequence[str]) -> list[Rejected | None]:
-    """Ask tree-sitter, which is quick, and too forgiving to be believed when it finds nothing."""
+    """Return an error for each text that tree-sitter cannot parse, and None for each other text.
+
+    tree-sitter is quick, but it is too forgiving to prove that a text is valid.
+    """
     has_errors = [parse(GRAMMAR, code.encode()).root_node.has_error for code in texts]
     return [Rejected("tree-sitter cannot parse it") if has_error else None for has_error in has_errors]
 

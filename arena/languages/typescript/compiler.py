@@ -1,4 +1,4 @@
-"""Type-check TypeScript blocks against the project's own package. JavaScript's runner runs them.
+"""This module type-checks TypeScript blocks against the project's package. JavaScript's runner runs them.
 
 Each block is a module that imports what it uses from the latest block that declared it, as it would find it
 when the page runs.
@@ -42,7 +42,7 @@ _NODE_MODULES = Regex(
     r"node:.*|(?:assert|buffer|child_process|crypto|events|fs|https?|net|os|path|process|readline|stream|timers"
     r"|url|util|worker_threads|zlib)(?:/\w+)?"
 )
-# A comment that says that its line is wrong on purpose.
+# This matches a comment which says that its line is wrong on purpose.
 _DELIBERATE = Regex(r"//.*(?:❌|🚫|✗|\b(?:errors?|throws?|fails?|invalid|wrong)\b|[a-z]Error\b)", re.I)
 
 # These are TypeScript's own codes. It has many more, which enforce a project's standards and not its API.
@@ -51,20 +51,20 @@ _WRONG_TYPE = {2322, 2344, 2345, 2348, 2349, 2351, 2559, 2739, 2740, 2741, 2769,
 _WRONG_COUNT = {2314, 2554, 2555, 2558, 2575, 2707}
 _UNKNOWN_NAME = {2304, 2503, 2552, 2580, 2581, 2582, 2591, 2592, 2593, 2867, 2868, 18004}
 _DECLARED_TWICE = {2300, 2451}
-"""A block often shows two ways to write one thing."""
+"""These errors do not fail a block, since a block often shows two ways to write one thing."""
 _UNKNOWN_MODULE = 2307
 _UNUSED = 6133
 _NOT_INSTALLED = 69
-"""The exit code of check.mjs if it finds no TypeScript."""
+"""check.mjs ends with this exit code if it finds no TypeScript."""
 _INHERITED = (ProblemKind.FREE_NAME, ProblemKind.NOISE)
 
 
 class _Provider(NamedTuple):
-    """The file that declares a name for later blocks."""
+    """A provider is the file that declares a name for later blocks."""
 
     path: Path
     kind: str
-    """It is "import", "declare" (which gives no value at run time), or else empty."""
+    """The kind is "import", "declare" (which gives no value at run time), or else empty."""
 
 
 class TypeScriptCompiler:
@@ -74,9 +74,9 @@ class TypeScriptCompiler:
         link_packages(workshop.worktree, workshop.directory, self._project)
         self._providers: dict[str, _Provider] = {}
         self._borrowed: dict[Unit, dict[int, tuple[str, _Provider | None]]] = {}
-        """For each unit, the name that each of its first lines imports, and where from."""
+        """For each unit, this maps each generated import line to its name and that name's provider."""
         self._placeholders: dict[Unit, list[str]] = {}
-        """For each unit, the names that it declares with no value."""
+        """This maps each unit to the names that it declares with no value."""
         self._preamble = workshop.directory / _PREAMBLE
         self._preamble.write_text(f"{workshop.preamble}\n{self._export(workshop.preamble, self._preamble)}\n")
         (workshop.directory / "unknown.ts").write_text("export declare const unknown: any\n")

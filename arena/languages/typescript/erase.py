@@ -1,4 +1,4 @@
-"""Turn TypeScript into JavaScript by erasing its types, so that every line stays where it was.
+"""This module turns TypeScript into JavaScript by erasing its types. Every line stays where it was.
 
 This works with any version of Node. As a program, it reads stdin and writes stdout.
 """
@@ -24,7 +24,7 @@ _TYPES = {
     *("accessibility_modifier", "asserts_annotation", "implements_clause", "override_modifier"),
     *("type_annotation", "type_arguments", "type_parameters", "type_predicate_annotation"),
 }
-# Keywords and marks that mean something to TypeScript alone, by the node that holds them.
+# This maps each type of node to the keywords and marks in it that only TypeScript understands.
 _MARKS = {
     "abstract_class_declaration": ("abstract",),
     "method_definition": ("?",),
@@ -160,7 +160,7 @@ def _is_type_entry(node: "Node", marks: set[str]) -> bool:
 
 
 def _translate_enum(enum: "Node") -> Iterator[Splice]:
-    """Turn an enum into a function that fills an object. A number's member is also found by its value."""
+    """Turn an enum into a function that fills an object. A numeric member can also be looked up by value."""
     name = text(enum.child_by_field_name("name"))
     body = enum.children[-1]
     line_breaks = "\n" * (body.start_point.row - enum.start_point.row)

@@ -1,4 +1,4 @@
-"""How `init` runs a TypeScript file."""
+"""This module tells `init` how to run a TypeScript file."""
 
 import posixpath
 
