@@ -1,4 +1,4 @@
-"""What traced commands did to files: the tracer's account, from which the engine makes a record's reads."""
+"""This module describes what traced commands did to files. The engine makes a record's reads from that."""
 
 from collections.abc import Collection, Mapping, Sequence
 from enum import IntEnum
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Access(IntEnum):
-    """How much the commands learnt of a path. Each level includes those before it."""
+    """An access level says how much the commands learnt of a path. Each level includes those before it."""
 
     ABSENT = 0
     TYPE = 1
@@ -16,35 +16,38 @@ class Access(IntEnum):
 
 
 class Program(NamedTuple):
-    """A program that was executed."""
+    """A program is a file that a traced command executed."""
 
     path: str
     real_path: str
     was_searched: bool
-    """Whether a search of PATH may have found it."""
+    """This is true if a search of PATH may have found the program."""
 
 
 class Accesses(NamedTuple):
-    """All paths are absolute. What the commands read of a path after they had replaced it is left out."""
+    """`Accesses` holds what some traced commands did to files.
+
+    All paths are absolute. What the commands read of a path after they had replaced it is left out.
+    """
 
     files: Mapping[str, Access] = MappingProxyType({})
     listings: frozenset[str] = frozenset()
-    """The directories whose entries were listed."""
+    """The commands listed the entries of these directories."""
     imports: Mapping[str, frozenset[str]] = MappingProxyType({})
-    """The directories that were listed only to import from them, each with the modules that were sought."""
+    """These directories were listed only to import from them. Each maps to the modules that were sought."""
     programs: frozenset[Program] = frozenset()
     incidental: frozenset[str] = frozenset()
     """These are the `files` that only a tool looked at, for its own purposes. Only sources count."""
     written: frozenset[str] = frozenset()
-    """What the commands made, changed or removed. A directory stands for all that is below it."""
+    """The commands made, changed or removed these paths. A directory stands for all that is below it."""
     made_earlier: frozenset[str] = frozenset()
-    """The same, for the prepare steps and the build that came before them."""
+    """The prepare steps and the build that came before the commands made, changed or removed these paths."""
     has_blind_spot: bool = False
-    """Whether files were read where the tracer could not see, so that any of the worktree's may count."""
+    """A blind spot means that files were read unseen by the tracer, so any file of the worktree may count."""
     is_incomplete: bool = False
-    """Whether some of the trace was lost, so that nothing may be stored."""
+    """An incomplete trace has lost some of its events, so nothing may be stored."""
     earliest: int | None = None
-    """When the first of these was made, in nanoseconds, if that was before the node's own work began."""
+    """This is the time of the first access, in nanoseconds, if that was before the node's work began."""
     inherited: "Accesses | None" = None
     """For a run in a forked process, these are the parent's accesses. All forks share one object."""
 

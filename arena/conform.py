@@ -1,4 +1,4 @@
-"""The conformance gate's Python interface, as docs/conformance.md describes it."""
+"""This module is the conformance gate's Python interface, which docs/conformance.md describes."""
 
 from arena.gates.conform.suites import run_suite
 

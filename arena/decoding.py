@@ -1,4 +1,4 @@
-"""Decode parsed TOML or JSON into attrs classes, and give the JSON Schema of what is accepted.
+"""This module decodes parsed TOML or JSON into attrs classes, and gives the JSON Schema of what it accepts.
 
 Nothing is coerced: "3" is no integer, and "ab" is no list. A class's annotations say what it takes: scalars,
 `Literal`, `StrEnum`, `tuple[X, ...]`, `dict[str, X]`, other classes, `X | None`, `Any`, and unions of classes
@@ -59,11 +59,11 @@ class Decoder:
     """A decoder wraps a cattrs converter. It refuses what cattrs would coerce, and collects every mistake."""
 
     scalars: Mapping[Any, Callable[[Any], object]]
-    """The function that checks and converts a value of each simple type. It raises Mismatch."""
+    """Each simple type maps to a function that checks and converts a value, or raises Mismatch."""
     mapping: str
-    """The format's name for a mapping, such as "a table" or "an object"."""
+    """Messages call a mapping by this name, such as "a table" or "an object"."""
     closed: bool = False
-    """Whether an unknown key is a mistake."""
+    """A closed decoder treats an unknown key as a mistake."""
     fields: Callable[[type], Mapping[str, Any]] = attrs.fields_dict
 
     def decode(self, value: object, kind: Any) -> Any:
@@ -208,7 +208,7 @@ class Schemas:
     """This class makes the JSON Schema of any type that a `Decoder` accepts."""
 
     scalars: Mapping[Any, Schema]
-    """The schema of each simple type. NoneType is among them only if the format has a null."""
+    """Each simple type maps to its schema. NoneType is among them only if the format has a null."""
     of_class: Callable[[type], Schema]
     """This gives a class's schema, which is usually `self.object(cls)` with more rules, or a reference."""
     fields: Callable[[type], Mapping[str, Any]] = attrs.fields_dict

@@ -1,4 +1,7 @@
-"""Read and write state so that a kill -9, a full disk or a second arena never leaves half a file in use."""
+"""This module reads and writes state files safely.
+
+A kill -9, a full disk or a second arena process never leaves half a file in use.
+"""
 
 import contextlib
 import fcntl

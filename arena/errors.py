@@ -1,4 +1,4 @@
-"""Define the error that bad input raises, and the wording that such errors share."""
+"""This module defines the error that bad input raises, and the wording that such errors share."""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""Read the explanations of codes and topics from docstrings, for `arena explain` and the generated reference.
+"""This module reads the explanations of codes and topics, for `arena explain` and the generated reference.
 
 A code is explained by its docstring in `arena.codes`. A topic is explained by the module that implements it:
 its text is the end of that module's docstring, from the paragraph that `_TOPIC_OPENING` matches.

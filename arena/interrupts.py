@@ -27,7 +27,7 @@ def interruptible() -> Iterator[None]:
     earlier = {number: signal.getsignal(number) for number in (*_STOP_SIGNALS, _REMINDER)}
     try:
         for number in earlier:
-            # A shell starts a background job with SIGINT ignored, so that Ctrl-C passes it by.
+            # A shell starts a background job with SIGINT ignored, so that Ctrl-C does not stop the job.
             if number != signal.SIGINT or earlier[number] != signal.SIG_IGN:
                 signal.signal(number, handler)
         with _reminders():
@@ -58,7 +58,7 @@ def leaving_signals_to_main_thread() -> Iterator[None]:
 
 
 class _Handler:
-    """From the first stop signal on, this handler raises KeyboardInterrupt whenever none is on its way."""
+    """After a stop signal, this handler raises KeyboardInterrupt unless one is already being handled."""
 
     was_asked_to_stop = False
 

@@ -1,7 +1,7 @@
-"""The declaration that each folder of `arena/languages/` makes, and the look-ups over those declarations.
+"""This module defines the declaration that each language makes, and looks those declarations up.
 
-A declaration is plain data, because every run imports all of them. It refers to the code that checks, runs
-and traces the language by name, and that code is imported only when it is needed.
+Each directory of `arena/languages/` holds one declaration. It is plain data, because every run imports all of
+them. It only names the code that checks, runs and traces the language, which is imported when it is needed.
 """
 
 import pkgutil
@@ -13,66 +13,71 @@ from typing import Any, Literal, NamedTuple
 from arena.plugins import cached, discover
 
 Reference = str
-"""The name of an object that is imported on demand, as "package.module:NAME". Empty means none."""
+"""A reference names an object to import on demand, as "package.module:NAME". An empty one names nothing."""
 
 
 class Prompts(NamedTuple):
-    """How a page shows an interactive session, in which input and output alternate."""
+    """`Prompts` says how a page shows an interactive session, in which input and output alternate."""
 
     labels: tuple[str, ...]
-    """The fence labels that mean such a session."""
+    """These fence labels mark a block as such a session."""
     start: str
-    """A regular expression for the start of a session in a block that has no such label."""
+    """This regular expression matches the start of a session in a block that has no such label."""
     kind: Literal["session", "transcript"] = "session"
     labelled_start: str = "(?!)"
-    """Like `start`, for prompts that other programs have too. The block's label must name the language."""
+    """This is like `start`, for prompts that other programs have too. The label must name the language."""
 
 
 class Language(NamedTuple):
-    """One language. It offers only the parts that make sense for it."""
+    """A `Language` declares one language. It sets only the fields that make sense for that language."""
 
     name: str
-    """The name that configuration and reports use."""
+    """Configuration and reports use this name."""
     title: str
-    """The name that messages use."""
+    """Messages call the language by this title."""
     aliases: tuple[str, ...] = ()
-    """The other fence labels for it."""
+    """These fence labels also mean the language."""
     suffixes: tuple[str, ...] = ()
     interpreters: str = "(?!)"
-    """A regular expression for the program in the `#!` line of its scripts."""
+    """This regular expression matches the program in the `#!` line of the language's scripts."""
     comment: str = "#"
-    """A regular expression for what starts a line comment."""
+    """This regular expression matches the start of a line comment."""
     is_data: bool = False
-    """Whether its text is configuration, which is read and never executed."""
+    """A data language holds configuration, which is read and never executed."""
     starts_programs: bool = False
-    """Whether its blocks are command lines, which may start only what a page's `programs` lists."""
+    """If this is true, blocks are command lines, which may start only what a page's `programs` lists."""
     prompts: Prompts | None = None
     manifests: tuple[str, ...] = ()
-    """Globs for the names of the files that describe a package in this language."""
+    """These globs match the names of the files that describe a package in this language."""
     library_files: str = ""
-    """A glob of the files that a page's run depends on, though no traced process may read them: the arena
-    reads them itself, or the library has been built from them before."""
+    """This glob matches files that a page's run depends on, though no traced process may read them.
+
+    Either the arena reads them itself, or the library has been built from them before.
+    """
     tools: tuple[str, ...] = ()
-    """The programs without which its blocks cannot be checked or run."""
+    """The language's blocks cannot be checked or run without these programs."""
     services: tuple[str, ...] = ()
-    """If its blocks are sent to a server, the kinds of service of which one must be lent."""
+    """If the language's blocks are sent to a server, a service of one of these kinds must be lent."""
     version_argument: str = "--version"
-    """What makes each of its `tools` print its version."""
+    """This argument makes each of the `tools` print its version."""
 
     environment: Reference = ""
-    """The environment variables that its toolchain needs."""
+    """This names the `arena.toolchain.Toolchain`, which lists the environment variables for the tools."""
     blocks: Reference = ""
-    """Its `arena.run.page.protocol.BlockSupport`: a parser, and the session in which its blocks run."""
+    """This names the `arena.run.page.protocol.BlockSupport`: a parser, and the session that runs blocks."""
     compiler: Reference = ""
-    """Its `arena.run.compiling.model.Compiler`, which checks blocks against the library and builds them."""
+    """This names the `arena.run.compiling.model.Compiler`.
+
+    The compiler checks blocks against the library, and builds them.
+    """
     advice: Reference = ""
-    """Its `arena.run.page.advice.Advice`, which words the cure for a missing name or module."""
+    """This names the `arena.run.page.advice.Advice`, which says how to supply a missing name or module."""
     probe: Reference = ""
-    """Its `arena.run.tracing.lines.Probe`, which sees the lines of a file run."""
+    """This names the `arena.run.tracing.lines.Probe`, which reports the lines of a file that ran."""
     habits: Reference = ""
-    """Its `arena.run.tracing.habits.Habits`, which say what a trace of its tools means."""
+    """This names the `arena.run.tracing.habits.Habits`, which say what a trace of the tools means."""
     recipes: Reference = ""
-    """Its `arena.languages.common.recipe.Recipes`, from which `init` and `tailor` write targets."""
+    """This names the `arena.languages.common.recipe.Recipes`. `init` and `tailor` write targets from them."""
 
 
 @cached
@@ -89,7 +94,10 @@ def all_languages() -> Mapping[str, Language]:
 
 
 def nearest_manifest(language: Language, root: Path, page: Path) -> Path | None:
-    """Return the manifest beside `page` or above it, within `root`. For a page elsewhere, it is in `root`."""
+    """Return the nearest manifest beside `page` or above it, within `root`.
+
+    For a page outside `root`, only `root` itself is searched.
+    """
     depth = len(page.parts) - len(root.parts) if page.parts[: len(root.parts)] == root.parts else 0
     directories = page.parents[:depth]
     for directory in directories or [root]:

@@ -1,6 +1,7 @@
-"""Lend private servers to an example, and judge the proof that the example used them.
+"""This module is the Python interface that lends private servers to an example, and judges their use.
 
-`lend` does all of it for one `Example`. `lent_server` gives a bare tmux `Loan` to a gate with its own rules.
+`lend` runs one `Example`, and checks the proof that it used its servers. `lent_server` gives a bare tmux
+`Loan` to a gate with its own rules.
 
 Explained as `python-api`: How to lend a server from Python.
 

@@ -1,4 +1,4 @@
-"""Remember what was worked out from some files for as long as their stat says that they have not changed.
+"""This module caches values that were computed from files, until the stat of one of those files changes.
 
 The signature holds the ctime, which no program can set back, so an edit that keeps size and mtime is seen.
 """
@@ -18,7 +18,7 @@ ABSENT = "absent"
 
 
 def signature(path: str | Path) -> str:
-    """What changes whenever the file or folder, or the target of the link, does."""
+    """Return a string that changes whenever the file or directory does. Symlinks are followed."""
     try:
         found = os.stat(path)
     except OSError:
@@ -33,17 +33,17 @@ def stat_signature(stat: os.stat_result) -> str:
 
 
 def changed_at(signed: str) -> int:
-    """The ctime in the signature of a file that exists."""
+    """Return the ctime in the signature of a file that exists."""
     return int(signed.partition(" ")[0])
 
 
 def is_settled(signed: str, now: int) -> bool:
-    """False while a second edit could still land on the same tick of the file system's clock."""
+    """Return False while a second edit could still land on the same tick of the file system's clock."""
     return signed == ABSENT or is_old_enough(changed_at(signed), now)
 
 
 class Memo:
-    """JSON values by name, kept in one file. Another `edition`, such as new code, starts it afresh."""
+    """A memo keeps JSON values by name in one file. It starts empty if `edition` differs, as for new code."""
 
     def __init__(self, path: Path, edition: str = "") -> None:
         self._path = path
@@ -63,18 +63,20 @@ class Memo:
 
     @property
     def is_changed(self) -> bool:
-        """Whether it or a sibling has anything to save."""
+        """A memo is changed if it or one of its siblings has anything to save."""
         return self._is_changed or any(sibling.is_changed for sibling in list(self._siblings.values()))
 
     def get(self, name: str) -> Any:
-        """The value, or None if there is none or a file behind it has changed."""
+        """Return the value, or None if there is none or a file that it came from has changed."""
         match self._entries.get(name):
             case [dict(files), value] if all(signature(path) == signed for path, signed in files.items()):
                 return value
         return None
 
     def put(self, name: str, value: object, files: Mapping[str, str], *, most: int = 0) -> None:
-        """`files` maps each path that `value` came from to its signature from before it was read.
+        """Remember `value`, unless one of `files` changed so recently that another edit could go unseen.
+
+        `files` maps each path that `value` came from to its signature from before it was read.
 
         With `most`, the oldest entries are dropped until only that many are left.
         """
@@ -86,7 +88,7 @@ class Memo:
             self._is_changed = True
 
     def get_signed(self, name: str, signed: str) -> Any:
-        """As `get`, for a value from one file whose signature the caller has at hand."""
+        """Return the value that `put_signed` stored, if its file's signature was `signed`, or else None."""
         entry = self._entries.get(name)
         return entry[1] if type(entry) is list and len(entry) == 2 and entry[0] == signed else None
 
@@ -96,7 +98,10 @@ class Memo:
             self._is_changed = True
 
     def save(self) -> None:
-        """Only a run saves: a query writes nothing. A memo that cannot be saved costs only time."""
+        """Write this memo and its siblings to disk. Only a run calls this, since a query writes nothing.
+
+        A failure to write is ignored, because it costs only time.
+        """
         for sibling in list(self._siblings.values()):
             sibling.save()
         if self._is_changed:

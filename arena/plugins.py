@@ -1,4 +1,4 @@
-"""Find the modules of a package that implement its protocol, so that adding one takes no list."""
+"""This module finds the plugins in a package, so that a new plugin needs no entry in a list."""
 
 import functools
 import importlib
@@ -11,7 +11,7 @@ _CACHES: list[Any] = []
 
 
 def cached(function: F) -> F:
-    """`functools.cache`, for what follows from the set of plugins."""
+    """Cache a function whose result depends on the set of plugins, so that `forget` can clear the cache."""
     _CACHES.append(wrapper := functools.cache(function))
     return cast(F, wrapper)
 

@@ -1,4 +1,4 @@
-"""The race gate's Python interface, as docs/races.md describes it."""
+"""This module is the race gate's Python interface, which docs/races.md describes."""
 
 from arena.gates.races import LANES, missing_programs, run_target
 

@@ -1,4 +1,4 @@
-"""Records all that a run of the arena looks at, so that `arena.replay` can repeat its report.
+"""This module records all that a run of the arena looks at, so that `arena.replay` can repeat its report.
 
 Python's audit events tell of each file that is opened and each directory that is listed. It has none for a
 stat, so the recorder wraps those functions. It gives up when a file changes under the run. It also gives up
@@ -39,7 +39,7 @@ _STOPPING_EVENTS = frozenset(
 )
 _LISTING_EVENTS = ("os.listdir", "os.scandir")
 _EVENTS = frozenset({"open", *_LISTING_EVENTS, *_STOPPING_EVENTS})
-# A run's outcome does not depend on these: they only save time, or are what it writes.
+# A run's outcome does not depend on these paths. They only save time, or hold the run's own output.
 _IGNORED = (
     "/__pycache__/",
     "/.arena/memo/",
@@ -48,7 +48,7 @@ _IGNORED = (
     "/.arena/logs/",
     f"/{REPORT}",
 )
-# A run makes these itself, so their last state counts.
+# A run changes these paths itself, so their last state is recorded instead of their first.
 _OWN_DIRECTORIES = (f"/{STATE}/cache/", f"/{STATE}/stamps/")
 _OWN_FILES = (f"/{STATE}", f"/{STATE}/.gitignore", f"/{STATE}/cache", f"/{STATE}/stamps")
 _STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
@@ -58,9 +58,10 @@ _UNSTEADY = -1
 # These bound the memory and the time that recording may take.
 _MOST_PASSING_PATHS = 50_000
 _LARGEST_DIGESTED_FILE = 2**20
-# Later versions keep a table of every object, which takes more memory than the recording itself.
+# Later versions of marshal keep a table of every object, which takes more memory than the recording itself.
 _MARSHAL_VERSION = 2
-# Whole runs mark the records that they use, so that pruning keeps those.
+# A replay expires after this many seconds, because only a full run marks its records as used. Pruning keeps
+# the marked ones.
 _LONGEST_REPLAY = 12 * 3600
 
 _active: "Recorder | None" = None
@@ -88,14 +89,17 @@ def is_recording() -> bool:
 
 
 def note_version(answer: ToolAnswer) -> None:
-    """Tell the recorder what a tool said of itself, so that a replay asks it again."""
+    """Tell the recorder which version a tool reported, so that a replay asks the tool again."""
     if _active:
         _active.versions.append(answer)
 
 
 @contextlib.contextmanager
 def accounted_for(*, all_threads: bool = False) -> Iterator[None]:
-    """Let the code in here start programs. The caller vouches that recorded answers decide what they do."""
+    """Let the `with` block start programs without stopping the recording.
+
+    The caller guarantees that recorded answers decide what those programs do.
+    """
     recorder = _active
     if recorder is None:
         yield
@@ -110,7 +114,7 @@ def accounted_for(*, all_threads: bool = False) -> Iterator[None]:
 
 @contextlib.contextmanager
 def rehearsing(root: Path) -> Iterator[None]:
-    """Keep what is printed in here for a replay, in place of what the run printed, and show none of it."""
+    """Record what the `with` block prints in place of the run's own output, and show none of it."""
     recorder = _active or Recorder()
     recorder.settle(root)
     recorder.output.clear()
@@ -122,14 +126,14 @@ def rehearsing(root: Path) -> Iterator[None]:
 
 
 class Offer(NamedTuple):
-    """This is the outcome of a green run that had nothing to do."""
+    """An offer holds the outcome of a green run that had nothing to do, for a replay to repeat."""
 
     root: Path
     report: str
     """This is the text of report.json."""
     seconds: float
     expires: float
-    """When the first of its passes will be too old, in seconds since the epoch."""
+    """The first of the run's passes becomes too old at this time, in seconds since the epoch."""
 
 
 def offer_for_replay(offer: Offer) -> None:
@@ -139,7 +143,7 @@ def offer_for_replay(offer: Offer) -> None:
 
 @contextlib.contextmanager
 def recording(identity: bytes, file: str) -> Iterator[None]:
-    """Record the run inside this, and save it to `file` if it is offered."""
+    """Record the run in the `with` block, and save it to `file` if the run calls `offer_for_replay`."""
     global _active
     # GitHub's annotations and summary are not part of a recording.
     if os.environ.get("GITHUB_ACTIONS") == "true":
@@ -161,7 +165,7 @@ def recording(identity: bytes, file: str) -> Iterator[None]:
 
 
 class _Tee:
-    """A stream that also keeps what is written to it."""
+    """A tee wraps a stream, and keeps a copy of what is written to it."""
 
     def __init__(
         self, stream: TextIO, descriptor: int, output: list[tuple[int, str]], *, is_muted: bool = False
@@ -203,12 +207,12 @@ class Recorder:
         self.versions: list[ToolAnswer] = []
         self.output: list[tuple[int, str]] = []
         self.workers: list[int | None] = []
-        """The threads whose work is accounted for. None stands for all of them."""
+        """These threads are inside `accounted_for`. None stands for all threads."""
         self._looks = _Looks()
         self._passing = _Looks()
-        """What only such work has looked at. Most of it is temporary."""
+        """Only code inside `accounted_for` has looked at these paths. Most of them are temporary."""
         self._contents: dict[str, bytes] = {}
-        """The digests of files that are so new that a second edit might leave their stat as it is."""
+        """These are the digests of files so new that a second edit might leave their stat unchanged."""
         self._is_busy = threading.local()
         self._stat = os.stat
         self._originals = {name: getattr(os, name) for name in ("stat", "lstat", "access", "readlink")}
@@ -229,7 +233,7 @@ class Recorder:
         sys.addaudithook(self._on_event)
         sys.stdout = sys.stdout and _Tee(sys.stdout, 1, self.output)
         sys.stderr = sys.stderr and _Tee(sys.stderr, 2, self.output)
-        # Python looked at these before the recorder was there.
+        # Python looked at these paths before the recorder started.
         self._look(sys.executable)
         for directory in sys.path:
             self.note_listing(directory or ".")
@@ -255,7 +259,11 @@ class Recorder:
         listings[path] = (signature, self._digest(digest_entries, path) if needs_entries else b"")
 
     def settle(self, root: Path) -> None:
-        """Record what accounted work looked at, where that is still so. A later step may have reused it."""
+        """Record the paths that code inside `accounted_for` looked at, if they are unchanged.
+
+        A later step may have reused what that code saw. If a path of the project outside `.arena/` has
+        changed, the recording stops.
+        """
         passing = self._passing
         self._passing = _Looks()
         changed = []
@@ -279,7 +287,10 @@ class Recorder:
                 self.stop()
 
     def follow_links(self) -> None:
-        """Record where the links in listed directories lead, which an entry tells without a recorded call."""
+        """Record the targets of the symlinks in listed directories.
+
+        A directory entry follows a symlink without making any call that the recorder sees.
+        """
         for directory, (_, digest) in list(self._looks.listings.items()):
             if not digest:
                 continue
@@ -312,7 +323,7 @@ class Recorder:
         return bool(workers) and (None in workers or threading.get_ident() in workers)
 
     def _digest(self, function: Callable[[str], bytes], path: str) -> bytes:
-        """Return a digest, or one that matches nothing. Taking it is no look of the run's."""
+        """Return `function(path)`, or on an OSError a digest that matches nothing. No read is recorded."""
         self._is_busy.value = True
         try:
             return function(path)

@@ -8,7 +8,7 @@ import stat
 def remove_tree(path: str | os.PathLike[str]) -> None:
     """Remove whatever is at `path`, if anything. A link is removed and never followed. Raises OSError.
 
-    Unlike `shutil.rmtree`, this removes folders that are read-only (Go's module cache) or unreadable.
+    Unlike `shutil.rmtree`, this removes directories that are read-only (Go's module cache) or unreadable.
     """
     if os.path.islink(path) or not os.path.isdir(path):
         with contextlib.suppress(FileNotFoundError):

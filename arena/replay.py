@@ -1,4 +1,4 @@
-"""Repeats the report of the last green run, if nothing that the run looked at has changed.
+"""This module repeats the report of the last green run, if nothing that the run looked at has changed.
 
 `arena.recorder` writes the recording. This module runs before the rest of the arena is imported, so it uses
 only what Python has loaded at its start, and hashlib.
@@ -30,9 +30,13 @@ SECONDS = "\0seconds\0"
 """In a recording, this stands where the time that the run took is shown."""
 
 FileState = int | tuple[int, ...]
-"""An errno, or the parts of a stat that matter."""
+"""A file's state is the parts of its stat that matter, or the errno if the stat failed."""
 ToolAnswer = tuple[str, str, dict[str, str], list[str], str]
-"""A program, its directory, its added variables, the names of those that it inherited, and its answer."""
+"""A tool's answer records how the tool was asked for its version, and what it said.
+
+The items are the program, its working directory, the environment variables that were added, the names of
+those that it inherited, and the answer.
+"""
 
 
 def identify_run(arguments: list[str]) -> bytes:
@@ -46,7 +50,10 @@ def identify_run(arguments: list[str]) -> bytes:
 
 
 def state_of(found: os.stat_result) -> tuple[int, ...]:
-    """Return what matters of a stat. A directory's times change with its entries, which count by name."""
+    """Return the parts of a stat that matter.
+
+    A directory's times are left out. They change with its entries, which are compared by name.
+    """
     if stat.S_ISDIR(found.st_mode):
         return (found.st_mode, found.st_uid, found.st_gid)
     return signature_of(found)
@@ -74,7 +81,7 @@ def digest_content(path: str) -> bytes:
 
 
 def replay(identity: bytes, versions_hold: Callable[[list[ToolAnswer]], bool], recording: str) -> bool:
-    """Write the report and the output of the recorded run, and return True, if that recording holds."""
+    """Write the recorded run's report and output, and return True, if the recording is still valid."""
     root = _find_root(recording)
     if root is None:
         return False
@@ -88,7 +95,7 @@ def replay(identity: bytes, versions_hold: Callable[[list[ToolAnswer]], bool], r
         seconds = (time.time_ns() - LOADED_AT) / 10**9
         _write_report(os.path.join(root, REPORT), report.replace(SECONDS, f"{seconds:.3f}"))
     except (OSError, EOFError, ValueError, TypeError):
-        return False  # A whole run says what is wrong, if anything is.
+        return False  # The full run that follows reports any real problem.
     for descriptor, text in output:
         stream = sys.stdout if descriptor == 1 else sys.stderr
         stream.buffer.write(

@@ -1,4 +1,4 @@
-"""Define the result that every node, lend and gate returns, and the findings that it holds."""
+"""This module defines the result that every node, lend and gate returns, and the findings that it holds."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -33,11 +33,11 @@ class Lack:
     """A lack names something that a block needed and did not find, so that it raised."""
 
     kind: str
-    """It is "name", "module", "table" or "file"."""
+    """The kind is "name", "module", "table" or "file"."""
     name: str
     language: str
     provider: str = ""
-    """The `page:line` of the block that would have made it, if one failed or was left out."""
+    """If a block that failed or was left out would have made the missing thing, this is its `page:line`."""
 
 
 @attrs.frozen(kw_only=True)
@@ -45,21 +45,21 @@ class Symptom:
     """A symptom says which statement of a block failed, and how."""
 
     failure: str
-    """The exception's type, the exit status, or a word such as "mismatch"."""
+    """The failure is the exception's type, the exit code, or a word such as "mismatch"."""
     block_line: int
-    """The statement's line, counted from 1 within the block."""
+    """The statement is at this line, counted from 1 within the block."""
     statement: str
     printed: str = ""
-    """For a mismatch, a digest of the printed text."""
+    """For a mismatch, this is a digest of the printed text."""
     is_likely_bug: bool = False
-    """Whether it is a syntax error, an unknown member or stale output."""
+    """A likely bug is a syntax error, an unknown member or stale output."""
     can_update: bool = False
-    """Whether `--update` has new text to try."""
+    """This is true if `--update` has new text to try."""
     lack: Lack | None = None
     follows_error: bool = False
-    """Whether an earlier statement of the block raised."""
+    """This is true if an earlier statement of the block raised."""
     released_contents: tuple[str, ...] = ()
-    """The digests by which release 0.1 may have listed the block: it paired fewer fences as output."""
+    """Release 0.1 may have listed the block under these digests, since it paired fewer fences as output."""
 
 
 @attrs.frozen(kw_only=True)
@@ -68,24 +68,27 @@ class Finding:
 
     severity: Severity
     code: Code | None = None
-    """Only a note may lack one."""
+    """Only a note may lack a code."""
     message: str
-    """One line, without the place."""
+    """The message is one line, and does not include the place."""
     page: str = ""
-    """The page or other file where it is, relative to the project root."""
+    """The finding is in this page or other file. The path is relative to the project root."""
     line: int = 0
     """Lines count from 1, and 0 means the whole file."""
     diff: str = ""
-    """A unified diff, a traceback or other lines that show it."""
+    """A unified diff, a traceback or other lines here show what was found."""
     content: str = ""
-    """The finding's subject, such as a block's text. It is the same on any machine, and if lines move.
+    """The content is the finding's subject, such as a block's text.
 
-    `arena accept` knows a finding by its code, its page and this. An error without it cannot be accepted.
+    It is the same on any machine, and if lines move.
+
+    `arena accept` knows a finding by its code, its page and its content. An error without content cannot be
+    accepted.
     """
     accepted: bool = False
-    """Whether targets/accepted.toml lists it. The engine sets this."""
+    """The engine sets this if targets/accepted.toml lists the finding."""
     symptom: Symptom | None = None
-    """Only the failure of a block has one. It is judged anew in each run, and no record holds it."""
+    """Only the failure of a block has a symptom. It is judged anew in each run, and no record holds it."""
 
     def __str__(self) -> str:
         place = f"{self.page}:{self.line}" if self.line else self.page
@@ -121,19 +124,19 @@ class BlockResult:
     """A block result holds what a check learnt about the code block at one line of a page."""
 
     page: str
-    """The page's path, relative to the project root."""
+    """The page's path is relative to the project root."""
     line: int
     language: str = ""
     status: BlockStatus
     path: str = ""
-    """The file that a quote shows, relative to the project root."""
+    """For a quote, this is the file that it shows, relative to the project root."""
     reason: str = ""
     executed: tuple[int, ...] = ()
-    """The lines of `path` that the block shows and that ran."""
+    """The block shows these lines of `path`, and they ran."""
     missed: tuple[int, ...] = ()
-    """The lines of `path` that the block shows and that could have run, but did not."""
+    """The block shows these lines of `path`, and they could have run but did not."""
     observations: tuple[Any, ...] = attrs.field(default=(), eq=False, repr=False)
-    """The `arena.judge.observations` that led to the status. They are neither stored here nor reported."""
+    """These `arena.judge.observations` led to the status. They are neither stored here nor reported."""
 
 
 @attrs.frozen
@@ -143,27 +146,30 @@ class Result:
     status: Status
     code: Code | None = None
     reason: str = ""
-    """The reason for the status, on one line."""
+    """The reason explains the status in one line."""
     seconds: float = 0.0
     cached: bool = False
     output: str = ""
-    """What the commands printed, or a diff."""
+    """The output is what the commands printed, or a diff."""
     commands: tuple[str, ...] = ()
-    """What the lent servers saw."""
+    """The lent servers received these commands."""
     panes: Mapping[str, str] = attrs.field(factory=dict)
-    """Screens that a service captured, by name."""
+    """A service captured these screens. Each is stored under its name."""
     facts: Mapping[str, Any] = attrs.field(factory=dict)
-    """JSON that a kind or a service adds to the node's entry in the report."""
+    """Facts are JSON values that a kind or a service adds to the node's entry in the report."""
     findings: tuple[Finding, ...] = ()
     blocks: tuple[BlockResult, ...] = ()
     observed: Mapping[str, Any] = attrs.field(factory=dict)
-    """JSON for the nodes that judge this one, such as the lines that ran. It is stored, and not reported."""
+    """These JSON values, such as the lines that ran, are for the nodes that judge this result.
+
+    They are stored, and not reported.
+    """
     reads: Accesses | None = None
-    """The file accesses of its commands, or None if they were not traced."""
+    """These are the file accesses of the node's commands. None means that they were not traced."""
 
     @property
     def good(self) -> bool:
-        """Whether what depends on it may go on: it passed, or what it found is known."""
+        """A result is good if it passed or its failures are known. The nodes that depend on it may go on."""
         return self.status is Status.PASSED or self.status is Status.KNOWN
 
     @property

@@ -1,4 +1,4 @@
-"""The collector's settings for a command, which builds many objects and drops few."""
+"""This module tunes the garbage collector for a command, which builds many objects and drops few."""
 
 import atexit
 import gc

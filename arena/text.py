@@ -1,4 +1,4 @@
-"""Provide the wording that messages share, and make other programs' text safe to show."""
+"""This module provides the wording that messages share, and makes other programs' text safe to show."""
 
 import hashlib
 import os

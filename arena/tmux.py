@@ -1,4 +1,4 @@
-"""Exact tmux targets, which never resolve to a neighbour. These work on any `libtmux.Server`.
+"""This module resolves tmux targets exactly, never to a similar name. It works on any `libtmux.Server`.
 
 Explained as `tmux-targets`: How `expect` and `arena.tmux` name a session, window or pane.
 

@@ -1,4 +1,4 @@
-"""What a language's programs need from the environment. Each language declares its own `Toolchain`."""
+"""This module describes the environment that a language's programs need. Each language has a `Toolchain`."""
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -12,30 +12,36 @@ _NONE: Mapping[str, str] = MappingProxyType({})
 
 
 class Toolchain(NamedTuple):
-    """A name in one of the tuples of variables may be a glob."""
+    """A toolchain lists the environment variables and files that one language's programs need.
+
+    A name in one of the tuples of variables may be a glob.
+    """
 
     locations: tuple[str, ...] = ()
-    """Variables that find the toolchain or pick its version. They are passed on, and the version is keyed."""
+    """These variables find the toolchain or pick its version.
+
+    They are passed on to commands, and the version is part of the cache key.
+    """
     defaults: Mapping[str, str] = _NONE
-    """Locations that a private HOME would hide. Each starts with `~`, `{data}`, `{config}` or `{cache}`."""
+    """A private HOME would hide these locations. Each starts with `~`, `{data}`, `{config}` or `{cache}`."""
     home_files: tuple[str, ...] = ()
-    """Files that it finds only in HOME. A private HOME gets a copy of each."""
+    """The toolchain finds these files only in HOME. A private HOME gets a copy of each."""
     fixed: Mapping[str, str] = _NONE
-    """Variables that make it behave the same on every run."""
+    """These variables make the toolchain behave the same on every run."""
     caches: Mapping[str, str] = _NONE
-    """Variables that move its caches, each with the name of a folder that outlasts the run."""
+    """These variables move the toolchain's caches. Each maps to a directory name that outlasts the run."""
     outputs: Mapping[str, str] = _NONE
-    """The same for its products. They are moved only where the working directory is read-only."""
+    """These variables move its products as `caches` does, but only if the working directory is read-only."""
     startup: Mapping[str, str] = _NONE
-    """Search paths, each with a folder of the arena's to put first in it."""
+    """Each of these search path variables maps to a directory of the arena's, which is put first in it."""
     build_settings: tuple[str, ...] = ()
-    """Variables that a build gets and that do not change its product, such as a registry's address."""
+    """A build gets these variables, such as a registry's address. They do not change its product."""
     build_inputs: tuple[str, ...] = ()
-    """Variables that a build gets and that may change its product, so that they are keyed."""
+    """A build gets these variables too. They may change its product, so they are part of the cache key."""
     find_stale_files: Callable[[Path], Iterable[Path]] | None = None
-    """Yields the cached files below a folder that it would trust, though their sources have changed."""
+    """This yields the cached files below a directory that the toolchain trusts though they are stale."""
     ignore_stale_files: Mapping[str, str] = _NONE
-    """Variables that make it ignore such files, for where they cannot be hidden."""
+    """These variables make the toolchain ignore stale files. They are for when the files cannot be hidden."""
 
 
 @cached

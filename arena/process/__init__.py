@@ -1,7 +1,7 @@
-"""Run commands so that nothing outlives them.
+"""This package runs commands so that no process outlives them.
 
 `run` runs one command with a deadline and bounded output. A `Keeper` owns several processes and their private
-folders, and ends them all when it is closed or when this process dies.
+directories, and removes them all when it is closed or when this process dies.
 """
 
 from arena.process.keeper import (

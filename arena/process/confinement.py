@@ -1,4 +1,4 @@
-"""Define the hooks through which a sandbox restricts a keeper's processes. This code runs in the keeper."""
+"""This module defines the hooks by which a sandbox restricts a keeper's processes. It runs in the keeper."""
 
 import contextlib
 import os
@@ -9,15 +9,15 @@ class Confinement:
     """This base class restricts nothing. A sandbox has its keeper load a subclass, with `Keeper.confine`."""
 
     init_pid = 0
-    """A process of the confinement's own, which lives until the keeper stops."""
+    """If the confinement has a process of its own, this is its pid. It lives until the keeper stops."""
     requests: Sequence[int] = ()
-    """File descriptors that become readable when `serve` has work to do."""
+    """These file descriptors become readable when `serve` has work to do."""
 
     def serve(self, fd: int) -> None:
         """Answer one request of a confined process, on one of `requests`."""
 
     def add_folder(self, path: str) -> None:
-        """Let the processes write in a folder that the keeper has just made."""
+        """Let the processes write in a directory that the keeper has just made."""
 
     @contextlib.contextmanager
     def spawning(self, as_nobody: bool) -> Iterator[Callable[[], None] | None]:

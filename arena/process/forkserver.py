@@ -2,7 +2,7 @@
 
 A keeper is a subreaper in its own session, so every process that it starts stays below it, however that
 process detaches. When its channel closes, as it does after kill -9 of the supervisor too, it kills them all,
-and only then removes its folders: a surviving tmux client would fall back to the user's own server.
+and only then removes its directories: a surviving tmux client would fall back to the user's own server.
 
 This file runs as a script under `python -I -S`, so it can import no third-party package. The first lend
 waits for it to start, so it avoids the slow modules of the standard library too, such as `typing` and `re`.
@@ -42,7 +42,8 @@ from arena.removal import remove_tree  # noqa: E402
 
 _SECONDS_BETWEEN_SIZE_CHECKS = 0.25
 _PR_SET_CHILD_SUBREAPER = 36
-# With a handler here, they are at their defaults in a child, even if the arena was started ignoring them.
+# The keeper handles these signals, so a child gets their default actions even if the arena was started with
+# them ignored.
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 _HEADER_BYTES = 4
 
@@ -83,7 +84,7 @@ class _KeeperProcess:
     def __init__(self, channel: socket.socket) -> None:
         self.channel = channel
         self.exit_pipes: dict[int, int] = {}
-        """The pipe on which each unreaped child's exit code is to be written, by pid."""
+        """Each unreaped child's pid maps to the pipe on which its exit code is to be written."""
         self.groups: set[int] = set()
         self.folders: list[tuple[str, os.stat_result]] = []
         self.departed_names: collections.Counter[str] = collections.Counter()
@@ -114,7 +115,7 @@ class _KeeperProcess:
                 with contextlib.suppress(OSError):
                     if os.path.samestat(os.lstat(path), status_when_made):
                         remove_tree(path)
-            # The supervisor waits for this, and need not wait for a whole Python to be taken down.
+            # The supervisor waits for the channel to close, and so need not wait for Python to shut down.
             self.channel.close()
 
     def handle_next_event(self) -> None:
@@ -137,7 +138,7 @@ class _KeeperProcess:
         if confinement.exceeds([path for path, _ in self.folders], self.folder_limit):
             self.overflowed = True
             self.sweep([])
-        # Folders of many files are measured less often, so that this takes a twentieth of the time at most.
+        # Large directories are measured less often, so that this takes a twentieth of the time at most.
         self.next_size_check = started + max(_SECONDS_BETWEEN_SIZE_CHECKS, 20 * (time.monotonic() - started))
 
     def answer_request(self) -> None:
@@ -200,7 +201,7 @@ class _KeeperProcess:
         return process.pid
 
     def signal(self, pid: int, number: int) -> None:
-        # Once it is reaped, its id may be somebody else's.
+        # Once a child is reaped, its pid may belong to another process.
         if pid in self.exit_pipes:
             with contextlib.suppress(OSError):
                 os.killpg(pid, number)
@@ -211,7 +212,7 @@ class _KeeperProcess:
 
     @property
     def protected_pid(self) -> int:
-        """The process that holds the isolated process ids until the keeper stops, or 0."""
+        """The init process of the pid namespace is spared until the keeper stops. 0 stands for no process."""
         return 0 if self.stopping else self.confinement.init_pid
 
     def departed(self) -> list[str]:
@@ -219,7 +220,10 @@ class _KeeperProcess:
         return list(self.departed_names.elements())
 
     def sweep(self, spare: list[int]) -> None:
-        """Kill until nothing is left. Each death hands this process the orphans, and a SIGCHLD."""
+        """Kill the processes below the keeper, except `spare` and their descendants, until none is left.
+
+        Each death hands this process the orphans, and a SIGCHLD.
+        """
         if sys.platform != "linux":
             for group in self.groups.difference(spare):
                 with contextlib.suppress(OSError):
@@ -227,7 +231,7 @@ class _KeeperProcess:
             self.groups.intersection_update(spare)
         while True:
             has_children = self.reap()
-            # Parents first: a script that saw its child die would go on to its next line.
+            # Kill parents first: a script that saw its child die would go on to its next line.
             below = dict.fromkeys([*self.exit_pipes, *process_tree.descendants(os.getpid(), spare)])
             living = [pid for pid in below if pid not in spare and pid != self.protected_pid]
             # A scan can miss a process that is changing parents; the kernel's own count cannot.
@@ -236,12 +240,12 @@ class _KeeperProcess:
             killable = [pid for pid in living if _kill(pid)]
             if living and not killable:
                 return
-            # No signal comes for an orphan that an isolated first process has adopted.
+            # No SIGCHLD comes for an orphan that the pid namespace's init process has adopted.
             if select.select([self.wakeups], [], [], 0.001 if self.protected_pid else 0.1)[0]:
                 os.read(self.wakeups, 4096)
 
     def reap(self) -> bool:
-        """Report every exit so far, and say whether children remain."""
+        """Report the exit code of each child that has exited, and return whether any children remain."""
         while True:
             try:
                 pid, status = self.reap_one()
@@ -251,7 +255,8 @@ class _KeeperProcess:
                 return True
             pipe = self.exit_pipes.pop(pid, None)
             if pipe is not None:
-                # A death in the last sweep is no exit status: the bare close says that the keeper has gone.
+                # A child killed in the last sweep gets no exit code. Closing its pipe with nothing written
+                # says that the keeper has gone.
                 if not self.stopping:
                     with contextlib.suppress(BrokenPipeError):
                         os.write(pipe, b"%d" % os.waitstatus_to_exitcode(status))

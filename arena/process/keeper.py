@@ -1,4 +1,4 @@
-"""Control a keeper process from the arena. forkserver.py has the code that the keeper itself runs."""
+"""This module controls a keeper process from the arena. forkserver.py has the code that the keeper runs."""
 
 import atexit
 import contextlib
@@ -71,7 +71,7 @@ class Child:
                 self._returncode = int(status)
 
     def kill(self, number: int = signal.SIGKILL) -> None:
-        """Signal its process group."""
+        """Send a signal to the child's process group."""
         self._keeper.ask("signal", self.pid, int(number))
 
 
@@ -108,11 +108,11 @@ class Keeper:
         return path
 
     def limit_folders(self, limit: int) -> None:
-        """Have all its processes killed if its folders come to hold more than `limit` bytes."""
+        """Have the keeper kill all its processes if its directories come to hold more than `limit` bytes."""
         self.ask("limit_folders", limit)
 
     def has_overflowed(self) -> bool:
-        """Return whether its processes were killed for the size of its folders."""
+        """Return whether the keeper killed its processes because its directories grew too large."""
         return bool(self.ask("has_overflowed"))
 
     def confine(self, confinement: str, *arguments: object) -> int:
@@ -123,7 +123,7 @@ class Keeper:
         return int(self.ask("confine", module, name, *arguments))
 
     def ask_confinement(self, method: str, *arguments: object) -> Any:
-        """Call a method of its `Confinement`, which may return plain data or a socket. Raises OSError."""
+        """Call a method of the keeper's `Confinement`, and return its data or socket. Raises OSError."""
         answer, fds = self._exchange(("ask_confinement", method, *arguments))
         return socket.socket(fileno=fds[0]) if fds else answer
 
@@ -140,8 +140,8 @@ class Keeper:
     ) -> Child:
         """Start a command, found on `env`'s PATH. A stream left out is /dev/null. Raises OSError.
 
-        `not_root` is for a program that refuses to run as root, which then finds itself to be `nobody`.
-        It needs a confined keeper.
+        `not_root` is for a program that refuses to run as root, which then sees its user as `nobody`.
+        That needs a confined keeper.
         """
         program = find_program(argv[0], cwd, env)
         if program is None:
@@ -228,7 +228,7 @@ class KeeperGroup:
             _GROUPS.remove(self)
 
     def stop(self) -> None:
-        """End their processes and remove their folders. Until the context closes, `Keeper()` is refused."""
+        """Stop every keeper of the group. Until the context closes, `Keeper()` raises KeeperGone."""
         with _LOCK:
             self.stopped = True
             keepers = list(self.keepers)
@@ -242,7 +242,7 @@ class _ForkServer:
     def __init__(self) -> None:
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self.preloaded: set[str] = set()
-        """The modules that keepers have needed so far. It imports them once, before it forks."""
+        """Keepers have needed these modules so far. The fork server imports them once, before it forks."""
 
     def ensure_started(self) -> socket.socket:
         """Start the fork server if need be, without waiting for it, and return the channel to it."""
@@ -268,7 +268,7 @@ class _ForkServer:
         return channel
 
     def close(self) -> None:
-        """Wait until it has exited, which it does after its last keeper."""
+        """Close the channel, and wait until the fork server exits, which it does after its last keeper."""
         running = self._running
         self._running = None
         if running:

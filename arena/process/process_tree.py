@@ -1,4 +1,4 @@
-"""Inspect the living processes below a given one, through /proc."""
+"""This module inspects the living processes below a given one, through /proc."""
 
 import collections
 import contextlib

@@ -1,4 +1,4 @@
-"""Run one command to its end, within a deadline and a bound on its output."""
+"""This module runs one command to its end, within a deadline and a limit on its output."""
 
 import contextlib
 import math
@@ -74,7 +74,7 @@ class Finished:
 
     @property
     def output(self) -> str:
-        """Both streams as text, for a person to read."""
+        """The output is stdout followed by stderr, as text for a person to read."""
         text = ""
         for stream in (self.stdout, self.stderr):
             text += stream.decode(errors="replace")

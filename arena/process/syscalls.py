@@ -1,4 +1,4 @@
-"""Make the Linux system calls that Python has no function for."""
+"""This module makes the Linux system calls that Python has no function for."""
 
 import ctypes
 import os
