@@ -1,4 +1,4 @@
-"""The engine: nodes, their inputs and cache keys, records and stamps, and the executor that ties them.
+"""The engine defines nodes, their inputs, cache keys, records and stamps, and the executor that uses them.
 
 It knows no page, artifact, service or kind of node. docs/architecture.md has the tour.
 """

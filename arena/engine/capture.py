@@ -66,7 +66,7 @@ from arena.workspace.files import NEVER_LISTED
 from arena.workspace.packages import site_directory_of
 from arena.workspace.tools import is_known_tool, is_native
 
-# What differs here between like machines must not keep them from sharing a store.
+# Reads in these system directories are not recorded, so that similar machines can share a store.
 _SYSTEM = Regex(
     r"/(usr(?!/local/|/src/)|lib(32|64)?|s?bin|etc|proc|sys|dev|run|var/(cache|run|lib/(dpkg|sss))|nix/store)/"
 )
@@ -84,7 +84,7 @@ _ASK_FOR = {
 class Captured(NamedTuple):
     reads: dict[str, str]
     products: dict[str, str] | None
-    """Its reads of what its set-up made, or None if they are not known."""
+    """These are the node's reads of what its set-up made. None means that they are not known."""
 
 
 class ReadCapturer:
@@ -169,13 +169,13 @@ class _Capture:
             self._program_paths.add(program.real_path)
         self._program_names = {os.path.basename(program.path) for program in accesses.programs}
         self._environments: dict[str, str] = {}
-        """The installations that files outside are named after, by the program that leads to each."""
+        """Each program maps to its installation directory. Files in there are named after the program."""
         self._tool_roots: set[str] = set()
-        """The installations of known tools, for which their versions stand."""
+        """Known tools are installed in these directories. A tool's version stands for its files."""
         self._tool_prefixes: tuple[str, ...] = ()
         self._seen_packages: set[tuple[str, str]] = set()
         self._owned_directories: tuple[str, ...] = ()
-        """The top-level packages whose distributions have been asked about."""
+        """The distributions that own these top-level package directories are already recorded."""
         self._wants_products = node.cache is CachePolicy.SHARED and bool(node.setup)
         self._programs_by_name: dict[str, Program] = {}
         self._parent: _Capture | None = None
@@ -288,7 +288,7 @@ class _Capture:
         self._ask(self._reads, Question(Ask.PROGRAM, name, (self._node.worktree,)), path)
 
     def _add_package(self, path: str, access: Access) -> bool:
-        """Return whether `path` belongs to an installed distribution, which then stands for it."""
+        """Return whether `path` is in an installed distribution. A read of it is recorded as the package."""
         if path.startswith(self._owned_directories):
             return True
         directory = site_directory_of(path)
@@ -314,7 +314,7 @@ class _Capture:
             return
         if self._is_product(path):
             if is_within(path, self._accesses.written):
-                # What the run found there can no longer be told.
+                # The run overwrote this path, so what it first found there is no longer known.
                 self._wants_products &= access is Access.ABSENT
             elif self._wants_products:
                 self._ask(self._products, Question(_ASK_FOR[access], self._name_of(path)))
@@ -343,7 +343,7 @@ class _Capture:
         elif exists and not is_as_seen:
             return  # The run made it, and no sandbox undid that.
         elif self._node.cache is CachePolicy.LOCAL and exists:
-            # A build that updates a file, such as a lock file, holds for the file as it left it.
+            # If a build updates a file, such as a lock file, its stamp records the file as the build left it.
             self._reads[question] = answer
             return
         else:
@@ -356,7 +356,7 @@ class _Capture:
         directory, base = os.path.split(path)
         is_on_path = directory in self._search_path
         is_program = path in self._program_paths
-        # A name with a suffix that is not found there is an interpreter's look for its settings.
+        # A missing name with a suffix is an interpreter looking for its settings, not a search for a program.
         if is_on_path and not is_program and ("." not in base or access is not Access.ABSENT):
             self._add_search(base)
         if access is Access.ABSENT and not is_on_path:
@@ -442,7 +442,7 @@ class _Capture:
         """Record where the worktrees are, if the node read beside its own: that decides what it finds."""
         holders = set()
         for question in self._reads:
-            # The start of a subject says where it lies, so its arguments need no parsing.
+            # The start of a subject says which worktree it is in, so the arguments need no parsing.
             kind, _, subject = question.partition(" ")
             if kind not in (Ask.PROGRAM, Ask.ON_PATH, Ask.PLACE) and is_in_project(subject):
                 holders.add(worktree_of(subject))
@@ -479,7 +479,7 @@ class _Capture:
         return is_within(path, self._accesses.made_earlier) and not self._is_listed(path)
 
     def _is_irrelevant(self, path: str) -> bool:
-        """Return whether `path` is the system's or a tool's own. This quick test drops most of a trace."""
+        """Return whether `path` belongs to the system or a tool. This quick test drops most of a trace."""
         if not (path.startswith(self._tool_prefixes) or _SYSTEM.match(path)):
             return False
         if "-packages" in path or "/node_modules/" in path or path.rpartition("/")[0] in self._search_path:

@@ -37,7 +37,7 @@ from arena.recorder import accounted_for
 from arena.removal import remove_tree
 from arena.result import Code, Finding, Result, Severity, Status, failed, worst
 
-# Seconds that an interrupted run waits for its nodes, whose processes have been killed, to return.
+# An interrupted run kills its nodes' processes, and then waits this many seconds for the nodes to return.
 _WIND_DOWN = 5
 
 
@@ -46,7 +46,8 @@ class Executor:
 
     For each node the scheduler calls `resolve_from_cache`, and then `execute` if that returned False.
 
-    An executor with a `scratch` folder keeps its records there, so that it neither finds nor leaves a pass.
+    An executor with a `scratch` directory keeps its records there, so that it neither finds nor leaves a pass
+    in the project's stores.
     """
 
     def __init__(
@@ -72,9 +73,9 @@ class Executor:
         self.stamps = self.freshness.stamps
         self.results: dict[NodeId, Result] = {}
         self.logs: dict[NodeId, str] = {}
-        """Each node's log file, relative to the project root."""
+        """Each node maps to the path of its log file, relative to the project root."""
         self.notes: dict[str, Finding] = {}
-        """What the run has to say that concerns no one node, by subject."""
+        """These notes concern the run and no single node. Each is stored under its subject."""
         self._log_folder = f"{STATE}/{logs}"
         self._capturer = ReadCapturer(workspace, self.stamps)
         self._passes: dict[str, Key] = {}
@@ -86,7 +87,7 @@ class Executor:
 
     @contextlib.contextmanager
     def locked(self, selected: Iterable[NodeId], waiting: Callable[[str], None]) -> Iterator[set[str]]:
-        """Key `selected` and what they need, and keep other arenas out of the worktrees that have work.
+        """Look up `selected` and what they need, and lock the worktrees that have work against other arenas.
 
         Yields the names of the worktrees in which a program is about to start.
         """
@@ -145,7 +146,7 @@ class Executor:
 
     @property
     def was_idle(self) -> bool:
-        """Whether every result came from the cache, or from a check that is made on every run anyway."""
+        """A run was idle if each node was cached, was not-run, or is a check that every run makes anyway."""
         for node_id, result in self.results.items():
             node = self.nodes[node_id]
             is_always_made = node.cache is CachePolicy.NEVER and node.inputs.site
@@ -163,7 +164,7 @@ class Executor:
                     yield node.id
 
     def resolve_from_cache(self, node_id: NodeId) -> bool:
-        """Settle a node that is cached or cannot start, and return whether it needs no more work.
+        """Give a node its result if it is cached or cannot start, and return whether it needs no more work.
 
         This never waits.
         """
@@ -214,7 +215,7 @@ class Executor:
         return self._settle(node, result, key)
 
     def forget(self, node_id: NodeId) -> None:
-        """Make a node run next time. For a verdict, that means what it judges."""
+        """Make a node run next time. For a verdict, make the nodes that it judges run."""
         node = self.nodes[node_id]
         if node.cache is CachePolicy.DERIVED:
             for need in node.needs:
@@ -227,7 +228,7 @@ class Executor:
                 self.records.evict(key.digest)
 
     def clean(self, node_id: NodeId) -> None:
-        """Remove a node's folder under `.arena/`. What a step wrote into a worktree stays."""
+        """Remove a node's directory under `.arena/`. What a step wrote into a worktree stays."""
         node = self.nodes[node_id]
         if node.folder is None:
             return
@@ -238,7 +239,7 @@ class Executor:
             remove_tree(node.folder)
             tree = self.workspace.trees.get(node.worktree)
             if tree and not tree.build.prepare:
-                # With no prepare step, no other node would clean the folder that its builds share.
+                # With no prepare step, no other node would clean the directory that its builds share.
                 remove_tree(Path(tree.placeholders["shared"]))
 
     @contextlib.contextmanager
@@ -288,7 +289,7 @@ class Executor:
             return as_failure(error)
 
     def _obtain(self, node: Node, key: Key, before: Mapping[NodeId, Result]) -> Result:
-        """Return the result of a node that had no hit, now that its set-up has run."""
+        """Return the result of a node that missed the cache, now that its set-up has run."""
         failure = _failure_from_setup(before)
         if failure:
             return self._remember(node, key, failure, started=None)
@@ -308,7 +309,7 @@ class Executor:
             return self._remember(node, key, result, started)
 
     def _reuse_for_same_products(self, node: Node, key: Key) -> Result | None:
-        """Return a stored pass if the set-up has made again exactly what that pass's run read of it."""
+        """Return a stored pass if the set-up has remade, unchanged, every product that the pass read."""
         if self.options.force or self.options.no_prepare or self._interrupted:
             return None
         record = self.freshness.find_same_products(node.id)
@@ -318,7 +319,7 @@ class Executor:
         return record.result
 
     def _remember(self, node: Node, key: Key, result: Result, started: int | None) -> Result:
-        """Store a pass or stamp it, unless something speaks against that. A failure evicts the old pass.
+        """Write a record or a stamp for a pass, if it can be trusted. A failure evicts the old pass.
 
         `started` is when its work began, in nanoseconds, or None if it never did.
         """
@@ -354,7 +355,7 @@ class Executor:
         return result
 
     def _store(self, node: Node, key: Key, record: Record) -> str | None:
-        """Store `record` with what today's set-up rests on, or else say why it cannot be stored."""
+        """Store `record` with the reads and the age of its set-up, or return why it cannot be stored."""
         steps = [step for step in closure(self.nodes, node.setup) if self.nodes[step].inputs.expires]
         times = [self.stamps.written_at(step) or time.time() for step in steps]
         record = record._replace(
@@ -386,7 +387,7 @@ class Executor:
         return reads
 
     def _why_not_stored(self, node: Node, reads: Reads) -> str | None:
-        """Say why a pass cannot be vouched for, and add a note about it to the run."""
+        """Return why a pass cannot be stored, and add a note about that to the run. Return None if it can."""
         changed = self.workspace.keys.changed_input(node) or find_unsettled(reads)
         if not changed:
             return None
@@ -409,9 +410,10 @@ class Executor:
         return self._acceptance.enforce(self._acceptance.accept(node.id, result))
 
     def _present(self, node: Node, result: Result) -> Result:
-        """Return what the node's work presents for `result`, and remember it.
+        """Return `node.work.present(result)`, and cache the answer.
 
-        A result is presented before it is stored and again when it is settled, and that judges blocks.
+        A result is presented before it is stored and again when it is settled. The cache avoids judging its
+        blocks twice.
         """
         last = self._presented.get(node.id)
         if last is None or last[0] is not result:

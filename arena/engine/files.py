@@ -26,7 +26,7 @@ class FileSet(NamedTuple):
 
     tree: "WorktreeFiles"
     part: Literal["none", "shared", "everything", "examples", "here"] = "none"
-    """One of the parts that every worktree has:
+    """The set includes one of the parts that every worktree has:
 
     - "everything": every file but the pages that nothing runs;
     - "examples": the files that artifacts run, and those of libraries;
@@ -34,11 +34,14 @@ class FileSet(NamedTuple):
     - "here": the files beside a BUILD.toml that lies outside its worktree.
     """
     paths: tuple[str, ...] = ()
-    """These files, whether or not they exist."""
+    """The set includes these files, whether or not they exist."""
     globs: tuple[str, ...] = ()
-    """The listed files that these match. One that matches none is tried on the ignored files."""
+    """The set includes the listed files that these globs match.
+
+    A glob that matches none is tried on the ignored files.
+    """
     disk_globs: tuple[str, ...] = ()
-    """All files that these match, ignored ones too."""
+    """The set includes all files that these globs match, ignored ones too."""
 
     @property
     def files(self) -> frozenset[str]:
@@ -46,12 +49,12 @@ class FileSet(NamedTuple):
 
     @property
     def located(self) -> list[str]:
-        """The absolute paths of the set's files."""
+        """These are the absolute paths of the set's files."""
         return [self.tree.locate(file) for file in self.files]
 
 
 class WorktreeFiles:
-    """This class lists the files of a worktree's run side, by paths relative to its root.
+    """This class lists the files of the checkout in which a worktree runs, by paths relative to its root.
 
     Where the BUILD.toml lies outside that root, the files beside it belong here too, and start with HERE.
     """
@@ -87,9 +90,9 @@ class WorktreeFiles:
                 self._output_paths.append(self.root / fill(path, {**self.placeholders, "name": name}))
         self._outputs = _relative_paths_below(self.root, self._output_paths)
         self.run_files: set[str] = set()
-        """What its artifacts run. The plan fills this in."""
+        """The worktree's artifacts run these files. The plan fills this in."""
         self.run_pages: set[str] = set()
-        """The pages whose blocks its artifacts run. Their kind fills this in."""
+        """The worktree's artifacts run the blocks of these pages. The `page` kind fills this in."""
         self._resolved: dict[FileSet, frozenset[str]] = {}
         self._filtered: dict[tuple[str, bool], tuple[list[str], list[str]]] = {}
 
@@ -145,12 +148,12 @@ class WorktreeFiles:
         return self._filter_listing(self.listing, "", now, self._outputs)
 
     def require_files(self) -> None:
-        """Raise ArenaError if it has no file, as after a slip in its path or in a .gitignore."""
+        """Raise ArenaError if the worktree has no file, as after a mistake in its path or a .gitignore."""
         if not self.files():
             raise ArenaError(f"{self.build.label}: {self.root} holds no file that is not ignored.")
 
     def is_listed(self, path: str) -> bool:
-        """Return whether `path` was among its files when this run first listed them."""
+        """Return whether `path` was among the worktree's files when this run first listed them."""
         return path in self._listed
 
     def ignored(self) -> list[str]:
@@ -184,7 +187,10 @@ class WorktreeFiles:
         )
 
     def declared(self, patterns: Iterable[str], *, now: bool = False) -> set[str]:
-        """Return what `patterns` match. One that matches no listed file is tried on the ignored ones."""
+        """Return the files that `patterns` match.
+
+        A pattern that matches no listed file is tried on the ignored files.
+        """
         files = self.files(now=now)
         found: set[str] = set()
         for pattern in patterns:
@@ -240,7 +246,7 @@ class WorktreeFiles:
             if not (paths and self._project.site.pages):
                 continue
             shown = self._project.show(folder)
-            # A site's `**/*.md` does not speak of checkouts outside the project or under .arena/.
+            # A site's `**/*.md` does not apply to checkouts outside the project or under .arena/.
             if shown.partition("/")[0] not in ("..", STATE):
                 prefix = "" if shown == "." else f"{shown}/"
                 named = {prefix + path[len(label) :]: path for path in paths}
@@ -263,7 +269,7 @@ class WorktreeFiles:
     ) -> list[str]:
         """Return the files of `listing`, each prefixed with `label`.
 
-        The arena's own files, those in foreign folders and those that `unwanted` matches are left out.
+        The arena's own files, those in foreign directories and those that `unwanted` matches are left out.
         """
         try:
             listed = listing.files_now() if now else listing.files

@@ -15,8 +15,8 @@ from arena.errors import ArenaError, describe
 from arena.result import Code, Result, Status, failed
 
 _SHOWN_DIFFERENCES = 3
-# Seconds that each worktree's thread has to itself. One that probes no tool is done by then, and threads
-# that only stat files would slow each other down.
+# Each worktree's thread runs alone for this many seconds before the next starts. A thread that probes no tool
+# is done by then, and threads that only stat files would slow each other down.
 _HEAD_START = 0.01
 
 
@@ -33,7 +33,7 @@ class Freshness:
     ) -> None:
         self.stamps = Stamps(workspace.project.state / "stamps")
         self.answers = Answers(workspace, self.stamps)
-        """The files and programs as this run first saw them."""
+        """These answers describe the files and programs as this run first saw them."""
         self._workspace = workspace
         self._nodes = nodes
         self._records = records
@@ -44,12 +44,12 @@ class Freshness:
         self._oldest_trusted = time.time() - workspace.project.site.cache.max_age
 
     def look_up(self, ids: Iterable[NodeId]) -> None:
-        """Key these nodes and fetch their records, all at once."""
+        """Compute the cache keys of these nodes, and fetch all their records at once."""
         by_worktree: dict[str, list[NodeId]] = {}
         for node_id in ids:
             if self._nodes[node_id].cache is not CachePolicy.DERIVED:
                 by_worktree.setdefault(self._nodes[node_id].worktree, []).append(node_id)
-        # One thread for each worktree, since probing its tools is mostly waiting.
+        # Each worktree gets a thread, since probing its tools is mostly waiting.
         threads = []
         keyed = []
         for group in by_worktree.values():
@@ -83,18 +83,18 @@ class Freshness:
         return self._keys[node_id]
 
     def holding_record(self, node_id: NodeId) -> Record | None:
-        """Return the record under its key that counts today."""
+        """Return the record under the node's key that is still valid, if there is one."""
         if node_id not in self._hits:
             self._fetch([node_id])
         return self._hits.get(node_id)
 
     def hit(self, node_id: NodeId) -> Result | None:
-        """Return its stored pass, if one holds."""
+        """Return the node's stored pass, if one is still valid."""
         record = self.holding_record(node_id)
         return record.result if record else None
 
     def stored(self, node_id: NodeId) -> Record | None:
-        """Return the record that holds, or else the one under its key that was used last."""
+        """Return the node's valid record, or else the most recently used one under its key."""
         return self.holding_record(node_id) or next(self._candidates(node_id), None)
 
     def has_contradicting_record(self, node_id: NodeId) -> bool:

@@ -1,5 +1,4 @@
-"""This module makes a node's key from its inputs. A stored key holds only content: no path, time, user or
-host.
+"""This module makes a node's cache key. A stored key holds only content: no path, time, user or host.
 
 Explained as `keys`: What the cache key of a pass holds.
 
@@ -53,7 +52,7 @@ if TYPE_CHECKING:
 
 PLATFORM = "macos" if sys.platform == "darwin" else sys.platform.rstrip("0123456789")
 OWN_SOURCE = "the arena's source"
-# Seconds for which nodes share one check of the arena's source, which takes hundreds of stats.
+# Nodes share one check of the arena's source for this many seconds, since a check takes hundreds of stats.
 _PATIENCE = 0.25
 _GATES = os.path.join(PACKAGE, "gates", "")
 _is_left_out = functools.cache(NEVER_LISTED.fullmatch)
@@ -141,7 +140,10 @@ class LoadedCode:
 
     @functools.cached_property
     def gates_digest(self) -> str:
-        """`key` leaves the gates out, since no example runs them. Their own nodes add this to their keys."""
+        """This digest covers the gates' source, and the gates' own nodes add it to their keys.
+
+        `key` leaves the gates out, since no example runs them.
+        """
         return self._digest_files("gates", [path for path in self.signatures if path.startswith(_GATES)])
 
     def _digest_files(self, part: str, paths: Iterable[str]) -> str:
@@ -295,7 +297,7 @@ def _key_paths(tree: WorktreeFiles) -> dict[str, str]:
     What a command leaves behind, such as a virtual environment, cannot be moved.
     """
     places = {f"place {name}": path for name, path in tree.placeholders.items()}
-    # A checkout that was made anew has lost what steps wrote into it, declared or not.
+    # A new checkout has lost what steps wrote into the old one, whether or not they declared it.
     stamp = tree.checkout.run.stamp
     places["checkout"] = signature(stamp) if stamp else ""
     return places

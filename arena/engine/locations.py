@@ -80,7 +80,10 @@ class Locations:
         return holders[0] if holders else None
 
     def name_of(self, path: str, worktree: str = "", installations: Mapping[str, str] | None = None) -> str:
-        """Return the name of `path`. `installations` has the programs that it may be named after."""
+        """Return the portable name of `path`.
+
+        `installations` maps programs to their directories. A path in one of those is named after its program.
+        """
         for program, directory in (installations or {}).items():
             if is_below(path, directory):
                 return f"${program}/{os.path.relpath(path, directory)}"
@@ -115,7 +118,7 @@ class Locations:
 
     @cached_property
     def own_directories(self) -> list[str]:
-        """The arena and its virtual environment, which may lie in the repository."""
+        """These directories hold the arena and its virtual environment. They may lie in the repository."""
         directories = {os.path.realpath(sys.prefix), sys.prefix, os.path.realpath(PACKAGE)}
         return [directory for directory in directories if not is_below(self._root, directory)]
 
@@ -134,7 +137,7 @@ class Locations:
 
     @cached_property
     def _prefixes(self) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
-        """The prefixes of project paths: those to include, to exclude, and to include all the same."""
+        """Three groups of prefixes decide what is a project path: include, exclude, and include anyway."""
         roots = [str(tree.root) for tree in self._deepest_first]
         pinned_roots = [root for root in roots if is_below(root, self.state)]
         return (

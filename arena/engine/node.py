@@ -36,11 +36,11 @@ class CachePolicy(Enum):
     """A cache policy says what lets a node be skipped."""
 
     SHARED = auto()
-    """A record under its key, which any machine may have written."""
+    """A record under the node's key skips it. Any machine may have written the record."""
     LOCAL = auto()
-    """A stamp in this checkout, for as long as its outputs last."""
+    """A stamp in this checkout skips the node, for as long as the node's outputs last."""
     DERIVED = auto()
-    """It only judges the results of its needs, failures too, and is worked out on every run."""
+    """The node only judges the results of its needs, failures too, and is computed on every run."""
     NEVER = auto()
 
 
@@ -51,27 +51,27 @@ class Inputs(NamedTuple):
     """
 
     texts: Mapping[str, str] = MappingProxyType({})
-    """Named values, such as the keys of its recipe. They hold no path, time, user or host."""
+    """Texts are named values, such as the keys of a recipe. They hold no path, time, user or host."""
     files: tuple[FileSet, ...] = ()
-    """It is not-run while the worktree of any of them is absent."""
+    """The node depends on these files. It is not-run while the worktree of any of them is absent."""
     tools: tuple[Tool, ...] = ()
-    """Their versions are keyed, and it is not-run while one is missing."""
+    """The versions of these tools are part of the cache key. The node is not-run while one is missing."""
     variables: tuple[str, ...] = ()
-    """The names of the caller's variables whose values are keyed."""
+    """The values of these environment variables of the caller are part of the cache key."""
     platforms: tuple[str, ...] = ()
-    """Where it can run. Empty means anywhere."""
+    """The node can run only on these platforms. An empty tuple means that it can run anywhere."""
     presumed: frozenset[FileSet] = frozenset()
-    """The node may not read these `files`. Its key leaves them out, and its trace says which count."""
+    """The node might not read these `files`. Its key leaves them out, and its trace says which count."""
     watched: str = ""
-    """The worktree of which its set-up may read any file, since a prepare step has no `watches`."""
+    """The node's set-up may read any file of this worktree, since a prepare step has no `watches`."""
     expires: bool = False
-    """Whether it may download, so that what rests on it is trusted only for `[cache] max_age`."""
+    """A node that may download expires: what depends on it is trusted only for `[cache] max_age`."""
     pages: tuple[Path, ...] = ()
-    """The pages whose blocks it checks. Their prose is not keyed, so the blocks belong in `texts`."""
+    """The node checks the blocks of these pages. Prose is not keyed, so the blocks belong in `texts`."""
     site: bool = False
-    """Whether it looks at every page and target of the project."""
+    """This is true if the node looks at every page and target of the project."""
     arena: bool = True
-    """Whether a new version of the arena reruns it."""
+    """This is true if a new version of the arena reruns the node."""
 
     @property
     def keyed_files(self) -> tuple[FileSet, ...]:
@@ -82,7 +82,7 @@ class Inputs(NamedTuple):
 
 
 class Options(NamedTuple):
-    """Options hold what a run was asked, by the flags of the same names."""
+    """Options hold the command-line flags of a run, under the same names."""
 
     force: bool = False
     require: bool = False
@@ -90,10 +90,10 @@ class Options(NamedTuple):
     no_prepare: bool = False
     no_isolate: bool = False
     keep: Callable[[str, Result], None] | None = None
-    """Called with a failed lend's result, and how to connect, while its server still runs."""
+    """This is called with how to connect and a failed lend's result, while the lend's server still runs."""
     watch: bool = False
     since: str | None = None
-    """The commit that `--changed-since` compares with."""
+    """`--changed-since` compares the project with this commit."""
 
 
 class Acceptance(Protocol):
@@ -103,7 +103,7 @@ class Acceptance(Protocol):
         """Return `result` with its known findings marked. It is `known` if nothing else failed."""
 
     def enforce(self, result: Result) -> Result:
-        """Return what its warnings make of a result that `accept` has marked."""
+        """Return a result that `accept` has marked, as a failure if its warnings fail the run."""
 
 
 class Context(NamedTuple):
@@ -113,9 +113,9 @@ class Context(NamedTuple):
     options: Options
     acceptance: Acceptance
     earlier: tuple[Result, ...]
-    """The results of every node that this one waited for, directly or not."""
+    """These are the results of every node that this one waited for, directly or not."""
     is_project_path: Callable[[str], bool]
-    """Tells whether a traced read of this absolute path is of one of the project's files."""
+    """This function says whether an absolute path from a trace is one of the project's files."""
 
 
 class Work:
@@ -154,7 +154,7 @@ class Work:
         """Start in the background what `run` would wait for. A run calls this on each node that has work."""
 
     def release(self) -> None:
-        """End what it kept running for other nodes. A run calls this last, on each node that had work."""
+        """End what the work kept running for other nodes. A run calls this last, on each that had work."""
 
     def list_outputs(self) -> Mapping[str, str] | None:
         """Return what a LOCAL node's stamp vouches for (see `Stamps.write`), or None if nothing can."""
@@ -166,24 +166,24 @@ class Node(NamedTuple):
 
     id: NodeId
     doc: str
-    """One line, for `doit list`."""
+    """`doit list` shows this one-line description."""
     work: Work
     inputs: Inputs = Inputs()
     cache: CachePolicy = CachePolicy.NEVER
     needs: tuple[NodeId, ...] = ()
-    """The nodes that always come first."""
+    """These nodes always come first."""
     setup: tuple[NodeId, ...] = ()
-    """The nodes that come first only if this one has to run."""
+    """These nodes come first only if this one has to run."""
     worktree: str = ""
-    """The worktree that it locks. No other arena uses that worktree meanwhile."""
+    """The node locks this worktree. No other arena process uses the worktree meanwhile."""
     default: bool = True
-    """Whether a bare run checks it."""
+    """A run without selectors checks the default nodes."""
     target: str = ""
-    """The name of the BUILD.toml target whose verdict it gives, if any. Selectors and shards go by it."""
+    """The node gives the verdict on this target of BUILD.toml, if any. Selectors and shards use this name."""
     runs_code: bool = False
-    """Whether it starts the project's code. A run in which no such node could start does not pass."""
+    """This is true if the node starts the project's code. A run where no such node could start fails."""
     folder: Path | None = None
-    """The folder of a LOCAL node that `doit clean` removes."""
+    """For a LOCAL node, `doit clean` removes this directory."""
 
 
 def closure(nodes: Mapping[NodeId, Node], ids: Iterable[NodeId], *, setup: bool = False) -> list[NodeId]:

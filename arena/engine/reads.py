@@ -26,13 +26,13 @@ from arena.workspace.packages import SiteDirectory
 from arena.workspace.tools import is_known_tool, is_native, python_parts, python_version
 
 Reads = Mapping[str, str]
-"""The answer to each question."""
+"""Reads map each question to its answer."""
 
 UNKNOWN = "unknown"
-"""The answer for what changed while the node ran. No question ever has it again."""
+"""This answer is recorded for what changed while the node ran. It never matches a later answer."""
 
 LOST_TRACE = "its trace"
-"""The subject of the read that stands for an incomplete trace."""
+"""An incomplete trace is recorded as a read with this subject."""
 
 _TOOLS_OWN = Regex(r"node_modules|.*\.egg-info")
 # A directory of one of these names is a tool's own only if it holds one of the marks.
@@ -44,29 +44,35 @@ class Ask(StrEnum):
     """These are the kinds of question."""
 
     CONTENT = "content"
-    """A file's digest, execute bit and link target."""
+    """This asks for a file's digest, execute bit and link target."""
     PRODUCT = "product"
-    """The same, for a file that the set-up made. It may also be absent, as it is in a fresh clone."""
+    """This is CONTENT for a file that the set-up made. The file may also be absent, as in a fresh clone."""
     SIZE = "size"
     TYPE = "type"
     LISTING = "listing"
-    """The names in a directory, without those in the arguments."""
+    """This asks for the names in a directory, without those in the arguments."""
     MODULES = "modules"
-    """The names in a directory from which one of the modules in the arguments could be imported."""
+    """This asks for the names in a directory from which a module in the arguments could be imported."""
     PACKAGE = "package"
-    """What is installed as `<site-packages>/<distribution>`."""
+    """This asks what is installed as `<site-packages>/<distribution>`."""
     PROGRAM = "program"
-    """A program's version or content, by its path or as PATH finds it. The argument is a worktree."""
+    """This asks for a program's version or content.
+
+    The subject is the program's path, or a name to find on PATH. The argument is a worktree.
+    """
     ON_PATH = "on-path"
-    """Whether PATH has a program."""
+    """This asks whether PATH has a program."""
     PLACE = "place"
-    """Where a worktree is, which decides what lies beside it."""
+    """This asks where a worktree is, which decides what lies beside it."""
     WATCHED = "watched"
-    """Every file of a worktree, as a prepare step without `watches` may read them."""
+    """This asks for a digest of every file of a worktree, which a prepare step without `watches` may read."""
     UNTRACED = "untraced"
-    """What an untraced run may have read of a worktree: its shared files, and the ignored ones among them."""
+    """This asks for a digest of what an untraced run may have read of a worktree.
+
+    That is the shared files, and the ignored files that are not in an ignored directory.
+    """
     DISTRIBUTIONS = "distributions"
-    """What is installed for `{{python}}`, of which an untraced run may have imported anything."""
+    """This asks what is installed for `{{python}}`, since an untraced run may have imported any of it."""
 
 
 WHOLE_WORKTREE = (Ask.WATCHED, Ask.UNTRACED)
@@ -233,7 +239,8 @@ class Answers:
         source = site.editable_source(name)
         if source is None:
             return site.fingerprint(name)
-        # Its RECORD holds the path of this checkout. Its sources are reads of their own.
+        # An editable package's RECORD holds this checkout's path, so it is not hashed. The package's sources
+        # are recorded as separate reads.
         installed = os.path.basename(os.path.dirname(site.records_of(name)[0])).removesuffix(".dist-info")
         return f"{installed}, editable, from {self.locations.name_of(os.path.realpath(source))}"
 
@@ -256,7 +263,7 @@ class Answers:
 
 
 def merge_reads(several: Iterable[Reads]) -> dict[str, str]:
-    """Return the reads of nodes that ran one after another. Two answers to one question are no answer."""
+    """Return the reads of nodes that ran one after another. A question with two answers becomes UNKNOWN."""
     merged: dict[str, str] = {}
     for reads in several:
         for question, answer in reads.items():

@@ -32,7 +32,8 @@ EXISTS = "exists"
 class Stamps:
     """A stamp proves that a LOCAL node, such as a build, finished here. Like its outputs, it stays here.
 
-    Each stamp has a random serial, and lists those of the steps before it: a step that reruns outdates it.
+    Each stamp has a random serial, and lists the serials of the steps before it. So a step that reruns
+    outdates the stamps of the nodes after it.
     """
 
     def __init__(self, folder: Path) -> None:

@@ -18,7 +18,7 @@ from arena.workspace.tools import Tools, python_parts
 
 PYTHON = "{{python}}"
 _FIXED_FOLDERS = {"worktree", "here"}
-# The variables of a recipe that decide which version a name stands for.
+# These environment variables of a recipe decide which version of a tool its name stands for.
 _SELECTS_A_TOOL = Regex(r"PATH|.*(TOOLCHAIN|_VERSION|_HOME|_?ROOT)")
 
 
@@ -26,17 +26,17 @@ class Tool(NamedTuple):
     """A tool is a program that a node needs."""
 
     word: str
-    """As the recipe names it."""
+    """The recipe names the program by this word."""
     env: tuple[tuple[str, str], ...] = ()
-    """The variables that it is looked up and probed under."""
+    """The tool is looked up and asked for its version with these environment variables."""
     declared: bool = False
-    """Whether `tools` lists it, so that it is safe to ask for its version."""
+    """A declared tool is listed in `tools`, so it is safe to ask for its version."""
     optional: bool = False
-    """Whether the node can run without it."""
+    """The node can run without an optional tool."""
     find: Callable[[], str | None] | None = None
-    """Gives its path, where a search of PATH is not the way."""
+    """If this function is set, it gives the tool's path in place of a search of PATH."""
     cure: str = ""
-    """What to do if it is missing."""
+    """The cure tells the user what to do if the tool is missing."""
 
 
 def tools_of(
@@ -135,7 +135,7 @@ class Toolbox:
 
     @cached_property
     def python(self) -> dict[str, str]:
-        """The parts of a key for `{{python}}` and what is installed in it."""
+        """These cache key parts describe `{{python}}` and what is installed in it."""
         return python_parts()
 
     def changed(self, tree: WorktreeFiles, needed: Iterable[Tool]) -> str | None:
@@ -184,7 +184,7 @@ def _look_up(tree: WorktreeFiles, tool: Tool) -> str | None:
     found = shutil.which(tool.word, path=search)
     if found:
         return os.path.abspath(found)
-    # A folder of the recipe's own PATH may not be made until a prepare step has run.
+    # A directory of the recipe's own PATH may not be made until a prepare step has run.
     if search != dict(tool.env).get("PATH"):
         return ""
     return None

@@ -30,7 +30,7 @@ class Workspace:
         page_suffixes: tuple[str, ...],
         memo: Memo | None = None,
     ) -> None:
-        """`memo` is the one that the project was loaded with. The workspace's own are its siblings."""
+        """Open a workspace. `memo` is the one that loaded the project, and new memos are its siblings."""
         self.project = project
         self.code = LoadedCode.of_this_process(project.root)
         self.cache_folder = Path(os.path.realpath(cache_folder(project)))

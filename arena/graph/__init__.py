@@ -1,4 +1,4 @@
-"""The nodes as doit tasks. This is the only package that imports doit, and it holds every workaround for it.
+"""This package runs the nodes as doit tasks. It alone imports doit, and it holds every workaround for doit.
 
 A project's dodo.py is one line: `from arena.graph import DOIT_CONFIG, task_arena`.
 """
@@ -16,7 +16,7 @@ __all__ = ["DOIT_CONFIG", "task_arena"]
 
 
 def task_arena() -> Iterator["Task"]:
-    """Every task of the arena."""
+    """Yield every task of the arena."""
     collect_rarely()
     from arena.graph.invocation import load_tasks
 

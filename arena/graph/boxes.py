@@ -1,4 +1,7 @@
-"""Work out what `arena graph` draws: each node, marked by what a run would do with it. Nothing is written."""
+"""This module works out what `arena graph` draws, and writes nothing.
+
+Each node is marked by what a run would do with it.
+"""
 
 from collections.abc import Mapping, Sequence
 

@@ -81,7 +81,7 @@ def _refuse_unsafe_options(params: dict[str, Any]) -> None:
 
 
 def run(session: Session, command: Any, execute: Callable[..., int], options: dict[str, Any]) -> int:
-    """Run the selection of `doit run`, and return its exit status."""
+    """Run the selection of `doit run`, and return its exit code."""
     if session.options.force or session.options.no_isolate:
         stop_recording()
     foreign = {task.name: task for task in command.task_list}
@@ -117,7 +117,8 @@ def run(session: Session, command: Any, execute: Callable[..., int], options: di
             pending = resolve_cached(session, selected, announcer)
             reporter = Reporter(session, announcer)
             if pending or others:
-                # `-a` became `force`: doit's own would start the set-up of nodes that cannot run.
+                # `-a` was turned into the `force` option. doit's own `always` would start the set-up of nodes
+                # that cannot run.
                 execute_with(
                     pending, reporter=reporter, outfile=sys.stdout, always=False, force_verbosity=False
                 )
@@ -129,7 +130,10 @@ def run(session: Session, command: Any, execute: Callable[..., int], options: di
 
 
 def query(session: Session, command: Any, execute: Callable[..., Any], options: dict[str, Any]) -> Any:
-    """Run doit's `list`, `info`, `forget` or `clean`. doit has no database, so the session forgets."""
+    """Run doit's `list`, `info`, `forget` or `clean`.
+
+    doit has no database here, so `forget` removes the session's records and stamps instead.
+    """
     tasks = {task.name: task for task in command.task_list}
     name = command.get_name()
     if name == "info":

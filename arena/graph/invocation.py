@@ -1,4 +1,7 @@
-"""Takes over the `doit` command that is loading dodo.py. It imports little, since a replay needs no more."""
+"""This module takes over the `doit` command that is loading dodo.py.
+
+It imports little, since a replay needs no more.
+"""
 
 import functools
 import inspect
@@ -48,7 +51,7 @@ def _replay_or_run(
 
     with recording(identity, DOIT_RECORDING):
         if is_replayable:
-            os.path.exists(params.get("dodoFile", ""))  # This look puts it into the recording.
+            os.path.exists(params.get("dodoFile", ""))  # This stat puts dodo.py into the recording.
             options = options | {"outfile": sys.stdout}  # The recorder has put its own stream there.
         else:
             stop_recording()
@@ -58,7 +61,7 @@ def _replay_or_run(
 
 
 def _invocation() -> tuple[Any, dict[str, Any]]:
-    """The doit command and its options, from its frame: doit tells a task creator neither."""
+    """Return the doit command and its options, from its stack frame. doit gives a task creator neither."""
     frame = inspect.currentframe()
     while frame and frame.f_code is not DoitCmdBase.execute.__code__:
         frame = frame.f_back
@@ -68,7 +71,7 @@ def _invocation() -> tuple[Any, dict[str, Any]]:
 
 
 def _exiting_on_errors(function: Callable[..., T]) -> Callable[..., T]:
-    """The arena's exit statuses, in place of doit's traceback and its status 3."""
+    """Wrap `function` so that errors give the arena's exit codes, in place of doit's traceback and code 3."""
 
     @functools.wraps(function)
     def guarded(*args: Any, **kwargs: Any) -> T:
@@ -90,7 +93,10 @@ def _exiting_on_errors(function: Callable[..., T]) -> Callable[..., T]:
 
 
 def _wrap_execute(command: Any, around: Callable[[Callable[..., Any], dict[str, Any]], Any]) -> None:
-    """`wraps` keeps the signature, from which doit decides what to pass."""
+    """Make the doit command call `around(execute, options)` in place of its own `_execute`.
+
+    `wraps` keeps the signature, from which doit decides what to pass.
+    """
     execute = command._execute
     command._execute = _exiting_on_errors(
         functools.wraps(execute)(lambda **options: around(execute, options))

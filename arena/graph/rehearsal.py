@@ -1,4 +1,4 @@
-"""Offers the report of a green run for replay, as the next run would give it."""
+"""This module offers the report of a green run for replay, as the next run would give it."""
 
 from collections.abc import Callable, Sequence
 

@@ -1,4 +1,4 @@
-"""Turn a run into what `arena.report` shows: entries while it goes on, and a `Report` at its end."""
+"""This module turns a run into what `arena.report` shows: entries as it goes, and a `Report` at its end."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -28,7 +28,7 @@ class Announcer:
         self._console = console
         self._announced: set[NodeId] = set()
         self._verdicts: dict[NodeId, list[NodeId]] = defaultdict(list)
-        """The selected verdicts that wait for each node."""
+        """Each node maps to the selected verdicts that wait for it."""
         for name in selected:
             if session.nodes[name].cache is CachePolicy.DERIVED:
                 for need in session.nodes[name].needs:
@@ -87,7 +87,7 @@ def build_entry(session: Session, name: NodeId, *, selected: bool = True) -> Ent
 
 
 def _drop_repeated_findings(result: Result) -> Result:
-    """Drop the findings that repeat a program's exit code at each of its quotes, for `accept` to list."""
+    """Drop the findings that repeat a program's exit code at each quote. They exist for `accept` to list."""
     if result.code is not Code.NONZERO_EXIT or result.good:
         return result
     findings = [finding for finding in result.findings if finding.code is not Code.BLOCK_FAILED]

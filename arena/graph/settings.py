@@ -1,4 +1,4 @@
-"""How doit is set up, whether `doit` or `arena run` starts it."""
+"""These settings configure doit, whether `doit` or `arena run` starts it."""
 
 JOBS = 8  # Lends mostly wait.
 DEFAULT_TASKS = ("arena", "drift", "conform", "coverage")

@@ -18,7 +18,7 @@ from arena.workspace.checkout import Slot
 from arena.workspace.files import NEVER_LISTED
 
 _MISTAKES = "the project"
-# Nanoseconds by which the file system's clock may be behind.
+# The file system's clock may be behind by this many nanoseconds.
 CLOCK_LAG = 10**7
 _UNSEEN = "written during the snapshot"
 
@@ -32,11 +32,11 @@ class ProjectSnapshot:
     def __init__(self, root: Path, outputs: Collection[str] = (), reads: Collection[str] = ()) -> None:
         self._since = time.time_ns() - CLOCK_LAG
         self.plan: Plan | None = None
-        """None while the project has mistakes. It is then watched until those change."""
+        """The plan is None while the project has mistakes. The project is then watched until those change."""
         self.sources = set(map(str, config_files(root)))
-        """The inputs that people surely edit."""
+        """Sources are the inputs that people surely edit: configuration, pages, examples and quoted files."""
         self.examples: dict[str, list[NodeId]] = {}
-        """The targets that run each file."""
+        """Each example file maps to the targets that run it."""
         self.pages: set[str] = set()
         others = set(reads)
         roots = {str(root)}
@@ -147,7 +147,7 @@ def _list_input_files(plan: Plan) -> Iterator[str]:
     for name, checkout in plan.checkouts.items():
         if not checkout.run.pin:
             continue
-        # A sync ends by changing these.
+        # The last thing that `arena sync` does is to change these files.
         for role in ("run", "quoted"):
             slot = Slot(plan.project.state, name, role)
             yield str(slot.stamp)

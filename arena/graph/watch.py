@@ -1,4 +1,4 @@
-"""`arena run --watch`: run again after each save. The cache decides what then executes.
+"""This module implements `arena run --watch`, which runs again after each save. The cache decides what runs.
 
 File events only say when to check. What counts as a change is a snapshot: the stat of every file that the
 plan depends on, taken before the run that reads them.
@@ -49,17 +49,19 @@ from arena.targets.session import Session
 from arena.text import listed, one_line, printable
 from arena.workspace.files import NEVER_LISTED
 
-# Milliseconds without an event after which a save is over, and between calls while nothing happens.
+# A save is over after `_SAVE_MS` without an event. While nothing happens, the watcher wakes every `_IDLE_MS`.
 _SAVE_MS = 3
 _IDLE_MS = 20
-# Seconds. A `git switch` writes in several steps, so all but a saved example or page waits for more quiet.
+# These are in seconds. A `git switch` writes in several steps, so any change but a saved example or page
+# waits for a longer quiet.
 _QUIET = 0.05
 _LONGEST_BURST = 2.0
 # Snapshots that find nothing, as for a growing log that git ignores, take at most this share of the time.
 _FRUITLESS_SHARE = 0.05
 # Calling stat on every file takes at most this share of the time.
 _STAT_SHARE = 0.005
-# No file says who wrote it. One that changes during this many runs in a row is taken for the run's own.
+# A file does not say who wrote it. If it changes during this many runs in a row, the runs are assumed to
+# write it.
 _RUNS_IN_A_ROW = 3
 _RUNS_IN_A_ROW_FOR_A_SOURCE = 10
 

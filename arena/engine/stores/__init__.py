@@ -1,4 +1,4 @@
-"""Where passes are kept. A store holds bytes by key; `records` says what those bytes are.
+"""This package has the stores that keep passes. A store holds bytes by key, and `records` encodes them.
 
 A store with a URL is a module here whose `STORE` is a class with `schemes`, made from the URL alone.
 """
@@ -17,13 +17,16 @@ SIZE_LIMIT = 16 * 2**20
 
 
 class Store(Protocol):
-    """`str()` names it. Any method may raise OSError, which `Records` turns into a miss and a note."""
+    """A store holds records as bytes, by cache key. `str()` gives its name.
+
+    Any method may raise OSError, which `Records` turns into a cache miss and a note.
+    """
 
     secrets: Mapping[str, str]
-    """The variables that hold its credentials, with their values. No command of a run gets them."""
+    """These environment variables hold the store's credentials. No command of a run gets them."""
 
     def get_many(self, keys: Collection[str]) -> Iterator[tuple[str, bytes]]:
-        """Yield each of `keys` that it has, with its record. Those yielded before an error still count."""
+        """Yield each of `keys` that is stored, with its record. Those yielded before an error still count."""
 
     def put(self, key: str, record: bytes) -> None: ...
 
@@ -51,5 +54,5 @@ def open_url(url: str) -> Store:
 
 
 def record_path(key: str) -> str:
-    """Return a record's path. It is the same in every store, so a folder can be copied to a bucket."""
+    """Return a record's path. It is the same in every store, so a directory can be copied to a bucket."""
     return f"v1/{key[:2]}/{key}.json"

@@ -65,7 +65,7 @@ class FolderStore:
                 raise
 
     def mark_used(self) -> None:
-        """Date the records that were read, so that `prune` keeps them longest."""
+        """Update the mtime of the records that were read, so that `prune` keeps them longest."""
         while self._used:
             with contextlib.suppress(OSError):
                 os.utime(self._used.pop())

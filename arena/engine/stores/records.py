@@ -20,11 +20,12 @@ from arena.result import BlockResult, BlockStatus, Code, Finding, Result, Severi
 from arena.text import digest
 
 SCHEMA = 1
-# Seconds that the end of a run waits for its passes to reach the shared store.
+# The end of a run waits this many seconds for its passes to reach the shared store.
 _LAST_UPLOADS = 3
 # A key keeps this many records, as for several branches. Those that were used last stay.
 _RECORDS_PER_KEY = 16
-# In a revocation, this says that the local records have been replaced since.
+# A revocation file with this content applies only to the shared store, since the local records have been
+# replaced.
 _ONLY_SHARED = b"shared"
 _TEXT_LIMIT = 4000
 _LIST_LIMIT = 200
@@ -32,19 +33,19 @@ _PANE_LIMIT = 24
 
 
 class Record(NamedTuple):
-    """A record holds a pass, and what must hold beside its key. See `arena.engine.reads`."""
+    """A record holds a pass, and the reads that must be unchanged to reuse it. See `arena.engine.reads`."""
 
     result: Result
     siblings: frozenset[str] = frozenset()
-    """Only records of release 0.1.0 have these: marks of files that had to be there."""
+    """Only records of release 0.1.0 have siblings, which mark the files that had to exist."""
     reads: Mapping[str, str] = MappingProxyType({})
-    """What the run was seen to read beyond its key."""
+    """The run was seen to make these reads, beyond what its key holds."""
     setup_reads: Mapping[str, str] = MappingProxyType({})
-    """The same for its build and its other set-up."""
+    """The run's build and its other set-up made these reads."""
     products: Mapping[str, str] | None = None
-    """What the run read of its set-up's products. If a new set-up makes the same, the pass still holds."""
+    """These are the run's reads of its set-up's products. If a new set-up makes the same, the pass holds."""
     prepared_at: float | None = None
-    """When the oldest of its prepare steps ran, in seconds since the epoch."""
+    """The oldest of the run's prepare steps ran at this time, in seconds since the epoch."""
 
 
 def encode(key: str, node: str, record: Record, secret: str = "") -> bytes:
@@ -155,7 +156,7 @@ class _StoredLine:
 
 
 class Records:
-    """`Records` finds and keeps records in a local folder, and in a shared store behind it.
+    """`Records` finds and keeps records in a local directory, and in a shared store behind it.
 
     Trouble with either is a miss and one note, never a pass or a crash.
     """
@@ -163,21 +164,21 @@ class Records:
     def __init__(
         self, local: FolderStore, revoked: Path, shared: Store | None = None, *, may_share: bool = True
     ) -> None:
-        """`revoked` is a folder of this checkout, which marks the records that could not be deleted."""
+        """Use these stores. `revoked` is a local directory that marks records which could not be deleted."""
         self.local = local
         self.troubles: dict[Store, str] = {}
-        """The latest trouble with each store, in one line."""
+        """Each store maps to a one-line message about its latest problem."""
         self._shared = shared
         self._may_share = may_share
         self._secret = os.environ.get(SECRET, "")
         self._revoked = revoked
         self._any_revoked = os.path.isdir(revoked)
         self._lines: dict[str, list[_StoredLine]] = {}
-        """What is known to be under each key, the most recently used first."""
+        """Each key maps to the lines that are known to be under it, the most recently used first."""
         self._in_shared: dict[str, bool] = {}
-        """For each key that the shared store was asked about, whether it has any record."""
+        """Each key that the shared store was asked about maps to whether that store has any record."""
         self._used: dict[str, tuple[str, _StoredLine]] = {}
-        """The hits that are not yet first in the local store, each with its node."""
+        """These hits are not yet first under their keys in the local store. Each comes with its node."""
         self._is_down = False
         self._uploads: list[threading.Thread] = []
 
@@ -250,7 +251,7 @@ class Records:
 
     @property
     def is_complete(self) -> bool:
-        """Whether every look-up was answered, so that no record can have been overlooked."""
+        """The records are complete if the shared store has not failed, so that none was overlooked."""
         return not self._is_down
 
     def finish(self) -> None:

@@ -1,4 +1,4 @@
-"""The store that is an S3 bucket, or an HTTP server that takes GET, PUT and DELETE.
+"""This store is an S3 bucket, or an HTTP server that takes GET, PUT and DELETE.
 
 urllib3 sends the requests, and botocore signs those for S3. Both are imported at the first request, so a run
 that finds all its passes locally does without them. botocore's search for credentials is never used, since it
@@ -43,13 +43,13 @@ class HttpReply(NamedTuple):
 
     @property
     def s3_error(self) -> str:
-        """The code of an S3 error document, such as `NoSuchBucket`, or "" for any other reply."""
+        """An S3 error document has a code, such as `NoSuchBucket`. Any other reply gives ""."""
         match = re.search(rb"<Code>(\w+)</Code>", self.body)
         return match[1].decode() if match and not self.ok else ""
 
     @property
     def expected_region(self) -> str:
-        """The bucket's region, if S3 turned the request away for naming another one."""
+        """This is the bucket's region if S3 refused the request for naming another one, and otherwise ""."""
         if self.status not in (HTTPStatus.MOVED_PERMANENTLY, HTTPStatus.BAD_REQUEST):
             return ""
         match = re.search(rb"<Region>(.*?)</Region>", self.body)
@@ -80,7 +80,8 @@ class RemoteStore:
     def get_many(self, keys: Collection[str]) -> Iterator[tuple[str, bytes]]:
         from concurrent.futures import ThreadPoolExecutor, as_completed
 
-        # Made here, so that the threads share them and a mistake in the settings is raised once.
+        # Create the connection pool here, so that the threads share it and a mistake in the settings is
+        # raised once.
         _ = self._connections
 
         errors: list[OSError] = []
@@ -130,7 +131,7 @@ class RemoteStore:
         raise self._explain(reply)
 
     def _make_parents(self, path: str) -> None:
-        """Create the WebDAV folders above `path`. Those that exist refuse, which does no harm."""
+        """Create the WebDAV directories above `path`. The server refuses those that exist, which is fine."""
         folders = path.split("/")[:-1]
         for depth in range(1, len(folders) + 1):
             self._request("MKCOL", "/".join(folders[:depth]) + "/")

@@ -55,7 +55,8 @@ def cache_folder(project: Project) -> Path:
     chosen = os.environ.get("ARENA_CACHE", "")
     if not chosen or _URL.match(chosen):
         chosen = project.site.cache.path
-    # A link stays: if it leads to a share that is not mounted, no folder may be made in that one's place.
+    # Symlinks are not resolved. If one leads to a share that is not mounted, no directory may be created in
+    # the share's place.
     return project.root / os.path.expanduser(chosen)
 
 
