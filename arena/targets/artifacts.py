@@ -46,11 +46,14 @@ class Artifact:
     spec: LendSpec
     tree: WorktreeFiles
     values: Mapping[str, str]
-    """The values of the artifact's own placeholders: `name`, and those of its generator."""
+    """These are the values of the artifact's own placeholders: `name`, and those of its generator."""
     generator: LendSpec | None = None
-    """Set on a stand-in: the one artifact that takes a generator's place while its worktree is absent."""
+    """Only a stand-in has a generator here.
+
+    A stand-in is the one artifact that takes a generator's place while its worktree is absent.
+    """
     is_idle: bool = False
-    """Whether its kind found nothing in it to run. It is then no target."""
+    """An artifact is idle if its kind found nothing in it to run. An idle artifact is not a target."""
 
     @property
     def name(self) -> str:
@@ -189,7 +192,7 @@ def _make_artifact(
 def _expand_run_path(path: str, tree: WorktreeFiles, mistakes: list[str]) -> list[str]:
     """Return the files that one entry of `runs` names, whether it is a file, a directory or a glob."""
     if leaves(path) or used([path]):
-        return []  # Reported with the other keys.
+        return []  # `arena.targets.checks` reports these mistakes.
     if not os.path.isfile(tree.locate(path)):
         found = sorted(tree.declared([path]))
         if not found:
@@ -246,7 +249,7 @@ class Dependency:
     files: tuple[str, ...]
     inputs: tuple[str, ...]
     needs: tuple[str, ...]
-    """Its own `dependencies`, as BUILD.toml spells them."""
+    """These are the dependency's own `dependencies`, as BUILD.toml spells them."""
 
 
 class Dependencies:

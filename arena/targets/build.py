@@ -1,4 +1,4 @@
-"""`build:<artifact>`: build an example into its own folder."""
+"""The task `build:<artifact>` builds an example into its own directory."""
 
 import os
 import time
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def setup_ids(artifact: Artifact) -> tuple[NodeId, ...]:
-    """What must have passed before `artifact`'s program can start."""
+    """Return the nodes that must have passed before the artifact's program can start."""
     steps = step_ids(artifact.tree, artifact.spec.prepare)
     return (*steps, NodeId("build", artifact.name)) if artifact.spec.build else steps
 
@@ -51,13 +51,16 @@ def _nodes(plan: Plan) -> Iterator[Node]:
 
 @attrs.frozen(eq=False)
 class Build(ArtifactWork):
-    """Runs an artifact's `build` commands."""
+    """This work runs an artifact's `build` commands."""
 
     plan: Plan
     trace_options: TraceOptions
 
     def run(self, context: Context, results: Results) -> Result:
-        """Build, and if that reused a stale product, remove first such products and then all, and repeat."""
+        """Build the artifact. If the build reused stale products, remove them and build again.
+
+        If that build fails or is stale too, remove all products and build a third time.
+        """
         from arena.targets.leftovers import Leftovers
         from arena.targets.missed_changes import check_sources
 
@@ -108,7 +111,7 @@ class Build(ArtifactWork):
         from arena.targets.leftovers import removal_marker
 
         outputs = _outputs(self.plan.build_folder(self.artifact))
-        # Its program may need what it left outside its own folder.
+        # The program may need files that the build left outside its own directory.
         marker = removal_marker(self.plan, self.artifact.tree)
         if outputs and marker.exists():
             outputs[str(marker)] = signature(marker)
@@ -116,21 +119,21 @@ class Build(ArtifactWork):
 
 
 def empty_build_folder(plan: Plan, artifact: Artifact) -> None:
-    """Empty the folder, so that a build which makes nothing cannot pass with an earlier program."""
+    """Empty the build directory, so that a build which makes nothing cannot pass with an earlier program."""
     folder = plan.build_folder(artifact)
     remove_tree(folder)
     folder.mkdir(parents=True)
 
 
 def _outputs(top: Path) -> dict[str, str] | None:
-    """Return the signature of each file and folder under `top`, or None if it holds no file.
+    """Return the signature of each file and directory under `top`, or None if it holds no file.
 
-    Such a build wrote elsewhere, so nothing shows that its output is unchanged.
+    A build that left no file there wrote elsewhere, so nothing shows that its output is unchanged.
     """
     walk = list(os.walk(top))
     files = [os.path.join(folder, name) for folder, _, names in walk for name in names]
     signed = {file: signature(file) for file in files if os.path.exists(file)}
-    # The folders' signatures show a file that a run has added.
+    # The directories' signatures show a file that a run has added.
     return signed | {folder: signature(folder) for folder, _, _ in walk} if signed else None
 
 

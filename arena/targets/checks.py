@@ -107,7 +107,8 @@ def _check_placeholders(keys: Mapping[str, Any], names: Iterable[str], valid: Se
 def _check_paths(keys: Mapping[str, Any]) -> Iterator[str]:
     for key in _PATH_KEYS:
         for path in texts(keys.get(key)):
-            # A leading placeholder stands for a name in the keys that name files, and else for a directory.
+            # A leading placeholder stands for a name in the keys that name files, and for a directory in the
+            # other keys.
             replacement = "x" if key in naming_keys(ArtifactSpec) else "."
             if path and leaves(_LEADING_PLACEHOLDER.sub(replacement, path)):
                 yield f'{key}: "{path}" leaves the worktree. Expected a path inside it, relative to its root.'

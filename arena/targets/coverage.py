@@ -1,4 +1,7 @@
-"""`coverage`: every quote is run or exempt. It needs no worktree, toolchain or server, and always runs."""
+"""The task `coverage` checks that every quote is run or exempt.
+
+It needs no worktree, toolchain or server, and always runs.
+"""
 
 from collections.abc import Iterator
 
@@ -17,7 +20,7 @@ def _nodes(plan: Plan) -> Iterator[Node]:
 
 @attrs.frozen(eq=False)
 class CheckCoverage(Work):
-    """Checks that every quoted file is run or exempt."""
+    """This work checks that every quoted file is run or exempt."""
 
     plan: Plan
 

@@ -1,4 +1,4 @@
-"""`drift:<worktree>/<path>[#region]`: every quote of one file or region, against the text that runs."""
+"""The task `drift:<worktree>/<path>[#region]` compares each quote of a file or region with what runs."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -44,7 +44,7 @@ def _node(plan: Plan, node_id: NodeId, subject: "Subject") -> Node:
 
 @attrs.frozen(eq=False)
 class CompareQuotes(QuoteWork):
-    """Compares the quotes of one file or region with the text that runs."""
+    """This work compares the quotes of one file or region with the text that runs."""
 
     subject: "Subject"
     checkout: Worktree

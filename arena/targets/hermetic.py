@@ -51,7 +51,10 @@ def against_stale_files(plan: Plan, tree: WorktreeFiles) -> dict[str, str]:
 
 
 def stale_files(plan: Plan, tree: WorktreeFiles) -> tuple[Path, ...]:
-    """Return the cached files that a toolchain would run in place of changed sources. A plan looks once."""
+    """Return the cached files that a toolchain would run in place of changed sources.
+
+    Each directory is searched only once for a plan.
+    """
     surroundings = _surroundings_of(plan)
     tops = [surroundings.repository]
     if tree.root.is_relative_to(plan.project.state) or not tree.root.is_relative_to(tops[0]):

@@ -46,7 +46,7 @@ from arena.workspace.files import NEVER_LISTED, Digests
 if TYPE_CHECKING:
     from arena.run.tracing.trace import Process, Trace
 
-# These start other programs, and remake nothing when the commands in their own files change.
+# These programs start other programs, and remake nothing when the commands in their own files change.
 _COORDINATORS = Regex(r"g?make|ninja|(ba|da|a|k|z)?sh|busybox")
 _MAKE = Regex("g?make")
 _DIRECTORY = "directory"
@@ -58,14 +58,14 @@ class BuildUnit:
 
     node: str
     recipe: str
-    """The digest of that node's recipe, variables and tools."""
+    """This is a digest of the node's recipe, environment variables and tools."""
     sources: dict[str, str]
-    """The digest of each source, in the order in which they were opened."""
+    """Each source maps to its digest. The sources are in the order in which they were opened."""
     products: list[str]
     is_incremental: bool = False
-    """Whether the process wrote the products itself, so that it may rightly keep some after a change."""
+    """An incremental unit's process wrote the products itself, so it may rightly keep some after a change."""
     is_certain: bool = True
-    """Whether the products surely depend on the sources, and were not just made beside them."""
+    """A unit is certain if its products surely depend on its sources, and were not just made beside them."""
 
 
 @attrs.frozen
@@ -74,7 +74,7 @@ class Staleness:
 
     products: list[str]
     source: str
-    """The source that changed, or "" if the recipe did."""
+    """This is the source that changed. An empty string means that the recipe changed."""
     is_certain: bool
 
 
@@ -92,21 +92,21 @@ class Leftovers:
         self._file = Stamps(plan.project.state / "stamps").leftovers_file(tree.name)
         self._shared = os.path.join(tree.placeholders["shared"], "")
         self._signatures: dict[str, str] = {}
-        """Each product that nobody has changed since a build wrote it."""
+        """Each product that nobody has changed since a build wrote it maps to its signature."""
         self._created: set[str] = set()
         """These products did not exist until a build made them."""
         self._units: list[BuildUnit] = []
         self.reused: set[str] = set()
-        """The earlier products that the latest build looked at, and did not make again."""
+        """The latest build looked at these earlier products, and did not make them again."""
         self.inherited: set[str] = set()
-        """The sources of those."""
+        """The `reused` products were made from these sources."""
         self.stale: list[Staleness] = []
         self.trace: Trace | None = None
-        """The trace of the latest build."""
+        """This is the trace of the latest build."""
         self._load()
 
     def record(self, context: Context, trace: "Trace", started: int) -> None:
-        """Take in a build that has just ended, and work out `reused`, `inherited` and `stale`."""
+        """Record a build that has just ended, and work out `reused`, `inherited` and `stale`."""
         digests = Digests(lambda: self._plan.memo("reads"))
         self.trace = trace
         node = context.node
@@ -149,11 +149,12 @@ class Leftovers:
         self._save()
 
     def remove_stale(self) -> bool:
-        """Remove the stale products that the latest build reused, and return whether any could be."""
+        """Remove the stale products that the latest build reused, and return whether any could be removed."""
         stale = set()
         for staleness in self.stale:
             stale.update(staleness.products)
-        # What no unit vouches for may have been made from those, and a tool may not miss them.
+        # A reused file that belongs to no incremental unit may have been made from the stale ones, and a tool
+        # may not notice that they are gone.
         vouched_for = set()
         for unit in self._units:
             if unit.is_incremental:
@@ -263,7 +264,8 @@ class Leftovers:
         if not removable:
             return False
         write_atomically(removal_marker(self._plan, self._tree), b"")
-        # Signed first, since removing one hard link changes the ctime of the other.
+        # Check every signature before removing anything, since removing one hard link changes the ctime of
+        # the other.
         unchanged = [path for path in removable if _sign(path) == self._signatures[path]]
         for path in sorted(unchanged, reverse=True):
             with contextlib.suppress(OSError):
@@ -321,11 +323,11 @@ class _DataFlow:
     def __init__(self, trace: "Trace", sources: set[str]) -> None:
         self._processes = trace.processes
         self.sources: dict[Process, list[str]] = {}
-        """The sources that each process opened, in order."""
+        """Each process maps to the sources that it opened, in order."""
         self._written_below: dict[Process, set[str]] = defaultdict(set)
-        """What each process and its descendants wrote."""
+        """Each process maps to the paths that it and its descendants wrote."""
         self._consumers: dict[str, list[Process]] = defaultdict(list)
-        """The processes that read each file and no source, as assemblers, linkers and `cp` do."""
+        """Each file maps to the processes that read it and no source, as assemblers, linkers and `cp` do."""
         for process in trace.processes:
             is_version_control = process.name == "git"
             self.sources[process] = []

@@ -1,4 +1,4 @@
-"""`lend:<artifact>`: run an example against a lent server, then the withheld control."""
+"""The task `lend:<artifact>` runs an example against a lent server, and then runs the control without it."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -69,10 +69,13 @@ def check_not_exempt(plan: Plan, artifact: Artifact) -> Result | None:
 
 
 def secrets_of(plan: Plan, artifact: Artifact | None) -> tuple[str, ...]:
-    """Return the variables to mask in what an example prints. A set-up may have written any to a file."""
+    """Return the environment variables whose values are masked in what an example prints.
+
+    A set-up may have written any of the caller's credentials to a file.
+    """
     if artifact and not (artifact.spec.prepare or artifact.spec.build or artifact.spec.env_inputs):
         return plan.secrets
-    # This happens before output is compared, so a short value such as "postgres" must stay.
+    # Masking happens before output is compared, so a short value such as "postgres" must stay unmasked.
     return (*plan.secrets, *find_credentials(shortest=16))
 
 
@@ -87,7 +90,7 @@ def example_of(plan: Plan, artifact: Artifact) -> Example:
     else:
         commands = ()
         cwd = "."
-        # Without a program of its own it has no adapter, so the server proves contact.
+        # An artifact without a program of its own has no adapter, so the server proves contact.
         options = spec.options | {"proof": "witness"}
     example = Example(
         name=artifact.name,

@@ -44,7 +44,7 @@ class JudgeSharedFile(Work):
     artifacts: Sequence[Artifact]
 
     def run(self, context: Context, results: Results) -> Result:
-        """A lend or a drift that did not pass is left for its own verdict to report."""
+        """Judge the quotes. A lend or a drift that did not pass is left for its own verdict to report."""
         from arena.targets.quote_runs import QuoteVerdicts
 
         lends = {artifact: results[NodeId("lend", artifact.name)] for artifact in self.artifacts}

@@ -1,4 +1,4 @@
-"""Fail a prepare step or a build that has missed a change to one of its sources."""
+"""This module fails a prepare step or a build that has missed a change to one of its sources."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -25,7 +25,10 @@ def check_sources(
     code: Code,
     exempt: Collection[str] = (),
 ) -> Result:
-    """Return `result`, or a failure with `code`. The `exempt` sources are checked in another way."""
+    """Return `result`, or a failure with `code` if the traced commands missed a change to a source.
+
+    The `exempt` sources are checked in another way.
+    """
     if not result.passed:
         return result
     file = plan.project.state / "stamps" / f"{file_name(f'sources:{node}')}.json"

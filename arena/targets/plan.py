@@ -1,7 +1,7 @@
 """A plan is a project resolved into worktrees, artifacts and nodes. Every command starts from one.
 
-Making a plan lists the folders that generators look in. It hashes no file and runs no program until a key is
-asked for, and it writes nothing until its workspace is saved.
+Making a plan lists the directories that generators look in. It hashes no file and runs no program until a key
+is asked for, and it writes nothing until its workspace is saved.
 """
 
 from collections.abc import Callable, Iterable, Sequence, Set
@@ -39,19 +39,19 @@ class Kind(NamedTuple):
     """A kind is one sort of node. A module of `arena.targets` offers it as `KIND`."""
 
     name: str
-    """What the ids of its nodes start with, and the name of the doit task that groups them."""
+    """The ids of the kind's nodes start with this name. The doit task that groups them has it too."""
     doc: str
     nodes: Callable[["Plan"], Iterable[Node]]
     table: Table | None = None
-    """Its section of BUILD.toml. `BuildFile.of(table.spec)` gives a file's tables."""
+    """This is the kind's section of BUILD.toml. `BuildFile.of(table.spec)` gives a file's tables."""
     check: Callable[["Plan"], Iterable[str]] = lambda plan: ()
-    """The mistakes in its tables that types alone do not show, each with its file."""
+    """This function yields the mistakes in the kind's tables that types do not show, each with its file."""
     resolve: Callable[["Plan", Sequence[Artifact]], Iterable[Artifact]] = lambda plan, matches: matches
-    """If its table is a subclass of `LendSpec`: completes the artifacts of one such table."""
+    """If the kind's table is a subclass of `LendSpec`, this function completes one table's artifacts."""
     prepares: bool = False
-    """Whether `--no-prepare` leaves its nodes out."""
+    """If this is true, `--no-prepare` leaves the kind's nodes out."""
     on_lock: Callable[["Plan", Stamps, Set[str]], Iterable[Finding]] = lambda plan, stamps, worktrees: ()
-    """Called with the worktrees in which a program is about to start, once the run has them to itself."""
+    """This is called with the worktrees in which a program is about to start, once they are locked."""
 
 
 def all_kinds() -> dict[str, Kind]:
@@ -81,7 +81,10 @@ class Plan:
         problems: Iterable[str] = (),
         memo: Memo | None = None,
     ) -> None:
-        """`problems` are the mistakes found so far. `memo` is the one that the project was loaded with."""
+        """Resolve `project`, or raise one ArenaError with all of its mistakes.
+
+        `problems` are the mistakes found so far. `memo` is the one that the project was loaded with.
+        """
         self.project = project
         self.checkouts = checkouts
         self.kinds = all_kinds()
@@ -94,11 +97,11 @@ class Plan:
         self.artifacts: dict[str, Artifact] = {}
         self.idle_artifacts: list[Artifact] = []
         self.skipped_sections: dict[tuple[Path, int], Waiver] = {}
-        """The `skip` entry of each block under a skipped heading, by the block's page and line."""
+        """The page and line of each block under a skipped heading map to that heading's `skip` entry."""
         self.partial: set[NodeId] = set()
-        """The tasks that the selection has cut short, which therefore say nothing of their other blocks."""
+        """The selection has cut these tasks short, so they say nothing of their other blocks."""
         self.only_pages: dict[NodeId, set[Path]] = {}
-        """The pages to keep to, for each task of the whole site that was selected only by a path."""
+        """Each site-wide task that only a path selected maps to the pages that it is limited to."""
         for tree in self.trees.values():
             self._problems += [f"{tree.build.label}: {mistake}" for mistake in check_build(tree.build)]
             self._add_artifacts(tree)
@@ -134,7 +137,7 @@ class Plan:
 
     @cached_property
     def working_nodes(self) -> list[Node]:
-        """The nodes of all kinds but those that prepare, whose inputs depend on who uses them."""
+        """These are all nodes but the prepare steps, whose inputs depend on the nodes that use them."""
         nodes: list[Node] = []
         for kind in self.kinds.values():
             if not kind.prepares:
@@ -143,7 +146,7 @@ class Plan:
 
     @cached_property
     def nodes(self) -> dict[NodeId, Node]:
-        """Every node of every kind, each after those that it needs."""
+        """This holds every node of every kind, each after the nodes that it needs."""
         unordered = list(self.working_nodes)
         for kind in self.kinds.values():
             if kind.prepares:
@@ -167,24 +170,24 @@ class Plan:
             is_artifact_verdict = bool(artifact_of(node) and node.target)
             return not is_artifact_verdict, not node.worktree
 
-        # Artifacts first, in the order of their BUILD files, and what concerns the whole site last.
+        # Artifacts come first, in the order of their BUILD files. Nodes for the whole site come last.
         for node in sorted(made.values(), key=rank):
             add(node)
         return ordered
 
     @cached_property
     def secrets(self) -> tuple[str, ...]:
-        """The variables that any artifact names in `secrets`."""
+        """These are the environment variables that any artifact names in `secrets`."""
         return tuple(sorted({name for artifact in self.artifacts.values() for name in artifact.spec.secrets}))
 
     @cached_property
     def targets(self) -> list[Node]:
-        """The nodes that give the verdict on a target of BUILD.toml."""
+        """Each of these nodes gives the verdict on a target of BUILD.toml."""
         return [node for node in self.nodes.values() if node.target]
 
     @cached_property
     def quoted(self) -> "Quoted":
-        """What the pages quote. A page is read unless its stat says that it is as the last run saw it."""
+        """This index says what the pages quote. A page is read again only if its stat has changed."""
         from arena.judge.waivers import SiteWaivers
         from arena.targets.quoted import Quoted
 
@@ -197,7 +200,7 @@ class Plan:
 
     @cached_property
     def has_pages(self) -> bool:
-        """Whether the configuration mentions any page. If not, there is no drift or coverage to check."""
+        """This is true if the configuration mentions any page. If not, no drift or coverage is checked."""
         if self.project.site.pages:
             return True
         for build in self.project.builds.values():

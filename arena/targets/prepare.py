@@ -1,4 +1,4 @@
-"""`prepare:<worktree>/<step>`: a set-up command that a worktree's targets share.
+"""The task `prepare:<worktree>/<step>` runs a set-up command that a worktree's targets share.
 
 Explained as `prepare`: When a prepare step runs, and where it may write.
 
@@ -77,7 +77,7 @@ def _nodes(plan: Plan) -> Iterator[Node]:
 
 
 def _make_node(plan: Plan, node_id: NodeId, tree: WorktreeFiles, name: str) -> Node:
-    # What it writes is traced, so that it can be left out of its users' reads.
+    # A step's writes are traced, so that they can be left out of the reads of the nodes that use the step.
     trace_options = TraceOptions(
         node_id, plan.project.state, trace=all(spec.trace for spec in variants(tree.build.artifacts))
     )

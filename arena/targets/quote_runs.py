@@ -23,7 +23,11 @@ _LONGEST_OUTPUT = 4000
 
 
 def observe_quote(block: Block, artifact: Artifact, file: str, lend: Result, compared: Result) -> Ran:
-    """Return what one lend saw of a quote. `compared` is its drift's result, which aligns it with the run."""
+    """Return what one lend saw of a quote.
+
+    `compared` is the result of the quote's drift node, which maps the quote's lines to those of the file that
+    ran.
+    """
     assert block.origin
     lines = _line_hits(block.origin, artifact, file, lend, compared)
     is_region = block.origin.selector.by != "file"

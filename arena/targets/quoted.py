@@ -103,7 +103,7 @@ class Quoted:
 
     @cached_property
     def runners(self) -> dict[NodeId, dict[Artifact, str]]:
-        """Map each drift node whose file is run to the artifacts that run it, as `drift_of` gives them."""
+        """Each drift node whose file is run maps to the artifacts that run it, as `drift_of` gives them."""
         found: dict[NodeId, dict[Artifact, str]] = {}
         for artifact in self._artifacts.values():
             for name, file in self.drift_of(artifact).items():
@@ -139,7 +139,7 @@ class Quoted:
         return [block for block in blocks if not self.waivers.is_skipped(block)]
 
     def expecting_blocks_of(self, artifact: Artifact) -> list[Block]:
-        """Return the artifact's blocks of which their page says what they print, or that they fail."""
+        """Return the artifact's blocks for which the page shows output or expects a failure."""
         if not self._has_expectations:
             return []
         return [block for block in self.blocks_of(artifact) if block.has_expectations]

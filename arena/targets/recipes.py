@@ -14,7 +14,7 @@ from arena.plugins import cached
 from arena.run.environment import keyed_build_variables
 from arena.targets.artifacts import Artifact, Dependencies, variants
 
-# These decide what is selected or generated, or how a stored run is judged. They have no say in the run.
+# These keys decide what is selected or generated, or how a stored run is judged. They do not affect the run.
 _UNKEYED = frozenset({"each", "exclude", "overrides", "tags", "platforms", "lines"})
 _KEYED_FOR_A_BUILD = frozenset({"name", "build", "build_cwd", "env", "secrets", "prepare"})
 

@@ -1,4 +1,4 @@
-"""`service:<worktree>/<name>`: make a database's first state once, so that every lend starts from a copy.
+"""The task `service:<worktree>/<name>` makes a database's first state once, and each lend starts from a copy.
 
 This module also turns an artifact's `service` names, declared or built in, into services and inputs.
 """
@@ -187,7 +187,10 @@ class MakeTemplate(Work):
         return self.trace_options.outdated(result)
 
     def has_traced_products(self) -> bool:
-        """A database reads its template where no tracer looks, so only an empty one is always the same."""
+        """Return whether the template is empty, and so always the same.
+
+        A database reads its template where no tracer looks.
+        """
         return not self.spec.setup
 
     def list_outputs(self) -> dict[str, str]:

@@ -74,7 +74,7 @@ class Session(Executor):
 
     @property
     def findings(self) -> list[Finding]:
-        """The findings that concern the whole run and not one node. An error among them fails the run."""
+        """These findings concern the whole run and not one node. An error among them fails the run."""
         notes = [Finding(severity=Severity.NOTE, message=text) for text in self.records.troubles.values()]
         about_the_list = self.ratchet.report(self.review(self.ratchet)) if self.ratchet.entries else []
         warnings = self.ratchet.mark("", self.plan.project.warnings)
@@ -106,7 +106,7 @@ class Session(Executor):
 
     @functools.cached_property
     def _lends_by_page(self) -> dict[tuple[str, str], list[NodeId]]:
-        """The lends that run blocks of each page, by their worktree and that page."""
+        """Each worktree and page map to the lends that run blocks of that page."""
         lends = defaultdict(list)
         for node in self.plan.nodes.values():
             if isinstance(node.work, Lend):
@@ -121,7 +121,7 @@ class Session(Executor):
         if node_id in self.plan.partial:
             return False
         if node.cache is CachePolicy.DERIVED:
-            # With all its lines watched, it might have found that one never ran.
+            # Had the lines of an unobserved block been watched, the task might have found one that never ran.
             is_unobserved = any(block.status is BlockStatus.UNOBSERVED for block in result.blocks)
             if is_unobserved or not all(self.results[need].good for need in node.needs):
                 return False
@@ -137,7 +137,10 @@ class Session(Executor):
         return looked and all(unread.kind == "unmatched" for unread in self.plan.quoted.scan.unread)
 
     def _attempt(self, node: Node, before: Mapping[NodeId, Result]) -> Result:
-        """Mask every secret of the project, since prepare steps and gates get all the caller's variables."""
+        """Do the node's work, and mask every secret of the project in its result.
+
+        Prepare steps and gates get all the caller's environment variables.
+        """
         result = self._masker.mask_result(super()._attempt(node, before))
         return self._credential_masker.mask_logs(result)
 
@@ -163,7 +166,7 @@ class Session(Executor):
 
 
 def _without_isolation(node: Node) -> Node:
-    """Key a lend apart, so that a pass which had the network never counts for an isolated run."""
+    """Give a lend a different cache key, so that a pass which had the network never counts as isolated."""
     if not isinstance(node.work, Lend):
         return node
     return node._replace(inputs=node.inputs._replace(texts={**node.inputs.texts, "isolation": "off"}))

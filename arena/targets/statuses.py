@@ -53,7 +53,10 @@ def block_statuses(session: Session) -> tuple[BlockResult, ...]:
 
 
 def _gather_observations(session: Session) -> dict[_BlockId, list[Observation]]:
-    """Collect what each node saw of blocks. A quote also learns when its lend or its drift did not pass."""
+    """Collect what each node saw of blocks.
+
+    A quote also gets an observation if its lend failed, or if its lend or its drift was not-run.
+    """
     quoted, show = session.plan.quoted, session.plan.project.show
     observed: dict[_BlockId, list[Observation]] = defaultdict(list)
     for node_id, node in session.nodes.items():
@@ -77,7 +80,7 @@ def _gather_observations(session: Session) -> dict[_BlockId, list[Observation]]:
 
 
 def _with_excerpts(blocks: Sequence[Block], results: Sequence[BlockResult]) -> Iterator[BlockResult]:
-    """An excerpt repeats lines of another block of its page, so it takes that block's status."""
+    """Yield `results`, with each excerpt given the status of the block on its page whose lines it repeats."""
     titled: dict[Path, list[tuple[Block, BlockResult]]] = defaultdict(list)
     for block, result in zip(blocks, results, strict=True):
         if block.title:

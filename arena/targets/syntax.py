@@ -1,4 +1,4 @@
-"""`syntax:<language>`: parse the site's inline blocks of one language, and run none."""
+"""The task `syntax:<language>` parses the site's inline blocks of one language, and runs none."""
 
 import functools
 import shutil
@@ -61,7 +61,7 @@ class ParseBlocks(Work):
     blocks: Sequence[Block]
 
     def run(self, context: Context, results: Results) -> Result:
-        """Diagnostics are remembered by block, so that an edit parses one block and not the whole site."""
+        """Parse the blocks. Diagnostics are cached by block, so an edit parses one block and not the site."""
         from arena.judge.findings import with_verdicts
         from arena.judge.observations import Unavailable, from_json, to_json
         from arena.pages.code import fingerprint

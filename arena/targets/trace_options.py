@@ -37,7 +37,7 @@ class TraceOptions(NamedTuple):
 
     node: NodeId
     state: Path
-    """The project's `.arena/` folder."""
+    """This is the project's `.arena/` directory."""
     trace: bool
     artifact: Artifact | None = None
     """The artifact is None for a prepare step, and then only writes are traced."""
@@ -47,7 +47,8 @@ class TraceOptions(NamedTuple):
     def of(cls, plan: Plan, node: NodeId, artifact: Artifact) -> Self:
         """Return the options for an artifact's build or lend.
 
-        Lines serve only to judge quotes. Those of every file are kept, so a new quote needs no rerun.
+        Executed lines serve only to judge quotes. They are kept for every file in `runs`, so a new quote
+        needs no rerun.
         """
         return cls(
             node,
@@ -58,7 +59,7 @@ class TraceOptions(NamedTuple):
         )
 
     def outdated(self, result: Result) -> str:
-        """Say why a stored result no longer counts: more is to be watched now, or more can be."""
+        """Say why a stored result no longer counts: this run must observe more, or this machine can."""
         asked = result.observed.get("asked", {})
         if self.trace and not asked.get("trace"):
             return "its reads were not checked"

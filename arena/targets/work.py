@@ -1,4 +1,4 @@
-"""What a node's work is about: an artifact, or quotes. The engine knows neither."""
+"""This module says which artifact or quotes a node's work is about. The engine knows of neither."""
 
 import attrs
 
@@ -9,14 +9,14 @@ from arena.targets.artifacts import Artifact
 
 @attrs.frozen(eq=False)
 class ArtifactWork(Work):
-    """Work that builds, runs or judges one artifact."""
+    """This work builds, runs or judges one artifact."""
 
     artifact: Artifact
 
 
 @attrs.frozen(eq=False)
 class QuoteWork(Work):
-    """Work that judges quotes. Their places are not keyed, so what they show belongs in `Inputs.texts`."""
+    """This work judges quotes. Their places are not keyed, so what they show belongs in `Inputs.texts`."""
 
     quotes: tuple[Quote, ...]
 

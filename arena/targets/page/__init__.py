@@ -1,6 +1,8 @@
-"""`[[page]]`: an artifact for each page that has blocks to run. Its `lend:` node runs them in place of `run`.
+"""This package makes an artifact for each page of a `[[page]]` table that has blocks to run.
 
-`page:<worktree>` says of the other matching pages why none of their blocks can run.
+The artifact's `lend:` task runs those blocks in place of `run` commands.
+
+The task `page:<worktree>` says why no block of the other matching pages can run.
 """
 
 from collections.abc import Iterable, Sequence
@@ -13,7 +15,7 @@ from arena.targets.plan import Kind, Plan
 
 
 def _is_used(plan: Plan) -> bool:
-    """A project without a `[[page]]` does not pay for importing the runners."""
+    """Return whether the project has a `[[page]]`. One without does not pay for importing the runners."""
     artifacts = (*plan.artifacts.values(), *plan.idle_artifacts)
     return any(isinstance(artifact.spec, PageSpec) for artifact in artifacts)
 

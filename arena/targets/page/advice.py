@@ -1,4 +1,4 @@
-"""This module words the line of configuration that would give a page what its blocks lack."""
+"""This module suggests the line of configuration that would give a page what its blocks lack."""
 
 import json
 import posixpath

@@ -36,15 +36,15 @@ class PageArtifact(Artifact):
     page: Path | None = None
     """The page is None if its worktree is not checked out."""
     blocks: Sequence[Block] = ()
-    """The blocks that run or become files. One that a waiver leaves out has the reason as its `skip`."""
+    """These blocks run or become files. One that a waiver leaves out has the reason as its `skip`."""
     manifests: Mapping[str, Path | None] = attrs.field(factory=dict)
     """This is passed on as `Settings.manifests`."""
     headings: frozenset[str] = frozenset()
     """These are the headings of the sections that hold the page's blocks."""
     refused: str = ""
-    """Why the page cannot be read."""
+    """If the page cannot be read, this says why."""
     idle_observations: Sequence[Observation] = ()
-    """If no block can run, the reason of each."""
+    """If no block can run, these observations give the reason for each block."""
 
     @cached_property
     def fingerprints(self) -> list[str]:

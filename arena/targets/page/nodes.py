@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 _SHOWN_REASONS = 10
 _WATCHED_PARENTS: "Pool[Parent]" = Pool()
-"""The interpreters that `--watch` keeps from one run to the next. They end with this process."""
+"""`--watch` keeps these interpreters from one run to the next. They end with this process."""
 
 
 def nodes(plan: Plan) -> Iterator[Node]:
@@ -86,7 +86,8 @@ def _collect_page_inputs(artifact: PageArtifact) -> Inputs:
     spec = artifact.spec
     code = [block for block in artifact.blocks if not (file_name_of(block) or block.skip)]
     languages = _languages_in_use(artifact)
-    # Only the programs that it names: a page must not be not-run for lack of another page's tool.
+    # Require only the programs that this page names, so that it is never not-run for lack of another page's
+    # tool.
     shell = "\n".join(block.text for block in code if holds_commands(block))
     named = set(re.findall(r"[\w.+-]+", settings_of(artifact).replaced(shell))) if shell else set()
     commands = []
@@ -158,7 +159,7 @@ class RunPage(Lend):
     plan: Plan
     trace_options: TraceOptions
     parents: "Pool[Parent]"
-    """The interpreters that the plan's pages share."""
+    """The plan's pages share these interpreters."""
     openings: Openings
 
     def warm_up(self, options: Options) -> None:
@@ -194,7 +195,7 @@ class RunPage(Lend):
 
         def lend_page(example: Example, runner: PageRunner) -> Result:
             forked = None
-            # A page with a build runs among other products than any other page.
+            # A page with a build has products that no other page has, so it shares no interpreter.
             if not artifact.spec.build:
                 forked = lend_forked(parents, self.openings, runner, scope, setup)
             return forked or watched_lend(example, scope, keep=context.options.keep, runner=lambda: runner)
@@ -270,13 +271,13 @@ def _find_unread_quote(artifact: PageArtifact, observations: Sequence[Sequence[O
 
 @attrs.frozen(eq=False)
 class ExplainIdlePages(Work):
-    """This work says of each block on some pages why it cannot run."""
+    """This work explains why each block cannot run, on the pages where none can."""
 
     plan: Plan
     idle: Sequence[PageArtifact]
     build_file: str
     idle_tables: Sequence[str]
-    """The `[[page]]` tables in which nothing at all can run. Each fails, since it would prove nothing."""
+    """Nothing at all can run in these `[[page]]` tables. Each fails, since it would prove nothing."""
 
     def run(self, context: Context, results: Results) -> Result:
         blocks: list[Block] = []

@@ -19,7 +19,7 @@ _PAGE_AND_LINE = Regex(r"(.+?):([0-9]{1,9})(?::[0-9]+)?:?")
 
 
 def cut_pages_short(plan: Plan, selectors: Sequence[str]) -> list[str]:
-    """Shorten the pages that `PAGE:LINE` selects, and return the selectors with tasks in place of those."""
+    """Shorten each page that a `PAGE:LINE` selects, and return the selectors with its task in their place."""
     resolved = []
     counts: dict[PageArtifact, set[int]] = {}
     for selector in selectors:

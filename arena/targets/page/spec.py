@@ -1,4 +1,4 @@
-"""What `[[page]]` can say."""
+"""This module declares the keys of a `[[page]]` table."""
 
 from typing import Literal
 
