@@ -1,4 +1,4 @@
-"""Compile a page's blocks together, and turn the compiler's problems into one diagnostic for each block.
+"""This module compiles a page's blocks together, and turns the errors into one diagnostic for each block.
 
 Explained as `compiled`: How each compiled language finds your library.
 
@@ -69,19 +69,19 @@ _FAULTS = (ProblemKind.SYNTAX, ProblemKind.ERROR)
 
 @attrs.frozen
 class CheckedBlock:
-    """What compiling found of one block."""
+    """A checked block holds what compiling found out about one block."""
 
     diagnostic: Diagnostic | Skipped | RunFailed | Unavailable
     unit: Unit | None = None
     command: Sequence[str] = ()
-    """What runs the block. It is empty if the block cannot run."""
+    """This command runs the block. It is empty if the block cannot run."""
     free_names: tuple[str, ...] = ()
     settled_lines: tuple[int, ...] = ()
-    """The lines of the block whose comment announces an error that the compiler did report."""
+    """On these lines of the block, a comment announces an error that the compiler did report."""
 
 
 def check_blocks(compiler_type: type[Compiler], workshop: Workshop) -> dict[int, CheckedBlock]:
-    """Return what the compiler makes of each block, by the block's index."""
+    """Compile the blocks, and return the result for each one by the block's index."""
     checked: dict[int, CheckedBlock] = {}
     try:
         compiler = compiler_type(workshop)
@@ -97,7 +97,7 @@ def check_blocks(compiler_type: type[Compiler], workshop: Workshop) -> dict[int,
 
 
 def _with_each_failure_once(checked: Mapping[int, CheckedBlock]) -> dict[int, CheckedBlock]:
-    """Let the first block answer for a fault of the toolchain or the preamble. The rest are unchecked."""
+    """Report each fault of the toolchain or preamble on its first block only. The rest become unchecked."""
     reported: set[RunFailed] = set()
     results = dict(sorted(checked.items()))
     for index, result in results.items():
@@ -154,7 +154,7 @@ def _check(
 def _check_in_context(
     compiler: Compiler, blocks: Sequence[BlockCode], checked: dict[int, CheckedBlock]
 ) -> None:
-    """Check again the blocks whose free names are declared by earlier blocks. They are not run."""
+    """Recompile each block with the earlier blocks that declare its free names. Such a block is not run."""
     providers: dict[str, BlockCode] = {}
     contexts: dict[BlockCode, list[BlockCode]] = {}
     for block in blocks:
@@ -172,7 +172,7 @@ def _check_in_context(
 
 
 def _diagnose(unit: Unit, problems: Sequence[Problem], command: Sequence[str]) -> CheckedBlock:
-    """Return what the problems of one unit come to."""
+    """Return the result for one unit, given the problems that the compiler reported in it."""
     by_origin: dict[Origin | None, list[Problem]] = {origin: [] for origin in (None, *Origin)}
     for problem in problems:
         origin = unit.listing.origin(problem.line)

@@ -1,4 +1,4 @@
-"""What a compiled language implements, and the values that pass between it and the batch."""
+"""This module defines what a compiled language implements, and the values that it exchanges with batch.py."""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -16,28 +16,28 @@ Command = Sequence[str | Path]
 
 @attrs.frozen
 class BlockCode:
-    """The code of one block, as a compiler gets it."""
+    """`BlockCode` is the code of one block, in the form that a compiler receives."""
 
     index: int
-    """Its place among the blocks of its page's run. It makes file names unique."""
+    """The index is the block's position in its page's run. It makes file names unique."""
     text: str
     options: tuple[str, ...] = ()
-    """The words after the language in its fence, such as `no_run`."""
+    """The options are the words after the language in the block's fence, such as `no_run`."""
     is_file: bool = False
-    """Whether it has a file's name as its title, so that other blocks may be the rest of its program."""
+    """If true, the block's title is a file name, so other blocks may hold the rest of its program."""
 
 
 class Origin(Enum):
-    """Where a line of a generated file comes from, if not from the block itself."""
+    """An origin says where a line of a generated file comes from, if not from the block itself."""
 
     WRAPPER = auto()
     PREAMBLE = auto()
     CONTEXT = auto()
-    """An earlier block of the page, which declares a name that this block uses."""
+    """The line comes from an earlier block of the page, which declares a name that this block uses."""
 
 
 class Listing:
-    """The text of a generated file, which remembers where each of its lines comes from."""
+    """A listing holds the text of a generated file, and remembers where each line comes from."""
 
     def __init__(self) -> None:
         self._lines: list[str] = []
@@ -60,7 +60,10 @@ class Listing:
         return "\n".join(self._lines) + "\n"
 
     def origin(self, line: int) -> int | Origin:
-        """Return the block's line, or else the origin, of a line as a compiler counts it, from 1."""
+        """Return the block line that `line` of the file came from, or else its `Origin`.
+
+        `line` counts from 1, as compilers do.
+        """
         if 1 <= line <= len(self._origins):
             return self._origins[line - 1]
         return Origin.WRAPPER
@@ -75,25 +78,25 @@ class Listing:
 
 @attrs.frozen(kw_only=True, eq=False)
 class Unit:
-    """One block, wrapped so that a compiler accepts it as a file."""
+    """A unit is one block, wrapped so that a compiler accepts it as a file."""
 
     block: BlockCode
     listing: Listing
     path: Path
-    """Where the batch writes it. Stack traces are mapped to the page by this file's name."""
+    """The batch writes the unit to this path. The file's name maps stack traces back to the page."""
     is_whole: bool = False
-    """Whether the block is a whole program, in which an unknown name is an error."""
+    """If true, the block is a whole program, in which an unknown name is an error."""
     why_not_run: str = ""
-    """Why it is only compiled. It is empty for a block that should run."""
+    """This reason says why the block is only compiled. An empty reason means that it should run."""
     must_not_compile: bool = False
     must_panic: bool = False
-    """Whether its program must exit with an error."""
+    """If true, the unit's program must exit with an error."""
     survives_uncaught_error: bool = False
-    """Whether its program may exit 0 after an uncaught error in a thread, which is then still a failure."""
+    """If true, the program may exit 0 after an uncaught error in a thread. That is still a failure."""
     claimed_output: tuple[int, str] | None = None
-    """The line of a comment that says what the program prints, counted from 0, and that output."""
+    """If a comment says what the program prints, this holds its line, counted from 0, and that output."""
     uncaught_error: str = "(?!)"
-    """A regular expression for an uncaught error in stderr. Its one group is the error's message."""
+    """This regular expression finds an uncaught error in stderr. Its one group is the error's message."""
 
     def write(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -104,45 +107,45 @@ class ProblemKind(Enum):
     SYNTAX = auto()
     """The unit does not parse. The block's next wrapping is tried, if it has one."""
     ERROR = auto()
-    """An unknown member, a wrong type, a wrong number of arguments, or anything else that is really wrong."""
+    """The code is really wrong, as with an unknown member, a wrong type or a wrong number of arguments."""
     FREE_NAME = auto()
-    """A name that nothing declares, which the page may leave to its reader."""
+    """The code uses a name that nothing declares. The page may leave that name to its reader."""
     MISSING_PACKAGE = auto()
-    """An import of a package that the project does not depend on."""
+    """The code imports a package that the project does not depend on."""
     INTENDED = auto()
-    """An error that the comment on this line announces. It settles that comment's claim."""
+    """A comment on the same line announces this error. The error confirms that comment's claim."""
     NOISE = auto()
-    """An error that only comes of being a fragment, such as an unused variable. It keeps it from running."""
+    """The block has this error only because it is a fragment, as with an unused variable. It cannot run."""
 
 
 @attrs.frozen
 class Problem:
-    """One error that a compiler reported in a unit. Warnings are no problems."""
+    """A problem is one error that a compiler reported in a unit. Warnings do not count."""
 
     unit: Unit
     line: int
-    """The line of the unit's file, counted from 1."""
+    """This line number refers to the unit's file, and counts from 1."""
     kind: ProblemKind
     message: str
     name: str = ""
-    """The free name or the missing package."""
+    """This names the free name or the missing package, for those two kinds of problem."""
 
 
 @attrs.frozen(kw_only=True)
 class Compilation:
-    """What came of compiling a batch of units."""
+    """A compilation is the outcome of compiling a batch of units."""
 
     problems: Sequence[Problem] = ()
     is_complete: bool
-    """Whether the units without problems are proven sound. If not, they are compiled again by themselves."""
+    """If true, the units without problems are proven sound. Otherwise they are recompiled by themselves."""
     output: str = ""
-    """What the compiler printed. It is shown if the compiler failed and named no unit."""
+    """The compiler's output is shown if the compiler failed and named no unit."""
     commands: Mapping[Unit, Sequence[str]] = attrs.field(factory=dict)
-    """What runs each sound unit that should run."""
+    """This maps each sound unit that should run to the command that runs it."""
 
 
 class ToolchainFailed(Exception):
-    """The toolchain failed before it could judge any block. The arguments are a sentence and its output."""
+    """The toolchain failed before it could judge any block. The exception holds a reason and the output."""
 
     def __init__(self, reason: str, output: str = "") -> None:
         super().__init__(reason)
@@ -150,25 +153,25 @@ class ToolchainFailed(Exception):
 
 
 class ToolchainMissing(Exception):
-    """A part of the toolchain that is no program on PATH is not installed. The message names it."""
+    """A part of the toolchain, other than a program on PATH, is not installed. The message names it."""
 
 
 @attrs.frozen(kw_only=True)
 class Workshop:
-    """Where one page's blocks of one language are compiled."""
+    """A workshop provides what a compiler needs to compile one page's blocks of one language."""
 
     worktree: Path
     manifest: Path | None
-    """The language's manifest that is nearest to the page. There may be none if `only` names the language."""
+    """This is the language's manifest nearest to the page. It may be None if `only` names the language."""
     directory: Path
-    """An empty private directory, for generated files and programs."""
+    """This private directory starts empty, and takes the generated files and programs."""
     cache: Path
-    """A directory that lasts between runs, for the built library. Other pages may be using it too."""
+    """This directory keeps the built library between runs. Other pages may be using it too."""
     preamble: str
     blocks: Sequence[BlockCode]
-    """All of the page's blocks in this language, from the top down."""
+    """These are all of the page's blocks in this language, in page order."""
     environment: Mapping[str, str]
-    """The environment variables that the page's commands get."""
+    """The page's commands get these environment variables."""
     execute: Callable[[Sequence[Sequence[str]], Path, Mapping[str, str]], list[Finished]]
     """This runs commands side by side, in a directory and with further environment variables."""
 
@@ -189,7 +192,10 @@ class Workshop:
 
 
 class Compiler(Protocol):
-    """The `compiler` part of a language. Any of its methods may raise ToolchainFailed or ToolchainMissing."""
+    """A compiler checks one language's blocks. A language names its class under `compiler`.
+
+    Any method may raise ToolchainFailed or ToolchainMissing.
+    """
 
     def __init__(self, workshop: Workshop) -> None: ...
 
@@ -207,6 +213,6 @@ class Compiler(Protocol):
 
 
 def unit_named(file_name: str, units: Iterable[Unit]) -> Unit | None:
-    """Return the unit that a compiler's message means by a path."""
+    """Return the unit whose file a compiler's message names, or None. Only base names are compared."""
     name = os.path.basename(file_name)
     return next((unit for unit in units if unit.path.name == name), None)

@@ -7,16 +7,19 @@ from arena.language import all_languages, load
 
 
 class Advice(NamedTuple):
-    """This is what a language's `advice` refers to. `{name}` stands for what is missing."""
+    """Advice tells a reader how to supply what a block lacks. `{name}` stands for the missing name.
+
+    A language's `advice` refers to an instance of this class.
+    """
 
     import_line: str = "(?!)"
-    """A regular expression for the start of a line that imports something."""
+    """This regular expression matches the start of a line that imports something."""
     usual_import: Callable[[str], str] = lambda name: ""
-    """Return the line that usually provides a name, or "" if there is none."""
+    """This function returns the line that usually provides a name, or "" if there is none."""
     placeholder: str = "{name} = ..."
-    """A definition for the reader to complete."""
+    """The placeholder is a definition for the reader to complete."""
     install: str = ""
-    """The command that installs a package."""
+    """This command installs a package."""
 
 
 def advice_for(name: str) -> Advice:

@@ -10,7 +10,7 @@ from arena.run.page.protocol import Settings
 
 
 class PageFiles:
-    """These are the files that a page has written into its private working folder and HOME."""
+    """This class tracks the files that a page has written into its private working directory and HOME."""
 
     def __init__(self, settings: Settings, folder: Path, home: Path) -> None:
         self._settings = settings
@@ -23,7 +23,7 @@ class PageFiles:
         name = job.file
         text = self._settings.replaced(job.block.text)
         path = self._home / name[2:] if name.startswith("~/") else self._folder / name
-        # A block may have left a link here, and this process is not isolated.
+        # A block may have left a symlink here, and this process is not isolated.
         if not any(path.parent.resolve().is_relative_to(top.resolve()) for top in (self._folder, self._home)):
             return RunFailed(f"{name} is outside the page's folder")
         try:
@@ -32,7 +32,7 @@ class PageFiles:
             path.write_bytes(f"{text}\n".encode())
             path.chmod(0o755 if text.startswith("#!") else 0o644)
             _mark_unread(path)
-            # By this a worker tells the page's own code from that of a file which some tool has made.
+            # A worker uses this file to tell the page's own code from code that some tool has generated.
             with open(self._folder.parent / "shown-files", "a", encoding="utf-8", opener=_no_links) as shown:
                 shown.write(f"{text}\n")
         except OSError as error:
@@ -57,12 +57,12 @@ def _no_links(path: str, flags: int) -> int:
 
 
 def _mark_unread(path: Path) -> None:
-    """Set the access time back. Reading a file updates an access time that is older than its last change."""
+    """Set the access time to 0. The next read updates it, since it is older than the file's last change."""
     os.utime(path, ns=(0, path.lstat().st_mtime_ns), follow_symlinks=False)
 
 
 def _was_read(path: Path, code: str) -> bool:
-    """Where the file system keeps no access times, `code` must at least name the file."""
+    """Return whether the file was read. On a mount without access times, return whether `code` names it."""
     try:
         if os.statvfs(path).f_flag & getattr(os, "ST_NOATIME", 0):
             return path.stem in code

@@ -1,4 +1,4 @@
-"""This module makes the private folders of one run of a page, and starts programs in them."""
+"""This module makes the private directories of one run of a page, and starts programs in them."""
 
 import contextlib
 import os
@@ -18,7 +18,7 @@ _VARIABLES = {
     "VISUAL": "false",
     "NO_COLOR": "1",
     "LANG": "C.UTF-8",
-    # Output and errors then come in the order that a terminal shows.
+    # With this, stdout and stderr come in the order that a terminal shows.
     "PYTHONUNBUFFERED": "1",
 }
 _UNSET = Regex(
@@ -42,7 +42,7 @@ class PageFolder:
         return not any(map(os.listdir, (self.work, self.home, self.temporary)))
 
     def renew(self) -> None:
-        """Make the folders anew, unless the last page has left them empty and unchanged."""
+        """Recreate the directories, unless the last page has left them empty and unchanged."""
         with contextlib.suppress(OSError):
             has_attributes = any(map(os.listxattr, (self.top, self.work, self.home, self.temporary)))
             if self._describe() == self._as_made and self.is_empty() and not has_attributes:
@@ -56,7 +56,7 @@ class PageFolder:
         self._as_made = self._describe()
 
     def _describe(self) -> list[object]:
-        """Return the names in `top`, and each folder's inode, mode and owner."""
+        """Return the names in `top`, and each directory's inode, mode and owner."""
         description: list[object] = [sorted(os.listdir(self.top))]
         for path in (self.top, self.work, self.home, self.temporary):
             found = os.lstat(path)
@@ -65,7 +65,7 @@ class PageFolder:
 
     def prepare(self, command: Sequence[str], cwd: Path) -> tuple[list[str], dict[str, str]]:
         """Return the argv and the environment with which to start `command` in `cwd`."""
-        # A tracer must see the folder being entered, to know what relative paths mean.
+        # A tracer must see the `cd`, to know what relative paths mean.
         argv, env = self._attempt.observed(["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(cwd), *command])
         example = self._attempt.example
         own = {*example.env, *(example.base_env or ())}

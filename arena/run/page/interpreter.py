@@ -1,4 +1,4 @@
-"""A worker process that takes one step at a time, and keeps its state between them."""
+"""This module drives a worker process that runs one step at a time and keeps its state between steps."""
 
 import errno
 import json
@@ -14,17 +14,17 @@ from arena.process import OUTPUT_LIMIT, Child, clock, missed_deadline
 from arena.regex import Regex
 from arena.run.page.terminal import as_displayed, open_terminal, type_end_of_input
 
-# Starts a command with these descriptors as its standard input, output and error.
+# Such a function starts a command with the given file descriptors as its stdin, stdout and stderr.
 Spawn = Callable[[Sequence[str], int, int, int], Child]
 _GRACE = 2.0
-"""Seconds in which an interrupted step may end before its interpreter is killed."""
+"""An interrupted step has this many seconds to end before its interpreter is killed."""
 _TAIL_OF_A_FLOOD = 2**12
 _COLOUR = Regex(r"\x1b\[[0-9;]*[mK]")
 
 
 class Interpreter:
     def __init__(self, spawn: Spawn, command: Sequence[str], token: str, *, terminal: bool = False) -> None:
-        """Start the worker. With `terminal`, its stdout and its stderr are one each. Raises OSError."""
+        """Start the worker. With `terminal`, its stdout and stderr each get a terminal. Raises OSError."""
         self._on_terminal = terminal
         self._marker = f"\n{token} ".encode()
         open_stream = open_terminal if terminal else os.pipe
@@ -46,14 +46,17 @@ class Interpreter:
             os.set_blocking(fd, False)
 
     def close(self) -> None:
-        """The process itself ends with its keeper."""
+        """Close the worker's streams. The process itself ends with its keeper."""
         if self.alive:
             self.alive = False
             for fd in (self._in, *self._streams):
                 os.close(fd)
 
     def ask(self, request: bytes, until: float, allowed: float) -> Reply:
-        """`until` is when `allowed` seconds are up by `clock.now()`. The worker may end meanwhile."""
+        """Send a request, and return the worker's reply. The worker may exit meanwhile.
+
+        `until` is the deadline on the scale of `clock.now()`, and `allowed` is the whole timeout in seconds.
+        """
         if self._on_terminal:
             type_end_of_input(self._out)
         self._wait(request, until)
@@ -62,7 +65,7 @@ class Interpreter:
             stopped = f"printed more than {OUTPUT_LIMIT // 2**20} MiB"
         elif not (self._has_answered() or self._child.wait(0) is not None):
             stopped = missed_deadline(clock.now() - until + allowed, allowed)
-            # An interrupt leaves the state of the page, and a traceback of where it hung.
+            # Unlike a kill, an interrupt keeps the page's state and gives a traceback of where it hung.
             self._child.kill(signal.SIGINT)
             self._wait(b"", clock.now() + _GRACE)
         stdout, _, rest = self._streams[self._out].partition(self._marker)
@@ -94,7 +97,7 @@ class Interpreter:
         return as_displayed(text) if self._on_terminal else text
 
     def _wait(self, request: bytes, until: float) -> None:
-        """Send and read until it has answered, exited, printed too much or run out of time."""
+        """Send `request`, then read until the worker answers, exits, prints too much or runs out of time."""
         # Unlike epoll, poll makes a terminal hand over what it has yet to deliver.
         poller = select.poll()
         exit_pipe = self._child.fileno()
@@ -161,7 +164,7 @@ def _read_error(fields: Mapping[str, Any], stopped: str) -> Error | None:
 
 
 def _read_late(fields: Mapping[str, Any]) -> Late:
-    """Parse a report on one block. It gives an error and claims in the same fields as a reply does."""
+    """Parse a late report on one block. Its error and claims are in the same fields as in a reply."""
     lines = None
     if "executed" in fields:
         lines = LineHits(executed=tuple(fields["executed"]), missed=tuple(fields["missed"]))

@@ -11,7 +11,7 @@ class Aftermath:
 
     errors: list[Error] = attrs.field(factory=list)
     claims: dict[int, Claim] = attrs.field(factory=dict)
-    """The latest word on each claim, by its line."""
+    """This holds the latest report on each claim, by the claim's line."""
     lines: LineHits | None = None
     diagnostic: Diagnostic | None = None
 
@@ -35,7 +35,7 @@ class Aftermath:
 
 
 def _put_claim(claim: Claim, exchanges: list[Exchange]) -> None:
-    """Put a claim into the reply to the step that holds its line, in place of any earlier word on it."""
+    """Put a claim into the reply to the step that holds its line, replacing any earlier report on it."""
     position = 0
     for index, exchange in enumerate(exchanges):
         if exchange.step.line <= claim.line:

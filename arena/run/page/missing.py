@@ -1,4 +1,4 @@
-"""This module finds what a block raised for lack of, and which earlier block would have made that."""
+"""This module finds what a failing block lacked, and which earlier block would have provided it."""
 
 import posixpath
 import re
@@ -25,7 +25,7 @@ _MISSING_FILE = Regex(
 
 
 class Unfinished(NamedTuple):
-    """This is an earlier block of the page that raised or was left out."""
+    """An unfinished block is an earlier block of the page that raised or was left out."""
 
     position: int
     block: Block
@@ -34,7 +34,7 @@ class Unfinished(NamedTuple):
 
 
 def find_missing(block: Block, run: Ran, unfinished: Sequence[Unfinished]) -> Missing | None:
-    """Return what the block first raised for lack of, with its provider if the page has one."""
+    """Return what the block lacked when it first raised, and which block would have provided it, if any."""
     missing = _read_error(block, run)
     if missing is None:
         return None
@@ -79,7 +79,7 @@ def _would_make(earlier: Unfinished, missing: Missing, language: str) -> bool:
     if missing.kind == "table":
         table = re.escape(missing.name.rpartition(".")[2])
         return bool(re.search(rf"(?i)\b(table|view)\b[^;(]{{0,40}}\b{table}\b", block.text))
-    # No parser can tell which files a command makes, so naming one counts.
+    # No parser can tell which files a command makes, so a block that names the file counts as its provider.
     name = re.escape(posixpath.basename(missing.name.rstrip("/")))
     is_named = re.compile(rf"(?<![\w.-]){name}(?![\w-])").search
     if missing.kind == "module":

@@ -1,4 +1,4 @@
-"""This module gets an interpreter ready for a block: it enters its namespace, and tests its conditions."""
+"""This module prepares an interpreter for a block: it enters the namespace and tests the skip conditions."""
 
 from arena.judge.observations import RunFailed, Skipped
 from arena.judge.runs import first_line

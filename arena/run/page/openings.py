@@ -38,9 +38,9 @@ def _opening_code(job: Job, settings: Settings) -> Iterator[str]:
 
 
 class Openings:
-    """This counts how many pages of a run start with each sequence of imports.
+    """This class counts how many pages of a run start with each sequence of imports.
 
-    The counts choose which parent serves a page. They affect speed, and no verdict.
+    The counts choose which parent serves a page. They affect only speed, never a verdict.
     """
 
     def __init__(self) -> None:
@@ -57,8 +57,8 @@ class Openings:
         self._counts.clear()
 
     def shared_part(self, opening: Opening) -> Opening:
-        """Return the longest start of `opening` that many pages have. In a run of few, that is all of it."""
-        # Each core gets a parent, and one pays for itself with its second page.
+        """Return the longest prefix of `opening` that many pages share, or all of it if there is none."""
+        # Each core gets a parent, and a parent pays for its start-up with its second page.
         many = 2 * min(count_cores(), 4)
         with self._lock:
             while self._uncounted:

@@ -66,14 +66,18 @@ def lend_forked(
 
 
 def _surroundings(page: PageRun) -> Hashable:
-    """Return all that an import could find different on another page."""
+    """Return the parts of a page's set-up that could make an import behave differently on another page."""
     example, settings = page.example, page.settings
     environment = (tuple(example.env.items()), tuple((example.base_env or {}).items()))
     return example.worktree, environment, settings.python, tuple(settings.preamble.items()), settings.deadline
 
 
 def _may_fork(runner: PageRunner) -> bool:
-    """Return whether the page has a sandbox, no server, and code in one language, before any file."""
+    """Return whether the page may run in a fork.
+
+    The page must have a sandbox and no server. Its code must be in one language, and must start before any
+    block that becomes a file.
+    """
     page, first = runner.page, runner.jobs[0]
     if not page.example.isolate or page.example.base_env is None or page.files or page.afresh:
         return False
@@ -83,7 +87,7 @@ def _may_fork(runner: PageRunner) -> bool:
 
 
 def _start_parent(page: PageRun, language: str, code: str, scope: Scope) -> "Parent | None":
-    # A lend of the page's own reports whatever went wrong here.
+    # If this fails, the page gets a lend of its own, which reports what went wrong.
     with contextlib.suppress(CannotLend, OSError), contextlib.ExitStack() as cleanup:
         parent = Parent(page, language, scope, cleanup)
         if parent.preload(code):
@@ -139,7 +143,7 @@ class Parent:
         return self._is_quiet(self._ask_fork("check")) and self._tidy()
 
     def run(self, runner: PageRunner, scope: Scope) -> Result | None:
-        """Run a page's jobs. Return None if they may have failed by being traced."""
+        """Run a page's jobs in a fork. Return None if tracing may have made them fail."""
         example = runner.page.example
         started = clock.now()
         self._observer.restart()
@@ -170,14 +174,14 @@ class Parent:
         return is_stale(accesses, self._started, str(example.worktree), private)
 
     def end_page(self) -> bool:
-        """End the fork. Return whether the lend is now as it was before that began."""
+        """End the fork. Return whether the lend is now as it was before the fork began."""
         if not (self._has_fork and self._worker.alive and self._is_quiet(self._ask_fork("end"))):
             return False
         self._has_fork = False
         return self._tidy()
 
     def _tidy(self) -> bool:
-        """Empty the page's folder, and return whether nothing else has been left in the lend."""
+        """Empty the page's directory, and return whether nothing else has been left in the lend."""
         root = self._attempt.root
         if set(root.keeper.descendants()) != set(self._processes) or os.listdir(root.path / "tmp"):
             return False

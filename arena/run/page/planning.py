@@ -1,4 +1,4 @@
-"""This module finds what can be known of blocks without running them: if they parse, and if they can run.
+"""This module works out, without running them, whether blocks parse and whether they can run.
 
 Explained as `blocks`: The edge cases of parsing and running a page's blocks.
 
@@ -64,7 +64,7 @@ from arena.regex import Regex
 from arena.run.page.protocol import BlockRunner, NotRunnable, Settings, support_of
 from arena.run.page.titled import is_unused_program
 
-# `key = value` or `some-name` in a block with no language may parse, and is no program.
+# In a block with no language, `key = value` or `some-name` may parse without being a program.
 _LOOKS_LIKE_CODE = Regex(r"^\s*(import|from|def|class) |\w\(", re.MULTILINE)
 _SHOWS_SYNTAX_ERROR = Regex(r"(syntax|indentation) ?error", re.IGNORECASE)
 _SKIP_FLAG = "doctest: +SKIP"
@@ -78,15 +78,15 @@ class Job:
     block: Block
     steps: Sequence[Step] = ()
     file: str = ""
-    """The file that the block becomes. Such a job has steps only if no later block uses the file."""
+    """The block becomes a file of this name. Such a job has steps only if no later block uses the file."""
     omission: str = ""
-    """Why some of the block's steps are left out."""
+    """This reason says why some of the block's steps are left out."""
     compiles: bool = False
-    """Whether it goes to a compiler. If it has no steps, it runs as the program that comes of that."""
+    """If true, the block goes to a compiler. A job with no steps then runs the compiled program."""
 
     @property
     def only_writes(self) -> bool:
-        """Return whether the block becomes a file, and is neither compiled nor run."""
+        """This is true if the block becomes a file, and is neither compiled nor run."""
         return bool(self.file) and not (self.steps or self.compiles)
 
     @property
@@ -95,7 +95,10 @@ class Job:
 
 
 def blocks_to_parse(blocks: Sequence[Block]) -> list[Block]:
-    """Return the blocks that have a parser. A quote may be any slice of its file, so running checks it."""
+    """Return the inline blocks that have a parser.
+
+    A quote may be any slice of its file, so it is checked by running that file.
+    """
     return [block for block in blocks if not block.origin and support_of(language_of(block)).parse]
 
 
@@ -167,7 +170,7 @@ def _why_no_steps(block: Block) -> str:
 
 
 def explain_syntax_error(job: Job, run: Ran) -> Unchecked | None:
-    """Return the parser's excuse for a block that its interpreter could not parse, such as newer syntax."""
+    """Return the parser's reason to leave unchecked a block that raised SyntaxError, such as newer syntax."""
     errors = [exchange.reply.error for exchange in run.exchanges]
     if not (job.steps and errors[0] and errors[0].type == "SyntaxError" and support_of(job.language).parse):
         return None
@@ -211,7 +214,10 @@ def plan(blocks: Sequence[Block], settings: Settings) -> Iterator[Job | Observat
 
 
 def _is_started(name: str, later_blocks: Sequence[Block], settings: Settings) -> bool:
-    """Return whether the commands that gave a program its name may run. If not, it runs as any block does."""
+    """Return whether the first later block of commands that names the program will run.
+
+    If that block will not run, the program runs as an ordinary block.
+    """
     commands = [block for block in later_blocks if holds_commands(block)]
     for block, planned in zip(commands, plan(commands, settings), strict=True):
         if name in block.text:

@@ -1,4 +1,4 @@
-"""This module shares things that are slow to start among threads, each of which uses one at a time."""
+"""This module lets threads share objects that are slow to start. Each thread uses one at a time."""
 
 import functools
 import os
@@ -10,7 +10,8 @@ from typing import Generic, Protocol, TypeVar
 
 _MOST_IDLE = 4
 _LEAST_PATIENCE = 0.2
-# One more member than there are cores is worth starting after this many times as long as a start takes.
+# One member beyond the number of cores is worth starting once the time since the last start is this many
+# times as long as a start takes.
 _PAYBACK = 4
 
 
@@ -51,10 +52,11 @@ class _Group:
 
 
 class Pool(Generic[T]):
-    """Members with the same key can replace each other.
+    """A pool lends out members, and members with the same key are interchangeable.
 
-    Many more members than cores would only repeat their start. So a thread waits for a busy member, unless
-    none comes free for longer than a start takes, as when their users sleep.
+    Having many more members than cores would only repeat the cost of starting them. So a thread waits for a
+    busy member. It starts another if none comes free for longer than a start takes, as when their users
+    sleep.
     """
 
     def __init__(self) -> None:
@@ -63,10 +65,13 @@ class Pool(Generic[T]):
         self._idle: list[tuple[_Group, T]] = []
         self._refused: set[_Group] = set()
         self.last_run_ended = 0
-        """When the last run ended, in nanoseconds. A member that is older has been kept from that run."""
+        """The last run ended at this time, in nanoseconds. An older member has been kept from that run."""
 
     def take(self, key: Hashable, start: Callable[[], T | None]) -> T | None:
-        """Return a member for `give_back`. Once `start` has returned None for a key, so does this."""
+        """Return an idle or new member, which the caller must pass to `give_back`.
+
+        Once `start` has returned None for a key, this method returns None for that key too.
+        """
         with self._lock:
             group = self._groups[key]
             while True:
@@ -99,7 +104,7 @@ class Pool(Generic[T]):
             unwanted.close()
 
     def end_run(self) -> None:
-        """Keep the idle members for a later run, which may also start one that this run could not."""
+        """Keep the idle members for a later run, and let that run retry the keys that failed to start."""
         with self._lock:
             self._refused.clear()
             self.last_run_ended = time.time_ns()

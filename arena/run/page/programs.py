@@ -1,4 +1,4 @@
-"""This module compiles a page's blocks inside its lend, and runs the programs that come of them."""
+"""This module compiles a page's blocks inside its lend, and runs the resulting programs."""
 
 import functools
 import operator
@@ -42,13 +42,13 @@ _TAIL_OF_A_FLOOD = 2**12
 
 @attrs.frozen
 class PagePrograms:
-    """This starts compilers and compiled blocks, in one attempt of a page's lend."""
+    """This class starts compilers and compiled blocks, in one attempt of a page's lend."""
 
     settings: Settings
     attempt: Attempt
     prepare: Prepare
     folder: Path
-    """The page's working folder."""
+    """This is the page's working directory."""
 
     def compile(self, jobs: Sequence[Job]) -> dict[int, CheckedBlock]:
         """Compile the jobs that ask for it, in one batch for each language. Return the results by index."""
@@ -129,7 +129,7 @@ def with_diagnostic(checked: CheckedBlock, observations: Sequence[Observation]) 
     """Return the compiler's diagnostic on a block, followed by what was seen of its run.
 
     A session runs even a block that is known to lack something, because later blocks may need what it
-    declares. It is no news if such a block raises.
+    declares. If such a block raises, its run is left out, since the error says nothing new.
     """
     diagnostic = checked.diagnostic
     lacks_something = isinstance(diagnostic, Unchecked) or (
@@ -144,7 +144,7 @@ def with_diagnostic(checked: CheckedBlock, observations: Sequence[Observation]) 
 
 
 def _with_claims_settled(observation: Observation, lines: Sequence[int]) -> Observation:
-    """Count as true each claim of an error that is one for the compiler, and not at run time."""
+    """Mark the claims on `lines` as true. They announce compile-time errors, which no run raises."""
     if not lines or not isinstance(observation, Ran):
         return observation
     exchanges = []
@@ -174,7 +174,7 @@ def _find_error(finished: Finished, stderr: str, unit: Unit) -> Error | None:
 
 
 def _with_block_lines(stderr: str, unit: Unit) -> str:
-    """Replace each place in the unit's file with the label and the line of its block."""
+    """Replace each reference to a line of the unit's file with the block's label and line."""
 
     def relabel(found: re.Match[str]) -> str:
         origin = unit.listing.origin(int(found[1]))

@@ -1,4 +1,4 @@
-"""This is what a language offers so that its inline blocks can be parsed and run.
+"""This module defines what a language provides so that its inline blocks can be parsed and run.
 
 A language reports facts, as `arena.judge.observations` defines them. It never gives a block its status.
 """
@@ -17,7 +17,7 @@ from arena.plugins import cached
 
 @attrs.frozen(kw_only=True)
 class Settings:
-    """These are the keys of a `[[page]]` that concern its blocks, with their placeholders filled in."""
+    """Settings hold the keys of a `[[page]]` that concern its blocks, with their placeholders filled in."""
 
     worktree: Path
     python: str
@@ -25,11 +25,14 @@ class Settings:
     preamble: Mapping[str, str] = attrs.field(factory=dict)
     replace: tuple[tuple[str, str], ...] = ()
     deadline: float
-    """Seconds for each block."""
+    """Each block may run for this many seconds."""
     manifests: Mapping[str, Path | None] = attrs.field(factory=dict)
-    """The nearest manifest of each language that may be compiled. One that `only` names need not have any."""
+    """This maps each language that may be compiled to its nearest manifest.
+
+    A language that `only` names need not have a manifest.
+    """
     unavailable: Mapping[str, str] = attrs.field(factory=dict)
-    """For each language whose tools are missing, a sentence that names them."""
+    """This maps each language whose tools are missing to a sentence that names them."""
 
     def replaced(self, code: str) -> str:
         """Return `code` with the pairs of `replace` applied."""
@@ -68,50 +71,53 @@ class BlockRunner(Protocol):
 
 @attrs.frozen(kw_only=True)
 class BlockSupport:
-    """This is the `BLOCKS` of a language's `blocks` module."""
+    """Block support says how to parse and run one language. Its `blocks` module exports this as `BLOCKS`."""
 
     parse: Callable[[Sequence[str]], Sequence[Diagnostic]] | None = None
-    """Parse many texts at once, since a parser may be slow to start. This runs none of them."""
+    """This function parses many texts at once, since a parser may be slow to start. It runs none of them."""
     parser_tools: tuple[str, ...] = ()
-    """The programs that `parse` needs besides the language's own `tools`."""
+    """`parse` needs these programs, besides the language's own `tools`."""
     split: Callable[[str], list[Step]] | None = None
-    """Split a block that has prompts into its steps."""
+    """This function splits a block that has prompts into its steps."""
     runner: type[BlockRunner] | None = None
     finish: Callable[[str, float], bytes] | None = None
-    """Return the request to wait, for at most so many seconds, for the work that the named block began.
+    """This function returns a request to wait, up to a timeout in seconds, for a named block's work.
 
     The empty name means that the page has ended. The worker then waits for the work of every block, and
     reports all that it has left to report. It does not wait for a server, which is ended with the worker.
     """
     read_reply: Callable[[Step, Reply], Reply] = lambda step, reply: reply
-    """Complete the reply to a step, from whatever else this language's worker has printed."""
+    """This function completes the reply to a step from whatever else the language's worker has printed."""
     preload: Callable[[Iterable[str]], Sequence[str]] | None = None
-    """Return the statements that a worker can run ahead of some code. It may stop after any of them.
+    """This function returns the statements that a worker can run ahead of some code.
 
-    Such a worker takes the JSON request `{"fork": "prepare"}` before them and `"check"` after them.
-    Then it takes `"start"` and `"end"` for each page.
+    The worker may be given only the first few of them. It takes the JSON request `{"fork": "prepare"}` before
+    them and `"check"` after them. Then it takes `"start"` and `"end"` for each page.
     """
     tries_terminal: bool = False
-    """Whether a page whose output differs through a pipe is tried again, with the worker on a terminal."""
+    """If true, a page whose output differs through a pipe is tried again, with the worker on a terminal."""
     is_program: Callable[[str, str], bool] = lambda name, code: False
-    """Return whether a file with this name and this code is meant to run by itself."""
+    """This function returns whether a file with the given name and code is meant to run by itself."""
     claim_sign: str = "(?!)"
-    """A regular expression that is found in all code whose comments claim a value or an output."""
+    """This regular expression is found in all code whose comments claim a value or an output."""
     find_missing: Callable[[Reply], Missing | None] = lambda reply: None
-    """Return the name or the module that a step raised for lack of."""
+    """This function returns the name or the module whose absence made a step raise."""
     defined_names: Callable[[str], Set[str]] = lambda code: frozenset()
-    """Return the names that some code binds for later blocks. "*" stands for any name."""
+    """This function returns the names that some code binds for later blocks. "*" stands for any name."""
     enter_namespace: Callable[[Testing], str] | None = None
-    """Return the code that makes a block's namespace the current one."""
+    """This function returns the code that makes a block's namespace the current one."""
     print_condition: Callable[[str], str] | None = None
-    """Return the code that prints "True" if a marker's condition holds. One language offers this for all."""
+    """This function returns code that prints "True" if a marker's condition holds.
+
+    One language provides it for the blocks of all languages.
+    """
     set_up: Callable[[Settings, Path], None] = lambda settings, folder: None
-    """Let code below a page's private folder find the worktree's packages."""
+    """This function lets code below a page's private directory find the worktree's packages."""
 
 
 @cached
 def support_of(name: str) -> BlockSupport:
-    """Return what a language offers. One that is only compiled, or is unknown, has the defaults."""
+    """Return a language's block support. An unknown or compile-only language gets the defaults."""
     language = all_languages().get(name)
     support: BlockSupport = load(language.blocks) if language and language.blocks else BlockSupport()
     return support

@@ -38,24 +38,24 @@ from arena.run.tracing.own_reads import record_own_reads
 
 @attrs.frozen(kw_only=True)
 class PageRun:
-    """This is all that it takes to run one page."""
+    """A page run holds everything that is needed to run one page."""
 
     blocks: Sequence[Block]
     settings: Settings
     example: Example
-    """The page's services, `env` and `expect`. It has no commands."""
+    """The example holds the page's services, `env` and `expect`. It has no commands."""
     files: Mapping[str, Path] = attrs.field(factory=dict)
-    """The files to copy into the working folder, by their names there."""
+    """These files are copied into the working directory, each under the name that is its key."""
     afresh: bool = False
-    """Whether each block gets a lend of its own."""
+    """If true, each block gets a lend of its own."""
     on_terminal: bool = False
-    """Whether the languages that can use a terminal get one."""
+    """If true, the languages that can use a terminal get one."""
     is_accepted: Callable[[Result, list[list[Observation]]], bool] = lambda result, observations: False
-    """Whether all the failures of a try are accepted ones, so that a second try has nothing to mend."""
+    """This function returns whether all of a try's failures are accepted, so that no second try is needed."""
 
 
 class Fork(NamedTuple):
-    """This holds what a page needs to run in a fork of a shared interpreter."""
+    """A fork holds what a page needs to run in a child of a shared interpreter."""
 
     folder: PageFolder
     start: Callable[[], Interpreter]
@@ -65,7 +65,10 @@ class Fork(NamedTuple):
 def run_page(
     page: PageRun, lend: Callable[[Example, "PageRunner"], Result]
 ) -> tuple[Result, list[list[Observation]]]:
-    """Run a page. Return the result of its lends, which judges no block, and what was seen of each block."""
+    """Run a page. Return the result of its lends and the observations of each block.
+
+    The result does not include any block's verdict.
+    """
     with record_own_reads(page.settings.worktree) as own_reads:
         result, observations = _run_with_second_try(page, lend)
         reads = [result.reads]
@@ -129,7 +132,7 @@ def _try_page(
         result = lend(page.example, runner)
         last = jobs[-1].index
         if page.afresh and not result.passed and last in runner.verdicts:
-            # The lend was this block's alone, so the block answers for what befell its server.
+            # This block had the lend to itself, so a failure of the lend is the block's failure.
             if runner.verdicts[last].passes:
                 runner.observations[last].append(RunFailed(result.reason))
             continue
@@ -157,7 +160,7 @@ def _jobs_of_each_lend(jobs: Sequence[Job], afresh: bool) -> list[Sequence[Job]]
 
 
 class PageRunner(Runner):
-    """This runs `jobs` in place of an example's commands. It serves each of a page's lends in turn."""
+    """A page runner runs `jobs` in place of an example's commands, in each of a page's lends in turn."""
 
     success = "no block failed"
 
@@ -169,7 +172,7 @@ class PageRunner(Runner):
         self.jobs: Sequence[Job] = ()
         self.observations: list[list[Observation]] = []
         self.verdicts: dict[int, Verdict] = {}
-        """The verdict on each block that has run, by its index."""
+        """This holds the verdict on each block that has run, by the block's index."""
         self._left_out: list[Unfinished] = []
         for index, planned in enumerate(plan(page.blocks, page.settings)):
             if isinstance(planned, Job):
@@ -183,13 +186,13 @@ class PageRunner(Runner):
         self._compiled: dict[int, CheckedBlock] = {}
         self._files_read: set[int] = set()
         self._reached: set[str] = set()
-        """The services that a passing block of this lend has contacted."""
+        """A passing block of the current lend has contacted each of these services."""
         self._proved: set[str] = set()
-        """The services without which a block that had passed has failed."""
+        """Withholding each of these services has failed a block that had passed with it."""
         self._fails_open: dict[str, Fault] = {}
         self._withheld = ""
         self._charged: set[Fault] = set()
-        """The refusals that blocks have answered for."""
+        """These refusals have already been charged to the blocks that caused them."""
 
     def run(self, attempt: Attempt) -> Run:
         interpreters, files, programs = self._set_up(attempt)
@@ -212,13 +215,13 @@ class PageRunner(Runner):
 
     def excuses(self, fault: Fault) -> bool:
         if fault.code is Code.FAILS_OPEN:
-            # On another lend, another block may yet fail.
+            # In a later lend, another block may still fail without this service.
             self._proved.discard(self._withheld)
             self._fails_open[self._withheld] = fault
         return fault.code in (Code.NO_CONTACT, Code.FAILS_OPEN) or fault in self._charged
 
     def combine(self, results: Sequence[Result]) -> Result:
-        """Return what the results of the page's lends come to."""
+        """Combine the results of the page's lends into one result."""
         last = results[-1] if results else passed()
         if not last.passed:
             return last
@@ -361,7 +364,7 @@ class PageRunner(Runner):
             run = interpreters.run(job) if job.steps else programs.run(self._compiled[job.index])
             runs.append((job, run))
             verdict = judge(job.block, [self._mask(run)])
-            # A block that is marked `fails` may yet fail late.
+            # A block that is marked `fails` may still raise late, so it is judged after the page has ended.
             if self.verdicts[job.index].passes and verdict.failures and not job.block.fails:
                 return self._end_control(verdict)
         for job, observations in _finish(interpreters, runs):
@@ -378,7 +381,7 @@ class PageRunner(Runner):
         return Run(fault=Fault(Code.BLOCK_FAILED, verdict.reason))
 
     def _set_up(self, attempt: Attempt) -> tuple[PageInterpreters, PageFiles, PagePrograms]:
-        """Make the private folders of one attempt, and prepare to start interpreters in them."""
+        """Make the private directories of one attempt, and prepare to start interpreters in them."""
         folder = self.fork.folder if self.fork else PageFolder(attempt)
         settings = self.page.settings
         for name, source in self.page.files.items():
@@ -398,7 +401,7 @@ class PageRunner(Runner):
 
 
 class _ServerLogs:
-    """This follows what the lent servers have seen, so that each block answers for its own commands."""
+    """This class follows what the lent servers have seen, so that each command is charged to its block."""
 
     def __init__(self, attempt: Attempt) -> None:
         self._leases = attempt.leases

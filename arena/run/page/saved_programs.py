@@ -16,7 +16,7 @@ from arena.run.page.protocol import support_of
 def find_unchecked_claims(
     blocks: Sequence[Block], observations: Sequence[Sequence[Observation]]
 ) -> Iterator[tuple[int, int]]:
-    """Yield the index of each such program, with that of the block which starts it without arguments."""
+    """Yield the index of each saved program with claims, and of the block that runs it without arguments."""
     for index, block in enumerate(blocks):
         was_used = any(isinstance(seen, UsedAsFile) for seen in observations[index])
         if (
@@ -37,7 +37,10 @@ def find_unchecked_claims(
 
 
 def runs_with_claims(observations: Sequence[Observation]) -> list[Ran]:
-    """Return the runs that reached a claim. One that raised says nothing, since the command did not."""
+    """Return the runs that reached a claim without an error.
+
+    A run that raised proves nothing, since the program did not raise when the page's command started it.
+    """
     runs = []
     for run in observations:
         if not isinstance(run, Ran) or run.late_errors or run.refusals:

@@ -22,7 +22,7 @@ from arena.run.page.protocol import Settings, support_of
 
 _SECONDS_TO_START = 60
 _SECONDS_TO_FINISH = 5
-"""How long the threads and timers that a page leaves behind may go on."""
+"""The threads and timers that a page leaves behind may go on for this many seconds."""
 
 
 class PreambleFailed(Exception):
@@ -44,7 +44,7 @@ class PageInterpreters:
         on_terminal: bool = False,
         fork: Callable[[], Interpreter] | None = None,
     ) -> None:
-        """The first interpreter comes from `fork` if that is given. Its owner closes it."""
+        """Take the first interpreter from `fork`, if that is given. The owner of `fork` closes that one."""
         self._fork = fork
         self._borrowed: Interpreter | None = None
         self._on_terminal = on_terminal
@@ -85,7 +85,8 @@ class PageInterpreters:
             raise PreambleFailed(language, reply) from None
         self._interpreters[language] = interpreter
         preamble = Step(code=self._settings.preamble.get(language, ""))
-        # Even an empty one shows that a new interpreter works, and keeps its start out of a block's deadline.
+        # Even an empty preamble shows that a new interpreter works, and keeps its start-up out of a block's
+        # deadline.
         if interpreter is self._borrowed and not preamble.code:
             return True
         allowed = scaled(max(self._settings.deadline, _SECONDS_TO_START))
@@ -121,7 +122,7 @@ class PageInterpreters:
         return Ran(tuple(exchanges), omission=omission, after_restart=job.language in self._restarted)
 
     def ask(self, language: str, code: str) -> Reply:
-        """Run some of the arena's own code. Raises PreambleFailed if it has to start the interpreter."""
+        """Run some of the arena's own code. Raises PreambleFailed if the interpreter fails to start."""
         self.start(language)
         request = self._runner_for(language).request(Step(code=code), "<preamble>")
         allowed = scaled(self._settings.deadline)
@@ -141,7 +142,7 @@ class PageInterpreters:
         return error
 
     def finish(self) -> dict[str, Error]:
-        """End the page. Return the errors that no block could be named for, by language."""
+        """End the page. Return, by language, the errors that cannot be attributed to any block."""
         errors = {}
         for language in self._interpreters:
             error = self._wait_for(language, "").error
@@ -165,7 +166,7 @@ class PageInterpreters:
         return Exchange(last.step, reply)
 
     def _wait_for(self, language: str, name: str) -> Reply:
-        """Let the work of the named block end, or that of the whole page if the name is empty."""
+        """Wait for the work that the named block began, or for that of the whole page if `name` is empty."""
         finish = support_of(language).finish
         interpreter = self._interpreters[language]
         if not (finish and interpreter.alive):
@@ -184,7 +185,7 @@ class PageInterpreters:
         return attrs.evolve(reply, late=()) if reply.late else reply
 
     def _place(self, error: Error, name: str) -> Error:
-        """Find the named block's line in an error's trace, and remove the folder's random name."""
+        """Return `error` with the named block's line from its trace, and no random directory name."""
         numbers = re.findall(rf'{name}(?:", line |:)(\d+)', error.trace) if name else []
         if "most recent call last" in error.trace:
             numbers.reverse()

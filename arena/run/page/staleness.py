@@ -1,4 +1,4 @@
-"""This module tells whether a sandbox and an interpreter that were started earlier still see today's files.
+"""This module tells whether a sandbox and an interpreter that were started earlier still see current files.
 
 An interpreter keeps the modules that it has imported, and a copy-on-write view may keep a file that has since
 been replaced. Either would let a page pass on code that is gone.
@@ -11,7 +11,7 @@ from pathlib import Path
 from arena.access import Access, Accesses, is_within
 
 _KERNEL_DIRECTORIES = ("/dev", "/proc", "/sys")
-# Nanoseconds by which the file system's clock may be behind. Some file systems count whole seconds.
+# The file system's clock may be behind by this many nanoseconds. Some file systems count whole seconds.
 _CLOCK_LAG = 10**7
 _COARSE_CLOCK_LAG = 2 * 10**9
 
@@ -44,7 +44,7 @@ def _has_file_changed(path: str, access: Access, since: int) -> bool:
 
 
 def _directories_above(paths: Iterable[str], worktree: str) -> set[str]:
-    """Return the directories that lead to `paths`, but for those that other programs write all the time."""
+    """Return the directories above `paths`, except those that other programs write to all the time."""
     busy = {os.path.expanduser("~"), worktree, *map(str, Path(worktree).parents)}
     directories = set()
     for path in paths:

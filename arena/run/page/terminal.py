@@ -14,7 +14,7 @@ _CONTROL_SEQUENCE = Regex(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\0]*(?:\x07|\
 
 
 def open_terminal() -> tuple[int, int]:
-    """Return the two ends of a new terminal, in the order of `os.pipe`. It neither echoes nor adds CRs."""
+    """Return the two ends of a new terminal, in the order of `os.pipe`. It does not echo or add CRs."""
     reader, writer = os.openpty()
     attributes = termios.tcgetattr(writer)
     attributes[_OUTPUT_FLAGS] &= ~termios.OPOST
@@ -31,6 +31,6 @@ def type_end_of_input(terminal: int) -> None:
 
 
 def as_displayed(output: str) -> str:
-    """Remove control sequences, and of a line that was drawn several times keep the last."""
+    """Remove control sequences, and keep only the last version of a line that was redrawn."""
     pieces = re.split(r"([\n\0])", _CONTROL_SEQUENCE.sub("", output))
     return "".join(piece.rstrip("\r").rpartition("\r")[2] for piece in pieces)

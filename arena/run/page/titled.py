@@ -24,7 +24,7 @@ def is_unused_program(block: Block, later_blocks: Sequence[Block]) -> bool:
 
 
 def _names_file(block: Block, name: str, is_same_language: bool) -> bool:
-    """Return whether a block has a file's name, or its module's name in an import or a command."""
+    """Return whether a block mentions the file's name, or its module's name in an import or a command."""
     if posixpath.basename(name) in block.text:
         return True
     module = re.escape(posixpath.splitext(posixpath.basename(name))[0])
