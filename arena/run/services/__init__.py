@@ -1,4 +1,4 @@
-"""The servers that the arena lends, as they are declared. lease.py has what a running one must provide.
+"""This package declares the servers that the arena lends. lease.py says what a running one must provide.
 
 A service is a module or package here with a `SERVICE`, or a tuple of them. Each is imported whenever a BUILD
 file is read, so it keeps slow imports inside `start`. lend.py drives them all, and knows none by name.
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class CannotLend(ArenaError):
-    """No server could be lent, through no fault of the example. `result` says so as a verdict."""
+    """No server could be lent, through no fault of the example. `result` holds the matching verdict."""
 
     def __init__(self, reason: str, code: Code = Code.ERROR, output: str = "") -> None:
         super().__init__(reason := one_line(reason))
@@ -45,59 +45,71 @@ def _one_or_many(service: Any) -> "tuple[str | Service, ...]":
 @takes_added_keys
 @attrs.frozen(kw_only=True)
 class Example(Extensible):
-    """What is lent to. It also takes its services' keys, such as tmux's `proof`, as BUILD.toml does."""
+    """An example describes what to run in a lend, and with which services.
+
+    It also takes its services' keys, such as tmux's `proof`, as BUILD.toml does.
+    """
 
     DECLARED_IN = "keys"
     HAS_COMMANDS = True
 
     name: str
     commands: tuple[tuple[str, ...], ...] = ()
-    """They run in turn on one lend, and share the deadline."""
+    """The commands run in turn in one lend, and share the deadline."""
     cwd: Path
     env: Mapping[str, str] = attrs.field(factory=dict)
     base_env: Mapping[str, str] | None = None
-    """What `env` adds to, in place of the caller's environment. If it lacks HOME, that is private."""
+    """If set, this replaces the caller's environment as the base for `env`. Without HOME, HOME is private."""
     secrets: tuple[str, ...] = ()
-    """The variables of the caller whose values must not appear in its result."""
+    """The values of these environment variables of the caller must not appear in the result."""
     keep_home: bool = False
-    """Whether a service must leave HOME as it is."""
+    """If true, a service must leave HOME as it is."""
     service: "tuple[str | Service, ...]" = attrs.field(default=("tmux",), converter=_one_or_many)
-    """Each is the name of an installed service, or a `Service` that the caller has configured."""
+    """Each item is the name of an installed service, or a `Service` that the caller has configured."""
     expect: tuple[Expectation, ...] = ()
     tolerates: tuple[str, ...] = ()
-    """Regular expressions for errors to let pass."""
+    """Errors that match one of these regular expressions are allowed."""
     deadline: float = 180.0
     isolate: bool | None = None
-    """No network but its own loopback, and read-only files. None: only if a service has a port."""
+    """An isolated example has read-only files, and no network but its own loopback.
+
+    None means that the example is isolated only if one of its services has a port.
+    """
     readable: tuple[Path, ...] = ()
-    """When isolated: what it reads in /tmp or /run, beside `cwd` and the files that its commands name."""
+    """An isolated example can read these paths in /tmp or /run, besides `cwd` and its commands' files."""
     writable: tuple[Path, ...] = ()
-    """When isolated: the folders that it may write, beside the temporary ones."""
+    """An isolated example may write to these directories, besides the temporary ones."""
     worktree: Path | None = None
-    """When isolated: a folder that it may change as it likes, since the changes vanish with the lend."""
+    """An isolated example may change this directory freely, since the changes vanish with the lend."""
     must_change: tuple[Path, ...] = ()
-    """Paths in `worktree` that it was refused. If there are any, it gets a real copy, at another path."""
+    """The example was refused a write to these paths in `worktree`.
+
+    If there are any, the example gets a real copy of the worktree, at another path.
+    """
     hidden: tuple[Path, ...] = ()
-    """Cached files that are stale, which it must not use."""
+    """These cached files are stale, and the example must not use them."""
     caches: Path | None = None
-    """When isolated or given a `base_env`: a folder in which compilers' caches outlast the lend."""
+    """This directory keeps compilers' caches between lends, if the example is isolated or has `base_env`."""
     options: dict[str, Any] = attrs.field(factory=dict)
 
 
 class ServiceProgram(NamedTuple):
-    """A program that a service needs. Its version is in the key of each artifact that uses the service."""
+    """A service program is a program that a service needs.
+
+    Its version is in the cache key of each artifact that uses the service.
+    """
 
     name: str
     find: Callable[[], str | None]
-    """Its path, if it is installed."""
+    """This function returns the program's path, or None if it is not installed."""
     cure: str
-    """What to do if it is not."""
+    """The cure tells the user what to do if the program is not installed."""
     variable: str = ""
-    """The variable by which the user can name it, if there is one."""
+    """The user can name the program in this environment variable, if there is one."""
 
     @property
     def absence(self) -> str:
-        """The reason of a not-run."""
+        """This is the reason that a `not-run` result gives when the program is missing."""
         if chosen := os.environ.get(self.variable):
             return f'{self.variable} is "{chosen}", which is no program: {self.cure}'
         return f"not on PATH: {self.name}; {self.cure}"
@@ -115,38 +127,41 @@ class NoKeys:
 
 @attrs.frozen(kw_only=True)
 class Service:
-    """A kind of server."""
+    """A service is a kind of server that can be lent."""
 
     name: str
     start: "Callable[[Example, Root], AbstractContextManager[Lease]]"
-    """Raises CannotLend. The root's keeper ends whatever this starts."""
+    """This function starts a server, or raises CannotLend. The root's keeper ends whatever it starts."""
     tools: tuple[ServiceProgram, ...] = ()
     keys: type = NoKeys
-    """An attrs class whose fields, made with `config.model.key`, are further keys of an artifact."""
+    """The fields of this attrs class, made with `config.model.key`, are further keys of an artifact."""
     expect: type = NoKeys
-    """The same for an entry of `expect`. `example.read(keys)` and `entry.read(expect)` give instances."""
+    """The fields of this attrs class are further keys of an entry of `expect`.
+
+    `example.read(keys)` and `entry.read(expect)` return instances of the two classes.
+    """
     reserved: tuple[str, ...] = ()
-    """Variables that an example's `env` cannot set, since they could lead it to another server."""
+    """An example's `env` cannot set these variables, since they could lead it to another server."""
     mistakes: Callable[[Example], Iterable[str]] = lambda _: ()
-    """What would make the verdict on an example meaningless."""
+    """This function yields the mistakes that would make the verdict on an example meaningless."""
     check: Callable[[LendSpec], Iterable[str]] = lambda _: ()
-    """The mistakes in its keys of an artifact, once defaults and overrides have been applied."""
+    """This function checks the service's keys in an artifact, once defaults and overrides are applied."""
     port: int | None = None
-    """Its fixed TCP port. A service that has one always runs isolated."""
+    """This is the service's fixed TCP port. A service that has one always runs isolated."""
     shares_pids: bool = False
-    """Whether process ids are part of its evidence, so that an isolated example must see the real ones."""
+    """If true, process ids are part of the evidence, so an isolated example must see the real ones."""
     declare: "Callable[[ServiceSpec, Path | None], Service] | None" = None
-    """Makes the service of a `[service.NAME]` of this kind, from its table and its template."""
+    """This function makes the service for a `[service.NAME]` of this kind, from the table and a template."""
     table_keys: tuple[str, ...] = ()
-    """The keys of that table that it reads, beside those that every kind has."""
+    """The service reads these keys of `[service.NAME]`, besides those that every kind has."""
     fixed_settings: tuple[str, ...] = ()
-    """The names that the table's `settings` cannot have, since the lend depends on their values."""
+    """The table's `settings` cannot have these names, since the lend depends on their values."""
     slow_to_make: bool = False
-    """Whether its first state is worth making once, with `Lease.save`."""
+    """If true, the server's initial state is worth making once and keeping with `Lease.save`."""
 
 
 def clashes(services: Sequence[Service], isolate: bool | None) -> Iterator[str]:
-    """Why these services cannot be lent together, or with this value of `isolate`."""
+    """Yield each reason why these services cannot be lent together, or with this value of `isolate`."""
     ports = [service.port for service in services if service.port]
     if len({service.name for service in services}) < max(len(services), 1):
         yield "service: expected one or more different services"
@@ -157,7 +172,7 @@ def clashes(services: Sequence[Service], isolate: bool | None) -> Iterator[str]:
 
 
 def named(services: Sequence[str | Service]) -> list[Service]:
-    """The services that an artifact's `service` stands for. Raises CannotLend for an unknown name."""
+    """Return the services that an artifact's `service` stands for. Raises CannotLend for an unknown name."""
     installed = installed_services()
     for name in services:
         if isinstance(name, str) and name not in installed:

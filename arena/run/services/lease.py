@@ -1,4 +1,4 @@
-"""What a running service gives the lend, and what the lend gives it."""
+"""This module defines what a running service gives the lend, and what the lend gives the service."""
 
 import contextlib
 import os
@@ -20,7 +20,7 @@ ELSEWHERE = "set LIBTMUX_DOCS_ARENA_ROOT to another folder"
 
 @attrs.frozen
 class Fault:
-    """One thing that is wrong with a lend."""
+    """A fault is one thing that is wrong with a lend."""
 
     code: Code
     reason: str
@@ -32,14 +32,14 @@ def quoted(text: str, limit: int = 200) -> str:
 
 @attrs.frozen
 class Run:
-    """How an example's commands ended."""
+    """A run records what an example's commands printed and how they ended."""
 
     stdout: bytes = b""
     stderr: bytes = b""
     output: str = ""
-    """Both streams, for a person to read."""
+    """The output holds both stdout and stderr, for a person to read."""
     ending: Ending = Ending.EXITED
-    """That of the last command."""
+    """The ending says how the last command that ran ended."""
     fault: Fault | None = None
     """The fault is None if every command exited 0."""
     reached_last_command: bool = True
@@ -47,52 +47,55 @@ class Run:
 
 @attrs.frozen
 class Evidence:
-    """A server's own account of a run."""
+    """Evidence is a server's own account of a run."""
 
     faults: Sequence[Fault] = ()
     commands: tuple[str, ...] = ()
-    """What it saw, oldest first."""
+    """The server saw these commands, oldest first."""
     panes: Mapping[str, str] = attrs.field(factory=dict)
-    """Screens that it captured, by name."""
+    """This holds the screens that were captured, by pane name."""
     contact: str = ""
-    """What proves that the example reached it, such as "3 commands witnessed"."""
+    """This phrase says what proves that the example reached the server, such as "3 commands witnessed"."""
     findings: Sequence[Finding] = ()
-    """Warnings and notes."""
+    """The findings are warnings and notes."""
 
 
 class Observer:
-    """Watches the real run and its servers, and never the control. This one sees nothing."""
+    """An observer watches the real run and its servers, but never a control. This base class sees nothing."""
 
     def command(self, root: "Root", argv: list[str], env: dict[str, str]) -> None:
-        """Edit, in place, a command that is about to start. A wrapper must leave a server its PID."""
+        """Edit, in place, a command that is about to start. A wrapper must not change a server's PID."""
 
     def collect(self) -> None:
-        """Read the results: the run has been judged, the servers are up, and the control has not begun."""
+        """Read the results. By now the run is judged, the servers are up, and the control has not begun."""
 
 
 @attrs.define
 class Root:
-    """One lend's private folder, and the keeper that ends its processes and then removes it."""
+    """A root is one lend's private directory, with the keeper that ends its processes and then removes it."""
 
     path: Path
     keeper: Keeper
     observer: Observer = attrs.field(factory=Observer)
     sandbox: Sandbox = attrs.field(factory=NoSandbox)
     base_env: Mapping[str, str] | None = None
-    """What its processes' environments start from. None means the caller's."""
+    """The lend's processes start from this environment. None means the caller's environment."""
     copies: dict[str, str] = attrs.field(factory=dict)
-    """The folders that the example uses in place of others, each with the path of its original."""
+    """This maps each directory that the example uses as a copy to the path of its original."""
     resets: list[Callable[[], None]] = attrs.field(factory=list)
-    """Each undoes some of what the real run has written, so that the control starts as that did."""
+    """Each function undoes some of the real run's writes, so that the control starts from the same state."""
     servers: list[Child] = attrs.field(factory=list)
     variables: dict[str, str | None] = attrs.field(factory=dict)
-    """What leads to the servers that have started so far, and to the caches. None unsets a variable."""
+    """These variables lead to the caches and to the servers started so far. None unsets a variable."""
     _links: Path | None = None
 
     def put_on_path(self, name: str, program: str) -> str:
-        """Link `program` into a folder that leads PATH, so that its neighbours hide nothing."""
+        """Link `program` into a directory at the front of PATH, and return the link.
+
+        Putting the program's own directory there would let its neighbours hide other programs.
+        """
         if not self._links:
-            # PATH cannot hold a folder with ":" in its name.
+            # PATH cannot hold a directory with ":" in its name.
             self._links = (
                 self.keeper.make_folder(Path("/tmp")) if ":" in str(self.path) else self.path / "bin"
             )
@@ -112,59 +115,59 @@ class Root:
         return env if self.base_env is None else with_startup_folders(env)
 
     def observed(self, argv: Sequence[str], env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
-        """The argv and the environment with which to start a command so that the observer sees it."""
+        """Return the argv and the environment with which to start a command so that the observer sees it."""
         argv, env = list(argv), dict(env)
         self.observer.command(self, argv, env)
         return argv, env
 
     def spawn_server(self, argv: Sequence[str], **options: Any) -> Child:
-        """As `Keeper.spawn`, for a server: it stays up during the control."""
+        """Start a server with `Keeper.spawn`, and register it so that it stays up during the control."""
         self.servers.append(child := self.keeper.spawn(argv, **options))
         return child
 
 
 @attrs.frozen
 class Control:
-    """A withheld server."""
+    """A control describes the run in which a server is withheld."""
 
     env: Mapping[str, str | None]
-    """Variables that differ from the real run's."""
+    """These environment variables differ from the real run's."""
     lapses: Callable[[Run], Iterable[str]]
-    """How a run fell short, apart from exiting 0: "never tried the socket"."""
+    """This function lists a run's faults other than exiting 0, such as "never tried the socket"."""
     count_refusals: Callable[[], int] | None = None
-    """How often the example has tried to connect. With this, one that keeps retrying is stopped."""
+    """This function counts the example's connection attempts. If it is given, endless retries are stopped."""
 
 
 class Lease(Protocol):
-    """A running private server. Subclass this to inherit the optional methods."""
+    """A lease is one running private server. Subclass this to inherit the optional methods."""
 
     env: Mapping[str, str | None]
-    """Variables that lead the example to the server. None unsets one."""
+    """These environment variables lead the example to the server. None unsets a variable."""
 
     def check(self, run: Run, until: float) -> Evidence:
         """Judge the finished run. Expectations may take until `clock.now()` reaches `until` to come true."""
 
     def withheld(self) -> AbstractContextManager[Control] | None:
-        """Keep the example from the server for the control. None: there is no server to withhold."""
+        """Return a context that keeps the example from the server, or None if there is no server."""
 
     def watch(self, until: float) -> AbstractContextManager[object]:
-        """Surrounds the real run and `check`, for a server that must be looked at meanwhile."""
+        """Return a context for the real run and `check`, in which a server can be watched meanwhile."""
         return contextlib.nullcontext()
 
     def so_far(self) -> Evidence:
-        """While the example runs: the commands that the server has seen, and a fault for each refusal."""
+        """Return the commands seen so far, and a fault for each refusal, while the example still runs."""
         return Evidence()
 
     def save(self, template: Path) -> None:
-        """Stop, and keep the server's state in the new folder `template`, for later lends to start from."""
+        """Stop the server, and save its state in the new directory `template` for later lends."""
         return
 
     def redact(self, text: str) -> str:
-        """`text` without the lend's secrets."""
+        """Return `text` without the lend's secrets."""
         return text
 
     def how_to_connect(self) -> str | None:
-        """A command by which a person reaches the server, while it is up."""
+        """Return a command with which a person can reach the server, or None if it is not up."""
         return None
 
 

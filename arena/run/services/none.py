@@ -1,4 +1,4 @@
-"""`service = "none"`: no server, so no control. A pass proves only the exit status and `expect`."""
+"""`service = "none"` lends no server and runs no control. A pass proves only the exit code and `expect`."""
 
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""Sockets that the arena itself puts in an example's way: to count its connections, or to answer them."""
+"""This module holds the sockets with which the arena itself counts or answers an example's connections."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ _REFUSALS = 4
 
 
 class Connections:
-    """Counts the TCP connections to one port of a sandbox: all that are tried, or those accepted."""
+    """This class counts TCP connections to one port of a sandbox: all attempts, or only the accepted ones."""
 
     def __init__(self, sandbox: Sandbox, port: int, *, accepted: bool) -> None:
         self.sockets = sandbox.tap(port, accepted_only=accepted)
@@ -42,7 +42,7 @@ class Connections:
 
 
 def bound_to(sandbox: Sandbox, port: int) -> Iterator[socket.socket]:
-    """Yield a socket at `port` of the sandbox's IPv4 loopback, and of IPv6 where the machine has it."""
+    """Yield a socket bound to `port` on the sandbox's IPv4 loopback, and one for IPv6 if that exists."""
     for family, host in _LOOPBACKS.items():
         with contextlib.suppress(OSError), contextlib.ExitStack() as unless_bound:
             bound = unless_bound.enter_context(sandbox.make_socket(family))
@@ -64,7 +64,7 @@ def bound_at(path: Path) -> socket.socket:
 
 
 class Listener:
-    """Serves each connection to some bound sockets in a thread of its own, and closes them at the end."""
+    """A listener serves each connection to its sockets in a new thread, and closes the sockets at the end."""
 
     def __init__(
         self,
@@ -72,7 +72,7 @@ class Listener:
         serve: Callable[[socket.socket], None],
         after: Connections | None = None,
     ) -> None:
-        """With `after`, connections are refused until it has counted several."""
+        """Take the bound sockets. With `after`, refuse connections until `after` has counted several."""
         self.attempts = 0
         self._sockets = sockets
         self._serve = serve
@@ -142,7 +142,7 @@ class Listener:
         with self._lock:
             for sock in self._sockets:
                 with contextlib.suppress(OSError):
-                    while True:  # Until no connection is waiting, which is an OSError.
+                    while True:  # The loop ends with an OSError once no connection is waiting.
                         client, _ = sock.accept()
                         self.attempts += 1
                         thread = threading.Thread(target=self._serve_one, args=(client,), daemon=True)
@@ -156,7 +156,10 @@ class Listener:
 
 
 class ClosedDoor(Listener):
-    """A socket that hangs up at once. A tmux client fails on it, where it would otherwise start a server."""
+    """A closed door is a socket that hangs up at once.
+
+    A tmux client fails on such a socket, where it would otherwise start a server.
+    """
 
     def __init__(self, path: Path) -> None:
         super().__init__([bound_at(path)], lambda _: None)
@@ -169,7 +172,7 @@ class ClosedDoor(Listener):
 
     @property
     def replaced(self) -> bool:
-        """Whether another socket has been put at the path."""
+        """This is true if another socket has been put at the path."""
         try:
             return not os.path.samestat(self._path.lstat(), self._original_stat)
         except OSError:

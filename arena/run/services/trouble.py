@@ -1,4 +1,4 @@
-"""Errors that an example went on past, whatever its service, and a cause of failure that is hard to see."""
+"""This module finds errors that an example ignored, whatever its service, and scripts with CRLF line ends."""
 
 import contextlib
 import os
@@ -10,9 +10,11 @@ from arena.result import Code, Finding, Severity
 from arena.run.services import Example
 from arena.text import one_line
 
-# As dash, bash, busybox and ksh word it, and then zsh. One of the groups is the program's name.
+# This matches "not found" as dash, bash, busybox and ksh word it, and then as zsh does. One of the groups is
+# the program's name.
 NOT_FOUND = r"(?m)(?:sh|: \d+|line \d+): (\S+): (?:command )?not found *$|command not found: (\S+) *$"
-# Uncaught errors of Python, Java, Node, Go and Rust. One of the groups is the line that names the error.
+# This matches uncaught errors of Python, Java, Node, Go and Rust. One of the groups is the line that names
+# the error.
 _TRACEBACK = (
     r"(?m)^Traceback \(most recent call last\):\n(?: .*\n)+(\S.*)"
     r'|^Exception in thread "[^"\n]*" (.*)(?:\n\tat .*)+'
@@ -20,7 +22,7 @@ _TRACEBACK = (
     r"|^(panic: .*)\n\ngoroutine "
     r"|^thread '[^'\n]*' (?:\(\d+\) )?(panicked at .*)"
 )
-# What differs from run to run, or moves with the lines: folders, addresses, process ids, line numbers.
+# This matches what changes between runs or edits: directories, addresses, process ids and line numbers.
 _UNSTABLE = r"(?<![\w.])/[^\s'\"]*/|0x[0-9a-f]+|\d{3,}|(?<=:)\d+"
 _MOST_WARNINGS = 20
 _SHELL = r"(ba|da|z|k)?sh"
@@ -37,13 +39,13 @@ def is_tolerated(tolerates: Sequence[str], *texts: str) -> bool:
 
 
 def untolerated(findings: Iterable[Finding], tolerates: Sequence[str]) -> list[Finding]:
-    """Each of the first few once, unless a pattern is found in its message."""
+    """Return the first few distinct findings whose message matches no pattern in `tolerates`."""
     kept = (each for each in findings if not is_tolerated(tolerates, each.message))
     return list({each.content: each for each in kept}.values())[:_MOST_WARNINGS]
 
 
 def swallowed_errors(stderr: bytes) -> Iterator[Finding]:
-    """What the stderr of a run that exited 0 gives away."""
+    """Yield a warning for each missing command and each traceback in the stderr of a run that exited 0."""
     text = stderr.decode(errors="replace")
     for found in re.finditer(NOT_FOUND, text):
         yield warning(Code.SWALLOWED_ERROR, f"it went on after an error: {found[1] or found[2]}: not found")
@@ -53,7 +55,7 @@ def swallowed_errors(stderr: bytes) -> Iterator[Finding]:
 
 
 def crlf_script(example: Example) -> str | None:
-    """A script of the example that a shell, or the kernel, misreads for its CRLF line ends."""
+    """Return a script of the example that a shell or the kernel would misread for its CRLF line ends."""
     for program, *arguments in filter(None, example.commands):
         scripts = arguments[:2] if re.fullmatch(_SHELL, os.path.basename(program)) else []
         # `sh -c` names its scripts inside an argument.

@@ -1,4 +1,4 @@
-"""The services that listen on a fixed port. The modules here run them, and are loaded when one starts.
+"""This package declares the services that listen on a fixed port. Its modules are loaded when one starts.
 
 Such a server always runs isolated, and nothing else can answer on its port.
 """
@@ -53,22 +53,22 @@ def _find_postgres() -> str | None:
 
 
 class ServerKind(NamedTuple):
-    """What `kind` in a `[service.NAME]` chooses."""
+    """A server kind is what `kind` chooses in a `[service.NAME]` table."""
 
     server: str
-    """Its `Server` class, as "module:name"."""
+    """This names the kind's `Server` class, as "module:name"."""
     table_keys: tuple[str, ...]
-    """The keys of that table that it reads, beside those that every kind has."""
+    """The kind reads these keys of the table, besides those that every kind has."""
     port: int | None = None
-    """Its usual port."""
+    """This port is used unless the table gives another."""
     tool: ServiceProgram | None = None
-    """The server of a database, which can also answer a `query`."""
+    """For a database, this is the server program. Only a kind that has one can answer a `query`."""
     slow_to_make: bool = False
     fixed_settings: tuple[str, ...] = ()
-    """The server settings that the lend depends on."""
+    """The lend depends on these server settings, so the table cannot change them."""
 
     def service(self, spec: ServiceSpec, template: Path | None = None) -> Service:
-        """Without a template, each lend makes its first state anew."""
+        """Return the service that `spec` declares. Without a template, each lend makes the initial state."""
         spec = attrs.evolve(spec, port=spec.port or self.port)
         slow_to_make = self.slow_to_make or bool(spec.setup)
 

@@ -1,4 +1,4 @@
-"""`[service.NAME]` with a `command` and a `port`: any TCP server, witnessed by its connections.
+"""This module lends any TCP server that has a `command` and a `port`. Its connections are the witness.
 
 Explained as `tcp-servers`: How a server of your own is lent.
 
@@ -105,7 +105,7 @@ class Command(Server):
 
 
 class _Terminal:
-    """Copies a server's output to a file. Given the file itself, most programs would buffer it."""
+    """This pseudo-terminal copies a server's output to a file. Most programs would buffer a plain file."""
 
     def __init__(self, file: int) -> None:
         self._file = file
@@ -119,7 +119,7 @@ class _Terminal:
 
     def flush(self) -> None:
         with self._copying, contextlib.suppress(OSError):
-            # Far more than a terminal holds, and yet an end for a server that never stops printing.
+            # The limit is far more than a terminal holds, but ends the loop if a server never stops printing.
             for _ in range(256):
                 os.write(self._file, os.read(self._ours, 2**16))
 

@@ -1,4 +1,4 @@
-"""What the databases share: a first state, queries, and a forwarder as the witness.
+"""This module holds what the databases share: an initial state, queries, and a forwarder as the witness.
 
 Explained as `databases`: How PostgreSQL and Redis are lent.
 
@@ -107,7 +107,7 @@ class Database(Server):
         )
 
     def socket_folder(self) -> Path:
-        """Return a folder whose path is short enough for a socket, and cannot be misread as a list."""
+        """Return a directory whose path is short enough for a socket, and cannot be misread as a list."""
         if re.fullmatch(r"[\w/.+-]{1,85}", str(self.folder), re.ASCII):
             return self.folder
         return self.root.keeper.make_folder(Path("/tmp"))
@@ -115,7 +115,7 @@ class Database(Server):
     def forward(
         self, to: Path, conversation: Callable[[Witness], Conversation], *more: socket.socket
     ) -> None:
-        """Pass the connections to its port, and to any `more` sockets, on to the server's own socket."""
+        """Forward connections to the service's port, and to any `more` sockets, to the server's socket."""
         sockets = [*more, *bound_to(self.root.sandbox, self.port)]
         self._forwarder = Forwarder(sockets, to, lambda: conversation(self.witness))
         self.cleanup.enter_context(self._forwarder)

@@ -1,4 +1,4 @@
-"""The forwarder, which stands on a database's port, passes every byte on, and reads both directions.
+"""The forwarder listens on a database's port, passes every byte on, and reads both directions.
 
 A server's own log and counters will not do as a witness: a client can turn PostgreSQL's log off for its
 session, and nothing in Redis records a mistyped command.
@@ -18,14 +18,17 @@ _CHUNK_SIZE = 2**16
 
 
 class Substitution(NamedTuple):
-    """A short message to pass on in place of the one that was just read."""
+    """A substitution replaces a short message that was just read, before it is passed on."""
 
     old: bytes
     new: bytes
 
 
 class Conversation(Protocol):
-    """One connection. Each method reads one message, and raises EOFError or ValueError if there is none."""
+    """A conversation follows one connection.
+
+    Each method reads one message, and raises EOFError or ValueError if there is none.
+    """
 
     def read_request(self, stream: io.BufferedIOBase) -> None: ...
 
@@ -99,9 +102,9 @@ def _relay(
 
 
 class _Tap(io.RawIOBase):
-    """Reads `source`, and passes each chunk to `sink` only when the next is asked for.
+    """A tap reads `source`, and passes each chunk to `sink` only when the next chunk is asked for.
 
-    So whatever a peer has received has been recorded already.
+    So whatever a peer has received has already been recorded.
     """
 
     def __init__(self, source: socket.socket, sink: socket.socket) -> None:
@@ -113,7 +116,7 @@ class _Tap(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        # A client that has left may still have earned an error.
+        # Keep reading if the client has left, since the server may still report an error for it.
         with contextlib.suppress(OSError):
             self._sink.sendall(self.held)
         self.held = b""

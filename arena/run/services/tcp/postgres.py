@@ -1,4 +1,4 @@
-"""`service = "postgres"`: a real PostgreSQL server, behind a forwarder on port 5432."""
+"""`service = "postgres"` lends a real PostgreSQL server, behind a forwarder on port 5432."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ from arena.run.services.tcp.database import Database, Refused
 from arena.run.services.tcp.forwarder import connect
 from arena.run.services.tcp.postgres_protocol import PostgresConversation
 
-# Where libpq looks for a socket when a client names no host, depending on how it was built.
+# libpq looks for a socket in one of these, depending on its build, when a client names no host.
 _SOCKET_FOLDERS = ("/run/postgresql", "/tmp")
 _SUPERUSER = "postgres"
 # Given on the command line, these outrank `ALTER SYSTEM`.
@@ -40,7 +40,8 @@ _INITDB_FLAGS = (
     "--no-sync",
     "--wal-segsize=1",
 )
-# A database has one owner. Several roles share it through this group, which gives none another's tables.
+# A database has one owner, so several roles share it through this group. The group gives no role access to
+# another's tables.
 _OWNER_GROUP = "database_owners"
 
 
@@ -114,7 +115,7 @@ class Postgres(Database):
         return b"ready to accept connections" in self.log.read_bytes()
 
     def is_up(self) -> bool:
-        """Whether it lets a new client in. One that is shutting down still accepts connections."""
+        """Return whether the server lets a new client in. A server that is shutting down still accepts."""
         startup = struct.pack("!HH", 3, 0) + f"user\0{_SUPERUSER}\0\0".encode()
         with contextlib.suppress(OSError), connect(self._socket) as probe:
             probe.settimeout(scaled(10))

@@ -1,4 +1,4 @@
-"""Follow one connection in PostgreSQL's wire protocol, and tell the witness what was asked and refused."""
+"""This module follows one PostgreSQL connection, and tells the witness what was asked and refused."""
 
 import collections
 import io
@@ -13,7 +13,7 @@ _BYTES_KEPT_PER_MESSAGE = 4096
 # In place of a protocol version, these ask for SSL or GSSAPI. The server declines with one bare byte.
 _ENCRYPTION_REQUESTS = (struct.pack("!HH", 1234, 5679), struct.pack("!HH", 1234, 5680))
 
-# The types of the client's messages.
+# These are the types of the client's messages.
 _QUERY = b"Q"
 _PARSE = b"P"
 _BIND = b"B"
@@ -21,7 +21,7 @@ _EXECUTE = b"E"
 _SYNC = b"S"
 _FUNCTION_CALL = b"F"
 _ENDS_OF_COPY = (b"c", b"f")
-# The types of the server's messages.
+# These are the types of the server's messages.
 _ERROR = b"E"
 _READY = b"Z"
 _COPY_IN = b"G"
@@ -40,7 +40,7 @@ _CANCELED = "canceling statement due to user request"
 # After these, drivers prepare the statement again: its table has changed, or the session was reset.
 _STALE_PLAN_ROUTINES = ("RevalidateCachedQuery", "FetchPreparedStatement")
 
-# What drivers and pools send of their own accord, before the program's first statement.
+# Drivers and pools send these statements by themselves, before the program's first statement.
 _BOOKKEEPING = Regex(
     r"""(?ix)
     ( \s* ( begin | commit | rollback | (savepoint|release) \s "_pg3_\d+"
@@ -75,7 +75,7 @@ class PostgresConversation:
         self._is_copying = False
         self._is_in_handshake = True
         self._probes: list[str] = []
-        # The login ends as a Sync does.
+        # The server answers the login with ReadyForQuery, as it answers a Sync.
         self._unanswered = collections.deque([_ClientMessage(_SYNC)])
         self._prepared: dict[str, str] = {}
         self._portals: dict[str, str] = {}
@@ -157,7 +157,7 @@ class PostgresConversation:
 
     def _record_error(self, body: bytes) -> None:
         request = self._unanswered[0] if self._unanswered else _ClientMessage(_SYNC)
-        if request.kind in (_PARSE, _BIND):  # It may never come to be executed.
+        if request.kind in (_PARSE, _BIND):  # The statement may never reach an Execute.
             self._witness.saw(request.statement)
 
         fields = {field[:1]: field[1:] for field in _split_strings(body)}
@@ -173,7 +173,7 @@ class PostgresConversation:
 
 
 def _read_body(stream: io.BufferedIOBase) -> bytes:
-    """Read a message, whose length comes first and counts itself, and return the start of it."""
+    """Read a message whose length comes first and includes itself, and return the start of its body."""
     size = int.from_bytes(stream.read(4)) - 4
     if size < 0:
         raise EOFError

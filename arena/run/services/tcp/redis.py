@@ -1,4 +1,4 @@
-"""`service = "redis"`: a real Redis or Valkey server, behind a forwarder on port 6379."""
+"""`service = "redis"` lends a real Redis or Valkey server, behind a forwarder on port 6379."""
 
 import collections
 import contextlib
@@ -64,7 +64,7 @@ class Redis(Database):
 
     def run_setup(self) -> None:
         if self.spec.setup:
-            # Opened first, so that it stays logged in if the setup sets a password.
+            # This connection is opened first, so that it stays logged in if the setup sets a password.
             self._setup_connection = self.cleanup.enter_context(self._log_in())
         super().run_setup()
 
@@ -73,7 +73,7 @@ class Redis(Database):
         with connect(self._socket) as server, server.makefile("rwb") as connection:
             server.settimeout(min(scaled(self.spec.deadline), threading.TIMEOUT_MAX))
             if self._password:
-                # The example may have changed it. Then the next command says so.
+                # The example may have changed the password. The next command then reports that.
                 with contextlib.suppress(Refused):
                     _ask(connection, f"auth {self._password}")
             yield connection

@@ -1,4 +1,4 @@
-"""Follow one connection in Redis's wire protocol, RESP, and tell the witness what was asked and refused."""
+"""This module follows one Redis (RESP) connection, and tells the witness what was asked and refused."""
 
 import collections
 import io
@@ -35,7 +35,7 @@ class ErrorReply(str):
 
 
 class Push(list[Any]):
-    """What a RESP3 server sends unasked."""
+    """A push is a message that a RESP3 server sends unasked."""
 
 
 def read_value(stream: io.BufferedIOBase, keep: int | None = None) -> Any:
@@ -57,7 +57,7 @@ def read_value(stream: io.BufferedIOBase, keep: int | None = None) -> Any:
         content = read_start(stream, size, size if keep is None else keep)
         stream.read(len(b"\r\n"))
     elif kind not in b"+-:_#,(":
-        return line.decode(errors="replace").split()  # A command as a person types it.
+        return line.decode(errors="replace").split()  # This is an inline command, as a person types it.
     text = content.decode(errors="replace")
     return ErrorReply(text) if kind in b"-!" else text
 
@@ -90,11 +90,11 @@ def is_one_of(words: Sequence[str], commands: Sequence[str]) -> bool:
 
 @attrs.define
 class ErrorTally:
-    """What all connections share, so that errors which `CLIENT REPLY` kept off the wire can be worked out."""
+    """All connections share one tally, which reveals the errors that `CLIENT REPLY` kept off the wire."""
 
     replies_were_muted: bool = False
     seen: collections.Counter[str] = attrs.field(factory=collections.Counter)
-    """How many errors were on the wire, by their first word, as `INFO errorstats` counts them."""
+    """This counts the errors that were on the wire, by their first word, as `INFO errorstats` does."""
 
 
 class RedisConversation:
@@ -137,7 +137,8 @@ class RedisConversation:
         for error in errors:
             self._tally.seen[error.partition(" ")[0]] += 1
             if error.startswith(_NO_PASSWORD_SET):
-                # A server without a password accepts any in `HELLO` and `AUTH default …`, but not here.
+                # A server without a password accepts any in `HELLO` and `AUTH default …`, but not in a plain
+                # `AUTH`.
                 return Substitution(f"-{error}\r\n".encode(), b"+OK\r\n")
             self._record_error(words, error)
         return None

@@ -1,4 +1,4 @@
-"""What the servers on a fixed port share: the start, the verdict and the control."""
+"""This module holds what the servers on a fixed port share: the start, the verdict and the control."""
 
 import contextlib
 import re
@@ -20,10 +20,10 @@ _LOG_LINES_SHOWN = 20
 
 
 class Server(Lease):
-    """A server on a fixed port. A subclass says how to start it, and what it has seen."""
+    """This lease runs a server on a fixed port. A subclass says how to start it and what it has seen."""
 
     UNIT: ClassVar[str] = "command"
-    """What the witness counts."""
+    """This word names what the witness counts."""
 
     def __init__(self, spec: ServiceSpec, program: str, template: Path | None, example: Example, root: Root):
         self.spec = spec
@@ -32,7 +32,7 @@ class Server(Lease):
         self.root = root
         self.name = spec.name
         self.program = program
-        """The server of a database."""
+        """For a database, this is the path of the server program. Otherwise it is empty."""
         self.port = spec.port or 0
         self.folder = root.path / f"s{len(root.servers)}"
         self.data = self.folder / "data"
@@ -136,7 +136,7 @@ class Server(Lease):
 
     @contextlib.contextmanager
     def withheld(self) -> Iterator[Control]:
-        """The server is gone, so a connection is refused, as on a machine that has none."""
+        """Stop the server for the control, so that connections are refused as on a machine without one."""
         self.cleanup.close()
         self.root.servers.remove(self.child)
         self.root.keeper.sweep(spare=[server.pid for server in self.root.servers])
@@ -154,5 +154,5 @@ class Server(Lease):
             yield Control({}, find_lapses, count_refusals)
 
     def absent(self, attempts: Connections) -> contextlib.AbstractContextManager[Callable[[], int]]:
-        """Surround the control, and give a function that counts the attempts that bypass the port."""
+        """Return a context for the control, which yields a counter of attempts that bypass the port."""
         return contextlib.nullcontext(lambda: 0)

@@ -1,4 +1,4 @@
-"""What a TCP server has seen of an example: its commands, and those that it refused."""
+"""This module records the commands that a TCP server has seen from an example, and those that it refused."""
 
 import threading
 from collections.abc import Hashable, Sequence
@@ -17,7 +17,10 @@ class _Refusal(NamedTuple):
 
 
 class Witness:
-    """Each connection has threads of its own that call this. Memory is bounded, however long they go on."""
+    """A witness records the commands and refusals of one server.
+
+    Each connection calls it from threads of its own. Its memory use is bounded, however long they go on.
+    """
 
     def __init__(self, tolerates: Sequence[str] = ()) -> None:
         self.count = 0
@@ -38,7 +41,7 @@ class Witness:
                 self.commands.append(command[:MAX_COMMAND_LENGTH])
 
     def refused(self, command: str, error: str, *, recovery: Hashable | None = None) -> None:
-        """Record an error. If drivers handle it by themselves, `recovery` names the step that shows it."""
+        """Record an error. For one that drivers handle, `recovery` names the step that shows they did."""
         if is_tolerated(self._tolerates, error, command):
             return
         subject = quoted(command) if command else "a client"
@@ -50,6 +53,6 @@ class Witness:
             self._refusals.append(_Refusal(f"{subject}: {error[:MAX_COMMAND_LENGTH]}", recovery))
 
     def recovered(self, recovery: Hashable) -> None:
-        """Withdraw the errors so far that were waiting for this step."""
+        """Withdraw the errors so far that were recorded with this `recovery`."""
         with self._lock:
             self._refusals = [refusal for refusal in self._refusals if refusal.recovery != recovery]

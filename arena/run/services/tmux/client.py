@@ -1,4 +1,7 @@
-"""Ask a server, and list its panes. This fails closed: libtmux answers an error with an empty list."""
+"""This module sends commands to a tmux server and lists its panes.
+
+An error raises an exception here, where libtmux would answer with an empty list.
+"""
 
 import os
 import re
@@ -40,7 +43,7 @@ def ask(server: "Server", *commands: Sequence[str]) -> str:
 
 
 def chain(commands: Sequence[Sequence[str]]) -> list[str]:
-    """Join `commands` into one client's arguments. A word that ends in ";" would end its command."""
+    """Join `commands` into one client's arguments. Escape a word's final ";", which would end its command."""
     words: list[str] = []
     for command in commands:
         words += [f"{word[:-1]}\\;" if word.endswith(";") else word for word in command]
@@ -76,8 +79,8 @@ class Pane:
     signal: str = _format_field("#{pane_dead_signal}")
     remain_on_exit: str = _format_field("#{remain-on-exit}")
     mode: str = _format_field("#{pane_mode}")
-    # Flags: "1" or empty.
-    # Before 3.7 a pane that never had a program (`split-window -I`) has pane_dead set too, but no PID.
+    # The remaining fields are flags, which are "1" or empty. Before 3.7 a pane that never had a program
+    # (`split-window -I`) has pane_dead set too, but no PID.
     dead: str = _format_field("#{?pane_dead,#{?#{m:[1-9]*,#{pane_pid}},1,},}")
     active: str = _format_field("#{?pane_active,1,}")
     window_active: str = _format_field("#{?window_active,1,}")

@@ -1,4 +1,4 @@
-"""Judge the evidence lines that an adapter prints.
+"""This module judges the evidence lines that an adapter prints.
 
 Explained as `adapter`: The contract of an example whose `proof` is an adapter.
 

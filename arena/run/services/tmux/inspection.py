@@ -1,4 +1,7 @@
-"""Look at a lent server after its example: wait for `expect`, then take its panes and, last, its log."""
+"""This module inspects a lent server after its example has run.
+
+It waits for `expect` to hold, then captures the panes, and reads the log last.
+"""
 
 import os
 import re
@@ -30,9 +33,10 @@ from arena.run.services.tmux.witness import (
 from arena.run.services.tmux.wrapper import SENT_LINES, configs_given
 from arena.run.services.trouble import is_tolerated, untolerated
 
-# Seconds. A name that is missing gets less time than a text that is late: it is nearly always a mistake.
+# This is in seconds. A missing name gets less time than a late text, since it is nearly always a mistake.
 _BRIEFLY = 5.0
-# Panes that have worked this long without resting hold a running program, not one that fails as it starts.
+# Once panes have used this many CPU seconds without resting, they hold a running program, and not one that
+# fails as it starts.
 _CPU_TO_SETTLE = 1.0
 _AFTER_THE_ECHO = 1.0
 _REPORTED_LINES = 250
@@ -40,7 +44,7 @@ _PROC = "/proc/self/stat"
 
 
 def inspect(loan: Loan, example: Example, until: float) -> Evidence:
-    """Return what the server holds. Expectations may take until `clock.now()` reaches `until`."""
+    """Return the server's evidence. Expectations may take until `clock.now()` reaches `until` to hold."""
     faults = loan.socket_faults()
     if faults:
         return Evidence(faults)
@@ -61,9 +65,11 @@ def inspect(loan: Loan, example: Example, until: float) -> Evidence:
             unlogged += unparsed_lines(loan.server, loan.root / SENT_LINES)
             log = attrs.evolve(log, refusals=(*log.refusals, *unlogged))
             if loan.own_socket:
-                # The log of the example's own server has no first command of ours to look for.
+                # The log of the example's own server has no first command from the arena to show that it is
+                # whole.
                 log = attrs.evolve(log, complete=log.length < int(message_limit))
-            # The listing serves where the example has replaced the hook. A pane with no status may exit 0.
+            # The listing covers an example that has replaced the `pane-died` hook. A pane with no status yet
+            # may still exit 0.
             ended = [pane for pane in final.panes if pane.status or pane.signal]
             faults += witness_faults(log, [*parse_panes(deaths), *ended], example.tolerates)
         elif log.typed():
@@ -129,9 +135,9 @@ def witness_faults(log: MessageLog, panes: Sequence[Pane], tolerates: Sequence[s
 def _await_expectations(
     loan: Loan, example: Example, expect: Sequence[Expect], until: float
 ) -> tuple[ServerSnapshot, list[Unmet]]:
-    """Look until all expectations hold at once, or one no longer can. tmux has no event to wait on.
+    """Poll until all expectations hold at once, or one no longer can. tmux has no event to wait on.
 
-    Only a look at resting panes can pass: much holds for a moment while a pane has yet to act, or to exit.
+    Only a snapshot of idle panes can pass, since much holds for a moment before a pane acts or exits.
     """
     history = None if any(entry.shows or entry.never_shows for entry in expect) else _REPORTED_LINES
     if expect or example.read(TmuxOptions).witnessed:
@@ -180,7 +186,7 @@ def _make_scene(seen: ServerSnapshot, loan: Loan, example: Example) -> Scene:
 
 
 def _wait_until_idle(loan: Loan) -> None:
-    """Wait until the server and its panes rest: a program that fails as it starts has then failed."""
+    """Wait until the server and its panes are idle. By then, a program that fails at start-up has failed."""
     until = clock.now() + scaled(_BRIEFLY)
     first = _activity(loan.pid)
     latest = first
@@ -188,7 +194,7 @@ def _wait_until_idle(loan: Loan) -> None:
     while clock.now() < until:
         earlier = latest
         latest = _activity(loan.pid)
-        # Work passes from one process to the next, so one look could find each of them between turns.
+        # Work passes from one process to the next, so a single sample could find each of them between turns.
         if latest == earlier and not any(process.busy for process in latest.values()):
             break
         if _total_cpu_seconds(latest) - _total_cpu_seconds(first) > _CPU_TO_SETTLE:

@@ -53,7 +53,7 @@ class TmuxLease(Lease):
         return []
 
     def _example_for_lent_server(self) -> Example:
-        """Return the example, without `expect` once it has a server of its own for that to speak of."""
+        """Return the example, but without `expect` if that applies to a server that it started itself."""
         if self._own_loans():
             return attrs.evolve(self._example, expect=())
         return self._example
@@ -90,7 +90,7 @@ class TmuxLease(Lease):
     def _find_strays(self) -> list[Fault]:
         options = self._options
         strays = self.loan.stray_faults(self._own_loans())
-        # Outside a lend that would be the reader's own server.
+        # Outside a lend, a default socket would belong to the reader's own server.
         default_sockets = tuple(str(default_socket(self.loan.root / folder)) for folder in (LENT, WITHHELD))
         if options.own_servers and not options.witnessed:
             return [fault for fault in strays if fault.reason.endswith(default_sockets)]

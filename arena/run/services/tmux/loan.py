@@ -32,7 +32,7 @@ from arena.run.services.tmux.wrapper import write_wrapper
 
 HOLD_SESSION = "arena-hold"
 CHALLENGE_OPTION = "@libtmux_arena_challenge"
-# The folders of the root that are TMUX_TMPDIR in the real run and in the control.
+# These directories of the root are TMUX_TMPDIR in the real run and in the control.
 LENT = "lent"
 WITHHELD = "none"
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
@@ -52,7 +52,7 @@ class Loan:
 
     name: str
     env: Mapping[str, str]
-    """The whole environment of an example, which must be started under `keeper`."""
+    """This is the whole environment for an example, which must be started under `keeper`."""
     server: PrivateServer
     root: Path
     challenge: str = attrs.field(default="", repr=False)
@@ -145,7 +145,7 @@ def start_loan(example: Example, root: Root) -> tuple[Loan, dict[str, str | None
     # Panes see the example's `env`, as they would on a server that it had started.
     temporary = dict.fromkeys(("TMPDIR", "XDG_RUNTIME_DIR"), str(root.path / "tmp"))
     server_env = root.environment(example.env, home, variables, temporary)
-    if options.size:  # For the example alone: a split pane has another size.
+    if options.size:  # Only the example gets these, since a split pane has another size.
         variables |= {"COLUMNS": str(options.size[0]), "LINES": str(options.size[1])}
     if not options.witnessed:
         values = (str(root.path / "descriptor.json"), example.name, str(socket), named_tmux)
@@ -189,7 +189,7 @@ def _require_usable(root: Path, socket: Path) -> None:
 
 
 def _make_home(home: Path, prompt: str | None) -> dict[str, str | None]:
-    """Create a private HOME, and give the variables that lead to it."""
+    """Create a private HOME, and return the environment variables that lead to it."""
     folders = {"HOME": home} | {name: home / path for name, path in _XDG_FOLDERS.items()}
     for folder in folders.values():
         folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -203,7 +203,7 @@ def _make_home(home: Path, prompt: str | None) -> dict[str, str | None]:
 
 
 def settings(options: TmuxOptions) -> list[list[str]]:
-    """Return the first commands of every server that is judged."""
+    """Return the commands that set up every server that is judged."""
     # The default is a login shell, which resets PATH and may then find another version of tmux.
     commands = [*witness.START_LOG, ["set-option", "-g", "default-command", 'exec "$SHELL"']]
     if options.size:
@@ -223,7 +223,8 @@ def _set_up(loan: Loan, cwd: Path, options: TmuxOptions) -> None:
         shell = "/bin/sh"
     commands = settings(options)
     if not options.witnessed:
-        # A pane takes its PATH from the client that made it, and ours does not lead with the link to tmux.
+        # A pane takes its PATH from the client that made it, and the arena's PATH does not start with the
+        # link to tmux.
         program = ["env", f"PATH={env['PATH']}", shell]
         folder = str(cwd.absolute()).replace("#", "##")
         commands.append(["new-session", "-d", "-s", HOLD_SESSION, "-c", folder, *program])

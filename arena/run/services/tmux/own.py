@@ -49,7 +49,7 @@ HOLD_STOP = ["set-option", "-s", "command-alias[900]", f"kill-server={_ANNOUNCE}
 
 
 class HeldStop:
-    """A held stop reads a server while the alias HOLD_STOP delays kill-server, which destroys the log."""
+    """A held stop inspects a server while the alias HOLD_STOP delays kill-server, which destroys the log."""
 
     def __init__(self, loan: Loan, example: Callable[[], Example], until: float) -> None:
         self._loan = loan
@@ -62,7 +62,7 @@ class HeldStop:
 
     def __exit__(self, *_: object) -> None:
         if not self._inspection.done():
-            self._loan.keeper.stop()  # Frees the thread, after an error or an interrupt.
+            self._loan.keeper.stop()  # This frees the thread after an error or an interrupt.
         self._pool.shutdown()
 
     def _inspect(self, example: Callable[[], Example], until: float) -> Evidence:
@@ -82,7 +82,7 @@ class HeldStop:
         return False
 
     def evidence(self) -> Evidence:
-        """Return the server's state just before kill-server, or else now that the run has ended."""
+        """Return the server's evidence from just before kill-server, or else from now, after the run."""
         self._run_ended = True
         child = self._loan.server.child
         if not self._inspection.done() and not self._signal(_STOPPING):
@@ -131,7 +131,7 @@ class OwnServers:
         self._cleanup = contextlib.ExitStack()
         fifo = lent.root / "own-servers"
         os.mkfifo(fifo, 0o600)
-        # Open for writing too, so that it does not end between two reports.
+        # Open the FIFO for writing too, so that it does not reach end of file between two reports.
         self._reports = os.open(fifo, os.O_RDWR)
         self._cleanup.callback(os.close, self._reports)
         fifo_word = _quote_for_run_shell(str(fifo))
@@ -140,7 +140,7 @@ class OwnServers:
             f"printf '%s\\n' #{{pid}}:#{{q:socket_path}} >{fifo_word}"
             f" && {tmux_word} -S #{{q:socket_path}} wait-for {_WATCHED} || true"
         )
-        # A server that left with its last session would take its log with it.
+        # A server that exited with its last session would take its log with it.
         stay = ["set-option", "-s", "exit-empty", "off"]
         commands = [*settings(example.read(TmuxOptions)), stay, HOLD_STOP, ["run-shell", report]]
         config = "".join(shlex.join(command) + "\n" for command in commands)
@@ -192,13 +192,13 @@ class OwnServers:
         if server.version < (3, 6):
             self._cleanup.enter_context(server.collecting_exits())
         loan = Loan(self._lent.name, self._lent.env, server, self._lent.root, own_socket=socket)
-        # `expect` speaks of the first server.
+        # `expect` applies only to the first server.
         example = attrs.evolve(self._example, expect=()) if self.loans else self._example
         self._stops.append(self._cleanup.enter_context(HeldStop(loan, lambda: example, self._until)))
         self.loans.append(loan)
 
     def _pin(self, pid: int, socket: str) -> Path:
-        """Return a path to the socket that works from outside the sandbox, and after it is removed."""
+        """Return a path to the socket that works outside the sandbox, and after the socket is unlinked."""
         if not os.path.exists(f"/proc/{pid}/root"):
             return self._example.cwd / socket
         path = f"/proc/{pid}/root{socket}" if os.path.isabs(socket) else f"/proc/{pid}/cwd/{socket}"
@@ -214,7 +214,7 @@ def _quote_for_run_shell(word: str) -> str:
 
 
 def _remove_socket(path: Path, pinned: int) -> None:
-    """Remove the socket, which tmux never does, unless another has taken its place."""
+    """Remove the socket, which tmux never does, unless another socket has taken its place."""
     with contextlib.suppress(OSError):
         if os.path.samestat(path.lstat(), os.fstat(pinned)):
             path.unlink()
@@ -222,7 +222,7 @@ def _remove_socket(path: Path, pinned: int) -> None:
 
 @attrs.define
 class _Orphan:
-    """An orphan is a daemon that the keeper has adopted. Its exit status is not known, and counts as 0."""
+    """An orphan is a daemon that the keeper has adopted. Its exit code is not known, and counts as 0."""
 
     pid: int
     _ended: bool = False
@@ -238,7 +238,7 @@ class _Orphan:
         return None
 
     def kill(self, number: int = signal.SIGKILL) -> None:
-        # Once it has been seen to end, the id may be another process's.
+        # Once the process has been seen to end, its id may belong to another process.
         if not self._ended:
             try:
                 os.kill(self.pid, number)

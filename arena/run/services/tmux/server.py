@@ -22,13 +22,13 @@ from arena.run.services.lease import Root
 from arena.run.services.tmux.client import NoServer, TmuxError, ask
 
 OLDEST = (3, 2)
-# How long a server may take to start, or to answer one client.
+# A server may take this many seconds to start, or to answer one client.
 PATIENCE = 20.0
 LONGEST_PATH = 107 if sys.platform == "linux" else 103
 # macOS's socket option for the PID of a peer has this level and this number.
 _SOL_LOCAL = 0
 _LOCAL_PEERPID = 2
-_LISTENING = "00010000"  # the flags of a row of /proc/net/unix
+_LISTENING = "00010000"  # A listening socket has these flags in /proc/net/unix.
 
 
 class ServerProcess(Protocol):
@@ -72,7 +72,10 @@ class PrivateServer(libtmux.Server):
 
     @contextlib.contextmanager
     def patience(self) -> Iterator[None]:
-        """Kill the server if the block takes too long, which frees the client: libtmux has no time-out."""
+        """Kill the server if the `with` block takes too long.
+
+        That frees the client, since libtmux has no timeout.
+        """
         allowed = scaled(PATIENCE)
         answered = threading.Event()
         expired = threading.Event()
@@ -123,7 +126,7 @@ def start(
 ) -> PrivateServer:
     """Start a server. Raises TmuxError unless the process that was started is the one that listens."""
     with contextlib.ExitStack() as cleanup:
-        # tmux holds <socket>.lock open until it listens. As a FIFO, that file tells us the moment.
+        # tmux holds <socket>.lock open until it listens. Making that file a FIFO reveals when it is closed.
         lock = Path(f"{socket}.lock")
         os.mkfifo(lock, 0o600)
         cleanup.callback(lock.unlink, missing_ok=True)
@@ -163,7 +166,7 @@ def _await_listener(child: Child, socket: Path, unlocked: int) -> int | None:
     poller.register(child, select.POLLIN)
     until = clock.now() + scaled(PATIENCE)
     while clock.now() < until:
-        # The time-out only serves a system whose FIFOs do not report the close.
+        # The timeout only serves a system whose FIFOs do not report the close.
         woken = poller.poll(250)
         listener = listener_pid(socket, scaled(PATIENCE))
         if listener is not None:
@@ -188,9 +191,9 @@ def _require_version(banner: str) -> tuple[int, int]:
 def listener_pid(path: Path, linger: float = 0.0) -> int | None:
     """Ask the kernel which process listens at `path`. Return None if nothing does.
 
-    A new tmux server starts its log only for the first client in its list, so this one must have left the
-    list by then. Closing is not enough while another thread's child holds a copy of it. With `linger`, it is
-    shut down, and the listener has that many seconds to hang up.
+    A new tmux server starts its log only for the first client in its list, so this probe must have left the
+    list by then. Closing the probe is not enough while another thread's child holds a copy of it. With
+    `linger`, the probe is shut down, and the listener has that many seconds to hang up.
     """
     with sockets.socket(sockets.AF_UNIX) as probe:
         probe.settimeout(1)
@@ -216,9 +219,9 @@ def default_socket(tmux_tmpdir: Path) -> Path:
 
 
 def stray_servers(keeper: Keeper, known: Mapping[int, str], folders: Iterable[Path]) -> list[str]:
-    """Return the socket of each server that ran below `keeper` and is not in `known`, which goes by PID.
+    """Return the socket of each server that ran below `keeper` and whose PID is not in `known`.
 
-    A server that has ended leaves its socket, and its name with the keeper.
+    A server that has ended leaves its socket behind, and the keeper remembers its process name.
     """
     strays: set[str] = set()
     for folder in folders:
@@ -228,7 +231,8 @@ def stray_servers(keeper: Keeper, known: Mapping[int, str], folders: Iterable[Pa
     for pid in living:
         if pid not in known and process_tree.name(pid).startswith("tmux"):
             strays.update(_listening_paths(pid))
-    # By path too: a pane that has not yet run its program is a copy of its server, socket and all.
+    # Exclude known paths too: a pane that has not yet run its program is a fork of its server, and holds the
+    # same socket.
     strays.difference_update(known.values())
     # The lent server comes first, and is the keeper's own child, so it is never among the departed.
     own_servers = list(known)[1:]

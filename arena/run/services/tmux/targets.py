@@ -1,4 +1,7 @@
-"""Look a target up by its exact name, and act on it by id: tmux's own look-up guesses, even with "="."""
+"""This module looks up a target by its exact name, and acts on it by id.
+
+tmux's own look-up guesses, even with "=".
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Literal
@@ -15,7 +18,7 @@ Kind = Literal["session", "window", "pane"]
 
 @attrs.frozen
 class Target:
-    """A target is one session, window or pane. A server never reuses an id, so equal values are one thing."""
+    """A target is one session, window or pane. A server never reuses an id, so equal targets are the same."""
 
     kind: Kind
     id: str
@@ -26,7 +29,7 @@ class Target:
 
 
 def matches(panes: Sequence[Pane], name: str) -> list[Target]:
-    """Return everything that `name` spells out in full."""
+    """Return every session, window and pane that `name` names in full."""
     if not name:
         return []
     forms = (name, name.removeprefix("=").replace(":=", ":", 1))
@@ -114,7 +117,10 @@ def current_path(server: "Server", target: str) -> str | None:
 
 
 def kill(server: "Server", target: str, *, expected: Target) -> bool:
-    """Kill `target` if it is still what `find` gave. False if it is absent; TmuxError if it is another."""
+    """Kill `target` if it is still `expected`, as `find` returned it.
+
+    Return False if the target is absent. Raise TmuxError if the name now means something else.
+    """
     found = find(server, target)
     if found is None:
         return False

@@ -1,4 +1,4 @@
-"""This module warns of trouble with what was typed into a pane, which kills no pane and reaches no log."""
+"""This module warns of problems with commands typed into a pane, which kill no pane and reach no log."""
 
 import re
 import shlex

@@ -42,7 +42,7 @@ _STATUS_MESSAGE = Regex(r"display-message(?! -\w*p)|list-keys -\w*1")
 _ALERT = Regex(r"(Bell|Activity|Silence) in (current window|window \d+)$")
 _MAY_RUN_NOTHING = Regex(r"source-file -\w*[nq]")
 _TYPES = Regex(r"(send-keys|set-buffer) ")
-# One argument, as the log quotes it.
+# This matches one argument, as the log quotes it.
 _WORD = Regex(r""""(?:\\.|[^"\\])*"|'[^']*'|\S+""")
 _VALUE_FLAG = Regex(rf" -[bcnNt] ?(?:{_WORD.pattern})(?= )")
 _FIELDS_SHOWN = 8
@@ -69,11 +69,11 @@ class MessageLog:
     commands: tuple[str, ...] = ()
     refusals: tuple[RefusedCommand, ...] = ()
     complete: bool = False
-    """Whether the log still has its start."""
+    """If true, the log still has its start."""
     last_commands: frozenset[str] = frozenset()
-    """The commands after which nothing more was heard of their client."""
+    """Each of these commands was the last that was heard from its client."""
     length: int = 0
-    """The number of all entries, the supervisor's too."""
+    """This counts all entries, including those of the arena's own clients."""
 
     def typed(self) -> list[str]:
         """Return the texts and key names that were sent to panes, or put in a buffer to be pasted."""
@@ -129,7 +129,7 @@ def parse_log(text: str, own_clients: Collection[str]) -> MessageLog:
 
 
 def _is_status_line(message: str, after: str) -> bool:
-    """Return whether display-message showed this to an attached client. The log has it like an error."""
+    """Return whether display-message showed `message` to an attached client. The log shows it as an error."""
     return bool(_STATUS_MESSAGE.match(after)) and not _DISPLAY_ERROR.match(message)
 
 
@@ -162,7 +162,8 @@ def config_errors(server: "PrivateServer", panes: Sequence[Pane]) -> list[Refuse
 def unparsed_files(server: "PrivateServer", log: MessageLog, cwd: Path) -> Iterator[RefusedCommand]:
     """Have the server parse each sourced file again, and yield the syntax errors, which never reach the log.
 
-    Such a file runs none of its commands. That is the only sign left of one that cannot be found again.
+    A file with a syntax error runs none of its commands. If a file cannot be found again, that is the only
+    remaining sign of an error.
     """
     for command in dict.fromkeys(sent for sent in log.commands if sent.startswith("source-file ")):
         paths = _find_sourced_files(command, cwd)
@@ -197,7 +198,7 @@ def unparsed_lines(server: "PrivateServer", sent: Path) -> Iterator[RefusedComma
             ask(server, ["source-file", "-n", unglobbed(script)])
             return
         except TmuxError as error:
-            # It stops at the first error, and says on which line that is.
+            # tmux stops at the first error, and gives its line number.
             found = re.search(r"\.conf:(\d+): (.*)", str(error))
             if not found:
                 raise
@@ -218,10 +219,10 @@ def _find_sourced_files(command: str, cwd: Path) -> list[Path]:
 
 
 def read_log(server: "PrivateServer", session_id: str | None = None) -> MessageLog:
-    """Read the server's log. Do it last: before 3.6 it takes an attached client, which can fire hooks.
+    """Read the server's log. Call this last: before 3.6 it needs an attached client, which can fire hooks.
 
     That client attaches to `session_id`, or to a session of its own. libtmux cannot hold a control client's
-    stdin open, so it is the one client that is started without libtmux.
+    stdin open, so this is the one client that is started without libtmux.
     """
     if server.version >= (3, 6):
         with contextlib.suppress(TmuxError):  # A build from before the release may still want a client.
@@ -231,7 +232,7 @@ def read_log(server: "PrivateServer", session_id: str | None = None) -> MessageL
         with contextlib.suppress(TmuxError):  # The session may have ended meanwhile.
             attach = ["attach-session", "-E", "-f", "no-output,ignore-size", "-t", session_id]
             return _read_log_attached(server, attach, mark)
-    # It is not left to destroy-unattached, which can crash 3.2a.
+    # The session is killed explicitly, since destroy-unattached can crash 3.2a.
     return _read_log_attached(
         server, ["new-session", "-s", mark, "cat", "-"], mark, f"kill-session -t ={mark}:\n"
     )
@@ -243,7 +244,7 @@ def _read_log_attached(
     commands = [attach, ["show-messages"], ["display-message", "-p", f"{mark}-end"]]
     argv = [server.executable, "-u", "-N", "-C", "-S", str(server.socket), *chain(commands)]
     pipe = subprocess.PIPE
-    # It needs no keeper: it ends with the server, or when its stdin closes.
+    # The client needs no keeper: it ends with the server, or when its stdin closes.
     with (
         server.patience(),
         subprocess.Popen(
@@ -255,7 +256,7 @@ def _read_log_attached(
         try:
             text = _collect_replies(client.stdout, f"{mark}-end\n".encode())
         finally:
-            # Drain it: a control client never exits while the server has output for it that nobody reads.
+            # Drain the client: it never exits while the server has output for it that nobody reads.
             client.communicate(farewell.encode())
     return parse_log(text.decode(errors="replace"), server.own_clients)
 

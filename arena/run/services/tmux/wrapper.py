@@ -12,13 +12,13 @@ from arena.run.services.lease import ELSEWHERE
 from arena.run.services.tmux import TmuxOptions
 from arena.run.services.trouble import warning
 
-# Its files in the root.
+# The script uses these files in the root.
 SENT_LINES = "sent-lines"
-"""A copy of what control clients were sent."""
+"""This file holds a copy of what control clients were sent."""
 OWN_CONFIG = "own.conf"
-"""The first configuration of each server that the example starts."""
+"""Each server that the example starts reads this configuration file first."""
 DENIED = "denied"
-"""While this exists, an example with `own_servers` gets no tmux, and each attempt adds a line."""
+"""While this file exists, an example with `own_servers` gets no tmux, and each attempt adds a line."""
 _CONFIGS = "configs"
 
 _FOR_OWN_SERVERS = """\
@@ -45,7 +45,7 @@ exec {tmux} "$@"
 
 
 def write_wrapper(tmux: str, root: Path, options: TmuxOptions) -> str:
-    """Write the script and return its path, or `tmux` itself if the root's file system runs no script."""
+    """Write the script and return its path. Return `tmux` if the root's file system cannot run scripts."""
     files = {"sent": SENT_LINES, "own_config": OWN_CONFIG, "denied": DENIED, "configs": _CONFIGS, "root": ""}
     words = {name: shlex.quote(str(root / file)) for name, file in files.items()}
     text = "#!/bin/sh\n"
@@ -57,7 +57,8 @@ def write_wrapper(tmux: str, root: Path, options: TmuxOptions) -> str:
     with script.open("wb") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         file.write(os.fsencode(text.format(tmux=shlex.quote(tmux), **words)))
-    # It cannot be run while another thread's child holds a copy of that descriptor. The lock waits for those.
+    # The script cannot run while another thread's child holds a copy of the descriptor that wrote it. The
+    # lock waits until every copy is closed.
     with script.open("rb") as again:
         fcntl.flock(again, fcntl.LOCK_SH)
     script.chmod(0o700)
