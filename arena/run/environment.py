@@ -1,4 +1,6 @@
-"""The fixed environment of examples and builds, so that no variable of the caller changes a result unseen.
+"""This module gives examples and builds a fixed environment.
+
+That way, no environment variable of the caller can change a result unnoticed.
 
 Explained as `environment`: The variables that examples and builds get.
 
@@ -56,7 +58,7 @@ _XDG_DEFAULTS = {"data": "~/.local/share", "config": "~/.config", "cache": "~/.c
 
 
 def for_example(passed: Iterable[str], *, keep_home: bool = False) -> dict[str, str]:
-    """Return what an example's environment starts from. `passed` names further variables of the caller."""
+    """Return an example's base environment. `passed` names further variables to copy from the caller."""
     env = _default_locations() | _common()
     if keep_home:
         env |= _from_caller(("HOME", "XDG_*_HOME"))
@@ -64,7 +66,7 @@ def for_example(passed: Iterable[str], *, keep_home: bool = False) -> dict[str, 
 
 
 def for_build(passed: Iterable[str]) -> dict[str, str]:
-    """Return what a build's environment starts from. It keeps the caller's HOME and way to the network."""
+    """Return a build's base environment, which keeps the caller's HOME and network settings."""
     patterns = [*_BUILD_SETTINGS]
     for toolchain in all_toolchains():
         patterns += toolchain.build_settings
@@ -83,7 +85,7 @@ def keyed_build_variables() -> tuple[str, ...]:
 
 
 def cache_variables(caches: Path, *, move_outputs: bool) -> dict[str, str]:
-    """Return the variables that point each toolchain at its own folder in `caches`."""
+    """Return the environment variables that point each toolchain at its own directory in `caches`."""
     folders = {"XDG_CACHE_HOME": ""}
     for toolchain in all_toolchains():
         folders |= toolchain.caches
@@ -93,7 +95,7 @@ def cache_variables(caches: Path, *, move_outputs: bool) -> dict[str, str]:
 
 
 def with_startup_folders(env: Mapping[str, str]) -> dict[str, str]:
-    """Return `env` with the arena's own folders first in the toolchains' search paths."""
+    """Return `env` with the arena's own directories first in the toolchains' search paths."""
     result = dict(env)
     for toolchain in all_toolchains():
         for name, folder in toolchain.startup.items():

@@ -1,4 +1,4 @@
-"""`--keep`: hold the servers of a failed lend, so that a person can look at them."""
+"""This module implements `--keep`, which leaves a failed lend's servers up for a person to inspect."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ _HOLDING = threading.Lock()
 
 
 class HowToConnect(str):
-    """This is the command that `lend` gives its `keep`. It also knows the servers behind it."""
+    """This string is the connect command that `lend` passes to `keep`. It also carries the servers."""
 
     servers: Sequence[Child] = ()
 
@@ -31,7 +31,10 @@ def how_to_connect(leases: Iterable[Lease], servers: Sequence[Child]) -> HowToCo
 
 
 def hold_until_dismissed(how_to_attach: str, result: Result) -> None:
-    """A `keep` for `lend`: say how to attach, then wait for Enter, an interrupt or a server's end."""
+    """Print how to attach, then wait for Enter, an interrupt or a server's exit.
+
+    This function can be passed to `lend` as its `keep` callback.
+    """
     with _HOLDING, selectors.PollSelector() as selector:
         # An interrupt ends the servers too.
         if isinstance(how_to_attach, HowToConnect):
@@ -54,7 +57,7 @@ def hold_until_dismissed(how_to_attach: str, result: Result) -> None:
 
 
 def _was_dismissed() -> bool:
-    """Return whether a person has answered. The end of a pipe or of /dev/null is nobody's answer."""
+    """Return whether a person has answered. End of file on a pipe or on /dev/null is not an answer."""
     with contextlib.suppress(OSError):
         return bool(os.read(_STDIN, 4096)) or os.isatty(_STDIN)
     return False

@@ -1,4 +1,4 @@
-"""Give one lend its environment and its sandbox, and explain the failures that these caused."""
+"""This module gives a lend its environment and its sandbox, and explains the failures that they cause."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence, Set
@@ -16,19 +16,20 @@ from arena.run.services.lease import Evidence, Fault, Root
 from arena.text import listed
 
 REFUSED_WRITES = "refused_writes"
-"""The key of `Result.observed` that lists the paths with which to run the example again, as `must_change`."""
+"""This key of `Result.observed` lists the paths to pass as `must_change` when the example runs again."""
 
 # These are the words in which programs report what a sandbox has denied them.
 _DENIED = Regex("(?i)read-only file system|network is unreachable|failure in name resolution|EAI_AGAIN")
 _DENIED_BY_LANDLOCK = Regex("(?i)permission denied|EACCES|protocol not supported")
 _WRITE_REFUSED = Regex("(?i)read-?only (file system|database)|permission denied|EACCES|EROFS|unable to open")
-# An overlay cannot rename a folder, nor change another user's file, nor on old kernels remove a folder.
+# An overlay cannot rename a directory or change another user's file. On old kernels, it also cannot remove a
+# directory.
 _OVERLAY_FAILED = Regex("(?i)cross-device link|EXDEV|value too large for|EOVERFLOW|input/output error")
 _FULL = Regex("(?i)no space left on device")
 
 
 def set_up(example: Example, services: Sequence[Service], root: Root) -> Example:
-    """Ready a new root for `example`, and return the example as it is to run there. Raises CannotLend."""
+    """Prepare a new root for `example`, and return the example as it will run there. Raises CannotLend."""
     (root.path / "tmp").mkdir(0o700)
     if example.base_env is not None:
         root.base_env = {"TMPDIR": str(root.path / "tmp"), **example.base_env}
@@ -60,7 +61,7 @@ def set_up(example: Example, services: Sequence[Service], root: Root) -> Example
 
 
 def remember_private_files(root: Root) -> None:
-    """Have a reset remove whatever appears from now on in the private HOME and TMPDIR."""
+    """Register a reset that removes whatever appears from now on in the private HOME and TMPDIR."""
     if root.base_env is None:
         return
     tops = [root.path / "home", root.path / "tmp"]
@@ -81,7 +82,10 @@ def remember_private_files(root: Root) -> None:
 def find_refused_writes(
     example: Example, sandbox: Sandbox, output: str, evidence: Sequence[Evidence]
 ) -> list[str]:
-    """Return the refusals that show without a trace. The working directory stands for one in the output."""
+    """Return the worktree paths at which a write was refused, as far as that shows without a trace.
+
+    If the output or a pane reports a refusal, the working directory stands in for the unknown path.
+    """
     if not _can_have_copy(example) or (sandbox.is_worktree_writable and not sandbox.has_own_view):
         return []
     refused = [path for path in sandbox.list_refused() if _is_in_worktree(path, example)]
@@ -97,14 +101,14 @@ def review_trace(
 ) -> Result:
     """Return `result` with the refused writes that its trace shows.
 
-    It fails if it read a stale file, or if a build tool has `missed` the change of some sources. A run in a
-    copy of the worktree mends both.
+    The result becomes a failure if the example read a stale file, or if a build tool overlooked changes to
+    the sources in `missed`. Running again in a copy of the worktree fixes both.
     """
     sandbox = result.facts.get("sandbox")
     # The trace replaces the guess that was made from the output.
     refused = [path for path in result.observed.get(REFUSED_WRITES, ()) if path != str(example.cwd)]
     for path, error in errors.items():
-        # Under an overlay, only some errors are the sandbox's doing. `mv` gets past one of them by itself.
+        # Under an overlay, the sandbox causes only some errors. `mv` recovers from one of them by itself.
         is_by_sandbox = sandbox == "landlock" or error == "EROFS" or not (result.passed or error == "EACCES")
         if is_by_sandbox and _is_in_worktree(path, example):
             refused.append(path)
@@ -125,7 +129,7 @@ def review_trace(
 
 
 def describe_missed(names: Iterable[str]) -> str:
-    """Return the reason of a failure for missed changes."""
+    """Return the failure reason for source files whose changes a build tool has missed."""
     return (
         f"{listed(sorted(names), 3)} changed but kept an old modification time, and no command read the new"
         " text, so an old product may have been used. Run `touch` on it"
@@ -137,7 +141,10 @@ def _is_in_worktree(path: str, example: Example) -> bool:
 
 
 def _can_have_copy(example: Example) -> bool:
-    """A page has no commands, and needs no copy, since it runs in a private folder."""
+    """Return whether the example can be run again in a copy of its worktree.
+
+    A page has no commands. It needs no copy, since it runs in a private directory.
+    """
     return bool(example.worktree and example.commands and not example.must_change)
 
 
@@ -192,7 +199,7 @@ def overflow_faults(root: Root) -> list[Fault]:
 
 
 def explain_denial(sandbox: Sandbox, output: str) -> str:
-    """Return a hint if the output of a failed run shows that it ran into the sandbox, or else ""."""
+    """Return a hint if a failed run's output shows that the sandbox denied it something, or else ""."""
     if sandbox.name == "none":
         return ""
     if _FULL.search(output):

@@ -1,4 +1,7 @@
-"""One whole lend, for any services: start them, run the example, judge it, run the controls, clean up."""
+"""This module runs one whole lend, for any services.
+
+It starts the services, runs the example, judges that run, runs the controls and cleans up.
+"""
 
 import contextlib
 import re
@@ -45,20 +48,20 @@ _KEPT_OF_A_FLOOD = 2**16
 
 @attrs.frozen
 class Attempt:
-    """One run of an example: the real one, or a control."""
+    """An attempt is one run of an example: either the real run or a control."""
 
     example: Example
     root: Root
     env: Mapping[str, str]
-    """The example's whole environment."""
+    """This is the example's whole environment."""
     leases: Mapping[str, Lease] = attrs.field(factory=dict)
     """This maps each service's name to its lease."""
     withheld: str | None = None
-    """In a control, the service that is withheld."""
+    """In a control, this names the service that is withheld. In the real run it is None."""
     stop_servers: Callable[[], None] = lambda: None
-    """Ends the leases early, and frees their ports."""
+    """Calling this ends the leases early and frees their ports."""
     requested: Example | None = None
-    """The example as it was asked for, before any move to a copy of its worktree."""
+    """This is the example as it was requested, before any move to a copy of its worktree."""
 
     def observed(self, argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
         """Return the argv and the environment with which to start a command. A control is not observed."""
@@ -68,13 +71,16 @@ class Attempt:
 
 
 class Runner:
-    """Runs the example's commands. Subclass it to run something else, such as the blocks of a page."""
+    """A runner runs the example's commands. Subclass it to run something else, such as a page's blocks."""
 
     success = "it exited 0"
-    """How a message says that a run had no fault."""
+    """Messages use this phrase to say that a run had no fault."""
 
     def run(self, attempt: Attempt) -> Run:
-        """A control has failed closed if its `Run` has a fault, and the lease finds no lapse."""
+        """Run the example's commands in turn, and stop at the first one that fails.
+
+        A control has failed as it should if the returned `Run` has a fault and the lease finds no lapse.
+        """
         example = attempt.example
         started = clock.now()
         allowed = scaled(example.deadline)
@@ -121,9 +127,10 @@ def lend(
     observer: Observer | None = None,
     runner: Runner | None = None,
 ) -> Result:
-    """Return the verdict on `example`. Any thread may call this. It raises KeeperGone after an interrupt.
+    """Run `example` against its own servers, and return the verdict.
 
-    After a failure that leaves a server running, `keep(how_to_connect, result)` is called before clean-up.
+    Any thread may call this function. It raises KeeperGone after an interrupt. After a failure that leaves a
+    server running, `keep(how_to_connect, result)` is called before clean-up.
     """
     started = clock.now()
     held = 0.0
@@ -146,7 +153,7 @@ def lend(
 
 
 def mistakes(example: Example) -> Iterator[str]:
-    """Yield whatever would make the verdict on `example` meaningless."""
+    """Yield a message for each mistake that would make the verdict on `example` meaningless."""
     try:
         services = named(example.service)
     except CannotLend as trouble:
@@ -170,7 +177,7 @@ def mistakes(example: Example) -> Iterator[str]:
 
 @contextlib.contextmanager
 def running(example: Example, observer: Observer | None = None, prefix: str = "arena-") -> Iterator[Attempt]:
-    """Start the example's services in a new root; afterwards nothing of either is left. Raises CannotLend."""
+    """Start the example's services in a new root, and remove them and the root on exit. Raises CannotLend."""
     services = named(example.service)
     for service in services:
         reserved = [name for name in service.reserved if name in example.env]
@@ -188,7 +195,7 @@ def running(example: Example, observer: Observer | None = None, prefix: str = "a
             stack.callback(lambda: root.sandbox.close())
             placed = isolation.set_up(example, services, root)
             leases = {}
-            # Those with a port come first, so that tmux's panes get their variables.
+            # Services with a port start first, so that tmux's panes get their environment variables.
             for service in sorted(services, key=lambda service: not service.port):
                 leases[service.name] = stack.enter_context(service.start(placed, root))
                 root.variables |= leases[service.name].env
@@ -203,7 +210,10 @@ def running(example: Example, observer: Observer | None = None, prefix: str = "a
 def save_template(
     service: Service, example: Example, template: Path, observer: Observer | None = None
 ) -> None:
-    """Make the first state of `service`, with the folders of `example`, and keep it. Raises CannotLend."""
+    """Create the initial state of `service`, and save it in `template`. Raises CannotLend.
+
+    The service is started with the directories of `example`.
+    """
     with running(attrs.evolve(example, service=service), observer) as lent:
         lent.leases[service.name].save(template)
 
@@ -237,7 +247,7 @@ def run_and_judge(real: Attempt, runner: Runner) -> Result:
                     stopped_controls.append(name)
     except OSError as error:
         faults = [Fault(Code.ERROR, f"the lend could not go on: {describe(error)}")]
-    # Raises KeeperGone after an interrupt, whose damage must not be blamed on the example.
+    # This call raises KeeperGone after an interrupt, whose damage must not be blamed on the example.
     faults += isolation.overflow_faults(real.root)
     result = _with_evidence(real, output, evidence)
     if faults:
@@ -254,7 +264,7 @@ def run_and_judge(real: Attempt, runner: Runner) -> Result:
 
 
 def _with_evidence(real: Attempt, output: str, evidence: Sequence[Evidence]) -> Result:
-    """Return a pass that holds all that the servers and the sandbox have to show."""
+    """Return a passing result that holds the output and the evidence of the servers and the sandbox."""
     sandbox = real.root.sandbox
     commands: list[str] = []
     panes: dict[str, str] = {}
@@ -294,7 +304,7 @@ def _hints(real: Attempt, fault: Fault, output: str) -> Iterator[str]:
 
 
 def _describe_proof(example: Example, contact: str) -> tuple[str, str]:
-    """Return what a pass has proved, as a report's word for it and as a reason."""
+    """Return what a pass has proved, both as the report's one-word label and as a reason."""
     if example.expect:
         return "expect", f"met {plural(len(example.expect), 'expectation')} ({contact or 'no server'})"
     if contact:
@@ -315,9 +325,9 @@ def _run_and_check(real: Attempt, runner: Runner) -> tuple[list[Fault], str, lis
             for entry in real.example.expect
             if entry.stdout and entry.stdout not in run.stdout.decode(errors="replace")
         ]
-        # Last first: a pane, or a later server, may still be at work on a database.
+        # Check the last service first: a pane, or a later server, may still be at work on a database.
         for lease in reversed(list(real.leases.values())):
-            # Once the verdict is settled, expectations get one look and no time.
+            # Once the run is certain to fail, expectations are checked once, without waiting.
             evidence.insert(0, lease.check(run, 0.0 if faults else until))
             faults += [fault for fault in evidence[0].faults if not runner.excuses(fault)]
     if not faults:
@@ -336,7 +346,7 @@ def _control(
     alone = len(real.leases) == 1
     if not alone and not real.root.sandbox.has_own_network:
         real.stop_servers()
-    # The other servers start afresh: what the real run left in them could make this one fail by itself.
+    # The other servers restart, since what the real run left in them could be enough to fail the control.
     with contextlib.nullcontext(real) if alone else running(real.requested or real.example) as lent:
         withheld = lent.leases[service].withheld()
         if withheld is None:
@@ -355,7 +365,7 @@ def _control(
     when = f"with {'the server' if alone else service} withheld"
     faults = [Fault(Code.FAILS_OPEN, f"{when} {' and '.join(lapses)}")] if lapses else []
     if run.fault and run.ending is not Ending.EXITED:
-        # A run that hung, flooded or never began has not shown that it fails closed.
+        # A run that hung, printed too much or never began has not shown that it fails without the server.
         faults.append(Fault(run.fault.code, f"{when} it {run.fault.reason}"))
     faults = [fault for fault in faults if not runner.excuses(fault)]
     output = f"--- {when} ---\n{run.output}" if faults and run.output else ""

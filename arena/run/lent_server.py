@@ -24,7 +24,7 @@ def lent_server(
     keep_home: bool = False,
     prefix: str = "arena-",
 ) -> Iterator[Loan]:
-    """Start a tmux server for the artifact `name`; afterwards nothing of it is left. Raises CannotLend.
+    """Start a tmux server for the artifact `name`, and remove all of it on exit. Raises CannotLend.
 
     `env` adds to the contract's environment. `prefix` starts the root's name.
     """

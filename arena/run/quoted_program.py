@@ -1,4 +1,4 @@
-"""This module runs an artifact whose quotes say what it prints, or that it must fail."""
+"""This module runs an artifact whose quotes show its output or say that it must fail."""
 
 from collections.abc import Sequence
 
@@ -18,12 +18,12 @@ _EVIDENCE = "LIBTMUX_ARENA_EVIDENCE="
 
 
 class QuotedProgram(Runner):
-    """This runs an example's commands as usual, and lets an error pass if one of `blocks` expects it."""
+    """This runner runs an example's commands as usual, but allows an error that one of `blocks` expects."""
 
     def __init__(self, blocks: Sequence[Block]) -> None:
         self._blocks = blocks
         self.observation = Ran()
-        """What the real run printed, and how it ended."""
+        """The observation records what the real run printed and how it ended."""
 
     def run(self, attempt: Attempt) -> Run:
         run = super().run(attempt)
@@ -39,7 +39,8 @@ class QuotedProgram(Runner):
             # Records are shared, so they keep only output that a page shows.
             reply = Reply(error=error)
         self.observation = Ran((Exchange(Step(code=""), masker.mask(reply)),))
-        # `fails` speaks of the program. The error of a command before it, such as a compiler, must be shown.
+        # `fails` applies only to the last command, which is the program. An error from an earlier command,
+        # such as a compiler, is expected only if the page shows it.
         blocks = [block._replace(fails=block.fails and run.reached_last_command) for block in self._blocks]
         if error and _is_expected(blocks, self.observation):
             # Without stderr, the lend does not warn of the traceback that the page expects.

@@ -1,4 +1,4 @@
-"""Stop a control that keeps retrying, since a sound example may wait for its server for ever."""
+"""This module stops a control that keeps retrying, since a sound example may wait for its server forever."""
 
 import contextlib
 import threading
@@ -17,10 +17,10 @@ _POLL_SECONDS = 0.05
 def limit_retries(
     root: Root, count_refusals: Callable[[], int] | None, real_seconds: float
 ) -> Iterator[threading.Event]:
-    """Surround a control, and kill its processes if it is still being refused once its time is up.
+    """Watch a control, and kill its processes if its connections are still being refused once time is up.
 
-    The event says whether that happened. An example that has stopped retrying is left to end by itself, since
-    it may be on its way to exiting 0. Without `count_refusals` nothing is ever stopped.
+    The yielded event is set if the processes were killed. An example that has stopped retrying is left to end
+    by itself, since it may be about to exit 0. Without `count_refusals`, nothing is ever stopped.
     """
     was_stopped = threading.Event()
     if count_refusals is None:

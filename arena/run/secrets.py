@@ -1,4 +1,4 @@
-"""Mask the values of `secrets` in whatever a run stores or shows."""
+"""This module masks the values of `secrets` in whatever a run stores or shows."""
 
 import json
 import os
@@ -26,7 +26,10 @@ _USER_IN_URL = Regex(r"://([^/\s@]+)@")
 
 
 def find_credentials(shortest: int = _SHORTEST_PIECE) -> list[str]:
-    """Return the caller's variables that look like credentials, by their name or by a password in a URL."""
+    """Return the names of the caller's environment variables that look like credentials.
+
+    A variable is recognised by its name, or by a URL with a password in its value.
+    """
     names = []
     for name, value in os.environ.items():
         is_named_so = _CREDENTIAL_NAME.search(name) and len(value) >= shortest and not value.startswith("/")
@@ -36,7 +39,7 @@ def find_credentials(shortest: int = _SHORTEST_PIECE) -> list[str]:
 
 
 def _passwords_in(value: str) -> Iterator[str]:
-    """Yield the password of each URL in `value`. Where there is only a user, that may be a token."""
+    """Yield the password of each URL in `value`, or else its user name, which may be a token."""
     for user in _USER_IN_URL.findall(value):
         password = user.partition(":")[2]
         if len(password or user) >= (_SHORTEST_PIECE if password else 2 * _SHORTEST_PIECE):
@@ -44,10 +47,13 @@ def _passwords_in(value: str) -> Iterator[str]:
 
 
 class Masker:
-    """Replaces each secret with `***`, also where it is quoted, or cut off at the end of a line or a text."""
+    """A masker replaces each secret with `***`.
+
+    It also finds a secret that is quoted, or cut off at the end of a line or a text.
+    """
 
     def __init__(self, names: Iterable[str]) -> None:
-        """`names` are variables of the caller."""
+        """Read the secrets from the caller's environment variables that `names` lists."""
         values = [os.environ.get(name, "").strip() for name in names]
         spellings = {spelling for value in values if value for spelling in _spellings(value)}
         self._spellings = sorted(spellings, key=len, reverse=True)
@@ -74,7 +80,7 @@ class Masker:
         return attrs.evolve(result, **self._mask(texts))
 
     def mask(self, value: T) -> T:
-        """Return `value` with every text in it masked. It may be JSON, a tuple or an attrs instance."""
+        """Return `value` with all its strings masked. `value` may be JSON, a tuple or an attrs instance."""
         return cast(T, self._mask(value)) if self else value
 
     def _mask(self, value: Any) -> Any:
@@ -112,7 +118,7 @@ def _spellings(value: str) -> Iterator[str]:
 
 
 def _mask_cut_copies(text: str, secret: str) -> str:
-    """Mask the start of `secret` where a limit on length has cut it, and its end at the start of a line."""
+    """Mask the pieces of a cut `secret`: its start before a line end or "…", and its end at a line start."""
     for piece in re.findall(f"(?=({re.escape(secret[:_SHORTEST_PIECE])}[^\n…]{{0,{len(secret)}}}))", text):
         if secret.startswith(piece):
             text = re.sub(f"{re.escape(piece)}(?=…|$)", MASK, text, flags=re.MULTILINE)

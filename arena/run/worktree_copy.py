@@ -1,4 +1,4 @@
-"""A private copy of the worktree, for an example that must write there when no overlay can take the write."""
+"""This module copies the worktree for an example that must write there, when no overlay can allow that."""
 
 import contextlib
 import os
@@ -20,9 +20,11 @@ _LARGE = 16 * 2**20
 
 
 class WorktreeCopy:
-    """Lies below `folder` at the worktree's own path, among links to its neighbours, so that `..` works.
+    """A worktree copy is a private, writable copy of the worktree.
 
-    A large folder that the example does not change, such as a virtual environment, is only linked.
+    It lies below `folder`, at the worktree's own path. Symlinks to the worktree's neighbours surround it, so
+    that `..` works. A large directory that the example does not change, such as a virtual environment, is
+    linked and not copied.
     """
 
     def __init__(self, worktree: Path, folder: Path, example: Example) -> None:
@@ -35,10 +37,10 @@ class WorktreeCopy:
         self.path = folder / worktree.relative_to("/")
         top = worktree.parts[1]
         self.originals = {str(folder / top): f"/{top}"}
-        """Maps the copy's outermost folder to the one that it stands for."""
+        """This maps the copy's outermost directory to the directory that it stands for."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         for inner in (worktree, *worktree.parents[:-2]):
-            # A folder above the worktree need not be readable.
+            # A directory above the worktree need not be readable.
             with contextlib.suppress(PermissionError):
                 for neighbour in inner.parent.iterdir():
                     if neighbour != inner:
@@ -49,7 +51,7 @@ class WorktreeCopy:
         """Make the copy equal to the worktree again. Raises CannotLend if the worktree is too large."""
         self._room = scratch_limit()
         self.path.mkdir(exist_ok=True)
-        # The folder itself stays, since a lent server may be running in it.
+        # The directory itself stays, since a lent server may be running in it.
         for child in self.path.iterdir():
             remove_tree(child)
         self._copy_contents(self._worktree, self.path)
@@ -85,7 +87,7 @@ class WorktreeCopy:
                 self._take_room(path.stat().st_size)
                 shutil.copy2(path, copy)
                 if path in self._needed:
-                    # A build tool must see that it has changed.
+                    # Update the modification time, so that a build tool sees the file as changed.
                     os.utime(copy)
             elif path.is_dir() and self._is_linked(path):
                 copy.symlink_to(path)
@@ -96,7 +98,7 @@ class WorktreeCopy:
     def _is_linked(self, folder: Path) -> bool:
         if folder.name == STATE:
             return True
-        # Whatever lies in a folder that was found small is small too.
+        # Whatever lies in a directory that was found to be small is small too.
         may_be_large = folder.parent in self._needed and folder not in self._needed
         return may_be_large and exceeds([str(folder)], _LARGE)
 

@@ -1,4 +1,4 @@
-"""Sandboxes, which keep an example from changing the machine or reaching its servers.
+"""A sandbox keeps an example from changing the machine or reaching the machine's servers.
 
 A sandbox confines a keeper, so it holds for every process that the keeper starts. It guards against
 accidents, not against hostile code. `choice.py` picks the strongest one that proves to work here.
@@ -22,7 +22,7 @@ class SandboxRefused(ArenaError):
 
 
 def scratch_limit() -> int:
-    """Return how many bytes an isolated example may write outside the folders that outlast it."""
+    """Return how many bytes an isolated example may write outside the directories that outlast it."""
     text = os.environ.get("ARENA_SCRATCH_MIB") or str(_SCRATCH_MIB)
     if not (text.isascii() and text.isdigit() and 0 < int(text) < 2**30):
         raise ArenaError(f'ARENA_SCRATCH_MIB: expected a positive whole number, found "{text}".')
@@ -40,57 +40,57 @@ def parent_folder() -> Path:
 
 @attrs.frozen(kw_only=True)
 class Policy:
-    """What the confined processes may do, beside writing the keeper's own folders."""
+    """A policy says what the confined processes may do, besides writing to the keeper's own directories."""
 
     readable: Sequence[Path] = ()
-    """Paths that must stay visible even if they lie in a temporary folder."""
+    """These paths must stay visible even if they lie in a temporary directory."""
     writable: Sequence[Path] = ()
     worktree: Path | None = None
-    """A folder whose changes should seem to work, and then vanish."""
+    """Changes in this directory should seem to work, and then vanish."""
     hidden: Sequence[Path] = ()
-    """Files that should read as empty."""
+    """These files should read as empty."""
     ports: Sequence[int] = ()
-    """The fixed TCP ports of the lent servers."""
+    """The lent servers listen on these fixed TCP ports."""
     own_pids: bool = True
-    """Whether the processes may get ids of their own, which differ from `Child.pid`."""
+    """If true, the processes may get process ids of their own, which differ from `Child.pid`."""
 
 
 class Sandbox(Protocol):
-    """A confined keeper. Subclass this to inherit the behaviour of a sandbox that has no mounts."""
+    """A sandbox confines one keeper. Subclass this to inherit the behaviour of a sandbox with no mounts."""
 
     name: str
-    """What records and reports call it."""
+    """Records and reports call the sandbox by this name."""
     has_own_network: bool = False
     has_own_view: bool = False
-    """Whether it has its own temporary folders, and can hide files."""
+    """If true, the sandbox has its own temporary directories and can hide files."""
     is_worktree_writable: bool = False
     weakness: str = ""
-    """A sentence on what it cannot stop on this kernel, for the user."""
+    """This sentence tells the user what the sandbox cannot stop on this kernel."""
 
     def reset(self) -> None:
-        """Discard what was written to the worktree and to temporary folders, for later processes."""
+        """Discard the writes to the worktree and to temporary directories, for processes that start later."""
         return
 
     def close(self) -> None:
-        """End the processes that hold fixed ports, and let another lend have those."""
+        """End the processes that hold fixed ports, and let another lend have those ports."""
         return
 
     def is_untouched(self) -> bool:
-        """Return whether the processes have left nothing behind, but in the folders that last."""
+        """Return whether the processes have left nothing behind, except in the directories that last."""
         return False
 
     def list_refused(self) -> list[str]:
-        """Return the paths that it kept the processes from changing, where no tracer could see that."""
+        """Return the paths that the sandbox kept the processes from changing, in ways that no tracer sees."""
         return []
 
     def copy_folder(self, source: Path, target: Path) -> None:
-        """Give the processes a copy of `source` at `target`, which lies in one of the keeper's folders."""
+        """Give the processes a copy of `source` at `target`, which lies in a directory of the keeper."""
         import shutil
 
         shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
 
     def link(self, path: Path, target: Path) -> None:
-        """Make a symbolic link in a temporary folder such as /run, if the sandbox has its own."""
+        """Make a symlink in a temporary directory such as /run, if the sandbox has its own."""
         return
 
     def make_socket(self, family: int) -> socket.socket:

@@ -1,4 +1,4 @@
-"""Confine a keeper with the strongest sandbox that works on this machine.
+"""This module confines a keeper with the strongest sandbox that works on this machine.
 
 Explained as `sandbox`: What each sandbox stops.
 
@@ -55,11 +55,14 @@ SandboxClass = type[NamespaceSandbox] | type[LandlockSandbox]
 STRONGEST_FIRST: tuple[SandboxClass, ...] = (NamespaceSandbox, LandlockSandbox)
 _TESTING = threading.Lock()
 _refusals: dict[SandboxClass, str] = {}
-"""The outcome of each self-test so far. An empty text means that it passed."""
+"""This holds the outcome of each self-test so far. An empty string means that the test passed."""
 
 
 def confine(keeper: Keeper, policy: Policy, parent: Path) -> Sandbox:
-    """Isolate what `keeper` starts from now on. A self-test may use `parent`. Raises SandboxRefused."""
+    """Isolate what `keeper` starts from now on. Raises SandboxRefused.
+
+    A self-test may make temporary directories in `parent`.
+    """
     if sys.platform != "linux":
         raise SandboxRefused("isolation needs Linux")
     # A fixed port needs a sandbox that can count connections, so an inherited one will not do.

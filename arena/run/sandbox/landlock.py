@@ -1,4 +1,4 @@
-"""The sandbox that needs no privilege: Landlock refuses writes, and seccomp what it cannot."""
+"""This sandbox needs no privilege. Landlock refuses writes, and seccomp refuses what Landlock cannot."""
 
 import contextlib
 import errno

@@ -1,4 +1,4 @@
-"""The strongest sandbox: Linux namespaces, with a network and a view of the files of its own."""
+"""The strongest sandbox uses Linux namespaces, which give it its own network and view of the files."""
 
 import contextlib
 import ctypes
@@ -75,7 +75,10 @@ class NamespaceSandbox(Sandbox):
         return made
 
     def tap(self, port: int, *, accepted_only: bool) -> list[socket.socket]:
-        """The kernel copies opening packets to raw sockets, so nothing stands between client and server."""
+        """Return raw sockets that receive one byte for each later connection to `port`.
+
+        The kernel copies the opening packets to these sockets, so nothing stands between client and server.
+        """
         taps = [self.make_socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_TCP)]
         with contextlib.suppress(OSError):
             taps.append(self.make_socket(socket.AF_INET6, socket.SOCK_RAW, socket.IPPROTO_TCP))
@@ -85,7 +88,7 @@ class NamespaceSandbox(Sandbox):
 
 
 def program_folders(path: Iterable[str]) -> list[Path]:
-    """Return the absolute folders of a PATH. A `bin` brings its whole prefix, such as a virtualenv."""
+    """Return the absolute directories of a PATH. A `bin` brings its whole prefix, such as a virtualenv."""
     folders = []
     for folder in map(Path, filter(os.path.isabs, path)):
         has_prefix = folder.name in ("bin", ".bin") and len(folder.parts) > 3
@@ -103,7 +106,10 @@ def _temporary_folders() -> list[str]:
 
 
 def _neighbourhoods(project: Path, temporary: Iterable[str]) -> list[Path]:
-    """Return the entries of temporary folders that hold `project`, since it may refer to its neighbours."""
+    """Return the top-level entries of temporary directories that contain `project`.
+
+    The whole entry is needed, since a project may refer to its neighbours.
+    """
     real = project.resolve()
     tops = {Path(folder).resolve() for folder in temporary}
     return [folder for folder in reversed([real, *real.parents]) if folder.parent in tops]
@@ -148,8 +154,8 @@ def _keep_only_openings(raw: socket.socket, port: int, accepted_only: bool) -> N
         (0x50, 0, 0, 13),  # Load the flags.
         (0x54, 0, 0, _SYN | _ACK),
         (0x15, 0, 1, _SYN | _ACK if accepted_only else _SYN),
-        (0x06, 0, 0, 1),  # Keep one byte of it.
-        (0x06, 0, 0, 0),  # Drop it.
+        (0x06, 0, 0, 1),  # Keep one byte of the packet.
+        (0x06, 0, 0, 0),  # Drop the packet.
     ]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
     program = struct.pack("HP", len(steps), ctypes.addressof(code))

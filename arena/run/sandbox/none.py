@@ -1,4 +1,4 @@
-"""No sandbox of its own: the example is not isolated, or the whole arena already is."""
+"""`NoSandbox` is used when the example is not isolated, or when the whole arena already is."""
 
 from arena.run.sandbox import Sandbox
 
@@ -7,5 +7,5 @@ class NoSandbox(Sandbox):
     is_worktree_writable = True
 
     def __init__(self, name: str = "none") -> None:
-        """`name` is that of the sandbox around the arena, if there is one."""
+        """Take the name of the sandbox around the arena, if there is one."""
         self.name = name

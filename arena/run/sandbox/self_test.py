@@ -10,7 +10,8 @@ from arena.process import Keeper, run, scaled
 from arena.run.sandbox import Policy, Sandbox, SandboxRefused
 
 _DEADLINE = 60
-# Its last lines are the control: it really ran, and what a sandbox must allow does work.
+# The script's last lines are the control. They show that it really ran, and that what a sandbox must allow
+# does work.
 _INTRUDER = """
 import _socket, sys
 for path in ("outside/planted", "worktree/planted"):
@@ -28,7 +29,7 @@ open("writable/planted", "w").close()
 
 
 def prove(confine: Callable[[Keeper, Policy], Sandbox], parent: Path) -> None:
-    """Try out a sandbox on new folders in `parent`, and on a new loopback listener. Raises SandboxRefused."""
+    """Try out a sandbox on new directories in `parent` and a new loopback listener. Raises SandboxRefused."""
     with Keeper() as owner, Keeper() as keeper, socket.create_server(("127.0.0.1", 0)) as listener:
         top = owner.make_folder(parent)
         for name in ("outside", "worktree", "writable"):

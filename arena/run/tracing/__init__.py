@@ -1,4 +1,5 @@
-"""See what commands really did: which lines of an example ran, and which files they read.
+"""This package observes what commands really did: which lines of an example ran, and which files they read.
 
-`observer.RunObserver` is the way in. It joins `reads`, which traces system calls, and the probes in `lines`.
+`observer.RunObserver` is the entry point. It joins `reads`, which traces system calls, and the probes in
+`lines`.
 """

@@ -13,21 +13,21 @@ _NEVER = "(?!)"
 class Habits(NamedTuple):
     """Habits describe some tools by regular expressions.
 
-    A program is matched by its whole name, and a path anywhere.
+    A pattern for programs must match the whole name. A pattern for paths may match anywhere.
     """
 
     browses: str = _NEVER
-    """Programs that stat files which they have no use for, and open those that they need."""
+    """These programs stat files that they have no use for, and open those that they need."""
     browses_after: str = _NEVER
-    """Paths whose opening shows that a process is such a program, as a test runner in an interpreter is."""
+    """Opening one of these paths marks a process as browsing, as with a test runner in an interpreter."""
     trusts_times: str = _NEVER
-    """Programs that judge a source by its modification time, and open it only if that is new."""
+    """These programs judge a source by its modification time, and open it only if that time is new."""
     indexed: str = _NEVER
-    """Sources that even a browsing program may take from an index of its own, after a stat."""
+    """Even a browsing program may take these sources from an index of its own, after only a stat."""
     caches: str = _NEVER
-    """Downloads that a lock file pins, and other caches. What is read there is no input."""
+    """These paths hold downloads that a lock file pins, and other caches. What is read there is no input."""
     steady: Callable[[dict[str, str]], None] | None = None
-    """Edits a command's environment so that the tool opens its sources, and repeats its product."""
+    """This function edits a command's environment so the tool opens its sources and builds repeatably."""
 
 
 _COMMON = Habits(browses="git", trusts_times="g?make|ninja", caches=r"/\.cache/|/\.ccache/")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from arena.regex import Regex
 from arena.run.tracing.lines import Env, Lines, Probe, ProbeRequest
 
-# By source file, how often each executable line ran.
+# This maps each source file to how often each of its executable lines ran.
 Counts = dict[Path, Counter[int]]
 
 _RECORD = Regex(r"^(?:SF:(?P<file>.*?)\r?$|(?P<kind>DA|FN):(?P<line>\d+),(?P<count>\d*))", re.M)
@@ -17,7 +17,7 @@ _RECORD = Regex(r"^(?:SF:(?P<file>.*?)\r?$|(?P<kind>DA|FN):(?P<line>\d+),(?P<cou
 class LcovReport(NamedTuple):
     counts: Counts
     functions: dict[Path, set[int]]
-    """By source file, the lines on which functions start."""
+    """This maps each source file to the lines on which its functions start."""
 
 
 def parse(text: str, cwd: Path) -> LcovReport:

@@ -70,7 +70,7 @@ class Unobservable(Exception):
     def __init__(self, reason: str, lacking: Iterable[str] = ()) -> None:
         super().__init__(reason)
         self.lacking = tuple(lacking)
-        """Programs, any one of which would help."""
+        """Installing any one of these programs would help."""
 
 
 @attrs.frozen
@@ -81,7 +81,7 @@ class Lines:
     missed: frozenset[int] = frozenset()
     unknown: frozenset[int] = frozenset()
     reason: str = ""
-    """Why the unknown lines are unknown."""
+    """The reason says why the unknown lines are unknown."""
 
     def doubted(self, reason: str) -> "Lines":
         """Return a copy whose missed lines are unknown. A miss is no evidence if some of a run was unseen."""
@@ -97,20 +97,20 @@ class ProbeRequest:
     files: tuple[Path, ...]
     """These are the files to watch, with symlinks resolved."""
     folder: Path
-    """This folder starts empty, and all probes of the run leave their data in it."""
+    """This directory starts empty, and all probes of the run leave their data in it."""
     products: Path
-    """The arena's own folder. Nothing that a probe alters may be left outside it."""
+    """This is the arena's own directory. Nothing that a probe alters may be left outside it."""
     cwd: Path
     env: Env
     """A toolchain's own programs run in `cwd`, with this environment."""
     is_further_run: bool = False
-    """Whether the probe's `StandIn` is in place. Such a run has no say in the verdict."""
+    """If true, the probe's `StandIn` is in place. Such a run has no say in the verdict."""
     programs: set[str] = attrs.field(factory=set)
-    """The programs that may have left data, as far as that is known. It is filled in before `Probe.read`."""
+    """These programs may have left data, as far as is known. The set is filled in before `Probe.read`."""
     executed: set[str] = attrs.field(factory=set)
     """These are all the programs that ran, whether or not they left data."""
     marked_copies: dict[str, str] = attrs.field(factory=dict)
-    """The source of each copy that a compiler is given in its place. `Probe.arm` fills it in."""
+    """This maps each marked copy that a compiler is given to its source file. `Probe.arm` fills it in."""
 
     def call(self, *argv: str | Path) -> str:
         """Run a tool and return its stdout."""
@@ -132,7 +132,7 @@ class ProbeRequest:
         return None
 
     def stand_ins(self, scripts: Mapping[str, str]) -> Path:
-        """Return a directory of these shell scripts. It lasts, since a build system may remember it."""
+        """Return a directory of these shell scripts. It is kept, since a build system may remember it."""
         folder = self.products / "observe" / "bin" / digest(repr(sorted(scripts.items())))[:16]
         for program, script in scripts.items():
             if not os.access(folder / program, os.X_OK):
@@ -147,9 +147,9 @@ class StandIn:
 
     name: str
     replaces: tuple[str, ...]
-    """The programs that may have run a file without leaving its lines."""
+    """These programs may have run a file without recording its lines."""
     redirect: Callable[[Sequence[str], str], Sequence[str]]
-    """Return a command that the stand-in will run, given the command and the path of its program."""
+    """Given a command and the path of its program, this function returns the command for the stand-in."""
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -159,20 +159,23 @@ class Probe:
     suffixes: tuple[str, ...]
     """The probe watches files with these suffixes. If there are none, it is offered every file."""
     interpreters: str = "(?!)"
-    """A pattern for the program in the `#!` line of a file that it watches, whatever the suffix."""
+    """The probe also watches a file with any suffix if this pattern matches the program in its `#!` line."""
     arm: Callable[[ProbeRequest], Env]
-    """The variables that switch it on. One whose name ends in PATH goes before the command's own value."""
+    """This function returns the environment variables that switch the probe on.
+
+    If a variable's name ends in PATH, its value goes before the command's own value.
+    """
     read: Callable[[ProbeRequest], Mapping[Path, Lines]]
-    """The lines of each file for which there is data. Either function may raise `Unobservable`."""
+    """This function returns the lines of each file that has data. It and `arm` may raise `Unobservable`."""
     silence: str
-    """The likely cause, where there is no data for a file."""
+    """This message gives the likely cause when there is no data for a file."""
     compiled: bool = False
-    """Whether it alters what a compiler makes, and so must be armed in the build too."""
+    """If true, the probe alters what a compiler makes, and so must be armed in the build too."""
     idle: Env = attrs.field(factory=dict)
-    """Variables for a run that it does not watch, such as the control."""
+    """These environment variables are for a run that the probe does not watch, such as the control."""
     stand_in: StandIn | None = None
     clocks: str = ""
-    """For a probe that slows a program down, a pattern for the code that may notice."""
+    """If the probe slows a program down, this pattern matches the code that may notice."""
 
 
 def interpreter(file: str | Path) -> str:

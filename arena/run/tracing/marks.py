@@ -1,7 +1,7 @@
-"""This module holds what the probes share that make each statement leave a mark as it starts.
+"""This module holds the code shared by the probes that make each statement leave a mark as it starts.
 
 Coverage tools count whole blocks, so to them the rest of a block has run after an exit or a caught error. A
-mark is an entry in the watch's folder. It is made at once, so it also outlasts a crash.
+mark is an entry in the probe request's directory. It is made at once, so it also outlasts a crash.
 """
 
 from collections.abc import Callable, Iterable
@@ -12,14 +12,14 @@ from arena.run.tracing.statements import Ran
 from arena.text import digest
 
 LOADED = "loaded"
-"""This ends the name of the mark which says that a program held the file."""
+"""A mark whose name ends in this word says that a program contained the file."""
 
 Insertion = tuple[int, str]
-"""This is a byte offset, and the text to put there."""
+"""An insertion is a byte offset and the text to put there."""
 
 
 def mark_prefix(file: Path, source: bytes) -> str:
-    """Return the identifier that starts a file's marks. A program built from another text leaves others."""
+    """Return the identifier that starts a file's marks. It differs for each version of the source."""
     return f"_arena{digest(repr((file, source)))[:12]}_"
 
 

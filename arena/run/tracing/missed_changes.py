@@ -1,4 +1,4 @@
-"""Find the changed sources that a tool has missed, because it trusts their modification times.
+"""This module finds the changed sources that a tool has missed, because it trusts their modification times.
 
 After `mv`, `cp -p` or `tar x`, a changed source can look older than the product of its earlier text. make,
 Cargo and their like then keep that product, and never open the source.
@@ -14,7 +14,7 @@ from arena.disk import read_json, write_json
 from arena.run.tracing.trace import Trace
 from arena.workspace.files import Digests
 
-# A product whose two times are further apart than this was copied here, and was not built here.
+# A product whose ctime and mtime are further apart than this was copied here, and was not built here.
 _COPIED_NANOSECONDS = 2 * 10**9
 
 
@@ -50,20 +50,20 @@ def find_suspects(
 
 
 class SourceHistory:
-    """The sources that a prepare step or a build has used in its earlier runs, each as it was then."""
+    """A source history remembers the sources that a prepare step or a build used in its earlier runs."""
 
     def __init__(self, file: Path, digests: Digests) -> None:
         self._file = file
         self._digests = digests
         self._sources: dict[str, tuple[str, int]] = {}
-        """For each path, its digest and the time at which the command had finished with it."""
+        """This maps each path to its digest and the time at which the command had finished with it."""
         for path, entry in read_json(file).items():
             match entry:
                 case [str(digest), int(used_at)]:
                     self._sources[path] = (digest, used_at)
 
     def find_missed(self, trace: Trace) -> list[str]:
-        """Return the sources that have other content and an old time, and that this run did not open."""
+        """Return the sources that have new content but an old mtime, and that this run did not open."""
         opened = trace.opened() | trace.wrote
         missed = []
         for path, (digest, used_at) in self._sources.items():

@@ -43,29 +43,29 @@ class RunObserver(Observer):
     """
 
     products: Path
-    """The arena's own folder."""
+    """This is the arena's own directory."""
     cwd: Path
     env: Env
-    """What the commands add to `base_env`."""
+    """The commands add these environment variables to `base_env`."""
     base_env: Env = os.environ
     files: tuple[Path, ...] = ()
-    """The real paths of the files whose lines are wanted."""
+    """These are the real paths of the files whose lines are wanted."""
     traces: bool = True
     writes_only: bool = False
-    """Whether the trace may leave out reads, which makes it cheaper."""
+    """If true, the trace may leave out reads, which makes it cheaper."""
     building: bool = False
-    """Whether only the probes that alter a build are wanted."""
+    """If true, only the probes that alter a build are armed."""
     is_further_run: bool = False
-    """Whether the probes' stand-ins replace the interpreters that cannot be traced."""
+    """If true, the probes' stand-ins replace the interpreters that cannot be traced."""
 
     trace: Trace | None = attrs.field(default=None, init=False)
     lines: dict[Path, Lines] = attrs.field(factory=dict, init=False)
     silent: dict[Path, str] = attrs.field(factory=dict, init=False)
-    """Why each of the other files has no lines."""
+    """This maps each file that is not in `lines` to the reason why it has no data."""
     lacking: dict[str, str] = attrs.field(factory=dict, init=False)
-    """Programs with which more would have been seen, each with what to tell the user."""
+    """This maps each missing program that would have shown more to a message for the user."""
     altered_programs: bool = attrs.field(default=False, init=False)
-    """Whether a compiler may have put a probe into what it made."""
+    """If true, a compiler may have put a probe into what it made."""
 
     _copies: dict[str, str] = attrs.field(factory=dict, init=False)
     _folder: Path | None = attrs.field(default=None, init=False)
@@ -139,7 +139,7 @@ class RunObserver(Observer):
                 moved = self._relocate_to_copies(probe, request)
                 originals = dict(zip(moved.files, request.files, strict=True))
                 found = {originals.get(file, file): lines for file, lines in probe.read(moved).items()}
-            except (Unobservable, OSError, ValueError, LookupError) as trouble:  # Its data may be damaged.
+            except (Unobservable, OSError, ValueError, LookupError) as trouble:  # The data may be damaged.
                 self._record_failure(request, trouble)
                 continue
             for file in request.files:
@@ -151,19 +151,20 @@ class RunObserver(Observer):
         self.silent = {file: why for file, why in self.silent.items() if file not in self.lines}
 
     def restart(self) -> None:
-        """After `collect`, watch the commands that are still running anew."""
+        """Start a new trace of the commands that are still running. Call this after `collect`."""
         if self._tracer:
             self._tracer.restart()
 
     def close(self) -> None:
-        """Let go of the tracer's pipes, whether or not anything was collected."""
+        """Release the tracer's pipes, whether or not anything was collected."""
         if self._tracer:
             self._tracer.close()
 
     def further_runs(self) -> list[tuple[StandIn, tuple[Path, ...]]]:
         """Return each stand-in that is needed, with its files.
 
-        It is needed if an interpreter that cannot be traced by line has run one of them, or may have.
+        A stand-in is needed if an interpreter that cannot be traced by line has run one of those files, or
+        may have.
         """
         needed = []
         for probe, request in self._requests.items():

@@ -21,36 +21,36 @@ class Role(Enum):
     """A role says what a node of the syntax tree is."""
 
     STATEMENT = auto()
-    """It runs, and may hold further statements."""
+    """The node runs, and may hold further statements."""
     LEAF = auto()
-    """A statement that counts as one, whatever it holds."""
+    """The node counts as one statement, whatever it holds."""
     BLOCK = auto()
-    """It holds statements, and ends the header of the statement that it is in."""
+    """The node holds statements, and ends the header of the statement that it is in."""
     FUNCTION = auto()
-    """What it holds runs only when it is called."""
+    """The node's contents run only when it is called."""
     INERT = auto()
-    """Neither it nor anything in it has to run: a type, an import."""
+    """Neither the node nor anything in it has to run, as with a type or an import."""
 
 
 @attrs.frozen(kw_only=True)
 class Grammar:
     language: str
-    """As `parse` takes it."""
+    """This names the tree-sitter grammar, in the form that `parse` takes."""
     role: "Callable[[Node, Node, bool], Role | None]"
-    """Given a node, its parent and whether it is inside a function."""
+    """This function returns a node's role, given the node, its parent and whether it is inside a function."""
 
 
 @attrs.define(eq=False)
 class Statement:
     node: "Node"
     function: "Node | None"
-    """The innermost function that it is in."""
+    """This is the innermost function that contains the statement."""
     parent: "Statement | None"
-    """The statement of the same function that holds it."""
+    """The parent is the statement that holds this one, within the same function."""
     previous: "Statement | None"
-    """The statement before it in its block."""
+    """This is the preceding statement in the same block."""
     header_end: int
-    """The last of its lines before any statement that it holds."""
+    """The header ends on this line, which is the statement's last before any statement that it holds."""
     is_compound: bool = False
 
     @property
@@ -70,9 +70,9 @@ class Outline:
     statements: list[Statement]
     """The statements are in the order of the source."""
     empty: set[int]
-    """The lines that are blank, or only a comment."""
+    """These lines are blank, or hold only a comment."""
     unparsed: set[int]
-    """The lines that the grammar could not make sense of."""
+    """The grammar could not make sense of these lines."""
 
     def lines(self, statement: Statement) -> set[int]:
         return set(range(statement.first, statement.header_end + 1)) - self.empty
@@ -129,9 +129,9 @@ def outline(grammar: Grammar, source: bytes) -> Outline:
         return found
     root = parse(grammar.language, source).root_node
     latest: dict[int, Statement] = {}
-    # Not recursive: a long chain of operators makes a deep tree.
-    # Each item holds a node, the node above it, its function, the statement that holds it, and the statement
-    # whose header it may be part of.
+    # The walk is not recursive, since a long chain of operators makes a deep tree. Each item holds a node,
+    # the node above it, its function, the statement that holds it, and the statement whose header it may be
+    # part of.
     pending: list[tuple[Node, Node, Node | None, Statement | None, Statement | None]]
     pending = [(root, root, None, None, None)]
     while pending:

@@ -1,7 +1,7 @@
-"""Records the files that a language's code reads inside the arena's own process, where no tracer looks.
+"""This module records the files that a language's code reads in the arena's own, untraced process.
 
 To compile a page, a language may read a manifest or list installed packages. The page's pass depends on those
-as it does on what its programs read.
+reads as it does on what its programs read.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ _current = threading.local()
 
 
 class OwnReads:
-    """What one thread has read below one directory."""
+    """This class collects what one thread has read below one directory."""
 
     def __init__(self, directory: Path) -> None:
         self._prefix = os.path.join(directory, "")
@@ -70,7 +70,10 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _is_called_by_a_language() -> bool:
-    """The import system and the sandbox read files too, but a page does not depend on those."""
+    """Return whether a language's code caused the current read.
+
+    The import system and the sandbox read files too, but a page does not depend on those.
+    """
     frame: FrameType | None = sys._getframe()
     while frame:
         module = frame.f_globals.get("__name__", "")

@@ -1,4 +1,4 @@
-"""Runs commands under strace, and says which files they and their descendants depend on."""
+"""This module runs commands under strace, and says which files they and their descendants depend on."""
 
 import contextlib
 import fcntl
@@ -17,9 +17,9 @@ from arena.run.tracing.strace import under_strace
 from arena.run.tracing.trace import LogParser, Trace, source_of_bytecode
 
 _PIPE_SIZE = 2**20
-# Seconds between two reads of the logs. Waking for each line would cost more than parsing it.
+# The logs are read at this interval, in seconds. Waking for each line would cost more than parsing it.
 _POLL_INTERVAL = 0.02
-# What a build takes from outside the project, apart from the sources of the known languages.
+# A build takes such files from outside the project, besides the sources of the known languages.
 _LIBRARY_SUFFIXES = (".h", ".hpp", ".inc", ".a", ".so", ".jar", ".mk", ".cmake")
 
 
@@ -29,7 +29,7 @@ class _Log(NamedTuple):
 
 
 class Tracer:
-    """Traces any number of commands. Each writes its log into a named pipe in `folder`.
+    """A tracer traces any number of commands. Each writes its log into a named pipe in `folder`.
 
     A pipe takes no disk space, so a full disk cannot cut a trace short. Never end a tracer before its
     commands: their filter outlives it, and their file calls would all fail.
@@ -37,7 +37,7 @@ class Tracer:
 
     def __init__(self, folder: Path, *, writes_only: bool = False, is_build: bool = False) -> None:
         self.copies: Mapping[str, str] = {}
-        """Private copies that the commands see in place of a directory, each with that directory."""
+        """This maps each private copy that the commands see to the directory that it stands for."""
         self._folder = folder
         self._writes_only = writes_only
         self._is_build = is_build
@@ -62,7 +62,7 @@ class Tracer:
             self._logs.append(_Log(descriptor, parser))
             if len(self._logs) == 1:
                 threading.Thread(target=self._follow, daemon=True).start()
-        # Only its stats show the sources of a tool that has found nothing to build.
+        # When a tool finds nothing to build, only its stat calls show which sources it depends on.
         needs_stats = known_habits().trusts_times.fullmatch(os.path.basename(argv[0]))
         return under_strace(argv, pipe, writes_only=self._writes_only and not needs_stats)
 
@@ -117,7 +117,7 @@ class Tracer:
 
 
 def _is_privileged(program: str) -> bool:
-    """Return whether it is a set-user-ID program, such as sudo, which gains nothing when it is traced."""
+    """Return whether `program` is set-user-ID, like sudo. Such a program gains no rights when traced."""
     try:
         return os.geteuid() != 0 and bool(os.stat(program).st_mode & stat.S_ISUID)
     except OSError:
@@ -169,7 +169,7 @@ def find_accesses(
 
 
 def _hides_reads(trace: Trace) -> bool:
-    """Return whether the commands renamed a directory that they had found, and so read it by other names."""
+    """Return whether the commands renamed an existing directory, and so read its files by other names."""
     if not trace.moved:
         return False
     found = trace.found

@@ -1,4 +1,4 @@
-"""Run a prepare step, a build or a lend watched, so that watching changes no verdict.
+"""This module watches a prepare step, a build or a lend, in such a way that watching changes no verdict.
 
 Each result's `observed` has `asked` and `lacking`, for `TraceOptions.outdated`. A set-up adds `wrote`,
 `opened` and perhaps `unaltered`. A lend adds `unopened`, and `lines` where they were asked for.
@@ -39,20 +39,20 @@ class Scope:
     """A scope says what to watch in one prepare step, build or lend."""
 
     products: Path
-    """The arena's own folder."""
+    """This is the arena's own directory."""
     trace: bool = True
     files: Mapping[str, Path] = attrs.field(factory=dict)
-    """The real paths of the files that are said to run, by the names that results give them."""
+    """This maps the name that results give each file that is said to run to the file's real path."""
     lines: bool = False
-    """Whether their lines are wanted."""
+    """If true, the executed lines of `files` are recorded."""
     earlier: Sequence[Result] = ()
     """These are the results of the prepare steps and the build that came before."""
     concerns: Callable[[str], bool] = lambda path: True
-    """Whether a path that was read or written may be the project's."""
+    """This function returns whether a path that was read or written may be the project's."""
     is_other_example: Callable[[str], bool] = lambda path: False
-    """Whether a path is a file that only other artifacts run."""
+    """This function returns whether a path is a file that only other artifacts run."""
     is_source: Callable[[str], bool] = lambda path: False
-    """Whether a path is one of the files that the worktree lists."""
+    """This function returns whether a path is one of the files that the worktree lists."""
 
     def make_observer(self, cwd: Path, env: Env, **options: Any) -> RunObserver:
         files = tuple(self.files.values()) if self.lines else ()
@@ -99,7 +99,7 @@ def set_up(
             observed["unaltered"] = [f"its build failed with the probe in it: {result.reason}"]
         observer = attrs.evolve(observer, files=(), traces=scope.trace and not hindered)
         result = attempt(observer)
-    # What is left are the compiler's notes, which the run's counters need.
+    # Only the compiler's notes are kept, since the run's counters need them.
     if observer.altered_programs:
         for log in folder.glob("strace-*"):
             remove_tree(log)
@@ -125,7 +125,7 @@ def watched_lend(
     runner: Callable[[], Runner] | None = None,
     has_mismatch: Callable[[], bool] = lambda: False,
 ) -> Result:
-    """Run `lend` under an observer, and again without the part of that observer which may have failed it.
+    """Run `lend` under an observer. If a part of the observer may have caused a failure, rerun without it.
 
     `runner` makes a new runner for each attempt.
 
@@ -177,7 +177,7 @@ def _find_missed_changes(example: Example, scope: Scope, trace: Trace) -> list[s
     suspects = find_suspects(
         trace, scope.is_source, lambda path: scope.concerns(path) or path.startswith(shared)
     )
-    # In a copy of the worktree, those of `must_change` look new.
+    # In a copy of the worktree, the files of `must_change` have new modification times.
     refreshed = set(map(str, example.must_change))
     return [path for path in suspects if path not in refreshed and not scope.is_other_example(path)]
 
@@ -203,7 +203,7 @@ def _make_second_observer(
 
 
 def _may_have_been_slowed(observer: RunObserver, result: Result) -> bool:
-    """Return whether a slow probe watched a run that missed its deadline, or whose code minds the time."""
+    """Return whether a slow probe watched a run that missed its deadline, or whose code uses a clock."""
     for file in observer.lines:
         clocks = probes_for(file)[0].clocks
         if clocks and (result.code is Code.DEADLINE or re.search(clocks, file.read_text(errors="replace"))):

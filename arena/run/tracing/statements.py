@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from arena.run.tracing.lines import Lines
 from arena.run.tracing.outline import Outline, Statement, text
 
-# Whether each statement ran. None means that the tool cannot tell.
+# This maps each statement to whether it ran. None means that the tool cannot tell.
 Ran = dict[Statement, bool | None]
 
 
 def lines_of(found: Outline, ran: Mapping[Statement, bool | None], reason: str = "") -> Lines:
-    """Turn statements into lines. `reason` says why the tool cannot tell of some."""
+    """Turn statements into lines. `reason` says why the tool cannot tell whether some statements ran."""
     entered = dict(ran)
     for statement in reversed(found.statements):
         # Some headers, such as `while (true)`, compile to nothing.

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 _OPTIONS = (
-    # The tracer becomes a grandchild, so the command keeps its pid and status, and nothing waits for daemons.
+    # The tracer becomes a grandchild, so the command keeps its pid and exit code, and nothing waits for
+    # daemons.
     "-DD",
     "--follow-forks",
     "--seccomp-bpf",
@@ -20,7 +21,7 @@ _OPTIONS = (
     "--signal=!SIGCHLD,SIGURG,SIGWINCH",
     # Each call is printed whole when it ends, never split by another process's.
     "--status=successful,failed",
-    # Reads through io_uring make no system call. Refused it, most programs use ordinary calls.
+    # Reads through io_uring make no system call. When io_uring is refused, most programs use ordinary calls.
     "--inject=io_uring_setup:error=ENOSYS",
 )
 # A `?` lets a call be absent on this architecture.
@@ -38,7 +39,7 @@ def under_strace(argv: Sequence[str], log: Path, *, writes_only: bool) -> tuple[
 
 
 def why_untraceable() -> str:
-    """Return why this machine cannot trace, or nothing if it can."""
+    """Return why this machine cannot trace, or "" if it can."""
     strace = shutil.which("strace")
     if not strace:
         return "strace is not installed"

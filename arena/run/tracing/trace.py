@@ -1,4 +1,4 @@
-"""A trace: what commands did to files, gathered from strace's lines as they arrive."""
+"""This module builds a trace of what commands did to files, from strace's lines as they arrive."""
 
 import codecs
 import math
@@ -28,18 +28,18 @@ _LOOKS = Regex(r"(?:newf|l|f)?stat(?!fs)|f?access|readlink")
 _BYTECODE = Regex(r"(.*)/__pycache__/([^/.]*)[^/]*")
 # An interpreter tells the tracer about its imports by looking for `<directory>/.arena-<event>/<modules>`.
 _IMPORT_MARK = Regex(r"(.*)/\.arena-(listing|import|imported)/(.*)")
-# A child's first calls may be printed before the call that made it. This many wait for that call.
+# A child's first calls may be printed before the call that made it. At most this many wait for that call.
 _MOST_WAITING = 1000
 
 
 @attrs.define(eq=False)
 class Process:
-    """One program that was executed, with its threads and the copies that it forked."""
+    """A process is one program that was executed, with its threads and the copies that it forked."""
 
     program: str
     parent: "Process | None" = None
     opened: dict[str, None] = attrs.field(factory=dict)
-    """The files that it read, in the order in which it opened them."""
+    """The process read these files, in the order in which it opened them."""
     wrote: set[str] = attrs.field(factory=set)
     listed: set[str] = attrs.field(factory=set)
     browses: bool = False
@@ -51,45 +51,48 @@ class Process:
 
 
 class Look(NamedTuple):
-    """One way in which a path was read."""
+    """A look is one way in which a path was read."""
 
     path: str
     access: Access
     by_tool: bool = False
-    """Whether a tool only stat'ed the path, for its own purposes."""
+    """If true, a tool only stat'ed the path, for its own purposes."""
 
 
 @attrs.define
 class Trace:
-    """What traced commands did. Paths are absolute, and times are in seconds since the epoch."""
+    """A trace records what commands did. Paths are absolute, and times are in seconds since the epoch."""
 
     processes: list[Process] = attrs.field(factory=list)
     programs: set[Program] = attrs.field(factory=set)
     looks: dict[Look, float] = attrs.field(factory=dict)
-    """When each look first happened."""
+    """This maps each look to the time at which it first happened."""
     imports: dict[str, set[str]] = attrs.field(factory=dict)
     replaced: dict[str, float] = attrs.field(factory=dict)
-    """When each path was first made, overwritten or removed. A directory stands for all that is below it."""
+    """This maps each path to the time at which it was first made, overwritten or removed.
+
+    A directory stands for all that is below it.
+    """
     modified: set[str] = attrs.field(factory=set)
-    """Files that were written without being emptied, so that their earlier content may still count."""
+    """These files were written without being emptied, so their earlier content may still count."""
     touched: set[str] = attrs.field(factory=set)
-    """Files whose times were set."""
+    """The commands set the times of these files."""
     moved: dict[str, str] = attrs.field(factory=dict)
-    """The origin of each path that a rename or a hard link made."""
+    """This maps each path that a rename or a hard link made to its origin."""
     marked_copies: dict[str, str] = attrs.field(factory=dict)
-    """The source of each copy that a line probe gave a compiler in its place."""
+    """This maps each marked copy that a line probe gave a compiler to its source file."""
     ensured: set[str] = attrs.field(factory=set)
-    """Directories that were there, and would otherwise have been made."""
+    """The commands tried to make these directories, which already existed."""
     refused: dict[str, str] = attrs.field(factory=dict)
-    """Paths that the commands tried to change and could not, each with the error's name."""
+    """This maps each path that the commands were not able to change to the name of the error."""
     hindered: bool = False
-    """Whether a command tried something that does not work under a tracer."""
+    """If true, a command tried something that does not work under a tracer."""
     is_incomplete: bool = False
-    """Whether some of the trace was lost."""
+    """If true, some of the trace was lost."""
     has_unseen_program: bool = False
-    """Whether a thread other than a process's first has executed a program, which strace does not name."""
+    """If true, a thread other than a process's first has executed a program, which strace does not name."""
     lost_tracer: bool = False
-    """Whether a tracer ended before its command, whose calls on files have all failed since."""
+    """If true, a tracer ended before its command, whose calls on files have all failed since."""
 
     @property
     def wrote(self) -> set[str]:
@@ -97,7 +100,7 @@ class Trace:
 
     @property
     def found(self) -> dict[str, Access]:
-        """Each path that was there before the commands replaced it, and what they learnt of it."""
+        """This maps each path that the commands found, before any replaced it, to what they learnt of it."""
         found: dict[str, Access] = {}
         for look in self.early_looks():
             if look.access > found.get(look.path, Access.ABSENT):
@@ -138,7 +141,7 @@ def source_of_bytecode(path: str) -> str | None:
 
 
 class _Call(NamedTuple):
-    """One line of a log, in strace's spelling. What the line lacks is empty."""
+    """A call is one line of a log, in strace's spelling. A field that the line lacks is empty."""
 
     pid: str
     time: str
@@ -148,10 +151,10 @@ class _Call(NamedTuple):
     directory: str
     path: str
     rest: str
-    """The other arguments."""
+    """This holds the call's other arguments."""
     result: str
     target: str
-    """The real path of the descriptor that it returned."""
+    """The target is the real path of the descriptor that the call returned."""
     error: str
 
 
@@ -163,17 +166,17 @@ def _is_change(call: _Call) -> bool:
 
 @attrs.define
 class _Task:
-    """What the kernel keeps for a process, and its threads share."""
+    """A task holds the state that the kernel keeps for a process, which its threads share."""
 
     cwd: str
     process: Process
 
 
 class LogParser:
-    """Adds the calls of one command to a trace. Repeating a call takes no more memory."""
+    """A log parser adds the calls of one command to a trace. A repeated call takes no more memory."""
 
     def __init__(self, trace: Trace, argv0: str, cwd: str, started: int, copies: Mapping[str, str]) -> None:
-        """`copies` maps each directory that is a private copy to the directory that it stands for."""
+        """Start a log. `copies` maps each private copy to the directory that it stands for."""
         self._trace = trace
         self._argv0 = argv0
         self._started = started
@@ -212,7 +215,7 @@ class LogParser:
             self._has_command_ended = True
 
     def finish(self, *, has_ended: bool) -> None:
-        """Take the calls that still wait. `has_ended` says that the tracer has closed the log."""
+        """Apply the calls that still wait. `has_ended` says that the tracer has closed the log."""
         while self._waiting:
             self._adopt(next(iter(self._waiting)), attrs.evolve(self._first))
         self._trace.hindered |= not self._tasks
@@ -254,7 +257,7 @@ class LogParser:
         elif call.name == "ptrace":
             self._trace.hindered = True
         elif call.name == "io_uring_setup":
-            # libuv always asks for it, and does without.
+            # libuv always asks for io_uring, and does without it.
             self._trace.hindered |= not task.process.name.startswith("node")
         elif call.name == "fchdir":
             task.cwd = _descriptor_path(call) or task.cwd
@@ -307,7 +310,7 @@ class LogParser:
             self._import_listings[call.pid] = os.path.realpath(directory)
             return
         if mark[2] == "imported":
-            # The interpreter had listed it before it could say why.
+            # The interpreter listed this directory for an import, before it could tell the tracer so.
             task.process.listed.discard(os.path.realpath(directory))
         self._trace.imports.setdefault(directory, set()).update(_unescape(mark[3]).split(","))
 
@@ -419,5 +422,5 @@ def _descriptor_path(call: _Call) -> str:
 
 
 def _unescape(text: str) -> str:
-    """strace prints each unusual byte of a name as C would."""
+    """Decode the C escapes with which strace prints each unusual byte of a name."""
     return os.fsdecode(codecs.decode(text, "unicode_escape").encode("latin-1")) if "\\" in text else text

@@ -1,1 +1,1 @@
-"""The halves of the sandboxes that run in a keeper. They may import no third-party package."""
+"""This package holds the parts of the sandboxes that run in a keeper. They may import no third-party code."""

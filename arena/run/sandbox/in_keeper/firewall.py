@@ -1,4 +1,4 @@
-"""Decides which connections a process may make while it shares the machine's network."""
+"""This module decides which connections a process may make while it shares the machine's network."""
 
 import contextlib
 import errno
@@ -19,7 +19,7 @@ _LONGEST_ADDRESS = 128
 
 
 class _PortSignal(NamedTuple):
-    """A socket that is sent one byte for each connection to a port."""
+    """A port signal sends one byte on its socket for each connection to a port."""
 
     port: int
     accepted_only: bool
@@ -27,7 +27,7 @@ class _PortSignal(NamedTuple):
 
 
 class Firewall:
-    """Allows the lent ports, the listeners of the keeper's own processes, and sockets in `folders`."""
+    """The firewall allows the lent ports, listeners of the keeper's processes, and sockets in `folders`."""
 
     def __init__(self, lent_ports: Collection[int], folders: Collection[str]) -> None:
         self._lent_ports = lent_ports
@@ -101,7 +101,7 @@ def _abstract_sockets(name: bytes) -> Iterator[str]:
 
 
 def _are_ours(inodes: set[str]) -> bool:
-    """Return whether there are any such sockets, and the keeper's processes hold them all."""
+    """Return whether `inodes` is not empty, and the keeper's processes hold all of those sockets."""
     if not inodes:
         return False
     held = set()

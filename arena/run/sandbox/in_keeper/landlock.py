@@ -1,4 +1,4 @@
-"""Landlock and seccomp for a keeper's processes, where the kernel refuses them namespaces."""
+"""This module confines a keeper's processes with Landlock and seccomp, where namespaces are refused."""
 
 import contextlib
 import errno
@@ -22,7 +22,10 @@ _SHARED_FOLDERS = ("/dev/pts", "/dev/shm")
 
 
 class Landlock(Confinement):
-    """Restricts each process as it starts. The keeper must stay free to remove its folders, and to answer."""
+    """This confinement restricts each process as it starts, and not the keeper itself.
+
+    The keeper must stay free to remove its directories and to answer requests.
+    """
 
     def __init__(self, own_folders: list[str], writable: list[str], lent_ports: list[int]) -> None:
         version = rulesets.abi_version()
@@ -98,7 +101,7 @@ class Landlock(Confinement):
 
 def _confine_signals() -> None:
     """Let the keeper and its descendants signal only each other."""
-    # Every ruleset denies moves between folders unless it grants them.
+    # Every ruleset denies moves between directories unless it grants them.
     ruleset = Ruleset(rulesets.MOVE, scopes=rulesets.SCOPE_SIGNALS)
     ruleset.allow("/")
     ruleset.enforce()

@@ -1,4 +1,7 @@
-"""Decides whose mode, owner and times a process may change. Landlock has no rights for these."""
+"""This module decides which files' mode, owner and times a process may change.
+
+Landlock has no access rights for these changes.
+"""
 
 import contextlib
 import errno
@@ -13,7 +16,7 @@ _PATH_MAX = 4096
 
 
 class _Signature(NamedTuple):
-    """The positions of a system call's arguments."""
+    """A signature gives the positions of a system call's arguments."""
 
     fd: int | None = None
     path: int | None = None
@@ -38,7 +41,7 @@ CALLS = {
 
 
 class MetadataGuard:
-    """Allows changes in and below `writable`, and remembers the paths that it refused."""
+    """The guard allows changes in and below `writable`, and remembers the paths that it refused."""
 
     def __init__(self, writable: Collection[str]) -> None:
         self._writable = writable
@@ -46,7 +49,8 @@ class MetadataGuard:
 
     def judge(self, request: PendingCall) -> int:
         """Return EACCES, or 0 to let the call go on."""
-        # Only a server that runs as `nobody` is beyond the keeper's sight, and it owns no file of the user.
+        # The keeper can inspect every process except a server that runs as `nobody`, which owns none of the
+        # user's files.
         with contextlib.suppress(OSError, OverflowError):
             path = _find_target(request, CALLS[request.call])
             is_writable = any(f"{path}/".startswith(f"{folder}/") for folder in self._writable)

@@ -1,4 +1,4 @@
-"""Linux namespaces for a keeper's processes: their own network, process ids and view of the files."""
+"""This module gives a keeper's processes their own network, process ids and view of the files."""
 
 import contextlib
 import fcntl
@@ -18,12 +18,15 @@ _MS_NOSUID_NODEV_NOEXEC = 0xE
 _PR_SET_PDEATHSIG, _PR_CAPBSET_DROP, _CAP_SYS_ADMIN = 1, 24, 21
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 _NOBODY = 65534
-# Root may write these whatever its namespace, and they steer the whole machine.
+# Root may write to these paths from any namespace, and they control the whole machine.
 _KERNEL_CONTROLS = ("/proc/sys", "/proc/sysrq-trigger")
 
 
 class Namespaces(Confinement):
-    """Is made in two steps, since only a process outside may map more user ids than its own."""
+    """This confinement is made of Linux namespaces, in two steps: `__init__` and then `build`.
+
+    The ids are mapped in between, since only a process outside may map more user ids than its own.
+    """
 
     def __init__(self, own_pids: bool) -> None:
         self._own_pids = own_pids
@@ -62,7 +65,10 @@ class Namespaces(Confinement):
         self._view.reset()
 
     def is_untouched(self) -> bool:
-        """Even a closed connection counts, since it keeps its port for a minute."""
+        """Return whether no packet was sent and no scratch file was left.
+
+        Even a closed connection counts, since it keeps its port for a minute.
+        """
         with open("/proc/self/net/dev") as interfaces:
             has_sent = any(line.split()[0] == "lo:" and line.split()[1] != "0" for line in interfaces)
         return not has_sent and self._view.count_scratch_files() == self._pristine
@@ -97,7 +103,7 @@ class Namespaces(Confinement):
                 self._view.bind(path, path, writable=False)
 
     def _start_init(self) -> int:
-        """Start the first process inside, which adopts orphans. Only it can mount their /proc."""
+        """Start the init process of the new PID namespace, which adopts orphans. Only it can mount /proc."""
         failure, report = os.pipe()
         pid = os.fork()
         if pid:

@@ -1,4 +1,4 @@
-"""Landlock's rulesets, as landlock(7) describes them."""
+"""This module wraps Landlock's rulesets, as landlock(7) describes them."""
 
 import os
 import struct
@@ -7,7 +7,7 @@ from arena.process.syscalls import call
 
 WRITE_FILE = 1 << 1
 CHANGE_FOLDER = 0x1FF << 4
-"""The rights to remove a file or a folder, and to make each kind of file."""
+"""These rights allow removing a file or a directory, and making each kind of file."""
 MOVE = 1 << 13
 TRUNCATE = 1 << 14
 SCOPE_SIGNALS = 2
@@ -26,7 +26,7 @@ def abi_version() -> int:
 
 
 class Ruleset:
-    """Denies `rights` everywhere but where `allow` grants them."""
+    """A ruleset denies `rights` everywhere except where `allow` grants them."""
 
     def __init__(self, rights: int = 0, scopes: int = 0) -> None:
         self._rights = rights

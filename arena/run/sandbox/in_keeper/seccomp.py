@@ -1,4 +1,7 @@
-"""A seccomp filter that refuses UDP, and asks the keeper about some system calls. See seccomp_unotify(2)."""
+"""This module's seccomp filter refuses UDP, and asks the keeper about some system calls.
+
+See seccomp_unotify(2).
+"""
 
 import contextlib
 import ctypes
@@ -15,13 +18,13 @@ from arena.process.syscalls import call
 
 
 class _Architecture(NamedTuple):
-    """The kernel's name for a processor, and the numbers of its system calls."""
+    """An architecture holds the kernel's id for a kind of processor, and the numbers of its system calls."""
 
     audit_id: int
     seccomp: int
     socket: int
     asked: dict[int, str]
-    """The calls that wait for the keeper's answer."""
+    """These system calls wait for the keeper's answer."""
 
 
 _ASKED_ON_X86 = {
@@ -57,7 +60,7 @@ _IO_URING_SETUP = 425
 _MARKER_FAMILY, _MARKER_ERROR = 0xA7E4A, errno.EOWNERDEAD
 
 _LOAD, _JUMP_IF_EQUAL, _AND, _RETURN = 0x20, 0x15, 0x54, 0x06
-_CALL, _ARCHITECTURE, _FAMILY, _TYPE = 0, 4, 16, 24  # Offsets in struct seccomp_data.
+_CALL, _ARCHITECTURE, _FAMILY, _TYPE = 0, 4, 16, 24  # These are offsets in seccomp_data.
 _ALLOW, _ASK, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE_RECV = 1, 8, 32
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
@@ -67,7 +70,7 @@ Instruction = tuple[int, int, int, int]
 
 
 class PendingCall(NamedTuple):
-    """A system call that waits for the keeper's answer."""
+    """A pending call is a system call that waits for the keeper's answer."""
 
     pid: int
     call: str
@@ -105,7 +108,7 @@ def is_installed() -> bool:
 
 
 def has_request(requests: int) -> bool:
-    """Return False if a descriptor that seemed readable has only been hung up."""
+    """Return whether a descriptor that seemed readable has a request, and has not just been hung up."""
     poller = select.poll()
     poller.register(requests, select.POLLIN)
     return not any(events & select.POLLHUP for _, events in poller.poll(0))

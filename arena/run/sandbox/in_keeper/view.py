@@ -1,7 +1,7 @@
-"""The files that processes in namespaces see: the machine's, read-only, with a few mounts on top.
+"""A view is what processes in namespaces see: the machine's files, read-only, with a few mounts on top.
 
-The keeper itself keeps the ordinary view, where it can remove its folders and read /proc. It steps into this
-one to mount something or to start a process.
+The keeper itself keeps the ordinary view, where it can remove its directories and read /proc. It steps into
+the restricted view to mount something or to start a process.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from arena.process.syscalls import call
 
 NEW_MOUNTS = 1 << 17
 SCRATCH = "/dev/.arena"
-"""The file system in memory that takes the writes to temporary folders and overlays."""
+"""This in-memory file system takes the writes to temporary directories and overlays."""
 
 _MS_BIND, _MS_REC, _MS_PRIVATE = 1 << 12, 1 << 14, 1 << 18
 _AT_FDCWD, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x1000, 0x8000
@@ -38,10 +38,10 @@ class Mount(enum.Enum):
 
 
 class View:
-    """A mount namespace. The keeper must already be in a user namespace and a mount namespace of its own."""
+    """A view is a mount namespace. The keeper must already have its own user and mount namespaces."""
 
     def __init__(self, temporary: Iterable[str], scratch_limit: int) -> None:
-        """Make every file read-only, and put an empty folder on each of `temporary`."""
+        """Make every file read-only, and mount an empty directory on each path in `temporary`."""
         self._scratch_limit = scratch_limit
         self._mounts = {os.path.realpath(folder): Mount.EMPTY for folder in temporary}
         self._links: dict[str, str] = {}
@@ -64,7 +64,7 @@ class View:
             call("setns", self._outside, NEW_MOUNTS)
 
     def reset(self) -> None:
-        """Discard what was written to the temporary folders and overlays, for processes that start later."""
+        """Discard the writes to temporary directories and overlays, for processes that start later."""
         with self.entered():
             os.makedirs(SCRATCH, exist_ok=True)
             call("mount", "tmpfs", SCRATCH, "tmpfs", 0, f"mode=755,size={self._scratch_limit}")
@@ -80,7 +80,7 @@ class View:
             return
         real = os.path.realpath(path)
         if self._mounts.get(real) is Mount.EMPTY and mount is not Mount.WRITABLE:
-            # The project is a temporary folder itself, which must stay writable.
+            # The project is itself a temporary directory, which must stay writable.
             for entry in os.scandir(real):
                 if entry.is_file() or entry.is_dir():
                     self.show(entry.path, Mount.READ_ONLY)
@@ -89,7 +89,7 @@ class View:
             self._mounts[real] = mount
             self._mount_below(real)
         if path != real and not self._exists_inside(path):
-            # The path leads through a link that lies in a temporary folder.
+            # The path leads through a symlink that lies in a temporary directory.
             with contextlib.suppress(OSError):
                 self.link(path, real)
 
@@ -113,7 +113,7 @@ class View:
         self._links[path] = target
 
     def overlay(self, source: str, target: str) -> None:
-        """Show a writable copy of the folder `source` at `target`. What is written stays in memory."""
+        """Show a writable copy of the directory `source` at `target`. What is written stays in memory."""
         layers = _new_scratch_path()
         self.bind(source, f"{layers}/lower", writable=False)
         mode = stat.S_IMODE(os.stat(source).st_mode)
@@ -135,7 +135,7 @@ class View:
     def _cover_hidden_files(self) -> None:
         with self.entered():
             for path in self._hidden:
-                # Most of them lie in a temporary folder, and so are absent.
+                # Most hidden files lie in a temporary directory, and so are absent.
                 with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
                     call("mount", os.devnull, path, None, _MS_BIND, None)
 
@@ -166,7 +166,7 @@ class View:
             try:
                 self.overlay(path, path)
             except OSError:
-                # The folder holds a mount, or already lies two overlays deep.
+                # The directory holds a mount, or already lies two overlays deep.
                 self._mounts[path] = Mount.READ_ONLY
                 self.bind(path, path, writable=False)
         elif mount is Mount.WRITABLE or self._mount_around(path) in (Mount.EMPTY, None):
