@@ -93,8 +93,6 @@ def compare(shown: str, actual: str, step: Step = PLAIN_STEP) -> Match | None:
 
 def resembles(shown: str, actual: str) -> bool:
     """Return whether `shown` is most likely a stale copy of `actual`, judging by how both start."""
-    import difflib
-
     # Comparing takes quadratic time, so only the starts are compared.
     shown_words, actual_words = (re.findall(r"\w+|\S", text[:2000]) for text in (shown, actual))
     return difflib.SequenceMatcher(None, shown_words, actual_words, autojunk=False).ratio() >= 0.6
@@ -144,8 +142,9 @@ def _normal_forms(shown: str, actual: str, step: Step) -> Iterator[tuple[str, st
     shown, actual = _without_string_prefixes(shown, step), _without_string_prefixes(actual, step)
     shown, actual = without_addresses(shown), without_addresses(actual)
     yield shown, actual
-    for sort_sets in (False, True):
-        yield normalize_brackets(shown, sort_sets=sort_sets), normalize_brackets(actual, sort_sets=sort_sets)
+    yield normalize_brackets(shown, sort_sets=False), normalize_brackets(actual, sort_sets=False)
+    if not step.is_table:
+        yield normalize_brackets(shown, sort_sets=True), normalize_brackets(actual, sort_sets=True)
 
 
 def _trim(text: str, step: Step) -> str:
@@ -174,6 +173,8 @@ def _is_same_json(shown: str, actual: str) -> bool:
     """
     try:
         shown_value, actual_value = json.loads(shown), json.loads(actual)
+        if isinstance(shown_value, int | float):
+            return False  # A number by itself may be a version or a price, and 3.10 is then not 3.1.
         return json.dumps(shown_value, sort_keys=True) == json.dumps(actual_value, sort_keys=True)
     except (ValueError, RecursionError):
         return False

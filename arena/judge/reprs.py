@@ -4,6 +4,7 @@ Inside brackets and outside strings, layout, quote style and the order of a set 
 outside brackets, and everything inside a string, stays as it is.
 """
 
+import itertools
 import re
 
 import attrs
@@ -46,7 +47,7 @@ def normalize_brackets(text: str, *, sort_sets: bool) -> str:
             stack.append(_Bracket(token[0], token.start()))
         elif stack and token[0] == _CLOSING[stack[-1].opening]:
             bracket = stack.pop()
-            normal = _close(bracket, sort_sets)
+            normal = _close(bracket, sort_sets and _is_set(bracket, text))
             while spans and spans[-1][0] > bracket.start:
                 spans.pop()
             spans.append((bracket.start, token.end(), normal))
@@ -72,7 +73,16 @@ def _normalize_string(literal: str) -> str:
     return f"{prefix}'{escaped}'"
 
 
-def _close(bracket: _Bracket, sort_sets: bool) -> str:
+def _is_set(bracket: _Bracket, text: str) -> bool:
+    """Return whether a bracket holds a set, and not a mapping, Go's `[]int{1, 2}` or PostgreSQL's `{1,2}`."""
+    if bracket.opening != "{" or ":" in bracket.tokens:
+        return False
+    if re.match(r"[\w\]}]", text[bracket.start - 1 : bracket.start]):
+        return False
+    return any(token == "," and after.isspace() for token, after in itertools.pairwise(bracket.tokens))
+
+
+def _close(bracket: _Bracket, is_unordered: bool) -> str:
     element_tokens: list[list[str]] = [[]]
     for token in bracket.tokens:
         if token == ",":
@@ -84,7 +94,7 @@ def _close(bracket: _Bracket, sort_sets: bool) -> str:
     is_one_tuple = bracket.opening == "(" and len(elements) == 2 and "=" not in bracket.tokens
     if len(elements) > 1 and not elements[-1] and not is_one_tuple:
         elements.pop()
-    if sort_sets and bracket.opening == "{" and ":" not in bracket.tokens:
+    if is_unordered:
         elements.sort()
     return bracket.opening + ",".join(elements) + _CLOSING[bracket.opening]
 

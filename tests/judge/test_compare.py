@@ -46,6 +46,12 @@ def session(*flags):
         ("a...b", "a x b c", None),
         ('{"a": 1}', '{"a": true}', None),
         ("1", "1.0", None),
+        ("3.10", "3.1", None),
+        ('{"a": 3.10}', '{"a": 3.1}', Match.JSON),
+        ("{1,2,3}", "{3,2,1}", None),
+        ("[]int{1, 2}", "[]int{2, 1}", None),
+        ("main.Point{1, 2}", "main.Point{2, 1}", None),
+        ("frozenset({1, 2})", "frozenset({2, 1})", Match.LAYOUT),
         ("a", "", None),
     ],
 )
@@ -155,3 +161,22 @@ PROGRAM = Reply(stderr=f'{HEADER}  File "/tmp/a.py", line 1\nValueError: low\n',
 )
 def test_an_error_passes_only_where_the_page_shows_it(shown, reply, is_shown):
     assert bool(compare_error(Step(code="", shown=tuple(shown.split("\n"))), reply)) is is_shown
+
+
+@pytest.mark.parametrize(
+    ("shown", "actual", "matches"),
+    [
+        (" a\n---\n {1, 2}", " a\n---\n {2, 1}\n", False),
+        (" a\n---\n x", " a\n---\n x\n --\n(2 rows)\n", False),
+        (" a\n---\n x\n --", " a\n----\n x\n --\n(2 rows)\n", True),
+        (" a\n---\n x\n y", " a\n---\n x\n \n y\n(3 rows)\n", False),
+        (" a\n---\n x\n\n y", " a\n---\n x\n \n y\n(3 rows)\n", True),
+        ("| a |\n|---|\n| x |\n|  |\n| y |", " a\n---\n x\n \n y\n(3 rows)\n", True),
+        (" a\n---\n", " a\n---\n \n(1 row)\n", True),
+        (" a\n---\n x\n\n b\n---\n y", " a\n---\n x\n(1 row)\n\n b\n---\n y\n(1 row)\n", True),
+        ("bob", "bob\nALICE\n", False),
+        (" a\n---\n x", "CREATE TABLE\n a\n---\n x\n(1 row)\n\nINSERT 0 1\n", True),
+    ],
+)
+def test_a_table_loses_its_layout_and_none_of_its_rows(shown, actual, matches):
+    assert bool(compare(shown, actual, Step(code="", is_table=True))) == matches
