@@ -77,7 +77,7 @@ class Language(NamedTuple):
     habits: Reference = ""
     """This names the `arena.run.tracing.habits.Habits`, which say what a trace of the tools means."""
     recipes: Reference = ""
-    """This names the `arena.languages.common.recipe.Recipes`. `init` and `tailor` write targets from them."""
+    """This names the `arena.languages.common.recipe.LanguageRecipes`, which `init` and `tailor` use."""
 
 
 @cached

@@ -44,6 +44,7 @@ def test_no_error_is_lost(expect):
             "failed",
         ),
         (py("def f():\n    '''\n    >>> 1\n    2\n    '''\ndoctest.testmod()"), "failed"),
+        (py("def accept():\n    time.sleep(0.5); 1 / 0\nthreading.Thread(target=accept).start()"), "failed"),
         (py("1 + 1"), "ran"),
         preamble=PREAMBLE,
     )
@@ -77,6 +78,27 @@ def test_an_error_that_the_page_handles_or_shows_is_not_lost(run):
     result, verdicts = run(*blocks, preamble=PREAMBLE)
     assert [verdict.reason for verdict in verdicts if not verdict.passes] == []
     assert result.findings == ()
+
+
+def test_a_process_that_crashes_fails_its_block_and_one_that_is_told_to_stop_does_not(expect):
+    start = "import multiprocessing\nchild = multiprocessing.Process(target={})\nchild.start()\n"
+    verdicts = expect(
+        (py(start.format("os.abort") + "child.join()"), "failed"),
+        (py(start.format("time.sleep, args=[99]") + "child.terminate()\nchild.join()"), "ran"),
+        (py(start.format("time.sleep, args=[99]") + "child.kill()\nchild.join()"), "ran"),
+        preamble=PREAMBLE,
+    )
+    assert verdicts[0].reason == "a process that it started was killed by signal 6"
+
+
+def test_pytest_fails_its_block_unless_all_tests_pass_or_there_are_none(expect):
+    main = "import pytest\npytest.main(['-q', '-p', 'no:cacheprovider', {}])"
+    expect(
+        (py(main.format("")), "ran"),
+        (py("open('test_a.py', 'w').write('def test(): pass')\n" + main.format("'test_a.py'")), "ran"),
+        (py("open('test_b.py', 'w').write('import absent')\n" + main.format("'test_b.py'")), "failed"),
+        (py(main.format("'--no-such-flag'")), "failed"),
+    )
 
 
 def test_a_program_runs_as_a_script(expect):

@@ -128,6 +128,7 @@ def test_a_page_may_show_an_inner_failure(expect):
         (sh("$ echo a | grep b | wc -l\n0"), "matched"),
         (sh("$ diff <(echo a) <(echo b)\n1c1\n< a\n---\n> b\n$ grep a /dev/null\n$ echo $?\n1"), "matched"),
         (sh("$ false | true\n$ echo ${PIPESTATUS[0]} > /dev/null; echo ok\nok"), "matched"),
+        (sh("$ false\n$ true | true; echo ${PIPESTATUS[0]}\n0"), "failed"),
         (sh("$ mkdir made\n$ echo $_\nmade"), "matched"),
         programs=ANY,
     )

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from arena.languages.common.library import is_in_library
 from tests.languages.pages import Case, check_page, configure
 from tests.toolchains import need, need_isolation
 
@@ -138,3 +139,11 @@ def test_blocks_are_compiled_side_by_side_and_each_keeps_its_own_verdict(site):
         Case("matched", 'puts("third");', output="third"),
     ]
     check_page(site, "c", cases)
+
+
+@pytest.mark.parametrize(
+    ("directory", "is_library"),
+    [("docs", False), ("docs_src", False), ("documentation", False), ("document", True), ("docker", True)],
+)
+def test_only_the_directories_of_docs_are_left_out_of_the_library(tmp_path, directory, is_library):
+    assert is_in_library(tmp_path, tmp_path / "src" / directory / "parse.c") == is_library

@@ -57,6 +57,7 @@ def test_blocks_are_checked_against_the_package(site):
         Case("failed", 'import { Circle } from "shapes";', "no exported member 'Circle'"),
         Case("failed", 'import "shapes";\nimport { a } from "shapes/gone";', "Cannot find module"),
         Case("matched", 'square.area(); // ✅\nsquare.area("3"); // ❌ a type error'),
+        Case("failed", 'square.area("https://example.org/errors");', "Expected 0 arguments"),
         Case("failed", "square.area(); // ✅\nsquare.area(); // ❌", "not the one shown"),
         Case("ran", 'import fs from "node:fs";\nfind().area(); fs.existsSync(process.cwd());'),
         Case("parsed", "own.area();", "it uses mine"),

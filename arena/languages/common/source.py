@@ -23,7 +23,10 @@ _CONFIG_SUFFIXES = (
 )
 _CONFIG_NAME = Regex(r"CMakeLists\.txt|requirements.*\.txt|Makefile|Dockerfile|[Jj]ustfile")
 # This matches the paths of directories and files that hold something other than the library's own code.
-NOT_THE_LIBRARY = Regex(r"(?:^|/)(?:\.|(?:docs?\w*|examples?|tests?|scripts|bench\w*|vendor)/)|[._]test\.")
+NOT_THE_LIBRARY = Regex(
+    r"(?:^|/)(?:\.|(?:docs?(?:_\w+|src|site)?|documentation|examples?|tests?|scripts|bench\w*|vendor)/)"
+    r"|[._]test\."
+)
 
 
 class SourceFile:

@@ -14,12 +14,26 @@ _LAST_COMMA = Regex(rf"({_STRING})|,(?=\s*(?:[}}\]]|\Z))")
 
 
 def _parse(text: str) -> Diagnostic:
+    diagnostic = _parse_as_python_does(text)
+    if isinstance(diagnostic, Parsed):
+        # Pages do show such output of Python's, so it is no error either.
+        constant = re.search(r"NaN|Infinity", re.sub(_STRING, "", _without_comments(text)))
+        if constant:
+            return Unchecked(f"it has {constant[0]}, which JSON does not allow")
+    return diagnostic
+
+
+def _without_comments(text: str) -> str:
+    return _ASIDE.sub(lambda found: found[1] or "", text)
+
+
+def _parse_as_python_does(text: str) -> Diagnostic:
     error = _find_error(text)
     if not error:
         return Parsed()
     if any(found[2] for found in _ASIDE.finditer(text)):
         return Unchecked("it leaves parts out")
-    plain = _ASIDE.sub(lambda found: found[1] or "", text)
+    plain = _without_comments(text)
     if plain != text:
         # JSON with comments allows a trailing comma too.
         plain = _LAST_COMMA.sub(lambda found: found[1] or "", plain)

@@ -47,12 +47,14 @@ def instrument(code: str) -> str:
 
 def reads_previous_status(code: str) -> bool:
     """Return whether `code` begins by reading the exit code of the command before it."""
-    if "PIPESTATUS" in code:
-        return True
-    if "?" not in code:
+    if "?" not in code and "PIPESTATUS" not in code:
         return False
     root = shell_tree(code)
-    return any(_find_reader(node) == root for node in descendants(root) if _is_status(node))
+    for node in descendants(root):
+        is_pipe_status = node.type == "variable_name" and text_of(node) == "PIPESTATUS"
+        if (is_pipe_status or _is_status(node)) and _find_reader(node) == root:
+            return True
+    return False
 
 
 def _is_status(node: "Node") -> bool:

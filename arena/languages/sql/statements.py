@@ -6,8 +6,17 @@ from typing import NamedTuple
 
 from arena.regex import Regex
 
+_DEEPEST_COMMENT = 8
+
+
+def _block_comment(depth: int) -> str:
+    """Return the pattern of a comment that may hold further comments, as PostgreSQL allows."""
+    inner = f"|{_block_comment(depth - 1)}" if depth > 1 else ""
+    return rf"/\*(?:[^*/]|\*(?!/)|/(?!\*){inner})*+\*/"
+
+
 _TOKEN = Regex(
-    r"(?P<comment>--[^\n]*|/\*.*?\*/)"
+    rf"(?P<comment>--[^\n]*|{_block_comment(_DEEPEST_COMMENT)})"
     r"""|(?P<quoted>[eE]'(?:[^'\\]|\\.|'')*+'|'[^']*+'|"[^"]*+"|(?P<tag>\$(?:[A-Za-z_]\w*)?\$).*?(?P=tag))"""
     r"|(?P<meta>\\[^\n]*)"
     r"""|(?P<unclosed>['"]|/\*|\$(?:[A-Za-z_]\w*)?\$)"""

@@ -11,22 +11,28 @@ _ELIDED = Regex(r"(?:^|[=\[{,])[ \t]*(?:\.\.\.|…|<[\w -]+>)", re.MULTILINE)
 
 
 def _parse(text: str) -> Diagnostic:
-    try:
-        tomllib.loads(text)
-    except RecursionError:
-        return Unchecked("it is nested too deeply")
-    except tomllib.TOMLDecodeError as error:
-        message, _, place = str(error).rpartition(" (at ")
-        # Pages show alternatives by setting one key twice.
-        if message.startswith(("Cannot overwrite", "Cannot declare")):
-            return Parsed(is_fragment=True)
-        if _ELIDED.search(text):
-            return Unchecked("it leaves parts out")
-        if _is_newer(text):
-            return Unchecked("its syntax is newer than TOML 1.0")
-        line = re.match(r"line (\d+)", place)
-        return syntax_error(message, int(line[1]) if line else text.count("\n") + 1)
-    return Parsed()
+    lines = text.split("\n")
+    start = 0
+    while True:
+        rest = "\n".join(lines[start:])
+        try:
+            tomllib.loads(rest)
+            return Parsed(is_fragment=start > 0)
+        except RecursionError:
+            return Unchecked("it is nested too deeply")
+        except tomllib.TOMLDecodeError as error:
+            message, _, place = str(error).rpartition(" (at ")
+        found = re.match(r"line (\d+)", place)
+        line = start + int(found[1]) if found else len(lines)
+        if not message.startswith(("Cannot overwrite", "Cannot declare")):
+            break
+        # Pages show alternatives by setting one key twice. What follows is parsed as a document of its own.
+        start = line
+    if _ELIDED.search(text):
+        return Unchecked("it leaves parts out")
+    if _is_newer(rest):
+        return Unchecked("its syntax is newer than TOML 1.0")
+    return syntax_error(message, line)
 
 
 def _is_newer(text: str) -> bool:

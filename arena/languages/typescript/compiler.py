@@ -43,7 +43,9 @@ _NODE_MODULES = Regex(
     r"|url|util|worker_threads|zlib)(?:/\w+)?"
 )
 # This matches a comment which says that its line is wrong on purpose.
-_DELIBERATE = Regex(r"//.*(?:❌|🚫|✗|\b(?:errors?|throws?|fails?|invalid|wrong)\b|[a-z]Error\b)", re.I)
+_DELIBERATE = Regex(r"❌|🚫|✗|\b(?:errors?|throws?|fails?|invalid|wrong)\b|[a-z]Error\b", re.I)
+# Strings come first, so that the `//` of a URL is not taken for a comment.
+_STRING_OR_COMMENT = Regex(r"""(["'`])(?:\\.|(?!\1)[^\\])*+\1|(?P<comment>//.*)""")
 
 # These are TypeScript's own codes. It has many more, which enforce a project's standards and not its API.
 _UNKNOWN_MEMBER = {2305, 2339, 2353, 2551, 2561, 2614, 2694, 2724, 1192}
@@ -230,9 +232,14 @@ def _find_admission(lines: Sequence[str], first: int, last: int) -> int | None:
     """
     for number in (*range(first, last + 1), last + 1, first - 1):
         line = lines[number - 1] if 1 <= number <= len(lines) else ""
-        if (first <= number <= last or line.lstrip().startswith("//")) and _DELIBERATE.search(line):
+        is_about_the_code = first <= number <= last or line.lstrip().startswith("//")
+        if is_about_the_code and _DELIBERATE.search(_comment_of(line)):
             return number
     return None
+
+
+def _comment_of(line: str) -> str:
+    return "".join(token["comment"] or "" for token in _STRING_OR_COMMENT.finditer(line))
 
 
 def _is_about_strictness(message: str) -> bool:

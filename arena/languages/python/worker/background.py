@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import signal
 import sys
 import threading
 from time import monotonic, sleep
@@ -20,8 +21,14 @@ if TYPE_CHECKING:
     from .patching import ImportWatcher
 
 _SECONDS_BETWEEN_POLLS = 0.005
-_SERVING = ("serve_forever", "accept")
-_POOL_WORKERS = (("concurrent.futures.thread", "_worker"), ("multiprocessing.pool", "worker"))
+# A thread whose innermost frame is one of these waits for a task or a client.
+_WAITING = (
+    ("concurrent.futures.thread", "_worker"),
+    ("multiprocessing.pool", "worker"),
+    ("socket", "accept"),
+)
+# These signals end a process on request. Any other is a crash.
+_STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
 
 
 class Background:
@@ -67,9 +74,9 @@ class Background:
                 self._page.charge(origin, error, "Nothing asked for the result of this work, which raised:")
         reads_exit_codes = any("exitcode" in "".join(block.lines) for block in self._page.blocks.values())
         for origin, process in self._processes:
-            if not reads_exit_codes and _exit_code_of(process) > 0:
-                message = f"a process that it started exited with status {process.exitcode}"
-                self._page.charge_message(origin, message, "")
+            ending = _describe_failure(process)
+            if ending and not reads_exit_codes:
+                self._page.charge_message(origin, f"a process that it started {ending}", "")
 
     def _is_busy(self, only: PageBlock | None, until: float) -> bool:
         frames = sys._current_frames()
@@ -167,7 +174,7 @@ def _is_idle(frame: FrameType | None) -> bool:
     if frame is None:
         return False
     place = (frame.f_globals.get("__name__"), frame.f_code.co_name)
-    if place in _POOL_WORKERS:
+    if place in _WAITING:
         return True
     if place[0] == "threading" and place[1] in ("wait", "join", "_wait_for_tstate_lock"):
         return frame.f_locals.get("timeout") in (None, -1)
@@ -176,7 +183,7 @@ def _is_idle(frame: FrameType | None) -> bool:
         functions.add(frame.f_code.co_name)
         frame = frame.f_back
     runs_loop_for_ever = "run_forever" in functions and "run_until_complete" not in functions
-    return runs_loop_for_ever or not functions.isdisjoint(_SERVING)
+    return runs_loop_for_ever or "serve_forever" in functions
 
 
 def _is_running(future: Any) -> bool:
@@ -197,5 +204,9 @@ def _is_alive(process: Any) -> bool:
     return not process._closed and bool(process.is_alive())
 
 
-def _exit_code_of(process: Any) -> int:
-    return 0 if process._closed else process.exitcode or 0
+def _describe_failure(process: Any) -> str:
+    """Say how a process failed. Return "" if it succeeded, still runs, or was told to stop."""
+    exit_code = None if process._closed else process.exitcode
+    if not exit_code or -exit_code in _STOP_SIGNALS:
+        return ""
+    return f"exited with status {exit_code}" if exit_code > 0 else f"was killed by signal {-exit_code}"

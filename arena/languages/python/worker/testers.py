@@ -12,6 +12,14 @@ if TYPE_CHECKING:
     from .page import RunningPage
     from .patching import ImportWatcher
 
+# Exit code 5, which says that there are no tests, is no failure: the page's directory starts out empty.
+_PYTEST_FAILURES = {
+    1: "found failing tests",
+    2: "could not collect or finish its tests",
+    3: "had an internal error",
+    4: "was given a wrong argument",
+}
+
 
 def watch_test_runners(page: RunningPage, imports: ImportWatcher) -> None:
     """Charge each failed run to its block. The message is in the runner's words, so a page can show it."""
@@ -34,8 +42,8 @@ def watch_test_runners(page: RunningPage, imports: ImportWatcher) -> None:
 
     def run_pytest(run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         exit_code = run(*args, **kwargs)
-        if page.is_caller() and exit_code == 1:
-            page.charge_message(page.find_origin(), "pytest.main() found failing tests", "")
+        if page.is_caller() and exit_code in _PYTEST_FAILURES:
+            page.charge_message(page.find_origin(), f"pytest.main() {_PYTEST_FAILURES[exit_code]}", "")
         return exit_code
 
     def watch_doctest(module: Any) -> None:
