@@ -76,12 +76,14 @@ def _without_padding(comment: str) -> str:
 
 
 def _read_ours(verb: str, rest: str) -> Marker:
+    rest = rest.lstrip(": ")
+    opening = re.match(r"if ?(?=\()", rest, re.IGNORECASE)
+    if verb == "fails" and opening:
+        raise BadMarker('"arena: fails" with no condition. Only "arena: skip" takes one')
     if verb == "fails":
         return Marker("fails")
-    rest = rest.lstrip(": ")
     if verb != "skip" or not rest:
         raise BadMarker('"arena: skip <why>", "arena: skip if(<condition>) <why>" or "arena: fails"')
-    opening = re.match(r"if ?(?=\()", rest, re.IGNORECASE)
     if not opening:
         return Marker("skip", rest)
     rest = rest[opening.end() :]

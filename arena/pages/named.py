@@ -15,7 +15,7 @@ from arena.memo import Memo, signature
 from arena.pages.listing import SKIPPED_FOLDERS
 from arena.pages.model import Scan
 from arena.pages.scan import Scanner, scan_site
-from arena.pages.sources import is_within
+from arena.pages.sources import is_in_folder
 from arena.text import digest
 from arena.workspace.checkout import Worktree, locate, repository_of
 
@@ -109,7 +109,7 @@ def _top_of(page: str, checkouts: Mapping[str, Worktree]) -> Path | None:
     """Return the innermost checkout that holds `page` and lists pages of its own."""
     tops = []
     for checkout in checkouts.values():
-        if checkout.build.worktree.pages and is_within(page, str(checkout.quoted.path)):
+        if checkout.build.worktree.pages and is_in_folder(page, str(checkout.quoted.path)):
             tops.append(checkout.quoted.path)
     return max(tops, default=None)
 

@@ -26,7 +26,7 @@ from arena.pages.generators import Unreadable
 from arena.pages.markers import BadMarker, Marker, read_comment, read_invisible_block
 from arena.pages.model import RST_SUFFIXES, Block, BlockKind, Broken, Quote, Selector, Testing
 from arena.pages.regions import Lines, Markers, Source, dedent, texts_of
-from arena.pages.sources import LIMIT, MISSING, Absent, Location, Sources, is_within
+from arena.pages.sources import LIMIT, MISSING, Absent, Location, Sources, is_in_folder
 from arena.regex import Regex
 from arena.result import Code, Finding, Severity
 
@@ -214,7 +214,7 @@ class Page:
         """
         if self.site.source_root is not None:
             root = Path(os.path.normpath(self.sources.root / self.site.source_root))
-            if self.document.top == self.sources.root or is_within(str(self.document.path), str(root)):
+            if self.document.top == self.sources.root or is_in_folder(str(self.document.path), str(root)):
                 return root
         return self.folder_with(*signs) or self.document.top
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from arena.config.project import STATE
 from arena.pages.model import Block, Broken
-from arena.pages.sources import decode, is_within, read_bytes
+from arena.pages.sources import decode, is_in_folder, read_bytes
 from arena.regex import Regex
 
 _LINE = Regex(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
@@ -82,7 +82,7 @@ def read_page(path: Path) -> str:
 
 def check_editable(page: Path, root: Path) -> None:
     """Raise Broken if the arena must not edit this page of the project at `root`."""
-    if is_within(os.path.realpath(page), os.path.realpath(root / STATE)):
+    if is_in_folder(os.path.realpath(page), os.path.realpath(root / STATE)):
         raise Broken("it is in a pinned checkout, where an edit would be lost")
     if not os.access(page, os.W_OK):
         raise Broken("it is read-only")

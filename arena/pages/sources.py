@@ -159,7 +159,7 @@ def _list_claims(build: BuildFile) -> tuple[str, ...]:
     return tuple(claims)
 
 
-def is_within(path: str, folder: str) -> bool:
+def is_in_folder(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
@@ -194,7 +194,7 @@ class Sources:
         self._signature = functools.cache(signature)
         self._names = functools.cache(_list_directory)
         self._real_path = real_paths()
-        self._is_in_root = functools.cache(lambda path: is_within(self._real_path(path), str(root)))
+        self._is_in_root = functools.cache(lambda path: is_in_folder(self._real_path(path), str(root)))
         self._locations: dict[tuple[str, str | None], Location] = {}
         self._sources: dict[tuple[Location, str], Source] = {}
 
@@ -237,10 +237,10 @@ class Sources:
         return self._locations[written, worktree]
 
     def _locate(self, path: str, worktree: str | None) -> Location:
-        enclosing = [folder for folder in self.folders if is_within(path, folder.path)]
+        enclosing = [folder for folder in self.folders if is_in_folder(path, folder.path)]
         enclosing = [folder for folder in enclosing if folder.worktree == worktree] or enclosing
         if not enclosing:
-            refused = not any(is_within(path, bound) for bound in self._bounds)
+            refused = not any(is_in_folder(path, bound) for bound in self._bounds)
             return Location(path, None, os.path.relpath(path, self.root), refused=refused)
         file = os.path.relpath(path, enclosing[0].path)
         tied = [folder for folder in enclosing if folder.path == enclosing[0].path]

@@ -36,9 +36,11 @@ def scan(folder):
         ("p.rst", "Text::\n\n    @\n\nMore", "python", "    "),
         ("p.rst", ".. highlight:: c\n\n::\n\n  @", "c", "  "),
         ("p.rst", ".. note::\n\n   .. code:: py\n      :number-lines:\n\n      @", "py", "      "),
+        ("p.rst", ".. plot::\n\n   @", "python", "   "),
         ("p.rst", ".. testcode::\n\n   @", "python", "   "),
         ("p.adoc", "[source,py]\n----\n@\n----", "py", ""),
         ("p.adoc", "[,py]\n@\n\nText", "py", ""),
+        ("p.adoc", "[plantuml,python]\n----\n@\n----", "", ""),
         ("p.adoc", "Text\n\n  @", "", "  "),
         ("p.adoc", "====\n```py\n@\n```\n====", "py", ""),
     ],
@@ -58,6 +60,7 @@ def test_a_block_is_found_with_the_place_of_its_text(scan, page, text, language,
         ("p.md", "Text\n::: a.b\n    options:\n\n      members: false"),
         ("p.rst", "..\n   Text::\n\n      go()"),
         ("p.rst", "Text:\n\n   A block quote."),
+        ("p.rst", ".. plot:: figure.py\n\n   The caption of the figure."),
         ("p.adoc", "////\n----\ngo()\n----\n////"),
         ("p.adoc", "Text\n\n  * an item"),
     ],
@@ -117,7 +120,13 @@ def test_a_block_has_its_title_its_headings_and_its_comment(scan, page, text):
 
 
 @pytest.mark.parametrize(
-    "text", ["<!-- arena: skip -->", "<!-- arena: fail -->", "<!-- arena: fails -->\n# Next"]
+    "text",
+    [
+        "<!-- arena: skip -->",
+        "<!-- arena: fail -->",
+        "<!-- arena: fails if(False) on Windows -->",
+        "<!-- arena: fails -->\n# Next",
+    ],
 )
 def test_a_comment_that_steers_nothing_is_a_warning(scan, text):
     found = scan("p.md", f"{text}\n```\na\n```")

@@ -61,3 +61,11 @@ def test_a_snippet_comment_that_includes_nothing_only_steers(site):
     done = site.arena("blocks")
     assert "[skip: it is a sketch]" in done.stdout
     assert "warning" not in done.stderr
+
+
+@pytest.mark.parametrize(("factor", "status"), [(2, 0), (999, 1)])
+def test_a_line_that_starts_with_a_star_is_a_comment_only_inside_one(site, factor, status):
+    site.write("a.ts", "const total = price\n  * 2;\n")
+    block = f"/**\n * A remark.\n */\nconst total = price\n  * {factor};"
+    site.write("README.md", f"<!-- runs: a.ts -->\n```ts\n{block}\n```\n")
+    assert site.arena("run", "coverage").returncode == status

@@ -181,6 +181,20 @@ def _parse_operand(text: str) -> str | float:
     return text.strip("\"'")
 
 
+def _style_of(attributes: Mapping[str, str]) -> str:
+    """Return the style that a block's attributes give it. A language implies "source"."""
+    style = re.split("[#.%]", attributes.get("1", ""))[0]
+    if not style and "2" in attributes:
+        return "source"
+    return style
+
+
+def _language_of(attributes: Mapping[str, str]) -> str:
+    """Return a block's language. For a diagram, as in `[plantuml,flow]`, the second attribute is a name."""
+    positional = attributes.get("2", "") if _style_of(attributes) in _VERBATIM_STYLES else ""
+    return attributes.get("language") or positional
+
+
 @attrs.define
 class BlockTracker:
     """A block tracker knows which block the next line falls in.
@@ -248,7 +262,7 @@ class BlockTracker:
                 numbers = [number for number, _ in body]
                 texts = dedent(texts_of(body))
                 body = list(zip(numbers, texts, strict=True))
-            language = self.verbatim.get("language") or self.verbatim.get("2", "")
+            language = _language_of(self.verbatim)
             page.code(line, language.lower(), body, title=self.verbatim.get("title", ""), margin="")
         self.verbatim = None
         self.is_comment = False
@@ -276,14 +290,8 @@ class BlockTracker:
         return not self._paragraph and "|===" not in self._around and not _LIST_ITEM.match(text)
 
     def _style(self) -> str:
-        """Return the style that an attribute list gives the next block. A language implies "source"."""
-        if "1" in self._pending:
-            style = re.split("[#.%]", self._pending["1"])[0]
-            if style:
-                return style
-        if "2" in self._pending:
-            return "source"
-        return ""
+        """Return the style that an attribute list gives the next block."""
+        return _style_of(self._pending)
 
     def _underlines_title(self, text: str) -> bool:
         is_line = len(self._paragraph) == 1 and text[0] in "=-~^+" and not text.strip(text[0])

@@ -25,7 +25,7 @@ After each comment, the block must be the following:
 import contextlib
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from arena.pages.dialects import markdown
@@ -133,13 +133,24 @@ def _select(source: Source, options: Mapping[str, str]) -> Lines:
         return trimmed(source.take(slice_region(source, options["region"], _MARKERS[options["suffix"]])))
     remaining = iter(source.whole())
     taken = []
-    for shown in map(str.strip, options["shown"].split("\n")):
-        if shown and not shown.startswith(("//", "*", "/*")):
-            match = next((line for line in remaining if line[1].strip() == shown), None)
-            if match is None:
-                raise Broken(f"does not have this line of the block, after those before it: {shown}")
-            taken.append(match)
+    for shown in _lines_of_code(options["shown"]):
+        match = next((line for line in remaining if line[1].strip() == shown), None)
+        if match is None:
+            raise Broken(f"does not have this line of the block, after those before it: {shown}")
+        taken.append(match)
     return taken
+
+
+def _lines_of_code(text: str) -> Iterator[str]:
+    """Yield each line of `text` without its indentation, unless it is blank or holds only comments."""
+    is_in_comment = False
+    for line in map(str.strip, text.split("\n")):
+        code = line
+        if is_in_comment or line.startswith("/*"):
+            _, closing, code = line.partition("*/")
+            is_in_comment = not closing
+        if code and not code.lstrip().startswith("//"):
+            yield line
 
 
 _SIGNS = (r"<!--\s*(?:docs|runs|snippet):",)

@@ -9,7 +9,7 @@ from arena.pages import generators
 from arena.pages.dialects.embeds import Embed, Preprocessor
 from arena.pages.model import MARKDOWN_SUFFIXES, Selector
 from arena.pages.page import Dialect, Directive, Page, Setting
-from arena.pages.sources import is_within
+from arena.pages.sources import is_in_folder
 from arena.regex import Regex
 
 _SHORTCODE = Regex(r"\{\{[<%]\s*+readfile\s++(.{1,2000}?)/?[>%]\}\}")
@@ -51,7 +51,7 @@ def _resolve(page: Page, file: str) -> Path:
     if isinstance(mounts, list):
         for mount in mounts:
             match mount:
-                case {"source": str(source), "target": str(target)} if is_within(f"content{file}", target):
+                case {"source": str(source), "target": str(target)} if is_in_folder(f"content{file}", target):
                     choices.append(root / source / os.path.relpath(f"content{file}", target))
     return next(filter(page.sources.exists, choices), choices[0])
 

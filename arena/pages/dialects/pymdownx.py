@@ -31,7 +31,7 @@ from arena.pages.regions import (
     slice_lines,
     slice_region,
 )
-from arena.pages.sources import is_within
+from arena.pages.sources import is_in_folder
 from arena.regex import Regex
 
 _SCISSORS = Regex(r"""[ \t]*+(;*+)-++8<-++(?:[ \t]++("(?:\\"|[^"])+?"|'(?:\\'|[^'])+?'))?([ \t]*+)""")
@@ -121,7 +121,7 @@ def _make_directive(page: Page, line: int, target: str, fault: str) -> Directive
     file = file.strip()
     bases = mkdocs_paths(page, _get_setting(page, "base_path") or ".")
     found_in = [base for base in bases if page.sources.exists(base / file)]
-    within = [base for base in found_in if is_within(os.path.normpath(base / file), str(base))]
+    within = [base for base in found_in if is_in_folder(os.path.normpath(base / file), str(base))]
     path = (within or found_in or bases)[0] / file
     if found_in and not within and _is_restricted(page) and not page.sources.locate(path).refused:
         fault = (

@@ -130,7 +130,8 @@ def read(page: Page, call: DirectiveCall, highlight: str = "") -> None:
 
 def _read_code(page: Page, call: DirectiveCall, highlight: str) -> None:
     content = trimmed(call.content)
-    if not content:
+    is_caption = call.name == "plot" and call.argument  # Its code is in the file that it names.
+    if not content or is_caption:
         return
     named = _CODE[call.name] or call.argument.partition(" ")[0].lower()
     language = named or default_language(content, highlight)
