@@ -4,11 +4,13 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import attrs
 import pytest
 
 from arena.gates.races import missing_programs, run_target
+from arena.gates.races.gate import RaceOptions
 from arena.gates.races.lanes import py_async
 from arena.gates.races.table import Race
 from arena.result import Code
@@ -104,13 +106,13 @@ def test_lint_reads_only_touched_lines_and_takes_an_excuse_with_a_reason(project
     project.commit({"work.py": WORK, "test_work.py": TEST})
     added = [
         "    time.sleep(0)  # concurrency-ok: it only yields the interpreter's lock",
-        "",
+        "    time.sleep(0)",
         "    time.sleep(0)  # concurrency-ok:",
         '    time.sleep(0 * len("# concurrency-ok: this is a string"))',
     ]
     project.write({"work.py": WORK + "\n".join(added)})
     answer = project.gate("--since=HEAD")
-    assert found(answer) == [("sleep-in-coroutine", "work.py:10"), ("sleep-in-coroutine", "work.py:11")]
+    assert found(answer) == [("sleep-in-coroutine", f"work.py:{line}") for line in (10, 11, 9)]
     assert (answer["verdict"], answer["lanes"][0]["excused"]) == ("defect", 1)
 
 
@@ -226,3 +228,10 @@ def test_the_planner_can_ask_about_lanes_without_loading_one():
         "arena.gates",
         "arena.gates.races",
     ]
+
+
+def test_the_command_that_repeats_a_run_keeps_its_deadline():
+    assert (
+        RaceOptions(path=Path(), deadline=1800).again("go-race")
+        == "arena races --lane=go-race --deadline=1800"
+    )

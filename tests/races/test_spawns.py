@@ -26,6 +26,10 @@ PYTHON = {
                 worker.start()  # MISSED
                 await asyncio.create_task(asyncio.sleep(0))  # MISSED
                 await asyncio.to_thread(print)  # concurrency-ok: only Windows comes here
+                await asyncio.to_thread(print)  # MISSED
+
+        def start_later(worker):
+            worker.start()  # MISSED
     """,
 }
 GO = {

@@ -85,23 +85,25 @@ class Excuses:
             yield Gap(file=file, why=why)
             return
 
+        reported = []
         for function in owed:
             if touched.edits(function) or (touched.is_whole and function.spawns):
+                reported.append(function)
                 yield Gap(file=file, function=function)
-        yield from self._missed_spawns(touched, execution, missed)
+        yield from self._missed_spawns(touched, execution, reported)
         yield from self._blind_spots(touched, execution)
 
     def _missed_spawns(
-        self, touched: Touched, execution: Execution, missed: Sequence[Function]
+        self, touched: Touched, execution: Execution, reported: Sequence[Function]
     ) -> Iterator[Gap]:
-        """Yield the touched spawns that never ran. Skip those in `missed` functions, which `gaps` handles."""
+        """Yield the touched spawns that never ran. Skip those in the functions that are `reported`."""
         file = touched.path
         source = self._sources[file]
         for spawn in source.spawns:
             if any((file, line) in execution.lines_run for line in spawn.lines):
                 continue
             function = next((function for function in source.functions if function.holds(spawn.first)), None)
-            if function in missed or self._use(file, spawn.first, _UNEXERCISED):
+            if function in reported or self._use(file, spawn.first, _UNEXERCISED):
                 continue
             if function and self._use(file, function.first, _UNEXERCISED):
                 continue
@@ -157,11 +159,20 @@ class Excuses:
         return False
 
     def _use(self, file: Path, line: int, kind: str, *, above: bool = True) -> bool:
-        for number in (line, line - 1) if above else (line,):
-            if self._reason(file, number):
-                self._used.setdefault((file, number), set()).add(kind)
-                return True
-        return False
+        """Return whether `line`, or else the line above it, has an excuse. Mark that excuse as used."""
+        if not self._reason(file, line):
+            line -= 1
+            if not (above and self._reason(file, line)) or self._may_need_excuse(file, line):
+                return False
+        self._used.setdefault((file, line), set()).add(kind)
+        return True
+
+    def _may_need_excuse(self, file: Path, line: int) -> bool:
+        """Return whether a line has code of its own to excuse, so that its comment serves no other line."""
+        source = self._sources[file]
+        has_finding = any(finding.accesses[0].line == line for finding in source.findings)
+        starts_spawn = any(spawn.first == line for spawn in source.spawns)
+        return has_finding or starts_spawn or any(function.first == line for function in source.functions)
 
     def _reason(self, file: Path, line: int) -> str:
         found = _EXCUSE.search(self._sources[file].comments.get(line, ""))

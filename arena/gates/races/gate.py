@@ -72,6 +72,7 @@ class RaceOptions:
         words += [f"--exclude={pattern}" for pattern in self.exclude]
         words += [f"--command={shlex.join(self.command)}"] if self.command else []
         words += [f"--cpus={','.join(map(str, self.cpus))}"] if self.cpus else []
+        words += [f"--deadline={self.deadline:g}"] if self.deadline else []
         words += ["--programs"] if self.programs else []
         words += ["--lend"] if self.lend else []
         return shlex.join(words)
