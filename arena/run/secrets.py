@@ -22,6 +22,8 @@ _SHORTEST_PIECE = 8
 _CREDENTIAL_NAME = Regex(
     r"(?i)(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|APIKEY)S?(_|$)|_(KEY|PASS|AUTH|PAT)$"
 )
+# Such a variable may name the file that holds a credential. A key in base64 may start with a slash too.
+_PATH = Regex(r"/(?:[a-z.][a-z\d_.-]+|[A-Z][a-z]{2,})(?:/|$)")
 _USER_IN_URL = Regex(r"://([^/\s@]+)@")
 
 
@@ -32,7 +34,7 @@ def find_credentials(shortest: int = _SHORTEST_PIECE) -> list[str]:
     """
     names = []
     for name, value in os.environ.items():
-        is_named_so = _CREDENTIAL_NAME.search(name) and len(value) >= shortest and not value.startswith("/")
+        is_named_so = _CREDENTIAL_NAME.search(name) and len(value) >= shortest and not _PATH.match(value)
         if is_named_so or any(len(password) >= shortest for password in _passwords_in(value)):
             names.append(name)
     return names

@@ -270,3 +270,24 @@ def test_excluding_one_page_leaves_the_others_parsed_and_covered(site):
     assert [site.nodes[name]["status"] for name in ("syntax:python", "coverage")] == ["failed", "failed"]
     site.arena("run", "--exclude", "syntax")
     assert "syntax:python" not in site.nodes
+
+
+def test_a_table_that_proves_nothing_fails_though_another_has_the_same_pages(site):
+    other = '[[page]]\neach = "docs/**/*.md"\nname = "other"\nonly = ["%s"]'
+    declare(site, other % "python", a=GOOD)
+    assert run(site) == 0
+    declare(site, other % "go")
+    assert (run(site), site.nodes["page:docs"]["code"]) == (1, "never-ran")
+
+
+def test_what_a_block_read_counts_though_it_stopped_its_own_server(site):
+    need("tmux")
+    site.write("status.sh", "echo 1\n")
+    stops = '```console\n$ sh "$FILE"\n1\n$ tmux kill-server\n```\n'
+    keys = 'session = "block"\nservice = "tmux"\nprograms = ["*"]\nenv = { FILE = "{{worktree}}/status.sh" }'
+    declare(site, keys, a=stops + GOOD)
+    assert run(site) == 1
+    assert site.arena("accept").returncode == 0
+    assert (run(site), site.nodes["lend:docs-a"]["cached"]) == (0, True)
+    site.write("status.sh", "echo 2\n")
+    assert run(site) == 1

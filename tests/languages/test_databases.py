@@ -37,6 +37,10 @@ SQL = [
     Case("matched", 'shop=> SELECT nope;\nERROR:  column "nope" does not exist\nshop=> \\echo on\non'),
     Case("matched", 'shop=> SELECT no;\nERROR:  column "no" does not exist\nLINE 1: SELECT no;\n  ^'),
     Case("failed", "shop=> SELECT nope;\nERROR:  permission denied"),
+    Case("matched", "/* a /* b */ c */ SELECT ARRAY[2, 1] AS a;", output=" a\n---\n {2,1}"),
+    Case("failed", "SELECT ARRAY[2, 1] AS a;", "output differs", output=" a\n---\n {1,2}"),
+    Case("failed", "VALUES (1), (NULL), (2);", "output differs", output=" column1\n---\n 1\n 2"),
+    Case("matched", "VALUES (1), (NULL), (2);", output=" column1\n---\n 1\n\n 2"),
     Case("failed", "shop=# \\d nowhere", "Did not find"),
 ]
 REDIS = [
@@ -71,6 +75,17 @@ def test_blocks_run_on_the_lent_server(site, service, language, cases, programs)
     assert site.nodes["arena:README"]["proved"] == "contact"
 
 
+def test_a_block_answers_for_its_refusal_though_it_has_an_earlier_one_withdrawn(site):
+    need("redis-server")
+    need_isolation()
+    configure(site, 'service = "redis"')
+    cases = [
+        Case("matched", f"redis> EVALSHA {'0' * 40} 0\n(error) NOSCRIPT ..."),
+        Case("matched", 'redis> EVAL "return 1" 0\n(integer) 1\nredis> INCR\n(error) ERR wrong number ...'),
+    ]
+    check_page(site, "redis", cases)
+
+
 def test_sql_is_unchecked_without_postgresql(site):
     configure(site)
     site.write("other.md", "```sh\ntrue\n```\n")
@@ -79,7 +94,8 @@ def test_sql_is_unchecked_without_postgresql(site):
 
 def test_statements_are_split_as_psql_does():
     body = "CREATE FUNCTION f() RETURNS int BEGIN ATOMIC SELECT 1; END;"
-    statements = [body, "SELECT ';', E'\\';', $a$;$a$ /* ; */;", "\\dt", "SELECT 2 -- ;"]
+    statements = [body, "SELECT ';', E'\\';', $a$;$a$ /* ; */;", "\\dt"]
+    statements += ["SELECT /* a /* b */ ; */ 1;", "SELECT 2 -- ;"]
     found = list(split_statements("-- First.\n" + "\n".join(statements)))
     assert [(statement.line, statement.text) for statement in found] == list(enumerate(statements, 1))
 

@@ -8,7 +8,7 @@ import socket
 import pytest
 
 from arena.run.sandbox import choice
-from arena.run.secrets import Masker
+from arena.run.secrets import Masker, find_credentials
 from tests.toolchains import need, need_isolation
 
 BUILD = "targets/app/BUILD.toml"
@@ -116,6 +116,20 @@ def test_a_credential_that_secrets_does_not_name_is_masked_too(site):
     written = "".join(path.read_text(errors="replace") for path in files)
     assert "CI_TOKEN=***" in written
     assert [token for token in tokens if token in written] == []
+
+
+@pytest.mark.parametrize(
+    ("value", "is_credential"),
+    [
+        ("/fakeValue0123456789abcdefghij", True),
+        ("/fK3/Value0123456789abcdefghij", True),
+        ("/run/secrets/token", False),
+        ("/Users/A/Key1", False),
+    ],
+)
+def test_a_value_that_starts_with_a_slash_need_not_be_a_path(monkeypatch, value, is_credential):
+    monkeypatch.setenv("SOME_SECRET", value)
+    assert ("SOME_SECRET" in find_credentials()) == is_credential
 
 
 def test_a_secret_is_masked_where_it_is_quoted_wrapped_or_cut_off(monkeypatch):

@@ -251,3 +251,16 @@ def test_a_control_that_is_not_retrying_is_left_to_fail_open(without_server, mon
     good = "bash -c 'exec 3<>/dev/tcp/127.0.0.1/8000'"
     text = f"{get('/')} && exit; {without_server.format(good=good)}"
     assert lend(script(text, web())).code is Code.FAILS_OPEN
+
+
+def test_a_refusal_that_is_logged_in_two_pieces_is_seen():
+    class AskingInBetween(Runner):
+        def run(self, attempt):
+            with attempt.leases["web"].log.open("a", buffering=1) as log:
+                for piece in ("40", "4 /late\n"):
+                    print(piece, end="", file=log, flush=True)
+                    attempt.leases["web"].so_far()
+            return super().run(attempt)
+
+    result = lend(script("true", web()), runner=AskingInBetween())
+    assert "404 /late" in result.reason

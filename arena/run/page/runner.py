@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -126,10 +127,12 @@ def _try_page(
 ) -> tuple[Result, list[list[Observation]]]:
     runner = PageRunner(page)
     results = []
+    reads = []
     ordered = with_programs_postponed(in_run_order(runner.all_jobs))
     for jobs in _jobs_of_each_lend(ordered, page.afresh):
         runner.jobs = jobs
         result = lend(page.example, runner)
+        reads.append(result.reads)
         last = jobs[-1].index
         if page.afresh and not result.passed and last in runner.verdicts:
             # This block had the lend to itself, so a failure of the lend is the block's failure.
@@ -139,7 +142,7 @@ def _try_page(
         results.append(result)
         if not result.passed:
             break
-    return runner.combine(results), runner.all_observations()
+    return attrs.evolve(runner.combine(results), reads=merge_accesses(reads)), runner.all_observations()
 
 
 def _jobs_of_each_lend(jobs: Sequence[Job], afresh: bool) -> list[Sequence[Job]]:
@@ -237,7 +240,6 @@ class PageRunner(Runner):
             commands=tuple(command for result in results for command in result.commands),
             findings=tuple(dict.fromkeys(finding for result in results for finding in result.findings)),
             facts=facts,
-            reads=merge_accesses([result.reads for result in results]),
         )
         for service, fault in self._fails_open.items():
             if service not in self._proved:
@@ -414,7 +416,8 @@ class _ServerLogs:
         for name, lease in self._leases.items():
             before, now = self._seen[name], lease.so_far()
             self._seen[name] = now
-            refusals += now.faults[len(before.faults) :]
+            # The list does not only grow, since a refusal is withdrawn when a driver recovers from it.
+            refusals += (Counter(now.faults) - Counter(before.faults)).elements()
             if (len(now.commands), now.contact) != (len(before.commands), before.contact):
                 contacted.add(name)
         return refusals, contacted

@@ -33,6 +33,8 @@ class PageArtifact(Artifact):
     """A page artifact is one page of a `[[page]]` table, with the blocks that its run takes."""
 
     spec: PageSpec
+    table: object
+    """The pages of one `[[page]]` table share this token. Two tables may have the same label."""
     page: Path | None = None
     """The page is None if its worktree is not checked out."""
     blocks: Sequence[Block] = ()
@@ -68,9 +70,12 @@ def resolve(plan: Plan, matches: Sequence[Artifact]) -> Iterator[Artifact]:
     scan = scan_of(plan, top_of(plan, matches[0]), [tree.locate(file) for file in files])
     manifests_for = cache(find_manifests)
     refused = {unread.pages: unread.reason for unread in scan.unread}
+    table = object()
     for match in matches:
         spec = cast(PageSpec, match.spec)
-        artifact = PageArtifact(spec=spec, tree=match.tree, values=match.values, generator=match.generator)
+        artifact = PageArtifact(
+            spec=spec, table=table, tree=match.tree, values=match.values, generator=match.generator
+        )
         if match.generator:
             yield artifact
             continue

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sys
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -53,33 +54,32 @@ def nodes(plan: Plan) -> Iterator[Node]:
         yield lend_node(RunPage(artifact, plan, trace_options, parents, openings), doc)
     for tree in plan.trees.values():
         idle = [page for page in pages_among(plan.idle_artifacts) if page.tree is tree]
-        working_tables = {page.spec.label for page in working if page.tree is tree}
+        working_tables = {page.table for page in working if page.tree is tree}
         working_tables |= _find_tables_with_run_quotes(plan, idle)
-        idle_tables = [page.spec.label for page in idle if page.spec.label not in working_tables]
+        idle_tables = {page.table: page.spec.label for page in idle if page.table not in working_tables}
         with_blocks = [page for page in idle if page.blocks]
         if with_blocks or idle_tables:
             yield Node(
                 id=NodeId("page", tree.name),
                 doc="say why some pages have no block that can run",
-                work=ExplainIdlePages(plan, with_blocks, tree.build.label, list(dict.fromkeys(idle_tables))),
+                work=ExplainIdlePages(plan, with_blocks, tree.build.label, list(idle_tables.values())),
                 inputs=Inputs(pages=tuple(page.page for page in idle if page.page)),
                 worktree=tree.name,
             )
 
 
-def _find_tables_with_run_quotes(plan: Plan, pages: Sequence[PageArtifact]) -> set[str]:
-    """Return the labels of the tables with a page among `pages` that quotes a file which an artifact runs."""
-    tables_by_place = {}
+def _find_tables_with_run_quotes(plan: Plan, pages: Sequence[PageArtifact]) -> set[object]:
+    """Return the tables with a page among `pages` that quotes a file which an artifact runs."""
+    tables_by_place = defaultdict(set)
     for page in pages:
         for block in page.blocks:
             if block.origin and not block.skip:
-                tables_by_place[block.page, block.line] = page.spec.label
-    if not tables_by_place:
-        return set()
-    run_places: set[tuple[Path, int]] = set()
-    for artifact in plan.artifacts.values():
-        run_places.update((block.page, block.line) for block in plan.quoted.blocks_of(artifact))
-    return {table for place, table in tables_by_place.items() if place in run_places}
+                tables_by_place[block.page, block.line].add(page.table)
+    tables: set[object] = set()
+    for artifact in plan.artifacts.values() if tables_by_place else ():
+        for block in plan.quoted.blocks_of(artifact):
+            tables.update(tables_by_place.get((block.page, block.line), ()))
+    return tables
 
 
 def _collect_page_inputs(artifact: PageArtifact) -> Inputs:

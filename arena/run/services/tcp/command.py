@@ -51,6 +51,7 @@ class Command(Server):
         self._output.flush()
         self._unread = self.cleanup.enter_context(self.log.open(errors="replace"))
         self._unread.seek(0, os.SEEK_END)
+        self._unfinished_line = ""
         self._accepted = self.cleanup.enter_context(Connections(self.root.sandbox, self.port, accepted=True))
         self._counted = 0
 
@@ -87,9 +88,13 @@ class Command(Server):
             self.witness.saw(f"a connection to port {self.port}")
         self._counted = total
         self._output.flush()
-        for line in self._unread if self.spec.errors else ():
+        for piece in self._unread if self.spec.errors else ():
+            line = self._unfinished_line + piece
+            self._unfinished_line = ""
             if any(re.search(pattern, line) for pattern in self.spec.errors):
                 self.witness.refused("", line.strip())
+            elif not line.endswith("\n"):
+                self._unfinished_line = line
 
     def check(self, run: Run, until: float) -> Evidence:
         evidence = super().check(run, until)
