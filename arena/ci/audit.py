@@ -177,7 +177,7 @@ def _fails_only_known_blocks(in_copy: Result, here: Result) -> bool:
     known = {finding.content for finding in here.findings if finding.accepted}
     codes = (Code.BLOCK_FAILED, Code.NEEDS_SETUP)
     failing = {finding.content for finding in in_copy.findings if finding.code in codes}
-    return in_copy.code in codes and failing <= known
+    return in_copy.code in codes and bool(failing) and failing <= known
 
 
 def _blame_undeclared_input(session: Session, name: NodeId, in_copy: Result) -> Result:

@@ -268,3 +268,8 @@ def test_a_name_that_the_project_has_already_undoes_the_import(bare):
 def test_without_node_it_says_what_to_install(bare):
     bare.env["PATH"] = ""
     assert "Install node 20.6 or later" in imported(bare, "").stderr
+
+
+def test_a_build_tool_is_noticed_inside_a_shell_command(bare):
+    imported(bare, "prepare: (b) => [step('sh', '-c', `cd . && make B=${b}`)]")
+    assert "touch" in str(loaded(bare, "sh/BUILD.toml")["artifact"][0]["build"])

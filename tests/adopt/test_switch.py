@@ -115,3 +115,11 @@ def test_a_pin_holds_no_token_and_says_what_the_remote_lacks(port, tmp_path):
     assert find_pin(port, None, port / "site") is None
     git(port, "remote", "remove", "origin")
     assert find_pin(port, None, tmp_path / "site") is None
+
+
+def test_a_pin_of_a_detached_commit_says_so_if_the_remote_lacks_it(port, tmp_path):
+    git(port, "checkout", "--detach")
+    assert find_pin(port, None, tmp_path / "site").caveats == []
+    commit(port, {"a": ""}, push=False)
+    [caveat] = find_pin(port, None, tmp_path / "site").caveats
+    assert "push it first" in caveat

@@ -296,7 +296,9 @@ def _trusts_mtimes(commands: Iterable[RegistryCommand]) -> bool:
     """Return whether any command starts a tool that relies on modification times, even through a launcher."""
     programs: set[str] = set()
     for command in commands:
-        programs.update(map(os.path.basename, command.argv))
+        # A word may be the script of `sh -c`.
+        words = re.findall(r"[^\s;&|()'\"]+", " ".join(command.argv))
+        programs.update(map(os.path.basename, words))
     return bool(programs & _TRUST_MTIMES)
 
 

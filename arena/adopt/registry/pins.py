@@ -77,6 +77,8 @@ def _find_upstream(folder: Path, root: Path) -> _Upstream | None:
     caveats = []
     if branch and not pushed_as:
         caveats.append(f"{shown} is not at what {remote} has as {ref}: push or pull first")
+    if not branch and not ask("for-each-ref", "--contains=HEAD", f"refs/remotes/{remote}", "refs/tags"):
+        caveats.append(f"{shown} is at a commit that no branch of {remote} has: push it first")
     if ask("status", "--porcelain", "--untracked-files=no"):
         caveats.append(f"{shown} has edits that are not committed")
     return _Upstream(_make_portable_url(url, folder, root), ref, tuple(caveats))
