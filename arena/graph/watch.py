@@ -15,21 +15,22 @@ agrees with a cold run.
 The interpreter that has made a page's first imports is kept from one run to the next, until a file that it or
 the page has read changes. Without a tracer it is not kept.
 
-- It watches every input, the pages, the arena's own configuration, and the files that runs were seen to read.
-  New and deleted files count. A mistake in a BUILD file is reported, and the watch goes on. A save made
-  during a run starts the next one.
+- It watches every input, the pages, the arena's own configuration, and the project's files that runs were
+  seen to read. New and deleted files count. A mistake in a BUILD file is reported, and the watch goes on. A
+  save made during a run starts the next one.
 - It waits for file events. On a network mount or in a container that gets none, a save is seen late, unless
   you set `WATCHFILES_FORCE_POLLING=1`.
 - `--html`, `--junit` and its own redirected output start no run.
 - If inputs change during three runs in a row, as when an example writes into its worktree, it names them and
   waits for the next save. Pages, examples, BUILD files and files that you saved while it waited get ten runs.
-- Tools are not watched, so after installing one, save any input. If the arena itself was upgraded, it then
-  restarts.
+- Tools, installed packages, files outside the project and new files that git ignores are not watched. After
+  changing one, save any input. If the arena itself was upgraded, it then restarts.
 - A first file that appears two or more directories below any that held an input is noticed with the next
   save.
 """
 
 import contextlib
+import gc
 import os
 import sys
 import time
@@ -151,6 +152,7 @@ class _FileWatcher:
     def wait_for_save(self) -> set[str]:
         """Wait, and return what changed. The snapshot is then a new one, unless only examples were saved."""
         _print_status("watching for saves; Ctrl-C stops")
+        gc.collect()  # Each run leaves a whole plan behind, and the arena's commands seldom collect.
         echoes = self._written_by_runs & self.snapshot.files.keys()
         if echoes:
             # With `| tee run.log`, the line that was just printed is about to change a file.

@@ -1,7 +1,6 @@
 """Pages that start with the same imports share one interpreter's imports, and nothing else."""
 
 import os
-from collections import Counter
 
 import pytest
 
@@ -10,9 +9,8 @@ from tests import outbox
 from tests.project import wait_until
 from tests.toolchains import need, need_isolation
 
-# Pages that print the same TOKEN were forked from one import of the library.
+# Pages that tell the same TOKEN were forked from one import of the library.
 LIBRARY = "import os\nTOKEN = os.urandom(8).hex()\nVALUE = 1\n"
-SHOW = "import lib\nraise ValueError(lib.TOKEN)"
 
 
 @pytest.fixture(autouse=True)
@@ -38,54 +36,76 @@ def reasons(site):
     }
 
 
+def count_imports(site, *pages):
+    """Run pages that must pass, one at a time. Return how many different values of TOKEN they saw."""
+    tell = f"import os\nos.system(f'''{outbox.append_command(site.root / 'executed.log', '{lib.TOKEN}')}''')"
+    write_pages(site, **{f"p{number}": f"{page}\n{tell}" for number, page in enumerate(pages)})
+    return len(set(site.passes("-j1")))
+
+
 def test_pages_share_their_imports_and_nothing_that_they_do_afterwards(site):
     page = """import lib, os
 assert (lib.VALUE, os.getenv('X'), os.listdir(os.environ['HOME'])) == (1, None, [])
-lib.VALUE = 2; os.environ['X'] = '1'; open('mark', 'x'); open(os.environ['HOME'] + '/mark', 'x')
-raise ValueError(lib.TOKEN)"""
-    write_pages(site, a=page, b=page, c=page, d="import lib.sub\nlib.sub", e="import lib\nlib.sub")
-    failed = reasons(site)
-    assert failed["a"] == failed["b"] == failed["c"]
-    assert "ValueError" in failed["a"]
-    assert "d" not in failed
-    assert "has no attribute 'sub'" in failed["e"]
+lib.VALUE = 2; os.environ['X'] = '1'; open('mark', 'x'); open(os.environ['HOME'] + '/mark', 'x')"""
+    assert count_imports(site, page, page, page) == 1
+
+
+def test_a_page_lacks_the_module_that_only_another_has_imported(site):
+    write_pages(site, d="import lib.sub\nlib.sub", e="import lib\nlib.sub")
+    [(page, reason)] = reasons(site).items()
+    assert (page, "has no attribute 'sub'" in reason) == ("e", True)
 
 
 def test_pages_that_import_different_modules_share_their_package_and_no_more(site):
-    pages = {}
+    pages = []
     for name in "abcdefgh":
         site.write(f"targets/app/lib/{name}.py", "")
         seen = "sorted(name for name in sys.modules if name.startswith('lib.'))"
-        pages[name] = f"import lib.{name}, sys\nassert {seen} == ['lib.{name}']\nraise ValueError(lib.TOKEN)"
-    write_pages(site, **pages)
-    [(reason, count)] = Counter(reasons(site).values()).items()
-    assert "ValueError" in reason
-    assert count == 8
+        pages.append(f"import lib.{name}, sys\nassert {seen} == ['lib.{name}']")
+    assert count_imports(site, *pages) == 1
 
 
 @pytest.mark.parametrize(
-    ("setting", "check"),
+    ("setting", "check", "imports"),
     [
-        ("", "gc.isenabled() and gc.get_threshold()[0] and any(x is vars(lib) for x in gc.get_objects())"),
-        ("gc.disable()", "not gc.isenabled()"),
-        ("gc.set_threshold(5, 4)", "gc.get_threshold()[:2] == (5, 4)"),
-        ("gc.set_threshold(0)", "gc.get_threshold()[0] == 0"),
-        ("gc.freeze()", "gc.get_freeze_count()"),
+        ("", "gc.get_threshold()[0] < 10**4 and any(x is vars(lib) for x in gc.get_objects())", 1),
+        ("gc.disable()", "not gc.isenabled()", 1),
+        ("gc.set_threshold(2 * gc.get_threshold()[0])", "gc.get_threshold()[0] < 10**4", 2),
+        ("gc.freeze()", "gc.get_freeze_count()", 2),
     ],
 )
-def test_a_fork_has_the_garbage_collector_as_the_imports_left_it(site, setting, check):
+def test_a_page_has_the_garbage_collector_as_the_imports_left_it(site, setting, check, imports):
     site.append("targets/app/lib/__init__.py", f"import gc\n{setting}\n")
-    page = f"import lib, gc\nassert {check}\nraise ValueError(lib.TOKEN)"
-    write_pages(site, a=page, b=page)
-    [reason] = set(reasons(site).values())
-    assert "ValueError" in reason
+    page = f"import lib, gc\nassert {check}"
+    assert count_imports(site, page, page) == imports
 
 
 def test_pages_share_them_under_landlock_too(site, monkeypatch):
     need_isolation(choice.LandlockSandbox)
     monkeypatch.setattr(choice, "STRONGEST_FIRST", (choice.LandlockSandbox,))
-    write_pages(site, a=SHOW, b=SHOW)
-    assert list(Counter(reasons(site).values()).values()) == [2]
+    assert count_imports(site, "import lib", "import lib") == 1
+
+
+@pytest.mark.parametrize(
+    ("library", "page"),
+    [
+        ("PID = os.getpid()", "assert lib.PID == lib.os.getpid()"),
+        ("KEPT = [1]; os.register_at_fork(after_in_child=KEPT.clear)", "assert lib.KEPT"),
+        ("import sys; write = sys.stdout.write", "lib.write('yo\\n')\n#> yo"),
+    ],
+)
+def test_a_page_that_fails_only_as_a_fork_passes(site, library, page):
+    site.append("targets/app/lib/__init__.py", f"{library}\n")
+    write_pages(site, a=f"import lib\n{page}")
+    assert reasons(site) == {}
+
+
+def test_a_page_whose_failure_is_accepted_runs_only_once(site):
+    count = outbox.append_command(site.root / "executed.log", "ran")
+    write_pages(site, a=f"import lib\nlib.os.system('''{count}''')\n1 / 0")
+    assert site.arena("accept").returncode == 0
+    site.executed()
+    assert site.passes("--force") == ["ran"]
 
 
 @pytest.mark.parametrize(
@@ -97,7 +117,7 @@ def test_pages_share_them_under_landlock_too(site, monkeypatch):
         "os.system('true')",
         "KEPT = open(__file__)",
         "os.chdir(os.path.dirname(__file__))",
-        "os.register_at_fork(after_in_child=lambda: os._exit(1))",
+        "import mmap; SHARED = mmap.mmap(-1, 8)",
         "import signal; signal.alarm(600)",
         "import signal; signal.signal(signal.SIGCHLD, signal.SIG_IGN)",
         "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()",
@@ -105,10 +125,12 @@ def test_pages_share_them_under_landlock_too(site, monkeypatch):
 )
 def test_an_import_with_an_effect_is_made_by_each_page(site, effect):
     site.append("targets/app/lib/__init__.py", f"{effect}\n")
-    write_pages(site, a=SHOW, b=SHOW)
-    failed = reasons(site)
-    assert failed["a"] != failed["b"]
-    assert all("ValueError" in reason for reason in failed.values())
+    assert count_imports(site, "import lib", "import lib") == 2
+
+
+def test_an_import_whose_hook_ends_every_fork_fails_no_page(site):
+    site.append("targets/app/lib/__init__.py", "os.register_at_fork(after_in_child=lambda: os._exit(1))\n")
+    assert count_imports(site, "import lib", "import lib") == 2
 
 
 @pytest.mark.parametrize(
@@ -126,9 +148,11 @@ def test_an_import_with_an_effect_is_made_by_each_page(site, effect):
     ],
 )
 def test_no_page_meets_what_another_has_left_behind(site, litter):
-    page = f"import lib, os, socket\n{litter}"
+    # A page that met it would fail, run again alone, and so be counted twice.
+    count = outbox.append_command(site.root / "executed.log", "ran")
+    page = f"import lib, os, socket\nos.system('''{count}''')\n{litter}"
     write_pages(site, a=page, b=page)
-    assert reasons(site) == {}
+    assert site.passes("-j1") == ["ran", "ran"]
 
 
 def test_a_fork_that_dies_fails_its_own_page_as_an_interpreter_would(site):
@@ -141,9 +165,8 @@ def test_a_fork_that_dies_fails_its_own_page_as_an_interpreter_would(site):
 @pytest.mark.parametrize(("seeding", "draws"), [("", 2), ("random.seed(1)", 1)])
 def test_random_numbers_differ_unless_an_import_has_seeded_them(site, seeding, draws):
     site.append("targets/app/lib/__init__.py", f"import random\n{seeding}\n")
-    page = "import lib\nraise ValueError(lib.random.random())"
-    write_pages(site, a=page, b=page)
-    assert len(set(reasons(site).values())) == draws
+    page = "import lib\nlib.TOKEN = lib.random.random()"
+    assert count_imports(site, page, page) == draws
 
 
 def test_each_page_is_keyed_on_the_shared_imports_and_on_its_own_reads_alone(site):

@@ -252,25 +252,46 @@ def test_imports_are_kept_between_runs_until_a_file_that_was_read_changes(site, 
     site.write("arena.toml", '[[page]]\neach = "docs/*.md"\nenv = { PYTHONPATH = "{{worktree}}/src" }\n')
     site.write("src/lib/__init__.py", "import os\nTOKEN = os.urandom(8).hex()\nVALUE = 'a'\n")
     site.write("src/lib/late.py", "VALUE = 'a'\n")
-    code = "import lib\nx = %d\nimport lib.late\nraise ValueError(lib.TOKEN, lib.VALUE + lib.late.VALUE)"
-    page = f"```python\n{code}\n```\n"
+    site.write("v1/n", "a")
+    site.write("v2/n", "b")
+    site.write("conf", "")
+    (site.root / "current").symlink_to("v1")
+    (site.root / "data").symlink_to("current/n")
+    reads = f"DATA = open('{site.root}/data').read() + 'ba'[os.path.isfile('{site.root}/conf')]\n"
+    site.append("src/lib/__init__.py", reads)
+    tell = outbox.append_command(
+        site.root / "executed.log", "{lib.TOKEN} {lib.VALUE}{lib.late.VALUE}{lib.DATA}"
+    )
+    page = f"```python\nimport lib\nx = %d\nimport lib.late\nlib.os.system(f'''{tell}''')\n```\n"
     site.write("docs/page.md", page % 0)
     time.sleep(0.05)
     watching = Watching(site, tmp_path / "watch.log", ())
 
     def token_and_values():
-        return re.search(r"ValueError: \('(\w+)', '(\w+)'\)", watching.until_idle("ValueError")).groups()
+        watching.until_idle("PASS")
+        wait_until((site.root / "executed.log").exists)
+        # A fork of a parent that turns out to be stale runs before the page runs alone.
+        outbox.deliver()
+        last = (site.root / "executed.log").read_text().splitlines()[-1]
+        site.executed()
+        return last.split()
 
     try:
         token, _ = token_and_values()
-        site.write("docs/page.md", page % 1)
-        assert token_and_values() == (token, "aa")
+        site.write("../draft", page % 1).replace(site.root / "docs/page.md")
+        assert token_and_values() == [token, "aaaa"]
         site.write("../late.py", "VALUE = 'b'\n").replace(site.root / "src/lib/late.py")
-        assert token_and_values()[1] == "ab"
-        site.write("docs/page.md", page % 2)
-        assert token_and_values()[1] == "ab"
+        assert token_and_values()[1] == "abaa"
         site.append("src/lib/__init__.py", "VALUE = 'b'\n")
-        assert token_and_values()[1] == "bb"
+        assert token_and_values()[1] == "bbaa"
+        (site.root / "../link").symlink_to("v2")
+        (site.root / "../link").replace(site.root / "current")
+        assert token_and_values()[1] == "bbba"
+        watching.process.send_signal(signal.SIGSTOP)
+        (site.root / "conf").unlink()
+        site.write("conf/a", "")
+        watching.process.send_signal(signal.SIGCONT)
+        assert token_and_values()[1] == "bbbb"
     finally:
         watching.process.terminate()
         watching.process.wait(120)

@@ -21,9 +21,10 @@ Explained as `python`: The rules for Python blocks.
   unittest, doctest or `pytest.main`. The page's end waits up to 5 s for such work, and then stops whatever is
   left, which is no failure.
 - Forks. Pages with no server and only Python code run in forks of an isolated interpreter, which has made the
-  first imports that they have in common, so under another process id. That is not done if those imports
-  print, write, change directory, or leave a thread, a process, a timer or an open file; nor with `files`, a
-  `build` or `session = "block"`; nor without a sandbox.
+  first imports that they have in common. Those imports have a `deadline` of their own. A page that fails in a
+  fork runs again in an interpreter of its own, and that run counts. No fork is made if the imports print,
+  write, change directory, or leave a thread, a process, a timer, shared memory or an open file; nor with
+  `files`, a `build` or `session = "block"`; nor without a sandbox.
 - Titled programs. A `.py` file that no later block names or reads also runs, unless it has a relative import
   or configures a tool, as setup.py, conf.py and conftest.py do.
 """

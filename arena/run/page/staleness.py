@@ -4,6 +4,7 @@ An interpreter keeps the modules that it has imported, and a copy-on-write view 
 been replaced. Either would let a page pass on code that is gone.
 """
 
+import contextlib
 import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -25,43 +26,41 @@ def is_stale(accesses: Accesses, since: int, worktree: str, private: Collection[
         return True
     unwatched = {*private, *_KERNEL_DIRECTORIES}
     files = {path: access for path, access in accesses.files.items() if not is_within(path, unwatched)}
-    for path, access in files.items():
-        if _has_file_changed(path, access, since):
-            return True
-    listed = [path for path in (*accesses.listings, *accesses.imports) if not is_within(path, unwatched)]
-    # Renaming a directory changes its own time, and not that of the files in it.
-    found = [path for path, access in files.items() if access is not Access.ABSENT]
-    directories = {*listed, *_directories_above(found, worktree)}
-    return any(_has_changed(directory, since) for directory in directories)
-
-
-def _has_file_changed(path: str, access: Access, since: int) -> bool:
-    if os.path.exists(path) == (access is Access.ABSENT):
+    if any(os.path.exists(path) == (access is Access.ABSENT) for path, access in files.items()):
         return True
-    # A directory's entries count only if it was listed.
-    is_directory = os.path.isdir(path) and not os.path.islink(path)
-    return not is_directory and _has_changed(path, since)
+    listed = [path for path in (*accesses.listings, *accesses.imports) if not is_within(path, unwatched)]
+    found = [path for path, access in files.items() if access is not Access.ABSENT]
+    # Other programs write to these directories all the time, so their entries count only if they were listed.
+    busy = {os.path.expanduser("~"), worktree}
+    for directory in (worktree, *private):
+        busy.update(map(str, Path(directory).parents))
+    on_the_way = _find_paths_on_the_way([*found, *listed]) - busy
+    watched = [path for path in on_the_way if not is_within(path, unwatched)]
+    return any(_has_changed(path, since) for path in (*listed, *watched))
 
 
-def _directories_above(paths: Iterable[str], worktree: str) -> set[str]:
-    """Return the directories above `paths`, except those that other programs write to all the time."""
-    busy = {os.path.expanduser("~"), worktree, *map(str, Path(worktree).parents)}
-    directories = set()
-    for path in paths:
-        directory = os.path.dirname(path)
-        while directory not in directories and directory not in busy:
-            directories.add(directory)
-            directory = os.path.dirname(directory)
-    return directories
+def _find_paths_on_the_way(paths: Iterable[str]) -> set[str]:
+    """Return `paths`, with every directory and every link that the kernel passes on its way to them.
+
+    Renaming a directory or changing a link leaves the times of the files behind it as they were.
+    """
+    passed: set[str] = set()
+    pending = list(paths)
+    for path in pending:
+        while path not in passed:
+            passed.add(path)
+            directory = os.path.dirname(path)
+            with contextlib.suppress(OSError):  # It is no link.
+                target = os.readlink(path)
+                pending.append(os.path.normpath(os.path.join(os.path.realpath(directory), target)))
+            path = directory
+    return passed
 
 
 def _has_changed(path: str, since: int) -> bool:
-    for follow_symlinks in (False, True):
-        try:
-            changed_at = os.stat(path, follow_symlinks=follow_symlinks).st_ctime_ns
-        except OSError:
-            return False
-        lag = _CLOCK_LAG if changed_at % 10**9 else _COARSE_CLOCK_LAG
-        if changed_at + lag >= since:
-            return True
-    return False
+    try:
+        changed_at = os.lstat(path).st_ctime_ns
+    except OSError:
+        return False
+    lag = _CLOCK_LAG if changed_at % 10**9 else _COARSE_CLOCK_LAG
+    return changed_at + lag >= since

@@ -193,12 +193,22 @@ class RunPage(Lend):
             parents = _WATCHED_PARENTS
             setup = (setup, ascii(artifact.tree.build))
 
+        has_fork_failed = False
+
+        def lend_alone(example: Example, runner: PageRunner) -> Result:
+            return watched_lend(example, scope, keep=context.options.keep, runner=lambda: runner)
+
         def lend_page(example: Example, runner: PageRunner) -> Result:
+            nonlocal has_fork_failed
             forked = None
-            # A page with a build has products that no other page has, so it shares no interpreter.
+            # A page with a build has products of its own, so it can share no interpreter.
             if not artifact.spec.build:
                 forked = lend_forked(parents, self.openings, runner, scope, setup)
-            return forked or watched_lend(example, scope, keep=context.options.keep, runner=lambda: runner)
+            if forked is None:
+                return lend_alone(example, runner)
+            if not forked.passed or any(verdict.failures for verdict in runner.verdicts.values()):
+                has_fork_failed = True
+            return forked
 
         def is_accepted(result: Result, observations: Sequence[Sequence[Observation]]) -> bool:
             judged = with_verdicts(result, artifact.blocks, observations, self.plan.project.show)
@@ -206,6 +216,9 @@ class RunPage(Lend):
 
         page = attrs.evolve(self._describe_run(example), is_accepted=is_accepted)
         result, observations = run_page(page, lend_page)
+        if has_fork_failed and not is_accepted(result, observations):
+            # Being a fork may be the cause, as with a library that remembers its process id.
+            result, observations = run_page(page, lend_alone)
         unread = _find_unread_quote(artifact, observations) if result.passed else ""
         if unread:
             reason = f"it quotes {unread}, which no passing block read"

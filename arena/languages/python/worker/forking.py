@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 _GENERATORS = {"random": ("getstate", "setstate"), "numpy.random": ("get_state", "set_state")}
 # This thread only returns freed memory to the system, so a fork can do without it.
 _NEEDLESS_THREAD = "jemalloc_bg_thd"
-# The garbage collector never reaches this threshold, and no library would choose the same number.
-_NEVER = 1_000_000_007
+# No import makes enough objects to reach this threshold, and no library would choose the same number.
+_NEVER = 10_000_019
 
 
 class Forker:
@@ -40,10 +40,13 @@ class Forker:
             imports.on_import(name, self._note_unseeded)
         # Imports make many objects and little garbage. Garbage collection would take a seventh of their time.
         self._gc_threshold = gc.get_threshold()[0]
+        self._frozen_objects = gc.get_freeze_count()
         gc.set_threshold(_NEVER)
 
     def check(self) -> Fields:
         """Return an error unless the imports have left the worker in a state that a fork fully inherits."""
+        if gc.get_threshold()[0] != _NEVER or gc.get_freeze_count() != self._frozen_objects:
+            return {"error": "the imports tuned the garbage collector"}
         self._resume_collecting()
         if threading.active_count() > 1 or _footprint() != self._footprint:
             return {"error": "the imports changed something that a fork would not inherit"}
@@ -86,13 +89,10 @@ class Forker:
         os._exit(0)
 
     def _resume_collecting(self) -> None:
-        """Turn the garbage collector back on. Any setting that the imports have made stays."""
-        if not gc.get_freeze_count():
-            # This moves every object to the oldest generation, so that no page starts by visiting them all.
-            gc.freeze()
-            gc.unfreeze()
-        if gc.get_threshold()[0] == _NEVER:
-            gc.set_threshold(self._gc_threshold)
+        # This moves every object to the oldest generation, so that no page starts by visiting them all.
+        gc.freeze()
+        gc.unfreeze()
+        gc.set_threshold(self._gc_threshold)
 
     def _become_page(self) -> None:
         # The page's directory may have been removed and made again.
@@ -127,10 +127,13 @@ def _footprint() -> dict[str, object]:
     """Return the process state that imports must leave unchanged for a fork to be safe."""
     with open("/proc/self/stat", "rb") as file:
         page_faults_of_children = file.read().rpartition(b")")[2].split()[8]
+    with open("/proc/self/maps", "rb") as file:
+        shared_memory = file.read().count(b" rw-s ")
     timers = (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)
     return {
         "open files": len(os.listdir("/proc/self/fd")),
         "work done by child processes": page_faults_of_children,
+        "memory that forks would share": shared_memory,
         "directory": os.getcwd(),
         "timers": [signal.getitimer(timer) for timer in timers],
         "handler for children": signal.getsignal(signal.SIGCHLD),
