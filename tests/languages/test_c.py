@@ -147,3 +147,19 @@ def test_blocks_are_compiled_side_by_side_and_each_keeps_its_own_verdict(site):
 )
 def test_only_the_directories_of_docs_are_left_out_of_the_library(tmp_path, directory, is_library):
     assert is_in_library(tmp_path, tmp_path / "src" / directory / "parse.c") == is_library
+
+
+def test_the_library_is_built_again_when_any_file_that_it_includes_has_changed(site):
+    configure(site)
+    site.write("include/sides.h", "int sides_count(void);\n")
+    site.write("src/sides.c", '#include "a table.inc"\nint sides_count(void) { return SIDES; }\n')
+    site.write("src/a table.inc", "#define SIDES 4\n")
+    sound = Case("matched", 'printf("%d", sides_count());', output="4")
+    check_page(site, "c", [sound])
+    archive = site.root / ".arena/shared/docs/.cache/cc-for-pages/own.a"
+    built_at = archive.stat().st_ctime_ns
+    # This run takes the library as it is, so its trace does not show the file.
+    check_page(site, "c", [sound, sound])
+    assert archive.stat().st_ctime_ns == built_at
+    site.replace("src/a table.inc", "4", "5")
+    check_page(site, "c", [sound._replace(status="failed", reason="output differs")] * 2)

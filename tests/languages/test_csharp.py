@@ -52,3 +52,19 @@ def test_blocks_are_checked_against_the_library_and_run(site):
     check_page(site, "csharp", [sound])
     site.replace("src/Shapes/Square.cs", "Area", "Size")
     check_page(site, "csharp", [sound._replace(status="failed", reason="a definition for 'Area'")])
+
+
+def test_the_library_is_built_again_when_an_embedded_resource_has_changed(site):
+    need("dotnet")
+    need_isolation()
+    configure(site)
+    site.write("nuget.config", (REPOSITORY / "targets/dotnet/nuget.config").read_bytes())
+    site.write("Shapes.slnx", "<Solution/>")
+    item = '<ItemGroup><EmbeddedResource Include="name.txt" LogicalName="name"/></ItemGroup></Project>'
+    site.write("src/Shapes/Shapes.csproj", PROJECT.replace("</Project>", item))
+    site.write("src/Shapes/Square.cs", "namespace Shapes;\npublic record Square;\n")
+    site.write("src/Shapes/name.txt", "four")
+    code = 'Console.WriteLine(typeof(Square).Assembly.GetManifestResourceStream("name").Length);'
+    check_page(site, "csharp", [Case("matched", code, output="4")])
+    site.write("src/Shapes/name.txt", "seven")
+    check_page(site, "csharp", [Case("failed", code, "output differs", output="4")])

@@ -5,11 +5,12 @@ precompiled header. A page's `env` can set CPPFLAGS, CFLAGS, CXXFLAGS and LDFLAG
 that needs more than headers is linked to the project's sources.
 """
 
+import os
 import re
 import shlex
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -220,14 +221,15 @@ class CCompiler:
             *self._flags(self.FLAGS_VARIABLE),
             self._compile("--version").output,
         ]
-        with locked_build(directory, self._library.files, *settings) as is_stale:
+        list_included = partial(_list_included_files, directory)
+        with locked_build(directory, self._library.files, *settings, list_included=list_included) as is_stale:
             if is_stale:
                 remove_tree(directory)
                 directory.mkdir()
                 argument_lists: list[Command] = []
                 for number, source in enumerate(self._library.sources):
                     language = ["-x", "c", "-std=gnu17"] if source.suffix == ".c" else []
-                    argument_lists.append([*language, "-c", source, "-o", directory / f"{number}.o"])
+                    argument_lists.append([*language, "-MMD", "-c", source, "-o", directory / f"{number}.o"])
                 self._compile_all(argument_lists)
                 archived = self._workshop.run(
                     "ar", "rcs", directory / "own.a", *sorted(directory.glob("*.o"))
@@ -275,6 +277,16 @@ class CCompiler:
         if _NOISE.search(message) and not unit.is_whole:
             return ProblemKind.NOISE, ""
         return ProblemKind.ERROR, ""
+
+
+def _list_included_files(directory: Path) -> set[Path]:
+    """Return the files that the objects in `directory` were made of, from the make rules beside them."""
+    included = set()
+    for rules in directory.glob("*.d"):
+        for word in re.findall(r"(?:\\.|[^\s\\])+", os.fsdecode(rules.read_bytes())):
+            if not word.endswith(":"):
+                included.add(Path(re.sub(r"\\([ #])|\$(\$)", r"\1\2", word)))
+    return included
 
 
 def _parse_errors(unit: Unit, output: str) -> Iterator[tuple[int, str]]:

@@ -2,8 +2,9 @@
 
 import contextlib
 import fcntl
+import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from arena.languages.common.source import NOT_THE_LIBRARY
@@ -38,18 +39,29 @@ def read_source(path: Path) -> str:
 
 
 @contextlib.contextmanager
-def locked_build(directory: Path, sources: Iterable[Path], *settings: str) -> Iterator[bool]:
+def locked_build(
+    directory: Path,
+    sources: Sequence[Path],
+    *settings: str,
+    list_included: Callable[[], Iterable[Path]] = tuple,
+) -> Iterator[bool]:
     """Lock `directory` against other pages, and yield whether the build in it is stale.
 
     It is stale if the text of `sources` or the `settings` have changed, whatever the mtimes say, or if the
-    last build raised.
+    last build raised. `list_included` returns the further files that the build in `directory` has read.
     """
-    current = digest(repr([settings, *((path, path.read_bytes()) for path in sources)]))
+    read = functools.cache(Path.read_bytes)
+
+    def describe() -> str:
+        included = sorted(filter(Path.is_file, list_included()))
+        return digest(repr([settings, *((path, read(path)) for path in (*sources, *included))]))
+
     directory.mkdir(parents=True, exist_ok=True)
     with open(directory.with_name(f"{directory.name}.stamp"), "a+") as stamp:
         fcntl.flock(stamp, fcntl.LOCK_EX)
         stamp.seek(0)
+        current = describe()
         is_stale = stamp.read() != current or not any(directory.iterdir())
         stamp.truncate(0)
         yield is_stale
-        stamp.write(current)
+        stamp.write(describe() if is_stale else current)

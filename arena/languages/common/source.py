@@ -24,7 +24,8 @@ _CONFIG_SUFFIXES = (
 _CONFIG_NAME = Regex(r"CMakeLists\.txt|requirements.*\.txt|Makefile|Dockerfile|[Jj]ustfile")
 # This matches the paths of directories and files that hold something other than the library's own code.
 NOT_THE_LIBRARY = Regex(
-    r"(?:^|/)(?:\.|(?:docs?(?:_\w+|src|site)?|documentation|examples?|tests?|scripts|bench\w*|vendor)/)"
+    r"(?:^|/)(?:\.|(?:docs?(?:_\w+|\d+|src|site)?|documentation|doctests?|docusaurus"
+    r"|examples?|tests?|scripts|bench\w*|vendor)/)"
     r"|[._]test\."
 )
 

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from arena.languages.common.library import is_in_library, locked_build, project_files, read_source
+from arena.regex import Regex
 from arena.removal import remove_tree
 from arena.run.compiling.model import ToolchainFailed, ToolchainMissing, Workshop
 
 QUIET = {"DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE": "1"}
 _BUILD_FILES = (".cs", ".csproj", ".props", ".targets", ".resx", "global.json")
+_OTHER_INPUT = Regex(r"<(?:EmbeddedResource|AdditionalFiles|Protobuf)\b")
 _OFFLINE = ("--disable-build-servers", "-p:NuGetAudit=false", "-p:CopyLocalLockFileAssemblies=true")
 
 
@@ -51,9 +53,10 @@ def build_library(workshop: Workshop, destination: Path) -> BuiltAssemblies:
     if not workshop.manifest:
         return library
     files = project_files(workshop.worktree, _BUILD_FILES)
+    sources = [*files, *_list_other_inputs(files)]
     for project in _documented_projects(workshop.manifest, files):
         directory = workshop.cache / f"dotnet-for-pages-{project.stem}"
-        with locked_build(directory, files, str(project)) as is_stale:
+        with locked_build(directory, sources, str(project)) as is_stale:
             if is_stale:
                 remove_tree(directory)
                 _build(workshop, project, directory)
@@ -67,6 +70,15 @@ def build_library(workshop: Workshop, destination: Path) -> BuiltAssemblies:
             ):
                 _index_namespaces(read_source(path), library.namespaces)
     return library._replace(assemblies=sorted(set(library.assemblies)))
+
+
+def _list_other_inputs(files: list[Path]) -> list[Path]:
+    """Return every file of each project that builds from more than code, such as an embedded resource."""
+    inputs = []
+    for path in files:
+        if path.suffix == ".csproj" and _OTHER_INPUT.search(read_source(path)):
+            inputs += project_files(path.parent, ("",))
+    return inputs
 
 
 def _documented_projects(manifest: Path, files: list[Path]) -> list[Path]:

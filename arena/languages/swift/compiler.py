@@ -63,6 +63,10 @@ class SwiftCompiler:
     def _build_package(self, package: Path) -> None:
         directory = self._workshop.cache / "swift-for-pages"
         sources = project_files(package, (".swift", ".c", ".h", "Package.resolved"))
+        # A target may have resources, and code in other languages.
+        sources += [
+            path for path in project_files(package, ("",)) if path.is_relative_to(package / "Sources")
+        ]
         description = directory / "description.json"
         with locked_build(directory, sources, str(package)) as is_stale:
             if is_stale:
