@@ -85,6 +85,8 @@ def test_a_process_that_crashes_fails_its_block_and_one_that_is_told_to_stop_doe
     verdicts = expect(
         (py(start.format("os.abort") + "child.join()"), "failed"),
         (py(start.format("time.sleep, args=[99]") + "child.terminate()\nchild.join()"), "ran"),
+        (py(start.format("sys.exit, args=[3]") + "child.join()\nchild.close()"), "failed"),
+        (py(start.format("int") + "child.join()\nchild.close()\nchild.close()"), "ran"),
         (py(start.format("time.sleep, args=[99]") + "child.kill()\nchild.join()"), "ran"),
         preamble=PREAMBLE,
     )
@@ -93,11 +95,14 @@ def test_a_process_that_crashes_fails_its_block_and_one_that_is_told_to_stop_doe
 
 def test_pytest_fails_its_block_unless_all_tests_pass_or_there_are_none(expect):
     main = "import pytest\npytest.main(['-q', '-p', 'no:cacheprovider', {}])"
+    own = "import pytest\ndef test(): assert %s\nif __name__ == '__main__': pytest.main([__file__])"
     expect(
         (py(main.format("")), "ran"),
         (py("open('test_a.py', 'w').write('def test(): pass')\n" + main.format("'test_a.py'")), "ran"),
         (py("open('test_b.py', 'w').write('import absent')\n" + main.format("'test_b.py'")), "failed"),
         (py(main.format("'--no-such-flag'")), "failed"),
+        (py(own % "1"), "partly-ran"),
+        (py(own % "0"), "failed"),
     )
 
 

@@ -54,7 +54,7 @@ CASES = {
     "toml": (
         ["[a]\nb = 1", "a = 1\na = 2", "[a]\nb = [\n1]\nb = [\n2]\n[a]\nb = 3\n[a]"],
         ["[a]\n...", "a = [1, ...]"],
-        {"a = 1\na = 2\nb = = [": 2, "[a]\nb = yes": 1, 'a = "open': 0},
+        {"a = 1\na = 2\nb = = [": 2, "a = 5\n# or\na = 5s": 2, "[a]\nb = yes": 1, 'a = "open': 0},
     ),
     "javascript": (
         [

@@ -58,6 +58,8 @@ def test_blocks_are_checked_against_the_package(site):
         Case("failed", 'import "shapes";\nimport { a } from "shapes/gone";', "Cannot find module"),
         Case("matched", 'square.area(); // ✅\nsquare.area("3"); // ❌ a type error'),
         Case("failed", 'square.area("https://example.org/errors");', "Expected 0 arguments"),
+        Case("failed", "square.area(1); // see https://example.org/errors", "Expected 0 arguments"),
+        Case("ran", 'square.area(/"/g, ""); // ❌ "area" takes nothing'),
         Case("failed", "square.area(); // ✅\nsquare.area(); // ❌", "not the one shown"),
         Case("ran", 'import fs from "node:fs";\nfind().area(); fs.existsSync(process.cwd());'),
         Case("parsed", "own.area();", "it uses mine"),

@@ -10,7 +10,7 @@
 #   job                 A background job failed while it was starting.
 #   output              Background jobs have printed this.
 __arena_token=$1 __arena_await=("${@:2}") __arena_jobs=${PWD%/*}/jobs-$1
-__arena_status=0 __arena_last_block= __arena_last_word= __arena_null=96
+__arena_status=0 __arena_last_block= __arena_last_word= __arena_null=96 __arena_pipe=(0)
 # The indices are the process ids of the jobs whose exit codes nobody has asked for.
 __arena_pids=()
 # For each of those, the block that started it, unless the page may have killed it.
@@ -150,8 +150,17 @@ __arena_finish() {
 }
 
 # This goes inside the eval. A redirection is expanded while BASH_COMMAND still names the command before.
-__arena_after=$'\n\n''{ __arena_status=$? __arena_last_word=$_ __arena_ended=1; }'
+__arena_after=$'\n\n''{ __arena_status=$? __arena_pipe=("${PIPESTATUS[@]}") __arena_last_word=$_ __arena_ended=1; }'
 __arena_after+=' 2>&${__arena_null#"${__arena_command:=$BASH_COMMAND}"}'
+
+# Only a pipeline can set PIPESTATUS, so a step that reads it starts with one that ends as the last did.
+__arena_repeat_pipeline() {
+    local status pipeline=
+    [[ $__arena_code == *PIPESTATUS* && ${#__arena_pipe[@]} -gt 1 ]] || return 0
+    for status in "${__arena_pipe[@]}"; do pipeline+=" | __arena_return $status"; done
+    if ((__arena_status)); then pipeline+=' && :'; fi
+    __arena_before="{ ${pipeline# |}; } 2>&96; "
+}
 
 __arena_read_request() {
     IFS= builtin read -r -d '' -u 98 __arena_block && IFS= builtin read -r -d '' -u 98 __arena_code
@@ -170,12 +179,13 @@ while { __arena_read_request; } 2>&96; do
             set -E +euxo pipefail
             trap '{ __arena_failed $? "$BASH_COMMAND" "${BASH_SOURCE[0]-}" $LINENO || :; } 2>&96' ERR
         fi
-        __arena_last_block=$__arena_block __arena_command= __arena_ended=0
+        __arena_last_block=$__arena_block __arena_command= __arena_ended=0 __arena_before=
+        __arena_repeat_pipeline
     } 2>&96
     # The loop takes a stray `break`. The call gives `$?` and `$_` the values that the last step left.
     for _ in once; do
         { __arena_return "$__arena_status" "$__arena_last_word" && : "$__arena_last_word"; } 2>&96
-        builtin eval -- "$__arena_code$__arena_after" 98<&-
+        builtin eval -- "$__arena_before$__arena_code$__arena_after" 98<&-
     done
     {
         # A syntax error or an interrupt ends the eval early.

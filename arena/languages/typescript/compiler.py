@@ -44,8 +44,6 @@ _NODE_MODULES = Regex(
 )
 # This matches a comment which says that its line is wrong on purpose.
 _DELIBERATE = Regex(r"❌|🚫|✗|\b(?:errors?|throws?|fails?|invalid|wrong)\b|[a-z]Error\b", re.I)
-# Strings come first, so that the `//` of a URL is not taken for a comment.
-_STRING_OR_COMMENT = Regex(r"""(["'`])(?:\\.|(?!\1)[^\\])*+\1|(?P<comment>//.*)""")
 
 # These are TypeScript's own codes. It has many more, which enforce a project's standards and not its API.
 _UNKNOWN_MEMBER = {2305, 2339, 2353, 2551, 2561, 2614, 2694, 2724, 1192}
@@ -148,13 +146,13 @@ class TypeScriptCompiler:
     def _own_problems(self, unit: Unit, errors: Sequence[Mapping[str, Any]]) -> Iterator[Problem]:
         for name in self._placeholders[unit]:
             yield Problem(unit, 0, ProblemKind.NOISE, f"it uses {name}, declared with no value")
-        lines = unit.listing.text.split("\n")
+        admissions = _find_admissions(unit) if errors else {}
         for error in errors:
             classified = self._classify(error)
             if not classified or not isinstance(unit.listing.origin(error["line"]), int):
                 continue
             kind, name = classified
-            comment_line = _find_admission(lines, error["line"], error["last_line"])
+            comment_line = _choose_admission(admissions, error["line"], error["last_line"])
             if kind is ProblemKind.ERROR and comment_line:
                 yield Problem(unit, comment_line, ProblemKind.INTENDED, error["message"])
             else:
@@ -225,21 +223,29 @@ def _is_placeholder(statement: str, code: str) -> bool:
     return _STAND_IN_VALUE.match(statement) is not None
 
 
-def _find_admission(lines: Sequence[str], first: int, last: int) -> int | None:
+def _find_admissions(unit: Unit) -> dict[int, bool]:
+    """Map the line of each comment that calls some code wrong to whether that line has no code."""
+    code = unit.listing.text
+    lines = code.split("\n")
+    admissions = {}
+    for node in descendants(_parse(code, "tsx" if unit.path.suffix == ".tsx" else "typescript")):
+        if node.type == "comment" and text(node).startswith("//"):
+            words = re.sub(r"\w+://\S+", "", text(node))
+            row = node.start_point.row
+            if _DELIBERATE.search(words):
+                admissions[row + 1] = lines[row].lstrip().startswith("//")
+    return admissions
+
+
+def _choose_admission(admissions: Mapping[int, bool], first: int, last: int) -> int | None:
     """Return the line of a comment that calls the code from `first` to `last` wrong. Lines count from 1.
 
     The comment is on one of those lines, or on a line of its own just above or below.
     """
     for number in (*range(first, last + 1), last + 1, first - 1):
-        line = lines[number - 1] if 1 <= number <= len(lines) else ""
-        is_about_the_code = first <= number <= last or line.lstrip().startswith("//")
-        if is_about_the_code and _DELIBERATE.search(_comment_of(line)):
+        if number in admissions and (first <= number <= last or admissions[number]):
             return number
     return None
-
-
-def _comment_of(line: str) -> str:
-    return "".join(token["comment"] or "" for token in _STRING_OR_COMMENT.finditer(line))
 
 
 def _is_about_strictness(message: str) -> bool:

@@ -27,8 +27,7 @@ _WAITING = (
     ("multiprocessing.pool", "worker"),
     ("socket", "accept"),
 )
-# These signals end a process on request. Any other is a crash.
-_STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
+_CRASHES = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV, signal.SIGTRAP)
 
 
 class Background:
@@ -162,6 +161,7 @@ class Background:
 
     def _watch_processes(self, module: Any) -> None:
         wrap(module.BaseProcess, "start", self._start_process)
+        wrap(module.BaseProcess, "close", _close_process)
 
     def _start_process(self, start: Callable[..., None], process: Any) -> None:
         start(process)
@@ -206,7 +206,13 @@ def _is_alive(process: Any) -> bool:
 
 def _describe_failure(process: Any) -> str:
     """Say how a process failed. Return "" if it succeeded, still runs, or was told to stop."""
-    exit_code = None if process._closed else process.exitcode
-    if not exit_code or -exit_code in _STOP_SIGNALS:
-        return ""
-    return f"exited with status {exit_code}" if exit_code > 0 else f"was killed by signal {-exit_code}"
+    exit_code = (process._arena_exit_code if process._closed else process.exitcode) or 0
+    if exit_code > 0:
+        return f"exited with status {exit_code}"
+    return f"was killed by signal {-exit_code}" if -exit_code in _CRASHES else ""
+
+
+def _close_process(close: Callable[[Any], None], process: Any) -> None:
+    if not process._closed:
+        process._arena_exit_code = process.exitcode  # A closed process no longer tells.
+    close(process)

@@ -41,6 +41,9 @@ def watch_test_runners(page: RunningPage, imports: ImportWatcher) -> None:
         return result
 
     def run_pytest(run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        if args and isinstance(args[0], list) and page.by_filename.keys() & map(str, args[0]):
+            # A block's file is hidden, and pytest's usual mode cannot import a name that starts with a dot.
+            args = (["--import-mode=importlib", *args[0]], *args[1:])
         exit_code = run(*args, **kwargs)
         if page.is_caller() and exit_code in _PYTEST_FAILURES:
             page.charge_message(page.find_origin(), f"pytest.main() {_PYTEST_FAILURES[exit_code]}", "")
