@@ -4,7 +4,6 @@ Inside brackets and outside strings, layout, quote style and the order of a set 
 outside brackets, and everything inside a string, stays as it is.
 """
 
-import itertools
 import re
 
 import attrs
@@ -74,12 +73,10 @@ def _normalize_string(literal: str) -> str:
 
 
 def _is_set(bracket: _Bracket, text: str) -> bool:
-    """Return whether a bracket holds a set, and not a mapping, Go's `[]int{1, 2}` or PostgreSQL's `{1,2}`."""
+    """Return whether a bracket holds a set, and not a mapping or a typed literal such as `[]int{1, 2}`."""
     if bracket.opening != "{" or ":" in bracket.tokens:
         return False
-    if re.match(r"[\w\]}]", text[bracket.start - 1 : bracket.start]):
-        return False
-    return any(token == "," and after.isspace() for token, after in itertools.pairwise(bracket.tokens))
+    return not re.match(r"[\w\]}]", text[bracket.start - 1 : bracket.start])
 
 
 def _close(bracket: _Bracket, is_unordered: bool) -> str:

@@ -1,12 +1,13 @@
 """This module reduces the tables that a database client prints to their cells."""
 
-import math
+from collections.abc import Iterator, Sequence, Set
 
 from arena.regex import Regex
 
 _BORDER = Regex(r"[\s|+:]*(?:[-=\u2500-\u257f]{2}[-=\u2500-\u257f\s|+:]*|-\+-)")
 _RECORD_BORDER = Regex(r"-\[ (RECORD \d+) \][-+]*")
-_ROW_COUNT = Regex(r"\s*\(\d+ rows?\)")
+_FRAME = Regex(r"\s*(?:\+-|[\u2514\u251c\u255a\u2560])")
+_ROW_COUNT = Regex(r"\s*\((\d{1,18}) rows?\)")
 # A command tag, such as "INSERT 0 1", starts at the margin. A cell does so only in unaligned output.
 _COMMAND_TAG = Regex(
     r"(ALTER|ANALYZE|BEGIN|CALL|CHECKPOINT|CLOSE|CLUSTER|COMMENT|COMMIT|COPY|CREATE|DEALLOCATE|DECLARE|DELETE"
@@ -16,41 +17,56 @@ _COMMAND_TAG = Regex(
 )
 
 
-def as_cells(shown: str, actual: str) -> tuple[str, str]:
-    """Return both texts without borders and padding. Row counts and tags stay only if the page shows some."""
-    shown_lines = _without_layout(shown)
-    actual_lines = _without_layout(actual)
+def as_cells(shown: str, actual: str) -> Iterator[tuple[str, str]]:
+    """Yield both texts without borders and padding. Row counts and tags stay only if the page shows some.
+
+    A row that holds only NULL or dashes looks like layout. psql's row count tells which printed lines are
+    rows. A page may leave that count out, so there is a pair for each way to read what it shows.
+    """
+    shown_lines = shown.split("\n")
+    actual_lines = actual.split("\n")
+    actual_lines = _without_layout(actual_lines, _find_counted_rows(actual_lines))
     for optional in (_ROW_COUNT, _COMMAND_TAG):
         if not any(optional.fullmatch(line) for line in shown_lines):
             actual_lines = [line for line in actual_lines if not optional.fullmatch(line)]
-    return "\n".join(map(_cells, shown_lines)), "\n".join(map(_cells, actual_lines))
+    actual_cells = _join_cells(actual_lines)
+    for rows in (set(), _find_counted_rows(shown_lines), _find_lines_below_header(shown_lines)):
+        yield _join_cells(_without_layout(shown_lines, rows)), actual_cells
 
 
-def _without_layout(text: str) -> list[str]:
-    """Return the lines of `text` without borders and blank lines, but with the rows that look like those.
+def _find_counted_rows(lines: Sequence[str]) -> set[int]:
+    """Return the indexes of the lines that a row count such as "(3 rows)" says are rows."""
+    rows: set[int] = set()
+    start = 0
+    for index, line in enumerate(lines):
+        count = _ROW_COUNT.fullmatch(line)
+        if count:
+            end = index - 1 if _FRAME.match(lines[index - 1]) else index
+            rows.update(range(max(start, end - int(count[1])), end))
+            start = index + 1
+    return rows
 
-    psql indents a row further than the border above it. A blank line before such a row is a NULL.
-    """
-    kept: list[str] = []
-    margin = math.inf
-    blank_lines = 0
-    for line in text.split("\n"):
-        if not line.strip():
-            blank_lines += 1
-            continue
-        indentation = len(line) - len(line.lstrip())
-        if indentation > margin and not _ROW_COUNT.fullmatch(line):
-            kept += [*[""] * blank_lines, line]
-        elif _BORDER.fullmatch(line):
-            margin = indentation
-            # The line above is a header, so the blank lines before that one only separate two tables.
-            while len(kept) > 1 and not kept[-2]:
-                del kept[-2]
-        else:
-            margin = math.inf
+
+def _find_lines_below_header(lines: Sequence[str]) -> set[int]:
+    """Return the indexes of the lines below the first table's header, except those of a frame."""
+    for index in range(1, len(lines)):
+        if _BORDER.fullmatch(lines[index]):
+            return {below for below in range(index + 1, len(lines)) if not _FRAME.match(lines[below])}
+    return set()
+
+
+def _without_layout(lines: Sequence[str], rows: Set[int]) -> list[str]:
+    """Return `lines` without borders and blank lines, except those whose index is in `rows`."""
+    kept = []
+    for index, line in enumerate(lines):
+        if index in rows or (line.strip() and not _BORDER.fullmatch(line)):
             kept.append(line)
-        blank_lines = 0
     return kept
+
+
+def _join_cells(lines: Sequence[str]) -> str:
+    # A page cannot show that its last row is blank.
+    return "\n".join(map(_cells, lines)).rstrip("\n")
 
 
 def _cells(line: str) -> str:
