@@ -101,7 +101,6 @@ class Draft:
         usual_services = target.usual_services
         steps = self._add_steps(target.steps)
         keys: dict[str, object] = {
-            "name": target.name,
             "each": target.each,
             "only": target.only or None,
             "exclude": target.exclude or None,
@@ -122,6 +121,8 @@ class Draft:
                 overrides[edits.exactly(page)] = {"service": self._add_services(services, target.code)}
             if "tmux" in services and page in target.with_own_servers:
                 overrides.setdefault(edits.exactly(page), {})["own_servers"] = True
+        for page, name in target.names.items():
+            overrides.setdefault(edits.exactly(page), {})["name"] = name
 
         self._tables.append(
             edits.table("[[page]]", keys, "Each page runs isolated, in a directory of its own.")

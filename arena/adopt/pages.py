@@ -51,6 +51,7 @@ from arena.pages.survey import NOT_FOR_USERS
 from arena.pages.testers import PLAIN_BLOCK_TESTERS
 from arena.run.page.planning import blocks_to_run, observe_if_idle
 from arena.run.page.protocol import Settings
+from arena.targets.artifacts import slug_of
 from arena.targets.page.languages import DOCTEST, is_taken
 from arena.workspace.files import list_files
 
@@ -60,15 +61,14 @@ _UTILITIES = (
     "sleep sort tail tar tee touch tr uniq wc xargs"
 )
 _CLIENTS = ("tmux", "psql", "createdb", "redis-cli")
-_NAME_WITH_SUFFIX = "{{slug}}-{{ext}}"
 
 
 @attrs.frozen(kw_only=True)
 class PageTarget:
     """A page target describes one `[[page]]` table, for all the pages that the site lists."""
 
-    name: str | None
-    """This pattern names the artifacts. It is None unless the default would give two pages the same name."""
+    names: Mapping[str, str]
+    """These pages would get the name of another page, so each maps to a name of its own."""
     each: str | None
     """This glob selects the pages. It is None if the worktree is the whole project."""
     only: Sequence[str]
@@ -116,9 +116,6 @@ def page_target(
     if not any(_has_work(blocks, settings) for blocks in pages.values()):
         return None
 
-    name_pattern = None
-    if _have_a_slug_in_common(listed):
-        name_pattern = f"{only[0]}-{_NAME_WITH_SUFFIX}" if port else _NAME_WITH_SUFFIX
     each = None
     exclude = [edits.exactly(name) for name in left_out]
     if port:
@@ -129,7 +126,7 @@ def page_target(
     services = _choose_services(pages, installation)
     lent_tmux = [name for name in pages if "tmux" in services[name]]
     return PageTarget(
-        name=name_pattern,
+        names=_name_namesakes(pages, prefix=f"{only[0]}-" if port else ""),
         each=each,
         only=only,
         exclude=exclude,
@@ -158,10 +155,19 @@ def _runnable_blocks(project: Project, scan: Scan, only: Sequence[str]) -> dict[
     return pages
 
 
-def _have_a_slug_in_common(pages: Collection[str]) -> bool:
-    """Return whether two pages would get the same artifact name, as index.md and index.rst do."""
-    slugs = {re.sub(r"[^\w.+@]+", "-", posixpath.splitext(page)[0]) for page in pages}
-    return len(slugs) < len(pages)
+def _name_namesakes(pages: Collection[str], prefix: str) -> dict[str, str]:
+    """Return a name for each page that would get that of an earlier one, as index.rst would of index.md."""
+    taken = set(map(slug_of, pages))
+    seen = set()
+    names = {}
+    for page in sorted(pages):
+        slug = slug_of(page)
+        if slug in seen:
+            name = edits.unique(f"{slug}-{posixpath.splitext(page)[1][1:]}", taken)
+            taken.add(name)
+            names[page] = prefix + name
+        seen.add(slug)
+    return names
 
 
 def _choose_services(

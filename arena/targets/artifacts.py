@@ -158,10 +158,15 @@ def _generate(spec: LendSpec, tree: WorktreeFiles, mistakes: list[str]) -> Itera
             "dirname": posixpath.basename(folder) or tree.name,
             "stem": stem,
             "ext": extension[1:],
-            "slug": _NOT_IN_A_NAME.sub("-", posixpath.join(folder, stem)).lstrip(".+@-"),
+            "slug": slug_of(file),
         }
         file_spec = attrs.evolve(spec, **overridden) if overridden else spec
         yield _make_artifact(file_spec, tree, values, mistakes)
+
+
+def slug_of(path: str) -> str:
+    """Return the default name of a generator's match: its path without the suffix, as one word."""
+    return _NOT_IN_A_NAME.sub("-", posixpath.splitext(path)[0]).lstrip(".+@-")
 
 
 def _make_artifact(

@@ -99,7 +99,9 @@ class Session(Executor):
 
     def task_of(self, entry: Accepted) -> str:
         """Return the task that an accepted entry holds for. The entry of a renamed page task follows it."""
-        if entry.task in self.plan.nodes or NodeId(entry.task).kind != "lend":
+        node = self.plan.nodes.get(NodeId(entry.task))
+        runs_no_page = node is not None and not node.inputs.pages
+        if NodeId(entry.task).kind != "lend" or runs_no_page:
             return entry.task
         lends = self._lends_by_page.get((entry.worktree, entry.page), [])
         return lends[0] if len(lends) == 1 else entry.task

@@ -54,23 +54,44 @@ def test_accepted_findings_lie_in_the_root_and_survive_init(bare):
     }
 
 
-def test_an_accepted_finding_follows_its_page_when_a_new_page_renames_the_tasks(bare):
-    bare.write("docs/index.md", STALE)
-    succeeds(bare, "accept")
+def test_only_a_page_that_would_get_anothers_name_gets_a_longer_one(bare):
+    for page in ("README.md", "docs/a-b.md", "docs/a/b.md", "docs/index.md"):
+        bare.write(page, SOUND)
     bare.write("docs/index.rst", ">>> 6 * 7\n42\n")
     succeeds(bare, "run")
-    assert lends(bare) == {"docs-index-md": "known", "docs-index-rst": "passed"}
+    assert lends(bare).keys() == {"README", "docs-a-b", "docs-a-b-md", "docs-index", "docs-index-rst"}
+
+
+def test_an_accepted_finding_follows_its_page_when_its_task_is_renamed(bare):
+    bare.write("docs/index.md", STALE)
+    succeeds(bare, "accept")
+    succeeds(bare, "init")
+    bare.replace("arena.toml", "[[page]]", '[[page]]\nname = "new-{{slug}}"')
+    succeeds(bare, "run")
+    assert lends(bare) == {"new-docs-index": "known"}
     assert "dropped 0" in succeeds(bare, "accept", "--prune")
 
-    # It still covers one failure, of one page, and is stale once that is gone.
-    bare.write("docs/index.rst", ">>> 6 * 7\n41\n")
-    assert bare.arena("run").returncode == 1
-    bare.write("docs/index.rst", ">>> 6 * 7\n42\n")
+    # It still covers one failure, and is stale once that is gone.
     bare.write("docs/index.md", STALE + STALE)
     assert bare.arena("run").returncode == 1
     bare.write("docs/index.md", SOUND)
     assert bare.arena("run").returncode == 1
     assert "dropped 1" in succeeds(bare, "accept", "--prune")
+
+
+def test_the_accepted_failure_of_a_quoted_file_does_not_move_to_the_task_of_its_page(bare):
+    bare.write("README.md", SOUND + "\n" + quoting("code/broken.py"))
+    bare.write("code/broken.py", "print(1 / 0)\n")
+    succeeds(bare, "accept")
+    assert lends(bare) == {"README": "passed", "python-broken": "known"}
+
+
+def test_an_accepted_finding_stays_with_its_page_when_another_takes_its_name(bare):
+    bare.write("docs/index.rst", ">>> 6 * 7\n41\n")
+    succeeds(bare, "accept")
+    bare.write("docs/index.md", SOUND)
+    succeeds(bare, "run")
+    assert lends(bare) == {"docs-index": "passed", "docs-index-rst": "known"}
 
 
 def test_a_page_that_a_run_would_leave_out_is_checked_when_it_is_named(bare):
