@@ -26,6 +26,7 @@ def interruptible() -> Iterator[None]:
     handler = _Handler()
     earlier = {number: signal.getsignal(number) for number in (*_STOP_SIGNALS, _REMINDER)}
     try:
+        sys.unraisablehook = handler.on_dropped_error
         for number in earlier:
             # A shell starts a background job with SIGINT ignored, so that Ctrl-C does not stop the job.
             if number != signal.SIGINT or earlier[number] != signal.SIG_IGN:
@@ -38,6 +39,7 @@ def interruptible() -> Iterator[None]:
             raise KeyboardInterrupt from error
         raise
     finally:
+        sys.unraisablehook = handler.earlier_hook
         for number in earlier:
             signal.signal(number, signal.SIG_IGN if handler.was_asked_to_stop else earlier[number])
 
@@ -58,15 +60,25 @@ def leaving_signals_to_main_thread() -> Iterator[None]:
 
 
 class _Handler:
-    """After a stop signal, this handler raises KeyboardInterrupt unless one is already being handled."""
+    """This handler raises KeyboardInterrupt for a stop signal, and again if Python has dropped that one."""
 
-    was_asked_to_stop = False
+    def __init__(self) -> None:
+        self.was_asked_to_stop = False
+        self.earlier_hook = sys.unraisablehook
+        self._is_due = False
 
     def __call__(self, number: int, frame: object) -> None:
         if number in _STOP_SIGNALS:
-            self.was_asked_to_stop = True
-        if self.was_asked_to_stop and not _is_cleaning_up_after_interrupt():
+            self.was_asked_to_stop = self._is_due = True
+        if self._is_due and not _is_cleaning_up_after_interrupt():
+            self._is_due = False
             raise KeyboardInterrupt
+
+    def on_dropped_error(self, dropped: "sys.UnraisableHookArgs") -> None:
+        if isinstance(dropped.exc_value, KeyboardInterrupt):
+            self._is_due = True
+        else:
+            self.earlier_hook(dropped)
 
 
 def _is_cleaning_up_after_interrupt() -> bool:

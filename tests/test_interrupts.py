@@ -72,6 +72,17 @@ def test_neither_a_second_signal_nor_a_reminder_cuts_the_clean_up_off():
     assert printed_by(body) == ["cleaned up", "interrupted"]
 
 
+def test_code_that_catches_the_interrupt_on_purpose_goes_on():
+    body = """
+        try:
+            interrupt()
+        except KeyboardInterrupt:
+            pass
+        time.sleep(0.5)
+    """
+    assert printed_by(body) == ["went on"]
+
+
 def test_another_signal_does_not_end_the_block():
     body = """
         signal.signal(signal.SIGUSR1, lambda *_: None)
