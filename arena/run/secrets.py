@@ -23,7 +23,7 @@ _CREDENTIAL_NAME = Regex(
     r"(?i)(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|APIKEY)S?(_|$)|_(KEY|PASS|AUTH|PAT)$"
 )
 # Such a variable may name the file that holds a credential. A key in base64 may start with a slash too.
-_PATH = Regex(r"/(?:[a-z.][a-z\d_.-]+|[A-Z][a-z]{2,})(?:/|$)")
+_PATH = Regex(r"/(?:[a-z._-]{3,}\d?|[A-Z][a-z]{2,})/")
 _USER_IN_URL = Regex(r"://([^/\s@]+)@")
 
 

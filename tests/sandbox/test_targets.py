@@ -123,6 +123,8 @@ def test_a_credential_that_secrets_does_not_name_is_masked_too(site):
     [
         ("/fakeValue0123456789abcdefghij", True),
         ("/fK3/Value0123456789abcdefghij", True),
+        ("/fake0123456789abcdef", True),
+        ("/k3/fakeValue0123456789", True),
         ("/run/secrets/token", False),
         ("/Users/A/Key1", False),
     ],

@@ -151,28 +151,21 @@ class Excuses:
         if file not in self._sources:
             self._sources[file] = self._parse(file)
         around = (function.first for function in self._sources[file].functions if function.holds(frame.line))
-        for line in (frame.line, *around):
-            # A comment that follows code on the line above is about that code.
-            above = b"".join(self._lines(file)[line - 2 : line - 1]).lstrip().startswith(_STARTS_A_COMMENT)
-            if self._use(file, line, kind, above=above):
-                return True
-        return False
+        return any(self._use(file, line, kind) for line in (frame.line, *around))
 
-    def _use(self, file: Path, line: int, kind: str, *, above: bool = True) -> bool:
+    def _use(self, file: Path, line: int, kind: str) -> bool:
         """Return whether `line`, or else the line above it, has an excuse. Mark that excuse as used."""
         if not self._reason(file, line):
             line -= 1
-            if not (above and self._reason(file, line)) or self._may_need_excuse(file, line):
+            if not self._reason(file, line) or self._has_code(file, line):
                 return False
         self._used.setdefault((file, line), set()).add(kind)
         return True
 
-    def _may_need_excuse(self, file: Path, line: int) -> bool:
-        """Return whether a line has code of its own to excuse, so that its comment serves no other line."""
-        source = self._sources[file]
-        has_finding = any(finding.accesses[0].line == line for finding in source.findings)
-        starts_spawn = any(spawn.first == line for spawn in source.spawns)
-        return has_finding or starts_spawn or any(function.first == line for function in source.functions)
+    def _has_code(self, file: Path, line: int) -> bool:
+        """Return whether a line has code before its comment. Such a comment is about that code alone."""
+        text = b"".join(self._lines(file)[line - 1 : line]).strip()
+        return bool(text) and not text.startswith(_STARTS_A_COMMENT)
 
     def _reason(self, file: Path, line: int) -> str:
         found = _EXCUSE.search(self._sources[file].comments.get(line, ""))
