@@ -151,8 +151,8 @@ class _FileWatcher:
 
     def wait_for_save(self) -> set[str]:
         """Wait, and return what changed. The snapshot is then a new one, unless only examples were saved."""
-        _print_status("watching for saves; Ctrl-C stops")
         gc.collect()  # Each run leaves a whole plan behind, and the arena's commands seldom collect.
+        _print_status("watching for saves; Ctrl-C stops")
         echoes = self._written_by_runs & self.snapshot.files.keys()
         if echoes:
             # With `| tee run.log`, the line that was just printed is about to change a file.
