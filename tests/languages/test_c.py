@@ -163,3 +163,19 @@ def test_the_library_is_built_again_when_any_file_that_it_includes_has_changed(s
     assert archive.stat().st_ctime_ns == built_at
     site.replace("src/a table.inc", "4", "5")
     check_page(site, "c", [sound._replace(status="failed", reason="output differs")] * 2)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_a_block_may_repeat_a_typedef_of_the_header_but_not_change_a_prototype(site, compiler):
+    (site.root / "bin").mkdir()
+    os.symlink(need(compiler), site.root / "bin/cc")
+    configure(site, 'path = ["bin"]\npreamble.c = "#include <box.h>"')
+    named = "typedef struct Box { int width; } Box;"
+    unnamed = "typedef struct { int x; } Corner;"
+    site.write("include/box.h", f"#pragma once\n{named}\n{unnamed}\nstruct Box box_make(int width);\n")
+    cases = [
+        Case("compiled", named),
+        Case("compiled", unnamed),
+        Case("failed", "struct Box box_make(char *width);", "conflicting types"),
+    ]
+    check_page(site, "c", cases)

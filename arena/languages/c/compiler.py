@@ -49,6 +49,8 @@ _UNKNOWN_MEMBER = Regex(r"no member named|is not a member of")
 _MISSING_HEADER = Regex(r"(\S+): No such file or directory|'(.+)' file not found")
 _NOISE = Regex(
     r"statement not (?:with)?in (?:a )?loop|redeclaration of|redefinition of|conflicting declaration"
+    # A block may repeat a header's typedef. A function that it declares with another type is still an error.
+    r"|conflicting types for '\w+'; have '(?:struct|union|enum) [\w<>]+'|typedef redefinition with different"
 )
 _FEWEST_TO_PRECOMPILE = 3
 
