@@ -172,11 +172,14 @@ class _KeeperProcess:
     def ask_confinement(self, method: str, *arguments: object) -> object:
         return getattr(self.confinement, method)(*arguments)
 
-    def make_folder(self, path: str) -> None:
+    def make_folder(self, path: str) -> int:
+        """Make a private directory, and return its inode number."""
         os.mkdir(path, 0o700)
         os.chmod(path, 0o700)
-        self.folders.append((path, os.lstat(path)))
+        status = os.lstat(path)
+        self.folders.append((path, status))
         self.confinement.add_folder(path)
+        return status.st_ino
 
     def spawn(
         self, program: str, argv: list[str], cwd: str, env: dict[str, str], as_nobody: bool, *fds: int

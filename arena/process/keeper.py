@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from arena.process import forkserver
+from arena.removal import remove_tree
 
 _NEEDED_BY_PYTHON = ("LD_", "DYLD_", "LANG", "LC_", "LOCPATH", "LOCALE_ARCHIVE")
 
@@ -81,8 +82,11 @@ class Keeper:
     def __init__(self) -> None:
         self.stopped = False
         self.folders: list[Path] = []
+        self._inodes: dict[Path, int] = {}
+        self._replaced: set[Path] = set()
         self._exit_pipes: list[int] = []
         self._channel_lock = threading.Lock()
+        self._stop_lock = threading.Lock()
         with _LOCK:
             self._groups = list(_GROUPS)
             if any(group.stopped for group in self._groups):
@@ -103,7 +107,7 @@ class Keeper:
     def make_folder(self, parent: Path, prefix: str = "arena-") -> Path:
         """Make a directory of mode 0700. It is removed after the last process, unless it was replaced."""
         path = parent.absolute() / f"{prefix}{os.urandom(4).hex()}"
-        self.ask("make_folder", str(path))
+        self._inodes[path] = self.ask("make_folder", str(path))
         self.folders.append(path)
         return path
 
@@ -190,15 +194,30 @@ class Keeper:
 
     def stop(self) -> None:
         """Have the keeper clean up, and wait until it has. Any thread may call this."""
-        self.stopped = True
+        with self._stop_lock:
+            if not self.stopped:
+                self._replaced.update(filter(self._is_replaced, list(self.folders)))
+            self.stopped = True
         with contextlib.suppress(OSError):
             self._channel.shutdown(socket.SHUT_WR)
             with self._channel_lock:
                 while self._channel.recv(4096):
                     pass
 
+    def _is_replaced(self, folder: Path) -> bool:
+        try:
+            return folder.lstat().st_ino != self._inodes[folder]
+        except OSError:
+            return False
+
     def close(self) -> None:
+        was_stopped_early = self.stopped
         self.stop()
+        if was_stopped_early:
+            # The thread that uses this keeper may have written on while its directories were being removed.
+            for folder in set(self.folders) - self._replaced:
+                with contextlib.suppress(OSError):
+                    remove_tree(folder)
         with _LOCK:
             for group in self._groups:
                 group.keepers.discard(self)

@@ -179,3 +179,14 @@ def test_the_scan_of_proc_agrees_with_the_kernels_list():
         child = spawn(keeper, "sleep 600 & sleep 600 & wait")
         eventually(lambda: len(process_tree.descendants(child.pid)) == 2)
         assert sorted(process_tree._scan_children()(child.pid)) == sorted(process_tree.descendants(child.pid))
+
+
+def test_a_folder_that_is_made_again_after_an_interrupt_is_removed_and_a_replaced_one_is_not(tmp_path):
+    with KeeperGroup() as group, Keeper() as keeper:
+        made_again = keeper.make_folder(tmp_path)
+        replaced = keeper.make_folder(tmp_path)
+        (tmp_path / "mine").mkdir()
+        (tmp_path / "mine").replace(replaced)
+        group.stop()
+        (made_again / "observed").mkdir(parents=True)
+    assert list(tmp_path.iterdir()) == [replaced]
