@@ -100,6 +100,13 @@ def test_a_page_that_fails_only_as_a_fork_passes(site, library, page):
     assert reasons(site) == {}
 
 
+def test_the_shared_imports_count_against_the_deadline_of_the_first_block(site):
+    site.append("targets/app/BUILD.toml", "deadline = 2\n")
+    site.append("targets/app/lib/__init__.py", "import time\ntime.sleep(1.1)\n")
+    write_pages(site, a="import lib\nlib.time.sleep(1.1)")
+    assert "s allowed" in reasons(site)["a"]
+
+
 def test_a_page_whose_failure_is_accepted_runs_only_once(site):
     count = outbox.append_command(site.root / "executed.log", "ran")
     write_pages(site, a=f"import lib\nlib.os.system('''{count}''')\n1 / 0")

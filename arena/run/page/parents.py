@@ -116,6 +116,7 @@ class Parent:
         self._worker = Interpreter(self._folder.spawn, self._runner.command(token), token)
         cleanup.callback(self._worker.close)
         self._has_fork = False
+        self._seconds_to_import = 0.0
         self.accesses: Accesses | None = None
         """These are the accesses of the parent's imports, or None if they were not traced."""
 
@@ -128,8 +129,10 @@ class Parent:
             return False
         self._processes = self._attempt.root.keeper.descendants()
         request = self._runner.request(Step(code=code), "<preamble>")
+        started = clock.now()
         if not self._is_quiet(self._ask(request, self._deadline)):
             return False
+        self._seconds_to_import = clock.now() - started
         self._observer.collect()
         trace = self._observer.trace
         if trace:
@@ -147,7 +150,7 @@ class Parent:
         example = runner.page.example
         started = clock.now()
         self._observer.restart()
-        runner.fork = Fork(self._folder, self._fork)
+        runner.fork = Fork(self._folder, self._fork, self._seconds_to_import)
         try:
             result = run_and_judge(attrs.evolve(self._attempt, example=example), runner)
         finally:
