@@ -46,6 +46,8 @@ class Language(NamedTuple):
     """A data language holds configuration, which is read and never executed."""
     starts_programs: bool = False
     """If this is true, blocks are command lines, which may start only what a page's `programs` lists."""
+    prints_sets: bool = False
+    """If this is true, `{1, 2}` in the language's output is a set. Elsewhere it may be an array."""
     prompts: Prompts | None = None
     manifests: tuple[str, ...] = ()
     """These globs match the names of the files that describe a package in this language."""

@@ -30,6 +30,8 @@ class Step:
     """If true, doctest's rules apply, so a step that shows no output must print none."""
     is_table: bool = False
     """If true, the step prints tables, which are compared by cell."""
+    prints_sets: bool = False
+    """If true, `{1, 2}` in the step's output is a set, so its order is not compared."""
     flags: tuple[str, ...] = ()
     """These doctest flags apply, such as "+NUMBER" or "-ELLIPSIS". A later one overrides an earlier one."""
     status_is_shown: bool = False

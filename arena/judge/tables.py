@@ -21,16 +21,19 @@ def as_cells(shown: str, actual: str) -> Iterator[tuple[str, str]]:
     """Yield both texts without borders and padding. Row counts and tags stay only if the page shows some.
 
     A row that holds only NULL or dashes looks like layout. psql's row count tells which printed lines are
-    rows. A page may leave that count out, so there is a pair for each way to read what it shows.
+    rows, and so does the space that pads a cell. A page may have neither, so there is a pair for each way to
+    read what it shows.
     """
     shown_lines = shown.split("\n")
     actual_lines = actual.split("\n")
-    actual_lines = _without_layout(actual_lines, _find_counted_rows(actual_lines))
+    padded = {index for index, line in enumerate(actual_lines) if line.startswith(" ")}
+    actual_lines = _without_layout(actual_lines, padded | _find_counted_rows(actual_lines))
     for optional in (_ROW_COUNT, _COMMAND_TAG):
         if not any(optional.fullmatch(line) for line in shown_lines):
             actual_lines = [line for line in actual_lines if not optional.fullmatch(line)]
     actual_cells = _join_cells(actual_lines)
-    for rows in (set(), _find_counted_rows(shown_lines), _find_lines_below_header(shown_lines)):
+    every_line = set(range(len(shown_lines)))
+    for rows in (set(), _find_counted_rows(shown_lines), _find_lines_below_header(shown_lines), every_line):
         yield _join_cells(_without_layout(shown_lines, rows)), actual_cells
 
 
@@ -65,8 +68,8 @@ def _without_layout(lines: Sequence[str], rows: Set[int]) -> list[str]:
 
 
 def _join_cells(lines: Sequence[str]) -> str:
-    # A page cannot show that its last row is blank.
-    return "\n".join(map(_cells, lines)).rstrip("\n")
+    # A page cannot show that its first or last line is a blank row.
+    return "\n".join(map(_cells, lines)).strip("\n")
 
 
 def _cells(line: str) -> str:

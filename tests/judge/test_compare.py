@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from arena.judge.compare import Match, compare, compare_streams, occurs_in
-from arena.judge.observations import Error, Reply, Step
+from arena.judge.observations import Claim, Error, Exchange, Ran, Reply, Step
+from arena.judge.runs import judge_run
 from arena.judge.shown_errors import compare_error
+from tests.blocks.making import block
 
 
 def session(*flags):
@@ -57,7 +59,22 @@ def session(*flags):
     ],
 )
 def test_the_strictest_match_is_reported(shown, actual, match):
-    assert compare(shown, actual) is match
+    assert compare(shown, actual, Step(code="", prints_sets=True)) is match
+
+
+@pytest.mark.parametrize(
+    ("language", "status"),
+    [("python", "matched"), ("rust", "matched"), ("c", "failed"), ("java", "failed"), ("sh", "failed")],
+)
+@pytest.mark.parametrize("shown_in", ["output", "comment"])
+def test_braces_keep_their_order_unless_the_language_prints_sets_with_them(language, status, shown_in):
+    shown, actual = "a = {1, 2, 3}", "a = {3, 2, 1}"
+    if shown_in == "output":
+        exchange = Exchange(Step(code="", shown=(shown,)), Reply(stdout=actual))
+    else:
+        claim = Claim(line=0, shown=shown, actual=actual, holds=None, is_literal=False)
+        exchange = Exchange(Step(code=""), Reply(claims=(claim,)))
+    assert judge_run(block(language, "show()"), Ran((exchange,))).status.value == status
 
 
 @pytest.mark.parametrize(
@@ -181,6 +198,10 @@ def test_an_error_passes_only_where_the_page_shows_it(shown, reply, is_shown):
         (" a\n---\n x\n(2 rows)", " a\n---\n x\n \n(2 rows)\n", False),
         ("| a |\n| x |", "+----+\n| a  |\n+----+\n| x  |\n| -- |\n+----+\n(2 rows)\n", False),
         ("+--+\n|a|\n+--+\n|--|\n+--+", "+----+\n| a  |\n+----+\n| -- |\n+----+\n(1 row)\n", True),
+        (" x\n y", " x\n \n y\n\n", False),
+        (" x\n y", " x\n --\n y\n\n", False),
+        ("x\n\ny", " x\n \n y\n\n", True),
+        ("x|1\n--\ny|2", " x | 1\n --\n y | 2\n\n", True),
         ("bob", "bob\nALICE\n", False),
         (" a\n---\n x", "CREATE TABLE\n a\n---\n x\n(1 row)\n\nINSERT 0 1\n", True),
     ],

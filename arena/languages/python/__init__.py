@@ -8,6 +8,7 @@ LANGUAGE = Language(
     aliases=("py", "python3", "py3", "pyi"),
     suffixes=(".py",),
     interpreters=r"python[\d.]*",
+    prints_sets=True,
     prompts=Prompts(labels=("pycon", "python-console", "python-repl", "doctest"), start=r">>>(?: |$)"),
     manifests=("pyproject.toml", "setup.py"),
     tools=("{{python}}",),

@@ -8,6 +8,7 @@ LANGUAGE = Language(
     aliases=("rs",),
     suffixes=(".rs",),
     comment="//",
+    prints_sets=True,
     manifests=("book.toml", "Cargo.toml"),
     library_files="**/{*.rs,Cargo.toml,Cargo.lock,book.toml}",
     tools=("rustc", "cargo"),
