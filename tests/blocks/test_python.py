@@ -342,3 +342,15 @@ def test_the_worker_runs_on_other_pythons(expect, version):
 
 def test_a_syntax_error_at_the_start_of_a_session_fails_only_that_block(expect):
     expect((block("pycon", ">>> 1 1"), "failed"), (block("pycon", ">>> 1\n1"), "matched"))
+
+
+def test_a_note_below_an_assignment_is_not_its_output(expect):
+    note = "\n\n# sizes\n[1, 2]"
+    expect(
+        (block("pycon", f">>> sizes = [1, 2]{note}"), "ran"),
+        (block("pycon", f">>> sizes = print('\\n# sizes\\n[1, 2]'){note}"), "ran"),
+        (block("pycon", f">>> sizes = print('\\n# sizes\\n[2, 1]'){note}"), "failed"),
+        (block("pycon", f">>> sizes = 1 / 0{note}"), "failed"),
+        (block("pycon", f">>> [].sort(){note}"), "failed"),
+        (block("pycon", ">>> sizes = [1, 2]\n\n[1, 2]"), "failed"),
+    )

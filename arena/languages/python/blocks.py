@@ -21,10 +21,10 @@ Explained as `python`: The rules for Python blocks.
   unittest, doctest or `pytest.main`. The page's end waits up to 5 s for such work, and then stops whatever is
   left, which is no failure.
 - Forks. Pages with no server and only Python code run in forks of an isolated interpreter, which has made the
-  first imports that they have in common. Those imports have a `deadline` of their own. A page that fails in a
-  fork runs again in an interpreter of its own, and that run counts. No fork is made if the imports print,
-  write, change directory, or leave a thread, a process, a timer, shared memory or an open file; nor with
-  `files`, a `build` or `session = "block"`; nor without a sandbox.
+  first imports that they have in common. Their time counts against the first block's `deadline`. A page that
+  fails in a fork runs again in an interpreter of its own, and that run counts. No fork is made if the imports
+  print, write, change directory, or leave a thread, a process, a timer, shared memory or an open file; nor
+  with `files`, a `build` or `session = "block"`; nor without a sandbox.
 - Titled programs. A `.py` file that no later block names or reads also runs, unless it has a relative import
   or configures a tool, as setup.py, conf.py and conftest.py do.
 """
@@ -53,6 +53,8 @@ from arena.run.page.protocol import BlockSupport, NotRunnable, Settings, syntax_
 
 _PROMPT = Regex(r"(?P<margin>\s*)>>>(?: (?P<code>.*))?")
 _CONTINUATION = Regex(r"\s*(\.\.\.|>>>)(?: |$)(.*)")
+_ASSIGNMENT = Regex(r"[\w., ]+=(?!=)")
+_COMMENT_SET_APART = Regex(r"[ \t]*\n\s*# ")
 # The worker looks for claims only in code with a sign of one.
 _MAY_CLAIM = Regex(r"#|\"{3}|'{3}")
 _CONFIGURES_TOOL = Regex(r"(setup|conftest|noxfile|dodo|manage|(.*[._])?conf|.+_config)\.py")
@@ -141,6 +143,9 @@ def _split(text: str) -> list[Step]:
         if not step.shown and re.fullmatch(r"[^\n:]*\n", step.code):
             # After a statement that is complete, a bare `...` stands for output and continues nothing.
             step = attrs.evolve(step, code=step.code.rstrip(), shown=("...",), shown_line=step.shown_line - 1)
+        if _ASSIGNMENT.match(step.code) and _COMMENT_SET_APART.match("\n".join(step.shown)):
+            # An assignment has no value to show, so the author's comment opens a note, such as what it holds.
+            step = attrs.evolve(step, shown=(), remarks=step.shown + step.remarks)
         if not step.has_flag("DONT_ACCEPT_BLANKLINE"):
             shown = tuple("" if line.strip() == "<BLANKLINE>" else line for line in step.shown)
             step = attrs.evolve(step, shown=shown)

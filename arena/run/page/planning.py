@@ -35,7 +35,8 @@ with the server withheld, and some block that had passed must fail. Otherwise th
   must be listed too.
 - A block that exits with status 0 before its last statement is `partly-ran`. `os._exit` is not seen in this
   way.
-- In a session, `<BLANKLINE>` works, and a blank line does not end the output.
+- In a session, `<BLANKLINE>` works, and a blank line does not end the output. But after an assignment that
+  prints nothing, a blank line and a comment open a note, which is not compared.
 """
 
 import functools
