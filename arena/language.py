@@ -47,7 +47,7 @@ class Language(NamedTuple):
     starts_programs: bool = False
     """If this is true, blocks are command lines, which may start only what a page's `programs` lists."""
     prints_sets: bool = False
-    """If this is true, `{1, 2}` in the language's output is a set. Elsewhere it may be an array."""
+    """If this is true, the language prints a set as `{1, 2}`. Other languages may print an array that way."""
     prompts: Prompts | None = None
     manifests: tuple[str, ...] = ()
     """These globs match the names of the files that describe a package in this language."""

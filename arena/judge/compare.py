@@ -127,11 +127,12 @@ def _trailing_newlines(text: str) -> int:
 
 def _normal_forms(shown: str, actual: str, step: Step) -> Iterator[tuple[str, str]]:
     """Yield the two texts in ever more forgiving forms. A wildcard may fit in one form and not in another."""
-    printed = actual
+    untrimmed = actual
     shown, actual = _trim(shown, step), _trim(actual, step)
     yield shown, actual
     if step.is_table:
-        yield from as_cells(shown, printed)
+        # psql prints a NULL row as a line of spaces, which trimming would empty.
+        yield from as_cells(shown, untrimmed)
     if "\t" in shown or "\t" in actual:
         for width in (8, 4, 2):
             yield _without_tabs(shown, width), _without_tabs(actual, width)
@@ -144,7 +145,7 @@ def _normal_forms(shown: str, actual: str, step: Step) -> Iterator[tuple[str, st
     shown, actual = without_addresses(shown), without_addresses(actual)
     yield shown, actual
     yield normalize_brackets(shown, sort_sets=False), normalize_brackets(actual, sort_sets=False)
-    # Python and Rust print a space after each comma of a set, so `{1,2}` is something else.
+    # Python and Rust print a space after each comma of a set, so `{1,2}` is not a set.
     if step.prints_sets and re.search(r",\s", actual):
         yield normalize_brackets(shown, sort_sets=True), normalize_brackets(actual, sort_sets=True)
 

@@ -17,8 +17,7 @@ from arena.judge.mismatches import (
 from arena.judge.observations import Claim, Error, Exchange, Ran, Reply, Step
 from arena.judge.shown_errors import compare_error, shows_end_of_stderr
 from arena.judge.verdict import Failure, FailureKind, Verdict, failing
-from arena.language import all_languages
-from arena.pages.code import language_of
+from arena.pages.code import find_language
 from arena.pages.model import Block
 from arena.result import BlockStatus
 
@@ -110,7 +109,7 @@ def first_line(message: str) -> str:
 def _exchanges_to_compare(block: Block, run: Ran) -> Sequence[Exchange]:
     """Return the run's exchanges. An output block is compared with what all of them printed together."""
     if block.shown_output is None:
-        return [Exchange(_in_language(block, exchange.step), exchange.reply) for exchange in run.exchanges]
+        return [Exchange(_mark_sets(block, exchange.step), exchange.reply) for exchange in run.exchanges]
     replies = [exchange.reply for exchange in run.exchanges]
     inner_errors = [reply.inner_error for reply in replies if reply.inner_error]
     whole = attrs.evolve(
@@ -120,14 +119,14 @@ def _exchanges_to_compare(block: Block, run: Ran) -> Sequence[Exchange]:
         inner_error=inner_errors[0] if inner_errors else None,
     )
     step = attrs.evolve(run.exchanges[-1].step, shown=tuple(block.shown_output.text.split("\n")))
-    return [Exchange(_in_language(block, step), whole)]
+    return [Exchange(_mark_sets(block, step), whole)]
 
 
-def _in_language(block: Block, step: Step) -> Step:
-    """Return `step`, marked if it shows braces and the block's language prints sets with them."""
+def _mark_sets(block: Block, step: Step) -> Step:
+    """Return `step` with the `prints_sets` of the block's language. Output with no braces needs none."""
     if not any("{" in line for line in step.shown):
         return step
-    language = all_languages().get(language_of(block))
+    language = find_language(block)
     return attrs.evolve(step, prints_sets=language is not None and language.prints_sets)
 
 
@@ -154,7 +153,7 @@ def _judge_exchange(block: Block, run: Ran, exchange: Exchange, tally: _Tally) -
 def _judge_claim(block: Block, claim: Claim, tally: _Tally) -> None:
     match = Match.EXACT if claim.holds else None
     if claim.holds is None:
-        step = _in_language(block, Step(code="", shown=(claim.shown,)))
+        step = _mark_sets(block, Step(code="", shown=(claim.shown,)))
         for actual in (claim.actual, *claim.alternatives):
             match = match or compare(claim.shown, actual, step)
     if not match:

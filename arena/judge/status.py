@@ -24,8 +24,7 @@ from arena.judge.observations import (
 )
 from arena.judge.runs import judge_run
 from arena.judge.verdict import Failure, FailureKind, Verdict, failing, strongest
-from arena.language import all_languages
-from arena.pages.code import language_of
+from arena.pages.code import find_language
 from arena.pages.model import Block, BlockKind
 from arena.result import BlockStatus
 from arena.text import listed
@@ -95,7 +94,7 @@ def _judge_unseen(block: Block) -> Verdict:
         return Verdict(BlockStatus.NOT_CODE)
     if not block.language:
         return Verdict(BlockStatus.UNCHECKED, "it names no language")
-    language = all_languages().get(language_of(block))
+    language = find_language(block)
     if language and language.services:
         reason = f'it runs only on a page that has service = "{language.services[0]}"'
         return Verdict(BlockStatus.UNCHECKED, reason)

@@ -20,9 +20,9 @@ _COMMAND_TAG = Regex(
 def as_cells(shown: str, actual: str) -> Iterator[tuple[str, str]]:
     """Yield both texts without borders and padding. Row counts and tags stay only if the page shows some.
 
-    A row that holds only NULL or dashes looks like layout. psql's row count tells which printed lines are
-    rows, and so does the space that pads a cell. A page may have neither, so there is a pair for each way to
-    read what it shows.
+    A row that holds only NULL or dashes looks like layout. In psql's output, the row count or a leading
+    space shows that a line is a row. A page may show neither, so this yields a pair for each guess at which
+    of its lines are rows.
     """
     shown_lines = shown.split("\n")
     actual_lines = actual.split("\n")
@@ -68,7 +68,7 @@ def _without_layout(lines: Sequence[str], rows: Set[int]) -> list[str]:
 
 
 def _join_cells(lines: Sequence[str]) -> str:
-    # A page cannot show that its first or last line is a blank row.
+    # Shown output loses the blank lines at both ends, so a blank row there cannot be compared.
     return "\n".join(map(_cells, lines)).strip("\n")
 
 

@@ -5,7 +5,7 @@ import operator
 import posixpath
 from collections.abc import Sequence
 
-from arena.language import all_languages
+from arena.language import Language, all_languages
 from arena.pages.languages import canonical, session_language
 from arena.pages.model import Block
 from arena.regex import Regex
@@ -23,9 +23,14 @@ def language_of(block: Block) -> str:
     return canonical(block.language)
 
 
+def find_language(block: Block) -> Language | None:
+    """Return the declaration of a block's language, or None if the arena does not know that language."""
+    return all_languages().get(language_of(block))
+
+
 def holds_commands(block: Block) -> bool:
     """Return whether a block is in a language of command lines, such as the shell's."""
-    language = all_languages().get(language_of(block))
+    language = find_language(block)
     return language is not None and language.starts_programs
 
 

@@ -144,7 +144,7 @@ def _split(text: str) -> list[Step]:
             # After a statement that is complete, a bare `...` stands for output and continues nothing.
             step = attrs.evolve(step, code=step.code.rstrip(), shown=("...",), shown_line=step.shown_line - 1)
         if _ASSIGNMENT.match(step.code) and _COMMENT_SET_APART.match("\n".join(step.shown)):
-            # An assignment has no value to show, so the author's comment opens a note, such as what it holds.
+            # An assignment prints no value, so this comment and the lines below it are the author's remarks.
             step = attrs.evolve(step, shown=(), remarks=step.shown + step.remarks)
         if not step.has_flag("DONT_ACCEPT_BLANKLINE"):
             shown = tuple("" if line.strip() == "<BLANKLINE>" else line for line in step.shown)

@@ -59,7 +59,7 @@ from arena.judge.observations import (
 )
 from arena.judge.status import FRAGMENT, judge
 from arena.language import all_languages
-from arena.pages.code import file_name_of, holds_commands, language_of
+from arena.pages.code import file_name_of, find_language, holds_commands, language_of
 from arena.pages.model import Block, BlockKind
 from arena.regex import Regex
 from arena.run.page.protocol import BlockRunner, NotRunnable, Settings, support_of
@@ -109,7 +109,7 @@ def blocks_to_run(blocks: Sequence[Block]) -> list[Block]:
 
 
 def _is_runnable(block: Block) -> bool:
-    language = all_languages().get(language_of(block))
+    language = find_language(block)
     if block.origin or not language or not (language.compiler or support_of(language.name).runner):
         return False
     if block.has_prompts:

@@ -61,8 +61,8 @@ class Fork(NamedTuple):
     folder: PageFolder
     start: Callable[[], Interpreter]
     """This forks the shared interpreter, and returns the child."""
-    seconds_spent: float
-    """The shared interpreter took this long over the page's first imports."""
+    seconds_to_import: float
+    """The shared interpreter spent this many seconds on the page's first imports."""
 
 
 def run_page(
@@ -400,7 +400,7 @@ class PageRunner(Runner):
             folder.work,
             on_terminal=self.page.on_terminal,
             fork=self.fork and self.fork.start,
-            seconds_spent=self.fork.seconds_spent if self.fork else 0.0,
+            seconds_to_import=self.fork.seconds_to_import if self.fork else 0.0,
         )
         return interpreters, PageFiles(settings, folder.work, folder.home), programs
 

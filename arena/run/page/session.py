@@ -43,14 +43,14 @@ class PageInterpreters:
         *,
         on_terminal: bool = False,
         fork: Callable[[], Interpreter] | None = None,
-        seconds_spent: float = 0.0,
+        seconds_to_import: float = 0.0,
     ) -> None:
         """Take the first interpreter from `fork`, if that is given. The owner of `fork` closes that one.
 
-        `seconds_spent` have gone on imports before the fork, and count against the first block's deadline.
+        The imports before the fork took `seconds_to_import`. That counts against the first block's deadline.
         """
         self._fork = fork
-        self._seconds_spent = seconds_spent
+        self._seconds_to_import = seconds_to_import
         self._borrowed: Interpreter | None = None
         self._on_terminal = on_terminal
         self._settings = settings
@@ -108,8 +108,8 @@ class PageInterpreters:
         if not (interpreter and interpreter.alive):
             return Ran((Exchange(job.steps[0], Reply(error=Error("exit", "its interpreter has ended"))),))
         allowed = scaled(self._settings.deadline)
-        until = clock.now() + allowed - self._seconds_spent
-        self._seconds_spent = 0.0
+        until = clock.now() + allowed - self._seconds_to_import
+        self._seconds_to_import = 0.0
         read_reply = support_of(job.language).read_reply
         exchanges = []
         for step in job.steps:

@@ -15,8 +15,7 @@ from arena.engine.files import SITE
 from arena.errors import did_you_mean
 from arena.judge.observations import Observation, from_json, to_json
 from arena.judge.waivers import find_stale
-from arena.language import all_languages
-from arena.pages.code import file_name_of, fingerprint, language_of
+from arena.pages.code import file_name_of, find_language, fingerprint, language_of
 from arena.pages.model import Block, Scan
 from arena.pages.scan import scan_pages
 from arena.run.page.planning import blocks_to_run, observe_if_idle
@@ -135,7 +134,7 @@ def scan_of(plan: Plan, top: Path, pages: Sequence[str]) -> Scan:
 
 def _is_served(artifact: PageArtifact, block: Block) -> bool:
     """Return whether the page is lent the server that the block is sent to, if it needs one."""
-    language = all_languages().get(language_of(block))
+    language = find_language(block)
     if not (language and language.services) or file_name_of(block):
         return True
     declared = {str(spec.name): spec.kind for spec in artifact.tree.build.of(ServiceSpec)}
